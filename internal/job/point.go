@@ -1,0 +1,142 @@
+// Package job holds the words that every part shares: sweep, job, point, attempt
+// and failure, with their states.
+package job
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A Scenario is the kind of load that a point measures.
+type Scenario string
+
+// The scenarios of a master file.
+const (
+	Agentic     Scenario = "agentic-coding"
+	FixedSeqLen Scenario = "fixed-seq-len"
+)
+
+// A Component is a named, optionally versioned part of a serving stack.
+type Component struct {
+	Name    string `json:"name"`
+	Version string `json:"version,omitempty"`
+}
+
+// A Point is one expanded row of a config, under InferenceX's field names.
+type Point struct {
+	Image        string     `json:"image"`
+	Model        string     `json:"model"`
+	ModelPrefix  string     `json:"model-prefix"`
+	Precision    string     `json:"precision"`
+	Framework    string     `json:"framework"`
+	Runner       string     `json:"runner"`
+	Scenario     Scenario   `json:"scenario"`
+	SpecDecoding string     `json:"spec-decoding"`
+	Router       *Component `json:"router,omitempty"`
+
+	TP     int  `json:"tp"`
+	PP     int  `json:"pp"`
+	DCP    int  `json:"dcp-size"`
+	PCP    int  `json:"pcp-size"`
+	EP     int  `json:"ep"`
+	DPAttn bool `json:"dp-attn"`
+	Conc   int  `json:"conc"`
+
+	ISL         int `json:"isl,omitempty"`
+	OSL         int `json:"osl,omitempty"`
+	MaxModelLen int `json:"max-model-len,omitempty"`
+
+	KVOffloading string     `json:"kv-offloading,omitempty"`
+	Backend      *Component `json:"kv-offload-backend,omitempty"`
+	DRAMGB       int        `json:"total-cpu-dram-gb" doc:"Host memory for offloaded KV, in decimal GB for the whole job"`
+	Duration     int        `json:"duration,omitempty" doc:"Length of the measured phase, in seconds"`
+
+	EvalOnly bool `json:"eval-only,omitempty"`
+}
+
+// GPUs is how many GPUs the point occupies. DCP adds none.
+func (p Point) GPUs() int { return p.TP * p.PP * p.PCP }
+
+// GPUType is the hardware that the runner label names: "b300" for
+// "cluster:b300-nv".
+func (p Point) GPUType() string {
+	name := strings.TrimPrefix(p.Runner, "cluster:")
+	if i := strings.IndexAny(name, "-_"); i >= 0 {
+		return name[:i]
+	}
+	return name
+}
+
+// Offload is the name of the KV offload backend, or "none".
+func (p Point) Offload() string {
+	if p.Backend == nil {
+		return "none"
+	}
+	return p.Backend.Name
+}
+
+// Speculates reports whether the point asks for speculative decoding.
+func (p Point) Speculates() bool { return p.SpecDecoding != "" && p.SpecDecoding != "none" }
+
+// Shape names what sets the point's arm apart within its config, as in
+// "tp4 dcp4 native".
+func (p Point) Shape() string {
+	s := fmt.Sprintf("tp%d", p.TP)
+	for _, dim := range []struct {
+		name string
+		size int
+	}{{"pp", p.PP}, {"ep", p.EP}, {"dcp", p.DCP}, {"pcp", p.PCP}} {
+		if dim.size > 1 {
+			s += fmt.Sprintf(" %s%d", dim.name, dim.size)
+		}
+	}
+	if p.DPAttn {
+		s += " dpa"
+	}
+	if p.Backend != nil {
+		s += " " + p.Backend.Name
+	}
+	return s
+}
+
+// A Trait is a yes/no property of a job that a node's fault may depend on.
+type Trait string
+
+// The traits that a quarantine or cordon can be limited to.
+const (
+	KVOffload    Trait = "kv-offload"
+	SpecDecoding Trait = "spec-decoding"
+)
+
+// AllTraits lists every trait.
+var AllTraits = Traits{KVOffload, SpecDecoding}
+
+// Traits is a set of traits, in the order of AllTraits.
+type Traits []Trait
+
+// Has reports whether t is in the set.
+func (ts Traits) Has(t Trait) bool { return slices.Contains(ts, t) }
+
+// Overlaps reports whether the sets share a trait.
+func (ts Traits) Overlaps(other Traits) bool { return slices.ContainsFunc(ts, other.Has) }
+
+func (ts Traits) String() string {
+	names := make([]string, len(ts))
+	for i, t := range ts {
+		names[i] = string(t)
+	}
+	return strings.Join(names, ",")
+}
+
+// Traits returns the traits that the point has.
+func (p Point) Traits() Traits {
+	traits := Traits{}
+	if p.Backend != nil {
+		traits = append(traits, KVOffload)
+	}
+	if p.Speculates() {
+		traits = append(traits, SpecDecoding)
+	}
+	return traits
+}

@@ -1,0 +1,124 @@
+package sweep
+
+import (
+	"fmt"
+	"slices"
+
+	"gpusweep/internal/job"
+)
+
+// minEvalConc is the lowest concurrency at which an eval finishes in good time.
+const minEvalConc = 16
+
+// markEvals decides which rows also, or only, run an accuracy eval.
+func markEvals(rows []Row, s Selection) []Row {
+	if s.NoEvals {
+		return rows
+	}
+	for i := range rows {
+		rows[i].RunEval = new(false)
+	}
+	if s.AllEvals {
+		rows = markAll(rows)
+	} else {
+		for _, group := range evalGroups(rows) {
+			if s.EvalsOnly || group[0].Scenario == job.FixedSeqLen {
+				markGroup(group)
+			}
+		}
+	}
+	if !s.EvalsOnly && !s.AllEvals {
+		return rows
+	}
+	rows = slices.DeleteFunc(rows, func(r Row) bool { return !*r.RunEval })
+	for i := range rows {
+		rows[i].EvalOnly = true
+	}
+	return rows
+}
+
+// evalGroups partitions the rows that can run an eval into sets that share one.
+func evalGroups(rows []Row) map[string][]*Row {
+	groups := map[string][]*Row{}
+	for i := range rows {
+		r := &rows[i]
+		if r.Scenario == job.FixedSeqLen && seqName(r.ISL, r.OSL) != "8k1k" {
+			continue
+		}
+		key := fmt.Sprintf("%q", []string{string(r.Scenario), r.Model, r.Runner, r.Framework, r.Precision})
+		switch {
+		case r.Multinode():
+			key = r.topology()
+		case r.Scenario == job.FixedSeqLen:
+			key += fmt.Sprint(r.SpecDecoding, r.DPAttn)
+		}
+		groups[key] = append(groups[key], r)
+	}
+	return groups
+}
+
+// topology identifies a row apart from its concurrency.
+func (r Row) topology() string {
+	r.Concs, r.ExpName = nil, ""
+	text, _ := r.MarshalJSON() // strings and numbers always marshal
+	return string(text)
+}
+
+func (r Row) highestConc() int {
+	if r.Multinode() {
+		return slices.Max(r.Concs)
+	}
+	return r.Conc
+}
+
+func markGroup(group []*Row) {
+	top := slices.MaxFunc(group, func(a, b *Row) int { return a.highestConc() - b.highestConc() })
+	switch {
+	case !top.Multinode() && top.Scenario == job.Agentic:
+		*top.RunEval = true
+	case top.highestConc() < minEvalConc:
+	case top.Multinode():
+		*top.RunEval, top.EvalConc = true, top.highestConc()
+	default:
+		var eligible []int
+		for _, r := range group {
+			if r.Conc >= minEvalConc {
+				eligible = append(eligible, r.Conc)
+			}
+		}
+		eligible = sortedSet(eligible)
+		for _, r := range group {
+			*r.RunEval = r.Conc == top.Conc || r.Conc == eligible[len(eligible)/2]
+		}
+	}
+}
+
+// markAll marks every row that can run an eval. Multi-node rows of one
+// topology merge into the first, to share a server.
+func markAll(rows []Row) []Row {
+	for _, group := range evalGroups(rows) {
+		first := group[0]
+		if !first.Multinode() {
+			for _, r := range group {
+				*r.RunEval = true
+			}
+			continue
+		}
+		var concs []int
+		for _, r := range group {
+			concs = append(concs, r.Concs...)
+		}
+		*first.RunEval, first.Concs = true, sortedSet(concs)
+		if first.Scenario == job.Agentic {
+			first.EvalConc = first.highestConc()
+		} else {
+			first.EvalAllConcs = true
+		}
+	}
+	return rows
+}
+
+func sortedSet(values []int) []int {
+	slices.Sort(values)
+	return slices.Compact(values)
+}

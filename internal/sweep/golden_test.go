@@ -1,0 +1,59 @@
+package sweep_test
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"gpusweep/internal/sweep"
+	"gpusweep/internal/testrig"
+	"gpusweep/internal/yamlfile"
+)
+
+type generatorCase struct {
+	Name, Command, Runners, Expected string
+	Masters                          []string
+	Options                          json.RawMessage
+	Error                            *struct{ Mentions []string }
+}
+
+func TestRowsMatchInferenceXGenerator(t *testing.T) {
+	dirs, err := filepath.Glob(testrig.Shared(t, "sweeps", "seeds", "*"))
+	testrig.Check(t, err)
+	for _, dir := range append(dirs, testrig.Shared(t, "sweeps", "head")) {
+		for _, c := range testrig.ReadJSON[struct{ Cases []generatorCase }](t, filepath.Join(dir, "cases.json")).Cases {
+			if c.Command == "changelog" {
+				continue
+			}
+			t.Run(filepath.Base(dir)+"/"+c.Name, func(t *testing.T) {
+				t.Parallel()
+				rows, err := c.expand(t, dir)
+				if c.Error != nil {
+					testrig.WantError(t, err, c.Error.Mentions...)
+					return
+				}
+				testrig.Check(t, err)
+				want := testrig.ReadJSON[any](t, filepath.Join(dir, c.Expected))
+				if diff := cmp.Diff(want, testrig.AsJSON(t, rows)); diff != "" {
+					t.Errorf("rows differ (-want +got):\n%.3000s", diff)
+				}
+			})
+		}
+	}
+}
+
+func (c generatorCase) expand(t *testing.T, dir string) ([]sweep.Row, error) {
+	var files []yamlfile.File
+	for _, name := range append([]string{c.Runners}, c.Masters...) {
+		f, err := yamlfile.Read(filepath.Join(dir, name))
+		testrig.Check(t, err)
+		files = append(files, f)
+	}
+	catalog, err := sweep.Load(files[1:], files[0])
+	if err != nil {
+		return nil, err
+	}
+	return catalog.Expand(testrig.Unmarshal[sweep.Selection](t, c.Options))
+}

@@ -1,0 +1,133 @@
+package yamlfile
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Decode reads a file into a T. Struct fields are named by their yaml tags,
+// which may end in ",required". A null counts as absent.
+func Decode[T any](f File) (T, Problems) {
+	var v T
+	root, problems := f.parse()
+	if problems != nil {
+		return v, problems
+	}
+	d := &Decoder{file: f.Name}
+	d.Value(root, &v)
+	return v, d.problems
+}
+
+// A Decoder fills Go values from the nodes of one file.
+type Decoder struct {
+	file     string
+	problems Problems
+	failures int // unlike problems, counts repeats
+}
+
+// An Unmarshaler decodes itself. The node is never an alias.
+type Unmarshaler interface {
+	DecodeYAML(d *Decoder, n *yaml.Node)
+}
+
+// Pos returns where a node is written.
+func (d *Decoder) Pos(n *yaml.Node) Pos { return Pos{d.file, n.Line, n.Column} }
+
+// Errorf records a problem with a node.
+func (d *Decoder) Errorf(n *yaml.Node, format string, args ...any) {
+	d.failures++
+	d.problems.Addf(d.Pos(n), format, args...)
+}
+
+// Value decodes a node into what ptr points to.
+func (d *Decoder) Value(n *yaml.Node, ptr any) { d.decode(n, reflect.ValueOf(ptr).Elem()) }
+
+func (d *Decoder) decode(n *yaml.Node, v reflect.Value) {
+	n = resolve(n)
+	if u, ok := v.Addr().Interface().(Unmarshaler); ok {
+		u.DecodeYAML(d, n)
+		return
+	}
+	switch v.Kind() {
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		d.decode(n, v.Elem())
+	case reflect.Struct:
+		d.decodeStruct(n, v)
+	case reflect.Slice:
+		if !d.expect(n, n.Kind == yaml.SequenceNode, "a list") {
+			return
+		}
+		v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
+		for i, item := range n.Content {
+			d.decode(item, v.Index(i))
+		}
+	default:
+		d.decodeScalar(n, v)
+	}
+}
+
+// A leading zero is refused: YAML 1.1 reads it as octal and people do not.
+var wholeNumber = regexp.MustCompile(`^[-+]?(0|[1-9][0-9_]*)$`)
+
+func (d *Decoder) decodeScalar(n *yaml.Node, v reflect.Value) {
+	text := strings.ReplaceAll(n.Value, "_", "")
+	switch {
+	case v.Type() == reflect.TypeFor[time.Duration]():
+		t, err := time.ParseDuration(n.Value)
+		if d.expect(n, err == nil && t > 0, "a duration such as 90s or 2h") {
+			v.SetInt(int64(t))
+		}
+	case v.Kind() == reflect.String:
+		if d.expect(n, n.Kind == yaml.ScalarNode && !isNull(n), "text") {
+			v.SetString(n.Value)
+		}
+	case v.Kind() == reflect.Bool:
+		switch strings.ToLower(n.Value) {
+		case "true", "yes", "on":
+			v.SetBool(true)
+		case "false", "no", "off":
+			v.SetBool(false)
+		default:
+			d.expect(n, false, "true or false")
+		}
+	case v.CanInt():
+		i, err := strconv.ParseInt(text, 10, 32)
+		if d.expect(n, err == nil && wholeNumber.MatchString(n.Value), "a whole number below 2^31, without a leading zero") {
+			v.SetInt(i)
+		}
+	case v.CanFloat():
+		f, err := strconv.ParseFloat(text, 64)
+		if d.expect(n, err == nil && !math.IsNaN(f) && !math.IsInf(f, 0), "a number") {
+			v.SetFloat(f)
+		}
+	default:
+		panic("yamlfile: cannot decode into " + v.Type().String())
+	}
+}
+
+func (d *Decoder) expect(n *yaml.Node, ok bool, want string) bool {
+	if !ok {
+		d.Errorf(n, "expected %s, found %s", want, describe(n))
+	}
+	return ok
+}
+
+func describe(n *yaml.Node) string {
+	switch {
+	case n.Kind == yaml.MappingNode:
+		return "a mapping"
+	case n.Kind == yaml.SequenceNode:
+		return "a list"
+	case isNull(n):
+		return "nothing"
+	}
+	return fmt.Sprintf("%.60q", n.Value)
+}

@@ -1,0 +1,172 @@
+package yamlfile
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Source, embedded in a struct, remembers where the struct and its fields
+// were written, for checks that come after decoding.
+type Source struct {
+	Pos Pos
+	// Broken says that a problem inside has been reported already, so further
+	// checks would only repeat it.
+	Broken bool
+	fields map[string]Pos
+}
+
+// Has reports whether the field was written.
+func (s *Source) Has(field string) bool {
+	_, ok := s.fields[field]
+	return ok
+}
+
+// At returns the position of a field, or of the struct if it is absent.
+func (s *Source) At(field string) Pos {
+	if pos, ok := s.fields[field]; ok {
+		return pos
+	}
+	return s.Pos
+}
+
+func (s *Source) setSource(v Source) { *s = v }
+
+// A Map is a mapping that keeps the file's order.
+type Map[V any] []Entry[V]
+
+// An Entry is one key of a Map.
+type Entry[V any] struct {
+	Key   string
+	Pos   Pos
+	Value V
+}
+
+// DecodeYAML implements Unmarshaler.
+func (m *Map[V]) DecodeYAML(d *Decoder, n *yaml.Node) {
+	for _, p := range d.pairs(n) {
+		e := Entry[V]{Key: p.key.Value, Pos: d.Pos(p.key)}
+		d.Value(p.value, &e.Value)
+		*m = append(*m, e)
+	}
+}
+
+// Get returns the value of a key.
+func (m Map[V]) Get(key string) (value V, ok bool) {
+	for i := range m {
+		if m[i].Key == key {
+			return m[i].Value, true
+		}
+	}
+	return value, false
+}
+
+// Keys returns the keys in file order.
+func (m Map[V]) Keys() []string {
+	keys := make([]string, len(m))
+	for i := range m {
+		keys[i] = m[i].Key
+	}
+	return keys
+}
+
+type pair struct{ key, value *yaml.Node }
+
+// pairs returns a mapping's entries with its merge keys applied.
+func (d *Decoder) pairs(n *yaml.Node) []pair {
+	if !d.expect(n, n.Kind == yaml.MappingNode, "a mapping") {
+		return nil
+	}
+	var own, inherited []pair
+	seen := make(map[string]int, len(n.Content)/2)
+	for kv := range slices.Chunk(n.Content, 2) {
+		key, value := resolve(kv[0]), resolve(kv[1])
+		switch first, repeated := seen[key.Value]; {
+		case !d.expect(key, key.Kind == yaml.ScalarNode, "a plain key"):
+		case repeated:
+			d.Errorf(key, "duplicate key %q; it is first set on line %d", key.Value, first)
+		case key.ShortTag() != "!!merge":
+			own = append(own, pair{key, value})
+		case value.Kind == yaml.SequenceNode:
+			for _, item := range value.Content {
+				inherited = append(inherited, d.pairs(resolve(item))...)
+			}
+		default:
+			inherited = d.pairs(value)
+		}
+		seen[key.Value] = key.Line
+	}
+	var merged []pair
+	for _, p := range inherited {
+		if _, overridden := seen[p.key.Value]; !overridden {
+			seen[p.key.Value] = p.key.Line
+			merged = append(merged, p)
+		}
+	}
+	return append(merged, own...)
+}
+
+// Fields decodes a mapping into the struct that ptr points to, bypassing its
+// DecodeYAML method.
+func (d *Decoder) Fields(n *yaml.Node, ptr any) { d.decodeStruct(n, reflect.ValueOf(ptr).Elem()) }
+
+func (d *Decoder) decodeStruct(n *yaml.Node, v reflect.Value) {
+	layout, before := layoutOf(v.Type()), d.failures
+	source := Source{Pos: d.Pos(n), fields: map[string]Pos{}}
+	var misspelt []string
+	for _, p := range d.pairs(n) {
+		name := p.key.Value
+		i := slices.Index(layout.names, name)
+		switch {
+		case i < 0:
+			hint := Suggest(name, layout.names)
+			if hint == "" {
+				hint = "; the fields here are " + strings.Join(layout.names, ", ")
+			}
+			d.Errorf(p.key, "unknown field %q%s", name, hint)
+			misspelt = append(misspelt, closest(name, layout.names))
+		case !isNull(p.value):
+			source.fields[name] = d.Pos(p.key)
+			d.decode(p.value, v.FieldByIndex(layout.indexes[i]))
+		}
+	}
+	for _, name := range layout.required {
+		if n.Kind == yaml.MappingNode && !source.Has(name) && !slices.Contains(misspelt, name) {
+			d.Errorf(n, "missing field %q", name)
+		}
+	}
+	source.Broken = d.failures > before
+	if s, ok := v.Addr().Interface().(interface{ setSource(Source) }); ok {
+		s.setSource(source)
+	}
+}
+
+// A layout is what a struct type's tags say.
+type layout struct {
+	names, required []string
+	indexes         [][]int
+}
+
+var layouts sync.Map // reflect.Type to *layout
+
+func layoutOf(t reflect.Type) *layout {
+	if l, ok := layouts.Load(t); ok {
+		return l.(*layout)
+	}
+	l := new(layout)
+	for _, f := range reflect.VisibleFields(t) {
+		name, option, _ := strings.Cut(f.Tag.Get("yaml"), ",")
+		if name == "" {
+			continue
+		}
+		l.names, l.indexes = append(l.names, name), append(l.indexes, f.Index)
+		if option == "required" {
+			l.required = append(l.required, name)
+		}
+	}
+	layouts.Store(t, l)
+	return l
+}
