@@ -1,5 +1,3 @@
-// Package job holds the words that every part shares: sweep, job, point, attempt
-// and failure, with their states.
 package job
 
 import (

@@ -1,0 +1,22 @@
+# llama.cpp on CPUs, for trying gpusweep with a real server and no GPU. The
+# config's model is the path of a GGUF file on the node.
+match: {framework: llama.cpp, scenario: agentic-coding}
+command: [llama-server]
+needs: {gpus: 0}
+vars:
+  context: 8192
+  slots: $(2 * conc) # a lane's subagents run beside it
+flags:
+  --model: ${MODEL_PATH}
+  --alias: $(model)
+  --host: 127.0.0.1
+  --port: ${PORT}
+  --offline: true
+  --no-webui: true
+  --metrics: true
+  --parallel: $(slots)
+  --ctx-size: $(slots * context)
+  --threads: $(tp)
+replay:
+  corpus: ${DATASETS_DIR}/small-traces
+  max-context: $(context - 1024) # leaves room for the chat template

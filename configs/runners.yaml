@@ -1,0 +1,8 @@
+# Labels that configs name as their runner. An agent joins one with --label.
+labels:
+  cluster:b300-nv: [b300-001, b300-002, b300-003]
+  cluster:mi355x-amds: [mia1-p01-g09, mia1-p01-g10, mia1-p01-g11, mia1-p01-g12]
+# KV offload budgets are a share of this memory.
+hardware:
+  cluster:b300-nv: {available-cpu-dram-mib: 2_964_436, gpus-per-node: 8}
+  cluster:mi355x-amds: {available-cpu-dram-mib: 3_095_781, gpus-per-node: 8}

@@ -1,0 +1,87 @@
+package job
+
+import (
+	"fmt"
+	"time"
+)
+
+// An AttemptID is a UUID, so that a node's directories never collide with
+// those of another database.
+type AttemptID string
+
+// AttemptState is where one run of a job stands.
+type AttemptState string
+
+// The states of an attempt.
+const (
+	Assigned AttemptState = "assigned" // waiting for the node to claim it
+	Started  AttemptState = "running"
+	// Lost means that the node fell silent. The attempt may still be running,
+	// and may yet end in any of the states below.
+	Lost      AttemptState = "lost"
+	Passed    AttemptState = "succeeded"
+	Crashed   AttemptState = "failed"
+	Stopped   AttemptState = "cancelled"
+	Withdrawn AttemptState = "withdrawn" // taken back before anything ran
+)
+
+// A Stage is one step of an attempt.
+type Stage string
+
+// The stages, in order.
+const (
+	StageSandbox  Stage = "sandbox"
+	StageDownload Stage = "download"
+	StagePrepare  Stage = "prepare"
+	StageSidecars Stage = "sidecars"
+	StageServer   Stage = "server"
+	StageWorkload Stage = "workload"
+	StageCleanup  Stage = "cleanup"
+)
+
+// A StageStart says when a stage began, on the node's clock.
+type StageStart struct {
+	Stage Stage     `json:"stage"`
+	At    time.Time `json:"at"`
+}
+
+// An Attempt is one run of a job on a node.
+type Attempt struct {
+	ID        AttemptID    `json:"id"`
+	Job       ID           `json:"job"`
+	Node      string       `json:"node"`
+	State     AttemptState `json:"state" enum:"assigned,running,lost,succeeded,failed,cancelled,withdrawn"`
+	Open      bool         `json:"open" doc:"The attempt still holds its node, and its logs may grow"`
+	Stages    []StageStart `json:"stages"`
+	Progress  *Progress    `json:"progress,omitempty"`
+	Failure   *Failure     `json:"failure,omitempty"`
+	CreatedAt time.Time    `json:"created_at"`
+	EndedAt   *time.Time   `json:"ended_at,omitempty"`
+}
+
+// Stage is the latest stage that the attempt reached.
+func (a Attempt) Stage() Stage {
+	if len(a.Stages) == 0 {
+		return ""
+	}
+	return a.Stages[len(a.Stages)-1].Stage
+}
+
+// Progress is a running workload's latest word.
+type Progress struct {
+	Phase       string `json:"phase"`
+	SecondsLeft int    `json:"seconds_left"`
+	InFlight    int    `json:"in_flight"`
+	Completed   int    `json:"completed"`
+	Errors      int    `json:"errors"`
+}
+
+// A Failure says where and why an attempt failed.
+type Failure struct {
+	Stage   Stage  `json:"stage"`
+	Message string `json:"message" doc:"What the runner saw"`
+	Log     string `json:"log,omitempty" doc:"The file that the excerpt is from"`
+	Excerpt string `json:"excerpt,omitempty"`
+}
+
+func (f *Failure) Error() string { return fmt.Sprintf("%s: %s", f.Stage, f.Message) }

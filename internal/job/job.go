@@ -1,0 +1,82 @@
+// Package job holds the words that every part shares: sweep, job, point,
+// attempt and failure, with their states.
+package job
+
+import "time"
+
+// MaxTries is how many counted attempts a job gets.
+const MaxTries = 3
+
+// State is where a job or a sweep stands.
+type State string
+
+// The states of jobs and sweeps.
+const (
+	Queued    State = "queued"
+	Running   State = "running"
+	Succeeded State = "succeeded"
+	Failed    State = "failed"
+	Cancelled State = "cancelled"
+)
+
+// Ended reports whether nothing more will happen without someone asking.
+func (s State) Ended() bool { return s != Queued && s != Running }
+
+// A Sweep is one submission.
+type Sweep struct {
+	ID          SweepID    `json:"id"`
+	State       State      `json:"state" enum:"queued,running,succeeded,failed,cancelled"`
+	Description string     `json:"description"`
+	Submitter   string     `json:"submitter"`
+	Jobs        Tally      `json:"jobs"`
+	CreatedAt   time.Time  `json:"created_at"`
+	EndedAt     *time.Time `json:"ended_at,omitempty"`
+}
+
+// A Tally counts a sweep's jobs by state.
+type Tally struct {
+	Total     int `json:"total"`
+	Queued    int `json:"queued"`
+	Running   int `json:"running"`
+	Succeeded int `json:"succeeded"`
+	Failed    int `json:"failed"`
+	Cancelled int `json:"cancelled"`
+}
+
+// State is the state of a sweep with these jobs. A sweep stores none of its
+// own, so the two cannot disagree.
+func (t Tally) State() State {
+	switch {
+	case t.Queued == t.Total:
+		return Queued
+	case t.Queued+t.Running > 0:
+		return Running
+	case t.Failed > 0:
+		return Failed
+	case t.Cancelled > 0:
+		return Cancelled
+	}
+	return Succeeded
+}
+
+// A Job is one point of a sweep.
+type Job struct {
+	ID     ID      `json:"id"`
+	Sweep  SweepID `json:"sweep"`
+	Config string  `json:"config"`
+	Recipe string  `json:"recipe"`
+	Arm    string  `json:"arm" doc:"Shared by points that differ only in concurrency; an edit to the config or recipe changes it"`
+	Point  Point   `json:"point"`
+	Needs  Needs   `json:"needs"`
+	State  State   `json:"state" enum:"queued,running,succeeded,failed,cancelled"`
+	Reason string  `json:"reason,omitempty" doc:"Why the job is waiting, or why it ended without a result"`
+	// Attempts are oldest first.
+	Attempts []Attempt `json:"attempts"`
+}
+
+// Needs is what a job requires of its node. Falling short is never a fault.
+type Needs struct {
+	GPUs int   `json:"gpus"`
+	DRAM int64 `json:"dram_bytes,omitempty"`
+	Shm  int64 `json:"shm_bytes,omitempty"`
+}

@@ -1,0 +1,103 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Script writes the plan as shell commands for a person to read or paste. The
+// placeholders become shell variables. Nothing ever executes this text.
+func (p *Plan) Script() string {
+	var b strings.Builder
+	for _, d := range p.Downloads {
+		fmt.Fprintln(&b, CommandLine(d.Argv(d.Dir)))
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Files)) {
+		fmt.Fprintf(&b, "printf %%s %s > %s\n", quote(p.Files[name]), quote(ResultDir+"/"+name))
+	}
+	for _, step := range p.Prepare {
+		commands := make([]string, len(step.Commands))
+		for i, argv := range step.Commands {
+			commands[i] = CommandLine(argv)
+		}
+		if line := strings.Join(commands, " && "); step.Unless == nil {
+			fmt.Fprintln(&b, line)
+		} else {
+			fmt.Fprintf(&b, "%s || { %s; }\n", CommandLine(step.Unless), line)
+		}
+	}
+	for _, process := range p.Processes() {
+		b.WriteString("\n" + process.script())
+	}
+	return b.String()
+}
+
+// Processes returns the sidecars and the server in the order that they start.
+func (p *Plan) Processes() []Process {
+	var before, after []Process
+	for _, s := range p.Sidecars {
+		if s.AfterServer {
+			after = append(after, s)
+		} else {
+			before = append(before, s)
+		}
+	}
+	return slices.Concat(before, []Process{p.Server}, after)
+}
+
+// Argv returns the command that downloads the repository into dir.
+func (d Download) Argv(dir string) []string {
+	return []string{"hf", "download", Literal(d.Repo), "--repo-type", d.Type, "--local-dir", dir}
+}
+
+func (p Process) script() string {
+	lines := []string{"env"}
+	for _, name := range p.Unset {
+		lines[0] += " -u " + quote(name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
+		lines = append(lines, name+"="+quote(p.Env[name]))
+	}
+	for i, arg := range p.Argv {
+		if i == 0 || strings.HasPrefix(arg, "--") {
+			lines = append(lines, quote(arg))
+		} else {
+			lines[len(lines)-1] += " " + quote(arg)
+		}
+	}
+	return strings.Join(lines, " \\\n  ") + " &\n"
+}
+
+// CommandLine quotes an argument list for a POSIX shell.
+func CommandLine(argv []string) string {
+	words := make([]string, len(argv))
+	for i, arg := range argv {
+		words[i] = quote(arg)
+	}
+	return strings.Join(words, " ")
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+func quote(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	// NUL cannot occur in an argument, so it can mark where the variables go.
+	marked, _ := Expand(word, func(p string) (string, error) { return "\x00" + p + "\x00", nil })
+	var b strings.Builder
+	for i, part := range strings.Split(strings.ReplaceAll(marked, `\u0000`, "\x00"), "\x00") {
+		switch {
+		case i%2 == 1:
+			b.WriteString(`"` + part + `"`)
+		case plainWord.MatchString(part):
+			b.WriteString(part)
+		case part != "" || word == "":
+			b.WriteString("'" + strings.ReplaceAll(part, "'", `'\''`) + "'")
+		}
+	}
+	return b.String()
+}

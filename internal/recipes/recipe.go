@@ -1,0 +1,106 @@
+// Package recipes turns a point, a recipe and a node's facts into a plan.
+//
+// A recipe says what is particular to one model on one GPU type. What launch
+// scripts keep getting wrong is done here instead, once: parallelism flags,
+// acceptance lengths, memory units, sidecars and ports.
+package recipes
+
+import (
+	"time"
+
+	"github.com/expr-lang/expr/vm"
+
+	"gpusweep/internal/yamlfile"
+)
+
+// A Recipe is one recipe file, checked and compiled.
+type Recipe struct {
+	// Name is the file's name without ".yaml".
+	Name string
+
+	file     recipeFile
+	parts    []*fragment // those it uses, then itself
+	library  *Library
+	sources  []yamlfile.File
+	programs map[string]*vm.Program // by expression text
+}
+
+type recipeFile struct {
+	fragment
+	Match   match    `yaml:"match,required"`
+	Use     []value  `yaml:"use"`
+	Engine  string   `yaml:"engine"`
+	Command []value  `yaml:"command"`
+	Needs   needs    `yaml:"needs"`
+	Timeout timeouts `yaml:"timeouts"`
+}
+
+// A fragment is the part of a recipe that can be shared.
+type fragment struct {
+	yamlfile.Source
+	Vars yamlfile.Map[value] `yaml:"vars"`
+	layer
+	Offload yamlfile.Map[offload] `yaml:"offload"`
+}
+
+// A layer is a group of settings. Later layers override earlier ones.
+type layer struct {
+	Require     []guard             `yaml:"require"`
+	Env         yamlfile.Map[value] `yaml:"env"`
+	Unset       []string            `yaml:"unset"`
+	Flags       yamlfile.Map[value] `yaml:"flags"`
+	Speculation *speculation        `yaml:"speculation"`
+	Patches     []value             `yaml:"patches"`
+	Install     []install           `yaml:"install"`
+	Imports     []string            `yaml:"imports"`
+	Replay      *replay             `yaml:"replay"`
+	When        []conditional       `yaml:"when"`
+}
+
+type conditional struct {
+	If condition `yaml:"if,required"`
+	layer
+	Else *layer `yaml:"else"`
+}
+
+type guard struct {
+	That    condition `yaml:"that,required"`
+	Because string    `yaml:"because,required"`
+}
+
+type install struct {
+	Pip     []value `yaml:"pip,required"`
+	Options []value `yaml:"options"`
+}
+
+type replay struct {
+	Corpus     *value `yaml:"corpus"`
+	MaxContext *value `yaml:"max-context"`
+}
+
+type needs struct {
+	GPUs *int `yaml:"gpus"`
+}
+
+type timeouts struct {
+	Ready time.Duration `yaml:"ready"`
+	Stall time.Duration `yaml:"stall"`
+}
+
+// Defaults for what a recipe does not say.
+const (
+	// A trillion-parameter model loads and compiles in 20 to 40 minutes.
+	defaultReadyTimeout = time.Hour
+	// Prefilling a million tokens, or compiling a kernel mid-run, takes minutes.
+	defaultStallTimeout = 10 * time.Minute
+	// A checkpoint can be 1.5 TB: four hours at 100 MB/s.
+	downloadTimeout = 6 * time.Hour
+	stepTimeout     = 30 * time.Minute
+	sidecarTimeout  = 10 * time.Minute
+
+	// OfficialWarmup is AgentX's number of warm-up requests per lane.
+	OfficialWarmup = 10
+	// defaultCorpus has the requests above 256,000 tokens removed, so it fits
+	// every current model.
+	defaultCorpus = "semianalysisai/cc-traces-weka-062126-256k"
+)
