@@ -1,0 +1,103 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// hf downloads nothing: a model is a placeholder, and a dataset is generated.
+func hf(_ context.Context, args []string) error {
+	flags := newFlags("hf", []string{"revision"}, nil)
+	kind, dir := flags.String("repo-type", "model", ""), flags.String("local-dir", "", "")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	if flags.NArg() != 2 || flags.Arg(0) != "download" || *dir == "" {
+		return errors.New("usage: hf download REPO [--repo-type TYPE] --local-dir DIR")
+	}
+	fmt.Printf("Simulating a download of %s %s\n", *kind, flags.Arg(1))
+	if *kind == "dataset" {
+		return DefaultCorpus.Write(*dir)
+	}
+	return writeFile(filepath.Join(*dir, "config.json"), []byte(`{"simulated": true}`))
+}
+
+func writeFile(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o644)
+}
+
+// sitePackages is where the stand-ins note what is installed and patched.
+func sitePackages() string {
+	home := cmp.Or(os.Getenv("SIMFLEET_HOME"), filepath.Join(os.TempDir(), fmt.Sprint("simfleet-", os.Getuid())))
+	return filepath.Join(home, "site-packages")
+}
+
+// python understands the three things that plans ask of it.
+func python(ctx context.Context, args []string) error {
+	switch {
+	case len(args) > 2 && args[0] == "-m" && args[1] == "pip":
+		return pip(ctx, args[2:])
+	case len(args) != 2 || args[0] != "-c" || !strings.HasPrefix(args[1], "import "):
+		return errors.New("this stand-in for Python only runs pip and imports")
+	case strings.Contains(args[1], "purelib"):
+		fmt.Println(sitePackages())
+		return nil
+	}
+	for module := range strings.SplitSeq(strings.TrimPrefix(args[1], "import "), ", ") {
+		top, _, _ := strings.Cut(module, ".")
+		if found, _ := filepath.Glob(filepath.Join(sitePackages(), top+"*")); found == nil {
+			return fmt.Errorf("ModuleNotFoundError: No module named '%s'", top)
+		}
+	}
+	return nil
+}
+
+func pip(_ context.Context, args []string) error {
+	flags := newFlags("pip", []string{"find-links", "index-url", "extra-index-url"}, []string{"no-cache-dir", "no-deps", "force-reinstall", "upgrade", "quiet"})
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	if flags.NArg() < 2 || flags.Arg(0) != "install" {
+		return errors.New("usage: pip install PACKAGE")
+	}
+	for _, requirement := range flags.Args()[1:] {
+		fmt.Println("Simulating an install of", requirement)
+		if err := writeFile(filepath.Join(sitePackages(), filepath.Base(requirement)), nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func patch(_ context.Context, args []string) error {
+	flags := newFlags("patch", []string{"strip"}, []string{"force"})
+	dir, input := flags.String("directory", ".", ""), flags.String("input", "", "")
+	dryRun, reverse := flags.Bool("dry-run", false, ""), flags.Bool("reverse", false, "")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	diff, err := os.ReadFile(*input)
+	if err != nil {
+		return err
+	}
+	marker := filepath.Join(*dir, fmt.Sprintf(".patched-%x", sha256.Sum256(diff)))
+	switch _, err := os.Stat(marker); {
+	case !strings.Contains(string(diff), "\n@@ "):
+		return errors.New("patch: **** Only garbage was found in the patch input")
+	case (err == nil) != *reverse:
+		return errors.New("1 out of 1 hunk FAILED")
+	case *dryRun:
+		return nil
+	}
+	fmt.Println("Simulating a patch from", filepath.Base(*input))
+	return writeFile(marker, nil)
+}

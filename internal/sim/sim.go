@@ -1,0 +1,79 @@
+// Package sim holds the stand-ins for the programs on a GPU host. They run as
+// real child processes with the real flags. No product package imports it.
+package sim
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+
+	"gpusweep/internal/sim/vllm"
+)
+
+// A Tool is the main function of one stand-in.
+type Tool func(ctx context.Context, args []string) error
+
+// Tools maps each program's name to its stand-in.
+var Tools = map[string]Tool{
+	"vllm":        serveVLLM,
+	"vllm-router": serveRouter,
+	"lmcache":     serveLMCache,
+	"hf":          hf,
+	"python3":     python,
+	"pip":         pip,
+	"patch":       patch,
+	"nvidia-smi":  nvidiaSMI,
+	"amd-smi":     amdSMI,
+	"rocm-smi":    rocmSMI,
+}
+
+// Install links the stand-ins for a host with such GPUs into dir, for PATH.
+func Install(dir, gpu string) error {
+	foreign, ok := map[string]map[string]bool{
+		"b300":   {"amd-smi": true, "rocm-smi": true},
+		"mi355x": {"nvidia-smi": true},
+	}[gpu]
+	if !ok {
+		return fmt.Errorf("GPU %q is neither b300 nor mi355x", gpu)
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	for name := range Tools {
+		link := filepath.Join(dir, name)
+		if target, err := os.Readlink(link); err == nil && filepath.Base(target) == filepath.Base(self) {
+			_ = os.Remove(link) // from an earlier install; if it stays, Symlink says so
+		}
+		if !foreign[name] {
+			if err := os.Symlink(self, link); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func serveVLLM(ctx context.Context, args []string) error {
+	if len(args) == 0 || args[0] != "serve" {
+		return vllm.UsageError("the only subcommand is serve")
+	}
+	fault, err := vllm.ParseFault(os.Getenv("SIMFLEET_FAULT"))
+	if err != nil {
+		return fmt.Errorf("SIMFLEET_FAULT: %w", err)
+	}
+	scale, err := strconv.Atoi(cmp.Or(os.Getenv("SIMFLEET_SCALE"), "1"))
+	if err != nil || scale < 1 {
+		return errors.New("SIMFLEET_SCALE must be a whole number above 0")
+	}
+	_, noAMD := exec.LookPath("amd-smi")
+	return vllm.Serve(ctx, args[1:], vllm.Options{Log: os.Stdout, Fault: fault, Scale: scale, AMD: noAMD == nil})
+}
