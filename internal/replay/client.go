@@ -1,0 +1,110 @@
+package replay
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+
+	"gpusweep/internal/results"
+)
+
+// newHTTPClient returns a client with no proxy, no cap on connections and no
+// keep-alive. A new local connection costs microseconds, while a reused one
+// that the server has just closed costs a failed request.
+func newHTTPClient() *http.Client {
+	return &http.Client{Transport: &http.Transport{
+		DialContext:        (&net.Dialer{Timeout: time.Minute}).DialContext,
+		DisableKeepAlives:  true,
+		DisableCompression: true,
+	}}
+}
+
+func post(ctx context.Context, client *http.Client, url string, body io.Reader, header http.Header) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, body)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(req.Header, header)
+	req.Header.Set("Content-Type", "application/json")
+	return client.Do(req)
+}
+
+// A client sends calls as streaming chat completions.
+type client struct {
+	Config
+	http       *http.Client
+	vocabulary *vocabulary
+	// signs counts signs of life: content and completed responses.
+	signs atomic.Int64
+}
+
+func (c *client) send(ctx context.Context, call call) results.Record {
+	s, turn := call.stream, &call.stream.Turns[call.turn]
+	r := results.Record{
+		Stream: s.Name, Turn: call.turn, Lane: s.play.lane, Warmup: call.phase != measuring,
+		RecordedInput: turn.In, RequestedOutput: call.maxTokens(), HitBlocks: turn.HitBlocks, Blocks: turn.Blocks,
+	}
+	session := uuid.NewSHA1(uuid.Nil, []byte(s.play.marker+s.Name)).String()
+	header := http.Header{"X-Request-Id": {uuid.NewString()}, "X-Correlation-Id": {session}}
+	if c.SessionHeader != "" {
+		header.Set(c.SessionHeader, session)
+	}
+	body := c.vocabulary.appendBody(make([]byte, 0, 5*turn.In+1024), c.Point.Model, call)
+
+	r.Start = time.Now()
+	if resp, err := post(ctx, c.http, c.URL+"/v1/chat/completions", bytes.NewReader(body), header); err != nil {
+		r.Error = &results.RequestError{Type: "ConnectionError", Message: err.Error()}
+	} else {
+		if resp.StatusCode == http.StatusOK {
+			r.Error = readStream(resp.Body, &r, &c.signs)
+		} else {
+			r.Error = responseError(resp)
+		}
+		resp.Body.Close()
+	}
+	r.End = time.Now()
+	r.Full = r.End.Sub(r.Start).Seconds()
+	c.signs.Add(1)
+	return r
+}
+
+func responseError(resp *http.Response) *results.RequestError {
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, 4096)) // a part is better than nothing
+	var wrapped struct{ Error json.RawMessage }
+	if json.Unmarshal(body, &wrapped) == nil && wrapped.Error != nil {
+		body = wrapped.Error
+	}
+	e := serverError(body)
+	e.Code = resp.StatusCode
+	return e
+}
+
+// serverError reads an OpenAI error object, or keeps the text if it is not one.
+func serverError(body []byte) *results.RequestError {
+	var e struct{ Type, Message string }
+	_ = json.Unmarshal(body, &e)
+	return &results.RequestError{Type: e.Type, Message: cmp.Or(e.Message, string(bytes.TrimSpace(body)))}
+}
+
+func isOverflow(e *results.RequestError) bool {
+	if e == nil {
+		return false
+	}
+	text := strings.ToLower(e.Error())
+	for _, sign := range []string{"context length", "maximum context", "context_length_exceeded", "prompt is too long", "exceed_context_size"} {
+		if strings.Contains(text, sign) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,228 @@
+package replay
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"gpusweep/internal/trace"
+)
+
+const (
+	// systemIdleCap is the longest that a run goes with nothing in flight.
+	systemIdleCap = 10 * time.Second
+	maxPrimerLead = 10 * time.Second
+)
+
+// A phase is a part of a run. Each one drains before the next begins.
+type phase string
+
+const (
+	priming   phase = "priming"   // refill the cache as it stood at each lane's start
+	warming   phase = "warm-up"   // run on without delays, to build up cache pressure
+	measuring phase = "measuring" // replay with the recorded delays
+)
+
+// A call is one request to send.
+type call struct {
+	stream *stream
+	turn   int
+	phase  phase
+	due    time.Duration
+}
+
+func (c call) maxTokens() int {
+	if c.phase != measuring {
+		return 1
+	}
+	return max(c.stream.Turns[c.turn].Out, 1)
+}
+
+// A schedule decides what to send and when. It does no I/O and reads no clock:
+// times are offsets that the caller supplies, so tests run it in virtual time.
+type schedule struct {
+	corpus []*trace.Trace
+	runID  string
+	cursor int
+	lanes  []*play
+
+	phase   phase
+	primers []call // still to send, soonest first
+	budget  []int  // warm-up requests left, by lane
+	stop    time.Duration
+	latest time.Duration // the latest time passed to take
+
+	inFlight   int
+	lastFinish time.Duration
+}
+
+// newSchedule gives each lane a trace and begins priming at time 0.
+func newSchedule(corpus []*trace.Trace, lanes int, runID string) *schedule {
+	s := &schedule{corpus: corpus, runID: runID, phase: priming, stop: never}
+	var longest time.Duration
+	for lane := range lanes {
+		p := s.nextPlay(lane, startTime(corpus[lane%len(corpus)], lane))
+		s.lanes = append(s.lanes, p)
+		for _, st := range p.streams {
+			if st.done > 0 && !st.finished() {
+				lead := min(seconds(p.origin-st.Turns[st.done-1].Start), maxPrimerLead)
+				longest = max(longest, lead)
+				s.primers = append(s.primers, call{st, st.done - 1, priming, -lead})
+			}
+		}
+	}
+	for i := range s.primers {
+		s.primers[i].due += longest
+	}
+	slices.SortStableFunc(s.primers, func(a, b call) int { return cmp.Compare(a.due, b.due) })
+	return s
+}
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+
+func (s *schedule) nextPlay(lane int, origin float64) *play {
+	t, pass := s.corpus[s.cursor%len(s.corpus)], s.cursor/len(s.corpus)
+	s.cursor++
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s:%d:%d:%s", s.runID, pass, lane, t.ID))
+	return newPlay(t, lane, fmt.Sprintf("%x", sum[:6]), origin)
+}
+
+// replan follows a change to a lane, and recycles the lane if it has drained.
+func (s *schedule) replan(lane int, now time.Duration) {
+	if s.lanes[lane].plan(); !s.lanes[lane].over() {
+		return
+	}
+	p := s.nextPlay(lane, s.corpus[s.cursor%len(s.corpus)].First)
+	p.lastFinish, p.streams[0].due = now, s.after(now)(0)
+	p.plan()
+	s.lanes[lane] = p
+}
+
+// after returns the due time of a recorded delay that starts now.
+func (s *schedule) after(now time.Duration) func(float64) time.Duration {
+	return func(delay float64) time.Duration {
+		if s.phase != measuring {
+			return 0 // all equally due, so they go in recorded order
+		}
+		return now + seconds(max(delay, 0))
+	}
+}
+
+// warm begins the warm-up.
+func (s *schedule) warm(now time.Duration, requestsPerLane int) {
+	s.phase, s.budget = warming, slices.Repeat([]int{requestsPerLane}, len(s.lanes))
+	for lane := range s.lanes {
+		s.replan(lane, now)
+	}
+}
+
+// measure begins the measured phase. Every stream goes back on its trace's
+// clock, shifted so that the first request goes at once.
+func (s *schedule) measure(now, duration time.Duration) {
+	s.phase, s.stop, s.lastFinish = measuring, now+duration, now
+	soonest := never
+	for _, p := range s.lanes {
+		for _, st := range p.streams {
+			if st.spawned && !st.finished() {
+				if st.due = seconds(max(st.Turns[st.done].Start-p.origin, 0)); !st.joining() {
+					soonest = min(soonest, st.due)
+				}
+			}
+		}
+	}
+	for _, p := range s.lanes {
+		for _, st := range p.streams {
+			st.due = now + max(st.due-soonest, 0)
+		}
+		p.lastFinish = now
+		p.plan()
+	}
+}
+
+// wake returns when the next call is due, or never.
+func (s *schedule) wake() time.Duration {
+	if s.phase == priming {
+		if len(s.primers) == 0 {
+			return never
+		}
+		return s.primers[0].due
+	}
+	soonest := never
+	for _, p := range s.lanes {
+		if s.canSend(p) {
+			soonest = min(soonest, p.upNext.due)
+		}
+	}
+	if limit := s.lastFinish + systemIdleCap; s.inFlight == 0 && soonest != never && soonest > limit {
+		for _, p := range s.lanes {
+			p.hasten(soonest - limit)
+		}
+		soonest = limit
+	}
+	if max(soonest, s.latest) >= s.stop {
+		return never
+	}
+	return soonest
+}
+
+func (s *schedule) canSend(p *play) bool {
+	return p.upNext != nil && (s.phase != warming || s.budget[p.lane] > 0)
+}
+
+// drained reports whether the phase is over.
+func (s *schedule) drained() bool { return s.inFlight == 0 && s.wake() == never }
+
+// take returns the calls that are due, which are then in flight.
+func (s *schedule) take(now time.Duration) (calls []call) {
+	s.latest = now
+	for len(s.primers) > 0 && s.primers[0].due <= now {
+		calls, s.primers = append(calls, s.primers[0]), s.primers[1:]
+	}
+	for _, p := range s.lanes {
+		for now < s.stop && s.canSend(p) && p.upNext.due <= now {
+			st := p.upNext
+			calls = append(calls, call{st, st.done, s.phase, max(st.due, p.lastFinish)}) // a join may outlast the timer
+			st.busy, st.unbarred = true, false
+			p.inFlight++
+			if s.phase == warming {
+				s.budget[p.lane]--
+			}
+			if st.isRoot() {
+				p.spawn(true, s.after(now))
+			}
+			p.plan()
+		}
+	}
+	s.inFlight += len(calls)
+	return calls
+}
+
+// finish records that a call has ended, well or badly. Only a context overflow
+// ends its stream, since every later turn would overflow too.
+func (s *schedule) finish(c call, now time.Duration, overflow bool) {
+	s.inFlight--
+	s.lastFinish = now
+	st, p := c.stream, c.stream.play
+	if c.phase != priming {
+		if st.isRoot() {
+			p.spawn(false, s.after(now))
+		}
+		st.busy = false
+		if st.done++; !st.finished() {
+			st.due = s.after(now)(st.Turns[st.done].Start - st.Turns[c.turn].End)
+		}
+		p.inFlight--
+		p.lastFinish = now
+	}
+	if overflow {
+		st.abandon()
+	}
+	if st.finished() {
+		st.prompt = trace.Prompt{}
+	}
+	if c.phase != priming {
+		s.replan(p.lane, now)
+	}
+}

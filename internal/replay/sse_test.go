@@ -1,0 +1,76 @@
+package replay
+
+import (
+	"io"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"gpusweep/internal/results"
+	"gpusweep/internal/testrig"
+)
+
+const (
+	role     = `{"choices":[{"delta":{"role":"assistant","content":null}}]}`
+	thinking = `{"choices":[{"delta":{"reasoning":"hm"}}]}`
+	text     = `{"choices":[{"delta":{"content":"many tokens at once"}}]}`
+	toolCall = `{"choices":[{"delta":{"tool_calls":[{"function":{"arguments":"{"}}]}}]}`
+	finish   = `{"choices":[{"delta":{},"finish_reason":"length"}],"usage":null,"error":null}`
+	usage    = `{"choices":[],"usage":{"prompt_tokens":50,"completion_tokens":21}}`
+)
+
+// aSecondApart delivers one event per virtual second.
+type aSecondApart []string
+
+func (events *aSecondApart) Read(p []byte) (int, error) {
+	if len(*events) == 0 {
+		return 0, io.EOF
+	}
+	time.Sleep(time.Second)
+	n := copy(p, "data: "+(*events)[0]+"\r\n\r\n")
+	*events = (*events)[1:]
+	return n, nil
+}
+
+func TestReadStream(t *testing.T) {
+	for _, tc := range []struct {
+		name       string
+		events     aSecondApart
+		ttft, e2el float64
+		failure    string
+	}{
+		{"role and finish are not content", aSecondApart{role, text, text, finish, usage, "[DONE]"}, 2, 3, ""},
+		{"reasoning and tool calls are", aSecondApart{role, thinking, text, toolCall, usage, "[DONE]"}, 2, 4, ""},
+		{"an error inside a 200", aSecondApart{text, `{"error":{"type":"InternalServerError","message":"dead"}}`, usage, "[DONE]"}, 0, 0, "InternalServerError: dead"},
+		{"cut short", aSecondApart{text, usage}, 0, 0, "ended before [DONE]"},
+		{"no usage", aSecondApart{text, "[DONE]"}, 0, 0, "no usage"},
+		{"no content", aSecondApart{role, usage, "[DONE]"}, 0, 0, "no content"},
+		{"not JSON", aSecondApart{`{"choices":[`}, 0, 0, "malformed"},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := results.Record{Start: time.Now(), RequestedOutput: 21}
+				switch err := readStream(&tc.events, &r, new(atomic.Int64)); {
+				case (err != nil) != (tc.failure != ""):
+					t.Errorf("error %v, want %q", err, tc.failure)
+				case err != nil:
+					testrig.WantError(t, err, tc.failure)
+				case r.TTFT != tc.ttft || r.E2EL != tc.e2el || r.InputTokens != 50 || r.OutputTokens != 21:
+					t.Errorf("got %+v, want ttft %v, e2el %v and the usage's token counts", r, tc.ttft, tc.e2el)
+				}
+			})
+		})
+	}
+}
+
+func FuzzReadStream(f *testing.F) {
+	f.Add("data: " + text + "\n\ndata: " + usage + "\n\ndata: [DONE]\n\n")
+	f.Fuzz(func(t *testing.T, body string) {
+		r := results.Record{Start: time.Now(), RequestedOutput: 2}
+		if readStream(strings.NewReader(body), &r, new(atomic.Int64)) == nil && (!strings.Contains(body, "[DONE]") || r.E2EL < r.TTFT) {
+			t.Errorf("accepted %q as %+v", body, r)
+		}
+	})
+}
