@@ -1,4 +1,5 @@
-// Package configs embeds the default recipes and the example sweeps.
+// Package configs embeds the default recipes and failure signatures, and the
+// example sweeps.
 package configs
 
 import (
@@ -16,3 +17,8 @@ func Recipes() fs.FS {
 	dir, _ := fs.Sub(FS, "recipes") // a valid constant path
 	return dir
 }
+
+// Signatures is the built-in catalog of failures.
+//
+//go:embed signatures.yaml
+var Signatures string

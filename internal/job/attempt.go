@@ -1,9 +1,6 @@
 package job
 
-import (
-	"fmt"
-	"time"
-)
+import "time"
 
 // An AttemptID is a UUID, so that a node's directories never collide with
 // those of another database.
@@ -23,6 +20,17 @@ const (
 	Crashed   AttemptState = "failed"
 	Stopped   AttemptState = "cancelled"
 	Withdrawn AttemptState = "withdrawn" // taken back before anything ran
+)
+
+// Purpose is why an attempt is run. Only the results of Work are published.
+type Purpose string
+
+// The purposes of an attempt.
+const (
+	Work      Purpose = "work"
+	Probe     Purpose = "probe"     // reruns a job that has passed, to test a node
+	Reference Purpose = "reference" // the same, to test a node's speed or a whole pool
+	Diagnosis Purpose = "diagnosis" // one cell of a controlled experiment
 )
 
 // A Stage is one step of an attempt.
@@ -47,16 +55,21 @@ type StageStart struct {
 
 // An Attempt is one run of a job on a node.
 type Attempt struct {
-	ID        AttemptID    `json:"id"`
-	Job       ID           `json:"job"`
-	Node      string       `json:"node"`
-	State     AttemptState `json:"state" enum:"assigned,running,lost,succeeded,failed,cancelled,withdrawn"`
-	Open      bool         `json:"open" doc:"The attempt still holds its node, and its logs may grow"`
-	Stages    []StageStart `json:"stages"`
-	Progress  *Progress    `json:"progress,omitempty"`
-	Failure   *Failure     `json:"failure,omitempty"`
-	CreatedAt time.Time    `json:"created_at"`
-	EndedAt   *time.Time   `json:"ended_at,omitempty"`
+	ID       AttemptID    `json:"id"`
+	Job      ID           `json:"job"`
+	Node     string       `json:"node"`
+	Purpose  Purpose      `json:"purpose" enum:"work,probe,reference,diagnosis"`
+	State    AttemptState `json:"state" enum:"assigned,running,lost,succeeded,failed,cancelled,withdrawn"`
+	Open     bool         `json:"open" doc:"The attempt still holds its node, and its logs may grow"`
+	Stages   []StageStart `json:"stages"`
+	Progress *Progress    `json:"progress,omitempty"`
+	Failure  *Failure     `json:"failure,omitempty"`
+	// Refunded attempts were the node's fault, and void ones an outage's.
+	// Neither counts against the job.
+	Refunded  bool       `json:"refunded,omitempty"`
+	Void      bool       `json:"void,omitempty"`
+	CreatedAt time.Time  `json:"created_at"`
+	EndedAt   *time.Time `json:"ended_at,omitempty"`
 }
 
 // Stage is the latest stage that the attempt reached.
@@ -75,13 +88,3 @@ type Progress struct {
 	Completed   int    `json:"completed"`
 	Errors      int    `json:"errors"`
 }
-
-// A Failure says where and why an attempt failed.
-type Failure struct {
-	Stage   Stage  `json:"stage"`
-	Message string `json:"message" doc:"What the runner saw"`
-	Log     string `json:"log,omitempty" doc:"The file that the excerpt is from"`
-	Excerpt string `json:"excerpt,omitempty"`
-}
-
-func (f *Failure) Error() string { return fmt.Sprintf("%s: %s", f.Stage, f.Message) }

@@ -2,7 +2,10 @@
 // attempt and failure, with their states.
 package job
 
-import "time"
+import (
+"slices"
+"time"
+)
 
 // MaxTries is how many counted attempts a job gets.
 const MaxTries = 3
@@ -68,7 +71,10 @@ type Job struct {
 	Arm    string  `json:"arm" doc:"Shared by points that differ only in concurrency; an edit to the config or recipe changes it"`
 	Point  Point   `json:"point"`
 	Needs  Needs   `json:"needs"`
+	Placement Placement `json:"placement"`
+	Purpose Purpose `json:"purpose" enum:"work,diagnosis"`
 	State  State   `json:"state" enum:"queued,running,succeeded,failed,cancelled"`
+	NotBefore *time.Time `json:"not_before,omitempty" doc:"The job is backing off until then"`
 	Reason string  `json:"reason,omitempty" doc:"Why the job is waiting, or why it ended without a result"`
 	// Attempts are oldest first.
 	Attempts []Attempt `json:"attempts"`
@@ -79,4 +85,43 @@ type Needs struct {
 	GPUs int   `json:"gpus"`
 	DRAM int64 `json:"dram_bytes,omitempty"`
 	Shm  int64 `json:"shm_bytes,omitempty"`
+}
+
+// A Placement is a submitter's choice of nodes.
+type Placement struct {
+	Only []string `json:"only,omitempty" doc:"Run on these nodes and no others"`
+	Except []string `json:"except,omitempty" doc:"Never run on these nodes"`
+}
+
+// Allows reports whether the placement admits a node.
+func (p Placement) Allows(node string) bool {
+	return (len(p.Only) == 0 || slices.Contains(p.Only, node)) && !slices.Contains(p.Except, node)
+}
+
+// A Demand is all that placing a job takes.
+type Demand struct {
+	Job ID
+	Purpose Purpose
+	Runner string
+	Arm string
+	Image string
+	Model string
+	Conc int
+	Traits Traits
+	Needs Needs
+	Placement
+	// FailedOn lists the nodes where the job has failed.
+	FailedOn []string
+}
+
+// Demand returns what placing the job takes.
+func (j *Job) Demand() *Demand {
+	p := &j.Point
+	d := &Demand{j.ID, j.Purpose, p.Runner, j.Arm, p.Image, p.Model, p.Conc, p.Traits(), j.Needs, j.Placement, nil}
+	for _, a := range j.Attempts {
+		if a.State == Crashed && !a.Void {
+			d.FailedOn = append(d.FailedOn, a.Node)
+		}
+	}
+	return d
 }

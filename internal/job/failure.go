@@ -1,0 +1,57 @@
+package job
+
+import "fmt"
+
+// A Failure says where and why an attempt failed.
+type Failure struct {
+	Stage   Stage  `json:"stage"`
+	Message string `json:"message" doc:"What the runner saw"`
+	Finding
+}
+
+func (f *Failure) Error() string { return fmt.Sprintf("%s: %s", f.Stage, f.Message) }
+
+// Brief is the failure in one line, with the deciding log line if there is one.
+func (f *Failure) Brief() string {
+	if f.Line == 0 {
+		return fmt.Sprintf("%s in stage %s: %s", f.Class, f.Stage, f.Message)
+	}
+	return fmt.Sprintf("%s in stage %s: %s", f.Class, f.Stage, f.Evidence)
+}
+
+// A Finding is what a log says about a failure. It is only a first guess:
+// comparison between nodes gives the verdict.
+type Finding struct {
+	Class    string `json:"class"`
+	Blame    Blame  `json:"blame" enum:"node,ambiguous,config,infrastructure,none"`
+	Action   Action `json:"action" enum:"quarantine,recheck,score,confirm,back-off,none"`
+	Log      string `json:"log,omitempty" doc:"The file that the line and excerpt are from"`
+	Line     int    `json:"line" doc:"The deciding line, from 1; 0 if there is none"`
+	Evidence string `json:"evidence" doc:"The text of that line"`
+	Excerpt  string `json:"excerpt,omitempty" doc:"The lines around it, or else the end of the log"`
+}
+
+// Blame is whose fault a failure looks like.
+type Blame string
+
+// The parties that can be blamed.
+const (
+	BlameNode           Blame = "node"
+	BlameEither         Blame = "ambiguous"
+	BlameConfig         Blame = "config"
+	BlameInfrastructure Blame = "infrastructure"
+	BlameNobody         Blame = "none"
+)
+
+// Action is the first response to a failure.
+type Action string
+
+// The first responses.
+const (
+	Quarantine Action = "quarantine" // take the node out until an operator releases it
+	Recheck    Action = "recheck"    // no jobs on the node until its preflight passes
+	Score      Action = "score"      // weigh it against other nodes, and retry elsewhere
+	Confirm    Action = "confirm"    // try once more on another node
+	BackOff    Action = "back-off"   // wait, then retry
+	NoAction   Action = "none"       // retry, and hold it against nobody
+)
