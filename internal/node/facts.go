@@ -18,6 +18,7 @@ type Facts struct {
 	Shm         int64    `json:"shm_bytes,omitempty"`
 	RDMA        []string `json:"rdma_active,omitempty"`
 	Models      []string `json:"models,omitempty" doc:"Directories in the models directory"`
+	Unready     string   `json:"unready,omitempty" doc:"The preflight check that keeps the node from taking jobs"`
 }
 
 // Lacks says what the host is known to be too small for, with the figures, or

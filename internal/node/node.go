@@ -25,29 +25,37 @@ type Node struct {
 	Standing
 	Online        bool      `json:"online"`
 	LastHeartbeat time.Time `json:"last_heartbeat"`
-	Job           job.ID    `json:"job,omitempty" doc:"The job that holds the node now"`
+	Running *Running `json:"running,omitempty"`
 }
 
-// State is the verdict on a node.
-type State string
+// Running is the attempt that holds a node.
+type Running struct {
+	Attempt job.AttemptID `json:"attempt"`
+	Job job.ID `json:"job"`
+	Purpose job.Purpose `json:"purpose"`
+	Stage job.Stage `json:"stage,omitempty"`
+	Arm string `json:"arm"`
+	Image string `json:"image"`
+}
 
-// Healthy nodes take any job.
-const Healthy State = "healthy"
+// Available reports whether the node is there to be given work, now or when it is next idle.
+func (n *Node) Available() bool { return n.Online && n.Facts.Unready == "" }
 
-// A Standing is a node's state with its reason.
-type Standing struct {
-	State    State      `json:"state"`
-	Scope    job.Traits `json:"scope" doc:"The traits that the state applies to; empty means all work"`
-	Evidence string     `json:"evidence"`
+// Idle reports whether the node can start something now.
+func (n *Node) Idle() bool { return n.Available() && n.Running == nil }
+
+// Suits reports whether a job may and can run on the node, its standing aside.
+func (n *Node) Suits(d *job.Demand) bool {
+	return n.Serves(d.Runner) && d.Allows(n.Name) && n.Facts.Fits(d.Needs)
 }
 
 // Serves reports whether a job with this runner label may run on the node.
-func (n Node) Serves(runner string) bool {
+func (n *Node) Serves(runner string) bool {
 	return n.Name == runner || slices.Contains(n.Labels, runner)
 }
 
 // Simulated reports whether the node's results come from stand-ins.
-func (n Node) Simulated() bool { return slices.Contains(n.Labels, SimulatedLabel) }
+func (n *Node) Simulated() bool { return slices.Contains(n.Labels, SimulatedLabel) }
 
 // PoolOf returns the one label that a node is scheduled and judged under: its
 // cluster label if it has one, or else its first real label.

@@ -30,6 +30,7 @@ var Tools = map[string]Tool{
 	"nvidia-smi":  nvidiaSMI,
 	"amd-smi":     amdSMI,
 	"rocm-smi":    rocmSMI,
+	"dmesg":       dmesg,
 }
 
 // Install links the stand-ins for a host with such GPUs into dir, for PATH.

@@ -70,3 +70,9 @@ func rocmSMI(_ context.Context, args []string) error {
 	fmt.Printf("{%s}\n", perGPU(`"card#":{"MEC firmware version":"177"}`))
 	return nil
 }
+
+// dmesg keeps the real host's kernel log out of a simulated node's verdicts.
+func dmesg(context.Context, []string) error {
+	fmt.Println("[    0.000000] simulated kernel")
+	return nil
+}

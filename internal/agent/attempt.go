@@ -1,0 +1,79 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"sync"
+
+	"github.com/google/uuid"
+
+	"gpusweep/internal/bus"
+	"gpusweep/internal/job"
+	"gpusweep/internal/runner"
+)
+
+// attend takes an attempt from wherever its directory shows it to be, through
+// to the orchestrator having everything.
+func (a *agent) attend(ctx context.Context, id job.AttemptID) {
+	dir := attemptDir(a.WorkDir, id)
+	if uuid.Validate(string(id)) != nil || dir.Has(shippedFile) {
+		return
+	}
+	a.hold(id)
+	defer a.hold("")
+	if !dir.Has(runner.PlanFile) && !a.claim(ctx, id, dir) {
+		return
+	}
+	// After a restart, the heartbeat has no facts yet. A busy node needs no checks.
+	if a.facts.Load().Unready == starting {
+		a.setFacts(a.survey(ctx).facts(ctx))
+	}
+	slog.Info("attending", "attempt", id, "dir", dir)
+
+	s := newShipper(a.conn, id, dir)
+	live, stop := context.WithCancel(ctx)
+	var shipping sync.WaitGroup
+	shipping.Go(func() { s.follow(live) })
+	ended := persist(ctx, "supervising", func() error { return a.supervise(ctx, dir) })
+	stop()
+	shipping.Wait()
+	if ended && persist(ctx, "shipping", func() error { return s.ship(ctx) }) {
+		_, _ = dir.Mark(shippedFile) // without it, a later agent only ships again
+		prune(a.WorkDir)
+	}
+}
+
+// claim asks for the plan and stores it, and reports whether to go ahead.
+func (a *agent) claim(ctx context.Context, id job.AttemptID, dir runner.Dir) (granted bool) {
+	unready := a.preflight(ctx)
+	persist(ctx, "claiming", func() error {
+		claim := bus.Claim{Attempt: id, Unready: unready}
+		err := os.MkdirAll(dir.Path(runner.OutputDir), 0o755)
+		if err == nil {
+			claim.Token, err = persistentToken(dir.Path(tokenFile))
+		}
+		if err != nil {
+			claim.Unready = "cannot write to the work directory: " + err.Error()
+		}
+		grant, err := bus.Claims.Call(ctx, a.conn, claim)
+		if err != nil {
+			return err
+		}
+		if grant.Plan == nil {
+			slog.Info("not running", "attempt", id, "reason", grant.Refusal)
+			_ = os.RemoveAll(string(dir)) // it holds nothing but the token
+			return nil
+		}
+		err = errors.Join(runner.WriteJSON(dir.Path(runner.SiteFile), a.Site), runner.WriteJSON(dir.Path(signaturesFile), grant.Signatures))
+		if err == nil {
+			err = runner.WriteJSON(dir.Path(runner.PlanFile), grant.Plan)
+		}
+		if granted = err == nil; !granted {
+			unready = "cannot write to the work directory: " + err.Error()
+		}
+		return err
+	})
+	return granted
+}

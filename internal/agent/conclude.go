@@ -1,0 +1,93 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpusweep/internal/failure"
+	"gpusweep/internal/gpu"
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
+	"gpusweep/internal/runner"
+	"gpusweep/internal/yamlfile"
+)
+
+const kernelLog = "kernel.log"
+
+// conclude works out how an attempt ended, once its sandbox is gone.
+func conclude(ctx context.Context, dir runner.Dir, trouble string) (*journal.End, error) {
+	said, err := journal.Read(dir.Path(journal.Runner))
+	if err != nil {
+		return nil, err
+	}
+	saveKernelLog(ctx, dir)
+	end := said.End
+	switch {
+	case end == nil && dir.Has(runner.CancelFile):
+		end = &journal.End{State: job.Stopped}
+	case end == nil:
+		end = journal.Failed(cmp.Or(said.Stage, job.StageSandbox), "%s", trouble)
+	}
+	if end.Failure != nil {
+		err = classify(dir, end.Failure)
+	}
+	return end, cmp.Or(err, ctx.Err())
+}
+
+func saveKernelLog(ctx context.Context, dir runner.Dir) {
+	l, err := runner.ReadJSON[launch](dir.Path(launchFile))
+	if err != nil || l.KernelLog == nil {
+		return
+	}
+	lines, _, err := gpu.KernelLog(ctx, *l.KernelLog)
+	if len(lines) > 0 {
+		err = os.WriteFile(dir.Path(runner.OutputDir, kernelLog), lines, 0o644)
+	}
+	if err != nil {
+		slog.Warn("cannot keep the kernel log", "cause", err)
+	}
+}
+
+// classify reads the logs, starting with that of the process that failed.
+func classify(dir runner.Dir, f *job.Failure) error {
+	extra, _ := runner.ReadJSON[[]yamlfile.File](dir.Path(signaturesFile)) // the built-in ones still apply
+	catalog, err := failure.Load(extra...)
+	if err != nil {
+		slog.Warn("ignoring the orchestrator's signatures", "cause", err)
+		if catalog, err = failure.Load(); err != nil {
+			return err
+		}
+	}
+	first := dir.Path(runner.OutputDir, cmp.Or(f.Log, runner.Log))
+	others, _ := filepath.Glob(dir.Path(runner.OutputDir, "*.log")) // none, if unreadable
+	c := catalog.Classifier()
+	for _, path := range slices.Insert(slices.DeleteFunc(others, func(p string) bool { return p == first }), 0, first) {
+		name := filepath.Base(path)
+		if name == runner.Log && path != first {
+			continue // its steps succeeded, whatever they printed
+		}
+		if log, err := os.Open(path); err == nil {
+			if err := c.Read(name, log); err != nil {
+				slog.Warn("cannot read a log", "cause", err)
+			}
+			log.Close()
+		}
+	}
+	logs := c.Finding()
+	_ = c.Read("", strings.NewReader(f.Message)) // a string reads without error
+	if f.Finding = c.Finding(); f.Line == 0 || f.Log == "" {
+		// No log line decides, so show where the log stopped.
+		class := f.Class
+		if class == failure.Healthy {
+			class = failure.Unknown
+		}
+		f.Finding = catalog.Finding(class)
+		f.Evidence, f.Log, f.Excerpt = f.Message, logs.Log, logs.Excerpt
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"gpusweep/internal/bus"
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
+	"gpusweep/internal/runner"
+)
+
+const shipInterval = 250 * time.Millisecond
+
+// A shipper copies an attempt's files to the orchestrator. It keeps no record:
+// every receipt says where to go on from.
+type shipper struct {
+	conn    *bus.Conn
+	attempt job.AttemptID
+	dir     runner.Dir
+	next    map[string]int64
+	refused map[string]bool
+	buffer  []byte
+}
+
+func newShipper(conn *bus.Conn, id job.AttemptID, dir runner.Dir) *shipper {
+	return &shipper{conn, id, dir, map[string]int64{}, map[string]bool{}, make([]byte, bus.MaxChunk)}
+}
+
+// follow ships as the files grow. Errors wait for the next round.
+func (s *shipper) follow(ctx context.Context) {
+	for pause(ctx, shipInterval) {
+		_ = s.ship(ctx)
+	}
+}
+
+// ship sends what is new. The agent's journal goes last, and only as far as it
+// went before the round began, so an attempt that is seen to have ended has
+// its logs complete.
+func (s *shipper) ship(ctx context.Context) error {
+	last := s.dir.Path(journal.Agent)
+	lastSize := size(last)
+	paths := []string{s.dir.Path(journal.Runner)}
+	entries, _ := os.ReadDir(s.dir.Path(runner.OutputDir)) // none, if unreadable
+	for _, e := range entries {
+		if e.Type().IsRegular() && !isJournal(e.Name()) {
+			paths = append(paths, s.dir.Path(runner.OutputDir, e.Name()))
+		}
+	}
+	for _, path := range paths {
+		if err := s.send(ctx, path, size(path)); err != nil {
+			return err
+		}
+	}
+	return s.send(ctx, last, lastSize)
+}
+
+func isJournal(name string) bool { return name == journal.Agent || name == journal.Runner }
+
+func size(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
+func (s *shipper) send(ctx context.Context, path string, end int64) error {
+	name := filepath.Base(path)
+	for s.next[name] < end && !s.refused[name] {
+		data, err := s.read(path, s.next[name], end)
+		if err != nil && !isJournal(name) || errors.Is(err, fs.ErrNotExist) {
+			slog.Warn("cannot ship a file", "cause", err)
+			s.refused[name] = true
+			return nil
+		}
+		if isJournal(name) && len(journal.WholeLines(data)) > 0 {
+			data = journal.WholeLines(data)
+		} else if isJournal(name) && len(data) < bus.MaxChunk {
+			return err // a line is still being written
+		}
+		if len(data) == 0 {
+			return err
+		}
+		receipt, err := bus.Chunks.Call(ctx, s.conn, bus.Chunk{Attempt: s.attempt, File: name, Offset: s.next[name], Data: data})
+		if err != nil {
+			return err
+		}
+		if s.next[name], s.refused[name] = receipt.Next, receipt.Refusal != ""; s.refused[name] {
+			slog.Warn("the orchestrator refuses a file", "path", path, "reason", receipt.Refusal)
+		}
+	}
+	return nil
+}
+
+func (s *shipper) read(path string, from, to int64) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	n, err := f.ReadAt(s.buffer[:min(to-from, bus.MaxChunk)], from)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return s.buffer[:n], err
+}

@@ -1,0 +1,123 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"math"
+	"time"
+
+	"gpusweep/internal/gpu"
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
+	"gpusweep/internal/plan"
+	"gpusweep/internal/runner"
+	"gpusweep/internal/sandbox"
+)
+
+const (
+	watchInterval = 50 * time.Millisecond
+	// startLimit is how long the runner may take to show itself.
+	startLimit = time.Minute
+	// cancelGrace is how long a cancelled runner may take before it is destroyed.
+	cancelGrace = 15 * time.Second
+	// overtime is added to the plan's own limits, which only a stuck runner passes.
+	overtime = 15 * time.Minute
+)
+
+// A launch is written before the sandbox starts, so it starts at most once.
+type launch struct {
+	At time.Time `json:"at"`
+	// KernelLog is where that log ended, or absent if it cannot be read.
+	KernelLog *float64 `json:"kernel_log,omitempty"`
+}
+
+// supervise runs the attempt to its end and journals that. Every step can be
+// repeated, by this agent or the next.
+func (a *agent) supervise(ctx context.Context, dir runner.Dir) error {
+	sofar, err := journal.Read(dir.Path(journal.Agent))
+	if err != nil || sofar.Empty {
+		return err
+	}
+	var trouble string
+	if !dir.Has(launchFile) && !dir.Has(runner.CancelFile) {
+		if err := a.launch(ctx, dir); err != nil {
+			trouble = "cannot start the sandbox: " + err.Error()
+		}
+	}
+	box, err := sandbox.Find(dir)
+	if err != nil {
+		return err
+	}
+	var survivors error
+	if box != nil {
+		if trouble == "" && sofar.End == nil {
+			if trouble, err = watch(ctx, dir, box); err != nil {
+				return err
+			}
+		}
+		survivors = box.Destroy()
+	}
+	// A result does not wait for survivors, but the node does.
+	event := journal.Event{Empty: survivors == nil}
+	if sofar.End == nil {
+		if event.End, err = conclude(ctx, dir, cmp.Or(trouble, "the agent was stopped as it started the sandbox")); err != nil {
+			return err
+		}
+		slog.Info("attempt ended", "dir", dir, "state", event.End.State)
+	}
+	if survivors != nil {
+		facts := *a.facts.Load()
+		facts.Unready = "the last attempt's " + survivors.Error()
+		a.setFacts(facts)
+	}
+	if event.End != nil || event.Empty {
+		err = journal.Append(dir.Path(journal.Agent), event)
+	}
+	return cmp.Or(err, survivors)
+}
+
+func (a *agent) launch(ctx context.Context, dir runner.Dir) error {
+	l := launch{At: time.Now()}
+	if _, end, err := gpu.KernelLog(ctx, math.Inf(1)); err == nil {
+		l.KernelLog = &end
+	}
+	if err := journal.Append(dir.Path(journal.Agent), journal.Event{Stage: job.StageSandbox}); err != nil {
+		return err
+	}
+	if err := runner.WriteJSON(dir.Path(launchFile), l); err != nil {
+		return err
+	}
+	_, err := sandbox.Start(a.Executable, dir)
+	return err
+}
+
+// watch waits until the runner is gone or must be made to go. It returns what
+// to report if the runner has left no word of its own.
+func watch(ctx context.Context, dir runner.Dir, box *sandbox.Process) (string, error) {
+	p, planErr := runner.ReadJSON[plan.Plan](dir.Path(runner.PlanFile))
+	l, launchErr := runner.ReadJSON[launch](dir.Path(launchFile))
+	if err := cmp.Or(planErr, launchErr); err != nil {
+		return "the attempt's directory is damaged: " + err.Error(), nil
+	}
+	if box.Rebooted() {
+		return "the node rebooted during the attempt", nil
+	}
+	var cancelled time.Time
+	for pause(ctx, watchInterval) {
+		if cancelled.IsZero() && dir.Has(runner.CancelFile) {
+			cancelled = time.Now()
+		}
+		switch started := dir.Started(); {
+		case started && !dir.Alive():
+			return "the runner died", nil
+		case !started && (time.Since(l.At) > startLimit || box.Empty() && !dir.Started()):
+			return "the runner did not start", nil
+		case !cancelled.IsZero() && time.Since(cancelled) > cancelGrace:
+			return "the runner did not stop", nil
+		case time.Since(l.At) > p.Limit()+overtime:
+			return "the runner overran every time limit of the plan", nil
+		}
+	}
+	return "", ctx.Err()
+}

@@ -1,0 +1,77 @@
+// Package bus is what the orchestrator and the agents say to each other over
+// NATS. Messages are hints: whatever matters is in Postgres or on a node's
+// disk, so losing all of NATS's data loses nothing.
+package bus
+
+import (
+	"time"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+	"gpusweep/internal/plan"
+	"gpusweep/internal/yamlfile"
+)
+
+// The requests that an agent makes. Each is safe to repeat.
+var (
+	Heartbeats = Method[Heartbeat, Orders]{"heartbeat"}
+	Claims     = Method[Claim, Grant]{"claim"}
+	Chunks     = Method[Chunk, Receipt]{"ship"}
+)
+
+// A Heartbeat registers a node and keeps its lease.
+type Heartbeat struct {
+	// Instance tells apart two agents that use one name.
+	Instance string     `json:"instance"`
+	Labels   []string   `json:"labels"`
+	Facts    node.Facts `json:"facts"`
+	// Holding is the attempt that the agent is attending to.
+	Holding job.AttemptID `json:"holding,omitempty"`
+	// Deaf says that the agent's consumer is missing.
+	Deaf bool `json:"deaf,omitempty"`
+}
+
+// Orders answers a heartbeat.
+type Orders struct {
+	// Refusal, if set, is why this agent may not act for the node.
+	Refusal  string        `json:"refusal,omitempty"`
+	Run      job.AttemptID `json:"run,omitempty"`
+	Stop     job.AttemptID `json:"stop,omitempty"`
+	Interval time.Duration `json:"interval"`
+}
+
+// A Claim asks for an attempt's plan.
+type Claim struct {
+	Attempt job.AttemptID `json:"attempt"`
+	// Token is kept in the attempt's directory. A claim that is repeated with
+	// another token shows that the directory was lost.
+	Token string `json:"token"`
+	// Unready gives the attempt back, because the node failed its preflight.
+	Unready string `json:"unready,omitempty"`
+}
+
+// A Grant answers a claim with a plan or a refusal.
+type Grant struct {
+	Refusal    string          `json:"refusal,omitempty"`
+	Plan       *plan.Plan      `json:"plan,omitempty"`
+	Signatures []yamlfile.File `json:"signatures,omitempty"`
+}
+
+// MaxChunk is the most bytes in a Chunk.
+const MaxChunk = 256 << 10
+
+// A Chunk is a part of a journal, log or artifact. A journal's chunks are whole lines.
+type Chunk struct {
+	Attempt job.AttemptID `json:"attempt"`
+	File    string        `json:"file"`
+	Offset  int64         `json:"offset"`
+	Data    []byte        `json:"data"`
+}
+
+// A Receipt is sent once a chunk is committed.
+type Receipt struct {
+	// Next is how much of the file is stored.
+	Next int64 `json:"next"`
+	// Refusal, if set, is why the file will never be taken.
+	Refusal string `json:"refusal,omitempty"`
+}

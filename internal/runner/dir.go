@@ -1,0 +1,99 @@
+package runner
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+)
+
+// A Dir is an attempt's directory, which is all that the agent and the runner share.
+type Dir string
+
+// The files of a Dir.
+const (
+	PlanFile   = "plan.json"
+	SiteFile   = "site.json"
+	CancelFile = "cancel"
+	// OutputDir holds the logs and artifacts that are shipped.
+	OutputDir = "out"
+	// Log is the runner's own, and has the output of downloads and installs.
+	Log = "runner.log"
+
+	filesDir    = "files"
+	lockFile    = "runner.lock"
+	startedFile = "started"
+)
+
+// A Site says where a host keeps things.
+type Site struct {
+	ModelsDir   string `json:"models_dir"`
+	DatasetsDir string `json:"datasets_dir"`
+}
+
+// Path returns a path inside the directory.
+func (d Dir) Path(elem ...string) string {
+	return filepath.Join(append([]string{string(d)}, elem...)...)
+}
+
+// Has reports whether a file exists.
+func (d Dir) Has(name string) bool {
+	_, err := os.Stat(d.Path(name))
+	return err == nil
+}
+
+// Mark creates a marker file, and reports whether this call was the one to do so.
+func (d Dir) Mark(name string) (first bool, err error) {
+	f, err := os.OpenFile(d.Path(name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if errors.Is(err, fs.ErrExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, errors.Join(f.Sync(), f.Close())
+}
+
+// Started reports whether a runner has ever taken the directory.
+func (d Dir) Started() bool { return d.Has(startedFile) }
+
+// Alive reports whether a runner holds the directory now. A lock says so
+// through any sandbox, and cannot outlive its holder.
+func (d Dir) Alive() bool {
+	lock := flock.New(d.Path(lockFile))
+	defer lock.Close()
+	free, err := lock.TryLock()
+	return err == nil && !free
+}
+
+// WriteJSON replaces a file in one step, so that a crash leaves no half of it.
+func WriteJSON[T any](path string, v T) error {
+	data, err := json.MarshalIndent(v, "", "  ")
+	if err != nil {
+		return err
+	}
+	f, err := os.Create(path + ".new")
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(append(data, '\n'))
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), path)
+}
+
+// ReadJSON reads what WriteJSON wrote.
+func ReadJSON[T any](path string) (v T, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return v, err
+	}
+	if err := json.Unmarshal(data, &v); err != nil {
+		return v, fmt.Errorf("%s: %w", path, err)
+	}
+	return v, nil
+}
