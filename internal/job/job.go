@@ -3,8 +3,8 @@
 package job
 
 import (
-"slices"
-"time"
+	"slices"
+	"time"
 )
 
 // MaxTries is how many counted attempts a job gets.
@@ -64,18 +64,18 @@ func (t Tally) State() State {
 
 // A Job is one point of a sweep.
 type Job struct {
-	ID     ID      `json:"id"`
-	Sweep  SweepID `json:"sweep"`
-	Config string  `json:"config"`
-	Recipe string  `json:"recipe"`
-	Arm    string  `json:"arm" doc:"Shared by points that differ only in concurrency; an edit to the config or recipe changes it"`
-	Point  Point   `json:"point"`
-	Needs  Needs   `json:"needs"`
-	Placement Placement `json:"placement"`
-	Purpose Purpose `json:"purpose" enum:"work,diagnosis"`
-	State  State   `json:"state" enum:"queued,running,succeeded,failed,cancelled"`
+	ID        ID         `json:"id"`
+	Sweep     SweepID    `json:"sweep"`
+	Config    string     `json:"config"`
+	Recipe    string     `json:"recipe"`
+	Arm       string     `json:"arm" doc:"Shared by points that differ only in concurrency; an edit to the config or recipe changes it"`
+	Point     Point      `json:"point"`
+	Needs     Needs      `json:"needs"`
+	Placement Placement  `json:"placement"`
+	Purpose   Purpose    `json:"purpose" enum:"work,diagnosis"`
+	State     State      `json:"state" enum:"queued,running,succeeded,failed,cancelled"`
 	NotBefore *time.Time `json:"not_before,omitempty" doc:"The job is backing off until then"`
-	Reason string  `json:"reason,omitempty" doc:"Why the job is waiting, or why it ended without a result"`
+	Reason    string     `json:"reason,omitempty" doc:"Why the job is waiting, or why it ended without a result"`
 	// Attempts are oldest first.
 	Attempts []Attempt `json:"attempts"`
 }
@@ -89,7 +89,7 @@ type Needs struct {
 
 // A Placement is a submitter's choice of nodes.
 type Placement struct {
-	Only []string `json:"only,omitempty" doc:"Run on these nodes and no others"`
+	Only   []string `json:"only,omitempty" doc:"Run on these nodes and no others"`
 	Except []string `json:"except,omitempty" doc:"Never run on these nodes"`
 }
 
@@ -100,15 +100,15 @@ func (p Placement) Allows(node string) bool {
 
 // A Demand is all that placing a job takes.
 type Demand struct {
-	Job ID
+	Job     ID
 	Purpose Purpose
-	Runner string
-	Arm string
-	Image string
-	Model string
-	Conc int
-	Traits Traits
-	Needs Needs
+	Runner  string
+	Arm     string
+	Image   string
+	Model   string
+	Conc    int
+	Traits  Traits
+	Needs   Needs
 	Placement
 	// FailedOn lists the nodes where the job has failed.
 	FailedOn []string

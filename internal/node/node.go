@@ -25,17 +25,17 @@ type Node struct {
 	Standing
 	Online        bool      `json:"online"`
 	LastHeartbeat time.Time `json:"last_heartbeat"`
-	Running *Running `json:"running,omitempty"`
+	Running       *Running  `json:"running,omitempty"`
 }
 
 // Running is the attempt that holds a node.
 type Running struct {
 	Attempt job.AttemptID `json:"attempt"`
-	Job job.ID `json:"job"`
-	Purpose job.Purpose `json:"purpose"`
-	Stage job.Stage `json:"stage,omitempty"`
-	Arm string `json:"arm"`
-	Image string `json:"image"`
+	Job     job.ID        `json:"job"`
+	Purpose job.Purpose   `json:"purpose"`
+	Stage   job.Stage     `json:"stage,omitempty"`
+	Arm     string        `json:"arm"`
+	Image   string        `json:"image"`
 }
 
 // Available reports whether the node is there to be given work, now or when it is next idle.

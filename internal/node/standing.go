@@ -64,7 +64,8 @@ type Standing struct {
 
 	Cases []Case `json:"cases,omitempty"`
 	// Alert is a suspicion that could not be acted on.
-	Alert string `json:"alert,omitempty"`
+	Alert      string `json:"alert,omitempty"`
+	AlertCause Cause  `json:"alert_cause,omitempty"`
 	// ScoredFrom leaves earlier attempts out of the node's scores.
 	ScoredFrom time.Time `json:"scored_from,omitzero"`
 }

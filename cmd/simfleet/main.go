@@ -1,0 +1,100 @@
+// Command simfleet stands in for a GPU fleet: the programs on its hosts, its
+// traces and its faults. Linked under a program's name, it acts as that program.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"gpusweep/internal/cli"
+	"gpusweep/internal/sim"
+	"gpusweep/internal/sim/tinygguf"
+	"gpusweep/internal/sim/vllm"
+)
+
+func main() {
+	if tool, ok := sim.Tools[filepath.Base(os.Args[0])]; ok {
+		os.Exit(impersonate(tool, os.Args[1:]))
+	}
+	if len(os.Args) > 1 && sim.Tools[os.Args[1]] != nil {
+		os.Exit(impersonate(sim.Tools[os.Args[1]], os.Args[2:]))
+	}
+	root := &cobra.Command{
+		Use:   "simfleet",
+		Short: "Stand-ins for a GPU fleet",
+		Long: `Stand-ins for a GPU fleet. Every figure that comes from them is simulated.
+
+Besides the commands below, simfleet acts as vllm, vllm-router, lmcache, hf, pip,
+python3, patch, dmesg, nvidia-smi, amd-smi and rocm-smi:
+
+  simfleet vllm serve MODEL --port 8000
+
+SIMFLEET_FAULT makes the server crash, hang, be slow, return errors or be
+never-ready; add :offload to strike only under KV offload. SIMFLEET_SCALE=N
+makes each prompt token cost as much as N, for small traces.`,
+	}
+	root.AddCommand(installCommand(), tracesCommand(), ggufCommand(), scenarioCommand())
+	os.Exit(cli.Main(root, os.Args[1:]))
+}
+
+func impersonate(tool sim.Tool, args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	err := tool(ctx, args)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, err)
+	if _, usage := errors.AsType[vllm.UsageError](err); usage {
+		return 2
+	}
+	return 1
+}
+
+func installCommand() *cobra.Command {
+	var gpu string
+	cmd := &cobra.Command{
+		Use:     "install DIR",
+		Short:   "Link the stand-ins into a directory, for an agent's PATH",
+		Example: "  simfleet install /tmp/b300 --gpu b300",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(_ *cobra.Command, args []string) error { return sim.Install(args[0], gpu) },
+	}
+	cmd.Flags().StringVar(&gpu, "gpu", "b300", "b300 or mi355x")
+	return cmd
+}
+
+func tracesCommand() *cobra.Command {
+	corpus := sim.DefaultCorpus
+	cmd := &cobra.Command{
+		Use:     "traces DIR",
+		Short:   "Generate DIR/traces.jsonl",
+		Example: "  simfleet traces ~/.gpusweep/agent/datasets/small-traces --context 4000",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(_ *cobra.Command, args []string) error { return corpus.Write(args[0]) },
+	}
+	f := cmd.Flags()
+	f.IntVar(&corpus.Traces, "traces", corpus.Traces, "number of conversations")
+	f.IntVar(&corpus.Turns, "turns", corpus.Turns, "turns in each")
+	f.IntVar(&corpus.Context, "context", corpus.Context, "tokens that a conversation grows to")
+	f.IntVar(&corpus.Output, "output", corpus.Output, "mean tokens in a reply")
+	f.Float64Var(&corpus.Think, "think", corpus.Think, "mean seconds between turns")
+	f.Uint64Var(&corpus.Seed, "seed", corpus.Seed, "random seed")
+	return cmd
+}
+
+func ggufCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "gguf FILE",
+		Short: "Write a tiny random model that llama-server can load",
+		Args:  cobra.ExactArgs(1),
+		RunE:  func(_ *cobra.Command, args []string) error { return os.WriteFile(args[0], tinygguf.Model(), 0o644) },
+	}
+}

@@ -1,0 +1,75 @@
+package health
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+)
+
+// An Order is an operator's decision about a node.
+type Order struct {
+	Reason string    `json:"reason" minLength:"1" maxLength:"500"`
+	By     string    `json:"by,omitempty" maxLength:"200"`
+	Trait  job.Trait `json:"trait,omitempty" enum:"kv-offload,spec-decoding" doc:"Absent means all work"`
+	// Force makes a release skip probation.
+	Force bool `json:"force,omitempty" doc:"Release without probation"`
+}
+
+// An Instruction carries out an order on a node, or says why it cannot.
+type Instruction func(n *node.Node, o Order, now time.Time) (Event, error)
+
+func (o Order) event(n *node.Node, state node.State, now time.Time, what string) Event {
+	by := ""
+	if o.By != "" {
+		by = " by " + o.By
+	}
+	evidence := fmt.Sprintf("%s was %s%s%s: %s", n.Name, what, forTrait(&node.Case{Trait: o.Trait}), by, o.Reason)
+	return Event{At: now, Pool: n.Pool, Kind: OfNode, Subject: n.Name, State: string(state), Evidence: evidence}
+}
+
+// Cordon keeps work off a node until an operator says otherwise. What is running finishes.
+func Cordon(n *node.Node, o Order, now time.Time) (Event, error) {
+	e := o.event(n, node.Cordoned, now, "cordoned")
+	n.Cases = slices.DeleteFunc(n.Cases, func(c node.Case) bool { return c.State == node.Cordoned && c.Trait == o.Trait })
+	n.Cases = append(n.Cases, node.Case{State: node.Cordoned, Trait: o.Trait, Cause: node.Operator, Since: now, Evidence: e.Evidence})
+	n.Summarize()
+	return e, nil
+}
+
+// Uncordon lifts the cordon for a trait or, with none given, every cordon.
+func Uncordon(n *node.Node, o Order, now time.Time) (Event, error) {
+	before := len(n.Cases)
+	n.Cases = slices.DeleteFunc(n.Cases, func(c node.Case) bool { return c.State == node.Cordoned && (o.Trait == "" || c.Trait == o.Trait) })
+	if len(n.Cases) == before {
+		return Event{}, fmt.Errorf("%s has no cordon%s", n.Name, forTrait(&node.Case{Trait: o.Trait}))
+	}
+	n.Summarize()
+	return o.event(n, n.State, now, "uncordoned"), nil
+}
+
+// Release starts the probation of a quarantined node now or, with Force,
+// clears the node outright.
+func Release(n *node.Node, o Order, now time.Time) (Event, error) {
+	applies := func(c node.Case) bool {
+		return c.Cause != node.Operator && (o.Trait == "" || c.Trait == o.Trait) && (o.Force || c.State == node.Quarantined)
+	}
+	if !slices.ContainsFunc(n.Cases, applies) {
+		return Event{}, errors.New(n.Name + " has no such quarantine; uncordon lifts a cordon, and a forced release ends suspicion or probation")
+	}
+	defer n.Summarize()
+	if o.Force {
+		n.Cases, n.ScoredFrom = slices.DeleteFunc(n.Cases, applies), now
+		return o.event(n, node.Healthy, now, "released without probation"), nil
+	}
+	e := o.event(n, node.Probation, now, "released to probation")
+	for i := range n.Cases {
+		if c := &n.Cases[i]; applies(*c) {
+			c.State, c.Since, c.Evidence, c.Untested = node.Probation, now, e.Evidence, nil
+		}
+	}
+	return e, nil
+}

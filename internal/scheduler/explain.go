@@ -1,0 +1,81 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+)
+
+// maxExamples keeps a reason readable in a large pool.
+const maxExamples = 3
+
+func candidates(d *job.Demand, fleet []node.Node) (nodes []*node.Node) {
+	for i := range fleet {
+		if n := &fleet[i]; n.Serves(d.Runner) && d.Allows(n.Name) {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
+
+func examples(reasons []string) string {
+	if extra := len(reasons) - maxExamples; extra > 0 {
+		reasons = append(reasons[:maxExamples], fmt.Sprintf("and %d more", extra))
+	}
+	return strings.Join(reasons, "; ")
+}
+
+// Impossible returns why no known node of the job's pool could ever hold it,
+// with the figures, or "". A pool with no nodes may yet get one that can.
+func Impossible(d *job.Demand, fleet []node.Node) string {
+	var reasons []string
+	for _, n := range candidates(d, fleet) {
+		lack := n.Facts.Lacks(d.Needs)
+		if lack == "" {
+			return ""
+		}
+		reasons = append(reasons, fmt.Sprintf("on %s it %s", n.Name, lack))
+	}
+	if reasons == nil {
+		return ""
+	}
+	return fmt.Sprintf("no node of %s can hold this job: %s", d.Runner, examples(reasons))
+}
+
+// WhyWaiting says what a queued job is waiting for.
+func WhyWaiting(d *job.Demand, fleet []node.Node, pools map[string]health.Status) string {
+	nodes := candidates(d, fleet)
+	if !slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Online }) {
+		if len(d.Only)+len(d.Except) > 0 {
+			return fmt.Sprintf("pool %s has no live node among those that the sweep allows", d.Runner)
+		}
+		return fmt.Sprintf("pool %s has no live node; start one with: agent run --label %[1]s", d.Runner)
+	}
+	var reasons []string
+	for _, n := range nodes {
+		status := pools[n.Pool]
+		hold := slices.IndexFunc(status.Holds, func(h health.Hold) bool { return h.Covers(d.Arm, d.Image) })
+		switch bar := n.Bar(d.Traits, d.Purpose); {
+		case !n.Online:
+			reasons = append(reasons, n.Name+" is offline")
+		case bar != nil:
+			reasons = append(reasons, fmt.Sprintf("%s is %s", n.Name, bar.State))
+		case !eligible(n, d):
+			reasons = append(reasons, fmt.Sprintf("%s: %s", n.Name, cmp.Or(n.Facts.Unready, n.Facts.GPUError, "the job "+n.Facts.Lacks(d.Needs))))
+		case status.Outage.State != "":
+			return status.Outage.Evidence
+		case hold >= 0 && d.Purpose == job.Work:
+			return status.Holds[hold].Evidence
+		case len(d.FailedOn) > 0:
+			return fmt.Sprintf("waiting for a free node of %s, after failing on %s", d.Runner, strings.Join(d.FailedOn, ", "))
+		default:
+			return "waiting for a free node of " + d.Runner
+		}
+	}
+	return fmt.Sprintf("no node of %s can take it now: %s", d.Runner, examples(reasons))
+}
