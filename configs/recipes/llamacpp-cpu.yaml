@@ -1,5 +1,5 @@
 # llama.cpp on CPUs, for trying gpusweep with a real server and no GPU. The
-# config's model is the path of a GGUF file on the node.
+# config's model is a GGUF file in the node's models directory.
 match: {framework: llama.cpp, scenario: agentic-coding}
 command: [llama-server]
 needs: {gpus: 0}

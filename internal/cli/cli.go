@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -101,4 +102,14 @@ func Require(cmd *cobra.Command, names ...string) {
 			panic(err) // the flag is not defined
 		}
 	}
+}
+
+// Home returns a directory under the user's ~/.gpusweep or, for root, under
+// /var/lib/gpusweep, which the unprivileged Postgres can reach.
+func Home(name string) string {
+	home, err := os.UserHomeDir()
+	if err != nil || os.Geteuid() == 0 {
+		return filepath.Join("/var/lib/gpusweep", name)
+	}
+	return filepath.Join(home, ".gpusweep", name)
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
+
+	"gpusweep/internal/job"
 )
 
 // JSON prints a value for scripts.
@@ -49,4 +51,30 @@ func Plain(text string) string {
 		}
 		return r
 	}, text)
+}
+
+// SummaryHeadings head the columns of SummaryCells.
+var SummaryHeadings = []any{"TOK/S/GPU", "TOK/S/USER", "TTFT", "ITL", "CACHE HITS", "REQUESTS"}
+
+// SummaryCells formats a result's headline figures.
+func SummaryCells(s job.Summary) []any {
+	hits := ""
+	if s.CacheHitRate != nil {
+		hits = fmt.Sprintf("%.1f%%", 100**s.CacheHitRate)
+	}
+	return []any{
+		fmt.Sprintf("%.0f", s.ThroughputPerGPU), fmt.Sprintf("%.1f", s.Interactivity),
+		fmt.Sprintf("%.0f ms", 1000*s.TTFT), fmt.Sprintf("%.1f ms", 1000*s.ITL), hits, s.Requests,
+	}
+}
+
+// Fields prints pairs of name and value, leaving out those with no value.
+func Fields(w io.Writer, pairs ...string) error {
+	tw := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for i := 0; i+1 < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			fmt.Fprintf(tw, "%s:\t%s\n", pairs[i], Plain(pairs[i+1]))
+		}
+	}
+	return tw.Flush()
 }

@@ -64,8 +64,8 @@ type Attempt struct {
 	Stages   []StageStart `json:"stages"`
 	Progress *Progress    `json:"progress,omitempty"`
 	Failure  *Failure     `json:"failure,omitempty"`
-	// Refunded attempts were the node's fault, and void ones an outage's.
-	// Neither counts against the job.
+	// A refunded attempt was the node's fault, or came before a retry; a void
+	// one was an outage's. Neither counts against the job.
 	Refunded  bool       `json:"refunded,omitempty"`
 	Void      bool       `json:"void,omitempty"`
 	CreatedAt time.Time  `json:"created_at"`

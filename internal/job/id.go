@@ -1,6 +1,7 @@
 package job
 
 import (
+	"database/sql/driver"
 	"fmt"
 	"strconv"
 	"strings"
@@ -26,6 +27,12 @@ func (id *SweepID) UnmarshalText(text []byte) error { return parseID(id, string(
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (id *ID) UnmarshalText(text []byte) error { return parseID(id, string(text), "job") }
+
+// Value implements driver.Valuer: an id is stored as its number, not its text.
+func (id SweepID) Value() (driver.Value, error) { return int64(id), nil }
+
+// Value implements driver.Valuer.
+func (id ID) Value() (driver.Value, error) { return int64(id), nil }
 
 func parseID[T ~int64](id *T, text, kind string) error {
 	digits, ok := strings.CutPrefix(text, kind[:1])

@@ -138,3 +138,14 @@ func (p Point) Traits() Traits {
 	}
 	return traits
 }
+
+// Without returns the point with a trait turned off.
+func (p Point) Without(t Trait) Point {
+	switch t {
+	case KVOffload:
+		p.KVOffloading, p.Backend, p.DRAMGB = "none", nil, 0
+	case SpecDecoding:
+		p.SpecDecoding = "none"
+	}
+	return p
+}

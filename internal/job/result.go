@@ -25,6 +25,7 @@ type Summary struct {
 
 // A Result is a stored measurement with where it came from.
 type Result struct {
+	ID        int64     `json:"id"`
 	Job       ID        `json:"job"`
 	Sweep     SweepID   `json:"sweep"`
 	Attempt   AttemptID `json:"attempt"`
@@ -37,4 +38,14 @@ type Result struct {
 	Shortened bool      `json:"shortened" doc:"The duration or warm-up was not the official one"`
 	CreatedAt time.Time `json:"created_at"`
 	Measurement
+}
+
+// Marks lists what keeps a result from being taken at face value.
+func (r *Result) Marks() (marks []string) {
+	for i, applies := range []bool{r.Simulated, r.Shortened, len(r.Warnings) > 0, !r.Accepted} {
+		if applies {
+			marks = append(marks, []string{"simulated", "shortened", "flagged", "unaccepted"}[i])
+		}
+	}
+	return marks
 }

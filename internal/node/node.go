@@ -44,6 +44,22 @@ func (n *Node) Available() bool { return n.Online && n.Facts.Unready == "" }
 // Idle reports whether the node can start something now.
 func (n *Node) Idle() bool { return n.Available() && n.Running == nil }
 
+// Activity says what the node is doing.
+func (n *Node) Activity() string {
+	switch r := n.Running; {
+	case !n.Online:
+		return "offline"
+	case n.Facts.Unready != "":
+		return "not ready: " + n.Facts.Unready
+	case r == nil:
+		return "idle"
+	case r.Purpose != job.Work:
+		return fmt.Sprintf("%s of %s", r.Purpose, r.Job)
+	default:
+		return strings.TrimSpace(fmt.Sprint(r.Job, " ", r.Stage))
+	}
+}
+
 // Suits reports whether a job may and can run on the node, its standing aside.
 func (n *Node) Suits(d *job.Demand) bool {
 	return n.Serves(d.Runner) && d.Allows(n.Name) && n.Facts.Fits(d.Needs)

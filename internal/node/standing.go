@@ -91,6 +91,14 @@ func (s *Standing) Summarize() {
 	}
 }
 
+// Verdict is the state with its scope, as in "quarantined for kv-offload".
+func (s *Standing) Verdict() string {
+	if len(s.Scope) == 0 {
+		return string(s.State)
+	}
+	return string(s.State) + " for " + s.Scope.String()
+}
+
 // Bar returns the case that keeps such an attempt off the node, or nil. Probes
 // and experiments are how a verdict is tested, so only a cordon stops them.
 func (s *Standing) Bar(traits job.Traits, purpose job.Purpose) *Case {

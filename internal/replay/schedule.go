@@ -52,7 +52,7 @@ type schedule struct {
 	primers []call // still to send, soonest first
 	budget  []int  // warm-up requests left, by lane
 	stop    time.Duration
-	latest time.Duration // the latest time passed to take
+	latest  time.Duration // the latest time passed to take
 
 	inFlight   int
 	lastFinish time.Duration

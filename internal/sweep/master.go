@@ -96,7 +96,8 @@ type component struct {
 
 func (c *component) DecodeYAML(d *yamlfile.Decoder, n *yaml.Node) {
 	if n.Kind == yaml.ScalarNode {
-		c.Name, c.Pos, c.bare = n.Value, d.Pos(n), true
+		c.Pos, c.bare = d.Pos(n), true
+		d.Value(n, &c.Name)
 		return
 	}
 	d.Fields(n, c)

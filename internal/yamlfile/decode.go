@@ -86,7 +86,7 @@ func (d *Decoder) decodeScalar(n *yaml.Node, v reflect.Value) {
 			v.SetInt(int64(t))
 		}
 	case v.Kind() == reflect.String:
-		if d.expect(n, n.Kind == yaml.ScalarNode && !isNull(n), "text") {
+		if d.expect(n, n.Kind == yaml.ScalarNode && !isNull(n) && !strings.ContainsRune(n.Value, 0), "text") {
 			v.SetString(n.Value)
 		}
 	case v.Kind() == reflect.Bool:

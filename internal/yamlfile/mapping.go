@@ -85,7 +85,7 @@ func (d *Decoder) pairs(n *yaml.Node) []pair {
 	for kv := range slices.Chunk(n.Content, 2) {
 		key, value := resolve(kv[0]), resolve(kv[1])
 		switch first, repeated := seen[key.Value]; {
-		case !d.expect(key, key.Kind == yaml.ScalarNode, "a plain key"):
+		case !d.expect(key, key.Kind == yaml.ScalarNode && !strings.ContainsRune(key.Value, 0), "a plain key"):
 		case repeated:
 			d.Errorf(key, "duplicate key %q; it is first set on line %d", key.Value, first)
 		case key.ShortTag() != "!!merge":

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gpusweep/internal/cli"
+	"gpusweep/internal/client"
+	"gpusweep/internal/job"
+)
+
+func jobsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "jobs [SWEEP|JOB]", Short: "List jobs, or show one with its attempts", Args: cobra.MaximumNArgs(1),
+		Example: "  orchestrator jobs s12 --state failed\n  orchestrator jobs j345",
+	}
+	state := cmd.Flags().String("state", "", "list only queued, running, succeeded, failed or cancelled jobs")
+	return remote(cmd, func(ctx context.Context, s session, args []string) error {
+		t, err := parseTarget(args)
+		switch {
+		case err != nil:
+			return err
+		case t.job != "":
+			return show(s, printJob)(client.Get[job.Job](ctx, s.Client, "/jobs/"+t.job))
+		}
+		return show(s, printJobs)(client.List[job.Job](ctx, s.Client, "/jobs", "sweep", t.sweep, "state", *state))
+	})
+}
+
+func printJobs(w io.Writer, jobs []job.Job) error {
+	table := cli.NewTable(w, "JOB", "SWEEP", "MODEL", "ARM", "CONC", "STATE", "ATTEMPTS", "NODE", "DETAIL")
+	for _, j := range jobs {
+		node, detail := "", j.Reason
+		if n := len(j.Attempts); n > 0 && j.State != job.Queued {
+			if node = j.Attempts[n-1].Node; j.State == job.Running {
+				detail = activity(j.Attempts[n-1])
+			}
+		}
+		table.Row(j.ID, j.Sweep, j.Point.ModelPrefix, j.Point.Shape(), j.Point.Conc, j.State, len(j.Attempts), node, detail)
+	}
+	return table.Flush()
+}
+
+// activity says what an attempt is doing, or what went wrong with it.
+func activity(a job.Attempt) string {
+	switch p := a.Progress; {
+	case a.Failure != nil:
+		return a.Failure.Class + " in stage " + string(a.Failure.Stage)
+	case a.EndedAt != nil:
+		return ""
+	case p != nil && a.Stage() == job.StageWorkload:
+		return fmt.Sprintf("%s, %s left, %d in flight, %d done, %d errors", p.Phase, time.Duration(p.SecondsLeft)*time.Second, p.InFlight, p.Completed, p.Errors)
+	}
+	return string(a.Stage())
+}
+
+func printJob(w io.Writer, j *job.Job) error {
+	err := cli.Fields(w,
+		"Job", fmt.Sprintf("%s of sweep %s", j.ID, j.Sweep), "Config", j.Config,
+		"Point", fmt.Sprintf("%s, conc %d, on %s", j.Point.Shape(), j.Point.Conc, j.Point.Runner),
+		"Recipe", j.Recipe, "State", string(j.State), "Reason", j.Reason)
+	if len(j.Attempts) == 0 || err != nil {
+		return err
+	}
+	fmt.Fprintln(w)
+	err = printAttempts(w, j.Attempts)
+	for i, a := range j.Attempts {
+		if f := a.Failure; f != nil {
+			fmt.Fprintf(w, "\nAttempt %d on %s: %s\n", i+1, a.Node, cli.Plain(f.Error()))
+			if f.Line > 0 {
+				fmt.Fprintf(w, "Classed as %s (blame: %s) by line %d of %s:\n", f.Class, f.Blame, f.Line, f.Log)
+			} else if f.Excerpt != "" {
+				fmt.Fprintf(w, "Classed as %s (blame: %s). %s ends:\n", f.Class, f.Blame, f.Log)
+			}
+			for line := range strings.Lines(f.Excerpt) {
+				margin := "  "
+				if line = strings.TrimSuffix(line, "\n"); f.Line > 0 && line == f.Evidence {
+					margin = "> "
+				}
+				fmt.Fprintln(w, margin+cli.Plain(line))
+			}
+		}
+	}
+	return err
+}
+
+func printAttempts(w io.Writer, attempts []job.Attempt) error {
+	table := cli.NewTable(w, "ATTEMPT", "JOB", "NODE", "PURPOSE", "STATE", "TOOK", "DETAIL")
+	for _, a := range attempts {
+		took, detail := "", activity(a)
+		if a.EndedAt != nil {
+			took = a.EndedAt.Sub(a.CreatedAt).Round(time.Second).String()
+		}
+		if a.Refunded || a.Void {
+			detail += " (not counted)"
+		}
+		table.Row(a.ID, a.Job, a.Node, a.Purpose, a.State, took, detail)
+	}
+	return table.Flush()
+}

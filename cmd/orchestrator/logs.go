@@ -1,0 +1,111 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+
+	"gpusweep/internal/api"
+	"gpusweep/internal/cli"
+	"gpusweep/internal/client"
+	"gpusweep/internal/job"
+	"gpusweep/internal/runner"
+	"gpusweep/internal/store"
+)
+
+func logsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "logs JOB|ATTEMPT", Short: "Print the server's log, or another file of an attempt", Args: cobra.ExactArgs(1),
+		Long:    "Print the server's log from a job's latest attempt or, if no server was started, the runner's.",
+		Example: "  orchestrator logs j345 -f\n  orchestrator logs j345 --attempt 1 --file lmcache.log",
+	}
+	var t tail
+	cmd.Flags().BoolVarP(&t.follow, "follow", "f", false, "keep printing, through any retries, until the job ends")
+	cmd.Flags().StringVar(&t.file, "file", "", "runner.log, a sidecar's log, kernel.log, result.json or requests.jsonl")
+	cmd.Flags().IntVar(&t.number, "attempt", 0, "the job's Nth attempt (default its latest)")
+	remote(cmd, func(ctx context.Context, s session, args []string) error {
+		if t.session = s; uuid.Validate(args[0]) == nil {
+			t.attempt = job.AttemptID(args[0])
+		} else if err := parseID(&t.job, args[0]); err != nil {
+			return err
+		}
+		err := s.poll(ctx, func() (bool, error) { return t.step(ctx) })
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	})
+	_ = cmd.Flags().MarkHidden("json") // the flag exists, and a log is text
+	return cmd
+}
+
+// A tail is how far a log has been printed.
+type tail struct {
+	session
+	follow bool
+	file   string
+	number int
+	job    job.ID
+
+	attempt job.AttemptID // being printed, if any
+	offset  int64
+	printed []job.AttemptID
+}
+
+func refusef(format string, args ...any) error {
+	return &client.Refusal{Detail: cli.Plain(fmt.Sprintf(format, args...))}
+}
+
+func (t *tail) step(ctx context.Context) (done bool, err error) {
+	if t.attempt == "" {
+		if done, err = t.choose(ctx); t.attempt == "" {
+			return done, err
+		}
+	}
+	a, err := client.Get[api.AttemptDetail](ctx, t.Client, "/attempts/"+string(t.attempt))
+	if err != nil {
+		return false, err
+	}
+	has := func(name string) bool {
+		return slices.ContainsFunc(a.Files, func(f store.StoredFile) bool { return f.Name == name })
+	}
+	name, last := cmp.Or(t.file, runner.ServerLog), !t.follow || !a.Open
+	if t.file == "" && last && !has(name) {
+		name = runner.Log
+	}
+	if has(name) {
+		t.offset, err = t.CopyFile(ctx, t.out, t.attempt, name, t.offset)
+	} else if !t.follow {
+		return false, refusef("attempt %s has no %s; its files are %v", a.ID, name, a.Files)
+	}
+	if err != nil || !last || !t.follow || t.job == 0 || t.number != 0 {
+		return last, err
+	}
+	t.attempt, t.offset, t.printed = "", 0, append(t.printed, t.attempt)
+	return false, nil
+}
+
+// choose picks the attempt to print next, or reports that there will be none.
+func (t *tail) choose(ctx context.Context) (done bool, _ error) {
+	j, err := client.Get[job.Job](ctx, t.Client, "/jobs/"+t.job.String())
+	if err != nil {
+		return false, err
+	}
+	i := len(j.Attempts) - 1
+	if t.number != 0 {
+		i = t.number - 1
+	}
+	switch {
+	case i >= 0 && i < len(j.Attempts) && !slices.Contains(t.printed, j.Attempts[i].ID):
+		if t.attempt = j.Attempts[i].ID; t.follow {
+			t.cmd.PrintErrf("==> attempt %d on %s\n", i+1, j.Attempts[i].Node)
+		}
+	case t.printed == nil && (!t.follow || j.State.Ended()):
+		return true, refusef("%s is %s and has had %s: %s", j.ID, j.State, count(len(j.Attempts), "attempt"), j.Reason)
+	}
+	return j.State.Ended(), nil
+}

@@ -1,0 +1,30 @@
+// Command orchestrator is gpusweep's server, and the client of that server.
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"gpusweep/internal/cli"
+)
+
+func main() {
+	root := &cobra.Command{Use: "orchestrator", Short: "Run LLM serving benchmarks across a GPU fleet"}
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Serving", []*cobra.Command{serveCommand(), demoCommand()}},
+		{"Sweeps", []*cobra.Command{submitCommand(), sweepsCommand(), jobsCommand(), logsCommand(), resultsCommand(), cancelCommand(), retryCommand()}},
+		{"Fleet", []*cobra.Command{nodesCommand(), poolsCommand(), eventsCommand(), diagnoseCommand()}},
+		{"Offline", []*cobra.Command{expandCommand(), lintCommand(), planCommand(), classifyCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	os.Exit(cli.Main(root, os.Args[1:]))
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"encoding"
+	"io"
+	"os"
+	"os/user"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"gpusweep/internal/cli"
+	"gpusweep/internal/client"
+	"gpusweep/internal/service"
+)
+
+const (
+	pollInterval = 500 * time.Millisecond
+	// patience is how long a watcher outwaits a restarting orchestrator.
+	patience = 10 * time.Minute
+)
+
+// A session is one run of a command that talks to the orchestrator.
+type session struct {
+	*client.Client
+	cmd    *cobra.Command
+	out    io.Writer
+	asJSON bool
+}
+
+// remote makes cmd a client command.
+func remote(cmd *cobra.Command, run func(ctx context.Context, s session, args []string) error) *cobra.Command {
+	server := cmd.Flags().String("server", "http://"+service.DefaultListen, "the orchestrator")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cli.FromEnv(cmd.Flags(), "server")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return run(cmd.Context(), session{client.New(*server), cmd, cmd.OutOrStdout(), *asJSON}, args)
+	}
+	return cmd
+}
+
+// show returns a function that prints a reply, as JSON or for people.
+func show[T any](s session, print func(io.Writer, T) error) func(T, error) error {
+	return func(v T, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case s.asJSON:
+			return cli.JSON(s.out, v)
+		}
+		return print(s.out, v)
+	}
+}
+
+// poll repeats a step until it is done or refused. Once a step has worked,
+// other errors are taken for a restart, and outwaited.
+func (s session) poll(ctx context.Context, step func() (done bool, err error)) error {
+	var worked time.Time
+	for warned, tick := false, time.Tick(pollInterval); ; {
+		done, err := step()
+		switch {
+		case done && err == nil, client.Refused(err), err != nil && time.Since(worked) > patience:
+			return err
+		case err == nil:
+			worked, warned = time.Now(), false
+		case !warned && ctx.Err() == nil:
+			warned = true
+			s.cmd.PrintErrf("%v; retrying\n", err)
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-tick:
+		}
+	}
+}
+
+func parseID(id encoding.TextUnmarshaler, text string) error {
+	if err := id.UnmarshalText([]byte(text)); err != nil {
+		return cli.Usagef("%w", err)
+	}
+	return nil
+}
+
+func count(n int, noun string) string { return english.Plural(n, noun, "") }
+
+func program() string { return os.Args[0] }
+
+func username() string {
+	if u, err := user.Current(); err == nil {
+		return u.Username
+	}
+	return os.Getenv("USER")
+}

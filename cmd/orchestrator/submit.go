@@ -1,0 +1,120 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gpusweep/internal/cli"
+	"gpusweep/internal/client"
+	"gpusweep/internal/control"
+	"gpusweep/internal/job"
+)
+
+func submitCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "submit " + modes,
+		Short:   "Queue the selected points, and print the sweep's id",
+		Example: "  orchestrator submit --config-files configs/sweeps/kimik2.6-b300.yaml --max-conc 32 --watch",
+	}
+	flags, f := selectionFlags(cmd).withOptions(cmd), cmd.Flags()
+	f.StringSliceVar(&flags.Nodes.Only, "only-nodes", nil, "run on these nodes and no others")
+	f.StringSliceVar(&flags.Nodes.Except, "exclude-nodes", nil, "never run on these nodes")
+	f.Float64Var(&flags.Priority, "priority", 0, "higher runs first")
+	f.StringVar(&flags.Description, "description", "", "what the sweep is for")
+	f.StringVar(&flags.Key, "idempotency-key", "", "submitting again with this key returns the first sweep")
+	follow := f.Bool("watch", false, "show progress, and exit with the sweep's outcome")
+	return remote(cmd, func(ctx context.Context, s session, args []string) error {
+		req, err := flags.read(args)
+		if err != nil {
+			return err
+		}
+		req.Submitter, req.Key = username(), cmp.Or(req.Key, rand.Text())
+		receipt, err := client.Send[control.Receipt](ctx, s.Client, http.MethodPost, "/sweeps", req)
+		if err != nil && !client.Refused(err) { // only the reply may have been lost, and the key makes a repeat safe
+			receipt, err = client.Send[control.Receipt](ctx, s.Client, http.MethodPost, "/sweeps", req)
+		}
+		if err != nil {
+			return err
+		}
+		if printReport(cmd, receipt.Report); !receipt.Created {
+			cmd.PrintErrln("This request was submitted before; nothing new is queued.")
+		}
+		if !*follow {
+			return show(s, func(w io.Writer, r *control.Receipt) error { _, err := fmt.Fprintln(w, r.ID); return err })(receipt, nil)
+		}
+		if !s.asJSON {
+			fmt.Fprintln(s.out, receipt.ID)
+		}
+		return watch(ctx, s, receipt.ID)
+	})
+}
+
+// watch reports each change to a sweep's jobs, and returns an error unless the sweep succeeds.
+func watch(ctx context.Context, s session, id job.SweepID) error {
+	w := watcher{session: s, said: map[string]bool{}}
+	var sweep *job.Sweep
+	err := s.poll(ctx, func() (_ bool, err error) {
+		if sweep, err = client.Get[job.Sweep](ctx, s.Client, "/sweeps/"+id.String()); err != nil {
+			return false, err
+		}
+		jobs, err := client.List[job.Job](ctx, s.Client, "/jobs", "sweep", id.String())
+		w.report(jobs)
+		return sweep.State.Ended(), err
+	})
+	if ctx.Err() != nil {
+		return fmt.Errorf("stopped watching; %s carries on, and `%s cancel %[1]s` cancels it", id, program())
+	} else if err != nil {
+		return err
+	}
+	if s.asJSON {
+		err = cli.JSON(s.out, sweep)
+	} else if sweep.Jobs.Succeeded > 0 {
+		err = show(s, printResults)(client.List[job.Result](ctx, s.Client, "/results", "sweep", id.String()))
+	}
+	outcome := fmt.Errorf("%s %s: %s", id, sweep.State, tally(sweep.Jobs))
+	if sweep.State != job.Succeeded {
+		return outcome
+	}
+	s.cmd.PrintErrln(outcome)
+	return err
+}
+
+type watcher struct {
+	session
+	said map[string]bool
+}
+
+func (w watcher) report(jobs []job.Job) {
+	ended := len(slices.DeleteFunc(slices.Clone(jobs), func(j job.Job) bool { return !j.State.Ended() }))
+	once := func(key, format string, args ...any) {
+		if !w.said[key] {
+			w.said[key] = true
+			w.cmd.PrintErrf("%s [%d/%d] %s\n", time.Now().Format(time.TimeOnly), ended, len(jobs), cli.Plain(fmt.Sprintf(format, args...)))
+		}
+	}
+	for _, j := range jobs {
+		name := fmt.Sprintf("%s (%s, conc %d)", j.ID, j.Point.Shape(), j.Point.Conc)
+		for _, a := range j.Attempts {
+			switch key := string(a.ID) + string(a.State); {
+			case a.Failure != nil:
+				once(key, "%s failed on %s: %s", name, a.Node, a.Failure.Brief())
+			case a.State != job.Assigned:
+				once(key, "%s %s on %s", name, a.State, a.Node)
+			}
+		}
+		switch {
+		case j.State == job.Queued:
+			once(j.Reason, "%s", j.Reason)
+		case j.Reason != "":
+			once(name+j.Reason, "%s %s: %s", name, j.State, j.Reason)
+		}
+	}
+}

@@ -1,0 +1,71 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"gpusweep/internal/control"
+	"gpusweep/internal/job"
+	"gpusweep/internal/store"
+	"gpusweep/internal/submission"
+)
+
+type sweepPath struct {
+	ID job.SweepID `path:"id"`
+}
+
+func (s *server) sweepRoutes(api huma.API) {
+	huma.Register(api, huma.Operation{
+		Method: http.MethodPost, Path: "/sweeps", OperationID: "submit", Summary: "Submit a sweep",
+		DefaultStatus: http.StatusCreated, MaxBodyBytes: maxSubmission, BodyReadTimeout: time.Minute,
+	}, s.submit)
+	route(api, http.MethodGet, "/sweeps", "list-sweeps", "List sweeps, the latest first", func(ctx context.Context, in *Paging) (List[job.Sweep], error) {
+		sweeps, err := s.store.Sweeps(ctx, in.page())
+		return paged(*in, sweeps, func(s *job.Sweep) int64 { return int64(s.ID) }), err
+	})
+	route(api, http.MethodGet, "/sweeps/{id}", "get-sweep", "Get a sweep", func(ctx context.Context, in *sweepPath) (*job.Sweep, error) {
+		return s.store.Sweep(ctx, in.ID)
+	})
+	route(api, http.MethodPost, "/sweeps/{id}/cancel", "cancel-sweep", "Cancel a sweep's unfinished jobs", s.onSweep(s.control.Cancel))
+	route(api, http.MethodPost, "/sweeps/{id}/retry", "retry-sweep", "Queue a sweep's failed and cancelled jobs again", s.onSweep(s.control.Retry))
+	route(api, http.MethodGet, "/diagnoses/{id}", "get-diagnosis", "Get a diagnosis by its sweep", func(ctx context.Context, in *sweepPath) (*store.Diagnosis, error) {
+		return s.store.Diagnosis(ctx, in.ID)
+	})
+}
+
+type submitted struct {
+	Status int
+	Body   *control.Receipt
+}
+
+func (s *server) submit(ctx context.Context, in *struct {
+	Key  string `header:"Idempotency-Key" maxLength:"200" doc:"The same as the body's idempotency_key"`
+	Body submission.Request
+},
+) (*submitted, error) {
+	in.Body.Key = cmp.Or(in.Body.Key, in.Key)
+	receipt, err := s.control.Submit(ctx, in.Body)
+	if err != nil {
+		return nil, problem(err)
+	}
+	if !receipt.Created {
+		return &submitted{http.StatusOK, receipt}, nil
+	}
+	return &submitted{http.StatusCreated, receipt}, nil
+}
+
+func (s *server) onSweep(act func(context.Context, store.JobFilter) error) func(context.Context, *sweepPath) (*job.Sweep, error) {
+	return func(ctx context.Context, in *sweepPath) (*job.Sweep, error) {
+		if _, err := s.store.Sweep(ctx, in.ID); err != nil {
+			return nil, err
+		}
+		if err := act(ctx, store.JobFilter{Sweep: in.ID}); err != nil {
+			return nil, err
+		}
+		return s.store.Sweep(ctx, in.ID)
+	}
+}

@@ -1,0 +1,107 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"gpusweep/internal/node"
+	"gpusweep/internal/process"
+)
+
+// A host is a simulated node. Its fault is known only to its own stand-ins.
+type host struct{ name, gpu, label, fault string }
+
+var hosts = []host{
+	{"b300-001", "b300", "cluster:b300-nv", ""},
+	{"b300-002", "b300", "cluster:b300-nv", ""},
+	{"b300-003", "b300", "cluster:b300-nv", ""},
+	{"mia1-p01-g09", "mi355x", "cluster:mi355x-amds", ""},
+	{"mia1-p01-g10", "mi355x", "cluster:mi355x-amds", ""},
+	{"mia1-p01-g11", "mi355x", "cluster:mi355x-amds", "crash:offload"},
+	{"mia1-p01-g12", "mi355x", "cluster:mi355x-amds", ""},
+}
+
+// tokenScale lets the generated traces, of a few thousand tokens, fill a cache
+// as real ones of a hundred thousand do.
+const tokenScale = 32
+
+// A fleet is a set of agent processes with stand-ins on their PATH.
+type fleet struct {
+	dir, agent string
+	agents     []*process.Process
+}
+
+// sibling finds one of the project's other binaries.
+func sibling(name string) (string, error) {
+	if self, err := os.Executable(); err == nil {
+		if path, err := exec.LookPath(filepath.Join(filepath.Dir(self), name)); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("the demo needs the %s binary beside this one; `make build` builds all three", name)
+}
+
+func (f *fleet) start(ctx context.Context, natsURL string) (err error) {
+	if f.agent, err = sibling("agent"); err != nil {
+		return err
+	}
+	simfleet, err := sibling("simfleet")
+	if err != nil {
+		return err
+	}
+	for _, h := range hosts {
+		home := filepath.Join(f.dir, h.name)
+		tools := filepath.Join(home, "bin")
+		if _, err := process.Output(ctx, time.Minute, simfleet, "install", tools, "--gpu", h.gpu); err != nil {
+			return err
+		}
+		log, err := os.Create(filepath.Join(home, "agent.log"))
+		if err != nil {
+			return err
+		}
+		cmd := exec.Command(f.agent, "run", "--nats-url", natsURL, "--name", h.name, "--label", h.label, "--label", node.SimulatedLabel,
+			"--work-dir", home, "--sandbox", "process", "--dram-gb", "3000", "--shm-gb", "1500")
+		// Nothing else is on the PATH, so that a real GPU or vLLM is never touched.
+		cmd.Env = []string{"PATH=" + tools, "SIMFLEET_HOME=" + home, "SIMFLEET_FAULT=" + h.fault, fmt.Sprint("SIMFLEET_SCALE=", tokenScale)}
+		cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, new(syscall.SysProcAttr)
+		process.SignalOnParentDeath(cmd.SysProcAttr, syscall.SIGTERM)
+		agent, err := process.Start(cmd)
+		if log.Close(); err != nil {
+			return err
+		}
+		f.agents = append(f.agents, agent)
+	}
+	return nil
+}
+
+// check returns an error if an agent has exited.
+func (f *fleet) check() error {
+	for i, agent := range f.agents {
+		if agent.Exited(0) {
+			said, _ := os.ReadFile(filepath.Join(f.dir, hosts[i].name, "agent.log")) // it only adds detail
+			return fmt.Errorf("the agent of %s exited:\n%s", hosts[i].name, said[max(len(said)-1000, 0):])
+		}
+	}
+	return nil
+}
+
+// stop stops the agents, and destroys whatever they leave running.
+func (f *fleet) stop(ctx context.Context) error {
+	errs := make([]error, len(f.agents))
+	var stopping sync.WaitGroup
+	for i, agent := range f.agents {
+		stopping.Go(func() {
+			agent.Stop(syscall.SIGTERM, 10*time.Second)
+			_, errs[i] = process.Output(ctx, time.Minute, f.agent, "clean", "--work-dir", filepath.Join(f.dir, hosts[i].name))
+		})
+	}
+	stopping.Wait()
+	return errors.Join(errs...)
+}

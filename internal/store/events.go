@@ -1,0 +1,29 @@
+package store
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+)
+
+// An Event is a stored change of verdict.
+type Event struct {
+	ID int64 `json:"id"`
+	health.Event
+}
+
+func insertEvent(ctx context.Context, tx pgx.Tx, e health.Event) error {
+	return exec(ctx, tx, `INSERT INTO events (at, pool, kind, subject, state, evidence, attempts) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
+		e.At, e.Pool, e.Kind, e.Subject, e.State, clean(e.Evidence), append([]job.AttemptID{}, e.Attempts...))
+}
+
+// Events lists the events about a subject, or about all, the latest first.
+// Page.After is the id to go below.
+func (s *Store) Events(ctx context.Context, subject string, page Page) ([]Event, error) {
+	return collect(ctx, s.db, func(e *Event) []any {
+		return []any{&e.ID, &e.At, &e.Pool, &e.Kind, &e.Subject, &e.State, &e.Evidence, &e.Attempts}
+	}, `SELECT * FROM events WHERE ($1 = '' OR subject = $1) AND ($2 = 0 OR id < $2) ORDER BY id DESC LIMIT nullif($3, 0)`, clean(subject), page.After, page.Limit)
+}

@@ -1,0 +1,89 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"regexp"
+
+	"github.com/jackc/pgx/v5"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
+)
+
+const (
+	// A file keeps this much of its start and as much of its end. The start has
+	// the launch and the end has the crash.
+	keepAtEachEnd = 32 << 20
+	maxFiles      = 100
+)
+
+var fileName = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
+
+// A StoredFile is a stored log or artifact of an attempt.
+type StoredFile struct {
+	Name string `json:"name"`
+	Size int64  `json:"size"`
+}
+
+func (f StoredFile) String() string { return f.Name }
+
+// appendChunk needs the attempt to be locked. It returns the file's size.
+func appendChunk(ctx context.Context, tx pgx.Tx, id job.AttemptID, name string, offset int64, data []byte) (size int64, taken bool, err error) {
+	if !fileName.MatchString(name) {
+		return 0, false, Conflict("a file's name is up to 128 letters, digits, dots, dashes and underscores")
+	}
+	var others int
+	err = tx.QueryRow(ctx, `SELECT coalesce(max(size) FILTER (WHERE name = $2), 0), count(*) FILTER (WHERE name <> $2) FROM files WHERE attempt_id = $1`, id, name).Scan(&size, &others)
+	if err != nil || offset != size || len(data) == 0 {
+		return size, false, err
+	}
+	if size == 0 && others >= maxFiles && name != journal.Agent {
+		return 0, false, Conflict(fmt.Sprintf("an attempt may have %d files at most", maxFiles))
+	}
+	size += int64(len(data))
+	batch := new(pgx.Batch)
+	batch.Queue(`INSERT INTO files VALUES ($1, $2, $3) ON CONFLICT (attempt_id, name) DO UPDATE SET size = excluded.size`, id, name, size)
+	batch.Queue(`INSERT INTO chunks VALUES ($1, $2, $3, $4, $5)`, id, name, offset, size, compressor.EncodeAll(data, nil))
+	if size > 2*keepAtEachEnd {
+		batch.Queue(`DELETE FROM chunks WHERE attempt_id = $1 AND name = $2 AND stop > $3 AND start >= $3 AND stop <= $4`, id, name, keepAtEachEnd, size-keepAtEachEnd)
+	}
+	return size, true, tx.SendBatch(ctx, batch).Close()
+}
+
+// Files lists an attempt's files.
+func (s *Store) Files(ctx context.Context, id job.AttemptID) ([]StoredFile, error) {
+	return collect(ctx, s.db, func(f *StoredFile) []any { return []any{&f.Name, &f.Size} }, `SELECT name, size FROM files WHERE attempt_id = $1 ORDER BY name`, id)
+}
+
+// CopyFile writes the bytes of a file from an offset up to its Size, with a
+// note in place of any part that was dropped.
+func (s *Store) CopyFile(ctx context.Context, w io.Writer, id job.AttemptID, f StoredFile, offset int64) error {
+	type chunk struct {
+		start, stop int64
+		data        []byte
+	}
+	for offset < f.Size {
+		// In batches, so that a slow reader holds no connection.
+		chunks, err := collect(ctx, s.db, func(c *chunk) []any { return []any{&c.start, &c.stop, &c.data} }, `
+			SELECT start, stop, data FROM chunks WHERE attempt_id = $1 AND name = $2 AND stop > $3 AND stop <= $4 ORDER BY stop LIMIT 64`, id, f.Name, offset, f.Size)
+		if err != nil || len(chunks) == 0 {
+			return err
+		}
+		for _, c := range chunks {
+			data, err := decompressor.DecodeAll(c.data, nil)
+			if err != nil {
+				return err
+			}
+			if c.start > offset {
+				data = append(fmt.Appendf(nil, "\n[gpusweep: %d bytes are not kept]\n", c.start-offset), data...)
+			}
+			if _, err := w.Write(data[max(offset-c.start, 0):]); err != nil {
+				return err
+			}
+			offset = c.stop
+		}
+	}
+	return nil
+}

@@ -1,0 +1,165 @@
+// Package store is all of the SQL. Each method is one transaction, and any
+// number of orchestrators may call them at once.
+//
+// Locks are taken in one order: a pool's advisory lock, then jobs, then attempts.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pressly/goose/v3"
+	"github.com/pressly/goose/v3/lock"
+
+	"gpusweep/migrations"
+)
+
+// A Store is a connection pool to the one source of truth.
+type Store struct{ db *pgxpool.Pool }
+
+// NotFound is the error for something that does not exist.
+type NotFound string
+
+func (e NotFound) Error() string { return "there is no " + string(e) }
+
+// Conflict is the error for a request that the present state rules out.
+type Conflict string
+
+func (e Conflict) Error() string { return string(e) }
+
+// Open connects, and brings the schema up to date.
+func Open(ctx context.Context, url string) (*Store, error) {
+	cfg, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return nil, err
+	}
+	if !strings.Contains(url, "pool_max_conns") {
+		cfg.MaxConns = 16
+	}
+	if cfg.ConnConfig.ConnectTimeout == 0 {
+		cfg.ConnConfig.ConnectTimeout = 10 * time.Second
+	}
+	// A frozen orchestrator must not keep a pool's lock from the others.
+	cfg.ConnConfig.RuntimeParams["idle_in_transaction_session_timeout"] = "8s"
+	cfg.ConnConfig.RuntimeParams["jit"] = "off" // it costs more than any of these queries
+	db, err := pgxpool.NewWithConfig(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	if err := migrate(ctx, db); err != nil {
+		db.Close()
+		return nil, fmt.Errorf("opening the database: %w", err)
+	}
+	return &Store{db}, nil
+}
+
+func migrate(ctx context.Context, pool *pgxpool.Pool) error {
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 600))
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(goose.DialectPostgres, stdlib.OpenDBFromPool(pool), migrations.FS, goose.WithSessionLocker(locker))
+	if err != nil {
+		return err
+	}
+	defer provider.Close()
+	if _, err := provider.Up(ctx); err != nil {
+		return err
+	}
+	current, known, err := provider.GetVersions(ctx)
+	if err == nil && current > known {
+		return fmt.Errorf("its schema is version %d, and this orchestrator knows only %d; run a newer release", current, known)
+	}
+	return err
+}
+
+// Close closes every connection.
+func (s *Store) Close() { s.db.Close() }
+
+// Ping makes a round trip to the database.
+func (s *Store) Ping(ctx context.Context) error { return s.db.Ping(ctx) }
+
+// A querier is a transaction or the pool.
+type querier interface {
+	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
+}
+
+// transact runs fn in a transaction, and again if it lost a deadlock.
+func transact[T any](ctx context.Context, s *Store, fn func(pgx.Tx) (T, error)) (result T, err error) {
+	for range 5 {
+		err = pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) (err error) {
+			result, err = fn(tx)
+			return err
+		})
+		if e, ok := errors.AsType[*pgconn.PgError](err); !ok || e.Code != "40P01" {
+			break
+		}
+	}
+	return result, err
+}
+
+func exec(ctx context.Context, q querier, sql string, args ...any) error {
+	_, err := q.Exec(ctx, sql, args...)
+	return err
+}
+
+// collect runs a query, with fields saying where each row's columns go.
+func collect[T any](ctx context.Context, q querier, fields func(*T) []any, sql string, args ...any) ([]T, error) {
+	rows, _ := q.Query(ctx, sql, args...) // CollectRows returns the error
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (v T, err error) {
+		err = row.Scan(fields(&v)...)
+		return v, err
+	})
+}
+
+// column is the fields of a query with one column.
+func column[T any](v *T) []any { return []any{v} }
+
+// sole returns the one item of a lookup.
+func sole[T any](items []T, err error, what string, name any) (*T, error) {
+	if err != nil {
+		return nil, err
+	}
+	if len(items) == 0 {
+		return nil, NotFound(fmt.Sprint(what, " ", name))
+	}
+	return &items[0], nil
+}
+
+// lockPool serialises dispatch, expiry and verdicts within a pool.
+func lockPool(ctx context.Context, tx pgx.Tx, pool string) error {
+	return exec(ctx, tx, `SELECT pg_advisory_xact_lock(hashtextextended('gpusweep pool ' || $1, 0))`, pool)
+}
+
+// clock reads Postgres's clock, the only one that decides anything.
+func clock(ctx context.Context, q querier) (now time.Time, err error) {
+	err = q.QueryRow(ctx, `SELECT clock_timestamp()`).Scan(&now)
+	return now, err
+}
+
+// clean makes text from outside fit for a text column.
+func clean(text string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "?"), "\x00", "")
+}
+
+// Neither constructor can fail without a reader, a writer or a bad option.
+var (
+	compressor, _   = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2))
+	decompressor, _ = zstd.NewReader(nil)
+)
+
+// A Page selects a part of a list, in id order.
+type Page struct {
+	After int64
+	Limit int // 0 is no limit
+}

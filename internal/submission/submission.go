@@ -1,0 +1,188 @@
+// Package submission turns what a user submits into jobs, and a job of a
+// submission into its plan. It does no I/O, so the CLI can run it offline and
+// gets the same answers as the server.
+package submission
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+	"gpusweep/internal/plan"
+	"gpusweep/internal/recipes"
+	"gpusweep/internal/sweep"
+	"gpusweep/internal/yamlfile"
+)
+
+// maxPlanBytes leaves room in one NATS message.
+const maxPlanBytes = 768 << 10
+
+// A Request is a sweep as it is submitted.
+type Request struct {
+	Masters   []yamlfile.File `json:"masters" minItems:"1" maxItems:"64" doc:"Master files, merged in order"`
+	Runners   yamlfile.File   `json:"runners"`
+	Recipes   []yamlfile.File `json:"recipes,omitempty" maxItems:"1000" doc:"Files that add to, or replace, those of the server's recipe library"`
+	Selection sweep.Selection `json:"selection,omitzero"`
+	Options
+	Description string `json:"description,omitempty" maxLength:"2000"`
+	Submitter   string `json:"submitter,omitempty" maxLength:"200"`
+	Key         string `json:"idempotency_key,omitempty" maxLength:"200" doc:"Repeating a request with its key returns the first sweep"`
+}
+
+// Options change how the selected points are run.
+type Options struct {
+	Recipe          string        `json:"recipe,omitempty" doc:"Use this recipe whatever it matches"`
+	Duration        int           `json:"duration,omitempty" minimum:"1" maximum:"604800" doc:"Seconds to measure for, in place of 3600"`
+	Warmup          *int          `json:"warmup_requests_per_lane,omitempty" minimum:"0" maximum:"1000"`
+	Priority        float64       `json:"priority,omitempty" doc:"Higher runs first"`
+	Nodes           job.Placement `json:"nodes,omitzero"`
+	SkipUnsupported bool          `json:"skip_unsupported,omitempty" doc:"Leave out points that cannot be run yet, instead of refusing the sweep"`
+}
+
+// Prepared is a request that has been found fit to run.
+type Prepared struct {
+	// Request has the whole recipe library in its Recipes.
+	Request
+	Jobs []job.Job
+	Report
+}
+
+// A Report is what a submitter should know about an accepted request.
+type Report struct {
+	Chosen   []Choice           `json:"chosen_recipes" doc:"The recipe chosen for each config"`
+	Warnings []yamlfile.Problem `json:"warnings,omitempty"`
+	Skipped  []yamlfile.Problem `json:"skipped,omitempty"`
+}
+
+// A Choice is the recipe for some of a config's points.
+type Choice struct {
+	Config string `json:"config"`
+	Recipe string `json:"recipe"`
+	Points int    `json:"points"`
+}
+
+// Prepare expands a request on top of a recipe library, and renders every
+// point, so that no mistake waits for a GPU. Its error is a yamlfile.Problems.
+func Prepare(req Request, library []yamlfile.File) (*Prepared, error) {
+	var problems yamlfile.Problems
+	rows, warnings, err := req.Expand()
+	problems.Merge(problemsOf(err))
+	lib, err := recipes.Load(slices.Concat(library, req.Recipes))
+	if problems.Merge(problemsOf(err)); problems != nil {
+		return nil, problems.Err()
+	}
+	req.Recipes = lib.Files()
+	p := &Prepared{Request: req, Report: Report{Warnings: warnings}}
+	for _, row := range rows {
+		switch why := unsupported(row); {
+		case why == "":
+			p.add(lib, row, &problems)
+		case !req.SkipUnsupported:
+			problems.Addf(row.Pos, "%s: %s; narrow the selection, or pass --skip-unsupported to run the rest", row.Config, why)
+		case len(p.Skipped) == 0 || p.Skipped[len(p.Skipped)-1].Pos != row.Pos:
+			p.Skipped = append(p.Skipped, yamlfile.Problem{Pos: row.Pos, Message: row.Config + ": " + why})
+		}
+	}
+	if problems == nil && p.Jobs == nil {
+		problems.Addf(yamlfile.Pos{File: req.Masters[0].Name}, "the selection has no points to run")
+	}
+	return p, problems.Err()
+}
+
+// Expand returns the selected rows, and warnings about the files.
+func (req *Request) Expand() ([]sweep.Row, yamlfile.Problems, error) {
+	catalog, err := sweep.Load(req.Masters, req.Runners)
+	if err != nil {
+		return nil, nil, err
+	}
+	rows, err := catalog.Expand(req.Selection)
+	return rows, catalog.Warnings, err
+}
+
+func problemsOf(err error) yamlfile.Problems {
+	if problems, ok := errors.AsType[yamlfile.Problems](err); ok || err == nil {
+		return problems
+	}
+	return yamlfile.Problems{{Message: err.Error()}}
+}
+
+func unsupported(row sweep.Row) string {
+	switch {
+	case row.Multinode():
+		return "multi-node points cannot be run yet"
+	case row.Scenario != job.Agentic:
+		return "fixed-seq-len points cannot be run yet"
+	case row.EvalOnly:
+		return "evals cannot be run yet"
+	}
+	return ""
+}
+
+func (p *Prepared) add(lib *recipes.Library, row sweep.Row, problems *yamlfile.Problems) {
+	recipe, rendered, err := p.Render(lib, row.Point, node.Facts{})
+	if err == nil {
+		problems.Merge(rendered.Missing)
+		if text, _ := json.Marshal(rendered); len(text) > maxPlanBytes {
+			err = fmt.Errorf("the plan, with its patches, is over the limit of %d KiB", maxPlanBytes>>10)
+		}
+	}
+	if err != nil {
+		problems.Addf(row.Pos, "%s: %s", row.Config, strings.ReplaceAll(err.Error(), "\n", "; "))
+		return
+	}
+	if p.Duration > 0 {
+		row.Duration = p.Duration
+	}
+	p.Jobs = append(p.Jobs, job.Job{
+		Config: row.Config, Recipe: recipe.Name, Arm: recipe.Arm(row.Point, rendered.Files), Point: row.Point,
+		Needs: rendered.Needs, Placement: p.Nodes, Purpose: job.Work,
+	})
+	i := slices.IndexFunc(p.Chosen, func(c Choice) bool { return c.Config == row.Config && c.Recipe == recipe.Name })
+	if i < 0 {
+		i, p.Chosen = len(p.Chosen), append(p.Chosen, Choice{row.Config, recipe.Name, 0})
+	}
+	p.Chosen[i].Points++
+}
+
+// Render chooses a point's recipe and renders it with the options applied.
+func (o Options) Render(lib *recipes.Library, p job.Point, host node.Facts) (recipe *recipes.Recipe, rendered *recipes.Rendered, err error) {
+	if o.Recipe != "" {
+		recipe, err = lib.Named(o.Recipe)
+	} else {
+		recipe, err = lib.Choose(p)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if o.Duration > 0 {
+		p.Duration = o.Duration
+	}
+	if rendered, err = recipe.Render(p, host); err == nil && o.Warmup != nil {
+		rendered.Workload.Warmup = *o.Warmup
+	}
+	return recipe, rendered, err
+}
+
+// Plan renders a job of a prepared request for a host.
+func (req *Request) Plan(j *job.Job, host node.Facts) (*plan.Plan, error) {
+	lib, err := recipes.Load(req.Recipes)
+	if err != nil {
+		return nil, err
+	}
+	options := req.Options
+	options.Recipe = j.Recipe
+	_, rendered, err := options.Render(lib, j.Point, host)
+	if err != nil {
+		return nil, err
+	}
+	return &rendered.Plan, nil
+}
+
+// Shortened reports whether a plan measures anything but the official run.
+func Shortened(p *plan.Plan) bool {
+	return p.Workload.Duration != sweep.OfficialDuration || p.Workload.Warmup != recipes.OfficialWarmup
+}
