@@ -38,7 +38,7 @@ python3, patch, dmesg, nvidia-smi, amd-smi and rocm-smi:
 
 SIMFLEET_FAULT makes the server crash, hang, be slow, return errors or be
 never-ready; add :offload to strike only under KV offload. SIMFLEET_SCALE=N
-makes each prompt token cost as much as N, for small traces.`,
+makes each cached token take the memory of N, for small traces.`,
 	}
 	root.AddCommand(installCommand(), tracesCommand(), ggufCommand(), scenarioCommand())
 	os.Exit(cli.Main(root, os.Args[1:]))

@@ -26,4 +26,4 @@ kimik3-fp4-mi355x-vllm-agentic-mtp-nokv:
   scenarios:
     agentic-coding:
       - search-space:
-          - {tp: 8, spec-decoding: mtp, kv-offloading: none, conc-list: [4, 8, 10, 12, 16]}
+          - {tp: 8, spec-decoding: mtp, kv-offloading: none, conc-list: [1, 2, 3, 4, 6, 8, 10, 12, 14, 16, 18, 20]}

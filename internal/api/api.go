@@ -13,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"gpusweep/internal/control"
+	"gpusweep/internal/job"
 	"gpusweep/internal/store"
 	"gpusweep/internal/yamlfile"
 )
@@ -58,6 +59,12 @@ func Register(mux *http.ServeMux, st *store.Store, c *control.Controller) {
 		_, _ = w.Write([]byte("ok\n"))
 	})
 }
+
+// huma reads an integer parameter as digits, so ids are wrapped to be read as text.
+type (
+	sweepParam struct{ job.SweepID }
+	jobParam   struct{ job.ID }
+)
 
 type body[T any] struct{ Body T }
 

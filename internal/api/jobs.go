@@ -22,12 +22,12 @@ const NextOffsetHeader = "Next-Offset"
 // An AttemptDetail is an attempt with what it ran and what it wrote.
 type AttemptDetail struct {
 	job.Attempt
-	Plan  *plan.Plan   `json:"plan,omitempty"`
+	Plan  *plan.Plan         `json:"plan,omitempty"`
 	Files []store.StoredFile `json:"files"`
 }
 
 type jobPath struct {
-	ID job.ID `path:"id"`
+	Job jobParam `path:"id"`
 }
 
 func (s *server) jobRoutes(api huma.API) {
@@ -36,11 +36,11 @@ func (s *server) jobRoutes(api huma.API) {
 	route(api, http.MethodPost, "/jobs/{id}/cancel", "cancel-job", "Cancel a job", s.onJob(s.control.Cancel))
 	route(api, http.MethodPost, "/jobs/{id}/retry", "retry-job", "Queue a failed or cancelled job again", s.onJob(s.control.Retry))
 	route(api, http.MethodPost, "/jobs/{id}/diagnose", "diagnose-job", "Start a controlled experiment on a job", func(ctx context.Context, in *struct {
-		ID   job.ID `path:"id"`
+		Job  jobParam `path:"id"`
 		Body *control.Experiment
 	},
 	) (*store.Diagnosis, error) {
-		return s.control.Diagnose(ctx, in.ID, *cmp.Or(in.Body, new(control.Experiment)))
+		return s.control.Diagnose(ctx, in.Job.ID, *cmp.Or(in.Body, new(control.Experiment)))
 	})
 	route(api, http.MethodGet, "/results", "list-results", "List results", s.listResults)
 	route(api, http.MethodGet, "/attempts/{id}", "get-attempt", "Get an attempt with its plan and files", s.getAttempt)
@@ -59,12 +59,12 @@ func (s *server) checkFilter(ctx context.Context, f store.JobFilter) (err error)
 }
 
 func (s *server) listJobs(ctx context.Context, in *struct {
-	Sweep job.SweepID `query:"sweep"`
-	State job.State   `query:"state" enum:"queued,running,succeeded,failed,cancelled"`
+	Sweep sweepParam `query:"sweep"`
+	State job.State  `query:"state" enum:"queued,running,succeeded,failed,cancelled"`
 	Paging
 },
 ) (List[job.Job], error) {
-	filter := store.JobFilter{Sweep: in.Sweep, State: in.State}
+	filter := store.JobFilter{Sweep: in.Sweep.SweepID, State: in.State}
 	jobs, err := s.control.Jobs(ctx, filter, in.page())
 	if err == nil && len(jobs) == 0 {
 		err = s.checkFilter(ctx, filter)
@@ -73,12 +73,12 @@ func (s *server) listJobs(ctx context.Context, in *struct {
 }
 
 func (s *server) getJob(ctx context.Context, in *jobPath) (*job.Job, error) {
-	return s.control.Job(ctx, in.ID)
+	return s.control.Job(ctx, in.Job.ID)
 }
 
 func (s *server) onJob(act func(context.Context, store.JobFilter) error) func(context.Context, *jobPath) (*job.Job, error) {
 	return func(ctx context.Context, in *jobPath) (*job.Job, error) {
-		filter := store.JobFilter{Job: in.ID}
+		filter := store.JobFilter{Job: in.Job.ID}
 		if err := s.checkFilter(ctx, filter); err != nil {
 			return nil, err
 		}
@@ -90,13 +90,13 @@ func (s *server) onJob(act func(context.Context, store.JobFilter) error) func(co
 }
 
 func (s *server) listResults(ctx context.Context, in *struct {
-	Sweep job.SweepID `query:"sweep"`
-	Job   job.ID      `query:"job"`
-	All   bool        `query:"all" doc:"Include results that were not accepted"`
+	Sweep sweepParam `query:"sweep"`
+	Job   jobParam   `query:"job"`
+	All   bool       `query:"all" doc:"Include results that were not accepted"`
 	Paging
 },
 ) (List[job.Result], error) {
-	filter := store.JobFilter{Sweep: in.Sweep, Job: in.Job}
+	filter := store.JobFilter{Sweep: in.Sweep.SweepID, Job: in.Job.ID}
 	results, err := s.store.Results(ctx, filter, in.All, in.page())
 	if err == nil && len(results) == 0 {
 		err = s.checkFilter(ctx, filter)

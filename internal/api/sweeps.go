@@ -15,7 +15,7 @@ import (
 )
 
 type sweepPath struct {
-	ID job.SweepID `path:"id"`
+	Sweep sweepParam `path:"id"`
 }
 
 func (s *server) sweepRoutes(api huma.API) {
@@ -28,12 +28,12 @@ func (s *server) sweepRoutes(api huma.API) {
 		return paged(*in, sweeps, func(s *job.Sweep) int64 { return int64(s.ID) }), err
 	})
 	route(api, http.MethodGet, "/sweeps/{id}", "get-sweep", "Get a sweep", func(ctx context.Context, in *sweepPath) (*job.Sweep, error) {
-		return s.store.Sweep(ctx, in.ID)
+		return s.store.Sweep(ctx, in.Sweep.SweepID)
 	})
 	route(api, http.MethodPost, "/sweeps/{id}/cancel", "cancel-sweep", "Cancel a sweep's unfinished jobs", s.onSweep(s.control.Cancel))
 	route(api, http.MethodPost, "/sweeps/{id}/retry", "retry-sweep", "Queue a sweep's failed and cancelled jobs again", s.onSweep(s.control.Retry))
 	route(api, http.MethodGet, "/diagnoses/{id}", "get-diagnosis", "Get a diagnosis by its sweep", func(ctx context.Context, in *sweepPath) (*store.Diagnosis, error) {
-		return s.store.Diagnosis(ctx, in.ID)
+		return s.store.Diagnosis(ctx, in.Sweep.SweepID)
 	})
 }
 
@@ -60,12 +60,12 @@ func (s *server) submit(ctx context.Context, in *struct {
 
 func (s *server) onSweep(act func(context.Context, store.JobFilter) error) func(context.Context, *sweepPath) (*job.Sweep, error) {
 	return func(ctx context.Context, in *sweepPath) (*job.Sweep, error) {
-		if _, err := s.store.Sweep(ctx, in.ID); err != nil {
+		if _, err := s.store.Sweep(ctx, in.Sweep.SweepID); err != nil {
 			return nil, err
 		}
-		if err := act(ctx, store.JobFilter{Sweep: in.ID}); err != nil {
+		if err := act(ctx, store.JobFilter{Sweep: in.Sweep.SweepID}); err != nil {
 			return nil, err
 		}
-		return s.store.Sweep(ctx, in.ID)
+		return s.store.Sweep(ctx, in.Sweep.SweepID)
 	}
 }

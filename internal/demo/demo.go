@@ -23,7 +23,7 @@ import (
 
 const (
 	// Each point is measured for seconds, in place of an hour.
-	seconds, warmup = 5, 1
+	seconds, warmup = 4, 1
 	lease           = 16 * time.Second
 	// The engine patch that the Kimi K3 recipe names. The stand-ins need none.
 	patchName, patchText = "kimik3-mi355x.patch", "--- a/simulated\n+++ b/simulated\n@@ -0,0 +1 @@\n+simulated\n"

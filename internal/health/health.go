@@ -9,6 +9,7 @@ package health
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"gpusweep/internal/job"
@@ -146,16 +147,17 @@ type Taint struct {
 
 type review struct {
 	Policy
-	pool  *Pool
-	now   time.Time
-	size  int                // nodes that are there, or out by a verdict
-	norms map[string]float64 // each node's latest reference throughput, once needed
+	pool *Pool
+	now  time.Time
+	size int // nodes that are there, or out by a verdict
+	norm func() float64
 	Verdict
 }
 
 // Review weighs the evidence. It does not modify the pool.
 func (p Policy) Review(pool *Pool, now time.Time) Verdict {
 	r := &review{Policy: p, pool: pool, now: now, Verdict: Verdict{Nodes: slices.Clone(pool.Nodes), Status: pool.Status}}
+	r.norm = sync.OnceValue(r.findNorm)
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
 		if n.Cases = slices.Clone(n.Cases); n.Online || len(n.Cases) > 0 {

@@ -22,45 +22,59 @@ func weight(p float64) float64 { return math.Log2((1 + p) / (2 * p)) }
 // can reach suspicion.
 func (r *review) worstScore(n *node.Node) (worst score) {
 	history := r.pool.History[n.Name]
-	if !slices.ContainsFunc(history, func(a Attempt) bool { return !a.Passed }) {
-		return worst
-	}
-	attempts := r.on(n.Name, func(a *Attempt) bool {
-		narrowedOut := slices.ContainsFunc(n.Cases, func(c node.Case) bool { return c.Cause != node.Operator && a.Traits.Has(c.Trait) })
-		return !a.Void && !narrowedOut && !a.Started.Before(n.ScoredFrom) &&
-			(a.Action != job.Confirm || r.passedElsewhere(a)) // or else it is the config's
-	})
-	attempts = attempts[max(len(attempts)-Window, 0):]
+	history = history[max(len(history)-Window, 0):]
 	heaviest := weight(r.ChanceFailure)
-	for _, trait := range slices.Insert(slices.Clone(job.AllTraits), 0, "") {
+	for _, trait := range scopes {
+		counts := func(a *Attempt) bool { return (trait == "" || a.Traits.Has(trait)) && r.scored(n, a) }
 		// Peers can only lighten a failure, so most nodes need no comparison.
-		if walk(attempts, trait, func(*Attempt) float64 { return heaviest }).bits < r.SuspectAt {
+		bound, from := walk(history, counts, func(*Attempt) float64 { return heaviest })
+		if bound < r.SuspectAt {
 			continue
 		}
-		if s := walk(attempts, trait, func(a *Attempt) float64 { return weight(r.peerFailureRate(a)) }); s.bits > worst.bits {
-			worst = s
+		bits, start := walk(history[from:], counts, func(a *Attempt) float64 { return weight(r.peerFailureRate(a)) })
+		if bits < r.SuspectAt || bits <= worst.bits {
+			continue
+		}
+		worst = score{bits: bits}
+		for i := from + start; i < len(history); i++ {
+			if counts(&history[i]) {
+				worst.streak = append(worst.streak, &history[i])
+			}
 		}
 	}
 	return worst
 }
 
-func walk(attempts []*Attempt, trait job.Trait, weigh func(*Attempt) float64) (s score) {
-	for _, a := range attempts {
-		switch {
-		case trait != "" && !a.Traits.Has(trait):
-			continue
-		case a.Passed:
-			s.bits--
-		default:
-			s.bits += weigh(a)
-		}
-		if s.bits <= 0 {
-			s = score{streak: s.streak[:0]}
-		} else {
-			s.streak = append(s.streak, a)
+// scopes are what a node has a score for: all work, and each trait.
+var scopes = append(job.Traits{""}, job.AllTraits...)
+
+// scored reports whether an attempt bears on its node's scores.
+func (r *review) scored(n *node.Node, a *Attempt) bool {
+	for i := range n.Cases {
+		if c := &n.Cases[i]; c.Cause != node.Operator && a.Traits.Has(c.Trait) {
+			return false // the node is out for that trait already
 		}
 	}
-	return s
+	// What the log blames on the config is the config's, unless it passes elsewhere.
+	return !a.Void && !a.Started.Before(n.ScoredFrom) && (a.Action != job.Confirm || r.passedElsewhere(a))
+}
+
+// walk adds up the attempts that count, never going below zero, and returns
+// the index after the last time that it was zero.
+func walk(history []Attempt, counts func(*Attempt) bool, weigh func(*Attempt) float64) (bits float64, start int) {
+	for i := range history {
+		switch a := &history[i]; {
+		case a.Passed && bits == 0, !counts(a):
+		case a.Passed:
+			bits = max(bits-1, 0)
+		default:
+			bits += weigh(a)
+		}
+		if bits == 0 {
+			start = i + 1
+		}
+	}
+	return bits, start
 }
 
 // peerFailureRate is how often other nodes fail such work: the worst of the

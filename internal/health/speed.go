@@ -57,23 +57,27 @@ func (r *review) isReference(a *Attempt) bool {
 
 func (r *review) slow(a *Attempt) bool { return r.speed(a) < r.SlowBelow }
 
-// speed compares a reference run with the median of the other nodes' latest.
-// Without two of those, it is taken as normal.
+// speed is a reference run's share of the pool's norm. Without a norm, it is taken as normal.
 func (r *review) speed(a *Attempt) float64 {
-	if r.norms == nil {
-		r.norms = map[string]float64{}
-		for _, run := range r.anywhere(func(a *Attempt) bool { return r.isReference(a) && a.Passed }) {
-			r.norms[run.Node] = run.Throughput
+	if norm := r.norm(); norm > 0 && r.isReference(a) {
+		return a.Throughput / norm
+	}
+	return 1
+}
+
+// findNorm returns the median of each node's latest reference run, or 0 if there are too few.
+func (r *review) findNorm() float64 {
+	var latest []float64
+	for _, history := range r.pool.History {
+		for i := range slices.Backward(history) {
+			if a := &history[i]; a.Passed && r.isReference(a) {
+				latest = append(latest, a.Throughput)
+				break
+			}
 		}
 	}
-	others := make([]float64, 0, len(r.norms))
-	for name, throughput := range r.norms {
-		if name != a.Node {
-			others = append(others, throughput)
-		}
+	if slices.Sort(latest); len(latest) < minPool {
+		return 0
 	}
-	if slices.Sort(others); len(others) < minPool-1 || !r.isReference(a) {
-		return 1
-	}
-	return a.Throughput / ((others[(len(others)-1)/2] + others[len(others)/2]) / 2)
+	return (latest[(len(latest)-1)/2] + latest[len(latest)/2]) / 2
 }

@@ -80,7 +80,7 @@ func (e *engine) begin() (w work, busy bool) {
 	for len(e.waiting) > 0 && len(e.running) < e.maxSeqs*e.dp && e.admit(e.waiting[0], &w) {
 		e.running, e.waiting = append(e.running, e.waiting[0]), e.waiting[1:]
 	}
-	budget := max(e.maxBatch*e.dp/e.scale, 1)
+	budget := e.maxBatch * e.dp
 	for _, s := range e.running {
 		if s.computed == s.prompt {
 			w.decoding++

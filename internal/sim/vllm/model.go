@@ -14,8 +14,8 @@ const (
 	stepSeconds    = 0.008
 	draftSeconds   = 0.0004 // per draft token per step
 	decodeSeconds  = 0.0002 // per token verified, on one GPU
-	prefillSeconds = 60e-6  // per token, on one GPU
-	attendSeconds  = 4e-9   // per token of context; DCP divides it
+	prefillSeconds = 25e-6  // per token, on one GPU
+	attendSeconds  = 2e-9   // per token of context; DCP divides it
 	reloadSeconds  = 0.7e-6 // per token brought back from the offload tier
 )
 
@@ -51,10 +51,11 @@ func (c *config) capacity() (gpu, host int, err error) {
 // work is what one step does, in tokens.
 type work struct{ prefill, reload, decoding, context int }
 
-// cost is how long a step takes when each prompt token stands for scale real ones.
+// cost is how long a step takes when each token of context weighs as much as scale real ones.
 func (c *config) cost(w work, scale int) time.Duration {
 	gpus := float64(c.tp * c.pp * c.dp)
-	prompt := float64(w.prefill)*prefillSeconds/gpus + float64(w.reload)*reloadSeconds + float64(w.context)*attendSeconds/float64(c.dcp*c.dp)
+	prompt := float64(w.prefill)*prefillSeconds/gpus + float64(w.reload)*reloadSeconds
+	attention := float64(w.context*scale) * attendSeconds / float64(c.dcp*c.dp)
 	decode := float64(c.drafts)*draftSeconds + float64(w.decoding*(c.drafts+1))*decodeSeconds/gpus
-	return time.Duration((stepSeconds + decode + prompt*float64(scale)) * float64(time.Second))
+	return time.Duration((stepSeconds + decode + prompt + attention) * float64(time.Second))
 }

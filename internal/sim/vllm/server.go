@@ -22,8 +22,8 @@ type Options struct {
 	Log   io.Writer
 	Fault Fault
 	AMD   bool
-	// Scale makes each prompt token take the memory and time of this many, so
-	// that small traces put a realistic load on the cache. 0 means 1.
+	// Scale makes each cached token take the memory of this many, so that
+	// small traces put a realistic load on the cache. 0 means 1.
 	Scale int
 	// Listening, if set, is told the address once requests are served.
 	Listening func(addr string)

@@ -1,0 +1,153 @@
+// Package e2e tests the three binaries as a user runs them, on real Postgres and NATS.
+package e2e
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"gpusweep/internal/process"
+	"gpusweep/internal/testrig"
+)
+
+var binDir string
+
+func TestMain(m *testing.M) {
+	var err error
+	if binDir, err = os.MkdirTemp("", "gpusweep-e2e-"); err == nil {
+		err = build()
+	}
+	status := 1
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	} else {
+		status = m.Run()
+	}
+	os.RemoveAll(binDir)
+	os.Exit(status)
+}
+
+// build gives the product the race detector if this test has it.
+func build() error {
+	flags := "-race=false"
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		flags = "-race"
+	}
+	for _, args := range [][]string{{flags, "./cmd/orchestrator", "./cmd/agent"}, {"./cmd/simfleet"}} {
+		cmd := exec.Command("go", append([]string{"build", "-o", binDir + "/"}, args...)...)
+		cmd.Dir = testrig.Root()
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("%w\n%s", err, out)
+		}
+	}
+	return nil
+}
+
+func command(name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(filepath.Join(binDir, name), args...)
+	cmd.Dir = testrig.Root()
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "GPUSWEEP_") }), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	return cmd
+}
+
+// An outcome is what a command printed, and its exit status.
+type outcome struct {
+	t              *testing.T
+	stdout, stderr string
+	status         int
+}
+
+func execute(t *testing.T, cmd *exec.Cmd) outcome {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	p, err := process.Start(cmd)
+	testrig.Check(t, err)
+	if !p.Exited(5 * time.Minute) {
+		p.Stop(syscall.SIGINT, time.Minute)
+		t.Errorf("%s did not end", cmd)
+	}
+	if _, exited := errors.AsType[*exec.ExitError](p.Err()); !exited {
+		testrig.Check(t, p.Err())
+	}
+	return outcome{t, stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+// wants checks the exit status, and that the output mentions each text.
+func (o outcome) wants(status int, mentions ...string) outcome {
+	o.t.Helper()
+	if o.status != status {
+		o.t.Fatalf("exit status %d, want %d\n%s%s", o.status, status, o.stdout, o.stderr)
+	}
+	testrig.WantText(o.t, o.stdout+o.stderr, mentions...)
+	return o
+}
+
+func decode[T any](o outcome) T {
+	o.t.Helper()
+	return testrig.Unmarshal[T](o.t, []byte(o.wants(0).stdout))
+}
+
+// A daemon is a long-running command whose output goes to a file.
+type daemon struct {
+	*process.Process
+	logPath string
+}
+
+func startDaemon(t *testing.T, cmd *exec.Cmd) *daemon {
+	t.Helper()
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	testrig.Check(t, err)
+	defer log.Close()
+	cmd.Stdout, cmd.Stderr = log, log
+	p, err := process.Start(cmd)
+	testrig.Check(t, err)
+	d := &daemon{p, log.Name()}
+	t.Cleanup(func() {
+		_ = syscall.Kill(p.PID(), syscall.SIGCONT)
+		d.Stop(syscall.SIGTERM, time.Minute)
+		if strings.Contains(d.log(), "DATA RACE") {
+			t.Fail()
+		}
+		if t.Failed() {
+			t.Logf("%s:\n%s", cmd, d.log())
+		}
+	})
+	return d
+}
+
+func (d *daemon) log() string {
+	text, _ := os.ReadFile(d.logPath)
+	return string(text)
+}
+
+func (d *daemon) await(t *testing.T, text string) {
+	t.Helper()
+	testrig.Eventually(t, text, func() bool { return strings.Contains(d.log(), text) || d.Exited(0) })
+	testrig.WantText(t, d.log(), text)
+}
+
+func (d *daemon) kill() { d.Stop(syscall.SIGKILL, time.Minute) }
+
+// processesOf lists the live processes of a simulated host, other than its agent.
+func processesOf(t *testing.T, home string, agent *daemon) []int {
+	pids, err := process.Find(func(p process.Info) bool { return p.HasEnv("SIMFLEET_HOME=" + home) })
+	testrig.Check(t, err)
+	return slices.DeleteFunc(pids, func(pid int) bool { return agent != nil && pid == agent.PID() })
+}
+
+func writeFile(t *testing.T, path, content string) string {
+	t.Helper()
+	testrig.Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	testrig.Check(t, os.WriteFile(path, []byte(content), 0o755))
+	return path
+}
