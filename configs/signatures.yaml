@@ -36,6 +36,7 @@ classes:
   missing-module: {blame: config, action: confirm}
   image-not-found: {blame: config, action: confirm}
   model-access-denied: {blame: config, action: confirm}
+  eval-below-minimum: {blame: config, action: confirm}
   model-not-found: {blame: config, action: confirm}
   shared-storage: {blame: infrastructure, action: back-off}
   registry-unavailable: {blame: infrastructure, action: back-off}
@@ -132,7 +133,7 @@ signatures:
   - class: invalid-config
     text: [must be divisible by, is not divisible by, is greater than the derived max_model_len, are not supported for now, requires --tool-call-parser,
       invalid tool call parser, does not recognize this architecture, "pass the argument `trust_remote_code=true`", unsupported connector type,
-      is not valid for this configuration, is larger than the number of available gpus, does not match the quantization method]
+      is not valid for this configuration, the checkout has no script, is larger than the number of available gpus, does not match the quantization method]
   - class: gpu-oom
     text: [cuda out of memory, hip out of memory, torch.outofmemoryerror, cuda.outofmemoryerror, "cuda error: out of memory", "hip error: out of memory",
       hiperroroutofmemory, cudaerrormemoryallocation, cuda_error_out_of_memory, hsa_status_error_out_of_resources, cublas_status_alloc_failed,
@@ -142,7 +143,7 @@ signatures:
     text: [no kernel image is available, invalid device function, hiperrornobinaryforgpu, hiperrorinvaliddevicefunction, unsupported toolchain,
       unsupported gpu architecture, "is not defined for option 'gpu-name'", "out of resource: shared memory", hsa_status_error_invalid_isa,
       cuda driver version is insufficient]
-  - {class: missing-module, text: ["modulenotfounderror:", "importerror:", ": no module named", "symbol lookup error", executable file not found in, no matching distribution found]}
+  - {class: missing-module, text: ["modulenotfounderror:", "importerror:", ": no module named", "symbol lookup error", executable file not found in, "command not found", no matching distribution found]}
 
   # Either the node or the config.
   - class: gpu-illegal-access
@@ -181,6 +182,7 @@ signatures:
     rank: symptom
     text: [died unexpectedly, segmentation fault, segfault encountered, received sigquit from a child, scheduler is dead, "signal: killed", actordiederror]
   - {class: request-errors, rank: symptom, late: true, text: [request error rate exceeded, "requests failed, over the limit"]}
+  - {class: eval-below-minimum, late: true, text: [", below the minimum of "]}
   - {class: node-rebooted, rank: symptom, late: true, text: [the node rebooted during the attempt]}
 
   # A failure, but not one that we know.

@@ -20,7 +20,7 @@ import (
 type cluster struct {
 	t            *testing.T
 	dir          string
-	flags        []string
+	flags, env   []string
 	server       *daemon
 	url, natsURL string
 }
@@ -37,10 +37,12 @@ var serving = regexp.MustCompile(`serving url=(\S+) nats=(\S+)\n`)
 // serve starts the orchestrator, at the addresses that it had before if any.
 func (c *cluster) serve() {
 	c.t.Helper()
-	c.server = startDaemon(c.t, command("orchestrator", slices.Concat([]string{
+	cmd := command("orchestrator", slices.Concat([]string{
 		"serve", "--data-dir", c.dir, "--lease", "20s",
 		"--listen", strings.TrimPrefix(c.url, "http://"), "--nats-listen", strings.TrimPrefix(c.natsURL, "nats://"),
-	}, c.flags)...))
+	}, c.flags)...)
+	cmd.Env = append(cmd.Env, c.env...)
+	c.server = startDaemon(c.t, cmd)
 	c.server.await(c.t, "serving url=")
 	m := serving.FindStringSubmatch(c.server.log())
 	if m == nil {
@@ -121,7 +123,7 @@ func (c *cluster) newHost(name, gpu string, env ...string) *host {
 	h := &host{cluster: c, name: name, home: c.t.TempDir()}
 	label := map[string]string{"b300": "cluster:b300-nv", "mi355x": "cluster:mi355x-amds"}[gpu]
 	h.flags = []string{"--label", label, "--label", "simulated", "--dram-gb", "3000"}
-	h.env = append(env, "PATH="+filepath.Join(h.home, "bin"))
+	h.env = slices.Concat(env, []string{"PATH=" + filepath.Join(h.home, "bin")})
 	execute(c.t, command("simfleet", "install", filepath.Join(h.home, "bin"), "--gpu", gpu)).wants(0)
 	return h
 }
@@ -167,6 +169,7 @@ func (c *cluster) sweep(seconds int, entries ...string) []string {
 }
 
 const (
+	bare      = "{tp: 8, kv-offloading: none, conc-list: [2]}"
 	plain     = "{tp: 8, spec-decoding: mtp, kv-offloading: none, conc-list: [2]}"
 	offloaded = "{tp: 8, spec-decoding: mtp, kv-offloading: dram, kv-offload-backend: {name: native}, conc-list: [2]}"
 )
@@ -174,6 +177,6 @@ const (
 // withRecipe adds the arguments that run a sweep with a recipe of the test's own.
 func (c *cluster) withRecipe(args []string, recipe string) []string {
 	dir := c.t.TempDir()
-	writeFile(c.t, filepath.Join(dir, "own.yaml"), "match: {framework: none}\n"+recipe)
+	writeFile(c.t, filepath.Join(dir, "own.yaml"), "waive: {parsers-missing: a test}\n"+recipe)
 	return append(args, "--recipes", dir, "--recipe", "own")
 }

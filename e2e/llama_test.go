@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"encoding/json"
+	"io/fs"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"gpusweep/configs"
 	"gpusweep/internal/job"
 	"gpusweep/internal/results"
 	"gpusweep/internal/testrig"
@@ -18,9 +20,14 @@ func TestRealLlamaServer(t *testing.T) {
 	h.env = []string{"PATH=" + filepath.Dir(server)}
 	writeFile(t, filepath.Join(h.home, "models", "tiny.gguf"), "")
 	execute(t, command("simfleet", "gguf", filepath.Join(h.home, "models", "tiny.gguf"))).wants(0)
+	// In traces this short, every turn adds two messages, so the tokens can be counted.
 	execute(t, command("simfleet", "traces", filepath.Join(h.home, "datasets", "small-traces"), "--traces", "3", "--turns", "4", "--context", "1000", "--output", "16")).wants(0)
+	recipe, err := fs.ReadFile(configs.Recipes(), "llamacpp-cpu.yaml")
+	testrig.Check(t, err)
+	own := writeFile(t, filepath.Join(t.TempDir(), "llamacpp-cpu.yaml"), strings.Replace(string(recipe), "corpus: generated", "corpus: small-traces", 1))
 	h.start()
-	c.run("submit", "--config-files", "configs/sweeps/llamacpp-tiny.yaml", "--duration", "8", "--warmup-requests-per-lane", "1", "--watch").wants(0, "recipe llamacpp-cpu")
+	c.run("submit", "--config-files", "configs/sweeps/llamacpp-tiny.yaml", "--recipes", filepath.Dir(own),
+		"--duration", "8", "--warmup-requests-per-lane", "1", "--watch").wants(0, "recipe llamacpp-cpu")
 
 	result := decode[[]job.Result](c.run("results", "--json"))[0]
 	a := testrig.Unmarshal[results.Aggregate](t, result.Metrics)

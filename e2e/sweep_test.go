@@ -84,15 +84,15 @@ func TestDataParallelAttentionRunsBehindTheRouter(t *testing.T) {
 func TestBadInputIsRefusedAndQueuesNothing(t *testing.T) {
 	c := newCluster(t)
 	for entry, want := range map[string]string{
-		"{tp: 8":                                            "not valid YAML",
-		strings.Replace(plain, "tp:", "tpp:", 1):            `master.yaml:3:`,
-		strings.Replace(plain, "mtp", "none", 1):            "no recipe matches",
+		"{tp: 8":                                 "not valid YAML",
+		strings.Replace(plain, "tp:", "tpp:", 1): `master.yaml:3:`,
+		strings.Replace(plain, "mtp", "draft_model", 1):     "no recipe matches",
 		strings.Replace(offloaded, "native", "mooncake", 1): `does not support the offload backend "mooncake"`,
 	} {
 		c.run(c.sweep(1, plain, entry)...).wants(1, "master.yaml:", want)
 	}
 	c.run(append(c.sweep(1, plain), "--config-keys", "tset")...).wants(1, `no config key matches "tset"; did you mean "test"?`)
-	c.run(append(c.sweep(1, plain), "--evals-only")...).wants(1, "evals cannot be run yet")
+	c.run(append(c.withRecipe(c.sweep(1, bare), "engine: vllm"), "--evals-only")...).wants(1, "own.yaml:", "eval-ignored")
 	c.run(append(c.sweep(1, plain), "--min-conc", "99")...).wants(1, "no points to run")
 
 	master, _ := json.Marshal("a: {imag: x}")

@@ -16,6 +16,7 @@ import (
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/runner"
+	"gpusweep/internal/sandbox"
 )
 
 // hostFlags registers the flags that describe this host, and returns their reader.
@@ -27,9 +28,18 @@ func hostFlags(f *pflag.FlagSet) func() (agent.Host, error) {
 	f.IntVar(&h.GPUs, "gpus", 0, "how many GPUs the host should have (default as many as are found)")
 	f.Int64Var(&h.DRAM, "dram-gb", 0, "host memory that jobs may use (default all)")
 	f.Int64Var(&h.Shm, "shm-gb", 0, "shared memory that jobs may use (default the size of /dev/shm)")
-	cli.FromEnv(f, "work-dir", "models-dir", "datasets-dir")
+	f.StringVar(&h.Site.InferenceXDir, "inferencex-dir", "", "a checkout of InferenceX, for the script recipe")
+	f.StringVar(&h.Sandbox.Kind, "sandbox", sandbox.Process, "process runs the host's own engine; docker and podman run the config's image")
+	f.StringArrayVar(&h.Sandbox.Args, "sandbox-arg", nil, "a further argument for docker run, as in --sandbox-arg=--volume=/cache:/cache")
+	cli.FromEnv(f, "work-dir", "models-dir", "datasets-dir", "inferencex-dir", "sandbox")
 	return func() (agent.Host, error) {
-		var errs [3]error
+		if !slices.Contains(sandbox.Kinds, h.Sandbox.Kind) {
+			return h, cli.Usagef("sandbox %q is not one of %v", h.Sandbox.Kind, sandbox.Kinds)
+		}
+		var errs [4]error
+		if h.Site.InferenceXDir != "" {
+			h.Site.InferenceXDir, errs[3] = filepath.Abs(h.Site.InferenceXDir)
+		}
 		h.WorkDir, errs[0] = filepath.Abs(h.WorkDir)
 		h.Site.ModelsDir, errs[1] = filepath.Abs(cmp.Or(h.Site.ModelsDir, filepath.Join(h.WorkDir, "models")))
 		h.Site.DatasetsDir, errs[2] = filepath.Abs(cmp.Or(h.Site.DatasetsDir, filepath.Join(h.WorkDir, "datasets")))
@@ -51,12 +61,8 @@ func runCommand() *cobra.Command {
 	f.StringVar(&cfg.NATSURL, "nats-url", "nats://127.0.0.1:4222", "the orchestrator's NATS")
 	f.StringVar(&cfg.Name, "name", hostname, "the node's name")
 	f.StringSliceVar(&cfg.Labels, "label", nil, "runner labels that the node serves")
-	sandbox := f.String("sandbox", "process", "how attempts are contained: process")
 	cli.FromEnv(f, "nats-url", "name", "label")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if *sandbox != "process" {
-			return cli.Usagef("sandbox %q is not supported; the only one is process", *sandbox)
-		}
 		if err := node.CheckIdentity(cfg.Name, cfg.Labels); err != nil {
 			return cli.Usagef("%w", err)
 		}

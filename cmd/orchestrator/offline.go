@@ -4,19 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/failure"
-	"gpusweep/internal/job"
-	"gpusweep/internal/node"
-	"gpusweep/internal/plan"
-	"gpusweep/internal/recipes"
 	"gpusweep/internal/service"
 	"gpusweep/internal/submission"
-	"gpusweep/internal/yamlfile"
 )
 
 func expandCommand() *cobra.Command {
@@ -47,6 +41,7 @@ func lintCommand() *cobra.Command {
 		Example: "  orchestrator lint --config-files configs/sweeps/kimik2.6-b300.yaml",
 	}
 	flags := selectionFlags(cmd).withOptions(cmd)
+	baseline := cmd.Flags().StringArray("base-config-files", nil, "the master files before a change, to warn of arms that it drops")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		req, err := flags.read(args)
 		if err != nil {
@@ -60,91 +55,18 @@ func lintCommand() *cobra.Command {
 		if err == nil {
 			printReport(cmd, prepared.Report)
 		}
+		if err != nil || *baseline == nil {
+			return err
+		}
+		base, err := readFiles(*baseline)
+		if err != nil {
+			return err
+		}
+		lost, err := req.LostArms(base)
+		printWarnings(cmd, lost)
 		return err
 	}
 	return cmd
-}
-
-func planCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "plan " + modes,
-		Short:   "Print the commands that points would run",
-		Example: "  orchestrator plan --config-files configs/sweeps/kimik3-mi355x.yaml --config-keys '*lmcache' --conc 8\n  orchestrator plan --point point.json --json",
-	}
-	flags := selectionFlags(cmd).withOptions(cmd)
-	pointFile := cmd.Flags().String("point", "", "a JSON file with one point, and optionally host facts, in place of a selection")
-	asJSON := cmd.Flags().Bool("json", false, "print JSON: one plan for --point, or else a list")
-	cmd.MarkFlagsMutuallyExclusive("point", "config-files")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		plans, err := flags.plans(args, *pointFile)
-		switch {
-		case err != nil:
-			return err
-		case *asJSON && *pointFile != "":
-			return cli.JSON(cmd.OutOrStdout(), plans[0])
-		case *asJSON:
-			return cli.JSON(cmd.OutOrStdout(), plans)
-		}
-		for _, p := range plans {
-			fmt.Fprintf(cmd.OutOrStdout(), "# %s\n%s\n", cli.Plain(fmt.Sprintf("%s, %s, conc %d: recipe %s", p.Point.Model, p.Point.Shape(), p.Point.Conc, p.Recipe)), p.Script())
-		}
-		return nil
-	}
-	return cmd
-}
-
-func (r *requestFlags) plans(args []string, pointFile string) ([]*plan.Plan, error) {
-	points, host, err := r.points(args, pointFile)
-	if err != nil {
-		return nil, err
-	}
-	builtIn, err := service.Library("")
-	if err != nil {
-		return nil, err
-	}
-	library, err := recipes.Load(slices.Concat(builtIn, r.Recipes))
-	if err != nil {
-		return nil, err
-	}
-	plans := []*plan.Plan{}
-	for _, p := range points {
-		_, rendered, err := r.Render(library, p, host)
-		if err != nil {
-			return nil, err
-		}
-		if lack := host.Lacks(rendered.Needs); pointFile != "" && lack != "" {
-			return nil, fmt.Errorf("%s: the host is too small: the point %s", pointFile, lack)
-		}
-		plans = append(plans, &rendered.Plan)
-	}
-	return plans, nil
-}
-
-func (r *requestFlags) points(args []string, pointFile string) (points []job.Point, host node.Facts, _ error) {
-	if pointFile != "" {
-		data, err := os.ReadFile(pointFile)
-		if err != nil {
-			return nil, host, err
-		}
-		point, host, err := recipes.ParseInputs(data)
-		if err != nil {
-			return nil, host, fmt.Errorf("%s: %w", pointFile, err)
-		}
-		return []job.Point{point}, host, r.readOptions()
-	}
-	req, err := r.read(args)
-	if err != nil {
-		return nil, host, err
-	}
-	rows, _, err := req.Expand()
-	for _, row := range rows {
-		if !row.Multinode() {
-			points = append(points, row.Point)
-		} else if !r.SkipUnsupported {
-			return nil, host, row.Pos.Errorf("%s: multi-node points have no plan yet; narrow the selection, or pass --skip-unsupported", row.Config)
-		}
-	}
-	return points, host, err
 }
 
 func classifyCommand() *cobra.Command {
@@ -156,12 +78,10 @@ func classifyCommand() *cobra.Command {
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	paths := cmd.Flags().StringArray("signatures", nil, "files of signatures to add to the built-in ones")
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		extra := make([]yamlfile.File, len(*paths))
-		for i, path := range *paths {
-			if extra[i], err = yamlfile.Read(path); err != nil {
-				return err
-			}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		extra, err := readFiles(*paths)
+		if err != nil {
+			return err
 		}
 		catalog, err := failure.Load(extra...)
 		if err != nil {

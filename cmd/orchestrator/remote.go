@@ -42,7 +42,7 @@ func remote(cmd *cobra.Command, run func(ctx context.Context, s session, args []
 }
 
 // show returns a function that prints a reply, as JSON or for people.
-func show[T any](s session, print func(io.Writer, T) error) func(T, error) error {
+func show[T any](s session, table func(io.Writer, T) error) func(T, error) error {
 	return func(v T, err error) error {
 		switch {
 		case err != nil:
@@ -50,7 +50,7 @@ func show[T any](s session, print func(io.Writer, T) error) func(T, error) error
 		case s.asJSON:
 			return cli.JSON(s.out, v)
 		}
-		return print(s.out, v)
+		return table(s.out, v)
 	}
 }
 

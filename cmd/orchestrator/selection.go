@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -70,11 +71,29 @@ func selectionFlags(cmd *cobra.Command) *requestFlags {
 func (r *requestFlags) withOptions(cmd *cobra.Command) *requestFlags {
 	f := cmd.Flags()
 	f.StringVar(&r.recipesDir, "recipes", "", "a directory of recipes and patches to add to the library")
-	f.StringVar(&r.Recipe, "recipe", "", "use this recipe, whatever it matches")
+	f.StringVar(&r.Recipe, "recipe", "", "use this recipe, whatever it matches; results are marked as experimental")
+	f.StringVar(&r.Image, "image", "", "use this image; the same")
+	f.Func("env", "set a variable for the server, as K=V; the same", assign(&r.Env))
+	f.Func("flag", "set a server flag, as NAME=VALUE, NAME=true or NAME=false; the same", assign(&r.Flags))
+	f.IntVar(&r.EvalLimit, "eval-limit", 0, "evaluate only this many problems")
 	f.Var(&r.duration, "duration", "measure for this long, not an hour; results are marked as shortened")
 	f.Var(optionalInt{&r.Warmup}, "warmup-requests-per-lane", "in place of 10; results are marked as shortened")
 	f.BoolVar(&r.SkipUnsupported, "skip-unsupported", false, "leave out points that cannot be run yet")
 	return r
+}
+
+func assign(settings *map[string]string) func(string) error {
+	return func(text string) error {
+		name, value, ok := strings.Cut(text, "=")
+		if !ok {
+			return errors.New("expected NAME=VALUE")
+		}
+		if *settings == nil {
+			*settings = map[string]string{}
+		}
+		(*settings)[name] = value
+		return nil
+	}
 }
 
 // read loads the files that the flags name.
@@ -88,29 +107,40 @@ func (r *requestFlags) read(args []string) (*submission.Request, error) {
 	if err := r.Selection.Validate(); err != nil {
 		return nil, cli.Usagef("%w", err)
 	}
-	var errs []error
-	for _, path := range r.masters {
-		file, err := yamlfile.Read(path)
-		r.Masters, errs = append(r.Masters, file), append(errs, err)
+	var masterErr, runnersErr error
+	r.Masters, masterErr = readFiles(r.masters)
+	if r.Runners, runnersErr = yamlfile.Read(r.runners); errors.Is(runnersErr, os.ErrNotExist) {
+		runnersErr = fmt.Errorf("%w; name the runners file with --runner-config", runnersErr)
 	}
-	var err error
-	if r.Runners, err = yamlfile.Read(r.runners); errors.Is(err, os.ErrNotExist) {
-		err = fmt.Errorf("%w; name the runners file with --runner-config", err)
+	return &r.Request, errors.Join(masterErr, runnersErr, r.readOptions())
+}
+
+func readFiles(paths []string) ([]yamlfile.File, error) {
+	files, errs := make([]yamlfile.File, len(paths)), make([]error, len(paths))
+	for i, path := range paths {
+		files[i], errs[i] = yamlfile.Read(path)
 	}
-	return &r.Request, errors.Join(append(errs, err, r.readOptions())...)
+	return files, errors.Join(errs...)
 }
 
 func (r *requestFlags) readOptions() (err error) {
 	if time.Duration(r.duration)%time.Second != 0 || r.Warmup != nil && *r.Warmup < 0 {
 		return cli.Usagef("--duration must be whole seconds, and the warm-up may not be negative")
 	}
-	if r.Duration = int(time.Duration(r.duration).Seconds()); r.recipesDir == "" {
-		return nil
+	r.Duration = int(time.Duration(r.duration).Seconds())
+	r.Recipes, err = readRecipes(r.recipesDir)
+	return err
+}
+
+func readRecipes(dir string) ([]yamlfile.File, error) {
+	if dir == "" {
+		return nil, nil
 	}
-	if r.Recipes, err = recipes.ReadDir(os.DirFS(r.recipesDir)); err != nil {
-		return fmt.Errorf("reading recipes from %s: %w", r.recipesDir, err)
+	files, err := recipes.ReadDir(os.DirFS(dir))
+	if err != nil {
+		return nil, fmt.Errorf("reading recipes from %s: %w", dir, err)
 	}
-	return nil
+	return files, nil
 }
 
 func printReport(cmd *cobra.Command, r submission.Report) {

@@ -1,10 +1,14 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -14,6 +18,7 @@ import (
 	"gpusweep/internal/control"
 	"gpusweep/internal/demo"
 	"gpusweep/internal/job"
+	"gpusweep/internal/process"
 	"gpusweep/internal/service"
 )
 
@@ -34,6 +39,7 @@ func serveCommand() *cobra.Command {
 	f.StringVar(&cfg.RecipesDir, "recipes", "", "a directory of recipes to add to the built-in ones")
 	f.StringSliceVar(&cfg.SignatureFiles, "signatures", nil, "files of failure signatures to add to the built-in ones")
 	f.Var((*cli.Duration)(&cfg.Lease), "lease", "how long a node may be silent before its job is requeued")
+	localAgent := f.Bool("local-agent", false, "also run an agent here, as the pool cluster:local")
 	cli.FromEnv(f, "listen", "data-dir", "database-url", "nats-url", "nats-listen", "recipes", "signatures", "lease")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		s, err := service.Start(cmd.Context(), cfg)
@@ -41,13 +47,34 @@ func serveCommand() *cobra.Command {
 			return err
 		}
 		slog.Info("serving", "url", s.URL, "nats", withoutCredentials(s.NATSURL))
-		select {
-		case <-cmd.Context().Done():
-		case <-s.Failed():
+		ctx, stop := context.WithCancel(cmd.Context())
+		defer stop()
+		go func() {
+			<-s.Failed()
+			stop()
+		}()
+		if *localAgent {
+			err = runLocalAgent(ctx, s.NATSURL, filepath.Join(cfg.DataDir, "agent"))
+		} else {
+			<-ctx.Done()
 		}
-		return s.Stop()
+		return errors.Join(err, s.Stop())
 	}
 	return cmd
+}
+
+// runLocalAgent runs an agent until ctx ends.
+func runLocalAgent(ctx context.Context, natsURL, workDir string) error {
+	path, err := process.Sibling("agent")
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(path, "run", "--label", "cluster:local", "--work-dir", workDir)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "GPUSWEEP_NATS_URL="+natsURL), os.Stderr
+	if err = process.Run(ctx, cmd); ctx.Err() != nil {
+		return nil
+	}
+	return fmt.Errorf("the local agent stopped: %w", err)
 }
 
 func withoutCredentials(address string) string {

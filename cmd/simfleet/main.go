@@ -17,6 +17,7 @@ import (
 	"gpusweep/internal/sim"
 	"gpusweep/internal/sim/tinygguf"
 	"gpusweep/internal/sim/vllm"
+	"gpusweep/internal/trace"
 )
 
 func main() {
@@ -31,8 +32,9 @@ func main() {
 		Short: "Stand-ins for a GPU fleet",
 		Long: `Stand-ins for a GPU fleet. Every figure that comes from them is simulated.
 
-Besides the commands below, simfleet acts as vllm, vllm-router, lmcache, hf, pip,
-python3, patch, dmesg, nvidia-smi, amd-smi and rocm-smi:
+Besides the commands below, simfleet acts as vllm, vllm-router, lmcache,
+mooncake_master, hf, pip, python3, patch, mini-extra, dmesg, nvidia-smi,
+amd-smi and rocm-smi:
 
   simfleet vllm serve MODEL --port 8000
 
@@ -72,11 +74,11 @@ func installCommand() *cobra.Command {
 }
 
 func tracesCommand() *cobra.Command {
-	corpus := sim.DefaultCorpus
+	corpus := trace.Small
 	cmd := &cobra.Command{
 		Use:     "traces DIR",
 		Short:   "Generate DIR/traces.jsonl",
-		Example: "  simfleet traces ~/.gpusweep/agent/datasets/small-traces --context 4000",
+		Example: "  simfleet traces my-traces --context 4000",
 		Args:    cobra.ExactArgs(1),
 		RunE:    func(_ *cobra.Command, args []string) error { return corpus.Write(args[0]) },
 	}

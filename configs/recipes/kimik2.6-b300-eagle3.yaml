@@ -1,25 +1,11 @@
 # Kimi K2.6 on B300, with EAGLE3. InferenceX files it under the K2.5 prefix.
 match: {model-prefix: kimik2.5, precision: fp4, gpu: b300, framework: vllm, scenario: agentic-coding, spec-decoding: mtp}
 engine: vllm
-env:
-  PYTHONNOUSERSITE: 1
-  VLLM_FLASHINFER_ALLREDUCE_BACKEND: trtllm
+use: [kimik2.6-b300, gsm8k]
 flags:
-  --trust-remote-code: true
-  --language-model-only: true
-  --tool-call-parser: kimi_k2
-  --reasoning-parser: kimi_k2
-  --kv-cache-dtype: fp8
-  --block-size: 64
-  --enable-prefix-caching: true
   --gpu-memory-utilization: 0.90
   --max-num-seqs: $(conc)
-  --max-num-batched-tokens: 16384
-  --max-cudagraph-capture-size: 2048
-  --stream-interval: 10
   --attention-backend: TOKENSPEED_MLA
-  --attention-config: {mla_prefill_backend: TRTLLM_RAGGED, use_prefill_query_quantization: true}
-  --compilation-config: {cudagraph_mode: FULL_AND_PIECEWISE, custom_ops: [all]}
 speculation:
   method: eagle3
   draft: lightseekorg/kimi-k2.6-eagle3.1-mla

@@ -4,7 +4,7 @@ match: {framework: llama.cpp, scenario: agentic-coding}
 command: [llama-server]
 needs: {gpus: 0}
 vars:
-  context: 8192
+  context: 2048
   slots: $(2 * conc) # a lane's subagents run beside it
 flags:
   --model: ${MODEL_PATH}
@@ -17,6 +17,8 @@ flags:
   --parallel: $(slots)
   --ctx-size: $(slots * context)
   --threads: $(tp)
-replay:
-  corpus: ${DATASETS_DIR}/small-traces
-  max-context: $(context - 1024) # leaves room for the chat template
+load:
+  corpus: generated
+  max-context: $(context - 512) # leaves room for the chat template
+waive:
+  model-ref: a GGUF file is always staged

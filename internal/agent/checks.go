@@ -38,6 +38,7 @@ func (s survey) check() (checks []Check) {
 		{"ecc", s.eccErrors, "reset the GPU or reboot; if the errors return, replace it"},
 		{"temperature", s.overheating, "check the cooling"},
 		{"shm", cloggedShm, "delete what dead jobs left in /dev/shm"},
+		{"sandbox", s.brokenSandbox, "start the container engine, and give this user access to it"},
 		{"disk", s.fullDisk, "free some space, or choose another --work-dir"},
 	} {
 		check := Check{Name: c.name, Problem: c.problem()}
@@ -82,6 +83,13 @@ func (s survey) overheating() string {
 		if d.Celsius >= maxIdleCelsius {
 			return fmt.Sprintf("GPU %d is at %.0f °C while idle", d.Index, d.Celsius)
 		}
+	}
+	return ""
+}
+
+func (s survey) brokenSandbox() string {
+	if s.sandboxErr != nil {
+		return s.sandboxErr.Error()
 	}
 	return ""
 }

@@ -14,6 +14,7 @@ import (
 	"gpusweep/internal/gpu"
 	"gpusweep/internal/node"
 	"gpusweep/internal/runner"
+	"gpusweep/internal/sandbox"
 )
 
 const (
@@ -26,6 +27,7 @@ const (
 type Host struct {
 	WorkDir string
 	Site    runner.Site
+	Sandbox sandbox.Config
 	// GPUs is how many the host should have; 0 takes what is found.
 	GPUs int
 	// DRAM and Shm, if set, replace the host's own figures.
@@ -35,13 +37,13 @@ type Host struct {
 // A survey is one look at the host.
 type survey struct {
 	Host
-	devices []gpu.Device
-	gpuErr  error
+	devices            []gpu.Device
+	gpuErr, sandboxErr error
 }
 
 func (h Host) survey(ctx context.Context) survey {
 	devices, err := gpu.Devices(ctx)
-	return survey{h, devices, err}
+	return survey{h, devices, err, h.Sandbox.Check(ctx)}
 }
 
 func (s survey) facts(ctx context.Context) node.Facts {
@@ -90,7 +92,7 @@ func activeRDMA() (devices []string) {
 func stagedModels(dir string) (names []string) {
 	entries, _ := os.ReadDir(dir) // none, if unreadable
 	for _, e := range entries {
-		if ext := filepath.Ext(e.Name()); ext != runner.PartialSuffix && ext != ".lock" && runner.Staged(filepath.Join(dir, e.Name())) {
+		if ext := filepath.Ext(e.Name()); ext != runner.PartialSuffix && ext != ".lock" && e.Name()[0] != '.' && runner.Staged(filepath.Join(dir, e.Name())) {
 			names = append(names, e.Name())
 		}
 	}

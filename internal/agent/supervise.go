@@ -17,8 +17,6 @@ import (
 
 const (
 	watchInterval = 50 * time.Millisecond
-	// startLimit is how long the runner may take to show itself.
-	startLimit = time.Minute
 	// cancelGrace is how long a cancelled runner may take before it is destroyed.
 	cancelGrace = 15 * time.Second
 	// overtime is added to the plan's own limits, which only a stuck runner passes.
@@ -35,6 +33,9 @@ type launch struct {
 // supervise runs the attempt to its end and journals that. Every step can be
 // repeated, by this agent or the next.
 func (a *agent) supervise(ctx context.Context, dir runner.Dir) error {
+	if !dir.Has(runner.PlanFile) {
+		return nil // someone has deleted the directory, as the next claim will show
+	}
 	sofar, err := journal.Read(dir.Path(journal.Agent))
 	if err != nil || sofar.Empty {
 		return err
@@ -64,6 +65,9 @@ func (a *agent) supervise(ctx context.Context, dir runner.Dir) error {
 		if event.End, err = conclude(ctx, dir, cmp.Or(trouble, "the agent was stopped as it started the sandbox")); err != nil {
 			return err
 		}
+		if m := event.End.Measurement; m != nil && box != nil {
+			m.Sandbox = box.Kind
+		}
 		slog.Info("attempt ended", "dir", dir, "state", event.End.State)
 	}
 	if survivors != nil {
@@ -88,13 +92,16 @@ func (a *agent) launch(ctx context.Context, dir runner.Dir) error {
 	if err := runner.WriteJSON(dir.Path(launchFile), l); err != nil {
 		return err
 	}
-	_, err := sandbox.Start(a.Executable, dir)
-	return err
+	p, err := runner.ReadJSON[plan.Plan](dir.Path(runner.PlanFile))
+	if err != nil {
+		return err
+	}
+	return a.Sandbox.Start(a.Executable, dir, p.Point.Image, a.Site)
 }
 
 // watch waits until the runner is gone or must be made to go. It returns what
 // to report if the runner has left no word of its own.
-func watch(ctx context.Context, dir runner.Dir, box *sandbox.Process) (string, error) {
+func watch(ctx context.Context, dir runner.Dir, box *sandbox.Sandbox) (string, error) {
 	p, planErr := runner.ReadJSON[plan.Plan](dir.Path(runner.PlanFile))
 	l, launchErr := runner.ReadJSON[launch](dir.Path(launchFile))
 	if err := cmp.Or(planErr, launchErr); err != nil {
@@ -111,11 +118,11 @@ func watch(ctx context.Context, dir runner.Dir, box *sandbox.Process) (string, e
 		switch started := dir.Started(); {
 		case started && !dir.Alive():
 			return "the runner died", nil
-		case !started && (time.Since(l.At) > startLimit || box.Empty() && !dir.Started()):
+		case !started && (time.Since(l.At) > box.StartLimit() || box.Empty() && !dir.Started()):
 			return "the runner did not start", nil
 		case !cancelled.IsZero() && time.Since(cancelled) > cancelGrace:
 			return "the runner did not stop", nil
-		case time.Since(l.At) > p.Limit()+overtime:
+		case time.Since(l.At) > box.StartLimit()+p.Limit()+overtime:
 			return "the runner overran every time limit of the plan", nil
 		}
 	}

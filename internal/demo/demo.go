@@ -16,6 +16,7 @@ import (
 	"gpusweep/internal/control"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
+	"gpusweep/internal/recipes"
 	"gpusweep/internal/service"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/yamlfile"
@@ -101,7 +102,7 @@ func (d *Demo) submit(ctx context.Context) error {
 	for _, s := range sweeps {
 		req := submission.Request{
 			Masters: []yamlfile.File{example("sweeps/" + s.file)}, Runners: example("runners.yaml"),
-			Options: submission.Options{Duration: seconds, Warmup: new(warmup)}, Description: s.description, Submitter: "demo",
+			Options: submission.Options{Duration: seconds, Tweaks: recipes.Tweaks{Warmup: new(warmup)}}, Description: s.description, Submitter: "demo",
 		}
 		if _, err := client.Send[control.Receipt](ctx, d.Client, http.MethodPost, "/sweeps", req); err != nil {
 			return err

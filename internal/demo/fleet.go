@@ -38,21 +38,11 @@ type fleet struct {
 	agents     []*process.Process
 }
 
-// sibling finds one of the project's other binaries.
-func sibling(name string) (string, error) {
-	if self, err := os.Executable(); err == nil {
-		if path, err := exec.LookPath(filepath.Join(filepath.Dir(self), name)); err == nil {
-			return path, nil
-		}
-	}
-	return "", fmt.Errorf("the demo needs the %s binary beside this one; `make build` builds all three", name)
-}
-
 func (f *fleet) start(ctx context.Context, natsURL string) (err error) {
-	if f.agent, err = sibling("agent"); err != nil {
+	if f.agent, err = process.Sibling("agent"); err != nil {
 		return err
 	}
-	simfleet, err := sibling("simfleet")
+	simfleet, err := process.Sibling("simfleet")
 	if err != nil {
 		return err
 	}

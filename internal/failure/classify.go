@@ -60,10 +60,11 @@ func (c *Classifier) Read(name string, log io.Reader) error {
 		if len(piece) > 0 {
 			s.read(piece)
 		}
+		if errors.Is(err, io.EOF) {
+			break
+		}
 		if err == nil {
 			s.line, s.quoting = s.line+1, false
-		} else if errors.Is(err, io.EOF) {
-			break
 		} else if !errors.Is(err, bufio.ErrBufferFull) {
 			return err
 		}

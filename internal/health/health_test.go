@@ -33,7 +33,7 @@ func newStory(t *testing.T, nodes int) *story {
 
 // add records attempts written as "a1-" or "b2+": node, job and outcome. They share an arm.
 func (s *story) add(action job.Action, attempts string) {
-	for _, text := range strings.Fields(attempts) {
+	for text := range strings.FieldsSeq(attempts) {
 		s.record(text[:1], &job.Demand{Job: job.ID(text[1] - '0'), Arm: "arm", Traits: offload}, job.Work, text[2] == '+', action)
 	}
 }

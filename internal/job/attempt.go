@@ -44,6 +44,7 @@ const (
 	StageSidecars Stage = "sidecars"
 	StageServer   Stage = "server"
 	StageWorkload Stage = "workload"
+	StageEval     Stage = "eval"
 	StageCleanup  Stage = "cleanup"
 )
 

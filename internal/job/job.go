@@ -85,6 +85,7 @@ type Needs struct {
 	GPUs int   `json:"gpus"`
 	DRAM int64 `json:"dram_bytes,omitempty"`
 	Shm  int64 `json:"shm_bytes,omitempty"`
+	RDMA bool  `json:"rdma,omitempty"`
 }
 
 // A Placement is a submitter's choice of nodes.

@@ -50,6 +50,8 @@ type Point struct {
 	DRAMGB       int        `json:"total-cpu-dram-gb" doc:"Host memory for offloaded KV, in decimal GB for the whole job"`
 	Duration     int        `json:"duration,omitempty" doc:"Length of the measured phase, in seconds"`
 
+	// RunEval runs an accuracy eval after the load, and EvalOnly in place of it.
+	RunEval  bool `json:"run-eval,omitempty"`
 	EvalOnly bool `json:"eval-only,omitempty"`
 }
 
@@ -80,22 +82,29 @@ func (p Point) Speculates() bool { return p.SpecDecoding != "" && p.SpecDecoding
 // Shape names what sets the point's arm apart within its config, as in
 // "tp4 dcp4 native".
 func (p Point) Shape() string {
-	s := fmt.Sprintf("tp%d", p.TP)
+	var s strings.Builder
+	s.WriteString(fmt.Sprintf("tp%d", p.TP))
 	for _, dim := range []struct {
 		name string
 		size int
 	}{{"pp", p.PP}, {"ep", p.EP}, {"dcp", p.DCP}, {"pcp", p.PCP}} {
 		if dim.size > 1 {
-			s += fmt.Sprintf(" %s%d", dim.name, dim.size)
+			s.WriteString(fmt.Sprintf(" %s%d", dim.name, dim.size))
 		}
 	}
 	if p.DPAttn {
-		s += " dpa"
+		s.WriteString(" dpa")
 	}
 	if p.Backend != nil {
-		s += " " + p.Backend.Name
+		s.WriteString(" " + p.Backend.Name)
 	}
-	return s
+	if p.Scenario == FixedSeqLen {
+		s.WriteString(fmt.Sprintf(" %d/%d", p.ISL, p.OSL))
+	}
+	if p.EvalOnly {
+		s.WriteString(" eval")
+	}
+	return s.String()
 }
 
 // A Trait is a yes/no property of a job that a node's fault may depend on.

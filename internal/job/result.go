@@ -9,18 +9,36 @@ import (
 type Measurement struct {
 	Summary  Summary         `json:"summary"`
 	Warnings []string        `json:"warnings,omitempty" doc:"Reasons to doubt the figures"`
+	Sandbox  string          `json:"sandbox,omitempty" doc:"With process, the engine was the host's own and not the image's"`
 	Metrics  json.RawMessage `json:"metrics" doc:"InferenceX's aggregate form"`
 }
 
 // A Summary holds a result's headline figures. Latencies are medians.
 type Summary struct {
-	ThroughputPerGPU float64  `json:"throughput_per_gpu" doc:"Input and output tokens per second"`
-	OutputPerGPU     float64  `json:"output_throughput_per_gpu"`
-	Interactivity    float64  `json:"interactivity" doc:"Output tokens per second per user"`
-	TTFT             float64  `json:"ttft_seconds"`
-	ITL              float64  `json:"itl_seconds"`
-	CacheHitRate     *float64 `json:"cache_hit_rate" doc:"Null if the server does not report it"`
-	Requests         int      `json:"requests"`
+	ThroughputPerGPU float64    `json:"throughput_per_gpu" doc:"Input and output tokens per second"`
+	OutputPerGPU     float64    `json:"output_throughput_per_gpu"`
+	Interactivity    float64    `json:"interactivity" doc:"Output tokens per second per user"`
+	TTFT             float64    `json:"ttft_seconds"`
+	ITL              float64    `json:"itl_seconds"`
+	CacheHitRate     *float64   `json:"cache_hit_rate" doc:"Null if the server does not report it"`
+	Requests         int        `json:"requests"`
+	Eval             *EvalScore `json:"eval,omitempty"`
+}
+
+// An EvalScore is the lowest of an accuracy eval's scores.
+type EvalScore struct {
+	Name    string  `json:"name"`
+	Score   float64 `json:"score"`
+	Minimum float64 `json:"minimum"`
+}
+
+// Provenance says how a result was made.
+type Provenance struct {
+	Recipe       string            `json:"recipe"`
+	Driver       string            `json:"driver" doc:"What made the load: native or script"`
+	Patches      map[string]string `json:"patches,omitempty" doc:"The SHA-256 of each engine patch"`
+	Shortened    bool              `json:"shortened" doc:"The duration, warm-up, corpus or eval was not the full one"`
+	Experimental bool              `json:"experimental" doc:"The submission overrode the recipe, image, flags or environment"`
 }
 
 // A Result is a stored measurement with where it came from.
@@ -35,16 +53,16 @@ type Result struct {
 	Point     Point     `json:"point" doc:"What was really launched"`
 	Accepted  bool      `json:"accepted" doc:"False if the job already had a result, or was cancelled"`
 	Simulated bool      `json:"simulated"`
-	Shortened bool      `json:"shortened" doc:"The duration or warm-up was not the official one"`
+	Provenance
 	CreatedAt time.Time `json:"created_at"`
 	Measurement
 }
 
 // Marks lists what keeps a result from being taken at face value.
 func (r *Result) Marks() (marks []string) {
-	for i, applies := range []bool{r.Simulated, r.Shortened, len(r.Warnings) > 0, !r.Accepted} {
+	for i, applies := range []bool{r.Simulated, r.Shortened, r.Experimental, r.Sandbox == "process" && !r.Simulated, len(r.Warnings) > 0, !r.Accepted} {
 		if applies {
-			marks = append(marks, []string{"simulated", "shortened", "flagged", "unaccepted"}[i])
+			marks = append(marks, []string{"simulated", "shortened", "experimental", "no-image", "flagged", "unaccepted"}[i])
 		}
 	}
 	return marks

@@ -35,7 +35,13 @@ func (f Facts) Lacks(n job.Needs) string {
 	return ""
 }
 
-// Fits reports whether the host can take such a job now.
-func (f Facts) Fits(n job.Needs) bool {
-	return f.Lacks(n) == "" && (n.GPUs == 0 || f.GPUError == "")
+// Misses says why the host cannot take such a job now, or returns "".
+func (f Facts) Misses(n job.Needs) string {
+	switch {
+	case n.GPUs > 0 && f.GPUError != "":
+		return "needs GPUs, which cannot be counted: " + f.GPUError
+	case n.RDMA && len(f.RDMA) == 0:
+		return "needs an active RDMA device and has none"
+	}
+	return f.Lacks(n)
 }

@@ -62,7 +62,7 @@ func (n *Node) Activity() string {
 
 // Suits reports whether a job may and can run on the node, its standing aside.
 func (n *Node) Suits(d *job.Demand) bool {
-	return n.Serves(d.Runner) && d.Allows(n.Name) && n.Facts.Fits(d.Needs)
+	return n.Serves(d.Runner) && d.Allows(n.Name) && n.Facts.Misses(d.Needs) == ""
 }
 
 // Serves reports whether a job with this runner label may run on the node.

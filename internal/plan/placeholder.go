@@ -9,10 +9,12 @@ import (
 
 // What only the node can choose stays open in a plan, as ${NAME}.
 const (
-	ModelPath    = "${MODEL_PATH}"
-	ModelsDir    = "${MODELS_DIR}"
-	DatasetsDir  = "${DATASETS_DIR}"
-	ResultDir    = "${RESULT_DIR}"
+	ModelPath   = "${MODEL_PATH}"
+	ModelsDir   = "${MODELS_DIR}"
+	DatasetsDir = "${DATASETS_DIR}"
+	ResultDir   = "${RESULT_DIR}"
+	// Workspace is where a script finds its copy of the InferenceX checkout.
+	Workspace    = "${WORKSPACE}"
 	SitePackages = "${SITE_PACKAGES}"
 	// GPUs is the job's device numbers as a comma-separated list.
 	GPUs = "${GPUS}"
@@ -35,7 +37,7 @@ func IsPort(placeholder string) bool {
 // Known reports whether a node can fill a placeholder.
 func Known(placeholder string) bool {
 	switch placeholder {
-	case ModelPath, ModelsDir, DatasetsDir, ResultDir, SitePackages, GPUs, ROCrGPUs:
+	case ModelPath, ModelsDir, DatasetsDir, ResultDir, Workspace, SitePackages, GPUs, ROCrGPUs:
 		return true
 	}
 	return IsPort(placeholder)

@@ -10,7 +10,7 @@ import (
 
 // A Plan is a recipe rendered for one point and one node.
 type Plan struct {
-	Recipe string `json:"recipe"`
+	job.Provenance
 	// Point is what is really launched, which is what the result is labelled with.
 	Point     job.Point         `json:"point"`
 	Needs     job.Needs         `json:"needs"`
@@ -20,6 +20,7 @@ type Plan struct {
 	Sidecars  []Process         `json:"sidecars"`
 	Server    Process           `json:"server"`
 	Workload  Workload          `json:"workload"`
+	Eval      *Eval             `json:"eval,omitempty"`
 }
 
 // Seconds is a duration that reads well in JSON.
@@ -32,6 +33,7 @@ func In(d time.Duration) Seconds { return Seconds(d.Seconds()) }
 func (s Seconds) Duration() time.Duration { return time.Duration(float64(s) * float64(time.Second)) }
 
 // A Download fetches a Hugging Face repository, unless Dir already holds it.
+// Without a Dir, it goes into the Hub's own cache.
 type Download struct {
 	Repo    string  `json:"repo"`
 	Type    string  `json:"type" enum:"model,dataset"`
@@ -43,7 +45,9 @@ type Download struct {
 type Step struct {
 	Name string `json:"name"`
 	// Unless is a command whose success shows that the step is not needed.
-	Unless   []string   `json:"unless,omitempty"`
+	Unless []string `json:"unless,omitempty"`
+	// Dir, if set, is made for the commands to run in.
+	Dir      string     `json:"dir,omitempty"`
 	Commands [][]string `json:"commands"`
 	Timeout  Seconds    `json:"timeout_s"`
 }
@@ -72,13 +76,17 @@ type WorkloadKind string
 // The kinds of workload.
 const (
 	Replay WorkloadKind = "replay"
-	Eval   WorkloadKind = "lm-eval"
+	Fixed  WorkloadKind = "fixed-seq-len"
+	// Script runs one of InferenceX's scripts, which starts its own server.
+	Script WorkloadKind = "script"
+	NoLoad WorkloadKind = "none" // the job is only its eval
 )
 
 // A Workload is the measurement.
 type Workload struct {
-	Kind WorkloadKind `json:"kind"`
-	URL  string       `json:"url"`
+	Kind  WorkloadKind `json:"kind"`
+	URL   string       `json:"url"`
+	Model string       `json:"model" doc:"The name that the server answers to"`
 	// EngineURL serves /metrics and /tokenize, which a router in front may not.
 	EngineURL string `json:"engine_url"`
 	Corpus    string `json:"corpus" doc:"The traces' Hugging Face id, or their path on the node"`
@@ -89,6 +97,39 @@ type Workload struct {
 	Duration      Seconds `json:"duration_s"`
 	Warmup        int     `json:"warmup_requests_per_lane"`
 	StallTimeout  Seconds `json:"stall_timeout_s"`
+	// Acceptance is the synthetic acceptance length that the server should show.
+	Acceptance float64 `json:"acceptance_length,omitempty"`
+	// Chat sends fixed-length prompts through the chat template.
+	Chat   bool       `json:"chat,omitempty"`
+	Script *ScriptRun `json:"script,omitempty"`
+}
+
+// GeneratedCorpus as a workload's traces has the node generate some.
+const GeneratedCorpus = "generated"
+
+// A ScriptRun is a script of an InferenceX checkout, and the environment that its workflow would set.
+type ScriptRun struct {
+	// Candidates are paths in the checkout. The first that exists is run.
+	Candidates []string          `json:"candidates"`
+	Env        map[string]string `json:"env"`
+	Result     string            `json:"result" doc:"The file that the script writes"`
+	Timeout    Seconds           `json:"timeout_s"`
+}
+
+// EvalFormat is the kind of report that an eval's commands leave.
+type EvalFormat string
+
+// The reports that can be read.
+const (
+	LMEval   EvalFormat = "lm-eval"
+	SWEBench EvalFormat = "swebench"
+)
+
+// An Eval measures accuracy, and fails the attempt below a minimum.
+type Eval struct {
+	Step
+	Format  EvalFormat `json:"format"`
+	Minimum float64    `json:"minimum"`
 }
 
 // workloadOverhead covers calibration, warm-up, draining and shutdown.
@@ -96,6 +137,9 @@ const workloadOverhead = 2 * time.Hour
 
 // Limit is how long the workload may take in all.
 func (w Workload) Limit() time.Duration {
+	if w.Script != nil {
+		return w.Script.Timeout.Duration()
+	}
 	return (w.Duration + w.StallTimeout).Duration() + workloadOverhead
 }
 
@@ -110,6 +154,9 @@ func (p *Plan) Limit() time.Duration {
 	}
 	for _, s := range p.Sidecars {
 		total += s.Ready.Timeout
+	}
+	if p.Eval != nil {
+		total += p.Eval.Timeout
 	}
 	return total.Duration() + p.Workload.Limit()
 }

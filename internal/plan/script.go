@@ -19,20 +19,37 @@ func (p *Plan) Script() string {
 		fmt.Fprintf(&b, "printf %%s %s > %s\n", quote(p.Files[name]), quote(ResultDir+"/"+name))
 	}
 	for _, step := range p.Prepare {
-		commands := make([]string, len(step.Commands))
-		for i, argv := range step.Commands {
-			commands[i] = CommandLine(argv)
-		}
-		if line := strings.Join(commands, " && "); step.Unless == nil {
-			fmt.Fprintln(&b, line)
-		} else {
-			fmt.Fprintf(&b, "%s || { %s; }\n", CommandLine(step.Unless), line)
-		}
+		b.WriteString(step.script())
+	}
+	if s := p.Workload.Script; s != nil {
+		b.WriteString(Process{Env: s.Env, Argv: []string{"bash", s.Candidates[0]}}.script())
+		return b.String()
 	}
 	for _, process := range p.Processes() {
 		b.WriteString("\n" + process.script())
 	}
+	if p.Eval != nil {
+		b.WriteString("\n" + p.Eval.script())
+	}
 	return b.String()
+}
+
+func (s Step) script() string {
+	var commands []string
+	if s.Dir != "" {
+		commands = []string{"mkdir -p " + quote(s.Dir), "cd " + quote(s.Dir)}
+	}
+	for _, argv := range s.Commands {
+		commands = append(commands, CommandLine(argv))
+	}
+	line := strings.Join(commands, " && ")
+	if s.Dir != "" || s.Unless != nil {
+		line = "(" + line + ")"
+	}
+	if s.Unless != nil {
+		line = CommandLine(s.Unless) + " || " + line
+	}
+	return line + "\n"
 }
 
 // Processes returns the sidecars and the server in the order that they start.
@@ -50,7 +67,11 @@ func (p *Plan) Processes() []Process {
 
 // Argv returns the command that downloads the repository into dir.
 func (d Download) Argv(dir string) []string {
-	return []string{"hf", "download", Literal(d.Repo), "--repo-type", d.Type, "--local-dir", dir}
+	argv := []string{"hf", "download", Literal(d.Repo), "--repo-type", d.Type}
+	if dir != "" {
+		argv = append(argv, "--local-dir", dir)
+	}
+	return argv
 }
 
 func (p Process) script() string {

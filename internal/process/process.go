@@ -6,7 +6,9 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -108,4 +110,14 @@ func Output(ctx context.Context, limit time.Duration, name string, args ...strin
 		return nil, fmt.Errorf("%s: %w: %.300s", name, err, strings.TrimSpace(stderr.String()+stdout.String()))
 	}
 	return stdout.Bytes(), nil
+}
+
+// Sibling finds one of the project's other binaries.
+func Sibling(name string) (string, error) {
+	if self, err := os.Executable(); err == nil {
+		if path, err := exec.LookPath(filepath.Join(filepath.Dir(self), name)); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("this needs the %s binary beside this one; `make build` builds all three", name)
 }

@@ -4,9 +4,11 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/expr-lang/expr"
+	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/vm"
 
 	"gpusweep/internal/job"
@@ -32,9 +34,9 @@ func (r *Recipe) compile(problems *yamlfile.Problems) {
 	c := compiler{r, newScope(job.Point{}, node.Facts{}), problems}
 	switch f := &r.file; {
 	case f.Has("engine") == f.Has("command"):
-		problems.Addf(f.Pos, "a recipe needs either engine: vllm or a command")
-	case f.Has("engine") && f.Engine != "vllm":
-		problems.Addf(f.At("engine"), "engine %q is not built in; write its command instead", f.Engine)
+		problems.Addf(f.Pos, "a recipe needs either an engine or a command")
+	case f.Has("engine") && !slices.Contains([]string{vllm, sglang, script}, f.Engine):
+		problems.Addf(f.At("engine"), "engine %q is not vllm, sglang or script; write its command instead", f.Engine)
 	case f.Has("command") && len(f.Command) == 0:
 		problems.Addf(f.At("command"), "command may not be empty")
 	}
@@ -49,6 +51,8 @@ func (r *Recipe) compile(problems *yamlfile.Problems) {
 		for _, o := range part.Offload {
 			c.offload(&o.Value)
 		}
+		c.evaluation(part.Eval)
+		c.waivers(part.Waive)
 	}
 }
 
@@ -58,6 +62,7 @@ func (c *compiler) variable(v yamlfile.Entry[value]) {
 		return
 	}
 	c.value(&v.Value)
+	c.unused = append(c.unused, v)
 	c.scope[v.Key] = nil
 	text, _ := v.Value.sole()
 	if v.Value.literal != nil {
@@ -79,8 +84,8 @@ func (c *compiler) layer(pos yamlfile.Pos, l *layer) {
 		}
 	}
 	for _, f := range l.Flags {
-		if setting, owned := vllmOwned[canonicalFlag(f.Key)]; owned && c.file.Engine == "vllm" {
-			c.problems.Addf(f.Pos, "%s is not a recipe's to set: it comes from %s", f.Key, setting)
+		if err := checkOwner(c.file.Engine, f.Key); err != nil && (f.Key != servedNameFlag || f.Value.literal != nil || f.Value.parts != nil) {
+			c.problems.Addf(f.Pos, "%v", err)
 		}
 	}
 	for _, module := range l.Imports {
@@ -95,15 +100,14 @@ func (c *compiler) layer(pos yamlfile.Pos, l *layer) {
 	}
 	c.fields(l.Env)
 	c.flags(l.Flags)
-	for _, i := range l.Install {
-		c.values(slices.Concat(i.Pip, i.Options))
-	}
+	c.value(l.DCP)
+	c.installs(l.Install)
 	if l.Speculation != nil {
 		c.speculation(l.Speculation)
 	}
-	if l.Replay != nil {
-		c.value(l.Replay.Corpus)
-		c.value(l.Replay.MaxContext)
+	if l.Load != nil {
+		c.value(l.Load.Corpus)
+		c.value(l.Load.MaxContext)
 	}
 	for _, w := range l.When {
 		c.condition(w.If)
@@ -124,6 +128,9 @@ func (c *compiler) flags(flags yamlfile.Map[value]) {
 	for _, f := range flags {
 		if !strings.HasPrefix(f.Key, "-") || strings.ContainsAny(f.Key, " =") {
 			c.problems.Addf(f.Pos, "%q is not a flag; write --name: value", f.Key)
+		}
+		if _, err := strconv.Atoi(f.Value.literal.String()); err == nil && strings.HasSuffix(f.Key, "port") {
+			c.problems.Addf(f.Pos, "port-clash: a fixed port may be taken; write ${PORT_NAME}, and the node picks one")
 		}
 	}
 	c.fields(flags)
@@ -159,5 +166,12 @@ func (c *compiler) expression(pos yamlfile.Pos, text string, options ...expr.Opt
 	if err != nil {
 		c.problems.Addf(pos, "%s: %v", text, err)
 	}
-	c.programs[text] = program
+	if c.programs[text] = program; program != nil {
+		c.unused = slices.DeleteFunc(c.unused, func(v yamlfile.Entry[value]) bool {
+			return ast.Find(program.Node(), func(n ast.Node) bool {
+				name, ok := n.(*ast.IdentifierNode)
+				return ok && name.Value == v.Key
+			}) != nil
+		})
+	}
 }

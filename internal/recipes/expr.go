@@ -38,9 +38,10 @@ func newScope(p job.Point, host node.Facts) scope {
 		backend = *p.Backend
 	}
 	return scope{
-		"model": plan.Literal(p.Model), "image": plan.Literal(p.Image),
-		"tp": p.TP, "pp": p.PP, "ep": p.EP, "dcp": p.DCP, "pcp": p.PCP, "dp_attn": p.DPAttn, "conc": p.Conc,
-		"isl": p.ISL, "osl": p.OSL, "max_model_len": p.MaxModelLen, "spec": p.Speculates(), "eval": p.EvalOnly,
+		"model": plan.Literal(p.Model), "model_prefix": plan.Literal(p.ModelPrefix), "served_name": "", "eval_limit": 0,
+		"image": plan.Literal(p.Image),
+		"tp":    p.TP, "pp": p.PP, "ep": p.EP, "dcp": p.DCP, "pcp": p.PCP, "dp_attn": p.DPAttn, "conc": p.Conc,
+		"isl": p.ISL, "osl": p.OSL, "max_model_len": p.MaxModelLen, "spec": p.Speculates(), "eval": p.EvalOnly || p.RunEval,
 		"offload": plan.Literal(p.Offload()), "offload_version": plan.Literal(backend.Version), "dram_gb": p.DRAMGB,
 		"host": scope{"mec_firmware": host.MECFirmware, "rdma": host.RDMA},
 
@@ -76,7 +77,7 @@ func powersOfTwo(from, to int) []int {
 	return values
 }
 
-var builtins = []string{"min", "max", "len", "int", "floor", "ceil", "string", "concat"}
+var builtins = []string{"min", "max", "len", "int", "floor", "ceil", "string", "concat", "first"}
 
 // types describes the scope by its values. A nil may turn out to be anything.
 func (s scope) types() types.Map {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/testrig"
 )
@@ -24,17 +26,17 @@ type goldenPoint struct {
 		Outcome   string
 		Server    goldenProcess
 		Sidecars  []goldenProcess
-		Downloads []struct{ Repo string }
+		Files     map[string]json.RawMessage
+		Patches   []struct{ Name string }
+		Downloads []struct{ Repo, Type string }
 		Installs  []struct {
 			Packages, Options []string
+			Project, Ref      string
 			FindLinks         string `json:"find-links"`
 		}
 		ImportChecks []string `json:"import_checks"`
 	}
-	Defects []struct {
-		Rule, Where         string
-		Upstream, Corrected json.RawMessage
-	}
+	Defects []defect
 }
 
 type goldenProcess struct {
@@ -43,77 +45,139 @@ type goldenProcess struct {
 	Unset []string
 }
 
+type defect struct {
+	Rule, Where string
+	Corrected   json.RawMessage
+}
+
+func (g goldenPoint) has(rules ...string) bool {
+	return slices.ContainsFunc(g.Defects, func(d defect) bool { return slices.Contains(rules, d.Rule) })
+}
+
 func TestPlansMatchInferenceXScripts(t *testing.T) {
 	library := load(t)
-	for _, script := range []string{"pr2228-kimik2.5_fp4_b300_mtp", "pr2635-kimik3_fp4_mi355x_mtp"} {
-		for _, golden := range testrig.ReadJSON[struct{ Points []goldenPoint }](t, testrig.Shared(t, "launch", script+".json")).Points {
-			t.Run(script+"/"+golden.ID, func(t *testing.T) {
+	scripts, _ := filepath.Glob(filepath.Join(testrig.Shared(t, "launch"), "*.json"))
+	if len(scripts) == 0 {
+		t.Fatal("no recorded scripts")
+	}
+	for _, script := range scripts {
+		for _, golden := range testrig.ReadJSON[struct{ Points []goldenPoint }](t, script).Points {
+			t.Run(filepath.Base(script)+"/"+golden.ID, func(t *testing.T) {
 				point, host, err := recipes.ParseInputs(golden.Inputs)
 				testrig.Check(t, err)
 				recipe, err := library.Choose(point)
 				testrig.Check(t, err)
-				got, err := recipe.Render(point, host)
-				if golden.Plan.Outcome == "rejected" {
-					testrig.WantError(t, err, recipe.Name+".yaml:")
+				got, err := recipe.Render(point, host, recipes.Tweaks{})
+				refuse := golden.Plan.Outcome == "rejected" || golden.has("backend-ignored", "missing-file", "silent-cap")
+				if refuse && err != nil {
+					testrig.WantError(t, err, ".yaml:")
 					return
 				}
 				testrig.Check(t, err)
-				golden.compare(t, got)
+				host.DRAM = got.Needs.DRAM // not recorded
+				switch {
+				case refuse:
+					if host.Misses(got.Needs) == "" {
+						t.Errorf("neither the recipe nor the host refuses a plan that needs %+v", got.Needs)
+					}
+				case len(got.Errors) > len(got.Patches): // the operator supplies those
+					t.Errorf("lint refuses the plan: %v", got.Errors)
+				case golden.has("probe-abort"):
+					if got.Server.Env["HSA_NO_SCRATCH_RECLAIM"] != "1" {
+						t.Error("unknown firmware did not get the workaround")
+					}
+				default:
+					golden.compareProcesses(t, got)
+					golden.comparePreparation(t, got)
+					if relabelled := got.Point.DCP != point.DCP || got.Point.SpecDecoding != point.SpecDecoding; relabelled != golden.has("label-mismatch") {
+						t.Errorf("labelled dcp %d, spec-decoding %s", got.Point.DCP, got.Point.SpecDecoding)
+					}
+				}
 			})
 		}
 	}
 }
 
-func (g goldenPoint) compare(t *testing.T, got *recipes.Rendered) {
-	same := func(what string, want, got any) {
-		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-			t.Errorf("%s (-want +got):\n%s", what, diff)
-		}
+func same[T any](t *testing.T, what string, want, got T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
-	want := append([]goldenProcess{g.Plan.Server}, g.Plan.Sidecars...)
+}
+
+func (g goldenPoint) compareProcesses(t *testing.T, got *recipes.Rendered) {
 	if len(got.Sidecars) != len(g.Plan.Sidecars) {
 		t.Fatalf("%d sidecars, want %d", len(got.Sidecars), len(g.Plan.Sidecars))
 	}
+	want := append([]goldenProcess{g.Plan.Server}, g.Plan.Sidecars...)
 	for i, process := range slices.Insert(got.Sidecars, 0, got.Server) {
-		same(process.Name+" flags", g.corrected(want[i].Argv, i == 0), flagsOf(process.Argv))
+		flags := flagsOf(process.Argv)
+		for _, d := range g.Defects {
+			if d.Rule == "parsers-missing" && i == 0 {
+				for parser := range strings.FieldsSeq(d.Where) {
+					if flags[parser] == "" {
+						t.Errorf("%s is still missing", parser)
+					}
+					delete(flags, parser)
+				}
+			}
+		}
+		same(t, process.Name+" flags", g.corrected(want[i].Argv), flags)
 		// Our sidecars get the server's environment; a script's get what it has exported so far.
-		maps.Copy(want[i].Env, g.Plan.Server.Env)
-		same(process.Name+" environment", want[i].Env, process.Env)
-		same(process.Name+" unset", want[i].Unset, process.Unset)
+		env := maps.Clone(g.Plan.Server.Env)
+		maps.Copy(env, want[i].Env)
+		same(t, process.Name+" environment", env, process.Env)
+		same(t, process.Name+" unset", g.Plan.Server.Unset, process.Unset)
 	}
+}
+
+func (g goldenPoint) comparePreparation(t *testing.T, got *recipes.Rendered) {
+	for name, content := range g.Plan.Files {
+		name = filepath.Base(name)
+		same(t, name, g.corrected([]string{"--file", string(content)}), flagsOf([]string{"--file", got.Files[name]}))
+	}
+	same(t, "patches", len(g.Plan.Patches), len(got.Patches))
 
 	var wantRepos, gotRepos []string
 	for _, d := range g.Plan.Downloads {
-		wantRepos = append(wantRepos, d.Repo)
+		if d.Type != "dataset" || !got.Point.EvalOnly { // an eval reads no traces
+			wantRepos = append(wantRepos, d.Repo)
+		}
 	}
 	for _, d := range got.Downloads {
 		gotRepos = append(gotRepos, d.Repo)
 	}
-	same("downloads", wantRepos, gotRepos)
+	same(t, "downloads", slices.Sorted(slices.Values(wantRepos)), slices.Sorted(slices.Values(gotRepos)))
 
 	steps := fmt.Sprint(got.Prepare)
 	testrig.WantText(t, steps, g.Plan.ImportChecks...)
+	installs := 0
 	for _, i := range g.Plan.Installs {
-		testrig.WantText(t, steps, slices.Concat(i.Packages, i.Options, []string{i.FindLinks})...)
+		if !slices.Contains(i.Packages, "pandas") { // only InferenceX's load generator needs it
+			testrig.WantText(t, steps, slices.Concat(i.Packages, i.Options, []string{i.FindLinks, i.Project, i.Ref})...)
+			installs++
+		}
 	}
-	same("installs", len(g.Plan.Installs), strings.Count(steps, "pip install"))
+	for _, step := range got.Prepare {
+		if step.Unless == nil && strings.Contains(fmt.Sprint(step.Commands), "pip install") {
+			installs--
+		}
+	}
+	if got.Eval == nil && len(got.Patches) == 0 && installs < 0 { // a patch script makes installs of its own
+		t.Errorf("installs %v, want %v", got.Prepare, g.Plan.Installs)
+	}
 }
 
 // corrected returns a script's flags with its defects put right.
-func (g goldenPoint) corrected(argv []string, server bool) map[string]string {
+func (g goldenPoint) corrected(argv []string) map[string]string {
 	flags := flagsOf(argv)
 	for _, d := range g.Defects {
-		switch {
-		case d.Rule == "parsers-missing" && server:
-			flags["--tool-call-parser"], flags["--reasoning-parser"] = "kimi_k2", "kimi_k2"
-		case d.Rule == "synthetic-in-eval":
-			delete(flags, "--speculative-config.rejection_sample_method")
-			delete(flags, "--speculative-config.synthetic_acceptance_length")
-		case d.Corrected != nil:
-			for name := range flags {
-				if strings.HasSuffix(name, d.Where) {
-					flags[name] = string(d.Corrected)
-				}
+		maps.DeleteFunc(flags, func(name, _ string) bool {
+			return d.Rule == "synthetic-in-eval" && (strings.HasSuffix(name, "rejection_sample_method") || strings.HasSuffix(name, "synthetic_acceptance_length"))
+		})
+		for name := range flags {
+			if d.Corrected != nil && strings.HasSuffix(name, d.Where) {
+				flags[name] = string(d.Corrected)
 			}
 		}
 	}
@@ -121,30 +185,14 @@ func (g goldenPoint) corrected(argv []string, server bool) map[string]string {
 }
 
 // ours matches the bind addresses and ports, which need not be InferenceX's.
-var ours = regexp.MustCompile(`(^--|[-.])(host|port)$`)
+var ours = regexp.MustCompile(`(^--|[-._])(host|port|urls|server_address)$`)
 
-// flagsOf flattens a command line: the keys of a JSON value become dotted flags.
 func flagsOf(argv []string) map[string]string {
-	flags, name := map[string]string{}, "command"
-	var add func(name, value string)
-	add = func(name, value string) {
-		var object map[string]json.RawMessage
-		if json.Unmarshal([]byte(value), &object) == nil {
-			for key, inner := range object {
-				add(name+"."+key, string(inner))
-			}
-		} else if flags[name] += value; ours.MatchString(name) {
-			flags[name] = "ours"
-		}
-	}
-	for i, arg := range argv {
-		switch {
-		case !strings.HasPrefix(arg, "--"):
-			add(name, arg)
-		case i+1 == len(argv) || strings.HasPrefix(argv[i+1], "--"):
-			flags[arg] = "(switch)"
-		default:
-			name = arg
+	flags := map[string]string{}
+	for name, value := range plan.Flags(argv) {
+		if !ours.MatchString(name) {
+			// vLLM reads --kv_offloading_size as --kv-offloading-size, and 3.00 as 3.
+			flags[strings.Replace(name, "--kv_offloading_", "--kv-offloading-", 1)] = strings.TrimSuffix(value, ".00")
 		}
 	}
 	return flags

@@ -1,8 +1,10 @@
 package recipes
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"path"
 
 	"gpusweep/internal/job"
@@ -27,6 +29,13 @@ func ParseInputs(data []byte) (job.Point, node.Facts, error) {
 	}
 	if min(in.TP, in.PP, in.DCP, in.PCP, in.EP, in.Conc) < 1 || in.Model == "" {
 		return job.Point{}, node.Facts{}, errors.New("a point needs a model, and tp, conc and the other sizes above 0")
+	}
+	switch in.Scenario {
+	case job.Agentic:
+		in.Duration = cmp.Or(in.Duration, officialDuration)
+	case job.FixedSeqLen:
+	default:
+		return job.Point{}, node.Facts{}, fmt.Errorf("the scenario is %s or %s, not %q", job.Agentic, job.FixedSeqLen, in.Scenario)
 	}
 	facts := node.Facts{GPUs: in.GPUs(), Shm: in.Host.ShmGiB * gib, MECFirmware: in.Host.MECFirmware, RDMA: in.Host.RDMA}
 	if in.Host.Staged {

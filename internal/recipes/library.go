@@ -122,10 +122,10 @@ func (l *Library) Named(name string) (*Recipe, error) {
 // Arm identifies a point apart from its concurrency, at the present content of
 // the recipe and its files. Any edit gives a new arm, so that a verdict on the
 // old one does not stick to it.
-func (r *Recipe) Arm(p job.Point, files map[string]string) string {
-	p.Conc = 0
+func (r *Recipe) Arm(p job.Point, patches map[string]string, tweaks Tweaks) string {
+	p.Conc, p.RunEval = 0, false
 	h := sha256.New()
 	enc := json.NewEncoder(h)
-	_, _, _ = enc.Encode(p), enc.Encode(r.sources), enc.Encode(files) // plain data into a hash
+	_, _, _, _ = enc.Encode(p), enc.Encode(r.sources), enc.Encode(patches), enc.Encode(tweaks) // plain data into a hash
 	return hex.EncodeToString(h.Sum(nil)[:6])
 }

@@ -19,7 +19,10 @@ type match struct {
 }
 
 // specificity counts the fields that the point matches, or is 0 if any differs.
-func (m match) specificity(p job.Point) (n int) {
+func (m *match) specificity(p job.Point) (n int) {
+	if m == nil {
+		return 0
+	}
 	for _, field := range [][2]string{
 		{m.ModelPrefix, p.ModelPrefix}, {m.Precision, p.Precision}, {m.GPU, p.GPUType()}, {m.Framework, p.Framework},
 		{m.Scenario, string(p.Scenario)}, {m.SpecDecoding, p.SpecDecoding}, {m.Image, p.Image},
@@ -38,10 +41,9 @@ func (m match) specificity(p job.Point) (n int) {
 // Choose returns the most specific recipe that matches a point. A tie is an error.
 func (l *Library) Choose(p job.Point) (*Recipe, error) {
 	var best *Recipe
-	var tied, all []string
+	var tied []string
 	top := 0
 	for _, r := range l.recipes {
-		all = append(all, r.Name)
 		switch n := r.file.Match.specificity(p); {
 		case n > top:
 			best, top, tied = r, n, []string{r.Name}
@@ -51,8 +53,8 @@ func (l *Library) Choose(p job.Point) (*Recipe, error) {
 	}
 	switch {
 	case best == nil:
-		return nil, fmt.Errorf("no recipe matches model-prefix %s, precision %s, gpu %s, framework %s, scenario %s, spec-decoding %s; the recipes are %s",
-			p.ModelPrefix, p.Precision, p.GPUType(), p.Framework, p.Scenario, p.SpecDecoding, strings.Join(all, ", "))
+		return nil, fmt.Errorf("no recipe matches model-prefix %s, precision %s, gpu %s, framework %s, scenario %s, spec-decoding %s; write one, or run InferenceX's own script with --recipe script",
+			p.ModelPrefix, p.Precision, p.GPUType(), p.Framework, p.Scenario, p.SpecDecoding)
 	case len(tied) > 1:
 		return nil, fmt.Errorf("recipes %s match equally well; add a field to the match of the one that should win", strings.Join(tied, " and "))
 	}

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"gpusweep/internal/plan"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -16,36 +15,58 @@ type offload struct {
 	// PerRank gives each GPU its own share of the budget.
 	PerRank bool                `yaml:"per-rank"`
 	Extra   yamlfile.Map[value] `yaml:"extra"`
-	// Sidecar holds flags for the connector's own server.
+	// Config holds further keys of --kv-transfer-config itself.
+	Config yamlfile.Map[value] `yaml:"config"`
+	// Sidecar holds flags for the connector's own server, and Store the keys of Mooncake's file.
 	Sidecar yamlfile.Map[value] `yaml:"sidecar"`
+	Store   yamlfile.Map[value] `yaml:"store"`
+	// BlockSizes are those of the model's KV groups, which LMCache's chunks must be a multiple of.
+	BlockSizes []int `yaml:"block-sizes"`
+	// SizeGB replaces HiCache's size, for a model whose other pools come on top of it.
+	SizeGB *value `yaml:"size-gb"`
 	layer
 }
 
-// A connector adds what it needs to the plan, and fills in its part of
-// --kv-transfer-config and of the extra config inside that.
-type connector func(g *rendering, o *offload, config, extra *object)
+// A connector is one way to offload KV.
+type connector struct {
+	engine string
+	// reads lists the settings that it uses. Any other would do nothing.
+	reads []string
+	// connect adds what it needs to the plan, and fills in its part of
+	// --kv-transfer-config and of the extra config inside that.
+	connect func(g *rendering, o *offload, config, extra *object)
+}
 
 var connectors = map[string]connector{
-	"simple":  simpleConnector,
-	"lmcache": lmcacheConnector,
+	"simple":     {vllm, []string{"per-rank", "extra", "config"}, simpleConnector},
+	"offloading": {vllm, nil, offloadingConnector},
+	"lmcache":    {vllm, []string{"per-rank", "extra", "config", "sidecar", "block-sizes"}, lmcacheConnector},
+	"mooncake":   {vllm, []string{"extra", "config", "sidecar", "store"}, mooncakeConnector},
+	"hicache":    {sglang, []string{"size-gb"}, hicacheConnector},
 }
 
 // sizeSettings follow from the config's DRAM budget, and never from a recipe.
-var sizeSettings = []string{"cpu_bytes_to_use", "cpu_bytes_to_use_per_rank", "--l1-size-gb"}
+var sizeSettings = []string{"cpu_bytes_to_use", "cpu_bytes_to_use_per_rank", "--l1-size-gb", "global_segment_size"}
 
 func (c *compiler) offload(o *offload) {
-	if _, ok := connectors[o.Connector]; !ok {
+	kind, ok := connectors[o.Connector]
+	if !ok {
 		c.problems.Addf(o.At("connector"), "connector %q is not one of %s", o.Connector, strings.Join(slices.Sorted(maps.Keys(connectors)), ", "))
+	} else if c.file.Engine != kind.engine {
+		c.problems.Addf(o.Pos, "connector %s needs engine: %s", o.Connector, kind.engine)
 	}
-	if c.file.Engine == "" {
-		c.problems.Addf(o.Pos, "offload needs engine: vllm")
+	for _, setting := range []string{"per-rank", "extra", "config", "sidecar", "store", "block-sizes", "size-gb"} {
+		if ok && o.Has(setting) && !slices.Contains(kind.reads, setting) {
+			c.problems.Addf(o.At(setting), "dead-setting: connector %s does not read %s; remove it", o.Connector, setting)
+		}
 	}
-	for _, e := range slices.Concat(o.Extra, o.Sidecar) {
+	for _, e := range slices.Concat(o.Extra, o.Sidecar, o.Store) {
 		if slices.Contains(sizeSettings, e.Key) {
 			c.problems.Addf(e.Pos, "%s is not a recipe's to set: it comes from the config's dram-utilization", e.Key)
 		}
 	}
-	c.fields(o.Extra)
+	c.fields(slices.Concat(o.Extra, o.Config, o.Store))
+	c.value(o.SizeGB)
 	c.flags(o.Sidecar)
 	c.layer(o.Pos, &o.layer)
 }
@@ -63,7 +84,7 @@ func (g *rendering) backend() *offload {
 		}
 		supported = append(supported, part.Offload.Keys()...)
 	}
-	g.failf(g.recipe.file.At("offload"), "the recipe does not support the offload backend %q; it supports %s", g.point.Backend.Name, strings.Join(supported, ", "))
+	g.failf(g.recipe.file.At("offload"), "backend-ignored: the recipe does not support the offload backend %q; it supports %s", g.point.Backend.Name, strings.Join(supported, ", "))
 	return nil
 }
 
@@ -72,10 +93,14 @@ func (g *rendering) offload(o *offload) {
 		return
 	}
 	var config, extra object
-	connectors[o.Connector](g, o, &config, &extra)
-	g.merge(&extra, o.Extra)
+	if connectors[o.Connector].connect(g, o, &config, &extra); config == nil {
+		return
+	}
 	config.set("kv_role", toDatum("kv_both"))
-	config.set("kv_connector_extra_config", extra.datum())
+	g.merge(&config, o.Config)
+	if g.merge(&extra, o.Extra); len(extra) > 0 {
+		config.set("kv_connector_extra_config", extra.datum())
+	}
 	g.flags.set("--kv-transfer-config", config.datum())
 }
 
@@ -87,53 +112,4 @@ func (g *rendering) share(o *offload, parts int, unit int64) int64 {
 		g.failf(o.Pos, "a DRAM budget of %d GB leaves nothing to offload to", g.point.DRAMGB)
 	}
 	return n
-}
-
-func simpleConnector(g *rendering, o *offload, config, extra *object) {
-	config.set("kv_connector", toDatum("SimpleCPUOffloadConnector"))
-	if o.PerRank {
-		extra.set("cpu_bytes_to_use_per_rank", toDatum(g.share(o, g.point.GPUs(), 1)))
-	} else { // vLLM divides this figure among an engine's ranks itself
-		extra.set("cpu_bytes_to_use", toDatum(g.share(o, g.engines(), 1)))
-	}
-	if string(g.flags.get("--no-enable-prefix-caching")) == "true" {
-		g.failf(o.Pos, "the simple connector does nothing without prefix caching")
-	}
-}
-
-const gib = 1 << 30
-
-func lmcacheConnector(g *rendering, o *offload, config, extra *object) {
-	config.set("kv_connector", toDatum("LMCacheMPConnector"))
-	config.set("kv_connector_module_path", toDatum("lmcache.integration.vllm.lmcache_mp_connector"))
-	if !o.PerRank {
-		extra.set("lmcache.mp.port", toDatum(g.lmcacheServer(o, "lmcache", 1)))
-		return
-	}
-	urls := make([]string, g.point.GPUs())
-	for rank := range urls {
-		urls[rank] = "tcp://127.0.0.1:" + g.lmcacheServer(o, "lmcache-"+toDatum(rank).String(), len(urls))
-	}
-	extra.set("lmcache.mp.server_urls", toDatum(strings.Join(urls, ",")))
-}
-
-// lmcacheServer adds one of several servers that share the budget, and returns its port.
-func (g *rendering) lmcacheServer(o *offload, name string, servers int) string {
-	port, httpPort, size := plan.NamedPort(name), plan.NamedPort(name+"-http"), g.share(o, servers, gib)
-	flags := object{
-		{"--host", toDatum("127.0.0.1")}, {"--port", toDatum(port)},
-		{"--http-host", toDatum("127.0.0.1")}, {"--http-port", toDatum(httpPort)},
-		{"--l1-size-gb", toDatum(size)}, // GiB, despite the name
-	}
-	g.merge(&flags, o.Sidecar)
-	// A pool that does not fit in shm silently takes a path that crashes under
-	// load, so it may use 90% at most. An empty name turns shm off.
-	if string(flags.get("--shm-name")) != `""` {
-		g.out.Needs.Shm += size * gib * 10 / 9
-	}
-	g.out.Sidecars = append(g.out.Sidecars, plan.Process{
-		Name: name, Argv: append([]string{"lmcache", "server"}, flags.argv()...),
-		Ready: plan.Readiness{URL: loopback(httpPort) + "/healthcheck", Timeout: plan.In(sidecarTimeout)},
-	})
-	return port
 }

@@ -23,15 +23,16 @@ type Recipe struct {
 	library  *Library
 	sources  []yamlfile.File
 	programs map[string]*vm.Program // by expression text
+	unused   yamlfile.Map[value]    // variables
 }
 
 type recipeFile struct {
 	fragment
-	Match   match    `yaml:"match,required"`
+	// A recipe without a Match is used only when it is asked for by name.
+	Match   *match   `yaml:"match"`
 	Use     []value  `yaml:"use"`
 	Engine  string   `yaml:"engine"`
 	Command []value  `yaml:"command"`
-	Needs   needs    `yaml:"needs"`
 	Timeout timeouts `yaml:"timeouts"`
 }
 
@@ -41,11 +42,17 @@ type fragment struct {
 	Vars yamlfile.Map[value] `yaml:"vars"`
 	layer
 	Offload yamlfile.Map[offload] `yaml:"offload"`
+	Eval    *evaluation           `yaml:"eval"`
+	// Waive turns lint rules off, each with its reason.
+	Waive yamlfile.Map[string] `yaml:"waive"`
 }
 
 // A layer is a group of settings. Later layers override earlier ones.
 type layer struct {
-	Require     []guard             `yaml:"require"`
+	Require []guard `yaml:"require"`
+	Needs   *needs  `yaml:"needs"`
+	// DCP launches with another size than the config says. The result is labelled with this one.
+	DCP         *value              `yaml:"dcp"`
 	Env         yamlfile.Map[value] `yaml:"env"`
 	Unset       []string            `yaml:"unset"`
 	Flags       yamlfile.Map[value] `yaml:"flags"`
@@ -53,7 +60,7 @@ type layer struct {
 	Patches     []value             `yaml:"patches"`
 	Install     []install           `yaml:"install"`
 	Imports     []string            `yaml:"imports"`
-	Replay      *replay             `yaml:"replay"`
+	Load        *load               `yaml:"load"`
 	When        []conditional       `yaml:"when"`
 }
 
@@ -68,18 +75,27 @@ type guard struct {
 	Because string    `yaml:"because,required"`
 }
 
+// An install is packages for pip, or a repository to build.
 type install struct {
-	Pip     []value `yaml:"pip,required"`
-	Options []value `yaml:"options"`
+	yamlfile.Source
+	Pip     []value   `yaml:"pip"`
+	Options []value   `yaml:"options"`
+	Git     string    `yaml:"git"`
+	Ref     *value    `yaml:"ref"`
+	Build   [][]value `yaml:"build"`
+	// Unless skips the install if the image can already import a module.
+	Unless string `yaml:"unless-import"`
 }
 
-type replay struct {
+type load struct {
 	Corpus     *value `yaml:"corpus"`
 	MaxContext *value `yaml:"max-context"`
+	Chat       bool   `yaml:"chat-template"`
 }
 
 type needs struct {
 	GPUs *int `yaml:"gpus"`
+	RDMA bool `yaml:"rdma"`
 }
 
 type timeouts struct {
@@ -95,11 +111,12 @@ const (
 	defaultStallTimeout = 10 * time.Minute
 	// A checkpoint can be 1.5 TB: four hours at 100 MB/s.
 	downloadTimeout = 6 * time.Hour
+	buildTimeout    = 2 * time.Hour
 	stepTimeout     = 30 * time.Minute
 	sidecarTimeout  = 10 * time.Minute
 
-	// OfficialWarmup is AgentX's number of warm-up requests per lane.
-	OfficialWarmup = 10
+	// AgentX measures for an hour, after this many warm-up requests per lane.
+	officialDuration, officialWarmup = 3600, 10
 	// defaultCorpus has the requests above 256,000 tokens removed, so it fits
 	// every current model.
 	defaultCorpus = "semianalysisai/cc-traces-weka-062126-256k"

@@ -49,7 +49,7 @@ func render(t *testing.T, body string, p job.Point) (*recipes.Rendered, error) {
 	}
 	r, err := library.Choose(p)
 	testrig.Check(t, err)
-	return r.Render(p, node.Facts{})
+	return r.Render(p, node.Facts{}, recipes.Tweaks{})
 }
 
 func TestValues(t *testing.T) {
@@ -156,7 +156,7 @@ func TestArmIgnoresOnlyConcurrency(t *testing.T) {
 		change(&p)
 		r, err := load(t, recipe(body)).Named("r")
 		testrig.Check(t, err)
-		return r.Arm(p, nil)
+		return r.Arm(p, nil, recipes.Tweaks{})
 	}
 	base := arm("", func(*job.Point) {})
 	if arm("", func(p *job.Point) { p.Conc++ }) != base {

@@ -215,3 +215,6 @@ func (o object) environment() map[string]string {
 	}
 	return env
 }
+
+// isSet reports whether a flag would appear on the command line.
+func (o object) isSet(flag string) bool { return o.get(flag) != nil && string(o.get(flag)) != "false" }

@@ -7,50 +7,37 @@ import (
 	"gpusweep/internal/plan"
 )
 
-// vllmOwned lists the flags that a recipe may not write, and what sets each.
-// A result is labelled from its point, so these must follow from the point.
-var vllmOwned = map[string]string{
-	"--host":                          "the node",
-	"--port":                          "the node",
-	"--served-model-name":             "the config's model",
-	"--tensor-parallel-size":          "the config's tp",
-	"-tp":                             "the config's tp",
-	"--decode-context-parallel-size":  "the config's dcp-size",
-	"-dcp":                            "the config's dcp-size",
-	"--prefill-context-parallel-size": "the config's pcp-size",
-	"--enable-expert-parallel":        "the config's ep",
-	"--speculative-config":            "the speculation section",
-	"--kv-transfer-config":            "the offload section",
-	"--kv-offloading-size":            "the offload section",
-}
-
 const defaultRouterVersion = "0.1.14"
 
-// vllm returns the start of the command and sets the flags of the topology.
-func (g *rendering) vllm() []string {
+// vllm returns the start of the command and the flags of the topology.
+func (g *rendering) vllm() ([]string, object) {
 	p := g.point
-	g.flags.set("--served-model-name", toDatum(plan.Literal(p.Model)))
-	g.flags.set("--host", toDatum("127.0.0.1"))
-	g.flags.set("--port", toDatum(g.enginePort()))
-	g.flags.set("--tensor-parallel-size", toDatum(p.TP/g.engines()))
-	g.sizeFlag("--data-parallel-size", g.engines())
-	g.sizeFlag("--pipeline-parallel-size", p.PP)
-	g.sizeFlag("--decode-context-parallel-size", p.DCP)
-	g.sizeFlag("--prefill-context-parallel-size", p.PCP)
-	g.flags.set("--enable-expert-parallel", toDatum(p.EP > 1))
+	flags := g.address()
+	flags.set("--tensor-parallel-size", toDatum(p.TP/g.engines()))
+	for _, size := range []struct {
+		flag string
+		n    int
+	}{
+		{"--data-parallel-size", g.engines()}, {"--pipeline-parallel-size", p.PP},
+		{"--decode-context-parallel-size", p.DCP}, {"--prefill-context-parallel-size", p.PCP},
+	} {
+		// A recipe may spell out a default of 1, but may not contradict the point.
+		if written := g.flags.get(size.flag); written != nil && string(written) != "1" {
+			g.failf(g.recipe.file.At("flags"), "label-mismatch: %s follows from the config; a recipe may only write 1", size.flag)
+		}
+		if size.n > 1 {
+			flags.set(size.flag, toDatum(size.n))
+			g.flags.set(size.flag, nil)
+		}
+	}
+	flags.set("--enable-expert-parallel", toDatum(p.EP > 1))
 	if p.TP/g.engines()%p.DCP != 0 {
-		g.failf(g.recipe.file.At("engine"), "dcp-size %d must divide the tensor-parallel size %d", p.DCP, p.TP/g.engines())
+		g.failf(g.recipe.file.At("engine"), "engine-constraints: dcp-size %d must divide the tensor-parallel size %d", p.DCP, p.TP/g.engines())
 	}
 	if g.routed() {
 		g.router()
 	}
-	return []string{"vllm", "serve", plan.ModelPath}
-}
-
-func (g *rendering) sizeFlag(name string, size int) {
-	if size > 1 {
-		g.flags.set(name, toDatum(size))
-	}
+	return []string{"vllm", "serve", plan.ModelPath}, flags
 }
 
 // engines is the number of data-parallel engines: DP attention gives each GPU its own.
@@ -64,7 +51,7 @@ func (g *rendering) engines() int {
 // routed reports whether a router stands in front, to keep each conversation
 // on the engine that has its prefix.
 func (g *rendering) routed() bool {
-	return g.recipe.file.Engine == "vllm" && g.point.DPAttn && g.point.Scenario == job.Agentic
+	return g.recipe.file.Engine == vllm && g.point.DPAttn && g.point.Scenario == job.Agentic
 }
 
 func (g *rendering) enginePort() string {
@@ -79,7 +66,7 @@ func (g *rendering) router() {
 	if r := g.point.Router; r != nil && r.Name == "vllm-router" {
 		version = plan.Literal(r.Version)
 	}
-	g.pip([]string{"vllm-router==" + version}, nil)
+	g.installs = append(g.installs, pip([]string{"vllm-router==" + version}, nil))
 	g.out.Sidecars = append(g.out.Sidecars, plan.Process{
 		Name: "vllm-router", AfterServer: true,
 		Argv: []string{

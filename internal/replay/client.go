@@ -5,10 +5,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -44,8 +47,24 @@ type client struct {
 	Config
 	http       *http.Client
 	vocabulary *vocabulary
+	calibrated bool
 	// signs counts signs of life: content and completed responses.
 	signs atomic.Int64
+}
+
+// newClient calibrates prompts against the server.
+func newClient(ctx context.Context, cfg Config) (*client, error) {
+	cfg.URL = strings.TrimSuffix(strings.TrimSuffix(cfg.URL, "/"), "/v1")
+	cfg.EngineURL, cfg.Model = cmp.Or(cfg.EngineURL, cfg.URL), cmp.Or(cfg.Model, cfg.Point.Model)
+	c := &client{Config: cfg, http: newHTTPClient()}
+	var err error
+	c.vocabulary, err = calibrate(ctx, tokenizer{c.http, cfg.EngineURL, cfg.Model})
+	if c.calibrated = err == nil; errors.Is(err, errNoTokenizer) {
+		c.vocabulary = guessedVocabulary()
+	} else if err != nil {
+		return nil, fmt.Errorf("calibrating prompts: %w", err)
+	}
+	return c, os.MkdirAll(cfg.Dir, 0o755)
 }
 
 func (c *client) send(ctx context.Context, call call) results.Record {
@@ -59,14 +78,20 @@ func (c *client) send(ctx context.Context, call call) results.Record {
 	if c.SessionHeader != "" {
 		header.Set(c.SessionHeader, session)
 	}
-	body := c.vocabulary.appendBody(make([]byte, 0, 5*turn.In+1024), c.Point.Model, call)
+	c.exchange(ctx, chatPath, c.vocabulary.appendBody(make([]byte, 0, 5*turn.In+1024), c.Model, call), header, &r, func(float64) {})
+	return r
+}
 
+const chatPath = "/v1/chat/completions"
+
+// exchange sends a streaming request, and completes its record.
+func (c *client) exchange(ctx context.Context, path string, body []byte, header http.Header, r *results.Record, onContent func(at float64)) {
 	r.Start = time.Now()
-	if resp, err := post(ctx, c.http, c.URL+"/v1/chat/completions", bytes.NewReader(body), header); err != nil {
+	if resp, err := post(ctx, c.http, c.URL+path, bytes.NewReader(body), header); err != nil {
 		r.Error = &results.RequestError{Type: "ConnectionError", Message: err.Error()}
 	} else {
 		if resp.StatusCode == http.StatusOK {
-			r.Error = readStream(resp.Body, &r, &c.signs)
+			r.Error = readStream(resp.Body, r, func(at float64) { c.signs.Add(1); onContent(at) })
 		} else {
 			r.Error = responseError(resp)
 		}
@@ -75,7 +100,6 @@ func (c *client) send(ctx context.Context, call call) results.Record {
 	r.End = time.Now()
 	r.Full = r.End.Sub(r.Start).Seconds()
 	c.signs.Add(1)
-	return r
 }
 
 func responseError(resp *http.Response) *results.RequestError {

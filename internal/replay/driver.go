@@ -106,13 +106,17 @@ func (w *watchdog) check(d *driver) (over bool, err error) {
 	}
 	switch {
 	case now-w.lastSign > d.StallTimeout:
-		return true, fmt.Errorf("the server stopped making progress: nothing arrived for %s with %d requests in flight", d.StallTimeout, d.inFlight)
+		return true, stalled(d.StallTimeout, d.inFlight)
 	case d.phase != measuring && now-w.began > maxWarmup:
 		return true, fmt.Errorf("the server did not finish the %s phase in %s", d.phase, maxWarmup)
 	}
 	// Stragglers are dropped only once the server has shown that it is alive.
 	// Otherwise a hang near the end would pass for a complete run.
 	return w.lastSign-grace > d.stop, nil
+}
+
+func stalled(limit time.Duration, inFlight int) error {
+	return fmt.Errorf("the server stopped making progress: nothing arrived for %s with %d requests in flight", limit, inFlight)
 }
 
 func (d *driver) report() {

@@ -1,18 +1,18 @@
 // Package replay drives a chat server with recorded agent conversations,
-// following the rules of InferenceX's AgentX benchmark.
+// following the rules of InferenceX's AgentX benchmark, or with prompts of
+// fixed length.
 package replay
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -30,9 +30,13 @@ const (
 
 // Config describes one run.
 type Config struct {
-	// Point gives the served model's name and the number of lanes, and labels the result.
+	// Point gives the number of lanes, and labels the result.
 	Point job.Point
-	URL   string
+	// Model is the name that the server answers to, if it is not the point's.
+	Model string
+	// Acceptance is the synthetic acceptance length that the server should show.
+	Acceptance float64
+	URL        string
 	// EngineURL serves /tokenize and /metrics, if URL does not.
 	EngineURL string
 	// SessionHeader also carries each conversation's id, for a router.
@@ -59,8 +63,6 @@ type Config struct {
 // Run replays the corpus and writes its files. If the run fails after
 // requests were sent, the files are still written, with the cause as a warning.
 func Run(ctx context.Context, cfg Config) (*results.Aggregate, error) {
-	cfg.URL = strings.TrimSuffix(strings.TrimSuffix(cfg.URL, "/"), "/v1")
-	cfg.EngineURL = cmp.Or(cfg.EngineURL, cfg.URL)
 	corpus := slices.DeleteFunc(slices.Clone(cfg.Corpus), func(t *trace.Trace) bool {
 		return cfg.MaxContext > 0 && t.PeakContext > cfg.MaxContext
 	})
@@ -69,17 +71,8 @@ func Run(ctx context.Context, cfg Config) (*results.Aggregate, error) {
 	}
 	cfg.Dataset.Entries = len(corpus)
 
-	c := &client{Config: cfg, http: newHTTPClient()}
-	var err error
-	c.vocabulary, err = calibrate(ctx, tokenizer{c.http, cfg.EngineURL, cfg.Point.Model})
-	calibrated := err == nil
-	if errors.Is(err, errNoTokenizer) {
-		c.vocabulary = guessedVocabulary()
-	} else if err != nil {
-		return nil, fmt.Errorf("calibrating prompts: %w", err)
-	}
-
-	if err := os.MkdirAll(cfg.Dir, 0o755); err != nil {
+	c, err := newClient(ctx, cfg)
+	if err != nil {
 		return nil, err
 	}
 	log, err := os.Create(filepath.Join(cfg.Dir, RequestsFile))
@@ -91,12 +84,25 @@ func Run(ctx context.Context, cfg Config) (*results.Aggregate, error) {
 	series, runErr := d.run(ctx)
 
 	a := results.New(cfg.Point, d.records, series)
-	a.Dataset, a.Warnings = cfg.Dataset, d.warnings(calibrated, runErr)
+	a.Dataset, a.Warnings = cfg.Dataset, d.warnings(c.calibrated, runErr)
 	a.SetPoolTokens(cfg.PoolTokens)
 	a.Run = &results.RunInfo{
-		Driver: "native", Duration: results.Number(cfg.Duration.Seconds()), Warmup: cfg.Warmup, Calibrated: calibrated,
+		Driver: "native", Duration: results.Number(cfg.Duration.Seconds()), Warmup: cfg.Warmup, Calibrated: c.calibrated,
 		ContextOverflows: d.overflows, AcceptanceLength: results.AcceptanceLength(series),
 	}
-	text, err := json.MarshalIndent(a, "", "  ")
-	return a, errors.Join(runErr, err, buffered.Flush(), log.Close(), os.WriteFile(filepath.Join(cfg.Dir, ResultFile), append(text, '\n'), 0o644))
+	if got := float64(a.Run.AcceptanceLength); got > 0 && cfg.Acceptance > 0 && math.Abs(got/cfg.Acceptance-1) > acceptanceSlack {
+		a.Warnings = append(a.Warnings, fmt.Sprintf("the server accepted %.2f tokens a step, not the %.2f that it was told to", got, cfg.Acceptance))
+	}
+	return a, errors.Join(runErr, buffered.Flush(), log.Close(), writeResult(cfg.Dir, a))
+}
+
+// acceptanceSlack allows for the steps that a reply's end cuts short.
+const acceptanceSlack = 0.05
+
+func writeResult[T any](dir string, result T) error {
+	text, err := json.MarshalIndent(result, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, ResultFile), append(text, '\n'), 0o644)
 }

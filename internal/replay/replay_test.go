@@ -19,7 +19,6 @@ import (
 	"gpusweep/internal/job"
 	"gpusweep/internal/replay"
 	"gpusweep/internal/results"
-	"gpusweep/internal/sim"
 	"gpusweep/internal/sim/vllm"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/trace"
@@ -41,8 +40,8 @@ func setUp(t *testing.T, fault vllm.FaultKind, flags ...string) replay.Config {
 	case err := <-stopped:
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { <-stopped })
-	testrig.Check(t, sim.Corpus{Traces: 4, Turns: 12, Context: 8000, Output: 4, Think: 0.001}.Write(cfg.Dir))
+	t.Cleanup(func() { t.Log("the server stopped:", <-stopped) })
+	testrig.Check(t, trace.Generator{Traces: 4, Turns: 12, Context: 8000, Output: 4, Think: 0.001}.Write(cfg.Dir))
 	var err error
 	cfg.Corpus, err = trace.Load(t.Context(), cfg.Dir)
 	testrig.Check(t, err)

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
-	"sync/atomic"
 	"time"
 
 	"gpusweep/internal/results"
@@ -16,6 +15,7 @@ const maxEventBytes = 16 << 20
 // A chunk is one event of a streamed chat completion.
 type chunk struct {
 	Choices []struct {
+		Text  *string `json:"text"`
 		Delta struct {
 			Content          string `json:"content"`
 			Reasoning        string `json:"reasoning"`
@@ -38,7 +38,8 @@ type chunk struct {
 func (c *chunk) hasContent() bool {
 	for _, choice := range c.Choices {
 		d := choice.Delta
-		if d.Content != "" || d.Reasoning != "" || d.ReasoningContent != "" {
+		// A plain completion has no empty opening chunk, and a special token has no text.
+		if choice.Text != nil || d.Content != "" || d.Reasoning != "" || d.ReasoningContent != "" {
 			return true
 		}
 		for _, call := range d.ToolCalls {
@@ -65,7 +66,7 @@ func (r *stampedReader) Read(p []byte) (int, error) {
 
 // readStream fills in a record's timings and counts from a response. Token
 // counts come from the usage event alone: a chunk may hold any number of tokens.
-func readStream(body io.Reader, r *results.Record, signs *atomic.Int64) *results.RequestError {
+func readStream(body io.Reader, r *results.Record, onContent func(at float64)) *results.RequestError {
 	incomplete := func(why string) *results.RequestError {
 		return &results.RequestError{Type: "IncompleteResponse", Message: why}
 	}
@@ -95,10 +96,10 @@ func readStream(body io.Reader, r *results.Record, signs *atomic.Int64) *results
 			return serverError(*c.Error)
 		}
 		if c.hasContent() {
-			signs.Add(1)
 			if r.E2EL = reader.at.Sub(r.Start).Seconds(); r.TTFT == 0 {
 				r.TTFT = r.E2EL
 			}
+			onContent(r.E2EL)
 		}
 		if u := c.Usage; u != nil {
 			sawUsage, r.InputTokens, r.OutputTokens, r.CachedTokens = true, u.Prompt, u.Completion, u.Details.Cached

@@ -3,7 +3,6 @@ package replay
 import (
 	"io"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -52,7 +51,7 @@ func TestReadStream(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := results.Record{Start: time.Now(), RequestedOutput: 21}
-				switch err := readStream(&tc.events, &r, new(atomic.Int64)); {
+				switch err := readStream(&tc.events, &r, func(float64) {}); {
 				case (err != nil) != (tc.failure != ""):
 					t.Errorf("error %v, want %q", err, tc.failure)
 				case err != nil:
@@ -69,7 +68,7 @@ func FuzzReadStream(f *testing.F) {
 	f.Add("data: " + text + "\n\ndata: " + usage + "\n\ndata: [DONE]\n\n")
 	f.Fuzz(func(t *testing.T, body string) {
 		r := results.Record{Start: time.Now(), RequestedOutput: 2}
-		if readStream(strings.NewReader(body), &r, new(atomic.Int64)) == nil && (!strings.Contains(body, "[DONE]") || r.E2EL < r.TTFT) {
+		if readStream(strings.NewReader(body), &r, func(float64) {}) == nil && (!strings.Contains(body, "[DONE]") || r.E2EL < r.TTFT) {
 			t.Errorf("accepted %q as %+v", body, r)
 		}
 	})

@@ -13,15 +13,19 @@ import (
 // apart from Run.
 type Aggregate struct {
 	Identity
-	Dataset    Dataset        `json:"dataset"`
-	Total      int            `json:"num_requests_total"`
-	Successful int            `json:"num_requests_successful"`
-	Accounting Accounting     `json:"request_accounting"`
-	Requests   RequestMetrics `json:"request_metrics"`
-	Server     ServerMetrics  `json:"server_metrics"`
-	PoolTokens *int64         `json:"kv_cache_pool_tokens"`
-	Warnings   []string       `json:"warnings,omitempty"`
-	Run        *RunInfo       `json:"gpusweep,omitempty"`
+	Scenario     job.Scenario   `json:"scenario_type"`
+	KVOffloading string         `json:"kv_offloading"`
+	Backend      *job.Component `json:"kv_offload_backend"`
+	DRAMGB       int            `json:"allocated_cpu_dram_gb"`
+	Dataset      Dataset        `json:"dataset"`
+	Total        int            `json:"num_requests_total"`
+	Successful   int            `json:"num_requests_successful"`
+	Accounting   Accounting     `json:"request_accounting"`
+	Requests     RequestMetrics `json:"request_metrics"`
+	Server       ServerMetrics  `json:"server_metrics"`
+	PoolTokens   *int64         `json:"kv_cache_pool_tokens"`
+	Warnings     []string       `json:"warnings,omitempty"`
+	Run          *RunInfo       `json:"gpusweep,omitempty"`
 }
 
 // RunInfo says how the load was made, so that a native result cannot pass for
@@ -47,7 +51,6 @@ type Identity struct {
 	Precision    string         `json:"precision"`
 	SpecDecoding string         `json:"spec_decoding"`
 	Disagg       bool           `json:"disagg"`
-	Scenario     job.Scenario   `json:"scenario_type"`
 	Multinode    bool           `json:"is_multinode"`
 	TP           int            `json:"tp"`
 	PP           int            `json:"pp"`
@@ -56,9 +59,14 @@ type Identity struct {
 	EP           int            `json:"ep"`
 	DPAttention  string         `json:"dp_attention"`
 	Router       *job.Component `json:"router,omitempty"`
-	KVOffloading string         `json:"kv_offloading"`
-	Backend      *job.Component `json:"kv_offload_backend"`
-	DRAMGB       int            `json:"allocated_cpu_dram_gb"`
+}
+
+func identify(p job.Point) Identity {
+	return Identity{
+		Hardware: p.Runner, Conc: p.Conc, Image: p.Image, Model: p.Model, ModelPrefix: p.ModelPrefix,
+		Framework: p.Framework, Precision: p.Precision, SpecDecoding: cmp.Or(p.SpecDecoding, "none"),
+		TP: p.TP, PP: p.PP, DCP: p.DCP, PCP: p.PCP, EP: p.EP, DPAttention: strconv.FormatBool(p.DPAttn), Router: p.Router,
+	}
 }
 
 // Dataset names the corpus.
@@ -84,12 +92,7 @@ type Accounting struct {
 // New aggregates a run of a point.
 func New(p job.Point, records []Record, server []Series) *Aggregate {
 	a := &Aggregate{
-		Identity: Identity{
-			Hardware: p.Runner, Conc: p.Conc, Image: p.Image, Model: p.Model, ModelPrefix: p.ModelPrefix,
-			Framework: p.Framework, Precision: p.Precision, SpecDecoding: cmp.Or(p.SpecDecoding, "none"), Scenario: job.Agentic,
-			TP: p.TP, PP: p.PP, DCP: p.DCP, PCP: p.PCP, EP: p.EP, DPAttention: strconv.FormatBool(p.DPAttn), Router: p.Router,
-			KVOffloading: cmp.Or(p.KVOffloading, "none"), Backend: p.Backend, DRAMGB: p.DRAMGB,
-		},
+		Identity: identify(p), Scenario: job.Agentic, KVOffloading: cmp.Or(p.KVOffloading, "none"), Backend: p.Backend, DRAMGB: p.DRAMGB,
 		Accounting: Accounting{Total: len(records), Kinds: map[string]int{}},
 	}
 	var measured []Record

@@ -44,12 +44,15 @@ func describe(sample []float64) Stats {
 	for _, x := range sorted {
 		squares += (x - sum/n) * (x - sum/n)
 	}
-	percentile := func(p float64) *Number {
-		whole, fraction := math.Modf((n - 1) * p / 100)
-		low, high := sorted[int(whole)], sorted[min(int(whole)+1, len(sorted)-1)]
-		return new(Number(low + (high-low)*fraction))
-	}
-	return Stats{new(Number(sum / n)), percentile(50), percentile(75), percentile(90), percentile(95), new(Number(math.Sqrt(squares / n)))}
+	at := func(p float64) *Number { return new(Number(percentile(sorted, p))) }
+	return Stats{new(Number(sum / n)), at(50), at(75), at(90), at(95), new(Number(math.Sqrt(squares / n)))}
+}
+
+// percentile interpolates linearly, as NumPy does.
+func percentile(sorted []float64, p float64) float64 {
+	whole, fraction := math.Modf(float64(len(sorted)-1) * p / 100)
+	low, high := sorted[int(whole)], sorted[min(int(whole)+1, len(sorted)-1)]
+	return low + (high-low)*fraction
 }
 
 // describeRate inverts each statistic of a sample of times, so that p90 stays

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,6 +46,8 @@ func (r *run) choose(ctx context.Context, name string) (string, error) {
 		return r.site.DatasetsDir, nil
 	case plan.ResultDir:
 		return filepath.Abs(r.dir.Path(filesDir))
+	case plan.Workspace:
+		return filepath.Abs(r.dir.Path(WorkspaceDir))
 	case plan.GPUs, plan.ROCrGPUs:
 		ids := make([]string, r.plan.Needs.GPUs)
 		for i := range ids {
@@ -106,11 +109,12 @@ func (r *run) command(ctx context.Context, p plan.Process) (*exec.Cmd, error) {
 	return cmd, nil
 }
 
-// call runs a command of the plan to its end.
-func (r *run) call(ctx context.Context, argv []string) error {
+// call runs a command of the plan to its end, in dir if that is set.
+func (r *run) call(ctx context.Context, dir string, argv []string) error {
 	cmd, err := r.command(ctx, plan.Process{Argv: argv})
 	if err != nil {
 		return err
 	}
+	cmd.Dir = cmp.Or(dir, cmd.Dir)
 	return process.Run(ctx, cmd)
 }

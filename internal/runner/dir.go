@@ -24,6 +24,9 @@ const (
 	// Log is the runner's own, and has the output of downloads and installs.
 	Log = "runner.log"
 
+	// WorkspaceDir holds the copy of a checkout that a script runs in.
+	WorkspaceDir = "workspace"
+
 	filesDir    = "files"
 	lockFile    = "runner.lock"
 	startedFile = "started"
@@ -33,6 +36,8 @@ const (
 type Site struct {
 	ModelsDir   string `json:"models_dir"`
 	DatasetsDir string `json:"datasets_dir"`
+	// InferenceXDir is a checkout whose scripts the script recipe runs.
+	InferenceXDir string `json:"inferencex_dir,omitempty"`
 }
 
 // Path returns a path inside the directory.

@@ -33,7 +33,10 @@ func (r *run) download(ctx context.Context) error {
 	if err := checkOrigin(model, r.plan.Point.Model); err != nil {
 		return err
 	}
-	traces, err := r.expand(ctx, r.plan.Workload.Traces)
+	if r.plan.Workload.Kind != plan.Replay {
+		return nil
+	}
+	traces, err := r.traces(ctx)
 	// The corpus is parsed while the server loads, not while GPUs wait.
 	r.corpus = sync.OnceValues(func() ([]*trace.Trace, error) { return trace.Load(ctx, traces) })
 	go func() {
@@ -42,6 +45,16 @@ func (r *run) download(ctx context.Context) error {
 		}
 	}()
 	return err
+}
+
+// traces returns the path of the corpus, generating one if the plan asks for that.
+func (r *run) traces(ctx context.Context) (string, error) {
+	if r.plan.Workload.Traces != plan.GeneratedCorpus {
+		return r.expand(ctx, r.plan.Workload.Traces)
+	}
+	g, dir := trace.Small, r.dir.Path(filesDir, "traces")
+	g.Context = r.plan.Workload.MaxContext - 2*g.Output
+	return dir, g.Write(dir)
 }
 
 func (r *run) fetch(ctx context.Context, d plan.Download) error {
@@ -54,6 +67,9 @@ func (r *run) fetch(ctx context.Context, d plan.Download) error {
 	}
 	ctx, cancel := within(ctx, d.Timeout.Duration(), "gave up")
 	defer cancel()
+	if dir == "" {
+		return r.call(ctx, "", d.Argv(""))
+	}
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
 		return err
 	}
@@ -66,7 +82,7 @@ func (r *run) fetch(ctx context.Context, d plan.Download) error {
 		return checkOrigin(dir, d.Repo)
 	}
 	partial := dir + PartialSuffix // hf resumes what it finds there
-	if err := r.call(ctx, d.Argv(plan.Literal(partial))); err != nil {
+	if err := r.call(ctx, "", d.Argv(plan.Literal(partial))); err != nil {
 		return err
 	}
 	if err := os.WriteFile(filepath.Join(partial, originFile), []byte(d.Repo), 0o644); err != nil {

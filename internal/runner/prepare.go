@@ -52,12 +52,14 @@ func (r *run) step(ctx context.Context, step plan.Step) error {
 		r.logf("no need to %s", step.Name)
 		return nil
 	}
-	for _, argv := range step.Commands {
-		if err := r.call(ctx, argv); err != nil {
-			return err
-		}
+	dir, err := r.expand(ctx, step.Dir)
+	if dir != "" && err == nil {
+		err = os.MkdirAll(dir, 0o755)
 	}
-	return nil
+	for i := 0; i < len(step.Commands) && err == nil; i++ {
+		err = r.call(ctx, dir, step.Commands[i])
+	}
+	return err
 }
 
 // needless runs a step's test. Its output is dropped: failing is its normal

@@ -35,7 +35,7 @@ type run struct {
 	abort       context.CancelCauseFunc
 	corpus      func() ([]*trace.Trace, error)
 	writes      sync.WaitGroup // of progress to the journal
-	measurement *job.Measurement
+	measurement job.Measurement
 }
 
 // Run executes the plan in dir, at most once, and returns how it ended.
@@ -94,15 +94,20 @@ func (r *run) execute(outer context.Context) *journal.End {
 	}()
 
 	for _, stage := range []struct {
-		name job.Stage
-		run  func(context.Context) error
+		name   job.Stage
+		run    func(context.Context) error
+		needed bool
 	}{
-		{job.StageDownload, r.download},
-		{job.StagePrepare, r.prepare},
-		{job.StageSidecars, r.startSidecars},
-		{job.StageServer, r.startServer},
-		{job.StageWorkload, r.workload},
+		{job.StageDownload, r.download, true},
+		{job.StagePrepare, r.prepare, true},
+		{job.StageSidecars, r.startSidecars, len(r.plan.Sidecars) > 0},
+		{job.StageServer, r.startServer, r.plan.Workload.Kind != plan.Script},
+		{job.StageWorkload, r.workload, r.plan.Workload.Kind != plan.NoLoad},
+		{job.StageEval, r.evaluate, r.plan.Eval != nil},
 	} {
+		if !stage.needed {
+			continue
+		}
 		r.logf("stage %s", stage.name)
 		err := r.record(journal.Event{Stage: stage.name})
 		if err == nil {
@@ -124,7 +129,7 @@ func (r *run) execute(outer context.Context) *journal.End {
 		}
 		return end
 	}
-	return &journal.End{State: job.Passed, Measurement: r.measurement}
+	return &journal.End{State: job.Passed, Measurement: &r.measurement}
 }
 
 // A loggedError names the log that explains it.

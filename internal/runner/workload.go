@@ -26,13 +26,12 @@ const (
 )
 
 func (r *run) workload(ctx context.Context) error {
-	cfg, err := r.replayConfig(ctx)
-	if err != nil {
-		return err
-	}
-	limited, cancel := within(ctx, r.plan.Workload.Limit(), "the replay had not ended")
+	limited, cancel := within(ctx, r.plan.Workload.Limit(), "the workload had not ended")
 	defer cancel()
-	aggregate, err := replay.Run(limited, cfg)
+	if r.plan.Workload.Kind == plan.Script {
+		return r.script(limited)
+	}
+	err := r.load(limited)
 	r.writes.Wait()
 	if err != nil {
 		select {
@@ -50,21 +49,45 @@ func (r *run) workload(ctx context.Context) error {
 			return err
 		}
 	}
-	metrics, err := json.Marshal(aggregate)
-	r.measurement = &job.Measurement{Summary: aggregate.Summary(), Warnings: aggregate.Warnings, Metrics: metrics}
+	return nil
+}
+
+func (r *run) load(ctx context.Context) error {
+	w := r.plan.Workload
+	cfg := replay.Config{
+		Point: r.plan.Point, SessionHeader: w.SessionHeader, MaxContext: w.MaxContext, Acceptance: w.Acceptance, Dir: r.dir.Path(OutputDir),
+		Duration: w.Duration.Duration(), Warmup: w.Warmup, StallTimeout: w.StallTimeout.Duration(), Progress: r.progress(),
+	}
+	var errs [3]error
+	cfg.URL, errs[0] = r.expand(ctx, w.URL)
+	cfg.EngineURL, errs[1] = r.expand(ctx, w.EngineURL)
+	cfg.Model, errs[2] = r.expand(ctx, w.Model)
+	if err := errors.Join(errs[:]...); err != nil {
+		return err
+	}
+	switch w.Kind {
+	case plan.Replay:
+		return r.replay(ctx, cfg)
+	case plan.Fixed:
+		result, err := replay.RunFixed(ctx, cfg, w.Chat)
+		if err != nil {
+			return err
+		}
+		return measured(&r.measurement, result, result.Warnings)
+	default:
+		return fmt.Errorf("this agent cannot run a workload of kind %q; upgrade it", w.Kind)
+	}
+}
+
+func measured[T interface{ Summary() job.Summary }](m *job.Measurement, result T, warnings []string) (err error) {
+	m.Summary, m.Warnings = result.Summary(), warnings
+	m.Metrics, err = json.Marshal(result)
 	return err
 }
 
-func (r *run) replayConfig(ctx context.Context) (replay.Config, error) {
+func (r *run) replay(ctx context.Context, cfg replay.Config) (err error) {
 	w := r.plan.Workload
-	if w.Kind != plan.Replay {
-		return replay.Config{}, fmt.Errorf("this agent cannot run a workload of kind %q", w.Kind)
-	}
-	cfg := replay.Config{
-		Point: r.plan.Point, SessionHeader: w.SessionHeader, MaxContext: w.MaxContext, Dir: r.dir.Path(OutputDir),
-		Duration: w.Duration.Duration(), Warmup: w.Warmup, StallTimeout: w.StallTimeout.Duration(), Progress: r.progress(),
-		Dataset: results.Dataset{SourceType: "local", Path: w.Corpus},
-	}
+	cfg.Dataset = results.Dataset{SourceType: "local", Path: w.Corpus}
 	if w.Corpus != w.Traces {
 		loader := strings.NewReplacer("semianalysisai/", "semianalysis_", "-", "_").Replace(w.Corpus)
 		cfg.Dataset = results.Dataset{SourceType: "public_dataset", Loader: loader, Name: w.Corpus, Split: "train"}
@@ -73,11 +96,14 @@ func (r *run) replayConfig(ctx context.Context) (replay.Config, error) {
 		cfg.PoolTokens = results.PoolTokens(log)
 		log.Close()
 	}
-	var errs [3]error
-	cfg.URL, errs[0] = r.expand(ctx, w.URL)
-	cfg.EngineURL, errs[1] = r.expand(ctx, w.EngineURL)
-	cfg.Corpus, errs[2] = r.corpus()
-	return cfg, errors.Join(errs[:]...)
+	if cfg.Corpus, err = r.corpus(); err != nil {
+		return err
+	}
+	aggregate, err := replay.Run(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	return measured(&r.measurement, aggregate, aggregate.Warnings)
 }
 
 // progress journals a sample now and then, off the replay's own goroutine,

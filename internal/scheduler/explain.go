@@ -66,7 +66,7 @@ func WhyWaiting(d *job.Demand, fleet []node.Node, pools map[string]health.Status
 		case bar != nil:
 			reasons = append(reasons, fmt.Sprintf("%s is %s", n.Name, bar.State))
 		case !eligible(n, d):
-			reasons = append(reasons, fmt.Sprintf("%s: %s", n.Name, cmp.Or(n.Facts.Unready, n.Facts.GPUError, "the job "+n.Facts.Lacks(d.Needs))))
+			reasons = append(reasons, fmt.Sprintf("%s: %s", n.Name, cmp.Or(n.Facts.Unready, "the job "+n.Facts.Misses(d.Needs))))
 		case status.Outage.State != "":
 			return status.Outage.Evidence
 		case hold >= 0 && d.Purpose == job.Work:

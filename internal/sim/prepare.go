@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"gpusweep/internal/trace"
 )
 
 // hf downloads nothing: a model is a placeholder, and a dataset is generated.
@@ -18,12 +20,15 @@ func hf(_ context.Context, args []string) error {
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if flags.NArg() != 2 || flags.Arg(0) != "download" || *dir == "" {
-		return errors.New("usage: hf download REPO [--repo-type TYPE] --local-dir DIR")
+	if flags.NArg() != 2 || flags.Arg(0) != "download" {
+		return errors.New("usage: hf download REPO [--repo-type TYPE] [--local-dir DIR]")
 	}
 	fmt.Printf("Simulating a download of %s %s\n", *kind, flags.Arg(1))
+	if *dir == "" {
+		return nil
+	}
 	if *kind == "dataset" {
-		return DefaultCorpus.Write(*dir)
+		return trace.Small.Write(*dir)
 	}
 	return writeFile(filepath.Join(*dir, "config.json"), []byte(`{"simulated": true}`))
 }
@@ -41,13 +46,17 @@ func sitePackages() string {
 	return filepath.Join(home, "site-packages")
 }
 
-// python understands the three things that plans ask of it.
+// python understands what plans ask of it.
 func python(ctx context.Context, args []string) error {
 	switch {
 	case len(args) > 2 && args[0] == "-m" && args[1] == "pip":
 		return pip(ctx, args[2:])
+	case len(args) > 2 && args[0] == "-m" && args[1] == "lm_eval":
+		return lmEval(ctx, args[2:])
+	case len(args) > 2 && args[0] == "-m" && args[1] == "swebench.harness.run_evaluation":
+		return scoreSWEBench(args[2:])
 	case len(args) != 2 || args[0] != "-c" || !strings.HasPrefix(args[1], "import "):
-		return errors.New("this stand-in for Python only runs pip and imports")
+		return errors.New("this stand-in for Python only runs pip, the evals and imports")
 	case strings.Contains(args[1], "purelib"):
 		fmt.Println(sitePackages())
 		return nil

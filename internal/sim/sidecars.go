@@ -77,6 +77,15 @@ func serveLMCache(ctx context.Context, args []string) error {
 	return serveHTTP(ctx, *httpHost, *httpPort, mux)
 }
 
+func serveMooncake(ctx context.Context, args []string) error {
+	flags := newFlags("mooncake_master", []string{"eviction_high_watermark_ratio", "eviction_ratio", "default_kv_lease_ttl", "metrics_port"}, nil)
+	port := flags.Int("port", 50051, "")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	return serveHTTP(ctx, "127.0.0.1", *port, http.NotFoundHandler())
+}
+
 // serveRouter forwards completions and, like the real router, little else.
 func serveRouter(ctx context.Context, args []string) error {
 	flags := newFlags("vllm-router", []string{

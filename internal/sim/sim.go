@@ -20,17 +20,19 @@ type Tool func(ctx context.Context, args []string) error
 
 // Tools maps each program's name to its stand-in.
 var Tools = map[string]Tool{
-	"vllm":        serveVLLM,
-	"vllm-router": serveRouter,
-	"lmcache":     serveLMCache,
-	"hf":          hf,
-	"python3":     python,
-	"pip":         pip,
-	"patch":       patch,
-	"nvidia-smi":  nvidiaSMI,
-	"amd-smi":     amdSMI,
-	"rocm-smi":    rocmSMI,
-	"dmesg":       dmesg,
+	"vllm":            serveVLLM,
+	"vllm-router":     serveRouter,
+	"lmcache":         serveLMCache,
+	"mooncake_master": serveMooncake,
+	"mini-extra":      sweAgent,
+	"hf":              hf,
+	"python3":         python,
+	"pip":             pip,
+	"patch":           patch,
+	"nvidia-smi":      nvidiaSMI,
+	"amd-smi":         amdSMI,
+	"rocm-smi":        rocmSMI,
+	"dmesg":           dmesg,
 }
 
 // Install links the stand-ins for a host with such GPUs into dir, for PATH.

@@ -8,7 +8,6 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
-	"gpusweep/internal/submission"
 )
 
 // Ingested is what came of a chunk.
@@ -89,8 +88,8 @@ func (h *held) conclude(ctx context.Context, tx pgx.Tx, end *journal.End) ([]Not
 		warnings = append(warnings, clean(w))
 	}
 	err := exec(ctx, tx, `
-		INSERT INTO results (attempt_id, job_id, accepted, shortened, point, summary, warnings, metrics) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
-		h.ID, h.Job, wins && h.Purpose == job.Work, submission.Shortened(h.plan), h.plan.Point, m.Summary, warnings, clean(string(m.Metrics)))
+		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
+		h.ID, h.Job, wins && h.Purpose == job.Work, h.plan.Provenance, h.plan.Point, clean(m.Sandbox), m.Summary, warnings, clean(string(m.Metrics)))
 	if err != nil || !wins {
 		return nil, err
 	}

@@ -4,6 +4,7 @@
 package submission
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,9 +36,10 @@ type Request struct {
 
 // Options change how the selected points are run.
 type Options struct {
-	Recipe          string        `json:"recipe,omitempty" doc:"Use this recipe whatever it matches"`
-	Duration        int           `json:"duration,omitempty" minimum:"1" maximum:"604800" doc:"Seconds to measure for, in place of 3600"`
-	Warmup          *int          `json:"warmup_requests_per_lane,omitempty" minimum:"0" maximum:"1000"`
+	Recipe   string `json:"recipe,omitempty" doc:"Use this recipe whatever it matches"`
+	Duration int    `json:"duration,omitempty" minimum:"1" maximum:"604800" doc:"Seconds to measure for, in place of 3600"`
+	Image    string `json:"image,omitempty" doc:"Use this image in place of each config's"`
+	recipes.Tweaks
 	Priority        float64       `json:"priority,omitempty" doc:"Higher runs first"`
 	Nodes           job.Placement `json:"nodes,omitzero"`
 	SkipUnsupported bool          `json:"skip_unsupported,omitempty" doc:"Leave out points that cannot be run yet, instead of refusing the sweep"`
@@ -54,7 +56,7 @@ type Prepared struct {
 // A Report is what a submitter should know about an accepted request.
 type Report struct {
 	Chosen   []Choice           `json:"chosen_recipes" doc:"The recipe chosen for each config"`
-	Warnings []yamlfile.Problem `json:"warnings,omitempty"`
+	Warnings yamlfile.Problems  `json:"warnings,omitempty"`
 	Skipped  []yamlfile.Problem `json:"skipped,omitempty"`
 }
 
@@ -100,7 +102,7 @@ func (req *Request) Expand() ([]sweep.Row, yamlfile.Problems, error) {
 		return nil, nil, err
 	}
 	rows, err := catalog.Expand(req.Selection)
-	return rows, catalog.Warnings, err
+	return rows, append(catalog.Warnings, catalog.CheckRunners(rows)...), err
 }
 
 func problemsOf(err error) yamlfile.Problems {
@@ -111,13 +113,8 @@ func problemsOf(err error) yamlfile.Problems {
 }
 
 func unsupported(row sweep.Row) string {
-	switch {
-	case row.Multinode():
+	if row.Multinode() {
 		return "multi-node points cannot be run yet"
-	case row.Scenario != job.Agentic:
-		return "fixed-seq-len points cannot be run yet"
-	case row.EvalOnly:
-		return "evals cannot be run yet"
 	}
 	return ""
 }
@@ -125,7 +122,8 @@ func unsupported(row sweep.Row) string {
 func (p *Prepared) add(lib *recipes.Library, row sweep.Row, problems *yamlfile.Problems) {
 	recipe, rendered, err := p.Render(lib, row.Point, node.Facts{})
 	if err == nil {
-		problems.Merge(rendered.Missing)
+		problems.Merge(rendered.Errors)
+		p.Warnings.Merge(rendered.Warnings)
 		if text, _ := json.Marshal(rendered); len(text) > maxPlanBytes {
 			err = fmt.Errorf("the plan, with its patches, is over the limit of %d KiB", maxPlanBytes>>10)
 		}
@@ -134,11 +132,9 @@ func (p *Prepared) add(lib *recipes.Library, row sweep.Row, problems *yamlfile.P
 		problems.Addf(row.Pos, "%s: %s", row.Config, strings.ReplaceAll(err.Error(), "\n", "; "))
 		return
 	}
-	if p.Duration > 0 {
-		row.Duration = p.Duration
-	}
+	row.Point = p.apply(row.Point)
 	p.Jobs = append(p.Jobs, job.Job{
-		Config: row.Config, Recipe: recipe.Name, Arm: recipe.Arm(row.Point, rendered.Files), Point: row.Point,
+		Config: row.Config, Recipe: recipe.Name, Arm: recipe.Arm(row.Point, rendered.Patches, p.Tweaks), Point: row.Point,
 		Needs: rendered.Needs, Placement: p.Nodes, Purpose: job.Work,
 	})
 	i := slices.IndexFunc(p.Chosen, func(c Choice) bool { return c.Config == row.Config && c.Recipe == recipe.Name })
@@ -148,23 +144,33 @@ func (p *Prepared) add(lib *recipes.Library, row sweep.Row, problems *yamlfile.P
 	p.Chosen[i].Points++
 }
 
+func (o Options) apply(p job.Point) job.Point {
+	if p.Image = cmp.Or(o.Image, p.Image); p.Scenario == job.Agentic {
+		p.Duration = cmp.Or(o.Duration, p.Duration)
+	}
+	return p
+}
+
 // Render chooses a point's recipe and renders it with the options applied.
-func (o Options) Render(lib *recipes.Library, p job.Point, host node.Facts) (recipe *recipes.Recipe, rendered *recipes.Rendered, err error) {
-	if o.Recipe != "" {
-		recipe, err = lib.Named(o.Recipe)
+func (o Options) Render(lib *recipes.Library, p job.Point, host node.Facts) (*recipes.Recipe, *recipes.Rendered, error) {
+	return o.render(lib, o.Recipe, p, host)
+}
+
+func (o Options) render(lib *recipes.Library, name string, p job.Point, host node.Facts) (recipe *recipes.Recipe, rendered *recipes.Rendered, err error) {
+	if p = o.apply(p); name != "" {
+		recipe, err = lib.Named(name)
 	} else {
 		recipe, err = lib.Choose(p)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	if o.Duration > 0 {
-		p.Duration = o.Duration
+	if rendered, err = recipe.Render(p, host, o.Tweaks); err != nil {
+		return nil, nil, err
 	}
-	if rendered, err = recipe.Render(p, host); err == nil && o.Warmup != nil {
-		rendered.Workload.Warmup = *o.Warmup
-	}
-	return recipe, rendered, err
+	// InferenceX's own script is no experiment, though it must be asked for.
+	rendered.Experimental = rendered.Experimental || o.Image != "" || o.Recipe != "" && rendered.Workload.Kind != plan.Script
+	return recipe, rendered, nil
 }
 
 // Plan renders a job of a prepared request for a host.
@@ -173,16 +179,9 @@ func (req *Request) Plan(j *job.Job, host node.Facts) (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := req.Options
-	options.Recipe = j.Recipe
-	_, rendered, err := options.Render(lib, j.Point, host)
+	_, rendered, err := req.render(lib, j.Recipe, j.Point, host)
 	if err != nil {
 		return nil, err
 	}
 	return &rendered.Plan, nil
-}
-
-// Shortened reports whether a plan measures anything but the official run.
-func Shortened(p *plan.Plan) bool {
-	return p.Workload.Duration != sweep.OfficialDuration || p.Workload.Warmup != recipes.OfficialWarmup
 }

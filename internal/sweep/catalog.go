@@ -2,6 +2,7 @@
 package sweep
 
 import (
+	"slices"
 	"strings"
 
 	"gpusweep/internal/yamlfile"
@@ -47,4 +48,16 @@ func Load(masters []yamlfile.File, runnersFile yamlfile.File) (*Catalog, error) 
 	}
 	catalog.Warnings = check.warnings
 	return catalog, nil
+}
+
+// CheckRunners warns of the rows' runners that the runners file does not list.
+// That is allowed, but a misspelt label would wait for ever.
+func (c *Catalog) CheckRunners(rows []Row) (warnings yamlfile.Problems) {
+	labels := c.runners.Labels.Keys()
+	for _, row := range slices.CompactFunc(slices.Clone(rows), func(a, b Row) bool { return a.Config == b.Config }) {
+		if config, _ := c.configs.Get(row.Config); !slices.Contains(labels, config.Runner) {
+			warnings.Addf(config.At("runner"), "unknown-runner: %q is not a label in %s%s", config.Runner, c.runnersFile, yamlfile.Suggest(config.Runner, labels))
+		}
+	}
+	return warnings
 }

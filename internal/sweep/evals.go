@@ -16,7 +16,7 @@ func markEvals(rows []Row, s Selection) []Row {
 		return rows
 	}
 	for i := range rows {
-		rows[i].RunEval = new(false)
+		rows[i].marked = true
 	}
 	if s.AllEvals {
 		rows = markAll(rows)
@@ -30,7 +30,7 @@ func markEvals(rows []Row, s Selection) []Row {
 	if !s.EvalsOnly && !s.AllEvals {
 		return rows
 	}
-	rows = slices.DeleteFunc(rows, func(r Row) bool { return !*r.RunEval })
+	rows = slices.DeleteFunc(rows, func(r Row) bool { return !r.RunEval })
 	for i := range rows {
 		rows[i].EvalOnly = true
 	}
@@ -59,7 +59,7 @@ func evalGroups(rows []Row) map[string][]*Row {
 
 // topology identifies a row apart from its concurrency.
 func (r Row) topology() string {
-	r.Concs, r.ExpName = nil, ""
+	r.Concs, r.ExpName, r.RunEval = nil, "", false
 	text, _ := r.MarshalJSON() // strings and numbers always marshal
 	return string(text)
 }
@@ -75,10 +75,10 @@ func markGroup(group []*Row) {
 	top := slices.MaxFunc(group, func(a, b *Row) int { return a.highestConc() - b.highestConc() })
 	switch {
 	case !top.Multinode() && top.Scenario == job.Agentic:
-		*top.RunEval = true
+		top.RunEval = true
 	case top.highestConc() < minEvalConc:
 	case top.Multinode():
-		*top.RunEval, top.EvalConc = true, top.highestConc()
+		top.RunEval, top.EvalConc = true, top.highestConc()
 	default:
 		var eligible []int
 		for _, r := range group {
@@ -88,7 +88,7 @@ func markGroup(group []*Row) {
 		}
 		eligible = sortedSet(eligible)
 		for _, r := range group {
-			*r.RunEval = r.Conc == top.Conc || r.Conc == eligible[len(eligible)/2]
+			r.RunEval = r.Conc == top.Conc || r.Conc == eligible[len(eligible)/2]
 		}
 	}
 }
@@ -100,7 +100,7 @@ func markAll(rows []Row) []Row {
 		first := group[0]
 		if !first.Multinode() {
 			for _, r := range group {
-				*r.RunEval = true
+				r.RunEval = true
 			}
 			continue
 		}
@@ -108,7 +108,7 @@ func markAll(rows []Row) []Row {
 		for _, r := range group {
 			concs = append(concs, r.Concs...)
 		}
-		*first.RunEval, first.Concs = true, sortedSet(concs)
+		first.RunEval, first.Concs = true, sortedSet(concs)
 		if first.Scenario == job.Agentic {
 			first.EvalConc = first.highestConc()
 		} else {

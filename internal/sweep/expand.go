@@ -10,8 +10,8 @@ import (
 const (
 	// MaxRows is the most rows that one selection may expand to.
 	MaxRows = 50_000
-	// OfficialDuration is the length of a publishable agentic run, in seconds.
-	OfficialDuration = 3600
+	// defaultDuration is the length of an agentic run, in seconds.
+	defaultDuration = 3600
 	// contextMargin is the room left for a chat template in a fixed-length run.
 	contextMargin = 256
 )
@@ -78,7 +78,7 @@ func newRow(key string, c *config, e *entry) Row {
 
 func (x *expansion) fixed(row Row, b *fixedBlock, e *entry, runners []string) {
 	row.Scenario, row.ISL, row.OSL, row.MaxModelLen = job.FixedSeqLen, b.ISL, b.OSL, b.ISL+b.OSL+contextMargin
-	row.RunEval = new(false)
+	row.marked = true
 	concs := x.fixedConcs(e, row.Multinode())
 	if row.Multinode() {
 		if row.Concs = concs; len(concs) > 0 {
@@ -105,7 +105,7 @@ func (x *expansion) agentic(row Row, c *config, b *agenticBlock, e *agenticEntry
 	if old := e.OldOffloading; old != "" && old != "none" {
 		x.problems.Addf(e.At("offloading"), "offloading: %s has no DRAM budget; write kv-offloading: dram with a kv-offload-backend, and dram-utilization on the block", old)
 	}
-	row.Scenario, row.Duration = job.Agentic, cmp.Or(b.OldDuration, OfficialDuration)
+	row.Scenario, row.Duration = job.Agentic, cmp.Or(b.OldDuration, defaultDuration)
 	row.KVOffloading, row.Backend = cmp.Or(e.KVOffloading, "none"), e.Backend.value()
 	if row.Backend != nil {
 		row.DRAMGB = x.dramBudget(row, c, b.DRAMShare)

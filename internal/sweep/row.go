@@ -23,7 +23,7 @@ type Row struct {
 	Disagg          bool
 	KVTransfer      string
 
-	RunEval      *bool // nil on agentic rows when evals are not marked
+	marked       bool // whether to write run-eval, which agentic rows lack without evals
 	EvalConc     int
 	EvalAllConcs bool
 }
@@ -116,7 +116,10 @@ func (r Row) MarshalJSON() ([]byte, error) {
 		ISL: r.ISL, OSL: r.OSL, MaxModelLen: r.MaxModelLen, TP: r.TP, PP: r.PP, DCP: r.DCP, PCP: r.PCP, EP: r.EP,
 		Prefill: r.Prefill, Decode: r.Decode, SpecDecoding: r.SpecDecoding, KVOffloading: r.KVOffloading, Backend: r.Backend,
 		Duration: r.Duration, ExpName: r.ExpName, Router: r.Router, KVTransfer: r.KVTransfer,
-		RunEval: r.RunEval, EvalOnly: r.EvalOnly, EvalConc: r.EvalConc, EvalAllConcs: r.EvalAllConcs,
+		EvalOnly: r.EvalOnly, EvalConc: r.EvalConc, EvalAllConcs: r.EvalAllConcs,
+	}
+	if r.marked {
+		out.RunEval = &r.RunEval
 	}
 	var err error
 	if r.Multinode() {

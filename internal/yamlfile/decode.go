@@ -51,7 +51,7 @@ func (d *Decoder) Value(n *yaml.Node, ptr any) { d.decode(n, reflect.ValueOf(ptr
 
 func (d *Decoder) decode(n *yaml.Node, v reflect.Value) {
 	n = resolve(n)
-	if u, ok := v.Addr().Interface().(Unmarshaler); ok {
+	if u, ok := reflect.TypeAssert[Unmarshaler](v.Addr()); ok {
 		u.DecodeYAML(d, n)
 		return
 	}

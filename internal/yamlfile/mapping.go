@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Source, embedded in a struct, remembers where the struct and its fields
+// A Source embedded in a struct remembers where the struct and its fields
 // were written, for checks that come after decoding.
 type Source struct {
 	Pos Pos
@@ -139,7 +139,7 @@ func (d *Decoder) decodeStruct(n *yaml.Node, v reflect.Value) {
 		}
 	}
 	source.Broken = d.failures > before
-	if s, ok := v.Addr().Interface().(interface{ setSource(Source) }); ok {
+	if s, ok := reflect.TypeAssert[interface{ setSource(Source) }](v.Addr()); ok {
 		s.setSource(source)
 	}
 }

@@ -200,7 +200,8 @@ func (w *world) armChance(j *simJob) float64 {
 func (w *world) finish(h *host) {
 	r := h.running
 	h.running, h.Running, r.Ended = nil, nil, w.clock()
-	history := append(w.pool.History[h.Name], r.Attempt)
+	history := w.pool.History[h.Name]
+	history = append(history, r.Attempt)
 	w.pool.History[h.Name] = history[max(len(history)-health.Window, 0):]
 	w.busy += r.Ended.Sub(r.Started)
 	if r.Purpose != job.Work {

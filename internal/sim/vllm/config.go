@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 )
@@ -20,7 +21,8 @@ type config struct {
 	fp8, prefixCaching      bool
 	reportCached, reasoning bool
 
-	drafts     int     // tokens per speculative step
+	drafts     int // tokens per speculative step
+	synthetic  bool
 	acceptance float64 // tokens gained per step
 
 	offloadBytes float64
@@ -106,6 +108,7 @@ func (c *config) speculate(text string) error {
 	case s.Rates != nil && len(s.Rates) != s.Tokens:
 		return invalid(class, "synthetic_acceptance_rates needs %d values", s.Tokens)
 	}
+	c.synthetic = s.Rejection == "synthetic"
 	c.drafts, c.acceptance = s.Tokens, 1+0.4*float64(s.Tokens) // real drafts: a guess
 	if s.Length != nil {
 		c.acceptance = *s.Length
@@ -156,9 +159,26 @@ func (c *config) connect(text string) error {
 	case "LMCacheMPConnector":
 		urls := cmp.Or(extra.URLs, fmt.Sprintf("127.0.0.1:%d", cmp.Or(extra.Port, 5555)))
 		c.lmcache = strings.Split(strings.ReplaceAll(urls, "tcp://", ""), ",")
+	case "MooncakeStoreConnector":
+		return c.readMooncake()
 	default:
 		return invalid(class, "Unsupported connector type: %s", t.Connector)
 	}
+	return nil
+}
+
+func (c *config) readMooncake() error {
+	var store struct {
+		Segment string `json:"global_segment_size"`
+	}
+	text, err := os.ReadFile(os.Getenv("MOONCAKE_CONFIG_PATH"))
+	if err == nil {
+		err = json.Unmarshal(text, &store)
+	}
+	if _, scanErr := fmt.Sscanf(store.Segment, "%fGB", &c.offloadBytes); err != nil || scanErr != nil {
+		return fmt.Errorf("ValueError: MOONCAKE_CONFIG_PATH must name a file with a global_segment_size: %w", cmp.Or(err, scanErr))
+	}
+	c.offloadBytes *= float64(c.tp*c.dp) * (1 << 30)
 	return nil
 }
 

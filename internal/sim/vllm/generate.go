@@ -82,6 +82,9 @@ func (s *server) generate(w http.ResponseWriter, r *http.Request, chat bool) {
 		return
 	}
 	reply.Choices, reply.Usage = []choice{{Text: words(maxTokens), Finish: new("length")}}, s.usage(seq)
+	if s.synthetic {
+		reply.Choices[0].Text = strings.Repeat(" junk", maxTokens) // drafts are accepted whether or not they are right
+	}
 	if c := &reply.Choices[0]; chat {
 		c.Message, c.Text = &delta{Role: "assistant", Content: new(c.Text)}, ""
 	}

@@ -1,0 +1,92 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/plan"
+	"gpusweep/internal/process"
+	"gpusweep/internal/results"
+)
+
+// script runs one of InferenceX's scripts in a copy of the site's checkout,
+// and takes in the result file that it writes.
+func (r *run) script(ctx context.Context) error {
+	s := r.plan.Workload.Script
+	if r.site.InferenceXDir == "" {
+		return errors.New("the checkout has no script: this agent was not given one with --inferencex-dir")
+	}
+	checkout := withoutGit{os.DirFS(r.site.InferenceXDir)}
+	i := slices.IndexFunc(s.Candidates, func(name string) bool { _, err := fs.Stat(checkout, name); return err == nil })
+	if i < 0 {
+		return fmt.Errorf("the checkout has no script for this point: %s has none of %v", r.site.InferenceXDir, s.Candidates)
+	}
+	workspace, err := r.expand(ctx, plan.Workspace)
+	if err == nil {
+		err = os.CopyFS(workspace, checkout)
+	}
+	if err != nil {
+		return err
+	}
+	cmd, err := r.command(ctx, plan.Process{Argv: []string{"bash", plan.Literal(s.Candidates[i])}, Env: s.Env})
+	if err != nil {
+		return err
+	}
+	cmd.Dir = workspace
+	err = process.Run(ctx, cmd)
+	for _, pattern := range []string{"*.log", "results/*.log", s.Result} {
+		paths, _ := fs.Glob(os.DirFS(workspace), pattern) // the patterns are well formed
+		for _, path := range paths {
+			err = errors.Join(err, r.keep(filepath.Join(workspace, path)))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.Candidates[i], err)
+	}
+	if r.plan.Point.EvalOnly {
+		return nil
+	}
+	data, err := os.ReadFile(filepath.Join(workspace, s.Result))
+	if err != nil {
+		return fmt.Errorf("the script left no result (one that writes to /workspace needs a container sandbox): %w", err)
+	}
+	return r.takeResult(data)
+}
+
+func (r *run) takeResult(data []byte) error {
+	if r.plan.Point.Scenario == job.FixedSeqLen {
+		result, err := results.ReadFixed(r.plan.Point, data)
+		if err != nil || result.Summary().Requests == 0 {
+			return errors.Join(err, errors.New("the script's result has no completed request"))
+		}
+		return measured(&r.measurement, result, nil)
+	}
+	var a results.Aggregate
+	if err := json.Unmarshal(data, &a); err != nil {
+		return fmt.Errorf("the script's result: %w", err)
+	}
+	// The check that InferenceX's workflow makes after the script.
+	if completed := a.Total - a.Accounting.Warmup; a.Successful == 0 || 10*(completed-a.Successful) > completed {
+		return fmt.Errorf("%d of %d requests failed, over the limit of 10%%", completed-a.Successful, completed)
+	}
+	r.measurement = job.Measurement{Summary: a.Summary(), Warnings: a.Warnings, Metrics: data}
+	return nil
+}
+
+// withoutGit hides a checkout's history, which is most of its size.
+type withoutGit struct{ fs.FS }
+
+func (c withoutGit) ReadDir(name string) ([]fs.DirEntry, error) {
+	entries, err := fs.ReadDir(c.FS, name)
+	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ".git" }), err
+}
+
+func (c withoutGit) ReadLink(name string) (string, error)   { return fs.ReadLink(c.FS, name) }
+func (c withoutGit) Lstat(name string) (fs.FileInfo, error) { return fs.Lstat(c.FS, name) }

@@ -1,0 +1,131 @@
+// Package sandbox starts, finds and destroys the processes of an attempt.
+package sandbox
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"gpusweep/internal/process"
+	"gpusweep/internal/runner"
+)
+
+// The kinds of sandbox.
+const (
+	// Process runs straight on the host. It ignores the image: the engine is whatever is on PATH.
+	Process = "process"
+	Docker  = "docker"
+	Podman  = "podman"
+)
+
+// Kinds lists every kind.
+var Kinds = []string{Process, Docker, Podman}
+
+const (
+	recordFile = "sandbox.json"
+	nameVar    = "GPUSWEEP_SANDBOX_NAME"
+)
+
+// Config is a host's choice of sandbox.
+type Config struct {
+	Kind string
+	// Args are further arguments to a container engine's run command.
+	Args []string
+}
+
+// A Sandbox is a session on the host, led by the runner or by the container
+// engine's client, and that engine's container if there is one.
+//
+// The session's members are found three ways, as each has a hole: by a
+// variable, which a process can overwrite; by session, which it can leave; and
+// by descent.
+type Sandbox struct {
+	Kind   string       `json:"kind"`
+	Name   string       `json:"name"`
+	Boot   string       `json:"boot"`
+	Leader process.Info `json:"leader"`
+}
+
+// Start runs `agent exec` on the directory, detached. The sandbox is recorded
+// first, so that no crash can leave processes that nobody knows of.
+func (c Config) Start(agent string, dir runner.Dir, image string, site runner.Site) (err error) {
+	s := &Sandbox{Kind: c.Kind, Name: "gpusweep-" + strings.ToLower(rand.Text()), Boot: process.BootID()}
+	if err := runner.WriteJSON(dir.Path(recordFile), s); err != nil {
+		return err
+	}
+	cmd := exec.Command(agent, "exec", string(dir))
+	if c.Kind != Process {
+		if cmd, err = c.container(s.Name, agent, dir, image, site); err != nil {
+			return err
+		}
+	}
+	log, err := os.OpenFile(dir.Path(runner.OutputDir, runner.Log), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setsid: true}
+	// The agent's own settings, its NATS credentials among them, are not the job's.
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "GPUSWEEP_") }), nameVar+"="+s.Name)
+	leader, err := process.Start(cmd)
+	if err != nil {
+		return err
+	}
+	s.Leader, _ = process.Lookup(leader.PID())
+	_ = runner.WriteJSON(dir.Path(recordFile), s) // without it, the variable and descent still find the members
+	return nil
+}
+
+// Find returns the sandbox that was started on the directory, or nil.
+func Find(dir runner.Dir) (*Sandbox, error) {
+	s, err := runner.ReadJSON[*Sandbox](dir.Path(recordFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return s, err
+}
+
+// StartLimit is how long the runner may take to show itself.
+func (s *Sandbox) StartLimit() time.Duration {
+	if s.Kind == Process {
+		return time.Minute
+	}
+	return 2 * time.Hour // an engine's image is tens of gigabytes
+}
+
+// Rebooted reports whether the host has restarted since the sandbox started.
+func (s *Sandbox) Rebooted() bool { return s.Boot != process.BootID() }
+
+// Empty reports whether the session is known to have no process.
+func (s *Sandbox) Empty() bool {
+	if leader, alive := process.Lookup(s.Leader.PID); alive && leader.Started == s.Leader.Started {
+		return false
+	}
+	pids, err := process.Find(s.members())
+	return err == nil && len(pids) == 0
+}
+
+// Destroy kills everything in the sandbox, and reports survivors.
+func (s *Sandbox) Destroy() error {
+	if s.Kind == Process {
+		return process.KillAll(s.members())
+	}
+	// The engine gets to clean up first. Its client may still be pulling the
+	// image, and make the container only now, hence the second removal.
+	_ = s.removeContainer()
+	return errors.Join(process.KillAll(s.members()), s.removeContainer())
+}
+
+func (s *Sandbox) members() func(process.Info) bool {
+	now, alive := process.Lookup(s.Leader.PID)
+	ourSession := s.Leader.PID != 0 && !s.Rebooted() && (!alive || now.Started == s.Leader.Started)
+	return func(p process.Info) bool {
+		return ourSession && p.Session == s.Leader.PID || p.HasEnv(nameVar+"="+s.Name)
+	}
+}

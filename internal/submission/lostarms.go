@@ -1,0 +1,29 @@
+package submission
+
+import (
+	"gpusweep/internal/sweep"
+	"gpusweep/internal/yamlfile"
+)
+
+// LostArms warns of the arms that the selection had in earlier master files
+// and has no longer. Without its baseline, a new arm has nothing to be compared with.
+func (req *Request) LostArms(base []yamlfile.File) (warnings yamlfile.Problems, _ error) {
+	now, _, err := req.Expand()
+	if err != nil {
+		return nil, err
+	}
+	earlier := Request{Masters: base, Runners: req.Runners, Selection: req.Selection}
+	earlier.Selection.ConfigKeys = nil // a new key is not in the base
+	before, _, err := earlier.Expand()
+	arm := func(r sweep.Row) [3]string { return [3]string{r.Config, r.Shape(), r.SpecDecoding} }
+	kept, selected := map[[3]string]bool{}, map[string]bool{}
+	for _, r := range now {
+		kept[arm(r)], selected[r.Config] = true, true
+	}
+	for _, r := range before {
+		if !kept[arm(r)] && !r.Multinode() && (selected[r.Config] || len(req.Selection.ConfigKeys) == 0) {
+			warnings.Addf(r.Pos, "lost-arm: %s no longer has %s; keep it as a baseline, unless it is meant to go", r.Config, r.Shape())
+		}
+	}
+	return warnings, err
+}
