@@ -1,0 +1,62 @@
+package e2e
+
+import (
+	"archive/tar"
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"gpusweep/internal/testrig"
+)
+
+func TestJobsRunInPodman(t *testing.T) {
+	if os.Getuid() != 0 {
+		t.Skip("this test's Podman setup needs root")
+	}
+	podman := testrig.Tool(t, "podman", "apt-get install podman runc catatonit")
+	c := newCluster(t)
+	h := c.newHost("a", "b300")
+
+	// Podman keeps its state in a directory of the test's, with a path short enough for a socket.
+	state, err := os.MkdirTemp("", "podman") //nolint:usetesting // t.TempDir is too long
+	testrig.Check(t, err)
+	t.Cleanup(func() { testrig.Check(t, os.RemoveAll(state)) })
+	engine := filepath.Join(h.home, "bin", "podman")
+	script := fmt.Sprintf("#!/bin/sh\nPATH=%q exec %s --root %[3]s/root --runroot %[3]s/run --tmpdir %[3]s/tmp --storage-driver vfs --runtime runc \"$@\"\n", os.Getenv("PATH"), podman, state)
+	testrig.Check(t, os.WriteFile(engine, []byte(script), 0o755))
+
+	// The image is empty. The stand-ins, and the libraries that they may need, are mounted.
+	var image bytes.Buffer
+	archive := tar.NewWriter(&image)
+	testrig.Check(t, archive.WriteHeader(&tar.Header{Name: "tmp/", Typeflag: tar.TypeDir, Mode: 0o777}))
+	testrig.Check(t, archive.Close())
+	load := exec.Command(engine, "import", "-", "localhost/vllm")
+	load.Stdin = &image
+	execute(t, load).wants(0)
+	h.flags = append(h.flags, "--sandbox", "podman")
+	args := []string{"--pull=never", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024", "--env=PATH=" + filepath.Dir(engine)}
+	for _, dir := range []string{filepath.Dir(engine), filepath.Dir(command("simfleet").Path), "/lib", "/lib64"} {
+		if _, err := os.Stat(dir); err == nil {
+			args = append(args, "--volume="+dir+":"+dir+":ro")
+		}
+	}
+	for _, arg := range args {
+		h.flags = append(h.flags, "--sandbox-arg="+arg)
+	}
+	h.start()
+	containers := func() int { return len(strings.Fields(execute(t, exec.Command(engine, "ps", "-aq")).wants(0).stdout)) }
+
+	c.run(append(c.sweep(1, plain), "--watch")...).wants(0)
+	c.run(c.sweep(600, plain)...).wants(0)
+	c.awaitJob("j2", "reach its workload", inWorkload)
+	if n := containers(); n != 1 {
+		t.Errorf("%d containers while one job runs", n)
+	}
+	c.run("cancel", "j2").wants(0)
+	c.awaitJob("j2", "end", ended)
+	testrig.Eventually(t, "the container to be removed", func() bool { return containers() == 0 })
+}
