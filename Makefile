@@ -3,7 +3,7 @@ LDFLAGS := -X gpusweep/internal/cli.Version=$(VERSION)
 # The race detector needs cgo, and so a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build demo test lint scenarios postgres clean
+.PHONY: build demo test lint bench scenarios postgres clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -18,6 +18,9 @@ test: postgres
 lint:
 	golangci-lint run
 	go vet ./...
+
+bench:
+	go test -run '^$$' -bench . -benchmem ./internal/sweep ./internal/failure
 
 scenarios: build
 	bin/simfleet scenario all --seeds 200

@@ -96,3 +96,13 @@ func TestLargeLogsTakeConstantMemory(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkClassify(b *testing.B) {
+	const size = 64 << 20
+	catalog, err := failure.Load()
+	testrig.Check(b, err)
+	b.SetBytes(size)
+	for b.Loop() {
+		testrig.Check(b, catalog.Classifier().Read("log", io.LimitReader(endless("INFO Engine 000: Avg prompt throughput: 9120.4 tokens/s\n"), size)))
+	}
+}

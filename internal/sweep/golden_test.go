@@ -44,7 +44,7 @@ func TestRowsMatchInferenceXGenerator(t *testing.T) {
 	}
 }
 
-func (c generatorCase) expand(t *testing.T, dir string) ([]sweep.Row, error) {
+func (c generatorCase) expand(t testing.TB, dir string) ([]sweep.Row, error) {
 	var files []yamlfile.File
 	for _, name := range append([]string{c.Runners}, c.Masters...) {
 		f, err := yamlfile.Read(filepath.Join(dir, name))
@@ -56,4 +56,15 @@ func (c generatorCase) expand(t *testing.T, dir string) ([]sweep.Row, error) {
 		return nil, err
 	}
 	return catalog.Expand(testrig.Unmarshal[sweep.Selection](t, c.Options))
+}
+
+// The target is 0.1 s, from reading the files to having the rows.
+func BenchmarkExpandWholeCatalog(b *testing.B) {
+	dir := testrig.Shared(b, "sweeps", "head")
+	whole := generatorCase{Runners: "runners.yaml", Masters: []string{"nvidia-master.yaml", "amd-master.yaml"}, Options: []byte("{}")}
+	for b.Loop() {
+		rows, err := whole.expand(b, dir)
+		testrig.Check(b, err)
+		b.ReportMetric(float64(len(rows)), "rows")
+	}
 }
