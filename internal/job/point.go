@@ -83,13 +83,13 @@ func (p Point) Speculates() bool { return p.SpecDecoding != "" && p.SpecDecoding
 // "tp4 dcp4 native".
 func (p Point) Shape() string {
 	var s strings.Builder
-	s.WriteString(fmt.Sprintf("tp%d", p.TP))
+	fmt.Fprintf(&s, "tp%d", p.TP)
 	for _, dim := range []struct {
 		name string
 		size int
 	}{{"pp", p.PP}, {"ep", p.EP}, {"dcp", p.DCP}, {"pcp", p.PCP}} {
 		if dim.size > 1 {
-			s.WriteString(fmt.Sprintf(" %s%d", dim.name, dim.size))
+			fmt.Fprintf(&s, " %s%d", dim.name, dim.size)
 		}
 	}
 	if p.DPAttn {
@@ -99,7 +99,7 @@ func (p Point) Shape() string {
 		s.WriteString(" " + p.Backend.Name)
 	}
 	if p.Scenario == FixedSeqLen {
-		s.WriteString(fmt.Sprintf(" %d/%d", p.ISL, p.OSL))
+		fmt.Fprintf(&s, " %d/%d", p.ISL, p.OSL)
 	}
 	if p.EvalOnly {
 		s.WriteString(" eval")
