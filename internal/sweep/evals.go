@@ -64,12 +64,7 @@ func (r Row) topology() string {
 	return string(text)
 }
 
-func (r Row) highestConc() int {
-	if r.Multinode() {
-		return slices.Max(r.Concs)
-	}
-	return r.Conc
-}
+func (r Row) highestConc() int { return slices.Max(r.concs()) }
 
 func markGroup(group []*Row) {
 	top := slices.MaxFunc(group, func(a, b *Row) int { return a.highestConc() - b.highestConc() })

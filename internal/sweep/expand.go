@@ -29,7 +29,10 @@ func (c *Catalog) Expand(s Selection) ([]Row, error) {
 	if err := x.problems.Err(); err != nil {
 		return nil, err
 	}
-	return markEvals(x.rows, s), nil
+	if x.rows = markEvals(x.rows, s); s.Trim {
+		return trim(x.rows), nil
+	}
+	return x.rows, nil
 }
 
 type expansion struct {

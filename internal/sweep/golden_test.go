@@ -2,10 +2,13 @@ package sweep_test
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"path/filepath"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"gpusweep/internal/sweep"
 	"gpusweep/internal/testrig"
@@ -14,6 +17,8 @@ import (
 
 type generatorCase struct {
 	Name, Command, Runners, Expected string
+	Changelog, Policy                string
+	Unordered                        bool
 	Masters                          []string
 	Options                          json.RawMessage
 	Error                            *struct{ Mentions []string }
@@ -24,9 +29,6 @@ func TestRowsMatchInferenceXGenerator(t *testing.T) {
 	testrig.Check(t, err)
 	for _, dir := range append(dirs, testrig.Shared(t, "sweeps", "head")) {
 		for _, c := range testrig.ReadJSON[struct{ Cases []generatorCase }](t, filepath.Join(dir, "cases.json")).Cases {
-			if c.Command == "changelog" {
-				continue
-			}
 			t.Run(filepath.Base(dir)+"/"+c.Name, func(t *testing.T) {
 				t.Parallel()
 				rows, err := c.expand(t, dir)
@@ -36,7 +38,11 @@ func TestRowsMatchInferenceXGenerator(t *testing.T) {
 				}
 				testrig.Check(t, err)
 				want := testrig.ReadJSON[any](t, filepath.Join(dir, c.Expected))
-				if diff := cmp.Diff(want, testrig.AsJSON(t, rows)); diff != "" {
+				var order cmp.Options
+				if c.Unordered {
+					order = cmp.Options{cmpopts.SortSlices(func(a, b any) bool { return fmt.Sprint(a) < fmt.Sprint(b) })}
+				}
+				if diff := cmp.Diff(want, testrig.AsJSON(t, rows), order); diff != "" {
 					t.Errorf("rows differ (-want +got):\n%.3000s", diff)
 				}
 			})
@@ -55,7 +61,23 @@ func (c generatorCase) expand(t testing.TB, dir string) ([]sweep.Row, error) {
 	if err != nil {
 		return nil, err
 	}
-	return catalog.Expand(testrig.Unmarshal[sweep.Selection](t, c.Options))
+	selection := testrig.Unmarshal[sweep.Selection](t, c.Options)
+	if c.Command != "changelog" {
+		return catalog.Expand(selection)
+	}
+
+	log, logErr := yamlfile.Read(filepath.Join(dir, c.Changelog))
+	policy, policyErr := yamlfile.Read(filepath.Join(dir, c.Policy))
+	entries, problems := yamlfile.Decode[[]sweep.Change](log)
+	testrig.Check(t, errors.Join(logErr, policyErr, problems.Err()))
+	var changes []sweep.Change
+	for _, n := range testrig.Unmarshal[struct{ Entries []int }](t, c.Options).Entries {
+		changes = append(changes, entries[n-1])
+	}
+	rows, err := catalog.ExpandChanges(changes, selection, nil)
+	ranking := testrig.Unmarshal[sweep.Ranking](t, c.Options)
+	ranking.Policy = policy
+	return rows, errors.Join(err, ranking.Rank(rows))
 }
 
 // The target is 0.1 s, from reading the files to having the rows.

@@ -26,10 +26,20 @@ type Row struct {
 	marked       bool // whether to write run-eval, which agentic rows lack without evals
 	EvalConc     int
 	EvalAllConcs bool
+
+	Fingerprint string   // of a changelog's throughput rows
+	Priority    *float64 // once the row is ranked
 }
 
 // Multinode reports whether the row spans hosts.
 func (r Row) Multinode() bool { return r.Prefill != nil }
+
+func (r Row) concs() []int {
+	if r.Multinode() {
+		return r.Concs
+	}
+	return []int{r.Conc}
+}
 
 func seqName(isl, osl int) string {
 	switch [2]int{isl, osl} {
@@ -107,6 +117,8 @@ type rowJSON struct {
 	EvalOnly     bool            `json:"eval-only,omitzero"`
 	EvalConc     int             `json:"eval-conc,omitzero"`
 	EvalAllConcs bool            `json:"eval-all-concs,omitzero"`
+	Fingerprint  string          `json:"recipe-fingerprint,omitzero"`
+	Priority     string          `json:"priority,omitzero"`
 }
 
 // MarshalJSON writes exactly the keys that InferenceX's generator does.
@@ -116,7 +128,10 @@ func (r Row) MarshalJSON() ([]byte, error) {
 		ISL: r.ISL, OSL: r.OSL, MaxModelLen: r.MaxModelLen, TP: r.TP, PP: r.PP, DCP: r.DCP, PCP: r.PCP, EP: r.EP,
 		Prefill: r.Prefill, Decode: r.Decode, SpecDecoding: r.SpecDecoding, KVOffloading: r.KVOffloading, Backend: r.Backend,
 		Duration: r.Duration, ExpName: r.ExpName, Router: r.Router, KVTransfer: r.KVTransfer,
-		EvalOnly: r.EvalOnly, EvalConc: r.EvalConc, EvalAllConcs: r.EvalAllConcs,
+		EvalOnly: r.EvalOnly, EvalConc: r.EvalConc, EvalAllConcs: r.EvalAllConcs, Fingerprint: r.Fingerprint,
+	}
+	if r.Priority != nil {
+		out.Priority = fmt.Sprintf("%.3f", *r.Priority)
 	}
 	if r.marked {
 		out.RunEval = &r.RunEval

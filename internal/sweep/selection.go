@@ -30,6 +30,7 @@ type Selection struct {
 	StepSize *int  `json:"step-size,omitempty"`
 	MaxTP    *int  `json:"max-tp,omitempty"`
 	MaxEP    *int  `json:"max-ep,omitempty"`
+	Trim     bool  `json:"trim-conc,omitempty" doc:"Keep only the lowest concurrency of each arm"`
 
 	NoEvals   bool `json:"no-evals,omitempty"`
 	EvalsOnly bool `json:"evals-only,omitempty"`

@@ -2,6 +2,7 @@ package yamlfile
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -109,4 +110,12 @@ func closest(word string, candidates []string) string {
 		}
 	}
 	return best
+}
+
+// ProblemsOf returns the problems that an error holds, or the error as one.
+func ProblemsOf(err error) Problems {
+	if problems, ok := errors.AsType[Problems](err); ok || err == nil {
+		return problems
+	}
+	return Problems{{Message: err.Error()}}
 }
