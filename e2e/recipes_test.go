@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -40,9 +39,7 @@ func TestEveryKindOfPreparationRuns(t *testing.T) {
 	packages, repo := filepath.Join(h.home, "site-packages"), t.TempDir()
 	engine := writeFile(t, filepath.Join(packages, "engine.py"), "slow\n")
 	writeFile(t, filepath.Join(repo, "built"), "")
-	for _, args := range []string{"init -q", "add .", "-c user.name=test -c user.email=test@localhost commit -qm built", "tag v1.0"} {
-		execute(t, exec.Command("git", append([]string{"-C", repo}, strings.Fields(args)...)...)).wants(0)
-	}
+	commitAll(t, repo)
 	args := c.withRecipe(c.sweep(1, bare), `engine: vllm
 patches: [fix.patch]
 install:

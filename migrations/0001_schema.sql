@@ -6,6 +6,10 @@ CREATE TABLE sweeps (
     request_hash    text NOT NULL,
     description     text NOT NULL,
     submitter       text NOT NULL,
+    link            text NOT NULL,
+    commit          text NOT NULL,
+    published_by    text NOT NULL DEFAULT '',
+    published_at    timestamptz,
     -- What was submitted, with every recipe file as it then was: zstd JSON.
     request         bytea NOT NULL,
     created_at      timestamptz NOT NULL DEFAULT now()
@@ -29,6 +33,13 @@ CREATE TABLE jobs (
     reason     text NOT NULL DEFAULT '',
     -- Failed by a verdict on its arm, not by its own attempts.
     blocked    boolean NOT NULL DEFAULT false,
+    -- The others wait for a canary, and a failure cancels its family, if it has
+    -- one. Halted says that this job's end has had those effects.
+    canary     boolean NOT NULL,
+    waits      boolean NOT NULL,
+    family     text NOT NULL,
+    halted     boolean NOT NULL DEFAULT false,
+    reuses     jsonb,
     -- The queue's order: retries, then priority, then turn.
     retry      boolean NOT NULL DEFAULT false,
     priority   float8 NOT NULL,
@@ -40,6 +51,8 @@ CREATE TABLE jobs (
 CREATE INDEX jobs_by_sweep ON jobs (sweep_id, id);
 CREATE INDEX jobs_by_arm ON jobs (arm, state);
 CREATE INDEX jobs_queue ON jobs (runner, traits, retry DESC, priority DESC, turn, id) WHERE state = 'queued';
+CREATE INDEX jobs_halting ON jobs (id)
+    WHERE NOT halted AND (canary AND state IN ('succeeded', 'failed', 'cancelled') OR family <> '' AND state = 'failed');
 CREATE INDEX jobs_proven ON jobs (runner, traits, ended_at DESC) WHERE state = 'succeeded';
 CREATE INDEX jobs_proven_images ON jobs (image, runner) WHERE state = 'succeeded';
 
@@ -102,17 +115,20 @@ CREATE TABLE tallies (
 );
 
 CREATE TABLE results (
-    id         bigint GENERATED ALWAYS AS IDENTITY UNIQUE,
-    attempt_id uuid PRIMARY KEY REFERENCES attempts,
+    id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    -- That of another job, if the result is reused.
+    attempt_id uuid NOT NULL REFERENCES attempts,
     job_id     bigint NOT NULL REFERENCES jobs,
     accepted   boolean NOT NULL,
+    published  boolean NOT NULL DEFAULT false,
     provenance jsonb NOT NULL,
     point      jsonb NOT NULL,
     sandbox    text NOT NULL,
     summary    jsonb NOT NULL,
     warnings   text[] NOT NULL,
     metrics    json NOT NULL,
-    created_at timestamptz NOT NULL DEFAULT now()
+    created_at timestamptz NOT NULL DEFAULT now(),
+    UNIQUE (attempt_id, job_id)
 );
 CREATE UNIQUE INDEX one_accepted_result_per_job ON results (job_id) WHERE accepted;
 CREATE INDEX results_by_job ON results (job_id);

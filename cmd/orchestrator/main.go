@@ -16,7 +16,7 @@ func main() {
 		commands []*cobra.Command
 	}{
 		{"Serving", []*cobra.Command{serveCommand(), demoCommand()}},
-		{"Sweeps", []*cobra.Command{submitCommand(), sweepsCommand(), jobsCommand(), logsCommand(), resultsCommand(), cancelCommand(), retryCommand()}},
+		{"Sweeps", []*cobra.Command{submitCommand(), sweepsCommand(), jobsCommand(), logsCommand(), resultsCommand(), cancelCommand(), retryCommand(), publishCommand()}},
 		{"Fleet", []*cobra.Command{nodesCommand(), poolsCommand(), eventsCommand(), diagnoseCommand()}},
 		{"Offline", []*cobra.Command{expandCommand(), lintCommand(), planCommand(), classifyCommand()}},
 	} {

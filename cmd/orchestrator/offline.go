@@ -21,7 +21,7 @@ func expandCommand() *cobra.Command {
 	}
 	flags := selectionFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		req, err := flags.read(args)
+		req, err := flags.read(cmd.Context(), args)
 		if err != nil {
 			return err
 		}
@@ -41,9 +41,8 @@ func lintCommand() *cobra.Command {
 		Example: "  orchestrator lint --config-files configs/sweeps/kimik2.6-b300.yaml",
 	}
 	flags := selectionFlags(cmd).withOptions(cmd)
-	baseline := cmd.Flags().StringArray("base-config-files", nil, "the master files before a change, to warn of arms that it drops")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		req, err := flags.read(args)
+		req, err := flags.read(cmd.Context(), args)
 		if err != nil {
 			return err
 		}
@@ -52,17 +51,11 @@ func lintCommand() *cobra.Command {
 			return err
 		}
 		prepared, err := submission.Prepare(*req, library)
-		if err == nil {
-			printReport(cmd, prepared.Report)
-		}
-		if err != nil || *baseline == nil {
-			return err
-		}
-		base, err := readFiles(*baseline)
 		if err != nil {
 			return err
 		}
-		lost, err := req.LostArms(base)
+		printReport(cmd, prepared.Report)
+		lost, err := req.LostArms()
 		printWarnings(cmd, lost)
 		return err
 	}

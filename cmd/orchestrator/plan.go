@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -32,7 +33,7 @@ func planCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("diff", "against")
 	cmd.MarkFlagsMutuallyExclusive("point", "config-files")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		points, host, err := flags.points(args, *pointFile)
+		points, host, err := flags.points(cmd.Context(), args, *pointFile)
 		if err != nil {
 			return err
 		}
@@ -114,7 +115,7 @@ func (r *requestFlags) plans(points []job.Point, host *node.Facts, own []yamlfil
 	return plans, nil
 }
 
-func (r *requestFlags) points(args []string, pointFile string) (points []job.Point, host *node.Facts, _ error) {
+func (r *requestFlags) points(ctx context.Context, args []string, pointFile string) (points []job.Point, host *node.Facts, _ error) {
 	if pointFile != "" {
 		data, err := os.ReadFile(pointFile)
 		if err != nil {
@@ -126,7 +127,7 @@ func (r *requestFlags) points(args []string, pointFile string) (points []job.Poi
 		}
 		return []job.Point{point}, &facts, r.readOptions()
 	}
-	req, err := r.read(args)
+	req, err := r.read(ctx, args)
 	if err != nil {
 		return nil, host, err
 	}

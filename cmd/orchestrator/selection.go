@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -21,6 +22,7 @@ const modes = "[full-sweep|test-config]"
 // requestFlags are the flags of InferenceX's generator, and those that say how to run its points.
 type requestFlags struct {
 	submission.Request
+	changeFlags
 	masters             []string
 	runners, recipesDir string
 	duration            cli.Duration
@@ -64,6 +66,8 @@ func selectionFlags(cmd *cobra.Command) *requestFlags {
 	f.BoolVar(&s.NoEvals, "no-evals", false, "mark no evals")
 	f.BoolVar(&s.EvalsOnly, "evals-only", false, "keep only the points marked for evals")
 	f.BoolVar(&s.AllEvals, "all-evals", false, "make every eligible point an eval")
+	f.BoolVar(&s.Trim, "trim-conc", false, "keep only the lowest concurrency of each arm")
+	r.addChangeFlags(f)
 	return r
 }
 
@@ -78,6 +82,7 @@ func (r *requestFlags) withOptions(cmd *cobra.Command) *requestFlags {
 	f.IntVar(&r.EvalLimit, "eval-limit", 0, "evaluate only this many problems")
 	f.Var(&r.duration, "duration", "measure for this long, not an hour; results are marked as shortened")
 	f.Var(optionalInt{&r.Warmup}, "warmup-requests-per-lane", "in place of 10; results are marked as shortened")
+	f.BoolVar(&r.Fast, "fast", false, "replay for 20 minutes, after 1 warm-up request per lane; results are marked as shortened")
 	f.BoolVar(&r.SkipUnsupported, "skip-unsupported", false, "leave out points that cannot be run yet")
 	return r
 }
@@ -97,7 +102,7 @@ func assign(settings *map[string]string) func(string) error {
 }
 
 // read loads the files that the flags name.
-func (r *requestFlags) read(args []string) (*submission.Request, error) {
+func (r *requestFlags) read(ctx context.Context, args []string) (*submission.Request, error) {
 	switch byKey := len(r.Selection.ConfigKeys) > 0; {
 	case len(r.masters) == 0:
 		return nil, cli.Usagef("--config-files is required")
@@ -112,7 +117,7 @@ func (r *requestFlags) read(args []string) (*submission.Request, error) {
 	if r.Runners, runnersErr = yamlfile.Read(r.runners); errors.Is(runnersErr, os.ErrNotExist) {
 		runnersErr = fmt.Errorf("%w; name the runners file with --runner-config", runnersErr)
 	}
-	return &r.Request, errors.Join(masterErr, runnersErr, r.readOptions())
+	return &r.Request, errors.Join(masterErr, runnersErr, r.readOptions(), r.readChange(ctx))
 }
 
 func readFiles(paths []string) ([]yamlfile.File, error) {

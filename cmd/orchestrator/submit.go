@@ -16,6 +16,7 @@ import (
 	"gpusweep/internal/client"
 	"gpusweep/internal/control"
 	"gpusweep/internal/job"
+	"gpusweep/internal/submission"
 )
 
 func submitCommand() *cobra.Command {
@@ -30,13 +31,22 @@ func submitCommand() *cobra.Command {
 	f.Float64Var(&flags.Priority, "priority", 0, "higher runs first")
 	f.StringVar(&flags.Description, "description", "", "what the sweep is for")
 	f.StringVar(&flags.Key, "idempotency-key", "", "submitting again with this key returns the first sweep")
+	f.StringVar(&flags.Commit, "commit", "", "the commit that the configs are from (default that of their checkout)")
+	f.BoolVar(&flags.Canary, "canary", false, "run one quick job first, and the rest only if it succeeds")
+	f.BoolVar(&flags.FailFast, "fail-fast", false, "when a job fails, cancel the others of its scenario, lengths and kind")
+	f.BoolVar(&flags.Reuse, "reuse", false, "take earlier valid results of identical points, in place of running them")
+	dryRun := f.Bool("dry-run", false, "show the points, what would be reused and the cost, and queue nothing")
 	follow := f.Bool("watch", false, "show progress, and exit with the sweep's outcome")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
-		req, err := flags.read(args)
+		req, err := flags.read(ctx, args)
 		if err != nil {
 			return err
 		}
 		req.Submitter, req.Key = username(), cmp.Or(req.Key, rand.Text())
+		req.Commit = cmp.Or(req.Commit, commitOf(ctx, flags.masters[0]))
+		if *dryRun {
+			return preview(ctx, s, req)
+		}
 		receipt, err := client.Send[control.Receipt](ctx, s.Client, http.MethodPost, "/sweeps", req)
 		if err != nil && !client.Refused(err) { // only the reply may have been lost, and the key makes a repeat safe
 			receipt, err = client.Send[control.Receipt](ctx, s.Client, http.MethodPost, "/sweeps", req)
@@ -55,6 +65,25 @@ func submitCommand() *cobra.Command {
 		}
 		return watch(ctx, s, receipt.ID)
 	})
+}
+
+func preview(ctx context.Context, s session, req *submission.Request) error {
+	return show(s, func(w io.Writer, p *control.Preview) error {
+		printReport(s.cmd, p.Report)
+		table := cli.NewTable(w, "CONFIG", "ARM", "CONC", "RUNNER", "PRIORITY", "WOULD")
+		for _, point := range p.Points {
+			action := "run"
+			if point.Reuses != nil {
+				action = "reuse " + point.Reuses.String()
+			} else if point.Canary {
+				action = "run first, as the canary"
+			}
+			table.Row(point.Config, point.Point.Shape(), point.Point.Conc, point.Point.Runner, point.Priority, action)
+		}
+		err := table.Flush()
+		fmt.Fprintf(w, "%s, about %.1f node-hours. Nothing was queued.\n", count(len(p.Points), "point"), p.NodeHours)
+		return err
+	})(client.Send[control.Preview](ctx, s.Client, http.MethodPost, "/sweeps/preview", req))
 }
 
 // watch reports each change to a sweep's jobs, and returns an error unless the sweep succeeds.

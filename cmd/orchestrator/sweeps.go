@@ -1,12 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -35,7 +33,19 @@ func sweepsCommand() *cobra.Command {
 	})
 }
 
-func printSweep(w io.Writer, s *job.Sweep) error { return printSweeps(w, []job.Sweep{*s}) }
+func printSweep(w io.Writer, s *job.Sweep) error {
+	err := printSweeps(w, []job.Sweep{*s})
+	if s.Link != "" {
+		fmt.Fprintln(w, "Link:", cli.Plain(s.Link))
+	}
+	if s.Commit != "" {
+		fmt.Fprintln(w, "Commit:", cli.Plain(s.Commit))
+	}
+	if s.PublishedAt != nil {
+		fmt.Fprintln(w, "Published", humanize.Time(*s.PublishedAt), "by", cli.Plain(s.PublishedBy))
+	}
+	return err
+}
 
 func printSweeps(w io.Writer, sweeps []job.Sweep) error {
 	table := cli.NewTable(w, "SWEEP", "STATE", "JOBS", "SUBMITTED", "BY", "DESCRIPTION")
@@ -88,34 +98,4 @@ func actionCommand(action, short string) *cobra.Command {
 		}
 		return show(s, printSweep)(client.Send[job.Sweep](ctx, s.Client, http.MethodPost, "/sweeps/"+t.sweep+"/"+action, struct{}{}))
 	})
-}
-
-func resultsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "results [SWEEP|JOB]", Short: "List results", Example: "  orchestrator results s12 --json", Args: cobra.MaximumNArgs(1)}
-	all := cmd.Flags().Bool("all", false, "include results that came too late to be accepted")
-	return remote(cmd, func(ctx context.Context, s session, args []string) error {
-		t, err := parseTarget(args)
-		if err != nil {
-			return err
-		}
-		return show(s, printResults)(client.List[job.Result](ctx, s.Client, "/results", "sweep", t.sweep, "job", t.job, "all", fmt.Sprint(*all)))
-	})
-}
-
-func printResults(w io.Writer, results []job.Result) error {
-	slices.SortStableFunc(results, func(a, b job.Result) int { return cmp.Compare(a.Job, b.Job) })
-	if slices.ContainsFunc(results, func(r job.Result) bool { return r.Simulated }) {
-		fmt.Fprintln(w, "SIMULATED: rows marked so come from stand-ins, and say nothing about real hardware.")
-	}
-	table := cli.NewTable(w, slices.Concat([]any{"JOB", "MODEL", "ARM", "CONC", "NODE"}, cli.SummaryHeadings, []any{"MARKS"})...)
-	for _, r := range results {
-		table.Row(slices.Concat([]any{r.Job, r.Point.ModelPrefix, r.Point.Shape(), r.Point.Conc, r.Node}, cli.SummaryCells(r.Summary), []any{strings.Join(r.Marks(), ",")})...)
-	}
-	err := table.Flush()
-	for _, r := range results {
-		for _, warning := range r.Warnings {
-			fmt.Fprintf(w, "%s is flagged: %s\n", r.Job, cli.Plain(warning))
-		}
-	}
-	return err
 }

@@ -90,14 +90,15 @@ func (s *server) onJob(act func(context.Context, store.JobFilter) error) func(co
 }
 
 func (s *server) listResults(ctx context.Context, in *struct {
-	Sweep sweepParam `query:"sweep"`
-	Job   jobParam   `query:"job"`
-	All   bool       `query:"all" doc:"Include results that were not accepted"`
+	Sweep     sweepParam `query:"sweep"`
+	Job       jobParam   `query:"job"`
+	All       bool       `query:"all" doc:"Include results that were not accepted"`
+	Published bool       `query:"published" doc:"Leave out results that have not been published"`
 	Paging
 },
 ) (List[job.Result], error) {
 	filter := store.JobFilter{Sweep: in.Sweep.SweepID, Job: in.Job.ID}
-	results, err := s.store.Results(ctx, filter, in.All, in.page())
+	results, err := s.store.Results(ctx, store.ResultFilter{JobFilter: filter, All: in.All, Published: in.Published}, in.page())
 	if err == nil && len(results) == 0 {
 		err = s.checkFilter(ctx, filter)
 	}

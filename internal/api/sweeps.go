@@ -23,6 +23,23 @@ func (s *server) sweepRoutes(api huma.API) {
 		Method: http.MethodPost, Path: "/sweeps", OperationID: "submit", Summary: "Submit a sweep",
 		DefaultStatus: http.StatusCreated, MaxBodyBytes: maxSubmission, BodyReadTimeout: time.Minute,
 	}, s.submit)
+	huma.Register(api, huma.Operation{
+		Method: http.MethodPost, Path: "/sweeps/preview", OperationID: "preview", Summary: "Say what a submission would do, and queue nothing",
+		MaxBodyBytes: maxSubmission, BodyReadTimeout: time.Minute,
+	}, func(ctx context.Context, in *body[submission.Request]) (*body[*control.Preview], error) {
+		preview, err := s.control.Preview(ctx, in.Body)
+		if err != nil {
+			return nil, problem(err)
+		}
+		return &body[*control.Preview]{preview}, nil
+	})
+	route(api, http.MethodPost, "/sweeps/{id}/publish", "publish-sweep", "Make a sweep's results official", func(ctx context.Context, in *struct {
+		Sweep sweepParam `path:"id"`
+		Body  job.Publication
+	},
+	) (*job.Sweep, error) {
+		return s.control.Publish(ctx, in.Sweep.SweepID, in.Body)
+	})
 	route(api, http.MethodGet, "/sweeps", "list-sweeps", "List sweeps, the latest first", func(ctx context.Context, in *Paging) (List[job.Sweep], error) {
 		sweeps, err := s.store.Sweeps(ctx, in.page())
 		return paged(*in, sweeps, func(s *job.Sweep) int64 { return int64(s.ID) }), err

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -20,14 +21,27 @@ func JSON[T any](w io.Writer, v T) error {
 }
 
 // A Table prints aligned columns.
-type Table struct{ w *tabwriter.Writer }
+type Table struct {
+	w        *tabwriter.Writer
+	markdown bool
+}
 
 // NewTable starts a table with its headings.
-func NewTable(w io.Writer, headings ...any) *Table {
-	t := &Table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
-	t.Row(headings...)
+func NewTable(w io.Writer, headings ...any) *Table { return NewTableAs(w, false, headings...) }
+
+// NewTableAs is NewTable with the choice of Markdown.
+func NewTableAs(w io.Writer, markdown bool, headings ...any) *Table {
+	t := &Table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0), markdown}
+	if markdown {
+		fmt.Fprintln(t.w)
+	}
+	if t.Row(headings...); markdown {
+		t.Row(slices.Repeat([]any{"---"}, len(headings))...)
+	}
 	return t
 }
+
+var markdownCell = strings.NewReplacer(`\`, `\\`, "|", `\|`, "<", "&lt;", "[", `\[`, "`", "\\`")
 
 // Row adds a row, printing each cell as fmt would. An empty cell shows as a dash.
 func (t *Table) Row(cells ...any) {
@@ -37,11 +51,20 @@ func (t *Table) Row(cells ...any) {
 			texts[i] = "-"
 		}
 	}
-	fmt.Fprintln(t.w, strings.Join(texts, "\t"))
+	line := strings.Join(texts, "\t")
+	if t.markdown {
+		line = "| " + strings.ReplaceAll(markdownCell.Replace(line), "\t", " | ") + " |"
+	}
+	fmt.Fprintln(t.w, line)
 }
 
 // Flush prints the table.
-func (t *Table) Flush() error { return t.w.Flush() }
+func (t *Table) Flush() error {
+	if t.markdown {
+		fmt.Fprintln(t.w) // or the next line would join the table
+	}
+	return t.w.Flush()
+}
 
 // Plain keeps text from a log or a config from moving the terminal's cursor.
 func Plain(text string) string {

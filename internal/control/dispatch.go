@@ -16,6 +16,11 @@ func (c *Controller) Kick() {
 
 // dispatch reviews every pool and fills its idle nodes.
 func (c *Controller) dispatch(ctx context.Context) error {
+	// First, so that no job starts after the failure that should cancel it.
+	stop, err := c.store.ApplyHalts(ctx)
+	if c.notify(stop); err != nil {
+		return err
+	}
 	pools, err := c.store.Pools(ctx)
 	for _, pool := range pools {
 		done, poolErr := c.store.Dispatch(ctx, pool.Name, c.Policy)

@@ -5,71 +5,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
-	"gpusweep/internal/node"
 	"gpusweep/internal/scheduler"
 	"gpusweep/internal/store"
-	"gpusweep/internal/submission"
-	"gpusweep/internal/yamlfile"
 )
-
-// A Receipt answers a submission.
-type Receipt struct {
-	job.Sweep
-	submission.Report
-	Created bool `json:"created" doc:"False if the idempotency key named an earlier sweep"`
-}
-
-// Submit queues a request whole, or refuses it and queues nothing.
-func (c *Controller) Submit(ctx context.Context, req submission.Request) (*Receipt, error) {
-	library, err := c.Recipes()
-	if err != nil {
-		return nil, err
-	}
-	prepared, err := submission.Prepare(req, library)
-	if err != nil {
-		return nil, err
-	}
-	if err := c.checkPlacement(ctx, prepared); err != nil {
-		return nil, err
-	}
-	id, created, err := c.store.CreateSweep(ctx, req, prepared)
-	if err != nil {
-		return nil, err
-	}
-	_ = c.store.FailImpossible(ctx) // the expiry loop does it again
-	c.Kick()
-	sweep, err := c.store.Sweep(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	return &Receipt{*sweep, prepared.Report, created}, nil
-}
-
-// checkPlacement warns of unknown nodes: a misspelt exclusion excludes nothing.
-func (c *Controller) checkPlacement(ctx context.Context, p *submission.Prepared) error {
-	named := slices.Concat(p.Nodes.Only, p.Nodes.Except)
-	if len(named) == 0 {
-		return nil
-	}
-	fleet, err := c.store.Nodes(ctx)
-	var known []string
-	for _, n := range fleet {
-		known = append(known, n.Name)
-	}
-	for _, name := range named {
-		if invalid := node.CheckIdentity(name, []string{"any"}); invalid != nil {
-			return yamlfile.Pos{}.Errorf("%v", invalid)
-		}
-		if !slices.Contains(known, name) {
-			p.Warnings = append(p.Warnings, yamlfile.Problem{Message: fmt.Sprintf("no node has registered as %q%s", name, yamlfile.Suggest(name, known))})
-		}
-	}
-	return err
-}
 
 // Cancel ends the selected jobs and stops their attempts.
 func (c *Controller) Cancel(ctx context.Context, f store.JobFilter) error {
@@ -87,6 +30,34 @@ func (c *Controller) Retry(ctx context.Context, f store.JobFilter) error {
 	}
 	c.Kick()
 	return err
+}
+
+// Publish makes the results of an ended sweep official. Unless forced, the
+// sweep must be whole, and its results without marks.
+func (c *Controller) Publish(ctx context.Context, id job.SweepID, order job.Publication) (*job.Sweep, error) {
+	sweep, err := c.store.Sweep(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	results, err := c.store.Results(ctx, store.ResultFilter{JobFilter: store.JobFilter{Sweep: id}}, store.Page{})
+	switch {
+	case err != nil:
+		return nil, err
+	case !sweep.State.Ended() || len(results) == 0:
+		return nil, store.Conflict(fmt.Sprintf("%s is %s with %d results; only an ended sweep with results can be published", id, sweep.State, len(results)))
+	case sweep.State != job.Succeeded && !order.Force:
+		return nil, store.Conflict(fmt.Sprintf("%d of %s's jobs have no result; retry them, or pass --force", sweep.Jobs.Total-len(results), id))
+	}
+	var ids []int64
+	for _, r := range results {
+		if ids = append(ids, r.ID); r.Marks() != nil && !order.Force {
+			return nil, store.Conflict(fmt.Sprintf("the result of %s is marked %s; pass --force to publish it with its marks", r.Job, strings.Join(r.Marks(), ", ")))
+		}
+	}
+	if err := c.store.Publish(ctx, id, ids, order.By); err != nil {
+		return nil, err
+	}
+	return c.store.Sweep(ctx, id)
 }
 
 // Jobs lists jobs, each queued one with what it is waiting for.
@@ -120,6 +91,8 @@ func (c *Controller) explain(ctx context.Context, jobs []job.Job) error {
 	for i := range jobs {
 		switch j := &jobs[i]; {
 		case j.State != job.Queued:
+		case j.Waits:
+			j.Reason = "waiting for the sweep's canary to succeed"
 		case j.NotBefore != nil:
 			j.Reason = "backing off until " + j.NotBefore.UTC().Format(time.TimeOnly+" MST") + ", after a failure of shared infrastructure"
 		default:

@@ -31,9 +31,19 @@ type Sweep struct {
 	State       State      `json:"state" enum:"queued,running,succeeded,failed,cancelled"`
 	Description string     `json:"description"`
 	Submitter   string     `json:"submitter"`
+	Link        string     `json:"link,omitempty"`
+	Commit      string     `json:"commit,omitempty"`
+	PublishedBy string     `json:"published_by,omitempty"`
+	PublishedAt *time.Time `json:"published_at,omitempty"`
 	Jobs        Tally      `json:"jobs"`
 	CreatedAt   time.Time  `json:"created_at"`
 	EndedAt     *time.Time `json:"ended_at,omitempty"`
+}
+
+// A Publication asks for a sweep's results to be made official.
+type Publication struct {
+	By    string `json:"by,omitempty" maxLength:"200"`
+	Force bool   `json:"force,omitempty" doc:"Publish although some jobs have no result, or some results have marks"`
 }
 
 // A Tally counts a sweep's jobs by state.
@@ -74,6 +84,10 @@ type Job struct {
 	Placement Placement  `json:"placement"`
 	Purpose   Purpose    `json:"purpose" enum:"work,diagnosis"`
 	State     State      `json:"state" enum:"queued,running,succeeded,failed,cancelled"`
+	Priority  float64    `json:"priority"`
+	Family    string     `json:"family,omitempty" doc:"Under fail-fast, the jobs that one failure cancels"`
+	Waits     bool       `json:"waits_for_canary,omitempty"`
+	Reuses    *Origin    `json:"reuses,omitempty" doc:"The earlier result that the job took, in place of running"`
 	NotBefore *time.Time `json:"not_before,omitempty" doc:"The job is backing off until then"`
 	Reason    string     `json:"reason,omitempty" doc:"Why the job is waiting, or why it ended without a result"`
 	// Attempts are oldest first.

@@ -43,20 +43,31 @@ type Provenance struct {
 
 // A Result is a stored measurement with where it came from.
 type Result struct {
-	ID        int64     `json:"id"`
-	Job       ID        `json:"job"`
-	Sweep     SweepID   `json:"sweep"`
-	Attempt   AttemptID `json:"attempt"`
-	Node      string    `json:"node"`
-	Config    string    `json:"config"`
-	Arm       string    `json:"arm"`
-	Point     Point     `json:"point" doc:"What was really launched"`
-	Accepted  bool      `json:"accepted" doc:"False if the job already had a result, or was cancelled"`
-	Simulated bool      `json:"simulated"`
+	ID         int64     `json:"id"`
+	Job        ID        `json:"job"`
+	Sweep      SweepID   `json:"sweep"`
+	Attempt    AttemptID `json:"attempt"`
+	Node       string    `json:"node"`
+	Config     string    `json:"config"`
+	Arm        string    `json:"arm"`
+	Point      Point     `json:"point" doc:"What was really launched"`
+	Accepted   bool      `json:"accepted" doc:"False if the job already had a result, or was cancelled"`
+	Simulated  bool      `json:"simulated"`
+	Published  bool      `json:"published" doc:"Until then, the result is unofficial"`
+	ReusedFrom *Origin   `json:"reused_from,omitempty"`
 	Provenance
 	CreatedAt time.Time `json:"created_at"`
 	Measurement
 }
+
+// An Origin is where a reused result was measured.
+type Origin struct {
+	Result int64   `json:"result"`
+	Job    ID      `json:"job"`
+	Sweep  SweepID `json:"sweep"`
+}
+
+func (o Origin) String() string { return o.Job.String() + " in " + o.Sweep.String() }
 
 // Marks lists what keeps a result from being taken at face value.
 func (r *Result) Marks() (marks []string) {

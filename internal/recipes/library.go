@@ -125,7 +125,6 @@ func (l *Library) Named(name string) (*Recipe, error) {
 func (r *Recipe) Arm(p job.Point, patches map[string]string, tweaks Tweaks) string {
 	p.Conc, p.RunEval = 0, false
 	h := sha256.New()
-	enc := json.NewEncoder(h)
-	_, _, _, _ = enc.Encode(p), enc.Encode(r.sources), enc.Encode(patches), enc.Encode(tweaks) // plain data into a hash
+	_ = json.NewEncoder(h).Encode([]any{p, r.sources, r.curves, patches, tweaks}) // plain data into a hash
 	return hex.EncodeToString(h.Sum(nil)[:6])
 }

@@ -22,6 +22,7 @@ type Recipe struct {
 	parts    []*fragment // those it uses, then itself
 	library  *Library
 	sources  []yamlfile.File
+	curves   [][]float64            // those that it names
 	programs map[string]*vm.Program // by expression text
 	unused   yamlfile.Map[value]    // variables
 }

@@ -165,4 +165,13 @@ func TestArmIgnoresOnlyConcurrency(t *testing.T) {
 	if arm("", func(p *job.Point) { p.Image = "new" }) == base || arm("env: {A: 1}", func(*job.Point) {}) == base {
 		t.Error("an edit kept the arm")
 	}
+	withCurve := func(length string) string {
+		curve := yamlfile.File{Name: "acceptance/own.yaml", Content: "own: [" + length + "]"}
+		r, err := load(t, recipe("speculation: {curve: own}"), curve).Named("r")
+		testrig.Check(t, err)
+		return r.Arm(point(), nil, recipes.Tweaks{})
+	}
+	if withCurve("1.5") == withCurve("1.6") {
+		t.Error("an edit to the curve kept the arm")
+	}
 }

@@ -39,7 +39,9 @@ func (c *compiler) speculation(s *speculation) {
 	if c.file.Engine != vllm && c.file.Engine != sglang {
 		c.problems.Addf(s.Pos, "speculation needs the engine vllm or sglang")
 	}
-	if _, ok := c.library.curves[s.Curve]; s.Has("curve") && !ok {
+	if curve, ok := c.library.curves[s.Curve]; ok {
+		c.curves = append(c.curves, curve)
+	} else if s.Has("curve") {
 		c.problems.Addf(s.At("curve"), "no file under acceptance/ has the curve %q%s", s.Curve, yamlfile.Suggest(s.Curve, slices.Sorted(maps.Keys(c.library.curves))))
 	}
 	for _, e := range s.Extra {

@@ -78,7 +78,7 @@ func readQueue(ctx context.Context, tx pgx.Tx, v *health.Verdict) ([]*job.Demand
 	}
 	// Held work is read apart, by concurrency, so that it cannot fill the window.
 	const (
-		due  = `state = 'queued' AND (not_before IS NULL OR not_before <= now())`
+		due  = `state = 'queued' AND NOT waits AND (not_before IS NULL OR not_before <= now())`
 		held = `coalesce(arm = ANY($5) OR image = ANY($6), false) AND purpose = 'work'`
 	)
 	return demands(ctx, tx, `

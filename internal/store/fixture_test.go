@@ -51,12 +51,17 @@ func (f *fixture) beat(name string, holding job.AttemptID) store.Beat {
 
 // submit queues one arm, which the image tells from others, at concurrencies 1 to n.
 func (f *fixture) submit(image string, n int) job.SweepID {
+	return f.submitWith(submission.Options{}, image, n)
+}
+
+func (f *fixture) submitWith(options submission.Options, image string, n int) job.SweepID {
 	f.t.Helper()
 	concs := "1"
 	for i := 2; i <= n; i++ {
 		concs += fmt.Sprint(",", i)
 	}
 	req := submission.Request{
+		Options: options,
 		Runners: yamlfile.File{Name: "r", Content: "labels: {}"},
 		Masters: []yamlfile.File{{Name: "m", Content: fmt.Sprintf(`c: {image: %s, model: m, model-prefix: kimik2.5, precision: fp4, framework: vllm, runner: %q,
   multinode: false, scenarios: {agentic-coding: [{search-space: [{tp: 8, spec-decoding: mtp, kv-offloading: none, conc-list: [%s]}]}]}}`, image, pool, concs)}},
@@ -65,6 +70,9 @@ func (f *fixture) submit(image string, n int) job.SweepID {
 	testrig.Check(f.t, err)
 	prepared, err := submission.Prepare(req, library)
 	testrig.Check(f.t, err)
+	if options.Reuse {
+		testrig.Check(f.t, f.FindReusable(f.t.Context(), prepared.Jobs))
+	}
 	id, _, err := f.CreateSweep(f.t.Context(), req, prepared)
 	testrig.Check(f.t, err)
 	return id
@@ -72,6 +80,8 @@ func (f *fixture) submit(image string, n int) job.SweepID {
 
 func (f *fixture) dispatch() []store.Notice {
 	f.t.Helper()
+	_, err := f.ApplyHalts(f.t.Context())
+	testrig.Check(f.t, err)
 	done, err := f.Dispatch(f.t.Context(), pool, health.Default)
 	testrig.Check(f.t, err)
 	return done.Assigned
@@ -160,7 +170,7 @@ func (f *fixture) wantSweep(id job.SweepID, want job.Tally) {
 
 func (f *fixture) results(all bool) []job.Result {
 	f.t.Helper()
-	results, err := f.Results(f.t.Context(), store.JobFilter{}, all, store.Page{})
+	results, err := f.Results(f.t.Context(), store.ResultFilter{All: all}, store.Page{})
 	testrig.Check(f.t, err)
 	return results
 }

@@ -54,9 +54,12 @@ func (s *Store) snapshotJobs(ctx context.Context, rest string, args ...any) (fou
 // jobs runs the rest of a query on jobs j, and adds each job's own attempts.
 func jobs(ctx context.Context, q querier, rest string, args ...any) ([]job.Job, error) {
 	found, err := collect(ctx, q, func(j *job.Job) []any {
-		return []any{&j.ID, &j.Sweep, &j.Config, &j.Recipe, &j.Arm, &j.Purpose, &j.Point, &j.Needs, &j.Placement, &j.State, &j.Reason, &j.NotBefore}
+		return []any{
+			&j.ID, &j.Sweep, &j.Config, &j.Recipe, &j.Arm, &j.Purpose, &j.Point, &j.Needs, &j.Placement, &j.State, &j.Reason,
+			&j.Priority, &j.Family, &j.Waits, &j.Reuses, &j.NotBefore,
+		}
 	}, `SELECT j.id, j.sweep_id, j.config, j.recipe, j.arm, j.purpose, j.point, j.needs, j.placement, j.state, j.reason,
-		CASE WHEN j.not_before > now() THEN j.not_before END FROM jobs j `+rest, args...)
+		j.priority, j.family, j.waits, j.reuses, CASE WHEN j.not_before > now() THEN j.not_before END FROM jobs j `+rest, args...)
 	if err != nil || len(found) == 0 {
 		return found, err
 	}
@@ -147,7 +150,8 @@ func (s *Store) Retry(ctx context.Context, f JobFilter) (int, error) {
 			return 0, err
 		}
 		arms, err := collect(ctx, tx, column[string], `
-			UPDATE jobs j SET state = 'queued', reason = '', blocked = false, retry = false, not_before = NULL, queued_at = now(), ended_at = NULL
+			UPDATE jobs j SET state = 'queued', reason = '', blocked = false, halted = false, retry = false, not_before = NULL, queued_at = now(), ended_at = NULL,
+				waits = NOT canary AND EXISTS (SELECT FROM jobs c WHERE c.sweep_id = j.sweep_id AND c.canary AND c.state <> 'succeeded' AND ($2 = 0 OR NOT c.halted))
 			WHERE `+where+` AND state IN ('failed', 'cancelled') RETURNING arm`, args...)
 		if err != nil {
 			return 0, err

@@ -42,34 +42,45 @@ func insertSweep(ctx context.Context, tx pgx.Tx, hash string, p *submission.Prep
 		return 0, err
 	}
 	err = tx.QueryRow(ctx, `
-		INSERT INTO sweeps (idempotency_key, request_hash, description, submitter, request) VALUES (nullif($1, ''), $2, $3, $4, $5)
+		INSERT INTO sweeps (idempotency_key, request_hash, description, submitter, link, commit, request) VALUES (nullif($1, ''), $2, $3, $4, $5, $6, $7)
 		ON CONFLICT (idempotency_key) DO NOTHING RETURNING id`,
-		clean(p.Key), hash, clean(p.Description), clean(p.Submitter), compressor.EncodeAll(request, nil)).Scan(&id)
+		clean(p.Key), hash, clean(p.Description), clean(p.Submitter), clean(p.Link), clean(p.Commit), compressor.EncodeAll(request, nil)).Scan(&id)
 	if err != nil {
 		return 0, err
 	}
+	if err := insertJobs(ctx, tx, id, p); err != nil {
+		return 0, err
+	}
+	return id, adoptReused(ctx, tx, id)
+}
+
+func insertJobs(ctx context.Context, tx pgx.Tx, id job.SweepID, p *submission.Prepared) error {
 	// A sweep's turns start where the queue now stands, so it takes turns with
 	// those ahead of it, and a large sweep cannot starve a small one.
-	turns := map[string]int64{}
-	for _, j := range p.Jobs {
-		if _, ok := turns[j.Point.Runner]; !ok && err == nil {
-			var turn int64
-			err = tx.QueryRow(ctx, `SELECT coalesce(min(turn), 0) FROM jobs WHERE state = 'queued' AND runner = $1 AND NOT retry AND priority = $2`,
-				j.Point.Runner, p.Priority).Scan(&turn)
-			turns[j.Point.Runner] = turn
+	type queue struct {
+		runner   string
+		priority float64
+	}
+	next, rows, canary := map[queue]int64{}, make([][]any, len(p.Jobs)), p.CanaryJob()
+	for i, j := range p.Jobs {
+		q := queue{j.Point.Runner, j.Priority}
+		turn, ok := next[q]
+		if !ok {
+			const first = `SELECT coalesce(min(turn), 0) FROM jobs WHERE state = 'queued' AND runner = $1 AND NOT retry AND priority = $2`
+			if err := tx.QueryRow(ctx, first, q.runner, q.priority).Scan(&turn); err != nil {
+				return err
+			}
+		}
+		next[q] = turn + 1
+		rows[i] = []any{
+			id, j.Config, j.Recipe, j.Arm, j.Purpose, j.Point, j.Needs, j.Placement, j.Point.Traits().String(), j.Priority, turn,
+			i == canary, canary >= 0 && i != canary && j.Reuses == nil, j.Family, j.Reuses,
 		}
 	}
-	if err != nil {
-		return 0, err
-	}
-	_, err = tx.CopyFrom(ctx, pgx.Identifier{"jobs"},
-		[]string{"sweep_id", "config", "recipe", "arm", "purpose", "point", "needs", "placement", "traits", "priority", "turn"},
-		pgx.CopyFromSlice(len(p.Jobs), func(i int) ([]any, error) {
-			j := &p.Jobs[i]
-			turns[j.Point.Runner]++
-			return []any{id, j.Config, j.Recipe, j.Arm, j.Purpose, j.Point, j.Needs, j.Placement, j.Point.Traits().String(), p.Priority, turns[j.Point.Runner] - 1}, nil
-		}))
-	return id, err
+	_, err := tx.CopyFrom(ctx, pgx.Identifier{"jobs"}, []string{
+		"sweep_id", "config", "recipe", "arm", "purpose", "point", "needs", "placement", "traits", "priority", "turn", "canary", "waits", "family", "reuses",
+	}, pgx.CopyFromRows(rows))
+	return err
 }
 
 // Sweeps lists sweeps, the latest first. Page.After is the id to go below.
@@ -86,9 +97,12 @@ func (s *Store) Sweep(ctx context.Context, id job.SweepID) (*job.Sweep, error) {
 func (s *Store) sweeps(ctx context.Context, where string, args ...any) ([]job.Sweep, error) {
 	sweeps, err := collect(ctx, s.db, func(w *job.Sweep) []any {
 		t := &w.Jobs
-		return []any{&w.ID, &w.Description, &w.Submitter, &w.CreatedAt, &w.EndedAt, &t.Total, &t.Queued, &t.Running, &t.Succeeded, &t.Failed, &t.Cancelled}
+		return []any{
+			&w.ID, &w.Description, &w.Submitter, &w.Link, &w.Commit, &w.PublishedBy, &w.PublishedAt, &w.CreatedAt,
+			&w.EndedAt, &t.Total, &t.Queued, &t.Running, &t.Succeeded, &t.Failed, &t.Cancelled,
+		}
 	}, `
-		SELECT s.id, s.description, s.submitter, s.created_at, t.*
+		SELECT s.id, s.description, s.submitter, s.link, s.commit, s.published_by, s.published_at, s.created_at, t.*
 		FROM (SELECT * FROM sweeps WHERE `+where+`) s, LATERAL (
 			SELECT max(ended_at), count(*),
 				count(*) FILTER (WHERE state = 'queued'), count(*) FILTER (WHERE state = 'running'), count(*) FILTER (WHERE state = 'succeeded'),

@@ -23,10 +23,12 @@ func (req *Request) Experiment(j *job.Job, trait job.Trait, nodes ...string) (*P
 	}
 	p := &Prepared{Request: *req}
 	p.Key, p.Description = "", fmt.Sprintf("Diagnosis of %s on %s", j.ID, nodes[0])
-	p.Priority++ // someone is waiting for the answer
+	p.Canary = false
 	for _, name := range nodes {
 		for _, v := range variants {
 			v.Purpose, v.Placement = job.Diagnosis, job.Placement{Only: []string{name}}
+			v.Family, v.Reuses = "", nil
+			v.Priority++ // someone is waiting for the answer
 			p.Jobs = append(p.Jobs, v)
 		}
 	}

@@ -5,14 +5,18 @@ import (
 	"gpusweep/internal/yamlfile"
 )
 
-// LostArms warns of the arms that the selection had in earlier master files
+// LostArms warns of the arms that the selection had in the base master files
 // and has no longer. Without its baseline, a new arm has nothing to be compared with.
-func (req *Request) LostArms(base []yamlfile.File) (warnings yamlfile.Problems, _ error) {
-	now, _, err := req.Expand()
+func (req *Request) LostArms() (warnings yamlfile.Problems, _ error) {
+	if len(req.BaseMasters) == 0 {
+		return nil, nil
+	}
+	// A changelog can select a part of a config, so it is left out.
+	now, _, err := (&Request{Masters: req.Masters, Runners: req.Runners, Selection: req.Selection}).Expand()
 	if err != nil {
 		return nil, err
 	}
-	earlier := Request{Masters: base, Runners: req.Runners, Selection: req.Selection}
+	earlier := Request{Masters: req.BaseMasters, Runners: req.Runners, Selection: req.Selection}
 	earlier.Selection.ConfigKeys = nil // a new key is not in the base
 	before, _, err := earlier.Expand()
 	arm := func(r sweep.Row) [3]string { return [3]string{r.Config, r.Shape(), r.SpecDecoding} }

@@ -6,7 +6,6 @@ package submission
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,11 +23,16 @@ const maxPlanBytes = 768 << 10
 
 // A Request is a sweep as it is submitted.
 type Request struct {
-	Masters   []yamlfile.File `json:"masters" minItems:"1" maxItems:"64" doc:"Master files, merged in order"`
-	Runners   yamlfile.File   `json:"runners"`
-	Recipes   []yamlfile.File `json:"recipes,omitempty" maxItems:"1000" doc:"Files that add to, or replace, those of the server's recipe library"`
-	Selection sweep.Selection `json:"selection,omitzero"`
+	Masters     []yamlfile.File  `json:"masters" minItems:"1" maxItems:"64" doc:"Master files, merged in order"`
+	Runners     yamlfile.File    `json:"runners"`
+	Recipes     []yamlfile.File  `json:"recipes,omitempty" maxItems:"1000" doc:"Files that add to, or replace, those of the server's recipe library"`
+	Selection   sweep.Selection  `json:"selection,omitzero"`
+	Changelog   *sweep.Changelog `json:"changelog,omitempty" doc:"Narrows the selection to what its new entries ask for"`
+	BaseMasters []yamlfile.File  `json:"base_masters,omitempty" maxItems:"64" doc:"The master files before the change, for append-only entries"`
+	Ranking     *sweep.Ranking   `json:"ranking,omitempty" doc:"Adds to each point's priority"`
 	Options
+	Link        string `json:"link,omitempty" maxLength:"500"`
+	Commit      string `json:"commit,omitempty" maxLength:"100"`
 	Description string `json:"description,omitempty" maxLength:"2000"`
 	Submitter   string `json:"submitter,omitempty" maxLength:"200"`
 	Key         string `json:"idempotency_key,omitempty" maxLength:"200" doc:"Repeating a request with its key returns the first sweep"`
@@ -43,6 +47,10 @@ type Options struct {
 	Priority        float64       `json:"priority,omitempty" doc:"Higher runs first"`
 	Nodes           job.Placement `json:"nodes,omitzero"`
 	SkipUnsupported bool          `json:"skip_unsupported,omitempty" doc:"Leave out points that cannot be run yet, instead of refusing the sweep"`
+	Fast            bool          `json:"fast,omitempty" doc:"Replay for 1200 seconds, after one warm-up request per lane"`
+	Canary          bool          `json:"canary,omitempty" doc:"Run one quick job first, and the rest only if it succeeds"`
+	FailFast        bool          `json:"fail_fast,omitempty" doc:"A failed job cancels the others of its scenario, lengths and kind"`
+	Reuse           bool          `json:"reuse,omitempty" doc:"Take earlier valid results of identical points"`
 }
 
 // Prepared is a request that has been found fit to run.
@@ -70,15 +78,17 @@ type Choice struct {
 // Prepare expands a request on top of a recipe library, and renders every
 // point, so that no mistake waits for a GPU. Its error is a yamlfile.Problems.
 func Prepare(req Request, library []yamlfile.File) (*Prepared, error) {
+	req = req.withDefaults()
 	var problems yamlfile.Problems
 	rows, warnings, err := req.Expand()
-	problems.Merge(problemsOf(err))
+	problems.Merge(yamlfile.ProblemsOf(err))
 	lib, err := recipes.Load(slices.Concat(library, req.Recipes))
-	if problems.Merge(problemsOf(err)); problems != nil {
+	if problems.Merge(yamlfile.ProblemsOf(err)); problems != nil {
 		return nil, problems.Err()
 	}
 	req.Recipes = lib.Files()
 	p := &Prepared{Request: req, Report: Report{Warnings: warnings}}
+	p.Changelog, p.BaseMasters = nil, nil // large, and of no further use
 	for _, row := range rows {
 		switch why := unsupported(row); {
 		case why == "":
@@ -89,7 +99,7 @@ func Prepare(req Request, library []yamlfile.File) (*Prepared, error) {
 			p.Skipped = append(p.Skipped, yamlfile.Problem{Pos: row.Pos, Message: row.Config + ": " + why})
 		}
 	}
-	if problems == nil && p.Jobs == nil {
+	if problems == nil && p.Jobs == nil && req.Changelog == nil {
 		problems.Addf(yamlfile.Pos{File: req.Masters[0].Name}, "the selection has no points to run")
 	}
 	return p, problems.Err()
@@ -101,15 +111,29 @@ func (req *Request) Expand() ([]sweep.Row, yamlfile.Problems, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	rows, err := catalog.Expand(req.Selection)
+	rows, err := req.rows(catalog)
+	if err == nil && req.Ranking != nil {
+		err = req.Ranking.Rank(rows)
+	}
 	return rows, append(catalog.Warnings, catalog.CheckRunners(rows)...), err
 }
 
-func problemsOf(err error) yamlfile.Problems {
-	if problems, ok := errors.AsType[yamlfile.Problems](err); ok || err == nil {
-		return problems
+func (req *Request) rows(catalog *sweep.Catalog) ([]sweep.Row, error) {
+	if req.Changelog == nil {
+		return catalog.Expand(req.Selection)
 	}
-	return yamlfile.Problems{{Message: err.Error()}}
+	if len(req.Selection.ConfigKeys) > 0 {
+		return nil, yamlfile.Pos{}.Errorf("the changelog names the configs, so config-keys cannot")
+	}
+	changes, err := req.Changelog.Added()
+	var base *sweep.Catalog
+	if err == nil && len(req.BaseMasters) > 0 && slices.ContainsFunc(changes, func(c sweep.Change) bool { return c.AppendOnly }) {
+		base, err = sweep.Load(req.BaseMasters, req.Runners)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return catalog.ExpandChanges(changes, req.Selection, base)
 }
 
 func unsupported(row sweep.Row) string {
@@ -134,8 +158,9 @@ func (p *Prepared) add(lib *recipes.Library, row sweep.Row, problems *yamlfile.P
 	}
 	row.Point = p.apply(row.Point)
 	p.Jobs = append(p.Jobs, job.Job{
-		Config: row.Config, Recipe: recipe.Name, Arm: recipe.Arm(row.Point, rendered.Patches, p.Tweaks), Point: row.Point,
+		Config: row.Config, Recipe: recipe.Name, Arm: recipe.Arm(row.Point, rendered.Patches, p.tweaks(row.Point)), Point: row.Point,
 		Needs: rendered.Needs, Placement: p.Nodes, Purpose: job.Work,
+		Priority: p.Priority + *cmp.Or(row.Priority, new(0.0)), Family: p.family(row),
 	})
 	i := slices.IndexFunc(p.Chosen, func(c Choice) bool { return c.Config == row.Config && c.Recipe == recipe.Name })
 	if i < 0 {
@@ -146,9 +171,19 @@ func (p *Prepared) add(lib *recipes.Library, row sweep.Row, problems *yamlfile.P
 
 func (o Options) apply(p job.Point) job.Point {
 	if p.Image = cmp.Or(o.Image, p.Image); p.Scenario == job.Agentic {
+		if o.Fast && !p.EvalOnly {
+			p.Duration = fastDuration
+		}
 		p.Duration = cmp.Or(o.Duration, p.Duration)
 	}
 	return p
+}
+
+func (o Options) tweaks(p job.Point) recipes.Tweaks {
+	if o.Fast && p.Scenario == job.Agentic && !p.EvalOnly {
+		o.Warmup = cmp.Or(o.Warmup, new(fastWarmup))
+	}
+	return o.Tweaks
 }
 
 // Render chooses a point's recipe and renders it with the options applied.
@@ -165,7 +200,7 @@ func (o Options) render(lib *recipes.Library, name string, p job.Point, host nod
 	if err != nil {
 		return nil, nil, err
 	}
-	if rendered, err = recipe.Render(p, host, o.Tweaks); err != nil {
+	if rendered, err = recipe.Render(p, host, o.tweaks(p)); err != nil {
 		return nil, nil, err
 	}
 	// InferenceX's own script is no experiment, though it must be asked for.

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"gpusweep/internal/cli"
+	"gpusweep/internal/client"
+	"gpusweep/internal/job"
+)
+
+func resultsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "results [SWEEP|JOB]", Short: "List or compare results", Example: "  orchestrator results s12 --json", Args: cobra.MaximumNArgs(1)}
+	all := cmd.Flags().Bool("all", false, "include results that came too late to be accepted")
+	published := cmd.Flags().Bool("published", false, "list only published results")
+	markdown := cmd.Flags().Bool("markdown", false, "print a Markdown table")
+	cmd.AddCommand(compareCommand())
+	return remote(cmd, func(ctx context.Context, s session, args []string) error {
+		t, err := parseTarget(args)
+		if err != nil {
+			return err
+		}
+		return show(s, func(w io.Writer, results []job.Result) error { return writeResults(w, results, *markdown) })(
+			client.List[job.Result](ctx, s.Client, "/results", "sweep", t.sweep, "job", t.job, "all", fmt.Sprint(*all), "published", fmt.Sprint(*published)))
+	})
+}
+
+const simulatedNotice = "SIMULATED: rows marked so come from stand-ins, and say nothing about real hardware."
+
+func printResults(w io.Writer, results []job.Result) error { return writeResults(w, results, false) }
+
+func writeResults(w io.Writer, results []job.Result, markdown bool) error {
+	slices.SortStableFunc(results, func(a, b job.Result) int { return cmp.Compare(a.Job, b.Job) })
+	if slices.ContainsFunc(results, func(r job.Result) bool { return r.Simulated }) {
+		fmt.Fprintln(w, simulatedNotice)
+	}
+	table := cli.NewTableAs(w, markdown, slices.Concat([]any{"JOB", "MODEL", "ARM", "CONC", "NODE"}, cli.SummaryHeadings, []any{"STATUS", "MARKS"})...)
+	for _, r := range results {
+		status := "staged"
+		if r.Published {
+			status = "published"
+		}
+		table.Row(slices.Concat([]any{r.Job, r.Point.ModelPrefix, r.Point.Shape(), r.Point.Conc, r.Node}, cli.SummaryCells(r.Summary), []any{status, strings.Join(r.Marks(), ",")})...)
+	}
+	err := table.Flush()
+	for _, r := range results {
+		if r.ReusedFrom != nil {
+			fmt.Fprintf(w, "%s reuses the result of %s\n", r.Job, r.ReusedFrom)
+		}
+		for _, warning := range r.Warnings {
+			fmt.Fprintf(w, "%s is flagged: %s\n", r.Job, cli.Plain(warning))
+		}
+	}
+	return err
+}
+
+func publishCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "publish SWEEP", Short: "Make a sweep's results official", Example: "  orchestrator publish s12", Args: cobra.ExactArgs(1)}
+	force := cmd.Flags().Bool("force", false, "publish although some jobs have no result, or some results have marks, which they keep")
+	return remote(cmd, func(ctx context.Context, s session, args []string) error {
+		var id job.SweepID
+		if err := parseID(&id, args[0]); err != nil {
+			return err
+		}
+		order := job.Publication{By: username(), Force: *force}
+		return show(s, printSweep)(client.Send[job.Sweep](ctx, s.Client, http.MethodPost, "/sweeps/"+id.String()+"/publish", order))
+	})
+}

@@ -1,0 +1,109 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+	"gpusweep/internal/submission"
+	"gpusweep/internal/yamlfile"
+)
+
+// A Receipt answers a submission.
+type Receipt struct {
+	job.Sweep
+	submission.Report
+	Created bool `json:"created" doc:"False if the idempotency key named an earlier sweep"`
+}
+
+// Submit queues a request whole, or refuses it and queues nothing.
+func (c *Controller) Submit(ctx context.Context, req submission.Request) (*Receipt, error) {
+	prepared, err := c.prepare(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	if len(prepared.Jobs) == 0 {
+		return nil, yamlfile.Pos{File: req.Changelog.Head.Name}.Errorf("no new entry selects a point to run")
+	}
+	id, created, err := c.store.CreateSweep(ctx, req, prepared)
+	if err != nil {
+		return nil, err
+	}
+	_ = c.store.FailImpossible(ctx) // the expiry loop does it again
+	c.Kick()
+	sweep, err := c.store.Sweep(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return &Receipt{*sweep, prepared.Report, created}, nil
+}
+
+// A Preview is what a submission would do.
+type Preview struct {
+	submission.Report
+	Points    []PlannedPoint `json:"points"`
+	NodeHours float64        `json:"estimated_node_hours"`
+}
+
+// A PlannedPoint is a job that has not been queued.
+type PlannedPoint struct {
+	Config   string      `json:"config"`
+	Recipe   string      `json:"recipe"`
+	Point    job.Point   `json:"point"`
+	Priority float64     `json:"priority"`
+	Canary   bool        `json:"canary,omitempty"`
+	Reuses   *job.Origin `json:"reuses,omitempty"`
+}
+
+// Preview checks a request as Submit does, and queues nothing.
+func (c *Controller) Preview(ctx context.Context, req submission.Request) (*Preview, error) {
+	p, err := c.prepare(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	preview, canary := &Preview{p.Report, []PlannedPoint{}, p.NodeHours()}, p.CanaryJob()
+	for i, j := range p.Jobs {
+		preview.Points = append(preview.Points, PlannedPoint{j.Config, j.Recipe, j.Point, j.Priority, i == canary, j.Reuses})
+	}
+	return preview, nil
+}
+
+func (c *Controller) prepare(ctx context.Context, req submission.Request) (*submission.Prepared, error) {
+	library, err := c.Recipes()
+	if err != nil {
+		return nil, err
+	}
+	p, err := submission.Prepare(req, library)
+	if err == nil && req.Reuse {
+		err = c.store.FindReusable(ctx, p.Jobs)
+		p.WarnOfReuse()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, c.checkPlacement(ctx, p)
+}
+
+// checkPlacement warns of unknown nodes: a misspelt exclusion excludes nothing.
+func (c *Controller) checkPlacement(ctx context.Context, p *submission.Prepared) error {
+	named := slices.Concat(p.Nodes.Only, p.Nodes.Except)
+	if len(named) == 0 {
+		return nil
+	}
+	fleet, err := c.store.Nodes(ctx)
+	var known []string
+	for _, n := range fleet {
+		known = append(known, n.Name)
+	}
+	for _, name := range named {
+		if invalid := node.CheckIdentity(name, []string{"any"}); invalid != nil {
+			return yamlfile.Pos{}.Errorf("%v", invalid)
+		}
+		if !slices.Contains(known, name) {
+			p.Warnings = append(p.Warnings, yamlfile.Problem{Message: fmt.Sprintf("no node has registered as %q%s", name, yamlfile.Suggest(name, known))})
+		}
+	}
+	return err
+}

@@ -1,0 +1,45 @@
+package store
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"gpusweep/internal/job"
+)
+
+// FindReusable sets Reuses on each job that an earlier result already answers.
+//
+// The arm covers the recipe's files, the load and every override, and the point
+// the rest, so a shortened result can match only a request shortened alike. A
+// script is not part of its recipe, so nothing shows that it is the same.
+func (s *Store) FindReusable(ctx context.Context, jobs []job.Job) error {
+	arms, points := make([]string, len(jobs)), make([]job.Point, len(jobs))
+	for i, j := range jobs {
+		arms[i], points[i] = j.Arm, j.Point
+	}
+	type match struct {
+		index int
+		job.Origin
+	}
+	matches, err := collect(ctx, s.db, func(m *match) []any { return []any{&m.index, &m.Result, &m.Job, &m.Sweep} }, `
+		SELECT DISTINCT ON (n) n - 1, r.id, j.id, j.sweep_id
+		FROM unnest($1::text[], $2::jsonb[]) WITH ORDINALITY wanted (arm, point, n)
+		JOIN jobs j USING (arm, point) JOIN results r ON r.job_id = j.id JOIN attempts a ON a.id = r.attempt_id AND a.job_id = j.id
+		WHERE r.accepted AND NOT a.simulated AND r.warnings = '{}' AND r.provenance ->> 'driver' <> 'script'
+		ORDER BY n, r.id DESC`, arms, points)
+	for _, m := range matches {
+		jobs[m.index].Reuses = &m.Origin
+	}
+	return err
+}
+
+// adoptReused gives a new sweep's jobs the results that they reuse. The copy
+// keeps its attempt, so a flag on that attempt's node reaches it too.
+func adoptReused(ctx context.Context, tx pgx.Tx, id job.SweepID) error {
+	return exec(ctx, tx, `
+		WITH done AS (UPDATE jobs SET state = 'succeeded', ended_at = now() WHERE sweep_id = $1 AND reuses IS NOT NULL RETURNING id, reuses)
+		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, created_at)
+		SELECT attempt_id, done.id, true, provenance, point, sandbox, summary, warnings, metrics, created_at
+		FROM done JOIN results r ON r.id = (reuses ->> 'result')::bigint ORDER BY done.id`, id)
+}
