@@ -26,11 +26,13 @@ type shipper struct {
 	dir     runner.Dir
 	next    map[string]int64
 	refused map[string]bool
+	secrets secrets
 	buffer  []byte
 }
 
 func newShipper(conn *bus.Conn, id job.AttemptID, dir runner.Dir) *shipper {
-	return &shipper{conn, id, dir, map[string]int64{}, map[string]bool{}, make([]byte, bus.MaxChunk)}
+	secrets := secretsIn(os.Environ())
+	return &shipper{conn, id, dir, map[string]int64{}, map[string]bool{}, secrets, make([]byte, bus.MaxChunk+2*secrets.longest)}
 }
 
 // follow ships as the files grow. Errors wait for the next round.
@@ -105,9 +107,13 @@ func (s *shipper) read(path string, from, to int64) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	n, err := f.ReadAt(s.buffer[:min(to-from, bus.MaxChunk)], from)
+	// The margins catch a secret that lies across either end of the chunk.
+	length, margin := min(to-from, bus.MaxChunk), int64(s.secrets.longest)
+	before := min(margin, from)
+	n, err := f.ReadAt(s.buffer[:before+length+margin], from-before)
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	return s.buffer[:n], err
+	s.secrets.mask(s.buffer[:n])
+	return s.buffer[min(before, int64(n)):min(before+length, int64(n))], err
 }
