@@ -113,8 +113,15 @@ func (f File) syntaxProblem(err error) Problem {
 		before, _, _ := strings.Cut(f.Content, "*"+m[1])
 		line = strings.Count(before, "\n") + 1
 	}
-	if lines := strings.Split(f.Content, "\n"); line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t") {
-		cause += "; indent with spaces, not tabs"
+	if lines := strings.Split(f.Content, "\n"); line <= len(lines) {
+		switch text := strings.TrimLeft(lines[line-1], " "); {
+		case strings.HasPrefix(text, "\t"):
+			cause += "; indent with spaces, not tabs"
+		case strings.HasPrefix(text, "```"):
+			cause += "; remove the Markdown fence"
+		case strings.Contains(strings.Join(lines[max(line-2, 0):line], ""), "\u00a0"):
+			cause += "; this line or the one above has a non-breaking space"
+		}
 	}
 	return Problem{Pos{File: f.Name, Line: line}, "not valid YAML: " + cause}
 }
