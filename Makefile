@@ -19,8 +19,8 @@ lint:
 	golangci-lint run
 	go vet ./...
 
-bench:
-	go test -run '^$$' -bench . -benchmem ./internal/sweep ./internal/failure
+bench: postgres
+	go test -run '^$$' -bench . -benchmem -p 1 ./internal/sweep ./internal/failure ./internal/web
 
 scenarios: build
 	bin/simfleet scenario all --seeds 200

@@ -10,6 +10,7 @@ import (
 
 	"gpusweep/internal/control"
 	"gpusweep/internal/job"
+	"gpusweep/internal/results"
 	"gpusweep/internal/testrig"
 )
 
@@ -63,12 +64,20 @@ func TestResultsAreReusedComparedAndPublished(t *testing.T) {
 	h.flags, h.env = []string{"--label", "cluster:b300-nv", "--dram-gb", "3000"}, append(h.env, "SIMFLEET_FAULT=slow")
 	h.start()
 	c.run(append(args, "--watch")...).wants(0)
-	c.run("results", "compare", "s1", "s2", "--threshold", "5", "--markdown").wants(1, "| j1 | j2 |", "SIMULATED", "1 point fell by more than 5%")
+	c.run("results", "compare", "s1", "s2", "--threshold", "5", "--format", "markdown").wants(1, "| j1 | j2 |", "SIMULATED", "1 point fell by more than 5%")
 	c.run("results", "compare", "s2", "s1", "--threshold", "5").wants(0)
 
 	if c.run("results", "s2").wants(0, "staged"); len(decode[[]job.Result](c.run("results", "s2", "--json"))[0].Warnings) == 0 { // a busy machine can get it flagged
 		c.run(append(args, "--reuse", "--watch")...).wants(0, "j3 reuses the result of j2 in s2", "vllm is a tag")
 	}
+
+	export := []string{"results", "s1", "--format", "inferencex", "--out", t.TempDir()}
+	c.run(export...).wants(1, "simulated, shortened", "not replayed by AIPerf")
+	path := c.run(append(export, "--allow-unofficial")...).wants(0, "bmk_agentic_test_tp8_conc2_j1_simulated").stdout
+	if a := testrig.ReadJSON[results.Aggregate](t, strings.TrimSpace(path)); a.Successful == 0 {
+		t.Errorf("exported %+v", a)
+	}
+	c.run("results", "--format", "csv").wants(0, "s2,j2,a,test,org/Kimi-K2.6")
 
 	c.run("publish", "s2").wants(1, "marked shortened")
 	c.run("publish", "s2", "--force").wants(0, "Published")

@@ -102,6 +102,7 @@ CREATE TABLE attempts (
 CREATE UNIQUE INDEX one_open_attempt_per_node ON attempts (node) WHERE open;
 CREATE INDEX attempts_by_job ON attempts (job_id);
 CREATE INDEX attempts_by_node ON attempts (node, seq DESC);
+CREATE INDEX attempts_by_end ON attempts (ended_at);
 CREATE INDEX attempts_references ON attempts (node, seq DESC) WHERE purpose = 'reference';
 
 -- Running totals of ended attempts, so that nothing has to scan them all.

@@ -19,14 +19,17 @@ func compareCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "compare BEFORE AFTER",
 		Short:   `Show the change at each point that two sweeps share; "published" stands for the latest published results`,
-		Example: "  orchestrator results compare published s12 --threshold 5 --markdown",
+		Example: "  orchestrator results compare published s12 --threshold 5 --format markdown",
 		Args:    cobra.ExactArgs(2),
 	}
 	threshold := cmd.Flags().Float64("threshold", 0, "exit 1 if throughput, interactivity or an eval's score falls by more than this percentage")
-	markdown := cmd.Flags().Bool("markdown", false, "print a Markdown table")
+	format := cmd.Flags().String("format", "table", "table or markdown")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		if !(*threshold >= 0) {
 			return cli.Usagef("--threshold is a percentage, 0 or above")
+		}
+		if *format != "table" && *format != "markdown" {
+			return cli.Usagef("--format is table or markdown")
 		}
 		var sides [2][]job.Result
 		for i, arg := range args {
@@ -39,7 +42,7 @@ func compareCommand() *cobra.Command {
 		if len(c.Points) == 0 {
 			return fmt.Errorf("%s and %s have no point with a result in both", args[0], args[1])
 		}
-		if err := show(s, func(w io.Writer, c results.Comparison) error { return printComparison(w, c, *markdown) })(c, nil); err != nil {
+		if err := show(s, func(w io.Writer, c results.Comparison) error { return printComparison(w, c, *format == "markdown") })(c, nil); err != nil {
 			return err
 		}
 		regressed := slices.DeleteFunc(c.Points, func(p results.PointChange) bool { return !p.Regressed(*threshold) })
@@ -69,16 +72,10 @@ func printComparison(w io.Writer, c results.Comparison, markdown bool) error {
 	if slices.ContainsFunc(c.Points, func(p results.PointChange) bool { return slices.Contains(p.Marks, "simulated") }) {
 		fmt.Fprintln(w, simulatedNotice)
 	}
-	percent := func(p *float64) string {
-		if p == nil {
-			return "-"
-		}
-		return fmt.Sprintf("%+.1f%%", *p)
-	}
 	table := cli.NewTableAs(w, markdown, "BEFORE", "AFTER", "MODEL", "ARM", "CONC", "THROUGHPUT", "INTERACTIVITY", "TTFT", "EVAL", "MARKS")
 	for _, p := range c.Points {
 		table.Row(p.Before, p.After, p.Point.ModelPrefix, p.Point.Shape(), p.Point.Conc,
-			percent(p.Throughput), percent(p.Interactivity), percent(p.TTFT), percent(p.Score), strings.Join(p.Marks, ","))
+			cli.Change(p.Throughput), cli.Change(p.Interactivity), cli.Change(p.TTFT), cli.Change(p.Score), strings.Join(p.Marks, ","))
 	}
 	err := table.Flush()
 	if c.OnlyBefore+c.OnlyAfter > 0 {

@@ -17,7 +17,7 @@ func main() {
 	}{
 		{"Serving", []*cobra.Command{serveCommand(), demoCommand()}},
 		{"Sweeps", []*cobra.Command{submitCommand(), sweepsCommand(), jobsCommand(), logsCommand(), resultsCommand(), cancelCommand(), retryCommand(), publishCommand()}},
-		{"Fleet", []*cobra.Command{nodesCommand(), poolsCommand(), eventsCommand(), diagnoseCommand()}},
+		{"Fleet", []*cobra.Command{nodesCommand(), poolsCommand(), eventsCommand(), diagnoseCommand(), crashesCommand()}},
 		{"Offline", []*cobra.Command{expandCommand(), lintCommand(), planCommand(), classifyCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})

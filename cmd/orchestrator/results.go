@@ -14,20 +14,33 @@ import (
 	"gpusweep/internal/cli"
 	"gpusweep/internal/client"
 	"gpusweep/internal/job"
+	"gpusweep/internal/results"
 )
 
 func resultsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "results [SWEEP|JOB]", Short: "List or compare results", Example: "  orchestrator results s12 --json", Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{Use: "results [SWEEP|JOB]", Short: "List, export or compare results", Example: "  orchestrator results s12 --json", Args: cobra.MaximumNArgs(1)}
 	all := cmd.Flags().Bool("all", false, "include results that came too late to be accepted")
 	published := cmd.Flags().Bool("published", false, "list only published results")
-	markdown := cmd.Flags().Bool("markdown", false, "print a Markdown table")
+	format := cmd.Flags().String("format", "table", "table, markdown, csv, json, or inferencex for the files that its dashboard reads")
+	out := cmd.Flags().String("out", ".", "where to write those files")
+	unofficial := cmd.Flags().Bool("allow-unofficial", false, "write them even for results with marks, or from the built-in replay")
 	cmd.AddCommand(compareCommand())
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		t, err := parseTarget(args)
 		if err != nil {
 			return err
 		}
-		return show(s, func(w io.Writer, results []job.Result) error { return writeResults(w, results, *markdown) })(
+		write, ok := map[string]func(io.Writer, []job.Result) error{
+			"table":      printResults,
+			"markdown":   func(w io.Writer, r []job.Result) error { return writeResults(w, r, true) },
+			"csv":        results.WriteCSV,
+			"json":       cli.JSON[[]job.Result],
+			"inferencex": func(w io.Writer, r []job.Result) error { return exportInferenceX(w, r, *out, *unofficial) },
+		}[*format]
+		if !ok || s.asJSON && cmd.Flags().Changed("format") {
+			return cli.Usagef("--format is one of table, markdown, csv, json and inferencex, and excludes --json")
+		}
+		return show(s, write)(
 			client.List[job.Result](ctx, s.Client, "/results", "sweep", t.sweep, "job", t.job, "all", fmt.Sprint(*all), "published", fmt.Sprint(*published)))
 	})
 }

@@ -104,7 +104,7 @@ func demoCommand() *cobra.Command {
 			return err
 		}
 		defer func() { err = errors.Join(err, d.Stop(ctx)) }()
-		cmd.PrintErrf("Serving at %s. In another terminal, try:\n\n  export GPUSWEEP_SERVER=%[1]s\n  %[2]s jobs s1\n  %[2]s nodes mia1-p01-g11\n\n", d.URL, program())
+		cmd.PrintErrf("The dashboard is at %s. In another terminal, try:\n\n  export GPUSWEEP_SERVER=%[1]s\n  %[2]s jobs s1\n  %[2]s nodes mia1-p01-g11\n\n", d.URL, program())
 
 		final, err := d.Wait(ctx, demoProgress(cmd))
 		switch {

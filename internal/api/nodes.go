@@ -43,6 +43,15 @@ func (s *server) nodeRoutes(api huma.API) {
 	route(api, http.MethodPost, "/nodes/{name}/uncordon", "uncordon-node", "Lift a cordon", s.instruct(health.Uncordon))
 	route(api, http.MethodPost, "/nodes/{name}/release", "release-node", "Release a node from quarantine", s.instruct(health.Release))
 
+	route(api, http.MethodGet, "/crashes", "count-crashes", "Count failures by node and by config or traits", func(ctx context.Context, in *struct {
+		By string `query:"by" enum:"config,traits"`
+		store.CrashFilter
+	},
+	) (List[store.CrashCount], error) {
+		counts, err := s.store.Crashes(ctx, in.CrashFilter, in.By == "traits")
+		return whole(counts), err
+	})
+
 	route(api, http.MethodGet, "/pools", "list-pools", "List pools with their holds and outages", func(ctx context.Context, _ *struct{}) (List[store.Pool], error) {
 		pools, err := s.store.Pools(ctx)
 		return whole(pools), err

@@ -97,6 +97,14 @@ func SummaryCells(s job.Summary) []any {
 	}
 }
 
+// Change formats a change in percent, which may be absent.
+func Change(percent *float64) string {
+	if percent == nil {
+		return ""
+	}
+	return fmt.Sprintf("%+.1f%%", *percent)
+}
+
 // Fields prints pairs of name and value, leaving out those with no value.
 func Fields(w io.Writer, pairs ...string) error {
 	tw := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)

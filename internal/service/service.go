@@ -27,6 +27,7 @@ import (
 	"gpusweep/internal/health"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/store"
+	"gpusweep/internal/web"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -89,6 +90,7 @@ func Start(ctx context.Context, cfg Config) (_ *Service, err error) {
 
 	controller, mux := control.New(settings, st, conn), http.NewServeMux()
 	api.Register(mux, st, controller)
+	web.Register(mux, st, controller)
 	server := &http.Server{Handler: api.Guard(mux), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	group, running := errgroup.WithContext(running)

@@ -1,0 +1,38 @@
+package results_test
+
+import (
+	"bytes"
+	"encoding/csv"
+	"path/filepath"
+	"testing"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/results"
+	"gpusweep/internal/testrig"
+)
+
+func TestCSVKeepsFormulasAsText(t *testing.T) {
+	r := job.Result{Config: `=HYPERLINK("x"),1`, Accepted: true, Simulated: true}
+	r.Summary = job.Summary{Requests: 3, ThroughputPerGPU: 1234567.5}
+	var out bytes.Buffer
+	testrig.Check(t, results.WriteCSV(&out, []job.Result{r}))
+	rows, err := csv.NewReader(&out).ReadAll()
+	testrig.Check(t, err)
+	want := map[string]string{"config": "'" + r.Config, "marks": "simulated", "throughput_per_gpu": "1234567.5", "requests": "3", "cache_hit_rate": ""}
+	for i, heading := range rows[0] {
+		if cell, ok := want[heading]; ok && rows[1][i] == cell {
+			delete(want, heading)
+		}
+	}
+	if len(want) > 0 {
+		t.Errorf("%q lacks %q", rows, want)
+	}
+}
+
+func TestExportStaysInItsDirectory(t *testing.T) {
+	dir := t.TempDir()
+	path, err := results.WriteInferenceX(dir, &job.Result{Job: 7, Config: "../a b", Accepted: true, Point: job.Point{TP: 8, Conc: 4}})
+	if want := filepath.Join(dir, "bmk_.._a_b_tp8_conc4_j7", "agg_.._a_b_tp8_conc4_j7.json"); path != want || err != nil {
+		t.Errorf("wrote %s (%v), want %s", path, err, want)
+	}
+}

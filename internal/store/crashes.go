@@ -1,0 +1,77 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"gpusweep/internal/job"
+)
+
+// A CrashFilter selects attempts that passed or failed. A zero field matches any.
+type CrashFilter struct {
+	Hours  int    `query:"hours" minimum:"0" maximum:"1000000" doc:"Only attempts that ended this recently"`
+	Pool   string `query:"pool"`
+	Image  string `query:"image"`
+	Node   string `query:"node"`
+	Class  string `query:"class" doc:"Count only failures of this class"`
+	Config string `query:"config"`
+	Traits string `query:"traits" doc:"The job's traits, joined by commas, or none"`
+}
+
+const traitsOrNone = `coalesce(nullif(j.traits, ''), 'none')`
+
+// from returns the rest of a query on attempts a and jobs j, which has seven arguments.
+func (f CrashFilter) from() (string, []any) {
+	since := time.Time{}
+	if f.Hours > 0 {
+		since = time.Now().Add(-time.Duration(f.Hours) * time.Hour)
+	}
+	return `
+		FROM attempts a JOIN jobs j ON j.id = a.job_id
+		WHERE a.ended_at > $1 AND NOT a.void AND (a.state = 'succeeded' OR a.state = 'failed' AND ($2 = '' OR a.class = $2))
+			AND ($3 = '' OR a.node IN (SELECT name FROM nodes WHERE pool = $3)) AND ($4 = '' OR a.node = $4)
+			AND ($5 = '' OR j.image = $5) AND ($6 = '' OR j.config = $6) AND ($7 = '' OR ` + traitsOrNone + ` = $7)`,
+		[]any{since, clean(f.Class), clean(f.Pool), clean(f.Node), clean(f.Image), clean(f.Config), clean(f.Traits)}
+}
+
+// A CrashCount is how one node has done on one config, or on one set of traits.
+type CrashCount struct {
+	Node     string `json:"node"`
+	Work     string `json:"work"`
+	Failed   int    `json:"failed"`
+	Attempts int    `json:"attempts"`
+}
+
+// Crashes counts attempts by node and by config or, with byTraits, by traits.
+func (s *Store) Crashes(ctx context.Context, f CrashFilter, byTraits bool) ([]CrashCount, error) {
+	work := `j.config`
+	if byTraits {
+		work = traitsOrNone
+	}
+	from, args := f.from()
+	return collect(ctx, s.db, func(c *CrashCount) []any { return []any{&c.Node, &c.Work, &c.Failed, &c.Attempts} },
+		`SELECT a.node, `+work+`, count(*) FILTER (WHERE a.state = 'failed'), count(*) `+from+` GROUP BY 1, 2 ORDER BY 1, 2`, args...)
+}
+
+// EndedAttempts lists the latest attempts that a filter selects.
+func (s *Store) EndedAttempts(ctx context.Context, f CrashFilter, limit int) ([]job.Attempt, error) {
+	from, args := f.from()
+	return attempts(ctx, s.db, `WHERE seq IN (SELECT a.seq `+from+` ORDER BY a.seq DESC LIMIT $8) ORDER BY seq DESC`, append(args, limit)...)
+}
+
+// An Outcome is the little of an attempt that a strip of them shows.
+type Outcome struct {
+	Attempt job.AttemptID
+	Node    string
+	Job     job.ID
+	State   job.AttemptState
+	Class   string
+}
+
+// RecentOutcomes returns the latest attempts of some nodes, the oldest first.
+func (s *Store) RecentOutcomes(ctx context.Context, names []string, each int) ([]Outcome, error) {
+	return collect(ctx, s.db, func(o *Outcome) []any { return []any{&o.Attempt, &o.Node, &o.Job, &o.State, &o.Class} }, `
+		SELECT id, node, job_id, state, class FROM unnest($1::text[]) n (name), LATERAL (
+			SELECT * FROM attempts WHERE node = n.name AND state <> 'withdrawn' ORDER BY seq DESC LIMIT $2) a
+		ORDER BY seq`, names, each)
+}

@@ -1,0 +1,110 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/store"
+)
+
+const (
+	// The matrix shows the worst of each, since more cannot be taken in.
+	maxMatrixRows, maxMatrixColumns = 50, 20
+	defaultHours                    = 24
+	maxListed                       = 200
+)
+
+type crashesView struct {
+	Filter                    store.CrashFilter
+	By                        string
+	Pools                     []store.Pool
+	Columns                   []matrixLine
+	Rows                      []matrixLine
+	HiddenRows, HiddenColumns int
+}
+
+// A matrixLine is a row or a column, with its total.
+type matrixLine struct {
+	Name string
+	ratio
+	Cells []matrixCell
+}
+
+type matrixCell struct {
+	ratio
+	Link string
+}
+
+func filterOf(r *http.Request) store.CrashFilter {
+	hours, err := strconv.ParseUint(r.FormValue("hours"), 10, 20)
+	if err != nil {
+		hours = defaultHours
+	}
+	return store.CrashFilter{
+		Hours: int(hours), Pool: r.FormValue("pool"), Image: r.FormValue("image"), Class: r.FormValue("class"),
+		Node: r.FormValue("node"), Config: r.FormValue("config"), Traits: r.FormValue("traits"),
+	}
+}
+
+func (s *site) crashes(ctx context.Context, r *http.Request) (*crashesView, error) {
+	v := &crashesView{Filter: filterOf(r), By: "config"}
+	if r.FormValue("by") == "traits" {
+		v.By = "traits"
+	}
+	counts, err := s.store.Crashes(ctx, v.Filter, v.By == "traits")
+	if err != nil {
+		return nil, err
+	}
+	v.tabulate(counts, r.URL.Query())
+	v.Pools, err = s.store.Pools(ctx)
+	return v, err
+}
+
+func (v *crashesView) tabulate(counts []store.CrashCount, query url.Values) {
+	v.Rows, v.HiddenRows = worstLines(counts, maxMatrixRows, func(c store.CrashCount) string { return c.Node })
+	v.Columns, v.HiddenColumns = worstLines(counts, maxMatrixColumns, func(c store.CrashCount) string { return c.Work })
+	cells := map[[2]string]ratio{}
+	for _, c := range counts {
+		cells[[2]string{c.Node, c.Work}] = ratio{c.Failed, c.Attempts}
+	}
+	query.Del("by")
+	for i := range v.Rows {
+		row := &v.Rows[i]
+		for _, column := range v.Columns {
+			query.Set("node", row.Name)
+			query.Set(v.By, column.Name)
+			row.Cells = append(row.Cells, matrixCell{cells[[2]string{row.Name, column.Name}], "/attempts?" + query.Encode()})
+		}
+	}
+}
+
+func worstLines(counts []store.CrashCount, limit int, name func(store.CrashCount) string) (lines []matrixLine, hidden int) {
+	totals := map[string]matrixLine{}
+	for _, c := range counts {
+		line := totals[name(c)]
+		line.Name = name(c)
+		line.add(ratio{c.Failed, c.Attempts})
+		totals[line.Name] = line
+	}
+	lines = slices.SortedFunc(maps.Values(totals), func(a, b matrixLine) int {
+		return cmp.Or(cmp.Compare(b.Failed, a.Failed), cmp.Compare(a.Name, b.Name))
+	})
+	return lines[:min(len(lines), limit)], max(len(lines)-limit, 0)
+}
+
+type attemptsView struct {
+	Filter   store.CrashFilter
+	Attempts []job.Attempt
+}
+
+func (s *site) attempts(ctx context.Context, r *http.Request) (v attemptsView, err error) {
+	v.Filter = filterOf(r)
+	v.Attempts, err = s.store.EndedAttempts(ctx, v.Filter, maxListed)
+	return v, err
+}
