@@ -3,10 +3,16 @@ LDFLAGS := -X gpusweep/internal/cli.Version=$(VERSION)
 # The race detector needs cgo, and so a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build demo test lint bench scenarios postgres clean
+PREFIX ?= /usr/local
+
+.PHONY: build install demo test lint bench scenarios postgres clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+install: build
+	mkdir -p $(DESTDIR)$(PREFIX)/bin
+	install bin/orchestrator bin/agent bin/simfleet $(DESTDIR)$(PREFIX)/bin
 
 demo: build postgres
 	@bin/orchestrator demo --exit
