@@ -74,18 +74,15 @@ func (n *Node) Serves(runner string) bool {
 func (n *Node) Simulated() bool { return slices.Contains(n.Labels, SimulatedLabel) }
 
 // PoolOf returns the one label that a node is scheduled and judged under: its
-// cluster label if it has one, or else its first real label.
+// first cluster label if it has one, or else its first real label.
 func PoolOf(labels []string) string {
-	pool := SimulatedLabel
-	for _, label := range slices.Backward(labels) {
-		if strings.HasPrefix(label, "cluster:") {
-			return label
-		}
-		if label != SimulatedLabel {
-			pool = label
-		}
+	if i := slices.IndexFunc(labels, func(label string) bool { return strings.HasPrefix(label, "cluster:") }); i >= 0 {
+		return labels[i]
 	}
-	return pool
+	if i := slices.IndexFunc(labels, func(label string) bool { return label != SimulatedLabel }); i >= 0 {
+		return labels[i]
+	}
+	return SimulatedLabel
 }
 
 var hostname = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$`)
