@@ -76,14 +76,14 @@ func (c *Controller) prepare(ctx context.Context, req submission.Request) (*subm
 		return nil, err
 	}
 	p, err := submission.Prepare(req, library)
-	if err == nil && req.Reuse {
-		err = c.store.FindReusable(ctx, p.Jobs)
-		p.WarnOfReuse()
-	}
 	if err != nil {
 		return nil, err
 	}
-	return p, c.checkPlacement(ctx, p)
+	if err = c.checkPlacement(ctx, p); err == nil && req.Reuse {
+		err = c.store.FindReusable(ctx, p.Jobs, p.Nodes)
+		p.WarnOfReuse()
+	}
+	return p, err
 }
 
 // checkPlacement warns of unknown nodes: a misspelt exclusion excludes nothing.

@@ -71,7 +71,7 @@ func (f *fixture) submitWith(options submission.Options, image string, n int) jo
 	prepared, err := submission.Prepare(req, library)
 	testrig.Check(f.t, err)
 	if options.Reuse {
-		testrig.Check(f.t, f.FindReusable(f.t.Context(), prepared.Jobs))
+		testrig.Check(f.t, f.FindReusable(f.t.Context(), prepared.Jobs, options.Nodes))
 	}
 	id, _, err := f.CreateSweep(f.t.Context(), req, prepared)
 	testrig.Check(f.t, err)

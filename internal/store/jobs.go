@@ -151,7 +151,9 @@ func (s *Store) Retry(ctx context.Context, f JobFilter) (int, error) {
 		}
 		arms, err := collect(ctx, tx, column[string], `
 			UPDATE jobs j SET state = 'queued', reason = '', blocked = false, halted = false, retry = false, not_before = NULL, queued_at = now(), ended_at = NULL,
-				waits = NOT canary AND EXISTS (SELECT FROM jobs c WHERE c.sweep_id = j.sweep_id AND c.canary AND c.state <> 'succeeded' AND ($2 = 0 OR NOT c.halted))
+				-- It waits only for a canary whose end is yet to be acted on, or that is retried with it.
+				waits = NOT canary AND EXISTS (
+					SELECT FROM jobs c WHERE c.sweep_id = j.sweep_id AND c.canary AND (NOT c.halted OR $2 = 0 AND c.state IN ('failed', 'cancelled')))
 			WHERE `+where+` AND state IN ('failed', 'cancelled') RETURNING arm`, args...)
 		if err != nil {
 			return 0, err

@@ -88,4 +88,7 @@ func TestOnlyValidResultsOfIdenticalPointsAreReused(t *testing.T) {
 		t.Errorf("%d jobs ran, want the flagged one and the one that was only run shortened", ran)
 	}
 	f.wantSweep(f.submitWith(submission.Options{Reuse: true}, "v2", 1), job.Tally{Total: 1, Queued: 1})
+	for _, elsewhere := range []job.Placement{{Only: []string{"b"}}, {Except: []string{"a"}}} {
+		f.wantSweep(f.submitWith(submission.Options{Reuse: true, Nodes: elsewhere}, "v1", 1), job.Tally{Total: 1, Queued: 1})
+	}
 }
