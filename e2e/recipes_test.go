@@ -84,6 +84,18 @@ func TestOverridesMakeAResultExperimental(t *testing.T) {
 	testrig.WantText(t, attempt, `"--max-num-seqs","77"`, `"A":"b c"`)
 }
 
+func TestAIPerfCanMakeTheLoad(t *testing.T) {
+	c := newCluster(t)
+	c.addHost("a", "b300")
+	args := append(c.sweep(1, plain), "--driver", "aiperf")
+	c.run(append([]string{"plan"}, args[1:]...)...).wants(0, "--public-dataset semianalysis_cc_traces_weka_062126_256k", "--unsafe-override")
+	c.run(append(args, "--watch")...).wants(0, "AIPerf does not call the run a valid submission")
+	if result := c.onlyResult(); result.Driver != "aiperf" || result.Summary.ThroughputPerGPU == 0 {
+		t.Errorf("the result is %+v", result)
+	}
+	c.run("logs", "j1", "--file", "profile_export.jsonl").wants(0, "time_to_first_token")
+}
+
 func TestEvals(t *testing.T) {
 	for name, tc := range map[string]struct {
 		eval, accuracy, flag string

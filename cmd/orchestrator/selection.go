@@ -82,6 +82,7 @@ func (r *requestFlags) withOptions(cmd *cobra.Command) *requestFlags {
 	f.IntVar(&r.EvalLimit, "eval-limit", 0, "evaluate only this many problems")
 	f.Var(&r.duration, "duration", "measure for this long, not an hour; results are marked as shortened")
 	f.Var(optionalInt{&r.Warmup}, "warmup-requests-per-lane", "in place of 10; results are marked as shortened")
+	f.StringVar(&r.Driver, "driver", "", "what replays agentic traces: native (the default), or aiperf for official results")
 	f.BoolVar(&r.Fast, "fast", false, "replay for 20 minutes, after 1 warm-up request per lane; results are marked as shortened")
 	f.BoolVar(&r.SkipUnsupported, "skip-unsupported", false, "leave out points that cannot be run yet")
 	return r
@@ -131,6 +132,9 @@ func readFiles(paths []string) ([]yamlfile.File, error) {
 func (r *requestFlags) readOptions() (err error) {
 	if time.Duration(r.duration)%time.Second != 0 || r.Warmup != nil && *r.Warmup < 0 {
 		return cli.Usagef("--duration must be whole seconds, and the warm-up may not be negative")
+	}
+	if r.Driver != "" && r.Driver != "native" && r.Driver != "aiperf" {
+		return cli.Usagef("--driver is native or aiperf")
 	}
 	r.Duration = int(time.Duration(r.duration).Seconds())
 	r.Recipes, err = readRecipes(r.recipesDir)

@@ -33,8 +33,8 @@ func main() {
 		Long: `Stand-ins for a GPU fleet. Every figure that comes from them is simulated.
 
 Besides the commands below, simfleet acts as vllm, vllm-router, lmcache,
-mooncake_master, hf, pip, python3, patch, mini-extra, dmesg, nvidia-smi,
-amd-smi and rocm-smi:
+mooncake_master, hf, pip, python3, patch, mini-extra, aiperf, dmesg,
+nvidia-smi, amd-smi and rocm-smi:
 
   simfleet vllm serve MODEL --port 8000
 

@@ -35,7 +35,7 @@ type EvalScore struct {
 // Provenance says how a result was made.
 type Provenance struct {
 	Recipe       string            `json:"recipe"`
-	Driver       string            `json:"driver" doc:"What made the load: native or script"`
+	Driver       string            `json:"driver" doc:"What made the load: native, aiperf or script"`
 	Patches      map[string]string `json:"patches,omitempty" doc:"The SHA-256 of each engine patch"`
 	Shortened    bool              `json:"shortened" doc:"The duration, warm-up, corpus or eval was not the full one"`
 	Experimental bool              `json:"experimental" doc:"The submission overrode the recipe, image, flags or environment"`

@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"strings"
 	"time"
 
 	"gpusweep/internal/job"
@@ -76,6 +77,7 @@ type WorkloadKind string
 // The kinds of workload.
 const (
 	Replay WorkloadKind = "replay"
+	AIPerf WorkloadKind = "aiperf" // the same replay, by InferenceX's client
 	Fixed  WorkloadKind = "fixed-seq-len"
 	// Script runs one of InferenceX's scripts, which starts its own server.
 	Script WorkloadKind = "script"
@@ -102,7 +104,16 @@ type Workload struct {
 	// Chat sends fixed-length prompts through the chat template.
 	Chat   bool       `json:"chat,omitempty"`
 	Script *ScriptRun `json:"script,omitempty"`
+	Client *Process   `json:"client,omitempty" doc:"AIPerf's command"`
 }
+
+// Loader is AIPerf's name for a published corpus.
+func (w Workload) Loader() string {
+	return strings.NewReplacer("semianalysisai/", "semianalysis_", "-", "_").Replace(w.Corpus)
+}
+
+// AIPerfArtifacts is where AIPerf writes.
+const AIPerfArtifacts = ResultDir + "/aiperf_artifacts"
 
 // GeneratedCorpus as a workload's traces has the node generate some.
 const GeneratedCorpus = "generated"

@@ -28,6 +28,9 @@ func (p *Plan) Script() string {
 	for _, process := range p.Processes() {
 		b.WriteString("\n" + process.script())
 	}
+	if client := p.Workload.Client; client != nil {
+		b.WriteString("\n" + client.script())
+	}
 	if p.Eval != nil {
 		b.WriteString("\n" + p.Eval.script())
 	}

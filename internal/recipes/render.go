@@ -24,6 +24,7 @@ type Tweaks struct {
 	Env       map[string]string `json:"env,omitempty" doc:"Variables to set for the server"`
 	Flags     map[string]string `json:"flags,omitempty" doc:"Flags to set: true is a switch, and false removes one"`
 	Warmup    *int              `json:"warmup_requests_per_lane,omitempty" minimum:"0" maximum:"1000"`
+	Driver    string            `json:"driver,omitempty" enum:"native,aiperf" doc:"What replays agentic traces"`
 	EvalLimit int               `json:"eval_limit,omitempty" minimum:"1" doc:"Evaluate only this many problems"`
 }
 
@@ -190,6 +191,8 @@ func (g *rendering) replay(w *plan.Workload) {
 		w.SessionHeader = "X-Session-ID"
 	}
 	switch w.Traces = w.Corpus; {
+	case g.Driver == "aiperf":
+		g.aiperf(w)
 	case w.Corpus == plan.GeneratedCorpus:
 		if g.out.Shortened = true; w.MaxContext == 0 {
 			g.failf(g.load.Corpus.pos, "generated traces need max-context")

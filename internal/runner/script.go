@@ -72,9 +72,8 @@ func (r *run) takeResult(data []byte) error {
 	if err := json.Unmarshal(data, &a); err != nil {
 		return fmt.Errorf("the script's result: %w", err)
 	}
-	// The check that InferenceX's workflow makes after the script.
-	if completed := a.Total - a.Accounting.Warmup; a.Successful == 0 || 10*(completed-a.Successful) > completed {
-		return fmt.Errorf("%d of %d requests failed, over the limit of 10%%", completed-a.Successful, completed)
+	if err := a.Check(); err != nil {
+		return err
 	}
 	r.measurement = job.Measurement{Summary: a.Summary(), Warnings: a.Warnings, Metrics: data}
 	return nil

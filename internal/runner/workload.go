@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"gpusweep/internal/job"
@@ -68,6 +67,8 @@ func (r *run) load(ctx context.Context) error {
 	switch w.Kind {
 	case plan.Replay:
 		return r.replay(ctx, cfg)
+	case plan.AIPerf:
+		return r.aiperf(ctx)
 	case plan.Fixed:
 		result, err := replay.RunFixed(ctx, cfg, w.Chat)
 		if err != nil {
@@ -89,13 +90,9 @@ func (r *run) replay(ctx context.Context, cfg replay.Config) (err error) {
 	w := r.plan.Workload
 	cfg.Dataset = results.Dataset{SourceType: "local", Path: w.Corpus}
 	if w.Corpus != w.Traces {
-		loader := strings.NewReplacer("semianalysisai/", "semianalysis_", "-", "_").Replace(w.Corpus)
-		cfg.Dataset = results.Dataset{SourceType: "public_dataset", Loader: loader, Name: w.Corpus, Split: "train"}
+		cfg.Dataset = results.Dataset{SourceType: "public_dataset", Loader: w.Loader(), Name: w.Corpus, Split: "train"}
 	}
-	if log, err := os.Open(r.dir.Path(OutputDir, ServerLog)); err == nil {
-		cfg.PoolTokens = results.PoolTokens(log)
-		log.Close()
-	}
+	cfg.PoolTokens = r.poolTokens()
 	if cfg.Corpus, err = r.corpus(); err != nil {
 		return err
 	}
@@ -116,4 +113,14 @@ func (r *run) progress() func(job.Progress) {
 			r.writes.Go(func() { _ = r.record(journal.Event{Progress: &p}) }) // the next sample supersedes it
 		}
 	}
+}
+
+// poolTokens is the KV cache's capacity as the server logged it, or 0.
+func (r *run) poolTokens() int64 {
+	log, err := os.Open(r.dir.Path(OutputDir, ServerLog))
+	if err != nil {
+		return 0
+	}
+	defer log.Close()
+	return results.PoolTokens(log)
 }

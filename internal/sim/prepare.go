@@ -51,12 +51,14 @@ func python(ctx context.Context, args []string) error {
 	switch {
 	case len(args) > 2 && args[0] == "-m" && args[1] == "pip":
 		return pip(ctx, args[2:])
+	case len(args) == 3 && args[0] == "-m" && args[1] == "venv":
+		return venv(args[2])
 	case len(args) > 2 && args[0] == "-m" && args[1] == "lm_eval":
 		return lmEval(ctx, args[2:])
 	case len(args) > 2 && args[0] == "-m" && args[1] == "swebench.harness.run_evaluation":
 		return scoreSWEBench(args[2:])
 	case len(args) != 2 || args[0] != "-c" || !strings.HasPrefix(args[1], "import "):
-		return errors.New("this stand-in for Python only runs pip, the evals and imports")
+		return errors.New("this stand-in for Python only runs pip, venv, the evals and imports")
 	case strings.Contains(args[1], "purelib"):
 		fmt.Println(sitePackages())
 		return nil

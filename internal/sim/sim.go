@@ -25,6 +25,7 @@ var Tools = map[string]Tool{
 	"lmcache":         serveLMCache,
 	"mooncake_master": serveMooncake,
 	"mini-extra":      sweAgent,
+	"aiperf":          aiperf,
 	"hf":              hf,
 	"python3":         python,
 	"pip":             pip,

@@ -180,6 +180,9 @@ func (o Options) apply(p job.Point) job.Point {
 }
 
 func (o Options) tweaks(p job.Point) recipes.Tweaks {
+	if o.Driver == "native" {
+		o.Driver = "" // the default, so the arm is the same
+	}
 	if o.Fast && p.Scenario == job.Agentic && !p.EvalOnly {
 		o.Warmup = cmp.Or(o.Warmup, new(fastWarmup))
 	}

@@ -1,0 +1,77 @@
+package sim
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"gpusweep/internal/replay"
+	"gpusweep/internal/results"
+	"gpusweep/internal/trace"
+)
+
+// venv makes an environment whose pip and aiperf are stand-ins.
+func venv(dir string) error {
+	self, err := os.Executable()
+	bin := filepath.Join(dir, "bin")
+	return errors.Join(err, os.MkdirAll(bin, 0o755), os.Symlink(self, filepath.Join(bin, "pip")), os.Symlink(self, filepath.Join(bin, "aiperf")))
+}
+
+// aiperf runs the built-in replay on generated traces, and reports it in AIPerf's form.
+func aiperf(ctx context.Context, args []string) error {
+	flags := newFlags("aiperf", strings.Fields(`scenario endpoint endpoint-type stats-interval random-seed failed-request-threshold
+		trajectory-start-min-ratio trajectory-start-max-ratio trace-idle-gap-cap-seconds warmup-grace-period num-dataset-entries slice-duration
+		server-metrics tokenizer public-dataset max-context-length`),
+		strings.Fields(`streaming use-server-token-count no-gpu-telemetry tokenizer-trust-remote-code unsafe-override`))
+	cfg := replay.Config{StallTimeout: time.Minute}
+	flags.StringVar(&cfg.URL, "url", "", "")
+	flags.StringVar(&cfg.Model, "model", "", "")
+	flags.StringVar(&cfg.Dir, "output-artifact-dir", "", "")
+	flags.IntVar(&cfg.Point.Conc, "concurrency", 1, "")
+	flags.IntVar(&cfg.Warmup, "warmup-requests-per-lane", 0, "")
+	seconds := flags.Int("benchmark-duration", 0, "")
+	err := flags.Parse(args)
+	if err == nil {
+		err = trace.Small.Write(cfg.Dir)
+	}
+	if err == nil {
+		cfg.Corpus, err = trace.Load(ctx, cfg.Dir)
+	}
+	if cfg.Duration = time.Duration(*seconds) * time.Second; err == nil {
+		_, err = replay.Run(ctx, cfg)
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(convertRequests(cfg.Dir),
+		writeFile(filepath.Join(cfg.Dir, results.AIPerfSummary), []byte(`{"metadata": {"submission_valid": false, "submission_invalid_reasons": ["simulated"]}}`)))
+}
+
+func convertRequests(dir string) error {
+	native, err := os.ReadFile(filepath.Join(dir, replay.RequestsFile))
+	if err != nil {
+		return err
+	}
+	var converted bytes.Buffer
+	for line := range bytes.Lines(native) {
+		var r results.Record
+		if err := json.Unmarshal(line, &r); err != nil {
+			return err
+		}
+		out := results.AIPerfRecord{Error: r.Error}
+		if out.Metadata.Start, out.Metadata.End = r.Start.UnixNano(), r.End.UnixNano(); r.Warmup {
+			out.Metadata.Phase = "warmup"
+		}
+		m := &out.Metrics
+		m.TTFT.Value, m.E2EL.Value, m.In.Value, m.Out.Value = 1000*r.TTFT, 1000*r.E2EL, float64(r.InputTokens), float64(r.OutputTokens)
+		if err := json.NewEncoder(&converted).Encode(out); err != nil {
+			return err
+		}
+	}
+	return writeFile(filepath.Join(dir, results.AIPerfRequests), converted.Bytes())
+}
