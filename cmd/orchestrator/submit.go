@@ -47,10 +47,7 @@ func submitCommand() *cobra.Command {
 		if *dryRun {
 			return preview(ctx, s, req)
 		}
-		receipt, err := client.Send[control.Receipt](ctx, s.Client, http.MethodPost, "/sweeps", req)
-		if err != nil && !client.Refused(err) { // only the reply may have been lost, and the key makes a repeat safe
-			receipt, err = client.Send[control.Receipt](ctx, s.Client, http.MethodPost, "/sweeps", req)
-		}
+		receipt, err := send(ctx, s, req)
 		if err != nil {
 			return err
 		}
@@ -65,6 +62,22 @@ func submitCommand() *cobra.Command {
 		}
 		return watch(ctx, s, receipt.ID)
 	})
+}
+
+// send repeats a submission that got no answer, which its key makes safe. The
+// reply may have been lost, or the orchestrator started only a moment ago.
+func send(ctx context.Context, s session, req *submission.Request) (*control.Receipt, error) {
+	for wait := 250 * time.Millisecond; ; wait *= 2 {
+		receipt, err := client.Send[control.Receipt](ctx, s.Client, http.MethodPost, "/sweeps", req)
+		if err == nil || client.Refused(err) || wait > time.Second {
+			return receipt, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(wait):
+		}
+	}
 }
 
 func preview(ctx context.Context, s session, req *submission.Request) error {
