@@ -70,8 +70,9 @@ type pointID struct {
 func pointsOf(rows []Row) map[pointID]bool {
 	points := map[pointID]bool{}
 	for _, row := range rows {
+		fingerprint := row.fingerprint()
 		for _, conc := range row.concs() {
-			points[pointID{row.Config, row.fingerprint(), conc}] = true
+			points[pointID{row.Config, fingerprint, conc}] = true
 		}
 	}
 	return points
@@ -79,8 +80,9 @@ func pointsOf(rows []Row) map[pointID]bool {
 
 // absentFrom returns the row's concurrencies that are not among some points.
 func (r Row) absentFrom(points map[pointID]bool) (concs []int) {
+	fingerprint := r.fingerprint()
 	for _, conc := range r.concs() {
-		if !points[pointID{r.Config, r.fingerprint(), conc}] {
+		if !points[pointID{r.Config, fingerprint, conc}] {
 			concs = append(concs, conc)
 		}
 	}

@@ -45,13 +45,14 @@ func trim(rows []Row) []Row {
 		default:
 			arm := row
 			arm.RunEval = false
-			if i, seen := places[arm.fingerprint()]; seen {
+			key := arm.fingerprint()
+			if i, seen := places[key]; seen {
 				if row.Conc < kept[i].Conc {
 					kept[i] = row
 				}
 				continue
 			}
-			places[arm.fingerprint()] = len(kept)
+			places[key] = len(kept)
 		}
 		kept = append(kept, row)
 	}
