@@ -32,7 +32,7 @@ func Main(root *cobra.Command, args []string) int {
 	running := false
 	root.Version, root.SilenceErrors, root.SilenceUsage = Version, true, true
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := errors.Join(fromEnvironment(cmd.Flags()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		err := errors.Join(fromEnvironment(cmd.Flags()), fromFile(cmd), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 		running = err == nil
 		return err
 	}
@@ -49,30 +49,6 @@ func Main(root *cobra.Command, args []string) int {
 	return 2
 }
 
-const envAnnotation = "env"
-
-// FromEnv lets flags also be set by variables: --nats-url by GPUSWEEP_NATS_URL.
-func FromEnv(flags *pflag.FlagSet, names ...string) {
-	for _, name := range names {
-		f, variable := flags.Lookup(name), "GPUSWEEP_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-		f.Usage += " [$" + variable + "]"
-		f.Annotations = map[string][]string{envAnnotation: {variable}}
-	}
-}
-
-func fromEnvironment(flags *pflag.FlagSet) (err error) {
-	flags.VisitAll(func(f *pflag.Flag) {
-		for _, variable := range f.Annotations[envAnnotation] {
-			if value := os.Getenv(variable); value != "" && !f.Changed {
-				if setErr := flags.Set(f.Name, value); setErr != nil {
-					err = fmt.Errorf("%s: %w", variable, setErr)
-				}
-			}
-		}
-	})
-	return err
-}
-
 // spreadLists rewrites "--flag a b" as "--flag a --flag b" for flags that take
 // lists, which is how InferenceX's users type them.
 func spreadLists(root *cobra.Command, args []string) (spread []string) {
@@ -80,6 +56,8 @@ func spreadLists(root *cobra.Command, args []string) (spread []string) {
 	list := ""
 	for i, arg := range args {
 		switch {
+		case arg == "--":
+			return append(spread, args[i:]...)
 		case strings.HasPrefix(arg, "-"):
 			list = ""
 			if f := cmd.Flags().Lookup(strings.TrimPrefix(arg, "--")); f != nil {
