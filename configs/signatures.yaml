@@ -106,6 +106,7 @@ signatures:
     text: [repositorynotfounderror, revisionnotfounderror, repository not found for url, is not a valid model identifier,
       invalid repository id or local directory, hfvalidationerror, repo id must be in the form, cannot find any model weights]
   - {class: model-access-denied, text: [hfhubhttperror], match: '\b40[13]\b'}
+  - {class: model-hub-unavailable, text: [returning existing local_dir], match: 'cannot be accessed'}
   - class: model-hub-unavailable
     text: [hfhubhttperror, huggingface.co, hf.co/]
     match: '\b(429|50[0234]) (client|server|too|service|bad|gateway|internal)|timed out|max retries exceeded|name resolution|couldn.t connect|connection (refused|reset|aborted)'

@@ -132,7 +132,7 @@ func TestOrchestratorsShareExternalPostgresAndNATS(t *testing.T) {
 	pg, err := embedded.StartPostgres(t.Context(), filepath.Join(t.TempDir(), "pg"), "fsync=off")
 	testrig.Check(t, err)
 	t.Cleanup(pg.Stop)
-	nats, err := embedded.StartNATS(t.TempDir(), "127.0.0.1:0")
+	nats, err := embedded.StartNATS(embedded.NATSConfig{Dir: t.TempDir(), Listen: "127.0.0.1:0"})
 	testrig.Check(t, err)
 	t.Cleanup(nats.Stop)
 	first := newCluster(t, "--database-url", pg.URL("postgres"), "--nats-url", nats.URL())

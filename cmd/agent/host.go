@@ -7,78 +7,99 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"gpusweep/internal/agent"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/job"
-	"gpusweep/internal/node"
-	"gpusweep/internal/runner"
 	"gpusweep/internal/sandbox"
 )
 
 // hostFlags registers the flags that describe this host, and returns their reader.
 func hostFlags(f *pflag.FlagSet) func() (agent.Host, error) {
 	var h agent.Host
-	f.StringVar(&h.WorkDir, "work-dir", cli.Home("agent"), "where attempts are kept")
+	workDir := workDirFlags(f)
 	f.StringVar(&h.Site.ModelsDir, "models-dir", "", "where models are staged and downloaded (default WORK-DIR/models)")
-	f.StringVar(&h.Site.DatasetsDir, "datasets-dir", "", "the same for traces (default WORK-DIR/datasets)")
+	f.StringArrayVar(&h.Site.StagedDirs, "staged-dir", nil, "a read-only directory of models, or a Hub cache, to look in first")
+	f.StringVar(&h.Site.DatasetsDir, "datasets-dir", "", "where traces are staged and downloaded (default WORK-DIR/datasets)")
+	f.BoolVar(&h.Site.NoDownloads, "no-downloads", false, "take only jobs whose inputs are staged")
 	f.IntVar(&h.GPUs, "gpus", 0, "how many GPUs the host should have (default as many as are found)")
-	f.Int64Var(&h.DRAM, "dram-gb", 0, "host memory that jobs may use (default all)")
-	f.Int64Var(&h.Shm, "shm-gb", 0, "shared memory that jobs may use (default the size of /dev/shm)")
+	dram := f.Int64("dram-gb", 0, "host memory that jobs may use (default all)")
+	shm := f.Int64("shm-gb", 0, "shared memory that jobs may use (default the size of /dev/shm)")
 	f.StringVar(&h.Site.InferenceXDir, "inferencex-dir", "", "a checkout of InferenceX, for the script recipe")
-	f.StringVar(&h.Sandbox.Kind, "sandbox", sandbox.Process, "process runs the host's own engine; docker and podman run the config's image")
-	f.StringArrayVar(&h.Sandbox.Args, "sandbox-arg", nil, "a further argument for docker run, as in --sandbox-arg=--volume=/cache:/cache")
-	cli.FromEnv(f, "work-dir", "models-dir", "datasets-dir", "inferencex-dir", "sandbox")
-	return func() (agent.Host, error) {
+	f.StringVar(&h.Sandbox.Kind, "sandbox", sandbox.Process, "process runs the host's own engine; docker, podman, enroot and pyxis run the config's image")
+	f.StringArrayVar(&h.Sandbox.Args, "sandbox-arg", nil, "a further argument for docker run, enroot start or srun, as in --sandbox-arg=--privileged")
+	mounts := f.StringArray("mount", nil, "a path to show in the sandbox, as /FROM[:/TO][:ro]")
+	f.StringArrayVar(&h.Sandbox.Env, "env", nil, "a variable for every job, as NAME=VALUE")
+	secrets := f.String("secrets", "", "a file of mode 0600 with more such lines, whose values are masked in logs")
+	f.StringVar(&h.Sandbox.CacheDir, "cache-dir", "", "keep compiled kernels here between jobs")
+	f.StringVar(&h.Sandbox.SquashDir, "squash-dir", "", "where enroot and pyxis keep images (default WORK-DIR/squash)")
+	cli.FromEnv(f, "models-dir", "datasets-dir", "inferencex-dir", "sandbox", "secrets")
+	return func() (_ agent.Host, err error) {
 		if !slices.Contains(sandbox.Kinds, h.Sandbox.Kind) {
 			return h, cli.Usagef("sandbox %q is not one of %v", h.Sandbox.Kind, sandbox.Kinds)
 		}
-		var errs [4]error
-		if h.Site.InferenceXDir != "" {
-			h.Site.InferenceXDir, errs[3] = filepath.Abs(h.Site.InferenceXDir)
+		for _, text := range *mounts {
+			m, err := sandbox.ParseMount(text)
+			if err != nil {
+				return h, cli.Usagef("%w", err)
+			}
+			h.Sandbox.Mounts = append(h.Sandbox.Mounts, m)
 		}
-		h.WorkDir, errs[0] = filepath.Abs(h.WorkDir)
-		h.Site.ModelsDir, errs[1] = filepath.Abs(cmp.Or(h.Site.ModelsDir, filepath.Join(h.WorkDir, "models")))
-		h.Site.DatasetsDir, errs[2] = filepath.Abs(cmp.Or(h.Site.DatasetsDir, filepath.Join(h.WorkDir, "datasets")))
-		h.DRAM, h.Shm = h.DRAM*1e9, h.Shm*1e9
-		return h, errors.Join(errs[:]...)
+		if i := slices.IndexFunc(h.Sandbox.Env, func(entry string) bool { return strings.Index(entry, "=") < 1 }); i >= 0 {
+			return h, cli.Usagef("env %q is not NAME=VALUE", h.Sandbox.Env[i])
+		}
+		if h.Secrets, err = readSecrets(*secrets); err != nil {
+			return h, err
+		}
+		h.WorkDir, h.DRAM, h.Shm, h.Sandbox.Env = *workDir, *dram*1e9, *shm*1e9, append(h.Sandbox.Env, h.Secrets...)
+		h.Executable, err = os.Executable()
+		return h, errors.Join(err, resolveDirs(&h))
 	}
 }
 
-func runCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "run",
-		Short:   "Take jobs until stopped; a running job carries on, and the next agent picks it up",
-		Example: "  agent run --nats-url nats://control:4222 --label cluster:b300-nv --models-dir /data/models",
-		Args:    cobra.NoArgs,
+func workDirFlags(f *pflag.FlagSet) *string {
+	cli.FromFile(f, "site")
+	defer cli.FromEnv(f, "work-dir")
+	return f.String("work-dir", cli.Home("agent"), "where attempts are kept")
+}
+
+func readSecrets(path string) ([]string, error) {
+	if path == "" {
+		return nil, nil
 	}
-	var cfg agent.Config
-	hostname, _ := os.Hostname() // an empty name is refused below
-	f, host := cmd.Flags(), hostFlags(cmd.Flags())
-	f.StringVar(&cfg.NATSURL, "nats-url", "nats://127.0.0.1:4222", "the orchestrator's NATS")
-	f.StringVar(&cfg.Name, "name", hostname, "the node's name")
-	f.StringSliceVar(&cfg.Labels, "label", nil, "runner labels that the node serves")
-	cli.FromEnv(f, "nats-url", "name", "label")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if err := node.CheckIdentity(cfg.Name, cfg.Labels); err != nil {
-			return cli.Usagef("%w", err)
-		}
-		if cfg.Host, err = host(); err != nil {
-			return err
-		}
-		if cfg.Executable, err = os.Executable(); err != nil {
-			return err
-		}
-		return agent.Run(cmd.Context(), cfg)
+	text, err := cli.ReadSecret(path)
+	if err != nil {
+		return nil, err
 	}
-	return cmd
+	entries, err := agent.ParseSecrets(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return entries, nil
+}
+
+// resolveDirs fills in the defaults, and makes every path one that a container can be given.
+func resolveDirs(h *agent.Host) (err error) {
+	dirs := []*string{&h.WorkDir, &h.Site.InferenceXDir, &h.Sandbox.CacheDir}
+	for name, dir := range map[string]*string{"models": &h.Site.ModelsDir, "datasets": &h.Site.DatasetsDir, "squash": &h.Sandbox.SquashDir} {
+		*dir, dirs = cmp.Or(*dir, filepath.Join(h.WorkDir, name)), append(dirs, dir)
+	}
+	for i := range h.Site.StagedDirs {
+		dirs = append(dirs, &h.Site.StagedDirs[i])
+	}
+	for _, dir := range dirs {
+		if *dir != "" && err == nil {
+			*dir, err = filepath.Abs(*dir)
+		}
+	}
+	return err
 }
 
 func doctorCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "doctor", Short: "Run the checks that precede every attempt", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "doctor", Short: "Run the checks that precede every attempt", Example: "  agent doctor --site /etc/gpusweep/site.yaml", Args: cobra.NoArgs}
 	host, asJSON := hostFlags(cmd.Flags()), cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		h, err := host()
@@ -97,36 +118,6 @@ func doctorCommand() *cobra.Command {
 		}
 		if slices.ContainsFunc(checks, func(c agent.Check) bool { return c.Problem != "" }) {
 			return errors.New("this host would take no jobs")
-		}
-		return err
-	}
-	return cmd
-}
-
-func cleanCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "clean", Short: "Destroy the attempts that a stopped agent left running", Args: cobra.NoArgs}
-	workDir := cmd.Flags().String("work-dir", cli.Home("agent"), "the agent's work directory")
-	cli.FromEnv(cmd.Flags(), "work-dir")
-	cmd.RunE = func(*cobra.Command, []string) error { return agent.Clean(*workDir) }
-	return cmd
-}
-
-func execCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "exec DIR",
-		Short:   "Run the plan.json in a directory",
-		Example: "  mkdir rerun && cp ATTEMPT_DIR/{plan,site}.json rerun && agent exec rerun",
-		Args:    cobra.ExactArgs(1),
-	}
-	host := hostFlags(cmd.Flags())
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		h, err := host()
-		if err != nil {
-			return err
-		}
-		end, err := runner.Run(cmd.Context(), runner.Dir(args[0]), h.Site, os.Stderr)
-		if err == nil && end.State != job.Passed {
-			return fmt.Errorf("the attempt ended as %s; its logs are in %s", end.State, filepath.Join(args[0], runner.OutputDir))
 		}
 		return err
 	}

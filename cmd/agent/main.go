@@ -11,6 +11,9 @@ import (
 
 func main() {
 	root := &cobra.Command{Use: "agent", Short: "Run gpusweep's jobs on a GPU host"}
-	root.AddCommand(runCommand(), doctorCommand(), cleanCommand(), execCommand(), replayCommand(), tracesCommand())
+	root.AddCommand(
+		runCommand(), slurmCommand(), doctorCommand(), stageCommand(), drainCommand(), shellCommand(), cleanCommand(),
+		execCommand(), importCommand(), replayCommand(), tracesCommand(),
+	)
 	os.Exit(cli.Main(root, os.Args[1:]))
 }

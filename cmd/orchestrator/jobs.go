@@ -49,12 +49,14 @@ func printJobs(w io.Writer, jobs []job.Job) error {
 // activity says what an attempt is doing, or what went wrong with it.
 func activity(a job.Attempt) string {
 	switch p := a.Progress; {
+	case a.Open && a.Stage() == job.StageKeep:
+		return "kept; on the node, run: agent shell " + string(a.ID)
 	case a.Failure != nil:
 		return a.Failure.Class + " in stage " + string(a.Failure.Stage)
 	case a.EndedAt != nil:
-		return ""
+		return a.Reason
 	case p != nil && a.Stage() == job.StageWorkload:
-		return fmt.Sprintf("%s, %s left, %d in flight, %d done, %d errors", p.Phase, time.Duration(p.SecondsLeft)*time.Second, p.InFlight, p.Completed, p.Errors)
+		return p.String()
 	}
 	return string(a.Stage())
 }

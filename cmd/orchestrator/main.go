@@ -15,7 +15,8 @@ func main() {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Serving", []*cobra.Command{serveCommand(), demoCommand()}},
+		{"Serving", []*cobra.Command{serveCommand(), demoCommand(), readyCommand(), setAsideCommand()}},
+		{"Access", []*cobra.Command{tokensCommand(), auditCommand(), natsUsersCommand()}},
 		{"Sweeps", []*cobra.Command{submitCommand(), sweepsCommand(), jobsCommand(), logsCommand(), resultsCommand(), cancelCommand(), retryCommand(), publishCommand()}},
 		{"Fleet", []*cobra.Command{nodesCommand(), poolsCommand(), eventsCommand(), diagnoseCommand(), crashesCommand()}},
 		{"Offline", []*cobra.Command{expandCommand(), lintCommand(), planCommand(), classifyCommand()}},

@@ -13,7 +13,6 @@ import (
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/client"
-	"gpusweep/internal/service"
 )
 
 const (
@@ -32,11 +31,13 @@ type session struct {
 
 // remote makes cmd a client command.
 func remote(cmd *cobra.Command, run func(ctx context.Context, s session, args []string) error) *cobra.Command {
-	server := cmd.Flags().String("server", "http://"+service.DefaultListen, "the orchestrator")
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	cli.FromEnv(cmd.Flags(), "server")
+	connect, asJSON := client.Flags(cmd.Flags()), cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return run(cmd.Context(), session{client.New(*server), cmd, cmd.OutOrStdout(), *asJSON}, args)
+		c, err := connect()
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), session{c, cmd, cmd.OutOrStdout(), *asJSON}, args)
 	}
 	return cmd
 }

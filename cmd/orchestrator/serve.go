@@ -1,32 +1,33 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/cli"
+	"gpusweep/internal/client"
 	"gpusweep/internal/control"
-	"gpusweep/internal/demo"
-	"gpusweep/internal/job"
 	"gpusweep/internal/process"
 	"gpusweep/internal/service"
+	"gpusweep/internal/store"
 )
 
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "serve",
 		Short:   "Run the orchestrator",
-		Example: "  orchestrator serve\n  orchestrator serve --database-url postgres://db/gpusweep --nats-url nats://bus:4222",
+		Example: "  orchestrator serve\n  orchestrator serve --database-url postgres://db/gpusweep --nats-url nats://bus:4222\n  orchestrator serve --config /etc/gpusweep/orchestrator.yaml",
 		Args:    cobra.NoArgs,
 	}
 	cfg := service.Config{Lease: control.DefaultLease}
@@ -39,8 +40,15 @@ func serveCommand() *cobra.Command {
 	f.StringVar(&cfg.RecipesDir, "recipes", "", "a directory of recipes to add to the built-in ones")
 	f.StringSliceVar(&cfg.SignatureFiles, "signatures", nil, "files of failure signatures to add to the built-in ones")
 	f.Var((*cli.Duration)(&cfg.Lease), "lease", "how long a node may be silent before its job is requeued")
+	f.Var((*cli.Duration)(&cfg.LogRetention), "log-retention", "delete logs and artifacts this long after their attempt, as in 90d (default never)")
+	f.BoolVar(&cfg.Auth, "auth", false, "require tokens, and write an operator's to DATA-DIR/"+service.OperatorTokenFile)
+	f.StringVar(&cfg.CertFile, "tls-cert", "", "a PEM certificate for the API and the embedded NATS")
+	f.StringVar(&cfg.KeyFile, "tls-key", "", "its key")
+	f.StringVar(&cfg.CAFile, "ca-file", "", "the certificate authorities to trust for NATS, in place of the system's")
+	cli.FromFile(f, "config")
 	localAgent := f.Bool("local-agent", false, "also run an agent here, as the pool cluster:local")
-	cli.FromEnv(f, "listen", "data-dir", "database-url", "nats-url", "nats-listen", "recipes", "signatures", "lease")
+	cli.FromEnv(f, "listen", "data-dir", "database-url", "nats-url", "nats-listen", "recipes", "signatures", "lease",
+		"log-retention", "auth", "tls-cert", "tls-key", "ca-file", "local-agent")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		s, err := service.Start(cmd.Context(), cfg)
 		if err != nil {
@@ -54,7 +62,7 @@ func serveCommand() *cobra.Command {
 			stop()
 		}()
 		if *localAgent {
-			err = runLocalAgent(ctx, s.NATSURL, filepath.Join(cfg.DataDir, "agent"))
+			err = runLocalAgent(ctx, s, cfg)
 		} else {
 			<-ctx.Done()
 		}
@@ -64,13 +72,21 @@ func serveCommand() *cobra.Command {
 }
 
 // runLocalAgent runs an agent until ctx ends.
-func runLocalAgent(ctx context.Context, natsURL, workDir string) error {
+func runLocalAgent(ctx context.Context, s *service.Service, cfg service.Config) error {
 	path, err := process.Sibling("agent")
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(path, "run", "--label", "cluster:local", "--work-dir", workDir)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "GPUSWEEP_NATS_URL="+natsURL), os.Stderr
+	cmd := exec.Command(path, "run", "--label", "cluster:local", "--work-dir", filepath.Join(cfg.DataDir, "agent"), "--ca-file", cfg.CAFile)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "GPUSWEEP_NATS_URL="+s.NATSURL), os.Stderr
+	if cfg.Auth && cfg.NATSURL == "" {
+		name, _ := os.Hostname() // the agent refuses an empty one
+		token, err := s.LocalAgentToken(ctx, cmp.Or(os.Getenv("GPUSWEEP_NAME"), name))
+		if err != nil {
+			return err
+		}
+		cmd.Env = append(cmd.Env, "GPUSWEEP_TOKEN="+token, "GPUSWEEP_TOKEN_FILE=")
+	}
 	if err = process.Run(ctx, cmd); ctx.Err() != nil {
 		return nil
 	}
@@ -86,69 +102,20 @@ func withoutCredentials(address string) string {
 	return u.String()
 }
 
-func demoCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "demo", Short: "Run example sweeps on a simulated fleet", Args: cobra.NoArgs}
-	f := cmd.Flags()
-	listen := f.String("listen", service.DefaultListen, "the API's address")
-	dataDir := f.String("data-dir", "", "keep the data here (default a temporary directory)")
-	exit := f.Bool("exit", false, "stop when the sweeps have ended")
-	asJSON := f.Bool("json", false, "print the sweeps, nodes and results as JSON")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		ctx := cmd.Context()
-		cmd.PrintErrln("Starting Postgres, NATS and a simulated fleet. No GPU is used, and every figure is simulated.")
-		d, err := demo.Start(ctx, *listen, *dataDir)
-		if errors.Is(err, syscall.EADDRINUSE) && !f.Changed("listen") {
-			d, err = demo.Start(ctx, "127.0.0.1:0", *dataDir)
-		}
-		if err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, d.Stop(ctx)) }()
-		cmd.PrintErrf("The dashboard is at %s. In another terminal, try:\n\n  export GPUSWEEP_SERVER=%[1]s\n  %[2]s jobs s1\n  %[2]s nodes mia1-p01-g11\n\n", d.URL, program())
-
-		final, err := d.Wait(ctx, demoProgress(cmd))
-		switch {
-		case ctx.Err() != nil:
-			cmd.PrintErrln("Interrupted; stopping everything.")
-			return nil
-		case err == nil && *asJSON:
-			err = cli.JSON(cmd.OutOrStdout(), final)
-		case err == nil:
-			err = printDemo(cmd, final)
-		}
-		if err == nil && !*exit {
-			cmd.PrintErrf("\nStill serving at %s. Press Ctrl-C to stop.\n", d.URL)
-			<-ctx.Done()
-		}
-		return err
-	}
-	return cmd
+func readyCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "ready", Short: "Exit with 0 if the orchestrator can reach Postgres and NATS", Example: "  orchestrator ready --server https://control:8080", Args: cobra.NoArgs}
+	return remote(cmd, func(ctx context.Context, s session, _ []string) error { return s.Ready(ctx) })
 }
 
-// demoProgress reports every fifth job. Verdicts come from the orchestrator's own log.
-func demoProgress(cmd *cobra.Command) func(*demo.Snapshot) {
-	reported := 0
-	return func(s *demo.Snapshot) {
-		ended, total := 0, 0
-		for _, sweep := range s.Sweeps {
-			ended, total = ended+sweep.Jobs.Total-sweep.Jobs.Queued-sweep.Jobs.Running, total+sweep.Jobs.Total
-		}
-		if ended >= reported+5 {
-			reported = ended
-			cmd.PrintErrf("%d of %d jobs have ended\n", ended, total)
-		}
-	}
-}
-
-func printDemo(cmd *cobra.Command, s *demo.Snapshot) error {
-	out := cmd.OutOrStdout()
-	fmt.Fprintln(out)
-	err := printResults(out, s.Results)
-	fmt.Fprintln(out)
-	err = errors.Join(err, printSweeps(out, s.Sweeps))
-	if slices.ContainsFunc(s.Sweeps, func(s job.Sweep) bool { return s.State == job.Failed }) {
-		fmt.Fprintf(out, "The last sweep is meant to fail; `%s pools` shows the verdict on it.\n", program())
-	}
-	fmt.Fprintln(out)
-	return errors.Join(err, printNodes(out, s.Nodes))
+func setAsideCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "set-aside", Short: "List agents' messages that could not be acted on", Example: "  orchestrator set-aside --json   # with the messages themselves", Args: cobra.NoArgs}
+	return remote(cmd, func(ctx context.Context, s session, _ []string) error {
+		return show(s, func(w io.Writer, messages []store.SetAside) error {
+			table := cli.NewTable(w, "TIME", "NODE", "SOURCE", "REASON")
+			for _, m := range messages {
+				table.Row(m.At.Local().Format(time.DateTime), m.Node, m.Source, m.Reason)
+			}
+			return table.Flush()
+		})(client.List[store.SetAside](ctx, s.Client, "/set-aside"))
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"slices"
 	"time"
@@ -35,6 +36,8 @@ func submitCommand() *cobra.Command {
 	f.BoolVar(&flags.Canary, "canary", false, "run one quick job first, and the rest only if it succeeds")
 	f.BoolVar(&flags.FailFast, "fail-fast", false, "when a job fails, cancel the others of its scenario, lengths and kind")
 	f.BoolVar(&flags.Reuse, "reuse", false, "take earlier valid results of identical points, in place of running them")
+	var keep cli.Duration
+	f.Var(&keep, "keep", "hold each sandbox for this long after its job ends, for agent shell")
 	dryRun := f.Bool("dry-run", false, "show the points, what would be reused and the cost, and queue nothing")
 	follow := f.Bool("watch", false, "show progress, and exit with the sweep's outcome")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
@@ -43,6 +46,7 @@ func submitCommand() *cobra.Command {
 			return err
 		}
 		req.Submitter, req.Key = username(), cmp.Or(req.Key, rand.Text())
+		req.Keep = int(math.Ceil(time.Duration(keep).Seconds()))
 		req.Commit = cmp.Or(req.Commit, commitOf(ctx, flags.masters[0]))
 		if *dryRun {
 			return preview(ctx, s, req)

@@ -33,7 +33,7 @@ func main() {
 		Long: `Stand-ins for a GPU fleet. Every figure that comes from them is simulated.
 
 Besides the commands below, simfleet acts as vllm, vllm-router, lmcache,
-mooncake_master, hf, pip, python3, patch, mini-extra, aiperf, dmesg,
+mooncake_master, hf, pip, python3, patch, mini-extra, aiperf, dmesg, enroot,
 nvidia-smi, amd-smi and rocm-smi:
 
   simfleet vllm serve MODEL --port 8000

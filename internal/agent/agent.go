@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
 	"gpusweep/internal/bus"
@@ -36,11 +37,15 @@ const (
 // Config is what an operator says about a host.
 type Config struct {
 	Host
-	NATSURL string
-	Name    string
-	Labels  []string
-	// Executable is the agent binary, whose exec command runs a plan.
-	Executable string
+	Bus    bus.Config
+	Name   string
+	Labels []string
+	// AttemptsSize bounds the directories of past attempts, in bytes.
+	AttemptsSize int64
+	// Pilot is set if the agent runs in a Slurm job.
+	Pilot *Pilot
+	// Metrics, if set, is given the agent's metrics.
+	Metrics prometheus.Registerer
 }
 
 type agent struct {
@@ -53,12 +58,14 @@ type agent struct {
 	offers  chan job.AttemptID
 	beatNow chan struct{}
 	probing sync.Mutex
+	metrics *metrics
 
 	mu      sync.Mutex
 	holding job.AttemptID
 }
 
-// Run serves until ctx ends. A running attempt is left running.
+// Run serves until ctx ends. A running attempt is left running, except by a
+// pilot, whose host is about to be someone else's.
 func Run(ctx context.Context, cfg Config) error {
 	if err := node.CheckIdentity(cfg.Name, cfg.Labels); err != nil {
 		return err
@@ -69,22 +76,27 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer lock.Close()
 	a := &agent{Config: cfg, offers: make(chan job.AttemptID, 1), beatNow: make(chan struct{}, 1)}
+	a.metrics = newMetrics(cfg.Metrics, func() bool { return a.report().Facts.Unready == "" })
 	if a.instance, err = persistentToken(filepath.Join(cfg.WorkDir, "instance")); err != nil {
 		return err
 	}
-	if a.conn, err = bus.ConnectAgent(cfg.NATSURL, cfg.Name); err != nil {
+	if a.conn, err = bus.ConnectAgent(cfg.Bus, cfg.Name); err != nil {
 		return err
 	}
 	defer a.conn.Close()
 	a.deaf.Store(true)
 	a.facts.Store(&node.Facts{GPUError: "not probed yet", Unready: starting})
 
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return a.heartbeat(ctx) })
-	for _, loop := range []func(context.Context){a.watchHost, a.listen, a.work} {
-		group.Go(func() error { loop(ctx); return nil })
+	group, running := errgroup.WithContext(ctx)
+	group.Go(func() error { return a.heartbeat(running) })
+	group.Go(func() error { return a.work(running) })
+	for _, loop := range []func(context.Context){a.watchHost, a.listen} {
+		group.Go(func() error { loop(running); return nil })
 	}
-	return group.Wait()
+	if err := group.Wait(); a.Pilot == nil || err != nil && !errors.Is(err, errIdle) {
+		return err
+	}
+	return a.leave(context.WithoutCancel(ctx))
 }
 
 func lockWorkDir(dir string) (*flock.Flock, error) {
@@ -109,14 +121,20 @@ func persistentToken(path string) (string, error) {
 }
 
 // work attends to one attempt at a time, starting with any left by an earlier agent.
-func (a *agent) work(ctx context.Context) {
+func (a *agent) work(ctx context.Context) error {
 	for _, id := range unfinished(a.WorkDir) {
 		a.attend(ctx, id)
 	}
 	for {
+		var idle <-chan time.Time
+		if a.Pilot != nil {
+			idle = time.After(a.Pilot.IdleExit)
+		}
 		select {
 		case <-ctx.Done():
-			return
+			return nil
+		case <-idle:
+			return errIdle
 		case id := <-a.offers:
 			a.attend(ctx, id)
 		}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"os"
@@ -18,11 +19,15 @@ import (
 // to the orchestrator having everything.
 func (a *agent) attend(ctx context.Context, id job.AttemptID) {
 	dir := attemptDir(a.WorkDir, id)
-	if uuid.Validate(string(id)) != nil || dir.Has(shippedFile) {
+	if uuid.Validate(string(id)) != nil {
 		return
 	}
 	a.hold(id)
 	defer a.hold("")
+	if dir.Has(shippedFile) {
+		a.repeat(ctx, id, dir)
+		return
+	}
 	if !dir.Has(runner.PlanFile) && !a.claim(ctx, id, dir) {
 		return
 	}
@@ -32,7 +37,7 @@ func (a *agent) attend(ctx context.Context, id job.AttemptID) {
 	}
 	slog.Info("attending", "attempt", id, "dir", dir)
 
-	s := newShipper(a.conn, id, dir)
+	s := a.newShipper(id, dir)
 	live, stop := context.WithCancel(ctx)
 	var shipping sync.WaitGroup
 	shipping.Go(func() { s.follow(live) })
@@ -41,13 +46,29 @@ func (a *agent) attend(ctx context.Context, id job.AttemptID) {
 	shipping.Wait()
 	if ended && persist(ctx, "shipping", func() error { return s.ship(ctx) }) {
 		_, _ = dir.Mark(shippedFile) // without it, a later agent only ships again
-		prune(a.WorkDir)
+		a.metrics.count(dir)
+		prune(a.WorkDir, a.AttemptsSize)
+	}
+}
+
+// repeat deals with an attempt that is offered again after it was shipped.
+// Usually the offer is stale, and the claim is refused. But the database may
+// have been restored from a backup, or the journal's last line damaged.
+func (a *agent) repeat(ctx context.Context, id job.AttemptID, dir runner.Dir) {
+	token, _ := runner.ReadJSON[string](dir.Path(tokenFile)) // without it, the attempt is given up as lost
+	grant, err := bus.Claims.Call(ctx, a.conn, bus.Claim{Attempt: id, Token: token})
+	if err == nil && grant.Plan != nil && a.newShipper(id, dir).ship(ctx) == nil {
+		// If it is still open, another token frees the node. An error here brings another offer.
+		_, _ = bus.Claims.Call(ctx, a.conn, bus.Claim{Attempt: id, Token: rand.Text()})
 	}
 }
 
 // claim asks for the plan and stores it, and reports whether to go ahead.
 func (a *agent) claim(ctx context.Context, id job.AttemptID, dir runner.Dir) (granted bool) {
 	unready := a.preflight(ctx)
+	if draining(a.WorkDir) {
+		unready = drainingNote
+	}
 	persist(ctx, "claiming", func() error {
 		claim := bus.Claim{Attempt: id, Unready: unready}
 		err := os.MkdirAll(dir.Path(runner.OutputDir), 0o755)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 
+	"gpusweep/internal/runner"
+
 	"github.com/dustin/go-humanize"
 )
 
@@ -38,7 +40,8 @@ func (s survey) check() (checks []Check) {
 		{"ecc", s.eccErrors, "reset the GPU or reboot; if the errors return, replace it"},
 		{"temperature", s.overheating, "check the cooling"},
 		{"shm", cloggedShm, "delete what dead jobs left in /dev/shm"},
-		{"sandbox", s.brokenSandbox, "start the container engine, and give this user access to it"},
+		{"sandbox", s.brokenSandbox, "install or start the container engine, give this user access to it, and check the mounts"},
+		{"models", s.missingModelDirs, "mount the directory, or correct --staged-dir"},
 		{"disk", s.fullDisk, "free some space, or choose another --work-dir"},
 	} {
 		check := Check{Name: c.name, Problem: c.problem()}
@@ -94,8 +97,17 @@ func (s survey) brokenSandbox() string {
 	return ""
 }
 
+func (s survey) missingModelDirs() string {
+	for _, dir := range s.Site.StagedDirs {
+		if _, err := os.Stat(dir); err != nil {
+			return err.Error()
+		}
+	}
+	return ""
+}
+
 func cloggedShm() string {
-	if total, free := space("/dev/shm"); free < total/2 {
+	if total, free := shmSpace(); free < total/2 {
 		return fmt.Sprintf("only %s of %s is free in /dev/shm", humanize.Bytes(uint64(free)), humanize.Bytes(uint64(total)))
 	}
 	return ""
@@ -105,7 +117,7 @@ func (s survey) fullDisk() string {
 	if err := os.MkdirAll(s.WorkDir, 0o755); err != nil {
 		return err.Error()
 	}
-	if total, free := space(s.WorkDir); total > 0 && free < minFreeDisk {
+	if total, free := runner.Space(s.WorkDir); total > 0 && free < minFreeDisk {
 		return fmt.Sprintf("only %s is free in %s", humanize.Bytes(uint64(free)), s.WorkDir)
 	}
 	return ""

@@ -3,12 +3,14 @@ package agent
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"gpusweep/internal/bus"
 	"gpusweep/internal/failure"
 	"gpusweep/internal/gpu"
 	"gpusweep/internal/job"
@@ -20,11 +22,12 @@ import (
 const kernelLog = "kernel.log"
 
 // conclude works out how an attempt ended, once its sandbox is gone.
-func conclude(ctx context.Context, dir runner.Dir, trouble string) (*journal.End, error) {
+func (a *agent) conclude(ctx context.Context, dir runner.Dir, trouble string) (*journal.End, error) {
 	said, err := journal.Read(dir.Path(journal.Runner))
 	if err != nil {
 		return nil, err
 	}
+	full := spendReserve(a.WorkDir)
 	saveKernelLog(ctx, dir)
 	end := said.End
 	switch {
@@ -33,10 +36,21 @@ func conclude(ctx context.Context, dir runner.Dir, trouble string) (*journal.End
 	case end == nil:
 		end = journal.Failed(cmp.Or(said.Stage, job.StageSandbox), "%s", trouble)
 	}
-	if end.Failure != nil {
-		err = classify(dir, end.Failure)
+	if m := end.Measurement; m != nil {
+		if text, _ := json.Marshal(m); len(text) > bus.MaxChunk*3/4 { // a journal's line must fit in a chunk
+			end = journal.Failed(job.StageWorkload, "the result is too large to send: %d bytes", len(text))
+		}
 	}
-	return end, cmp.Or(err, ctx.Err())
+	if end.Failure == nil {
+		return end, ctx.Err()
+	}
+	if evicted := a.Pilot.evicted(ctx, dir, end.Failure); evicted != nil {
+		return evicted, ctx.Err()
+	}
+	if full { // no log could say so
+		end.Failure.Message += "; there is no space left on device under " + a.WorkDir
+	}
+	return end, cmp.Or(classify(dir, end.Failure), ctx.Err())
 }
 
 func saveKernelLog(ctx context.Context, dir runner.Dir) {

@@ -17,9 +17,7 @@ func (a *agent) heartbeat(ctx context.Context) error {
 	for first := true; ; first = false {
 		var orders bus.Orders
 		if !persist(ctx, "heartbeat", func() (err error) {
-			orders, err = bus.Heartbeats.Call(ctx, a.conn, bus.Heartbeat{
-				Instance: a.instance, Labels: a.Labels, Facts: *a.facts.Load(), Holding: a.held(), Deaf: a.deaf.Load(),
-			})
+			orders, err = bus.Heartbeats.Call(ctx, a.conn, a.report())
 			return err
 		}) {
 			return nil
@@ -44,6 +42,14 @@ func (a *agent) heartbeat(ctx context.Context) error {
 		case <-time.After(max(orders.Interval, 10*time.Millisecond)):
 		}
 	}
+}
+
+func (a *agent) report() bus.Heartbeat {
+	facts := *a.facts.Load()
+	if facts.Pilot = a.Pilot.facts(); draining(a.WorkDir) {
+		facts.Unready = drainingNote
+	}
+	return bus.Heartbeat{Instance: a.instance, Labels: a.Labels, Facts: facts, Holding: a.held(), Deaf: a.deaf.Load(), Unshipped: a.metrics.unshipped.Load()}
 }
 
 // listen follows the node's work queue, which is quicker than the heartbeat.

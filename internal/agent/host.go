@@ -5,13 +5,15 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
 
+	"gpusweep/internal/cli"
 	"gpusweep/internal/gpu"
+	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/runner"
 	"gpusweep/internal/sandbox"
@@ -28,6 +30,10 @@ type Host struct {
 	WorkDir string
 	Site    runner.Site
 	Sandbox sandbox.Config
+	// Secrets are those of the sandbox's variables that logs must not show.
+	Secrets []string
+	// Executable is the agent binary, whose exec command runs a plan.
+	Executable string
 	// GPUs is how many the host should have; 0 takes what is found.
 	GPUs int
 	// DRAM and Shm, if set, replace the host's own figures.
@@ -47,27 +53,30 @@ func (h Host) survey(ctx context.Context) survey {
 }
 
 func (s survey) facts(ctx context.Context) node.Facts {
-	shm, _ := space("/dev/shm")
+	shm, freeShm := shmSpace()
+	_, freeDisk := runner.Space(s.Site.ModelsDir)
 	f := node.Facts{
-		GPUs: max(len(s.devices), s.GPUs), DRAM: cmp.Or(s.DRAM, totalDRAM()), Shm: cmp.Or(s.Shm, shm),
-		RDMA: activeRDMA(), Models: stagedModels(s.Site.ModelsDir),
+		GPUs: max(len(s.devices), s.GPUs), DRAM: cmp.Or(s.DRAM, totalDRAM()), Shm: cmp.Or(s.Shm, shm), FreeShm: freeShm, FreeDisk: freeDisk,
+		RDMA: activeRDMA(), Models: s.Site.Models(), Staged: s.Site.Inputs(), NoDownloads: s.Site.NoDownloads, Sandbox: s.Sandbox.Kind, Agent: cli.Version,
+	}
+	if s.sandboxErr == nil {
+		f.Staged = append(f.Staged, s.Sandbox.Images(ctx)...)
 	}
 	if s.gpuErr != nil {
 		f.GPUError = s.gpuErr.Error()
 	}
 	if len(s.devices) > 0 {
-		f.GPUName, f.Driver, f.MECFirmware = s.devices[0].Name, s.devices[0].Driver, gpu.MECFirmware(ctx)
+		f.GPUName, f.Driver, f.Firmware, f.MECFirmware = s.devices[0].Name, s.devices[0].Driver, s.devices[0].Firmware, gpu.MECFirmware(ctx)
 	}
 	return f
 }
 
-// space returns a file system's size and its free bytes, or zeros.
-func space(path string) (total, free int64) {
-	var fs unix.Statfs_t
-	if unix.Statfs(path, &fs) != nil {
+// shmSpace returns the size of /dev/shm and its free bytes, or zeros where there is none.
+func shmSpace() (total, free int64) {
+	if _, err := os.Stat("/dev/shm"); err != nil {
 		return 0, 0
 	}
-	return int64(fs.Blocks * uint64(fs.Bsize)), int64(fs.Bavail * uint64(fs.Bsize))
+	return runner.Space("/dev/shm")
 }
 
 func totalDRAM() int64 {
@@ -89,22 +98,12 @@ func activeRDMA() (devices []string) {
 	return devices
 }
 
-func stagedModels(dir string) (names []string) {
-	entries, _ := os.ReadDir(dir) // none, if unreadable
-	for _, e := range entries {
-		if ext := filepath.Ext(e.Name()); ext != runner.PartialSuffix && ext != ".lock" && e.Name()[0] != '.' && runner.Staged(filepath.Join(dir, e.Name())) {
-			names = append(names, e.Name())
-		}
-	}
-	return names
-}
-
 // watchHost keeps the facts fresh while the node is idle. It is apart from
 // the heartbeat, which a hung vendor tool must not block.
 func (a *agent) watchHost(ctx context.Context) {
 	var probed time.Time
 	for {
-		if a.held() == "" && (a.facts.Load().Unready != "" || time.Since(probed) > probeInterval) {
+		if facts := a.facts.Load(); a.held() == "" && (facts.Unready != "" || time.Since(probed) > probeInterval || a.restocked(facts)) {
 			probed = time.Now()
 			a.preflight(ctx)
 		}
@@ -114,10 +113,20 @@ func (a *agent) watchHost(ctx context.Context) {
 	}
 }
 
+// restocked reports whether something has been staged on a host whose jobs wait for that.
+func (a *agent) restocked(facts *node.Facts) bool {
+	return facts.NoDownloads && (!slices.Equal(facts.Models, a.Site.Models()) || slices.ContainsFunc(a.Site.Inputs(), func(in job.Input) bool { return !facts.Has(in) }))
+}
+
 // preflight refreshes the facts, and returns why the node cannot take a job, or "".
 func (a *agent) preflight(ctx context.Context) string {
 	a.probing.Lock()
 	defer a.probing.Unlock()
+	if total, free := runner.Space(a.WorkDir); total > 0 && free < minFreeDisk {
+		prune(a.WorkDir, 0)
+	} else {
+		keepReserve(a.WorkDir)
+	}
 	s, before := a.survey(ctx), a.facts.Load()
 	s.GPUs = cmp.Or(s.GPUs, before.GPUs) // a GPU that was here and is gone is a fault, not a smaller node
 	facts := s.facts(ctx)

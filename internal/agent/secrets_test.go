@@ -14,7 +14,7 @@ func TestSecretsAreMaskedWhereverAChunkEnds(t *testing.T) {
 	const log, want = "token hf_0123456789ab, 123456789012\n", "token ***************, 123456789012\n"
 	path := filepath.Join(t.TempDir(), "server.log")
 	testrig.Check(t, os.WriteFile(path, []byte(log), 0o644))
-	s := newShipper(nil, "", "")
+	s := new(agent).newShipper("", "")
 	for cut := range int64(len(log)) {
 		got := ""
 		for _, span := range [][2]int64{{0, cut}, {cut, int64(len(log))}} {

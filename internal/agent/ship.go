@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"gpusweep/internal/bus"
@@ -28,11 +29,16 @@ type shipper struct {
 	refused map[string]bool
 	secrets secrets
 	buffer  []byte
+	metrics *metrics
 }
 
-func newShipper(conn *bus.Conn, id job.AttemptID, dir runner.Dir) *shipper {
-	secrets := secretsIn(os.Environ())
-	return &shipper{conn, id, dir, map[string]int64{}, map[string]bool{}, secrets, make([]byte, bus.MaxChunk+2*secrets.longest)}
+func (a *agent) newShipper(id job.AttemptID, dir runner.Dir) *shipper {
+	secrets := secretsIn(append(os.Environ(), a.Sandbox.Env...))
+	for _, entry := range a.Secrets {
+		_, value, _ := strings.Cut(entry, "=")
+		secrets.add(value)
+	}
+	return &shipper{a.conn, id, dir, map[string]int64{}, map[string]bool{}, secrets, make([]byte, bus.MaxChunk+2*secrets.longest), a.metrics}
 }
 
 // follow ships as the files grow. Errors wait for the next round.
@@ -55,12 +61,23 @@ func (s *shipper) ship(ctx context.Context) error {
 			paths = append(paths, s.dir.Path(runner.OutputDir, e.Name()))
 		}
 	}
+	waiting := lastSize - s.next[journal.Agent]
+	for _, path := range paths {
+		if name := filepath.Base(path); !s.refused[name] {
+			waiting += max(size(path)-s.next[name], 0)
+		}
+	}
+	s.metrics.waiting(waiting)
 	for _, path := range paths {
 		if err := s.send(ctx, path, size(path)); err != nil {
 			return err
 		}
 	}
-	return s.send(ctx, last, lastSize)
+	if err := s.send(ctx, last, lastSize); err != nil {
+		return err
+	}
+	s.metrics.waiting(0)
+	return nil
 }
 
 func isJournal(name string) bool { return name == journal.Agent || name == journal.Runner }
@@ -93,6 +110,9 @@ func (s *shipper) send(ctx context.Context, path string, end int64) error {
 		receipt, err := bus.Chunks.Call(ctx, s.conn, bus.Chunk{Attempt: s.attempt, File: name, Offset: s.next[name], Data: data})
 		if err != nil {
 			return err
+		}
+		if receipt.Next < s.next[name] {
+			clear(s.next) // the database has gone back in time, for the other files too
 		}
 		if s.next[name], s.refused[name] = receipt.Next, receipt.Refusal != ""; s.refused[name] {
 			slog.Warn("the orchestrator refuses a file", "path", path, "reason", receipt.Refusal)

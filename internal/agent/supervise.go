@@ -28,6 +28,8 @@ type launch struct {
 	At time.Time `json:"at"`
 	// KernelLog is where that log ended, or absent if it cannot be read.
 	KernelLog *float64 `json:"kernel_log,omitempty"`
+	// Pilot is the Slurm job that it started in, if any.
+	Pilot string `json:"pilot,omitempty"`
 }
 
 // supervise runs the attempt to its end and journals that. Every step can be
@@ -41,7 +43,7 @@ func (a *agent) supervise(ctx context.Context, dir runner.Dir) error {
 		return err
 	}
 	var trouble string
-	if !dir.Has(launchFile) && !dir.Has(runner.CancelFile) {
+	if !dir.Has(launchFile) && !dir.Has(runner.CancelFile) && !dir.Has(evictedFile) {
 		if err := a.launch(ctx, dir); err != nil {
 			trouble = "cannot start the sandbox: " + err.Error()
 		}
@@ -50,39 +52,58 @@ func (a *agent) supervise(ctx context.Context, dir runner.Dir) error {
 	if err != nil {
 		return err
 	}
-	var survivors error
-	if box != nil {
-		if trouble == "" && sofar.End == nil {
-			if trouble, err = watch(ctx, dir, box); err != nil {
-				return err
-			}
+	if box != nil && trouble == "" && sofar.End == nil {
+		if trouble, err = watch(ctx, dir, box, true); err != nil {
+			return err
 		}
-		survivors = box.Destroy()
+	}
+	var environment job.Environment
+	var survivors error
+	// A sandbox that is kept open does not hold up its result.
+	kept := box != nil && trouble == "" && dir.Has(runner.KeptFile)
+	if box != nil {
+		if environment = a.environment(ctx, box); !kept {
+			survivors = box.Destroy()
+		}
 	}
 	// A result does not wait for survivors, but the node does.
-	event := journal.Event{Empty: survivors == nil}
+	event := journal.Event{Empty: survivors == nil && !kept}
 	if sofar.End == nil {
-		if event.End, err = conclude(ctx, dir, cmp.Or(trouble, "the agent was stopped as it started the sandbox")); err != nil {
+		if event.End, err = a.conclude(ctx, dir, cmp.Or(trouble, "the agent was stopped as it started the sandbox")); err != nil {
 			return err
 		}
 		if m := event.End.Measurement; m != nil && box != nil {
-			m.Sandbox = box.Kind
+			environment.Engine, environment.Commands = m.Environment.Engine, m.Environment.Commands
+			m.Sandbox, m.Environment = box.Kind, environment
 		}
 		slog.Info("attempt ended", "dir", dir, "state", event.End.State)
+	}
+	if event.End != nil || event.Empty {
+		err = journal.Append(dir.Path(journal.Agent), event)
+	}
+	if err == nil && kept {
+		if _, err = watch(ctx, dir, box, false); err != nil {
+			return err
+		}
+		if survivors = box.Destroy(); survivors == nil {
+			err = journal.Append(dir.Path(journal.Agent), journal.Event{Empty: true})
+		}
 	}
 	if survivors != nil {
 		facts := *a.facts.Load()
 		facts.Unready = "the last attempt's " + survivors.Error()
 		a.setFacts(facts)
 	}
-	if event.End != nil || event.Empty {
-		err = journal.Append(dir.Path(journal.Agent), event)
-	}
 	return cmp.Or(err, survivors)
 }
 
+func (a *agent) environment(ctx context.Context, box *sandbox.Sandbox) job.Environment {
+	facts := a.facts.Load()
+	return job.Environment{ImageDigest: box.Digest(ctx), GPU: facts.GPUName, Driver: facts.Driver, Agent: facts.Agent}
+}
+
 func (a *agent) launch(ctx context.Context, dir runner.Dir) error {
-	l := launch{At: time.Now()}
+	l := launch{At: time.Now(), Pilot: a.Pilot.id()}
 	if _, end, err := gpu.KernelLog(ctx, math.Inf(1)); err == nil {
 		l.KernelLog = &end
 	}
@@ -96,12 +117,13 @@ func (a *agent) launch(ctx context.Context, dir runner.Dir) error {
 	if err != nil {
 		return err
 	}
-	return a.Sandbox.Start(a.Executable, dir, p.Point.Image, a.Site)
+	return a.Sandbox.Start(ctx, a.Executable, dir, p.Point.Image, a.Site)
 }
 
 // watch waits until the runner is gone or must be made to go. It returns what
-// to report if the runner has left no word of its own.
-func watch(ctx context.Context, dir runner.Dir, box *sandbox.Sandbox) (string, error) {
+// to report if the runner has left no word of its own. With untilKept, it also
+// returns, with "", once the runner has ended and is holding the sandbox open.
+func watch(ctx context.Context, dir runner.Dir, box *sandbox.Sandbox, untilKept bool) (string, error) {
 	p, planErr := runner.ReadJSON[plan.Plan](dir.Path(runner.PlanFile))
 	l, launchErr := runner.ReadJSON[launch](dir.Path(launchFile))
 	if err := cmp.Or(planErr, launchErr); err != nil {
@@ -116,6 +138,10 @@ func watch(ctx context.Context, dir runner.Dir, box *sandbox.Sandbox) (string, e
 			cancelled = time.Now()
 		}
 		switch started := dir.Started(); {
+		case dir.Has(evictedFile):
+			return "Slurm took the host back", nil
+		case untilKept && dir.Has(runner.KeptFile):
+			return "", nil
 		case started && !dir.Alive():
 			return "the runner died", nil
 		case !started && (time.Since(l.At) > box.StartLimit() || box.Empty() && !dir.Started()):

@@ -12,6 +12,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
+	"gpusweep/internal/access"
 	"gpusweep/internal/control"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
@@ -39,7 +40,12 @@ func Register(mux *http.ServeMux, st *store.Store, c *control.Controller) {
 	// The documentation page needs a CDN, and the hooks add "$schema" to every body.
 	cfg.OpenAPIPath, cfg.DocsPath, cfg.SchemasPath, cfg.CreateHooks = "/openapi", "", "", nil
 	cfg.Servers = []*huma.Server{{URL: Prefix}}
+	cfg.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer", Description: "Needed if the orchestrator runs with --auth"}}
+	cfg.Security = []map[string][]string{{"token": {}}, {}}
 	api := humago.NewWithPrefix(mux, Prefix, cfg)
+	api.UseMiddleware(s.authorize(api))
+	s.accessRoutes(api)
+	s.pilotRoutes(api)
 	s.sweepRoutes(api)
 	s.jobRoutes(api)
 	s.nodeRoutes(api)
@@ -90,6 +96,9 @@ func problem(err error) error {
 	}
 	if _, ok := errors.AsType[store.Conflict](err); ok {
 		return huma.Error409Conflict(err.Error())
+	}
+	if _, ok := errors.AsType[access.Denied](err); ok {
+		return huma.Error403Forbidden(err.Error())
 	}
 	if err == nil {
 		return nil

@@ -78,11 +78,14 @@ func (s *server) getJob(ctx context.Context, in *jobPath) (*job.Job, error) {
 
 func (s *server) onJob(act func(context.Context, store.JobFilter) error) func(context.Context, *jobPath) (*job.Job, error) {
 	return func(ctx context.Context, in *jobPath) (*job.Job, error) {
-		filter := store.JobFilter{Job: in.Job.ID}
-		if err := s.checkFilter(ctx, filter); err != nil {
-			return nil, err
+		j, err := s.store.Job(ctx, in.Job.ID)
+		if err == nil {
+			err = s.checkOwner(ctx, j.Sweep)
 		}
-		if err := act(ctx, filter); err != nil {
+		if err == nil {
+			err = act(ctx, store.JobFilter{Job: j.ID})
+		}
+		if err != nil {
 			return nil, err
 		}
 		return s.getJob(ctx, in)

@@ -25,8 +25,11 @@ var (
 	jobCount     = describe("jobs", "Unfinished jobs.", "runner", "state")
 	queueWait    = describe("queue_wait_seconds", "How long the oldest queued job has waited.", "runner")
 	nodeState    = describe("node_state", "1 for the state that a node is in.", "pool", "node", "state")
-	nodeOnline   = describe("node_online", "Whether a node holds its lease.", "pool", "node")
+	nodeOnline   = describe("node_online", "Whether a node holds its lease. A Slurm host has no value between pilots.", "pool", "node")
 	attemptCount = describe("attempts_total", `Ended attempts by failure class, or "passed".`, "pool", "node", "class")
+	stageTime    = describe("stage_seconds", "How long the stages of attempts took.", "pool", "stage")
+	unshipped    = describe("unshipped_bytes", "Logs and results that a node had yet to send at its last heartbeat.", "pool", "node")
+	setAside     = describe("set_aside_total", "Messages from agents that could not be acted on.")
 	poolPaused   = describe("pool_paused", "Whether dispatch is stopped for an outage.", "pool")
 )
 
@@ -61,7 +64,10 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	profiles, nodeErr := c.store.Profiles(ctx)
 	for _, n := range profiles {
-		gauge(nodeOnline, truth(n.Online), n.Pool, n.Name)
+		if !n.Away() {
+			gauge(nodeOnline, truth(n.Online), n.Pool, n.Name)
+			gauge(unshipped, float64(n.Unshipped), n.Pool, n.Name)
+		}
 		for _, state := range node.States {
 			gauge(nodeState, truth(n.State == state), n.Pool, n.Name, string(state))
 		}
@@ -69,7 +75,15 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			out <- prometheus.MustNewConstMetric(attemptCount, prometheus.CounterValue, float64(t.Attempts), n.Pool, n.Name, t.Class)
 		}
 	}
-	gauge(databaseUp, truth(errors.Join(backlogErr, poolErr, nodeErr) == nil))
+	stages, stageErr := c.store.StageTotals(ctx)
+	for _, s := range stages {
+		out <- prometheus.MustNewConstSummary(stageTime, s.Count, s.Seconds, nil, s.Pool, s.Stage)
+	}
+	latest, asideErr := c.store.SetAside(ctx, store.Page{Limit: 1})
+	if asideErr == nil {
+		out <- prometheus.MustNewConstMetric(setAside, prometheus.CounterValue, float64(append(latest, store.SetAside{})[0].ID))
+	}
+	gauge(databaseUp, truth(errors.Join(backlogErr, poolErr, nodeErr, stageErr, asideErr) == nil))
 }
 
 func truth(b bool) float64 {

@@ -3,9 +3,11 @@ package api
 import (
 	"context"
 	"net/http"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"gpusweep/internal/access"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -58,11 +60,12 @@ func (s *server) nodeRoutes(api huma.API) {
 	})
 	route(api, http.MethodPut, "/pools/{name}/reference", "set-reference", "Name a pool's reference job", func(ctx context.Context, in *namedWith[Reference]) (*store.Pool, error) {
 		defer s.control.Kick()
+		audit(ctx, "to %s", in.Body.Job)
 		return s.store.SetReference(ctx, in.Name, in.Body.Job)
 	})
 	route(api, http.MethodPost, "/pools/{name}/resume", "resume-pool", "End a pool's pause or incident", func(ctx context.Context, in *namedWith[health.Order]) (*store.Pool, error) {
 		defer s.control.Kick()
-		return s.store.Resume(ctx, in.Name, in.Body)
+		return s.store.Resume(ctx, in.Name, signed(ctx, in.Body))
 	})
 	route(api, http.MethodGet, "/events", "list-events", "List changes of verdict, the latest first", func(ctx context.Context, in *struct {
 		Subject string `query:"subject" doc:"A node, arm, image or pool"`
@@ -89,9 +92,16 @@ func (s *server) getNode(ctx context.Context, in *named) (*NodeDetail, error) {
 func (s *server) instruct(instruction health.Instruction) func(context.Context, *namedWith[health.Order]) (*node.Profile, error) {
 	return func(ctx context.Context, in *namedWith[health.Order]) (*node.Profile, error) {
 		defer s.control.Kick()
-		if err := s.store.Instruct(ctx, in.Name, instruction, in.Body); err != nil {
+		if err := s.store.Instruct(ctx, in.Name, instruction, signed(ctx, in.Body)); err != nil {
 			return nil, err
 		}
 		return s.store.Profile(ctx, in.Name)
 	}
+}
+
+// signed puts the caller's name to an order.
+func signed(ctx context.Context, order health.Order) health.Order {
+	order.By = access.Name(ctx, order.By)
+	audit(ctx, "by %s%s: %s", order.By, strings.TrimSuffix(" for "+string(order.Trait), " for "), order.Reason)
+	return order
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"gpusweep/internal/access"
 	"gpusweep/internal/control"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
@@ -38,6 +39,8 @@ func (s *server) sweepRoutes(api huma.API) {
 		Body  job.Publication
 	},
 	) (*job.Sweep, error) {
+		in.Body.By = access.Name(ctx, in.Body.By)
+		audit(ctx, "by %s, force: %t", in.Body.By, in.Body.Force)
 		return s.control.Publish(ctx, in.Sweep.SweepID, in.Body)
 	})
 	route(api, http.MethodGet, "/sweeps", "list-sweeps", "List sweeps, the latest first", func(ctx context.Context, in *Paging) (List[job.Sweep], error) {
@@ -64,11 +67,12 @@ func (s *server) submit(ctx context.Context, in *struct {
 	Body submission.Request
 },
 ) (*submitted, error) {
-	in.Body.Key = cmp.Or(in.Body.Key, in.Key)
+	in.Body.Key, in.Body.Submitter = cmp.Or(in.Body.Key, in.Key), access.Name(ctx, in.Body.Submitter)
 	receipt, err := s.control.Submit(ctx, in.Body)
 	if err != nil {
 		return nil, problem(err)
 	}
+	audit(ctx, "%s, by %s", receipt.ID, receipt.Submitter)
 	if !receipt.Created {
 		return &submitted{http.StatusOK, receipt}, nil
 	}
@@ -77,7 +81,7 @@ func (s *server) submit(ctx context.Context, in *struct {
 
 func (s *server) onSweep(act func(context.Context, store.JobFilter) error) func(context.Context, *sweepPath) (*job.Sweep, error) {
 	return func(ctx context.Context, in *sweepPath) (*job.Sweep, error) {
-		if _, err := s.store.Sweep(ctx, in.Sweep.SweepID); err != nil {
+		if err := s.checkOwner(ctx, in.Sweep.SweepID); err != nil {
 			return nil, err
 		}
 		if err := act(ctx, store.JobFilter{Sweep: in.Sweep.SweepID}); err != nil {

@@ -1,48 +1,83 @@
 package bus
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const (
-	requestTimeout = 10 * time.Second
-	// handlers bounds the requests of one kind in progress.
-	handlers = 32
-)
+// Config says how to reach NATS.
+type Config struct {
+	URL string
+	// Token is an agent's password, if its URL has none.
+	Token string
+	// CAFile holds the authorities to trust, in place of the system's.
+	CAFile string
+}
 
 // A Conn is a connection that reconnects for ever.
 type Conn struct {
-	nc   *nats.Conn
-	js   jetstream.JetStream
-	node string // the agent's token; empty for the orchestrator
+	nc *nats.Conn
+	js jetstream.JetStream
+	// id is an agent's node, as a token, or tells an orchestrator from the others.
+	id string
+	// favourite is the orchestrator that last answered the agent.
+	favourite atomic.Pointer[string]
+	trouble   atomic.Pointer[error]
+	// Rejected, if set, is told of each request that can never be served.
+	Rejected func(ctx context.Context, node, method string, data []byte, why error)
 }
 
 // Connect connects the orchestrator.
-func Connect(url string) (*Conn, error) { return connect(url, "", nats.Name("gpusweep orchestrator")) }
-
-// ConnectAgent connects an agent, which then uses only its node's subjects.
-func ConnectAgent(url, node string) (*Conn, error) {
-	return connect(url, token(node), nats.Name("gpusweep agent "+node), nats.CustomInboxPrefix(inbox(token(node))))
+func Connect(cfg Config, options ...nats.Option) (*Conn, error) {
+	return connect(cfg, rand.Text(), append(options, nats.Name("gpusweep orchestrator")))
 }
 
-func connect(url, node string, options ...nats.Option) (*Conn, error) {
+// ConnectAgent connects an agent, which then uses only its node's subjects.
+func ConnectAgent(cfg Config, node string) (*Conn, error) {
+	options := []nats.Option{nats.Name("gpusweep agent " + node), nats.CustomInboxPrefix(inbox(token(node)))}
+	if cfg.Token != "" {
+		options = append(options, nats.UserInfo(node, cfg.Token))
+	}
+	return connect(cfg, token(node), options)
+}
+
+func connect(cfg Config, id string, options []nats.Option) (*Conn, error) {
+	if cfg.CAFile != "" {
+		options = append(options, nats.RootCAs(cfg.CAFile))
+	}
+	c := &Conn{id: id}
+	note := func(_ *nats.Conn, err error) { c.trouble.Store(&err) }
 	// Nothing is buffered while disconnected: a stale request is worse than none.
-	nc, err := nats.Connect(url, append(options, nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
-		nats.ReconnectWait(500*time.Millisecond), nats.ReconnectBufSize(-1), nats.PingInterval(5*time.Second))...)
+	nc, err := nats.Connect(cfg.URL, append(options, nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(500*time.Millisecond), nats.ReconnectBufSize(-1), nats.PingInterval(2*time.Second),
+		nats.ReconnectErrHandler(note), nats.ErrorHandler(func(nc *nats.Conn, _ *nats.Subscription, err error) { note(nc, err) }))...)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to NATS: %w", err)
 	}
-	js, err := jetstream.New(nc)
-	return &Conn{nc, js, node}, err
+	c.nc = nc
+	c.js, err = jetstream.New(nc)
+	return c, err
+}
+
+// connected returns why there is no connection, or nil.
+func (c *Conn) connected() error {
+	if c.nc.IsConnected() {
+		c.trouble.Store(nil)
+		return nil
+	}
+	if cause := cmp.Or(c.nc.LastError(), *cmp.Or(c.trouble.Load(), new(error))); cause != nil {
+		return fmt.Errorf("not connected to NATS: %w", cause)
+	}
+	return errors.New("not connected to NATS")
 }
 
 // Close closes the connection.
@@ -50,8 +85,8 @@ func (c *Conn) Close() { c.nc.Close() }
 
 // Ping makes a round trip to the server.
 func (c *Conn) Ping(ctx context.Context) error {
-	if !c.nc.IsConnected() {
-		return errors.New("not connected to NATS")
+	if err := c.connected(); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -64,67 +99,12 @@ func token(node string) string   { return strings.ReplaceAll(node, ".", "~") }
 func nodeOf(token string) string { return strings.ReplaceAll(token, "~", ".") }
 func inbox(token string) string  { return "_INBOX_gpusweep." + token }
 
-// A Method is one kind of request from an agent.
-type Method[Request, Reply any] struct{ name string }
-
-func (m Method[_, _]) subject(token string) string { return "gpusweep.node." + token + "." + m.name }
-
-type envelope[Reply any] struct {
-	Reply Reply  `json:"reply"`
-	Error string `json:"error,omitempty"`
-}
-
-// Call makes the request. Any error may pass, so the caller tries again.
-func (m Method[Request, Reply]) Call(ctx context.Context, c *Conn, request Request) (reply Reply, _ error) {
-	if !c.nc.IsConnected() {
-		return reply, errors.Join(errors.New("not connected to NATS"), c.nc.LastError())
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	data, err := json.Marshal(request)
-	if err != nil {
-		return reply, err
-	}
-	msg, err := c.nc.RequestWithContext(ctx, m.subject(c.node), data)
-	if err != nil {
-		return reply, fmt.Errorf("no orchestrator answered: %w", err)
-	}
-	var e envelope[Reply]
-	if err = json.Unmarshal(msg.Data, &e); e.Error != "" {
-		err = errors.New(e.Error)
-	}
-	return e.Reply, err
-}
-
-// Serve answers requests from all nodes until the connection closes, sharing
-// them with any other orchestrator. The node's name comes from the subject,
-// which NATS can authorise, and never from the payload.
-func (m Method[Request, Reply]) Serve(ctx context.Context, c *Conn, handle func(ctx context.Context, node string, request Request) (Reply, error)) error {
-	slots := make(chan struct{}, handlers)
-	_, err := c.nc.QueueSubscribe(m.subject("*"), "orchestrators", func(msg *nats.Msg) {
-		token := strings.Split(msg.Subject, ".")[2]
-		if !strings.HasPrefix(msg.Reply, inbox(token)+".") {
-			return // NATS does not check reply subjects
-		}
-		slots <- struct{}{}
-		go func() {
-			defer func() { <-slots }()
-			ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-			defer cancel()
-			var request Request
-			var e envelope[Reply]
-			err := json.Unmarshal(msg.Data, &request)
-			if err == nil {
-				e.Reply, err = handle(ctx, nodeOf(token), request)
-			}
-			if err != nil {
-				e.Error = err.Error()
-			}
-			data, err := json.Marshal(e)
-			if err = errors.Join(err, msg.Respond(data)); (err != nil || e.Error != "") && ctx.Err() == nil {
-				slog.Warn("request failed", "method", m.name, "node", nodeOf(token), "cause", e.Error, "reply", err)
-			}
-		}()
-	})
-	return err
+// Permissions returns the subjects that a node's agent needs, and no others.
+func Permissions(node string) (publish, subscribe []string) {
+	consumer := stream + "." + token(node)
+	return []string{
+		"gpusweep.node." + token(node) + ".>",
+		"$JS.API.CONSUMER.INFO." + consumer, "$JS.API.CONSUMER.MSG.NEXT." + consumer,
+		"$JS.ACK." + consumer + ".>", "$JS.ACK.*.*." + consumer + ".>", // the subject has two forms
+	}, []string{inbox(token(node)) + ".>"}
 }

@@ -29,6 +29,10 @@ type Heartbeat struct {
 	Holding job.AttemptID `json:"holding,omitempty"`
 	// Deaf says that the agent's consumer is missing.
 	Deaf bool `json:"deaf,omitempty"`
+	// Unshipped is how many bytes the agent has yet to send.
+	Unshipped int64 `json:"unshipped,omitempty"`
+	// Leaving is a pilot's last word.
+	Leaving bool `json:"leaving,omitempty"`
 }
 
 // Orders answers a heartbeat.

@@ -42,7 +42,7 @@ func (c *Conn) Notify(node string, attempt job.AttemptID) error {
 func (c *Conn) Consume(ctx context.Context, listening func(), notified func(job.AttemptID)) error {
 	for {
 		// Looking the consumer up each time is what notices that NATS lost it.
-		consumer, err := c.js.Consumer(ctx, stream, c.node)
+		consumer, err := c.js.Consumer(ctx, stream, c.id)
 		if err != nil {
 			return err
 		}

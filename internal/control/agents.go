@@ -26,7 +26,7 @@ func (c *Controller) heartbeat(ctx context.Context, name string, h bus.Heartbeat
 		orders.Refusal = err.Error()
 		return orders, nil
 	}
-	beat, err := c.store.Heartbeat(ctx, name, h.Instance, h.Labels, h.Facts, h.Holding)
+	beat, err := c.store.Heartbeat(ctx, name, h)
 	if why, refused := refusal(err); refused {
 		return bus.Orders{Refusal: why}, nil
 	} else if err != nil {
@@ -39,12 +39,13 @@ func (c *Controller) heartbeat(ctx context.Context, name string, h bus.Heartbeat
 		orders.Stop = h.Holding
 	}
 	if h.Deaf {
-		if err := c.bus.EnsureQueue(ctx, name); err != nil {
-			slog.Warn("cannot create a node's work queue, so its jobs start only at heartbeats; is JetStream enabled?", "node", name, "cause", err)
+		select {
+		case c.deaf <- name:
+		default: // its next heartbeat says the same
 		}
 	}
 	if beat.News {
-		c.Kick()
+		c.kickPool(node.PoolOf(h.Labels))
 	}
 	return orders, nil
 }
@@ -67,7 +68,27 @@ func (c *Controller) ingest(ctx context.Context, name string, chunk bus.Chunk) (
 	}
 	if err == nil && in.Ended {
 		c.notify(in.Stop)
-		c.Kick()
+		c.kickPool(in.Pool)
 	}
 	return bus.Receipt{Next: in.Next}, err
+}
+
+// makeQueues gives nodes their work queues. It is apart from the heartbeats, which JetStream must not be able to hold up.
+func (c *Controller) makeQueues(ctx context.Context) {
+	for failing := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case name := <-c.deaf:
+			err := c.bus.EnsureQueue(ctx, name)
+			if err != nil && !failing && ctx.Err() == nil {
+				slog.Warn("cannot create a node's work queue, so its jobs start only at heartbeats; is JetStream enabled?", "node", name, "cause", err)
+			}
+			failing = err != nil
+		}
+	}
+}
+
+func (c *Controller) putAside(ctx context.Context, name, method string, data []byte, why error) {
+	_ = c.store.PutAside(ctx, store.SetAside{Node: name, Source: method, Reason: why.Error(), Data: string(data)}) // the sender will repeat it
 }

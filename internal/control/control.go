@@ -1,5 +1,5 @@
 // Package control is the orchestrator's moving parts: it answers agents, runs
-// the dispatch and expiry loops, and carries out users' requests.
+// the dispatch, expiry and retention loops, and carries out users' requests.
 //
 // There is no leader. Any number of controllers can share a database.
 package control
@@ -31,19 +31,25 @@ type Config struct {
 	// recipe needs no restart.
 	Recipes    func() ([]yamlfile.File, error)
 	Signatures []yamlfile.File
+	// LogRetention is how long attempts' files are kept, or 0 for ever.
+	LogRetention time.Duration
+	// Disconnect, if set, drops a node's connections to NATS, so that it must authenticate again.
+	Disconnect func(node string)
 }
 
 // A Controller joins the store to the bus.
 type Controller struct {
 	Config
-	store *store.Store
-	bus   *bus.Conn
-	kick  chan struct{}
+	store  *store.Store
+	bus    *bus.Conn
+	kick   chan struct{}
+	kicked kicked
+	deaf   chan string
 }
 
 // New returns a controller that is not yet running.
 func New(cfg Config, s *store.Store, b *bus.Conn) *Controller {
-	return &Controller{cfg, s, b, make(chan struct{}, 1)}
+	return &Controller{Config: cfg, store: s, bus: b, kick: make(chan struct{}, 1), deaf: make(chan string, 1024)}
 }
 
 // heartbeatInterval lets a node miss several heartbeats within its lease.
@@ -51,12 +57,15 @@ func (c *Controller) heartbeatInterval() time.Duration { return min(c.Lease/8, 5
 
 // Run works until ctx ends. It outlasts any outage of Postgres or NATS.
 func (c *Controller) Run(ctx context.Context) error {
+	c.bus.Rejected = c.putAside
 	if err := errors.Join(bus.Heartbeats.Serve(ctx, c.bus, c.heartbeat), bus.Claims.Serve(ctx, c.bus, c.claim), bus.Chunks.Serve(ctx, c.bus, c.ingest)); err != nil {
 		return err
 	}
 	var loops sync.WaitGroup
 	loops.Go(func() { loop(ctx, "dispatch", c.heartbeatInterval(), c.kick, c.dispatch) })
 	loops.Go(func() { loop(ctx, "expiry", c.heartbeatInterval(), nil, c.expire) })
+	loops.Go(func() { loop(ctx, "retention", retentionInterval, nil, c.prune) })
+	loops.Go(func() { c.makeQueues(ctx) })
 	loops.Wait()
 	return nil
 }

@@ -3,20 +3,41 @@
 package embedded
 
 import (
+	"crypto/rand"
+	"crypto/subtle"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"strconv"
 	"time"
 
+	"gpusweep/internal/bus"
+
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 )
 
 // NATS is a running server with JetStream.
-type NATS struct{ server *server.Server }
+type NATS struct {
+	server *server.Server
+	// secret is the password of this process's own connection.
+	secret string
+}
 
-// StartNATS listens on addr, where port 0 picks a free one.
-func StartNATS(dir, addr string) (*NATS, error) {
+// NATSConfig is its settings.
+type NATSConfig struct {
+	Dir string
+	// Listen may have port 0, for a free one.
+	Listen string
+	TLS    *tls.Config
+	// Admit, if set, says whether a password is that of a node's agent. Nobody else can then connect.
+	Admit func(node, password string) bool
+}
+
+// StartNATS starts one.
+func StartNATS(cfg NATSConfig) (*NATS, error) {
+	dir, addr, n := cfg.Dir, cfg.Listen, &NATS{secret: rand.Text()}
 	// Trying the address first gets a plain error, where the server would only log one.
 	probe, err := net.Listen("tcp", addr)
 	if err != nil {
@@ -28,7 +49,11 @@ func StartNATS(dir, addr string) (*NATS, error) {
 	if port == 0 {
 		port = server.RANDOM_PORT
 	}
-	s, err := server.NewServer(&server.Options{Host: host, Port: port, JetStream: true, StoreDir: dir, NoSigs: true, NoLog: true})
+	options := &server.Options{Host: host, Port: port, JetStream: true, StoreDir: dir, NoSigs: true, NoLog: true, TLSConfig: cfg.TLS, TLSTimeout: 10, AuthTimeout: 10}
+	if cfg.Admit != nil {
+		options.CustomClientAuthentication = gate{n.secret, cfg.Admit}
+	}
+	s, err := server.NewServer(options)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +61,43 @@ func StartNATS(dir, addr string) (*NATS, error) {
 		s.Shutdown()
 		return nil, errors.New("NATS did not start on " + addr + " with its data in " + dir)
 	}
-	return &NATS{s}, nil
+	n.server = s
+	return n, nil
+}
+
+type gate struct {
+	secret string
+	admit  func(node, password string) bool
+}
+
+// Check implements server.Authentication.
+func (g gate) Check(c server.ClientAuthentication) bool {
+	node, password := c.GetOpts().Username, c.GetOpts().Password
+	if subtle.ConstantTimeCompare([]byte(password), []byte(g.secret)) == 1 {
+		return true
+	}
+	if !g.admit(node, password) {
+		return false
+	}
+	publish, subscribe := bus.Permissions(node)
+	c.RegisterUser(&server.User{Username: node, Permissions: &server.Permissions{
+		Publish: &server.SubjectPermission{Allow: publish}, Subscribe: &server.SubjectPermission{Allow: subscribe},
+	}})
+	return true
+}
+
+// Connect connects the orchestrator, within the process.
+func (n *NATS) Connect() (*bus.Conn, error) {
+	return bus.Connect(bus.Config{}, nats.InProcessServer(n.server), nats.UserInfo("orchestrator", n.secret))
+}
+
+// Disconnect drops a node's connections.
+func (n *NATS) Disconnect(node string) {
+	if list, err := n.server.Connz(&server.ConnzOptions{Username: true, User: node}); err == nil {
+		for _, c := range list.Conns {
+			_ = n.server.DisconnectClientByID(c.Cid) // it has gone already
+		}
+	}
 }
 
 // URL is where clients connect.

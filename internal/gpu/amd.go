@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -10,15 +11,19 @@ import (
 )
 
 func amdDevices(ctx context.Context) ([]Device, error) {
-	static, err := process.Output(ctx, toolTimeout, "amd-smi", "static", "--asic", "--driver", "--json")
+	static, err := process.Output(ctx, toolTimeout, "amd-smi", "static", "--asic", "--driver", "--vbios", "--json")
 	if err != nil {
 		return nil, err
 	}
-	metric, err := process.Output(ctx, toolTimeout, "amd-smi", "metric", "--mem-usage", "--power", "--temperature", "--ecc", "--json")
+	metric, err := amdMetric(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return parseAMD(static, metric)
+}
+
+func amdMetric(ctx context.Context) ([]byte, error) {
+	return process.Output(ctx, toolTimeout, "amd-smi", "metric", "--mem-usage", "--power", "--temperature", "--ecc", "--json")
 }
 
 // parseAMD reads by path, because any part of amd-smi's output may be the
@@ -34,7 +39,8 @@ func parseAMD(static, metric []byte) (devices []Device, _ error) {
 		m := perGPU(metric).Get(fmt.Sprintf("#(gpu==%d)", index))
 		devices = append(devices, Device{
 			Index: int(index), Name: s.Get("asic.market_name").String(), Driver: s.Get("driver.version").String(),
-			UsedMiB: m.Get("mem_usage.used_vram.value").Float(), TotalMiB: m.Get("mem_usage.total_vram.value").Float(),
+			Firmware: cmp.Or(s.Get("ifwi.version").String(), s.Get("vbios.version").String()), // the key depends on the release
+			UsedMiB:  m.Get("mem_usage.used_vram.value").Float(), TotalMiB: m.Get("mem_usage.total_vram.value").Float(),
 			Watts: m.Get("power.socket_power.value").Float(), Celsius: m.Get("temperature.hotspot.value").Float(),
 			Uncorrectable: int(m.Get("ecc.total_uncorrectable_count").Int()),
 		})

@@ -13,7 +13,7 @@ import (
 )
 
 var nvidiaFields = []string{
-	"index", "name", "driver_version", "memory.used", "memory.total", "power.draw", "temperature.gpu", "ecc.errors.uncorrected.volatile.total",
+	"index", "name", "driver_version", "vbios_version", "memory.used", "memory.total", "power.draw", "temperature.gpu", "ecc.errors.uncorrected.volatile.total",
 }
 
 func nvidiaDevices(ctx context.Context) ([]Device, error) {
@@ -44,7 +44,7 @@ func parseNVIDIA(fields []string, out []byte) (devices []Device, _ error) {
 			return n
 		}
 		devices = append(devices, Device{
-			Index: int(number("index")), Name: text("name"), Driver: text("driver_version"),
+			Index: int(number("index")), Name: text("name"), Driver: text("driver_version"), Firmware: text("vbios_version"),
 			UsedMiB: number("memory.used"), TotalMiB: number("memory.total"), Watts: number("power.draw"), Celsius: number("temperature.gpu"),
 			Uncorrectable: int(number("ecc.errors.uncorrected.volatile.total")),
 		})

@@ -98,6 +98,7 @@ type Attempt struct {
 
 // A Verdict is what to do about a pool now.
 type Verdict struct {
+	At time.Time
 	// Nodes are the pool's, with their new standing. Changed names those that differ.
 	Nodes   []node.Node
 	Changed []string
@@ -156,11 +157,11 @@ type review struct {
 
 // Review weighs the evidence. It does not modify the pool.
 func (p Policy) Review(pool *Pool, now time.Time) Verdict {
-	r := &review{Policy: p, pool: pool, now: now, Verdict: Verdict{Nodes: slices.Clone(pool.Nodes), Status: pool.Status}}
+	r := &review{Policy: p, pool: pool, now: now, Verdict: Verdict{At: now, Nodes: slices.Clone(pool.Nodes), Status: pool.Status}}
 	r.norm = sync.OnceValue(r.findNorm)
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
-		if n.Cases = slices.Clone(n.Cases); n.Online || len(n.Cases) > 0 {
+		if n.Cases = slices.Clone(n.Cases); n.Online || n.Away() || len(n.Cases) > 0 {
 			r.size++
 		}
 	}

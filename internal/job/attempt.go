@@ -1,6 +1,10 @@
 package job
 
-import "time"
+import (
+	"fmt"
+	"slices"
+	"time"
+)
 
 // An AttemptID is a UUID, so that a node's directories never collide with
 // those of another database.
@@ -45,13 +49,18 @@ const (
 	StageServer   Stage = "server"
 	StageWorkload Stage = "workload"
 	StageEval     Stage = "eval"
+	StageKeep     Stage = "keep" // the sandbox is held open for a person
 	StageCleanup  Stage = "cleanup"
 )
 
+// Stages lists them all.
+var Stages = []Stage{StageSandbox, StageDownload, StagePrepare, StageSidecars, StageServer, StageWorkload, StageEval, StageKeep, StageCleanup}
+
 // A StageStart says when a stage began, on the node's clock.
 type StageStart struct {
-	Stage Stage     `json:"stage"`
-	At    time.Time `json:"at"`
+	Stage   Stage     `json:"stage"`
+	At      time.Time `json:"at"`
+	Seconds float64   `json:"seconds,omitempty" doc:"How long it took, once it has ended"`
 }
 
 // An Attempt is one run of a job on a node.
@@ -65,6 +74,7 @@ type Attempt struct {
 	Stages   []StageStart `json:"stages"`
 	Progress *Progress    `json:"progress,omitempty"`
 	Failure  *Failure     `json:"failure,omitempty"`
+	Reason   string       `json:"reason,omitempty" doc:"What stopped an attempt that nobody cancelled"`
 	// A refunded attempt was the node's fault, or came before a retry; a void
 	// one was an outage's. Neither counts against the job.
 	Refunded  bool       `json:"refunded,omitempty"`
@@ -83,9 +93,30 @@ func (a Attempt) Stage() Stage {
 
 // Progress is a running workload's latest word.
 type Progress struct {
-	Phase       string `json:"phase"`
-	SecondsLeft int    `json:"seconds_left"`
-	InFlight    int    `json:"in_flight"`
-	Completed   int    `json:"completed"`
-	Errors      int    `json:"errors"`
+	Phase       string   `json:"phase"`
+	SecondsLeft int      `json:"seconds_left"`
+	InFlight    int      `json:"in_flight"`
+	Completed   int      `json:"completed"`
+	Errors      int      `json:"errors"`
+	KVUsage     *float64 `json:"kv_usage,omitempty" doc:"The share of the GPUs' KV cache in use, if the server says"`
+}
+
+func (p *Progress) String() string {
+	text := fmt.Sprintf("%s, %s left, %d in flight, %d done, %d errors", p.Phase, time.Duration(p.SecondsLeft)*time.Second, p.InFlight, p.Completed, p.Errors)
+	if p.KVUsage != nil {
+		text += fmt.Sprintf(", KV cache %.0f%% full", 100**p.KVUsage)
+	}
+	return text
+}
+
+// TimeStages puts stages in order, and gives each the time until the next. The
+// last one lasts until end, if that is known.
+func TimeStages(stages []StageStart, end time.Time) {
+	slices.SortStableFunc(stages, func(a, b StageStart) int { return a.At.Compare(b.At) })
+	for i := range slices.Backward(stages) {
+		if end.After(stages[i].At) {
+			stages[i].Seconds = end.Sub(stages[i].At).Round(time.Millisecond).Seconds()
+		}
+		end = stages[i].At
+	}
 }

@@ -3,6 +3,7 @@
 package job
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -96,10 +97,11 @@ type Job struct {
 
 // Needs is what a job requires of its node. Falling short is never a fault.
 type Needs struct {
-	GPUs int   `json:"gpus"`
-	DRAM int64 `json:"dram_bytes,omitempty"`
-	Shm  int64 `json:"shm_bytes,omitempty"`
-	RDMA bool  `json:"rdma,omitempty"`
+	GPUs   int     `json:"gpus"`
+	DRAM   int64   `json:"dram_bytes,omitempty"`
+	Shm    int64   `json:"shm_bytes,omitempty"`
+	RDMA   bool    `json:"rdma,omitempty"`
+	Inputs []Input `json:"inputs,omitempty" doc:"What a node with downloads off must have staged"`
 }
 
 // A Placement is a submitter's choice of nodes.
@@ -127,15 +129,18 @@ type Demand struct {
 	Placement
 	// FailedOn lists the nodes where the job has failed.
 	FailedOn []string
+	// FailedAt is when it last did.
+	FailedAt time.Time
+	RunTime  time.Duration
 }
 
 // Demand returns what placing the job takes.
 func (j *Job) Demand() *Demand {
 	p := &j.Point
-	d := &Demand{j.ID, j.Purpose, p.Runner, j.Arm, p.Image, p.Model, p.Conc, p.Traits(), j.Needs, j.Placement, nil}
+	d := &Demand{j.ID, j.Purpose, p.Runner, j.Arm, p.Image, p.Model, p.Conc, p.Traits(), j.Needs, j.Placement, nil, time.Time{}, p.RunTime()}
 	for _, a := range j.Attempts {
 		if a.State == Crashed && !a.Void {
-			d.FailedOn = append(d.FailedOn, a.Node)
+			d.FailedOn, d.FailedAt = append(d.FailedOn, a.Node), *cmp.Or(a.EndedAt, &a.CreatedAt)
 		}
 	}
 	return d

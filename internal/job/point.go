@@ -1,9 +1,11 @@
 package job
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A Scenario is the kind of load that a point measures.
@@ -57,6 +59,20 @@ type Point struct {
 
 // GPUs is how many GPUs the point occupies. DCP adds none.
 func (p Point) GPUs() int { return p.TP * p.PP * p.PCP }
+
+// typicalRun is a rough figure for a load or an eval that has no set duration.
+const typicalRun = 30 * time.Minute
+
+// RunTime estimates how long the point takes once its server is ready.
+func (p Point) RunTime() (total time.Duration) {
+	if p.RunEval || p.EvalOnly {
+		total += typicalRun
+	}
+	if !p.EvalOnly {
+		total += cmp.Or(time.Duration(p.Duration)*time.Second, typicalRun)
+	}
+	return total
+}
 
 // GPUType is the hardware that the runner label names: "b300" for
 // "cluster:b300-nv".

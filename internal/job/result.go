@@ -7,10 +7,21 @@ import (
 
 // A Measurement is what a successful attempt reports.
 type Measurement struct {
-	Summary  Summary         `json:"summary"`
-	Warnings []string        `json:"warnings,omitempty" doc:"Reasons to doubt the figures"`
-	Sandbox  string          `json:"sandbox,omitempty" doc:"With process, the engine was the host's own and not the image's"`
-	Metrics  json.RawMessage `json:"metrics" doc:"InferenceX's aggregate form"`
+	Summary     Summary         `json:"summary"`
+	Warnings    []string        `json:"warnings,omitempty" doc:"Reasons to doubt the figures"`
+	Sandbox     string          `json:"sandbox,omitempty" doc:"With process, the engine was the host's own and not the image's"`
+	Metrics     json.RawMessage `json:"metrics" doc:"InferenceX's aggregate form"`
+	Environment Environment     `json:"environment,omitzero"`
+}
+
+// An Environment is what a measurement was made with. What could not be found out is absent.
+type Environment struct {
+	ImageDigest string   `json:"image_digest,omitempty"`
+	GPU         string   `json:"gpu,omitempty"`
+	Driver      string   `json:"driver,omitempty"`
+	Engine      string   `json:"engine,omitempty" doc:"The version that the server reported"`
+	Agent       string   `json:"agent,omitempty"`
+	Commands    []string `json:"commands,omitempty" doc:"As they ran, with the node's paths and ports"`
 }
 
 // A Summary holds a result's headline figures. Latencies are medians.
@@ -22,6 +33,7 @@ type Summary struct {
 	ITL              float64    `json:"itl_seconds"`
 	CacheHitRate     *float64   `json:"cache_hit_rate" doc:"Null if the server does not report it"`
 	Requests         int        `json:"requests"`
+	JoulesPerToken   float64    `json:"joules_per_output_token,omitempty" doc:"Absent if power was not measured throughout"`
 	Eval             *EvalScore `json:"eval,omitempty"`
 }
 

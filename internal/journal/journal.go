@@ -38,6 +38,8 @@ type End struct {
 	State       job.AttemptState `json:"state"`
 	Failure     *job.Failure     `json:"failure,omitempty"`
 	Measurement *job.Measurement `json:"measurement,omitempty"`
+	// Reason is what stopped an attempt that nobody cancelled.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Failed returns the end of a failed attempt.

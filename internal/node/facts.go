@@ -2,6 +2,8 @@ package node
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"gpusweep/internal/job"
 )
@@ -9,21 +11,52 @@ import (
 // Facts is what an agent reports about its host. A zero value means unknown,
 // except that a host with no GPUs and no GPUError really has none.
 type Facts struct {
-	GPUs        int      `json:"gpus"`
-	GPUName     string   `json:"gpu_name,omitempty"`
-	GPUError    string   `json:"gpu_error,omitempty" doc:"Why the GPUs could not be counted"`
-	Driver      string   `json:"driver,omitempty"`
-	MECFirmware int      `json:"mec_firmware,omitempty"`
-	DRAM        int64    `json:"dram_bytes,omitempty"`
-	Shm         int64    `json:"shm_bytes,omitempty"`
-	RDMA        []string `json:"rdma_active,omitempty"`
-	Models      []string `json:"models,omitempty" doc:"Directories in the models directory"`
-	Unready     string   `json:"unready,omitempty" doc:"The preflight check that keeps the node from taking jobs"`
+	GPUs        int         `json:"gpus"`
+	GPUName     string      `json:"gpu_name,omitempty"`
+	GPUError    string      `json:"gpu_error,omitempty" doc:"Why the GPUs could not be counted"`
+	Driver      string      `json:"driver,omitempty"`
+	MECFirmware int         `json:"mec_firmware,omitempty"`
+	DRAM        int64       `json:"dram_bytes,omitempty"`
+	Shm         int64       `json:"shm_bytes,omitempty"`
+	RDMA        []string    `json:"rdma_active,omitempty"`
+	Models      []string    `json:"models,omitempty" doc:"Directories in the models directory"`
+	Firmware    string      `json:"firmware,omitempty" doc:"The first GPU's VBIOS"`
+	FreeShm     int64       `json:"free_shm_bytes,omitempty"`
+	FreeDisk    int64       `json:"free_disk_bytes,omitempty" doc:"Where models are downloaded"`
+	Sandbox     string      `json:"sandbox,omitempty"`
+	Staged      []job.Input `json:"staged,omitempty" doc:"Images, datasets and wheels that need no download"`
+	NoDownloads bool        `json:"no_downloads,omitempty"`
+	Agent       string      `json:"agent,omitempty" doc:"Its version"`
+	Pilot       *Pilot      `json:"pilot,omitempty" doc:"Set if the agent runs in a Slurm job, and so comes and goes"`
+	Unready     string      `json:"unready,omitempty" doc:"The preflight check that keeps the node from taking jobs"`
+}
+
+// A Pilot is the Slurm job that an agent runs in.
+type Pilot struct {
+	Job         string `json:"job"`
+	MinutesLeft int    `json:"minutes_left" doc:"For a job's load, once its start and clean-up are allowed for"`
+}
+
+// Has reports whether the host needs no download for an input.
+func (f *Facts) Has(in job.Input) bool {
+	if name, ok := strings.CutPrefix(string(in), "model "); ok {
+		return slices.Contains(f.Models, name)
+	}
+	return slices.Contains(f.Staged, in) || f.Sandbox == "process" && strings.HasPrefix(string(in), "image ")
+}
+
+// StagedList is Staged for people.
+func (f *Facts) StagedList() string {
+	names := make([]string, len(f.Staged))
+	for i, in := range f.Staged {
+		names[i] = string(in)
+	}
+	return strings.Join(names, ", ")
 }
 
 // Lacks says what the host is known to be too small for, with the figures, or
 // returns "". What is unknown is not held against it.
-func (f Facts) Lacks(n job.Needs) string {
+func (f *Facts) Lacks(n job.Needs) string {
 	switch {
 	case f.GPUError == "" && f.GPUs < n.GPUs:
 		return fmt.Sprintf("needs %d GPUs and has %d", n.GPUs, f.GPUs)
@@ -36,12 +69,17 @@ func (f Facts) Lacks(n job.Needs) string {
 }
 
 // Misses says why the host cannot take such a job now, or returns "".
-func (f Facts) Misses(n job.Needs) string {
+func (f *Facts) Misses(n job.Needs) string {
 	switch {
 	case n.GPUs > 0 && f.GPUError != "":
 		return "needs GPUs, which cannot be counted: " + f.GPUError
 	case n.RDMA && len(f.RDMA) == 0:
 		return "needs an active RDMA device and has none"
+	}
+	for _, in := range n.Inputs {
+		if f.NoDownloads && !f.Has(in) {
+			return fmt.Sprintf("needs %s, which is not staged, and downloads are off; see agent stage", in)
+		}
 	}
 	return f.Lacks(n)
 }

@@ -4,6 +4,7 @@ package node
 import (
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,6 +26,7 @@ type Node struct {
 	Standing
 	Online        bool      `json:"online"`
 	LastHeartbeat time.Time `json:"last_heartbeat"`
+	Unshipped     int64     `json:"unshipped_bytes,omitempty" doc:"Logs and results that the node has yet to send"`
 	Running       *Running  `json:"running,omitempty"`
 }
 
@@ -47,6 +49,8 @@ func (n *Node) Idle() bool { return n.Available() && n.Running == nil }
 // Activity says what the node is doing.
 func (n *Node) Activity() string {
 	switch r := n.Running; {
+	case n.Away():
+		return "no pilot"
 	case !n.Online:
 		return "offline"
 	case n.Facts.Unready != "":
@@ -62,8 +66,19 @@ func (n *Node) Activity() string {
 
 // Suits reports whether a job may and can run on the node, its standing aside.
 func (n *Node) Suits(d *job.Demand) bool {
-	return n.Serves(d.Runner) && d.Allows(n.Name) && n.Facts.Misses(d.Needs) == ""
+	return n.Serves(d.Runner) && d.Allows(n.Name) && n.Misses(d) == ""
 }
+
+// Misses says why the job cannot run on the node now, or returns "".
+func (n *Node) Misses(d *job.Demand) string {
+	if p := n.Facts.Pilot; p != nil && n.Online && d.RunTime.Minutes() > float64(p.MinutesLeft) {
+		return fmt.Sprintf("needs %.0f minutes, and Slurm job %s has %d left", math.Ceil(d.RunTime.Minutes()), p.Job, p.MinutesLeft)
+	}
+	return n.Facts.Misses(d.Needs)
+}
+
+// Away reports whether the node is a Slurm host between pilots, which is no fault.
+func (n *Node) Away() bool { return !n.Online && n.Facts.Pilot != nil }
 
 // Serves reports whether a job with this runner label may run on the node.
 func (n *Node) Serves(runner string) bool {

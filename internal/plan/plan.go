@@ -22,6 +22,9 @@ type Plan struct {
 	Server    Process           `json:"server"`
 	Workload  Workload          `json:"workload"`
 	Eval      *Eval             `json:"eval,omitempty"`
+	// EngineDownloads are those that the server makes by itself, unless they are staged.
+	EngineDownloads []Download `json:"engine_downloads,omitempty"`
+	Keep            Seconds    `json:"keep_s,omitempty" doc:"How long the sandbox is held after the job ends"`
 }
 
 // Seconds is a duration that reads well in JSON.
@@ -51,6 +54,8 @@ type Step struct {
 	Dir      string     `json:"dir,omitempty"`
 	Commands [][]string `json:"commands"`
 	Timeout  Seconds    `json:"timeout_s"`
+	// Online says that the commands download something.
+	Online bool `json:"online,omitempty"`
 }
 
 // A Process is the server or one of its sidecars.
@@ -82,6 +87,8 @@ const (
 	// Script runs one of InferenceX's scripts, which starts its own server.
 	Script WorkloadKind = "script"
 	NoLoad WorkloadKind = "none" // the job is only its eval
+	// Stage fetches the plan's inputs, and runs nothing.
+	Stage WorkloadKind = "stage"
 )
 
 // A Workload is the measurement.
@@ -156,7 +163,7 @@ func (w Workload) Limit() time.Duration {
 
 // Limit is how long the plan can take if every step uses all of its time.
 func (p *Plan) Limit() time.Duration {
-	total := p.Server.Ready.Timeout
+	total := p.Server.Ready.Timeout + p.Keep
 	for _, d := range p.Downloads {
 		total += d.Timeout
 	}

@@ -25,7 +25,7 @@ func (g *rendering) aiperf(w *plan.Workload) {
 		g.failf(g.recipe.file.Pos, "AIPerf replays only InferenceX's published corpora, and this recipe's is %s", w.Corpus)
 	}
 	g.download(w.Corpus, "dataset", "")
-	g.installs = append(g.installs, plan.Step{Name: "install AIPerf", Timeout: plan.In(stepTimeout), Commands: [][]string{
+	g.installs = append(g.installs, plan.Step{Name: "install AIPerf", Online: true, Timeout: plan.In(stepTimeout), Commands: [][]string{
 		{"python3", "-m", "venv", aiperfHome},
 		{aiperfHome + "/bin/pip", "install", aiperfSource, "datasets>=4.7.0", "tiktoken"},
 	}})

@@ -19,7 +19,9 @@ func step(name string, commands ...[]string) plan.Step {
 }
 
 func pip(packages, options []string) plan.Step {
-	return step("install "+strings.Join(packages, " "), slices.Concat([]string{"python3", "-m", "pip", "install"}, options, packages))
+	s := step("install "+strings.Join(packages, " "), plan.PipInstall(slices.Concat(options, packages)...))
+	s.Online = true
+	return s
 }
 
 func importing(modules ...string) []string {
@@ -49,7 +51,7 @@ func (g *rendering) install(installs []install) {
 		loose := slices.DeleteFunc(slices.Clone(packages), func(p string) bool { return strings.Contains(p, "==") })
 		if ref := g.text(i.Ref); i.Git != "" {
 			s = step("build "+i.Git+" at "+ref, []string{"git", "clone", "--", i.Git, "."}, []string{"git", "checkout", ref, "--"})
-			s.Dir, s.Timeout = fmt.Sprintf("%s/build-%d", plan.ResultDir, len(g.installs)), plan.In(buildTimeout)
+			s.Dir, s.Timeout, s.Online = fmt.Sprintf("%s/build-%d", plan.ResultDir, len(g.installs)), plan.In(buildTimeout), true
 			if s.Commands = append(s.Commands, g.commands(i.Build)...); !fixedRef.MatchString(ref) {
 				loose = []string{i.Git + " at " + ref}
 			}

@@ -119,7 +119,7 @@ func TestBudgetIsDividedOnceAndNeverExceeded(t *testing.T) {
 		got, err := render(t, "offload: {x: "+tc.offload+"}", p)
 		testrig.Check(t, err)
 		testrig.WantText(t, got.Script(), tc.want)
-		if want := (job.Needs{GPUs: 4, DRAM: 1424e9, Shm: tc.shm}); got.Needs != want {
+		if want := (job.Needs{GPUs: 4, DRAM: 1424e9, Shm: tc.shm}); got.Needs.GPUs != want.GPUs || got.Needs.DRAM != want.DRAM || got.Needs.Shm != want.Shm || got.Needs.RDMA != want.RDMA {
 			t.Errorf("%s needs %+v, want %+v", tc.offload, got.Needs, want)
 		}
 	}

@@ -81,6 +81,7 @@ func (r *Recipe) Render(p job.Point, host node.Facts, tweaks Tweaks) (*Rendered,
 	}
 	g.evaluate()
 	g.prepare()
+	g.out.Needs.Inputs = g.out.Inputs()
 	if g.lint(); g.err != nil {
 		return nil, g.err
 	}

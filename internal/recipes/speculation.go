@@ -89,6 +89,8 @@ func (g *rendering) speculate() {
 		g.download(s.Draft, "model", g.draft(s).String())
 	} else if s.CacheDraft {
 		g.download(s.Draft, "model", "")
+	} else if s.Draft != "" && tokens > 0 {
+		g.out.EngineDownloads = append(g.out.EngineDownloads, plan.Download{Repo: s.Draft, Type: "model", Timeout: plan.In(downloadTimeout)})
 	}
 	if tokens == 0 {
 		g.out.Point.SpecDecoding = "none"

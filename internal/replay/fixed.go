@@ -41,7 +41,7 @@ func RunFixed(ctx context.Context, cfg Config, chat bool) (*results.Fixed, error
 	}
 	result := results.NewFixed(cfg.Point, loop.records, loop.gaps, time.Since(began).Seconds())
 	result.Warnings = new(tally).warnings(c.calibrated, nil)
-	return result, writeResult(cfg.Dir, result)
+	return result, WriteResult(cfg.Dir, result)
 }
 
 type fixedLoop struct {

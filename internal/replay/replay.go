@@ -93,13 +93,14 @@ func Run(ctx context.Context, cfg Config) (*results.Aggregate, error) {
 	if got := float64(a.Run.AcceptanceLength); got > 0 && cfg.Acceptance > 0 && math.Abs(got/cfg.Acceptance-1) > acceptanceSlack {
 		a.Warnings = append(a.Warnings, fmt.Sprintf("the server accepted %.2f tokens a step, not the %.2f that it was told to", got, cfg.Acceptance))
 	}
-	return a, errors.Join(runErr, buffered.Flush(), log.Close(), writeResult(cfg.Dir, a))
+	return a, errors.Join(runErr, buffered.Flush(), log.Close(), WriteResult(cfg.Dir, a))
 }
 
 // acceptanceSlack allows for the steps that a reply's end cuts short.
 const acceptanceSlack = 0.05
 
-func writeResult[T any](dir string, result T) error {
+// WriteResult writes a run's ResultFile.
+func WriteResult[T any](dir string, result T) error {
 	text, err := json.MarshalIndent(result, "", "  ")
 	if err != nil {
 		return err

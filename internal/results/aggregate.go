@@ -26,6 +26,9 @@ type Aggregate struct {
 	PoolTokens   *int64         `json:"kv_cache_pool_tokens"`
 	Warnings     []string       `json:"warnings,omitempty"`
 	Run          *RunInfo       `json:"gpusweep,omitempty"`
+	*Power
+
+	span span
 }
 
 // RunInfo says how the load was made, so that a native result cannot pass for
@@ -111,7 +114,7 @@ func New(p job.Point, records []Record, server []Series) *Aggregate {
 	a.Total, a.Successful = len(records), len(measured)
 	a.Accounting.Profiled, a.Accounting.Dropped = a.Successful, a.Total-a.Successful
 	a.Requests = requestMetrics(measured, p.GPUs())
-	a.Server = serverMetrics(server, measured)
+	a.Server, a.span = serverMetrics(server, measured), spanOf(p, measured)
 	return a
 }
 
@@ -133,5 +136,6 @@ func (a *Aggregate) Summary() job.Summary {
 		ITL:              latency.ITL.median(),
 		CacheHitRate:     (*float64)(a.Server.Cache.OverallHitRate),
 		Requests:         a.Successful,
+		JoulesPerToken:   cmp.Or(a.Power, new(Power)).PerOutputToken,
 	}
 }

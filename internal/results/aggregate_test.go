@@ -2,9 +2,12 @@ package results_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,7 +26,8 @@ func TestAggregateMatchesInferenceX(t *testing.T) {
 		Framework: "vllm", Precision: "fp4", SpecDecoding: "mtp", TP: 2, PP: 1, DCP: 1, PCP: 1, EP: 2, DPAttn: true,
 		KVOffloading: "dram", Backend: &job.Component{Name: "lmcache", Version: "0.5.4"}, DRAMGB: 600,
 	}
-	got, err := results.ReadAIPerf(point, os.DirFS(filepath.Join(dir, "aiperf_artifacts")))
+	zone := time.FixedZone("", -7*3600)
+	got, err := results.ReadAIPerf(point, os.DirFS(filepath.Join(dir, "aiperf_artifacts")), zone)
 	testrig.Check(t, err)
 	testrig.WantText(t, fmt.Sprint(got.Warnings), "valid submission: unsafe_override")
 	got.Warnings = nil // InferenceX does not record that
@@ -34,6 +38,49 @@ func TestAggregateMatchesInferenceX(t *testing.T) {
 	want := testrig.ReadJSON[any](t, filepath.Join(dir, "expected_aggregate.json"))
 	if diff := cmp.Diff(want, testrig.AsJSON(t, got), cmpopts.EquateApprox(0, 1.1e-5)); diff != "" {
 		t.Error(diff)
+	}
+
+	csv, err := os.ReadFile(filepath.Join(dir, "gpu_metrics.csv"))
+	testrig.Check(t, err)
+	gpus := make([][]results.PowerSample, 2)
+	for i, line := range strings.Split(strings.TrimSpace(string(csv)), "\n")[1:] {
+		cells := strings.Split(line, ", ")
+		at, timeErr := time.ParseInLocation("2006/01/02 15:04:05", cells[0], zone)
+		watts, err := strconv.ParseFloat(strings.TrimSuffix(cells[2], " W"), 64)
+		testrig.Check(t, errors.Join(timeErr, err))
+		gpus[i%2] = append(gpus[i%2], results.PowerSample{At: at, Watts: watts})
+	}
+	testrig.Check(t, got.SetPower(gpus))
+	want = testrig.ReadJSON[any](t, filepath.Join(dir, "expected_aggregate_with_power.json"))
+	if diff := cmp.Diff(want, testrig.AsJSON(t, got), cmpopts.EquateApprox(1e-8, 1.1e-5)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestPowerIsValidOnlyIfSampledThroughout(t *testing.T) {
+	// A GPU that draws 100 W more each second.
+	ramp := func(seconds ...int64) (samples []results.PowerSample) {
+		for _, s := range seconds {
+			samples = append(samples, results.PowerSample{At: time.Unix(s, 0), Watts: 100 * float64(s)})
+		}
+		return samples
+	}
+	for problem, gpus := range map[string][][]results.PowerSample{
+		"":                  {ramp(-20, 0, 2, 4, 6, 30)},
+		"unsampled for 4.0": {ramp(0, 4, 6)},
+		"do not cover":      {ramp(2, 4, 6)},
+		"2 GPUs":            {ramp(0, 3, 6), ramp(0, 3, 6)},
+	} {
+		a := results.New(job.Point{TP: 1, PP: 1, PCP: 1}, []results.Record{{Start: time.Unix(1, 0), End: time.Unix(5, 0), InputTokens: 90, OutputTokens: 10}}, nil)
+		want, err := results.Power{Schema: 2}, a.SetPower(gpus)
+		if problem == "" {
+			want = results.Power{Schema: 2, Valid: 1, PerGPU: 300, Watts: 300, Joules: 1200, PerQuery: 1200, PerInputToken: 13.333333, PerOutputToken: 120, PerToken: 12}
+		} else {
+			testrig.WantError(t, err, problem)
+		}
+		if *a.Power != want {
+			t.Errorf("%q: got %+v, want %+v", problem, *a.Power, want)
+		}
 	}
 }
 

@@ -20,8 +20,9 @@ const (
 	aiperfServer   = "server_metrics_export.json"
 )
 
-// ReadAIPerf aggregates the artifacts of an AIPerf run.
-func ReadAIPerf(p job.Point, artifacts fs.FS) (*Aggregate, error) {
+// ReadAIPerf aggregates the artifacts of an AIPerf run, which writes its
+// times in the zone that it ran in.
+func ReadAIPerf(p job.Point, artifacts fs.FS, zone *time.Location) (*Aggregate, error) {
 	var records []Record
 	var series []Series
 	var summary struct {
@@ -30,7 +31,9 @@ func ReadAIPerf(p job.Point, artifacts fs.FS) (*Aggregate, error) {
 			Reasons []string `json:"submission_invalid_reasons"`
 			Dataset Dataset
 		}
-		Hits *struct{ Sum, Count, Avg float64 } `json:"theoretical_prefix_cache_hit"`
+		Start string                             `json:"start_time"`
+		End   string                             `json:"end_time"`
+		Hits  *struct{ Sum, Count, Avg float64 } `json:"theoretical_prefix_cache_hit"`
 	}
 	serverErr := decodeFile(artifacts, aiperfServer, func(d *json.Decoder) (err error) { series, err = aiperfSeries(d); return err })
 	if errors.Is(serverErr, fs.ErrNotExist) {
@@ -44,6 +47,11 @@ func ReadAIPerf(p job.Point, artifacts fs.FS) (*Aggregate, error) {
 	}
 	a := New(p, records, series)
 	a.Dataset = summary.Metadata.Dataset
+	const layout = "2006-01-02T15:04:05"
+	from, fromErr := time.ParseInLocation(layout, summary.Start, zone)
+	if to, err := time.ParseInLocation(layout, summary.End, zone); err == nil && fromErr == nil {
+		a.span.from, a.span.to = from, to
+	}
 	if hits := summary.Hits; hits != nil && hits.Count > 0 {
 		a.Requests.Cache.Theoretical = new(Number(hits.Sum / hits.Count))
 	} else if hits != nil {

@@ -16,25 +16,25 @@ type Fixed struct {
 	// Stats is keyed like "p99.9_ttft", in seconds, and is flattened into the JSON.
 	Stats     map[string]float64
 	completed int
+	span      span
 }
 
 type fixedFields struct {
 	Identity
-	ISL          int      `json:"isl"`
-	OSL          int      `json:"osl"`
-	PerGPU       float64  `json:"tput_per_gpu"`
-	OutputPerGPU float64  `json:"output_tput_per_gpu"`
-	InputPerGPU  float64  `json:"input_tput_per_gpu"`
-	PowerSchema  int      `json:"power_metric_schema_version"`
-	PowerValid   int      `json:"power_valid"`
-	Warnings     []string `json:"warnings,omitempty"`
+	ISL          int     `json:"isl"`
+	OSL          int     `json:"osl"`
+	PerGPU       float64 `json:"tput_per_gpu"`
+	OutputPerGPU float64 `json:"output_tput_per_gpu"`
+	InputPerGPU  float64 `json:"input_tput_per_gpu"`
+	Power
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 func newFixed(p job.Point, completed int, total, output float64) *Fixed {
 	gpus := float64(max(p.GPUs(), 1))
 	return &Fixed{
-		fixedFields{Identity: identify(p), ISL: p.ISL, OSL: p.OSL, PerGPU: total / gpus, OutputPerGPU: output / gpus, InputPerGPU: (total - output) / gpus, PowerSchema: 2},
-		map[string]float64{}, completed,
+		fixedFields{Identity: identify(p), ISL: p.ISL, OSL: p.OSL, PerGPU: total / gpus, OutputPerGPU: output / gpus, InputPerGPU: (total - output) / gpus, Power: Power{Schema: powerSchema}},
+		map[string]float64{}, completed, span{},
 	}
 }
 
@@ -49,8 +49,9 @@ func (f *Fixed) set(key string, seconds float64) {
 // NewFixed aggregates the successful requests of a run that took some seconds.
 // gaps holds the time between chunks, over all of them.
 func NewFixed(p job.Point, records []Record, gaps []float64, seconds float64) *Fixed {
-	in, out := *total(records, func(r *Record) int { return r.InputTokens }), *total(records, func(r *Record) int { return r.OutputTokens })
-	f := newFixed(p, len(records), float64(in+out)/seconds, float64(out)/seconds)
+	s := spanOf(p, records)
+	f := newFixed(p, len(records), (s.in+s.out)/seconds, s.out/seconds)
+	f.span = s
 	samples := map[string][]float64{"itl": gaps}
 	for _, r := range records {
 		samples["ttft"], samples["e2el"] = append(samples["ttft"], r.TTFT), append(samples["e2el"], r.E2EL)
@@ -110,7 +111,7 @@ func (f *Fixed) MarshalJSON() ([]byte, error) {
 // Summary returns the figures that tables and charts show.
 func (f *Fixed) Summary() job.Summary {
 	return job.Summary{
-		ThroughputPerGPU: f.PerGPU, OutputPerGPU: f.OutputPerGPU, Requests: f.completed,
+		ThroughputPerGPU: f.PerGPU, OutputPerGPU: f.OutputPerGPU, Requests: f.completed, JoulesPerToken: f.PerOutputToken,
 		Interactivity: f.Stats["median_intvty"], TTFT: f.Stats["median_ttft"], ITL: f.Stats["median_tpot"],
 	}
 }

@@ -148,10 +148,11 @@ func total(records []Record, of func(*Record) int) *Number {
 	return &sum
 }
 
-func byEnd(a, b Record) int { return a.End.Compare(b.End) }
+func byStart(a, b Record) int { return a.Start.Compare(b.Start) }
+func byEnd(a, b Record) int   { return a.End.Compare(b.End) }
 
 func throughput(records []Record, gpus int) Throughput {
-	first := slices.MinFunc(records, func(a, b Record) int { return a.Start.Compare(b.Start) })
+	first := slices.MinFunc(records, byStart)
 	t := Throughput{Duration: Number(slices.MaxFunc(records, byEnd).End.Sub(first.Start).Seconds())}
 	if t.Duration <= 0 {
 		return t

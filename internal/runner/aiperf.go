@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"gpusweep/internal/plan"
 	"gpusweep/internal/process"
@@ -31,7 +32,7 @@ func (r *run) aiperf(ctx context.Context) error {
 	if err != nil || ctx.Err() != nil {
 		return fmt.Errorf("AIPerf did not finish; see %s: %w", Log, errors.Join(exit, err, context.Cause(ctx)))
 	}
-	a, err := results.ReadAIPerf(r.plan.Point, os.DirFS(dir))
+	a, err := results.ReadAIPerf(r.plan.Point, os.DirFS(dir), time.Local)
 	if err != nil {
 		return err
 	}
@@ -39,5 +40,5 @@ func (r *run) aiperf(ctx context.Context) error {
 	if a.SetPoolTokens(r.poolTokens()); exit != nil {
 		a.Warnings = append(a.Warnings, "AIPerf ended with "+exit.Error())
 	}
-	return errors.Join(a.Check(), measured(&r.measurement, a, a.Warnings))
+	return errors.Join(a.Check(), r.metered(a, a.Warnings))
 }

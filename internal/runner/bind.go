@@ -10,7 +10,9 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +24,12 @@ import (
 
 // expand fills the placeholders in a text of the plan.
 func (r *run) expand(ctx context.Context, text string) (string, error) {
+	for _, d := range r.plan.Downloads { // a draft model may be staged elsewhere
+		if d.Dir == plan.ModelsDir+"/"+path.Base(d.Repo) {
+			whole := regexp.MustCompile(regexp.QuoteMeta(d.Dir) + `($|[^\w.-])`)
+			text = whole.ReplaceAllStringFunc(text, func(match string) string { return plan.Literal(r.site.model(d.Repo)) + match[len(d.Dir):] })
+		}
+	}
 	return plan.Expand(text, func(name string) (value string, err error) {
 		if value, ok := r.bound[name]; ok {
 			return value, nil
@@ -36,10 +44,7 @@ func (r *run) expand(ctx context.Context, text string) (string, error) {
 func (r *run) choose(ctx context.Context, name string) (string, error) {
 	switch name {
 	case plan.ModelPath:
-		if model := r.plan.Point.Model; filepath.IsAbs(model) {
-			return model, nil
-		}
-		return filepath.Join(r.site.ModelsDir, filepath.Base(r.plan.Point.Model)), nil
+		return r.site.model(r.plan.Point.Model), nil
 	case plan.ModelsDir:
 		return r.site.ModelsDir, nil
 	case plan.DatasetsDir:
@@ -99,13 +104,14 @@ func (r *run) command(ctx context.Context, p plan.Process) (*exec.Cmd, error) {
 	if len(argv) == 0 {
 		return nil, fmt.Errorf("the plan has an empty command for %s", p.Name)
 	}
+	r.commands = append(r.commands, fmt.Sprintf("%.16000s", plan.CommandLine(words)))
 	r.logf("$ %s", plan.CommandLine(words))
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = string(r.dir), r.log, r.log
 	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains(p.Unset, name)
-	}), env...)
+	}), append(r.site.env(), env...)...)
 	return cmd, nil
 }
 

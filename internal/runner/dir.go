@@ -19,6 +19,9 @@ const (
 	PlanFile   = "plan.json"
 	SiteFile   = "site.json"
 	CancelFile = "cancel"
+	// KeptFile says that the runner has reported the end, and is holding the sandbox open.
+	KeptFile = "kept"
+	PIDFile  = "runner.pid"
 	// OutputDir holds the logs and artifacts that are shipped.
 	OutputDir = "out"
 	// Log is the runner's own, and has the output of downloads and installs.
@@ -31,14 +34,6 @@ const (
 	lockFile    = "runner.lock"
 	startedFile = "started"
 )
-
-// A Site says where a host keeps things.
-type Site struct {
-	ModelsDir   string `json:"models_dir"`
-	DatasetsDir string `json:"datasets_dir"`
-	// InferenceXDir is a checkout whose scripts the script recipe runs.
-	InferenceXDir string `json:"inferencex_dir,omitempty"`
-}
 
 // Path returns a path inside the directory.
 func (d Dir) Path(elem ...string) string {

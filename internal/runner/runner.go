@@ -4,6 +4,7 @@ package runner
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -31,6 +32,8 @@ type run struct {
 
 	bound    map[string]string // placeholders filled so far
 	services []*service
+	commands []string
+	meter    *meter
 	// abort ends the run from any stage, as when the server dies.
 	abort       context.CancelCauseFunc
 	corpus      func() ([]*trace.Trace, error)
@@ -57,16 +60,34 @@ func Run(ctx context.Context, dir Dir, site Site, log io.Writer) (*journal.End, 
 		return nil, err
 	}
 	defer lock.Close()
-	if err := errors.Join(os.MkdirAll(dir.Path(OutputDir), 0o755), process.AdoptOrphans()); err != nil {
+	if err := errors.Join(os.MkdirAll(dir.Path(OutputDir), 0o755), process.AdoptOrphans(), WriteJSON(dir.Path(PIDFile), os.Getpid())); err != nil {
 		return nil, err
 	}
 
 	end := r.execute(ctx)
 	// Written before the slow shutdown, so that nothing there can lose it.
-	err = r.record(journal.Event{End: end, Stage: job.StageCleanup})
+	if keep := r.plan.Keep.Duration(); keep > 0 && end.State != job.Stopped {
+		err = r.record(journal.Event{End: end, Stage: job.StageKeep})
+		r.hold(ctx, keep)
+		err = errors.Join(err, r.record(journal.Event{Stage: job.StageCleanup}))
+	} else {
+		err = r.record(journal.Event{End: end, Stage: job.StageCleanup})
+	}
 	r.stopServices()
 	return end, errors.Join(err, process.KillAll(func(p process.Info) bool { return p.Parent == os.Getpid() }))
 }
+
+// hold leaves everything running for a person to look at, until the time is up or the job is cancelled.
+func (r *run) hold(ctx context.Context, keep time.Duration) {
+	r.logf("keeping the sandbox for %s", keep)
+	_, _ = r.dir.Mark(KeptFile) // without it, the end is only reported later
+	ctx, cancel := context.WithTimeout(ctx, keep)
+	defer cancel()
+	_ = poll(ctx, func() bool { return r.dir.Has(CancelFile) }) // either way, it is over
+}
+
+// Signalled is the message of a failure that came from outside the sandbox.
+const Signalled = "the runner was stopped by a signal"
 
 // take locks the directory and marks it as used.
 func take(ctx context.Context, dir Dir) (*flock.Flock, error) {
@@ -93,18 +114,7 @@ func (r *run) execute(outer context.Context) *journal.End {
 		}
 	}()
 
-	for _, stage := range []struct {
-		name   job.Stage
-		run    func(context.Context) error
-		needed bool
-	}{
-		{job.StageDownload, r.download, true},
-		{job.StagePrepare, r.prepare, true},
-		{job.StageSidecars, r.startSidecars, len(r.plan.Sidecars) > 0},
-		{job.StageServer, r.startServer, r.plan.Workload.Kind != plan.Script},
-		{job.StageWorkload, r.workload, r.plan.Workload.Kind != plan.NoLoad},
-		{job.StageEval, r.evaluate, r.plan.Eval != nil},
-	} {
+	for _, stage := range r.stages() {
 		if !stage.needed {
 			continue
 		}
@@ -119,7 +129,7 @@ func (r *run) execute(outer context.Context) *journal.End {
 		case r.dir.Has(CancelFile):
 			return &journal.End{State: job.Stopped}
 		case outer.Err() != nil:
-			err = errors.New("the runner was stopped by a signal")
+			err = errors.New(Signalled)
 		}
 		r.logf("failed: %v", err)
 		end := journal.Failed(stage.name, "%.2000s", err)
@@ -129,7 +139,29 @@ func (r *run) execute(outer context.Context) *journal.End {
 		}
 		return end
 	}
+	r.measurement.Environment.Commands = r.commands
 	return &journal.End{State: job.Passed, Measurement: &r.measurement}
+}
+
+type stage struct {
+	name   job.Stage
+	run    func(context.Context) error
+	needed bool
+}
+
+func (r *run) stages() []stage {
+	if r.plan.Workload.Kind == plan.Stage {
+		r.measurement.Metrics = json.RawMessage("{}")
+		return []stage{{job.StageDownload, r.download, true}, {job.StagePrepare, r.stage, true}}
+	}
+	return []stage{
+		{job.StageDownload, r.download, true},
+		{job.StagePrepare, r.prepare, true},
+		{job.StageSidecars, r.startSidecars, len(r.plan.Sidecars) > 0},
+		{job.StageServer, r.startServer, r.plan.Workload.Kind != plan.Script},
+		{job.StageWorkload, r.workload, r.plan.Workload.Kind != plan.NoLoad},
+		{job.StageEval, r.evaluate, r.plan.Eval != nil},
+	}
 }
 
 // A loggedError names the log that explains it.

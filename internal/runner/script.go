@@ -66,7 +66,7 @@ func (r *run) takeResult(data []byte) error {
 		if err != nil || result.Summary().Requests == 0 {
 			return errors.Join(err, errors.New("the script's result has no completed request"))
 		}
-		return measured(&r.measurement, result, nil)
+		return r.measured(result, nil)
 	}
 	var a results.Aggregate
 	if err := json.Unmarshal(data, &a); err != nil {

@@ -49,6 +49,9 @@ func (r *run) startServer(ctx context.Context) error {
 	if err := r.startAll(ctx, []plan.Process{r.plan.Server}); err != nil {
 		return err
 	}
+	if url, err := r.expand(ctx, r.plan.Workload.EngineURL); err == nil {
+		r.measurement.Environment.Engine = engineVersion(ctx, url)
+	}
 	return r.startAll(ctx, slices.DeleteFunc(slices.Clone(r.plan.Sidecars), func(p plan.Process) bool { return !p.AfterServer }))
 }
 

@@ -27,6 +27,8 @@ const (
 func (r *run) workload(ctx context.Context) error {
 	limited, cancel := within(ctx, r.plan.Workload.Limit(), "the workload had not ended")
 	defer cancel()
+	r.meter = startMeter(limited, r.dir.Path(OutputDir, GPUFile))
+	defer r.meter.stop()
 	if r.plan.Workload.Kind == plan.Script {
 		return r.script(limited)
 	}
@@ -74,15 +76,29 @@ func (r *run) load(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return measured(&r.measurement, result, result.Warnings)
+		return r.metered(result, result.Warnings)
 	default:
 		return fmt.Errorf("this agent cannot run a workload of kind %q; upgrade it", w.Kind)
 	}
 }
 
-func measured[T interface{ Summary() job.Summary }](m *job.Measurement, result T, warnings []string) (err error) {
-	m.Summary, m.Warnings = result.Summary(), warnings
-	m.Metrics, err = json.Marshal(result)
+// A result is of a replay or of a run at fixed lengths.
+type result interface {
+	Summary() job.Summary
+	SetPower([][]results.PowerSample) error
+}
+
+// metered adds the energy figures to a result, and takes it as the measurement.
+func (r *run) metered(res result, warnings []string) error {
+	if err := res.SetPower(r.meter.power(r.plan.Point.GPUs())); err != nil {
+		r.logf("the result has no energy figures: %v", errors.Join(err, r.meter.err))
+	}
+	return errors.Join(replay.WriteResult(r.dir.Path(OutputDir), res), r.measured(res, warnings))
+}
+
+func (r *run) measured(res result, warnings []string) (err error) {
+	r.measurement.Summary, r.measurement.Warnings = res.Summary(), warnings
+	r.measurement.Metrics, err = json.Marshal(res)
 	return err
 }
 
@@ -100,7 +116,7 @@ func (r *run) replay(ctx context.Context, cfg replay.Config) (err error) {
 	if err != nil {
 		return err
 	}
-	return measured(&r.measurement, aggregate, aggregate.Warnings)
+	return r.metered(aggregate, aggregate.Warnings)
 }
 
 // progress journals a sample now and then, off the replay's own goroutine,

@@ -4,77 +4,53 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
+	"os/user"
+	"slices"
 	"strings"
-	"time"
 
+	"gpusweep/internal/job"
 	"gpusweep/internal/process"
-	"gpusweep/internal/runner"
 )
 
-const (
-	agentInside   = "/gpusweep/agent"
-	engineTimeout = 2 * time.Minute
-)
-
-// passedOn matches the host's variables that a job needs. Only their names go
-// on the command line, so no secret shows in a process listing.
-var passedOn = regexp.MustCompile(`^(HF_(TOKEN|ENDPOINT)|PIP_\w+|MODAL_\w+|(?i:https?_proxy|no_proxy))=`)
-
-// Check returns why the sandbox would not start, or nil.
-func (c Config) Check(ctx context.Context) (err error) {
-	if c.Kind != Process {
-		_, err = process.Output(ctx, engineTimeout, c.Kind, "ps", "--quiet")
+// container returns the command of Docker or Podman. Sharing the host's IPC
+// gives the job all of /dev/shm, so no size is set.
+func (l *launch) container(image string, exists func(string) bool) []string {
+	argv := []string{l.Kind, "run", "--name", l.Name, "--init", "--network=host", "--ipc=host", "--entrypoint", agentInside}
+	for _, m := range l.mounts {
+		argv = append(argv, "--volume", m.String())
 	}
-	return err
+	for _, name := range l.names() {
+		argv = append(argv, "--env", name)
+	}
+	if l.offline {
+		argv = append(argv, "--pull=never")
+	}
+	return slices.Concat(argv, l.deviceArgs(exists), l.args, []string{"--", image, "exec", string(l.dir)})
 }
 
-// container returns the command that runs the attempt in an image. It stays in
-// the foreground, so that the engine's own errors land in the runner's log.
-func (c Config) container(name, agent string, dir runner.Dir, image string, site runner.Site) (*exec.Cmd, error) {
-	dir.Alive() // makes the lock file, which root inside would make unreadable to us
-	args := []string{
-		"run", "--name", name, "--init", "--network=host", "--ipc=host", "--entrypoint", agentInside,
-		"--volume", agent + ":" + agentInside + ":ro", "--env", "HF_HOME=" + filepath.Join(site.ModelsDir, ".hub"),
-	}
-	// Directories keep their paths, and InferenceX's scripts expect /workspace.
-	for _, mount := range [][2]string{
-		{string(dir), string(dir)}, {dir.Path(runner.WorkspaceDir), "/workspace"}, {site.ModelsDir, site.ModelsDir}, {site.DatasetsDir, site.DatasetsDir},
-	} {
-		if err := os.MkdirAll(mount[0], 0o755); err != nil {
-			return nil, err
-		}
-		args = append(args, "--volume", mount[0]+":"+mount[1])
-	}
-	if site.InferenceXDir != "" {
-		args = append(args, "--volume", site.InferenceXDir+":"+site.InferenceXDir+":ro")
-	}
-	for _, entry := range os.Environ() {
-		if m := passedOn.FindStringSubmatch(entry); m != nil {
-			args = append(args, "--env", m[1])
+// engineImage spells the image for the engine. Podman has no default registry, so what it must pull gets its full name.
+func (l *launch) engineImage(ctx context.Context) string {
+	image := strings.Replace(l.image, "#", "/", 1)
+	if ref, err := job.ParseImage(image); err == nil && l.Kind == Podman {
+		if _, err := process.Output(ctx, engineTimeout, Podman, "image", "exists", image); err != nil {
+			return ref.String()
 		}
 	}
-	args = append(append(args, c.deviceArgs(exists)...), c.Args...)
-	// Enroot writes registry#image where Docker writes registry/image, and configs use both.
-	return exec.Command(c.Kind, append(args, "--", strings.Replace(image, "#", "/", 1), "exec", string(dir))...), nil
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
+	return image
 }
 
 // deviceArgs gives the container the host's GPUs, and its RDMA devices if it has any.
-func (c Config) deviceArgs(exists func(string) bool) (args []string) {
+func (l *launch) deviceArgs(exists func(string) bool) (args []string) {
 	switch {
 	case exists("/dev/kfd"):
 		args = []string{"--device=/dev/kfd", "--device=/dev/dri", "--group-add=video", "--security-opt=seccomp=unconfined", "--cap-add=SYS_PTRACE"}
+		// By number, since the image's render group, if it has one, is another.
+		if render, err := user.LookupGroup("render"); err == nil {
+			args = append(args, "--group-add="+render.Gid)
+		}
 	case !exists("/dev/nvidiactl"):
 		return nil
-	case c.Kind == Podman:
+	case l.Kind == Podman:
 		args = []string{"--device=nvidia.com/gpu=all", "--env=CUDA_DEVICE_ORDER=PCI_BUS_ID"}
 	default:
 		args = []string{"--gpus=all", "--env=CUDA_DEVICE_ORDER=PCI_BUS_ID"}
@@ -95,4 +71,28 @@ func (s *Sandbox) removeContainer() error {
 		return fmt.Errorf("container %s cannot be removed: %w", s.Name, removeErr)
 	}
 	return err
+}
+
+func (c Config) engineImages(ctx context.Context) (images []job.Input) {
+	out, _ := process.Output(ctx, engineTimeout, c.Kind, "images", "--digests", "--format", "{{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}")
+	for name := range strings.FieldsSeq(string(out)) {
+		if !strings.Contains(name, "<none>") {
+			images = append(images, job.ImageInput(strings.TrimPrefix(name, "localhost/")))
+		}
+	}
+	return images
+}
+
+// containerDigest returns the registry's digest or, for an image that was built here, its id.
+func (s *Sandbox) containerDigest(ctx context.Context) string {
+	out, err := process.Output(ctx, engineTimeout, s.Kind, "container", "inspect", "--format", "{{.Image}}", s.Name)
+	if err != nil {
+		return ""
+	}
+	id := strings.TrimSpace(string(out))
+	out, _ = process.Output(ctx, engineTimeout, s.Kind, "image", "inspect", "--format", "{{range .RepoDigests}}{{.}} {{end}}", id)
+	if names := strings.Fields(string(out)); len(names) > 0 {
+		_, id, _ = strings.Cut(names[0], "@")
+	}
+	return "sha256:" + strings.TrimPrefix(id, "sha256:")
 }

@@ -2,12 +2,16 @@
 package sandbox
 
 import (
+	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -22,22 +26,18 @@ const (
 	Process = "process"
 	Docker  = "docker"
 	Podman  = "podman"
+	Enroot  = "enroot"
+	// Pyxis is enroot as a step of the Slurm job that the agent runs in.
+	Pyxis = "pyxis"
 )
 
 // Kinds lists every kind.
-var Kinds = []string{Process, Docker, Podman}
+var Kinds = []string{Process, Docker, Podman, Enroot, Pyxis}
 
 const (
 	recordFile = "sandbox.json"
 	nameVar    = "GPUSWEEP_SANDBOX_NAME"
 )
-
-// Config is a host's choice of sandbox.
-type Config struct {
-	Kind string
-	// Args are further arguments to a container engine's run command.
-	Args []string
-}
 
 // A Sandbox is a session on the host, led by the runner or by the container
 // engine's client, and that engine's container if there is one.
@@ -50,21 +50,26 @@ type Sandbox struct {
 	Name   string       `json:"name"`
 	Boot   string       `json:"boot"`
 	Leader process.Info `json:"leader"`
+	// Squash is the image's file, under enroot and pyxis.
+	Squash string `json:"squash,omitempty"`
 }
 
 // Start runs `agent exec` on the directory, detached. The sandbox is recorded
 // first, so that no crash can leave processes that nobody knows of.
-func (c Config) Start(agent string, dir runner.Dir, image string, site runner.Site) (err error) {
+func (c Config) Start(ctx context.Context, agent string, dir runner.Dir, image string, site runner.Site) error {
 	s := &Sandbox{Kind: c.Kind, Name: "gpusweep-" + strings.ToLower(rand.Text()), Boot: process.BootID()}
+	if c.Kind == Enroot || c.Kind == Pyxis {
+		s.Squash = c.squashFile(image)
+	}
 	if err := runner.WriteJSON(dir.Path(recordFile), s); err != nil {
 		return err
 	}
-	cmd := exec.Command(agent, "exec", string(dir))
-	if c.Kind != Process {
-		if cmd, err = c.container(s.Name, agent, dir, image, site); err != nil {
-			return err
-		}
+	l := c.launch(s, agent, dir, image, site)
+	argv, err := l.command(ctx)
+	if err != nil {
+		return err
 	}
+	cmd := exec.Command(argv[0], argv[1:]...)
 	log, err := os.OpenFile(dir.Path(runner.OutputDir, runner.Log), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
 		return err
@@ -72,7 +77,7 @@ func (c Config) Start(agent string, dir runner.Dir, image string, site runner.Si
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setsid: true}
 	// The agent's own settings, its NATS credentials among them, are not the job's.
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "GPUSWEEP_") }), nameVar+"="+s.Name)
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "GPUSWEEP_") }), l.env...)
 	leader, err := process.Start(cmd)
 	if err != nil {
 		return err
@@ -102,9 +107,14 @@ func (s *Sandbox) StartLimit() time.Duration {
 // Rebooted reports whether the host has restarted since the sandbox started.
 func (s *Sandbox) Rebooted() bool { return s.Boot != process.BootID() }
 
+func (s *Sandbox) leaderAlive() bool {
+	leader, alive := process.Lookup(s.Leader.PID)
+	return alive && leader.Started == s.Leader.Started && !s.Rebooted()
+}
+
 // Empty reports whether the session is known to have no process.
 func (s *Sandbox) Empty() bool {
-	if leader, alive := process.Lookup(s.Leader.PID); alive && leader.Started == s.Leader.Started {
+	if s.leaderAlive() {
 		return false
 	}
 	pids, err := process.Find(s.members())
@@ -113,13 +123,53 @@ func (s *Sandbox) Empty() bool {
 
 // Destroy kills everything in the sandbox, and reports survivors.
 func (s *Sandbox) Destroy() error {
-	if s.Kind == Process {
+	switch s.Kind {
+	case Process:
 		return process.KillAll(s.members())
+	case Pyxis:
+		s.stopStep()
+		return process.KillAll(s.members())
+	case Enroot:
+		return cmp.Or(process.KillAll(s.members()), s.removeRootFS())
 	}
 	// The engine gets to clean up first. Its client may still be pulling the
 	// image, and make the container only now, hence the second removal.
 	_ = s.removeContainer()
 	return errors.Join(process.KillAll(s.members()), s.removeContainer())
+}
+
+// Digest returns that of the image that the sandbox runs, or "". It must precede Destroy.
+func (s *Sandbox) Digest(ctx context.Context) string {
+	switch s.Kind {
+	case Docker, Podman:
+		return s.containerDigest(ctx)
+	case Enroot, Pyxis:
+		origin, _ := runner.ReadJSON[squashOrigin](s.Squash + originSuffix) // unknown stays ""
+		return origin.Digest
+	}
+	return ""
+}
+
+// Enter returns the command that runs argv in the sandbox.
+func (s *Sandbox) Enter(dir runner.Dir, argv []string, terminal bool) (*exec.Cmd, error) {
+	if !dir.Alive() {
+		return nil, errors.New("its sandbox is gone; submit --keep holds one open")
+	}
+	var enter []string
+	switch s.Kind {
+	case Docker, Podman:
+		enter = []string{s.Kind, "exec", "--interactive", fmt.Sprint("--tty=", terminal), "--workdir", string(dir), s.Name}
+	case Enroot, Pyxis:
+		pid, err := runner.ReadJSON[int](dir.Path(runner.PIDFile)) // enroot leaves the host's process ids in view
+		if err != nil {
+			return nil, err
+		}
+		enter = []string{Enroot, "exec", strconv.Itoa(pid)}
+	}
+	argv = append(enter, argv...)
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir, cmd.Env = string(dir), append(os.Environ(), nameVar+"="+s.Name) // so that it ends with the sandbox
+	return cmd, nil
 }
 
 func (s *Sandbox) members() func(process.Info) bool {

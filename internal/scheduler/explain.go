@@ -51,6 +51,9 @@ func Impossible(d *job.Demand, fleet []node.Node) string {
 func WhyWaiting(d *job.Demand, fleet []node.Node, pools map[string]health.Status) string {
 	nodes := candidates(d, fleet)
 	if !slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Online }) {
+		if slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Away() && n.Suits(d) && n.Bar(d.Traits, d.Purpose) == nil }) {
+			return fmt.Sprintf("waiting for Slurm to start a pilot of %s; agent slurm says how that is going", d.Runner)
+		}
 		if len(d.Only)+len(d.Except) > 0 {
 			return fmt.Sprintf("pool %s has no live node among those that the sweep allows", d.Runner)
 		}
@@ -61,12 +64,14 @@ func WhyWaiting(d *job.Demand, fleet []node.Node, pools map[string]health.Status
 		status := pools[n.Pool]
 		hold := slices.IndexFunc(status.Holds, func(h health.Hold) bool { return h.Covers(d.Arm, d.Image) })
 		switch bar := n.Bar(d.Traits, d.Purpose); {
-		case !n.Online:
-			reasons = append(reasons, n.Name+" is offline")
 		case bar != nil:
 			reasons = append(reasons, fmt.Sprintf("%s is %s", n.Name, bar.State))
+		case n.Away():
+			reasons = append(reasons, n.Name+" has no pilot")
+		case !n.Online:
+			reasons = append(reasons, n.Name+" is offline")
 		case !eligible(n, d):
-			reasons = append(reasons, fmt.Sprintf("%s: %s", n.Name, cmp.Or(n.Facts.Unready, "the job "+n.Facts.Misses(d.Needs))))
+			reasons = append(reasons, fmt.Sprintf("%s: %s", n.Name, cmp.Or(n.Facts.Unready, "the job "+n.Misses(d))))
 		case status.Outage.State != "":
 			return status.Outage.Evidence
 		case hold >= 0 && d.Purpose == job.Work:

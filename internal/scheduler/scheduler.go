@@ -3,8 +3,9 @@
 package scheduler
 
 import (
-	"path"
 	"slices"
+	"sync"
+	"time"
 
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
@@ -47,7 +48,7 @@ func Assign(v *health.Verdict, queue []*job.Demand) (assignments []Assignment) {
 		if len(idle) == 0 {
 			break
 		}
-		if n := place(d, idle, v.Nodes); n != nil && !heldBack(d, v.Holds, turns, running) {
+		if n := place(d, idle, v); n != nil && !heldBack(d, v.Holds, turns, running) {
 			assign(n.Name, d, d.Purpose)
 		}
 	}
@@ -58,23 +59,40 @@ func eligible(n *node.Node, d *job.Demand) bool {
 	return n.Available() && n.Suits(d) && n.Bar(d.Traits, d.Purpose) == nil
 }
 
-// place picks an idle node, or nil. A retry waits for a node where the job has
-// not failed, if there is one: trying the same node again would prove nothing.
-func place(d *job.Demand, idle []*node.Node, all []node.Node) (best *node.Node) {
-	fresh := func(n *node.Node) bool { return !slices.Contains(d.FailedOn, n.Name) }
-	choosy := false
-	for i := 0; i < len(all) && !choosy && len(d.FailedOn) > 0; i++ {
-		choosy = eligible(&all[i], d) && fresh(&all[i])
+// pilotWait is how long a retry waits for Slurm to lend another host. The others may all be drained.
+const pilotWait = 30 * time.Minute
+
+// choosy reports whether a retry should wait for a node where it has not
+// failed. Trying the same node again would prove nothing.
+func choosy(d *job.Demand, v *health.Verdict) bool {
+	for i := 0; i < len(v.Nodes) && len(d.FailedOn) > 0; i++ {
+		n := &v.Nodes[i]
+		there := n.Available() || n.Away() && v.At.Sub(d.FailedAt) < pilotWait
+		if there && !slices.Contains(d.FailedOn, n.Name) && n.Suits(d) && n.Bar(d.Traits, d.Purpose) == nil {
+			return true
+		}
 	}
+	return false
+}
+
+// place picks an idle node, or nil. It prefers one that has the weights, which
+// can be 1.5 TB, and then one that has the image.
+func place(d *job.Demand, idle []*node.Node, v *health.Verdict) (best *node.Node) {
+	choosy, most := choosy(d, v), -1
+	model, image := job.RepoInput("model", d.Model), sync.OnceValue(func() job.Input { return job.ImageInput(d.Image) })
 	for _, n := range idle {
-		if !eligible(n, d) || choosy && !fresh(n) {
+		if !eligible(n, d) || choosy && slices.Contains(d.FailedOn, n.Name) {
 			continue
 		}
-		if slices.Contains(n.Facts.Models, path.Base(d.Model)) {
-			return n // a checkpoint can be 1.5 TB
+		stocked := 0
+		if n.Facts.Has(model) {
+			stocked += 2
 		}
-		if best == nil {
-			best = n
+		if len(n.Facts.Staged) > 0 && slices.Contains(n.Facts.Staged, image()) {
+			stocked++
+		}
+		if stocked > most {
+			best, most = n, stocked
 		}
 	}
 	return best

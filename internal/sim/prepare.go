@@ -17,11 +17,21 @@ import (
 func hf(_ context.Context, args []string) error {
 	flags := newFlags("hf", []string{"revision"}, nil)
 	kind, dir := flags.String("repo-type", "model", ""), flags.String("local-dir", "", "")
+	dryRun := flags.Bool("dry-run", false, "")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
 	if flags.NArg() != 2 || flags.Arg(0) != "download" {
 		return errors.New("usage: hf download REPO [--repo-type TYPE] [--local-dir DIR]")
+	}
+	// SIMFLEET_HUB is the size that repositories claim to have, or "down".
+	switch hub := os.Getenv("SIMFLEET_HUB"); {
+	case hub == "down" && !*dryRun:
+		fmt.Fprintf(os.Stderr, "Returning existing local_dir `%s` as remote repo cannot be accessed\n", *dir)
+		return writeFile(filepath.Join(*dir, "README.md"), nil)
+	case *dryRun:
+		fmt.Printf("[dry-run] Will download 1 files (out of 1) totalling %s.\n", cmp.Or(hub, "1.0K"))
+		return nil
 	}
 	fmt.Printf("Simulating a download of %s %s\n", *kind, flags.Arg(1))
 	if *dir == "" {
@@ -74,15 +84,19 @@ func python(ctx context.Context, args []string) error {
 
 func pip(_ context.Context, args []string) error {
 	flags := newFlags("pip", []string{"find-links", "index-url", "extra-index-url"}, []string{"no-cache-dir", "no-deps", "force-reinstall", "upgrade", "quiet"})
+	wheels := flags.String("wheel-dir", "", "")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if flags.NArg() < 2 || flags.Arg(0) != "install" {
-		return errors.New("usage: pip install PACKAGE")
+	if flags.NArg() < 2 || flags.Arg(0) != "install" && (flags.Arg(0) != "wheel" || flags.Changed("force-reinstall")) {
+		return errors.New("usage: pip install PACKAGE, or pip wheel --wheel-dir DIR PACKAGE")
 	}
 	for _, requirement := range flags.Args()[1:] {
-		fmt.Println("Simulating an install of", requirement)
-		if err := writeFile(filepath.Join(sitePackages(), filepath.Base(requirement)), nil); err != nil {
+		if _, err := os.Stat(filepath.Join(os.Getenv("PIP_FIND_LINKS"), filepath.Base(requirement))); err != nil && os.Getenv("PIP_NO_INDEX") != "" {
+			return errors.New("ERROR: No matching distribution found for " + requirement)
+		}
+		fmt.Printf("Simulating pip %s %s\n", flags.Arg(0), requirement)
+		if err := writeFile(filepath.Join(cmp.Or(*wheels, sitePackages()), filepath.Base(requirement)), nil); err != nil {
 			return err
 		}
 	}

@@ -34,6 +34,7 @@ var Tools = map[string]Tool{
 	"amd-smi":         amdSMI,
 	"rocm-smi":        rocmSMI,
 	"dmesg":           dmesg,
+	"enroot":          enroot,
 }
 
 // Install links the stand-ins for a host with such GPUs into dir, for PATH.

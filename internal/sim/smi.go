@@ -26,7 +26,7 @@ func nvidiaSMI(_ context.Context, args []string) error {
 	}
 	for i := range gpusPerHost {
 		values := map[string]string{
-			"index": fmt.Sprint(i), "name": "NVIDIA B300 SXM6 AC", "driver_version": "590.48.01",
+			"index": fmt.Sprint(i), "name": "NVIDIA B300 SXM6 AC", "driver_version": "590.48.01", "vbios_version": "simulated",
 			"memory.used": usedMiB(), "memory.total": "275040", "power.draw": "640.00", "temperature.gpu": "52",
 			"ecc.errors.uncorrected.volatile.total": "0",
 		}

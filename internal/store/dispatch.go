@@ -18,6 +18,9 @@ import (
 // excluded for one still finds the work it can do, however far back that is.
 const queueWindow = 100
 
+// due selects the jobs that wait only for a node.
+const due = `state = 'queued' AND NOT waits AND (not_before IS NULL OR not_before <= now())`
+
 // Dispatched is what a pass over a pool did.
 type Dispatched struct {
 	Assigned []Notice
@@ -32,7 +35,7 @@ func (s *Store) Dispatch(ctx context.Context, name string, policy health.Policy)
 		if err != nil {
 			return done, err
 		}
-		pool, err := evidence(ctx, tx, p)
+		pool, err := s.evidence(ctx, tx, p)
 		if err != nil {
 			return done, err
 		}
@@ -65,6 +68,10 @@ func readQueue(ctx context.Context, tx pgx.Tx, v *health.Verdict) ([]*job.Demand
 	if len(idle) == 0 {
 		return nil, nil
 	}
+	runners, err := runnersWith(ctx, tx, job.Queued, idle)
+	if len(runners) == 0 {
+		return nil, err
+	}
 	var names, heldArms, heldImages []string
 	for _, n := range idle {
 		names = append(names, n.Name)
@@ -77,10 +84,7 @@ func readQueue(ctx context.Context, tx pgx.Tx, v *health.Verdict) ([]*job.Demand
 		}
 	}
 	// Held work is read apart, by concurrency, so that it cannot fill the window.
-	const (
-		due  = `state = 'queued' AND NOT waits AND (not_before IS NULL OR not_before <= now())`
-		held = `coalesce(arm = ANY($5) OR image = ANY($6), false) AND purpose = 'work'`
-	)
+	const held = `coalesce(arm = ANY($5) OR image = ANY($6), false) AND purpose = 'work'`
 	return demands(ctx, tx, `
 		WHERE j.id IN (
 			SELECT next.id FROM unnest($1::text[]) r (runner), unnest($2::text[]) t (traits), LATERAL (
@@ -90,7 +94,7 @@ func readQueue(ctx context.Context, tx pgx.Tx, v *health.Verdict) ([]*job.Demand
 			UNION ALL (
 				SELECT DISTINCT ON (arm) id FROM jobs WHERE ($5::text[] IS NOT NULL OR $6::text[] IS NOT NULL) AND `+due+` AND runner = ANY($1) AND `+held+`
 				ORDER BY arm, conc, id DESC))
-		ORDER BY j.retry DESC, j.priority DESC, j.turn, j.id`, runnersOf(idle), traitSets(), queueWindow+len(idle), names, heldArms, heldImages)
+		ORDER BY j.retry DESC, j.priority DESC, j.turn, j.id`, runners, traitSets(), queueWindow+len(idle), names, heldArms, heldImages)
 }
 
 // assign opens an attempt, unless a cancel or another pool has got to the job first.

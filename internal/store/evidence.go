@@ -11,19 +11,13 @@ import (
 	"gpusweep/internal/node"
 )
 
-// evidence reads what the health code weighs. The nodes are read first: one
-// that shows as idle then has its last attempt in the history, and so cannot
-// be given work before that is judged.
-func evidence(ctx context.Context, tx pgx.Tx, p *Pool) (*health.Pool, error) {
-	pool := &health.Pool{Name: p.Name, Status: p.Status, History: map[string][]health.Attempt{}}
-	var err error
-	if pool.Nodes, err = nodes(ctx, tx, `n.pool = $1`, p.Name); err != nil {
-		return nil, err
-	}
-	failedArms, err := readHistory(ctx, tx, pool)
+// evidence reads what the health code weighs.
+func (s *Store) evidence(ctx context.Context, tx pgx.Tx, p *Pool) (*health.Pool, error) {
+	v, err := s.view(ctx, tx, p.Name)
 	if err != nil {
 		return nil, err
 	}
+	pool, failedArms := &health.Pool{Name: p.Name, Status: p.Status, Nodes: v.nodes, History: v.history}, v.failedArms()
 	if p.Reference != 0 {
 		found, err := demands(ctx, tx, `WHERE j.id = $1`, p.Reference)
 		if err != nil {
@@ -34,7 +28,10 @@ func evidence(ctx context.Context, tx pgx.Tx, p *Pool) (*health.Pool, error) {
 	if failedArms == nil && p.Outage.State == "" && !slices.ContainsFunc(pool.Nodes, func(n node.Node) bool { return len(n.Cases) > 0 }) {
 		return pool, nil
 	}
-	runners := runnersOf(pool.Nodes)
+	runners, err := runnersWith(ctx, tx, job.Succeeded, pool.Nodes)
+	if err != nil {
+		return nil, err
+	}
 	pool.Proven, err = demands(ctx, tx, `
 		WHERE j.id IN (
 			SELECT latest.id FROM unnest($1::text[]) r (runner), unnest($2::text[]) t (traits), LATERAL (
@@ -46,33 +43,6 @@ func evidence(ctx context.Context, tx pgx.Tx, p *Pool) (*health.Pool, error) {
 	}
 	pool.Unproven, err = unproven(ctx, tx, failedArms, runners)
 	return pool, err
-}
-
-// readHistory fills in the pool's history, and returns the arms that failed in it.
-func readHistory(ctx context.Context, tx pgx.Tx, pool *health.Pool) (failedArms []string, _ error) {
-	type row struct {
-		health.Attempt
-		traits string
-	}
-	// References are read apart, or a run of short jobs would push them out.
-	rows, err := collect(ctx, tx, func(r *row) []any {
-		return []any{&r.ID, &r.Job, &r.Node, &r.Arm, &r.Image, &r.traits, &r.Purpose, &r.Passed, &r.Class, &r.Action, &r.Throughput, &r.Refunded, &r.Void, &r.Started, &r.Ended}
-	}, `
-		SELECT a.id, a.job_id, a.node, j.arm, j.image, j.traits, a.purpose, a.state = 'succeeded', a.class, a.action, a.throughput, a.refunded, a.void, a.created_at, a.ended_at
-		FROM nodes n, LATERAL (
-			(SELECT seq FROM attempts WHERE node = n.name AND state IN ('succeeded', 'failed') AND action <> 'none' AND purpose <> 'diagnosis' ORDER BY seq DESC LIMIT $2)
-			UNION (SELECT seq FROM attempts WHERE node = n.name AND state = 'succeeded' AND purpose = 'reference' ORDER BY seq DESC LIMIT 4)
-		) latest JOIN attempts a USING (seq) JOIN jobs j ON j.id = a.job_id
-		WHERE n.pool = $1 ORDER BY a.seq`, pool.Name, health.Window)
-	for _, r := range rows {
-		r.Traits = parseTraits(r.traits)
-		pool.History[r.Node] = append(pool.History[r.Node], r.Attempt)
-		if !r.Passed {
-			failedArms = append(failedArms, r.Arm)
-		}
-	}
-	slices.Sort(failedArms)
-	return slices.Compact(failedArms), err
 }
 
 func unproven(ctx context.Context, tx pgx.Tx, arms, runners []string) (found []health.Arm, _ error) {
@@ -93,13 +63,16 @@ func unproven(ctx context.Context, tx pgx.Tx, arms, runners []string) (found []h
 	return found, err
 }
 
-// runnersOf returns every label that a job could name to reach these nodes.
-func runnersOf(members []node.Node) (runners []string) {
-	for _, n := range members {
-		runners = append(append(runners, n.Name), n.Labels...)
-	}
-	slices.Sort(runners)
-	return slices.Compact(runners)
+// runnersWith returns the runners that reach some nodes and have jobs in a
+// state, queued or succeeded. It hops through an index, since most have none.
+func runnersWith(ctx context.Context, tx pgx.Tx, state job.State, members []node.Node) ([]string, error) {
+	next := `SELECT min(runner) FROM jobs WHERE state = '` + string(state) + `'`
+	runners, err := collect(ctx, tx, column[string], `
+		WITH RECURSIVE r (name) AS ((`+next+`) UNION ALL SELECT (`+next+` AND runner > name) FROM r WHERE name IS NOT NULL)
+		SELECT name FROM r WHERE name IS NOT NULL`)
+	return slices.DeleteFunc(runners, func(runner string) bool {
+		return !slices.ContainsFunc(members, func(n node.Node) bool { return n.Serves(runner) })
+	}), err
 }
 
 // traitSets returns every combination of traits, as they are stored.

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -29,19 +31,32 @@ func (s *Store) Expire(ctx context.Context, pool string, lease time.Duration) ([
 		if err != nil || len(silent) == 0 {
 			return nil, err
 		}
-		const theirs = `node = ANY($1) AND open AND state IN ('assigned', 'running')`
-		ids, err := collect(ctx, tx, column[job.ID], `SELECT id FROM jobs WHERE id IN (SELECT job_id FROM attempts WHERE `+theirs+`) ORDER BY id FOR NO KEY UPDATE`, silent)
-		if err != nil {
-			return nil, err
-		}
-		if err := exec(ctx, tx, `
-			UPDATE attempts SET open = state = 'running', state = CASE state WHEN 'running' THEN 'lost' ELSE 'withdrawn' END,
-				ended_at = CASE state WHEN 'assigned' THEN now() END
-			WHERE `+theirs, silent); err != nil {
-			return nil, err
-		}
-		return silent, settleAll(ctx, tx, ids)
+		return silent, requeueFrom(ctx, tx, silent)
 	})
+}
+
+// leave takes a pilot's node offline without waiting for its lease.
+func (s *Store) leave(ctx context.Context, name, pool string) error {
+	_, err := transact(ctx, s, func(tx pgx.Tx) (struct{}, error) {
+		err := errors.Join(lockPool(ctx, tx, pool), exec(ctx, tx, `UPDATE nodes SET online = false WHERE name = $1`, name))
+		return struct{}{}, cmp.Or(err, requeueFrom(ctx, tx, []string{name}))
+	})
+	return err
+}
+
+func requeueFrom(ctx context.Context, tx pgx.Tx, names []string) error {
+	const theirs = `node = ANY($1) AND open AND state IN ('assigned', 'running')`
+	ids, err := collect(ctx, tx, column[job.ID], `SELECT id FROM jobs WHERE id IN (SELECT job_id FROM attempts WHERE `+theirs+`) ORDER BY id FOR NO KEY UPDATE`, names)
+	if err != nil {
+		return err
+	}
+	if err := exec(ctx, tx, `
+		UPDATE attempts SET open = state = 'running', state = CASE state WHEN 'running' THEN 'lost' ELSE 'withdrawn' END,
+			ended_at = CASE state WHEN 'assigned' THEN now() END
+		WHERE `+theirs, names); err != nil {
+		return err
+	}
+	return settleAll(ctx, tx, ids)
 }
 
 // FailImpossible fails the queued jobs that no node of their pool could ever hold.

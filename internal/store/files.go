@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -86,4 +87,15 @@ func (s *Store) CopyFile(ctx context.Context, w io.Writer, id job.AttemptID, f S
 		}
 	}
 	return nil
+}
+
+// PruneFiles deletes the files of some attempts that ended longer ago than a
+// time, and reports how many files. Those behind a published result stay.
+func (s *Store) PruneFiles(ctx context.Context, age time.Duration) (int64, error) {
+	tag, err := s.db.Exec(ctx, `
+		DELETE FROM files WHERE attempt_id IN (
+			SELECT id FROM attempts a WHERE ended_at < now() - $1::interval AND NOT open AND EXISTS (SELECT FROM files WHERE attempt_id = a.id)
+				AND NOT EXISTS (SELECT FROM results WHERE attempt_id = a.id AND published)
+			LIMIT 100)`, age)
+	return tag.RowsAffected(), err
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"gpusweep/configs"
+	"gpusweep/internal/bus"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -44,7 +45,7 @@ func newFixture(t *testing.T, nodes ...string) *fixture {
 
 func (f *fixture) beat(name string, holding job.AttemptID) store.Beat {
 	f.t.Helper()
-	b, err := f.Heartbeat(f.t.Context(), name, "instance", []string{pool}, node.Facts{GPUs: 8}, holding)
+	b, err := f.Heartbeat(f.t.Context(), name, bus.Heartbeat{Instance: "instance", Labels: []string{pool}, Facts: node.Facts{GPUs: 8}, Holding: holding})
 	testrig.Check(f.t, err)
 	return b
 }

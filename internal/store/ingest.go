@@ -2,7 +2,9 @@ package store
 
 import (
 	"context"
-	"log/slog"
+	"encoding/json"
+	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -16,6 +18,8 @@ type Ingested struct {
 	Next int64
 	// Ended says that the attempt has just ended or freed its node.
 	Ended bool
+	// Pool is the node's, if the attempt has ended.
+	Pool string
 	// Stop lists attempts that the job's result has made needless.
 	Stop []Notice
 }
@@ -24,37 +28,95 @@ type Ingested struct {
 // the file is a journal. Only a chunk at the file's end is taken, so repeats
 // and reordering change nothing.
 func (s *Store) Ingest(ctx context.Context, name string, id job.AttemptID, file string, offset int64, data []byte) (Ingested, error) {
+	in, err := s.ingest(ctx, name, id, file, offset, data, (*held).apply)
+	if unstorable(err) {
+		return s.ingest(ctx, name, id, file, offset, data, (*held).applyOrPutAside)
+	}
+	return in, err
+}
+
+type applier func(*held, context.Context, pgx.Tx, journal.Event, *Ingested) error
+
+func (s *Store) ingest(ctx context.Context, name string, id job.AttemptID, file string, offset int64, data []byte, apply applier) (Ingested, error) {
+	if file != journal.Agent && file != journal.Runner {
+		return s.ingestLog(ctx, name, id, file, offset, data)
+	}
 	return transact(ctx, s, func(tx pgx.Tx) (in Ingested, err error) {
 		h, err := hold(ctx, tx, name, id)
 		if err != nil {
 			return in, err
 		}
-		if h.plan == nil {
-			return in, Conflict("the attempt was never claimed")
+		if !h.claimed {
+			return in, errNeverClaimed
 		}
 		var taken bool
-		if in.Next, taken, err = appendChunk(ctx, tx, id, file, offset, data); err != nil || !taken || file != journal.Agent && file != journal.Runner {
+		if in.Next, taken, err = appendChunk(ctx, tx, id, file, offset, data); err != nil || !taken {
 			return in, err
 		}
 		events, damaged := journal.Parse(data)
 		if damaged > 0 {
-			slog.Warn("a journal has lines that are not events; they are stored and passed over", "attempt", id, "file", file, "lines", damaged)
+			if err := putAside(ctx, tx, SetAside{Node: name, Source: string(id) + "/" + file, Reason: "some lines are not events", Data: string(data)}); err != nil {
+				return in, err
+			}
 		}
 		for _, e := range events {
 			if file == journal.Runner {
 				e.End, e.Empty = nil, false
 			}
-			if err := h.apply(ctx, tx, e, &in); err != nil {
+			if err := apply(h, ctx, tx, e, &in); err != nil {
 				return in, err
 			}
 		}
-		return in, nil
+		if in.Ended {
+			err = tx.QueryRow(ctx, `SELECT pool FROM nodes WHERE name = $1`, name).Scan(&in.Pool)
+		}
+		return in, err
 	})
+}
+
+const errNeverClaimed = Conflict("the attempt was never claimed")
+
+// ingestLog needs no lock on the job, since a log changes nothing.
+func (s *Store) ingestLog(ctx context.Context, name string, id job.AttemptID, file string, offset int64, data []byte) (Ingested, error) {
+	return transact(ctx, s, func(tx pgx.Tx) (in Ingested, _ error) {
+		h, err := lockAttempt(ctx, tx, name, id)
+		if err != nil {
+			return in, err
+		}
+		if !h.claimed {
+			return in, errNeverClaimed
+		}
+		in.Next, _, err = appendChunk(ctx, tx, id, file, offset, data)
+		return in, err
+	})
+}
+
+// applyOrPutAside passes over what cannot be stored of an event, so that it
+// blocks nothing. If that is the attempt's end, the attempt fails.
+func (h *held) applyOrPutAside(ctx context.Context, tx pgx.Tx, e journal.Event, in *Ingested) error {
+	before := *h.Attempt
+	cause := pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error { return h.apply(ctx, tx, e, in) })
+	if !unstorable(cause) {
+		return cause
+	}
+	*h.Attempt = before
+	text, _ := json.Marshal(e) // it was read from JSON
+	if err := putAside(ctx, tx, SetAside{Node: h.Node, Source: string(h.ID), Reason: cause.Error(), Data: string(text)}); err != nil {
+		return err
+	}
+	rest := journal.Event{At: e.At, Empty: e.Empty}
+	if e.End != nil {
+		rest.End = journal.Failed(job.StageCleanup, "the attempt's end cannot be stored, and is set aside: %v", cause)
+		rest.End.Failure.Finding = job.Finding{Class: "unstorable-result", Blame: job.BlameConfig, Action: job.Confirm, Evidence: cause.Error()}
+	}
+	return h.apply(ctx, tx, rest, in)
 }
 
 func (h *held) apply(ctx context.Context, tx pgx.Tx, e journal.Event, in *Ingested) (err error) {
 	if e.Stage != "" {
-		err = exec(ctx, tx, `UPDATE attempts SET stages = stages || $2::jsonb WHERE id = $1`, h.ID, []job.StageStart{{Stage: job.Stage(clean(string(e.Stage))), At: e.At}})
+		h.Stages = append(slices.Clone(h.Stages), job.StageStart{Stage: job.Stage(clean(string(e.Stage))), At: e.At})
+		job.TimeStages(h.Stages, time.Time{}) // the two journals arrive in either order
+		err = exec(ctx, tx, `UPDATE attempts SET stages = $2 WHERE id = $1`, h.ID, h.Stages)
 	}
 	if err == nil && e.Progress != nil {
 		err = exec(ctx, tx, `UPDATE attempts SET progress = $2 WHERE id = $1 AND ended_at IS NULL`, h.ID, e.Progress)
@@ -63,22 +125,35 @@ func (h *held) apply(ctx context.Context, tx pgx.Tx, e journal.Event, in *Ingest
 		h.State, in.Ended = e.End.State, true
 		in.Stop, err = h.conclude(ctx, tx, e.End)
 	}
-	if err == nil && e.Empty {
-		in.Ended = true
-		err = h.close(ctx, tx, job.Lost)
+	if err == nil && e.Empty && h.Open {
+		in.Ended, h.Open = true, false
+		if err = h.timeStages(ctx, tx, e.At); err == nil {
+			err = h.close(ctx, tx, job.Lost)
+		}
 	}
 	return err
 }
 
+// timeStages ends the last stage, and adds them all to the node's totals.
+func (h *held) timeStages(ctx context.Context, tx pgx.Tx, end time.Time) error {
+	job.TimeStages(h.Stages, end)
+	return exec(ctx, tx, `
+		WITH timed AS (UPDATE attempts SET stages = $2 WHERE id = $1)
+		INSERT INTO stage_tallies
+		SELECT $3, stage, count(*), coalesce(sum(seconds), 0) FROM jsonb_to_recordset($2) s (stage text, seconds float8) WHERE stage = ANY($4) GROUP BY stage
+		ON CONFLICT (node, stage) DO UPDATE SET count = stage_tallies.count + excluded.count, seconds = stage_tallies.seconds + excluded.seconds`,
+		h.ID, h.Stages, h.Node, job.Stages)
+}
+
 func (h *held) conclude(ctx context.Context, tx pgx.Tx, end *journal.End) ([]Notice, error) {
 	if end.State != job.Passed {
-		if err := h.end(ctx, tx, end.State, end.Failure, 0); err != nil {
+		if err := h.end(ctx, tx, end); err != nil {
 			return nil, err
 		}
 		return nil, settle(ctx, tx, h.Job)
 	}
 	m := end.Measurement
-	if err := h.end(ctx, tx, job.Passed, nil, m.Summary.ThroughputPerGPU); err != nil || h.Purpose != h.job.Purpose {
+	if err := h.end(ctx, tx, end); err != nil || h.Purpose != h.job.Purpose {
 		return nil, err // a probe's figures are never published
 	}
 	// The first result or cancel to commit wins. A later result is kept, unaccepted.
@@ -87,14 +162,20 @@ func (h *held) conclude(ctx context.Context, tx pgx.Tx, end *journal.End) ([]Not
 	for _, w := range m.Warnings {
 		warnings = append(warnings, clean(w))
 	}
-	err := exec(ctx, tx, `
-		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
-		h.ID, h.Job, wins && h.Purpose == job.Work, h.plan.Provenance, h.plan.Point, clean(m.Sandbox), m.Summary, warnings, clean(string(m.Metrics)))
+	p, err := storedPlan(ctx, tx, h.ID)
+	if err != nil {
+		return nil, err
+	}
+	err = exec(ctx, tx, `
+		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, environment)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		h.ID, h.Job, wins && h.Purpose == job.Work, p.Provenance, p.Point, clean(m.Sandbox), m.Summary, warnings, clean(string(m.Metrics)), m.Environment)
 	if err != nil || !wins {
 		return nil, err
 	}
 	if err := exec(ctx, tx, `UPDATE jobs SET state = 'succeeded', reason = '', blocked = false, ended_at = now() WHERE id = $1`, h.Job); err != nil {
 		return nil, err
 	}
+	h.job.State = job.Succeeded
 	return stopAttempts(ctx, tx, []int64{int64(h.Job)})
 }

@@ -51,15 +51,20 @@ func (s *Store) snapshotJobs(ctx context.Context, rest string, args ...any) (fou
 	return found, err
 }
 
-// jobs runs the rest of a query on jobs j, and adds each job's own attempts.
-func jobs(ctx context.Context, q querier, rest string, args ...any) ([]job.Job, error) {
-	found, err := collect(ctx, q, func(j *job.Job) []any {
+// bareJobs runs the rest of a query on jobs j.
+func bareJobs(ctx context.Context, q querier, rest string, args ...any) ([]job.Job, error) {
+	return collect(ctx, q, func(j *job.Job) []any {
 		return []any{
 			&j.ID, &j.Sweep, &j.Config, &j.Recipe, &j.Arm, &j.Purpose, &j.Point, &j.Needs, &j.Placement, &j.State, &j.Reason,
 			&j.Priority, &j.Family, &j.Waits, &j.Reuses, &j.NotBefore,
 		}
 	}, `SELECT j.id, j.sweep_id, j.config, j.recipe, j.arm, j.purpose, j.point, j.needs, j.placement, j.state, j.reason,
 		j.priority, j.family, j.waits, j.reuses, CASE WHEN j.not_before > now() THEN j.not_before END FROM jobs j `+rest, args...)
+}
+
+// jobs adds each job's own attempts.
+func jobs(ctx context.Context, q querier, rest string, args ...any) ([]job.Job, error) {
+	found, err := bareJobs(ctx, q, rest, args...)
 	if err != nil || len(found) == 0 {
 		return found, err
 	}
@@ -115,7 +120,8 @@ type Notice struct {
 
 func noticeFields(n *Notice) []any { return []any{&n.Node, &n.Attempt} }
 
-// Cancel ends the selected jobs that have not ended, and returns the attempts to stop.
+// Cancel ends the selected jobs that have not ended, and returns the attempts
+// to stop, which include those whose sandboxes are being kept.
 func (s *Store) Cancel(ctx context.Context, f JobFilter) ([]Notice, error) {
 	where, args := f.where()
 	return transact(ctx, s, func(tx pgx.Tx) ([]Notice, error) {
@@ -126,7 +132,13 @@ func (s *Store) Cancel(ctx context.Context, f JobFilter) ([]Notice, error) {
 		if err != nil {
 			return nil, err
 		}
-		return stopAttempts(ctx, tx, ids)
+		stop, err := stopAttempts(ctx, tx, ids)
+		if err != nil {
+			return nil, err
+		}
+		kept, err := collect(ctx, tx, noticeFields, `
+			UPDATE attempts a SET unwanted = true FROM jobs j WHERE j.id = a.job_id AND a.open AND a.ended_at IS NOT NULL AND `+where+` RETURNING a.node, a.id`, args...)
+		return append(stop, kept...), err
 	})
 }
 

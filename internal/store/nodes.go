@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"gpusweep/internal/bus"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -23,35 +24,37 @@ type Beat struct {
 }
 
 // Heartbeat registers a node or renews its lease.
-func (s *Store) Heartbeat(ctx context.Context, name, instance string, labels []string, facts node.Facts, holding job.AttemptID) (Beat, error) {
-	return transact(ctx, s, func(tx pgx.Tx) (b Beat, _ error) {
-		var state job.AttemptState
-		err := tx.QueryRow(ctx, `
-			WITH before AS (SELECT online, facts::text FROM nodes WHERE name = $1),
-			pool AS (INSERT INTO pools (name) VALUES ($2) ON CONFLICT DO NOTHING),
-			beat AS (
-				INSERT INTO nodes (name, pool, labels, instance, facts, online, last_heartbeat) VALUES ($1, $2, $3, $4, $5, true, now())
-				ON CONFLICT (name) DO UPDATE SET pool = $2, labels = $3, instance = $4, facts = $5, online = true, last_heartbeat = now()
-				WHERE nodes.instance = $4 OR NOT nodes.online
-				RETURNING facts::text)
-			SELECT coalesce(a.id::text, ''), coalesce(a.state, ''), coalesce(a.unwanted, false),
-				NOT EXISTS (SELECT FROM before WHERE online AND before.facts = beat.facts)
-			FROM beat LEFT JOIN attempts a ON a.node = $1 AND a.open`,
-			name, node.PoolOf(labels), labels, clean(instance), facts).Scan(&b.Open, &state, &b.Unwanted, &b.News)
-		if errors.Is(err, pgx.ErrNoRows) {
-			return b, Conflict(fmt.Sprintf("another agent is online as %s; stop it and wait for its lease to expire, or choose another --name", name))
-		}
-		if err == nil && state == job.Lost && holding == b.Open {
-			err = resume(ctx, tx, name, b.Open)
-		}
-		return b, err
-	})
+func (s *Store) Heartbeat(ctx context.Context, name string, h bus.Heartbeat) (b Beat, err error) {
+	var state job.AttemptState
+	err = s.db.QueryRow(ctx, `
+		WITH before AS (SELECT online, facts::text FROM nodes WHERE name = $1),
+		pool AS (INSERT INTO pools (name) VALUES ($2) ON CONFLICT DO NOTHING),
+		beat AS (
+			INSERT INTO nodes (name, pool, labels, instance, facts, unshipped, online, last_heartbeat) VALUES ($1, $2, $3, $4, $5, $6, true, now())
+			ON CONFLICT (name) DO UPDATE SET pool = $2, labels = $3, instance = $4, facts = $5, unshipped = $6, online = true, last_heartbeat = now()
+			WHERE nodes.instance = $4 OR NOT nodes.online
+			RETURNING facts::text)
+		SELECT coalesce(a.id::text, ''), coalesce(a.state, ''), coalesce(a.unwanted, false),
+			NOT EXISTS (SELECT FROM before WHERE online AND before.facts = beat.facts)
+		FROM beat LEFT JOIN attempts a ON a.node = $1 AND a.open`,
+		name, node.PoolOf(h.Labels), h.Labels, clean(h.Instance), h.Facts, h.Unshipped).Scan(&b.Open, &state, &b.Unwanted, &b.News)
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return b, Conflict(fmt.Sprintf("another agent is online as %s; stop it and wait for its lease to expire, or choose another --name", name))
+	case unstorable(err):
+		return b, Conflict("the heartbeat cannot be stored: " + err.Error())
+	case err == nil && h.Leaving:
+		return Beat{News: true}, s.leave(ctx, name, node.PoolOf(h.Labels))
+	case err == nil && state == job.Lost && h.Holding == b.Open:
+		return transact(ctx, s, func(tx pgx.Tx) (Beat, error) { return b, resume(ctx, tx, name, b.Open) })
+	}
+	return b, err
 }
 
 // resume takes a lost attempt back, unless its job has been given to another node.
 func resume(ctx context.Context, tx pgx.Tx, name string, id job.AttemptID) error {
 	h, err := hold(ctx, tx, name, id)
-	if err != nil || h.State != job.Lost || h.Purpose == h.job.Purpose && h.job.State != job.Queued {
+	if err != nil || h.State != job.Lost || !h.Open || h.Purpose == h.job.Purpose && h.job.State != job.Queued {
 		return err
 	}
 	if err := exec(ctx, tx, `UPDATE attempts SET state = 'running' WHERE id = $1`, id); err != nil {
@@ -62,11 +65,11 @@ func resume(ctx context.Context, tx pgx.Tx, name string, id job.AttemptID) error
 
 func nodes(ctx context.Context, q querier, where string, args ...any) ([]node.Node, error) {
 	found, err := collect(ctx, q, func(n *node.Node) []any {
-		return []any{&n.Name, &n.Pool, &n.Labels, &n.Facts, &n.Standing, &n.Online, &n.LastHeartbeat, &n.Running}
+		return []any{&n.Name, &n.Pool, &n.Labels, &n.Facts, &n.Standing, &n.Online, &n.LastHeartbeat, &n.Unshipped, &n.Running}
 	}, `
-		SELECT n.name, n.pool, n.labels, n.facts, n.standing, n.online, n.last_heartbeat, (
+		SELECT n.name, n.pool, n.labels, n.facts, n.standing, n.online, n.last_heartbeat, n.unshipped, (
 			SELECT json_build_object('attempt', a.id, 'job', 'j' || j.id, 'purpose', a.purpose, 'arm', j.arm, 'image', j.image,
-				'stage', (SELECT s ->> 'stage' FROM jsonb_array_elements(a.stages) s ORDER BY (s ->> 'at')::timestamptz DESC LIMIT 1))
+				'stage', a.stages -> -1 ->> 'stage')
 			FROM attempts a JOIN jobs j ON j.id = a.job_id WHERE a.node = n.name AND a.open)
 		FROM nodes n WHERE `+where+` ORDER BY n.pool, n.name`, args...)
 	for i := range found {

@@ -19,11 +19,11 @@ func (s *Store) Results(ctx context.Context, f ResultFilter, page Page) ([]job.R
 	return collect(ctx, s.db, func(r *job.Result) []any {
 		return []any{
 			&r.ID, &r.Job, &r.Sweep, &r.Attempt, &r.Node, &r.Config, &r.Arm, &r.Point, &r.Accepted, &r.Simulated, &r.Provenance,
-			&r.Published, &r.ReusedFrom, &r.CreatedAt, &r.Sandbox, &r.Summary, &r.Warnings, &r.Metrics,
+			&r.Published, &r.ReusedFrom, &r.CreatedAt, &r.Sandbox, &r.Summary, &r.Warnings, &r.Metrics, &r.Environment,
 		}
 	}, `
 		SELECT r.id, j.id, j.sweep_id, a.id, a.node, j.config, j.arm, r.point, r.accepted, a.simulated, r.provenance,
-			r.published, j.reuses, r.created_at, r.sandbox, r.summary, r.warnings, r.metrics
+			r.published, j.reuses, r.created_at, r.sandbox, r.summary, r.warnings, r.metrics, r.environment
 		FROM results r JOIN jobs j ON j.id = r.job_id JOIN attempts a ON a.id = r.attempt_id
 		WHERE `+where+` AND (r.accepted OR $4) AND (r.published OR NOT $5) AND r.id > $6
 		ORDER BY r.id LIMIT nullif($7, 0)`, append(args, f.All, f.Published, page.After, page.Limit)...)

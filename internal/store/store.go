@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -19,11 +21,18 @@ import (
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
 
+	"gpusweep/internal/job"
+	"gpusweep/internal/submission"
 	"gpusweep/migrations"
 )
 
 // A Store is a connection pool to the one source of truth.
-type Store struct{ db *pgxpool.Pool }
+type Store struct {
+	db *pgxpool.Pool
+	// Both of these only save work.
+	planners *lru.Cache[job.SweepID, submission.Planner]
+	views    *lru.Cache[string, *view]
+}
 
 // NotFound is the error for something that does not exist.
 type NotFound string
@@ -48,7 +57,8 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		cfg.ConnConfig.ConnectTimeout = 10 * time.Second
 	}
 	// A frozen orchestrator must not keep a pool's lock from the others.
-	cfg.ConnConfig.RuntimeParams["idle_in_transaction_session_timeout"] = "8s"
+	cfg.ConnConfig.RuntimeParams["idle_in_transaction_session_timeout"] = "5s"
+	cfg.ConnConfig.RuntimeParams["tcp_user_timeout"] = "5s"
 	cfg.ConnConfig.RuntimeParams["jit"] = "off" // it costs more than any of these queries
 	db, err := pgxpool.NewWithConfig(ctx, cfg)
 	if err != nil {
@@ -58,7 +68,9 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		db.Close()
 		return nil, fmt.Errorf("opening the database: %w", err)
 	}
-	return &Store{db}, nil
+	planners, _ := lru.New[job.SweepID, submission.Planner](16) // it fails only for a size of 0
+	views, _ := lru.New[string, *view](1000)
+	return &Store{db, planners, views}, nil
 }
 
 func migrate(ctx context.Context, pool *pgxpool.Pool) error {

@@ -19,3 +19,16 @@ func (s *Store) Backlogs(ctx context.Context) ([]Backlog, error) {
 			UNION ALL SELECT runner, NULL FROM jobs WHERE state = 'running' AND id IN (SELECT job_id FROM attempts WHERE open)) unfinished
 		GROUP BY runner ORDER BY runner`)
 }
+
+// A StageTotal sums one stage over a pool's attempts.
+type StageTotal struct {
+	Pool, Stage string
+	Count       uint64
+	Seconds     float64
+}
+
+// StageTotals returns them all.
+func (s *Store) StageTotals(ctx context.Context) ([]StageTotal, error) {
+	return collect(ctx, s.db, func(t *StageTotal) []any { return []any{&t.Pool, &t.Stage, &t.Count, &t.Seconds} },
+		`SELECT pool, stage, sum(count)::bigint, sum(seconds) FROM stage_tallies JOIN nodes ON name = node GROUP BY 1, 2`)
+}

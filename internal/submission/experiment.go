@@ -14,7 +14,7 @@ func (req *Request) Experiment(j *job.Job, trait job.Trait, nodes ...string) (*P
 	if trait != "" {
 		without := *j
 		without.Point, without.Arm = j.Point.Without(trait), j.Arm+"-no-"+string(trait)
-		rendered, err := req.Plan(&without, node.Facts{})
+		rendered, err := req.Planner()(&without, node.Facts{})
 		if err != nil {
 			return nil, fmt.Errorf("%s cannot be run without %s: %w", j.ID, trait, err)
 		}

@@ -16,9 +16,8 @@ const (
 	// InferenceX's fast mode measures for 20 minutes, after one warm-up request per lane.
 	fastDuration, fastWarmup = 1200, 1
 
-	// Rough figures, for estimates only: loading a large model, and a load or
-	// eval that has no set duration.
-	typicalStart, typicalRun = 20 * time.Minute, 30 * time.Minute
+	// typicalStart is a rough figure for loading a large model, for estimates only.
+	typicalStart = 20 * time.Minute
 )
 
 // withDefaults takes the description and the link from the changelog, unless they are given.
@@ -75,14 +74,8 @@ func (p *Prepared) WarnOfReuse() {
 func (p *Prepared) NodeHours() float64 {
 	var total time.Duration
 	for _, j := range p.Jobs {
-		if j.Reuses != nil {
-			continue
-		}
-		if total += typicalStart; j.Point.RunEval || j.Point.EvalOnly {
-			total += typicalRun
-		}
-		if !j.Point.EvalOnly {
-			total += cmp.Or(time.Duration(j.Point.Duration)*time.Second, typicalRun)
+		if j.Reuses == nil {
+			total += typicalStart + j.Point.RunTime()
 		}
 	}
 	return total.Round(36 * time.Second).Hours()

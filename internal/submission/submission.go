@@ -50,6 +50,7 @@ type Options struct {
 	Fast            bool          `json:"fast,omitempty" doc:"Replay for 1200 seconds, after one warm-up request per lane"`
 	Canary          bool          `json:"canary,omitempty" doc:"Run one quick job first, and the rest only if it succeeds"`
 	FailFast        bool          `json:"fail_fast,omitempty" doc:"A failed job cancels the others of its scenario, lengths and kind"`
+	Keep            int           `json:"keep,omitempty" minimum:"1" maximum:"86400" doc:"Seconds to hold each sandbox, and so its node, after the job ends"`
 	Reuse           bool          `json:"reuse,omitempty" doc:"Take earlier valid results of identical points"`
 }
 
@@ -208,18 +209,25 @@ func (o Options) render(lib *recipes.Library, name string, p job.Point, host nod
 	}
 	// InferenceX's own script is no experiment, though it must be asked for.
 	rendered.Experimental = rendered.Experimental || o.Image != "" || o.Recipe != "" && rendered.Workload.Kind != plan.Script
+	rendered.Keep = plan.Seconds(o.Keep)
 	return recipe, rendered, nil
 }
 
-// Plan renders a job of a prepared request for a host.
-func (req *Request) Plan(j *job.Job, host node.Facts) (*plan.Plan, error) {
-	lib, err := recipes.Load(req.Recipes)
-	if err != nil {
-		return nil, err
+// A Planner renders a job of one request for a host.
+type Planner func(*job.Job, node.Facts) (*plan.Plan, error)
+
+// Planner compiles the recipes of a prepared request.
+func (req *Request) Planner() Planner {
+	lib, loadErr := recipes.Load(req.Recipes)
+	options := req.Options
+	return func(j *job.Job, host node.Facts) (*plan.Plan, error) {
+		if loadErr != nil {
+			return nil, loadErr
+		}
+		_, rendered, err := options.render(lib, j.Recipe, j.Point, host)
+		if err != nil {
+			return nil, err
+		}
+		return &rendered.Plan, nil
 	}
-	_, rendered, err := req.render(lib, j.Recipe, j.Point, host)
-	if err != nil {
-		return nil, err
-	}
-	return &rendered.Plan, nil
 }

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"gpusweep/internal/agent"
+	"gpusweep/internal/job"
+	"gpusweep/internal/runner"
+	"gpusweep/internal/sandbox"
+)
+
+func cleanCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "clean", Short: "Destroy the attempts that a stopped agent left running", Args: cobra.NoArgs}
+	workDir := workDirFlags(cmd.Flags())
+	cmd.RunE = func(*cobra.Command, []string) error { return agent.Clean(*workDir) }
+	return cmd
+}
+
+func drainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "drain", Short: "Have this host's agent finish its job and take no more, and wait for that",
+		Example: "  agent drain && reboot\n  agent drain --undo", Args: cobra.NoArgs,
+	}
+	workDir, undo := workDirFlags(cmd.Flags()), cmd.Flags().Bool("undo", false, "let it take jobs again")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *undo {
+			return agent.Undrain(*workDir)
+		}
+		return agent.Drain(cmd.Context(), *workDir)
+	}
+	return cmd
+}
+
+func shellCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "shell ATTEMPT [-- COMMAND...]", Short: "Enter the sandbox of a running or kept attempt",
+		Example: "  agent shell 3f2a\n  agent shell 3f2a -- pip list", Args: cobra.MinimumNArgs(1),
+	}
+	workDir := workDirFlags(cmd.Flags())
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		argv := args[1:]
+		if len(argv) == 0 {
+			argv = []string{"/bin/sh", "-c", "command -v bash >/dev/null && exec bash; exec /bin/sh"}
+		}
+		dir, err := filepath.Abs(*workDir)
+		if err != nil {
+			return err
+		}
+		if host := os.Getenv("SLURMD_NODENAME"); host != "" && runner.Dir(dir).Has(host) {
+			dir = filepath.Join(dir, host) // a pilot's
+		}
+		shell, err := agent.Shell(dir, args[0], argv, term.IsTerminal(int(os.Stdin.Fd())))
+		if err != nil {
+			return err
+		}
+		return become(shell)
+	}
+	return cmd
+}
+
+// become replaces this process with a command.
+func become(cmd *exec.Cmd) error {
+	if err := errors.Join(cmd.Err, os.Chdir(cmp.Or(cmd.Dir, "."))); err != nil {
+		return err
+	}
+	return syscall.Exec(cmd.Path, cmd.Args, cmd.Environ())
+}
+
+func importCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: sandbox.ImportCommand + " -- COMMAND...", Hidden: true, Args: cobra.MinimumNArgs(1)}
+	var i sandbox.Import
+	f := cmd.Flags()
+	f.StringVar(&i.Image, "image", "", "")
+	f.StringVar(&i.File, "file", "", "")
+	f.StringVar(&i.RootFS, "rootfs", "", "")
+	f.BoolVar(&i.Offline, "offline", false, "")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := i.Run(cmd.Context(), os.Stderr); err != nil {
+			return err
+		}
+		return become(exec.Command(args[0], args[1:]...))
+	}
+	return cmd
+}
+
+func execCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "exec DIR",
+		Short:   "Run the plan.json in a directory",
+		Example: "  mkdir rerun && cp ATTEMPT_DIR/{plan,site}.json rerun && agent exec rerun",
+		Args:    cobra.ExactArgs(1),
+	}
+	host := hostFlags(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		h, err := host()
+		if err != nil {
+			return err
+		}
+		end, err := runner.Run(cmd.Context(), runner.Dir(args[0]), h.Site, os.Stderr)
+		if err == nil && end.State != job.Passed {
+			return fmt.Errorf("the attempt ended as %s; its logs are in %s", end.State, filepath.Join(args[0], runner.OutputDir))
+		}
+		return err
+	}
+	return cmd
+}

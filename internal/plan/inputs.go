@@ -1,0 +1,52 @@
+package plan
+
+import (
+	"slices"
+
+	"gpusweep/internal/job"
+)
+
+// Inputs lists what the plan needs from the network, unless it is staged.
+func (p *Plan) Inputs() []job.Input {
+	inputs := []job.Input{job.ImageInput(p.Point.Image)}
+	for _, d := range slices.Concat(p.Downloads, p.EngineDownloads) {
+		inputs = append(inputs, d.Input())
+	}
+	for _, s := range p.Prepare {
+		if s.Online {
+			inputs = append(inputs, s.Input(p.Point.Image))
+		}
+	}
+	return inputs
+}
+
+// Input names the download.
+func (d Download) Input() job.Input {
+	if d.Dir == "" {
+		return job.Input("cached " + d.Type + " " + d.Repo)
+	}
+	return job.RepoInput(d.Type, d.Repo)
+}
+
+// Input names what the step downloads. Wheels that suit one image may not suit another.
+func (s Step) Input(image string) job.Input {
+	return job.Input("packages to "+s.Name+" in ") + job.ImageInput(image)
+}
+
+var pipInstall = []string{"python3", "-m", "pip", "install"}
+
+// PipInstall returns the command that installs packages.
+func PipInstall(args ...string) []string { return slices.Concat(pipInstall, args) }
+
+// Wheels returns the command that puts in dir what the step would install, or
+// nil if the step is not one pip install.
+func (s Step) Wheels(dir string) []string {
+	if len(s.Commands) != 1 || len(s.Commands[0]) < len(pipInstall) || !slices.Equal(s.Commands[0][:len(pipInstall)], pipInstall) {
+		return nil
+	}
+	args := slices.DeleteFunc(slices.Clone(s.Commands[0][len(pipInstall):]), func(arg string) bool {
+		// pip wheel has none of these.
+		return slices.Contains([]string{"--force-reinstall", "--upgrade", "-U", "--ignore-installed", "-I", "--user", "--break-system-packages"}, arg)
+	})
+	return append([]string{"python3", "-m", "pip", "wheel", "--wheel-dir", dir}, args...)
+}

@@ -1,0 +1,120 @@
+package scheduler
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+)
+
+// shunFor is how long a host that could not take a job goes without another pilot.
+const shunFor = 15 * time.Minute
+
+// An Offer is what a Slurm launcher could start.
+type Offer struct {
+	Labels  []string `query:"label" required:"true" minItems:"1" doc:"Those of its pilots"`
+	Pilots  int      `query:"pilots" required:"true" minimum:"1" maximum:"1000" doc:"How many at most"`
+	Minutes int      `query:"minutes" required:"true" doc:"How long a load each has time for"`
+}
+
+// Wanted is the pilots that a pool has work for, besides those that are running.
+type Wanted struct {
+	Pilots  int      `json:"pilots" doc:"On any hosts but the excluded"`
+	Exclude []string `json:"exclude" doc:"Hosts that may run none of the work that those are for"`
+	Hosts   []string `json:"hosts" doc:"Hosts that are wanted by name, for a probe or a pinned job"`
+	Present []string `json:"present" doc:"Hosts whose pilots are taking work, and so are allowed for"`
+	TooLong int      `json:"too_long" doc:"Queued jobs that no pilot would have time for"`
+}
+
+// Pilots asks the scheduler what it would do with the hosts that it does not have.
+func Pilots(policy health.Policy, pool *health.Pool, queue []*job.Demand, offer Offer, now time.Time) Wanted {
+	w := Wanted{Exclude: []string{}, Present: []string{}, Hosts: probed(policy, pool, offer, now)}
+	v := policy.Review(pool, now)
+	queue = slices.DeleteFunc(slices.Clone(queue), func(d *job.Demand) bool {
+		tooLong := d.RunTime.Minutes() > float64(offer.Minutes)
+		if tooLong {
+			w.TooLong++
+		}
+		return tooLong
+	})
+
+	// A stranger is a host that nothing is known against. Its name is no hostname, unless a job is pinned to it.
+	imagined := v
+	imagined.Nodes = slices.Clone(v.Nodes)
+	stranger := func(name string) node.Node {
+		return node.Node{Name: name, Labels: offer.Labels, Online: true, Facts: node.Facts{GPUs: math.MaxInt, RDMA: []string{"any"}}}
+	}
+	for i := range offer.Pilots {
+		imagined.Nodes = append(imagined.Nodes, stranger(fmt.Sprint("?", i)))
+	}
+	var named []string
+	for _, d := range queue {
+		for _, name := range append(slices.Clone(d.Only), d.Runner) {
+			switch i := slices.IndexFunc(imagined.Nodes, func(n node.Node) bool { return n.Name == name }); {
+			case i < 0 && name != d.Runner:
+				imagined.Nodes, named = append(imagined.Nodes, stranger(name)), append(named, name)
+			case i >= 0 && imagined.Nodes[i].Away() && usable(&imagined.Nodes[i], d, now):
+				n := stranger(name)
+				n.Standing = imagined.Nodes[i].Standing
+				imagined.Nodes, named = append(slices.Delete(imagined.Nodes, i, i+1), n), append(named, name)
+			}
+		}
+	}
+	var work []*job.Demand
+	for _, a := range Assign(&imagined, queue) {
+		if pinned := len(a.Job.Only) > 0 || a.Job.Runner == a.Node; pinned && slices.Contains(named, a.Node) {
+			w.Hosts = append(w.Hosts, a.Node)
+		} else if a.Node[0] == '?' {
+			work = append(work, a.Job)
+		}
+	}
+
+	w.Pilots = len(work)
+	for i := range v.Nodes {
+		n := &v.Nodes[i]
+		welcome := func(d *job.Demand) bool {
+			return usable(n, d, now) && (!slices.Contains(d.FailedOn, n.Name) || !choosy(d, &v))
+		}
+		if n.Available() {
+			w.Present = append(w.Present, n.Name)
+		}
+		if n.Bar(nil, job.Work) != nil || len(work) > 0 && !slices.ContainsFunc(work, welcome) {
+			w.Exclude = append(w.Exclude, n.Name)
+		}
+	}
+	slices.Sort(w.Hosts)
+	w.Hosts = slices.Compact(w.Hosts)
+	return w
+}
+
+// usable reports whether a pilot on a host could be expected to take a job.
+// Old facts are not held against it, since only another pilot can renew them.
+func usable(n *node.Node, d *job.Demand, now time.Time) bool {
+	failing := (n.Facts.Unready != "" || n.Facts.Misses(d.Needs) != "") && (n.Online || now.Sub(n.LastHeartbeat) < shunFor)
+	return !failing && d.Allows(n.Name) && n.Bar(d.Traits, d.Purpose) == nil
+}
+
+// probed returns the hosts without a pilot that the health code would test if they had one.
+func probed(policy health.Policy, pool *health.Pool, offer Offer, now time.Time) []string {
+	imagined, away := *pool, map[string]*node.Node{}
+	imagined.Nodes = slices.Clone(pool.Nodes)
+	for i := range imagined.Nodes {
+		if n := &imagined.Nodes[i]; n.Away() && (n.Facts.Unready == "" || now.Sub(n.LastHeartbeat) >= shunFor) {
+			n.Online, n.Running, n.Facts.Unready, n.Facts.Pilot = true, nil, "", &node.Pilot{MinutesLeft: offer.Minutes}
+			away[n.Name] = n
+		}
+	}
+	hosts := []string{}
+	v := policy.Review(&imagined, now)
+	for _, p := range v.Probes {
+		// A routine check of speed is not worth a shared host's time.
+		if n := away[p.Node]; n != nil && (len(n.Cases) > 0 || v.Outage.State != "") {
+			hosts = append(hosts, p.Node)
+		}
+	}
+	return hosts
+}

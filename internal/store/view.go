@@ -1,0 +1,126 @@
+package store
+
+import (
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"gpusweep/internal/health"
+	"gpusweep/internal/node"
+)
+
+// viewLife bounds how long a view could be wrong, were the database replaced under it.
+const viewLife = 10 * time.Minute
+
+// A view is a pool's nodes and their latest attempts. Each pass makes a new
+// one from the last, reading only the nodes that have changed. It is never modified.
+//
+// A node's stage and last heartbeat are not kept current.
+type view struct {
+	nodes   []node.Node // by name
+	history map[string][]health.Attempt
+	// Every transaction before horizon had ended when the view was read.
+	horizon int64
+	expires time.Time
+}
+
+func (s *Store) view(ctx context.Context, tx pgx.Tx, pool string) (*view, error) {
+	old, ok := s.views.Get(pool)
+	if !ok || time.Now().After(old.expires) {
+		old = &view{history: map[string][]health.Attempt{}, horizon: math.MaxInt64, expires: time.Now().Add(viewLife)}
+	}
+	v := &view{expires: old.expires}
+	var changed, ran []string
+	// The upper bound leaves out numbers that came with a backup from another server.
+	err := tx.QueryRow(ctx, `
+		WITH now AS (SELECT pg_snapshot_xmin(s)::text::bigint AS horizon, pg_snapshot_xmax(s)::text::bigint AS limit FROM pg_current_snapshot() s),
+		changes AS (
+			SELECT a.node, a.ended_at IS NOT NULL AS ran FROM attempts a
+			WHERE a.changed BETWEEN $2 AND (SELECT "limit" FROM now) AND (SELECT pool FROM nodes WHERE name = a.node) = $1
+			UNION SELECT name, false FROM nodes WHERE changed BETWEEN $2 AND (SELECT "limit" FROM now)
+			UNION SELECT name, true FROM nodes WHERE pool = $1 AND $2 > (SELECT horizon FROM now))
+		SELECT horizon, array(SELECT node FROM changes), array(SELECT node FROM changes WHERE ran) FROM now`, pool, old.horizon).Scan(&v.horizon, &changed, &ran)
+	if err != nil {
+		return nil, err
+	}
+	if v.nodes, v.history = old.nodes, old.history; len(changed) > 0 {
+		err = v.update(ctx, tx, pool, changed, ran)
+	}
+	if err == nil {
+		s.views.Add(pool, v)
+	}
+	return v, err
+}
+
+// update reads some nodes again, and then the history of those that ran
+// something. In that order, a node that shows as idle has its last attempt in
+// the history, and so cannot be given work before that is judged.
+func (v *view) update(ctx context.Context, tx pgx.Tx, pool string, changed, ran []string) error {
+	fresh, err := nodes(ctx, tx, `n.name = ANY($1)`, changed)
+	if err != nil {
+		return err
+	}
+	v.nodes, v.history = slices.Clone(v.nodes), maps.Clone(v.history)
+	for _, n := range fresh {
+		i, known := slices.BinarySearchFunc(v.nodes, n.Name, func(n node.Node, name string) int { return strings.Compare(n.Name, name) })
+		switch {
+		case n.Pool != pool && known:
+			v.nodes = slices.Delete(v.nodes, i, i+1)
+			delete(v.history, n.Name)
+		case n.Pool != pool:
+		case !known:
+			v.nodes, ran = slices.Insert(v.nodes, i, n), append(ran, n.Name)
+		default:
+			if was := v.nodes[i].Running; n.Running == nil || was != nil && was.Attempt != n.Running.Attempt {
+				ran = append(ran, n.Name) // it may have ended since the changes were listed
+			}
+			v.nodes[i] = n
+		}
+	}
+	return v.readHistory(ctx, tx, pool, ran)
+}
+
+func (v *view) readHistory(ctx context.Context, tx pgx.Tx, pool string, names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	type row struct {
+		health.Attempt
+		traits string
+	}
+	// References are read apart, or a run of short jobs would push them out.
+	rows, err := collect(ctx, tx, func(r *row) []any {
+		return []any{&r.ID, &r.Job, &r.Node, &r.Arm, &r.Image, &r.traits, &r.Purpose, &r.Passed, &r.Class, &r.Action, &r.Throughput, &r.Refunded, &r.Void, &r.Started, &r.Ended}
+	}, `
+		SELECT a.id, a.job_id, a.node, j.arm, j.image, j.traits, a.purpose, a.state = 'succeeded', a.class, a.action, a.throughput, a.refunded, a.void, a.created_at, a.ended_at
+		FROM nodes n, LATERAL (
+			(SELECT seq FROM attempts WHERE node = n.name AND state IN ('succeeded', 'failed') AND action <> 'none' AND purpose <> 'diagnosis' ORDER BY seq DESC LIMIT $3)
+			UNION (SELECT seq FROM attempts WHERE node = n.name AND state = 'succeeded' AND purpose = 'reference' ORDER BY seq DESC LIMIT 4)
+		) latest JOIN attempts a USING (seq) JOIN jobs j ON j.id = a.job_id
+		WHERE n.name = ANY($1) AND n.pool = $2 ORDER BY a.seq`, names, pool, health.Window)
+	for _, name := range names {
+		delete(v.history, name)
+	}
+	for _, r := range rows {
+		r.Traits = parseTraits(r.traits)
+		v.history[r.Node] = append(v.history[r.Node], r.Attempt)
+	}
+	return err
+}
+
+func (v *view) failedArms() []string {
+	arms := map[string]bool{}
+	for _, history := range v.history {
+		for i := range history {
+			if !history[i].Passed {
+				arms[history[i].Arm] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(arms))
+}
