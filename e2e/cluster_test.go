@@ -1,9 +1,12 @@
 package e2e
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -13,6 +16,7 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
+	"gpusweep/internal/service"
 	"gpusweep/internal/testrig"
 )
 
@@ -23,10 +27,16 @@ type cluster struct {
 	flags, env   []string
 	server       *daemon
 	url, natsURL string
+	// token and caFile are for an orchestrator that needs them.
+	token, caFile string
 }
 
 func newCluster(t *testing.T, flags ...string) *cluster {
 	t.Parallel()
+	return startCluster(t, flags...)
+}
+
+func startCluster(t *testing.T, flags ...string) *cluster {
 	c := &cluster{t: t, dir: t.TempDir(), flags: flags, url: "http://127.0.0.1:0", natsURL: "nats://127.0.0.1:0"}
 	c.serve()
 	return c
@@ -39,7 +49,7 @@ func (c *cluster) serve() {
 	c.t.Helper()
 	cmd := command("orchestrator", slices.Concat([]string{
 		"serve", "--data-dir", c.dir, "--lease", "20s",
-		"--listen", strings.TrimPrefix(c.url, "http://"), "--nats-listen", strings.TrimPrefix(c.natsURL, "nats://"),
+		"--listen", address(c.url), "--nats-listen", address(c.natsURL),
 	}, c.flags)...)
 	cmd.Env = append(cmd.Env, c.env...)
 	c.server = startDaemon(c.t, cmd)
@@ -49,11 +59,24 @@ func (c *cluster) serve() {
 		c.t.FailNow()
 	}
 	c.url, c.natsURL = m[1], m[2]
+	if token, err := os.ReadFile(filepath.Join(c.dir, service.OperatorTokenFile)); err == nil {
+		c.token = strings.TrimSpace(string(token))
+	}
+}
+
+func address(url string) string { return url[strings.LastIndex(url, "/")+1:] }
+
+// as returns the cluster as the holder of a new token sees it.
+func (c *cluster) as(name string, flags ...string) *cluster {
+	c.t.Helper()
+	other := *c
+	other.token = strings.TrimSpace(c.run(append([]string{"tokens", "create", name}, flags...)...).wants(0).stdout)
+	return &other
 }
 
 func (c *cluster) command(args ...string) *exec.Cmd {
 	cmd := command("orchestrator", args...)
-	cmd.Env = append(cmd.Env, "GPUSWEEP_SERVER="+c.url)
+	cmd.Env = append(cmd.Env, "GPUSWEEP_SERVER="+c.url, "GPUSWEEP_TOKEN="+c.token, "GPUSWEEP_CA_FILE="+c.caFile)
 	return cmd
 }
 
@@ -68,13 +91,18 @@ func (c *cluster) http(method, path, body string, headers ...string) (int, strin
 	req, err := http.NewRequestWithContext(c.t.Context(), method, c.url+path, strings.NewReader(body))
 	testrig.Check(c.t, err)
 	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Authorization", "Bearer "+c.token)
 	for pair := range slices.Chunk(headers, 2) {
 		if req.Header.Set(pair[0], pair[1]); pair[0] == "Host" {
 			req.Host = pair[1]
 		}
 	}
 	req.Close = true // the orchestrator may have restarted since the last request
-	resp, err := http.DefaultClient.Do(req)
+	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: x509.NewCertPool()}}
+	if pem, err := os.ReadFile(c.caFile); err == nil {
+		transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem)
+	}
+	resp, err := transport.RoundTrip(req)
 	testrig.Check(c.t, err)
 	defer resp.Body.Close()
 	text, err := io.ReadAll(resp.Body)

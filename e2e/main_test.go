@@ -21,10 +21,37 @@ import (
 
 var binDir string
 
+// binariesVar is set when a test runs this binary again.
+const binariesVar = "E2E_BINARIES"
+
+// inNamespaces runs the test again in new namespaces of some kinds, and reports whether this is that run.
+func inNamespaces(t *testing.T, kinds ...string) bool {
+	if os.Getenv(binariesVar) != "" {
+		return true
+	}
+	if os.Getuid() != 0 {
+		testrig.Missing(t, "this test makes namespaces of its own, which needs root")
+	}
+	t.Parallel()
+	cmd := exec.Command(testrig.Tool(t, "unshare", "it needs Linux"), append(kinds, os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")...)
+	cmd.Env = append(os.Environ(), binariesVar+"="+binDir)
+	if o := execute(t, cmd).wants(0); strings.Contains(o.stdout, "--- SKIP") {
+		t.Skip(o.stdout)
+	}
+	return false
+}
+
 func TestMain(m *testing.M) {
+	if config := os.Getenv(natsVar); config != "" {
+		fmt.Fprintln(os.Stderr, serveNATS(config))
+		os.Exit(1)
+	}
+	if binDir = os.Getenv(binariesVar); binDir != "" {
+		os.Exit(m.Run())
+	}
 	var err error
 	if binDir, err = os.MkdirTemp("", "gpusweep-e2e-"); err == nil {
-		err = build()
+		err = errors.Join(os.Chmod(binDir, 0o755), build()) // one test runs them as another user
 	}
 	status := 1
 	if err != nil {

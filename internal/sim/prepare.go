@@ -92,7 +92,8 @@ func pip(_ context.Context, args []string) error {
 		return errors.New("usage: pip install PACKAGE, or pip wheel --wheel-dir DIR PACKAGE")
 	}
 	for _, requirement := range flags.Args()[1:] {
-		if _, err := os.Stat(filepath.Join(os.Getenv("PIP_FIND_LINKS"), filepath.Base(requirement))); err != nil && os.Getenv("PIP_NO_INDEX") != "" {
+		links, _, _ := strings.Cut(os.Getenv("PIP_FIND_LINKS"), " ")
+		if _, err := os.Stat(filepath.Join(links, filepath.Base(requirement))); err != nil && os.Getenv("PIP_NO_INDEX") != "" {
 			return errors.New("ERROR: No matching distribution found for " + requirement)
 		}
 		fmt.Printf("Simulating pip %s %s\n", flags.Arg(0), requirement)

@@ -11,6 +11,8 @@ import (
 	"log/slog"
 	"net/http"
 
+	"gpusweep/internal/access"
+	"gpusweep/internal/api"
 	"gpusweep/internal/control"
 	"gpusweep/internal/store"
 )
@@ -27,6 +29,8 @@ type site struct {
 func Register(mux *http.ServeMux, st *store.Store, c *control.Controller) {
 	s := &site{st, c}
 	mux.Handle("GET /static/", http.FileServerFS(assets))
+	mux.Handle("GET "+api.SignInPath, page("signin", signInForm))
+	mux.HandleFunc("POST "+api.SignInPath, s.signIn)
 	mux.Handle("GET /{$}", page("fleet", s.fleet))
 	mux.Handle("GET /nodes/{name}", page("node", s.node))
 	mux.Handle("GET /crashes", page("crashes", s.crashes))
@@ -41,6 +45,12 @@ func parse(name string) *template.Template {
 	return template.Must(template.New("layout.html").Funcs(formats).ParseFS(assets, "templates/layout.html", "templates/parts.html", "templates/"+name+".html"))
 }
 
+// A frame is what the layout is given.
+type frame[View any] struct {
+	Caller *access.Token
+	View   View
+}
+
 // page renders a template with what load returns, or else an error page.
 func page[View any](name string, load func(context.Context, *http.Request) (View, error)) http.Handler {
 	success, failure := parse(name), parse("error")
@@ -50,7 +60,7 @@ func page[View any](name string, load func(context.Context, *http.Request) (View
 		var html bytes.Buffer
 		view, err := load(r.Context(), r)
 		if err == nil {
-			err = success.Execute(&html, view)
+			err = success.Execute(&html, frame[View]{access.Caller(r.Context()), view})
 		}
 		if err != nil {
 			status := http.StatusNotFound
@@ -60,7 +70,7 @@ func page[View any](name string, load func(context.Context, *http.Request) (View
 			}
 			html.Reset()
 			w.WriteHeader(status)
-			_ = failure.Execute(&html, err.Error()) // it only prints the text
+			_ = failure.Execute(&html, frame[string]{access.Caller(r.Context()), err.Error()}) // it only prints the text
 		}
 		_, _ = html.WriteTo(w) // the reader has gone
 	})
