@@ -96,7 +96,7 @@ func TestRolesOverTLS(t *testing.T) {
 }
 
 // wantConfined checks what the credential of node a may do on NATS.
-func wantConfined(t *testing.T, url, password string) {
+func wantConfined(t testing.TB, url, password string) {
 	if conn, err := nats.Connect(url, nats.UserInfo("b", password)); err == nil {
 		conn.Close()
 		t.Error("a's password works for b")
@@ -119,7 +119,7 @@ func wantConfined(t *testing.T, url, password string) {
 }
 
 // wantWorkQueue checks that an agent hears of its job by NATS, and has acknowledged that.
-func wantWorkQueue(t *testing.T, url, password string) {
+func wantWorkQueue(t testing.TB, url, password string) {
 	conn, err := nats.Connect(url, nats.UserInfo("a", password), nats.CustomInboxPrefix("_INBOX_gpusweep.a"))
 	testrig.Check(t, err)
 	defer conn.Close()

@@ -22,7 +22,7 @@ import (
 
 // A cluster is an orchestrator with whatever agents a test adds.
 type cluster struct {
-	t            *testing.T
+	t            testing.TB
 	dir          string
 	flags, env   []string
 	server       *daemon
@@ -36,7 +36,7 @@ func newCluster(t *testing.T, flags ...string) *cluster {
 	return startCluster(t, flags...)
 }
 
-func startCluster(t *testing.T, flags ...string) *cluster {
+func startCluster(t testing.TB, flags ...string) *cluster {
 	c := &cluster{t: t, dir: t.TempDir(), flags: flags, url: "http://127.0.0.1:0", natsURL: "nats://127.0.0.1:0"}
 	c.serve()
 	return c

@@ -88,12 +88,12 @@ func command(name string, args ...string) *exec.Cmd {
 
 // An outcome is what a command printed, and its exit status.
 type outcome struct {
-	t              *testing.T
+	t              testing.TB
 	stdout, stderr string
 	status         int
 }
 
-func execute(t *testing.T, cmd *exec.Cmd) outcome {
+func execute(t testing.TB, cmd *exec.Cmd) outcome {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
@@ -130,7 +130,7 @@ type daemon struct {
 	logPath string
 }
 
-func startDaemon(t *testing.T, cmd *exec.Cmd) *daemon {
+func startDaemon(t testing.TB, cmd *exec.Cmd) *daemon {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	testrig.Check(t, err)
@@ -157,7 +157,7 @@ func (d *daemon) log() string {
 	return string(text)
 }
 
-func (d *daemon) await(t *testing.T, text string) {
+func (d *daemon) await(t testing.TB, text string) {
 	t.Helper()
 	testrig.Eventually(t, text, func() bool { return strings.Contains(d.log(), text) || d.Exited(0) })
 	testrig.WantText(t, d.log(), text)
@@ -166,13 +166,13 @@ func (d *daemon) await(t *testing.T, text string) {
 func (d *daemon) kill() { d.Stop(syscall.SIGKILL, time.Minute) }
 
 // processesOf lists the live processes of a simulated host, other than its agent.
-func processesOf(t *testing.T, home string, agent *daemon) []int {
+func processesOf(t testing.TB, home string, agent *daemon) []int {
 	pids, err := process.Find(func(p process.Info) bool { return p.HasEnv("SIMFLEET_HOME=" + home) })
 	testrig.Check(t, err)
 	return slices.DeleteFunc(pids, func(pid int) bool { return agent != nil && pid == agent.PID() })
 }
 
-func writeFile(t *testing.T, path, content string) string {
+func writeFile(t testing.TB, path, content string) string {
 	t.Helper()
 	testrig.Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	testrig.Check(t, os.WriteFile(path, []byte(content), 0o755))

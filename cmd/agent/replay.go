@@ -29,18 +29,16 @@ func replayCommand() *cobra.Command {
 	f.IntVar(&cfg.Point.Conc, "concurrency", 1, "conversations at once")
 	f.Var((*cli.Duration)(&cfg.Duration), "duration", "how long to measure, as seconds or as 15m")
 	f.IntVar(&cfg.Warmup, "warmup-requests-per-lane", 10, "unmeasured requests before that")
-	f.IntVar(&cfg.MaxContext, "max-context-length", 0, "leave out traces that need more tokens")
+	maxContext := f.Int("max-context-length", 0, "leave out traces that need more tokens")
 	f.IntVar(&cfg.Point.TP, "gpus", 1, "GPUs to divide throughput by")
 	f.Var((*cli.Duration)(&cfg.StallTimeout), "stall-timeout", "fail after this long with no sign of life")
-	f.StringVar(&cfg.Dir, "out", "", "directory for result.json and requests.jsonl")
+	f.StringVar(&cfg.Dir, "out", "", "directory for result.json, requests.jsonl and server.csv")
 	cli.Require(cmd, "url", "model", "traces", "out")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if cfg.Point.Conc < 1 || cfg.Point.TP < 1 || cfg.Warmup < 0 {
-			return cli.Usagef("--concurrency and --gpus must be at least 1, and the warm-up may not be negative")
+		if cfg.Point.Conc < 1 || cfg.Point.TP < 1 || cfg.Warmup < 0 || *maxContext < 0 {
+			return cli.Usagef("--concurrency and --gpus must be at least 1, and the warm-up and context may not be negative")
 		}
-		if cfg.Corpus, err = trace.Load(cmd.Context(), *traces); err != nil {
-			return err
-		}
+		cfg.Corpus = trace.Open(cmd.Context(), *traces, *maxContext)
 		cfg.Dataset = results.Dataset{SourceType: "local", Path: *traces}
 		a, err := replay.Run(cmd.Context(), cfg)
 		if err != nil {

@@ -88,6 +88,7 @@ func tracesCommand() *cobra.Command {
 	f.IntVar(&corpus.Context, "context", corpus.Context, "tokens that a conversation grows to")
 	f.IntVar(&corpus.Output, "output", corpus.Output, "mean tokens in a reply")
 	f.Float64Var(&corpus.Think, "think", corpus.Think, "mean seconds between turns")
+	f.Float64Var(&corpus.Spread, "spread", corpus.Spread, "how far below that one may stop, from 0 to 1")
 	f.Uint64Var(&corpus.Seed, "seed", corpus.Seed, "random seed")
 	return cmd
 }

@@ -3,96 +3,78 @@ package replay
 import (
 	"encoding/json"
 	"fmt"
-	"hash/fnv"
+	"io"
 	"slices"
 
 	"gpusweep/internal/trace"
 )
 
-// A vocabulary makes text of an exact token length. Its text is JSON-escaped
-// already, so that building a request is little more than copying.
-type vocabulary struct {
-	words []string // one token each
-	pool  []byte
-	// Atom i starts at byte offsets[i] of the pool, after tokens[i] tokens.
-	// Both end with an entry for the end of the pool.
-	offsets, tokens []int
+// A body is the chat request for a call. It is made as it is read, since
+// hundreds of whole ones would take gigabytes. A block's text depends only on
+// its trace and id, so prompts share prefixes exactly as their ids do.
+type body struct {
+	*vocabulary
+	parts     []bodyPart
+	traceKey  uint64
+	blockSize int
+	// What is made and not yet read is buffer[read:].
+	buffer []byte
+	read   int
 }
 
-func newVocabulary(words, atoms []string, counts map[string]int) *vocabulary {
-	v := &vocabulary{words: words, offsets: []int{0}, tokens: []int{0}}
-	for i, atom := range atoms {
-		quoted, _ := json.Marshal(atom) // a string always marshals
-		v.pool = append(v.pool, quoted[1:len(quoted)-1]...)
-		v.offsets, v.tokens = append(v.offsets, len(v.pool)), append(v.tokens, v.tokens[i]+counts[atom])
-	}
-	return v
+// A bodyPart is some JSON, and then the text of some blocks.
+type bodyPart struct {
+	json   []byte
+	blocks []int64
 }
 
-// guessedVocabulary serves when the server cannot be asked.
-func guessedVocabulary() *vocabulary { return newVocabulary(spaced(shortWords), nil, nil) }
-
-// appendText appends n tokens that depend only on key: two words, so that
-// different keys seldom start alike, a run of the pool, and words to make up
-// the length.
-func (v *vocabulary) appendText(dst []byte, key uint64, n int) []byte {
-	draw := func(limit int) int {
-		key = mix(key)
-		return int(key % uint64(limit))
-	}
-	for i := 0; i < 2 && n > 0; i, n = i+1, n-1 {
-		dst = append(dst, v.words[draw(len(v.words))]...)
-	}
-	for atoms := len(v.tokens) - 1; atoms > 0; {
-		from := draw(atoms)
-		window := v.tokens[from:min(from+n+1, len(v.tokens))]
-		fit, _ := slices.BinarySearch(window, window[0]+n+1)
-		to := from + fit - 1
-		dst, n = append(dst, v.pool[v.offsets[from]:v.offsets[to]]...), n-(v.tokens[to]-v.tokens[from])
-		if to < atoms {
-			break // what is left is shorter than the next atom
-		}
-	}
-	for range n {
-		dst = append(dst, v.words[draw(len(v.words))]...)
-	}
-	return dst
-}
-
-// mix is the SplitMix64 step.
-func mix(x uint64) uint64 {
-	x += 0x9e3779b97f4a7c15
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
-}
-
-func hash(s string) uint64 {
-	h := fnv.New64a()
-	h.Write([]byte(s))
-	return h.Sum64()
-}
-
-// appendBody appends the chat request for a call. A block's text depends only
-// on its trace and id, so prompts share prefixes exactly as their ids do.
-func (v *vocabulary) appendBody(dst []byte, model string, c call) []byte {
+func (v *vocabulary) body(model string, c call) body {
 	s, t := c.stream, c.stream.play.trace
 	s.prompt.Seek(s.Stream, c.turn, t.BlockSize)
+	b := body{vocabulary: v, traceKey: hash(t.ID), blockSize: t.BlockSize}
 	name, _ := json.Marshal(model) // a string always marshals
-	dst = fmt.Appendf(dst, `{"model":%s,"stream":true,"stream_options":{"include_usage":true},"ignore_eos":true,"max_completion_tokens":%d,"messages":[`, name, c.maxTokens())
-	traceKey, marked := hash(t.ID), false
-	for i, m := range s.prompt.Messages {
-		dst = append(append(append(dst, `{"role":"`...), m.Role...), `","content":"`...)
+	text := fmt.Appendf(nil, `{"model":%s,"stream":true,"stream_options":{"include_usage":true},"ignore_eos":true,"max_completion_tokens":%d,"messages":[`, name, c.maxTokens())
+	blocks, marked := slices.Clone(s.prompt.Blocks), false // a server that answers early leaves the body being read
+	for _, m := range s.prompt.Messages {
+		text = append(append(append(text, `{"role":"`...), m.Role...), `","content":"`...)
 		if m.Role == trace.User && !marked {
-			dst, marked = fmt.Appendf(dst, `[rid:%s]\n\n`, s.play.marker), true
+			text, marked = fmt.Appendf(text, `[rid:%s]\n\n`, s.play.marker), true
 		}
-		for _, id := range s.prompt.Blocks[m.From:m.To] {
-			dst = v.appendText(dst, traceKey^mix(uint64(id)), t.BlockSize)
-		}
-		if i < len(s.prompt.Messages)-1 {
-			dst = append(dst, `"},`...)
-		}
+		b.parts, text = append(b.parts, bodyPart{text, blocks[m.From:m.To]}), append(make([]byte, 0, 40), `"},`...)
 	}
-	dst = v.appendText(dst, ^hash(s.Name)^mix(uint64(c.turn)), s.prompt.Filler)
-	return append(dst, `"}]}`...)
+	filler := v.appendText(nil, ^hash(s.Name)^mix(uint64(c.turn)), s.prompt.Filler)
+	b.parts = append(b.parts, bodyPart{json: append(filler, `"}]}`...)})
+	return b
+}
+
+// size makes the whole body and keeps only its length, which a router may insist on knowing first.
+func (b body) size() int64 {
+	b.parts = slices.Clone(b.parts)
+	n, _ := io.Copy(io.Discard, &b) // Read has no error but the end
+	return n
+}
+
+func (b *body) Read(p []byte) (n int, _ error) {
+	for n < len(p) {
+		if b.read == len(b.buffer) && !b.refill() {
+			return n, io.EOF
+		}
+		copied := copy(p[n:], b.buffer[b.read:])
+		n, b.read = n+copied, b.read+copied
+	}
+	return n, nil
+}
+
+func (b *body) refill() bool {
+	if len(b.parts) == 0 {
+		return false
+	}
+	part := &b.parts[0]
+	b.buffer, b.read, part.json = append(b.buffer[:0], part.json...), 0, nil
+	if len(part.blocks) == 0 {
+		b.parts = b.parts[1:]
+	} else {
+		b.buffer, part.blocks = b.appendText(b.buffer, b.traceKey^mix(uint64(part.blocks[0])), b.blockSize), part.blocks[1:]
+	}
+	return true
 }

@@ -39,7 +39,7 @@ func (t tokenizer) tokens(ctx context.Context, text string) ([]int, error) {
 		Content string `json:"content"`
 		Special bool   `json:"add_special_tokens"`
 	}{Model: t.model, Prompt: text, Content: text})
-	resp, err := post(ctx, t.http, t.url+"/tokenize", bytes.NewReader(body), nil)
+	resp, err := post(ctx, t.http, t.url+"/tokenize", bytes.NewReader(body), int64(len(body)), nil)
 	if err != nil {
 		return nil, err
 	}

@@ -11,13 +11,13 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"os"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
 
+	"gpusweep/internal/job"
 	"gpusweep/internal/results"
 )
 
@@ -32,11 +32,12 @@ func newHTTPClient() *http.Client {
 	}}
 }
 
-func post(ctx context.Context, client *http.Client, url string, body io.Reader, header http.Header) (*http.Response, error) {
+func post(ctx context.Context, client *http.Client, url string, body io.Reader, size int64, header http.Header) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, body)
 	if err != nil {
 		return nil, err
 	}
+	req.ContentLength = size
 	maps.Copy(req.Header, header)
 	req.Header.Set("Content-Type", "application/json")
 	return client.Do(req)
@@ -48,15 +49,18 @@ type client struct {
 	http       *http.Client
 	vocabulary *vocabulary
 	calibrated bool
+	born       time.Time
+	monitor    *Monitor
+	log        *requestLog
 	// signs counts signs of life: content and completed responses.
 	signs atomic.Int64
 }
 
-// newClient calibrates prompts against the server.
+// newClient calibrates prompts against the server, and opens the run's files.
 func newClient(ctx context.Context, cfg Config) (*client, error) {
 	cfg.URL = strings.TrimSuffix(strings.TrimSuffix(cfg.URL, "/"), "/v1")
 	cfg.EngineURL, cfg.Model = cmp.Or(cfg.EngineURL, cfg.URL), cmp.Or(cfg.Model, cfg.Point.Model)
-	c := &client{Config: cfg, http: newHTTPClient()}
+	c := &client{Config: cfg, http: newHTTPClient(), born: time.Now()}
 	var err error
 	c.vocabulary, err = calibrate(ctx, tokenizer{c.http, cfg.EngineURL, cfg.Model})
 	if c.calibrated = err == nil; errors.Is(err, errNoTokenizer) {
@@ -64,7 +68,23 @@ func newClient(ctx context.Context, cfg Config) (*client, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("calibrating prompts: %w", err)
 	}
-	return c, os.MkdirAll(cfg.Dir, 0o755)
+	if c.log, err = createRequestLog(cfg.Dir); err != nil {
+		return nil, err
+	}
+	c.monitor = StartMonitor(ctx, cfg.EngineURL, cfg.Dir)
+	return c, nil
+}
+
+// close returns the run's records.
+func (c *client) close() ([]results.Record, error) {
+	c.monitor.Close()
+	return c.log.close()
+}
+
+func (c *client) progress(p job.Progress) {
+	if p.KVUsage = c.monitor.KVUsage(); c.Progress != nil {
+		c.Progress(p)
+	}
 }
 
 func (c *client) send(ctx context.Context, call call) results.Record {
@@ -78,16 +98,18 @@ func (c *client) send(ctx context.Context, call call) results.Record {
 	if c.SessionHeader != "" {
 		header.Set(c.SessionHeader, session)
 	}
-	c.exchange(ctx, chatPath, c.vocabulary.appendBody(make([]byte, 0, 5*turn.In+1024), c.Model, call), header, &r, func(float64) {})
+	body := c.vocabulary.body(c.Model, call)
+	size := body.size()
+	c.exchange(ctx, chatPath, &body, size, header, &r, func(float64) {})
 	return r
 }
 
 const chatPath = "/v1/chat/completions"
 
 // exchange sends a streaming request, and completes its record.
-func (c *client) exchange(ctx context.Context, path string, body []byte, header http.Header, r *results.Record, onContent func(at float64)) {
+func (c *client) exchange(ctx context.Context, path string, body io.Reader, size int64, header http.Header, r *results.Record, onContent func(at float64)) {
 	r.Start = time.Now()
-	if resp, err := post(ctx, c.http, c.URL+path, bytes.NewReader(body), header); err != nil {
+	if resp, err := post(ctx, c.http, c.URL+path, body, size, header); err != nil {
 		r.Error = &results.RequestError{Type: "ConnectionError", Message: err.Error()}
 	} else {
 		if resp.StatusCode == http.StatusOK {
@@ -97,7 +119,8 @@ func (c *client) exchange(ctx context.Context, path string, body []byte, header 
 		}
 		resp.Body.Close()
 	}
-	r.End = time.Now()
+	// Both are put on the run's own clock, which no step of the system's can move.
+	r.Start, r.End = c.born.Add(r.Start.Sub(c.born)), c.born.Add(time.Since(c.born))
 	r.Full = r.End.Sub(r.Start).Seconds()
 	c.signs.Add(1)
 }

@@ -41,7 +41,11 @@ func (d *driver) run(ctx context.Context) ([]results.Series, error) {
 	if err := d.drive(ctx); err != nil {
 		return nil, err
 	}
-	stopWatching := watch(ctx, d.http, d.EngineURL+"/metrics")
+	// The rest of the corpus is in before anything is measured, so reading it disturbs nothing.
+	if _, err := d.Corpus.All(); err != nil {
+		return nil, err
+	}
+	stopWatching := d.monitor.measure(ctx)
 	d.measure(d.now(), d.Duration)
 	err := d.drive(ctx)
 	series := stopWatching()
@@ -120,12 +124,9 @@ func stalled(limit time.Duration, inFlight int) error {
 }
 
 func (d *driver) report() {
-	if d.Progress == nil {
-		return
-	}
 	left := d.Duration
 	if d.phase == measuring {
 		left = max(d.stop-d.now(), 0)
 	}
-	d.Progress(job.Progress{Phase: string(d.phase), SecondsLeft: int(left.Seconds()), InFlight: d.inFlight, Completed: d.measured, Errors: d.failed})
+	d.progress(job.Progress{Phase: string(d.phase), SecondsLeft: int(left.Seconds()), InFlight: d.inFlight, Completed: d.measured, Errors: d.failed})
 }

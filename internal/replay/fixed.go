@@ -1,8 +1,10 @@
 package replay
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -23,11 +25,12 @@ const (
 
 // RunFixed measures a closed loop of prompts that share no prefix, and writes
 // the result file. With chat, prompts go through the server's chat template.
-func RunFixed(ctx context.Context, cfg Config, chat bool) (*results.Fixed, error) {
+func RunFixed(ctx context.Context, cfg Config, chat bool) (_ *results.Fixed, err error) {
 	c, err := newClient(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
+	defer func() { _, closeErr := c.close(); err = errors.Join(err, closeErr) }()
 	loop, warmup, measured := &fixedLoop{client: c, chat: chat}, fixedWarmup*cfg.Point.Conc, fixedMeasured*cfg.Point.Conc
 	if err := loop.run(ctx, warming, 0, warmup); err != nil {
 		return nil, err
@@ -65,11 +68,11 @@ func (l *fixedLoop) run(ctx context.Context, p phase, first, count int) error {
 	for range l.Point.Conc {
 		lanes.Go(func() {
 			for n := int(next.Add(1)); n <= count && ctx.Err() == nil; n = int(next.Add(1)) {
-				l.request(ctx, first+n)
+				l.request(ctx, p, first+n)
 			}
 		})
 	}
-	done := make(chan struct{})
+	done, began := make(chan struct{}), time.Now()
 	go func() { lanes.Wait(); close(done) }()
 	for signs, lastSign, tick := int64(0), time.Now(), time.Tick(min(time.Second, l.StallTimeout/4)); ; {
 		select {
@@ -80,9 +83,10 @@ func (l *fixedLoop) run(ctx context.Context, p phase, first, count int) error {
 		l.mu.Lock()
 		progress := job.Progress{Phase: string(p), Completed: len(l.records) + l.failed, Errors: l.failed}
 		l.mu.Unlock()
-		if progress.InFlight = min(l.Point.Conc, count-progress.Completed); l.Progress != nil {
-			l.Progress(progress)
+		if progress.InFlight = min(l.Point.Conc, count-progress.Completed); progress.Completed > 0 {
+			progress.SecondsLeft = int(time.Since(began).Seconds()) * (count - progress.Completed) / progress.Completed
 		}
+		l.progress(progress)
 		if now := l.signs.Load(); now != signs {
 			signs, lastSign = now, time.Now()
 		} else if time.Since(lastSign) > l.StallTimeout {
@@ -91,13 +95,13 @@ func (l *fixedLoop) run(ctx context.Context, p phase, first, count int) error {
 	}
 }
 
-func (l *fixedLoop) request(ctx context.Context, n int) {
+func (l *fixedLoop) request(ctx context.Context, p phase, n int) {
 	rng := rand.New(rand.NewPCG(uint64(n), 0))
 	length := func(stated int) int {
 		shortest := max(int(shortestShare*float64(stated)), 1)
 		return shortest + rng.IntN(stated-shortest+1)
 	}
-	r := results.Record{RecordedInput: length(l.Point.ISL), RequestedOutput: length(l.Point.OSL)}
+	r := results.Record{Turn: n, Warmup: p == warming, RecordedInput: length(l.Point.ISL), RequestedOutput: length(l.Point.OSL)}
 	path, before, after := "/v1/completions", `"prompt":"`, `"}`
 	if l.chat {
 		path, before, after = chatPath, `"messages":[{"role":"user","content":"`, `"}]}`
@@ -107,9 +111,10 @@ func (l *fixedLoop) request(ctx context.Context, n int) {
 	body = append(l.vocabulary.appendText(body, rng.Uint64(), r.RecordedInput), after...)
 
 	var arrivals []float64
-	l.exchange(ctx, path, body, nil, &r, func(at float64) { arrivals = append(arrivals, at) })
+	l.exchange(ctx, path, bytes.NewReader(body), int64(len(body)), nil, &r, func(at float64) { arrivals = append(arrivals, at) })
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	_ = l.log.add(&r) // closing the log reports any error
 	if r.Error != nil {
 		l.failed, l.lastFailure = l.failed+1, r.Error
 		return

@@ -4,15 +4,12 @@
 package replay
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"math"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -26,6 +23,7 @@ import (
 const (
 	ResultFile   = "result.json"
 	RequestsFile = "requests.jsonl"
+	ServerFile   = "server.csv"
 )
 
 // Config describes one run.
@@ -42,10 +40,8 @@ type Config struct {
 	// SessionHeader also carries each conversation's id, for a router.
 	SessionHeader string
 
-	Corpus  []*trace.Trace
+	Corpus  *trace.Corpus
 	Dataset results.Dataset
-	// MaxContext, when set, leaves out traces that need more.
-	MaxContext int
 
 	Duration time.Duration
 	Warmup   int // requests per lane
@@ -63,41 +59,34 @@ type Config struct {
 // Run replays the corpus and writes its files. If the run fails after
 // requests were sent, the files are still written, with the cause as a warning.
 func Run(ctx context.Context, cfg Config) (*results.Aggregate, error) {
-	corpus := slices.DeleteFunc(slices.Clone(cfg.Corpus), func(t *trace.Trace) bool {
-		return cfg.MaxContext > 0 && t.PeakContext > cfg.MaxContext
-	})
-	if len(corpus) == 0 {
-		return nil, fmt.Errorf("none of the %d traces fits a context of %d tokens", len(cfg.Corpus), cfg.MaxContext)
-	}
-	cfg.Dataset.Entries = len(corpus)
-
+	// The corpus is being read meanwhile.
 	c, err := newClient(ctx, cfg)
-	if err != nil {
-		return nil, err
+	if _, corpusErr := cfg.Corpus.First(cfg.Point.Conc); corpusErr != nil || err != nil {
+		if err == nil {
+			_, _ = c.close() // nothing was sent
+		}
+		return nil, cmp.Or(corpusErr, err)
 	}
-	log, err := os.Create(filepath.Join(cfg.Dir, RequestsFile))
-	if err != nil {
-		return nil, err
+	corpus := func(n int) []*trace.Trace {
+		traces, _ := cfg.Corpus.First(n) // a bad trace further on fails the run before it measures
+		return traces
 	}
-	buffered := bufio.NewWriter(log)
-	d := &driver{client: c, schedule: newSchedule(corpus, cfg.Point.Conc, uuid.NewString()), tally: tally{log: json.NewEncoder(buffered), lanes: cfg.Point.Conc}}
+	d := &driver{client: c, schedule: newSchedule(corpus, cfg.Point.Conc, uuid.NewString()), tally: tally{keep: c.log.add, lanes: cfg.Point.Conc}}
 	series, runErr := d.run(ctx)
+	records, logErr := c.close()
+	runErr = errors.Join(runErr, logErr)
+	cfg.Dataset.Entries = len(corpus(0))
 
-	a := results.New(cfg.Point, d.records, series)
+	a := results.New(cfg.Point, records, series)
 	a.Dataset, a.Warnings = cfg.Dataset, d.warnings(c.calibrated, runErr)
 	a.SetPoolTokens(cfg.PoolTokens)
 	a.Run = &results.RunInfo{
 		Driver: "native", Duration: results.Number(cfg.Duration.Seconds()), Warmup: cfg.Warmup, Calibrated: c.calibrated,
 		ContextOverflows: d.overflows, AcceptanceLength: results.AcceptanceLength(series),
 	}
-	if got := float64(a.Run.AcceptanceLength); got > 0 && cfg.Acceptance > 0 && math.Abs(got/cfg.Acceptance-1) > acceptanceSlack {
-		a.Warnings = append(a.Warnings, fmt.Sprintf("the server accepted %.2f tokens a step, not the %.2f that it was told to", got, cfg.Acceptance))
-	}
-	return a, errors.Join(runErr, buffered.Flush(), log.Close(), WriteResult(cfg.Dir, a))
+	a.CheckAcceptance(cfg.Acceptance)
+	return a, errors.Join(runErr, WriteResult(cfg.Dir, a))
 }
-
-// acceptanceSlack allows for the steps that a reply's end cuts short.
-const acceptanceSlack = 0.05
 
 // WriteResult writes a run's ResultFile.
 func WriteResult[T any](dir string, result T) error {

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -42,16 +43,22 @@ func setUp(t *testing.T, fault vllm.FaultKind, flags ...string) replay.Config {
 	}
 	t.Cleanup(func() { t.Log("the server stopped:", <-stopped) })
 	testrig.Check(t, trace.Generator{Traces: 4, Turns: 12, Context: 8000, Output: 4, Think: 0.001}.Write(cfg.Dir))
-	var err error
-	cfg.Corpus, err = trace.Load(t.Context(), cfg.Dir)
-	testrig.Check(t, err)
+	cfg.Corpus = trace.Open(t.Context(), cfg.Dir, 0)
 	return cfg
 }
 
 func TestPromptsAreExactAndHitTheCacheAsTheirIdsDo(t *testing.T) {
 	cfg := setUp(t, "", "--speculative-config", `{"method":"mtp","num_speculative_tokens":2,"rejection_sample_method":"synthetic","synthetic_acceptance_length":2}`)
+	var usage *float64
+	cfg.Acceptance, cfg.Progress = 3, func(p job.Progress) { usage = p.KVUsage }
 	a, err := replay.Run(t.Context(), cfg)
 	testrig.Check(t, err)
+	testrig.WantText(t, strings.Join(a.Warnings, ""), "accepted 2.00 tokens a step, not the 3.00")
+	timeline, err := os.ReadFile(filepath.Join(cfg.Dir, replay.ServerFile))
+	testrig.Check(t, err)
+	if !regexp.MustCompile(`\n[\d.]+,[\d.]+,\d+,\d+,[1-9]\d*,[1-9]\d*,0,0,2\n`).Match(timeline) || usage == nil {
+		t.Errorf("KV usage is %v, and the time series:\n%s", usage, timeline)
+	}
 	measured, theoretical := float64(*a.Server.Cache.OverallHitRate), float64(*a.Requests.Cache.Theoretical)
 	if math.Abs(measured-theoretical) > 0.02 || measured < 0.5 {
 		t.Errorf("the hit rate is %.3f, and should in theory be %.3f", measured, theoretical)
@@ -80,10 +87,7 @@ func TestPromptsAreExactAndHitTheCacheAsTheirIdsDo(t *testing.T) {
 
 func TestRealTraces(t *testing.T) {
 	cfg := setUp(t, "")
-	var err error
-	cfg.Corpus, err = trace.Load(t.Context(), testrig.Shared(t, "replay", "traces"))
-	testrig.Check(t, err)
-	cfg.MaxContext, cfg.Warmup = 17_000, 0
+	cfg.Corpus, cfg.Warmup = trace.Open(t.Context(), testrig.Shared(t, "replay", "traces"), 17_000), 0
 	a, err := replay.Run(t.Context(), cfg)
 	testrig.Check(t, err)
 	if s := a.Summary(); a.Dataset.Entries != 4 || s.Requests == 0 || s.TTFT <= 0 || *s.CacheHitRate <= 0 {

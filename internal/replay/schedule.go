@@ -40,10 +40,13 @@ func (c call) maxTokens() int {
 	return max(c.stream.Turns[c.turn].Out, 1)
 }
 
+// A source returns at least n traces, or else the whole corpus.
+type source func(n int) []*trace.Trace
+
 // A schedule decides what to send and when. It does no I/O and reads no clock:
 // times are offsets that the caller supplies, so tests run it in virtual time.
 type schedule struct {
-	corpus []*trace.Trace
+	corpus source
 	runID  string
 	cursor int
 	lanes  []*play
@@ -59,11 +62,11 @@ type schedule struct {
 }
 
 // newSchedule gives each lane a trace and begins priming at time 0.
-func newSchedule(corpus []*trace.Trace, lanes int, runID string) *schedule {
+func newSchedule(corpus source, lanes int, runID string) *schedule {
 	s := &schedule{corpus: corpus, runID: runID, phase: priming, stop: never}
 	var longest time.Duration
 	for lane := range lanes {
-		p := s.nextPlay(lane, startTime(corpus[lane%len(corpus)], lane))
+		p := s.nextPlay(lane, func(t *trace.Trace) float64 { return startTime(t, lane) })
 		s.lanes = append(s.lanes, p)
 		for _, st := range p.streams {
 			if st.done > 0 && !st.finished() {
@@ -82,19 +85,22 @@ func newSchedule(corpus []*trace.Trace, lanes int, runID string) *schedule {
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
-func (s *schedule) nextPlay(lane int, origin float64) *play {
-	t, pass := s.corpus[s.cursor%len(s.corpus)], s.cursor/len(s.corpus)
+func (s *schedule) nextPlay(lane int, origin func(*trace.Trace) float64) *play {
+	traces := s.corpus(s.cursor + 1)
+	t, pass := traces[s.cursor%len(traces)], s.cursor/len(traces)
 	s.cursor++
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s:%d:%d:%s", s.runID, pass, lane, t.ID))
-	return newPlay(t, lane, fmt.Sprintf("%x", sum[:6]), origin)
+	return newPlay(t, lane, fmt.Sprintf("%x", sum[:6]), origin(t))
 }
+
+func beginning(t *trace.Trace) float64 { return t.First }
 
 // replan follows a change to a lane, and recycles the lane if it has drained.
 func (s *schedule) replan(lane int, now time.Duration) {
 	if s.lanes[lane].plan(); !s.lanes[lane].over() {
 		return
 	}
-	p := s.nextPlay(lane, s.corpus[s.cursor%len(s.corpus)].First)
+	p := s.nextPlay(lane, beginning)
 	p.lastFinish, p.streams[0].due = now, s.after(now)(0)
 	p.plan()
 	s.lanes[lane] = p

@@ -54,11 +54,13 @@ func drain(s *schedule, now time.Duration, latency func(call) time.Duration) ([]
 
 func takes(d time.Duration) func(call) time.Duration { return func(call) time.Duration { return d } }
 
+func whole(corpus ...*trace.Trace) source { return func(int) []*trace.Trace { return corpus } }
+
 // fromStart returns a measuring schedule whose lanes play their traces whole.
 func fromStart(duration time.Duration, corpus ...*trace.Trace) *schedule {
-	s := &schedule{corpus: corpus}
+	s := &schedule{corpus: whole(corpus...)}
 	for lane := range corpus {
-		s.lanes = append(s.lanes, s.nextPlay(lane, 0))
+		s.lanes = append(s.lanes, s.nextPlay(lane, func(*trace.Trace) float64 { return 0 }))
 	}
 	s.measure(0, duration)
 	return s
@@ -115,7 +117,7 @@ func TestPrimeWarmAndHandOver(t *testing.T) {
 		entries = append(entries, request(5*i, ids...))
 	}
 	// Lane 0 of this id draws 0.35, so it starts 42.5 s into the 100 s.
-	s := newSchedule([]*trace.Trace{parse(t, "trace_0187", entries...)}, 1, "run")
+	s := newSchedule(whole(parse(t, "trace_0187", entries...)), 1, "run")
 	primers, now := drain(s, 0, takes(time.Second))
 	s.warm(now, 2)
 	warmup, now := drain(s, now, takes(time.Second))

@@ -7,6 +7,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"gpusweep/internal/results"
 )
 
@@ -51,6 +53,35 @@ func (c *chunk) hasContent() bool {
 	return false
 }
 
+// A shape is a content chunk's text on either side of its content. Nearly every
+// chunk of a stream has the shape of the one before, and then needs no parsing.
+type shape struct{ before, after []byte }
+
+// learn takes the shape of a chunk that has content and nothing else of interest.
+func (s *shape) learn(data []byte) {
+	for _, path := range []string{"choices.0.delta.content", "choices.0.delta.reasoning", "choices.0.delta.reasoning_content", "choices.0.text"} {
+		if text := gjson.GetBytes(data, path); text.Type == gjson.String && text.Str != "" && text.Index > 0 {
+			s.before, s.after = append(s.before[:0], data[:text.Index]...), append(s.after[:0], data[text.Index+len(text.Raw):]...)
+			return
+		}
+	}
+}
+
+// fits reports whether data is that chunk with some other content.
+func (s *shape) fits(data []byte) bool {
+	text, starts := bytes.CutPrefix(data, s.before)
+	text, ends := bytes.CutSuffix(text, s.after)
+	if len(s.before) == 0 || !starts || !ends || len(text) < 3 || text[0] != '"' || text[len(text)-1] != '"' {
+		return false
+	}
+	for _, c := range text[1 : len(text)-1] {
+		if c == '"' || c == '\\' || c < ' ' {
+			return json.Valid(text)
+		}
+	}
+	return true
+}
+
 // A stampedReader notes when bytes arrive, so that the time spent parsing one
 // event is not added to the next.
 type stampedReader struct {
@@ -73,10 +104,20 @@ func readStream(body io.Reader, r *results.Record, onContent func(at float64)) *
 	reader := &stampedReader{Reader: body}
 	lines := bufio.NewScanner(reader)
 	lines.Buffer(nil, maxEventBytes)
-	sawUsage := false
+	sawUsage, last := false, new(shape)
+	content := func() {
+		if r.E2EL = reader.at.Sub(r.Start).Seconds(); r.TTFT == 0 {
+			r.TTFT = r.E2EL
+		}
+		onContent(r.E2EL)
+	}
 	for lines.Scan() {
 		data, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
 		if data = bytes.TrimSpace(data); !ok || len(data) == 0 {
+			continue
+		}
+		if last.fits(data) {
+			content()
 			continue
 		}
 		if string(data) == "[DONE]" {
@@ -96,10 +137,9 @@ func readStream(body io.Reader, r *results.Record, onContent func(at float64)) *
 			return serverError(*c.Error)
 		}
 		if c.hasContent() {
-			if r.E2EL = reader.at.Sub(r.Start).Seconds(); r.TTFT == 0 {
-				r.TTFT = r.E2EL
+			if content(); c.Usage == nil {
+				last.learn(data)
 			}
-			onContent(r.E2EL)
 		}
 		if u := c.Usage; u != nil {
 			sawUsage, r.InputTokens, r.OutputTokens, r.CachedTokens = true, u.Prompt, u.Completion, u.Details.Cached

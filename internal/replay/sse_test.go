@@ -20,6 +20,8 @@ const (
 	usage    = `{"choices":[],"usage":{"prompt_tokens":50,"completion_tokens":21}}`
 )
 
+func saying(content string) string { return strings.Replace(text, `"many tokens at once"`, content, 1) }
+
 // aSecondApart delivers one event per virtual second.
 type aSecondApart []string
 
@@ -42,6 +44,8 @@ func TestReadStream(t *testing.T) {
 	}{
 		{"role and finish are not content", aSecondApart{role, text, text, finish, usage, "[DONE]"}, 2, 3, ""},
 		{"reasoning and tool calls are", aSecondApart{role, thinking, text, toolCall, usage, "[DONE]"}, 2, 4, ""},
+		{"nor is an empty or null text", aSecondApart{text, saying(`"\""`), saying(`""`), saying(`null`), usage, "[DONE]"}, 1, 2, ""},
+		{"a chunk that only looks like the last", aSecondApart{text, saying(`"a"b"`)}, 0, 0, "malformed"},
 		{"an error inside a 200", aSecondApart{text, `{"error":{"type":"InternalServerError","message":"dead"}}`, usage, "[DONE]"}, 0, 0, "InternalServerError: dead"},
 		{"cut short", aSecondApart{text, usage}, 0, 0, "ended before [DONE]"},
 		{"no usage", aSecondApart{text, "[DONE]"}, 0, 0, "no usage"},

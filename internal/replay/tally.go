@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -17,12 +16,11 @@ const (
 	maxLateShare = 0.01
 )
 
-// A tally keeps the records of a run and judges it.
+// A tally counts the outcomes of a run and judges it.
 type tally struct {
-	log   *json.Encoder
+	keep  func(*results.Record) error
 	lanes int
 
-	records          []results.Record
 	measured, failed int
 	lastFailure      *results.RequestError
 	overflows        int
@@ -46,8 +44,7 @@ func (t *tally) add(o outcome, epoch time.Time, stop time.Duration) error {
 	if r.Error == nil && r.End.Sub(epoch)-grace > stop {
 		return nil
 	}
-	t.records = append(t.records, r)
-	if err := t.log.Encode(r); err != nil {
+	if err := t.keep(&r); err != nil {
 		return err
 	}
 	if r.Warmup {

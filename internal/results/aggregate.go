@@ -4,6 +4,8 @@ package results
 
 import (
 	"cmp"
+	"fmt"
+	"math"
 	"strconv"
 
 	"gpusweep/internal/job"
@@ -28,7 +30,8 @@ type Aggregate struct {
 	Run          *RunInfo       `json:"gpusweep,omitempty"`
 	*Power
 
-	span span
+	span       span
+	acceptance float64
 }
 
 // RunInfo says how the load was made, so that a native result cannot pass for
@@ -114,8 +117,19 @@ func New(p job.Point, records []Record, server []Series) *Aggregate {
 	a.Total, a.Successful = len(records), len(measured)
 	a.Accounting.Profiled, a.Accounting.Dropped = a.Successful, a.Total-a.Successful
 	a.Requests = requestMetrics(measured, p.GPUs())
+	a.acceptance = float64(AcceptanceLength(server))
 	a.Server, a.span = serverMetrics(server, measured), spanOf(p, measured)
 	return a
+}
+
+// acceptanceSlack allows for the steps that a reply's end cuts short.
+const acceptanceSlack = 0.05
+
+// CheckAcceptance flags the result if the server's acceptance length was not the synthetic one that it was given.
+func (a *Aggregate) CheckAcceptance(target float64) {
+	if a.acceptance > 0 && target > 0 && math.Abs(a.acceptance/target-1) > acceptanceSlack {
+		a.Warnings = append(a.Warnings, fmt.Sprintf("the server accepted %.2f tokens a step, not the %.2f that it was told to", a.acceptance, target))
+	}
 }
 
 // SetPoolTokens records the capacity of the GPUs' KV cache, if it is known.

@@ -36,6 +36,7 @@ func (r *run) aiperf(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	a.CheckAcceptance(r.plan.Workload.Acceptance)
 	// It can fail on its way out, after an hour's measurement is safely written.
 	if a.SetPoolTokens(r.poolTokens()); exit != nil {
 		a.Warnings = append(a.Warnings, "AIPerf ended with "+exit.Error())

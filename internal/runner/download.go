@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"gpusweep/internal/plan"
 	"gpusweep/internal/trace"
@@ -34,9 +33,9 @@ func (r *run) download(ctx context.Context) error {
 	}
 	traces, err := r.traces(ctx)
 	// The corpus is parsed while the server loads, not while GPUs wait.
-	r.corpus = sync.OnceValues(func() ([]*trace.Trace, error) { return trace.Load(ctx, traces) })
+	r.corpus = trace.Open(ctx, traces, r.plan.Workload.MaxContext)
 	go func() {
-		if _, err := r.corpus(); err != nil {
+		if _, err := r.corpus.All(); err != nil {
 			r.abort(fmt.Errorf("reading the traces: %w", err))
 		}
 	}()

@@ -36,7 +36,7 @@ type run struct {
 	meter    *meter
 	// abort ends the run from any stage, as when the server dies.
 	abort       context.CancelCauseFunc
-	corpus      func() ([]*trace.Trace, error)
+	corpus      *trace.Corpus
 	writes      sync.WaitGroup // of progress to the journal
 	measurement job.Measurement
 }

@@ -56,7 +56,7 @@ func (r *run) workload(ctx context.Context) error {
 func (r *run) load(ctx context.Context) error {
 	w := r.plan.Workload
 	cfg := replay.Config{
-		Point: r.plan.Point, SessionHeader: w.SessionHeader, MaxContext: w.MaxContext, Acceptance: w.Acceptance, Dir: r.dir.Path(OutputDir),
+		Point: r.plan.Point, SessionHeader: w.SessionHeader, Acceptance: w.Acceptance, Dir: r.dir.Path(OutputDir),
 		Duration: w.Duration.Duration(), Warmup: w.Warmup, StallTimeout: w.StallTimeout.Duration(), Progress: r.progress(),
 	}
 	var errs [3]error
@@ -70,6 +70,7 @@ func (r *run) load(ctx context.Context) error {
 	case plan.Replay:
 		return r.replay(ctx, cfg)
 	case plan.AIPerf:
+		defer replay.StartMonitor(ctx, cfg.EngineURL, cfg.Dir).Close()
 		return r.aiperf(ctx)
 	case plan.Fixed:
 		result, err := replay.RunFixed(ctx, cfg, w.Chat)
@@ -102,16 +103,13 @@ func (r *run) measured(res result, warnings []string) (err error) {
 	return err
 }
 
-func (r *run) replay(ctx context.Context, cfg replay.Config) (err error) {
+func (r *run) replay(ctx context.Context, cfg replay.Config) error {
 	w := r.plan.Workload
 	cfg.Dataset = results.Dataset{SourceType: "local", Path: w.Corpus}
 	if w.Corpus != w.Traces {
 		cfg.Dataset = results.Dataset{SourceType: "public_dataset", Loader: w.Loader(), Name: w.Corpus, Split: "train"}
 	}
-	cfg.PoolTokens = r.poolTokens()
-	if cfg.Corpus, err = r.corpus(); err != nil {
-		return err
-	}
+	cfg.PoolTokens, cfg.Corpus = r.poolTokens(), r.corpus
 	aggregate, err := replay.Run(ctx, cfg)
 	if err != nil {
 		return err

@@ -40,9 +40,7 @@ func aiperf(ctx context.Context, args []string) error {
 		err = trace.Small.Write(cfg.Dir)
 	}
 	if err == nil {
-		cfg.Corpus, err = trace.Load(ctx, cfg.Dir)
-	}
-	if cfg.Duration = time.Duration(*seconds) * time.Second; err == nil {
+		cfg.Corpus, cfg.Duration = trace.Open(ctx, cfg.Dir, 0), time.Duration(*seconds)*time.Second
 		_, err = replay.Run(ctx, cfg)
 	}
 	if err != nil {

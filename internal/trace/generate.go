@@ -18,11 +18,16 @@ type Generator struct {
 	Context       int     // tokens that a conversation reaches, at most
 	Output        int     // mean tokens in a reply
 	Think         float64 // mean seconds between turns
-	Seed          uint64
+	// Spread is how far below Context a conversation may stop, as a share of it.
+	Spread float64
+	Seed   uint64
 }
 
 // Small makes traces short and quick enough for a run of a few seconds.
 var Small = Generator{Traces: 48, Turns: 24, Context: 6000, Output: 40, Think: 0.05, Seed: 1}
+
+// Official has the size of InferenceX's corpus: 393 traces, with 99,000 requests of 220,000 tokens on average.
+var Official = Generator{Traces: 393, Turns: 202, Context: 640_000, Spread: 0.875, Output: 1077, Think: 5, Seed: 1}
 
 const generatedBlock = 64
 
@@ -40,7 +45,7 @@ type generated struct {
 
 // Write generates dir/traces.jsonl, the form of a Hugging Face corpus.
 func (c Generator) Write(dir string) error {
-	if c.Traces < 1 || c.Turns < 1 || c.Output < 1 || c.Think < 0 || c.Context < 8*generatedBlock {
+	if c.Traces < 1 || c.Turns < 1 || c.Output < 1 || c.Think < 0 || c.Spread < 0 || float64(c.Context)*(1-c.Spread) < 8*generatedBlock {
 		return fmt.Errorf("a corpus needs traces, turns and output above 0, and a context of %d or more", 8*generatedBlock)
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -53,12 +58,16 @@ func (c Generator) Write(dir string) error {
 	w := bufio.NewWriter(f)
 	for i := 0; i < c.Traces && err == nil; i++ {
 		g := drafting{Generator: c, rng: rand.New(rand.NewPCG(c.Seed, uint64(i)))}
+		context := c.Context
+		if c.Spread > 0 {
+			context -= int(c.Spread * g.rng.Float64() * float64(c.Context))
+		}
 		err = json.NewEncoder(w).Encode(struct {
 			ID        string      `json:"id"`
 			BlockSize int         `json:"block_size"`
 			Scope     string      `json:"hash_id_scope"`
 			Requests  []generated `json:"requests"`
-		}{fmt.Sprintf("generated_%04d", i), generatedBlock, "local", g.conversation(c.Turns, c.Context/generatedBlock-1, true)})
+		}{fmt.Sprintf("generated_%04d", i), generatedBlock, "local", g.conversation(c.Turns, context/generatedBlock-1, true)})
 	}
 	return errors.Join(err, w.Flush(), f.Close())
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -41,6 +40,8 @@ type entry struct {
 	Out     *int     `json:"out"`
 	IDs     idList   `json:"hash_ids"`
 	APITime float64  `json:"api_time"`
+	// Lifted numbers the list that liftIDs took out, from 1.
+	Lifted int `json:"hash_ids@"`
 
 	AgentID    string   `json:"agent_id"`
 	DurationMS *float64 `json:"duration_ms"`
@@ -59,38 +60,24 @@ func byStart(a, b *entry) int {
 	return cmp.Or(cmp.Compare(a.start(), b.start()), cmp.Compare(a.position, b.position))
 }
 
-// An idList parses itself, because ids are nearly all of a corpus and
-// reflection takes ten times as long over them.
-type idList []int64
-
-func (l *idList) UnmarshalJSON(data []byte) error {
-	ids := make([]int64, 0, bytes.Count(data, []byte(","))+1)
-	var id int64
-	digits := 0
-	for i, c := range data {
-		switch {
-		case c >= '0' && c <= '9' && digits < 18 && i > 0:
-			id, digits = id*10+int64(c-'0'), digits+1
-		case c == ',' || c == ']':
-			if digits > 0 {
-				ids, id, digits = append(ids, id), 0, 0
-			}
-		case c <= ' ' || c == '[' && i == 0:
-		default: // null, a sign, a long number or a mistake
-			if err := json.Unmarshal(data, (*[]int64)(l)); err != nil {
-				return fmt.Errorf("hash_ids must be a list of 64-bit integers, not %.40s", data)
-			}
-			return nil
-		}
-	}
-	*l = ids
-	return nil
-}
-
 // Parse reads one trace. Its errors name the trace and the field.
 func Parse(data []byte) (*Trace, error) {
+	t, err := parse(data)
+	if err == nil {
+		t.SHA256 = fmt.Sprintf("%x", sha256.Sum256(data))
+	}
+	return t, err
+}
+
+// parse leaves out the checksum, which would take longer than all the rest.
+func parse(data []byte) (*Trace, error) {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	var r recording
-	err := describeJSONError(json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &r))
+	var err error
+	if rest, lists := liftIDs(data); json.Unmarshal(rest, &r) != nil || !restoreIDs(r.Requests, lists) {
+		r = recording{} // the slow way, so that an error points into the real text
+		err = describeJSONError(json.Unmarshal(data, &r))
+	}
 	if err == nil {
 		err = r.check()
 	}
@@ -101,8 +88,7 @@ func Parse(data []byte) (*Trace, error) {
 		return nil, err
 	}
 	r.makeTimesAbsolute()
-	sum := sha256.Sum256(data)
-	t := &Trace{Facts: Facts{ID: r.ID, SHA256: hex.EncodeToString(sum[:])}, BlockSize: r.BlockSize}
+	t := &Trace{Facts: Facts{ID: r.ID}, BlockSize: r.BlockSize}
 	t.count(&r)
 	t.plant(&r)
 	return t, nil

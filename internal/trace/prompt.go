@@ -49,7 +49,7 @@ func (p *Prompt) cut(n int) {
 
 func (p *Prompt) extend(s *Stream, blockSize int) {
 	turn := &s.Turns[p.turns]
-	p.Blocks = append(p.Blocks, turn.fresh...)
+	p.Blocks = appendUnpacked(p.Blocks, turn.fresh)
 	p.Filler = turn.In - len(p.Blocks)*blockSize
 	lead := Message{Assistant, turn.keep, turn.keep + turn.assistant, p.turns}
 	if p.turns == 0 {
@@ -72,17 +72,19 @@ func (p *Prompt) hasUser() bool {
 // previous reply. Every prompt must end with a user message.
 func (s *Stream) compose(requests []*entry, blockSize int) {
 	var p Prompt
+	var previous []int64
 	s.Turns = make([]Turn, len(requests))
 	for i, r := range requests {
 		blocks := r.IDs[:min(len(r.IDs), *r.In/blockSize)]
-		keep := commonPrefix(p.Blocks, blocks)
+		keep := commonPrefix(previous, blocks)
+		previous = blocks
 		turn := &s.Turns[i]
 		*turn = Turn{
 			Start: r.start(), End: r.end(), In: *r.In, Out: *r.Out, HitBlocks: r.hits, Blocks: len(r.IDs),
-			keep: keep, fresh: slices.Clone(blocks[keep:]),
+			keep: keep, fresh: pack(blocks[keep:]),
 		}
 		p.cut(keep)
-		room := len(turn.fresh)
+		room := len(blocks) - keep
 		if *r.In == len(blocks)*blockSize {
 			room-- // with no filler, the user message needs a block
 		}

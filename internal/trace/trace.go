@@ -65,10 +65,10 @@ type Turn struct {
 	After []Barrier
 
 	// A turn's blocks are the first keep of the previous turn's, then fresh.
-	// Storing only the difference shrinks a corpus about a hundredfold.
+	// Storing only the difference shrinks a corpus over a hundredfold.
 	keep      int
-	fresh     []int64
-	assistant int // how many of the fresh blocks are the previous reply
+	fresh     []byte // packed
+	assistant int    // how many of the fresh blocks are the previous reply
 }
 
 // A Barrier holds until a stream has completed a number of turns.
@@ -76,15 +76,5 @@ type Barrier struct{ Stream, Turns int }
 
 // epsilon is the slack in comparing recorded times.
 const epsilon = 1e-6
-
-func commonPrefix(a, b []int64) int {
-	n := min(len(a), len(b))
-	for i := range n {
-		if a[i] != b[i] {
-			return i
-		}
-	}
-	return n
-}
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

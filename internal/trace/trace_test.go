@@ -1,10 +1,15 @@
 package trace_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -140,11 +145,52 @@ func TestMalformedTraces(t *testing.T) {
 	}
 }
 
+// oneListEach matches the key where renaming it can change nothing else.
+var oneListEach = regexp.MustCompile(`\{"type"[^{}\[\]]*"hash_ids":[^{}"]*\}`)
+
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(withChildren))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if tr, err := trace.Parse(data); err == nil {
 			checkPrompts(t, tr)
 		}
+		if bytes.Count(data, []byte(`"hash_ids"`)) == len(oneListEach.FindAll(data, -1)) && !bytes.Contains(data, []byte("@")) {
+			sameTheSlowWay(t, data)
+		}
 	})
+}
+
+// Lists that share text are read by a short cut, which must change nothing.
+func TestSharedListsAreReadAsJSONWouldReadThem(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	for range 300 {
+		var entries []string
+		ids := []int{1}
+		for turn := range 12 {
+			if rng.IntN(3) == 0 {
+				ids = ids[:rng.IntN(len(ids)+1)]
+			}
+			for range rng.IntN(3) {
+				ids = append(slices.Clone(ids), []int{0, 1, 1, 12, 123, 1 << 62, -1}[rng.IntN(7)])
+			}
+			entry := request(2*turn, 10*len(ids), 5, ids...)
+			entries = append(entries, strings.ReplaceAll(entry, "]", []string{"]", "]", "\n ]"}[rng.IntN(3)]))
+		}
+		sameTheSlowWay(t, []byte(strings.ReplaceAll(recording(entries...), ",", []string{",", ", ", " ,"}[rng.IntN(3)])))
+	}
+}
+
+func sameTheSlowWay(t *testing.T, data []byte) {
+	t.Helper()
+	fast, fastErr := trace.Parse(data)
+	slow, slowErr := trace.Parse(bytes.ReplaceAll(data, []byte(`"hash_ids"`), []byte(`"HASH_IDS"`)))
+	if fastErr != nil && slowErr != nil {
+		return
+	}
+	if fastErr != nil || slowErr != nil {
+		t.Fatalf("errors %v and %v for %s", fastErr, slowErr, data)
+	}
+	if fast.SHA256 = slow.SHA256; !reflect.DeepEqual(fast, slow) {
+		t.Fatalf("read otherwise than by encoding/json: %s", data)
+	}
 }
