@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/service"
@@ -62,6 +63,13 @@ func (c *cluster) serve() {
 	if token, err := os.ReadFile(filepath.Join(c.dir, service.OperatorTokenFile)); err == nil {
 		c.token = strings.TrimSpace(string(token))
 	}
+}
+
+// databaseURL reaches the embedded Postgres, the way that the manual says to.
+func (c *cluster) databaseURL() string {
+	url, err := cli.ReadSecret(filepath.Join(c.dir, service.DatabaseURLFile))
+	testrig.Check(c.t, err)
+	return url
 }
 
 func address(url string) string { return url[strings.LastIndex(url, "/")+1:] }
@@ -173,10 +181,15 @@ func (h *host) start() *host {
 	if h.daemon == nil { // runs once the agent has been stopped
 		c.t.Cleanup(func() { execute(c.t, h.command("clean")).wants(0) })
 	}
-	h.daemon = startDaemon(c.t, h.command(append([]string{"run", "--nats-url", c.natsURL, "--name", h.name}, h.flags...)...))
+	h.launch()
 	h.await(c.t, "registered")
 	testrig.Eventually(c.t, h.name+" to report its facts", func() bool { return get[node.Profile](c, "/nodes/"+h.name).Facts.GPUError == "" })
 	return h
+}
+
+// launch starts the agent, and waits for nothing.
+func (h *host) launch() {
+	h.daemon = startDaemon(h.cluster.t, h.command(append([]string{"run", "--nats-url", h.cluster.natsURL, "--name", h.name}, h.flags...)...))
 }
 
 // wantNoProcesses fails the test if anything of an attempt is left on the host.

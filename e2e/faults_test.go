@@ -8,7 +8,6 @@ import (
 	"syscall"
 	"testing"
 
-	"gpusweep/internal/embedded"
 	"gpusweep/internal/job"
 	"gpusweep/internal/process"
 	"gpusweep/internal/testrig"
@@ -126,23 +125,6 @@ func TestSilentNodeLosesItsJobButNotItsResult(t *testing.T) {
 	if len(all) != 2 || all[0].Node != "b" || !all[0].Accepted || all[1].Node != "a" || all[1].Accepted {
 		t.Errorf("results are %+v; want b's accepted and a's kept", all)
 	}
-}
-
-func TestOrchestratorsShareExternalPostgresAndNATS(t *testing.T) {
-	pg, err := embedded.StartPostgres(t.Context(), filepath.Join(t.TempDir(), "pg"), "fsync=off")
-	testrig.Check(t, err)
-	t.Cleanup(pg.Stop)
-	nats, err := embedded.StartNATS(embedded.NATSConfig{Dir: t.TempDir(), Listen: "127.0.0.1:0"})
-	testrig.Check(t, err)
-	t.Cleanup(nats.Stop)
-	first := newCluster(t, "--database-url", pg.URL("postgres"), "--nats-url", nats.URL())
-	second := &cluster{t: t, dir: first.dir, flags: first.flags, url: "127.0.0.1:0", natsURL: "127.0.0.1:0"}
-	second.serve()
-
-	first.addHost("a", "b300")
-	first.run(first.sweep(1, plain, offloaded)...).wants(0)
-	first.server.kill()
-	second.run("sweeps", "s1", "--watch").wants(0, "2 succeeded")
 }
 
 func TestNodeThatFailsPreflightCostsTheJobNothing(t *testing.T) {

@@ -182,7 +182,8 @@ func TestHungToolDoesNotBlockTheHeartbeat(t *testing.T) {
 	tool := filepath.Join(h.home, "bin", "nvidia-smi")
 	testrig.Check(t, os.Remove(tool))
 	writeFile(t, tool, "#!/bin/sh\nexec /bin/sleep 600\n")
-	startDaemon(t, h.command(append([]string{"run", "--nats-url", c.natsURL, "--name", "a"}, h.flags...)...)).await(t, "registered")
+	h.launch()
+	h.await(t, "registered")
 	first := get[node.Profile](c, "/nodes/a")
 	testrig.Eventually(t, "heartbeats to outlast the lease", func() bool {
 		n := get[node.Profile](c, "/nodes/a")

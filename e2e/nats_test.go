@@ -33,11 +33,11 @@ func serveNATS(config string) error {
 // A natsServer is a process of its own, which keeps its address when it is started again.
 type natsServer struct {
 	*daemon
-	t                     *testing.T
+	t                     testing.TB
 	address, data, config string
 }
 
-func newNATS(t *testing.T, settings string) *natsServer {
+func newNATS(t testing.TB, settings string) *natsServer {
 	n := &natsServer{t: t, address: freeAddress(t), data: filepath.Join(t.TempDir(), "data")}
 	n.config = writeFile(t, n.data+".conf", fmt.Sprintf("listen: %q\njetstream {store_dir: %q}\n%s", n.address, n.data, settings))
 	return n
@@ -53,7 +53,7 @@ func (n *natsServer) start() {
 var portsTaken atomic.Int32
 
 // freeAddress picks below the ports that runners and outgoing connections take, so that it stays free.
-func freeAddress(t *testing.T) string {
+func freeAddress(t testing.TB) string {
 	for range 1000 {
 		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10000+(os.Getpid()*50+int(portsTaken.Add(1)))%5000)); err == nil {
 			defer l.Close()

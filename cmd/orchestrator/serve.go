@@ -7,10 +7,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -50,11 +51,14 @@ func serveCommand() *cobra.Command {
 	cli.FromEnv(f, "listen", "data-dir", "database-url", "nats-url", "nats-listen", "recipes", "signatures", "lease",
 		"log-retention", "auth", "tls-cert", "tls-key", "ca-file", "local-agent")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(70) // most of the heap is connections, which are never garbage
+		}
 		s, err := service.Start(cmd.Context(), cfg)
 		if err != nil {
 			return err
 		}
-		slog.Info("serving", "url", s.URL, "nats", withoutCredentials(s.NATSURL))
+		slog.Info("serving", "url", s.URL, "nats", credentials.ReplaceAllString(s.NATSURL, ""))
 		ctx, stop := context.WithCancel(cmd.Context())
 		defer stop()
 		go func() {
@@ -93,14 +97,8 @@ func runLocalAgent(ctx context.Context, s *service.Service, cfg service.Config) 
 	return fmt.Errorf("the local agent stopped: %w", err)
 }
 
-func withoutCredentials(address string) string {
-	u, err := url.Parse(address)
-	if err != nil {
-		return "as given"
-	}
-	u.User = nil
-	return u.String()
-}
+// credentials are those in a list of URLs.
+var credentials = regexp.MustCompile(`[^/,]*@`)
 
 func readyCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "ready", Short: "Exit with 0 if the orchestrator can reach Postgres and NATS", Example: "  orchestrator ready --server https://control:8080", Args: cobra.NoArgs}

@@ -22,7 +22,7 @@ const (
 
 	requestTimeout = 10 * time.Second
 	// patience is how long an agent waits for one orchestrator before it asks them all.
-	patience = 2 * time.Second
+	patience = time.Second
 	everyone = "all"
 	// handlers bounds the requests of one kind in progress.
 	handlers = 32

@@ -47,7 +47,7 @@ func (c *Conn) Consume(ctx context.Context, listening func(), notified func(job.
 			return err
 		}
 		listening()
-		wait, cancel := context.WithTimeout(ctx, 10*time.Second)
+		wait, cancel := context.WithTimeout(ctx, 30*time.Second)
 		batch, err := consumer.Fetch(16, jetstream.FetchContext(wait))
 		if err != nil {
 			cancel()

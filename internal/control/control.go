@@ -40,11 +40,12 @@ type Config struct {
 // A Controller joins the store to the bus.
 type Controller struct {
 	Config
-	store  *store.Store
-	bus    *bus.Conn
-	kick   chan struct{}
-	kicked kicked
-	deaf   chan string
+	store   *store.Store
+	bus     *bus.Conn
+	kick    chan struct{}
+	checked checked
+	kicked  kicked
+	deaf    chan string
 }
 
 // New returns a controller that is not yet running.

@@ -3,7 +3,12 @@ package control
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"strings"
+	"time"
+
+	"gpusweep/internal/store"
 )
 
 // expire deals with nodes that have fallen silent and jobs that can never run.
@@ -23,5 +28,37 @@ func (c *Controller) expire(ctx context.Context) error {
 			c.Kick()
 		}
 	}
-	return errors.Join(err, c.store.FailImpossible(ctx))
+	return errors.Join(err, c.recheckQueue(ctx))
+}
+
+// recheckInterval covers a job that came back to the queue after the fleet had changed.
+const recheckInterval = 10 * time.Minute
+
+// checked is the fleet that the queue was last checked against.
+type checked struct {
+	sizes string
+	at    time.Time
+}
+
+// recheckQueue reads the whole queue, so it waits for the fleet to change.
+func (c *Controller) recheckQueue(ctx context.Context) error {
+	fleet, err := c.store.Nodes(ctx)
+	var sizes strings.Builder
+	for _, n := range fleet {
+		fmt.Fprintln(&sizes, n.Name, n.Labels, n.Facts.GPUs, n.Facts.GPUError == "", n.Facts.DRAM, n.Facts.Shm)
+	}
+	if err != nil || sizes.String() == c.checked.sizes && time.Since(c.checked.at) < recheckInterval {
+		return err
+	}
+	if err = c.store.FailImpossible(ctx, store.JobFilter{}, fleet); err == nil {
+		c.checked = checked{sizes.String(), time.Now()}
+	}
+	return err
+}
+
+// failImpossible checks jobs that have just been queued. If it cannot, recheckQueue will.
+func (c *Controller) failImpossible(ctx context.Context, f store.JobFilter) {
+	if fleet, err := c.store.Nodes(ctx); err == nil {
+		_ = c.store.FailImpossible(ctx, f, fleet)
+	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
+	"gpusweep/internal/store"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/yamlfile"
 )
@@ -31,7 +32,7 @@ func (c *Controller) Submit(ctx context.Context, req submission.Request) (*Recei
 	if err != nil {
 		return nil, err
 	}
-	_ = c.store.FailImpossible(ctx) // the expiry loop does it again
+	c.failImpossible(ctx, store.JobFilter{Sweep: id})
 	c.Kick()
 	sweep, err := c.store.Sweep(ctx, id)
 	if err != nil {

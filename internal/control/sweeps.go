@@ -28,6 +28,7 @@ func (c *Controller) Retry(ctx context.Context, f store.JobFilter) error {
 	if err == nil && n == 0 {
 		return store.Conflict("there is no failed or cancelled job to retry")
 	}
+	c.failImpossible(ctx, f)
 	c.Kick()
 	return err
 }

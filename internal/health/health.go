@@ -99,6 +99,8 @@ type Attempt struct {
 // A Verdict is what to do about a pool now.
 type Verdict struct {
 	At time.Time
+	// Partial says that this is from a Glance.
+	Partial bool
 	// Nodes are the pool's, with their new standing. Changed names those that differ.
 	Nodes   []node.Node
 	Changed []string
@@ -148,15 +150,28 @@ type Taint struct {
 
 type review struct {
 	Policy
-	pool *Pool
-	now  time.Time
-	size int // nodes that are there, or out by a verdict
-	norm func() float64
+	pool  *Pool
+	now   time.Time
+	size  int // nodes that are there, or out by a verdict
+	norm  func() float64
+	peers *peers
 	Verdict
 }
 
 // Review weighs the evidence. It does not modify the pool.
 func (p Policy) Review(pool *Pool, now time.Time) Verdict {
+	return p.review(pool, now, func(*node.Node) bool { return true })
+}
+
+// Glance is Review for just the nodes that could be given work now. The others keep their standing.
+func (p Policy) Glance(pool *Pool, now time.Time) Verdict {
+	v := p.review(pool, now, func(n *node.Node) bool { return n.Idle() && n.Bar(nil, job.Work) == nil })
+	v.Partial = true
+	return v
+}
+
+func (p Policy) review(pool *Pool, now time.Time, chosen func(*node.Node) bool) Verdict {
+	var judged []*node.Node
 	r := &review{Policy: p, pool: pool, now: now, Verdict: Verdict{At: now, Nodes: slices.Clone(pool.Nodes), Status: pool.Status}}
 	r.norm = sync.OnceValue(r.findNorm)
 	for i := range r.Nodes {
@@ -164,15 +179,17 @@ func (p Policy) Review(pool *Pool, now time.Time) Verdict {
 		if n.Cases = slices.Clone(n.Cases); n.Online || n.Away() || len(n.Cases) > 0 {
 			r.size++
 		}
+		if chosen(n) {
+			judged = append(judged, n)
+		}
 	}
 	r.watchForOutage()
-	for i := range r.Nodes {
-		r.condemnHardware(&r.Nodes[i])
+	for _, n := range judged {
+		r.condemnHardware(n)
 	}
 	// While the whole pool is in doubt, failures say nothing about one node or arm.
 	if r.Outage.State == "" {
-		for i := range r.Nodes {
-			n := &r.Nodes[i]
+		for _, n := range judged {
 			r.pursueCases(n)
 			r.judge(n)
 			r.checkSpeed(n)
@@ -190,6 +207,7 @@ func (r *review) record(kind Kind, subject, state string, attempts []*Attempt, f
 
 // changed must follow every change to a node's standing.
 func (r *review) changed(n *node.Node) {
+	r.peers = nil
 	if n.Summarize(); !slices.Contains(r.Changed, n.Name) {
 		r.Changed = append(r.Changed, n.Name)
 	}

@@ -28,17 +28,17 @@ func (r *review) judge(n *node.Node) {
 		if !r.mayExclude(n, node.Failures, s.streak, r.grounds(s)) {
 			return
 		}
-		n.Cases = append(n.Cases, node.Case{Cause: node.Failures, Shared: r.sharedTraits(s)})
+		n.Cases = append(n.Cases, node.Case{Cause: node.Failures, Shared: r.sharedTraits(n, s)})
 		r.move(n, &n.Cases[len(n.Cases)-1], node.Suspect, s.streak, "is suspect: "+r.grounds(s))
 	}
 
 	c := &n.Cases[slices.IndexFunc(n.Cases, isSuspect)]
-	confirmed, probe := r.confirmations(s) >= r.Confirmations, r.choose(n, r.sharedTraits(s), "")
+	confirmed, probe := r.confirmations(s) >= r.Confirmations, r.choose(n, r.sharedTraits(n, s), "")
 	switch {
 	case s.bits < r.SuspectAt:
 		r.dismiss(n, c, r.probesSince(n, c), "is no longer suspect: its latest attempts, and its peers', do not set it apart")
 	case s.bits >= r.QuarantineAt && confirmed:
-		c.Grounds, c.Shared, c.Wait = r.grounds(s), r.sharedTraits(s), r.FirstWait
+		c.Grounds, c.Shared, c.Wait = r.grounds(s), r.sharedTraits(n, s), r.FirstWait
 		c.Untested, c.Failed, c.Of = c.Shared, len(s.failures()), len(s.streak)
 		r.Refund = append(r.Refund, ids(s.failures())...)
 		r.move(n, c, node.Quarantined, s.streak, "is quarantined: "+c.Grounds)

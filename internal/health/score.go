@@ -31,7 +31,7 @@ func (r *review) worstScore(n *node.Node) (worst score) {
 		if bound < r.SuspectAt {
 			continue
 		}
-		bits, start := walk(history[from:], counts, func(a *Attempt) float64 { return weight(r.peerFailureRate(a)) })
+		bits, start := walk(history[from:], counts, func(a *Attempt) float64 { return weight(r.peerFailureRate(n, a)) })
 		if bits < r.SuspectAt || bits <= worst.bits {
 			continue
 		}
@@ -77,46 +77,6 @@ func walk(history []Attempt, counts func(*Attempt) bool, weigh func(*Attempt) fl
 	return bits, start
 }
 
-// peerFailureRate is how often other nodes fail such work: the worst of the
-// same job, the same arm, and working arms with the same traits.
-func (r *review) peerFailureRate(of *Attempt) float64 {
-	var failed, tried [3]float64
-	for i := range r.Nodes {
-		peer := &r.Nodes[i]
-		if peer.Name == of.Node {
-			continue
-		}
-		accused := peer.Bar(of.Traits, job.Work)
-		history := r.pool.History[peer.Name]
-		for j := range history {
-			a := &history[j]
-			if a.Void || a.Refunded {
-				continue
-			}
-			alike := accused == nil && slices.Equal(a.Traits, of.Traits) && !r.unproven(a.Arm)
-			for group, member := range [3]bool{a.Job == of.Job, a.Arm == of.Arm, alike} {
-				if member {
-					if tried[group]++; !a.Passed {
-						failed[group]++
-					}
-				}
-			}
-		}
-	}
-	return max(r.ChanceFailure, failed[0]/(tried[0]+1), failed[1]/(tried[1]+1), failed[2]/(tried[2]+1))
-}
-
-func (r *review) unproven(arm string) bool {
-	return slices.ContainsFunc(r.pool.Unproven, func(u Arm) bool { return u.ID == arm })
-}
-
-// passedElsewhere reports whether another node has since passed the same job.
-func (r *review) passedElsewhere(failure *Attempt) bool {
-	return r.anywhere(func(a *Attempt) bool {
-		return a.Job == failure.Job && a.Passed && a.Node != failure.Node && !a.Ended.Before(failure.Ended)
-	}) != nil
-}
-
 func (s score) failures() []*Attempt {
 	return slices.DeleteFunc(slices.Clone(s.streak), func(a *Attempt) bool { return a.Passed })
 }
@@ -133,10 +93,10 @@ func (r *review) confirmations(s score) int {
 }
 
 // sharedTraits returns the traits common to the failures that tell against the node.
-func (r *review) sharedTraits(s score) job.Traits {
+func (r *review) sharedTraits(n *node.Node, s score) job.Traits {
 	shared := slices.Clone(job.AllTraits)
 	for _, a := range s.failures() {
-		if r.peerFailureRate(a) < 0.5 {
+		if r.peerFailureRate(n, a) < 0.5 {
 			shared = slices.DeleteFunc(shared, func(t job.Trait) bool { return !a.Traits.Has(t) })
 		}
 	}

@@ -21,11 +21,15 @@ import (
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/bus"
+	"gpusweep/internal/cli"
 	"gpusweep/internal/control"
 	"gpusweep/internal/embedded"
 	"gpusweep/internal/store"
 	"gpusweep/internal/web"
 )
+
+// DatabaseURLFile, in the data directory, says where pg_dump finds the embedded Postgres.
+const DatabaseURLFile = "database.url"
 
 // A Service is a running orchestrator.
 type Service struct {
@@ -127,6 +131,9 @@ func (s *Service) openStore(ctx context.Context, cfg Config) (err error) {
 			return err
 		}
 		cfg.DatabaseURL, s.closers = pg.URL("postgres"), append(s.closers, pg.Stop)
+		if err := cli.WriteSecret(filepath.Join(cfg.DataDir, DatabaseURLFile), cfg.DatabaseURL); err != nil {
+			return err
+		}
 	}
 	if s.store, err = store.Open(ctx, cfg.DatabaseURL); err != nil {
 		return err

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -35,6 +34,10 @@ func (s *Store) Dispatch(ctx context.Context, name string, policy health.Policy)
 		if err != nil {
 			return done, err
 		}
+		// Whatever relies on this pass, such as a claim, puts it on the disk with its own commit.
+		if err := exec(ctx, tx, `SELECT FROM `+unhurried); err != nil {
+			return done, err
+		}
 		pool, err := s.evidence(ctx, tx, p)
 		if err != nil {
 			return done, err
@@ -43,35 +46,62 @@ func (s *Store) Dispatch(ctx context.Context, name string, policy health.Policy)
 		if err != nil {
 			return done, err
 		}
-		verdict := policy.Review(pool, now)
+		verdict := s.review(policy, pool, now)
 		if err := enforce(ctx, tx, pool, &verdict); err != nil {
 			return done, err
 		}
-		queue, err := readQueue(ctx, tx, &verdict)
+		assignments, err := place(ctx, tx, &verdict)
 		if err != nil {
 			return done, err
 		}
 		done.Events = verdict.Events
-		for _, a := range scheduler.Assign(&verdict, queue) {
-			assigned, err := assign(ctx, tx, a, now)
-			if err != nil {
-				return done, err
-			}
-			done.Assigned = append(done.Assigned, assigned...)
-		}
-		return done, nil
+		done.Assigned, err = assign(ctx, tx, assignments, now)
+		return done, err
 	})
 }
 
-func readQueue(ctx context.Context, tx pgx.Tx, v *health.Verdict) ([]*job.Demand, error) {
-	idle := slices.DeleteFunc(slices.Clone(v.Nodes), func(n node.Node) bool { return !n.Idle() })
-	if len(idle) == 0 {
-		return nil, nil
+// In a large pool, jobs end faster than all the nodes can be judged, so that is done only so often.
+const largePool, reviewInterval = 100, 2 * time.Second
+
+func (s *Store) review(policy health.Policy, pool *health.Pool, now time.Time) health.Verdict {
+	if last, _ := s.reviewed.Get(pool.Name); len(pool.Nodes) > largePool && now.Sub(last).Abs() < reviewInterval {
+		return policy.Glance(pool, now)
+	}
+	s.reviewed.Add(pool.Name, now)
+	return policy.Review(pool, now)
+}
+
+// place reads as much of the queue as it takes to fill the idle nodes.
+func place(ctx context.Context, tx pgx.Tx, v *health.Verdict) ([]scheduler.Assignment, error) {
+	var idle []node.Node
+	free := 0
+	for i := range v.Nodes {
+		if n := &v.Nodes[i]; n.Idle() {
+			if idle = append(idle, *n); n.Bar(nil, job.Work) == nil {
+				free++
+			}
+		}
+	}
+	if len(idle) == 0 || v.Partial && free == 0 {
+		return scheduler.Assign(v, nil), nil
 	}
 	runners, err := runnersWith(ctx, tx, job.Queued, idle)
 	if len(runners) == 0 {
-		return nil, err
+		return scheduler.Assign(v, nil), err
 	}
+	if v.Partial {
+		// Usually the head of the queue fits, and then looking further would change nothing.
+		queue, err := readQueue(ctx, tx, v, idle, runners, free)
+		assignments := scheduler.Assign(v, queue[:min(len(queue), free)])
+		if err != nil || len(assignments) == free+len(v.Probes) {
+			return assignments, err
+		}
+	}
+	queue, err := readQueue(ctx, tx, v, idle, runners, queueWindow+len(idle))
+	return scheduler.Assign(v, queue), err
+}
+
+func readQueue(ctx context.Context, tx pgx.Tx, v *health.Verdict, idle []node.Node, runners []string, window int) ([]*job.Demand, error) {
 	var names, heldArms, heldImages []string
 	for _, n := range idle {
 		names = append(names, n.Name)
@@ -94,16 +124,28 @@ func readQueue(ctx context.Context, tx pgx.Tx, v *health.Verdict) ([]*job.Demand
 			UNION ALL (
 				SELECT DISTINCT ON (arm) id FROM jobs WHERE ($5::text[] IS NOT NULL OR $6::text[] IS NOT NULL) AND `+due+` AND runner = ANY($1) AND `+held+`
 				ORDER BY arm, conc, id DESC))
-		ORDER BY j.retry DESC, j.priority DESC, j.turn, j.id`, runners, traitSets(), queueWindow+len(idle), names, heldArms, heldImages)
+		ORDER BY j.retry DESC, j.priority DESC, j.turn, j.id`, runners, traitSets(), window, names, heldArms, heldImages)
 }
 
-// assign opens an attempt, unless a cancel or another pool has got to the job first.
-func assign(ctx context.Context, tx pgx.Tx, a scheduler.Assignment, now time.Time) ([]Notice, error) {
-	if a.Purpose == a.Job.Purpose {
-		tag, err := tx.Exec(ctx, `UPDATE jobs SET state = 'running', reason = '' WHERE id = $1 AND state = 'queued'`, a.Job.Job)
-		if err != nil || tag.RowsAffected() == 0 {
-			return nil, err
+// assign opens attempts, except where a cancel or another pool has got to the job first.
+func assign(ctx context.Context, tx pgx.Tx, assignments []scheduler.Assignment, now time.Time) ([]Notice, error) {
+	if len(assignments) == 0 {
+		return nil, nil
+	}
+	var ids, taking []int64
+	var names []string
+	var purposes []job.Purpose
+	for _, a := range assignments {
+		ids, names, purposes = append(ids, int64(a.Job.Job)), append(names, a.Node), append(purposes, a.Purpose)
+		if a.Purpose == a.Job.Purpose { // a probe only borrows its job
+			taking = append(taking, int64(a.Job.Job))
 		}
 	}
-	return collect(ctx, tx, noticeFields, `INSERT INTO attempts (job_id, node, purpose, created_at) VALUES ($1, $2, $3, $4) RETURNING node, id`, a.Job.Job, a.Node, a.Purpose, now)
+	// With plain equality, stale statistics can have the planner scan the whole queue's index.
+	return collect(ctx, tx, noticeFields, `
+		WITH taken AS (UPDATE jobs SET state = 'running', reason = '' WHERE id = ANY($5) AND state IS NOT DISTINCT FROM 'queued' RETURNING id)
+		INSERT INTO attempts (job_id, node, purpose, created_at)
+		SELECT id, name, purpose, $4 FROM unnest($1::bigint[], $2::text[], $3::text[]) a (id, name, purpose)
+		WHERE id IN (SELECT id FROM taken) OR purpose IN ('probe', 'reference')
+		RETURNING node, id`, ids, names, purposes, now, taking)
 }

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -17,7 +19,7 @@ func (s *Store) evidence(ctx context.Context, tx pgx.Tx, p *Pool) (*health.Pool,
 	if err != nil {
 		return nil, err
 	}
-	pool, failedArms := &health.Pool{Name: p.Name, Status: p.Status, Nodes: v.nodes, History: v.history}, v.failedArms()
+	pool, failedArms := &health.Pool{Name: p.Name, Status: p.Status, Nodes: v.nodes, History: v.history}, v.failedArms
 	if p.Reference != 0 {
 		found, err := demands(ctx, tx, `WHERE j.id = $1`, p.Reference)
 		if err != nil {
@@ -41,11 +43,21 @@ func (s *Store) evidence(ctx context.Context, tx pgx.Tx, p *Pool) (*health.Pool,
 	if err != nil {
 		return nil, err
 	}
-	pool.Unproven, err = unproven(ctx, tx, failedArms, runners)
+	pool.Unproven, err = s.unproven(ctx, tx, failedArms, runners)
 	return pool, err
 }
 
-func unproven(ctx context.Context, tx pgx.Tx, arms, runners []string) (found []health.Arm, _ error) {
+func (s *Store) unproven(ctx context.Context, tx pgx.Tx, arms, runners []string) (found []health.Arm, _ error) {
+	if arms = slices.DeleteFunc(slices.Clone(arms), s.provenArms.Contains); len(arms) == 0 {
+		return nil, nil
+	}
+	proven, err := collect(ctx, tx, column[string], `SELECT arm FROM unnest($1::text[]) a (arm) WHERE EXISTS (SELECT FROM jobs WHERE arm = a.arm AND state = 'succeeded')`, arms)
+	if err != nil {
+		return nil, err
+	}
+	for _, arm := range proven {
+		s.provenArms.Add(arm, struct{}{})
+	}
 	type row struct {
 		health.Arm
 		point job.Point
@@ -54,8 +66,8 @@ func unproven(ctx context.Context, tx pgx.Tx, arms, runners []string) (found []h
 		SELECT j.arm, j.config, j.point, j.id, j.state = 'failed',
 			EXISTS (SELECT FROM jobs WHERE state = 'succeeded' AND image = j.image AND runner = ANY($2))
 		FROM unnest($1::text[]) a (arm), LATERAL (
-			SELECT * FROM jobs WHERE arm = a.arm AND state <> 'cancelled' AND purpose = 'work' ORDER BY conc, id DESC LIMIT 1) j
-		WHERE NOT EXISTS (SELECT FROM jobs WHERE arm = a.arm AND state = 'succeeded')`, arms, runners)
+			SELECT * FROM jobs WHERE arm = a.arm AND state <> 'cancelled' AND purpose = 'work' ORDER BY conc, id DESC LIMIT 1) j`,
+		slices.DeleteFunc(arms, func(arm string) bool { return slices.Contains(proven, arm) }), runners)
 	for _, r := range rows {
 		r.Name, r.Image = r.Name+" at "+r.point.Shape(), r.point.Image
 		found = append(found, r.Arm)
@@ -66,9 +78,9 @@ func unproven(ctx context.Context, tx pgx.Tx, arms, runners []string) (found []h
 // runnersWith returns the runners that reach some nodes and have jobs in a
 // state, queued or succeeded. It hops through an index, since most have none.
 func runnersWith(ctx context.Context, tx pgx.Tx, state job.State, members []node.Node) ([]string, error) {
-	next := `SELECT min(runner) FROM jobs WHERE state = '` + string(state) + `'`
+	from, first := `SELECT runner FROM jobs WHERE state = '`+string(state)+`'`, ` ORDER BY runner, traits LIMIT 1`
 	runners, err := collect(ctx, tx, column[string], `
-		WITH RECURSIVE r (name) AS ((`+next+`) UNION ALL SELECT (`+next+` AND runner > name) FROM r WHERE name IS NOT NULL)
+		WITH RECURSIVE r (name) AS ((`+from+first+`) UNION ALL SELECT (`+from+` AND runner > name`+first+`) FROM r WHERE name IS NOT NULL)
 		SELECT name FROM r WHERE name IS NOT NULL`)
 	return slices.DeleteFunc(runners, func(runner string) bool {
 		return !slices.ContainsFunc(members, func(n node.Node) bool { return n.Serves(runner) })
@@ -89,11 +101,31 @@ func traitSets() (names []string) {
 	return names
 }
 
+// demands runs the rest of a query on jobs j. It reads far less than jobs does, since every pass reads a hundred.
 func demands(ctx context.Context, q querier, rest string, args ...any) ([]*job.Demand, error) {
-	found, err := jobs(ctx, q, rest, args...)
-	list := make([]*job.Demand, len(found))
-	for i := range found {
-		list[i] = found[i].Demand()
+	type row struct {
+		job.Demand
+		point    job.Point
+		traits   string
+		failedAt *time.Time
+	}
+	rows, err := collect(ctx, q, func(r *row) []any {
+		p := &r.point
+		return []any{
+			&r.Job, &r.Purpose, &r.Runner, &r.Arm, &r.Image, &r.Conc, &r.traits, &r.Needs, &r.Placement,
+			&r.Model, &p.Duration, &p.RunEval, &p.EvalOnly, &r.FailedOn, &r.failedAt,
+		}
+	}, `
+		SELECT j.id, j.purpose, j.runner, j.arm, j.image, j.conc, j.traits, j.needs, j.placement,
+			j.point ->> 'model', coalesce((j.point -> 'duration')::int, 0), j.point ? 'run-eval', j.point ? 'eval-only', failed_on, failed_at
+		FROM jobs j LEFT JOIN LATERAL (
+			SELECT array_agg(a.node ORDER BY a.seq), max(a.ended_at) FROM attempts a
+			WHERE a.job_id = j.id AND a.state IS NOT DISTINCT FROM 'failed' AND NOT a.void AND a.purpose = j.purpose) _ (failed_on, failed_at) ON true `+rest, args...)
+	list := make([]*job.Demand, len(rows))
+	for i := range rows {
+		r := &rows[i]
+		r.Traits, r.RunTime, r.FailedAt = parseTraits(r.traits), r.point.RunTime(), *cmp.Or(r.failedAt, new(time.Time))
+		list[i] = &r.Demand
 	}
 	return list, err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/node"
 	"gpusweep/internal/scheduler"
 )
 
@@ -59,20 +60,19 @@ func requeueFrom(ctx context.Context, tx pgx.Tx, names []string) error {
 	return settleAll(ctx, tx, ids)
 }
 
-// FailImpossible fails the queued jobs that no node of their pool could ever hold.
-func (s *Store) FailImpossible(ctx context.Context) error {
+// FailImpossible fails the selected jobs that are queued, and that no node of their pool could ever hold.
+func (s *Store) FailImpossible(ctx context.Context, f JobFilter, fleet []node.Node) error {
+	f.State = job.Queued
+	where, args := f.where()
+	where += ` AND j.state = 'queued'`
 	kinds, err := collect(ctx, s.db, func(d *job.Demand) []any { return []any{&d.Runner, &d.Needs, &d.Placement} },
-		`SELECT DISTINCT runner, needs, placement FROM jobs WHERE state = 'queued'`)
-	if err != nil || len(kinds) == 0 {
-		return err
-	}
-	fleet, err := s.Nodes(ctx)
+		`SELECT runner, needs - 'inputs', placement FROM (SELECT DISTINCT runner, needs, placement FROM jobs j WHERE `+where+`) _ GROUP BY 1, 2, 3`, args...)
 	for i := 0; i < len(kinds) && err == nil; i++ {
 		d := &kinds[i]
 		if why := scheduler.Impossible(d, fleet); why != "" {
 			err = exec(ctx, s.db, `
 				UPDATE jobs SET state = 'failed', reason = $4, ended_at = now()
-				WHERE id IN (SELECT id FROM jobs WHERE state = 'queued' AND runner = $1 AND needs = $2 AND placement = $3 FOR NO KEY UPDATE SKIP LOCKED)`,
+				WHERE id IN (SELECT id FROM jobs WHERE state = 'queued' AND runner = $1 AND needs - 'inputs' = $2 AND placement = $3 FOR NO KEY UPDATE SKIP LOCKED)`,
 				d.Runner, d.Needs, d.Placement, why)
 		}
 	}

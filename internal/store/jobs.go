@@ -145,11 +145,11 @@ func (s *Store) Cancel(ctx context.Context, f JobFilter) ([]Notice, error) {
 // stopAttempts withdraws the jobs' unclaimed attempts, and returns those that
 // their nodes must stop.
 func stopAttempts(ctx context.Context, tx pgx.Tx, jobs []int64) ([]Notice, error) {
-	const own = `job_id = ANY($1) AND open AND purpose IN ('work', 'diagnosis')`
-	if err := exec(ctx, tx, `UPDATE attempts SET state = 'withdrawn', open = false, ended_at = now() WHERE state = 'assigned' AND `+own, jobs); err != nil {
-		return nil, err
-	}
-	return collect(ctx, tx, noticeFields, `UPDATE attempts SET unwanted = true WHERE ended_at IS NULL AND `+own+` RETURNING node, id`, jobs)
+	return collect(ctx, tx, noticeFields, `
+		WITH own AS MATERIALIZED (SELECT id, ended_at, purpose FROM attempts WHERE job_id = ANY($1)),
+		live AS (SELECT id FROM own WHERE ended_at IS NULL AND purpose IN ('work', 'diagnosis')),
+		withdrawn AS (UPDATE attempts SET state = 'withdrawn', open = false, ended_at = now() WHERE id = ANY(array(SELECT id FROM live)) AND state = 'assigned')
+		UPDATE attempts SET unwanted = true WHERE id = ANY(array(SELECT id FROM live)) AND state <> 'assigned' RETURNING node, id`, jobs)
 }
 
 // Retry queues the selected jobs that failed or were cancelled, with a full

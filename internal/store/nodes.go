@@ -36,7 +36,7 @@ func (s *Store) Heartbeat(ctx context.Context, name string, h bus.Heartbeat) (b 
 			RETURNING facts::text)
 		SELECT coalesce(a.id::text, ''), coalesce(a.state, ''), coalesce(a.unwanted, false),
 			NOT EXISTS (SELECT FROM before WHERE online AND before.facts = beat.facts)
-		FROM beat LEFT JOIN attempts a ON a.node = $1 AND a.open`,
+		FROM beat LEFT JOIN attempts a ON a.node = $1 AND a.open, `+unhurried,
 		name, node.PoolOf(h.Labels), h.Labels, clean(h.Instance), h.Facts, h.Unshipped).Scan(&b.Open, &state, &b.Unwanted, &b.News)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):

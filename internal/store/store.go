@@ -29,9 +29,11 @@ import (
 // A Store is a connection pool to the one source of truth.
 type Store struct {
 	db *pgxpool.Pool
-	// Both of these only save work.
-	planners *lru.Cache[job.SweepID, submission.Planner]
-	views    *lru.Cache[string, *view]
+	// These only save work.
+	planners   *lru.Cache[job.SweepID, submission.Planner]
+	views      *lru.Cache[string, *view]
+	reviewed   *lru.Cache[string, time.Time]
+	provenArms *lru.Cache[string, struct{}]
 }
 
 // NotFound is the error for something that does not exist.
@@ -57,8 +59,8 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		cfg.ConnConfig.ConnectTimeout = 10 * time.Second
 	}
 	// A frozen orchestrator must not keep a pool's lock from the others.
-	cfg.ConnConfig.RuntimeParams["idle_in_transaction_session_timeout"] = "5s"
-	cfg.ConnConfig.RuntimeParams["tcp_user_timeout"] = "5s"
+	cfg.ConnConfig.RuntimeParams["idle_in_transaction_session_timeout"] = "4s"
+	cfg.ConnConfig.RuntimeParams["tcp_user_timeout"] = "4s"
 	cfg.ConnConfig.RuntimeParams["jit"] = "off" // it costs more than any of these queries
 	db, err := pgxpool.NewWithConfig(ctx, cfg)
 	if err != nil {
@@ -68,9 +70,12 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		db.Close()
 		return nil, fmt.Errorf("opening the database: %w", err)
 	}
-	planners, _ := lru.New[job.SweepID, submission.Planner](16) // it fails only for a size of 0
-	views, _ := lru.New[string, *view](1000)
-	return &Store{db, planners, views}, nil
+	return &Store{db, newCache[job.SweepID, submission.Planner](16), newCache[string, *view](1000), newCache[string, time.Time](1000), newCache[string, struct{}](50_000)}, nil
+}
+
+func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
+	cache, _ := lru.New[K, V](size) // it fails only for a size of 0
+	return cache
 }
 
 func migrate(ctx context.Context, pool *pgxpool.Pool) error {
@@ -148,6 +153,10 @@ func sole[T any](items []T, err error, what string, name any) (*T, error) {
 	return &items[0], nil
 }
 
+// unhurried, in a FROM list, has the transaction commit without waiting for
+// the disk. It is for what would simply be done again after a crash.
+const unhurried = `set_config('synchronous_commit', 'off', true)`
+
 // lockPool serialises dispatch, expiry and verdicts within a pool.
 func lockPool(ctx context.Context, tx pgx.Tx, pool string) error {
 	return exec(ctx, tx, `SELECT pg_advisory_xact_lock(hashtextextended('gpusweep pool ' || $1, 0))`, pool)
@@ -166,7 +175,7 @@ func clean(text string) string {
 
 // Neither constructor can fail without a reader, a writer or a bad option.
 var (
-	compressor, _   = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2))
+	compressor, _   = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2), zstd.WithWindowSize(256<<10))
 	decompressor, _ = zstd.NewReader(nil)
 )
 

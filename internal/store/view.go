@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unique"
 
 	"github.com/jackc/pgx/v5"
 
@@ -24,6 +25,8 @@ const viewLife = 10 * time.Minute
 type view struct {
 	nodes   []node.Node // by name
 	history map[string][]health.Attempt
+	// failedArms are those with a failure in the history, and perhaps some that had one.
+	failedArms []string
 	// Every transaction before horizon had ended when the view was read.
 	horizon int64
 	expires time.Time
@@ -48,7 +51,7 @@ func (s *Store) view(ctx context.Context, tx pgx.Tx, pool string) (*view, error)
 	if err != nil {
 		return nil, err
 	}
-	if v.nodes, v.history = old.nodes, old.history; len(changed) > 0 {
+	if v.nodes, v.history, v.failedArms = old.nodes, old.history, old.failedArms; len(changed) > 0 {
 		err = v.update(ctx, tx, pool, changed, ran)
 	}
 	if err == nil {
@@ -107,20 +110,17 @@ func (v *view) readHistory(ctx context.Context, tx pgx.Tx, pool string, names []
 		delete(v.history, name)
 	}
 	for _, r := range rows {
-		r.Traits = parseTraits(r.traits)
+		if v.history[r.Node] == nil {
+			v.history[r.Node] = make([]health.Attempt, 0, health.Window)
+		}
+		r.Node, r.Arm, r.Image, r.Purpose, r.Traits = intern(r.Node), intern(r.Arm), intern(r.Image), intern(r.Purpose), parseTraits(intern(r.traits))
 		v.history[r.Node] = append(v.history[r.Node], r.Attempt)
+		if i, known := slices.BinarySearch(v.failedArms, r.Arm); !known && !r.Passed {
+			v.failedArms = slices.Insert(slices.Clip(v.failedArms), i, r.Arm)
+		}
 	}
 	return err
 }
 
-func (v *view) failedArms() []string {
-	arms := map[string]bool{}
-	for _, history := range v.history {
-		for i := range history {
-			if !history[i].Passed {
-				arms[history[i].Arm] = true
-			}
-		}
-	}
-	return slices.Sorted(maps.Keys(arms))
-}
+// intern shares the few texts that a large history repeats.
+func intern[T ~string](text T) T { return unique.Make(text).Value() }

@@ -1,0 +1,205 @@
+package e2e
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"gpusweep/internal/bus"
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
+	"gpusweep/internal/node"
+	"gpusweep/internal/process"
+	"gpusweep/internal/testrig"
+	"gpusweep/internal/testrig/pgtest"
+)
+
+const (
+	// With 1,000 nodes and this mean, 50 jobs end each second.
+	jobLength = 20 * time.Second
+	// Some fail by chance, so that the health code has evidence to weigh.
+	chanceFailure = 0.02
+	scalePool     = "cluster:b300-nv"
+)
+
+// A lightAgent speaks the protocol of a real one, and runs nothing.
+type lightAgent struct {
+	conn    *bus.Conn
+	holding atomic.Pointer[job.AttemptID]
+	offers  chan job.AttemptID
+	deaf    atomic.Bool
+}
+
+func (a *lightAgent) offer(id job.AttemptID) {
+	select {
+	case a.offers <- id:
+	default:
+	}
+}
+
+func (a *lightAgent) beat(ctx context.Context) {
+	facts := node.Facts{GPUs: 8, GPUName: "simulated", DRAM: 3e12, Models: []string{"Kimi-K2.6"}}
+	for wait := rand.N(5 * time.Second); sleep(ctx, wait); {
+		orders, err := bus.Heartbeats.Call(ctx, a.conn, bus.Heartbeat{
+			Labels: []string{scalePool, node.SimulatedLabel}, Facts: facts, Holding: *cmp.Or(a.holding.Load(), new(job.AttemptID)), Deaf: a.deaf.Load(),
+		})
+		if wait = cmp.Or(orders.Interval, time.Second); err == nil && orders.Run != "" {
+			a.offer(orders.Run)
+		}
+	}
+}
+
+// work reports how long it waited from each job's end for its next assignment.
+func (a *lightAgent) work(ctx context.Context, waited func(time.Duration)) {
+	var ended time.Time
+	for length := rand.N(jobLength); ctx.Err() == nil; {
+		var id job.AttemptID
+		select {
+		case <-ctx.Done():
+			return
+		case id = <-a.offers:
+		}
+		offered := time.Now()
+		if grant, err := bus.Claims.Call(ctx, a.conn, bus.Claim{Attempt: id, Token: "t"}); err != nil || grant.Plan == nil {
+			continue
+		}
+		if a.holding.Store(&id); !ended.IsZero() {
+			waited(offered.Sub(ended))
+		}
+		ship := func(file string, events ...journal.Event) {
+			var data bytes.Buffer
+			for _, e := range events {
+				e.At = time.Now()
+				_ = json.NewEncoder(&data).Encode(e)
+			}
+			for err := io.EOF; err != nil && ctx.Err() == nil; {
+				_, err = bus.Chunks.Call(ctx, a.conn, bus.Chunk{Attempt: id, File: file, Data: data.Bytes()})
+			}
+		}
+		ship(journal.Runner, journal.Event{Stage: job.StageServer}, journal.Event{Stage: job.StageWorkload})
+		sleep(ctx, length)
+		end := &journal.End{State: job.Passed, Measurement: &job.Measurement{Metrics: fmt.Appendf(nil, `{"padding":"%6000s"}`, "")}}
+		if rand.Float64() < chanceFailure {
+			end = journal.Failed(job.StageWorkload, "simulated")
+			end.Failure.Finding = job.Finding{Class: "gpu-hang", Action: job.Score}
+		}
+		length, ended = jobLength/2+rand.N(jobLength), time.Now()
+		ship(journal.Agent, journal.Event{End: end, Empty: true})
+		a.holding.Store(nil)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+// tenThousandPoints is a hundred configs at a hundred concurrencies.
+func tenThousandPoints(b *testing.B, image string) string {
+	concs := strings.Join(strings.Fields(fmt.Sprint(rand.Perm(101))), ",")
+	concs = regexp.MustCompile(`\b0,|,0\b`).ReplaceAllString(concs, "")
+	var master strings.Builder
+	for i := range 100 {
+		fmt.Fprintf(&master, `c%d: {image: "%s:%[1]d", model: org/Kimi-K2.6, model-prefix: kimik2.5, precision: fp4, framework: vllm, runner: %[3]q, multinode: false,
+  scenarios: {agentic-coding: [{search-space: [{tp: 8, spec-decoding: mtp, kv-offloading: none, conc-list: %[4]s}]}]}}`+"\n", i, image, scalePool, concs)
+	}
+	return writeFile(b, filepath.Join(b.TempDir(), "master.yaml"), master.String())
+}
+
+// pastAttempts gives each node a full window of history.
+const pastAttempts = `
+	INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) VALUES ('', '', '', '', '', '');
+	INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, waits, family, priority, turn, ended_at)
+		SELECT 1, '', '', 'old' || i % 100, 'work', '{"runner": "retired", "image": "", "conc": 1}', '{}', '{}', '', 'succeeded', false, false, '', 0, 0, now()
+		FROM generate_series(1, 50 * (SELECT count(*) FROM nodes)) i;
+	INSERT INTO attempts (job_id, node, purpose, state, open, created_at, ended_at)
+		SELECT 50 * n + i, name, 'work', CASE WHEN (n + i) % 47 = 0 THEN 'failed' ELSE 'succeeded' END, false, now() - interval '1 day', now() - interval '1 day'
+		FROM (SELECT name, row_number() OVER () - 1 FROM nodes) _ (name, n), generate_series(1, 50) i;
+	ANALYZE`
+
+// cpuOf sums the CPU time of a process and its descendants, dead ones included.
+func cpuOf(b *testing.B, pid int) (seconds float64) {
+	pids, err := process.Find(func(p process.Info) bool { return p.PID == pid })
+	testrig.Check(b, err)
+	for _, pid := range pids {
+		p, _ := procfs.NewProc(pid)
+		stat, _ := p.Stat()
+		seconds += stat.CPUTime() + float64(stat.CUTime+stat.CSTime)/100
+	}
+	return seconds
+}
+
+// At 1,000 nodes, the targets are a p99 of 100 ms, 2 s to submit, 400 MB, and twice the CPU per job of 100 nodes.
+func BenchmarkScale(b *testing.B) {
+	for _, nodes := range []int{100, 1000} {
+		b.Run(fmt.Sprint(nodes, "-nodes"), func(b *testing.B) {
+			c := startCluster(b, "--lease", "2m")
+			ctx, stop := context.WithCancel(b.Context())
+			var running sync.WaitGroup
+			defer running.Wait()
+			defer stop()
+			var mu sync.Mutex
+			var waits []time.Duration
+			var agents []*lightAgent
+			for i := range nodes {
+				conn, err := bus.ConnectAgent(bus.Config{URL: c.natsURL}, fmt.Sprint("n", i))
+				testrig.Check(b, err)
+				defer conn.Close()
+				a := &lightAgent{conn: conn, offers: make(chan job.AttemptID, 4)}
+				a.deaf.Store(true)
+				agents = append(agents, a)
+				running.Go(func() { a.beat(ctx) })
+				running.Go(func() {
+					for sleep(ctx, time.Second) {
+						_ = conn.Consume(ctx, func() { a.deaf.Store(false) }, a.offer)
+					}
+				})
+				running.Go(func() { a.work(ctx, func(d time.Duration) { mu.Lock(); waits = append(waits, d); mu.Unlock() }) })
+			}
+			testrig.Eventually(b, "the agents", func() bool { return !slices.ContainsFunc(agents, func(a *lightAgent) bool { return a.deaf.Load() }) })
+			pgtest.Exec(b, c.databaseURL(), pastAttempts)
+
+			// The last submission comes to a busy fleet with a full queue.
+			for i := range nodes / 100 {
+				master, began := tenThousandPoints(b, fmt.Sprint("image", i)), time.Now()
+				c.run("submit", "--config-files", master).wants(0)
+				b.ReportMetric(time.Since(began).Seconds(), "submit-s")
+			}
+			sleep(ctx, jobLength)
+			mu.Lock()
+			waits = nil
+			mu.Unlock()
+			cpu := cpuOf(b, c.server.PID())
+			sleep(ctx, 3*jobLength)
+			cpu = cpuOf(b, c.server.PID()) - cpu
+
+			mu.Lock()
+			defer mu.Unlock()
+			slices.Sort(waits)
+			_, peak := memoryOf(c.server.PID())
+			b.ReportMetric(float64(len(waits))/(3*jobLength).Seconds(), "jobs/s")
+			b.ReportMetric(waits[len(waits)/2].Seconds()*1000, "p50-ms")
+			b.ReportMetric(waits[len(waits)*99/100].Seconds()*1000, "p99-ms")
+			b.ReportMetric(1000*cpu/float64(len(waits)), "CPU-ms/job")
+			b.ReportMetric(peak, "peak-MB")
+			waits = nil
+		})
+	}
+}
