@@ -1,38 +1,48 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
-LDFLAGS := -X gpusweep/internal/cli.Version=$(VERSION)
+BUILD := CGO_ENABLED=0 go build -ldflags '-X gpusweep/internal/cli.Version=$(VERSION)'
 # The race detector needs cgo, and so a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
 PREFIX ?= /usr/local
+BIN ?= bin
+DIST ?= dist
+TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+SEED ?= 1
 
-.PHONY: build install demo test lint bench scenarios postgres clean
+.PHONY: build install dist demo test chaos lint bench scenarios postgres clean
 
 build:
-	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+	$(BUILD) -o $(BIN)/ ./cmd/...
 
 install: build
 	mkdir -p $(DESTDIR)$(PREFIX)/bin
-	install bin/orchestrator bin/agent bin/simfleet $(DESTDIR)$(PREFIX)/bin
+	install $(BIN)/orchestrator $(BIN)/agent $(BIN)/simfleet $(DESTDIR)$(PREFIX)/bin
+
+dist:
+	scripts/dist $(VERSION) $(DIST) $(TARGETS)
 
 demo: build postgres
-	@bin/orchestrator demo --exit
+	@$(BIN)/orchestrator demo --exit
 
 # -count=1, because Go's test cache cannot see that e2e depends on the binaries.
 test: postgres
 	go test $(RACE) -count=1 -timeout 20m ./...
+
+chaos: postgres
+	go test -count=1 -timeout 1h -v -run TestChaos ./e2e -chaos.jobs 200 -chaos.seed $(SEED)
 
 lint:
 	golangci-lint run
 	go vet ./...
 
 bench: postgres
-	go test -run '^$$' -bench . -benchmem -p 1 ./internal/sweep ./internal/failure ./internal/web
+	go test -run '^$$' -bench '$(or $(BENCH),.)' -timeout 1h -p 1 ./...
 
 scenarios: build
-	bin/simfleet scenario all --seeds 200
+	$(BIN)/simfleet scenario all --seeds 200
 
 postgres:
 	@scripts/ensure-postgres
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -10,24 +10,27 @@ import (
 	"strings"
 	"testing"
 
+	"gpusweep/internal/job"
 	"gpusweep/internal/testrig"
 )
 
-func TestJobsRunInPodman(t *testing.T) {
+// wrapPodman writes a podman that keeps its state in a directory of the test's.
+func wrapPodman(t *testing.T, dir string) string {
 	if os.Getuid() != 0 {
 		t.Skip("this test's Podman setup needs root")
 	}
 	podman := testrig.Tool(t, "podman", "apt-get install podman runc catatonit")
-	c := newCluster(t)
-	h := c.newHost("a", "b300")
-
-	// Podman keeps its state in a directory of the test's, with a path short enough for a socket.
-	state, err := os.MkdirTemp("", "podman") //nolint:usetesting // t.TempDir is too long
+	state, err := os.MkdirTemp("", "podman") //nolint:usetesting // t.TempDir is too long for a socket
 	testrig.Check(t, err)
 	t.Cleanup(func() { testrig.Check(t, os.RemoveAll(state)) })
-	engine := filepath.Join(h.home, "bin", "podman")
-	script := fmt.Sprintf("#!/bin/sh\nPATH=%q exec %s --root %[3]s/root --runroot %[3]s/run --tmpdir %[3]s/tmp --storage-driver vfs --runtime runc \"$@\"\n", os.Getenv("PATH"), podman, state)
-	testrig.Check(t, os.WriteFile(engine, []byte(script), 0o755))
+	return writeFile(t, filepath.Join(dir, "podman"), fmt.Sprintf(
+		"#!/bin/sh\nPATH=%q exec %s --root %[3]s/root --runroot %[3]s/run --tmpdir %[3]s/tmp --storage-driver vfs --runtime runc \"$@\"\n", os.Getenv("PATH"), podman, state))
+}
+
+func TestJobsRunInPodman(t *testing.T) {
+	c := newCluster(t)
+	h := c.newHost("a", "b300")
+	engine := wrapPodman(t, filepath.Join(h.home, "bin"))
 
 	// The image is empty. The stand-ins, and the libraries that they may need, are mounted.
 	var image bytes.Buffer
@@ -51,11 +54,18 @@ func TestJobsRunInPodman(t *testing.T) {
 	containers := func() int { return len(strings.Fields(execute(t, exec.Command(engine, "ps", "-aq")).wants(0).stdout)) }
 
 	c.run(append(c.sweep(1, plain), "--watch")...).wants(0)
+	if r := decode[[]job.Result](c.run("results", "--json"))[0]; len(r.Environment.ImageDigest) != len("sha256:")+64 {
+		t.Errorf("the image's digest is %q", r.Environment.ImageDigest)
+	}
+	c.run("nodes", "a").wants(0, "image vllm:latest")
 	c.run(c.sweep(600, plain)...).wants(0)
 	c.awaitJob("j2", "reach its workload", inWorkload)
 	if n := containers(); n != 1 {
 		t.Errorf("%d containers while one job runs", n)
 	}
+	shell := command("agent", "shell", "--work-dir", h.home, string(get[job.Job](c, "/jobs/j2").Attempts[0].ID), "--", "/gpusweep/agent", "--version")
+	shell.Env = append(shell.Env, h.env...)
+	execute(t, shell).wants(0, "agent version") // that path is only in the container
 	c.run("cancel", "j2").wants(0)
 	c.awaitJob("j2", "end", ended)
 	testrig.Eventually(t, "the container to be removed", func() bool { return containers() == 0 })

@@ -14,6 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/cli"
+	"gpusweep/internal/node"
+	"gpusweep/internal/process"
 	"gpusweep/internal/sim"
 	"gpusweep/internal/sim/tinygguf"
 	"gpusweep/internal/sim/vllm"
@@ -42,7 +44,7 @@ SIMFLEET_FAULT makes the server crash, hang, be slow, return errors or be
 never-ready; add :offload to strike only under KV offload. SIMFLEET_SCALE=N
 makes each cached token take the memory of N, for small traces.`,
 	}
-	root.AddCommand(installCommand(), tracesCommand(), ggufCommand(), scenarioCommand())
+	root.AddCommand(installCommand(), agentCommand(), tracesCommand(), ggufCommand(), scenarioCommand())
 	os.Exit(cli.Main(root, os.Args[1:]))
 }
 
@@ -70,6 +72,27 @@ func installCommand() *cobra.Command {
 		RunE:    func(_ *cobra.Command, args []string) error { return sim.Install(args[0], gpu) },
 	}
 	cmd.Flags().StringVar(&gpu, "gpu", "b300", "b300 or mi355x")
+	return cmd
+}
+
+func agentCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "agent DIR -- FLAGS...",
+		Short:   "Run a real agent in a directory, with only stand-ins on its PATH and the label simulated",
+		Example: "  simfleet agent /tmp/b300-001 -- --name b300-001 --label cluster:b300-nv",
+		Args:    cobra.MinimumNArgs(1),
+	}
+	gpu := cmd.Flags().String("gpu", "b300", "b300 or mi355x")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		home, homeErr := filepath.Abs(args[0])
+		agent, agentErr := process.Sibling("agent")
+		tools := filepath.Join(home, "bin")
+		if err := errors.Join(homeErr, agentErr, sim.Install(tools, *gpu), os.Setenv("PATH", tools), os.Setenv("SIMFLEET_HOME", home)); err != nil {
+			return err
+		}
+		argv := []string{agent, "run", "--work-dir", home, "--label", node.SimulatedLabel, "--dram-gb", "3000", "--shm-gb", "1500"}
+		return syscall.Exec(agent, append(argv, args[1:]...), os.Environ())
+	}
 	return cmd
 }
 
