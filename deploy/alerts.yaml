@@ -21,3 +21,7 @@ groups:
         for: 5m
         annotations:
           summary: "Jobs wait for {{ $labels.runner }}, and none is running; orchestrator jobs --state queued says why."
+      - alert: MessageSetAside
+        expr: increase(gpusweep_set_aside_total[1h]) > 0
+        annotations:
+          summary: "An agent sent something that could not be acted on; orchestrator set-aside lists it."

@@ -14,6 +14,7 @@ tests:
       - {series: 'gpusweep_queue_wait_seconds{runner="busy"}', values: 1800+60x20}
       - {series: 'gpusweep_jobs{runner="stuck", state="running"}', values: 0x20}
       - {series: 'gpusweep_jobs{runner="busy", state="running"}', values: 4x20}
+      - {series: gpusweep_set_aside_total, values: 0x10 1x10}
     promql_expr_test:
       - expr: count by (alertname, node, pool, runner) (ALERTS{alertstate="firing"})
         eval_time: 4m
@@ -26,3 +27,4 @@ tests:
           - {labels: '{alertname="NodeOffline", node="gone", pool="p"}', value: 1}
           - {labels: '{alertname="PoolOutage", pool="p"}', value: 1}
           - {labels: '{alertname="QueueStuck", runner="stuck"}', value: 1}
+          - {labels: '{alertname="MessageSetAside"}', value: 1}

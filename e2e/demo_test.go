@@ -1,24 +1,49 @@
 package e2e
 
 import (
+	"encoding/json"
+	"net/http"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/chromedp/chromedp"
 
 	"gpusweep/internal/demo"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/process"
+	"gpusweep/internal/results"
 	"gpusweep/internal/testrig"
 )
 
 // Not parallel: the demo is a fleet of seven, and wants the machine to itself.
+// It runs as `make install` leaves it, away from the checkout.
 func TestDemo(t *testing.T) {
-	o := execute(t, command("orchestrator", "demo", "--listen", "127.0.0.1:0", "--exit", "--json"))
-	s := decode[demo.Snapshot](o)
-	testrig.WantText(t, o.stderr, "blocked as a config fault")
+	prefix := t.TempDir()
+	install := exec.Command("make", "install", "PREFIX="+prefix, "BIN="+t.TempDir())
+	install.Dir = testrig.Root()
+	execute(t, install).wants(0)
+	c := &cluster{t: t, url: "http://" + freeAddress(t)}
+	cmd := exec.Command(filepath.Join(prefix, "bin", "orchestrator"), "demo", "--listen", address(c.url), "--json")
+	cmd.Dir = prefix
+	d := startDaemon(t, cmd)
+	prometheus := startPrometheus(t, c)
+	d.await(t, "Still serving")
+	log := d.log()
+	testrig.WantText(t, log, "blocked as a config fault")
+	var s demo.Snapshot
+	testrig.Check(t, json.NewDecoder(strings.NewReader(log[strings.Index(log, "{\n"):])).Decode(&s))
 
+	t.Run("outcome", func(t *testing.T) { wantDemoOutcome(t, s, log) })
+	t.Run("grafana", func(t *testing.T) { wantGrafanaToShowSomething(t, prometheus) })
+	t.Run("browser", func(t *testing.T) { tourDemo(t, &cluster{t: t, url: c.url}) })
+}
+
+func wantDemoOutcome(t *testing.T, s demo.Snapshot, log string) {
 	good := 0
 	for i, want := range []job.State{job.Succeeded, job.Succeeded, job.Failed} {
 		if good += s.Sweeps[i].Jobs.Succeeded; s.Sweeps[i].State != want {
@@ -43,7 +68,7 @@ func TestDemo(t *testing.T) {
 			t.Errorf("a healthy node is blamed: %s", n.Evidence)
 		case n.Name != "mia1-p01-g11":
 		case n.State != node.Quarantined || !slices.Equal(n.Scope, job.Traits{job.KVOffload}) || n.Crashed == 0:
-			t.Errorf("the bad node is %s after %d crashes\n%s", n.Verdict(), n.Crashed, o.stderr)
+			t.Errorf("the bad node is %s after %d crashes\n%s", n.Verdict(), n.Crashed, log)
 		default:
 			testrig.WantText(t, n.Evidence, "gpu-illegal-access", "passed a control without kv-offload")
 		}
@@ -71,5 +96,45 @@ func TestInterruptedDemoLeavesNothingRunning(t *testing.T) {
 		if _, alive := process.Lookup(pid); alive {
 			t.Errorf("process %d is alive", pid)
 		}
+	}
+}
+
+func tourDemo(t *testing.T, c *cluster) {
+	b := newBrowser(t)
+	b.do(chromedp.Navigate(c.url))
+	b.await("is quarantined for kv-offload")
+	b.click(".alert a")
+	b.await("Failures by trait")
+	b.do(chromedp.SendKeys(`[name="reason"]`, "reseated", chromedp.ByQuery))
+	b.click(`[data-post$="/release"]`)
+	b.await("reseated")
+
+	b.do(chromedp.Navigate(c.url + "/sweeps/s1"))
+	b.await("Pareto frontier")
+	b.click(`td a[href^="/attempts/"]`)
+	for _, text := range []string{"KV cache in use", "Prompt tokens from cache", "Power per GPU", "Made with", "simulated"} {
+		b.await(text)
+	}
+	_, csv := c.http(http.MethodGet, "/api/v1/sweeps/s1/results.csv", "")
+	testrig.WantText(t, csv, "throughput_per_gpu", "\ns1,j1,")
+
+	const agree = "window.confirm = () => true"
+	b.do(chromedp.Navigate(c.url + "/sweeps/s3"))
+	b.click(`[data-post$="/retry"]`)
+	b.await("Cancel")
+	b.do(chromedp.Evaluate(agree, nil))
+	b.click(`[data-post$="/cancel"]`)
+	b.await("cancelled")
+	b.do(chromedp.Navigate(c.url+"/nodes/mia1-p01-g11"), chromedp.Evaluate(agree, nil))
+	b.click(`[data-post$="/diagnose"]`)
+	b.await("Verdict on mia1-p01-g11")
+
+	// The same is on the command line.
+	attempt := decode[[]job.Attempt](c.run("attempts", "--node", "mia1-p01-g11", "--json"))[0].ID
+	c.run("attempts", string(attempt)).wants(0, "workload", "server.log", "vllm")
+	c.run("sweeps", "s1").wants(0, "SHARE")
+	c.run("__complete", "nodes", "cordon", "").wants(0, "b300-001\thealthy")
+	if same := get[results.Comparison](c, "/sweeps/s1/compare/s1"); len(same.Points) == 0 {
+		t.Error("a sweep shares no point with itself")
 	}
 }

@@ -19,7 +19,10 @@ import (
 )
 
 func cleanCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "clean", Short: "Destroy the attempts that a stopped agent left running", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use: "clean", Short: "Destroy the attempts that a stopped agent left running",
+		Example: "  agent clean --site site.yaml", Args: cobra.NoArgs,
+	}
 	workDir := workDirFlags(cmd.Flags())
 	cmd.RunE = func(*cobra.Command, []string) error { return agent.Clean(*workDir) }
 	return cmd

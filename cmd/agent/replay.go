@@ -56,7 +56,10 @@ func replayCommand() *cobra.Command {
 }
 
 func tracesCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "traces FILE...", Short: "Check traces and describe them", Args: cobra.MinimumNArgs(1)}
+	cmd := &cobra.Command{
+		Use: "traces FILE...", Short: "Check traces and describe them",
+		Example: "  agent traces traces/*.json --json", Args: cobra.MinimumNArgs(1),
+	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var facts []trace.Facts

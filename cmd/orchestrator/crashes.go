@@ -2,11 +2,11 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/client"
@@ -18,17 +18,27 @@ func crashesCommand() *cobra.Command {
 		Use: "crashes", Short: "Count failures by node and config, the most first",
 		Example: "  orchestrator crashes --by traits --hours 48", Args: cobra.NoArgs,
 	}
-	var filter store.CrashFilter
-	f := cmd.Flags()
-	by := f.String("by", "config", "config or traits")
-	f.IntVar(&filter.Hours, "hours", 24, "look back this far; 0 for all time")
-	f.StringVar(&filter.Pool, "pool", "", "only this pool's nodes")
-	f.StringVar(&filter.Class, "class", "", "count only failures of this class")
-	f.StringVar(&filter.Image, "image", "", "only jobs with this image")
+	by, filter := cmd.Flags().String("by", "config", "config or traits"), crashFlags(cmd.Flags())
 	return remote(cmd, func(ctx context.Context, s session, _ []string) error {
-		return show(s, printCrashes)(client.List[store.CrashCount](ctx, s.Client, "/crashes",
-			"by", *by, "hours", fmt.Sprint(filter.Hours), "pool", filter.Pool, "class", filter.Class, "image", filter.Image))
+		return show(s, printCrashes)(client.List[store.CrashCount](ctx, s.Client, "/crashes", append(filter(), "by", *by)...))
 	})
+}
+
+// crashFlags registers the filters of the crash matrix, and returns their reader.
+func crashFlags(f *pflag.FlagSet) func() []string {
+	f.Int("hours", 24, "look back this far; 0 for all time")
+	f.String("pool", "", "only this pool's nodes")
+	f.String("node", "", "only this node")
+	f.String("config", "", "only this config")
+	f.String("traits", "", "only jobs with just these traits, or with none")
+	f.String("class", "", "count only failures of this class")
+	f.String("image", "", "only jobs with this image")
+	return func() (query []string) {
+		for _, name := range []string{"hours", "pool", "node", "config", "traits", "class", "image"} {
+			query = append(query, name, f.Lookup(name).Value.String())
+		}
+		return query
+	}
 }
 
 func printCrashes(w io.Writer, counts []store.CrashCount) error {

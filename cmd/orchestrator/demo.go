@@ -15,7 +15,10 @@ import (
 )
 
 func demoCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "demo", Short: "Run example sweeps on a simulated fleet", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use: "demo", Short: "Run example sweeps on a simulated fleet",
+		Example: "  orchestrator demo --exit --json", Args: cobra.NoArgs,
+	}
 	f := cmd.Flags()
 	listen := f.String("listen", service.DefaultListen, "the API's address")
 	dataDir := f.String("data-dir", "", "keep the data here (default a temporary directory)")

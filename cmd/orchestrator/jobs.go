@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -89,19 +88,4 @@ func printJob(w io.Writer, j *job.Job) error {
 		}
 	}
 	return err
-}
-
-func printAttempts(w io.Writer, attempts []job.Attempt) error {
-	table := cli.NewTable(w, "ATTEMPT", "JOB", "NODE", "PURPOSE", "STATE", "TOOK", "DETAIL")
-	for _, a := range attempts {
-		took, detail := "", activity(a)
-		if a.EndedAt != nil {
-			took = a.EndedAt.Sub(a.CreatedAt).Round(time.Second).String()
-		}
-		if a.Refunded || a.Void {
-			detail += " (not counted)"
-		}
-		table.Row(a.ID, a.Job, a.Node, a.Purpose, a.State, took, detail)
-	}
-	return table.Flush()
 }

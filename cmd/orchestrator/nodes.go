@@ -21,7 +21,10 @@ import (
 )
 
 func nodesCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "nodes [NODE]", Short: "List nodes with their crashes and verdicts, or show one", Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{
+		Use: "nodes [NODE]", Short: "List nodes with their crashes and verdicts, or show one",
+		Example: "  orchestrator nodes mia1-p01-g11", Args: cobra.MaximumNArgs(1),
+	}
 	cmd.AddCommand(
 		orderCommand("cordon", "Keep all work, or one trait's, off a node; what is running finishes"),
 		orderCommand("uncordon", "Lift a cordon"),

@@ -19,7 +19,10 @@ import (
 )
 
 func poolsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "pools", Short: "List pools, with their held and blocked work and any outage", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use: "pools", Short: "List pools, with their held and blocked work and any outage",
+		Example: "  orchestrator pools --json", Args: cobra.NoArgs,
+	}
 	cmd.AddCommand(referenceCommand(), resumeCommand())
 	return remote(cmd, func(ctx context.Context, s session, _ []string) error {
 		return show(s, printPools)(client.List[store.Pool](ctx, s.Client, "/pools"))
@@ -43,7 +46,10 @@ func referenceCommand() *cobra.Command {
 }
 
 func resumeCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "resume POOL", Short: "End a pause or incident without waiting for a good job to pass", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{
+		Use: "resume POOL", Short: "End a pause or incident without waiting for a good job to pass",
+		Example: "  orchestrator pools resume cluster:b300-nv --reason 'the registry is back'", Args: cobra.ExactArgs(1),
+	}
 	reason := cmd.Flags().String("reason", "", "why, for the pool's history")
 	cli.Require(cmd, "reason")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
@@ -78,7 +84,10 @@ func printPools(w io.Writer, pools []store.Pool) error {
 }
 
 func eventsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "events [NODE|POOL|ARM|IMAGE]", Short: "List changes of verdict with their evidence, the latest first", Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{
+		Use: "events [NODE|POOL|ARM|IMAGE]", Short: "List changes of verdict with their evidence, the latest first",
+		Example: "  orchestrator events mia1-p01-g11", Args: cobra.MaximumNArgs(1),
+	}
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		return show(s, printEvents)(client.List[store.Event](ctx, s.Client, "/events", "subject", cmp.Or(args...)))
 	})

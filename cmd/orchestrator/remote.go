@@ -32,6 +32,7 @@ type session struct {
 // remote makes cmd a client command.
 func remote(cmd *cobra.Command, run func(ctx context.Context, s session, args []string) error) *cobra.Command {
 	connect, asJSON := client.Flags(cmd.Flags()), cmd.Flags().Bool("json", false, "print JSON")
+	cmd.ValidArgsFunction = completer(connect)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		c, err := connect()
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -29,7 +30,17 @@ func sweepsCommand() *cobra.Command {
 		if *follow {
 			return watch(ctx, s, id)
 		}
-		return show(s, printSweep)(client.Get[job.Sweep](ctx, s.Client, "/sweeps/"+id.String()))
+		if err := show(s, printSweep)(client.Get[job.Sweep](ctx, s.Client, "/sweeps/"+id.String())); err != nil || s.asJSON {
+			return err
+		}
+		timing, err := client.Get[job.Timing](ctx, s.Client, "/sweeps/"+id.String()+"/timing")
+		if err != nil {
+			return err
+		}
+		if timing.SecondsLeft > 0 {
+			fmt.Fprintln(s.out, "Time left: about", time.Duration(timing.SecondsLeft)*time.Second)
+		}
+		return printStages(s.out, *timing)
 	})
 }
 

@@ -43,6 +43,14 @@ func (s *server) jobRoutes(api huma.API) {
 		return s.control.Diagnose(ctx, in.Job.ID, *cmp.Or(in.Body, new(control.Experiment)))
 	})
 	route(api, http.MethodGet, "/results", "list-results", "List results", s.listResults)
+	route(api, http.MethodGet, "/attempts", "list-attempts", "List the latest attempts that passed or failed", func(ctx context.Context, in *struct {
+		Limit int `query:"limit" default:"200" minimum:"1" maximum:"5000"`
+		store.CrashFilter
+	},
+	) (List[job.Attempt], error) {
+		attempts, err := s.store.EndedAttempts(ctx, in.CrashFilter, in.Limit)
+		return whole(attempts), err
+	})
 	route(api, http.MethodGet, "/attempts/{id}", "get-attempt", "Get an attempt with its plan and files", s.getAttempt)
 	huma.Get(api, "/attempts/{id}/files/{name}", s.getFile, func(o *huma.Operation) { o.OperationID, o.Summary = "get-file", "Read a log or artifact" })
 }

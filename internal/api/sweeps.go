@@ -50,6 +50,9 @@ func (s *server) sweepRoutes(api huma.API) {
 	route(api, http.MethodGet, "/sweeps/{id}", "get-sweep", "Get a sweep", func(ctx context.Context, in *sweepPath) (*job.Sweep, error) {
 		return s.store.Sweep(ctx, in.Sweep.SweepID)
 	})
+	route(api, http.MethodGet, "/sweeps/{id}/timing", "get-timing", "Say where a sweep's time went, and how much is left", s.timing)
+	route(api, http.MethodGet, "/sweeps/{id}/compare/{with}", "compare-sweeps", "Compare a sweep's results with another's", s.compare)
+	huma.Get(api, "/sweeps/{id}/results.csv", s.exportCSV, func(o *huma.Operation) { o.OperationID, o.Summary = "export-csv", "Export a sweep's headline figures" })
 	route(api, http.MethodPost, "/sweeps/{id}/cancel", "cancel-sweep", "Cancel a sweep's unfinished jobs", s.onSweep(s.control.Cancel))
 	route(api, http.MethodPost, "/sweeps/{id}/retry", "retry-sweep", "Queue a sweep's failed and cancelled jobs again", s.onSweep(s.control.Retry))
 	route(api, http.MethodGet, "/diagnoses/{id}", "get-diagnosis", "Get a diagnosis by its sweep", func(ctx context.Context, in *sweepPath) (*store.Diagnosis, error) {

@@ -32,7 +32,7 @@ func Main(root *cobra.Command, args []string) int {
 	running := false
 	root.Version, root.SilenceErrors, root.SilenceUsage = Version, true, true
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := errors.Join(fromEnvironment(cmd.Flags()), fromFile(cmd), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		err := errors.Join(Resolve(cmd), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 		running = err == nil
 		return err
 	}

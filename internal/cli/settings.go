@@ -20,6 +20,11 @@ const (
 	fileAnnotation = "settings"
 )
 
+// Resolve fills in the flags that were not given, from variables and then from a file. Main does so before a command runs.
+func Resolve(cmd *cobra.Command) error {
+	return errors.Join(fromEnvironment(cmd.Flags()), fromFile(cmd))
+}
+
 // FromEnv lets flags also be set by variables: --nats-url by GPUSWEEP_NATS_URL.
 func FromEnv(flags *pflag.FlagSet, names ...string) {
 	for _, name := range names {

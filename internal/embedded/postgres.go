@@ -2,6 +2,7 @@ package embedded
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +56,8 @@ func StartPostgres(ctx context.Context, dir string, settings ...string) (_ *Post
 	}
 	p.stopOrphan()
 	// A socket's path may be about 100 bytes, which rules out the data directory and macOS's TMPDIR.
-	if p.sockets, err = os.MkdirTemp("/tmp", "gpusweep-pg-"); err != nil {
+	// Under systemd, /tmp may be private, and pg_dump must reach the socket.
+	if p.sockets, err = os.MkdirTemp(cmp.Or(os.Getenv("RUNTIME_DIRECTORY"), "/tmp"), "gpusweep-pg-"); err != nil {
 		return nil, err
 	}
 	server, err := p.launch(ctx)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,7 +17,7 @@ import (
 // WriteCSV writes a row of headline figures for each result.
 func WriteCSV(w io.Writer, results []job.Result) error {
 	rows := [][]string{strings.Fields(`sweep job node config model image runner scenario arm spec_decoding conc recipe driver published marks
-		throughput_per_gpu output_throughput_per_gpu interactivity ttft_seconds itl_seconds cache_hit_rate requests eval eval_score`)}
+		throughput_per_gpu output_throughput_per_gpu interactivity ttft_seconds itl_seconds cache_hit_rate requests eval eval_score joules_per_output_token`)}
 	number := func(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }
 	for _, r := range results {
 		p, s := r.Point, r.Summary
@@ -37,7 +38,11 @@ func WriteCSV(w io.Writer, results []job.Result) error {
 		for i, cell := range row {
 			row[i] = asText(cell)
 		}
-		rows = append(rows, append(append(row, load...), eval...))
+		joules := ""
+		if s.JoulesPerToken > 0 {
+			joules = number(s.JoulesPerToken)
+		}
+		rows = append(rows, slices.Concat(row, load, eval, []string{joules}))
 	}
 	return csv.NewWriter(w).WriteAll(rows)
 }

@@ -19,6 +19,8 @@ import (
 const (
 	// GPUFile has a row for each GPU and second of the workload.
 	GPUFile = "gpu.csv"
+	// GPUHeader names its columns.
+	GPUHeader = "time,gpu,watts,memory_mib,celsius"
 	// busyShare of a GPU's memory in use shows that it serves the job.
 	busyShare = 0.1
 	// flushEvery keeps the rows from being shipped a second at a time.
@@ -44,7 +46,7 @@ func startMeter(ctx context.Context, path string) *meter {
 		return m
 	}
 	m.rows = bufio.NewWriter(m.file)
-	fmt.Fprintln(m.rows, "time,gpu,watts,memory_mib,celsius")
+	fmt.Fprintln(m.rows, GPUHeader)
 	m.sample(ctx)
 	quit := make(chan struct{})
 	var sampling sync.WaitGroup

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"gpusweep/internal/job"
 )
 
@@ -27,7 +29,7 @@ func (f CrashFilter) from() (string, []any) {
 		since = time.Now().Add(-time.Duration(f.Hours) * time.Hour)
 	}
 	return `
-		FROM attempts a JOIN jobs j ON j.id = a.job_id
+		FROM attempts a LEFT JOIN jobs j ON j.id = a.job_id
 		WHERE a.ended_at > $1 AND NOT a.void AND (a.state = 'succeeded' OR a.state = 'failed' AND ($2 = '' OR a.class = $2))
 			AND ($3 = '' OR a.node IN (SELECT name FROM nodes WHERE pool = $3)) AND ($4 = '' OR a.node = $4)
 			AND ($5 = '' OR j.image = $5) AND ($6 = '' OR j.config = $6) AND ($7 = '' OR ` + traitsOrNone + ` = $7)`,
@@ -42,21 +44,38 @@ type CrashCount struct {
 	Attempts int    `json:"attempts"`
 }
 
-// Crashes counts attempts by node and by config or, with byTraits, by traits.
-func (s *Store) Crashes(ctx context.Context, f CrashFilter, byTraits bool) ([]CrashCount, error) {
-	work := `j.config`
+func workColumn(byTraits bool) string {
 	if byTraits {
-		work = traitsOrNone
+		return traitsOrNone
 	}
-	from, args := f.from()
-	return collect(ctx, s.db, func(c *CrashCount) []any { return []any{&c.Node, &c.Work, &c.Failed, &c.Attempts} },
-		`SELECT a.node, `+work+`, count(*) FILTER (WHERE a.state = 'failed'), count(*) `+from+` GROUP BY 1, 2 ORDER BY 1, 2`, args...)
+	return `j.config`
 }
+
+// Crashes counts attempts by node and by config or, with byTraits, by traits. Without names, it counts every node's.
+func (s *Store) Crashes(ctx context.Context, f CrashFilter, byTraits bool, names ...string) ([]CrashCount, error) {
+	from, args := f.from()
+	if len(names) > 0 {
+		from, args = from+` AND a.node = ANY($8)`, append(args, names)
+	}
+	return collect(ctx, s.db, func(c *CrashCount) []any { return []any{&c.Node, &c.Work, &c.Failed, &c.Attempts} },
+		`SELECT a.node, `+workColumn(byTraits)+`, count(*) FILTER (WHERE a.state = 'failed'), count(*) `+from+` GROUP BY 1, 2 ORDER BY 1, 2`, replanned(args)...)
+}
+
+// WorstNodes returns the nodes that a filter admits, those with the most failures first.
+func (s *Store) WorstNodes(ctx context.Context, f CrashFilter) ([]string, error) {
+	from, args := f.from()
+	return collect(ctx, s.db, column[string], `
+		SELECT name FROM nodes LEFT JOIN (SELECT a.node, count(*) `+from+` AND a.state = 'failed' GROUP BY 1) failures ON node = name
+		WHERE ($3 = '' OR pool = $3) AND ($4 = '' OR name = $4) ORDER BY count DESC NULLS LAST, name`, replanned(args)...)
+}
+
+// replanned has a query planned for its arguments, since the filters that are off change which plan is best.
+func replanned(args []any) []any { return append([]any{pgx.QueryExecModeCacheDescribe}, args...) }
 
 // EndedAttempts lists the latest attempts that a filter selects.
 func (s *Store) EndedAttempts(ctx context.Context, f CrashFilter, limit int) ([]job.Attempt, error) {
 	from, args := f.from()
-	return attempts(ctx, s.db, `WHERE seq IN (SELECT a.seq `+from+` ORDER BY a.seq DESC LIMIT $8) ORDER BY seq DESC`, append(args, limit)...)
+	return attempts(ctx, s.db, `WHERE seq IN (SELECT a.seq `+from+` ORDER BY a.seq DESC LIMIT $8) ORDER BY seq DESC`, replanned(append(args, limit))...)
 }
 
 // An Outcome is the little of an attempt that a strip of them shows.

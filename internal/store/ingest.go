@@ -54,16 +54,16 @@ func (s *Store) ingest(ctx context.Context, name string, id job.AttemptID, file 
 			return in, err
 		}
 		events, damaged := journal.Parse(data)
-		if damaged > 0 {
-			if err := putAside(ctx, tx, SetAside{Node: name, Source: string(id) + "/" + file, Reason: "some lines are not events", Data: string(data)}); err != nil {
-				return in, err
-			}
-		}
 		for _, e := range events {
 			if file == journal.Runner {
 				e.End, e.Empty = nil, false
 			}
 			if err := apply(h, ctx, tx, e, &in); err != nil {
+				return in, err
+			}
+		}
+		if damaged > 0 {
+			if err := putAside(ctx, tx, SetAside{Node: name, Source: string(id) + "/" + file, Reason: "some lines are not events", Data: string(data)}); err != nil {
 				return in, err
 			}
 		}

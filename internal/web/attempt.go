@@ -26,7 +26,9 @@ func (s *site) job(ctx context.Context, r *http.Request) (*job.Job, error) {
 type attemptView struct {
 	*job.Attempt
 	Plan       *plan.Plan
-	StageTimes []stageTime
+	StageTimes []job.StageTime
+	Result     *job.Result
+	Timelines  []timeline
 	Excerpt    []logLine
 	Files      []store.StoredFile
 	File, Tail string
@@ -42,7 +44,7 @@ func (s *site) attempt(ctx context.Context, r *http.Request) (_ *attemptView, er
 	if v.Attempt, err = s.store.Attempt(ctx, job.AttemptID(r.PathValue("id"))); err != nil {
 		return nil, err
 	}
-	v.StageTimes = stageTimes(*v.Attempt)
+	v.StageTimes = job.TimingOf(job.Tally{}, *v.Attempt).Stages
 	if f := v.Failure; f != nil {
 		for line := range strings.Lines(f.Excerpt) {
 			v.Excerpt = append(v.Excerpt, logLine{line, f.Evidence != "" && strings.Contains(line, f.Evidence)})
@@ -53,6 +55,16 @@ func (s *site) attempt(ctx context.Context, r *http.Request) (_ *attemptView, er
 	}
 	if v.Files, err = s.store.Files(ctx, v.ID); err != nil {
 		return nil, err
+	}
+	if v.Timelines, err = s.timelines(ctx, v.ID, v.Files); err != nil {
+		return nil, err
+	}
+	results, err := s.store.Results(ctx, store.ResultFilter{JobFilter: store.JobFilter{Job: v.Job}, All: true}, store.Page{})
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(results, func(r job.Result) bool { return r.Attempt == v.ID }); i >= 0 {
+		v.Result = &results[i]
 	}
 	for _, name := range []string{cmp.Or(r.FormValue("file"), "server.log"), "runner.log"} {
 		if i := slices.IndexFunc(v.Files, func(f store.StoredFile) bool { return f.Name == name }); i >= 0 {

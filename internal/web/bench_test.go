@@ -1,13 +1,17 @@
 package web_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 
 	"gpusweep/internal/control"
+	"gpusweep/internal/job"
+	"gpusweep/internal/runner"
 	"gpusweep/internal/store"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/testrig/pgtest"
@@ -44,10 +48,22 @@ func BenchmarkPages(b *testing.B) {
 	_, err = conn.Exec(b.Context(), largeFleet)
 	testrig.Check(b, err)
 
+	// One attempt has an hour's samples of eight GPUs, shipped every ten seconds.
+	var attempt string
+	testrig.Check(b, conn.QueryRow(b.Context(), `UPDATE attempts SET plan = '{}' WHERE seq = 1 RETURNING id`).Scan(&attempt))
+	for at, offset := 0, int64(0); at < 3600; at += 10 {
+		var rows []byte
+		for i := range 80 {
+			rows = fmt.Appendf(rows, "%d.123,%d,812.5,250000,61\n", 1790000000+at+i/8, i%8)
+		}
+		in, err := st.Ingest(b.Context(), "n0", job.AttemptID(attempt), runner.GPUFile, offset, rows)
+		testrig.Check(b, err)
+		offset = in.Next
+	}
 	mux := http.NewServeMux()
 	web.Register(mux, st, control.New(control.Config{}, st, nil))
-	for _, page := range []string{"/", "/crashes", "/crashes?hours=168", "/attempts?node=n7", "/nodes/n7", "/sweeps", "/sweeps/s9", "/jobs/j9"} {
-		b.Run(page, func(b *testing.B) {
+	for _, page := range []string{"/", "/crashes", "/crashes?hours=168", "/crashes?hours=0", "/crashes?hours=0&by=traits&pool=p3", "/attempts?hours=0&node=n7&config=c7", "/attempts/" + attempt, "/attempts?node=n7", "/nodes/n7", "/sweeps", "/sweeps/s9", "/jobs/j9"} {
+		b.Run(strings.Replace(page, attempt, "ID", 1), func(b *testing.B) {
 			for b.Loop() {
 				w := httptest.NewRecorder()
 				if mux.ServeHTTP(w, httptest.NewRequest(http.MethodGet, page, nil)); w.Code != http.StatusOK {

@@ -57,7 +57,13 @@ func (s *site) crashes(ctx context.Context, r *http.Request) (*crashesView, erro
 	if r.FormValue("by") == "traits" {
 		v.By = "traits"
 	}
-	counts, err := s.store.Crashes(ctx, v.Filter, v.By == "traits")
+	// Failures are few, so finding the worst nodes first spares counting the others' passes.
+	worst, err := s.store.WorstNodes(ctx, v.Filter)
+	if err != nil {
+		return nil, err
+	}
+	v.HiddenRows = max(len(worst)-maxMatrixRows, 0)
+	counts, err := s.store.Crashes(ctx, v.Filter, v.By == "traits", worst[:len(worst)-v.HiddenRows]...)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +73,7 @@ func (s *site) crashes(ctx context.Context, r *http.Request) (*crashesView, erro
 }
 
 func (v *crashesView) tabulate(counts []store.CrashCount, query url.Values) {
-	v.Rows, v.HiddenRows = worstLines(counts, maxMatrixRows, func(c store.CrashCount) string { return c.Node })
+	v.Rows, _ = worstLines(counts, maxMatrixRows, func(c store.CrashCount) string { return c.Node })
 	v.Columns, v.HiddenColumns = worstLines(counts, maxMatrixColumns, func(c store.CrashCount) string { return c.Work })
 	cells := map[[2]string]ratio{}
 	for _, c := range counts {

@@ -50,7 +50,7 @@ func (s *site) fleet(ctx context.Context, r *http.Request) (*fleetView, error) {
 		if p.Evidence != "" {
 			v.Attention = append(v.Attention, p)
 		}
-		if p.State != node.Healthy || !p.Available() {
+		if p.State != node.Healthy || !p.Available() && !p.Away() {
 			v.Out++
 		}
 		if p.Running != nil {
@@ -101,7 +101,7 @@ func newNodeRow(p node.Profile) *nodeRow {
 func worstFirst(a, b node.Profile) int {
 	badness := func(p *node.Profile) float64 {
 		n := 4*float64(slices.Index(node.States, p.State)) + ratioOf(p.Passed, p.Crashed).share()
-		if !p.Available() {
+		if !p.Available() && !p.Away() {
 			n += 2
 		}
 		return n

@@ -14,16 +14,22 @@ import (
 
 var formats = template.FuncMap{
 	"ago":      humanize.Time,
-	"bytes":    func(n int64) string { return humanize.Bytes(uint64(n)) },
+	"bytes":    size,
 	"join":     strings.Join,
 	"summary":  cli.SummaryCells,
 	"headings": func() []any { return cli.SummaryHeadings },
-	"span":     span,
 	"seconds":  func(s float64) string { return span(time.Duration(s * float64(time.Second))) },
 	"rate":     rate,
 	"change":   cli.Change,
 	"glyph":    glyph,
 	"ended":    func(t job.Tally) int { return t.Total - t.Queued - t.Running },
+}
+
+func size(n int64) string {
+	if n == 0 {
+		return "unknown"
+	}
+	return humanize.Bytes(uint64(n))
 }
 
 func span(d time.Duration) string {

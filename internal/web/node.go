@@ -1,9 +1,12 @@
 package web
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
+	"time"
 
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
@@ -14,10 +17,16 @@ import (
 type nodeView struct {
 	*nodeRow
 	Traits   []traitRow
-	Events   []store.Event
-	Attempts []job.Attempt
+	Timeline []moment
 	// LastFailed is the job that a diagnosis would rerun.
 	LastFailed job.ID
+}
+
+// A moment is an attempt or a change of verdict.
+type moment struct {
+	At      time.Time
+	Attempt *job.Attempt
+	Event   *store.Event
 }
 
 type traitRow struct {
@@ -38,14 +47,18 @@ func (s *site) node(ctx context.Context, r *http.Request) (*nodeView, error) {
 			Without: ratioOf(p.Record.Count(func(t node.Total) bool { return !t.Traits.Has(trait) })),
 		})
 	}
-	if v.Attempts, err = s.store.NodeAttempts(ctx, p.Name, health.Window); err != nil {
-		return nil, err
+	attempts, attemptErr := s.store.NodeAttempts(ctx, p.Name, health.Window)
+	events, eventErr := s.store.Events(ctx, p.Name, store.Page{Limit: health.Window})
+	for _, a := range attempts {
+		if v.Timeline = append(v.Timeline, moment{At: a.CreatedAt, Attempt: &a}); a.State == job.Crashed {
+			v.LastFailed = cmp.Or(v.LastFailed, a.Job)
+		}
 	}
-	if i := slices.IndexFunc(v.Attempts, func(a job.Attempt) bool { return a.State == job.Crashed }); i >= 0 {
-		v.LastFailed = v.Attempts[i].Job
+	for _, e := range events {
+		v.Timeline = append(v.Timeline, moment{At: e.At, Event: &e})
 	}
-	v.Events, err = s.store.Events(ctx, p.Name, store.Page{Limit: health.Window})
-	return v, err
+	slices.SortStableFunc(v.Timeline, func(a, b moment) int { return b.At.Compare(a.At) })
+	return v, errors.Join(attemptErr, eventErr)
 }
 
 // Has reports whether the node has a case in a state.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"time"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/results"
@@ -27,8 +26,7 @@ type sweepView struct {
 	Results    []job.Result
 	Simulated  bool
 	Charts     []chart
-	Stages     []stageTime
-	TimeLeft   time.Duration
+	Timing     job.Timing
 	Diagnosis  *store.Diagnosis
 	Versus     string
 	Comparison results.Comparison
@@ -56,12 +54,7 @@ func (s *site) sweep(ctx context.Context, r *http.Request) (_ *sweepView, err er
 	if v.Listed, err = s.control.Jobs(ctx, filter, store.Page{Limit: maxJobs}); err != nil {
 		return nil, err
 	}
-	var attempts []job.Attempt
-	for _, j := range v.Listed {
-		attempts = append(attempts, j.Attempts...)
-	}
-	v.Stages, v.TimeLeft = stageTimes(attempts...), timeLeft(v.Jobs, attempts)
-
+	v.Timing = job.TimingOf(v.Jobs, job.AttemptsOf(v.Listed)...)
 	v.Diagnosis, err = s.store.Diagnosis(ctx, v.ID)
 	if _, ordinary := errors.AsType[store.NotFound](err); ordinary {
 		err = nil
@@ -81,44 +74,4 @@ func (s *site) sweepWithResults(ctx context.Context, name string) (*job.Sweep, [
 	found, err := s.store.Results(ctx, store.ResultFilter{JobFilter: store.JobFilter{Sweep: id}}, store.Page{Limit: maxJobs})
 	slices.SortFunc(found, func(a, b job.Result) int { return int(a.Job - b.Job) })
 	return sweep, found, err
-}
-
-// timeLeft assumes that the rest go as those that have passed, on as many nodes as now. It is 0 if unknown.
-func timeLeft(t job.Tally, attempts []job.Attempt) time.Duration {
-	var total time.Duration
-	passed := 0
-	for _, a := range attempts {
-		if a.State == job.Passed && a.EndedAt != nil {
-			total, passed = total+a.EndedAt.Sub(a.CreatedAt), passed+1
-		}
-	}
-	if passed == 0 || t.Running == 0 {
-		return 0
-	}
-	return time.Duration(float64(total) / float64(passed) * (float64(t.Queued)/float64(t.Running) + 0.5))
-}
-
-type stageTime struct {
-	Stage       job.Stage
-	Time, Total time.Duration
-}
-
-// stageTimes sums the stages that have ended. Only a node's own clock is used.
-func stageTimes(attempts ...job.Attempt) (stages []stageTime) {
-	var total time.Duration
-	for _, a := range attempts {
-		for i := 1; i < len(a.Stages); i++ {
-			start := a.Stages[i-1]
-			k := slices.IndexFunc(stages, func(s stageTime) bool { return s.Stage == start.Stage })
-			if k < 0 {
-				k, stages = len(stages), append(stages, stageTime{Stage: start.Stage})
-			}
-			stages[k].Time += a.Stages[i].At.Sub(start.At)
-			total += a.Stages[i].At.Sub(start.At)
-		}
-	}
-	for i := range stages {
-		stages[i].Total = total
-	}
-	return stages
 }

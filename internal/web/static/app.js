@@ -8,7 +8,7 @@ let shown = main.innerHTML;
 function inUse() {
   const typed = [...main.querySelectorAll("input")].some((input) => input.value !== input.defaultValue);
   const scrolled = [...main.querySelectorAll(".tail")].some((log) => log.scrollTop !== 0);
-  return typed || scrolled || main.contains(document.activeElement) || !getSelection().isCollapsed;
+  return typed || scrolled || main.querySelector("details[open]") || main.contains(document.activeElement) || !getSelection().isCollapsed;
 }
 
 async function redraw() {

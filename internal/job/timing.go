@@ -1,0 +1,46 @@
+package job
+
+// Timing is where some jobs' time has gone.
+type Timing struct {
+	SecondsLeft float64     `json:"seconds_left,omitempty" doc:"If the rest go as those that have passed, on as many nodes as now"`
+	Stages      []StageTime `json:"stages"`
+}
+
+// A StageTime is the time in one stage, by the nodes' own clocks.
+type StageTime struct {
+	Stage   Stage   `json:"stage"`
+	Seconds float64 `json:"seconds"`
+	Share   float64 `json:"share"`
+}
+
+// TimingOf sums the stages that have ended, and estimates what is left of a sweep.
+func TimingOf(t Tally, attempts ...Attempt) Timing {
+	timing := Timing{Stages: []StageTime{}}
+	var total, passing, passed float64
+	seconds := map[Stage]float64{}
+	for _, a := range attempts {
+		for _, s := range a.Stages {
+			seconds[s.Stage], total = seconds[s.Stage]+s.Seconds, total+s.Seconds
+		}
+		if a.State == Passed && a.EndedAt != nil {
+			passing, passed = passing+a.EndedAt.Sub(a.CreatedAt).Seconds(), passed+1
+		}
+	}
+	for _, stage := range Stages {
+		if seconds[stage] > 0 {
+			timing.Stages = append(timing.Stages, StageTime{stage, seconds[stage], seconds[stage] / total})
+		}
+	}
+	if passed > 0 && t.Running > 0 {
+		timing.SecondsLeft = passing / passed * (float64(t.Queued)/float64(t.Running) + 0.5)
+	}
+	return timing
+}
+
+// AttemptsOf returns those of all the jobs.
+func AttemptsOf(jobs []Job) (attempts []Attempt) {
+	for _, j := range jobs {
+		attempts = append(attempts, j.Attempts...)
+	}
+	return attempts
+}

@@ -1,0 +1,68 @@
+package scheduler_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+	"gpusweep/internal/scheduler"
+)
+
+func TestPilots(t *testing.T) {
+	now := time.Now()
+	away := func(name string, cases ...node.Case) node.Node {
+		return node.Node{Name: name, Labels: []string{"p"}, Facts: node.Facts{Pilot: new(node.Pilot)}, Standing: node.Standing{Cases: cases}, LastHeartbeat: now}
+	}
+	unready, idle := away("a"), away("a")
+	unready.Facts.Unready, idle.Online, idle.Facts.Pilot.MinutesLeft = "ecc", true, 30
+	offload := node.Case{State: node.Quarantined, Trait: job.KVOffload, Since: now, Wait: time.Hour}
+	for name, tc := range map[string]struct {
+		nodes []node.Node
+		queue []job.Demand
+		want  string
+	}{
+		"no work":                      {nil, nil, "0 except [] and []"},
+		"no more than the offer":       {nil, make([]job.Demand, 5), "3 except [] and []"},
+		"an idle pilot will do":        {[]node.Node{idle}, make([]job.Demand, 1), "0 except [] and []"},
+		"unless it is short of time":   {[]node.Node{idle}, []job.Demand{{RunTime: time.Hour}}, "1 except [] and []"},
+		"too long for any":             {nil, []job.Demand{{RunTime: 3 * time.Hour}}, "0 except [] and []"},
+		"out for all the work":         {[]node.Node{away("a", offload)}, []job.Demand{{Traits: job.Traits{job.KVOffload}}}, "1 except [a] and []"},
+		"out for only some":            {[]node.Node{away("a", offload)}, []job.Demand{{Traits: job.Traits{job.KVOffload}}, {}}, "2 except [] and []"},
+		"failed its checks":            {[]node.Node{unready}, make([]job.Demand, 1), "1 except [a] and []"},
+		"a retry goes elsewhere":       {[]node.Node{away("a"), away("b")}, []job.Demand{{FailedOn: []string{"a"}, FailedAt: now}}, "1 except [a] and []"},
+		"but does not wait for ever":   {[]node.Node{away("a"), away("b")}, []job.Demand{{FailedOn: []string{"a"}, FailedAt: now.Add(-time.Hour)}}, "1 except [] and []"},
+		"pinned jobs name their hosts": {[]node.Node{away("a")}, []job.Demand{{Placement: job.Placement{Only: []string{"a"}}}, {Placement: job.Placement{Only: []string{"new"}}}}, "0 except [] and [a new]"},
+	} {
+		var queue []*job.Demand
+		for _, d := range tc.queue {
+			d.Runner, d.Purpose = "p", job.Work
+			queue = append(queue, &d)
+		}
+		w := scheduler.Pilots(health.Default, &health.Pool{Nodes: tc.nodes}, queue, scheduler.Offer{Labels: []string{"p"}, Pilots: 3, Minutes: 120}, now)
+		if got := fmt.Sprint(w.Pilots, " except ", w.Exclude, " and ", w.Hosts); got != tc.want {
+			t.Errorf("%s: %s, want %s", name, got, tc.want)
+		}
+	}
+}
+
+func TestStockedNodeIsPreferred(t *testing.T) {
+	image := []job.Input{job.ImageInput("nvcr.io/org/engine:1")}
+	v := &health.Verdict{Nodes: []node.Node{
+		{Name: "bare"}, {Name: "image", Facts: node.Facts{Staged: image}},
+		{Name: "weights", Facts: node.Facts{Models: []string{"m"}}}, {Name: "both", Facts: node.Facts{Staged: image, Models: []string{"m"}}},
+	}}
+	for i := range v.Nodes {
+		v.Nodes[i].Online, v.Nodes[i].Labels = true, []string{"p"}
+	}
+	var order []string
+	for _, a := range scheduler.Assign(v, slices.Repeat([]*job.Demand{{Runner: "p", Model: "org/m", Image: "nvcr.io#org/engine:1"}}, 4)) {
+		order = append(order, a.Node)
+	}
+	if fmt.Sprint(order) != "[both weights image bare]" {
+		t.Errorf("the jobs went to %v", order)
+	}
+}

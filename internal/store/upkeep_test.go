@@ -1,0 +1,94 @@
+package store_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
+	"gpusweep/internal/node"
+	"gpusweep/internal/store"
+	"gpusweep/internal/testrig"
+)
+
+func TestRetentionSparesOpenAttemptsAndPublishedResults(t *testing.T) {
+	f := newFixture(t, "a")
+	sweep := f.submit("image", 4)
+	var attempts []store.Notice
+	for i := range 4 {
+		n := f.start()
+		_, err := f.Ingest(t.Context(), "a", n.Attempt, "server.log", 0, []byte("text"))
+		if testrig.Check(t, err); i < 3 {
+			f.finish(n, passed(1))
+		}
+		attempts = append(attempts, n)
+	}
+	testrig.Check(t, f.Publish(t.Context(), sweep, []int64{f.results(false)[0].ID}, "x"))
+	f.sql(`UPDATE attempts SET ended_at = now() - interval '2 days' WHERE job_id <> 3`)
+	_, err := f.PruneFiles(t.Context(), 24*time.Hour)
+	testrig.Check(t, err)
+	for i, why := range []string{"published", "", "recent", "open"} {
+		if files, err := f.Files(t.Context(), attempts[i].Attempt); err != nil || (len(files) == 0) != (why == "") {
+			t.Errorf("attempt %d (%s) has files %v: %v", i+1, why, files, err)
+		}
+	}
+	if len(f.results(false)) != 3 {
+		t.Error("a result is gone")
+	}
+}
+
+func TestLateCopyOfAClaimCannotWithdrawARunningAttempt(t *testing.T) {
+	f := newFixture(t, "a")
+	f.submit("image", 1)
+	n := f.start()
+	testrig.Check(t, f.Instruct(t.Context(), "a", health.Cordon, health.Order{Reason: "x"}))
+	f.claim(n, "token")
+	f.finish(n, passed(1))
+	f.wantJob(1, job.Succeeded)
+}
+
+func TestPassSeesWhatAnotherOrchestratorDid(t *testing.T) {
+	f := newFixture(t, "a", "b", "c")
+	other, err := store.Open(t.Context(), f.url)
+	testrig.Check(t, err)
+	defer other.Close()
+	f.dispatch() // so that f has a view to go stale
+	f.submit("image", 30)
+	for stores := []*store.Store{f.Store, other}; f.node("a").State != node.Quarantined; slices.Reverse(stores) {
+		if f.Store = stores[0]; f.job(30).State.Ended() {
+			t.Fatalf("a is %s", f.node("a").Verdict())
+		}
+		for _, n := range f.dispatch() {
+			f.Store = stores[1]
+			if f.claim(n, "token"); n.Node == "a" {
+				f.finish(n, failed(job.Score))
+			} else {
+				f.finish(n, passed(1))
+			}
+		}
+	}
+	if failures := f.node("a").Crashed; failures > 5 {
+		t.Errorf("it took %d failures", failures)
+	}
+}
+
+func TestLargePoolJudgesANodeBeforeGivingItWork(t *testing.T) {
+	var names []string
+	for i := range 120 {
+		names = append(names, fmt.Sprint("n", i))
+	}
+	f := newFixture(t, names...)
+	f.submit("image", 200)
+	assigned := f.dispatch()
+	for i, end := range []*journal.End{failed(job.Quarantine), passed(1)} {
+		f.claim(assigned[i], "token")
+		f.finish(assigned[i], end)
+	}
+	next := f.dispatch()
+	if len(assigned) != 120 || len(next) != 1 || next[0].Node != assigned[1].Node || f.node(assigned[0].Node).State != node.Quarantined {
+		t.Errorf("after %d assignments came %v", len(assigned), next)
+	}
+}
