@@ -24,7 +24,7 @@ linters:
           deny:
             - {pkg: gpusweep/internal/sim, desc: stand-ins are for simfleet and tests}
         agents-have-no-database:
-          files: ["**/cmd/agent/**", "**/internal/{agent,runner,sandbox,replay,gpu}/**"]
+          files: ["**/cmd/agent/**", "**/internal/{agent,runner,sandbox,replay,gpu,slurm,client}/**"]
           deny:
             - {pkg: gpusweep/internal/store, desc: agents reach the orchestrator only over the bus}
     misspell:

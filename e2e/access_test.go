@@ -85,7 +85,7 @@ func TestRolesOverTLS(t *testing.T) {
 			}
 		}
 	}
-	for path, want := range map[string]int{"/healthz": 200, "/signin": 200, "/metrics": 401, "/": 303, "/static/../nodes/a": 303} {
+	for path, want := range map[string]int{"/healthz": 200, "/signin": 200, "/metrics": 401, "/": 303, "/static/../nodes/a": 303, "/static/app.css": 200, "/api/v1/nodes/..%2F..%2F..%2Fstatic%2Fapp.css": 401} {
 		if status, _ := stranger.http(http.MethodGet, path, ""); status != want {
 			t.Errorf("%s: status %d, want %d", path, status, want)
 		}

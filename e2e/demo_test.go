@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -36,7 +37,7 @@ func TestDemo(t *testing.T) {
 	log := d.log()
 	testrig.WantText(t, log, "blocked as a config fault")
 	var s demo.Snapshot
-	testrig.Check(t, json.NewDecoder(strings.NewReader(log[strings.Index(log, "{\n"):])).Decode(&s))
+	testrig.Check(t, json.NewDecoder(strings.NewReader(regexp.MustCompile(`(?s)\{\n.*`).FindString(log))).Decode(&s))
 
 	t.Run("outcome", func(t *testing.T) { wantDemoOutcome(t, s, log) })
 	t.Run("grafana", func(t *testing.T) { wantGrafanaToShowSomething(t, prometheus) })

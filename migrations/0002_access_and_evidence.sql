@@ -44,7 +44,11 @@ CREATE TABLE stage_tallies (
 ALTER TABLE results ADD environment json NOT NULL DEFAULT '{}';
 ALTER TABLE attempts ADD reason text NOT NULL DEFAULT '';
 ALTER TABLE nodes ADD unshipped bigint NOT NULL DEFAULT 0;
-CREATE INDEX attempts_failed ON attempts (ended_at) WHERE state = 'failed';
+
+-- The crash matrix is counted from these alone.
+CREATE INDEX attempts_failed ON attempts (ended_at) INCLUDE (node, job_id, class, void) WHERE state = 'failed';
+CREATE INDEX attempts_outcomes ON attempts (node, ended_at) INCLUDE (job_id, state, class, void) WHERE state IN ('succeeded', 'failed');
+CREATE INDEX jobs_work ON jobs (id) INCLUDE (config, traits, image);
 
 -- The transaction that last changed what dispatch reads of a row, so that a
 -- pass need read only what has changed since the one before.

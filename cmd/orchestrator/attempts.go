@@ -35,7 +35,11 @@ func printAttempt(w io.Writer, a *api.AttemptDetail) error {
 	err := errors.Join(printAttempts(w, []job.Attempt{a.Attempt}), printStages(w, job.TimingOf(job.Tally{}, a.Attempt)))
 	if fmt.Fprintf(w, "\nFiles: %v\n", a.Files); a.Plan != nil {
 		for line := range strings.Lines("\n" + a.Plan.Script()) {
-			fmt.Fprintln(w, cli.Plain(strings.TrimSuffix(line, "\n")))
+			cells := strings.Split(strings.TrimSuffix(line, "\n"), "\t") // a patch needs its tabs
+			for i, cell := range cells {
+				cells[i] = cli.Plain(cell)
+			}
+			fmt.Fprintln(w, strings.Join(cells, "\t"))
 		}
 	}
 	return err

@@ -18,6 +18,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/gofrs/flock"
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
@@ -57,7 +59,7 @@ type agent struct {
 	deaf    atomic.Bool
 	offers  chan job.AttemptID
 	beatNow chan struct{}
-	probing sync.Mutex
+	probing singleflight.Group
 	metrics *metrics
 
 	mu      sync.Mutex

@@ -5,7 +5,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/gpu"
-	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/runner"
 	"gpusweep/internal/sandbox"
@@ -23,6 +21,8 @@ const (
 	probeInterval = time.Minute
 	// A node that is out looks again sooner, as GPU memory drains in seconds.
 	recheckInterval = 2 * time.Second
+	// checksLimit is longer than the tools' own time limits together.
+	checksLimit = 6 * time.Minute
 )
 
 // A Host is the machine that an agent runs on.
@@ -101,10 +101,10 @@ func activeRDMA() (devices []string) {
 // watchHost keeps the facts fresh while the node is idle. It is apart from
 // the heartbeat, which a hung vendor tool must not block.
 func (a *agent) watchHost(ctx context.Context) {
-	var probed time.Time
+	var probed, stocked time.Time
 	for {
-		if facts := a.facts.Load(); a.held() == "" && (facts.Unready != "" || time.Since(probed) > probeInterval || a.restocked(facts)) {
-			probed = time.Now()
+		if latest := a.Site.Stocked(); a.held() == "" && (a.facts.Load().Unready != "" || time.Since(probed) > probeInterval || !latest.Equal(stocked)) {
+			probed, stocked = time.Now(), latest
 			a.preflight(ctx)
 		}
 		if !pause(ctx, recheckInterval) {
@@ -113,15 +113,23 @@ func (a *agent) watchHost(ctx context.Context) {
 	}
 }
 
-// restocked reports whether something has been staged on a host whose jobs wait for that.
-func (a *agent) restocked(facts *node.Facts) bool {
-	return facts.NoDownloads && (!slices.Equal(facts.Models, a.Site.Models()) || slices.ContainsFunc(a.Site.Inputs(), func(in job.Input) bool { return !facts.Has(in) }))
-}
-
 // preflight refreshes the facts, and returns why the node cannot take a job, or "".
 func (a *agent) preflight(ctx context.Context) string {
-	a.probing.Lock()
-	defer a.probing.Unlock()
+	// Nothing can interrupt a read of a dead file server, so the checks are left behind if they hang.
+	select {
+	case result := <-a.probing.DoChan("", func() (any, error) { return a.check(ctx), nil }):
+		return result.Val.(string)
+	case <-ctx.Done():
+		return "the agent is stopping"
+	case <-time.After(checksLimit):
+	}
+	facts := *a.facts.Load()
+	facts.Unready = "the checks have not ended in " + checksLimit.String() + "; is a file system stuck?"
+	a.setFacts(facts)
+	return facts.Unready
+}
+
+func (a *agent) check(ctx context.Context) string {
 	if total, free := runner.Space(a.WorkDir); total > 0 && free < minFreeDisk {
 		prune(a.WorkDir, 0)
 	} else {

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"path"
+	"regexp"
 	"strings"
 
 	"gpusweep/internal/access"
@@ -34,7 +34,7 @@ func Guard(next http.Handler, st *store.Store, auth bool) http.Handler {
 			WriteProblem(w, http.StatusForbidden, "this server answers only to localhost and loopback addresses, not to "+r.Host)
 		case err != nil:
 			WriteProblem(w, http.StatusForbidden, err.Error())
-		case !auth || isOpen(path.Clean(r.URL.Path)):
+		case !auth || isOpen(r.URL.EscapedPath()):
 			next.ServeHTTP(w, r)
 		default:
 			authenticate(w, r, next, st)
@@ -42,9 +42,8 @@ func Guard(next http.Handler, st *store.Store, auth bool) http.Handler {
 	})
 }
 
-func isOpen(path string) bool {
-	return path == "/healthz" || path == "/readyz" || path == SignInPath || strings.HasPrefix(path, "/static/")
-}
+// isOpen matches whole paths as they were sent, so that no spelling of another can pass for one.
+var isOpen = regexp.MustCompile(`^(/healthz|/readyz|` + SignInPath + `|/static/\w+\.\w+)$`).MatchString
 
 func authenticate(w http.ResponseWriter, r *http.Request, next http.Handler, st *store.Store) {
 	secret, bearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")

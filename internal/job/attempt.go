@@ -79,6 +79,7 @@ type Attempt struct {
 	// one was an outage's. Neither counts against the job.
 	Refunded  bool       `json:"refunded,omitempty"`
 	Void      bool       `json:"void,omitempty"`
+	Simulated bool       `json:"simulated,omitempty"`
 	CreatedAt time.Time  `json:"created_at"`
 	EndedAt   *time.Time `json:"ended_at,omitempty"`
 }

@@ -85,11 +85,12 @@ func (g *rendering) speculate() {
 		return
 	}
 	tokens := g.count(s.Tokens)
-	if s.StageDraft {
+	switch {
+	case s.StageDraft:
 		g.download(s.Draft, "model", g.draft(s).String())
-	} else if s.CacheDraft {
+	case s.CacheDraft:
 		g.download(s.Draft, "model", "")
-	} else if s.Draft != "" && tokens > 0 {
+	case s.Draft != "" && tokens > 0:
 		g.out.EngineDownloads = append(g.out.EngineDownloads, plan.Download{Repo: s.Draft, Type: "model", Timeout: plan.In(downloadTimeout)})
 	}
 	if tokens == 0 {

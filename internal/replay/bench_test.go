@@ -60,7 +60,9 @@ func servePaced() error {
 				return err
 			}
 			var stream int
-			fmt.Sscanf(req.URL.Path, "/%d/%d", &stream, &stagger)
+			if _, err := fmt.Sscanf(req.URL.Path, "/%d/%d", &stream, &stagger); err != nil {
+				return err
+			}
 			conns[stream] = conn
 			fmt.Fprint(conn, "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n")
 		}

@@ -54,12 +54,19 @@ func (r *run) fetch(ctx context.Context, d plan.Download) error {
 	if isStaged(dir) {
 		return checkOrigin(dir, d.Repo)
 	}
-	partial := dir + partialSuffix // hf resumes what it finds there
-	_ = os.Rename(dir, partial)    // a download of someone else's that broke off, if there is one
+	// hf resumes what it finds. What someone else began is finished where it is.
+	partial := dir + partialSuffix
+	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
+		partial = dir
+	}
+	marker := filepath.Join(partial, ".cache", "gpusweep.incomplete")
+	if err := errors.Join(os.MkdirAll(filepath.Dir(marker), 0o755), os.WriteFile(marker, nil, 0o644)); err != nil {
+		return err
+	}
 	if err := r.hf(ctx, d, partial); err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(partial, originFile), []byte(d.Repo), 0o644); err != nil {
+	if err := os.WriteFile(filepath.Join(partial, originFile), []byte(d.Repo), 0o644); err != nil || partial == dir {
 		return err
 	}
 	_ = os.Remove(dir) // only if it is an empty directory
@@ -86,8 +93,11 @@ func (r *run) hf(ctx context.Context, d plan.Download, dir string) error {
 	if gaveUp.seen {
 		return errors.New("the Hub could not be reached to finish it")
 	}
+	if dir == "" {
+		return nil
+	}
 	// What an earlier try left would keep the finished directory from counting as staged.
-	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+	return filepath.WalkDir(filepath.Join(dir, ".cache"), func(path string, _ fs.DirEntry, _ error) error {
 		if strings.HasSuffix(path, ".incomplete") {
 			return os.Remove(path)
 		}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -127,6 +128,16 @@ func (s Site) Inputs() (inputs []job.Input) {
 		}
 	}
 	return inputs
+}
+
+// Stocked returns when something was last downloaded or copied in, without looking at what.
+func (s Site) Stocked() (latest time.Time) {
+	for _, dir := range slices.Concat(s.StagedDirs, []string{s.ModelsDir, s.DatasetsDir, s.receiptsDir()}) {
+		if info, err := os.Stat(dir); err == nil && info.ModTime().After(latest) {
+			latest = info.ModTime()
+		}
+	}
+	return latest
 }
 
 // receiptsDir notes the inputs that have no directory of their own to show for them.

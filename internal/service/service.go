@@ -28,7 +28,7 @@ import (
 	"gpusweep/internal/web"
 )
 
-// DatabaseURLFile, in the data directory, says where pg_dump finds the embedded Postgres.
+// DatabaseURLFile in the data directory says where pg_dump finds the embedded Postgres.
 const DatabaseURLFile = "database.url"
 
 // A Service is a running orchestrator.

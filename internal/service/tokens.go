@@ -15,7 +15,7 @@ import (
 	"gpusweep/internal/store"
 )
 
-// OperatorTokenFile, in the data directory, is how the first person gets in.
+// OperatorTokenFile in the data directory is how the first person gets in.
 const OperatorTokenFile = "operator.token"
 
 // ensureOperator writes a new operator's token, unless the file has a live one.

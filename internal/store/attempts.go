@@ -21,10 +21,10 @@ func attempts(ctx context.Context, q querier, rest string, args ...any) ([]job.A
 	return found, err
 }
 
-const attemptColumns = `id, job_id, node, purpose, state, open, stages, progress, failure, reason, refunded, void, created_at, ended_at`
+const attemptColumns = `id, job_id, node, purpose, state, open, stages, progress, failure, reason, refunded, void, simulated, created_at, ended_at`
 
 func attemptFields(a *job.Attempt) []any {
-	return []any{&a.ID, &a.Job, &a.Node, &a.Purpose, &a.State, &a.Open, &a.Stages, &a.Progress, &a.Failure, &a.Reason, &a.Refunded, &a.Void, &a.CreatedAt, &a.EndedAt}
+	return []any{&a.ID, &a.Job, &a.Node, &a.Purpose, &a.State, &a.Open, &a.Stages, &a.Progress, &a.Failure, &a.Reason, &a.Refunded, &a.Void, &a.Simulated, &a.CreatedAt, &a.EndedAt}
 }
 
 // Attempt returns one attempt.

@@ -30,7 +30,7 @@ func (f CrashFilter) from() (string, []any) {
 	}
 	return `
 		FROM attempts a LEFT JOIN jobs j ON j.id = a.job_id
-		WHERE a.ended_at > $1 AND NOT a.void AND (a.state = 'succeeded' OR a.state = 'failed' AND ($2 = '' OR a.class = $2))
+		WHERE a.ended_at > $1 AND NOT a.void AND a.state IN ('succeeded', 'failed') AND ($2 = '' OR a.class = $2 OR a.state = 'succeeded')
 			AND ($3 = '' OR a.node IN (SELECT name FROM nodes WHERE pool = $3)) AND ($4 = '' OR a.node = $4)
 			AND ($5 = '' OR j.image = $5) AND ($6 = '' OR j.config = $6) AND ($7 = '' OR ` + traitsOrNone + ` = $7)`,
 		[]any{since, clean(f.Class), clean(f.Pool), clean(f.Node), clean(f.Image), clean(f.Config), clean(f.Traits)}

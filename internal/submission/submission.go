@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -60,6 +61,8 @@ type Prepared struct {
 	Request
 	Jobs []job.Job
 	Report
+
+	lastPatches map[string]string
 }
 
 // A Report is what a submitter should know about an accepted request.
@@ -159,7 +162,7 @@ func (p *Prepared) add(lib *recipes.Library, row sweep.Row, problems *yamlfile.P
 	}
 	row.Point = p.apply(row.Point)
 	p.Jobs = append(p.Jobs, job.Job{
-		Config: row.Config, Recipe: recipe.Name, Arm: recipe.Arm(row.Point, rendered.Patches, p.tweaks(row.Point)), Point: row.Point,
+		Config: row.Config, Recipe: recipe.Name, Arm: p.armOf(recipe, row.Point, rendered.Patches), Point: row.Point,
 		Needs: rendered.Needs, Placement: p.Nodes, Purpose: job.Work,
 		Priority: p.Priority + *cmp.Or(row.Priority, new(0.0)), Family: p.family(row),
 	})
@@ -168,6 +171,18 @@ func (p *Prepared) add(lib *recipes.Library, row sweep.Row, problems *yamlfile.P
 		i, p.Chosen = len(p.Chosen), append(p.Chosen, Choice{row.Config, recipe.Name, 0})
 	}
 	p.Chosen[i].Points++
+}
+
+// armOf hashes the recipe, unless the point differs from the last only in concurrency, as most do.
+func (p *Prepared) armOf(recipe *recipes.Recipe, point job.Point, patches map[string]string) string {
+	defer func() { p.lastPatches = patches }()
+	if n := len(p.Jobs); n > 0 {
+		last, like := &p.Jobs[n-1], point
+		if like.Conc = last.Point.Conc; like == last.Point && last.Recipe == recipe.Name && maps.Equal(patches, p.lastPatches) {
+			return last.Arm
+		}
+	}
+	return recipe.Arm(point, patches, p.tweaks(point))
 }
 
 func (o Options) apply(p job.Point) job.Point {

@@ -33,8 +33,7 @@ const largeFleet = `
 		SELECT 1 + i, 'n' || i % 1000, 'work', CASE WHEN i % 23 = 0 THEN 'failed' ELSE 'succeeded' END, CASE WHEN i % 23 = 0 THEN 'gpu-hang' ELSE '' END,
 			false, now() - (999999 - i) * interval '3.6 s'
 		FROM generate_series(0, 999999) i;
-	INSERT INTO tallies SELECT node, '', class, count(*), 3600 * count(*) FROM attempts GROUP BY node, class;
-	ANALYZE`
+	INSERT INTO tallies SELECT node, '', class, count(*), 3600 * count(*) FROM attempts GROUP BY node, class`
 
 // The target is 300 ms for every page.
 func BenchmarkPages(b *testing.B) {
@@ -45,8 +44,8 @@ func BenchmarkPages(b *testing.B) {
 	conn, err := pgx.Connect(b.Context(), url)
 	testrig.Check(b, err)
 	defer conn.Close(b.Context())
-	_, err = conn.Exec(b.Context(), largeFleet)
-	testrig.Check(b, err)
+	pgtest.Exec(b, url, largeFleet)
+	pgtest.Exec(b, url, "VACUUM ANALYZE") // as Postgres would have done over those hours
 
 	// One attempt has an hour's samples of eight GPUs, shipped every ten seconds.
 	var attempt string
@@ -62,7 +61,7 @@ func BenchmarkPages(b *testing.B) {
 	}
 	mux := http.NewServeMux()
 	web.Register(mux, st, control.New(control.Config{}, st, nil))
-	for _, page := range []string{"/", "/crashes", "/crashes?hours=168", "/crashes?hours=0", "/crashes?hours=0&by=traits&pool=p3", "/attempts?hours=0&node=n7&config=c7", "/attempts/" + attempt, "/attempts?node=n7", "/nodes/n7", "/sweeps", "/sweeps/s9", "/jobs/j9"} {
+	for _, page := range []string{"/", "/crashes", "/crashes?hours=168", "/crashes?hours=0", "/crashes?hours=0&class=gpu-hang&config=c7", "/?pool=p3", "/attempts?hours=0", "/crashes?hours=0&by=traits&pool=p3", "/attempts?hours=0&node=n7&config=c7", "/attempts/" + attempt, "/attempts?node=n7", "/nodes/n7", "/sweeps", "/sweeps/s9", "/jobs/j9"} {
 		b.Run(strings.Replace(page, attempt, "ID", 1), func(b *testing.B) {
 			for b.Loop() {
 				w := httptest.NewRecorder()

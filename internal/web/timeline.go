@@ -79,7 +79,7 @@ func timelinesOf(server, gpus table) []timeline {
 	all := []timeline{
 		draw("KV cache in use, %", 100, named{"GPU", server.mean("kv_usage", 100)}),
 		draw("Prompt tokens from cache, %", 100, named{"GPU", hits("gpu_hit_tokens")}, named{"offloaded", hits("external_hit_tokens")}),
-		draw("Power per GPU, W", 0, named{"mean", gpus.mean("watts", 1)}, named{"highest", gpus.curve(func(from, to int) float64 { return slices.Max(gpus["watts"][from:to]) })}),
+		draw("Power per GPU of the host, W", 0, named{"mean", gpus.mean("watts", 1)}, named{"highest", gpus.curve(func(from, to int) float64 { return slices.Max(gpus["watts"][from:to]) })}),
 	}
 	return slices.DeleteFunc(all, func(t timeline) bool { return len(t.Series) == 0 })
 }
