@@ -131,8 +131,7 @@ const pastAttempts = `
 		FROM generate_series(1, 50 * (SELECT count(*) FROM nodes)) i;
 	INSERT INTO attempts (job_id, node, purpose, state, open, created_at, ended_at)
 		SELECT 50 * n + i, name, 'work', CASE WHEN (n + i) % 47 = 0 THEN 'failed' ELSE 'succeeded' END, false, now() - interval '1 day', now() - interval '1 day'
-		FROM (SELECT name, row_number() OVER () - 1 FROM nodes) _ (name, n), generate_series(1, 50) i;
-	ANALYZE`
+		FROM (SELECT name, row_number() OVER () - 1 FROM nodes) _ (name, n), generate_series(1, 50) i`
 
 // cpuOf sums the CPU time of a process and its descendants, dead ones included.
 func cpuOf(b *testing.B, pid int) (seconds float64) {
@@ -175,6 +174,7 @@ func BenchmarkScale(b *testing.B) {
 			}
 			testrig.Eventually(b, "the agents", func() bool { return !slices.ContainsFunc(agents, func(a *lightAgent) bool { return a.deaf.Load() }) })
 			pgtest.Exec(b, c.databaseURL(), pastAttempts)
+			pgtest.Exec(b, c.databaseURL(), "VACUUM ANALYZE") // that history is a day old
 
 			// The last submission comes to a busy fleet with a full queue.
 			for i := range nodes / 100 {

@@ -50,6 +50,11 @@ CREATE INDEX attempts_failed ON attempts (ended_at) INCLUDE (node, job_id, class
 CREATE INDEX attempts_outcomes ON attempts (node, ended_at) INCLUDE (job_id, state, class, void) WHERE state IN ('succeeded', 'failed');
 CREATE INDEX jobs_work ON jobs (id) INCLUDE (config, traits, image);
 
+-- Housekeeping after a large submission must not hold up dispatch, and no query is planned by these columns.
+ALTER TABLE jobs SET (autovacuum_vacuum_cost_delay = 10),
+    ALTER point SET STATISTICS 0, ALTER needs SET STATISTICS 0, ALTER placement SET STATISTICS 0;
+ALTER TABLE attempts ALTER stages SET STATISTICS 0;
+
 -- The transaction that last changed what dispatch reads of a row, so that a
 -- pass need read only what has changed since the one before.
 ALTER TABLE attempts ADD changed bigint;

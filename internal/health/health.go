@@ -160,26 +160,25 @@ type review struct {
 
 // Review weighs the evidence. It does not modify the pool.
 func (p Policy) Review(pool *Pool, now time.Time) Verdict {
-	return p.review(pool, now, func(*node.Node) bool { return true })
+	return p.review(pool, now, false)
 }
 
-// Glance is Review for just the nodes that could be given work now. The others keep their standing.
+// Glance is Review for just the nodes that could be given work now. The
+// others keep their standing, and the work its holds.
 func (p Policy) Glance(pool *Pool, now time.Time) Verdict {
-	v := p.review(pool, now, func(n *node.Node) bool { return n.Idle() && n.Bar(nil, job.Work) == nil })
-	v.Partial = true
-	return v
+	return p.review(pool, now, true)
 }
 
-func (p Policy) review(pool *Pool, now time.Time, chosen func(*node.Node) bool) Verdict {
+func (p Policy) review(pool *Pool, now time.Time, partial bool) Verdict {
 	var judged []*node.Node
-	r := &review{Policy: p, pool: pool, now: now, Verdict: Verdict{At: now, Nodes: slices.Clone(pool.Nodes), Status: pool.Status}}
+	r := &review{Policy: p, pool: pool, now: now, Verdict: Verdict{At: now, Partial: partial, Nodes: slices.Clone(pool.Nodes), Status: pool.Status}}
 	r.norm = sync.OnceValue(r.findNorm)
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
 		if n.Cases = slices.Clone(n.Cases); n.Online || n.Away() || len(n.Cases) > 0 {
 			r.size++
 		}
-		if chosen(n) {
+		if !partial || n.Idle() && n.Bar(nil, job.Work) == nil {
 			judged = append(judged, n)
 		}
 	}
@@ -194,7 +193,9 @@ func (p Policy) review(pool *Pool, now time.Time, chosen func(*node.Node) bool) 
 			r.judge(n)
 			r.checkSpeed(n)
 		}
-		r.holdBadWork()
+		if !partial {
+			r.holdBadWork()
+		}
 	}
 	return r.Verdict
 }

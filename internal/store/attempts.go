@@ -59,7 +59,7 @@ func storedPlan(ctx context.Context, q querier, id job.AttemptID) (p *plan.Plan,
 type held struct {
 	*job.Attempt
 	job               *job.Job
-	token             string
+	token, pool       string
 	claimed, unwanted bool
 }
 
@@ -88,17 +88,22 @@ func lockAttempt(ctx context.Context, tx pgx.Tx, name string, id job.AttemptID) 
 	if uuid.Validate(string(id)) == nil {
 		found, err = collect(ctx, tx, func(h *held) []any {
 			h.Attempt = new(job.Attempt)
-			return append(attemptFields(h.Attempt), &h.token, &h.claimed, &h.unwanted)
-		}, `SELECT `+attemptColumns+`, coalesce(token, ''), plan IS NOT NULL, unwanted FROM attempts WHERE id = $1 AND node = $2 FOR NO KEY UPDATE`, id, name)
+			return append(attemptFields(h.Attempt), &h.token, &h.pool, &h.claimed, &h.unwanted)
+		}, `SELECT `+attemptColumns+`, coalesce(token, ''), (SELECT pool FROM nodes WHERE name = node), plan IS NOT NULL, unwanted FROM attempts WHERE id = $1 AND node = $2 FOR NO KEY UPDATE`, id, name)
 	}
 	return sole(found, err, "attempt", fmt.Sprint(id, " on ", name))
 }
 
-// close frees the node of an attempt that nothing more will be heard of.
+// close frees the node of an attempt that nothing more will be heard of, and adds its stages to the node's totals.
 func (h *held) close(ctx context.Context, tx pgx.Tx, state job.AttemptState) error {
 	err := exec(ctx, tx, `
-		UPDATE attempts SET open = false, state = CASE WHEN ended_at IS NULL THEN $2 ELSE state END, ended_at = coalesce(ended_at, now())
-		WHERE id = $1`, h.ID, state)
+		WITH closed AS (
+			UPDATE attempts SET open = false, state = CASE WHEN ended_at IS NULL THEN $2 ELSE state END, ended_at = coalesce(ended_at, now()), stages = $3
+			WHERE id = $1)
+		INSERT INTO stage_tallies
+		SELECT $4, stage, count(*), coalesce(sum(seconds), 0) FROM jsonb_to_recordset($3) s (stage text, seconds float8) WHERE stage = ANY($5) GROUP BY stage
+		ON CONFLICT (node, stage) DO UPDATE SET count = stage_tallies.count + excluded.count, seconds = stage_tallies.seconds + excluded.seconds`,
+		h.ID, state, h.Stages, h.Node, job.Stages)
 	if err != nil || h.job.State == job.Succeeded {
 		return err
 	}

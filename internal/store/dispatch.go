@@ -34,19 +34,10 @@ func (s *Store) Dispatch(ctx context.Context, name string, policy health.Policy)
 		if err != nil {
 			return done, err
 		}
-		// Whatever relies on this pass, such as a claim, puts it on the disk with its own commit.
-		if err := exec(ctx, tx, `SELECT FROM `+unhurried); err != nil {
-			return done, err
-		}
-		pool, err := s.evidence(ctx, tx, p)
+		pool, verdict, err := s.review(ctx, tx, p, policy)
 		if err != nil {
 			return done, err
 		}
-		now, err := clock(ctx, tx)
-		if err != nil {
-			return done, err
-		}
-		verdict := s.review(policy, pool, now)
 		if err := enforce(ctx, tx, pool, &verdict); err != nil {
 			return done, err
 		}
@@ -55,7 +46,7 @@ func (s *Store) Dispatch(ctx context.Context, name string, policy health.Policy)
 			return done, err
 		}
 		done.Events = verdict.Events
-		done.Assigned, err = assign(ctx, tx, assignments, now)
+		done.Assigned, err = assign(ctx, tx, assignments, verdict.At)
 		return done, err
 	})
 }
@@ -63,12 +54,36 @@ func (s *Store) Dispatch(ctx context.Context, name string, policy health.Policy)
 // In a large pool, jobs end faster than all the nodes can be judged, so that is done only so often.
 const largePool, reviewInterval = 100, 2 * time.Second
 
-func (s *Store) review(policy health.Policy, pool *health.Pool, now time.Time) health.Verdict {
-	if last, _ := s.reviewed.Get(pool.Name); len(pool.Nodes) > largePool && now.Sub(last).Abs() < reviewInterval {
-		return policy.Glance(pool, now)
+// A reviewed pool is the evidence of its last full review.
+type reviewed struct {
+	*health.Pool
+	at time.Time
+}
+
+func (s *Store) review(ctx context.Context, tx pgx.Tx, p *Pool, policy health.Policy) (pool *health.Pool, v health.Verdict, err error) {
+	last, _ := s.reviewed.Get(p.Name)
+	glance := time.Since(last.at) < reviewInterval
+	if glance {
+		pool, _, err = s.nodeEvidence(ctx, tx, p)
+	} else {
+		pool, err = s.evidence(ctx, tx, p)
 	}
-	s.reviewed.Add(pool.Name, now)
-	return policy.Review(pool, now)
+	if err != nil {
+		return nil, v, err
+	}
+	var now time.Time
+	// Whatever relies on this pass, such as a claim, puts it on the disk with its own commit.
+	if err := tx.QueryRow(ctx, `SELECT clock_timestamp() FROM `+unhurried).Scan(&now); err != nil {
+		return nil, v, err
+	}
+	if glance {
+		pool.Reference, pool.Proven, pool.Unproven = last.Reference, last.Proven, last.Unproven
+		return pool, policy.Glance(pool, now), nil
+	}
+	if len(pool.Nodes) > largePool {
+		s.reviewed.Add(p.Name, reviewed{pool, time.Now()})
+	}
+	return pool, policy.Review(pool, now), nil
 }
 
 // place reads as much of the queue as it takes to fill the idle nodes.

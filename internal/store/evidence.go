@@ -13,13 +13,21 @@ import (
 	"gpusweep/internal/node"
 )
 
-// evidence reads what the health code weighs.
-func (s *Store) evidence(ctx context.Context, tx pgx.Tx, p *Pool) (*health.Pool, error) {
+// nodeEvidence reads a pool's nodes and their history, and returns the arms that have failed in it.
+func (s *Store) nodeEvidence(ctx context.Context, tx pgx.Tx, p *Pool) (_ *health.Pool, failedArms []string, _ error) {
 	v, err := s.view(ctx, tx, p.Name)
+	if err != nil {
+		return nil, nil, err
+	}
+	return &health.Pool{Name: p.Name, Status: p.Status, Nodes: v.nodes, History: v.history}, v.failedArms, nil
+}
+
+// evidence reads all that the health code weighs.
+func (s *Store) evidence(ctx context.Context, tx pgx.Tx, p *Pool) (*health.Pool, error) {
+	pool, failedArms, err := s.nodeEvidence(ctx, tx, p)
 	if err != nil {
 		return nil, err
 	}
-	pool, failedArms := &health.Pool{Name: p.Name, Status: p.Status, Nodes: v.nodes, History: v.history}, v.failedArms
 	if p.Reference != 0 {
 		found, err := demands(ctx, tx, `WHERE j.id = $1`, p.Reference)
 		if err != nil {

@@ -18,7 +18,7 @@ type Ingested struct {
 	Next int64
 	// Ended says that the attempt has just ended or freed its node.
 	Ended bool
-	// Pool is the node's, if the attempt has ended.
+	// Pool is the node's, for a journal.
 	Pool string
 	// Stop lists attempts that the job's result has made needless.
 	Stop []Notice
@@ -67,10 +67,8 @@ func (s *Store) ingest(ctx context.Context, name string, id job.AttemptID, file 
 				return in, err
 			}
 		}
-		if in.Ended {
-			err = tx.QueryRow(ctx, `SELECT pool FROM nodes WHERE name = $1`, name).Scan(&in.Pool)
-		}
-		return in, err
+		in.Pool = h.pool
+		return in, nil
 	})
 }
 
@@ -127,22 +125,10 @@ func (h *held) apply(ctx context.Context, tx pgx.Tx, e journal.Event, in *Ingest
 	}
 	if err == nil && e.Empty && h.Open {
 		in.Ended, h.Open = true, false
-		if err = h.timeStages(ctx, tx, e.At); err == nil {
-			err = h.close(ctx, tx, job.Lost)
-		}
+		job.TimeStages(h.Stages, e.At)
+		err = h.close(ctx, tx, job.Lost)
 	}
 	return err
-}
-
-// timeStages ends the last stage, and adds them all to the node's totals.
-func (h *held) timeStages(ctx context.Context, tx pgx.Tx, end time.Time) error {
-	job.TimeStages(h.Stages, end)
-	return exec(ctx, tx, `
-		WITH timed AS (UPDATE attempts SET stages = $2 WHERE id = $1)
-		INSERT INTO stage_tallies
-		SELECT $3, stage, count(*), coalesce(sum(seconds), 0) FROM jsonb_to_recordset($2) s (stage text, seconds float8) WHERE stage = ANY($4) GROUP BY stage
-		ON CONFLICT (node, stage) DO UPDATE SET count = stage_tallies.count + excluded.count, seconds = stage_tallies.seconds + excluded.seconds`,
-		h.ID, h.Stages, h.Node, job.Stages)
 }
 
 func (h *held) conclude(ctx context.Context, tx pgx.Tx, end *journal.End) ([]Notice, error) {
@@ -167,13 +153,11 @@ func (h *held) conclude(ctx context.Context, tx pgx.Tx, end *journal.End) ([]Not
 		return nil, err
 	}
 	err = exec(ctx, tx, `
+		WITH won AS (UPDATE jobs SET state = 'succeeded', reason = '', blocked = false, ended_at = now() WHERE id = $2 AND $3)
 		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, environment)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
-		h.ID, h.Job, wins && h.Purpose == job.Work, p.Provenance, p.Point, clean(m.Sandbox), m.Summary, warnings, clean(string(m.Metrics)), m.Environment)
+		SELECT id, job_id, $3 AND purpose = 'work', $4, $5, $6, $7, $8, $9, $10 FROM attempts WHERE id = $1`,
+		h.ID, h.Job, wins, p.Provenance, p.Point, clean(m.Sandbox), m.Summary, warnings, clean(string(m.Metrics)), m.Environment)
 	if err != nil || !wins {
-		return nil, err
-	}
-	if err := exec(ctx, tx, `UPDATE jobs SET state = 'succeeded', reason = '', blocked = false, ended_at = now() WHERE id = $1`, h.Job); err != nil {
 		return nil, err
 	}
 	h.job.State = job.Succeeded

@@ -1,0 +1,59 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// A querier is a transaction or the pool.
+type querier interface {
+	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
+}
+
+// transact runs fn in a transaction, and again if it lost a deadlock.
+func transact[T any](ctx context.Context, s *Store, fn func(pgx.Tx) (T, error)) (result T, err error) {
+	for range 5 {
+		err = pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) (err error) {
+			result, err = fn(tx)
+			return err
+		})
+		if e, ok := errors.AsType[*pgconn.PgError](err); !ok || e.Code != "40P01" {
+			break
+		}
+	}
+	return result, err
+}
+
+func exec(ctx context.Context, q querier, sql string, args ...any) error {
+	_, err := q.Exec(ctx, sql, args...)
+	return err
+}
+
+// collect runs a query, with fields saying where each row's columns go.
+func collect[T any](ctx context.Context, q querier, fields func(*T) []any, sql string, args ...any) ([]T, error) {
+	rows, _ := q.Query(ctx, sql, args...) // CollectRows returns the error
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (v T, err error) {
+		err = row.Scan(fields(&v)...)
+		return v, err
+	})
+}
+
+// column is the fields of a query with one column.
+func column[T any](v *T) []any { return []any{v} }
+
+// sole returns the one item of a lookup.
+func sole[T any](items []T, err error, what string, name any) (*T, error) {
+	if err != nil {
+		return nil, err
+	}
+	if len(items) == 0 {
+		return nil, NotFound(fmt.Sprint(what, " ", name))
+	}
+	return &items[0], nil
+}
