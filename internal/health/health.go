@@ -164,14 +164,18 @@ func (p Policy) Review(pool *Pool, now time.Time) Verdict {
 }
 
 // Glance is Review for just the nodes that could be given work now. The
-// others keep their standing, and the work its holds.
+// others keep their standing, and the work its holds. To spare a copy of a
+// large pool, it changes the pool's own nodes.
 func (p Policy) Glance(pool *Pool, now time.Time) Verdict {
 	return p.review(pool, now, true)
 }
 
 func (p Policy) review(pool *Pool, now time.Time, partial bool) Verdict {
 	var judged []*node.Node
-	r := &review{Policy: p, pool: pool, now: now, Verdict: Verdict{At: now, Partial: partial, Nodes: slices.Clone(pool.Nodes), Status: pool.Status}}
+	r := &review{Policy: p, pool: pool, now: now, Verdict: Verdict{At: now, Partial: partial, Nodes: pool.Nodes, Status: pool.Status}}
+	if !partial {
+		r.Nodes = slices.Clone(pool.Nodes)
+	}
 	r.norm = sync.OnceValue(r.findNorm)
 	for i := range r.Nodes {
 		n := &r.Nodes[i]

@@ -28,7 +28,7 @@ func Assign(v *health.Verdict, queue []*job.Demand) (assignments []Assignment) {
 		switch n := &v.Nodes[i]; {
 		case n.Idle():
 			idle = append(idle, n)
-		case n.Running != nil && n.Online:
+		case n.Running != nil && n.Online && len(v.Holds) > 0:
 			running = append(running, *n.Running)
 		}
 	}

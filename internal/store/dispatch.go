@@ -29,12 +29,12 @@ type Dispatched struct {
 // Dispatch reviews a pool's health and then fills its idle nodes, in one
 // transaction, so that no job is placed on a stale verdict.
 func (s *Store) Dispatch(ctx context.Context, name string, policy health.Policy) (Dispatched, error) {
-	return transact(ctx, s, func(tx pgx.Tx) (done Dispatched, _ error) {
+	return withView(ctx, s, "dispatch "+name, func(tx pgx.Tx, v *view) (done Dispatched, _ error) {
 		p, err := lockedPool(ctx, tx, name)
 		if err != nil {
 			return done, err
 		}
-		pool, verdict, err := s.review(ctx, tx, p, policy)
+		pool, verdict, err := s.review(ctx, tx, v, p, policy)
 		if err != nil {
 			return done, err
 		}
@@ -54,35 +54,26 @@ func (s *Store) Dispatch(ctx context.Context, name string, policy health.Policy)
 // In a large pool, jobs end faster than all the nodes can be judged, so that is done only so often.
 const largePool, reviewInterval = 100, 2 * time.Second
 
-// A reviewed pool is the evidence of its last full review.
-type reviewed struct {
-	*health.Pool
-	at time.Time
-}
-
-func (s *Store) review(ctx context.Context, tx pgx.Tx, p *Pool, policy health.Policy) (pool *health.Pool, v health.Verdict, err error) {
-	last, _ := s.reviewed.Get(p.Name)
-	glance := time.Since(last.at) < reviewInterval
+func (s *Store) review(ctx context.Context, tx pgx.Tx, v *view, p *Pool, policy health.Policy) (pool *health.Pool, verdict health.Verdict, err error) {
+	glance := len(v.nodes) > largePool && time.Since(v.reviewedAt) < reviewInterval
 	if glance {
-		pool, _, err = s.nodeEvidence(ctx, tx, p)
+		pool, err = v.refresh(ctx, tx, p)
 	} else {
-		pool, err = s.evidence(ctx, tx, p)
+		pool, err = s.evidence(ctx, tx, v, p)
 	}
 	if err != nil {
-		return nil, v, err
+		return nil, verdict, err
 	}
 	var now time.Time
 	// Whatever relies on this pass, such as a claim, puts it on the disk with its own commit.
 	if err := tx.QueryRow(ctx, `SELECT clock_timestamp() FROM `+unhurried).Scan(&now); err != nil {
-		return nil, v, err
+		return nil, verdict, err
 	}
 	if glance {
-		pool.Reference, pool.Proven, pool.Unproven = last.Reference, last.Proven, last.Unproven
+		pool.Reference, pool.Proven, pool.Unproven = v.reviewed.Reference, v.reviewed.Proven, v.reviewed.Unproven
 		return pool, policy.Glance(pool, now), nil
 	}
-	if len(pool.Nodes) > largePool {
-		s.reviewed.Add(p.Name, reviewed{pool, time.Now()})
-	}
+	v.reviewed, v.reviewedAt = pool, time.Now()
 	return pool, policy.Review(pool, now), nil
 }
 

@@ -13,18 +13,9 @@ import (
 	"gpusweep/internal/node"
 )
 
-// nodeEvidence reads a pool's nodes and their history, and returns the arms that have failed in it.
-func (s *Store) nodeEvidence(ctx context.Context, tx pgx.Tx, p *Pool) (_ *health.Pool, failedArms []string, _ error) {
-	v, err := s.view(ctx, tx, p.Name)
-	if err != nil {
-		return nil, nil, err
-	}
-	return &health.Pool{Name: p.Name, Status: p.Status, Nodes: v.nodes, History: v.history}, v.failedArms, nil
-}
-
 // evidence reads all that the health code weighs.
-func (s *Store) evidence(ctx context.Context, tx pgx.Tx, p *Pool) (*health.Pool, error) {
-	pool, failedArms, err := s.nodeEvidence(ctx, tx, p)
+func (s *Store) evidence(ctx context.Context, tx pgx.Tx, v *view, p *Pool) (*health.Pool, error) {
+	pool, err := v.refresh(ctx, tx, p)
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +26,7 @@ func (s *Store) evidence(ctx context.Context, tx pgx.Tx, p *Pool) (*health.Pool,
 		}
 		pool.Reference = found[0] // a foreign key says that it exists
 	}
-	if failedArms == nil && p.Outage.State == "" && !slices.ContainsFunc(pool.Nodes, func(n node.Node) bool { return len(n.Cases) > 0 }) {
+	if v.failedArms == nil && p.Outage.State == "" && !slices.ContainsFunc(pool.Nodes, func(n node.Node) bool { return len(n.Cases) > 0 }) {
 		return pool, nil
 	}
 	runners, err := runnersWith(ctx, tx, job.Succeeded, pool.Nodes)
@@ -51,7 +42,7 @@ func (s *Store) evidence(ctx context.Context, tx pgx.Tx, p *Pool) (*health.Pool,
 	if err != nil {
 		return nil, err
 	}
-	pool.Unproven, err = s.unproven(ctx, tx, failedArms, runners)
+	pool.Unproven, err = s.unproven(ctx, tx, v.failedArms, runners)
 	return pool, err
 }
 

@@ -152,14 +152,18 @@ func (h *held) conclude(ctx context.Context, tx pgx.Tx, end *journal.End) ([]Not
 	if err != nil {
 		return nil, err
 	}
-	err = exec(ctx, tx, `
+	var rivals bool
+	err = tx.QueryRow(ctx, `
 		WITH won AS (UPDATE jobs SET state = 'succeeded', reason = '', blocked = false, ended_at = now() WHERE id = $2 AND $3)
 		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, environment)
-		SELECT id, job_id, $3 AND purpose = 'work', $4, $5, $6, $7, $8, $9, $10 FROM attempts WHERE id = $1`,
-		h.ID, h.Job, wins, p.Provenance, p.Point, clean(m.Sandbox), m.Summary, warnings, clean(string(m.Metrics)), m.Environment)
+		SELECT id, job_id, $3 AND purpose = 'work', $4, $5, $6, $7, $8, $9, $10 FROM attempts WHERE id = $1
+		RETURNING (SELECT bool_or(ended_at IS NULL) FROM attempts WHERE job_id = $2)`,
+		h.ID, h.Job, wins, p.Provenance, p.Point, clean(m.Sandbox), m.Summary, warnings, clean(string(m.Metrics)), m.Environment).Scan(&rivals)
 	if err != nil || !wins {
 		return nil, err
 	}
-	h.job.State = job.Succeeded
+	if h.job.State = job.Succeeded; !rivals {
+		return nil, nil
+	}
 	return stopAttempts(ctx, tx, []int64{int64(h.Job)})
 }

@@ -16,13 +16,19 @@ const pilotWindow = 1000
 
 // Pilots says what a Slurm launcher should ask for. It changes nothing.
 func (s *Store) Pilots(ctx context.Context, offer scheduler.Offer, policy health.Policy) (scheduler.Wanted, error) {
-	return transact(ctx, s, func(tx pgx.Tx) (wanted scheduler.Wanted, _ error) {
-		p := Pool{Name: clean(node.PoolOf(offer.Labels))}
-		known, err := pools(ctx, tx, `name = $1`, p.Name)
-		if err != nil {
-			return wanted, err
-		}
-		pool, err := s.evidence(ctx, tx, &append(known, p)[0]) // there is no pool before its first pilot
+	p := Pool{Name: clean(node.PoolOf(offer.Labels))}
+	known, err := pools(ctx, s.db, `name = $1`, p.Name)
+	if err != nil {
+		return scheduler.Wanted{}, err
+	}
+	key := "pilots " + p.Name
+	if len(known) > 0 {
+		p = known[0]
+	} else {
+		defer s.views.Delete(key) // there is no pool before its first pilot, and may never be
+	}
+	return withView(ctx, s, key, func(tx pgx.Tx, v *view) (wanted scheduler.Wanted, _ error) {
+		pool, err := s.evidence(ctx, tx, v, &p)
 		if err != nil {
 			return wanted, err
 		}

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -29,8 +30,7 @@ type Store struct {
 	db *pgxpool.Pool
 	// These only save work.
 	planners   *lru.Cache[job.SweepID, submission.Planner]
-	views      *lru.Cache[string, *view]
-	reviewed   *lru.Cache[string, reviewed]
+	views      sync.Map // of *view
 	provenArms *lru.Cache[string, struct{}]
 }
 
@@ -68,7 +68,7 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		db.Close()
 		return nil, fmt.Errorf("opening the database: %w", err)
 	}
-	return &Store{db, newCache[job.SweepID, submission.Planner](16), newCache[string, *view](1000), newCache[string, reviewed](1000), newCache[string, struct{}](50_000)}, nil
+	return &Store{db: db, planners: newCache[job.SweepID, submission.Planner](16), provenArms: newCache[string, struct{}](50_000)}, nil
 }
 
 func newCache[K comparable, V any](size int) *lru.Cache[K, V] {

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -18,8 +17,8 @@ import (
 // viewLife bounds how long a view could be wrong, were the database replaced under it.
 const viewLife = 10 * time.Minute
 
-// A view is a pool's nodes and their latest attempts. Each pass makes a new
-// one from the last, reading only the nodes that have changed. It is never modified.
+// A view is a pool's nodes and their latest attempts. Each pass brings it up to
+// date by reading only the nodes that have changed.
 //
 // A node's stage and last heartbeat are not kept current.
 type view struct {
@@ -30,14 +29,30 @@ type view struct {
 	// Every transaction before horizon had ended when the view was read.
 	horizon int64
 	expires time.Time
+	// reviewed is the evidence of the last full review.
+	reviewed   *health.Pool
+	reviewedAt time.Time
 }
 
-func (s *Store) view(ctx context.Context, tx pgx.Tx, pool string) (*view, error) {
-	old, ok := s.views.Get(pool)
-	if !ok || time.Now().After(old.expires) {
-		old = &view{history: map[string][]health.Attempt{}, horizon: math.MaxInt64, expires: time.Now().Add(viewLife)}
+// withView runs a transaction with the only reference to a view, which is kept
+// for the next under the same key if this one commits.
+func withView[T any](ctx context.Context, s *Store, key string, fn func(pgx.Tx, *view) (T, error)) (T, error) {
+	var v *view
+	result, err := transact(ctx, s, func(tx pgx.Tx) (T, error) {
+		kept, _ := s.views.LoadAndDelete(key)
+		if v, _ = kept.(*view); v == nil || time.Now().After(v.expires) {
+			v = &view{history: map[string][]health.Attempt{}, horizon: math.MaxInt64, expires: time.Now().Add(viewLife)}
+		}
+		return fn(tx, v)
+	})
+	if err == nil {
+		s.views.Store(key, v)
 	}
-	v := &view{expires: old.expires}
+	return result, err
+}
+
+// refresh returns what the health code weighs of a pool's nodes.
+func (v *view) refresh(ctx context.Context, tx pgx.Tx, p *Pool) (*health.Pool, error) {
 	var changed, ran []string
 	// The upper bound leaves out numbers that came with a backup from another server.
 	err := tx.QueryRow(ctx, `
@@ -47,17 +62,11 @@ func (s *Store) view(ctx context.Context, tx pgx.Tx, pool string) (*view, error)
 			WHERE a.changed BETWEEN $2 AND (SELECT "limit" FROM now) AND (SELECT pool FROM nodes WHERE name = a.node) = $1
 			UNION SELECT name, false FROM nodes WHERE changed BETWEEN $2 AND (SELECT "limit" FROM now)
 			UNION SELECT name, true FROM nodes WHERE pool = $1 AND $2 > (SELECT horizon FROM now))
-		SELECT horizon, array(SELECT node FROM changes), array(SELECT node FROM changes WHERE ran) FROM now`, pool, old.horizon).Scan(&v.horizon, &changed, &ran)
-	if err != nil {
-		return nil, err
+		SELECT horizon, array(SELECT node FROM changes), array(SELECT node FROM changes WHERE ran) FROM now`, p.Name, v.horizon).Scan(&v.horizon, &changed, &ran)
+	if err == nil && len(changed) > 0 {
+		err = v.update(ctx, tx, p.Name, changed, ran)
 	}
-	if v.nodes, v.history, v.failedArms = old.nodes, old.history, old.failedArms; len(changed) > 0 {
-		err = v.update(ctx, tx, pool, changed, ran)
-	}
-	if err == nil {
-		s.views.Add(pool, v)
-	}
-	return v, err
+	return &health.Pool{Name: p.Name, Status: p.Status, Nodes: v.nodes, History: v.history}, err
 }
 
 // update reads some nodes again, and then the history of those that ran
@@ -68,7 +77,6 @@ func (v *view) update(ctx context.Context, tx pgx.Tx, pool string, changed, ran 
 	if err != nil {
 		return err
 	}
-	v.nodes, v.history = slices.Clone(v.nodes), maps.Clone(v.history)
 	for _, n := range fresh {
 		i, known := slices.BinarySearchFunc(v.nodes, n.Name, func(n node.Node, name string) int { return strings.Compare(n.Name, name) })
 		switch {
@@ -116,7 +124,7 @@ func (v *view) readHistory(ctx context.Context, tx pgx.Tx, pool string, names []
 		r.Node, r.Arm, r.Image, r.Purpose, r.Traits = intern(r.Node), intern(r.Arm), intern(r.Image), intern(r.Purpose), parseTraits(intern(r.traits))
 		v.history[r.Node] = append(v.history[r.Node], r.Attempt)
 		if i, known := slices.BinarySearch(v.failedArms, r.Arm); !known && !r.Passed {
-			v.failedArms = slices.Insert(slices.Clip(v.failedArms), i, r.Arm)
+			v.failedArms = slices.Insert(v.failedArms, i, r.Arm)
 		}
 	}
 	return err
