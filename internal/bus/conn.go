@@ -21,12 +21,15 @@ type Config struct {
 	Token string
 	// CAFile holds the authorities to trust, in place of the system's.
 	CAFile string
+	// QueueStorage is where the orchestrator has JetStream keep assignments. An external server may allow only files.
+	QueueStorage jetstream.StorageType
 }
 
 // A Conn is a connection that reconnects for ever.
 type Conn struct {
-	nc *nats.Conn
-	js jetstream.JetStream
+	nc      *nats.Conn
+	js      jetstream.JetStream
+	storage jetstream.StorageType
 	// id is an agent's node, as a token, or tells an orchestrator from the others.
 	id string
 	// favourite is the orchestrator that last answered the agent.
@@ -54,7 +57,7 @@ func connect(cfg Config, id string, options []nats.Option) (*Conn, error) {
 	if cfg.CAFile != "" {
 		options = append(options, nats.RootCAs(cfg.CAFile))
 	}
-	c := &Conn{id: id}
+	c := &Conn{id: id, storage: cfg.QueueStorage}
 	note := func(_ *nats.Conn, err error) { c.trouble.Store(&err) }
 	// Nothing is buffered while disconnected: a stale request is worse than none.
 	nc, err := nats.Connect(cfg.URL, append(options, nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),

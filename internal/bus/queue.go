@@ -22,7 +22,7 @@ func (c *Conn) EnsureQueue(ctx context.Context, node string) error {
 		return err
 	}
 	_, err = c.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
-		Name: stream, Subjects: []string{queueSubject("*")}, Retention: jetstream.WorkQueuePolicy, MaxMsgsPerSubject: 8,
+		Name: stream, Subjects: []string{queueSubject("*")}, Retention: jetstream.WorkQueuePolicy, MaxMsgsPerSubject: 8, Storage: c.storage,
 	})
 	if err == nil {
 		_, err = c.js.CreateOrUpdateConsumer(ctx, stream, consumer)

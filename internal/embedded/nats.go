@@ -16,6 +16,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 // NATS is a running server with JetStream.
@@ -86,9 +87,10 @@ func (g gate) Check(c server.ClientAuthentication) bool {
 	return true
 }
 
-// Connect connects the orchestrator, within the process.
+// Connect connects the orchestrator, within the process. Assignments are only
+// hints, so they need not compete with Postgres for the disk.
 func (n *NATS) Connect() (*bus.Conn, error) {
-	return bus.Connect(bus.Config{}, nats.InProcessServer(n.server), nats.UserInfo("orchestrator", n.secret))
+	return bus.Connect(bus.Config{QueueStorage: jetstream.MemoryStorage}, nats.InProcessServer(n.server), nats.UserInfo("orchestrator", n.secret))
 }
 
 // Disconnect drops a node's connections.

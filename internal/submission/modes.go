@@ -20,12 +20,11 @@ const (
 	typicalStart = 20 * time.Minute
 )
 
-// withDefaults takes the description and the link from the changelog, unless they are given.
-func (req Request) withDefaults() Request {
+// describedBy takes the description and the link from the changelog, unless they are given.
+func (req Request) describedBy(changes []sweep.Change) Request {
 	if req.Changelog == nil {
 		return req
 	}
-	changes, _ := req.Changelog.Added() // Expand reports what is wrong
 	var descriptions []string
 	req.Link = cmp.Or(req.Link, req.Changelog.PullRequest)
 	for _, c := range changes {
@@ -38,7 +37,7 @@ func (req Request) withDefaults() Request {
 }
 
 // family names the jobs that one failure cancels under fail-fast, or is "" without it.
-func (p *Prepared) family(row sweep.Row) string {
+func (p *Prepared) family(row *sweep.Row) string {
 	if !p.FailFast {
 		return ""
 	}

@@ -5,11 +5,7 @@ package submission
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -18,9 +14,6 @@ import (
 	"gpusweep/internal/sweep"
 	"gpusweep/internal/yamlfile"
 )
-
-// maxPlanBytes leaves room in one NATS message.
-const maxPlanBytes = 768 << 10
 
 // A Request is a sweep as it is submitted.
 type Request struct {
@@ -55,79 +48,32 @@ type Options struct {
 	Reuse           bool          `json:"reuse,omitempty" doc:"Take earlier valid results of identical points"`
 }
 
-// Prepared is a request that has been found fit to run.
-type Prepared struct {
-	// Request has the whole recipe library in its Recipes.
-	Request
-	Jobs []job.Job
-	Report
-
-	lastPatches map[string]string
-}
-
-// A Report is what a submitter should know about an accepted request.
-type Report struct {
-	Chosen   []Choice           `json:"chosen_recipes" doc:"The recipe chosen for each config"`
-	Warnings yamlfile.Problems  `json:"warnings,omitempty"`
-	Skipped  []yamlfile.Problem `json:"skipped,omitempty"`
-}
-
-// A Choice is the recipe for some of a config's points.
-type Choice struct {
-	Config string `json:"config"`
-	Recipe string `json:"recipe"`
-	Points int    `json:"points"`
-}
-
-// Prepare expands a request on top of a recipe library, and renders every
-// point, so that no mistake waits for a GPU. Its error is a yamlfile.Problems.
-func Prepare(req Request, library []yamlfile.File) (*Prepared, error) {
-	req = req.withDefaults()
-	var problems yamlfile.Problems
-	rows, warnings, err := req.Expand()
-	problems.Merge(yamlfile.ProblemsOf(err))
-	lib, err := recipes.Load(slices.Concat(library, req.Recipes))
-	if problems.Merge(yamlfile.ProblemsOf(err)); problems != nil {
-		return nil, problems.Err()
-	}
-	req.Recipes = lib.Files()
-	p := &Prepared{Request: req, Report: Report{Warnings: warnings}}
-	p.Changelog, p.BaseMasters = nil, nil // large, and of no further use
-	for _, row := range rows {
-		switch why := unsupported(row); {
-		case why == "":
-			p.add(lib, row, &problems)
-		case !req.SkipUnsupported:
-			problems.Addf(row.Pos, "%s: %s; narrow the selection, or pass --skip-unsupported to run the rest", row.Config, why)
-		case len(p.Skipped) == 0 || p.Skipped[len(p.Skipped)-1].Pos != row.Pos:
-			p.Skipped = append(p.Skipped, yamlfile.Problem{Pos: row.Pos, Message: row.Config + ": " + why})
-		}
-	}
-	if problems == nil && p.Jobs == nil && req.Changelog == nil {
-		problems.Addf(yamlfile.Pos{File: req.Masters[0].Name}, "the selection has no points to run")
-	}
-	return p, problems.Err()
-}
-
 // Expand returns the selected rows, and warnings about the files.
 func (req *Request) Expand() ([]sweep.Row, yamlfile.Problems, error) {
+	rows, _, warnings, err := req.expand()
+	return rows, warnings, err
+}
+
+// expand also returns the changelog's new entries.
+func (req *Request) expand() (rows []sweep.Row, changes []sweep.Change, warnings yamlfile.Problems, err error) {
 	catalog, err := sweep.Load(req.Masters, req.Runners)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
-	rows, err := req.rows(catalog)
+	if req.Changelog == nil {
+		rows, err = catalog.Expand(req.Selection)
+	} else {
+		rows, changes, err = req.expandChangelog(catalog)
+	}
 	if err == nil && req.Ranking != nil {
 		err = req.Ranking.Rank(rows)
 	}
-	return rows, append(catalog.Warnings, catalog.CheckRunners(rows)...), err
+	return rows, changes, append(catalog.Warnings, catalog.CheckRunners(rows)...), err
 }
 
-func (req *Request) rows(catalog *sweep.Catalog) ([]sweep.Row, error) {
-	if req.Changelog == nil {
-		return catalog.Expand(req.Selection)
-	}
+func (req *Request) expandChangelog(catalog *sweep.Catalog) ([]sweep.Row, []sweep.Change, error) {
 	if len(req.Selection.ConfigKeys) > 0 {
-		return nil, yamlfile.Pos{}.Errorf("the changelog names the configs, so config-keys cannot")
+		return nil, nil, yamlfile.Pos{}.Errorf("the changelog names the configs, so config-keys cannot")
 	}
 	changes, err := req.Changelog.Added()
 	var base *sweep.Catalog
@@ -135,54 +81,10 @@ func (req *Request) rows(catalog *sweep.Catalog) ([]sweep.Row, error) {
 		base, err = sweep.Load(req.BaseMasters, req.Runners)
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return catalog.ExpandChanges(changes, req.Selection, base)
-}
-
-func unsupported(row sweep.Row) string {
-	if row.Multinode() {
-		return "multi-node points cannot be run yet"
-	}
-	return ""
-}
-
-func (p *Prepared) add(lib *recipes.Library, row sweep.Row, problems *yamlfile.Problems) {
-	recipe, rendered, err := p.Render(lib, row.Point, node.Facts{})
-	if err == nil {
-		problems.Merge(rendered.Errors)
-		p.Warnings.Merge(rendered.Warnings)
-		if text, _ := json.Marshal(rendered); len(text) > maxPlanBytes {
-			err = fmt.Errorf("the plan, with its patches, is over the limit of %d KiB", maxPlanBytes>>10)
-		}
-	}
-	if err != nil {
-		problems.Addf(row.Pos, "%s: %s", row.Config, strings.ReplaceAll(err.Error(), "\n", "; "))
-		return
-	}
-	row.Point = p.apply(row.Point)
-	p.Jobs = append(p.Jobs, job.Job{
-		Config: row.Config, Recipe: recipe.Name, Arm: p.armOf(recipe, row.Point, rendered.Patches), Point: row.Point,
-		Needs: rendered.Needs, Placement: p.Nodes, Purpose: job.Work,
-		Priority: p.Priority + *cmp.Or(row.Priority, new(0.0)), Family: p.family(row),
-	})
-	i := slices.IndexFunc(p.Chosen, func(c Choice) bool { return c.Config == row.Config && c.Recipe == recipe.Name })
-	if i < 0 {
-		i, p.Chosen = len(p.Chosen), append(p.Chosen, Choice{row.Config, recipe.Name, 0})
-	}
-	p.Chosen[i].Points++
-}
-
-// armOf hashes the recipe, unless the point differs from the last only in concurrency, as most do.
-func (p *Prepared) armOf(recipe *recipes.Recipe, point job.Point, patches map[string]string) string {
-	defer func() { p.lastPatches = patches }()
-	if n := len(p.Jobs); n > 0 {
-		last, like := &p.Jobs[n-1], point
-		if like.Conc = last.Point.Conc; like == last.Point && last.Recipe == recipe.Name && maps.Equal(patches, p.lastPatches) {
-			return last.Arm
-		}
-	}
-	return recipe.Arm(point, patches, p.tweaks(point))
+	rows, err := catalog.ExpandChanges(changes, req.Selection, base)
+	return rows, changes, err
 }
 
 func (o Options) apply(p job.Point) job.Point {
