@@ -145,6 +145,15 @@ func cpuOf(b *testing.B, pid int) (seconds float64) {
 	return seconds
 }
 
+// stolen is how long a hypervisor has kept this machine's cores for others, in seconds per core. The tail grows with it.
+func stolen(b *testing.B) float64 {
+	fs, err := procfs.NewDefaultFS()
+	testrig.Check(b, err)
+	stat, err := fs.Stat()
+	testrig.Check(b, err)
+	return stat.CPUTotal.Steal / float64(len(stat.CPU))
+}
+
 // At 1,000 nodes, the targets are a p99 of 100 ms, 2 s to submit, 400 MB, and twice the CPU per job of 100 nodes.
 func BenchmarkScale(b *testing.B) {
 	for _, nodes := range []int{100, 1000} {
@@ -186,9 +195,10 @@ func BenchmarkScale(b *testing.B) {
 			mu.Lock()
 			waits = nil
 			mu.Unlock()
-			cpu := cpuOf(b, c.server.PID())
+			cpu, steal := cpuOf(b, c.server.PID()), stolen(b)
 			sleep(ctx, 3*jobLength)
 			cpu = cpuOf(b, c.server.PID()) - cpu
+			b.ReportMetric(100*(stolen(b)-steal)/(3*jobLength).Seconds(), "%-stolen")
 
 			mu.Lock()
 			defer mu.Unlock()

@@ -82,6 +82,7 @@ type Status struct {
 // An Attempt is one that ended in a pass or a failure.
 type Attempt struct {
 	ID         job.AttemptID
+	Seq        int64 // orders a node's attempts
 	Job        job.ID
 	Node       string
 	Arm, Image string

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/jackc/pgx/v5"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -64,7 +63,7 @@ type held struct {
 }
 
 // hold locks an attempt and its job, provided that the attempt is the node's own.
-func hold(ctx context.Context, tx pgx.Tx, name string, id job.AttemptID) (*held, error) {
+func hold(ctx context.Context, tx *txn, name string, id job.AttemptID) (*held, error) {
 	var found []job.Job
 	var err error
 	if uuid.Validate(string(id)) == nil {
@@ -82,7 +81,7 @@ func hold(ctx context.Context, tx pgx.Tx, name string, id job.AttemptID) (*held,
 }
 
 // lockAttempt is hold without the job.
-func lockAttempt(ctx context.Context, tx pgx.Tx, name string, id job.AttemptID) (*held, error) {
+func lockAttempt(ctx context.Context, tx *txn, name string, id job.AttemptID) (*held, error) {
 	var found []held
 	var err error
 	if uuid.Validate(string(id)) == nil {
@@ -95,8 +94,8 @@ func lockAttempt(ctx context.Context, tx pgx.Tx, name string, id job.AttemptID) 
 }
 
 // close frees the node of an attempt that nothing more will be heard of, and adds its stages to the node's totals.
-func (h *held) close(ctx context.Context, tx pgx.Tx, state job.AttemptState) error {
-	err := exec(ctx, tx, `
+func (h *held) close(ctx context.Context, tx *txn, state job.AttemptState) error {
+	tx.later(`
 		WITH closed AS (
 			UPDATE attempts SET open = false, state = CASE WHEN ended_at IS NULL THEN $2 ELSE state END, ended_at = coalesce(ended_at, now()), stages = $3
 			WHERE id = $1)
@@ -104,14 +103,14 @@ func (h *held) close(ctx context.Context, tx pgx.Tx, state job.AttemptState) err
 		SELECT $4, stage, count(*), coalesce(sum(seconds), 0) FROM jsonb_to_recordset($3) s (stage text, seconds float8) WHERE stage = ANY($5) GROUP BY stage
 		ON CONFLICT (node, stage) DO UPDATE SET count = stage_tallies.count + excluded.count, seconds = stage_tallies.seconds + excluded.seconds`,
 		h.ID, state, h.Stages, h.Node, job.Stages)
-	if err != nil || h.job.State == job.Succeeded {
-		return err
+	if h.job.State == job.Succeeded {
+		return nil
 	}
 	return settle(ctx, tx, h.Job)
 }
 
 // end records how the attempt turned out, and counts it.
-func (h *held) end(ctx context.Context, tx pgx.Tx, end *journal.End) error {
+func (h *held) end(tx *txn, end *journal.End) {
 	var f *job.Failure
 	var found job.Finding
 	var throughput float64
@@ -121,7 +120,7 @@ func (h *held) end(ctx context.Context, tx pgx.Tx, end *journal.End) error {
 	case job.Passed:
 		throughput = end.Measurement.Summary.ThroughputPerGPU
 	}
-	return exec(ctx, tx, `
+	tx.later(`
 		WITH ended AS (
 			UPDATE attempts SET state = $2, failure = $3, class = $4, action = $5, throughput = $6, reason = $8, progress = NULL, ended_at = clock_timestamp()
 			WHERE id = $1 RETURNING *)

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/jackc/pgx/v5"
-
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/node"
@@ -17,7 +15,7 @@ import (
 // more that the job is wanted and that the node may run it, so no assignment
 // outlives a cancel or an exclusion. The same token gets the same answer.
 func (s *Store) Claim(ctx context.Context, name string, id job.AttemptID, token, unready string) (granted *plan.Plan, refusal string, _ error) {
-	granted, err := transact(ctx, s, func(tx pgx.Tx) (*plan.Plan, error) {
+	granted, err := transact(ctx, s, func(tx *txn) (*plan.Plan, error) {
 		h, err := hold(ctx, tx, name, id)
 		if err != nil {
 			return nil, err
@@ -36,9 +34,7 @@ func (s *Store) Claim(ctx context.Context, name string, id job.AttemptID, token,
 			return nil, h.close(ctx, tx, job.Lost)
 		case unready != "":
 			refusal, n.Facts.Unready = unready, unready
-			if err := exec(ctx, tx, `UPDATE nodes SET facts = $2 WHERE name = $1`, name, n.Facts); err != nil {
-				return nil, err
-			}
+			tx.later(`UPDATE nodes SET facts = $2 WHERE name = $1`, name, n.Facts)
 		case h.claimed: // it may be running, so only a heartbeat's order can stop it
 			return storedPlan(ctx, tx, id)
 		case h.unwanted:
@@ -58,7 +54,7 @@ func (s *Store) Claim(ctx context.Context, name string, id job.AttemptID, token,
 	return granted, refusal, err
 }
 
-func (s *Store) grant(ctx context.Context, tx pgx.Tx, h *held, n *node.Node, token string, refusal *string) (*plan.Plan, error) {
+func (s *Store) grant(ctx context.Context, tx *txn, h *held, n *node.Node, token string, refusal *string) (*plan.Plan, error) {
 	planner, err := s.planner(ctx, tx, h.job.Sweep)
 	if err != nil {
 		return nil, err
@@ -67,19 +63,18 @@ func (s *Store) grant(ctx context.Context, tx pgx.Tx, h *held, n *node.Node, tok
 	if err != nil { // the recipe rejects this host's facts
 		*refusal = err.Error()
 		finding := job.Finding{Class: "invalid-config", Blame: job.BlameConfig, Action: job.Confirm, Evidence: *refusal}
-		if err := h.end(ctx, tx, &journal.End{State: job.Crashed, Failure: &job.Failure{Stage: job.StageSandbox, Message: *refusal, Finding: finding}}); err != nil {
-			return nil, err
-		}
+		h.end(tx, &journal.End{State: job.Crashed, Failure: &job.Failure{Stage: job.StageSandbox, Message: *refusal, Finding: finding}})
 		return nil, h.close(ctx, tx, job.Crashed)
 	}
 	if h.Purpose != job.Work {
 		p.Keep = 0 // nobody is waiting to look at a probe
 	}
-	return p, exec(ctx, tx, `UPDATE attempts SET state = 'running', token = $2, plan = $3, simulated = $4 WHERE id = $1`, h.ID, clean(token), p, n.Simulated())
+	tx.later(`UPDATE attempts SET state = 'running', token = $2, plan = $3, simulated = $4 WHERE id = $1`, h.ID, clean(token), p, n.Simulated())
+	return p, nil
 }
 
 // planner returns that of a sweep. Compiling its recipes takes far longer than rendering a plan.
-func (s *Store) planner(ctx context.Context, tx pgx.Tx, id job.SweepID) (submission.Planner, error) {
+func (s *Store) planner(ctx context.Context, tx *txn, id job.SweepID) (submission.Planner, error) {
 	if planner, ok := s.planners.Get(id); ok {
 		return planner, nil
 	}

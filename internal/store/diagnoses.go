@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/jackc/pgx/v5"
-
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/submission"
@@ -51,7 +49,7 @@ type Cell struct {
 
 // CreateDiagnosis queues an experiment.
 func (s *Store) CreateDiagnosis(ctx context.Context, d Diagnosis, p *submission.Prepared) (job.SweepID, error) {
-	return transact(ctx, s, func(tx pgx.Tx) (job.SweepID, error) {
+	return transact(ctx, s, func(tx *txn) (job.SweepID, error) {
 		id, err := insertSweep(ctx, tx, "", p)
 		if err != nil {
 			return 0, err

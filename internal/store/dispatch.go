@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -29,7 +27,7 @@ type Dispatched struct {
 // Dispatch reviews a pool's health and then fills its idle nodes, in one
 // transaction, so that no job is placed on a stale verdict.
 func (s *Store) Dispatch(ctx context.Context, name string, policy health.Policy) (Dispatched, error) {
-	return withView(ctx, s, "dispatch "+name, func(tx pgx.Tx, v *view) (done Dispatched, _ error) {
+	return withView(ctx, s, "dispatch "+name, func(tx *txn, v *view) (done Dispatched, _ error) {
 		p, err := lockedPool(ctx, tx, name)
 		if err != nil {
 			return done, err
@@ -54,7 +52,7 @@ func (s *Store) Dispatch(ctx context.Context, name string, policy health.Policy)
 // In a large pool, jobs end faster than all the nodes can be judged, so that is done only so often.
 const largePool, reviewInterval = 100, 2 * time.Second
 
-func (s *Store) review(ctx context.Context, tx pgx.Tx, v *view, p *Pool, policy health.Policy) (pool *health.Pool, verdict health.Verdict, err error) {
+func (s *Store) review(ctx context.Context, tx *txn, v *view, p *Pool, policy health.Policy) (pool *health.Pool, verdict health.Verdict, err error) {
 	glance := len(v.nodes) > largePool && time.Since(v.reviewedAt) < reviewInterval
 	if glance {
 		pool, err = v.refresh(ctx, tx, p)
@@ -78,7 +76,7 @@ func (s *Store) review(ctx context.Context, tx pgx.Tx, v *view, p *Pool, policy 
 }
 
 // place reads as much of the queue as it takes to fill the idle nodes.
-func place(ctx context.Context, tx pgx.Tx, v *health.Verdict) ([]scheduler.Assignment, error) {
+func place(ctx context.Context, tx *txn, v *health.Verdict) ([]scheduler.Assignment, error) {
 	var idle []node.Node
 	free := 0
 	for i := range v.Nodes {
@@ -107,7 +105,7 @@ func place(ctx context.Context, tx pgx.Tx, v *health.Verdict) ([]scheduler.Assig
 	return scheduler.Assign(v, queue), err
 }
 
-func readQueue(ctx context.Context, tx pgx.Tx, v *health.Verdict, idle []node.Node, runners []string, window int) ([]*job.Demand, error) {
+func readQueue(ctx context.Context, tx *txn, v *health.Verdict, idle []node.Node, runners []string, window int) ([]*job.Demand, error) {
 	var names, heldArms, heldImages []string
 	for _, n := range idle {
 		names = append(names, n.Name)
@@ -134,7 +132,7 @@ func readQueue(ctx context.Context, tx pgx.Tx, v *health.Verdict, idle []node.No
 }
 
 // assign opens attempts, except where a cancel or another pool has got to the job first.
-func assign(ctx context.Context, tx pgx.Tx, assignments []scheduler.Assignment, now time.Time) ([]Notice, error) {
+func assign(ctx context.Context, tx *txn, assignments []scheduler.Assignment, now time.Time) ([]Notice, error) {
 	if len(assignments) == 0 {
 		return nil, nil
 	}

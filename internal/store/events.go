@@ -3,8 +3,6 @@ package store
 import (
 	"context"
 
-	"github.com/jackc/pgx/v5"
-
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 )
@@ -15,7 +13,7 @@ type Event struct {
 	health.Event
 }
 
-func insertEvent(ctx context.Context, tx pgx.Tx, e health.Event) error {
+func insertEvent(ctx context.Context, tx *txn, e health.Event) error {
 	return exec(ctx, tx, `INSERT INTO events (at, pool, kind, subject, state, evidence, attempts) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
 		e.At, e.Pool, e.Kind, e.Subject, e.State, clean(e.Evidence), append([]job.AttemptID{}, e.Attempts...))
 }

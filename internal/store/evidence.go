@@ -6,15 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
 
 // evidence reads all that the health code weighs.
-func (s *Store) evidence(ctx context.Context, tx pgx.Tx, v *view, p *Pool) (*health.Pool, error) {
+func (s *Store) evidence(ctx context.Context, tx *txn, v *view, p *Pool) (*health.Pool, error) {
 	pool, err := v.refresh(ctx, tx, p)
 	if err != nil {
 		return nil, err
@@ -46,7 +44,7 @@ func (s *Store) evidence(ctx context.Context, tx pgx.Tx, v *view, p *Pool) (*hea
 	return pool, err
 }
 
-func (s *Store) unproven(ctx context.Context, tx pgx.Tx, arms, runners []string) (found []health.Arm, _ error) {
+func (s *Store) unproven(ctx context.Context, tx *txn, arms, runners []string) (found []health.Arm, _ error) {
 	if arms = slices.DeleteFunc(slices.Clone(arms), s.provenArms.Contains); len(arms) == 0 {
 		return nil, nil
 	}
@@ -76,7 +74,7 @@ func (s *Store) unproven(ctx context.Context, tx pgx.Tx, arms, runners []string)
 
 // runnersWith returns the runners that reach some nodes and have jobs in a
 // state, queued or succeeded. It hops through an index, since most have none.
-func runnersWith(ctx context.Context, tx pgx.Tx, state job.State, members []node.Node) ([]string, error) {
+func runnersWith(ctx context.Context, tx *txn, state job.State, members []node.Node) ([]string, error) {
 	from, first := `SELECT runner FROM jobs WHERE state = '`+string(state)+`'`, ` ORDER BY runner, traits LIMIT 1`
 	runners, err := collect(ctx, tx, column[string], `
 		WITH RECURSIVE r (name) AS ((`+from+first+`) UNION ALL SELECT (`+from+` AND runner > name`+first+`) FROM r WHERE name IS NOT NULL)

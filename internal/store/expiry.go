@@ -1,12 +1,8 @@
 package store
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -22,10 +18,8 @@ func (s *Store) Hear(ctx context.Context, gap time.Duration) error {
 // Expire takes the pool's silent nodes offline, requeues their jobs and
 // returns their names. A lost attempt stays open, as it may still be running.
 func (s *Store) Expire(ctx context.Context, pool string, lease time.Duration) ([]string, error) {
-	return transact(ctx, s, func(tx pgx.Tx) ([]string, error) {
-		if err := lockPool(ctx, tx, pool); err != nil {
-			return nil, err
-		}
+	return transact(ctx, s, func(tx *txn) ([]string, error) {
+		lockPool(tx, pool)
 		silent, err := collect(ctx, tx, column[string], `
 			UPDATE nodes SET online = false FROM hearing
 			WHERE pool = $1 AND online AND until - greatest(last_heartbeat, since) > $2::interval RETURNING name`, pool, lease)
@@ -38,14 +32,15 @@ func (s *Store) Expire(ctx context.Context, pool string, lease time.Duration) ([
 
 // leave takes a pilot's node offline without waiting for its lease.
 func (s *Store) leave(ctx context.Context, name, pool string) error {
-	_, err := transact(ctx, s, func(tx pgx.Tx) (struct{}, error) {
-		err := errors.Join(lockPool(ctx, tx, pool), exec(ctx, tx, `UPDATE nodes SET online = false WHERE name = $1`, name))
-		return struct{}{}, cmp.Or(err, requeueFrom(ctx, tx, []string{name}))
+	_, err := transact(ctx, s, func(tx *txn) (struct{}, error) {
+		lockPool(tx, pool)
+		tx.later(`UPDATE nodes SET online = false WHERE name = $1`, name)
+		return struct{}{}, requeueFrom(ctx, tx, []string{name})
 	})
 	return err
 }
 
-func requeueFrom(ctx context.Context, tx pgx.Tx, names []string) error {
+func requeueFrom(ctx context.Context, tx *txn, names []string) error {
 	const theirs = `node = ANY($1) AND open AND state IN ('assigned', 'running')`
 	ids, err := collect(ctx, tx, column[job.ID], `SELECT id FROM jobs WHERE id IN (SELECT job_id FROM attempts WHERE `+theirs+`) ORDER BY id FOR NO KEY UPDATE`, names)
 	if err != nil {

@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 )
@@ -31,7 +29,7 @@ type StoredFile struct {
 func (f StoredFile) String() string { return f.Name }
 
 // appendChunk needs the attempt to be locked. It returns the file's size.
-func appendChunk(ctx context.Context, tx pgx.Tx, id job.AttemptID, name string, offset int64, data []byte) (size int64, taken bool, err error) {
+func appendChunk(ctx context.Context, tx *txn, id job.AttemptID, name string, offset int64, data []byte) (size int64, taken bool, err error) {
 	if !fileName.MatchString(name) {
 		return 0, false, Conflict("a file's name is up to 128 letters, digits, dots, dashes and underscores")
 	}
@@ -44,13 +42,12 @@ func appendChunk(ctx context.Context, tx pgx.Tx, id job.AttemptID, name string, 
 		return 0, false, Conflict(fmt.Sprintf("an attempt may have %d files at most", maxFiles))
 	}
 	size += int64(len(data))
-	batch := new(pgx.Batch)
-	batch.Queue(`INSERT INTO files VALUES ($1, $2, $3) ON CONFLICT (attempt_id, name) DO UPDATE SET size = excluded.size`, id, name, size)
-	batch.Queue(`INSERT INTO chunks VALUES ($1, $2, $3, $4, $5)`, id, name, offset, size, compressor.EncodeAll(data, nil))
+	tx.later(`INSERT INTO files VALUES ($1, $2, $3) ON CONFLICT (attempt_id, name) DO UPDATE SET size = excluded.size`, id, name, size)
+	tx.later(`INSERT INTO chunks VALUES ($1, $2, $3, $4, $5)`, id, name, offset, size, compressor.EncodeAll(data, nil))
 	if size > 2*keepAtEachEnd {
-		batch.Queue(`DELETE FROM chunks WHERE attempt_id = $1 AND name = $2 AND stop > $3 AND start >= $3 AND stop <= $4`, id, name, keepAtEachEnd, size-keepAtEachEnd)
+		tx.later(`DELETE FROM chunks WHERE attempt_id = $1 AND name = $2 AND stop > $3 AND start >= $3 AND stop <= $4`, id, name, keepAtEachEnd, size-keepAtEachEnd)
 	}
-	return size, true, tx.SendBatch(ctx, batch).Close()
+	return size, true, nil
 }
 
 // Files lists an attempt's files.

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/jackc/pgx/v5"
-
 	"gpusweep/internal/job"
 )
 
@@ -27,7 +25,7 @@ func (s *Store) ApplyHalts(ctx context.Context) ([]Notice, error) {
 	}
 	var all []Notice
 	for _, h := range halts {
-		notices, err := transact(ctx, s, func(tx pgx.Tx) ([]Notice, error) {
+		notices, err := transact(ctx, s, func(tx *txn) ([]Notice, error) {
 			if err := exec(ctx, tx, `SELECT FROM jobs WHERE sweep_id = $1 ORDER BY id FOR NO KEY UPDATE`, h.sweep); err != nil {
 				return nil, err
 			}

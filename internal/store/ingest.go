@@ -1,12 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -35,13 +34,13 @@ func (s *Store) Ingest(ctx context.Context, name string, id job.AttemptID, file 
 	return in, err
 }
 
-type applier func(*held, context.Context, pgx.Tx, journal.Event, *Ingested) error
+type applier func(*held, context.Context, *txn, journal.Event, *Ingested) error
 
 func (s *Store) ingest(ctx context.Context, name string, id job.AttemptID, file string, offset int64, data []byte, apply applier) (Ingested, error) {
 	if file != journal.Agent && file != journal.Runner {
 		return s.ingestLog(ctx, name, id, file, offset, data)
 	}
-	return transact(ctx, s, func(tx pgx.Tx) (in Ingested, err error) {
+	return transact(ctx, s, func(tx *txn) (in Ingested, err error) {
 		h, err := hold(ctx, tx, name, id)
 		if err != nil {
 			return in, err
@@ -76,7 +75,7 @@ const errNeverClaimed = Conflict("the attempt was never claimed")
 
 // ingestLog needs no lock on the job, since a log changes nothing.
 func (s *Store) ingestLog(ctx context.Context, name string, id job.AttemptID, file string, offset int64, data []byte) (Ingested, error) {
-	return transact(ctx, s, func(tx pgx.Tx) (in Ingested, _ error) {
+	return transact(ctx, s, func(tx *txn) (in Ingested, _ error) {
 		h, err := lockAttempt(ctx, tx, name, id)
 		if err != nil {
 			return in, err
@@ -91,11 +90,11 @@ func (s *Store) ingestLog(ctx context.Context, name string, id job.AttemptID, fi
 
 // applyOrPutAside passes over what cannot be stored of an event, so that it
 // blocks nothing. If that is the attempt's end, the attempt fails.
-func (h *held) applyOrPutAside(ctx context.Context, tx pgx.Tx, e journal.Event, in *Ingested) error {
+func (h *held) applyOrPutAside(ctx context.Context, tx *txn, e journal.Event, in *Ingested) error {
 	before := *h.Attempt
-	cause := pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error { return h.apply(ctx, tx, e, in) })
-	if !unstorable(cause) {
-		return cause
+	cause, err := tx.try(ctx, func() error { return h.apply(ctx, tx, e, in) })
+	if err != nil || !unstorable(cause) {
+		return cmp.Or(cause, err)
 	}
 	*h.Attempt = before
 	text, _ := json.Marshal(e) // it was read from JSON
@@ -110,16 +109,16 @@ func (h *held) applyOrPutAside(ctx context.Context, tx pgx.Tx, e journal.Event, 
 	return h.apply(ctx, tx, rest, in)
 }
 
-func (h *held) apply(ctx context.Context, tx pgx.Tx, e journal.Event, in *Ingested) (err error) {
+func (h *held) apply(ctx context.Context, tx *txn, e journal.Event, in *Ingested) (err error) {
 	if e.Stage != "" {
 		h.Stages = append(slices.Clone(h.Stages), job.StageStart{Stage: job.Stage(clean(string(e.Stage))), At: e.At})
 		job.TimeStages(h.Stages, time.Time{}) // the two journals arrive in either order
-		err = exec(ctx, tx, `UPDATE attempts SET stages = $2 WHERE id = $1`, h.ID, h.Stages)
+		tx.later(`UPDATE attempts SET stages = $2 WHERE id = $1`, h.ID, slices.Clone(h.Stages))
 	}
-	if err == nil && e.Progress != nil {
-		err = exec(ctx, tx, `UPDATE attempts SET progress = $2 WHERE id = $1 AND ended_at IS NULL`, h.ID, e.Progress)
+	if e.Progress != nil {
+		tx.later(`UPDATE attempts SET progress = $2 WHERE id = $1 AND ended_at IS NULL`, h.ID, e.Progress)
 	}
-	if err == nil && e.End != nil && (h.State == job.Started || h.State == job.Lost) {
+	if e.End != nil && (h.State == job.Started || h.State == job.Lost) {
 		h.State, in.Ended = e.End.State, true
 		in.Stop, err = h.conclude(ctx, tx, e.End)
 	}
@@ -131,17 +130,15 @@ func (h *held) apply(ctx context.Context, tx pgx.Tx, e journal.Event, in *Ingest
 	return err
 }
 
-func (h *held) conclude(ctx context.Context, tx pgx.Tx, end *journal.End) ([]Notice, error) {
+func (h *held) conclude(ctx context.Context, tx *txn, end *journal.End) ([]Notice, error) {
+	h.end(tx, end)
 	if end.State != job.Passed {
-		if err := h.end(ctx, tx, end); err != nil {
-			return nil, err
-		}
 		return nil, settle(ctx, tx, h.Job)
 	}
-	m := end.Measurement
-	if err := h.end(ctx, tx, end); err != nil || h.Purpose != h.job.Purpose {
-		return nil, err // a probe's figures are never published
+	if h.Purpose != h.job.Purpose {
+		return nil, nil // a probe's figures are never published
 	}
+	m := end.Measurement
 	// The first result or cancel to commit wins. A later result is kept, unaccepted.
 	wins := h.job.State != job.Succeeded && h.job.State != job.Cancelled
 	warnings := []string{}

@@ -79,13 +79,13 @@ func jobs(ctx context.Context, q querier, rest string, args ...any) ([]job.Job, 
 	return found, err
 }
 
-func lockJob(ctx context.Context, tx pgx.Tx, id job.ID) (*job.Job, error) {
+func lockJob(ctx context.Context, tx *txn, id job.ID) (*job.Job, error) {
 	found, err := jobs(ctx, tx, `WHERE j.id = $1 FOR NO KEY UPDATE`, id)
 	return sole(found, err, "job", id)
 }
 
 // settle works out again, from its attempts, the state of a job that has no result.
-func settle(ctx context.Context, tx pgx.Tx, id job.ID) error {
+func settle(ctx context.Context, tx *txn, id job.ID) error {
 	j, err := lockJob(ctx, tx, id)
 	if err != nil || j.State == job.Succeeded || j.State == job.Cancelled {
 		return err
@@ -102,7 +102,7 @@ func settle(ctx context.Context, tx pgx.Tx, id job.ID) error {
 		WHERE id = $1 AND NOT blocked`, id, state, clean(next.GiveUp), len(j.Attempts) > 0, next.Wait)
 }
 
-func settleAll(ctx context.Context, tx pgx.Tx, ids []job.ID) error {
+func settleAll(ctx context.Context, tx *txn, ids []job.ID) error {
 	slices.Sort(ids)
 	for _, id := range slices.Compact(ids) {
 		if err := settle(ctx, tx, id); err != nil {
@@ -124,7 +124,7 @@ func noticeFields(n *Notice) []any { return []any{&n.Node, &n.Attempt} }
 // to stop, which include those whose sandboxes are being kept.
 func (s *Store) Cancel(ctx context.Context, f JobFilter) ([]Notice, error) {
 	where, args := f.where()
-	return transact(ctx, s, func(tx pgx.Tx) ([]Notice, error) {
+	return transact(ctx, s, func(tx *txn) ([]Notice, error) {
 		ids, err := collect(ctx, tx, column[int64], `
 			UPDATE jobs SET state = 'cancelled', reason = 'cancelled on request', ended_at = now()
 			WHERE id IN (SELECT id FROM jobs j WHERE `+where+` AND state IN ('queued', 'running') ORDER BY id FOR NO KEY UPDATE)
@@ -144,7 +144,7 @@ func (s *Store) Cancel(ctx context.Context, f JobFilter) ([]Notice, error) {
 
 // stopAttempts withdraws the jobs' unclaimed attempts, and returns those that
 // their nodes must stop.
-func stopAttempts(ctx context.Context, tx pgx.Tx, jobs []int64) ([]Notice, error) {
+func stopAttempts(ctx context.Context, tx *txn, jobs []int64) ([]Notice, error) {
 	return collect(ctx, tx, noticeFields, `
 		WITH own AS MATERIALIZED (SELECT id, ended_at, purpose FROM attempts WHERE job_id = ANY($1)),
 		live AS (SELECT id FROM own WHERE ended_at IS NULL AND purpose IN ('work', 'diagnosis')),
@@ -156,7 +156,7 @@ func stopAttempts(ctx context.Context, tx pgx.Tx, jobs []int64) ([]Notice, error
 // set of tries, and lifts any block on their arms. It returns how many.
 func (s *Store) Retry(ctx context.Context, f JobFilter) (int, error) {
 	where, args := f.where()
-	return transact(ctx, s, func(tx pgx.Tx) (int, error) {
+	return transact(ctx, s, func(tx *txn) (int, error) {
 		pools, err := lockAllPools(ctx, tx)
 		if err != nil {
 			return 0, err
@@ -172,9 +172,7 @@ func (s *Store) Retry(ctx context.Context, f JobFilter) (int, error) {
 		}
 		for _, p := range pools {
 			p.Holds = slices.DeleteFunc(p.Holds, func(h health.Hold) bool { return h.Kind == health.OfArm && slices.Contains(arms, h.Subject) })
-			if err := saveStatus(ctx, tx, p.Name, p.Status); err != nil {
-				return 0, err
-			}
+			saveStatus(tx, p.Name, p.Status)
 		}
 		return len(arms), exec(ctx, tx, `
 			UPDATE attempts SET refunded = true

@@ -46,13 +46,13 @@ func (s *Store) Heartbeat(ctx context.Context, name string, h bus.Heartbeat) (b 
 	case err == nil && h.Leaving:
 		return Beat{News: true}, s.leave(ctx, name, node.PoolOf(h.Labels))
 	case err == nil && state == job.Lost && h.Holding == b.Open:
-		return transact(ctx, s, func(tx pgx.Tx) (Beat, error) { return b, resume(ctx, tx, name, b.Open) })
+		return transact(ctx, s, func(tx *txn) (Beat, error) { return b, resume(ctx, tx, name, b.Open) })
 	}
 	return b, err
 }
 
 // resume takes a lost attempt back, unless its job has been given to another node.
-func resume(ctx context.Context, tx pgx.Tx, name string, id job.AttemptID) error {
+func resume(ctx context.Context, tx *txn, name string, id job.AttemptID) error {
 	h, err := hold(ctx, tx, name, id)
 	if err != nil || h.State != job.Lost || !h.Open || h.Purpose == h.job.Purpose && h.job.State != job.Queued {
 		return err
@@ -131,14 +131,12 @@ func parseTraits(text string) job.Traits {
 // Instruct carries out an operator's order on a node.
 func (s *Store) Instruct(ctx context.Context, name string, instruction health.Instruction, order health.Order) error {
 	order.Reason, order.By = clean(order.Reason), clean(order.By)
-	_, err := transact(ctx, s, func(tx pgx.Tx) (*node.Node, error) {
+	_, err := transact(ctx, s, func(tx *txn) (*node.Node, error) {
 		n, err := nodeNamed(ctx, tx, name)
 		if err != nil {
 			return nil, err
 		}
-		if err := lockPool(ctx, tx, n.Pool); err != nil {
-			return nil, err
-		}
+		lockPool(tx, n.Pool)
 		now, err := clock(ctx, tx)
 		if err == nil {
 			n, err = nodeNamed(ctx, tx, name) // as it is under the lock
@@ -155,6 +153,6 @@ func (s *Store) Instruct(ctx context.Context, name string, instruction health.In
 	return err
 }
 
-func saveStanding(ctx context.Context, tx pgx.Tx, n *node.Node) error {
+func saveStanding(ctx context.Context, tx *txn, n *node.Node) error {
 	return exec(ctx, tx, `UPDATE nodes SET standing = $2 WHERE name = $1`, n.Name, n.Standing)
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/jackc/pgx/v5"
-
 	"gpusweep/internal/health"
 	"gpusweep/internal/node"
 	"gpusweep/internal/scheduler"
@@ -27,7 +25,7 @@ func (s *Store) Pilots(ctx context.Context, offer scheduler.Offer, policy health
 	} else {
 		defer s.views.Delete(key) // there is no pool before its first pilot, and may never be
 	}
-	return withView(ctx, s, key, func(tx pgx.Tx, v *view) (wanted scheduler.Wanted, _ error) {
+	return withView(ctx, s, key, func(tx *txn, v *view) (wanted scheduler.Wanted, _ error) {
 		pool, err := s.evidence(ctx, tx, v, &p)
 		if err != nil {
 			return wanted, err

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/jackc/pgx/v5"
-
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -30,15 +28,13 @@ func (s *Store) Pools(ctx context.Context) ([]Pool, error) {
 	return pools(ctx, s.db, `EXISTS (SELECT FROM nodes WHERE pool = pools.name)`)
 }
 
-func lockedPool(ctx context.Context, tx pgx.Tx, name string) (*Pool, error) {
-	if err := lockPool(ctx, tx, clean(name)); err != nil {
-		return nil, err
-	}
+func lockedPool(ctx context.Context, tx *txn, name string) (*Pool, error) {
+	lockPool(tx, clean(name))
 	found, err := pools(ctx, tx, `name = $1`, clean(name))
 	return sole(found, err, "pool", name)
 }
 
-func lockAllPools(ctx context.Context, tx pgx.Tx) (locked []*Pool, _ error) {
+func lockAllPools(ctx context.Context, tx *txn) (locked []*Pool, _ error) {
 	all, err := pools(ctx, tx, `true`)
 	for i := 0; i < len(all) && err == nil; i++ {
 		var p *Pool
@@ -48,13 +44,13 @@ func lockAllPools(ctx context.Context, tx pgx.Tx) (locked []*Pool, _ error) {
 	return locked, err
 }
 
-func saveStatus(ctx context.Context, tx pgx.Tx, pool string, status health.Status) error {
-	return exec(ctx, tx, `UPDATE pools SET status = $2 WHERE name = $1 AND status <> $2`, pool, status)
+func saveStatus(tx *txn, pool string, status health.Status) {
+	tx.later(`UPDATE pools SET status = $2 WHERE name = $1 AND status <> $2`, pool, status)
 }
 
 // SetReference names the job that a pool's nodes are compared with. Job 0 names none.
 func (s *Store) SetReference(ctx context.Context, pool string, id job.ID) (*Pool, error) {
-	return transact(ctx, s, func(tx pgx.Tx) (*Pool, error) {
+	return transact(ctx, s, func(tx *txn) (*Pool, error) {
 		p, err := lockedPool(ctx, tx, pool)
 		if err != nil {
 			return nil, err
@@ -79,7 +75,7 @@ func (s *Store) SetReference(ctx context.Context, pool string, id job.ID) (*Pool
 
 // Resume ends a pool's pause or incident on an operator's word.
 func (s *Store) Resume(ctx context.Context, pool string, order health.Order) (*Pool, error) {
-	return transact(ctx, s, func(tx pgx.Tx) (*Pool, error) {
+	return transact(ctx, s, func(tx *txn) (*Pool, error) {
 		p, err := lockedPool(ctx, tx, pool)
 		if err != nil {
 			return nil, err
@@ -89,7 +85,8 @@ func (s *Store) Resume(ctx context.Context, pool string, order health.Order) (*P
 		}
 		now, err := clock(ctx, tx)
 		p.Outage = health.Outage{Since: now}
-		return p, errors.Join(err, saveStatus(ctx, tx, pool, p.Status), insertEvent(ctx, tx, health.Event{
+		saveStatus(tx, pool, p.Status)
+		return p, errors.Join(err, insertEvent(ctx, tx, health.Event{
 			At: now, Pool: pool, Kind: health.OfPool, Subject: pool, State: "resumed", Evidence: fmt.Sprintf("%s was resumed by %s: %s", pool, order.By, order.Reason),
 		}))
 	})

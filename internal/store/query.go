@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -14,20 +13,6 @@ type querier interface {
 	Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error)
 	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
-}
-
-// transact runs fn in a transaction, and again if it lost a deadlock.
-func transact[T any](ctx context.Context, s *Store, fn func(pgx.Tx) (T, error)) (result T, err error) {
-	for range 5 {
-		err = pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) (err error) {
-			result, err = fn(tx)
-			return err
-		})
-		if e, ok := errors.AsType[*pgconn.PgError](err); !ok || e.Code != "40P01" {
-			break
-		}
-	}
-	return result, err
 }
 
 func exec(ctx context.Context, q querier, sql string, args ...any) error {

@@ -3,8 +3,6 @@ package store
 import (
 	"context"
 
-	"github.com/jackc/pgx/v5"
-
 	"gpusweep/internal/job"
 )
 
@@ -37,7 +35,7 @@ func (s *Store) FindReusable(ctx context.Context, jobs []job.Job, from job.Place
 
 // adoptReused gives a new sweep's jobs the results that they reuse. The copy
 // keeps its attempt, so a flag on that attempt's node reaches it too.
-func adoptReused(ctx context.Context, tx pgx.Tx, id job.SweepID) error {
+func adoptReused(ctx context.Context, tx *txn, id job.SweepID) error {
 	return exec(ctx, tx, `
 		WITH done AS (UPDATE jobs SET state = 'succeeded', ended_at = now() WHERE sweep_id = $1 AND reuses IS NOT NULL RETURNING id, reuses)
 		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, environment, created_at)

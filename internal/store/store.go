@@ -13,7 +13,6 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/klauspost/compress/zstd"
@@ -107,8 +106,8 @@ func (s *Store) Ping(ctx context.Context) error { return s.db.Ping(ctx) }
 const unhurried = `set_config('synchronous_commit', 'off', true)`
 
 // lockPool serialises dispatch, expiry and verdicts within a pool.
-func lockPool(ctx context.Context, tx pgx.Tx, pool string) error {
-	return exec(ctx, tx, `SELECT pg_advisory_xact_lock(hashtextextended('gpusweep pool ' || $1, 0))`, pool)
+func lockPool(tx *txn, pool string) {
+	tx.later(`SELECT pg_advisory_xact_lock(hashtextextended('gpusweep pool ' || $1, 0))`, pool)
 }
 
 // clock reads Postgres's clock, the only one that decides anything.

@@ -21,7 +21,7 @@ func (s *Store) CreateSweep(ctx context.Context, as submission.Request, p *submi
 		return 0, false, err
 	}
 	hash, created := fmt.Sprintf("%x", sha256.Sum256(submitted)), false
-	id, err := transact(ctx, s, func(tx pgx.Tx) (job.SweepID, error) {
+	id, err := transact(ctx, s, func(tx *txn) (job.SweepID, error) {
 		id, err := insertSweep(ctx, tx, hash, p)
 		if created = err == nil; !errors.Is(err, pgx.ErrNoRows) {
 			return id, err
@@ -36,7 +36,7 @@ func (s *Store) CreateSweep(ctx context.Context, as submission.Request, p *submi
 	return id, created, err
 }
 
-func insertSweep(ctx context.Context, tx pgx.Tx, hash string, p *submission.Prepared) (id job.SweepID, _ error) {
+func insertSweep(ctx context.Context, tx *txn, hash string, p *submission.Prepared) (id job.SweepID, _ error) {
 	request, err := json.Marshal(p.Request)
 	if err != nil {
 		return 0, err
@@ -54,7 +54,7 @@ func insertSweep(ctx context.Context, tx pgx.Tx, hash string, p *submission.Prep
 	return id, adoptReused(ctx, tx, id)
 }
 
-func insertJobs(ctx context.Context, tx pgx.Tx, id job.SweepID, p *submission.Prepared) error {
+func insertJobs(ctx context.Context, tx *txn, id job.SweepID, p *submission.Prepared) error {
 	// A sweep's turns start where the queue now stands, so it takes turns with
 	// those ahead of it, and a large sweep cannot starve a small one.
 	type queue struct {
@@ -66,8 +66,10 @@ func insertJobs(ctx context.Context, tx pgx.Tx, id job.SweepID, p *submission.Pr
 		q := queue{j.Point.Runner, j.Priority}
 		turn, ok := next[q]
 		if !ok {
-			const first = `SELECT coalesce(min(turn), 0) FROM jobs WHERE state = 'queued' AND runner = $1 AND NOT retry AND priority = $2`
-			if err := tx.QueryRow(ctx, first, q.runner, q.priority).Scan(&turn); err != nil {
+			const first = `
+				SELECT coalesce(min(turn), 0) FROM unnest($3::text[]) t (traits), LATERAL (
+					SELECT turn FROM jobs WHERE state = 'queued' AND runner = $1 AND traits = t.traits AND retry = false AND priority = $2 ORDER BY turn LIMIT 1) _`
+			if err := tx.QueryRow(ctx, first, q.runner, q.priority, traitSets()).Scan(&turn); err != nil {
 				return err
 			}
 		}
@@ -77,10 +79,9 @@ func insertJobs(ctx context.Context, tx pgx.Tx, id job.SweepID, p *submission.Pr
 			i == canary, canary >= 0 && i != canary && j.Reuses == nil, j.Family, j.Reuses,
 		}
 	}
-	_, err := tx.CopyFrom(ctx, pgx.Identifier{"jobs"}, []string{
+	return tx.copyFrom(ctx, "jobs", []string{
 		"sweep_id", "config", "recipe", "arm", "purpose", "point", "needs", "placement", "traits", "priority", "turn", "canary", "waits", "family", "reuses",
-	}, pgx.CopyFromRows(rows))
-	return err
+	}, rows)
 }
 
 // Sweeps lists sweeps, the latest first. Page.After is the id to go below.

@@ -4,14 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/jackc/pgx/v5"
-
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 )
 
 // enforce stores a verdict and carries out what follows from it.
-func enforce(ctx context.Context, tx pgx.Tx, before *health.Pool, v *health.Verdict) error {
+func enforce(ctx context.Context, tx *txn, before *health.Pool, v *health.Verdict) error {
 	for i := range v.Nodes {
 		if n := &v.Nodes[i]; slices.Contains(v.Changed, n.Name) {
 			if err := saveStanding(ctx, tx, n); err != nil {
@@ -34,14 +32,12 @@ func enforce(ctx context.Context, tx pgx.Tx, before *health.Pool, v *health.Verd
 	if err := forgive(ctx, tx, v); err != nil {
 		return err
 	}
-	if err := enforceBlocks(ctx, tx, before.Holds, v.Holds); err != nil {
-		return err
-	}
-	return saveStatus(ctx, tx, before.Name, v.Status)
+	saveStatus(tx, before.Name, v.Status)
+	return enforceBlocks(ctx, tx, before.Holds, v.Holds)
 }
 
 // forgive gives attempts back to their jobs, which revives any that had run out.
-func forgive(ctx context.Context, tx pgx.Tx, v *health.Verdict) error {
+func forgive(ctx context.Context, tx *txn, v *health.Verdict) error {
 	all := slices.Concat(v.Refund, v.Void)
 	if len(all) == 0 {
 		return nil
@@ -59,7 +55,7 @@ func forgive(ctx context.Context, tx pgx.Tx, v *health.Verdict) error {
 }
 
 // enforceBlocks fails the jobs of blocked arms, and revives those of arms that no longer are.
-func enforceBlocks(ctx context.Context, tx pgx.Tx, before, after []health.Hold) error {
+func enforceBlocks(ctx context.Context, tx *txn, before, after []health.Hold) error {
 	blocked := map[string]bool{}
 	for _, h := range after {
 		if blocked[h.Subject] = h.Blocked; h.Blocked {
