@@ -72,9 +72,14 @@ func BenchmarkReplay(b *testing.B) {
 	// The targets are 3 s, and 8 s.
 	for name, args := range map[string][]string{"start": {plain}, "start-gzip-filtered": {plain + ".gz", "--max-context-length", "256000"}} {
 		b.Run(name, func(b *testing.B) {
-			s, began := startSink(b), time.Now()
-			s.replay(b, args[0], append(args[1:], "--concurrency", "64")...)
-			b.ReportMetric((<-s.arrived).Sub(began).Seconds(), "s-to-first-request")
+			var slowest time.Duration
+			for b.Loop() {
+				s, began := startSink(b), time.Now()
+				client := s.replay(b, args[0], append(args[1:], "--concurrency", "64")...)
+				slowest = max(slowest, (<-s.arrived).Sub(began))
+				client.kill()
+			}
+			b.ReportMetric(slowest.Seconds(), "s-to-first-request")
 		})
 	}
 	// The target is 300 MB, and flat.

@@ -185,12 +185,16 @@ func BenchmarkScale(b *testing.B) {
 			pgtest.Exec(b, c.databaseURL(), pastAttempts)
 			pgtest.Exec(b, c.databaseURL(), "VACUUM ANALYZE") // that history is a day old
 
-			// The last submission comes to a busy fleet with a full queue.
+			// The first submission sets the whole fleet to work, and the others follow without a pause.
+			var submissions []float64
 			for i := range nodes / 100 {
 				master, began := tenThousandPoints(b, fmt.Sprint("image", i)), time.Now()
 				c.run("submit", "--config-files", master).wants(0)
-				b.ReportMetric(time.Since(began).Seconds(), "submit-s")
+				submissions = append(submissions, time.Since(began).Seconds())
 			}
+			slices.Sort(submissions)
+			b.ReportMetric(submissions[len(submissions)/2], "submit-median-s")
+			b.ReportMetric(slices.Max(submissions), "submit-max-s")
 			sleep(ctx, jobLength)
 			mu.Lock()
 			waits = nil

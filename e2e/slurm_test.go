@@ -128,7 +128,7 @@ func TestPilotsOnASharedSlurmCluster(t *testing.T) {
 	}
 	c.run("cancel", "s2").wants(0)
 
-	t.Log("preemption and scancel requeue the job, and blame nobody")
+	t.Log("preemption, scancel and a time limit requeue the job, and blame nobody")
 	c.run(c.sweep(600, plain)...).wants(0)
 	inAttempt := func(n int) func(job.Job) bool {
 		return func(j job.Job) bool { return len(j.Attempts) == n && j.Attempts[n-1].Open && inWorkload(j) }
@@ -139,7 +139,11 @@ func TestPilotsOnASharedSlurmCluster(t *testing.T) {
 	s.run("scancel", theirs)
 	c.awaitJob("j3", "measure again", inAttempt(2))
 	s.run("scancel", ours)
-	for _, a := range c.awaitJob("j3", "measure a third time", inAttempt(3)).Attempts[:2] {
+	c.awaitJob("j3", "measure a third time", inAttempt(3))
+	pilot := s.run("squeue", ours, "-h", "-t", "RUNNING", "-o", "%i")
+	s.run("scontrol", "update", "JobId="+pilot, "EndTime=now+2")
+	s.awaitQueue("%T", "TIMEOUT", "--states=all", "--jobs="+pilot)
+	for _, a := range c.awaitJob("j3", "measure a fourth time", inAttempt(4)).Attempts[:3] {
 		if a.State != job.Stopped || a.Counted() || !strings.Contains(a.Reason, "preempted") {
 			t.Errorf("the attempt is %+v", a)
 		}
@@ -150,7 +154,7 @@ func TestPilotsOnASharedSlurmCluster(t *testing.T) {
 		t.Errorf("n1 is blamed, or was taken for lost: %+v", n)
 	}
 
-	t.Log("a quarantined host is excluded, and then probed by name")
+	t.Log("a quarantined host is excluded, and then diagnosed and probed by name")
 	server := writeFile(t, filepath.Join(home, "server.sh"), `#!/bin/sh
 [ $SLURMD_NODENAME = n2 ] && exec vllm serve org/Kimi-K2.6 -tp 8 --port $1
 echo 'NVRM: Xid (PCI:0000:3b:00): 79, pid=1, GPU has fallen off the bus.'; exit 1`)
@@ -158,8 +162,11 @@ echo 'NVRM: Xid (PCI:0000:3b:00): 79, pid=1, GPU has fallen off the bus.'; exit 
 	s.awaitQueue("%T %x", "PENDING n1", ours)
 	s.run("scontrol", "update", "NodeName=n2", "State=RESUME")
 	c.run("sweeps", "s4", "--watch").wants(0, "failed on n1: gpu-off-bus", "succeeded on n2")
-	c.run("nodes", "release", "n1", "--reason", "reseated").wants(0)
+	s.awaitQueue("%i", "")
+	c.run("diagnose", "j4").wants(0, "Verdict: node")
 	launcher.await(t, "--nodelist=n1")
+	s.awaitQueue("%i", "")
+	c.run("nodes", "release", "n1", "--reason", "reseated").wants(0)
 	testrig.Eventually(t, "a probe of n1", func() bool { return get[api.NodeDetail](c, "/nodes/n1").Attempts[0].Purpose == job.Probe })
 
 	c.run("nodes", "cordon", "n1", "--reason", "enough").wants(0)

@@ -55,7 +55,11 @@ func (e *Experiment) complete(j *job.Job, fleet []node.Node) error {
 	} else if e.Suspect == "" {
 		e.Suspect = d.FailedOn[len(d.FailedOn)-1]
 	}
-	usable := func(n node.Node) bool { return n.Online && n.Suits(d) && n.Bar(d.Traits, job.Diagnosis) == nil }
+	usable := func(n node.Node) bool {
+		there := n.Online || n.Away()
+		n.Facts.Pilot = nil // the launcher asks Slurm for the host, and so for more time
+		return there && n.Suits(d) && n.Bar(d.Traits, job.Diagnosis) == nil
+	}
 	i := slices.IndexFunc(fleet, func(n node.Node) bool { return n.Name == e.Suspect && usable(n) })
 	if i < 0 {
 		return fmt.Errorf("%s cannot run %s: it is unknown, offline, cordoned or of another pool", e.Suspect, j.ID)
@@ -70,7 +74,7 @@ func (e *Experiment) complete(j *job.Job, fleet []node.Node) error {
 	}
 
 	controls := slices.DeleteFunc(slices.Clone(fleet), func(n node.Node) bool {
-		return n.Name == e.Suspect || !usable(n) || e.Control != n.Name && (e.Control != "" || n.State != node.Healthy || !n.Available())
+		return n.Name == e.Suspect || !usable(n) || e.Control != n.Name && (e.Control != "" || n.State != node.Healthy || n.Facts.Unready != "")
 	})
 	if len(controls) == 0 {
 		return fmt.Errorf("the verdict is undetermined: there is no other healthy node that can run %s to compare with", j.ID)

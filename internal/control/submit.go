@@ -7,6 +7,7 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
+	"gpusweep/internal/scheduler"
 	"gpusweep/internal/store"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/yamlfile"
@@ -32,7 +33,10 @@ func (c *Controller) Submit(ctx context.Context, req submission.Request) (*Recei
 	if err != nil {
 		return nil, err
 	}
-	c.failImpossible(ctx, store.JobFilter{Sweep: id})
+	// A job is seldom impossible, and that is quicker to see here than in the database.
+	if fleet, err := c.store.Nodes(ctx); err == nil && slices.ContainsFunc(prepared.Jobs, func(j job.Job) bool { return scheduler.Impossible(j.Demand(), fleet) != "" }) {
+		c.failImpossible(ctx, store.JobFilter{Sweep: id})
+	}
 	c.Kick()
 	sweep, err := c.store.Sweep(ctx, id)
 	if err != nil {

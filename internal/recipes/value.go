@@ -144,11 +144,15 @@ func toDatum[T any](v T) datum {
 
 // String returns the datum as a command-line argument.
 func (d datum) String() string {
-	var s string
-	if len(d) > 0 && d[0] == '"' && json.Unmarshal(d, &s) == nil {
-		return s
+	if len(d) == 0 || d[0] != '"' {
+		return string(d)
 	}
-	return string(d)
+	if bytes.IndexByte(d, '\\') < 0 {
+		return string(d[1 : len(d)-1])
+	}
+	var s string
+	_ = json.Unmarshal(d, &s) // toDatum wrote it
+	return s
 }
 
 // An object is a set of flags, variables or JSON keys, in the order first set.

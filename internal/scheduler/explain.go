@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -14,13 +15,14 @@ import (
 // maxExamples keeps a reason readable in a large pool.
 const maxExamples = 3
 
-func candidates(d *job.Demand, fleet []node.Node) (nodes []*node.Node) {
-	for i := range fleet {
-		if n := &fleet[i]; n.Serves(d.Runner) && d.Allows(n.Name) {
-			nodes = append(nodes, n)
+func candidates(d *job.Demand, fleet []node.Node) iter.Seq[*node.Node] {
+	return func(yield func(*node.Node) bool) {
+		for i := range fleet {
+			if n := &fleet[i]; n.Serves(d.Runner) && d.Allows(n.Name) && !yield(n) {
+				return
+			}
 		}
 	}
-	return nodes
 }
 
 func examples(reasons []string) string {
@@ -34,7 +36,7 @@ func examples(reasons []string) string {
 // with the figures, or "". A pool with no nodes may yet get one that can.
 func Impossible(d *job.Demand, fleet []node.Node) string {
 	var reasons []string
-	for _, n := range candidates(d, fleet) {
+	for n := range candidates(d, fleet) {
 		lack := n.Facts.Lacks(d.Needs)
 		if lack == "" {
 			return ""
@@ -49,7 +51,7 @@ func Impossible(d *job.Demand, fleet []node.Node) string {
 
 // WhyWaiting says what a queued job is waiting for.
 func WhyWaiting(d *job.Demand, fleet []node.Node, pools map[string]health.Status) string {
-	nodes := candidates(d, fleet)
+	nodes := slices.Collect(candidates(d, fleet))
 	if !slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Online }) {
 		if slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Away() && n.Suits(d) && n.Bar(d.Traits, d.Purpose) == nil }) {
 			return fmt.Sprintf("waiting for Slurm to start a pilot of %s; agent slurm says how that is going", d.Runner)
