@@ -70,3 +70,20 @@ func TestJobsRunInPodman(t *testing.T) {
 	c.awaitJob("j2", "end", ended)
 	testrig.Eventually(t, "the container to be removed", func() bool { return containers() == 0 })
 }
+
+func TestPyxisGetsToEndItsOwnStep(t *testing.T) {
+	c := newCluster(t)
+	h := c.newHost("a", "b300", "SLURM_JOB_ID=1")
+	h.flags = append(h.flags, "--sandbox", "pyxis")
+	h.start()
+	c.run(append(c.sweep(1, plain), "--watch")...).wants(0)
+	c.run(append(c.sweep(1, plain), "--watch", "--flag", "misspelt=1")...).wants(1, "failed 2 times", "bad-argument")
+	c.run(c.sweep(600, plain)...).wants(0)
+	c.awaitJob("j3", "reach its workload", inWorkload)
+	c.run("cancel", "j3").wants(0)
+	c.awaitJob("j3", "end", ended)
+	if left, err := os.ReadDir(filepath.Join(h.home, "enroot")); err != nil || len(left) > 0 {
+		t.Errorf("root file systems %v are left: %v", left, err)
+	}
+	h.wantNoProcesses()
+}

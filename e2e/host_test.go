@@ -86,6 +86,7 @@ install: [{pip: [lmcache==1.0], options: [--force-reinstall]}]`)
 	if r := decode[[]job.Result](c.run("results", "--json"))[0]; r.Sandbox != "enroot" || !strings.HasPrefix(r.Environment.ImageDigest, "sha256:") {
 		t.Errorf("the result is from %s with %+v", r.Sandbox, r.Environment)
 	}
+	c.awaitJob("j1", "free its node", ended)
 	if left, _ := os.ReadDir(filepath.Join(h.home, "enroot")); len(left) > 0 {
 		t.Errorf("root file systems are left: %v", left)
 	}

@@ -36,7 +36,7 @@ func main() {
 
 Besides the commands below, simfleet acts as vllm, vllm-router, lmcache,
 mooncake_master, hf, pip, python3, patch, mini-extra, aiperf, dmesg, enroot,
-nvidia-smi, amd-smi and rocm-smi:
+srun, nvidia-smi, amd-smi and rocm-smi:
 
   simfleet vllm serve MODEL --port 8000
 

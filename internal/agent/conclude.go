@@ -21,7 +21,7 @@ import (
 
 const kernelLog = "kernel.log"
 
-// conclude works out how an attempt ended, once its sandbox is gone.
+// conclude works out how an attempt ended, once its processes are gone.
 func (a *agent) conclude(ctx context.Context, dir runner.Dir, trouble string) (*journal.End, error) {
 	said, err := journal.Read(dir.Path(journal.Runner))
 	if err != nil {

@@ -63,11 +63,12 @@ func (a *agent) supervise(ctx context.Context, dir runner.Dir) error {
 	kept := box != nil && trouble == "" && dir.Has(runner.KeptFile)
 	if box != nil {
 		if environment = a.environment(ctx, box); !kept {
-			survivors = box.Destroy()
+			survivors = box.Stop()
 		}
 	}
-	// A result does not wait for survivors, but the node does.
-	event := journal.Event{Empty: survivors == nil && !kept}
+	// A result waits neither for survivors nor for an image to be removed, but the node does.
+	lingers := kept || box != nil && box.Unpacked()
+	event := journal.Event{Empty: survivors == nil && !lingers}
 	if sofar.End == nil {
 		if event.End, err = a.conclude(ctx, dir, cmp.Or(trouble, "the agent was stopped as it started the sandbox")); err != nil {
 			return err
@@ -85,6 +86,8 @@ func (a *agent) supervise(ctx context.Context, dir runner.Dir) error {
 		if _, err = watch(ctx, dir, box, false); err != nil {
 			return err
 		}
+	}
+	if err == nil && lingers {
 		if survivors = box.Destroy(); survivors == nil {
 			err = journal.Append(dir.Path(journal.Agent), journal.Event{Empty: true})
 		}

@@ -108,7 +108,7 @@ func Shell(workDir, prefix string, argv []string, terminal bool) (*exec.Cmd, err
 	if box == nil {
 		return nil, cmp.Or(err, errors.New("the attempt has not started"))
 	}
-	return box.Enter(dir, argv, terminal)
+	return box.Enter(argv, terminal)
 }
 
 // Clean destroys the sandboxes that a stopped agent left running.

@@ -10,6 +10,10 @@ import (
 // a rate-limited registry. Retrying at once would spend every try in seconds.
 const backOffStep = 2 * time.Minute
 
+// maxInterruptions ends a job whose every log says that it was interrupted. A
+// preemption that Slurm confirms stops an attempt instead, and has no limit.
+const maxInterruptions = 10
+
 // Counted reports whether the attempt used up one of its job's tries.
 func (a Attempt) Counted() bool {
 	return a.State == Crashed && !a.Refunded && !a.Void && a.Failure.Action != NoAction
@@ -24,6 +28,10 @@ type Retry struct {
 
 // NextTry decides from a job's attempts, oldest first.
 func NextTry(attempts []Attempt) Retry {
+	interrupted := slices.DeleteFunc(slices.Clone(attempts), func(a Attempt) bool { return a.State != Crashed || a.Refunded || a.Failure.Action != NoAction })
+	if n := len(interrupted); n >= maxInterruptions {
+		return Retry{GiveUp: fmt.Sprintf("interrupted %d times: %s", n, interrupted[n-1].Failure.Brief())}
+	}
 	attempts = slices.DeleteFunc(slices.Clone(attempts), func(a Attempt) bool { return !a.Counted() })
 	if len(attempts) == 0 {
 		return Retry{}

@@ -163,8 +163,8 @@ func (l *launch) command(ctx context.Context) ([]string, error) {
 	}
 	switch l.Kind {
 	case Enroot:
-		// The script takes the place of the image's entrypoint.
-		return l.afterImport(l.enroot()), os.WriteFile(l.dir.Path(rcFile), []byte(`exec "$@"`+"\n"), 0o755)
+		// The script takes the place of the image's entrypoint, and starts in the attempt's directory.
+		return l.afterImport(l.enroot()), os.WriteFile(l.dir.Path(rcFile), []byte(`cd "$3" && exec "$@"`+"\n"), 0o755)
 	case Pyxis:
 		return l.afterImport(l.pyxis()), nil
 	}

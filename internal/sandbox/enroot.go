@@ -1,19 +1,19 @@
 package sandbox
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"gpusweep/internal/process"
 )
 
-const rcFile = "enroot.rc"
+const (
+	rcFile = "enroot.rc"
+	// removalTimeout is for deleting an unpacked image, which is tens of gigabytes.
+	removalTimeout = 10 * time.Minute
+)
 
 // enroot returns the command that starts the root file system named after the
 // sandbox. Enroot shows all of the host's /dev, /dev/shm included, and its
@@ -31,7 +31,9 @@ func (l *launch) enroot() []string {
 	for _, name := range l.names() {
 		argv = append(argv, "--env", name)
 	}
-	return slices.Concat(argv, l.args, []string{"--", l.Name, agentInside, "exec", string(l.dir)})
+	// A login would go through the account's shell, which may be nologin, and a profile that resets the image's PATH.
+	l.env = append(l.env, "ENROOT_LOGIN_SHELL=no")
+	return slices.Concat(argv, []string{"--env", "HOME=/root"}, l.args, []string{"--", l.Name, agentInside, "exec", string(l.dir)})
 }
 
 func (l *launch) offerNVIDIA() {
@@ -44,46 +46,7 @@ func (s *Sandbox) removeRootFS() error {
 	ctx := context.Background() // an agent that is stopping still finishes this
 	names, err := process.Output(ctx, engineTimeout, Enroot, "list")
 	if slices.Contains(strings.Fields(string(names)), s.Name) {
-		_, err = process.Output(ctx, 10*engineTimeout, Enroot, "remove", "--force", s.Name)
+		_, err = process.Output(ctx, removalTimeout, Enroot, "remove", "--force", s.Name)
 	}
 	return err
-}
-
-// pyxis returns the command that runs the image as a step of the agent's Slurm
-// job. The container has no name, so pyxis removes it afterwards.
-func (l *launch) pyxis() []string {
-	mounts := make([]string, len(l.mounts))
-	for i, m := range l.mounts {
-		mounts[i] = m.String()
-	}
-	l.offerNVIDIA()
-	return slices.Concat([]string{
-		"srun", "--job-name=" + l.Name, "--nodes=1", "--ntasks=1", "--overlap", "--mpi=none", "--cpu-bind=none", "--export=ALL",
-		"--container-image=" + l.Squash, "--container-mounts=" + strings.Join(mounts, ","), "--container-workdir=" + string(l.dir),
-		"--container-env=" + strings.Join(l.names(), ","),
-		"--container-remap-root", "--container-writable", "--no-container-entrypoint", "--no-container-mount-home",
-	}, l.args, []string{agentInside, "exec", string(l.dir)})
-}
-
-func checkPyxis(ctx context.Context) error {
-	help, err := process.Output(ctx, engineTimeout, "srun", "--help")
-	switch {
-	case err != nil:
-		return err
-	case !bytes.Contains(help, []byte("--container-image")):
-		return errors.New("srun has no --container-image, so pyxis is not installed")
-	case os.Getenv("SLURM_JOB_ID") == "":
-		return errors.New("pyxis works only inside a Slurm job, as with agent slurm or under srun")
-	}
-	return nil
-}
-
-// stopStep has srun end its step, so that Slurm and pyxis get to clean up.
-func (s *Sandbox) stopStep() {
-	if s.leaderAlive() {
-		_ = syscall.Kill(s.Leader.PID, syscall.SIGTERM) // it may have just exited
-	}
-	for deadline := time.Now().Add(10 * time.Second); s.leaderAlive() && time.Now().Before(deadline); {
-		time.Sleep(50 * time.Millisecond)
-	}
 }

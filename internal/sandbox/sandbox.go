@@ -52,13 +52,15 @@ type Sandbox struct {
 	Leader process.Info `json:"leader"`
 	// Squash is the image's file, under enroot and pyxis.
 	Squash string `json:"squash,omitempty"`
+
+	dir runner.Dir
 }
 
 // Start runs `agent exec` on the directory, detached. The sandbox is recorded
 // first, so that no crash can leave processes that nobody knows of.
 func (c Config) Start(ctx context.Context, agent string, dir runner.Dir, image string, site runner.Site) error {
-	s := &Sandbox{Kind: c.Kind, Name: "gpusweep-" + strings.ToLower(rand.Text()), Boot: process.BootID()}
-	if c.Kind == Enroot || c.Kind == Pyxis {
+	s := &Sandbox{Kind: c.Kind, Name: "gpusweep-" + strings.ToLower(rand.Text()), Boot: process.BootID(), dir: dir}
+	if s.Unpacked() {
 		s.Squash = c.squashFile(image)
 	}
 	if err := runner.WriteJSON(dir.Path(recordFile), s); err != nil {
@@ -93,6 +95,9 @@ func Find(dir runner.Dir) (*Sandbox, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
+	if s != nil {
+		s.dir = dir
+	}
 	return s, err
 }
 
@@ -121,16 +126,30 @@ func (s *Sandbox) Empty() bool {
 	return err == nil && len(pids) == 0
 }
 
+// Unpacked reports whether the sandbox has a copy of its image, which can take Destroy minutes to remove.
+func (s *Sandbox) Unpacked() bool { return s.Kind == Enroot || s.Kind == Pyxis }
+
+// Stop is Destroy, but leaves an unpacked image for a later Destroy.
+func (s *Sandbox) Stop() error {
+	switch s.Kind {
+	case Enroot:
+		return process.KillAll(s.members())
+	case Pyxis:
+		return s.stopStep()
+	}
+	return s.Destroy()
+}
+
 // Destroy kills everything in the sandbox, and reports survivors.
 func (s *Sandbox) Destroy() error {
 	switch s.Kind {
 	case Process:
 		return process.KillAll(s.members())
 	case Pyxis:
-		s.stopStep()
+		s.awaitStep()
 		return process.KillAll(s.members())
 	case Enroot:
-		return cmp.Or(process.KillAll(s.members()), s.removeRootFS())
+		return cmp.Or(s.Stop(), s.removeRootFS())
 	}
 	// The engine gets to clean up first. Its client may still be pulling the
 	// image, and make the container only now, hence the second removal.
@@ -151,7 +170,8 @@ func (s *Sandbox) Digest(ctx context.Context) string {
 }
 
 // Enter returns the command that runs argv in the sandbox.
-func (s *Sandbox) Enter(dir runner.Dir, argv []string, terminal bool) (*exec.Cmd, error) {
+func (s *Sandbox) Enter(argv []string, terminal bool) (*exec.Cmd, error) {
+	dir := s.dir
 	if !dir.Alive() {
 		return nil, errors.New("its sandbox is gone; submit --keep holds one open")
 	}

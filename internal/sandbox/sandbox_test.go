@@ -28,7 +28,7 @@ func TestCommands(t *testing.T) {
 		"podman on NVIDIA": {example(Podman).container("i", with("/dev/nvidiactl")), []string{"--device=nvidia.com/gpu=all"}},
 		"docker on AMD":    {example(Docker).container("i", with("/dev/kfd")), []string{"--device=/dev/kfd --device=/dev/dri --group-add=video", "--cap-add=SYS_PTRACE"}},
 		"enroot": {example(Enroot).enroot(), []string{
-			"enroot start --root --rw --rc /a/enroot.rc", "--mount /scratch:/scratch:none:x-create=auto,rbind,ro", "--env LICENCE ", "--own -- box /gpusweep/agent exec /a",
+			"enroot start --root --rw --rc /a/enroot.rc", "--mount /scratch:/scratch:none:x-create=auto,rbind,ro", "--env LICENCE ", "--env HOME=/root --own -- box /gpusweep/agent exec /a",
 		}},
 		"pyxis": {example(Pyxis).pyxis(), []string{
 			"--container-image=/sq/i.sqsh", "--container-mounts=/bin/agent:/gpusweep/agent:ro,/a:/a,", ",/models:/models,/scratch:/scratch:ro,/cache/org_i_1:/cache/org_i_1 ",

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // enroot isolates nothing. It keeps images and root file systems as files, and runs commands on the host.
@@ -37,6 +38,7 @@ func enroot(_ context.Context, args []string) error {
 		}
 		return nil
 	case "remove":
+		time.Sleep(300 * time.Millisecond) // a real one takes long enough to be interrupted
 		return os.Remove(filepath.Join(data, subject))
 	case "start", "exec":
 		if _, err := os.Stat(filepath.Join(data, subject)); flags.NArg() < 3 || err != nil && flags.Arg(0) == "start" {

@@ -35,6 +35,7 @@ var Tools = map[string]Tool{
 	"rocm-smi":        rocmSMI,
 	"dmesg":           dmesg,
 	"enroot":          enroot,
+	"srun":            srun,
 }
 
 // Install links the stand-ins for a host with such GPUs into dir, for PATH.

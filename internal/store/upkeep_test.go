@@ -92,3 +92,16 @@ func TestLargePoolJudgesANodeBeforeGivingItWork(t *testing.T) {
 		t.Errorf("after %d assignments came %v", len(assigned), next)
 	}
 }
+
+func TestJobThatIsAlwaysInterruptedEndsWithoutBlame(t *testing.T) {
+	f := newFixture(t, "a")
+	sweep := f.submit("image", 1)
+	for range 2 { // a retry starts the count again
+		if ran := f.drain(func(*job.Attempt) *journal.End { return failed(job.NoAction) }); ran != 10 || f.node("a").Crashed > 0 {
+			t.Errorf("it ran %d times, and the node has %+v", ran, f.node("a").Record)
+		}
+		f.wantJob(1, job.Failed, "interrupted 10 times")
+		_, err := f.Retry(t.Context(), store.JobFilter{Sweep: sweep})
+		testrig.Check(t, err)
+	}
+}
