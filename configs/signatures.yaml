@@ -90,7 +90,7 @@ signatures:
   - class: container-runtime
     text: [trying to connect to the docker, cannot connect to the docker daemon, failed to connect to the docker api, cannot connect to podman,
       could not select device driver, unknown or invalid runtime name, unresolvable cdi devices, error gathering device information,
-      "nvidia-container-cli: initialization error", failed to create user namespace, error creating overlay mount]
+      "nvidia-container-cli: initialization error", failed to create user namespace, error creating overlay mount, "[error] command not found: "]
 
   # Images and models.
   - class: registry-unavailable
@@ -101,6 +101,10 @@ signatures:
   - class: registry-unavailable
     text: [error response from daemon, error pulling image, pinging container registry, /manifests/, /blobs/sha256]
     match: '\b(429|50[0234])\b|timeout|timed out|connection (refused|reset)|no such host|name resolution|unexpected eof'
+  # Enroot's curl: no address, no connection, a time-out, a failed handshake or a cut; or else the registry's own error.
+  - class: registry-unavailable
+    text: [a transfer from the registry failed]
+    match: 'curl: \((5|6|7|16|18|28|35|52|55|56|92)\)|returned error( code)?: (408|429|5\d\d)'
   - {class: model-access-denied, text: [gatedrepoerror, cannot access gated repo, trying to access a gated repo, invalid credentials in authorization header]}
   - class: model-not-found
     text: [repositorynotfounderror, revisionnotfounderror, repository not found for url, is not a valid model identifier,

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -79,15 +81,10 @@ func (l *launch) afterImport(argv []string) []string {
 }
 
 // Run imports the image, unless that has been done.
-func (i Import) Run(ctx context.Context, log *os.File) error {
-	enroot := func(args ...string) error {
-		cmd := exec.Command(Enroot, args...)
-		cmd.Stdout, cmd.Stderr = log, log
-		return process.Run(ctx, cmd)
-	}
+func (i Import) Run(ctx context.Context, log io.Writer) error {
 	origin := squashOrigin{Image: i.Image}
 	if !isSquash(i.File) {
-		if err := i.fetch(ctx, enroot); err != nil {
+		if err := i.fetch(ctx, log); err != nil {
 			return fmt.Errorf("importing %s: %w", i.Image, err)
 		}
 	}
@@ -97,10 +94,29 @@ func (i Import) Run(ctx context.Context, log *os.File) error {
 	if i.RootFS == "" {
 		return nil
 	}
-	return enroot("create", "--name", i.RootFS, "--", i.File)
+	return runEnroot(ctx, log, "create", "--name", i.RootFS, "--", i.File)
 }
 
-func (i Import) fetch(ctx context.Context, enroot func(...string) error) error {
+var transferError = regexp.MustCompile(`curl: \(\d+\).*|URL \S+ returned error code.*`)
+
+// runEnroot puts the last failed transfer in its error. On its own in the log,
+// curl's message could as well be from a script that waits for its server.
+func runEnroot(ctx context.Context, log io.Writer, args ...string) error {
+	var said bytes.Buffer
+	cmd := exec.Command(Enroot, args...)
+	cmd.Stdout = io.MultiWriter(log, &said)
+	cmd.Stderr = cmd.Stdout
+	err := process.Run(ctx, cmd)
+	if err == nil || ctx.Err() != nil { // the buffer may still be in use
+		return err
+	}
+	if failed := transferError.FindAll(said.Bytes(), -1); failed != nil {
+		return fmt.Errorf("%w: a transfer from the registry failed: %s", err, failed[len(failed)-1])
+	}
+	return err
+}
+
+func (i Import) fetch(ctx context.Context, log io.Writer) error {
 	uri, err := enrootURI(i.Image)
 	if err == nil && i.Offline {
 		err = errors.New("it is not staged, and downloads are off on this host")
@@ -124,7 +140,7 @@ func (i Import) fetch(ctx context.Context, enroot func(...string) error) error {
 		return strings.TrimSpace(string(out))
 	}
 	origin := squashOrigin{i.Image, digest()}
-	if err := enroot("import", "--output", partial, "--", uri); err != nil {
+	if err := runEnroot(ctx, log, "import", "--output", partial, "--", uri); err != nil {
 		return err
 	}
 	if digest() != origin.Digest {
