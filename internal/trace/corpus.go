@@ -126,7 +126,9 @@ func read(ctx context.Context, path string, parse func([]byte) (*Trace, error), 
 	return readErr
 }
 
-func extension(name string) string { return filepath.Ext(strings.TrimSuffix(name, ".gz")) }
+func extension(name string) string {
+	return filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
+}
 
 func corpusFiles(path string) ([]string, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
@@ -154,7 +156,7 @@ func eachRecording(ctx context.Context, path string, buffers chan []byte, yield 
 	}
 	defer f.Close()
 	r := bufio.NewReaderSize(f, 256<<10)
-	if strings.HasSuffix(path, ".gz") {
+	if strings.EqualFold(filepath.Ext(path), ".gz") {
 		plain, err := gzip.NewReader(r)
 		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)

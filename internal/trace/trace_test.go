@@ -2,7 +2,9 @@ package trace_test
 
 import (
 	"bytes"
+	"compress/gzip"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -142,6 +144,19 @@ func TestMalformedTraces(t *testing.T) {
 		testrig.Check(t, os.WriteFile(path, []byte(text), 0o600))
 		_, err := trace.Load(t.Context(), path)
 		testrig.WantError(t, err, want)
+	}
+}
+
+func TestNoTraceIsLeftOutForTheCaseOfItsName(t *testing.T) {
+	dir, text := t.TempDir(), recording(request(0, 20, 1, 1, 2))
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, err := fmt.Fprintf(w, "%s\n%s", strings.Replace(text, `"x"`, `"y"`, 1), strings.Replace(text, `"x"`, `"z"`, 1))
+	testrig.Check(t, errors.Join(err, w.Close()))
+	testrig.Check(t, os.WriteFile(filepath.Join(dir, "a.JSON"), []byte(text), 0o600))
+	testrig.Check(t, os.WriteFile(filepath.Join(dir, "b.JSONL.GZ"), packed.Bytes(), 0o600))
+	if traces, err := trace.Load(t.Context(), dir); err != nil || len(traces) != 3 {
+		t.Errorf("read %d traces of 3: %v", len(traces), err)
 	}
 }
 
