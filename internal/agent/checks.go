@@ -2,10 +2,12 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 
 	"gpusweep/internal/runner"
+	"gpusweep/internal/sandbox"
 
 	"github.com/dustin/go-humanize"
 )
@@ -40,7 +42,7 @@ func (s survey) check() (checks []Check) {
 		{"ecc", s.eccErrors, "reset the GPU or reboot; if the errors return, replace it"},
 		{"temperature", s.overheating, "check the cooling"},
 		{"shm", cloggedShm, "delete what dead jobs left in /dev/shm"},
-		{"sandbox", s.brokenSandbox, "install or start the container engine, give this user access to it, and check the mounts"},
+		{"sandbox", s.brokenSandbox, s.sandboxFix()},
 		{"models", s.missingModelDirs, "mount the directory, or correct --staged-dir"},
 		{"disk", s.fullDisk, "free some space, or choose another --work-dir"},
 	} {
@@ -95,6 +97,13 @@ func (s survey) brokenSandbox() string {
 		return s.sandboxErr.Error()
 	}
 	return ""
+}
+
+func (s survey) sandboxFix() string {
+	if errors.Is(s.sandboxErr, sandbox.ErrOutsideJob) {
+		return "check a GPU host with srun agent doctor, and take jobs with agent slurm"
+	}
+	return "install or start the container engine, give this user access to it, and check the mounts"
 }
 
 func (s survey) missingModelDirs() string {

@@ -30,6 +30,9 @@ func (l *launch) pyxis() []string {
 	}, l.args, []string{agentInside, "exec", string(l.dir)})
 }
 
+// ErrOutsideJob is what Check finds on a login node.
+var ErrOutsideJob = errors.New("pyxis works only inside a Slurm job")
+
 func checkPyxis(ctx context.Context) error {
 	help, err := process.Output(ctx, engineTimeout, "srun", "--help")
 	switch {
@@ -38,7 +41,7 @@ func checkPyxis(ctx context.Context) error {
 	case !bytes.Contains(help, []byte("--container-image")):
 		return errors.New("srun has no --container-image, so pyxis is not installed")
 	case os.Getenv("SLURM_JOB_ID") == "":
-		return errors.New("pyxis works only inside a Slurm job, as with agent slurm or under srun")
+		return ErrOutsideJob
 	}
 	return nil
 }
