@@ -24,11 +24,16 @@ import (
 	"gpusweep/internal/testrig"
 )
 
-// certificate writes one for 127.0.0.1 that is its own authority, and returns its file and its key's.
-func certificate(t *testing.T) (cert, key string) {
+// certificate writes one for a host that is its own authority, and returns its file and its key's.
+func certificate(t *testing.T, host string) (cert, key string) {
 	public, private, err := ed25519.GenerateKey(nil)
 	testrig.Check(t, err)
-	template := &x509.Certificate{IPAddresses: []net.IP{{127, 0, 0, 1}}, NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true}
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true}
+	if ip := net.ParseIP(host); ip != nil {
+		template.IPAddresses = []net.IP{ip}
+	} else {
+		template.DNSNames = []string{host}
+	}
 	signed, signErr := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	encoded, err := x509.MarshalPKCS8PrivateKey(private)
 	testrig.Check(t, errors.Join(signErr, err))
@@ -39,7 +44,7 @@ func certificate(t *testing.T) (cert, key string) {
 }
 
 func TestRolesOverTLS(t *testing.T) {
-	cert, key := certificate(t)
+	cert, key := certificate(t, "127.0.0.1")
 	c := newCluster(t, "--config", writeFile(t, key+".yaml", fmt.Sprintf("auth: true\ntls-cert: %s\ntls-key: %s\n", cert, key)))
 	c.run("sweeps").wants(1, "certificate")
 	c.caFile = cert
@@ -93,6 +98,19 @@ func TestRolesOverTLS(t *testing.T) {
 	if status, _ := c.http(http.MethodPost, "/api/v1/sweeps/s1/cancel", "", "Sec-Fetch-Site", "cross-site"); status != http.StatusForbidden {
 		t.Errorf("a cross-site request: status %d", status)
 	}
+}
+
+func TestAgentsReachNATSByAnotherNameThanItsCertificates(t *testing.T) {
+	t.Parallel()
+	cert, key := certificate(t, "*.example.com")
+	c := &cluster{t: t, dir: t.TempDir(), url: "http://127.0.0.1:0", natsURL: "nats://127.0.0.1:0", flags: []string{"--local-agent", "--tls-cert", cert, "--tls-key", key}}
+	c.env = c.newHost("box", "b300", "SIMFLEET_HOME="+c.dir).env
+	c.serve()
+	c.server.await(t, "registered")
+
+	h := c.newHost("a", "b300", "GPUSWEEP_CA_FILE="+cert, "GPUSWEEP_TLS_SERVER_NAME=control.example.org")
+	h.launch()
+	h.await(t, "not control.example.org")
 }
 
 // wantConfined checks what the credential of node a may do on NATS.

@@ -18,12 +18,13 @@ import (
 // nodeFlags registers the flags of run that a launcher passes on to its pilots.
 func nodeFlags(f *pflag.FlagSet, cfg *agent.Config, pilot *agent.Pilot) {
 	f.StringVar(&cfg.Bus.URL, "nats-url", "nats://127.0.0.1:4222", "the orchestrator's NATS")
+	f.StringVar(&cfg.Bus.ServerName, "tls-server-name", "", "the name in NATS's certificate (default the URL's host)")
 	f.StringSliceVar(&cfg.Labels, "label", nil, "runner labels that the node serves")
 	cfg.AttemptsSize, pilot.Overhead, pilot.IdleExit = 10e9, 45*time.Minute, time.Minute
 	f.Var((*cli.Size)(&cfg.AttemptsSize), "attempts-size", "how much of past attempts to keep on disk")
 	f.Var((*cli.Duration)(&pilot.Overhead), "overhead", "the time that a pilot allows a job for all but its load")
 	f.Var((*cli.Duration)(&pilot.IdleExit), "idle-exit", "how long a pilot waits for work")
-	cli.FromEnv(f, "nats-url", "label")
+	cli.FromEnv(f, "nats-url", "tls-server-name", "label")
 }
 
 func runCommand() *cobra.Command {

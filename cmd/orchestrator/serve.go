@@ -58,7 +58,7 @@ func serveCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		slog.Info("serving", "url", s.URL, "nats", credentials.ReplaceAllString(s.NATSURL, ""))
+		slog.Info("serving", "url", s.URL, "nats", credentials.ReplaceAllString(s.Bus.URL, ""))
 		ctx, stop := context.WithCancel(cmd.Context())
 		defer stop()
 		go func() {
@@ -81,8 +81,9 @@ func runLocalAgent(ctx context.Context, s *service.Service, cfg service.Config) 
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(path, "run", "--label", "cluster:local", "--work-dir", filepath.Join(cfg.DataDir, "agent"), "--ca-file", cfg.CAFile)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "GPUSWEEP_NATS_URL="+s.NATSURL), os.Stderr
+	cmd := exec.Command(path, "run", "--label", "cluster:local", "--work-dir", filepath.Join(cfg.DataDir, "agent"))
+	cmd.Args = append(cmd.Args, "--ca-file", s.Bus.CAFile, "--tls-server-name", s.Bus.ServerName)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "GPUSWEEP_NATS_URL="+s.Bus.URL), os.Stderr
 	if cfg.Auth && cfg.NATSURL == "" {
 		name, _ := os.Hostname() // the agent refuses an empty one
 		token, err := s.LocalAgentToken(ctx, cmp.Or(os.Getenv("GPUSWEEP_NAME"), name))

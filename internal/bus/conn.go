@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"strings"
@@ -21,6 +22,8 @@ type Config struct {
 	Token string
 	// CAFile holds the authorities to trust, in place of the system's.
 	CAFile string
+	// ServerName is the name to expect in the certificate, in place of the URL's host.
+	ServerName string
 	// QueueStorage is where the orchestrator has JetStream keep assignments. An external server may allow only files.
 	QueueStorage jetstream.StorageType
 }
@@ -54,6 +57,9 @@ func ConnectAgent(cfg Config, node string) (*Conn, error) {
 }
 
 func connect(cfg Config, id string, options []nats.Option) (*Conn, error) {
+	if cfg.ServerName != "" {
+		options = append(options, nats.Secure(&tls.Config{ServerName: cfg.ServerName}))
+	}
 	if cfg.CAFile != "" {
 		options = append(options, nats.RootCAs(cfg.CAFile))
 	}

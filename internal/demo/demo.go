@@ -83,7 +83,7 @@ func Start(ctx context.Context, listen, dataDir string) (_ *Demo, err error) {
 		return nil, err
 	}
 	d.Client, d.fleet.dir = client.New(d.URL), filepath.Join(dataDir, "nodes")
-	if err := d.fleet.start(ctx, d.NATSURL); err != nil {
+	if err := d.fleet.start(ctx, d.Bus.URL); err != nil {
 		return nil, err
 	}
 	if err := d.until(ctx, func(s *Snapshot) bool {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"strings"
 	"time"
 
 	"gpusweep/configs"
@@ -101,4 +102,16 @@ func (cfg Config) tls() (*tls.Config, error) {
 		}
 		return &first, nil // the files are being replaced
 	}}, nil
+}
+
+// serverName returns a name that the certificate is good for.
+func serverName(secure *tls.Config) string {
+	cert, _ := secure.GetCertificate(nil) // ours cannot fail
+	switch leaf := cert.Leaf; {
+	case len(leaf.DNSNames) > 0:
+		return strings.Replace(leaf.DNSNames[0], "*", "local", 1)
+	case len(leaf.IPAddresses) > 0:
+		return leaf.IPAddresses[0].String()
+	}
+	return ""
 }

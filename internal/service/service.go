@@ -33,7 +33,9 @@ const DatabaseURLFile = "database.url"
 
 // A Service is a running orchestrator.
 type Service struct {
-	URL, NATSURL string
+	URL string
+	// Bus is how an agent on this machine reaches NATS.
+	Bus bus.Config
 
 	store   *store.Store
 	failed  <-chan struct{}
@@ -43,7 +45,7 @@ type Service struct {
 
 // Start brings an orchestrator up. ctx bounds the start only.
 func Start(ctx context.Context, cfg Config) (_ *Service, err error) {
-	s := &Service{NATSURL: cfg.NATSURL}
+	s := &Service{Bus: bus.Config{URL: cfg.NATSURL, CAFile: cfg.CAFile}}
 	defer func() {
 		if err != nil {
 			s.close()
@@ -146,7 +148,7 @@ func (s *Service) openStore(ctx context.Context, cfg Config) (err error) {
 
 func (s *Service) openBus(cfg Config, secure *tls.Config, settings *control.Config) (*bus.Conn, error) {
 	if cfg.NATSURL != "" {
-		return bus.Connect(bus.Config{URL: cfg.NATSURL, CAFile: cfg.CAFile})
+		return bus.Connect(s.Bus)
 	}
 	own := embedded.NATSConfig{Dir: filepath.Join(cfg.DataDir, "nats"), Listen: cmp.Or(cfg.NATSListen, DefaultNATSListen), TLS: secure}
 	if cfg.Auth {
@@ -161,6 +163,9 @@ func (s *Service) openBus(cfg Config, secure *tls.Config, settings *control.Conf
 	if err != nil {
 		return nil, err
 	}
-	s.NATSURL, s.closers, settings.Disconnect = n.URL(), append(s.closers, n.Stop), n.Disconnect
+	s.Bus.URL, s.closers, settings.Disconnect = n.URL(), append(s.closers, n.Stop), n.Disconnect
+	if secure != nil { // a certificate is rarely for the loopback address
+		s.Bus.CAFile, s.Bus.ServerName = cfg.CertFile, serverName(secure)
+	}
 	return n.Connect()
 }
