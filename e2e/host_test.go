@@ -177,7 +177,7 @@ func TestRebootEndsTheAttemptAndTheJobRunsAgain(t *testing.T) {
 	c.run("sweeps", "s1", "--watch").wants(0, "failed on a: node-rebooted", "succeeded on a")
 }
 
-func TestHungToolDoesNotBlockTheHeartbeat(t *testing.T) {
+func TestHungToolIsAFindingAndDoesNotBlockTheHeartbeat(t *testing.T) {
 	c := newCluster(t, "--lease", "2s")
 	h := c.newHost("a", "b300")
 	tool := filepath.Join(h.home, "bin", "nvidia-smi")
@@ -189,6 +189,9 @@ func TestHungToolDoesNotBlockTheHeartbeat(t *testing.T) {
 	testrig.Eventually(t, "heartbeats to outlast the lease", func() bool {
 		n := get[node.Profile](c, "/nodes/a")
 		return n.Online && !n.Available() && n.LastHeartbeat.Sub(first.LastHeartbeat) > 3*time.Second
+	})
+	testrig.Eventually(t, "the hang to be a finding", func() bool {
+		return strings.Contains(c.run("nodes", "a").stdout, "nvidia-smi: no answer in")
 	})
 }
 
