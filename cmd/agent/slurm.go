@@ -39,7 +39,7 @@ func slurmCommand() *cobra.Command {
 	f.Var((*cli.Duration)(&interval), "interval", "how often to look at the queues")
 	f.StringVar(&l.CredentialsDir, "credentials-dir", "", "for an external NATS, a directory with each host's password as HOST.token")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if err := node.CheckIdentity("any", cfg.Labels); err != nil {
+		if err := node.CheckLabels(cfg.Labels); err != nil {
 			return cli.Usagef("%w", err)
 		}
 		if l.MaxPilots < 1 || l.Time < pilot.Overhead+2*time.Minute {

@@ -113,7 +113,7 @@ func natsUsersCommand() *cobra.Command {
 		}
 		var users strings.Builder
 		for i, name := range append([]string{"orchestrator"}, nodes...) {
-			if err := node.CheckIdentity(name, []string{"any"}); err != nil || slices.Index(nodes, name) != i-1 {
+			if err := node.CheckName(name); err != nil || slices.Index(nodes, name) != i-1 {
 				return cli.Usagef("%w", cmp.Or(err, fmt.Errorf("there would be two users named %s", name)))
 			}
 			password, err := passwordIn(filepath.Join(*dir, name+".token"))

@@ -48,7 +48,7 @@ func (g Grant) Check() error {
 	case scoped != (g.Scope != ""):
 		return errors.New("an agent's token needs a node as its scope, a launcher's needs a pool, and the others have none")
 	case g.Role == Agent:
-		return node.CheckIdentity(g.Scope, []string{"any"})
+		return node.CheckName(g.Scope)
 	}
 	return nil
 }

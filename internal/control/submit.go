@@ -103,7 +103,7 @@ func (c *Controller) checkPlacement(ctx context.Context, p *submission.Prepared)
 		known = append(known, n.Name)
 	}
 	for _, name := range named {
-		if invalid := node.CheckIdentity(name, []string{"any"}); invalid != nil {
+		if invalid := node.CheckName(name); invalid != nil {
 			return yamlfile.Pos{}.Errorf("%v", invalid)
 		}
 		if !slices.Contains(known, name) {

@@ -2,6 +2,7 @@
 package node
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -105,9 +106,19 @@ var hostname = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$`)
 // CheckIdentity returns an error unless a node may register under this name
 // and these labels.
 func CheckIdentity(name string, labels []string) error {
+	return cmp.Or(CheckName(name), CheckLabels(labels))
+}
+
+// CheckName is CheckIdentity for the name alone.
+func CheckName(name string) error {
 	if !hostname.MatchString(name) {
 		return fmt.Errorf("node name %q must be a hostname: up to 200 letters, digits, dots, dashes and underscores", name)
 	}
+	return nil
+}
+
+// CheckLabels is CheckIdentity for the labels alone.
+func CheckLabels(labels []string) error {
 	if len(labels) == 0 || slices.Contains(labels, "") {
 		return errors.New("a node needs a non-empty label, such as cluster:b300-nv, for configs to name as their runner")
 	}
