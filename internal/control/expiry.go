@@ -55,10 +55,3 @@ func (c *Controller) recheckQueue(ctx context.Context) error {
 	}
 	return err
 }
-
-// failImpossible checks jobs that have just been queued. If it cannot, recheckQueue will.
-func (c *Controller) failImpossible(ctx context.Context, f store.JobFilter) {
-	if fleet, err := c.store.Nodes(ctx); err == nil {
-		_ = c.store.FailImpossible(ctx, f, fleet)
-	}
-}

@@ -35,7 +35,7 @@ func (c *Controller) Submit(ctx context.Context, req submission.Request) (*Recei
 	}
 	// A job is seldom impossible, and that is quicker to see here than in the database.
 	if fleet, err := c.store.Nodes(ctx); err == nil && slices.ContainsFunc(prepared.Jobs, func(j job.Job) bool { return scheduler.Impossible(j.Demand(), fleet) != "" }) {
-		c.failImpossible(ctx, store.JobFilter{Sweep: id})
+		_ = c.store.FailImpossible(ctx, store.JobFilter{Sweep: id}, fleet) // failing that, recheckQueue will
 	}
 	c.Kick()
 	sweep, err := c.store.Sweep(ctx, id)

@@ -28,7 +28,9 @@ func (c *Controller) Retry(ctx context.Context, f store.JobFilter) error {
 	if err == nil && n == 0 {
 		return store.Conflict("there is no failed or cancelled job to retry")
 	}
-	c.failImpossible(ctx, f)
+	if fleet, err := c.store.Nodes(ctx); err == nil {
+		_ = c.store.FailImpossible(ctx, f, fleet) // failing that, recheckQueue will
+	}
 	c.Kick()
 	return err
 }
