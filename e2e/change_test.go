@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"gpusweep/internal/control"
 	"gpusweep/internal/job"
 	"gpusweep/internal/results"
+	"gpusweep/internal/server/control"
 	"gpusweep/internal/testrig"
 )
 

@@ -15,12 +15,12 @@ import (
 	"testing"
 	"time"
 
-	"gpusweep/internal/api"
-	"gpusweep/internal/embedded"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/node"
 	"gpusweep/internal/process"
+	"gpusweep/internal/server/embedded"
+	"gpusweep/internal/server/httpapi"
 	"gpusweep/internal/store"
 	"gpusweep/internal/testrig"
 )
@@ -103,7 +103,7 @@ func TestChaos(t *testing.T) {
 		}
 	}
 	testrig.Eventually(t, "every node to be idle", func() bool {
-		return !slices.ContainsFunc(get[api.List[node.Profile]](c, "/nodes").Items, func(n node.Profile) bool { return !n.Idle() })
+		return !slices.ContainsFunc(get[httpapi.List[node.Profile]](c, "/nodes").Items, func(n node.Profile) bool { return !n.Idle() })
 	})
 
 	stored, accepted := map[job.AttemptID]bool{}, map[job.ID]int{}

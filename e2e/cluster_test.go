@@ -17,7 +17,7 @@ import (
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
-	"gpusweep/internal/service"
+	"gpusweep/internal/server"
 	"gpusweep/internal/testrig"
 )
 
@@ -60,14 +60,14 @@ func (c *cluster) serve() {
 		c.t.FailNow()
 	}
 	c.url, c.natsURL = m[1], m[2]
-	if token, err := os.ReadFile(filepath.Join(c.dir, service.OperatorTokenFile)); err == nil {
+	if token, err := os.ReadFile(filepath.Join(c.dir, server.OperatorTokenFile)); err == nil {
 		c.token = strings.TrimSpace(string(token))
 	}
 }
 
 // databaseURL reaches the embedded Postgres, the way that the manual says to.
 func (c *cluster) databaseURL() string {
-	url, err := cli.ReadSecret(filepath.Join(c.dir, service.DatabaseURLFile))
+	url, err := cli.ReadSecret(filepath.Join(c.dir, server.DatabaseURLFile))
 	testrig.Check(c.t, err)
 	return url
 }

@@ -13,11 +13,11 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"gpusweep/internal/demo"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/process"
 	"gpusweep/internal/results"
+	"gpusweep/internal/server/demo"
 	"gpusweep/internal/testrig"
 )
 

@@ -15,9 +15,9 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/sim/vllm"
 	"gpusweep/internal/testrig"
-	"gpusweep/internal/trace"
 )
 
 // A sink is a server with the stand-in's tokenizer that takes no time over a prompt.

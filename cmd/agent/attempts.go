@@ -13,9 +13,9 @@ import (
 	"golang.org/x/term"
 
 	"gpusweep/internal/agent"
+	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/job"
-	"gpusweep/internal/runner"
-	"gpusweep/internal/sandbox"
 )
 
 func cleanCommand() *cobra.Command {

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpusweep/internal/agent"
+	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/sandbox"
 )
 
 // hostFlags registers the flags that describe this host, and returns their reader.

@@ -10,8 +10,8 @@ import (
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
 	"gpusweep/internal/replay"
+	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/results"
-	"gpusweep/internal/trace"
 )
 
 func replayCommand() *cobra.Command {

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpusweep/internal/agent"
+	"gpusweep/internal/agent/slurm"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/node"
-	"gpusweep/internal/slurm"
 )
 
 // nodeFlags registers the flags of run that a launcher passes on to its pilots.

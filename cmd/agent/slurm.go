@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpusweep/internal/agent"
+	"gpusweep/internal/agent/slurm"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/client"
 	"gpusweep/internal/node"
-	"gpusweep/internal/slurm"
 )
 
 func slurmCommand() *cobra.Command {

@@ -18,11 +18,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/access"
-	"gpusweep/internal/api"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/client"
 	"gpusweep/internal/node"
+	"gpusweep/internal/server/httpapi"
 	"gpusweep/internal/store"
 )
 
@@ -93,7 +93,7 @@ func auditCommand() *cobra.Command {
 		return show(s, func(w io.Writer, entries []store.AuditEntry) error {
 			table := cli.NewTable(w, "TIME", "WHO", "FROM", "ACTION", "PATH", "STATUS", "DETAIL")
 			for _, e := range entries {
-				table.Row(e.At.Local().Format(time.DateTime), e.Actor, e.Source, e.Action, strings.TrimPrefix(e.Path, api.Prefix), e.Status, e.Detail)
+				table.Row(e.At.Local().Format(time.DateTime), e.Actor, e.Source, e.Action, strings.TrimPrefix(e.Path, httpapi.Prefix), e.Status, e.Detail)
 			}
 			return table.Flush()
 		})(client.List[store.AuditEntry](ctx, s.Client, "/audit"))

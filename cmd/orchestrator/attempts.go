@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/client"
 	"gpusweep/internal/job"
+	"gpusweep/internal/server/httpapi"
 )
 
 func attemptsCommand() *cobra.Command {
@@ -25,13 +25,13 @@ func attemptsCommand() *cobra.Command {
 	filter := crashFlags(cmd.Flags())
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		if len(args) == 1 {
-			return show(s, printAttempt)(client.Get[api.AttemptDetail](ctx, s.Client, "/attempts/"+url.PathEscape(args[0])))
+			return show(s, printAttempt)(client.Get[httpapi.AttemptDetail](ctx, s.Client, "/attempts/"+url.PathEscape(args[0])))
 		}
 		return show(s, printAttempts)(client.List[job.Attempt](ctx, s.Client, "/attempts", filter()...))
 	})
 }
 
-func printAttempt(w io.Writer, a *api.AttemptDetail) error {
+func printAttempt(w io.Writer, a *httpapi.AttemptDetail) error {
 	err := errors.Join(printAttempts(w, []job.Attempt{a.Attempt}), printStages(w, job.TimingOf(job.Tally{}, a.Attempt)))
 	if fmt.Fprintf(w, "\nFiles: %v\n", a.Files); a.Plan != nil {
 		for line := range strings.Lines("\n" + a.Plan.Script()) {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/client"
+	"gpusweep/internal/server/httpapi"
 )
 
 // completer completes the sweeps, nodes or pools that a command's usage line asks for.
@@ -23,7 +23,7 @@ func completer(connect func() (*client.Client, error)) cobra.CompletionFunc {
 			if err != nil || connectErr != nil || !strings.Contains(cmd.Use, word) {
 				continue
 			}
-			if list, err := client.Get[api.List[struct{ ID, Name, State string }]](ctx, c, path); err == nil {
+			if list, err := client.Get[httpapi.List[struct{ ID, Name, State string }]](ctx, c, path); err == nil {
 				for _, item := range list.Items {
 					names = append(names, cobra.CompletionWithDesc(item.ID+item.Name, item.State))
 				}

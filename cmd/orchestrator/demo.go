@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/cli"
-	"gpusweep/internal/demo"
 	"gpusweep/internal/job"
-	"gpusweep/internal/service"
+	"gpusweep/internal/server"
+	"gpusweep/internal/server/demo"
 )
 
 func demoCommand() *cobra.Command {
@@ -20,7 +20,7 @@ func demoCommand() *cobra.Command {
 		Example: "  orchestrator demo --exit --json", Args: cobra.NoArgs,
 	}
 	f := cmd.Flags()
-	listen := f.String("listen", service.DefaultListen, "the API's address")
+	listen := f.String("listen", server.DefaultListen, "the API's address")
 	dataDir := f.String("data-dir", "", "keep the data here (default a temporary directory)")
 	exit := f.Bool("exit", false, "stop when the sweeps have ended")
 	asJSON := f.Bool("json", false, "print the sweeps, nodes and results as JSON")

@@ -11,8 +11,8 @@ import (
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/client"
-	"gpusweep/internal/control"
 	"gpusweep/internal/health"
+	"gpusweep/internal/server/control"
 	"gpusweep/internal/store"
 )
 

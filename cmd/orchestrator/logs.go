@@ -9,11 +9,11 @@ import (
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/client"
 	"gpusweep/internal/job"
-	"gpusweep/internal/runner"
+	"gpusweep/internal/server/httpapi"
 	"gpusweep/internal/store"
 )
 
@@ -66,7 +66,7 @@ func (t *tail) step(ctx context.Context) (done bool, err error) {
 			return done, err
 		}
 	}
-	a, err := client.Get[api.AttemptDetail](ctx, t.Client, "/attempts/"+string(t.attempt))
+	a, err := client.Get[httpapi.AttemptDetail](ctx, t.Client, "/attempts/"+string(t.attempt))
 	if err != nil {
 		return false, err
 	}

@@ -12,12 +12,12 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/client"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
+	"gpusweep/internal/server/httpapi"
 )
 
 func nodesCommand() *cobra.Command {
@@ -33,7 +33,7 @@ func nodesCommand() *cobra.Command {
 	)
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		if len(args) == 1 {
-			return show(s, printNode)(client.Get[api.NodeDetail](ctx, s.Client, "/nodes/"+url.PathEscape(args[0])))
+			return show(s, printNode)(client.Get[httpapi.NodeDetail](ctx, s.Client, "/nodes/"+url.PathEscape(args[0])))
 		}
 		return show(s, printNodes)(client.List[node.Profile](ctx, s.Client, "/nodes"))
 	})
@@ -108,7 +108,7 @@ func printNodes(w io.Writer, nodes []node.Profile) error {
 	return err
 }
 
-func printNode(w io.Writer, n *api.NodeDetail) error {
+func printNode(w io.Writer, n *httpapi.NodeDetail) error {
 	f := n.Facts
 	fields := []string{
 		"Node", n.Name, "Labels", strings.Join(n.Labels, ", "), "State", n.Verdict(), "Evidence", n.Evidence,

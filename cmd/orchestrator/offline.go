@@ -9,7 +9,7 @@ import (
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/failure"
-	"gpusweep/internal/service"
+	"gpusweep/internal/server"
 	"gpusweep/internal/submission"
 )
 
@@ -46,7 +46,7 @@ func lintCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		library, err := service.Library("")
+		library, err := server.Library("")
 		if err != nil {
 			return err
 		}

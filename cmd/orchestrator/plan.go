@@ -15,7 +15,7 @@ import (
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
-	"gpusweep/internal/service"
+	"gpusweep/internal/server"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -93,7 +93,7 @@ func printDiffs(cmd *cobra.Command, from, to []*plan.Plan, asJSON bool) (err err
 
 // plans renders points with the built-in recipes and some others. Without a host, none is assumed.
 func (r *requestFlags) plans(points []job.Point, host *node.Facts, own []yamlfile.File) ([]*plan.Plan, error) {
-	builtIn, err := service.Library("")
+	builtIn, err := server.Library("")
 	if err != nil {
 		return nil, err
 	}

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/client"
 	"gpusweep/internal/health"
+	"gpusweep/internal/server/httpapi"
 	"gpusweep/internal/store"
 )
 
@@ -35,7 +35,7 @@ func referenceCommand() *cobra.Command {
 		Example: "  orchestrator pools reference cluster:b300-nv j345",
 	}
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
-		var reference api.Reference
+		var reference httpapi.Reference
 		if args[1] != "none" {
 			if err := parseID(&reference.Job, args[1]); err != nil {
 				return err

@@ -18,9 +18,9 @@ import (
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/client"
-	"gpusweep/internal/control"
 	"gpusweep/internal/process"
-	"gpusweep/internal/service"
+	"gpusweep/internal/server"
+	"gpusweep/internal/server/control"
 	"gpusweep/internal/store"
 )
 
@@ -31,18 +31,18 @@ func serveCommand() *cobra.Command {
 		Example: "  orchestrator serve\n  orchestrator serve --database-url postgres://db/gpusweep --nats-url nats://bus:4222\n  orchestrator serve --config /etc/gpusweep/orchestrator.yaml",
 		Args:    cobra.NoArgs,
 	}
-	cfg := service.Config{Lease: control.DefaultLease}
+	cfg := server.Config{Lease: control.DefaultLease}
 	f := cmd.Flags()
-	f.StringVar(&cfg.Listen, "listen", service.DefaultListen, "the API's address")
+	f.StringVar(&cfg.Listen, "listen", server.DefaultListen, "the API's address")
 	f.StringVar(&cfg.DataDir, "data-dir", cli.Home("orchestrator"), "where embedded Postgres and NATS keep their data")
 	f.StringVar(&cfg.DatabaseURL, "database-url", "", "use this Postgres, not an embedded one")
 	f.StringVar(&cfg.NATSURL, "nats-url", "", "use this NATS, with JetStream, not an embedded one")
-	f.StringVar(&cfg.NATSListen, "nats-listen", "", "the embedded NATS's address (default "+service.DefaultNATSListen+", or a free port if that is taken)")
+	f.StringVar(&cfg.NATSListen, "nats-listen", "", "the embedded NATS's address (default "+server.DefaultNATSListen+", or a free port if that is taken)")
 	f.StringVar(&cfg.RecipesDir, "recipes", "", "a directory of recipes to add to the built-in ones")
 	f.StringSliceVar(&cfg.SignatureFiles, "signatures", nil, "files of failure signatures to add to the built-in ones")
 	f.Var((*cli.Duration)(&cfg.Lease), "lease", "how long a node may be silent before its job is requeued")
 	f.Var((*cli.Duration)(&cfg.LogRetention), "log-retention", "delete logs and artifacts this long after their attempt, as in 90d (default never)")
-	f.BoolVar(&cfg.Auth, "auth", false, "require tokens, and write an operator's to DATA-DIR/"+service.OperatorTokenFile)
+	f.BoolVar(&cfg.Auth, "auth", false, "require tokens, and write an operator's to DATA-DIR/"+server.OperatorTokenFile)
 	f.StringVar(&cfg.CertFile, "tls-cert", "", "a PEM certificate for the API and the embedded NATS")
 	f.StringVar(&cfg.KeyFile, "tls-key", "", "its key")
 	f.StringVar(&cfg.CAFile, "ca-file", "", "the certificate authorities to trust for NATS, in place of the system's")
@@ -54,7 +54,7 @@ func serveCommand() *cobra.Command {
 		if os.Getenv("GOGC") == "" {
 			debug.SetGCPercent(70) // most of the heap is connections, which are never garbage
 		}
-		s, err := service.Start(cmd.Context(), cfg)
+		s, err := server.Start(cmd.Context(), cfg)
 		if err != nil {
 			return err
 		}
@@ -76,7 +76,7 @@ func serveCommand() *cobra.Command {
 }
 
 // runLocalAgent runs an agent until ctx ends.
-func runLocalAgent(ctx context.Context, s *service.Service, cfg service.Config) error {
+func runLocalAgent(ctx context.Context, s *server.Service, cfg server.Config) error {
 	path, err := process.Sibling("agent")
 	if err != nil {
 		return err

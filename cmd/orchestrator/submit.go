@@ -15,8 +15,8 @@ import (
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/client"
-	"gpusweep/internal/control"
 	"gpusweep/internal/job"
+	"gpusweep/internal/server/control"
 	"gpusweep/internal/submission"
 )
 

@@ -16,10 +16,10 @@ import (
 	"gpusweep/internal/cli"
 	"gpusweep/internal/node"
 	"gpusweep/internal/process"
+	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/sim"
 	"gpusweep/internal/sim/tinygguf"
 	"gpusweep/internal/sim/vllm"
-	"gpusweep/internal/trace"
 )
 
 func main() {

@@ -24,10 +24,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
+	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
-	"gpusweep/internal/runner"
 )
 
 const (

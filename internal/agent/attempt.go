@@ -10,9 +10,9 @@ import (
 
 	"github.com/google/uuid"
 
+	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/job"
-	"gpusweep/internal/runner"
 )
 
 // attend takes an attempt from wherever its directory shows it to be, through

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"os"
 
-	"gpusweep/internal/runner"
-	"gpusweep/internal/sandbox"
+	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/sandbox"
 
 	"github.com/dustin/go-humanize"
 )

@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strings"
 
+	"gpusweep/internal/agent/gpu"
+	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/failure"
-	"gpusweep/internal/gpu"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
-	"gpusweep/internal/runner"
 	"gpusweep/internal/yamlfile"
 )
 

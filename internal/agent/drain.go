@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"gpusweep/internal/runner"
+	"gpusweep/internal/agent/runner"
 )
 
 const (

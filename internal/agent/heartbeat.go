@@ -6,9 +6,9 @@ import (
 	"log/slog"
 	"time"
 
+	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/job"
-	"gpusweep/internal/runner"
 )
 
 // heartbeat reports to the orchestrator and follows its orders. It ends early

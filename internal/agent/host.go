@@ -10,11 +10,11 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"gpusweep/internal/agent/gpu"
+	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/gpu"
 	"gpusweep/internal/node"
-	"gpusweep/internal/runner"
-	"gpusweep/internal/sandbox"
 )
 
 const (

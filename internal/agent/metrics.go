@@ -9,9 +9,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
-	"gpusweep/internal/runner"
 )
 
 type metrics struct {

@@ -8,12 +8,12 @@ import (
 	"log/slog"
 	"time"
 
+	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/slurm"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/node"
-	"gpusweep/internal/runner"
-	"gpusweep/internal/slurm"
 )
 
 const (

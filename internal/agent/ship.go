@@ -11,10 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
-	"gpusweep/internal/runner"
 )
 
 const shipInterval = 250 * time.Millisecond

@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
+	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/runner"
-	"gpusweep/internal/sandbox"
 )
 
 // Stage fetches what a plan would download: its image, models, traces and

@@ -7,12 +7,12 @@ import (
 	"math"
 	"time"
 
-	"gpusweep/internal/gpu"
+	"gpusweep/internal/agent/gpu"
+	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/runner"
-	"gpusweep/internal/sandbox"
 )
 
 const (

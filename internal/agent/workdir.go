@@ -14,9 +14,9 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/job"
-	"gpusweep/internal/runner"
-	"gpusweep/internal/sandbox"
 )
 
 // What the agent adds to the work directory and to each attempt's.

@@ -17,9 +17,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/results"
 	"gpusweep/internal/testrig"
-	"gpusweep/internal/trace"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"gpusweep/internal/trace"
+	"gpusweep/internal/replay/trace"
 )
 
 // A body is the chat request for a call. It is made as it is read, since

@@ -16,9 +16,9 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/replay"
+	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/results"
 	"gpusweep/internal/testrig"
-	"gpusweep/internal/trace"
 )
 
 // These are faults that load generators are known for. Those that lie in

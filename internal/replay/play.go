@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"gpusweep/internal/trace"
+	"gpusweep/internal/replay/trace"
 )
 
 // never is the due time of a stream that is waiting for something other than a timer.

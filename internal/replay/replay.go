@@ -15,8 +15,8 @@ import (
 	"github.com/google/uuid"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/results"
-	"gpusweep/internal/trace"
 )
 
 // The files that a run writes.

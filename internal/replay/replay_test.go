@@ -19,10 +19,10 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/replay"
+	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/results"
 	"gpusweep/internal/sim/vllm"
 	"gpusweep/internal/testrig"
-	"gpusweep/internal/trace"
 )
 
 // setUp starts a stand-in server and returns a short run against it.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"gpusweep/internal/trace"
+	"gpusweep/internal/replay/trace"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/testrig"
-	"gpusweep/internal/trace"
 )
 
 // request lasted one second when it was recorded.

@@ -7,7 +7,7 @@ import (
 	"math/big"
 	"math/bits"
 
-	"gpusweep/internal/trace"
+	"gpusweep/internal/replay/trace"
 )
 
 // startTime is the recorded moment at which a lane joins its first trace:

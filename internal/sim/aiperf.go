@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"gpusweep/internal/replay"
+	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/results"
-	"gpusweep/internal/trace"
 )
 
 // venv makes an environment whose pip and aiperf are stand-ins.

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"gpusweep/internal/trace"
+	"gpusweep/internal/replay/trace"
 )
 
 // hf downloads nothing: a model is a placeholder, and a dataset is generated.

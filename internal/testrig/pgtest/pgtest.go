@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"gpusweep/internal/embedded"
+	"gpusweep/internal/server/embedded"
 	"gpusweep/internal/testrig"
 )
 

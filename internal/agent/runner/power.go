@@ -1,0 +1,97 @@
+package runner
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"gpusweep/internal/agent/gpu"
+	"gpusweep/internal/results"
+)
+
+const (
+	// GPUFile has a row for each GPU and second of the workload.
+	GPUFile = "gpu.csv"
+	// GPUHeader names its columns.
+	GPUHeader = "time,gpu,watts,memory_mib,celsius"
+	// busyShare of a GPU's memory in use shows that it serves the job.
+	busyShare = 0.1
+	// flushEvery keeps the rows from being shipped a second at a time.
+	flushEvery = 10
+)
+
+// A meter samples the GPUs every second. It is the runner's and not the
+// agent's, so that restarting the agent leaves no gap.
+type meter struct {
+	file    *os.File
+	rows    *bufio.Writer
+	rounds  int
+	samples map[int][]results.PowerSample
+	busy    map[int]bool
+	err     error
+	// stop takes a last sample. It may be called again.
+	stop func()
+}
+
+func startMeter(ctx context.Context, path string) *meter {
+	m := &meter{samples: map[int][]results.PowerSample{}, busy: map[int]bool{}, stop: func() {}}
+	if m.file, m.err = os.Create(path); m.err != nil {
+		return m
+	}
+	m.rows = bufio.NewWriter(m.file)
+	fmt.Fprintln(m.rows, GPUHeader)
+	m.sample(ctx)
+	quit := make(chan struct{})
+	var sampling sync.WaitGroup
+	sampling.Go(func() {
+		for tick := time.Tick(time.Second); ; {
+			select {
+			case <-tick:
+				m.sample(ctx)
+			case <-quit:
+				m.sample(ctx)
+				m.err = errors.Join(m.err, m.rows.Flush(), m.file.Close())
+				return
+			}
+		}
+	})
+	m.stop = sync.OnceFunc(func() { close(quit); sampling.Wait() })
+	return m
+}
+
+func (m *meter) sample(ctx context.Context) {
+	devices, err := gpu.Sample(ctx)
+	m.err = cmp.Or(m.err, err)
+	now := time.Now()
+	for _, d := range devices {
+		fmt.Fprintf(m.rows, "%.3f,%d,%v,%v,%v\n", float64(now.UnixMilli())/1000, d.Index, d.Watts, d.UsedMiB, d.Celsius)
+		if d.Watts > 0 {
+			m.samples[d.Index] = append(m.samples[d.Index], results.PowerSample{At: now, Watts: d.Watts})
+		}
+		if d.TotalMiB > 0 && d.UsedMiB > busyShare*d.TotalMiB {
+			m.busy[d.Index] = true
+		}
+	}
+	if m.rounds++; m.rounds%flushEvery == 0 {
+		_ = m.rows.Flush() // the last one reports any error
+	}
+}
+
+// power returns the samples of a job's GPUs. Those are told by their memory,
+// because the vendor's tool may number them otherwise than the engine does.
+func (m *meter) power(gpus int) (samples [][]results.PowerSample) {
+	m.stop()
+	for _, index := range slices.Sorted(maps.Keys(m.samples)) {
+		if m.busy[index] || len(m.busy) == 0 && index < gpus {
+			samples = append(samples, m.samples[index])
+		}
+	}
+	return samples
+}

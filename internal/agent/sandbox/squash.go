@@ -1,0 +1,166 @@
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/distribution/reference"
+	"github.com/gofrs/flock"
+
+	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/job"
+	"gpusweep/internal/process"
+)
+
+const (
+	// ImportCommand is the agent's command that calls Import.Run.
+	ImportCommand = "import-image"
+	// originSuffix names the file that says what a squash file was made from.
+	originSuffix = ".json"
+)
+
+type squashOrigin struct {
+	Image  string `json:"image"`
+	Digest string `json:"digest,omitempty"`
+}
+
+func (c Config) squashFile(image string) string {
+	return filepath.Join(c.SquashDir, flatName(image)+".sqsh")
+}
+
+func (c Config) squashImages() (images []job.Input) {
+	entries, _ := os.ReadDir(c.SquashDir) // none, if unreadable
+	for _, e := range entries {
+		if path, ok := strings.CutSuffix(filepath.Join(c.SquashDir, e.Name()), originSuffix); ok && isSquash(path) {
+			if origin, err := runner.ReadJSON[squashOrigin](path + originSuffix); err == nil {
+				images = append(images, job.ImageInput(origin.Image))
+			}
+		}
+	}
+	return images
+}
+
+// isSquash looks for the superblock, which is written last.
+func isSquash(path string) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	magic := make([]byte, 4)
+	_, err = io.ReadFull(f, magic)
+	return err == nil && string(magic) == "hsqs"
+}
+
+// An Import makes an image ready for enroot or pyxis.
+type Import struct {
+	Image, File string
+	// RootFS, if set, is the name to unpack it under.
+	RootFS  string
+	Offline bool
+}
+
+// afterImport has the sandbox's leader import the image and then become argv,
+// so that a long import outlives the agent and is destroyed with the sandbox.
+func (l *launch) afterImport(argv []string) []string {
+	leader := []string{l.agent, ImportCommand, "--image", l.image, "--file", l.Squash, fmt.Sprint("--offline=", l.offline)}
+	if l.Kind == Enroot {
+		leader = append(leader, "--rootfs", l.Name)
+	}
+	return slices.Concat(leader, []string{"--"}, argv)
+}
+
+// Run imports the image, unless that has been done.
+func (i Import) Run(ctx context.Context, log io.Writer) error {
+	origin := squashOrigin{Image: i.Image}
+	if !isSquash(i.File) {
+		if err := i.fetch(ctx, log); err != nil {
+			return fmt.Errorf("importing %s: %w", i.Image, err)
+		}
+	}
+	if !exists(i.File + originSuffix) { // someone else imported it
+		_ = runner.WriteJSON(i.File+originSuffix, origin) // a read-only cache still serves
+	}
+	if i.RootFS == "" {
+		return nil
+	}
+	return runEnroot(ctx, log, "create", "--name", i.RootFS, "--", i.File)
+}
+
+var transferError = regexp.MustCompile(`curl: \(\d+\).*|URL \S+ returned error code.*`)
+
+// runEnroot puts the last failed transfer in its error. On its own in the log,
+// curl's message could as well be from a script that waits for its server.
+func runEnroot(ctx context.Context, log io.Writer, args ...string) error {
+	var said bytes.Buffer
+	cmd := exec.Command(Enroot, args...)
+	cmd.Stdout = io.MultiWriter(log, &said)
+	cmd.Stderr = cmd.Stdout
+	err := process.Run(ctx, cmd)
+	if err == nil || ctx.Err() != nil { // the buffer may still be in use
+		return err
+	}
+	if failed := transferError.FindAll(said.Bytes(), -1); failed != nil {
+		return fmt.Errorf("%w: a transfer from the registry failed: %s", err, failed[len(failed)-1])
+	}
+	return err
+}
+
+func (i Import) fetch(ctx context.Context, log io.Writer) error {
+	uri, err := enrootURI(i.Image)
+	if err == nil && i.Offline {
+		err = errors.New("it is not staged, and downloads are off on this host")
+	}
+	if err = errors.Join(err, os.MkdirAll(filepath.Dir(i.File), 0o755)); err != nil {
+		return err
+	}
+	lock := flock.New(i.File+".lock", flock.SetPermissions(0o666)) // the lock that InferenceX's launchers take
+	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
+		return err
+	}
+	defer lock.Close()
+	if isSquash(i.File) {
+		return nil
+	}
+	partial := i.File + ".partial"
+	defer os.Remove(partial)
+	_ = os.Remove(partial) // enroot will not replace what a killed import left
+	digest := func() string {
+		out, _ := process.Output(ctx, engineTimeout, Enroot, "digest", "--", uri) // old releases have no such command
+		return strings.TrimSpace(string(out))
+	}
+	origin := squashOrigin{i.Image, digest()}
+	if err := runEnroot(ctx, log, "import", "--output", partial, "--", uri); err != nil {
+		return err
+	}
+	if digest() != origin.Digest {
+		origin.Digest = "" // the tag moved meanwhile
+	}
+	if err := runner.WriteJSON(i.File+originSuffix, origin); err != nil {
+		return err
+	}
+	return os.Rename(partial, i.File)
+}
+
+// enrootURI spells an image as every release of enroot reads it: registry#image:tag, with a digest in the tag's place.
+func enrootURI(image string) (string, error) {
+	ref, err := job.ParseImage(image)
+	if err != nil {
+		return "", err
+	}
+	name := reference.FamiliarName(ref)
+	if name == ref.Name() { // it is not from the default registry
+		name = reference.Domain(ref) + "#" + reference.Path(ref)
+	}
+	return "docker://" + name + ":" + ref.String()[len(ref.Name())+1:], nil
+}

@@ -1,0 +1,186 @@
+// Package demo runs an orchestrator with a simulated fleet. It is only a user:
+// it starts agents and submits sweeps, and tells the orchestrator nothing else.
+package demo
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"gpusweep/configs"
+	"gpusweep/internal/client"
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+	"gpusweep/internal/recipes"
+	"gpusweep/internal/server"
+	"gpusweep/internal/server/control"
+	"gpusweep/internal/submission"
+	"gpusweep/internal/yamlfile"
+)
+
+const (
+	// Each point is measured for seconds, in place of an hour.
+	seconds, warmup = 4, 1
+	lease           = 16 * time.Second
+	// The engine patch that the Kimi K3 recipe names. The stand-ins need none.
+	patchName, patchText = "kimik3-mi355x.patch", "--- a/simulated\n+++ b/simulated\n@@ -0,0 +1 @@\n+simulated\n"
+)
+
+var sweeps = []struct{ file, description string }{
+	{"kimik3-mi355x.yaml", "Kimi K3 on MI355X"},
+	{"kimik2.6-b300.yaml", "Kimi K2.6 on B300"},
+	{"too-few-gpus.yaml", "A config that cannot fit"},
+}
+
+// A Demo is a running orchestrator and fleet.
+type Demo struct {
+	*server.Service
+	Client *client.Client
+	fleet  fleet
+	temp   string
+}
+
+// A Snapshot is everything that the demo has produced so far.
+type Snapshot struct {
+	Sweeps  []job.Sweep    `json:"sweeps"`
+	Nodes   []node.Profile `json:"nodes"`
+	Results []job.Result   `json:"results"`
+}
+
+// Start starts the orchestrator and the agents, and submits the example
+// sweeps. Without a data directory, it uses one that Stop removes.
+func Start(ctx context.Context, listen, dataDir string) (_ *Demo, err error) {
+	d := new(Demo)
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, d.Stop(ctx))
+		}
+	}()
+	if dataDir == "" {
+		if d.temp, err = os.MkdirTemp("", "gpusweep-demo-"); err != nil {
+			return nil, err
+		}
+		if dataDir, err = d.temp, os.Chmod(d.temp, 0o711); err != nil { // under root, Postgres is another user
+			return nil, err
+		}
+	}
+	if dataDir, err = filepath.Abs(dataDir); err != nil {
+		return nil, err
+	}
+	library := filepath.Join(dataDir, "recipes")
+	if err := os.MkdirAll(filepath.Join(library, "patches"), 0o755); err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(filepath.Join(library, "patches", patchName), []byte(patchText), 0o644); err != nil {
+		return nil, err
+	}
+	d.Service, err = server.Start(ctx, server.Config{Listen: listen, NATSListen: "127.0.0.1:0", DataDir: dataDir, RecipesDir: library, Lease: lease})
+	if err != nil {
+		return nil, err
+	}
+	d.Client, d.fleet.dir = client.New(d.URL), filepath.Join(dataDir, "nodes")
+	if err := d.fleet.start(ctx, d.Bus.URL); err != nil {
+		return nil, err
+	}
+	if err := d.until(ctx, func(s *Snapshot) bool {
+		return len(slices.DeleteFunc(s.Nodes, func(n node.Profile) bool { return !n.Available() })) >= len(hosts)
+	}); err != nil {
+		return nil, err
+	}
+	return d, d.submit(ctx)
+}
+
+func (d *Demo) submit(ctx context.Context) error {
+	example := func(name string) yamlfile.File {
+		content, _ := configs.FS.ReadFile(name) // an empty file is refused below
+		return yamlfile.File{Name: "configs/" + name, Content: string(content)}
+	}
+	for _, s := range sweeps {
+		req := submission.Request{
+			Masters: []yamlfile.File{example("sweeps/" + s.file)}, Runners: example("runners.yaml"),
+			Options: submission.Options{Duration: seconds, Tweaks: recipes.Tweaks{Warmup: new(warmup)}}, Description: s.description, Submitter: "demo",
+		}
+		if _, err := client.Send[control.Receipt](ctx, d.Client, http.MethodPost, "/sweeps", req); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// look returns the sweeps and nodes.
+func (d *Demo) look(ctx context.Context) (s *Snapshot, err error) {
+	s = new(Snapshot)
+	if s.Sweeps, err = client.List[job.Sweep](ctx, d.Client, "/sweeps"); err == nil {
+		slices.Reverse(s.Sweeps)
+		s.Nodes, err = client.List[node.Profile](ctx, d.Client, "/nodes")
+	}
+	return s, err
+}
+
+func (d *Demo) until(ctx context.Context, done func(*Snapshot) bool) error {
+	for tick := time.Tick(250 * time.Millisecond); ; {
+		s, err := d.look(ctx)
+		if err = errors.Join(err, d.fleet.check()); err != nil || done(s) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-tick:
+		}
+	}
+}
+
+// Wait returns once the sweeps have ended and the fleet has stayed idle, so
+// that no probe is still to come. It shows progress each time it looks.
+func (d *Demo) Wait(ctx context.Context, progress func(*Snapshot)) (final *Snapshot, err error) {
+	quietSince := time.Now()
+	if err := d.until(ctx, func(s *Snapshot) bool {
+		progress(s)
+		if final = s; s.busy() {
+			quietSince = time.Now()
+		}
+		return time.Since(quietSince) > lease/8 // a dispatch pass has been
+	}); err != nil {
+		return nil, err
+	}
+	final.Results, err = client.List[job.Result](ctx, d.Client, "/results")
+	return final, err
+}
+
+func (s *Snapshot) busy() bool {
+	return slices.ContainsFunc(s.Sweeps, func(s job.Sweep) bool { return !s.State.Ended() }) ||
+		slices.ContainsFunc(s.Nodes, func(n node.Profile) bool { return n.Running != nil })
+}
+
+// Stop cancels what is running, stops the agents and then the orchestrator.
+// It goes on even if ctx has ended, as it has after Ctrl-C.
+func (d *Demo) Stop(ctx context.Context) (err error) {
+	ctx = context.WithoutCancel(ctx)
+	if d.Service != nil {
+		d.cancelAll(ctx)
+		err = errors.Join(d.fleet.stop(ctx), d.Service.Stop())
+	}
+	if d.temp != "" {
+		err = errors.Join(err, os.RemoveAll(d.temp))
+	}
+	return err
+}
+
+// cancelAll is the orderly way to end attempts. Stopping the fleet destroys any that it misses.
+func (d *Demo) cancelAll(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	_ = d.until(ctx, func(s *Snapshot) bool {
+		for _, sweep := range s.Sweeps {
+			if !sweep.State.Ended() {
+				_, _ = client.Send[job.Sweep](ctx, d.Client, http.MethodPost, "/sweeps/"+sweep.ID.String()+"/cancel", struct{}{})
+			}
+		}
+		return !slices.ContainsFunc(s.Nodes, func(n node.Profile) bool { return n.Running != nil && n.Running.Purpose == job.Work })
+	})
+}

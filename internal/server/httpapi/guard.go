@@ -1,0 +1,75 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"gpusweep/internal/access"
+	"gpusweep/internal/store"
+
+	"github.com/danielgtaylor/huma/v2"
+)
+
+// Where a browser signs in, and the cookie that then carries its token.
+const (
+	SignInPath = "/signin"
+	Cookie     = "gpusweep_token"
+)
+
+// Guard refuses cross-site writes, and with auth, requests without a live token.
+//
+// Without auth the listener is on loopback, which a browser can reach too, so
+// it also refuses names that were rebound to this machine. With auth it need
+// not: a browser sends no cookie to a name that it did not sign in at.
+func Guard(next http.Handler, st *store.Store, auth bool) http.Handler {
+	crossSite := http.NewCrossOriginProtection()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		switch err := crossSite.Check(r); {
+		case !auth && !access.IsLoopback(r.Host):
+			WriteProblem(w, http.StatusForbidden, "this server answers only to localhost and loopback addresses, not to "+r.Host)
+		case err != nil:
+			WriteProblem(w, http.StatusForbidden, err.Error())
+		case !auth || isOpen(r.URL.EscapedPath()):
+			next.ServeHTTP(w, r)
+		default:
+			authenticate(w, r, next, st)
+		}
+	})
+}
+
+// isOpen matches whole paths as they were sent, so that no spelling of another can pass for one.
+var isOpen = regexp.MustCompile(`^(/healthz|/readyz|` + SignInPath + `|/static/\w+\.\w+)$`).MatchString
+
+func authenticate(w http.ResponseWriter, r *http.Request, next http.Handler, st *store.Store) {
+	secret, bearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+	if cookie, err := r.Cookie(Cookie); err == nil && !bearer {
+		secret = cookie.Value
+	}
+	token, err := st.Authenticate(r.Context(), secret)
+	switch _, unknown := errors.AsType[store.NotFound](err); {
+	case err == nil && token.Role.Includes(access.Viewer):
+		w.Header().Set("Cache-Control", "no-store")
+		next.ServeHTTP(w, r.WithContext(access.WithCaller(r.Context(), token)))
+	case err == nil:
+		WriteProblem(w, http.StatusForbidden, "an agent's token is only for NATS")
+	case !unknown:
+		WriteProblem(w, http.StatusServiceUnavailable, "the token cannot be checked, because the database is not answering")
+	case r.Method == http.MethodGet && !strings.HasPrefix(r.URL.Path, Prefix) && r.URL.Path != "/metrics":
+		http.Redirect(w, r, SignInPath+"?next="+url.QueryEscape(r.URL.RequestURI()), http.StatusSeeOther)
+	default:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		WriteProblem(w, http.StatusUnauthorized, "this needs a token that has not been revoked; set GPUSWEEP_TOKEN, or pass --token-file")
+	}
+}
+
+// WriteProblem sends an RFC 9457 problem.
+func WriteProblem(w http.ResponseWriter, status int, detail string) {
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(huma.NewError(status, detail)) // the client has gone
+}

@@ -1,0 +1,74 @@
+package web_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/job"
+	"gpusweep/internal/server/control"
+	"gpusweep/internal/server/web"
+	"gpusweep/internal/store"
+	"gpusweep/internal/testrig"
+	"gpusweep/internal/testrig/pgtest"
+)
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
+// largeFleet is 1,000 nodes in 10 pools that have each run a job an hour for 1,000 hours.
+const largeFleet = `
+	SET session_replication_role = replica; -- skips the foreign keys' checks
+	INSERT INTO pools (name) SELECT 'p' || i FROM generate_series(0, 9) i;
+	INSERT INTO nodes SELECT 'n' || i, 'p' || i % 10, '{}', '', '{}', '{}', true, now() FROM generate_series(0, 999) i;
+	INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) SELECT '', '', '', '', '', '' FROM generate_series(1, 2000);
+	INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, waits, family, priority, turn)
+		SELECT 1 + i / 500, 'c' || i / 50 % 300, '', '', 'work', '{"runner": "", "image": "", "conc": 1}', '{}', '{}', '', 'succeeded', false, false, '', 0, 0
+		FROM generate_series(0, 999999) i;
+	INSERT INTO attempts (job_id, node, purpose, state, class, open, ended_at)
+		SELECT 1 + i, 'n' || i % 1000, 'work', CASE WHEN i % 23 = 0 THEN 'failed' ELSE 'succeeded' END, CASE WHEN i % 23 = 0 THEN 'gpu-hang' ELSE '' END,
+			false, now() - (999999 - i) * interval '3.6 s'
+		FROM generate_series(0, 999999) i;
+	INSERT INTO tallies SELECT node, '', class, count(*), 3600 * count(*) FROM attempts GROUP BY node, class`
+
+// The target is 300 ms for every page.
+func BenchmarkPages(b *testing.B) {
+	url := pgtest.NewDatabase(b)
+	st, err := store.Open(b.Context(), url)
+	testrig.Check(b, err)
+	defer st.Close()
+	conn, err := pgx.Connect(b.Context(), url)
+	testrig.Check(b, err)
+	defer conn.Close(b.Context())
+	pgtest.Exec(b, url, largeFleet)
+	pgtest.Exec(b, url, "VACUUM ANALYZE") // as Postgres would have done over those hours
+
+	// One attempt has an hour's samples of eight GPUs, shipped every ten seconds.
+	var attempt string
+	testrig.Check(b, conn.QueryRow(b.Context(), `UPDATE attempts SET plan = '{}' WHERE seq = 1 RETURNING id`).Scan(&attempt))
+	for at, offset := 0, int64(0); at < 3600; at += 10 {
+		var rows []byte
+		for i := range 80 {
+			rows = fmt.Appendf(rows, "%d.123,%d,812.5,250000,61\n", 1790000000+at+i/8, i%8)
+		}
+		in, err := st.Ingest(b.Context(), "n0", job.AttemptID(attempt), runner.GPUFile, offset, rows)
+		testrig.Check(b, err)
+		offset = in.Next
+	}
+	mux := http.NewServeMux()
+	web.Register(mux, st, control.New(control.Config{}, st, nil))
+	for _, page := range []string{"/", "/crashes", "/crashes?hours=168", "/crashes?hours=0", "/crashes?hours=0&class=gpu-hang&config=c7", "/?pool=p3", "/attempts?hours=0", "/crashes?hours=0&by=traits&pool=p3", "/attempts?hours=0&node=n7&config=c7", "/attempts/" + attempt, "/attempts?node=n7", "/nodes/n7", "/sweeps", "/sweeps/s9", "/jobs/j9"} {
+		b.Run(strings.Replace(page, attempt, "ID", 1), func(b *testing.B) {
+			for b.Loop() {
+				w := httptest.NewRecorder()
+				if mux.ServeHTTP(w, httptest.NewRequest(http.MethodGet, page, nil)); w.Code != http.StatusOK {
+					b.Fatal(w.Body)
+				}
+			}
+		})
+	}
+}
