@@ -19,7 +19,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"gpusweep/internal/cli"
+	"gpusweep/internal/access"
 	"gpusweep/internal/store"
 	"gpusweep/internal/testrig"
 )
@@ -163,7 +163,7 @@ func TestAgentIsConfinedToItsOwnSubjects(t *testing.T) {
 		dir := t.TempDir()
 		users := execute(t, command("orchestrator", "nats-users", "--credentials-dir", dir, "a", "b")).wants(0).stdout
 		password := func(user string) string {
-			secret, err := cli.ReadSecret(filepath.Join(dir, user+".token"))
+			secret, err := access.ReadSecret(filepath.Join(dir, user+".token"))
 			testrig.Check(t, err)
 			return secret
 		}

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpusweep/internal/cli"
+	"gpusweep/internal/access"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/server"
@@ -67,7 +67,7 @@ func (c *cluster) serve() {
 
 // databaseURL reaches the embedded Postgres, the way that the manual says to.
 func (c *cluster) databaseURL() string {
-	url, err := cli.ReadSecret(filepath.Join(c.dir, server.DatabaseURLFile))
+	url, err := access.ReadSecret(filepath.Join(c.dir, server.DatabaseURLFile))
 	testrig.Check(c.t, err)
 	return url
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"gpusweep/internal/access"
 	"gpusweep/internal/agent"
 	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/cli"
@@ -19,7 +20,7 @@ import (
 
 // hostFlags registers the flags that describe this host, and returns their reader.
 func hostFlags(f *pflag.FlagSet) func() (agent.Host, error) {
-	var h agent.Host
+	h := agent.Host{Version: cli.Version}
 	workDir := workDirFlags(f)
 	f.StringVar(&h.Site.ModelsDir, "models-dir", "", "where models are staged and downloaded (default WORK-DIR/models)")
 	f.StringArrayVar(&h.Site.StagedDirs, "staged-dir", nil, "a read-only directory of models, or a Hub cache, to look in first")
@@ -70,7 +71,7 @@ func readSecrets(path string) ([]string, error) {
 	if path == "" {
 		return nil, nil
 	}
-	text, err := cli.ReadSecret(path)
+	text, err := access.ReadSecret(path)
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ import (
 func serveMetrics(ctx context.Context, address, tokenFile string) (_ prometheus.Registerer, err error) {
 	var token string
 	if tokenFile != "" {
-		if token, err = cli.ReadSecret(tokenFile); err != nil {
+		if token, err = access.ReadSecret(tokenFile); err != nil {
 			return nil, err
 		}
 	}

@@ -48,8 +48,8 @@ func replayCommand() *cobra.Command {
 			cmd.PrintErrln("warning:", warning)
 		}
 		cmd.PrintErrln("wrote", filepath.Join(cfg.Dir, replay.ResultFile))
-		table := cli.NewTable(cmd.OutOrStdout(), cli.SummaryHeadings...)
-		table.Row(cli.SummaryCells(a.Summary())...)
+		table := cli.NewTable(cmd.OutOrStdout(), results.SummaryHeadings...)
+		table.Row(results.SummaryCells(a.Summary())...)
 		return table.Flush()
 	}
 	return cmd

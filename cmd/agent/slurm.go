@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"gpusweep/internal/access"
 	"gpusweep/internal/agent"
 	"gpusweep/internal/agent/slurm"
 	"gpusweep/internal/cli"
@@ -89,5 +90,5 @@ func writePilotSite(f *pflag.FlagSet, path string) error {
 		}
 	})
 	text, _ := json.Marshal(settings) // only strings
-	return cli.WriteSecret(path, string(text))
+	return access.WriteSecret(path, string(text))
 }

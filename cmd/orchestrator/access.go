@@ -55,7 +55,7 @@ func createTokenCommand() *cobra.Command {
 		}
 		issued, err := client.Send[access.Issued](ctx, s.Client, http.MethodPost, "/tokens", grant)
 		if err == nil && *out != "" {
-			if err = cli.WriteSecret(*out, issued.Secret); err != nil {
+			if err = access.WriteSecret(*out, issued.Secret); err != nil {
 				_, revokeErr := revoke(ctx, s, grant.Name) // nobody has its secret
 				return errors.Join(err, revokeErr)
 			}
@@ -133,10 +133,10 @@ func natsUsersCommand() *cobra.Command {
 }
 
 func passwordIn(path string) (string, error) {
-	password, err := cli.ReadSecret(path)
+	password, err := access.ReadSecret(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		password = access.NewSecret()
-		err = cli.WriteSecret(path, password)
+		err = access.WriteSecret(path, password)
 	}
 	return password, err
 }

@@ -75,7 +75,7 @@ func printComparison(w io.Writer, c results.Comparison, markdown bool) error {
 	table := cli.NewTableAs(w, markdown, "BEFORE", "AFTER", "MODEL", "ARM", "CONC", "THROUGHPUT", "INTERACTIVITY", "TTFT", "EVAL", "MARKS")
 	for _, p := range c.Points {
 		table.Row(p.Before, p.After, p.Point.ModelPrefix, p.Point.Shape(), p.Point.Conc,
-			cli.Change(p.Throughput), cli.Change(p.Interactivity), cli.Change(p.TTFT), cli.Change(p.Score), strings.Join(p.Marks, ","))
+			results.FormatChange(p.Throughput), results.FormatChange(p.Interactivity), results.FormatChange(p.TTFT), results.FormatChange(p.Score), strings.Join(p.Marks, ","))
 	}
 	err := table.Flush()
 	if c.OnlyBefore+c.OnlyAfter > 0 {

@@ -47,23 +47,23 @@ func resultsCommand() *cobra.Command {
 
 const simulatedNotice = "SIMULATED: rows marked so come from stand-ins, and say nothing about real hardware."
 
-func printResults(w io.Writer, results []job.Result) error { return writeResults(w, results, false) }
+func printResults(w io.Writer, found []job.Result) error { return writeResults(w, found, false) }
 
-func writeResults(w io.Writer, results []job.Result, markdown bool) error {
-	slices.SortStableFunc(results, func(a, b job.Result) int { return cmp.Compare(a.Job, b.Job) })
-	if slices.ContainsFunc(results, func(r job.Result) bool { return r.Simulated }) {
+func writeResults(w io.Writer, found []job.Result, markdown bool) error {
+	slices.SortStableFunc(found, func(a, b job.Result) int { return cmp.Compare(a.Job, b.Job) })
+	if slices.ContainsFunc(found, func(r job.Result) bool { return r.Simulated }) {
 		fmt.Fprintln(w, simulatedNotice)
 	}
-	table := cli.NewTableAs(w, markdown, slices.Concat([]any{"JOB", "MODEL", "ARM", "CONC", "NODE"}, cli.SummaryHeadings, []any{"STATUS", "MARKS"})...)
-	for _, r := range results {
+	table := cli.NewTableAs(w, markdown, slices.Concat([]any{"JOB", "MODEL", "ARM", "CONC", "NODE"}, results.SummaryHeadings, []any{"STATUS", "MARKS"})...)
+	for _, r := range found {
 		status := "staged"
 		if r.Published {
 			status = "published"
 		}
-		table.Row(slices.Concat([]any{r.Job, r.Point.ModelPrefix, r.Point.Shape(), r.Point.Conc, r.Node}, cli.SummaryCells(r.Summary), []any{status, strings.Join(r.Marks(), ",")})...)
+		table.Row(slices.Concat([]any{r.Job, r.Point.ModelPrefix, r.Point.Shape(), r.Point.Conc, r.Node}, results.SummaryCells(r.Summary), []any{status, strings.Join(r.Marks(), ",")})...)
 	}
 	err := table.Flush()
-	for _, r := range results {
+	for _, r := range found {
 		if r.ReusedFrom != nil {
 			fmt.Fprintf(w, "%s reuses the result of %s\n", r.Job, r.ReusedFrom)
 		}

@@ -13,7 +13,6 @@ import (
 	"gpusweep/internal/agent/gpu"
 	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/agent/sandbox"
-	"gpusweep/internal/cli"
 	"gpusweep/internal/node"
 )
 
@@ -34,6 +33,8 @@ type Host struct {
 	Secrets []string
 	// Executable is the agent binary, whose exec command runs a plan.
 	Executable string
+	// Version is that of the agent binary.
+	Version string
 	// GPUs is how many the host should have; 0 takes what is found.
 	GPUs int
 	// DRAM and Shm, if set, replace the host's own figures.
@@ -57,7 +58,7 @@ func (s survey) facts(ctx context.Context) node.Facts {
 	_, freeDisk := runner.Space(s.Site.ModelsDir)
 	f := node.Facts{
 		GPUs: max(len(s.devices), s.GPUs), DRAM: cmp.Or(s.DRAM, totalDRAM()), Shm: cmp.Or(s.Shm, shm), FreeShm: freeShm, FreeDisk: freeDisk,
-		RDMA: activeRDMA(), Models: s.Site.Models(), Staged: s.Site.Inputs(), NoDownloads: s.Site.NoDownloads, Sandbox: s.Sandbox.Kind, Agent: cli.Version,
+		RDMA: activeRDMA(), Models: s.Site.Models(), Staged: s.Site.Inputs(), NoDownloads: s.Site.NoDownloads, Sandbox: s.Sandbox.Kind, Agent: s.Version,
 	}
 	if s.sandboxErr == nil {
 		f.Staged = append(f.Staged, s.Sandbox.Images(ctx)...)

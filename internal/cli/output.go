@@ -8,8 +8,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
-
-	"gpusweep/internal/job"
 )
 
 // JSON prints a value for scripts.
@@ -74,35 +72,6 @@ func Plain(text string) string {
 		}
 		return r
 	}, text)
-}
-
-// SummaryHeadings head the columns of SummaryCells.
-var SummaryHeadings = []any{"TOK/S/GPU", "TOK/S/USER", "TTFT", "ITL", "CACHE HITS", "REQUESTS", "EVAL"}
-
-// SummaryCells formats a result's headline figures.
-func SummaryCells(s job.Summary) []any {
-	hits, eval := "", ""
-	if s.Eval != nil {
-		eval = fmt.Sprintf("%s %.3f", s.Eval.Name, s.Eval.Score)
-	}
-	if s.Requests == 0 {
-		return []any{"", "", "", "", "", "", eval}
-	}
-	if s.CacheHitRate != nil {
-		hits = fmt.Sprintf("%.1f%%", 100**s.CacheHitRate)
-	}
-	return []any{
-		fmt.Sprintf("%.0f", s.ThroughputPerGPU), fmt.Sprintf("%.1f", s.Interactivity),
-		fmt.Sprintf("%.0f ms", 1000*s.TTFT), fmt.Sprintf("%.1f ms", 1000*s.ITL), hits, s.Requests, eval,
-	}
-}
-
-// Change formats a change in percent, which may be absent.
-func Change(percent *float64) string {
-	if percent == nil {
-		return ""
-	}
-	return fmt.Sprintf("%+.1f%%", *percent)
 }
 
 // Fields prints pairs of name and value, leaving out those with no value.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
+	"gpusweep/internal/access"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -141,32 +141,6 @@ func apply(cmd *cobra.Command, settings yamlfile.Map[setting], known []string, p
 	}
 }
 
-// ReadSecret reads a file that nobody but its owner may read.
-func ReadSecret(path string) (string, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return "", err
-	}
-	if info.Mode().Perm()&0o077 != 0 {
-		return "", fmt.Errorf("%s holds secrets, and others can read it; run chmod 600 %[1]s", path)
-	}
-	data, err := os.ReadFile(path)
-	return strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")), err
-}
-
-// WriteSecret writes such a file in one step.
-func WriteSecret(path, secret string) error {
-	f, err := os.CreateTemp(filepath.Dir(path), ".secret")
-	if err != nil {
-		return err
-	}
-	_, err = f.WriteString(secret + "\n")
-	if err := errors.Join(err, f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
-}
-
 // Token registers --token-file, and returns the reader of that file or else of
 // GPUSWEEP_TOKEN. No flag takes the token itself: it would show in a process listing.
 func Token(flags *pflag.FlagSet) func() (string, error) {
@@ -176,6 +150,6 @@ func Token(flags *pflag.FlagSet) func() (string, error) {
 		if *path == "" {
 			return strings.TrimSpace(os.Getenv("GPUSWEEP_TOKEN")), nil
 		}
-		return ReadSecret(*path)
+		return access.ReadSecret(*path)
 	}
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/gofrs/flock"
 	"golang.org/x/sync/errgroup"
 
+	"gpusweep/internal/access"
 	"gpusweep/internal/bus"
-	"gpusweep/internal/cli"
 	"gpusweep/internal/server/control"
 	"gpusweep/internal/server/embedded"
 	"gpusweep/internal/server/httpapi"
@@ -133,7 +133,7 @@ func (s *Service) openStore(ctx context.Context, cfg Config) (err error) {
 			return err
 		}
 		cfg.DatabaseURL, s.closers = pg.URL("postgres"), append(s.closers, pg.Stop)
-		if err := cli.WriteSecret(filepath.Join(cfg.DataDir, DatabaseURLFile), cfg.DatabaseURL); err != nil {
+		if err := access.WriteSecret(filepath.Join(cfg.DataDir, DatabaseURLFile), cfg.DatabaseURL); err != nil {
 			return err
 		}
 	}

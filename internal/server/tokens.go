@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"gpusweep/internal/access"
-	"gpusweep/internal/cli"
 	"gpusweep/internal/store"
 )
 
@@ -32,7 +31,7 @@ func ensureOperator(ctx context.Context, st *store.Store, dataDir string) error 
 		return err
 	}
 	slog.Info("made an operator's token", "name", issued.Name, "file", path)
-	return cli.WriteSecret(path, issued.Secret)
+	return access.WriteSecret(path, issued.Secret)
 }
 
 // admitAgents checks the passwords of the embedded NATS.

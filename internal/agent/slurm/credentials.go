@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"gpusweep/internal/access"
-	"gpusweep/internal/cli"
 	"gpusweep/internal/client"
 )
 
@@ -33,7 +32,7 @@ func (l *Launcher) handOutCredentials(ctx context.Context, pilots []pilot) error
 		if p.state == "RUNNING" && !given[p.id] {
 			secret, secretErr := l.credential(ctx, p)
 			if secretErr == nil {
-				secretErr = cli.WriteSecret(filepath.Join(l.Dir, p.id+tokenSuffix), secret)
+				secretErr = access.WriteSecret(filepath.Join(l.Dir, p.id+tokenSuffix), secret)
 			}
 			err = errors.Join(err, secretErr)
 		}
@@ -51,7 +50,7 @@ func (l *Launcher) pilotPath(id string) string {
 func (l *Launcher) credential(ctx context.Context, p pilot) (string, error) {
 	switch {
 	case l.CredentialsDir != "":
-		return cli.ReadSecret(filepath.Join(l.CredentialsDir, p.host+tokenSuffix))
+		return access.ReadSecret(filepath.Join(l.CredentialsDir, p.host+tokenSuffix))
 	case !l.issues():
 		return "", nil
 	}

@@ -8,19 +8,19 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
+	"gpusweep/internal/results"
 )
 
 var formats = template.FuncMap{
 	"ago":      humanize.Time,
 	"bytes":    size,
 	"join":     strings.Join,
-	"summary":  cli.SummaryCells,
-	"headings": func() []any { return cli.SummaryHeadings },
+	"summary":  results.SummaryCells,
+	"headings": func() []any { return results.SummaryHeadings },
 	"seconds":  func(s float64) string { return span(time.Duration(s * float64(time.Second))) },
 	"rate":     rate,
-	"change":   cli.Change,
+	"change":   results.FormatChange,
 	"glyph":    glyph,
 	"ended":    func(t job.Tally) int { return t.Total - t.Queued - t.Running },
 }
