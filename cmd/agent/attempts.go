@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"gpusweep/internal/agent"
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/job"
@@ -58,7 +59,7 @@ func shellCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if host := os.Getenv("SLURMD_NODENAME"); host != "" && runner.Dir(dir).Has(host) {
+		if host := os.Getenv("SLURMD_NODENAME"); host != "" && rundir.Dir(dir).Has(host) {
 			dir = filepath.Join(dir, host) // a pilot's
 		}
 		shell, err := agent.Shell(dir, args[0], argv, term.IsTerminal(int(os.Stdin.Fd())))
@@ -108,9 +109,9 @@ func execCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		end, err := runner.Run(cmd.Context(), runner.Dir(args[0]), h.Site, os.Stderr)
+		end, err := runner.Run(cmd.Context(), rundir.Dir(args[0]), h.Site, os.Stderr)
 		if err == nil && end.State != job.Passed {
-			return fmt.Errorf("the attempt ended as %s; its logs are in %s", end.State, filepath.Join(args[0], runner.OutputDir))
+			return fmt.Errorf("the attempt ended as %s; its logs are in %s", end.State, filepath.Join(args[0], rundir.OutputDir))
 		}
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
 	"gpusweep/internal/replay"
 	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/results"
@@ -47,7 +48,7 @@ func replayCommand() *cobra.Command {
 		for _, warning := range a.Warnings {
 			cmd.PrintErrln("warning:", warning)
 		}
-		cmd.PrintErrln("wrote", filepath.Join(cfg.Dir, replay.ResultFile))
+		cmd.PrintErrln("wrote", filepath.Join(cfg.Dir, journal.ResultFile))
 		table := cli.NewTable(cmd.OutOrStdout(), results.SummaryHeadings...)
 		table.Row(results.SummaryCells(a.Summary())...)
 		return table.Flush()

@@ -9,10 +9,10 @@ import (
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
-	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/client"
 	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
 	"gpusweep/internal/server/httpapi"
 	"gpusweep/internal/store"
 )
@@ -73,9 +73,9 @@ func (t *tail) step(ctx context.Context) (done bool, err error) {
 	has := func(name string) bool {
 		return slices.ContainsFunc(a.Files, func(f store.StoredFile) bool { return f.Name == name })
 	}
-	name, last := cmp.Or(t.file, runner.ServerLog), !t.follow || !a.Open
+	name, last := cmp.Or(t.file, journal.ServerLog), !t.follow || !a.Open
 	if t.file == "" && last && !has(name) {
-		name = runner.Log
+		name = journal.RunnerLog
 	}
 	if has(name) {
 		t.offset, err = t.CopyFile(ctx, t.out, t.attempt, name, t.offset)

@@ -24,7 +24,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
-	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -114,10 +114,10 @@ func lockWorkDir(dir string) (*flock.Flock, error) {
 
 // persistentToken returns the random token in a file, making it the first time.
 func persistentToken(path string) (string, error) {
-	token, err := runner.ReadJSON[string](path)
+	token, err := rundir.ReadJSON[string](path)
 	if errors.Is(err, fs.ErrNotExist) {
 		token = rand.Text()
-		err = runner.WriteJSON(path, token)
+		err = rundir.WriteJSON(path, token)
 	}
 	return token, err
 }

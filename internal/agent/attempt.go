@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/job"
 )
@@ -28,7 +28,7 @@ func (a *agent) attend(ctx context.Context, id job.AttemptID) {
 		a.repeat(ctx, id, dir)
 		return
 	}
-	if !dir.Has(runner.PlanFile) && !a.claim(ctx, id, dir) {
+	if !dir.Has(rundir.PlanFile) && !a.claim(ctx, id, dir) {
 		return
 	}
 	// After a restart, the heartbeat has no facts yet. A busy node needs no checks.
@@ -54,8 +54,8 @@ func (a *agent) attend(ctx context.Context, id job.AttemptID) {
 // repeat deals with an attempt that is offered again after it was shipped.
 // Usually the offer is stale, and the claim is refused. But the database may
 // have been restored from a backup, or the journal's last line damaged.
-func (a *agent) repeat(ctx context.Context, id job.AttemptID, dir runner.Dir) {
-	token, _ := runner.ReadJSON[string](dir.Path(tokenFile)) // without it, the attempt is given up as lost
+func (a *agent) repeat(ctx context.Context, id job.AttemptID, dir rundir.Dir) {
+	token, _ := rundir.ReadJSON[string](dir.Path(tokenFile)) // without it, the attempt is given up as lost
 	grant, err := bus.Claims.Call(ctx, a.conn, bus.Claim{Attempt: id, Token: token})
 	if err == nil && grant.Plan != nil && a.newShipper(id, dir).ship(ctx) == nil {
 		// If it is still open, another token frees the node. An error here brings another offer.
@@ -64,14 +64,14 @@ func (a *agent) repeat(ctx context.Context, id job.AttemptID, dir runner.Dir) {
 }
 
 // claim asks for the plan and stores it, and reports whether to go ahead.
-func (a *agent) claim(ctx context.Context, id job.AttemptID, dir runner.Dir) (granted bool) {
+func (a *agent) claim(ctx context.Context, id job.AttemptID, dir rundir.Dir) (granted bool) {
 	unready := a.preflight(ctx)
 	if draining(a.WorkDir) {
 		unready = drainingNote
 	}
 	persist(ctx, "claiming", func() error {
 		claim := bus.Claim{Attempt: id, Unready: unready}
-		err := os.MkdirAll(dir.Path(runner.OutputDir), 0o755)
+		err := os.MkdirAll(dir.Path(rundir.OutputDir), 0o755)
 		if err == nil {
 			claim.Token, err = persistentToken(dir.Path(tokenFile))
 		}
@@ -87,9 +87,9 @@ func (a *agent) claim(ctx context.Context, id job.AttemptID, dir runner.Dir) (gr
 			_ = os.RemoveAll(string(dir)) // it holds nothing but the token
 			return nil
 		}
-		err = errors.Join(runner.WriteJSON(dir.Path(runner.SiteFile), a.Site), runner.WriteJSON(dir.Path(signaturesFile), grant.Signatures))
+		err = errors.Join(rundir.WriteJSON(dir.Path(rundir.SiteFile), a.Site), rundir.WriteJSON(dir.Path(signaturesFile), grant.Signatures))
 		if err == nil {
-			err = runner.WriteJSON(dir.Path(runner.PlanFile), grant.Plan)
+			err = rundir.WriteJSON(dir.Path(rundir.PlanFile), grant.Plan)
 		}
 		if granted = err == nil; !granted {
 			unready = "cannot write to the work directory: " + err.Error()

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"gpusweep/internal/agent/gpu"
-	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/failure"
 	"gpusweep/internal/job"
@@ -19,10 +19,8 @@ import (
 	"gpusweep/internal/yamlfile"
 )
 
-const kernelLog = "kernel.log"
-
 // conclude works out how an attempt ended, once its processes are gone.
-func (a *agent) conclude(ctx context.Context, dir runner.Dir, trouble string) (*journal.End, error) {
+func (a *agent) conclude(ctx context.Context, dir rundir.Dir, trouble string) (*journal.End, error) {
 	said, err := journal.Read(dir.Path(journal.Runner))
 	if err != nil {
 		return nil, err
@@ -31,7 +29,7 @@ func (a *agent) conclude(ctx context.Context, dir runner.Dir, trouble string) (*
 	saveKernelLog(ctx, dir)
 	end := said.End
 	switch {
-	case end == nil && dir.Has(runner.CancelFile):
+	case end == nil && dir.Has(rundir.CancelFile):
 		end = &journal.End{State: job.Stopped}
 	case end == nil:
 		end = journal.Failed(cmp.Or(said.Stage, job.StageSandbox), "%s", trouble)
@@ -53,14 +51,14 @@ func (a *agent) conclude(ctx context.Context, dir runner.Dir, trouble string) (*
 	return end, cmp.Or(classify(dir, end.Failure), ctx.Err())
 }
 
-func saveKernelLog(ctx context.Context, dir runner.Dir) {
-	l, err := runner.ReadJSON[launch](dir.Path(launchFile))
+func saveKernelLog(ctx context.Context, dir rundir.Dir) {
+	l, err := rundir.ReadJSON[launch](dir.Path(launchFile))
 	if err != nil || l.KernelLog == nil {
 		return
 	}
 	lines, _, err := gpu.KernelLog(ctx, *l.KernelLog)
 	if len(lines) > 0 {
-		err = os.WriteFile(dir.Path(runner.OutputDir, kernelLog), lines, 0o644)
+		err = os.WriteFile(dir.Path(rundir.OutputDir, journal.KernelLog), lines, 0o644)
 	}
 	if err != nil {
 		slog.Warn("cannot keep the kernel log", "cause", err)
@@ -68,8 +66,8 @@ func saveKernelLog(ctx context.Context, dir runner.Dir) {
 }
 
 // classify reads the logs, starting with that of the process that failed.
-func classify(dir runner.Dir, f *job.Failure) error {
-	extra, _ := runner.ReadJSON[[]yamlfile.File](dir.Path(signaturesFile)) // the built-in ones still apply
+func classify(dir rundir.Dir, f *job.Failure) error {
+	extra, _ := rundir.ReadJSON[[]yamlfile.File](dir.Path(signaturesFile)) // the built-in ones still apply
 	catalog, err := failure.Load(extra...)
 	if err != nil {
 		slog.Warn("ignoring the orchestrator's signatures", "cause", err)
@@ -77,12 +75,12 @@ func classify(dir runner.Dir, f *job.Failure) error {
 			return err
 		}
 	}
-	first := dir.Path(runner.OutputDir, cmp.Or(f.Log, runner.Log))
-	others, _ := filepath.Glob(dir.Path(runner.OutputDir, "*.log")) // none, if unreadable
+	first := dir.Path(rundir.OutputDir, cmp.Or(f.Log, journal.RunnerLog))
+	others, _ := filepath.Glob(dir.Path(rundir.OutputDir, "*.log")) // none, if unreadable
 	c := catalog.Classifier()
 	for _, path := range slices.Insert(slices.DeleteFunc(others, func(p string) bool { return p == first }), 0, first) {
 		name := filepath.Base(path)
-		if name == runner.Log && path != first {
+		if name == journal.RunnerLog && path != first {
 			continue // its steps succeeded, whatever they printed
 		}
 		if log, err := os.Open(path); err == nil {

@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/rundir"
 )
 
 const (
@@ -16,14 +16,14 @@ const (
 	drainingNote = "draining; agent drain --undo ends that"
 )
 
-func draining(workDir string) bool { return runner.Dir(workDir).Has(drainFile) }
+func draining(workDir string) bool { return rundir.Dir(workDir).Has(drainFile) }
 
 // Drain has the agent of a work directory take no more jobs, and waits until it has none.
 func Drain(ctx context.Context, workDir string) error {
-	if !runner.Dir(workDir).Has(attemptsDir) {
+	if !rundir.Dir(workDir).Has(attemptsDir) {
 		return fmt.Errorf("no agent has used %s; pass its --work-dir", workDir)
 	}
-	if _, err := runner.Dir(workDir).Mark(drainFile); err != nil {
+	if _, err := rundir.Dir(workDir).Mark(drainFile); err != nil {
 		return err
 	}
 	// The first pause is for a claim that was already under way.

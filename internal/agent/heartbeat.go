@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"time"
 
-	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/job"
 )
@@ -30,7 +30,7 @@ func (a *agent) heartbeat(ctx context.Context) error {
 		}
 		if orders.Stop != "" && orders.Stop == a.held() {
 			// If this fails, the next heartbeat brings the order again.
-			_, _ = attemptDir(a.WorkDir, orders.Stop).Mark(runner.CancelFile)
+			_, _ = attemptDir(a.WorkDir, orders.Stop).Mark(rundir.CancelFile)
 		}
 		if orders.Run != "" {
 			a.offer(orders.Run)

@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 )
@@ -55,7 +55,7 @@ func (m *metrics) waiting(bytes int64) {
 }
 
 // count adds an attempt that is over.
-func (m *metrics) count(dir runner.Dir) {
+func (m *metrics) count(dir rundir.Dir) {
 	var stages []job.StageStart
 	var last journal.Event
 	for _, name := range []string{journal.Runner, journal.Agent} {

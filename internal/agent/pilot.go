@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"time"
 
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/agent/slurm"
 	"gpusweep/internal/bus"
@@ -48,8 +49,8 @@ func (p *Pilot) facts() *node.Pilot {
 }
 
 // evicted returns the end of an attempt whose failure was Slurm's doing, or nil.
-func (p *Pilot) evicted(ctx context.Context, dir runner.Dir, f *job.Failure) *journal.End {
-	l, _ := runner.ReadJSON[launch](dir.Path(launchFile)) // absent if it never started
+func (p *Pilot) evicted(ctx context.Context, dir rundir.Dir, f *job.Failure) *journal.End {
+	l, _ := rundir.ReadJSON[launch](dir.Path(launchFile)) // absent if it never started
 	earlier := l.Pilot != "" && l.Pilot != p.id()
 	if !earlier && (p == nil || !dir.Has(evictedFile) && f.Message != runner.Signalled && !p.Ending(ctx)) {
 		return nil
@@ -62,7 +63,7 @@ func (a *agent) leave(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, leaveWithin)
 	defer cancel()
 	for _, id := range unfinished(a.WorkDir) {
-		if dir := attemptDir(a.WorkDir, id); dir.Has(runner.PlanFile) {
+		if dir := attemptDir(a.WorkDir, id); dir.Has(rundir.PlanFile) {
 			_, _ = dir.Mark(evictedFile) // without it, the next pilot reports the same
 			a.attend(ctx, id)
 		}

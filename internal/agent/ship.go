@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -24,7 +24,7 @@ const shipInterval = 250 * time.Millisecond
 type shipper struct {
 	conn    *bus.Conn
 	attempt job.AttemptID
-	dir     runner.Dir
+	dir     rundir.Dir
 	next    map[string]int64
 	refused map[string]bool
 	secrets secrets
@@ -32,7 +32,7 @@ type shipper struct {
 	metrics *metrics
 }
 
-func (a *agent) newShipper(id job.AttemptID, dir runner.Dir) *shipper {
+func (a *agent) newShipper(id job.AttemptID, dir rundir.Dir) *shipper {
 	secrets := secretsIn(append(os.Environ(), a.Sandbox.Env...))
 	for _, entry := range a.Secrets {
 		_, value, _ := strings.Cut(entry, "=")
@@ -55,10 +55,10 @@ func (s *shipper) ship(ctx context.Context) error {
 	last := s.dir.Path(journal.Agent)
 	lastSize := size(last)
 	paths := []string{s.dir.Path(journal.Runner)}
-	entries, _ := os.ReadDir(s.dir.Path(runner.OutputDir)) // none, if unreadable
+	entries, _ := os.ReadDir(s.dir.Path(rundir.OutputDir)) // none, if unreadable
 	for _, e := range entries {
 		if e.Type().IsRegular() && !isJournal(e.Name()) {
-			paths = append(paths, s.dir.Path(runner.OutputDir, e.Name()))
+			paths = append(paths, s.dir.Path(rundir.OutputDir, e.Name()))
 		}
 	}
 	waiting := lastSize - s.next[journal.Agent]

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
@@ -26,11 +26,11 @@ func (h Host) Stage(ctx context.Context, p plan.Plan, log io.Writer) (err error)
 		return err
 	}
 	defer os.RemoveAll(path)
-	dir := runner.Dir(path)
+	dir := rundir.Dir(path)
 	p.Workload.Kind, p.Keep, h.Site.NoDownloads = plan.Stage, 0, false
 	if err := errors.Join(
-		os.Mkdir(dir.Path(runner.OutputDir), 0o755), runner.WriteJSON(dir.Path(runner.PlanFile), p), runner.WriteJSON(dir.Path(runner.SiteFile), h.Site),
-		runner.WriteJSON(dir.Path(launchFile), launch{At: time.Now()}),
+		os.Mkdir(dir.Path(rundir.OutputDir), 0o755), rundir.WriteJSON(dir.Path(rundir.PlanFile), p), rundir.WriteJSON(dir.Path(rundir.SiteFile), h.Site),
+		rundir.WriteJSON(dir.Path(launchFile), launch{At: time.Now()}),
 	); err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (h Host) Stage(ctx context.Context, p plan.Plan, log io.Writer) (err error)
 	if err != nil {
 		return err
 	}
-	stopCopying := copyGrowing(log, dir.Path(runner.OutputDir, runner.Log))
+	stopCopying := copyGrowing(log, dir.Path(rundir.OutputDir, journal.RunnerLog))
 	trouble, watchErr := watch(ctx, dir, box, false)
 	err = errors.Join(watchErr, box.Destroy())
 	stopCopying()

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"gpusweep/internal/agent/gpu"
-	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -34,8 +34,8 @@ type launch struct {
 
 // supervise runs the attempt to its end and journals that. Every step can be
 // repeated, by this agent or the next.
-func (a *agent) supervise(ctx context.Context, dir runner.Dir) error {
-	if !dir.Has(runner.PlanFile) {
+func (a *agent) supervise(ctx context.Context, dir rundir.Dir) error {
+	if !dir.Has(rundir.PlanFile) {
 		return nil // someone has deleted the directory, as the next claim will show
 	}
 	sofar, err := journal.Read(dir.Path(journal.Agent))
@@ -43,7 +43,7 @@ func (a *agent) supervise(ctx context.Context, dir runner.Dir) error {
 		return err
 	}
 	var trouble string
-	if !dir.Has(launchFile) && !dir.Has(runner.CancelFile) && !dir.Has(evictedFile) {
+	if !dir.Has(launchFile) && !dir.Has(rundir.CancelFile) && !dir.Has(evictedFile) {
 		if err := a.launch(ctx, dir); err != nil {
 			trouble = "cannot start the sandbox: " + err.Error()
 		}
@@ -60,7 +60,7 @@ func (a *agent) supervise(ctx context.Context, dir runner.Dir) error {
 	var environment job.Environment
 	var survivors error
 	// A sandbox that is kept open does not hold up its result.
-	kept := box != nil && trouble == "" && dir.Has(runner.KeptFile)
+	kept := box != nil && trouble == "" && dir.Has(rundir.KeptFile)
 	if box != nil {
 		if environment = a.environment(ctx, box); !kept {
 			survivors = box.Stop()
@@ -105,7 +105,7 @@ func (a *agent) environment(ctx context.Context, box *sandbox.Sandbox) job.Envir
 	return job.Environment{ImageDigest: box.Digest(ctx), GPU: facts.GPUName, Driver: facts.Driver, Agent: facts.Agent}
 }
 
-func (a *agent) launch(ctx context.Context, dir runner.Dir) error {
+func (a *agent) launch(ctx context.Context, dir rundir.Dir) error {
 	l := launch{At: time.Now(), Pilot: a.Pilot.id()}
 	if _, end, err := gpu.KernelLog(ctx, math.Inf(1)); err == nil {
 		l.KernelLog = &end
@@ -113,10 +113,10 @@ func (a *agent) launch(ctx context.Context, dir runner.Dir) error {
 	if err := journal.Append(dir.Path(journal.Agent), journal.Event{Stage: job.StageSandbox}); err != nil {
 		return err
 	}
-	if err := runner.WriteJSON(dir.Path(launchFile), l); err != nil {
+	if err := rundir.WriteJSON(dir.Path(launchFile), l); err != nil {
 		return err
 	}
-	p, err := runner.ReadJSON[plan.Plan](dir.Path(runner.PlanFile))
+	p, err := rundir.ReadJSON[plan.Plan](dir.Path(rundir.PlanFile))
 	if err != nil {
 		return err
 	}
@@ -126,9 +126,9 @@ func (a *agent) launch(ctx context.Context, dir runner.Dir) error {
 // watch waits until the runner is gone or must be made to go. It returns what
 // to report if the runner has left no word of its own. With untilKept, it also
 // returns, with "", once the runner has ended and is holding the sandbox open.
-func watch(ctx context.Context, dir runner.Dir, box *sandbox.Sandbox, untilKept bool) (string, error) {
-	p, planErr := runner.ReadJSON[plan.Plan](dir.Path(runner.PlanFile))
-	l, launchErr := runner.ReadJSON[launch](dir.Path(launchFile))
+func watch(ctx context.Context, dir rundir.Dir, box *sandbox.Sandbox, untilKept bool) (string, error) {
+	p, planErr := rundir.ReadJSON[plan.Plan](dir.Path(rundir.PlanFile))
+	l, launchErr := rundir.ReadJSON[launch](dir.Path(launchFile))
 	if err := cmp.Or(planErr, launchErr); err != nil {
 		return "the attempt's directory is damaged: " + err.Error(), nil
 	}
@@ -137,13 +137,13 @@ func watch(ctx context.Context, dir runner.Dir, box *sandbox.Sandbox, untilKept 
 	}
 	var cancelled time.Time
 	for pause(ctx, watchInterval) {
-		if cancelled.IsZero() && dir.Has(runner.CancelFile) {
+		if cancelled.IsZero() && dir.Has(rundir.CancelFile) {
 			cancelled = time.Now()
 		}
 		switch started := dir.Started(); {
 		case dir.Has(evictedFile):
 			return "Slurm took the host back", nil
-		case untilKept && dir.Has(runner.KeptFile):
+		case untilKept && dir.Has(rundir.KeptFile):
 			return "", nil
 		case started && !dir.Alive():
 			return "the runner died", nil

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/job"
@@ -33,8 +34,8 @@ const (
 	reserveFile, reserveSize = "reserve", 4 << 20
 )
 
-func attemptDir(workDir string, id job.AttemptID) runner.Dir {
-	return runner.Dir(filepath.Join(workDir, attemptsDir, string(id)))
+func attemptDir(workDir string, id job.AttemptID) rundir.Dir {
+	return rundir.Dir(filepath.Join(workDir, attemptsDir, string(id)))
 }
 
 // attempts lists the attempts on disk, oldest first.
@@ -122,7 +123,7 @@ func Clean(workDir string) error {
 		dir := attemptDir(workDir, id)
 		box, findErr := sandbox.Find(dir)
 		if err = errors.Join(err, findErr); box != nil {
-			_, markErr := dir.Mark(runner.CancelFile)
+			_, markErr := dir.Mark(rundir.CancelFile)
 			err = errors.Join(err, markErr, box.Destroy())
 		}
 	}

@@ -15,12 +15,6 @@ import (
 	"gpusweep/internal/job"
 )
 
-// The journals' file names.
-const (
-	Agent  = "agent.jsonl"
-	Runner = "runner.jsonl"
-)
-
 // An Event is one line of a journal.
 type Event struct {
 	At       time.Time     `json:"at"`

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
 	"gpusweep/internal/replay"
 	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/results"
@@ -103,7 +104,7 @@ func TestHangAtTheEndStillLeavesAReport(t *testing.T) {
 	cfg.Duration, cfg.StallTimeout = time.Second, 2*time.Second
 	_, err := replay.Run(t.Context(), cfg)
 	testrig.WantError(t, err, "stopped making progress")
-	if report := testrig.ReadJSON[results.Aggregate](t, filepath.Join(cfg.Dir, replay.ResultFile)); report.Total != 5 || len(report.Warnings) == 0 {
+	if report := testrig.ReadJSON[results.Aggregate](t, filepath.Join(cfg.Dir, journal.ResultFile)); report.Total != 5 || len(report.Warnings) == 0 {
 		t.Errorf("the report has %d requests, and warnings %q", report.Total, report.Warnings)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"gpusweep/internal/journal"
 	"gpusweep/internal/results"
 )
 
@@ -24,7 +25,7 @@ func createRequestLog(dir string) (*requestLog, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
-	file, err := os.Create(filepath.Join(dir, RequestsFile))
+	file, err := os.Create(filepath.Join(dir, journal.RequestsFile))
 	return &requestLog{file: file, buffer: bufio.NewWriterSize(file, 32<<10)}, err
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
+	"gpusweep/internal/journal"
 	"gpusweep/internal/results"
 )
 
@@ -28,7 +29,7 @@ const (
 	flushEvery = 10
 )
 
-// A Monitor follows a server's Prometheus metrics, and writes them to ServerFile as a time series.
+// A Monitor follows a server's Prometheus metrics, and writes them to journal.ServerFile as a time series.
 type Monitor struct {
 	// Close stops it.
 	Close func()
@@ -54,7 +55,7 @@ func StartMonitor(ctx context.Context, server, dir string) *Monitor {
 	m := &Monitor{http: newHTTPClient(), url: server + "/metrics"}
 	ctx, cancel := context.WithCancel(ctx)
 	var following sync.WaitGroup
-	following.Go(func() { m.follow(ctx, filepath.Join(dir, ServerFile)) })
+	following.Go(func() { m.follow(ctx, filepath.Join(dir, journal.ServerFile)) })
 	m.Close = func() { cancel(); following.Wait() }
 	return m
 }

@@ -15,15 +15,9 @@ import (
 	"github.com/google/uuid"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
 	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/results"
-)
-
-// The files that a run writes.
-const (
-	ResultFile   = "result.json"
-	RequestsFile = "requests.jsonl"
-	ServerFile   = "server.csv"
 )
 
 // Config describes one run.
@@ -88,11 +82,11 @@ func Run(ctx context.Context, cfg Config) (*results.Aggregate, error) {
 	return a, errors.Join(runErr, WriteResult(cfg.Dir, a))
 }
 
-// WriteResult writes a run's ResultFile.
+// WriteResult writes a run's journal.ResultFile.
 func WriteResult[T any](dir string, result T) error {
 	text, err := json.MarshalIndent(result, "", "  ")
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(dir, ResultFile), append(text, '\n'), 0o644)
+	return os.WriteFile(filepath.Join(dir, journal.ResultFile), append(text, '\n'), 0o644)
 }

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
 	"gpusweep/internal/replay"
 	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/results"
@@ -54,7 +55,7 @@ func TestPromptsAreExactAndHitTheCacheAsTheirIdsDo(t *testing.T) {
 	a, err := replay.Run(t.Context(), cfg)
 	testrig.Check(t, err)
 	testrig.WantText(t, strings.Join(a.Warnings, ""), "accepted 2.00 tokens a step, not the 3.00")
-	timeline, err := os.ReadFile(filepath.Join(cfg.Dir, replay.ServerFile))
+	timeline, err := os.ReadFile(filepath.Join(cfg.Dir, journal.ServerFile))
 	testrig.Check(t, err)
 	if !regexp.MustCompile(`\n[\d.]+,[\d.]+,\d+,\d+,[1-9]\d*,[1-9]\d*,0,0,2\n`).Match(timeline) || usage == nil {
 		t.Errorf("KV usage is %v, and the time series:\n%s", usage, timeline)
@@ -67,7 +68,7 @@ func TestPromptsAreExactAndHitTheCacheAsTheirIdsDo(t *testing.T) {
 		t.Errorf("run is %+v, want it calibrated with an acceptance length of 2", a.Run)
 	}
 
-	log, err := os.ReadFile(filepath.Join(cfg.Dir, replay.RequestsFile))
+	log, err := os.ReadFile(filepath.Join(cfg.Dir, journal.RequestsFile))
 	testrig.Check(t, err)
 	prompt := 0
 	for line := range bytes.Lines(log) {
@@ -113,7 +114,7 @@ func TestBadServersFailTheRun(t *testing.T) {
 			}
 			_, err := replay.Run(t.Context(), cfg)
 			testrig.WantError(t, err, tc.want)
-			report := testrig.ReadJSON[results.Aggregate](t, filepath.Join(cfg.Dir, replay.ResultFile))
+			report := testrig.ReadJSON[results.Aggregate](t, filepath.Join(cfg.Dir, journal.ResultFile))
 			testrig.WantText(t, strings.Join(report.Warnings, "\n"), "the run failed")
 		})
 	}

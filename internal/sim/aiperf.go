@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/journal"
 	"gpusweep/internal/replay"
 	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/results"
@@ -51,7 +52,7 @@ func aiperf(ctx context.Context, args []string) error {
 }
 
 func convertRequests(dir string) error {
-	native, err := os.ReadFile(filepath.Join(dir, replay.RequestsFile))
+	native, err := os.ReadFile(filepath.Join(dir, journal.RequestsFile))
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/process"
 	"gpusweep/internal/results"
@@ -30,7 +31,7 @@ func (r *run) aiperf(ctx context.Context) error {
 	}
 	err = errors.Join(r.keep(filepath.Join(dir, results.AIPerfRequests)), r.keep(filepath.Join(dir, results.AIPerfSummary)))
 	if err != nil || ctx.Err() != nil {
-		return fmt.Errorf("AIPerf did not finish; see %s: %w", Log, errors.Join(exit, err, context.Cause(ctx)))
+		return fmt.Errorf("AIPerf did not finish; see %s: %w", journal.RunnerLog, errors.Join(exit, err, context.Cause(ctx)))
 	}
 	a, err := results.ReadAIPerf(r.plan.Point, os.DirFS(dir), time.Local)
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/process"
 )
@@ -50,9 +51,9 @@ func (r *run) choose(ctx context.Context, name string) (string, error) {
 	case plan.DatasetsDir:
 		return r.site.DatasetsDir, nil
 	case plan.ResultDir:
-		return filepath.Abs(r.dir.Path(filesDir))
+		return filepath.Abs(r.dir.Path(rundir.FilesDir))
 	case plan.Workspace:
-		return filepath.Abs(r.dir.Path(WorkspaceDir))
+		return filepath.Abs(r.dir.Path(rundir.WorkspaceDir))
 	case plan.GPUs, plan.ROCrGPUs:
 		ids := make([]string, r.plan.Needs.GPUs)
 		for i := range ids {

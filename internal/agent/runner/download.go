@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/replay/trace"
 )
@@ -47,7 +48,7 @@ func (r *run) traces(ctx context.Context) (string, error) {
 	if r.plan.Workload.Traces != plan.GeneratedCorpus {
 		return r.expand(ctx, r.plan.Workload.Traces)
 	}
-	g, dir := trace.Small, r.dir.Path(filesDir, "traces")
+	g, dir := trace.Small, r.dir.Path(rundir.FilesDir, "traces")
 	g.Context = r.plan.Workload.MaxContext - 2*g.Output
 	return dir, g.Write(dir)
 }

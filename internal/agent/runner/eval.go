@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"strings"
 
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 )
@@ -68,7 +69,7 @@ func scoresIn(path string, format plan.EvalFormat) (scores []float64) {
 	if filepath.Ext(path) != ".json" {
 		return nil
 	}
-	report, _ := ReadJSON[struct {
+	report, _ := rundir.ReadJSON[struct {
 		Results   map[string]map[string]json.RawMessage `json:"results"`
 		Resolved  float64                               `json:"resolved_instances"`
 		Submitted float64                               `json:"submitted_instances"`
@@ -94,7 +95,7 @@ func (r *run) keep(path string) error {
 		return err
 	}
 	defer from.Close()
-	to, err := os.Create(r.dir.Path(OutputDir, unsafeName.ReplaceAllString(filepath.Base(path), "_")))
+	to, err := os.Create(r.dir.Path(rundir.OutputDir, unsafeName.ReplaceAllString(filepath.Base(path), "_")))
 	if err != nil {
 		return err
 	}

@@ -13,14 +13,11 @@ import (
 	"time"
 
 	"gpusweep/internal/agent/gpu"
+	"gpusweep/internal/journal"
 	"gpusweep/internal/results"
 )
 
 const (
-	// GPUFile has a row for each GPU and second of the workload.
-	GPUFile = "gpu.csv"
-	// GPUHeader names its columns.
-	GPUHeader = "time,gpu,watts,memory_mib,celsius"
 	// busyShare of a GPU's memory in use shows that it serves the job.
 	busyShare = 0.1
 	// flushEvery keeps the rows from being shipped a second at a time.
@@ -46,7 +43,7 @@ func startMeter(ctx context.Context, path string) *meter {
 		return m
 	}
 	m.rows = bufio.NewWriter(m.file)
-	fmt.Fprintln(m.rows, GPUHeader)
+	fmt.Fprintln(m.rows, journal.GPUHeader)
 	m.sample(ctx)
 	quit := make(chan struct{})
 	var sampling sync.WaitGroup

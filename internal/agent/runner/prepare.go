@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/process"
 )
@@ -23,10 +24,10 @@ func (r *run) prepare(ctx context.Context) error {
 }
 
 func (r *run) writeFiles(ctx context.Context) error {
-	if err := os.MkdirAll(r.dir.Path(filesDir), 0o755); err != nil {
+	if err := os.MkdirAll(r.dir.Path(rundir.FilesDir), 0o755); err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(r.dir.Path(filesDir))
+	root, err := os.OpenRoot(r.dir.Path(rundir.FilesDir))
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
@@ -25,7 +26,7 @@ import (
 const pollInterval = 100 * time.Millisecond
 
 type run struct {
-	dir  Dir
+	dir  rundir.Dir
 	plan plan.Plan
 	site Site
 	log  io.Writer
@@ -44,13 +45,13 @@ type run struct {
 // Run executes the plan in dir, at most once, and returns how it ended.
 // site applies if the directory has no site file. Run owns the process that
 // calls it: it ends by killing every descendant.
-func Run(ctx context.Context, dir Dir, site Site, log io.Writer) (*journal.End, error) {
+func Run(ctx context.Context, dir rundir.Dir, site Site, log io.Writer) (*journal.End, error) {
 	r := &run{dir: dir, site: site, log: log, bound: map[string]string{}}
 	var err error
-	if r.plan, err = ReadJSON[plan.Plan](dir.Path(PlanFile)); err != nil {
+	if r.plan, err = rundir.ReadJSON[plan.Plan](dir.Path(rundir.PlanFile)); err != nil {
 		return nil, err
 	}
-	if site, err := ReadJSON[Site](dir.Path(SiteFile)); err == nil {
+	if site, err := rundir.ReadJSON[Site](dir.Path(rundir.SiteFile)); err == nil {
 		r.site = site
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -60,7 +61,7 @@ func Run(ctx context.Context, dir Dir, site Site, log io.Writer) (*journal.End, 
 		return nil, err
 	}
 	defer lock.Close()
-	if err := errors.Join(os.MkdirAll(dir.Path(OutputDir), 0o755), process.AdoptOrphans(), WriteJSON(dir.Path(PIDFile), os.Getpid())); err != nil {
+	if err := errors.Join(os.MkdirAll(dir.Path(rundir.OutputDir), 0o755), process.AdoptOrphans(), rundir.WriteJSON(dir.Path(rundir.PIDFile), os.Getpid())); err != nil {
 		return nil, err
 	}
 
@@ -80,26 +81,26 @@ func Run(ctx context.Context, dir Dir, site Site, log io.Writer) (*journal.End, 
 // hold leaves everything running for a person to look at, until the time is up or the job is cancelled.
 func (r *run) hold(ctx context.Context, keep time.Duration) {
 	r.logf("keeping the sandbox for %s", keep)
-	_, _ = r.dir.Mark(KeptFile) // without it, the end is only reported later
+	_, _ = r.dir.Mark(rundir.KeptFile) // without it, the end is only reported later
 	ctx, cancel := context.WithTimeout(ctx, keep)
 	defer cancel()
-	_ = poll(ctx, func() bool { return r.dir.Has(CancelFile) }) // either way, it is over
+	_ = poll(ctx, func() bool { return r.dir.Has(rundir.CancelFile) }) // either way, it is over
 }
 
 // Signalled is the message of a failure that came from outside the sandbox.
 const Signalled = "the runner was stopped by a signal"
 
 // take locks the directory and marks it as used.
-func take(ctx context.Context, dir Dir) (*flock.Flock, error) {
+func take(ctx context.Context, dir rundir.Dir) (*flock.Flock, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // the agent takes the lock briefly to test it
 	defer cancel()
-	lock := flock.New(dir.Path(lockFile))
+	lock := flock.New(dir.Path(rundir.LockFile))
 	if _, err := lock.TryLockContext(ctx, time.Millisecond); err != nil {
 		return nil, fmt.Errorf("another runner holds %s: %w", dir, err)
 	}
-	if first, err := dir.Mark(startedFile); !first {
+	if first, err := dir.Mark(rundir.StartedFile); !first {
 		lock.Close()
-		return nil, errors.Join(err, fmt.Errorf("%s has been run already; copy %s into a fresh directory to run it again", dir, PlanFile))
+		return nil, errors.Join(err, fmt.Errorf("%s has been run already; copy %s into a fresh directory to run it again", dir, rundir.PlanFile))
 	}
 	return lock, nil
 }
@@ -109,7 +110,7 @@ func (r *run) execute(outer context.Context) *journal.End {
 	defer abort(nil)
 	r.abort = abort
 	go func() {
-		if poll(ctx, func() bool { return r.dir.Has(CancelFile) }) == nil {
+		if poll(ctx, func() bool { return r.dir.Has(rundir.CancelFile) }) == nil {
 			abort(context.Canceled)
 		}
 	}()
@@ -126,14 +127,14 @@ func (r *run) execute(outer context.Context) *journal.End {
 		switch {
 		case err == nil:
 			continue
-		case r.dir.Has(CancelFile):
+		case r.dir.Has(rundir.CancelFile):
 			return &journal.End{State: job.Stopped}
 		case outer.Err() != nil:
 			err = errors.New(Signalled)
 		}
 		r.logf("failed: %v", err)
 		end := journal.Failed(stage.name, "%.2000s", err)
-		end.Failure.Log = Log
+		end.Failure.Log = journal.RunnerLog
 		if logged, ok := errors.AsType[*loggedError](err); ok {
 			end.Failure.Log = logged.log
 		}

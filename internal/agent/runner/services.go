@@ -10,13 +10,12 @@ import (
 	"syscall"
 	"time"
 
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/process"
 )
 
 const (
-	// ServerLog is the engine's output.
-	ServerLog = "server.log"
 	// StopGrace is how long a server gets to release its GPUs in good order.
 	StopGrace    = time.Minute
 	probeTimeout = 10 * time.Second
@@ -81,7 +80,7 @@ func (r *run) start(ctx context.Context, p plan.Process) error {
 	if s.health, err = r.expand(ctx, p.Ready.URL); err != nil {
 		return err
 	}
-	if s.log, err = os.OpenFile(r.dir.Path(OutputDir, p.Name+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644); err != nil {
+	if s.log, err = os.OpenFile(r.dir.Path(rundir.OutputDir, p.Name+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644); err != nil {
 		return err
 	}
 	cmd.Stdout, cmd.Stderr = s.log, s.log

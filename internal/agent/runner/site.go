@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/job"
 )
 
@@ -123,7 +124,7 @@ func (s Site) Inputs() (inputs []job.Input) {
 	}
 	entries, _ := os.ReadDir(s.receiptsDir()) // none, if unreadable
 	for _, e := range entries {
-		if input, err := ReadJSON[job.Input](filepath.Join(s.receiptsDir(), e.Name())); err == nil {
+		if input, err := rundir.ReadJSON[job.Input](filepath.Join(s.receiptsDir(), e.Name())); err == nil {
 			inputs = append(inputs, input)
 		}
 	}
@@ -147,7 +148,7 @@ func (s Site) receipt(input job.Input) error {
 	if err := os.MkdirAll(s.receiptsDir(), 0o755); err != nil {
 		return err
 	}
-	return WriteJSON(filepath.Join(s.receiptsDir(), fmt.Sprintf("%x", sha256.Sum256([]byte(input)))), input)
+	return rundir.WriteJSON(filepath.Join(s.receiptsDir(), fmt.Sprintf("%x", sha256.Sum256([]byte(input)))), input)
 }
 
 // env sends pip to the staged wheels and, with downloads off, keeps it and hf off the network.

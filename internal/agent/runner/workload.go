@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
@@ -27,7 +28,7 @@ const (
 func (r *run) workload(ctx context.Context) error {
 	limited, cancel := within(ctx, r.plan.Workload.Limit(), "the workload had not ended")
 	defer cancel()
-	r.meter = startMeter(limited, r.dir.Path(OutputDir, GPUFile))
+	r.meter = startMeter(limited, r.dir.Path(rundir.OutputDir, journal.GPUFile))
 	defer r.meter.stop()
 	if r.plan.Workload.Kind == plan.Script {
 		return r.script(limited)
@@ -39,7 +40,7 @@ func (r *run) workload(ctx context.Context) error {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-time.After(lastWords):
-			return &loggedError{err, ServerLog}
+			return &loggedError{err, journal.ServerLog}
 		}
 	}
 	// An engine that died in the last moments fails too few requests to show.
@@ -56,7 +57,7 @@ func (r *run) workload(ctx context.Context) error {
 func (r *run) load(ctx context.Context) error {
 	w := r.plan.Workload
 	cfg := replay.Config{
-		Point: r.plan.Point, SessionHeader: w.SessionHeader, Acceptance: w.Acceptance, Dir: r.dir.Path(OutputDir),
+		Point: r.plan.Point, SessionHeader: w.SessionHeader, Acceptance: w.Acceptance, Dir: r.dir.Path(rundir.OutputDir),
 		Duration: w.Duration.Duration(), Warmup: w.Warmup, StallTimeout: w.StallTimeout.Duration(), Progress: r.progress(),
 	}
 	var errs [3]error
@@ -94,7 +95,7 @@ func (r *run) metered(res result, warnings []string) error {
 	if err := res.SetPower(r.meter.power(r.plan.Point.GPUs())); err != nil {
 		r.logf("the result has no energy figures: %v", errors.Join(err, r.meter.err))
 	}
-	return errors.Join(replay.WriteResult(r.dir.Path(OutputDir), res), r.measured(res, warnings))
+	return errors.Join(replay.WriteResult(r.dir.Path(rundir.OutputDir), res), r.measured(res, warnings))
 }
 
 func (r *run) measured(res result, warnings []string) (err error) {
@@ -131,7 +132,7 @@ func (r *run) progress() func(job.Progress) {
 
 // poolTokens is the KV cache's capacity as the server logged it, or 0.
 func (r *run) poolTokens() int64 {
-	log, err := os.Open(r.dir.Path(OutputDir, ServerLog))
+	log, err := os.Open(r.dir.Path(rundir.OutputDir, journal.ServerLog))
 	if err != nil {
 		return 0
 	}

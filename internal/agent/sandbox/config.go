@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/job"
 	"gpusweep/internal/process"
@@ -93,7 +94,7 @@ func (c Config) Images(ctx context.Context) []job.Input {
 type launch struct {
 	*Sandbox
 	agent, image string
-	dir          runner.Dir
+	dir          rundir.Dir
 	args         []string
 	mounts       []Mount
 	// env is added to the agent's own.
@@ -101,10 +102,10 @@ type launch struct {
 	offline bool
 }
 
-func (c Config) launch(s *Sandbox, agent string, dir runner.Dir, image string, site runner.Site) *launch {
+func (c Config) launch(s *Sandbox, agent string, dir rundir.Dir, image string, site runner.Site) *launch {
 	l := &launch{Sandbox: s, agent: agent, image: image, dir: dir, args: c.Args, offline: site.NoDownloads}
 	// Directories keep their paths, and InferenceX's scripts expect /workspace.
-	l.mounts = []Mount{{agent, agentInside, true}, {string(dir), string(dir), false}, {dir.Path(runner.WorkspaceDir), "/workspace", false}}
+	l.mounts = []Mount{{agent, agentInside, true}, {string(dir), string(dir), false}, {dir.Path(rundir.WorkspaceDir), "/workspace", false}}
 	share := func(readOnly bool, paths ...string) {
 		for _, path := range paths {
 			if path != "" && !slices.ContainsFunc(l.mounts, func(m Mount) bool { return m.To == path }) {

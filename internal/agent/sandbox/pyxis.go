@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/process"
 )
 
@@ -54,7 +54,7 @@ func (s *Sandbox) stopStep() error {
 	if !isSquash(s.Squash) { // the leader is still importing, and is not yet srun
 		return process.KillAll(isMember)
 	}
-	pid, _ := runner.ReadJSON[int](s.dir.Path(runner.PIDFile)) // absent until the runner starts
+	pid, _ := rundir.ReadJSON[int](s.dir.Path(rundir.PIDFile)) // absent until the runner starts
 	return process.KillAll(func(p process.Info) bool { return p.PID == pid && isMember(p) })
 }
 

@@ -16,7 +16,9 @@ import (
 	"syscall"
 	"time"
 
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/journal"
 	"gpusweep/internal/process"
 )
 
@@ -53,17 +55,17 @@ type Sandbox struct {
 	// Squash is the image's file, under enroot and pyxis.
 	Squash string `json:"squash,omitempty"`
 
-	dir runner.Dir
+	dir rundir.Dir
 }
 
 // Start runs `agent exec` on the directory, detached. The sandbox is recorded
 // first, so that no crash can leave processes that nobody knows of.
-func (c Config) Start(ctx context.Context, agent string, dir runner.Dir, image string, site runner.Site) error {
+func (c Config) Start(ctx context.Context, agent string, dir rundir.Dir, image string, site runner.Site) error {
 	s := &Sandbox{Kind: c.Kind, Name: "gpusweep-" + strings.ToLower(rand.Text()), Boot: process.BootID(), dir: dir}
 	if s.Unpacked() {
 		s.Squash = c.squashFile(image)
 	}
-	if err := runner.WriteJSON(dir.Path(recordFile), s); err != nil {
+	if err := rundir.WriteJSON(dir.Path(recordFile), s); err != nil {
 		return err
 	}
 	l := c.launch(s, agent, dir, image, site)
@@ -72,7 +74,7 @@ func (c Config) Start(ctx context.Context, agent string, dir runner.Dir, image s
 		return err
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)
-	log, err := os.OpenFile(dir.Path(runner.OutputDir, runner.Log), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	log, err := os.OpenFile(dir.Path(rundir.OutputDir, journal.RunnerLog), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
 		return err
 	}
@@ -85,13 +87,13 @@ func (c Config) Start(ctx context.Context, agent string, dir runner.Dir, image s
 		return err
 	}
 	s.Leader, _ = process.Lookup(leader.PID())
-	_ = runner.WriteJSON(dir.Path(recordFile), s) // without it, the variable and descent still find the members
+	_ = rundir.WriteJSON(dir.Path(recordFile), s) // without it, the variable and descent still find the members
 	return nil
 }
 
 // Find returns the sandbox that was started on the directory, or nil.
-func Find(dir runner.Dir) (*Sandbox, error) {
-	s, err := runner.ReadJSON[*Sandbox](dir.Path(recordFile))
+func Find(dir rundir.Dir) (*Sandbox, error) {
+	s, err := rundir.ReadJSON[*Sandbox](dir.Path(recordFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -163,7 +165,7 @@ func (s *Sandbox) Digest(ctx context.Context) string {
 	case Docker, Podman:
 		return s.containerDigest(ctx)
 	case Enroot, Pyxis:
-		origin, _ := runner.ReadJSON[squashOrigin](s.Squash + originSuffix) // unknown stays ""
+		origin, _ := rundir.ReadJSON[squashOrigin](s.Squash + originSuffix) // unknown stays ""
 		return origin.Digest
 	}
 	return ""
@@ -180,7 +182,7 @@ func (s *Sandbox) Enter(argv []string, terminal bool) (*exec.Cmd, error) {
 	case Docker, Podman:
 		enter = []string{s.Kind, "exec", "--interactive", fmt.Sprint("--tty=", terminal), "--workdir", string(dir), s.Name}
 	case Enroot, Pyxis:
-		pid, err := runner.ReadJSON[int](dir.Path(runner.PIDFile)) // enroot leaves the host's process ids in view
+		pid, err := rundir.ReadJSON[int](dir.Path(rundir.PIDFile)) // enroot leaves the host's process ids in view
 		if err != nil {
 			return nil, err
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/distribution/reference"
 	"github.com/gofrs/flock"
 
-	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/job"
 	"gpusweep/internal/process"
 )
@@ -42,7 +42,7 @@ func (c Config) squashImages() (images []job.Input) {
 	entries, _ := os.ReadDir(c.SquashDir) // none, if unreadable
 	for _, e := range entries {
 		if path, ok := strings.CutSuffix(filepath.Join(c.SquashDir, e.Name()), originSuffix); ok && isSquash(path) {
-			if origin, err := runner.ReadJSON[squashOrigin](path + originSuffix); err == nil {
+			if origin, err := rundir.ReadJSON[squashOrigin](path + originSuffix); err == nil {
 				images = append(images, job.ImageInput(origin.Image))
 			}
 		}
@@ -89,7 +89,7 @@ func (i Import) Run(ctx context.Context, log io.Writer) error {
 		}
 	}
 	if !exists(i.File + originSuffix) { // someone else imported it
-		_ = runner.WriteJSON(i.File+originSuffix, origin) // a read-only cache still serves
+		_ = rundir.WriteJSON(i.File+originSuffix, origin) // a read-only cache still serves
 	}
 	if i.RootFS == "" {
 		return nil
@@ -146,7 +146,7 @@ func (i Import) fetch(ctx context.Context, log io.Writer) error {
 	if digest() != origin.Digest {
 		origin.Digest = "" // the tag moved meanwhile
 	}
-	if err := runner.WriteJSON(i.File+originSuffix, origin); err != nil {
+	if err := rundir.WriteJSON(i.File+originSuffix, origin); err != nil {
 		return err
 	}
 	return os.Rename(partial, i.File)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/store"
 )
@@ -66,7 +67,7 @@ func (s *site) attempt(ctx context.Context, r *http.Request) (_ *attemptView, er
 	if i := slices.IndexFunc(results, func(r job.Result) bool { return r.Attempt == v.ID }); i >= 0 {
 		v.Result = &results[i]
 	}
-	for _, name := range []string{cmp.Or(r.FormValue("file"), "server.log"), "runner.log"} {
+	for _, name := range []string{cmp.Or(r.FormValue("file"), journal.ServerLog), journal.RunnerLog} {
 		if i := slices.IndexFunc(v.Files, func(f store.StoredFile) bool { return f.Name == name }); i >= 0 {
 			var tail strings.Builder
 			err := s.store.CopyFile(ctx, &tail, v.ID, v.Files[i], max(v.Files[i].Size-tailBytes, 0))

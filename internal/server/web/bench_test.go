@@ -9,8 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
 	"gpusweep/internal/server/control"
 	"gpusweep/internal/server/web"
 	"gpusweep/internal/store"
@@ -55,7 +55,7 @@ func BenchmarkPages(b *testing.B) {
 		for i := range 80 {
 			rows = fmt.Appendf(rows, "%d.123,%d,812.5,250000,61\n", 1790000000+at+i/8, i%8)
 		}
-		in, err := st.Ingest(b.Context(), "n0", job.AttemptID(attempt), runner.GPUFile, offset, rows)
+		in, err := st.Ingest(b.Context(), "n0", job.AttemptID(attempt), journal.GPUFile, offset, rows)
 		testrig.Check(b, err)
 		offset = in.Next
 	}

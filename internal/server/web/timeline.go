@@ -8,9 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/job"
-	"gpusweep/internal/replay"
+	"gpusweep/internal/journal"
 	"gpusweep/internal/results"
 	"gpusweep/internal/store"
 )
@@ -64,8 +63,8 @@ func (s *site) table(ctx context.Context, id job.AttemptID, files []store.Stored
 }
 
 func (s *site) timelines(ctx context.Context, id job.AttemptID, files []store.StoredFile) ([]timeline, error) {
-	server, serverErr := s.table(ctx, id, files, replay.ServerFile, results.TimelineHeader)
-	gpus, gpuErr := s.table(ctx, id, files, runner.GPUFile, runner.GPUHeader)
+	server, serverErr := s.table(ctx, id, files, journal.ServerFile, results.TimelineHeader)
+	gpus, gpuErr := s.table(ctx, id, files, journal.GPUFile, journal.GPUHeader)
 	return timelinesOf(server, gpus), errors.Join(serverErr, gpuErr)
 }
 

@@ -1,4 +1,6 @@
-package runner
+// Package rundir is the directory of one attempt. It is all that the agent, the
+// sandbox and the runner share, so any of them can restart without the others.
+package rundir
 
 import (
 	"encoding/json"
@@ -11,7 +13,7 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// A Dir is an attempt's directory, which is all that the agent and the runner share.
+// A Dir is the path of an attempt's directory.
 type Dir string
 
 // The files of a Dir.
@@ -24,15 +26,16 @@ const (
 	PIDFile  = "runner.pid"
 	// OutputDir holds the logs and artifacts that are shipped.
 	OutputDir = "out"
-	// Log is the runner's own, and has the output of downloads and installs.
-	Log = "runner.log"
 
 	// WorkspaceDir holds the copy of a checkout that a script runs in.
 	WorkspaceDir = "workspace"
 
-	filesDir    = "files"
-	lockFile    = "runner.lock"
-	startedFile = "started"
+	// FilesDir holds the files of the plan, and what its commands write.
+	FilesDir = "files"
+	// LockFile is held by the runner for as long as it lives.
+	LockFile = "runner.lock"
+	// StartedFile says that a runner has taken the directory, which no second one may do.
+	StartedFile = "started"
 )
 
 // Path returns a path inside the directory.
@@ -58,12 +61,12 @@ func (d Dir) Mark(name string) (first bool, err error) {
 }
 
 // Started reports whether a runner has ever taken the directory.
-func (d Dir) Started() bool { return d.Has(startedFile) }
+func (d Dir) Started() bool { return d.Has(StartedFile) }
 
 // Alive reports whether a runner holds the directory now. A lock says so
 // through any sandbox, and cannot outlive its holder.
 func (d Dir) Alive() bool {
-	lock := flock.New(d.Path(lockFile))
+	lock := flock.New(d.Path(LockFile))
 	defer lock.Close()
 	free, err := lock.TryLock()
 	return err == nil && !free
