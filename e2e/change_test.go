@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/results"
-	"gpusweep/internal/server/control"
 	"gpusweep/internal/testrig"
 )
 
@@ -52,7 +52,7 @@ func TestResultsAreReusedComparedAndPublished(t *testing.T) {
 	h := c.addHost("a", "b300")
 	args := slices.Clip(c.sweep(2, plain))
 	reusable := func() bool {
-		return decode[control.Preview](c.run(append(args, "--reuse", "--dry-run", "--json")...)).Points[0].Reuses != nil
+		return decode[api.Preview](c.run(append(args, "--reuse", "--dry-run", "--json")...)).Points[0].Reuses != nil
 	}
 	c.run(append(args, "--watch")...).wants(0)
 	if reusable() {

@@ -15,13 +15,12 @@ import (
 	"testing"
 	"time"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/node"
 	"gpusweep/internal/process"
 	"gpusweep/internal/server/embedded"
-	"gpusweep/internal/server/httpapi"
-	"gpusweep/internal/store"
 	"gpusweep/internal/testrig"
 )
 
@@ -103,7 +102,7 @@ func TestChaos(t *testing.T) {
 		}
 	}
 	testrig.Eventually(t, "every node to be idle", func() bool {
-		return !slices.ContainsFunc(get[httpapi.List[node.Profile]](c, "/nodes").Items, func(n node.Profile) bool { return !n.Idle() })
+		return !slices.ContainsFunc(get[api.List[node.Profile]](c, "/nodes").Items, func(n node.Profile) bool { return !n.Idle() })
 	})
 
 	stored, accepted := map[job.AttemptID]bool{}, map[job.ID]int{}
@@ -126,7 +125,7 @@ func TestChaos(t *testing.T) {
 		ran, mangled = ran+h.wantFaithfulRecord(stored), mangled+links[i].mangled.Load()
 		h.wantNoProcesses()
 	}
-	if aside := decode[[]store.SetAside](c.run("set-aside", "--json")); len(aside) > 0 || len(jobs) != *chaosJobs || ran < len(jobs) || mangled == 0 {
+	if aside := decode[[]api.SetAside](c.run("set-aside", "--json")); len(aside) > 0 || len(jobs) != *chaosJobs || ran < len(jobs) || mangled == 0 {
 		t.Errorf("%d jobs ran %d times, with %d messages mangled, and these set aside: %v", len(jobs), ran, mangled, aside)
 	}
 	t.Logf("%d jobs, %d runs, %d results, %d faults, %d messages repeated or delayed", len(jobs), ran, len(stored), rounds*len(faults), mangled)

@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"testing"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
-	"gpusweep/internal/server/httpapi"
 	"gpusweep/internal/testrig"
 )
 
@@ -167,7 +167,7 @@ echo 'NVRM: Xid (PCI:0000:3b:00): 79, pid=1, GPU has fallen off the bus.'; exit 
 	launcher.await(t, "--nodelist=n1")
 	s.awaitQueue("%i", "")
 	c.run("nodes", "release", "n1", "--reason", "reseated").wants(0)
-	testrig.Eventually(t, "a probe of n1", func() bool { return get[httpapi.NodeDetail](c, "/nodes/n1").Attempts[0].Purpose == job.Probe })
+	testrig.Eventually(t, "a probe of n1", func() bool { return get[api.NodeDetail](c, "/nodes/n1").Attempts[0].Purpose == job.Probe })
 
 	c.run("nodes", "cordon", "n1", "--reason", "enough").wants(0)
 	s.awaitQueue("%i", "")

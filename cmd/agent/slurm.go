@@ -16,8 +16,8 @@ import (
 	"gpusweep/internal/access"
 	"gpusweep/internal/agent"
 	"gpusweep/internal/agent/slurm"
+	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/client"
 	"gpusweep/internal/node"
 )
 
@@ -31,7 +31,7 @@ func slurmCommand() *cobra.Command {
 	var cfg agent.Config
 	var pilot agent.Pilot
 	l, interval := slurm.Launcher{Time: 8 * time.Hour}, 10*time.Second
-	f, host, connect := cmd.Flags(), hostFlags(cmd.Flags()), client.Flags(cmd.Flags())
+	f, host, readServer := cmd.Flags(), hostFlags(cmd.Flags()), cli.ServerFlags(cmd.Flags())
 	nodeFlags(f, &cfg, &pilot)
 	partition, account := f.String("partition", "", "the pilots' partition"), f.String("account", "", "the account to charge")
 	f.StringArrayVar(&l.Args, "sbatch-arg", nil, "a further argument for sbatch, as in --sbatch-arg=--mem=0")
@@ -49,7 +49,11 @@ func slurmCommand() *cobra.Command {
 		if cfg.Host, err = host(); err != nil {
 			return err
 		}
-		if l.Client, err = connect(); err != nil {
+		server, err := readServer()
+		if err != nil {
+			return err
+		}
+		if l.Client, err = api.NewClient(api.ClientConfig(server)); err != nil {
 			return err
 		}
 		for option, value := range map[string]string{"--partition=": *partition, "--account=": *account} {

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,19 +16,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/access"
+	"gpusweep/internal/api"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/client"
 	"gpusweep/internal/node"
-	"gpusweep/internal/server/httpapi"
-	"gpusweep/internal/store"
 )
 
 func tokensCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "tokens", Short: "List, make or revoke tokens", Example: "  orchestrator tokens", Args: cobra.NoArgs}
 	cmd.AddCommand(createTokenCommand(), revokeTokenCommand())
 	return remote(cmd, func(ctx context.Context, s session, _ []string) error {
-		return show(s, printTokens)(client.List[access.Token](ctx, s.Client, "/tokens"))
+		return show(s, printTokens)(s.Tokens(ctx))
 	})
 }
 
@@ -53,10 +49,10 @@ func createTokenCommand() *cobra.Command {
 			cmd.PrintErrln(*out, "exists, so no token is made")
 			return nil
 		}
-		issued, err := client.Send[access.Issued](ctx, s.Client, http.MethodPost, "/tokens", grant)
+		issued, err := s.CreateToken(ctx, grant)
 		if err == nil && *out != "" {
 			if err = access.WriteSecret(*out, issued.Secret); err != nil {
-				_, revokeErr := revoke(ctx, s, grant.Name) // nobody has its secret
+				_, revokeErr := s.RevokeToken(ctx, grant.Name) // nobody has its secret
 				return errors.Join(err, revokeErr)
 			}
 			return nil
@@ -65,17 +61,13 @@ func createTokenCommand() *cobra.Command {
 	})
 }
 
-func revoke(ctx context.Context, s session, name string) (*access.Token, error) {
-	return client.Send[access.Token](ctx, s.Client, http.MethodDelete, "/tokens/"+url.PathEscape(name), struct{}{})
-}
-
 func revokeTokenCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "revoke NAME", Short: "End a token at once", Example: "  orchestrator tokens revoke ci", Args: cobra.ExactArgs(1)}
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		return show(s, func(w io.Writer, t *access.Token) error {
 			_, err := fmt.Fprintln(w, "revoked", cli.Plain(t.Name))
 			return err
-		})(revoke(ctx, s, args[0]))
+		})(s.RevokeToken(ctx, args[0]))
 	})
 }
 
@@ -90,13 +82,13 @@ func printTokens(w io.Writer, tokens []access.Token) error {
 func auditCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "audit", Short: "List who asked for which change, the latest first", Example: "  orchestrator audit | head", Args: cobra.NoArgs}
 	return remote(cmd, func(ctx context.Context, s session, _ []string) error {
-		return show(s, func(w io.Writer, entries []store.AuditEntry) error {
+		return show(s, func(w io.Writer, entries []api.AuditEntry) error {
 			table := cli.NewTable(w, "TIME", "WHO", "FROM", "ACTION", "PATH", "STATUS", "DETAIL")
 			for _, e := range entries {
-				table.Row(e.At.Local().Format(time.DateTime), e.Actor, e.Source, e.Action, strings.TrimPrefix(e.Path, httpapi.Prefix), e.Status, e.Detail)
+				table.Row(e.At.Local().Format(time.DateTime), e.Actor, e.Source, e.Action, strings.TrimPrefix(e.Path, api.Prefix), e.Status, e.Detail)
 			}
 			return table.Flush()
-		})(client.List[store.AuditEntry](ctx, s.Client, "/audit"))
+		})(s.Audit(ctx))
 	})
 }
 

@@ -5,16 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/client"
 	"gpusweep/internal/job"
-	"gpusweep/internal/server/httpapi"
 )
 
 func attemptsCommand() *cobra.Command {
@@ -25,13 +23,13 @@ func attemptsCommand() *cobra.Command {
 	filter := crashFlags(cmd.Flags())
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		if len(args) == 1 {
-			return show(s, printAttempt)(client.Get[httpapi.AttemptDetail](ctx, s.Client, "/attempts/"+url.PathEscape(args[0])))
+			return show(s, printAttempt)(s.Attempt(ctx, job.AttemptID(args[0])))
 		}
-		return show(s, printAttempts)(client.List[job.Attempt](ctx, s.Client, "/attempts", filter()...))
+		return show(s, printAttempts)(s.Attempts(ctx, *filter))
 	})
 }
 
-func printAttempt(w io.Writer, a *httpapi.AttemptDetail) error {
+func printAttempt(w io.Writer, a *api.AttemptDetail) error {
 	err := errors.Join(printAttempts(w, []job.Attempt{a.Attempt}), printStages(w, job.TimingOf(job.Tally{}, a.Attempt)))
 	if fmt.Fprintf(w, "\nFiles: %v\n", a.Files); a.Plan != nil {
 		for line := range strings.Lines("\n" + a.Plan.Script()) {

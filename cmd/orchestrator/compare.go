@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/client"
 	"gpusweep/internal/job"
 	"gpusweep/internal/results"
 )
@@ -55,15 +55,15 @@ func compareCommand() *cobra.Command {
 
 // resultsOf lists results with the latest first, which is the one that gets paired.
 func resultsOf(ctx context.Context, s session, arg string) ([]job.Result, error) {
-	filter := []string{"published", "true"}
+	query := api.ResultQuery{Published: true}
 	if arg != "published" {
 		t, err := parseTarget([]string{arg})
 		if err != nil {
 			return nil, err
 		}
-		filter = []string{"sweep", t.sweep, "job", t.job}
+		query = api.ResultQuery{Sweep: t.sweep, Job: t.job}
 	}
-	found, err := client.List[job.Result](ctx, s.Client, "/results", filter...)
+	found, err := s.Results(ctx, query)
 	slices.Reverse(found)
 	return found, err
 }

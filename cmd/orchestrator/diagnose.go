@@ -4,16 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/http"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/client"
 	"gpusweep/internal/health"
-	"gpusweep/internal/server/control"
-	"gpusweep/internal/store"
 )
 
 func diagnoseCommand() *cobra.Command {
@@ -24,7 +21,7 @@ suspected trait, and print the verdict. The four runs are a sweep of their own,
 whose results are not published. Given that SWEEP, go back to waiting for it.`,
 		Example: "  orchestrator diagnose j345",
 	}
-	var e control.Experiment
+	var e api.Experiment
 	cmd.Flags().StringVar(&e.Suspect, "node", "", "the suspect (default where the job last failed)")
 	cmd.Flags().StringVar(&e.Control, "control", "", "the node to compare with (default a healthy one)")
 	traitFlag(cmd, &e.Trait, "the suspected trait")
@@ -33,16 +30,16 @@ whose results are not published. Given that SWEEP, go back to waiting for it.`,
 		if err != nil {
 			return err
 		}
-		var d *store.Diagnosis
-		if t.job != "" {
-			if d, err = client.Send[store.Diagnosis](ctx, s.Client, http.MethodPost, "/jobs/"+t.job+"/diagnose", e); err != nil {
+		var d *api.Diagnosis
+		if t.job != 0 {
+			if d, err = s.Diagnose(ctx, t.job, e); err != nil {
 				return err
 			}
-			t.sweep = d.Sweep.String()
+			t.sweep = d.Sweep
 			cmd.PrintErrf("Running %s on %s and %s as sweep %s.\n", count(len(d.Cells), "job"), d.Suspect, d.Control, d.Sweep)
 		}
 		err = s.poll(ctx, func() (_ bool, err error) {
-			d, err = client.Get[store.Diagnosis](ctx, s.Client, "/diagnoses/"+t.sweep)
+			d, err = s.Diagnosis(ctx, t.sweep)
 			return err == nil && d.Verdict != health.Pending, err
 		})
 		if ctx.Err() != nil {
@@ -52,7 +49,7 @@ whose results are not published. Given that SWEEP, go back to waiting for it.`,
 	})
 }
 
-func printDiagnosis(w io.Writer, d *store.Diagnosis) error {
+func printDiagnosis(w io.Writer, d *api.Diagnosis) error {
 	headings := []any{"NODE", "OUTCOME"}
 	if d.Trait != "" {
 		headings = []any{"NODE", "WITH " + d.Trait, "WITHOUT"}

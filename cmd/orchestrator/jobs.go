@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/client"
 	"gpusweep/internal/job"
 )
 
@@ -24,10 +24,10 @@ func jobsCommand() *cobra.Command {
 		switch {
 		case err != nil:
 			return err
-		case t.job != "":
-			return show(s, printJob)(client.Get[job.Job](ctx, s.Client, "/jobs/"+t.job))
+		case t.job != 0:
+			return show(s, printJob)(s.Job(ctx, t.job))
 		}
-		return show(s, printJobs)(client.List[job.Job](ctx, s.Client, "/jobs", "sweep", t.sweep, "state", *state))
+		return show(s, printJobs)(s.Jobs(ctx, api.JobQuery{Sweep: t.sweep, State: job.State(*state)}))
 	})
 }
 

@@ -9,12 +9,10 @@ import (
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/client"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
-	"gpusweep/internal/server/httpapi"
-	"gpusweep/internal/store"
 )
 
 func logsCommand() *cobra.Command {
@@ -57,7 +55,7 @@ type tail struct {
 }
 
 func refusef(format string, args ...any) error {
-	return &client.Refusal{Detail: cli.Plain(fmt.Sprintf(format, args...))}
+	return &api.Refusal{Detail: cli.Plain(fmt.Sprintf(format, args...))}
 }
 
 func (t *tail) step(ctx context.Context) (done bool, err error) {
@@ -66,12 +64,12 @@ func (t *tail) step(ctx context.Context) (done bool, err error) {
 			return done, err
 		}
 	}
-	a, err := client.Get[httpapi.AttemptDetail](ctx, t.Client, "/attempts/"+string(t.attempt))
+	a, err := t.Attempt(ctx, t.attempt)
 	if err != nil {
 		return false, err
 	}
 	has := func(name string) bool {
-		return slices.ContainsFunc(a.Files, func(f store.StoredFile) bool { return f.Name == name })
+		return slices.ContainsFunc(a.Files, func(f api.StoredFile) bool { return f.Name == name })
 	}
 	name, last := cmp.Or(t.file, journal.ServerLog), !t.follow || !a.Open
 	if t.file == "" && last && !has(name) {
@@ -91,7 +89,7 @@ func (t *tail) step(ctx context.Context) (done bool, err error) {
 
 // choose picks the attempt to print next, or reports that there will be none.
 func (t *tail) choose(ctx context.Context) (done bool, _ error) {
-	j, err := client.Get[job.Job](ctx, t.Client, "/jobs/"+t.job.String())
+	j, err := t.Job(ctx, t.job)
 	if err != nil {
 		return false, err
 	}

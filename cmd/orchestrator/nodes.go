@@ -5,19 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/client"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
-	"gpusweep/internal/server/httpapi"
 )
 
 func nodesCommand() *cobra.Command {
@@ -26,16 +23,16 @@ func nodesCommand() *cobra.Command {
 		Example: "  orchestrator nodes mia1-p01-g11", Args: cobra.MaximumNArgs(1),
 	}
 	cmd.AddCommand(
-		orderCommand("cordon", "Keep all work, or one trait's, off a node; what is running finishes"),
-		orderCommand("uncordon", "Lift a cordon"),
-		orderCommand("release", "Start a quarantined node's probation now"),
+		orderCommand("cordon", "Keep all work, or one trait's, off a node; what is running finishes", (*api.Client).Cordon),
+		orderCommand("uncordon", "Lift a cordon", (*api.Client).Uncordon),
+		orderCommand("release", "Start a quarantined node's probation now", (*api.Client).Release),
 		excludeListCommand(),
 	)
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		if len(args) == 1 {
-			return show(s, printNode)(client.Get[httpapi.NodeDetail](ctx, s.Client, "/nodes/"+url.PathEscape(args[0])))
+			return show(s, printNode)(s.Node(ctx, args[0]))
 		}
-		return show(s, printNodes)(client.List[node.Profile](ctx, s.Client, "/nodes"))
+		return show(s, printNodes)(s.Nodes(ctx))
 	})
 }
 
@@ -48,7 +45,10 @@ func traitFlag(cmd *cobra.Command, trait *job.Trait, usage string) {
 	})
 }
 
-func orderCommand(verb, short string) *cobra.Command {
+// An orderMethod is the client's method that gives one kind of order.
+type orderMethod func(*api.Client, context.Context, string, health.Order) (*node.Profile, error)
+
+func orderCommand(verb, short string, give orderMethod) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " NODE", Short: short, Args: cobra.ExactArgs(1), Example: "  orchestrator nodes " + verb + " mia1-p01-g11 --reason 'ticket 4411'"}
 	var order health.Order
 	cmd.Flags().StringVar(&order.Reason, "reason", "", "why, for the node's history")
@@ -60,7 +60,7 @@ func orderCommand(verb, short string) *cobra.Command {
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		order.By = username()
 		one := func(w io.Writer, n *node.Profile) error { return printNodes(w, []node.Profile{*n}) }
-		return show(s, one)(client.Send[node.Profile](ctx, s.Client, http.MethodPost, "/nodes/"+url.PathEscape(args[0])+"/"+verb, order))
+		return show(s, one)(give(s.Client, ctx, args[0], order))
 	})
 }
 
@@ -73,7 +73,7 @@ func excludeListCommand() *cobra.Command {
 	var trait job.Trait
 	traitFlag(cmd, &trait, "only nodes that are out for all work or for this trait")
 	return remote(cmd, func(ctx context.Context, s session, _ []string) error {
-		nodes, err := client.List[node.Profile](ctx, s.Client, "/nodes")
+		nodes, err := s.Nodes(ctx)
 		traits, names := job.AllTraits, []string{}
 		if trait != "" {
 			traits = job.Traits{trait}
@@ -108,7 +108,7 @@ func printNodes(w io.Writer, nodes []node.Profile) error {
 	return err
 }
 
-func printNode(w io.Writer, n *httpapi.NodeDetail) error {
+func printNode(w io.Writer, n *api.NodeDetail) error {
 	f := n.Facts
 	fields := []string{
 		"Node", n.Name, "Labels", strings.Join(n.Labels, ", "), "State", n.Verdict(), "Evidence", n.Evidence,

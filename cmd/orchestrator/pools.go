@@ -5,17 +5,13 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/client"
 	"gpusweep/internal/health"
-	"gpusweep/internal/server/httpapi"
-	"gpusweep/internal/store"
 )
 
 func poolsCommand() *cobra.Command {
@@ -25,7 +21,7 @@ func poolsCommand() *cobra.Command {
 	}
 	cmd.AddCommand(referenceCommand(), resumeCommand())
 	return remote(cmd, func(ctx context.Context, s session, _ []string) error {
-		return show(s, printPools)(client.List[store.Pool](ctx, s.Client, "/pools"))
+		return show(s, printPools)(s.Pools(ctx))
 	})
 }
 
@@ -35,13 +31,13 @@ func referenceCommand() *cobra.Command {
 		Example: "  orchestrator pools reference cluster:b300-nv j345",
 	}
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
-		var reference httpapi.Reference
+		var reference api.Reference
 		if args[1] != "none" {
 			if err := parseID(&reference.Job, args[1]); err != nil {
 				return err
 			}
 		}
-		return show(s, printPool)(client.Send[store.Pool](ctx, s.Client, http.MethodPut, "/pools/"+url.PathEscape(args[0])+"/reference", reference))
+		return show(s, printPool)(s.SetReference(ctx, args[0], reference))
 	})
 }
 
@@ -54,13 +50,13 @@ func resumeCommand() *cobra.Command {
 	cli.Require(cmd, "reason")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		order := health.Order{Reason: *reason, By: username()}
-		return show(s, printPool)(client.Send[store.Pool](ctx, s.Client, http.MethodPost, "/pools/"+url.PathEscape(args[0])+"/resume", order))
+		return show(s, printPool)(s.Resume(ctx, args[0], order))
 	})
 }
 
-func printPool(w io.Writer, p *store.Pool) error { return printPools(w, []store.Pool{*p}) }
+func printPool(w io.Writer, p *api.Pool) error { return printPools(w, []api.Pool{*p}) }
 
-func printPools(w io.Writer, pools []store.Pool) error {
+func printPools(w io.Writer, pools []api.Pool) error {
 	table := cli.NewTable(w, "POOL", "STATE", "REFERENCE", "HOLDS")
 	var evidence []string
 	for _, p := range pools {
@@ -89,11 +85,11 @@ func eventsCommand() *cobra.Command {
 		Example: "  orchestrator events mia1-p01-g11", Args: cobra.MaximumNArgs(1),
 	}
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
-		return show(s, printEvents)(client.List[store.Event](ctx, s.Client, "/events", "subject", cmp.Or(args...)))
+		return show(s, printEvents)(s.Events(ctx, cmp.Or(args...)))
 	})
 }
 
-func printEvents(w io.Writer, events []store.Event) error {
+func printEvents(w io.Writer, events []api.Event) error {
 	table := cli.NewTable(w, "TIME", "STATE", "EVIDENCE")
 	for _, e := range events {
 		table.Row(e.At.Local().Format(time.DateTime), e.State, e.Evidence)

@@ -11,8 +11,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/client"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 
 // A session is one run of a command that talks to the orchestrator.
 type session struct {
-	*client.Client
+	*api.Client
 	cmd    *cobra.Command
 	out    io.Writer
 	asJSON bool
@@ -31,16 +31,25 @@ type session struct {
 
 // remote makes cmd a client command.
 func remote(cmd *cobra.Command, run func(ctx context.Context, s session, args []string) error) *cobra.Command {
-	connect, asJSON := client.Flags(cmd.Flags()), cmd.Flags().Bool("json", false, "print JSON")
-	cmd.ValidArgsFunction = completer(connect)
+	readServer := cli.ServerFlags(cmd.Flags())
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.ValidArgsFunction = completer(readServer)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, err := connect()
+		c, err := connect(readServer)
 		if err != nil {
 			return err
 		}
 		return run(cmd.Context(), session{c, cmd, cmd.OutOrStdout(), *asJSON}, args)
 	}
 	return cmd
+}
+
+func connect(readServer func() (cli.Server, error)) (*api.Client, error) {
+	server, err := readServer()
+	if err != nil {
+		return nil, err
+	}
+	return api.NewClient(api.ClientConfig(server))
 }
 
 // show returns a function that prints a reply, as JSON or for people.
@@ -63,7 +72,7 @@ func (s session) poll(ctx context.Context, step func() (done bool, err error)) e
 	for warned, tick := false, time.Tick(pollInterval); ; {
 		done, err := step()
 		switch {
-		case done && err == nil, client.Refused(err), err != nil && time.Since(worked) > patience:
+		case done && err == nil, api.Refused(err), err != nil && time.Since(worked) > patience:
 			return err
 		case err == nil:
 			worked, warned = time.Now(), false

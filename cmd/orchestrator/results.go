@@ -5,14 +5,13 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/client"
 	"gpusweep/internal/job"
 	"gpusweep/internal/results"
 )
@@ -40,8 +39,7 @@ func resultsCommand() *cobra.Command {
 		if !ok || s.asJSON && cmd.Flags().Changed("format") {
 			return cli.Usagef("--format is one of table, markdown, csv, json and inferencex, and excludes --json")
 		}
-		return show(s, write)(
-			client.List[job.Result](ctx, s.Client, "/results", "sweep", t.sweep, "job", t.job, "all", fmt.Sprint(*all), "published", fmt.Sprint(*published)))
+		return show(s, write)(s.Results(ctx, api.ResultQuery{Sweep: t.sweep, Job: t.job, All: *all, Published: *published}))
 	})
 }
 
@@ -83,6 +81,6 @@ func publishCommand() *cobra.Command {
 			return err
 		}
 		order := job.Publication{By: username(), Force: *force}
-		return show(s, printSweep)(client.Send[job.Sweep](ctx, s.Client, http.MethodPost, "/sweeps/"+id.String()+"/publish", order))
+		return show(s, printSweep)(s.Publish(ctx, id, order))
 	})
 }

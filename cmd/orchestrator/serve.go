@@ -16,12 +16,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/client"
 	"gpusweep/internal/process"
 	"gpusweep/internal/server"
 	"gpusweep/internal/server/control"
-	"gpusweep/internal/store"
 )
 
 func serveCommand() *cobra.Command {
@@ -109,12 +108,12 @@ func readyCommand() *cobra.Command {
 func setAsideCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "set-aside", Short: "List agents' messages that could not be acted on", Example: "  orchestrator set-aside --json   # with the messages themselves", Args: cobra.NoArgs}
 	return remote(cmd, func(ctx context.Context, s session, _ []string) error {
-		return show(s, func(w io.Writer, messages []store.SetAside) error {
+		return show(s, func(w io.Writer, messages []api.SetAside) error {
 			table := cli.NewTable(w, "TIME", "NODE", "SOURCE", "REASON")
 			for _, m := range messages {
 				table.Row(m.At.Local().Format(time.DateTime), m.Node, m.Source, m.Reason)
 			}
 			return table.Flush()
-		})(client.List[store.SetAside](ctx, s.Client, "/set-aside"))
+		})(s.SetAside(ctx))
 	})
 }

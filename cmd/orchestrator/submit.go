@@ -7,16 +7,14 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"net/http"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/client"
 	"gpusweep/internal/job"
-	"gpusweep/internal/server/control"
 	"gpusweep/internal/submission"
 )
 
@@ -59,7 +57,7 @@ func submitCommand() *cobra.Command {
 			cmd.PrintErrln("This request was submitted before; nothing new is queued.")
 		}
 		if !*follow {
-			return show(s, func(w io.Writer, r *control.Receipt) error { _, err := fmt.Fprintln(w, r.ID); return err })(receipt, nil)
+			return show(s, func(w io.Writer, r *api.Receipt) error { _, err := fmt.Fprintln(w, r.ID); return err })(receipt, nil)
 		}
 		if !s.asJSON {
 			fmt.Fprintln(s.out, receipt.ID)
@@ -70,10 +68,10 @@ func submitCommand() *cobra.Command {
 
 // send repeats a submission that got no answer, which its key makes safe. The
 // reply may have been lost, or the orchestrator started only a moment ago.
-func send(ctx context.Context, s session, req *submission.Request) (*control.Receipt, error) {
+func send(ctx context.Context, s session, req *submission.Request) (*api.Receipt, error) {
 	for wait := 250 * time.Millisecond; ; wait *= 2 {
-		receipt, err := client.Send[control.Receipt](ctx, s.Client, http.MethodPost, "/sweeps", req)
-		if err == nil || client.Refused(err) || wait > time.Second {
+		receipt, err := s.Submit(ctx, req)
+		if err == nil || api.Refused(err) || wait > time.Second {
 			return receipt, err
 		}
 		select {
@@ -85,7 +83,7 @@ func send(ctx context.Context, s session, req *submission.Request) (*control.Rec
 }
 
 func preview(ctx context.Context, s session, req *submission.Request) error {
-	return show(s, func(w io.Writer, p *control.Preview) error {
+	return show(s, func(w io.Writer, p *api.Preview) error {
 		printReport(s.cmd, p.Report)
 		table := cli.NewTable(w, "CONFIG", "ARM", "CONC", "RUNNER", "PRIORITY", "WOULD")
 		for _, point := range p.Points {
@@ -100,7 +98,7 @@ func preview(ctx context.Context, s session, req *submission.Request) error {
 		err := table.Flush()
 		fmt.Fprintf(w, "%s, about %.1f node-hours. Nothing was queued.\n", count(len(p.Points), "point"), p.NodeHours)
 		return err
-	})(client.Send[control.Preview](ctx, s.Client, http.MethodPost, "/sweeps/preview", req))
+	})(s.Preview(ctx, req))
 }
 
 // watch reports each change to a sweep's jobs, and returns an error unless the sweep succeeds.
@@ -108,10 +106,10 @@ func watch(ctx context.Context, s session, id job.SweepID) error {
 	w := watcher{session: s, said: map[string]bool{}}
 	var sweep *job.Sweep
 	err := s.poll(ctx, func() (_ bool, err error) {
-		if sweep, err = client.Get[job.Sweep](ctx, s.Client, "/sweeps/"+id.String()); err != nil {
+		if sweep, err = s.Sweep(ctx, id); err != nil {
 			return false, err
 		}
-		jobs, err := client.List[job.Job](ctx, s.Client, "/jobs", "sweep", id.String())
+		jobs, err := s.Jobs(ctx, api.JobQuery{Sweep: id})
 		w.report(jobs)
 		return sweep.State.Ended(), err
 	})
@@ -123,7 +121,7 @@ func watch(ctx context.Context, s session, id job.SweepID) error {
 	if s.asJSON {
 		err = cli.JSON(s.out, sweep)
 	} else if sweep.Jobs.Succeeded > 0 {
-		err = show(s, printResults)(client.List[job.Result](ctx, s.Client, "/results", "sweep", id.String()))
+		err = show(s, printResults)(s.Results(ctx, api.ResultQuery{Sweep: id}))
 	}
 	outcome := fmt.Errorf("%s %s: %s", id, sweep.State, tally(sweep.Jobs))
 	if sweep.State != job.Succeeded {

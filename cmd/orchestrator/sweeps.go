@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/http"
 	"strings"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/cli"
-	"gpusweep/internal/client"
 	"gpusweep/internal/job"
 )
 
@@ -21,7 +19,7 @@ func sweepsCommand() *cobra.Command {
 	follow := cmd.Flags().Bool("watch", false, "follow SWEEP, and exit with its outcome")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		if len(args) == 0 && !*follow {
-			return show(s, printSweeps)(client.List[job.Sweep](ctx, s.Client, "/sweeps"))
+			return show(s, printSweeps)(s.Sweeps(ctx))
 		}
 		var id job.SweepID
 		if err := parseID(&id, strings.Join(args, "")); err != nil {
@@ -30,10 +28,10 @@ func sweepsCommand() *cobra.Command {
 		if *follow {
 			return watch(ctx, s, id)
 		}
-		if err := show(s, printSweep)(client.Get[job.Sweep](ctx, s.Client, "/sweeps/"+id.String())); err != nil || s.asJSON {
+		if err := show(s, printSweep)(s.Sweep(ctx, id)); err != nil || s.asJSON {
 			return err
 		}
-		timing, err := client.Get[job.Timing](ctx, s.Client, "/sweeps/"+id.String()+"/timing")
+		timing, err := s.Timing(ctx, id)
 		if err != nil {
 			return err
 		}
@@ -76,37 +74,52 @@ func tally(t job.Tally) string {
 	return strings.Join(parts, ", ")
 }
 
-// A target is the sweep or the job that an argument names, as text for a query.
-type target struct{ sweep, job string }
+// A target is the sweep or the job that an argument names. The other id is zero.
+type target struct {
+	sweep job.SweepID
+	job   job.ID
+}
 
+// parseTarget reads a command's one optional argument.
 func parseTarget(args []string) (target, error) {
-	switch arg := strings.Join(args, ""); {
-	case len(args) == 0:
-		return target{}, nil
-	case new(job.SweepID).UnmarshalText([]byte(arg)) == nil:
-		return target{sweep: arg}, nil
-	case new(job.ID).UnmarshalText([]byte(arg)) == nil:
-		return target{job: arg}, nil
-	default:
-		return target{}, cli.Usagef("%q is neither a sweep, like s12, nor a job, like j345", arg)
+	var t target
+	if len(args) == 0 {
+		return t, nil
 	}
+	text := []byte(args[0])
+	if t.sweep.UnmarshalText(text) != nil && t.job.UnmarshalText(text) != nil {
+		return t, cli.Usagef("%q is neither a sweep, like s12, nor a job, like j345", args[0])
+	}
+	return t, nil
 }
 
-func cancelCommand() *cobra.Command { return actionCommand("cancel", "Cancel a sweep or a job") }
-func retryCommand() *cobra.Command {
-	return actionCommand("retry", "Queue failed and cancelled jobs again, and lift any block on their arms")
-}
-
-func actionCommand(action, short string) *cobra.Command {
-	cmd := &cobra.Command{Use: action + " SWEEP|JOB", Short: short, Example: "  orchestrator " + action + " s12", Args: cobra.ExactArgs(1)}
+func cancelCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "cancel SWEEP|JOB", Short: "Cancel a sweep or a job", Example: "  orchestrator cancel s12", Args: cobra.ExactArgs(1)}
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		t, err := parseTarget(args)
 		switch {
 		case err != nil:
 			return err
-		case t.job != "":
-			return show(s, printJob)(client.Send[job.Job](ctx, s.Client, http.MethodPost, "/jobs/"+t.job+"/"+action, struct{}{}))
+		case t.job != 0:
+			return show(s, printJob)(s.CancelJob(ctx, t.job))
 		}
-		return show(s, printSweep)(client.Send[job.Sweep](ctx, s.Client, http.MethodPost, "/sweeps/"+t.sweep+"/"+action, struct{}{}))
+		return show(s, printSweep)(s.CancelSweep(ctx, t.sweep))
+	})
+}
+
+func retryCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "retry SWEEP|JOB", Short: "Queue failed and cancelled jobs again, and lift any block on their arms",
+		Example: "  orchestrator retry s12", Args: cobra.ExactArgs(1),
+	}
+	return remote(cmd, func(ctx context.Context, s session, args []string) error {
+		t, err := parseTarget(args)
+		switch {
+		case err != nil:
+			return err
+		case t.job != 0:
+			return show(s, printJob)(s.RetryJob(ctx, t.job))
+		}
+		return show(s, printSweep)(s.RetrySweep(ctx, t.sweep))
 	})
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
-	"gpusweep/internal/access"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -138,18 +137,5 @@ func apply(cmd *cobra.Command, settings yamlfile.Map[setting], known []string, p
 			}
 			f.Changed = true
 		}
-	}
-}
-
-// Token registers --token-file, and returns the reader of that file or else of
-// GPUSWEEP_TOKEN. No flag takes the token itself: it would show in a process listing.
-func Token(flags *pflag.FlagSet) func() (string, error) {
-	path := flags.String("token-file", "", "a file with a token, in place of $GPUSWEEP_TOKEN")
-	FromEnv(flags, "token-file")
-	return func() (string, error) {
-		if *path == "" {
-			return strings.TrimSpace(os.Getenv("GPUSWEEP_TOKEN")), nil
-		}
-		return access.ReadSecret(*path)
 	}
 }

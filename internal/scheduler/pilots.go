@@ -16,18 +16,25 @@ const shunFor = 15 * time.Minute
 
 // An Offer is what a Slurm launcher could start.
 type Offer struct {
-	Labels  []string `query:"label" required:"true" minItems:"1" doc:"Those of its pilots"`
-	Pilots  int      `query:"pilots" required:"true" minimum:"1" maximum:"1000" doc:"How many at most"`
-	Minutes int      `query:"minutes" required:"true" doc:"How long a load each has time for"`
+	// Labels are those of its pilots.
+	Labels []string
+	// Pilots is how many it may start at most.
+	Pilots int
+	// Minutes is how long a load each pilot has time for.
+	Minutes int
 }
 
 // Wanted is the pilots that a pool has work for, besides those that are running.
 type Wanted struct {
-	Pilots  int      `json:"pilots" doc:"On any hosts but the excluded"`
-	Exclude []string `json:"exclude" doc:"Hosts that may run none of the work that those are for"`
-	Hosts   []string `json:"hosts" doc:"Hosts that are wanted by name, for a probe or a pinned job"`
-	Present []string `json:"present" doc:"Hosts whose pilots are taking work, and so are allowed for"`
-	TooLong int      `json:"too_long" doc:"Queued jobs that no pilot would have time for"`
+	// Pilots may start on any hosts but those in Exclude.
+	Pilots  int
+	Exclude []string
+	// Hosts are wanted by name, for a probe or a pinned job.
+	Hosts []string
+	// Present are the hosts whose pilots are taking work already.
+	Present []string
+	// TooLong counts the queued jobs that no pilot would have time for.
+	TooLong int
 }
 
 // Pilots asks the scheduler what it would do with the hosts that it does not have.

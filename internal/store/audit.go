@@ -2,35 +2,24 @@ package store
 
 import (
 	"context"
-	"time"
+
+	"gpusweep/internal/api"
 )
 
-// An AuditEntry is one request for a change.
-type AuditEntry struct {
-	ID     int64     `json:"id"`
-	At     time.Time `json:"at"`
-	Actor  string    `json:"actor" doc:"The token's name; empty without authentication"`
-	Source string    `json:"source" doc:"The address that it came from"`
-	Action string    `json:"action" doc:"The operation's id"`
-	Path   string    `json:"path"`
-	Status int       `json:"status" doc:"0 if the orchestrator stopped before it knew"`
-	Detail string    `json:"detail,omitempty"`
-}
-
 // OpenAudit records a request before it is carried out, and sets the entry's ID.
-func (s *Store) OpenAudit(ctx context.Context, e *AuditEntry) error {
+func (s *Store) OpenAudit(ctx context.Context, e *api.AuditEntry) error {
 	return s.db.QueryRow(ctx, `INSERT INTO audit (actor, source, action, path) VALUES ($1, $2, $3, left($4, 500)) RETURNING id`,
 		e.Actor, e.Source, e.Action, clean(e.Path)).Scan(&e.ID)
 }
 
 // CloseAudit adds its outcome.
-func (s *Store) CloseAudit(ctx context.Context, e *AuditEntry) error {
+func (s *Store) CloseAudit(ctx context.Context, e *api.AuditEntry) error {
 	return exec(ctx, s.db, `UPDATE audit SET status = $2, detail = left($3, 1000) WHERE id = $1`, e.ID, e.Status, clean(e.Detail))
 }
 
 // Audit lists entries, the latest first. Page.After is the id to go below.
-func (s *Store) Audit(ctx context.Context, page Page) ([]AuditEntry, error) {
-	return collect(ctx, s.db, func(e *AuditEntry) []any {
+func (s *Store) Audit(ctx context.Context, page Page) ([]api.AuditEntry, error) {
+	return collect(ctx, s.db, func(e *api.AuditEntry) []any {
 		return []any{&e.ID, &e.At, &e.Actor, &e.Source, &e.Action, &e.Path, &e.Status, &e.Detail}
 	}, `SELECT id, at, actor, source, action, path, status, detail FROM audit WHERE $1 = 0 OR id < $1 ORDER BY id DESC LIMIT nullif($2, 0)`, page.After, page.Limit)
 }

@@ -6,24 +6,14 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 )
 
-// A CrashFilter selects attempts that passed or failed. A zero field matches any.
-type CrashFilter struct {
-	Hours  int    `query:"hours" minimum:"0" maximum:"1000000" doc:"Only attempts that ended this recently"`
-	Pool   string `query:"pool"`
-	Image  string `query:"image"`
-	Node   string `query:"node"`
-	Class  string `query:"class" doc:"Count only failures of this class"`
-	Config string `query:"config"`
-	Traits string `query:"traits" doc:"The job's traits, joined by commas, or none"`
-}
-
 const traitsOrNone = `coalesce(nullif(j.traits, ''), 'none')`
 
-// from returns the rest of a query on attempts a and jobs j, which has seven arguments.
-func (f CrashFilter) from() (string, []any) {
+// crashSource returns the rest of a query on attempts a and jobs j, which has seven arguments.
+func crashSource(f api.CrashFilter) (string, []any) {
 	since := time.Time{}
 	if f.Hours > 0 {
 		since = time.Now().Add(-time.Duration(f.Hours) * time.Hour)
@@ -36,14 +26,6 @@ func (f CrashFilter) from() (string, []any) {
 		[]any{since, clean(f.Class), clean(f.Pool), clean(f.Node), clean(f.Image), clean(f.Config), clean(f.Traits)}
 }
 
-// A CrashCount is how one node has done on one config, or on one set of traits.
-type CrashCount struct {
-	Node     string `json:"node"`
-	Work     string `json:"work"`
-	Failed   int    `json:"failed"`
-	Attempts int    `json:"attempts"`
-}
-
 func workColumn(byTraits bool) string {
 	if byTraits {
 		return traitsOrNone
@@ -52,18 +34,18 @@ func workColumn(byTraits bool) string {
 }
 
 // Crashes counts attempts by node and by config or, with byTraits, by traits. Without names, it counts every node's.
-func (s *Store) Crashes(ctx context.Context, f CrashFilter, byTraits bool, names ...string) ([]CrashCount, error) {
-	from, args := f.from()
+func (s *Store) Crashes(ctx context.Context, f api.CrashFilter, byTraits bool, names ...string) ([]api.CrashCount, error) {
+	from, args := crashSource(f)
 	if len(names) > 0 {
 		from, args = from+` AND a.node = ANY($8)`, append(args, names)
 	}
-	return collect(ctx, s.db, func(c *CrashCount) []any { return []any{&c.Node, &c.Work, &c.Failed, &c.Attempts} },
+	return collect(ctx, s.db, func(c *api.CrashCount) []any { return []any{&c.Node, &c.Work, &c.Failed, &c.Attempts} },
 		`SELECT a.node, `+workColumn(byTraits)+`, count(*) FILTER (WHERE a.state = 'failed'), count(*) `+from+` GROUP BY 1, 2 ORDER BY 1, 2`, replanned(args)...)
 }
 
 // WorstNodes returns the nodes that a filter admits, those with the most failures first.
-func (s *Store) WorstNodes(ctx context.Context, f CrashFilter) ([]string, error) {
-	from, args := f.from()
+func (s *Store) WorstNodes(ctx context.Context, f api.CrashFilter) ([]string, error) {
+	from, args := crashSource(f)
 	return collect(ctx, s.db, column[string], `
 		SELECT name FROM nodes LEFT JOIN (SELECT a.node, count(*) `+from+` AND a.state = 'failed' GROUP BY 1) failures ON node = name
 		WHERE ($3 = '' OR pool = $3) AND ($4 = '' OR name = $4) ORDER BY count DESC NULLS LAST, name`, replanned(args)...)
@@ -73,8 +55,8 @@ func (s *Store) WorstNodes(ctx context.Context, f CrashFilter) ([]string, error)
 func replanned(args []any) []any { return append([]any{pgx.QueryExecModeCacheDescribe}, args...) }
 
 // EndedAttempts lists the latest attempts that a filter selects.
-func (s *Store) EndedAttempts(ctx context.Context, f CrashFilter, limit int) ([]job.Attempt, error) {
-	from, args := f.from()
+func (s *Store) EndedAttempts(ctx context.Context, f api.CrashFilter, limit int) ([]job.Attempt, error) {
+	from, args := crashSource(f)
 	return attempts(ctx, s.db, `WHERE seq IN (SELECT a.seq `+from+` ORDER BY a.seq DESC LIMIT $8) ORDER BY seq DESC`, replanned(append(args, limit))...)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -52,7 +53,7 @@ func (s *Store) Dispatch(ctx context.Context, name string, policy health.Policy)
 // In a large pool, jobs end faster than all the nodes can be judged, so that is done only so often.
 const largePool, reviewInterval = 100, 2 * time.Second
 
-func (s *Store) review(ctx context.Context, tx *txn, v *view, p *Pool, policy health.Policy) (pool *health.Pool, verdict health.Verdict, err error) {
+func (s *Store) review(ctx context.Context, tx *txn, v *view, p *api.Pool, policy health.Policy) (pool *health.Pool, verdict health.Verdict, err error) {
 	glance := len(v.nodes) > largePool && time.Since(v.reviewedAt) < reviewInterval
 	if glance {
 		pool, err = v.refresh(ctx, tx, p)

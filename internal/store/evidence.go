@@ -6,13 +6,14 @@ import (
 	"slices"
 	"time"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
 
 // evidence reads all that the health code weighs.
-func (s *Store) evidence(ctx context.Context, tx *txn, v *view, p *Pool) (*health.Pool, error) {
+func (s *Store) evidence(ctx context.Context, tx *txn, v *view, p *api.Pool) (*health.Pool, error) {
 	pool, err := v.refresh(ctx, tx, p)
 	if err != nil {
 		return nil, err

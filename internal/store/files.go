@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"time"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 )
@@ -19,14 +20,6 @@ const (
 )
 
 var fileName = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
-
-// A StoredFile is a stored log or artifact of an attempt.
-type StoredFile struct {
-	Name string `json:"name"`
-	Size int64  `json:"size"`
-}
-
-func (f StoredFile) String() string { return f.Name }
 
 // appendChunk needs the attempt to be locked. It returns the file's size.
 func appendChunk(ctx context.Context, tx *txn, id job.AttemptID, name string, offset int64, data []byte) (size int64, taken bool, err error) {
@@ -51,13 +44,13 @@ func appendChunk(ctx context.Context, tx *txn, id job.AttemptID, name string, of
 }
 
 // Files lists an attempt's files.
-func (s *Store) Files(ctx context.Context, id job.AttemptID) ([]StoredFile, error) {
-	return collect(ctx, s.db, func(f *StoredFile) []any { return []any{&f.Name, &f.Size} }, `SELECT name, size FROM files WHERE attempt_id = $1 ORDER BY name`, id)
+func (s *Store) Files(ctx context.Context, id job.AttemptID) ([]api.StoredFile, error) {
+	return collect(ctx, s.db, func(f *api.StoredFile) []any { return []any{&f.Name, &f.Size} }, `SELECT name, size FROM files WHERE attempt_id = $1 ORDER BY name`, id)
 }
 
 // CopyFile writes the bytes of a file from an offset up to its Size, with a
 // note in place of any part that was dropped.
-func (s *Store) CopyFile(ctx context.Context, w io.Writer, id job.AttemptID, f StoredFile, offset int64) error {
+func (s *Store) CopyFile(ctx context.Context, w io.Writer, id job.AttemptID, f api.StoredFile, offset int64) error {
 	type chunk struct {
 		start, stop int64
 		data        []byte

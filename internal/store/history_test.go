@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"testing"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/testrig/pgtest"
@@ -24,7 +25,7 @@ func TestKeptHistoryEqualsOneReadAfresh(t *testing.T) {
 		INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, waits, family, priority, turn)
 			VALUES (1, '', '', '', 'work', '{"runner": "", "image": "", "conc": 1}', '{}', '{}', '', false, false, '', 0, 0)`))
 	history := func(key string) map[string][]health.Attempt {
-		pool, err := withView(ctx, s, key, func(tx *txn, v *view) (*health.Pool, error) { return v.refresh(ctx, tx, &Pool{Name: "p"}) })
+		pool, err := withView(ctx, s, key, func(tx *txn, v *view) (*health.Pool, error) { return v.refresh(ctx, tx, &api.Pool{Name: "p"}) })
 		testrig.Check(t, err)
 		return pool.History
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 )
@@ -62,7 +63,7 @@ func (s *Store) ingest(ctx context.Context, name string, id job.AttemptID, file 
 			}
 		}
 		if damaged > 0 {
-			if err := putAside(ctx, tx, SetAside{Node: name, Source: string(id) + "/" + file, Reason: "some lines are not events", Data: string(data)}); err != nil {
+			if err := putAside(ctx, tx, api.SetAside{Node: name, Source: string(id) + "/" + file, Reason: "some lines are not events", Data: string(data)}); err != nil {
 				return in, err
 			}
 		}
@@ -98,7 +99,7 @@ func (h *held) applyOrPutAside(ctx context.Context, tx *txn, e journal.Event, in
 	}
 	*h.Attempt = before
 	text, _ := json.Marshal(e) // it was read from JSON
-	if err := putAside(ctx, tx, SetAside{Node: h.Node, Source: string(h.ID), Reason: cause.Error(), Data: string(text)}); err != nil {
+	if err := putAside(ctx, tx, api.SetAside{Node: h.Node, Source: string(h.ID), Reason: cause.Error(), Data: string(text)}); err != nil {
 		return err
 	}
 	rest := journal.Event{At: e.At, Empty: e.Empty}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/node"
 	"gpusweep/internal/scheduler"
@@ -14,7 +15,7 @@ const pilotWindow = 1000
 
 // Pilots says what a Slurm launcher should ask for. It changes nothing.
 func (s *Store) Pilots(ctx context.Context, offer scheduler.Offer, policy health.Policy) (scheduler.Wanted, error) {
-	p := Pool{Name: clean(node.PoolOf(offer.Labels))}
+	p := api.Pool{Name: clean(node.PoolOf(offer.Labels))}
 	known, err := pools(ctx, s.db, `name = $1`, p.Name)
 	if err != nil {
 		return scheduler.Wanted{}, err

@@ -6,38 +6,32 @@ import (
 	"fmt"
 	"slices"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
 
-// A Pool is a set of like nodes, and the verdicts on its work.
-type Pool struct {
-	Name      string `json:"name"`
-	Reference job.ID `json:"reference,omitempty" doc:"The job that nodes' speeds are compared with"`
-	health.Status
-}
-
-func pools(ctx context.Context, q querier, where string, args ...any) ([]Pool, error) {
-	return collect(ctx, q, func(p *Pool) []any { return []any{&p.Name, &p.Reference, &p.Status} },
+func pools(ctx context.Context, q querier, where string, args ...any) ([]api.Pool, error) {
+	return collect(ctx, q, func(p *api.Pool) []any { return []any{&p.Name, &p.Reference, &p.Status} },
 		`SELECT name, coalesce(reference_job, 0), status FROM pools WHERE `+where+` ORDER BY name`, args...)
 }
 
 // Pools lists the pools that have nodes.
-func (s *Store) Pools(ctx context.Context) ([]Pool, error) {
+func (s *Store) Pools(ctx context.Context) ([]api.Pool, error) {
 	return pools(ctx, s.db, `EXISTS (SELECT FROM nodes WHERE pool = pools.name)`)
 }
 
-func lockedPool(ctx context.Context, tx *txn, name string) (*Pool, error) {
+func lockedPool(ctx context.Context, tx *txn, name string) (*api.Pool, error) {
 	lockPool(tx, clean(name))
 	found, err := pools(ctx, tx, `name = $1`, clean(name))
 	return sole(found, err, "pool", name)
 }
 
-func lockAllPools(ctx context.Context, tx *txn) (locked []*Pool, _ error) {
+func lockAllPools(ctx context.Context, tx *txn) (locked []*api.Pool, _ error) {
 	all, err := pools(ctx, tx, `true`)
 	for i := 0; i < len(all) && err == nil; i++ {
-		var p *Pool
+		var p *api.Pool
 		p, err = lockedPool(ctx, tx, all[i].Name)
 		locked = append(locked, p)
 	}
@@ -49,8 +43,8 @@ func saveStatus(tx *txn, pool string, status health.Status) {
 }
 
 // SetReference names the job that a pool's nodes are compared with. Job 0 names none.
-func (s *Store) SetReference(ctx context.Context, pool string, id job.ID) (*Pool, error) {
-	return transact(ctx, s, func(tx *txn) (*Pool, error) {
+func (s *Store) SetReference(ctx context.Context, pool string, id job.ID) (*api.Pool, error) {
+	return transact(ctx, s, func(tx *txn) (*api.Pool, error) {
 		p, err := lockedPool(ctx, tx, pool)
 		if err != nil {
 			return nil, err
@@ -74,8 +68,8 @@ func (s *Store) SetReference(ctx context.Context, pool string, id job.ID) (*Pool
 }
 
 // Resume ends a pool's pause or incident on an operator's word.
-func (s *Store) Resume(ctx context.Context, pool string, order health.Order) (*Pool, error) {
-	return transact(ctx, s, func(tx *txn) (*Pool, error) {
+func (s *Store) Resume(ctx context.Context, pool string, order health.Order) (*api.Pool, error) {
+	return transact(ctx, s, func(tx *txn) (*api.Pool, error) {
 		p, err := lockedPool(ctx, tx, pool)
 		if err != nil {
 			return nil, err

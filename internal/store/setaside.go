@@ -5,23 +5,14 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"time"
+
+	"gpusweep/internal/api"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // Only the latest messages are kept, and the start of each.
 const maxSetAside, maxSetAsideBytes = 1000, 64 << 10
-
-// A SetAside is a message from an agent that could not be acted on.
-type SetAside struct {
-	ID     int64     `json:"id"`
-	At     time.Time `json:"at"`
-	Node   string    `json:"node"`
-	Source string    `json:"source" doc:"The kind of request, or an attempt's journal"`
-	Reason string    `json:"reason"`
-	Data   string    `json:"data"`
-}
 
 // unstorable reports whether the database refuses the data itself, so that sending it again cannot help.
 func unstorable(err error) bool {
@@ -30,9 +21,9 @@ func unstorable(err error) bool {
 }
 
 // PutAside keeps a message. Senders repeat themselves, so a like one within the hour is dropped.
-func (s *Store) PutAside(ctx context.Context, m SetAside) error { return putAside(ctx, s.db, m) }
+func (s *Store) PutAside(ctx context.Context, m api.SetAside) error { return putAside(ctx, s.db, m) }
 
-func putAside(ctx context.Context, q querier, m SetAside) error {
+func putAside(ctx context.Context, q querier, m api.SetAside) error {
 	tag, err := q.Exec(ctx, `
 		WITH old AS (DELETE FROM set_aside WHERE id <= (SELECT max(id) FROM set_aside) - $5)
 		INSERT INTO set_aside (node, source, reason, data) SELECT $1, $2, $3, $4
@@ -45,7 +36,7 @@ func putAside(ctx context.Context, q querier, m SetAside) error {
 }
 
 // SetAside lists those messages, the latest first. Page.After is the id to go below.
-func (s *Store) SetAside(ctx context.Context, page Page) ([]SetAside, error) {
-	return collect(ctx, s.db, func(m *SetAside) []any { return []any{&m.ID, &m.At, &m.Node, &m.Source, &m.Reason, &m.Data} },
+func (s *Store) SetAside(ctx context.Context, page Page) ([]api.SetAside, error) {
+	return collect(ctx, s.db, func(m *api.SetAside) []any { return []any{&m.ID, &m.At, &m.Node, &m.Source, &m.Reason, &m.Data} },
 		`SELECT id, at, node, source, reason, encode(data, 'escape') FROM set_aside WHERE $1 = 0 OR id < $1 ORDER BY id DESC LIMIT nullif($2, 0)`, page.After, page.Limit)
 }

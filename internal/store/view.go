@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/node"
 )
@@ -49,7 +50,7 @@ func withView[T any](ctx context.Context, s *Store, key string, fn func(*txn, *v
 }
 
 // refresh returns what the health code weighs of a pool's nodes.
-func (v *view) refresh(ctx context.Context, tx *txn, p *Pool) (*health.Pool, error) {
+func (v *view) refresh(ctx context.Context, tx *txn, p *api.Pool) (*health.Pool, error) {
 	var changed, ran []string
 	since := v.horizon
 	// The upper bound leaves out numbers that came with a backup from another server.

@@ -3,15 +3,12 @@ package slurm
 import (
 	"context"
 	"errors"
-	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"gpusweep/internal/access"
-	"gpusweep/internal/client"
 )
 
 const tokenSuffix = ".token"
@@ -42,10 +39,6 @@ func (l *Launcher) handOutCredentials(ctx context.Context, pilots []pilot) error
 
 func (l *Launcher) issues() bool { return l.CredentialsDir == "" && l.Client.HasToken() }
 
-func (l *Launcher) pilotPath(id string) string {
-	return "/pools/" + url.PathEscape(l.pool()) + "/pilots/" + id
-}
-
 // credential returns "" if nothing needs one.
 func (l *Launcher) credential(ctx context.Context, p pilot) (string, error) {
 	switch {
@@ -54,9 +47,7 @@ func (l *Launcher) credential(ctx context.Context, p pilot) (string, error) {
 	case !l.issues():
 		return "", nil
 	}
-	issued, err := client.Send[access.Issued](ctx, l.Client, http.MethodPut, l.pilotPath(p.id), struct {
-		Host string `json:"host"`
-	}{p.host})
+	issued, err := l.Client.AdmitPilot(ctx, l.pool(), p.id, p.host)
 	if err != nil {
 		return "", err
 	}
@@ -65,7 +56,7 @@ func (l *Launcher) credential(ctx context.Context, p pilot) (string, error) {
 
 func (l *Launcher) takeBack(ctx context.Context, id string) error {
 	if delete(l.excluded, id); l.issues() {
-		if _, err := client.Send[struct{}](ctx, l.Client, http.MethodDelete, l.pilotPath(id), struct{}{}); err != nil {
+		if err := l.Client.DismissPilot(ctx, l.pool(), id); err != nil {
 			return err
 		}
 	}

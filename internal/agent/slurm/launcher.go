@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,11 +17,10 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"gpusweep/internal/client"
+	"gpusweep/internal/api"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/process"
-	"gpusweep/internal/scheduler"
 )
 
 // maxFailures is how many failed pilots stop more being submitted. Slurm
@@ -32,7 +30,7 @@ const maxFailures = 3
 // A Launcher keeps a pool supplied with pilots. It has no state of its own:
 // its pilots are the user's jobs that have its name, so it can be restarted at will.
 type Launcher struct {
-	Client *client.Client
+	Client *api.Client
 	Labels []string
 	// Dir is shared with the hosts, and holds the pilots' logs and credentials.
 	Dir string
@@ -105,9 +103,8 @@ func (l *Launcher) pass(ctx context.Context) error {
 	for _, row := range rows {
 		pilots = append(pilots, pilot{row[0], row[1], row[2], row[3]})
 	}
-	offer := url.Values{"label": {strings.Join(l.Labels, ",")}, "pilots": {strconv.Itoa(l.MaxPilots)}, "minutes": {strconv.Itoa(l.minutes())}}
-	wanted, err := client.Get[scheduler.Wanted](ctx, l.Client, "/pilots/wanted?"+offer.Encode())
-	if client.Refused(err) {
+	wanted, err := l.Client.WantedPilots(ctx, api.Offer{Labels: l.Labels, Pilots: l.MaxPilots, Minutes: l.minutes()})
+	if api.Refused(err) {
 		return fmt.Errorf("%w: %w", errRefused, err)
 	} else if err != nil {
 		return err
@@ -129,7 +126,7 @@ func (l *Launcher) warnOnce(key, message string, args ...any) {
 }
 
 // supply submits the pilots that are wanted, and cancels the waiting ones that no longer are.
-func (l *Launcher) supply(ctx context.Context, pilots []pilot, wanted *scheduler.Wanted) error {
+func (l *Launcher) supply(ctx context.Context, pilots []pilot, wanted *api.Wanted) error {
 	hosts, err := l.hosts(ctx)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/node"
 	"gpusweep/internal/store"
@@ -90,5 +91,5 @@ func (c *Controller) makeQueues(ctx context.Context) {
 }
 
 func (c *Controller) putAside(ctx context.Context, name, method string, data []byte, why error) {
-	_ = c.store.PutAside(ctx, store.SetAside{Node: name, Source: method, Reason: why.Error(), Data: string(data)}) // the sender will repeat it
+	_ = c.store.PutAside(ctx, api.SetAside{Node: name, Source: method, Reason: why.Error(), Data: string(data)}) // the sender will repeat it
 }

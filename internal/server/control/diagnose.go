@@ -6,20 +6,14 @@ import (
 	"fmt"
 	"slices"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/store"
 )
 
-// An Experiment says what to diagnose a job with. What is left out is chosen.
-type Experiment struct {
-	Suspect string    `json:"suspect,omitempty" doc:"By default, where the job last failed"`
-	Control string    `json:"control,omitempty" doc:"By default, a healthy node that can run the job"`
-	Trait   job.Trait `json:"trait,omitempty" enum:"kv-offload,spec-decoding" doc:"By default, the one that the suspect is out for, or else the job's first"`
-}
-
 // Diagnose queues a job on a suspect and a healthy node, each with and without a trait.
-func (c *Controller) Diagnose(ctx context.Context, id job.ID, e Experiment) (*store.Diagnosis, error) {
+func (c *Controller) Diagnose(ctx context.Context, id job.ID, e api.Experiment) (*api.Diagnosis, error) {
 	j, err := c.store.Job(ctx, id)
 	if err != nil {
 		return nil, err
@@ -28,7 +22,7 @@ func (c *Controller) Diagnose(ctx context.Context, id job.ID, e Experiment) (*st
 	if err != nil {
 		return nil, err
 	}
-	if err := e.complete(j, fleet); err != nil {
+	if err := completeExperiment(&e, j, fleet); err != nil {
 		return nil, store.Conflict(err.Error())
 	}
 	req, err := c.store.Request(ctx, j.Sweep)
@@ -39,7 +33,7 @@ func (c *Controller) Diagnose(ctx context.Context, id job.ID, e Experiment) (*st
 	if err != nil {
 		return nil, store.Conflict(err.Error())
 	}
-	sweep, err := c.store.CreateDiagnosis(ctx, store.Diagnosis{Job: id, Suspect: e.Suspect, Control: e.Control, Trait: e.Trait}, prepared)
+	sweep, err := c.store.CreateDiagnosis(ctx, api.Diagnosis{Job: id, Suspect: e.Suspect, Control: e.Control, Trait: e.Trait}, prepared)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +41,8 @@ func (c *Controller) Diagnose(ctx context.Context, id job.ID, e Experiment) (*st
 	return c.store.Diagnosis(ctx, sweep)
 }
 
-func (e *Experiment) complete(j *job.Job, fleet []node.Node) error {
+// completeExperiment chooses whatever the request has left out.
+func completeExperiment(e *api.Experiment, j *job.Job, fleet []node.Node) error {
 	d := j.Demand()
 	d.Placement = job.Placement{}
 	if e.Suspect == "" && len(d.FailedOn) == 0 {

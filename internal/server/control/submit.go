@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/scheduler"
@@ -13,15 +14,8 @@ import (
 	"gpusweep/internal/yamlfile"
 )
 
-// A Receipt answers a submission.
-type Receipt struct {
-	job.Sweep
-	submission.Report
-	Created bool `json:"created" doc:"False if the idempotency key named an earlier sweep"`
-}
-
 // Submit queues a request whole, or refuses it and queues nothing.
-func (c *Controller) Submit(ctx context.Context, req submission.Request) (*Receipt, error) {
+func (c *Controller) Submit(ctx context.Context, req submission.Request) (*api.Receipt, error) {
 	prepared, err := c.prepare(ctx, req)
 	if err != nil {
 		return nil, err
@@ -42,35 +36,21 @@ func (c *Controller) Submit(ctx context.Context, req submission.Request) (*Recei
 	if err != nil {
 		return nil, err
 	}
-	return &Receipt{*sweep, prepared.Report, created}, nil
-}
-
-// A Preview is what a submission would do.
-type Preview struct {
-	submission.Report
-	Points    []PlannedPoint `json:"points"`
-	NodeHours float64        `json:"estimated_node_hours"`
-}
-
-// A PlannedPoint is a job that has not been queued.
-type PlannedPoint struct {
-	Config   string      `json:"config"`
-	Recipe   string      `json:"recipe"`
-	Point    job.Point   `json:"point"`
-	Priority float64     `json:"priority"`
-	Canary   bool        `json:"canary,omitempty"`
-	Reuses   *job.Origin `json:"reuses,omitempty"`
+	return &api.Receipt{Sweep: *sweep, Report: prepared.Report, Created: created}, nil
 }
 
 // Preview checks a request as Submit does, and queues nothing.
-func (c *Controller) Preview(ctx context.Context, req submission.Request) (*Preview, error) {
+func (c *Controller) Preview(ctx context.Context, req submission.Request) (*api.Preview, error) {
 	p, err := c.prepare(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	preview, canary := &Preview{p.Report, []PlannedPoint{}, p.NodeHours()}, p.CanaryJob()
+	preview := &api.Preview{Report: p.Report, Points: []api.PlannedPoint{}, NodeHours: p.NodeHours()}
+	canary := p.CanaryJob()
 	for i, j := range p.Jobs {
-		preview.Points = append(preview.Points, PlannedPoint{j.Config, j.Recipe, j.Point, j.Priority, i == canary, j.Reuses})
+		preview.Points = append(preview.Points, api.PlannedPoint{
+			Config: j.Config, Recipe: j.Recipe, Point: j.Point, Priority: j.Priority, Canary: i == canary, Reuses: j.Reuses,
+		})
 	}
 	return preview, nil
 }

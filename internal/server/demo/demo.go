@@ -5,19 +5,17 @@ package demo
 import (
 	"context"
 	"errors"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"gpusweep/configs"
-	"gpusweep/internal/client"
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/server"
-	"gpusweep/internal/server/control"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/yamlfile"
 )
@@ -39,7 +37,7 @@ var sweeps = []struct{ file, description string }{
 // A Demo is a running orchestrator and fleet.
 type Demo struct {
 	*server.Service
-	Client *client.Client
+	Client *api.Client
 	fleet  fleet
 	temp   string
 }
@@ -82,7 +80,11 @@ func Start(ctx context.Context, listen, dataDir string) (_ *Demo, err error) {
 	if err != nil {
 		return nil, err
 	}
-	d.Client, d.fleet.dir = client.New(d.URL), filepath.Join(dataDir, "nodes")
+	d.fleet.dir = filepath.Join(dataDir, "nodes")
+	d.Client, err = api.NewClient(api.ClientConfig{Server: d.URL})
+	if err != nil {
+		return nil, err
+	}
 	if err := d.fleet.start(ctx, d.Bus.URL); err != nil {
 		return nil, err
 	}
@@ -104,7 +106,7 @@ func (d *Demo) submit(ctx context.Context) error {
 			Masters: []yamlfile.File{example("sweeps/" + s.file)}, Runners: example("runners.yaml"),
 			Options: submission.Options{Duration: seconds, Tweaks: recipes.Tweaks{Warmup: new(warmup)}}, Description: s.description, Submitter: "demo",
 		}
-		if _, err := client.Send[control.Receipt](ctx, d.Client, http.MethodPost, "/sweeps", req); err != nil {
+		if _, err := d.Client.Submit(ctx, &req); err != nil {
 			return err
 		}
 	}
@@ -114,9 +116,9 @@ func (d *Demo) submit(ctx context.Context) error {
 // look returns the sweeps and nodes.
 func (d *Demo) look(ctx context.Context) (s *Snapshot, err error) {
 	s = new(Snapshot)
-	if s.Sweeps, err = client.List[job.Sweep](ctx, d.Client, "/sweeps"); err == nil {
+	if s.Sweeps, err = d.Client.Sweeps(ctx); err == nil {
 		slices.Reverse(s.Sweeps)
-		s.Nodes, err = client.List[node.Profile](ctx, d.Client, "/nodes")
+		s.Nodes, err = d.Client.Nodes(ctx)
 	}
 	return s, err
 }
@@ -148,7 +150,7 @@ func (d *Demo) Wait(ctx context.Context, progress func(*Snapshot)) (final *Snaps
 	}); err != nil {
 		return nil, err
 	}
-	final.Results, err = client.List[job.Result](ctx, d.Client, "/results")
+	final.Results, err = d.Client.Results(ctx, api.ResultQuery{})
 	return final, err
 }
 
@@ -178,7 +180,7 @@ func (d *Demo) cancelAll(ctx context.Context) {
 	_ = d.until(ctx, func(s *Snapshot) bool {
 		for _, sweep := range s.Sweeps {
 			if !sweep.State.Ended() {
-				_, _ = client.Send[job.Sweep](ctx, d.Client, http.MethodPost, "/sweeps/"+sweep.ID.String()+"/cancel", struct{}{})
+				_, _ = d.Client.CancelSweep(ctx, sweep.ID)
 			}
 		}
 		return !slices.ContainsFunc(s.Nodes, func(n node.Profile) bool { return n.Running != nil && n.Running.Purpose == job.Work })

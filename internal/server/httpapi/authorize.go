@@ -9,8 +9,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"gpusweep/internal/access"
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
-	"gpusweep/internal/store"
 )
 
 // roleFor returns the role that an operation needs. A new one that changes something is an operator's.
@@ -32,13 +32,13 @@ func roleFor(op *huma.Operation) access.Role {
 type auditKey struct{}
 
 // authorize checks the caller's role, and audits every request for a change, refused ones too.
-func (s *server) authorize(api huma.API) func(huma.Context, func(huma.Context)) {
+func (s *server) authorize(router huma.API) func(huma.Context, func(huma.Context)) {
 	return func(c huma.Context, next func(huma.Context)) {
 		ctx, op := c.Context(), c.Operation()
 		if op.Method != http.MethodGet && op.OperationID != "preview" {
-			entry := &store.AuditEntry{Actor: access.Name(ctx, ""), Source: c.RemoteAddr(), Action: op.OperationID, Path: c.URL().Path}
+			entry := &api.AuditEntry{Actor: access.Name(ctx, ""), Source: c.RemoteAddr(), Action: op.OperationID, Path: c.URL().Path}
 			if err := s.store.OpenAudit(ctx, entry); err != nil {
-				_ = huma.WriteErr(api, c, http.StatusServiceUnavailable, "nothing was changed, because the audit log cannot be written: "+err.Error())
+				_ = huma.WriteErr(router, c, http.StatusServiceUnavailable, "nothing was changed, because the audit log cannot be written: "+err.Error())
 				return
 			}
 			c = huma.WithValue(c, auditKey{}, entry)
@@ -50,7 +50,7 @@ func (s *server) authorize(api huma.API) func(huma.Context, func(huma.Context)) 
 			}()
 		}
 		if needed := roleFor(op); !access.May(ctx, needed) {
-			_ = huma.WriteErr(api, c, http.StatusForbidden, fmt.Sprintf("this needs the role %s, and the token has %s", needed, access.Caller(ctx).Role))
+			_ = huma.WriteErr(router, c, http.StatusForbidden, fmt.Sprintf("this needs the role %s, and the token has %s", needed, access.Caller(ctx).Role))
 			return
 		}
 		next(c)
@@ -59,7 +59,7 @@ func (s *server) authorize(api huma.API) func(huma.Context, func(huma.Context)) 
 
 // audit adds to the request's entry what its path does not say.
 func audit(ctx context.Context, format string, args ...any) {
-	if entry, ok := ctx.Value(auditKey{}).(*store.AuditEntry); ok {
+	if entry, ok := ctx.Value(auditKey{}).(*api.AuditEntry); ok {
 		entry.Detail = fmt.Sprintf(format, args...)
 	}
 }

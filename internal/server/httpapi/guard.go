@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"gpusweep/internal/access"
+	"gpusweep/internal/api"
 	"gpusweep/internal/store"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -59,7 +60,7 @@ func authenticate(w http.ResponseWriter, r *http.Request, next http.Handler, st 
 		WriteProblem(w, http.StatusForbidden, "an agent's token is only for NATS")
 	case !unknown:
 		WriteProblem(w, http.StatusServiceUnavailable, "the token cannot be checked, because the database is not answering")
-	case r.Method == http.MethodGet && !strings.HasPrefix(r.URL.Path, Prefix) && r.URL.Path != "/metrics":
+	case r.Method == http.MethodGet && !strings.HasPrefix(r.URL.Path, api.Prefix) && r.URL.Path != "/metrics":
 		http.Redirect(w, r, SignInPath+"?next="+url.QueryEscape(r.URL.RequestURI()), http.StatusSeeOther)
 	default:
 		w.Header().Set("WWW-Authenticate", "Bearer")

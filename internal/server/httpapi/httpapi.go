@@ -13,14 +13,12 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"gpusweep/internal/access"
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/server/control"
 	"gpusweep/internal/store"
 	"gpusweep/internal/yamlfile"
 )
-
-// Prefix is where the API lives.
-const Prefix = "/api/v1"
 
 const (
 	// maxSubmission is forty times the size of InferenceX's whole catalog.
@@ -39,18 +37,18 @@ func Register(mux *http.ServeMux, st *store.Store, c *control.Controller) {
 	cfg := huma.DefaultConfig("gpusweep", "1")
 	// The documentation page needs a CDN, and the hooks add "$schema" to every body.
 	cfg.OpenAPIPath, cfg.DocsPath, cfg.SchemasPath, cfg.CreateHooks = "/openapi", "", "", nil
-	cfg.Servers = []*huma.Server{{URL: Prefix}}
+	cfg.Servers = []*huma.Server{{URL: api.Prefix}}
 	cfg.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer", Description: "Needed if the orchestrator runs with --auth"}}
 	cfg.Security = []map[string][]string{{"token": {}}, {}}
-	api := humago.NewWithPrefix(mux, Prefix, cfg)
-	api.UseMiddleware(s.authorize(api))
-	s.accessRoutes(api)
-	s.pilotRoutes(api)
-	s.sweepRoutes(api)
-	s.jobRoutes(api)
-	s.nodeRoutes(api)
-	mux.HandleFunc(Prefix+"/", func(w http.ResponseWriter, r *http.Request) {
-		WriteProblem(w, http.StatusNotFound, "there is no "+r.Method+" "+r.URL.Path+"; see "+Prefix+"/openapi.json")
+	router := humago.NewWithPrefix(mux, api.Prefix, cfg)
+	router.UseMiddleware(s.authorize(router))
+	s.accessRoutes(router)
+	s.pilotRoutes(router)
+	s.sweepRoutes(router)
+	s.jobRoutes(router)
+	s.nodeRoutes(router)
+	mux.HandleFunc(api.Prefix+"/", func(w http.ResponseWriter, r *http.Request) {
+		WriteProblem(w, http.StatusNotFound, "there is no "+r.Method+" "+r.URL.Path+"; see "+api.Prefix+"/openapi.json")
 	})
 
 	mux.Handle("GET /metrics", metricsHandler(st))
@@ -75,8 +73,8 @@ type (
 type body[T any] struct{ Body T }
 
 // route registers a handler that returns a JSON body.
-func route[In, Out any](api huma.API, method, path, id, summary string, handle func(context.Context, *In) (Out, error)) {
-	huma.Register(api, huma.Operation{Method: method, Path: path, OperationID: id, Summary: summary}, func(ctx context.Context, in *In) (*body[Out], error) {
+func route[In, Out any](router huma.API, method, path, id, summary string, handle func(context.Context, *In) (Out, error)) {
+	huma.Register(router, huma.Operation{Method: method, Path: path, OperationID: id, Summary: summary}, func(ctx context.Context, in *In) (*body[Out], error) {
 		out, err := handle(ctx, in)
 		return &body[Out]{out}, problem(err)
 	})
@@ -109,12 +107,6 @@ func problem(err error) error {
 	return huma.Error500InternalServerError(err.Error())
 }
 
-// A List is one page of items.
-type List[T any] struct {
-	Items []T    `json:"items"`
-	Next  string `json:"next" doc:"Pass as after to get the next page; empty on the last"`
-}
-
 // Paging is the query that selects a page.
 type Paging struct {
 	After int64 `query:"after" minimum:"0"`
@@ -123,7 +115,7 @@ type Paging struct {
 
 func (p Paging) page() store.Page { return store.Page{After: p.After, Limit: p.Limit} }
 
-func paged[T any](p Paging, items []T, id func(*T) int64) List[T] {
+func paged[T any](p Paging, items []T, id func(*T) int64) api.List[T] {
 	list := whole(items)
 	if len(items) == p.Limit {
 		list.Next = strconv.FormatInt(id(&items[len(items)-1]), 10)
@@ -131,4 +123,4 @@ func paged[T any](p Paging, items []T, id func(*T) int64) List[T] {
 	return list
 }
 
-func whole[T any](items []T) List[T] { return List[T]{Items: append([]T{}, items...)} }
+func whole[T any](items []T) api.List[T] { return api.List[T]{Items: append([]T{}, items...)} }

@@ -10,49 +10,38 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
-	"gpusweep/internal/plan"
-	"gpusweep/internal/server/control"
 	"gpusweep/internal/store"
 )
-
-// NextOffsetHeader says where to resume reading a growing file.
-const NextOffsetHeader = "Next-Offset"
-
-// An AttemptDetail is an attempt with what it ran and what it wrote.
-type AttemptDetail struct {
-	job.Attempt
-	Plan  *plan.Plan         `json:"plan,omitempty"`
-	Files []store.StoredFile `json:"files"`
-}
 
 type jobPath struct {
 	Job jobParam `path:"id"`
 }
 
-func (s *server) jobRoutes(api huma.API) {
-	route(api, http.MethodGet, "/jobs", "list-jobs", "List jobs", s.listJobs)
-	route(api, http.MethodGet, "/jobs/{id}", "get-job", "Get a job", s.getJob)
-	route(api, http.MethodPost, "/jobs/{id}/cancel", "cancel-job", "Cancel a job", s.onJob(s.control.Cancel))
-	route(api, http.MethodPost, "/jobs/{id}/retry", "retry-job", "Queue a failed or cancelled job again", s.onJob(s.control.Retry))
-	route(api, http.MethodPost, "/jobs/{id}/diagnose", "diagnose-job", "Start a controlled experiment on a job", func(ctx context.Context, in *struct {
+func (s *server) jobRoutes(router huma.API) {
+	route(router, http.MethodGet, "/jobs", "list-jobs", "List jobs", s.listJobs)
+	route(router, http.MethodGet, "/jobs/{id}", "get-job", "Get a job", s.getJob)
+	route(router, http.MethodPost, "/jobs/{id}/cancel", "cancel-job", "Cancel a job", s.onJob(s.control.Cancel))
+	route(router, http.MethodPost, "/jobs/{id}/retry", "retry-job", "Queue a failed or cancelled job again", s.onJob(s.control.Retry))
+	route(router, http.MethodPost, "/jobs/{id}/diagnose", "diagnose-job", "Start a controlled experiment on a job", func(ctx context.Context, in *struct {
 		Job  jobParam `path:"id"`
-		Body *control.Experiment
+		Body *api.Experiment
 	},
-	) (*store.Diagnosis, error) {
-		return s.control.Diagnose(ctx, in.Job.ID, *cmp.Or(in.Body, new(control.Experiment)))
+	) (*api.Diagnosis, error) {
+		return s.control.Diagnose(ctx, in.Job.ID, *cmp.Or(in.Body, new(api.Experiment)))
 	})
-	route(api, http.MethodGet, "/results", "list-results", "List results", s.listResults)
-	route(api, http.MethodGet, "/attempts", "list-attempts", "List the latest attempts that passed or failed", func(ctx context.Context, in *struct {
+	route(router, http.MethodGet, "/results", "list-results", "List results", s.listResults)
+	route(router, http.MethodGet, "/attempts", "list-attempts", "List the latest attempts that passed or failed", func(ctx context.Context, in *struct {
 		Limit int `query:"limit" default:"200" minimum:"1" maximum:"5000"`
-		store.CrashFilter
+		api.CrashFilter
 	},
-	) (List[job.Attempt], error) {
+	) (api.List[job.Attempt], error) {
 		attempts, err := s.store.EndedAttempts(ctx, in.CrashFilter, in.Limit)
 		return whole(attempts), err
 	})
-	route(api, http.MethodGet, "/attempts/{id}", "get-attempt", "Get an attempt with its plan and files", s.getAttempt)
-	huma.Get(api, "/attempts/{id}/files/{name}", s.getFile, func(o *huma.Operation) { o.OperationID, o.Summary = "get-file", "Read a log or artifact" })
+	route(router, http.MethodGet, "/attempts/{id}", "get-attempt", "Get an attempt with its plan and files", s.getAttempt)
+	huma.Get(router, "/attempts/{id}/files/{name}", s.getFile, func(o *huma.Operation) { o.OperationID, o.Summary = "get-file", "Read a log or artifact" })
 }
 
 // checkFilter tells an id that names nothing from one with nothing to list.
@@ -71,7 +60,7 @@ func (s *server) listJobs(ctx context.Context, in *struct {
 	State job.State  `query:"state" enum:"queued,running,succeeded,failed,cancelled"`
 	Paging
 },
-) (List[job.Job], error) {
+) (api.List[job.Job], error) {
 	filter := store.JobFilter{Sweep: in.Sweep.SweepID, State: in.State}
 	jobs, err := s.control.Jobs(ctx, filter, in.page())
 	if err == nil && len(jobs) == 0 {
@@ -107,7 +96,7 @@ func (s *server) listResults(ctx context.Context, in *struct {
 	Published bool       `query:"published" doc:"Leave out results that have not been published"`
 	Paging
 },
-) (List[job.Result], error) {
+) (api.List[job.Result], error) {
 	filter := store.JobFilter{Sweep: in.Sweep.SweepID, Job: in.Job.ID}
 	results, err := s.store.Results(ctx, store.ResultFilter{JobFilter: filter, All: in.All, Published: in.Published}, in.page())
 	if err == nil && len(results) == 0 {
@@ -119,12 +108,12 @@ func (s *server) listResults(ctx context.Context, in *struct {
 func (s *server) getAttempt(ctx context.Context, in *struct {
 	ID job.AttemptID `path:"id"`
 },
-) (*AttemptDetail, error) {
+) (*api.AttemptDetail, error) {
 	a, err := s.store.Attempt(ctx, in.ID)
 	if err != nil {
 		return nil, err
 	}
-	detail := &AttemptDetail{Attempt: *a}
+	detail := &api.AttemptDetail{Attempt: *a}
 	if detail.Plan, err = s.store.Plan(ctx, in.ID); err == nil {
 		detail.Files, err = s.store.Files(ctx, in.ID)
 	}
@@ -141,13 +130,13 @@ func (s *server) getFile(ctx context.Context, in *struct {
 		return nil, problem(err)
 	}
 	files, err := s.store.Files(ctx, in.ID)
-	i := slices.IndexFunc(files, func(f store.StoredFile) bool { return f.Name == in.Name })
+	i := slices.IndexFunc(files, func(f api.StoredFile) bool { return f.Name == in.Name })
 	if i < 0 {
 		return nil, problem(cmp.Or[error](err, store.NotFound("file "+in.Name)))
 	}
 	return &huma.StreamResponse{Body: func(response huma.Context) {
 		response.SetHeader("Content-Type", "text/plain; charset=utf-8")
-		response.SetHeader(NextOffsetHeader, fmt.Sprint(files[i].Size))
+		response.SetHeader(api.NextOffsetHeader, fmt.Sprint(files[i].Size))
 		if err := s.store.CopyFile(ctx, response.BodyWriter(), in.ID, files[i], in.Offset); err != nil {
 			slog.Debug("a download broke off", "cause", err)
 			panic(http.ErrAbortHandler) // so that a part cannot pass for the whole

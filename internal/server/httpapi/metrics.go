@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/node"
 	"gpusweep/internal/store"
 )
@@ -81,7 +82,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	latest, asideErr := c.store.SetAside(ctx, store.Page{Limit: 1})
 	if asideErr == nil {
-		out <- prometheus.MustNewConstMetric(setAside, prometheus.CounterValue, float64(append(latest, store.SetAside{})[0].ID))
+		out <- prometheus.MustNewConstMetric(setAside, prometheus.CounterValue, float64(append(latest, api.SetAside{})[0].ID))
 	}
 	gauge(databaseUp, truth(errors.Join(backlogErr, poolErr, nodeErr, stageErr, asideErr) == nil))
 }

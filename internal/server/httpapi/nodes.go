@@ -8,23 +8,11 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"gpusweep/internal/access"
+	"gpusweep/internal/api"
 	"gpusweep/internal/health"
-	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/store"
 )
-
-// A NodeDetail is a node with its latest attempts and verdicts.
-type NodeDetail struct {
-	node.Profile
-	Attempts []job.Attempt `json:"attempts"`
-	Events   []store.Event `json:"events"`
-}
-
-// A Reference names a pool's reference job.
-type Reference struct {
-	Job job.ID `json:"job,omitempty" doc:"Absent turns the speed check off"`
-}
 
 type named struct {
 	Name string `path:"name"`
@@ -35,54 +23,54 @@ type namedWith[T any] struct {
 	Body T
 }
 
-func (s *server) nodeRoutes(api huma.API) {
-	route(api, http.MethodGet, "/nodes", "list-nodes", "List nodes", func(ctx context.Context, _ *struct{}) (List[node.Profile], error) {
+func (s *server) nodeRoutes(router huma.API) {
+	route(router, http.MethodGet, "/nodes", "list-nodes", "List nodes", func(ctx context.Context, _ *struct{}) (api.List[node.Profile], error) {
 		profiles, err := s.store.Profiles(ctx)
 		return whole(profiles), err
 	})
-	route(api, http.MethodGet, "/nodes/{name}", "get-node", "Get a node with its history", s.getNode)
-	route(api, http.MethodPost, "/nodes/{name}/cordon", "cordon-node", "Keep work off a node", s.instruct(health.Cordon))
-	route(api, http.MethodPost, "/nodes/{name}/uncordon", "uncordon-node", "Lift a cordon", s.instruct(health.Uncordon))
-	route(api, http.MethodPost, "/nodes/{name}/release", "release-node", "Release a node from quarantine", s.instruct(health.Release))
+	route(router, http.MethodGet, "/nodes/{name}", "get-node", "Get a node with its history", s.getNode)
+	route(router, http.MethodPost, "/nodes/{name}/cordon", "cordon-node", "Keep work off a node", s.instruct(health.Cordon))
+	route(router, http.MethodPost, "/nodes/{name}/uncordon", "uncordon-node", "Lift a cordon", s.instruct(health.Uncordon))
+	route(router, http.MethodPost, "/nodes/{name}/release", "release-node", "Release a node from quarantine", s.instruct(health.Release))
 
-	route(api, http.MethodGet, "/crashes", "count-crashes", "Count failures by node and by config or traits", func(ctx context.Context, in *struct {
+	route(router, http.MethodGet, "/crashes", "count-crashes", "Count failures by node and by config or traits", func(ctx context.Context, in *struct {
 		By string `query:"by" enum:"config,traits"`
-		store.CrashFilter
+		api.CrashFilter
 	},
-	) (List[store.CrashCount], error) {
+	) (api.List[api.CrashCount], error) {
 		counts, err := s.store.Crashes(ctx, in.CrashFilter, in.By == "traits")
 		return whole(counts), err
 	})
 
-	route(api, http.MethodGet, "/pools", "list-pools", "List pools with their holds and outages", func(ctx context.Context, _ *struct{}) (List[store.Pool], error) {
+	route(router, http.MethodGet, "/pools", "list-pools", "List pools with their holds and outages", func(ctx context.Context, _ *struct{}) (api.List[api.Pool], error) {
 		pools, err := s.store.Pools(ctx)
 		return whole(pools), err
 	})
-	route(api, http.MethodPut, "/pools/{name}/reference", "set-reference", "Name a pool's reference job", func(ctx context.Context, in *namedWith[Reference]) (*store.Pool, error) {
+	route(router, http.MethodPut, "/pools/{name}/reference", "set-reference", "Name a pool's reference job", func(ctx context.Context, in *namedWith[api.Reference]) (*api.Pool, error) {
 		defer s.control.Kick()
 		audit(ctx, "to %s", in.Body.Job)
 		return s.store.SetReference(ctx, in.Name, in.Body.Job)
 	})
-	route(api, http.MethodPost, "/pools/{name}/resume", "resume-pool", "End a pool's pause or incident", func(ctx context.Context, in *namedWith[health.Order]) (*store.Pool, error) {
+	route(router, http.MethodPost, "/pools/{name}/resume", "resume-pool", "End a pool's pause or incident", func(ctx context.Context, in *namedWith[health.Order]) (*api.Pool, error) {
 		defer s.control.Kick()
 		return s.store.Resume(ctx, in.Name, signed(ctx, in.Body))
 	})
-	route(api, http.MethodGet, "/events", "list-events", "List changes of verdict, the latest first", func(ctx context.Context, in *struct {
+	route(router, http.MethodGet, "/events", "list-events", "List changes of verdict, the latest first", func(ctx context.Context, in *struct {
 		Subject string `query:"subject" doc:"A node, arm, image or pool"`
 		Paging
 	},
-	) (List[store.Event], error) {
+	) (api.List[api.Event], error) {
 		events, err := s.store.Events(ctx, in.Subject, in.page())
-		return paged(in.Paging, events, func(e *store.Event) int64 { return e.ID }), err
+		return paged(in.Paging, events, func(e *api.Event) int64 { return e.ID }), err
 	})
 }
 
-func (s *server) getNode(ctx context.Context, in *named) (*NodeDetail, error) {
+func (s *server) getNode(ctx context.Context, in *named) (*api.NodeDetail, error) {
 	profile, err := s.store.Profile(ctx, in.Name)
 	if err != nil {
 		return nil, err
 	}
-	detail := &NodeDetail{Profile: *profile}
+	detail := &api.NodeDetail{Profile: *profile}
 	if detail.Attempts, err = s.store.NodeAttempts(ctx, in.Name, health.Window); err == nil {
 		detail.Events, err = s.store.Events(ctx, in.Name, store.Page{Limit: health.Window})
 	}

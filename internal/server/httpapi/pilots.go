@@ -7,13 +7,9 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"gpusweep/internal/access"
+	"gpusweep/internal/api"
 	"gpusweep/internal/scheduler"
 )
-
-// A PilotHost is where Slurm has started a pilot.
-type PilotHost struct {
-	Host string `json:"host"`
-}
 
 // A PilotPath names a pilot by its pool and Slurm job.
 type PilotPath struct {
@@ -28,13 +24,14 @@ func (p PilotPath) check(ctx context.Context) error {
 	return nil
 }
 
-func (s *server) pilotRoutes(api huma.API) {
-	route(api, http.MethodGet, "/pilots/wanted", "want-pilots", "Say which Slurm pilots there is work for", func(ctx context.Context, in *scheduler.Offer) (scheduler.Wanted, error) {
-		return s.store.Pilots(ctx, *in, s.control.Policy)
+func (s *server) pilotRoutes(router huma.API) {
+	route(router, http.MethodGet, "/pilots/wanted", "want-pilots", "Say which Slurm pilots there is work for", func(ctx context.Context, in *api.Offer) (api.Wanted, error) {
+		wanted, err := s.store.Pilots(ctx, scheduler.Offer(*in), s.control.Policy)
+		return api.Wanted(wanted), err
 	})
-	route(api, http.MethodPut, "/pools/{name}/pilots/{job}", "admit-pilot", "Make a pilot's credential", func(ctx context.Context, in *struct {
+	route(router, http.MethodPut, "/pools/{name}/pilots/{job}", "admit-pilot", "Make a pilot's credential", func(ctx context.Context, in *struct {
 		PilotPath
-		Body PilotHost
+		Body api.PilotHost
 	},
 	) (*access.Issued, error) {
 		if err := in.check(ctx); err != nil {
@@ -43,7 +40,7 @@ func (s *server) pilotRoutes(api huma.API) {
 		audit(ctx, "on %s", in.Body.Host)
 		return s.control.AdmitPilot(ctx, in.Pool, in.Job, in.Body.Host)
 	})
-	route(api, http.MethodDelete, "/pools/{name}/pilots/{job}", "dismiss-pilot", "Revoke it", func(ctx context.Context, in *PilotPath) (struct{}, error) {
+	route(router, http.MethodDelete, "/pools/{name}/pilots/{job}", "dismiss-pilot", "Revoke it", func(ctx context.Context, in *PilotPath) (struct{}, error) {
 		if err := in.check(ctx); err != nil {
 			return struct{}{}, err
 		}

@@ -9,8 +9,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"gpusweep/internal/access"
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
-	"gpusweep/internal/server/control"
 	"gpusweep/internal/store"
 	"gpusweep/internal/submission"
 )
@@ -19,22 +19,22 @@ type sweepPath struct {
 	Sweep sweepParam `path:"id"`
 }
 
-func (s *server) sweepRoutes(api huma.API) {
-	huma.Register(api, huma.Operation{
+func (s *server) sweepRoutes(router huma.API) {
+	huma.Register(router, huma.Operation{
 		Method: http.MethodPost, Path: "/sweeps", OperationID: "submit", Summary: "Submit a sweep",
 		DefaultStatus: http.StatusCreated, MaxBodyBytes: maxSubmission, BodyReadTimeout: time.Minute,
 	}, s.submit)
-	huma.Register(api, huma.Operation{
+	huma.Register(router, huma.Operation{
 		Method: http.MethodPost, Path: "/sweeps/preview", OperationID: "preview", Summary: "Say what a submission would do, and queue nothing",
 		MaxBodyBytes: maxSubmission, BodyReadTimeout: time.Minute,
-	}, func(ctx context.Context, in *body[submission.Request]) (*body[*control.Preview], error) {
+	}, func(ctx context.Context, in *body[submission.Request]) (*body[*api.Preview], error) {
 		preview, err := s.control.Preview(ctx, in.Body)
 		if err != nil {
 			return nil, problem(err)
 		}
-		return &body[*control.Preview]{preview}, nil
+		return &body[*api.Preview]{preview}, nil
 	})
-	route(api, http.MethodPost, "/sweeps/{id}/publish", "publish-sweep", "Make a sweep's results official", func(ctx context.Context, in *struct {
+	route(router, http.MethodPost, "/sweeps/{id}/publish", "publish-sweep", "Make a sweep's results official", func(ctx context.Context, in *struct {
 		Sweep sweepParam `path:"id"`
 		Body  job.Publication
 	},
@@ -43,26 +43,26 @@ func (s *server) sweepRoutes(api huma.API) {
 		audit(ctx, "by %s, force: %t", in.Body.By, in.Body.Force)
 		return s.control.Publish(ctx, in.Sweep.SweepID, in.Body)
 	})
-	route(api, http.MethodGet, "/sweeps", "list-sweeps", "List sweeps, the latest first", func(ctx context.Context, in *Paging) (List[job.Sweep], error) {
+	route(router, http.MethodGet, "/sweeps", "list-sweeps", "List sweeps, the latest first", func(ctx context.Context, in *Paging) (api.List[job.Sweep], error) {
 		sweeps, err := s.store.Sweeps(ctx, in.page())
 		return paged(*in, sweeps, func(s *job.Sweep) int64 { return int64(s.ID) }), err
 	})
-	route(api, http.MethodGet, "/sweeps/{id}", "get-sweep", "Get a sweep", func(ctx context.Context, in *sweepPath) (*job.Sweep, error) {
+	route(router, http.MethodGet, "/sweeps/{id}", "get-sweep", "Get a sweep", func(ctx context.Context, in *sweepPath) (*job.Sweep, error) {
 		return s.store.Sweep(ctx, in.Sweep.SweepID)
 	})
-	route(api, http.MethodGet, "/sweeps/{id}/timing", "get-timing", "Say where a sweep's time went, and how much is left", s.timing)
-	route(api, http.MethodGet, "/sweeps/{id}/compare/{with}", "compare-sweeps", "Compare a sweep's results with another's", s.compare)
-	huma.Get(api, "/sweeps/{id}/results.csv", s.exportCSV, func(o *huma.Operation) { o.OperationID, o.Summary = "export-csv", "Export a sweep's headline figures" })
-	route(api, http.MethodPost, "/sweeps/{id}/cancel", "cancel-sweep", "Cancel a sweep's unfinished jobs", s.onSweep(s.control.Cancel))
-	route(api, http.MethodPost, "/sweeps/{id}/retry", "retry-sweep", "Queue a sweep's failed and cancelled jobs again", s.onSweep(s.control.Retry))
-	route(api, http.MethodGet, "/diagnoses/{id}", "get-diagnosis", "Get a diagnosis by its sweep", func(ctx context.Context, in *sweepPath) (*store.Diagnosis, error) {
+	route(router, http.MethodGet, "/sweeps/{id}/timing", "get-timing", "Say where a sweep's time went, and how much is left", s.timing)
+	route(router, http.MethodGet, "/sweeps/{id}/compare/{with}", "compare-sweeps", "Compare a sweep's results with another's", s.compare)
+	huma.Get(router, "/sweeps/{id}/results.csv", s.exportCSV, func(o *huma.Operation) { o.OperationID, o.Summary = "export-csv", "Export a sweep's headline figures" })
+	route(router, http.MethodPost, "/sweeps/{id}/cancel", "cancel-sweep", "Cancel a sweep's unfinished jobs", s.onSweep(s.control.Cancel))
+	route(router, http.MethodPost, "/sweeps/{id}/retry", "retry-sweep", "Queue a sweep's failed and cancelled jobs again", s.onSweep(s.control.Retry))
+	route(router, http.MethodGet, "/diagnoses/{id}", "get-diagnosis", "Get a diagnosis by its sweep", func(ctx context.Context, in *sweepPath) (*api.Diagnosis, error) {
 		return s.store.Diagnosis(ctx, in.Sweep.SweepID)
 	})
 }
 
 type submitted struct {
 	Status int
-	Body   *control.Receipt
+	Body   *api.Receipt
 }
 
 func (s *server) submit(ctx context.Context, in *struct {

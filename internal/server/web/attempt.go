@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
@@ -31,7 +32,7 @@ type attemptView struct {
 	Result     *job.Result
 	Timelines  []timeline
 	Excerpt    []logLine
-	Files      []store.StoredFile
+	Files      []api.StoredFile
 	File, Tail string
 }
 
@@ -68,7 +69,7 @@ func (s *site) attempt(ctx context.Context, r *http.Request) (_ *attemptView, er
 		v.Result = &results[i]
 	}
 	for _, name := range []string{cmp.Or(r.FormValue("file"), journal.ServerLog), journal.RunnerLog} {
-		if i := slices.IndexFunc(v.Files, func(f store.StoredFile) bool { return f.Name == name }); i >= 0 {
+		if i := slices.IndexFunc(v.Files, func(f api.StoredFile) bool { return f.Name == name }); i >= 0 {
 			var tail strings.Builder
 			err := s.store.CopyFile(ctx, &tail, v.ID, v.Files[i], max(v.Files[i].Size-tailBytes, 0))
 			v.File, v.Tail = name, strings.ToValidUTF8(tail.String(), "\uFFFD")

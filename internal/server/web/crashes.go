@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strconv"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
-	"gpusweep/internal/store"
 )
 
 const (
@@ -21,9 +21,9 @@ const (
 )
 
 type crashesView struct {
-	Filter                    store.CrashFilter
+	Filter                    api.CrashFilter
 	By                        string
-	Pools                     []store.Pool
+	Pools                     []api.Pool
 	Columns                   []matrixLine
 	Rows                      []matrixLine
 	HiddenRows, HiddenColumns int
@@ -41,12 +41,12 @@ type matrixCell struct {
 	Link string
 }
 
-func filterOf(r *http.Request) store.CrashFilter {
+func filterOf(r *http.Request) api.CrashFilter {
 	hours, err := strconv.ParseUint(r.FormValue("hours"), 10, 20)
 	if err != nil {
 		hours = defaultHours
 	}
-	return store.CrashFilter{
+	return api.CrashFilter{
 		Hours: int(hours), Pool: r.FormValue("pool"), Image: r.FormValue("image"), Class: r.FormValue("class"),
 		Node: r.FormValue("node"), Config: r.FormValue("config"), Traits: r.FormValue("traits"),
 	}
@@ -72,9 +72,9 @@ func (s *site) crashes(ctx context.Context, r *http.Request) (*crashesView, erro
 	return v, err
 }
 
-func (v *crashesView) tabulate(counts []store.CrashCount, query url.Values) {
-	v.Rows, _ = worstLines(counts, maxMatrixRows, func(c store.CrashCount) string { return c.Node })
-	v.Columns, v.HiddenColumns = worstLines(counts, maxMatrixColumns, func(c store.CrashCount) string { return c.Work })
+func (v *crashesView) tabulate(counts []api.CrashCount, query url.Values) {
+	v.Rows, _ = worstLines(counts, maxMatrixRows, func(c api.CrashCount) string { return c.Node })
+	v.Columns, v.HiddenColumns = worstLines(counts, maxMatrixColumns, func(c api.CrashCount) string { return c.Work })
 	cells := map[[2]string]ratio{}
 	for _, c := range counts {
 		cells[[2]string{c.Node, c.Work}] = ratio{c.Failed, c.Attempts}
@@ -90,7 +90,7 @@ func (v *crashesView) tabulate(counts []store.CrashCount, query url.Values) {
 	}
 }
 
-func worstLines(counts []store.CrashCount, limit int, name func(store.CrashCount) string) (lines []matrixLine, hidden int) {
+func worstLines(counts []api.CrashCount, limit int, name func(api.CrashCount) string) (lines []matrixLine, hidden int) {
 	totals := map[string]matrixLine{}
 	for _, c := range counts {
 		line := totals[name(c)]
@@ -105,7 +105,7 @@ func worstLines(counts []store.CrashCount, limit int, name func(store.CrashCount
 }
 
 type attemptsView struct {
-	Filter   store.CrashFilter
+	Filter   api.CrashFilter
 	Attempts []job.Attempt
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/node"
 	"gpusweep/internal/store"
 )
@@ -23,7 +24,7 @@ type fleetView struct {
 }
 
 type poolView struct {
-	store.Pool
+	api.Pool
 	Nodes  []*nodeRow
 	Hidden int
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -26,7 +27,7 @@ type nodeView struct {
 type moment struct {
 	At      time.Time
 	Attempt *job.Attempt
-	Event   *store.Event
+	Event   *api.Event
 }
 
 type traitRow struct {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/results"
 	"gpusweep/internal/store"
@@ -27,7 +28,7 @@ type sweepView struct {
 	Simulated  bool
 	Charts     []chart
 	Timing     job.Timing
-	Diagnosis  *store.Diagnosis
+	Diagnosis  *api.Diagnosis
 	Versus     string
 	Comparison results.Comparison
 }

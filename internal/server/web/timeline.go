@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"strings"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/results"
-	"gpusweep/internal/store"
 )
 
 const (
@@ -52,17 +52,17 @@ func parseTable(header, text string) table {
 	return t
 }
 
-func (s *site) table(ctx context.Context, id job.AttemptID, files []store.StoredFile, name, header string) (table, error) {
+func (s *site) table(ctx context.Context, id job.AttemptID, files []api.StoredFile, name, header string) (table, error) {
 	var text strings.Builder
 	var err error
-	if i := slices.IndexFunc(files, func(f store.StoredFile) bool { return f.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(files, func(f api.StoredFile) bool { return f.Name == name }); i >= 0 {
 		err = s.store.CopyFile(ctx, &text, id, files[i], max(files[i].Size-maxTimelineBytes, 0))
 	}
 	rows := text.String()
 	return parseTable(header, rows[strings.IndexByte(rows, '\n')+1:]), err
 }
 
-func (s *site) timelines(ctx context.Context, id job.AttemptID, files []store.StoredFile) ([]timeline, error) {
+func (s *site) timelines(ctx context.Context, id job.AttemptID, files []api.StoredFile) ([]timeline, error) {
 	server, serverErr := s.table(ctx, id, files, journal.ServerFile, results.TimelineHeader)
 	gpus, gpuErr := s.table(ctx, id, files, journal.GPUFile, journal.GPUHeader)
 	return timelinesOf(server, gpus), errors.Join(serverErr, gpuErr)

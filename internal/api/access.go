@@ -1,0 +1,57 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+
+	"gpusweep/internal/access"
+)
+
+// An AuditEntry is one request for a change.
+type AuditEntry struct {
+	ID     int64     `json:"id"`
+	At     time.Time `json:"at"`
+	Actor  string    `json:"actor" doc:"The token's name; empty without authentication"`
+	Source string    `json:"source" doc:"The address that it came from"`
+	Action string    `json:"action" doc:"The operation's id"`
+	Path   string    `json:"path"`
+	Status int       `json:"status" doc:"0 if the orchestrator stopped before it knew"`
+	Detail string    `json:"detail,omitempty"`
+}
+
+// A SetAside is a message from an agent that could not be acted on.
+type SetAside struct {
+	ID     int64     `json:"id"`
+	At     time.Time `json:"at"`
+	Node   string    `json:"node"`
+	Source string    `json:"source" doc:"The kind of request, or an attempt's journal"`
+	Reason string    `json:"reason"`
+	Data   string    `json:"data"`
+}
+
+// Tokens lists the live tokens.
+func (c *Client) Tokens(ctx context.Context) ([]access.Token, error) {
+	return listAll[access.Token](ctx, c, "/tokens", nil)
+}
+
+// CreateToken makes a token.
+func (c *Client) CreateToken(ctx context.Context, grant access.Grant) (*access.Issued, error) {
+	return send[access.Issued](ctx, c, http.MethodPost, "/tokens", grant)
+}
+
+// RevokeToken ends the live token of a name.
+func (c *Client) RevokeToken(ctx context.Context, name string) (*access.Token, error) {
+	return send[access.Token](ctx, c, http.MethodDelete, "/tokens/"+url.PathEscape(name), noBody)
+}
+
+// Audit lists the requests for changes, the latest first.
+func (c *Client) Audit(ctx context.Context) ([]AuditEntry, error) {
+	return listAll[AuditEntry](ctx, c, "/audit", nil)
+}
+
+// SetAside lists the agents' messages that could not be acted on, the latest first.
+func (c *Client) SetAside(ctx context.Context) ([]SetAside, error) {
+	return listAll[SetAside](ctx, c, "/set-aside", nil)
+}

@@ -1,0 +1,54 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/plan"
+)
+
+// NextOffsetHeader says where to resume reading a growing file.
+const NextOffsetHeader = "Next-Offset"
+
+// An AttemptDetail is an attempt with what it ran and what it wrote.
+type AttemptDetail struct {
+	job.Attempt
+	Plan  *plan.Plan   `json:"plan,omitempty"`
+	Files []StoredFile `json:"files"`
+}
+
+// A StoredFile is a stored log or artifact of an attempt.
+type StoredFile struct {
+	Name string `json:"name"`
+	Size int64  `json:"size"`
+}
+
+func (f StoredFile) String() string { return f.Name }
+
+// Attempts lists the latest attempts that passed or failed.
+func (c *Client) Attempts(ctx context.Context, f CrashFilter) ([]job.Attempt, error) {
+	return listAll[job.Attempt](ctx, c, "/attempts", f.query())
+}
+
+// Attempt returns an attempt with its plan and files.
+func (c *Client) Attempt(ctx context.Context, id job.AttemptID) (*AttemptDetail, error) {
+	return get[AttemptDetail](ctx, c, "/attempts/"+url.PathEscape(string(id)))
+}
+
+// CopyFile writes an attempt's file from an offset, and returns the next offset.
+func (c *Client) CopyFile(ctx context.Context, w io.Writer, id job.AttemptID, name string, offset int64) (int64, error) {
+	resp, err := c.do(ctx, http.MethodGet, fmt.Sprintf(Prefix+"/attempts/%s/files/%s?offset=%d", id, url.PathEscape(name), offset), nil)
+	if err != nil {
+		return offset, err
+	}
+	defer resp.Body.Close()
+	if n, err := io.Copy(w, resp.Body); err != nil {
+		return offset + n, err
+	}
+	return strconv.ParseInt(resp.Header.Get(NextOffsetHeader), 10, 64)
+}

@@ -1,0 +1,65 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+)
+
+// An Experiment says what to diagnose a job with. What is left out is chosen.
+type Experiment struct {
+	Suspect string    `json:"suspect,omitempty" doc:"By default, where the job last failed"`
+	Control string    `json:"control,omitempty" doc:"By default, a healthy node that can run the job"`
+	Trait   job.Trait `json:"trait,omitempty" enum:"kv-offload,spec-decoding" doc:"By default, the one that the suspect is out for, or else the job's first"`
+}
+
+// A Diagnosis is a controlled experiment on one job. It runs as a sweep.
+type Diagnosis struct {
+	Sweep   job.SweepID       `json:"sweep"`
+	Job     job.ID            `json:"job"`
+	Suspect string            `json:"suspect"`
+	Control string            `json:"control"`
+	Trait   job.Trait         `json:"trait,omitempty"`
+	Cells   []Cell            `json:"cells"`
+	Verdict health.Conclusion `json:"verdict" enum:"pending,node,node-under-trait,config,not-reproduced,undetermined"`
+}
+
+// Sentence says what the verdict means.
+func (d *Diagnosis) Sentence() string {
+	switch d.Verdict {
+	case health.NodeAtFault:
+		return fmt.Sprintf("node. %s fails what %s passes.", d.Suspect, d.Control)
+	case health.NodeUnderTrait:
+		return fmt.Sprintf("node under %s. %s fails only with it, and %s passes either way.", d.Trait, d.Suspect, d.Control)
+	case health.ConfigAtFault:
+		return "config. The job fails on both nodes."
+	case health.NotReproduced:
+		return "not reproduced. Every run passed, so the failure was chance or is intermittent."
+	case health.Pending:
+		return "pending."
+	default:
+		return "undetermined. The outcomes fit no single cause, or a run is missing."
+	}
+}
+
+// A Cell is one run of the experiment.
+type Cell struct {
+	Node      string    `json:"node"`
+	WithTrait bool      `json:"with_trait"`
+	Job       job.ID    `json:"job"`
+	State     job.State `json:"state"`
+	Class     string    `json:"class,omitempty"`
+}
+
+// Diagnose starts a controlled experiment on a job.
+func (c *Client) Diagnose(ctx context.Context, id job.ID, e Experiment) (*Diagnosis, error) {
+	return send[Diagnosis](ctx, c, http.MethodPost, "/jobs/"+id.String()+"/diagnose", e)
+}
+
+// Diagnosis returns an experiment, by its sweep, as it now stands.
+func (c *Client) Diagnosis(ctx context.Context, id job.SweepID) (*Diagnosis, error) {
+	return get[Diagnosis](ctx, c, "/diagnoses/"+id.String())
+}

@@ -1,0 +1,56 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+)
+
+// A NodeDetail is a node with its latest attempts and verdicts.
+type NodeDetail struct {
+	node.Profile
+	Attempts []job.Attempt `json:"attempts"`
+	Events   []Event       `json:"events"`
+}
+
+// An Event is a stored change of verdict.
+type Event struct {
+	ID int64 `json:"id"`
+	health.Event
+}
+
+// Nodes lists the fleet.
+func (c *Client) Nodes(ctx context.Context) ([]node.Profile, error) {
+	return listAll[node.Profile](ctx, c, "/nodes", nil)
+}
+
+// Node returns a node with its history.
+func (c *Client) Node(ctx context.Context, name string) (*NodeDetail, error) {
+	return get[NodeDetail](ctx, c, "/nodes/"+url.PathEscape(name))
+}
+
+// Cordon keeps work off a node.
+func (c *Client) Cordon(ctx context.Context, name string, order health.Order) (*node.Profile, error) {
+	return send[node.Profile](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/cordon", order)
+}
+
+// Uncordon lifts a cordon.
+func (c *Client) Uncordon(ctx context.Context, name string, order health.Order) (*node.Profile, error) {
+	return send[node.Profile](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/uncordon", order)
+}
+
+// Release lets a node out of quarantine.
+func (c *Client) Release(ctx context.Context, name string, order health.Order) (*node.Profile, error) {
+	return send[node.Profile](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/release", order)
+}
+
+// Events lists the changes of verdict on a subject, or on all with "", the latest first.
+func (c *Client) Events(ctx context.Context, subject string) ([]Event, error) {
+	query := url.Values{}
+	setUnlessZero(query, "subject", subject)
+	return listAll[Event](ctx, c, "/events", query)
+}
