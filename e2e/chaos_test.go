@@ -143,7 +143,7 @@ func (h *host) wantFaithfulRecord(stored map[job.AttemptID]bool) int {
 		events, _ := journal.Parse(data)
 		last := events[len(events)-1]
 		spans = append(spans, [2]time.Time{events[0].At, last.At})
-		if id := job.AttemptID(filepath.Base(filepath.Dir(path))); last.End != nil && last.End.State == job.Passed && !stored[id] {
+		if id := job.AttemptID(filepath.Base(filepath.Dir(path))); last.End != nil && last.End.State == job.AttemptSucceeded && !stored[id] {
 			t.Errorf("the measurement of %s on %s was thrown away", id, h.name)
 		}
 	}

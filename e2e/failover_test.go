@@ -41,7 +41,7 @@ func failOver(t testing.TB) map[string]time.Duration {
 		at := time.Now()
 		for _, name := range []string{"a", "b"} {
 			testrig.Eventually(t, name+" to work after "+what, func() bool {
-				attempts := slices.DeleteFunc(get[api.NodeDetail](c, "/nodes/"+name).Attempts, func(a job.Attempt) bool { return a.State != job.Passed || a.CreatedAt.Before(at) })
+				attempts := slices.DeleteFunc(get[api.NodeDetail](c, "/nodes/"+name).Attempts, func(a job.Attempt) bool { return a.State != job.AttemptSucceeded || a.CreatedAt.Before(at) })
 				if len(attempts) > 0 {
 					gaps[what] = max(gaps[what], attempts[len(attempts)-1].Stages[0].At.Sub(at))
 				}

@@ -115,7 +115,7 @@ func TestSilentNodeLosesItsJobButNotItsResult(t *testing.T) {
 	c.run(c.sweep(2, plain)...).wants(0)
 	c.awaitJob("j1", "measure", inWorkload)
 	testrig.Check(t, syscall.Kill(a.PID(), syscall.SIGSTOP))
-	c.awaitJob("j1", "be lost", func(j job.Job) bool { return j.Attempts[0].State == job.Lost && j.State == job.Queued })
+	c.awaitJob("j1", "be lost", func(j job.Job) bool { return j.Attempts[0].State == job.AttemptLost && j.State == job.Queued })
 	c.addHost("b", "b300")
 	c.run("sweeps", "s1", "--watch").wants(0, "succeeded on b")
 

@@ -92,7 +92,7 @@ func (a *lightAgent) work(ctx context.Context, waited func(time.Duration)) {
 		}
 		ship(journal.Runner, journal.Event{Stage: job.StageServer}, journal.Event{Stage: job.StageWorkload})
 		sleep(ctx, length)
-		end := &journal.End{State: job.Passed, Measurement: &job.Measurement{Metrics: fmt.Appendf(nil, `{"padding":"%6000s"}`, "")}}
+		end := &journal.End{State: job.AttemptSucceeded, Measurement: &job.Measurement{Metrics: fmt.Appendf(nil, `{"padding":"%6000s"}`, "")}}
 		if rand.Float64() < chanceFailure {
 			end = journal.Failed(job.StageWorkload, "simulated")
 			end.Failure.Finding = job.Finding{Class: "gpu-hang", Action: job.Score}

@@ -144,7 +144,7 @@ func TestPilotsOnASharedSlurmCluster(t *testing.T) {
 	s.run("scontrol", "update", "JobId="+pilot, "EndTime=now+2")
 	s.awaitQueue("%T", "TIMEOUT", "--states=all", "--jobs="+pilot)
 	for _, a := range c.awaitJob("j3", "measure a fourth time", inAttempt(4)).Attempts[:3] {
-		if a.State != job.Stopped || a.Counted() || !strings.Contains(a.Reason, "preempted") {
+		if a.State != job.AttemptCancelled || a.Counted() || !strings.Contains(a.Reason, "preempted") {
 			t.Errorf("the attempt is %+v", a)
 		}
 	}

@@ -141,7 +141,7 @@ func TestCancelStopsTheAttemptAndRetryRunsAgain(t *testing.T) {
 	watcher.await(t, "running on a")
 	c.awaitJob("j1", "measure", inWorkload)
 	c.run("cancel", "s1").wants(0, "2 cancelled")
-	if j := c.awaitJob("j1", "stop", ended); j.Attempts[0].State != job.Stopped {
+	if j := c.awaitJob("j1", "stop", ended); j.Attempts[0].State != job.AttemptCancelled {
 		t.Errorf("the attempt is %s", j.Attempts[0].State)
 	}
 	h.wantNoProcesses()

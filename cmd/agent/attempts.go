@@ -110,7 +110,7 @@ func execCommand() *cobra.Command {
 			return err
 		}
 		end, err := runner.Run(cmd.Context(), rundir.Dir(args[0]), h.Site, os.Stderr)
-		if err == nil && end.State != job.Passed {
+		if err == nil && end.State != job.AttemptSucceeded {
 			return fmt.Errorf("the attempt ended as %s; its logs are in %s", end.State, filepath.Join(args[0], rundir.OutputDir))
 		}
 		return err

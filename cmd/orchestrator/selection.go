@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/cli"
+	"gpusweep/internal/job"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/yamlfile"
@@ -82,7 +83,7 @@ func (r *requestFlags) withOptions(cmd *cobra.Command) *requestFlags {
 	f.IntVar(&r.EvalLimit, "eval-limit", 0, "evaluate only this many problems")
 	f.Var(&r.duration, "duration", "measure for this long, not an hour; results are marked as shortened")
 	f.Var(optionalInt{&r.Warmup}, "warmup-requests-per-lane", "in place of 10; results are marked as shortened")
-	f.StringVar(&r.Driver, "driver", "", "what replays agentic traces: native (the default), or aiperf for official results")
+	f.StringVar((*string)(&r.Driver), "driver", "", "what replays agentic traces: native (the default), or aiperf for official results")
 	f.BoolVar(&r.Fast, "fast", false, "replay for 20 minutes, after 1 warm-up request per lane; results are marked as shortened")
 	f.BoolVar(&r.SkipUnsupported, "skip-unsupported", false, "leave out points that cannot be run yet")
 	return r
@@ -133,7 +134,7 @@ func (r *requestFlags) readOptions() (err error) {
 	if time.Duration(r.duration)%time.Second != 0 || r.Warmup != nil && *r.Warmup < 0 {
 		return cli.Usagef("--duration must be whole seconds, and the warm-up may not be negative")
 	}
-	if r.Driver != "" && r.Driver != "native" && r.Driver != "aiperf" {
+	if r.Driver != "" && r.Driver != job.DriverNative && r.Driver != job.DriverAIPerf {
 		return cli.Usagef("--driver is native or aiperf")
 	}
 	r.Duration = int(time.Duration(r.duration).Seconds())

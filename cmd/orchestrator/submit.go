@@ -150,7 +150,7 @@ func (w watcher) report(jobs []job.Job) {
 			switch key := string(a.ID) + string(a.State); {
 			case a.Failure != nil:
 				once(key, "%s failed on %s: %s", name, a.Node, a.Failure.Brief())
-			case a.State != job.Assigned:
+			case a.State != job.AttemptAssigned:
 				once(key, "%s %s on %s", name, a.State, a.Node)
 			}
 		}

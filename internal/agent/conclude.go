@@ -30,7 +30,7 @@ func (a *agent) conclude(ctx context.Context, dir rundir.Dir, trouble string) (*
 	end := said.End
 	switch {
 	case end == nil && dir.Has(rundir.CancelFile):
-		end = &journal.End{State: job.Stopped}
+		end = &journal.End{State: job.AttemptCancelled}
 	case end == nil:
 		end = journal.Failed(cmp.Or(said.Stage, job.StageSandbox), "%s", trouble)
 	}

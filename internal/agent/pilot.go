@@ -55,7 +55,7 @@ func (p *Pilot) evicted(ctx context.Context, dir rundir.Dir, f *job.Failure) *jo
 	if !earlier && (p == nil || !dir.Has(evictedFile) && f.Message != runner.Signalled && !p.Ending(ctx)) {
 		return nil
 	}
-	return &journal.End{State: job.Stopped, Reason: fmt.Sprintf("Slurm job %s was preempted, cancelled or out of time", cmp.Or(l.Pilot, p.id()))}
+	return &journal.End{State: job.AttemptCancelled, Reason: fmt.Sprintf("Slurm job %s was preempted, cancelled or out of time", cmp.Or(l.Pilot, p.id()))}
 }
 
 // leave gives back the attempt in hand, with its result if it has one, and then the node.

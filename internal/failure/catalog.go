@@ -122,7 +122,7 @@ func Load(extra ...yamlfile.File) (*Catalog, error) {
 
 func (c *Catalog) add(name string, f catalogFile, problems *yamlfile.Problems) {
 	for _, e := range f.Classes {
-		if !slices.Contains([]job.Blame{job.BlameNode, job.BlameEither, job.BlameConfig, job.BlameInfrastructure, job.BlameNobody}, e.Value.Blame) {
+		if !slices.Contains([]job.Blame{job.BlameNode, job.BlameAmbiguous, job.BlameConfig, job.BlameInfrastructure, job.BlameNone}, e.Value.Blame) {
 			problems.Addf(e.Pos, "blame must be node, ambiguous, config, infrastructure or none")
 		}
 		if !slices.Contains([]job.Action{job.Quarantine, job.Recheck, job.Score, job.Confirm, job.BackOff, job.NoAction}, e.Value.Action) {

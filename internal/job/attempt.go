@@ -15,15 +15,15 @@ type AttemptState string
 
 // The states of an attempt.
 const (
-	Assigned AttemptState = "assigned" // waiting for the node to claim it
-	Started  AttemptState = "running"
-	// Lost means that the node fell silent. The attempt may still be running,
+	AttemptAssigned AttemptState = "assigned" // waiting for the node to claim it
+	AttemptRunning  AttemptState = "running"
+	// AttemptLost means that the node fell silent. The attempt may still be running,
 	// and may yet end in any of the states below.
-	Lost      AttemptState = "lost"
-	Passed    AttemptState = "succeeded"
-	Crashed   AttemptState = "failed"
-	Stopped   AttemptState = "cancelled"
-	Withdrawn AttemptState = "withdrawn" // taken back before anything ran
+	AttemptLost      AttemptState = "lost"
+	AttemptSucceeded AttemptState = "succeeded"
+	AttemptFailed    AttemptState = "failed"
+	AttemptCancelled AttemptState = "cancelled"
+	AttemptWithdrawn AttemptState = "withdrawn" // taken back before anything ran
 )
 
 // Purpose is why an attempt is run. Only the results of Work are published.

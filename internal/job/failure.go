@@ -37,10 +37,10 @@ type Blame string
 // The parties that can be blamed.
 const (
 	BlameNode           Blame = "node"
-	BlameEither         Blame = "ambiguous"
+	BlameAmbiguous      Blame = "ambiguous"
 	BlameConfig         Blame = "config"
 	BlameInfrastructure Blame = "infrastructure"
-	BlameNobody         Blame = "none"
+	BlameNone           Blame = "none"
 )
 
 // Action is the first response to a failure.

@@ -139,7 +139,7 @@ func (j *Job) Demand() *Demand {
 	p := &j.Point
 	d := &Demand{j.ID, j.Purpose, p.Runner, j.Arm, p.Image, p.Model, p.Conc, p.Traits(), j.Needs, j.Placement, nil, time.Time{}, p.RunTime()}
 	for _, a := range j.Attempts {
-		if a.State == Crashed && !a.Void {
+		if a.State == AttemptFailed && !a.Void {
 			d.FailedOn, d.FailedAt = append(d.FailedOn, a.Node), *cmp.Or(a.EndedAt, &a.CreatedAt)
 		}
 	}

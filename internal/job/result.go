@@ -44,10 +44,32 @@ type EvalScore struct {
 	Minimum float64 `json:"minimum"`
 }
 
+// A Driver is what made the load behind a result.
+type Driver string
+
+// The drivers.
+const (
+	DriverNative Driver = "native" // the agent's own replay and fixed-length client
+	DriverAIPerf Driver = "aiperf" // InferenceX's client for the agentic replay
+	DriverScript Driver = "script" // one of InferenceX's scripts, with whatever client it runs
+)
+
+// A SandboxKind is a way of confining an attempt's processes.
+type SandboxKind string
+
+// The kinds of sandbox. All but the first run the config's image.
+const (
+	SandboxProcess SandboxKind = "process" // the host's own engine, in a process group
+	SandboxDocker  SandboxKind = "docker"
+	SandboxPodman  SandboxKind = "podman"
+	SandboxEnroot  SandboxKind = "enroot"
+	SandboxPyxis   SandboxKind = "pyxis"
+)
+
 // Provenance says how a result was made.
 type Provenance struct {
 	Recipe       string            `json:"recipe"`
-	Driver       string            `json:"driver" doc:"What made the load: native, aiperf or script"`
+	Driver       Driver            `json:"driver" doc:"What made the load: native, aiperf or script"`
 	Patches      map[string]string `json:"patches,omitempty" doc:"The SHA-256 of each engine patch"`
 	Shortened    bool              `json:"shortened" doc:"The duration, warm-up, corpus or eval was not the full one"`
 	Experimental bool              `json:"experimental" doc:"The submission overrode the recipe, image, flags or environment"`

@@ -16,7 +16,7 @@ const maxInterruptions = 10
 
 // Counted reports whether the attempt used up one of its job's tries.
 func (a Attempt) Counted() bool {
-	return a.State == Crashed && !a.Refunded && !a.Void && a.Failure.Action != NoAction
+	return a.State == AttemptFailed && !a.Refunded && !a.Void && a.Failure.Action != NoAction
 }
 
 // A Retry is what becomes of a job that has no result and nothing running.
@@ -28,7 +28,7 @@ type Retry struct {
 
 // NextTry decides from a job's attempts, oldest first.
 func NextTry(attempts []Attempt) Retry {
-	interrupted := slices.DeleteFunc(slices.Clone(attempts), func(a Attempt) bool { return a.State != Crashed || a.Refunded || a.Failure.Action != NoAction })
+	interrupted := slices.DeleteFunc(slices.Clone(attempts), func(a Attempt) bool { return a.State != AttemptFailed || a.Refunded || a.Failure.Action != NoAction })
 	if n := len(interrupted); n >= maxInterruptions {
 		return Retry{GiveUp: fmt.Sprintf("interrupted %d times: %s", n, interrupted[n-1].Failure.Brief())}
 	}

@@ -22,7 +22,7 @@ func TimingOf(t Tally, attempts ...Attempt) Timing {
 		for _, s := range a.Stages {
 			seconds[s.Stage], total = seconds[s.Stage]+s.Seconds, total+s.Seconds
 		}
-		if a.State == Passed && a.EndedAt != nil {
+		if a.State == AttemptSucceeded && a.EndedAt != nil {
 			passing, passed = passing+a.EndedAt.Sub(a.CreatedAt).Seconds(), passed+1
 		}
 	}

@@ -38,17 +38,17 @@ type End struct {
 
 // Failed returns the end of a failed attempt.
 func Failed(stage job.Stage, format string, args ...any) *End {
-	return &End{State: job.Crashed, Failure: &job.Failure{Stage: stage, Message: fmt.Sprintf(format, args...)}}
+	return &End{State: job.AttemptFailed, Failure: &job.Failure{Stage: stage, Message: fmt.Sprintf(format, args...)}}
 }
 
 func (e *End) valid() bool {
 	switch e.State {
-	case job.Passed:
+	case job.AttemptSucceeded:
 		return e.Measurement != nil && len(e.Measurement.Metrics) > 0
-	case job.Crashed:
+	case job.AttemptFailed:
 		return e.Failure != nil
 	}
-	return e.State == job.Stopped
+	return e.State == job.AttemptCancelled
 }
 
 // Append adds an event durably. A journal has one writer.

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 )
 
@@ -55,5 +56,5 @@ func (g *rendering) aiperf(w *plan.Workload) {
 	if keepAlive := "VLLM_HTTP_TIMEOUT_KEEP_ALIVE"; g.recipe.file.Engine == vllm && g.out.Server.Env[keepAlive] == "" {
 		g.out.Server.Env[keepAlive] = "900"
 	}
-	g.out.Driver, w.Kind, w.Client = "aiperf", plan.AIPerf, &plan.Process{Name: "aiperf", Argv: argv, Env: env}
+	g.out.Driver, w.Kind, w.Client = job.DriverAIPerf, plan.AIPerf, &plan.Process{Name: "aiperf", Argv: argv, Env: env}
 }

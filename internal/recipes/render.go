@@ -24,7 +24,7 @@ type Tweaks struct {
 	Env       map[string]string `json:"env,omitempty" doc:"Variables to set for the server"`
 	Flags     map[string]string `json:"flags,omitempty" doc:"Flags to set: true is a switch, and false removes one"`
 	Warmup    *int              `json:"warmup_requests_per_lane,omitempty" minimum:"0" maximum:"1000"`
-	Driver    string            `json:"driver,omitempty" enum:"native,aiperf" doc:"What replays agentic traces"`
+	Driver    job.Driver        `json:"driver,omitempty" enum:"native,aiperf" doc:"What replays agentic traces"`
 	EvalLimit int               `json:"eval_limit,omitempty" minimum:"1" doc:"Evaluate only this many problems"`
 }
 
@@ -50,7 +50,7 @@ type rendering struct {
 func (r *Recipe) Render(p job.Point, host node.Facts, tweaks Tweaks) (*Rendered, error) {
 	g := &rendering{evaluator: evaluator{programs: r.programs, scope: newScope(p, host)}, Tweaks: tweaks, recipe: r, point: p}
 	g.out.Plan = plan.Plan{
-		Provenance: job.Provenance{Recipe: r.Name, Driver: "native", Patches: map[string]string{}, Experimental: len(tweaks.Env)+len(tweaks.Flags) > 0},
+		Provenance: job.Provenance{Recipe: r.Name, Driver: job.DriverNative, Patches: map[string]string{}, Experimental: len(tweaks.Env)+len(tweaks.Flags) > 0},
 		Point:      p, Files: map[string]string{}, Downloads: []plan.Download{}, Prepare: []plan.Step{}, Sidecars: []plan.Process{},
 		Needs: job.Needs{GPUs: p.GPUs(), DRAM: int64(p.DRAMGB) * 1e9},
 	}
@@ -192,7 +192,7 @@ func (g *rendering) replay(w *plan.Workload) {
 		w.SessionHeader = "X-Session-ID"
 	}
 	switch w.Traces = w.Corpus; {
-	case g.Driver == "aiperf":
+	case g.Driver == job.DriverAIPerf:
 		g.aiperf(w)
 	case w.Corpus == plan.GeneratedCorpus:
 		if g.out.Shortened = true; w.MaxContext == 0 {

@@ -60,6 +60,6 @@ func (g *rendering) script() {
 	if p.Framework != "trt" && p.Framework != "atom" {
 		candidates = append(candidates, base+suffix)
 	}
-	g.out.Driver, g.out.Workload.Kind = "script", plan.Script
+	g.out.Driver, g.out.Workload.Kind = job.DriverScript, plan.Script
 	g.out.Workload.Script = &plan.ScriptRun{Candidates: candidates, Env: env, Result: result + ".json", Timeout: plan.In(scriptTimeout)}
 }

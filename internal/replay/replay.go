@@ -75,7 +75,7 @@ func Run(ctx context.Context, cfg Config) (*results.Aggregate, error) {
 	a.Dataset, a.Warnings = cfg.Dataset, d.warnings(c.calibrated, runErr)
 	a.SetPoolTokens(cfg.PoolTokens)
 	a.Run = &results.RunInfo{
-		Driver: "native", Duration: results.Number(cfg.Duration.Seconds()), Warmup: cfg.Warmup, Calibrated: c.calibrated,
+		Driver: job.DriverNative, Duration: results.Number(cfg.Duration.Seconds()), Warmup: cfg.Warmup, Calibrated: c.calibrated,
 		ContextOverflows: d.overflows, AcceptanceLength: results.AcceptanceLength(series),
 	}
 	a.CheckAcceptance(cfg.Acceptance)

@@ -37,12 +37,12 @@ type Aggregate struct {
 // RunInfo says how the load was made, so that a native result cannot pass for
 // an official one.
 type RunInfo struct {
-	Driver           string `json:"driver"`
-	Duration         Number `json:"duration_seconds"`
-	Warmup           int    `json:"warmup_requests_per_lane"`
-	Calibrated       bool   `json:"calibrated"`
-	ContextOverflows int    `json:"context_overflows"`
-	AcceptanceLength Number `json:"acceptance_length,omitempty"`
+	Driver           job.Driver `json:"driver"`
+	Duration         Number     `json:"duration_seconds"`
+	Warmup           int        `json:"warmup_requests_per_lane"`
+	Calibrated       bool       `json:"calibrated"`
+	ContextOverflows int        `json:"context_overflows"`
+	AcceptanceLength Number     `json:"acceptance_length,omitempty"`
 }
 
 // Identity says what was measured.

@@ -33,7 +33,7 @@ func WriteCSV(w io.Writer, results []job.Result) error {
 		}
 		row := []string{
 			r.Sweep.String(), r.Job.String(), r.Node, r.Config, p.Model, p.Image, p.Runner, string(p.Scenario), p.Shape(), p.SpecDecoding,
-			strconv.Itoa(p.Conc), r.Recipe, r.Driver, strconv.FormatBool(r.Published), strings.Join(r.Marks(), " "),
+			strconv.Itoa(p.Conc), r.Recipe, string(r.Driver), strconv.FormatBool(r.Published), strings.Join(r.Marks(), " "),
 		}
 		for i, cell := range row {
 			row[i] = asText(cell)
@@ -58,7 +58,7 @@ func asText(cell string) string {
 // Unofficial says why a result must not pass for one of InferenceX's own, or returns nil.
 func Unofficial(r *job.Result) []string {
 	reasons := r.Marks()
-	if r.Point.Scenario == job.Agentic && r.Driver == "native" {
+	if r.Point.Scenario == job.Agentic && r.Driver == job.DriverNative {
 		reasons = append(reasons, "not replayed by AIPerf")
 	}
 	return reasons

@@ -115,9 +115,9 @@ func (h *held) end(tx *txn, end *journal.End) {
 	var found job.Finding
 	var throughput float64
 	switch end.State {
-	case job.Crashed:
+	case job.AttemptFailed:
 		f, found = end.Failure, end.Failure.Finding
-	case job.Passed:
+	case job.AttemptSucceeded:
 		throughput = end.Measurement.Summary.ThroughputPerGPU
 	}
 	tx.later(`

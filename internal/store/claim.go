@@ -31,7 +31,7 @@ func (s *Store) Claim(ctx context.Context, name string, id job.AttemptID, token,
 			return nil, nil
 		case h.token != "" && h.token != token:
 			refusal = "the attempt was started in a directory that is gone"
-			return nil, h.close(ctx, tx, job.Lost)
+			return nil, h.close(ctx, tx, job.AttemptLost)
 		case unready != "":
 			refusal, n.Facts.Unready = unready, unready
 			tx.later(`UPDATE nodes SET facts = $2 WHERE name = $1`, name, n.Facts)
@@ -46,7 +46,7 @@ func (s *Store) Claim(ctx context.Context, name string, id job.AttemptID, token,
 		default:
 			return s.grant(ctx, tx, h, n, token, &refusal)
 		}
-		return nil, h.close(ctx, tx, job.Withdrawn)
+		return nil, h.close(ctx, tx, job.AttemptWithdrawn)
 	})
 	if missing, ok := errors.AsType[NotFound](err); ok {
 		return nil, missing.Error(), nil
@@ -63,8 +63,8 @@ func (s *Store) grant(ctx context.Context, tx *txn, h *held, n *node.Node, token
 	if err != nil { // the recipe rejects this host's facts
 		*refusal = err.Error()
 		finding := job.Finding{Class: "invalid-config", Blame: job.BlameConfig, Action: job.Confirm, Evidence: *refusal}
-		h.end(tx, &journal.End{State: job.Crashed, Failure: &job.Failure{Stage: job.StageSandbox, Message: *refusal, Finding: finding}})
-		return nil, h.close(ctx, tx, job.Crashed)
+		h.end(tx, &journal.End{State: job.AttemptFailed, Failure: &job.Failure{Stage: job.StageSandbox, Message: *refusal, Finding: finding}})
+		return nil, h.close(ctx, tx, job.AttemptFailed)
 	}
 	if h.Purpose != job.Work {
 		p.Keep = 0 // nobody is waiting to look at a probe

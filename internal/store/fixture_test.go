@@ -109,7 +109,7 @@ func (f *fixture) start() store.Notice {
 }
 
 func passed(throughput float64) *journal.End {
-	return &journal.End{State: job.Passed, Measurement: &job.Measurement{Summary: job.Summary{ThroughputPerGPU: throughput}, Metrics: json.RawMessage("{}")}}
+	return &journal.End{State: job.AttemptSucceeded, Measurement: &job.Measurement{Summary: job.Summary{ThroughputPerGPU: throughput}, Metrics: json.RawMessage("{}")}}
 }
 
 func failed(action job.Action) *journal.End {

@@ -119,21 +119,21 @@ func (h *held) apply(ctx context.Context, tx *txn, e journal.Event, in *Ingested
 	if e.Progress != nil {
 		tx.later(`UPDATE attempts SET progress = $2 WHERE id = $1 AND ended_at IS NULL`, h.ID, e.Progress)
 	}
-	if e.End != nil && (h.State == job.Started || h.State == job.Lost) {
+	if e.End != nil && (h.State == job.AttemptRunning || h.State == job.AttemptLost) {
 		h.State, in.Ended = e.End.State, true
 		in.Stop, err = h.conclude(ctx, tx, e.End)
 	}
 	if err == nil && e.Empty && h.Open {
 		in.Ended, h.Open = true, false
 		job.TimeStages(h.Stages, e.At)
-		err = h.close(ctx, tx, job.Lost)
+		err = h.close(ctx, tx, job.AttemptLost)
 	}
 	return err
 }
 
 func (h *held) conclude(ctx context.Context, tx *txn, end *journal.End) ([]Notice, error) {
 	h.end(tx, end)
-	if end.State != job.Passed {
+	if end.State != job.AttemptSucceeded {
 		return nil, settle(ctx, tx, h.Job)
 	}
 	if h.Purpose != h.job.Purpose {

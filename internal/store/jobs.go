@@ -91,7 +91,7 @@ func settle(ctx context.Context, tx *txn, id job.ID) error {
 		return err
 	}
 	state, next := job.Queued, job.NextTry(j.Attempts)
-	if slices.ContainsFunc(j.Attempts, func(a job.Attempt) bool { return a.State == job.Assigned || a.State == job.Started }) {
+	if slices.ContainsFunc(j.Attempts, func(a job.Attempt) bool { return a.State == job.AttemptAssigned || a.State == job.AttemptRunning }) {
 		state, next = job.Running, job.Retry{}
 	} else if next.GiveUp != "" {
 		state = job.Failed

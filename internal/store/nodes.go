@@ -45,7 +45,7 @@ func (s *Store) Heartbeat(ctx context.Context, name string, h bus.Heartbeat) (b 
 		return b, Conflict("the heartbeat cannot be stored: " + err.Error())
 	case err == nil && h.Leaving:
 		return Beat{News: true}, s.leave(ctx, name, node.PoolOf(h.Labels))
-	case err == nil && state == job.Lost && h.Holding == b.Open:
+	case err == nil && state == job.AttemptLost && h.Holding == b.Open:
 		return transact(ctx, s, func(tx *txn) (Beat, error) { return b, resume(ctx, tx, name, b.Open) })
 	}
 	return b, err
@@ -54,7 +54,7 @@ func (s *Store) Heartbeat(ctx context.Context, name string, h bus.Heartbeat) (b 
 // resume takes a lost attempt back, unless its job has been given to another node.
 func resume(ctx context.Context, tx *txn, name string, id job.AttemptID) error {
 	h, err := hold(ctx, tx, name, id)
-	if err != nil || h.State != job.Lost || !h.Open || h.Purpose == h.job.Purpose && h.job.State != job.Queued {
+	if err != nil || h.State != job.AttemptLost || !h.Open || h.Purpose == h.job.Purpose && h.job.State != job.Queued {
 		return err
 	}
 	if err := exec(ctx, tx, `UPDATE attempts SET state = 'running' WHERE id = $1`, id); err != nil {

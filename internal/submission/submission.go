@@ -98,7 +98,7 @@ func (o Options) apply(p job.Point) job.Point {
 }
 
 func (o Options) tweaks(p job.Point) recipes.Tweaks {
-	if o.Driver == "native" {
+	if o.Driver == job.DriverNative {
 		o.Driver = "" // the default, so the arm is the same
 	}
 	if o.Fast && p.Scenario == job.Agentic && !p.EvalOnly {

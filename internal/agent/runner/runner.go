@@ -67,7 +67,7 @@ func Run(ctx context.Context, dir rundir.Dir, site Site, log io.Writer) (*journa
 
 	end := r.execute(ctx)
 	// Written before the slow shutdown, so that nothing there can lose it.
-	if keep := r.plan.Keep.Duration(); keep > 0 && end.State != job.Stopped {
+	if keep := r.plan.Keep.Duration(); keep > 0 && end.State != job.AttemptCancelled {
 		err = r.record(journal.Event{End: end, Stage: job.StageKeep})
 		r.hold(ctx, keep)
 		err = errors.Join(err, r.record(journal.Event{Stage: job.StageCleanup}))
@@ -128,7 +128,7 @@ func (r *run) execute(outer context.Context) *journal.End {
 		case err == nil:
 			continue
 		case r.dir.Has(rundir.CancelFile):
-			return &journal.End{State: job.Stopped}
+			return &journal.End{State: job.AttemptCancelled}
 		case outer.Err() != nil:
 			err = errors.New(Signalled)
 		}
@@ -141,7 +141,7 @@ func (r *run) execute(outer context.Context) *journal.End {
 		return end
 	}
 	r.measurement.Environment.Commands = r.commands
-	return &journal.End{State: job.Passed, Measurement: &r.measurement}
+	return &journal.End{State: job.AttemptSucceeded, Measurement: &r.measurement}
 }
 
 type stage struct {

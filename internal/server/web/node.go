@@ -51,7 +51,7 @@ func (s *site) node(ctx context.Context, r *http.Request) (*nodeView, error) {
 	attempts, attemptErr := s.store.NodeAttempts(ctx, p.Name, health.Window)
 	events, eventErr := s.store.Events(ctx, p.Name, store.Page{Limit: health.Window})
 	for _, a := range attempts {
-		if v.Timeline = append(v.Timeline, moment{At: a.CreatedAt, Attempt: &a}); a.State == job.Crashed {
+		if v.Timeline = append(v.Timeline, moment{At: a.CreatedAt, Attempt: &a}); a.State == job.AttemptFailed {
 			v.LastFailed = cmp.Or(v.LastFailed, a.Job)
 		}
 	}

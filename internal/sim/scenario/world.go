@@ -213,7 +213,7 @@ func (w *world) finish(h *host) {
 		w.pool.Proven = slices.Insert(slices.DeleteFunc(w.pool.Proven, func(d *job.Demand) bool { return slices.Equal(d.Traits, r.Traits) }), 0, r.job.Demand)
 		return
 	}
-	r.job.attempts = append(r.job.attempts, job.Attempt{ID: r.ID, Node: r.Node, State: job.Crashed, Failure: &job.Failure{Finding: job.Finding{Action: r.Action}}})
+	r.job.attempts = append(r.job.attempts, job.Attempt{ID: r.ID, Node: r.Node, State: job.AttemptFailed, Failure: &job.Failure{Finding: job.Finding{Action: r.Action}}})
 	w.settle(r.job)
 }
 
