@@ -13,6 +13,7 @@ import (
 	"gpusweep/internal/agent/gpu"
 	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/agent/sandbox"
+	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
 
@@ -59,6 +60,7 @@ func (s survey) facts(ctx context.Context) node.Facts {
 	f := node.Facts{
 		GPUs: max(len(s.devices), s.GPUs), DRAM: cmp.Or(s.DRAM, totalDRAM()), Shm: cmp.Or(s.Shm, shm), FreeShm: freeShm, FreeDisk: freeDisk,
 		RDMA: activeRDMA(), Models: s.Site.Models(), Staged: s.Site.Inputs(), NoDownloads: s.Site.NoDownloads, Sandbox: s.Sandbox.Kind, Agent: s.Version,
+		Features: job.Features,
 	}
 	if s.sandboxErr == nil {
 		f.Staged = append(f.Staged, s.Sandbox.Images(ctx)...)

@@ -53,7 +53,7 @@ func Pilots(policy health.Policy, pool *health.Pool, queue []*job.Demand, offer 
 	imagined := v
 	imagined.Nodes = slices.Clone(v.Nodes)
 	stranger := func(name string) node.Node {
-		return node.Node{Name: name, Labels: offer.Labels, Online: true, Facts: node.Facts{GPUs: math.MaxInt, RDMA: []string{"any"}}}
+		return node.Node{Name: name, Labels: offer.Labels, Online: true, Facts: node.Facts{GPUs: math.MaxInt, RDMA: []string{"any"}, Features: job.Features}}
 	}
 	for i := range offer.Pilots {
 		imagined.Nodes = append(imagined.Nodes, stranger(fmt.Sprint("?", i)))

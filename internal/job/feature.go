@@ -1,0 +1,18 @@
+package job
+
+// A Feature is something that a plan may ask of an agent, and that the agents of
+// earlier releases cannot do. They would drop the fields that they do not know
+// and fail, which would count against their nodes. So each agent lists its
+// features, and gets only jobs that need no others.
+type Feature string
+
+// The features, oldest first. A name is never changed or taken back.
+const (
+	// FeatureList is had by every agent that lists its features at all.
+	FeatureList Feature = "features"
+)
+
+// Features lists what the agent of this release can do.
+var Features = []Feature{
+	FeatureList,
+}
