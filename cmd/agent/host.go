@@ -16,6 +16,7 @@ import (
 	"gpusweep/internal/agent"
 	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/cli"
+	"gpusweep/internal/job"
 )
 
 // hostFlags registers the flags that describe this host, and returns their reader.
@@ -30,7 +31,7 @@ func hostFlags(f *pflag.FlagSet) func() (agent.Host, error) {
 	dram := f.Int64("dram-gb", 0, "host memory that jobs may use (default all)")
 	shm := f.Int64("shm-gb", 0, "shared memory that jobs may use (default the size of /dev/shm)")
 	f.StringVar(&h.Site.InferenceXDir, "inferencex-dir", "", "a checkout of InferenceX, for the script recipe")
-	f.StringVar(&h.Sandbox.Kind, "sandbox", sandbox.Process, "process runs the host's own engine; docker, podman, enroot and pyxis run the config's image")
+	f.StringVar((*string)(&h.Sandbox.Kind), "sandbox", string(job.SandboxProcess), "process runs the host's own engine; docker, podman, enroot and pyxis run the config's image")
 	f.StringArrayVar(&h.Sandbox.Args, "sandbox-arg", nil, "a further argument for docker run, enroot start or srun, as in --sandbox-arg=--privileged")
 	mounts := f.StringArray("mount", nil, "a path to show in the sandbox, as /FROM[:/TO][:ro]")
 	f.StringArrayVar(&h.Sandbox.Env, "env", nil, "a variable for every job, as NAME=VALUE")
@@ -39,8 +40,8 @@ func hostFlags(f *pflag.FlagSet) func() (agent.Host, error) {
 	f.StringVar(&h.Sandbox.SquashDir, "squash-dir", "", "where enroot and pyxis keep images (default WORK-DIR/squash)")
 	cli.FromEnv(f, "models-dir", "datasets-dir", "inferencex-dir", "sandbox", "secrets")
 	return func() (_ agent.Host, err error) {
-		if !slices.Contains(sandbox.Kinds, h.Sandbox.Kind) {
-			return h, cli.Usagef("sandbox %q is not one of %v", h.Sandbox.Kind, sandbox.Kinds)
+		if !slices.Contains(job.SandboxKinds, h.Sandbox.Kind) {
+			return h, cli.Usagef("sandbox %q is not one of %v", h.Sandbox.Kind, job.SandboxKinds)
 		}
 		for _, text := range *mounts {
 			m, err := sandbox.ParseMount(text)

@@ -9,17 +9,37 @@ import (
 )
 
 // An Input is something that a job would download, as "model Kimi-K3" or "image vllm:v1".
+// Agents send this text and sweeps store it, so its spelling is fixed. Only this file knows it.
 type Input string
+
+const (
+	modelPrefix = "model "
+	imagePrefix = "image "
+)
+
+// Model returns the name of the model's directory, if the input is a model.
+func (in Input) Model() (name string, ok bool) { return strings.CutPrefix(string(in), modelPrefix) }
+
+// IsImage reports whether the input is a container image.
+func (in Input) IsImage() bool { return strings.HasPrefix(string(in), imagePrefix) }
 
 // RepoInput names a model or dataset by the last part of its id, as its directory is named.
 func RepoInput(kind, id string) Input { return Input(kind + " " + path.Base(id)) }
+
+// CachedInput names a model or dataset that is kept in the Hub's own cache, under its whole id.
+func CachedInput(kind, id string) Input { return Input("cached " + kind + " " + id) }
+
+// PackagesInput names what a step installs into an image. Wheels that suit one image may not suit another.
+func PackagesInput(step, image string) Input {
+	return Input("packages to "+step+" in ") + ImageInput(image)
+}
 
 // ImageInput names an image the same however it is spelt.
 func ImageInput(image string) Input {
 	if ref, err := ParseImage(image); err == nil {
 		image = reference.FamiliarString(ref)
 	}
-	return Input("image " + image)
+	return Input(imagePrefix + image)
 }
 
 // ParseImage reads Docker's registry/image and enroot's registry#image. Configs use both.

@@ -9,7 +9,7 @@ import (
 type Measurement struct {
 	Summary     Summary         `json:"summary"`
 	Warnings    []string        `json:"warnings,omitempty" doc:"Reasons to doubt the figures"`
-	Sandbox     string          `json:"sandbox,omitempty" doc:"With process, the engine was the host's own and not the image's"`
+	Sandbox     SandboxKind     `json:"sandbox,omitempty" doc:"With process, the engine was the host's own and not the image's"`
 	Metrics     json.RawMessage `json:"metrics" doc:"InferenceX's aggregate form"`
 	Environment Environment     `json:"environment,omitzero"`
 }
@@ -63,8 +63,11 @@ const (
 	SandboxDocker  SandboxKind = "docker"
 	SandboxPodman  SandboxKind = "podman"
 	SandboxEnroot  SandboxKind = "enroot"
-	SandboxPyxis   SandboxKind = "pyxis"
+	SandboxPyxis   SandboxKind = "pyxis" // enroot, as a step of the Slurm job that the agent runs in
 )
+
+// SandboxKinds lists every kind of sandbox.
+var SandboxKinds = []SandboxKind{SandboxProcess, SandboxDocker, SandboxPodman, SandboxEnroot, SandboxPyxis}
 
 // Provenance says how a result was made.
 type Provenance struct {
@@ -104,11 +107,25 @@ type Origin struct {
 func (o Origin) String() string { return o.Job.String() + " in " + o.Sweep.String() }
 
 // Marks lists what keeps a result from being taken at face value.
-func (r *Result) Marks() (marks []string) {
-	for i, applies := range []bool{r.Simulated, r.Shortened, r.Experimental, r.Sandbox == "process" && !r.Simulated, len(r.Warnings) > 0, !r.Accepted} {
-		if applies {
-			marks = append(marks, []string{"simulated", "shortened", "experimental", "no-image", "flagged", "unaccepted"}[i])
-		}
+func (r *Result) Marks() []string {
+	var marks []string
+	if r.Simulated {
+		marks = append(marks, "simulated")
+	}
+	if r.Shortened {
+		marks = append(marks, "shortened")
+	}
+	if r.Experimental {
+		marks = append(marks, "experimental")
+	}
+	if r.Sandbox == SandboxProcess && !r.Simulated {
+		marks = append(marks, "no-image")
+	}
+	if len(r.Warnings) > 0 {
+		marks = append(marks, "flagged")
+	}
+	if !r.Accepted {
+		marks = append(marks, "unaccepted")
 	}
 	return marks
 }

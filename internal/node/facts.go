@@ -11,25 +11,25 @@ import (
 // Facts is what an agent reports about its host. A zero value means unknown,
 // except that a host with no GPUs and no GPUError really has none.
 type Facts struct {
-	GPUs        int           `json:"gpus"`
-	GPUName     string        `json:"gpu_name,omitempty"`
-	GPUError    string        `json:"gpu_error,omitempty" doc:"Why the GPUs could not be counted"`
-	Driver      string        `json:"driver,omitempty"`
-	MECFirmware int           `json:"mec_firmware,omitempty"`
-	DRAM        int64         `json:"dram_bytes,omitempty"`
-	Shm         int64         `json:"shm_bytes,omitempty"`
-	RDMA        []string      `json:"rdma_active,omitempty"`
-	Models      []string      `json:"models,omitempty" doc:"Directories in the models directory"`
-	Firmware    string        `json:"firmware,omitempty" doc:"The first GPU's VBIOS"`
-	FreeShm     int64         `json:"free_shm_bytes,omitempty"`
-	FreeDisk    int64         `json:"free_disk_bytes,omitempty" doc:"Where models are downloaded"`
-	Sandbox     string        `json:"sandbox,omitempty"`
-	Staged      []job.Input   `json:"staged,omitempty" doc:"Images, datasets and wheels that need no download"`
-	NoDownloads bool          `json:"no_downloads,omitempty"`
-	Agent       string        `json:"agent,omitempty" doc:"Its version"`
-	Features    []job.Feature `json:"features,omitempty" doc:"What the agent can do that earlier ones could not"`
-	Pilot       *Pilot        `json:"pilot,omitempty" doc:"Set if the agent runs in a Slurm job, and so comes and goes"`
-	Unready     string        `json:"unready,omitempty" doc:"The preflight check that keeps the node from taking jobs"`
+	GPUs        int             `json:"gpus"`
+	GPUName     string          `json:"gpu_name,omitempty"`
+	GPUError    string          `json:"gpu_error,omitempty" doc:"Why the GPUs could not be counted"`
+	Driver      string          `json:"driver,omitempty"`
+	MECFirmware int             `json:"mec_firmware,omitempty"`
+	DRAM        int64           `json:"dram_bytes,omitempty"`
+	Shm         int64           `json:"shm_bytes,omitempty"`
+	RDMA        []string        `json:"rdma_active,omitempty"`
+	Models      []string        `json:"models,omitempty" doc:"Directories in the models directory"`
+	Firmware    string          `json:"firmware,omitempty" doc:"The first GPU's VBIOS"`
+	FreeShm     int64           `json:"free_shm_bytes,omitempty"`
+	FreeDisk    int64           `json:"free_disk_bytes,omitempty" doc:"Where models are downloaded"`
+	Sandbox     job.SandboxKind `json:"sandbox,omitempty"`
+	Staged      []job.Input     `json:"staged,omitempty" doc:"Images, datasets and wheels that need no download"`
+	NoDownloads bool            `json:"no_downloads,omitempty"`
+	Agent       string          `json:"agent,omitempty" doc:"Its version"`
+	Features    []job.Feature   `json:"features,omitempty" doc:"What the agent can do that earlier ones could not"`
+	Pilot       *Pilot          `json:"pilot,omitempty" doc:"Set if the agent runs in a Slurm job, and so comes and goes"`
+	Unready     string          `json:"unready,omitempty" doc:"The preflight check that keeps the node from taking jobs"`
 }
 
 // A Pilot is the Slurm job that an agent runs in.
@@ -40,10 +40,13 @@ type Pilot struct {
 
 // Has reports whether the host needs no download for an input.
 func (f *Facts) Has(in job.Input) bool {
-	if name, ok := strings.CutPrefix(string(in), "model "); ok {
+	if name, ok := in.Model(); ok {
 		return slices.Contains(f.Models, name)
 	}
-	return slices.Contains(f.Staged, in) || f.Sandbox == "process" && strings.HasPrefix(string(in), "image ")
+	if in.IsImage() && f.Sandbox == job.SandboxProcess {
+		return true // the host's own engine runs in its place
+	}
+	return slices.Contains(f.Staged, in)
 }
 
 // StagedList is Staged for people.

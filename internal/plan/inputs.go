@@ -23,15 +23,13 @@ func (p *Plan) Inputs() []job.Input {
 // Input names the download.
 func (d Download) Input() job.Input {
 	if d.Dir == "" {
-		return job.Input("cached " + d.Type + " " + d.Repo)
+		return job.CachedInput(d.Type, d.Repo)
 	}
 	return job.RepoInput(d.Type, d.Repo)
 }
 
-// Input names what the step downloads. Wheels that suit one image may not suit another.
-func (s Step) Input(image string) job.Input {
-	return job.Input("packages to "+s.Name+" in ") + job.ImageInput(image)
-}
+// Input names what the step downloads in an image.
+func (s Step) Input(image string) job.Input { return job.PackagesInput(s.Name, image) }
 
 var pipInstall = []string{"python3", "-m", "pip", "install"}
 

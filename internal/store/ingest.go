@@ -156,7 +156,7 @@ func (h *held) conclude(ctx context.Context, tx *txn, end *journal.End) ([]Notic
 		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, environment)
 		SELECT id, job_id, $3 AND purpose = 'work', $4, $5, $6, $7, $8, $9, $10 FROM attempts WHERE id = $1
 		RETURNING (SELECT bool_or(ended_at IS NULL) FROM attempts WHERE job_id = $2)`,
-		h.ID, h.Job, wins, p.Provenance, p.Point, clean(m.Sandbox), m.Summary, warnings, clean(string(m.Metrics)), m.Environment).Scan(&rivals)
+		h.ID, h.Job, wins, p.Provenance, p.Point, clean(string(m.Sandbox)), m.Summary, warnings, clean(string(m.Metrics)), m.Environment).Scan(&rivals)
 	if err != nil || !wins {
 		return nil, err
 	}

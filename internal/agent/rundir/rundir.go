@@ -16,28 +16,6 @@ import (
 // A Dir is the path of an attempt's directory.
 type Dir string
 
-// The files of a Dir.
-const (
-	PlanFile   = "plan.json"
-	SiteFile   = "site.json"
-	CancelFile = "cancel"
-	// KeptFile says that the runner has reported the end, and is holding the sandbox open.
-	KeptFile = "kept"
-	PIDFile  = "runner.pid"
-	// OutputDir holds the logs and artifacts that are shipped.
-	OutputDir = "out"
-
-	// WorkspaceDir holds the copy of a checkout that a script runs in.
-	WorkspaceDir = "workspace"
-
-	// FilesDir holds the files of the plan, and what its commands write.
-	FilesDir = "files"
-	// LockFile is held by the runner for as long as it lives.
-	LockFile = "runner.lock"
-	// StartedFile says that a runner has taken the directory, which no second one may do.
-	StartedFile = "started"
-)
-
 // Path returns a path inside the directory.
 func (d Dir) Path(elem ...string) string {
 	return filepath.Join(append([]string{string(d)}, elem...)...)

@@ -24,7 +24,7 @@ const (
 
 // Config is a host's choice of sandbox.
 type Config struct {
-	Kind string
+	Kind job.SandboxKind
 	// Args are further arguments to docker run, podman run, enroot start or srun.
 	Args   []string
 	Mounts []Mount
@@ -70,7 +70,7 @@ func (c Config) Check(ctx context.Context) (err error) {
 		}
 	}
 	if c.Kind == Docker || c.Kind == Podman {
-		_, err = process.Output(ctx, engineTimeout, c.Kind, "ps", "--quiet")
+		_, err = process.Output(ctx, engineTimeout, string(c.Kind), "ps", "--quiet")
 		return err
 	}
 	if _, err = process.Output(ctx, engineTimeout, Enroot, "list"); err == nil && c.Kind == Pyxis {

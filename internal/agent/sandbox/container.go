@@ -15,7 +15,7 @@ import (
 // container returns the command of Docker or Podman. Sharing the host's IPC
 // gives the job all of /dev/shm, so no size is set.
 func (l *launch) container(image string, exists func(string) bool) []string {
-	argv := []string{l.Kind, "run", "--name", l.Name, "--init", "--network=host", "--ipc=host", "--entrypoint", agentInside}
+	argv := []string{string(l.Kind), "run", "--name", l.Name, "--init", "--network=host", "--ipc=host", "--entrypoint", agentInside}
 	for _, m := range l.mounts {
 		argv = append(argv, "--volume", m.String())
 	}
@@ -64,9 +64,9 @@ func (l *launch) deviceArgs(exists func(string) bool) (args []string) {
 // removeContainer returns an error unless the container is known to be gone.
 func (s *Sandbox) removeContainer() error {
 	ctx := context.Background() // an agent that is stopping still finishes this
-	_, _ = process.Output(ctx, engineTimeout, s.Kind, "kill", s.Name)
-	_, removeErr := process.Output(ctx, engineTimeout, s.Kind, "rm", "--force", s.Name)
-	left, err := process.Output(ctx, engineTimeout, s.Kind, "ps", "--all", "--quiet", "--filter", "name="+s.Name)
+	_, _ = process.Output(ctx, engineTimeout, string(s.Kind), "kill", s.Name)
+	_, removeErr := process.Output(ctx, engineTimeout, string(s.Kind), "rm", "--force", s.Name)
+	left, err := process.Output(ctx, engineTimeout, string(s.Kind), "ps", "--all", "--quiet", "--filter", "name="+s.Name)
 	if len(bytes.TrimSpace(left)) > 0 {
 		return fmt.Errorf("container %s cannot be removed: %w", s.Name, removeErr)
 	}
@@ -74,7 +74,7 @@ func (s *Sandbox) removeContainer() error {
 }
 
 func (c Config) engineImages(ctx context.Context) (images []job.Input) {
-	out, _ := process.Output(ctx, engineTimeout, c.Kind, "images", "--digests", "--format", "{{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}")
+	out, _ := process.Output(ctx, engineTimeout, string(c.Kind), "images", "--digests", "--format", "{{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}")
 	for name := range strings.FieldsSeq(string(out)) {
 		if !strings.Contains(name, "<none>") {
 			images = append(images, job.ImageInput(strings.TrimPrefix(name, "localhost/")))
@@ -85,12 +85,12 @@ func (c Config) engineImages(ctx context.Context) (images []job.Input) {
 
 // containerDigest returns the registry's digest or, for an image that was built here, its id.
 func (s *Sandbox) containerDigest(ctx context.Context) string {
-	out, err := process.Output(ctx, engineTimeout, s.Kind, "container", "inspect", "--format", "{{.Image}}", s.Name)
+	out, err := process.Output(ctx, engineTimeout, string(s.Kind), "container", "inspect", "--format", "{{.Image}}", s.Name)
 	if err != nil {
 		return ""
 	}
 	id := strings.TrimSpace(string(out))
-	out, _ = process.Output(ctx, engineTimeout, s.Kind, "image", "inspect", "--format", "{{range .RepoDigests}}{{.}} {{end}}", id)
+	out, _ = process.Output(ctx, engineTimeout, string(s.Kind), "image", "inspect", "--format", "{{range .RepoDigests}}{{.}} {{end}}", id)
 	if names := strings.Fields(string(out)); len(names) > 0 {
 		_, id, _ = strings.Cut(names[0], "@")
 	}

@@ -18,6 +18,7 @@ import (
 
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/process"
 )
@@ -33,12 +34,8 @@ const (
 	Pyxis = "pyxis"
 )
 
-// Kinds lists every kind.
-var Kinds = []string{Process, Docker, Podman, Enroot, Pyxis}
-
 const (
-	recordFile = "sandbox.json"
-	nameVar    = "GPUSWEEP_SANDBOX_NAME"
+	nameVar = "GPUSWEEP_SANDBOX_NAME"
 )
 
 // A Sandbox is a session on the host, led by the runner or by the container
@@ -48,10 +45,10 @@ const (
 // variable, which a process can overwrite; by session, which it can leave; and
 // by descent.
 type Sandbox struct {
-	Kind   string       `json:"kind"`
-	Name   string       `json:"name"`
-	Boot   string       `json:"boot"`
-	Leader process.Info `json:"leader"`
+	Kind   job.SandboxKind `json:"kind"`
+	Name   string          `json:"name"`
+	Boot   string          `json:"boot"`
+	Leader process.Info    `json:"leader"`
 	// Squash is the image's file, under enroot and pyxis.
 	Squash string `json:"squash,omitempty"`
 
@@ -65,7 +62,7 @@ func (c Config) Start(ctx context.Context, agent string, dir rundir.Dir, image s
 	if s.Unpacked() {
 		s.Squash = c.squashFile(image)
 	}
-	if err := rundir.WriteJSON(dir.Path(recordFile), s); err != nil {
+	if err := rundir.WriteJSON(dir.Path(rundir.SandboxFile), s); err != nil {
 		return err
 	}
 	l := c.launch(s, agent, dir, image, site)
@@ -87,13 +84,13 @@ func (c Config) Start(ctx context.Context, agent string, dir rundir.Dir, image s
 		return err
 	}
 	s.Leader, _ = process.Lookup(leader.PID())
-	_ = rundir.WriteJSON(dir.Path(recordFile), s) // without it, the variable and descent still find the members
+	_ = rundir.WriteJSON(dir.Path(rundir.SandboxFile), s) // without it, the variable and descent still find the members
 	return nil
 }
 
 // Find returns the sandbox that was started on the directory, or nil.
 func Find(dir rundir.Dir) (*Sandbox, error) {
-	s, err := rundir.ReadJSON[*Sandbox](dir.Path(recordFile))
+	s, err := rundir.ReadJSON[*Sandbox](dir.Path(rundir.SandboxFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -180,7 +177,7 @@ func (s *Sandbox) Enter(argv []string, terminal bool) (*exec.Cmd, error) {
 	var enter []string
 	switch s.Kind {
 	case Docker, Podman:
-		enter = []string{s.Kind, "exec", "--interactive", fmt.Sprint("--tty=", terminal), "--workdir", string(dir), s.Name}
+		enter = []string{string(s.Kind), "exec", "--interactive", fmt.Sprint("--tty=", terminal), "--workdir", string(dir), s.Name}
 	case Enroot, Pyxis:
 		pid, err := rundir.ReadJSON[int](dir.Path(rundir.PIDFile)) // enroot leaves the host's process ids in view
 		if err != nil {

@@ -6,10 +6,11 @@ import (
 	"testing"
 
 	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/job"
 	"gpusweep/internal/testrig"
 )
 
-func example(kind string) *launch {
+func example(kind job.SandboxKind) *launch {
 	c := Config{Kind: kind, Env: []string{"LICENCE=hush"}, Mounts: []Mount{{"/certs", "/etc/ssl", true}}, CacheDir: "/cache", Args: []string{"--own"}}
 	site := runner.Site{ModelsDir: "/models", DatasetsDir: "/models", StagedDirs: []string{"/scratch"}}
 	return c.launch(&Sandbox{Kind: kind, Name: "box", Squash: "/sq/i.sqsh"}, "/bin/agent", "/a", "org/i:1", site)
