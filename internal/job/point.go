@@ -43,6 +43,14 @@ type Point struct {
 	DPAttn bool `json:"dp-attn"`
 	Conc   int  `json:"conc"`
 
+	// A multi-node point has both of these, in place of the sizes above.
+	Prefill *Workers `json:"prefill,omitempty"`
+	Decode  *Workers `json:"decode,omitempty"`
+	// These are set only on multi-node points.
+	Disagg     bool   `json:"disagg,omitempty"`
+	KVTransfer string `json:"kv-p2p-transfer,omitempty" doc:"The library that carries KV from prefill to decode"`
+	MaxConc    int    `json:"max-conc,omitempty" doc:"The row's highest concurrency, where the servers are sized for it"`
+
 	ISL         int `json:"isl,omitempty"`
 	OSL         int `json:"osl,omitempty"`
 	MaxModelLen int `json:"max-model-len,omitempty"`
@@ -57,8 +65,13 @@ type Point struct {
 	EvalOnly bool `json:"eval-only,omitempty"`
 }
 
-// GPUs is how many GPUs the point occupies. DCP adds none.
-func (p Point) GPUs() int { return p.TP * p.PP * p.PCP }
+// GPUs is how many GPUs the point's engines occupy, over all of its hosts. DCP adds none.
+func (p Point) GPUs() int {
+	if p.Multinode() {
+		return p.Prefill.GPUs() + p.Decode.GPUs()
+	}
+	return p.TP * p.PP * p.PCP
+}
 
 // typicalRun is a rough figure for a load or an eval that has no set duration.
 const typicalRun = 30 * time.Minute
@@ -96,20 +109,16 @@ func (p Point) Offload() string {
 func (p Point) Speculates() bool { return p.SpecDecoding != "" && p.SpecDecoding != "none" }
 
 // Shape names what sets the point's arm apart within its config, as in
-// "tp4 dcp4 native".
+// "tp4 dcp4 native", or "2xtp4 + 1xtp16 ep16 dpa" for prefill and decode workers.
 func (p Point) Shape() string {
 	var s strings.Builder
-	fmt.Fprintf(&s, "tp%d", p.TP)
-	for _, dim := range []struct {
-		name string
-		size int
-	}{{"pp", p.PP}, {"ep", p.EP}, {"dcp", p.DCP}, {"pcp", p.PCP}} {
-		if dim.size > 1 {
-			fmt.Fprintf(&s, " %s%d", dim.name, dim.size)
-		}
-	}
-	if p.DPAttn {
-		s.WriteString(" dpa")
+	switch {
+	case !p.Multinode():
+		s.WriteString(parallelism(p.TP, p.PP, p.EP, p.DCP, p.PCP, p.DPAttn))
+	case p.TransfersKV():
+		s.WriteString(p.Prefill.shape() + " + " + p.Decode.shape())
+	default:
+		s.WriteString(p.Prefill.shape())
 	}
 	if p.Backend != nil {
 		s.WriteString(" " + p.Backend.Name)
@@ -121,6 +130,23 @@ func (p Point) Shape() string {
 		s.WriteString(" eval")
 	}
 	return s.String()
+}
+
+// parallelism names the sizes of one engine, leaving out those that are 1.
+func parallelism(tp, pp, ep, dcp, pcp int, dpAttention bool) string {
+	name := fmt.Sprintf("tp%d", tp)
+	for _, dim := range []struct {
+		name string
+		size int
+	}{{"pp", pp}, {"ep", ep}, {"dcp", dcp}, {"pcp", pcp}} {
+		if dim.size > 1 {
+			name += fmt.Sprintf(" %s%d", dim.name, dim.size)
+		}
+	}
+	if dpAttention {
+		name += " dpa"
+	}
+	return name
 }
 
 // A Trait is a yes/no property of a job that a node's fault may depend on.

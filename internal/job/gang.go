@@ -1,0 +1,109 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
+// Workers describes the prefill side or the decode side of a multi-node point, under InferenceX's
+// field names. A point that is not disaggregated keeps its workers on the prefill side, and its
+// decode side has a Count of 0.
+type Workers struct {
+	Count    int    `json:"num-worker"`
+	TP       int    `json:"tp"`
+	PP       int    `json:"pp"`
+	DCP      int    `json:"dcp-size"`
+	PCP      int    `json:"pcp-size"`
+	EP       int    `json:"ep"`
+	DPAttn   bool   `json:"dp-attn"`
+	Hardware string `json:"hardware,omitempty"`
+	// Settings are NAME=VALUE strings for the launcher, such as the CONFIG_FILE that names a recipe.
+	Settings []string `json:"additional-settings,omitempty"`
+
+	// The fields above are the master file's labels. The recipe decides what runs, and rendering it
+	// fills in the two fields below.
+
+	LaunchedGPUs int  `json:"launched-gpus,omitempty" doc:"The GPUs of all these workers, as the recipe launches them"`
+	Wide         bool `json:"wide,omitempty" doc:"Each of these workers spans several hosts"`
+}
+
+// GPUs is how many GPUs the side has in all, which is what its per-GPU figures are divided by.
+// It is the recipe's count once the point has been rendered, and the master file's before that.
+func (w *Workers) GPUs() int {
+	if w == nil {
+		return 0
+	}
+	return cmp.Or(w.LaunchedGPUs, w.LabelledGPUs())
+}
+
+// LabelledGPUs is how many GPUs the master file says that the side has in all.
+func (w *Workers) LabelledGPUs() int { return w.Count * w.TP * w.PP * w.PCP }
+
+// shape names the side's workers, as in "2xtp8 ep8 dpa".
+func (w *Workers) shape() string {
+	return fmt.Sprintf("%dx%s", w.Count, parallelism(w.TP, w.PP, w.EP, w.DCP, w.PCP, w.DPAttn))
+}
+
+// Multinode reports whether the point runs on a gang. A gang may have a single host.
+func (p Point) Multinode() bool { return p.Prefill != nil }
+
+// TransfersKV reports whether prefill workers hand their KV cache to separate decode workers.
+func (p Point) TransfersKV() bool { return p.Decode.GPUs() > 0 }
+
+// Wide reports whether any worker of the point spans several hosts.
+func (p Point) Wide() bool {
+	return p.Multinode() && (p.Prefill.Wide || p.Decode != nil && p.Decode.Wide)
+}
+
+// Setting returns one of the workers' additional settings, or "". The last value given wins.
+func (p Point) Setting(name string) string {
+	found := ""
+	for _, side := range []*Workers{p.Prefill, p.Decode} {
+		if side == nil {
+			continue
+		}
+		for _, setting := range side.Settings {
+			if value, ok := strings.CutPrefix(setting, name+"="); ok {
+				found = value
+			}
+		}
+	}
+	return found
+}
+
+// A Role is what a process does in a gang.
+type Role string
+
+// The roles. The first three are those of workers, which are the engines that hold GPUs.
+const (
+	RolePrefill Role = "prefill"
+	RoleDecode  Role = "decode"
+	RoleAgg     Role = "agg" // one engine does both prefill and decode
+
+	RoleInfra    Role = "infra"           // etcd and NATS, through which Dynamo's processes find each other
+	RoleMooncake Role = "mooncake_master" // the index of a Mooncake KV store
+	RoleFrontend Role = "frontend"        // takes requests and hands them to workers
+	RoleRouter   Role = "router"          // the same, under the name that AMD's scripts and native recipes use
+	RoleProxy    Role = "nginx"           // spreads requests over several frontends
+)
+
+// IsWorker reports whether processes of the role hold GPUs.
+func (r Role) IsWorker() bool { return r == RolePrefill || r == RoleDecode || r == RoleAgg }
+
+// GangNeeds is what a multi-node job requires of its hosts as a group. The rest of the job's Needs
+// applies to every member, and its GPUs is the most that any member uses.
+type GangNeeds struct {
+	Members    []MemberNeeds `json:"members" doc:"One for each host, in the order in which hosts are given to the planner"`
+	Head       int           `json:"head" doc:"The member that sends the load and reports the results"`
+	Wide       bool          `json:"wide,omitempty" doc:"Some worker spans several hosts"`
+	KVTransfer bool          `json:"kv_transfer,omitempty" doc:"Prefill workers send their KV cache to decode workers"`
+	OneDomain  bool          `json:"one_nvlink_domain,omitempty" doc:"All members must be in one NVLink domain"`
+}
+
+// MemberNeeds is what one host of a gang does.
+type MemberNeeds struct {
+	GPUs int `json:"gpus" doc:"The member uses GPUs numbered below this; 0 on a host that runs only services"`
+	// Roles is never empty. The first names the member on pages and in blame.
+	Roles []Role `json:"roles" doc:"The roles of the member's processes, with those of workers first"`
+}

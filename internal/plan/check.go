@@ -1,0 +1,37 @@
+package plan
+
+// A CheckKind is a way of telling that something in a gang is ready.
+type CheckKind string
+
+// The kinds of check. The Target of the first is ADDRESS:PORT, and that of the others is a URL.
+const (
+	// CheckTCP passes once the port accepts a connection.
+	CheckTCP CheckKind = "tcp"
+	// CheckHTTP passes once a GET is answered with 200.
+	CheckHTTP CheckKind = "http"
+	// CheckModels passes once a GET of /v1/models lists a model under "data".
+	CheckModels CheckKind = "models"
+	// CheckDynamo reads the "instances" in a Dynamo frontend's /health, and counts those whose
+	// "endpoint" is "generate". The "component" prefill counts towards Prefill. The components
+	// decode, backend and tensorrt_llm count towards Decode.
+	CheckDynamo CheckKind = "dynamo"
+	// CheckSGLangRouter reads the "stats" in an SGLang router's /workers. Its prefill_count counts
+	// towards Prefill, and its decode_count and regular_count towards Decode.
+	CheckSGLangRouter CheckKind = "sglang-router"
+	// CheckCompletion passes once a POST of a one-token completion, for the model that the head's
+	// Workload names, is answered with 200. A router can be ready and still answer 503.
+	CheckCompletion CheckKind = "completion"
+)
+
+// A Check is tried again and again until it passes, or until its Timeout fails the attempt.
+type Check struct {
+	Kind   CheckKind `json:"kind" enum:"tcp,http,models,dynamo,sglang-router,completion"`
+	Target string    `json:"target"`
+	// Member and Process say who answers the check, and so who is being waited for.
+	Member  int    `json:"member"`
+	Process string `json:"process"`
+	// Prefill and Decode are the fewest engines that must have registered with a frontend.
+	Prefill int     `json:"prefill,omitempty"`
+	Decode  int     `json:"decode,omitempty"`
+	Timeout Seconds `json:"timeout_s"`
+}

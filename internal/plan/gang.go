@@ -1,0 +1,229 @@
+package plan
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpusweep/internal/job"
+)
+
+// A gang is the hosts of one multi-node attempt, in order, and each host is a member. Every member
+// gets a Plan of its own, whose Member is set and whose Server and Sidecars are empty. Its Downloads,
+// Files and Prepare mean what they do on a single node. Only the head's plan has a Workload other
+// than NoLoad, or an Eval.
+//
+// A gang is rendered after it is placed, so the addresses and ports in its plans are literal. The
+// servers are the same for every concurrency of a row: only the head's Point and Workload differ.
+
+// Placeholders that only the plans of a gang hold.
+const (
+	// LogDir is the same directory as ResultDir, under the name that srt-slurm's commands know it by.
+	LogDir = "${LOG_DIR}"
+	// ScratchDir is an empty directory on the member's own disk, which is not kept after the attempt.
+	ScratchDir = "${SCRATCH_DIR}"
+	// Unique is 32 random hex digits, drawn anew for each process.
+	Unique = "${UNIQUE}"
+)
+
+// A Host is what rendering needs to know of a node in a gang.
+type Host struct {
+	// Name is the node's name. srt-slurm's workers reach etcd and NATS by it, so it must resolve on
+	// every member: see Member.Hosts.
+	Name      string   `json:"name"`
+	Address   string   `json:"ip" doc:"Where the other members reach this one"`
+	Interface string   `json:"interface,omitempty" doc:"The network interface that has the address"`
+	RDMA      []string `json:"rdma,omitempty" doc:"The active RDMA devices"`
+}
+
+// A Member is one host's part in a gang.
+type Member struct {
+	Index int    `json:"index" doc:"The member's place in Hosts"`
+	Hosts []Host `json:"hosts" doc:"The whole gang, in order"`
+	// Mounts give the container the paths that commands and recipes name, such as /model and /logs.
+	Mounts []Mount `json:"mounts,omitempty"`
+	// Copies are written before the plan's Prepare steps run.
+	Copies []Copy `json:"copies,omitempty"`
+	// Privileged asks for what AMD's RDMA stack needs of a container: privileges, the host's IPC
+	// namespace, /dev/infiniband and unlimited locked memory.
+	Privileged bool `json:"privileged,omitempty"`
+	// Env is set for every process and preparation step, under the process's own Env.
+	Env map[string]string `json:"env,omitempty"`
+	// Processes are all started at the gang's release, each as soon as its After checks pass.
+	// The exit of any of them before teardown ends the gang, whatever its status.
+	Processes []GangProcess `json:"processes"`
+	// Head is set on the one member that sends the load.
+	Head *Head `json:"head,omitempty"`
+}
+
+// A Mount shows a directory of the host inside the member's container.
+type Mount struct {
+	// Source is a path on the host, and may hold placeholders. One under ScratchDir or ResultDir is
+	// created if it is missing. An empty Source asks for a tmpfs.
+	Source string `json:"source,omitempty"`
+	Target string `json:"target"`
+	// Optional says to leave the mount out on a host that has no Source.
+	Optional bool `json:"optional,omitempty"`
+}
+
+// A Copy is a file from a checkout, such as a setup script. Unlike a plan's Files, it is written
+// byte for byte, with no placeholders filled in.
+type Copy struct {
+	Path    string `json:"path" doc:"Relative to ${SCRATCH_DIR}"`
+	Content []byte `json:"content"`
+}
+
+// A Head says when a gang is ready for its load, and where its figures come from.
+type Head struct {
+	// Ready must pass, in order, before the first load or eval. The last check is a real request.
+	Ready []Check `json:"ready"`
+	// Metrics lists the Prometheus endpoint of every worker.
+	Metrics []Endpoint `json:"metrics,omitempty"`
+	// Flush lists URLs to POST to before each replay, which empty the workers' prefix caches.
+	Flush []string `json:"flush,omitempty"`
+	// Requests shapes a fixed-length load. It is nil for other workloads.
+	Requests *FixedRequests `json:"requests,omitempty"`
+}
+
+// An Endpoint is a URL that one process of a worker serves.
+type Endpoint struct {
+	Role   job.Role `json:"role"`
+	Worker int      `json:"worker"`
+	Member int      `json:"member"`
+	URL    string   `json:"url"`
+}
+
+// FixedRequests says how many requests a fixed-length load sends, and how fast. Counts are given for
+// each unit of concurrency, so one value serves every load of a launch.
+type FixedRequests struct {
+	WarmupPerLane   int     `json:"warmup_per_lane"`
+	MeasuredPerLane int     `json:"measured_per_lane"`
+	MinMeasured     int     `json:"min_measured,omitempty" doc:"The fewest requests to measure, whatever the concurrency"`
+	WarmupRate      float64 `json:"warmup_rate,omitempty" doc:"Mean requests a second, as Poisson arrivals; 0 means no limit"`
+	Rate            float64 `json:"rate,omitempty" doc:"The same for the measured requests"`
+	ShortestShare   float64 `json:"shortest_share" doc:"Lengths are uniform between this share of the stated one and all of it"`
+}
+
+// Host returns the member's own host.
+func (m *Member) Host() Host { return m.Hosts[m.Index] }
+
+// Ports lists the TCP ports that the member's processes listen on, which must be free beforehand.
+func (m *Member) Ports() []int {
+	var ports []int
+	for _, p := range m.Processes {
+		ports = append(ports, p.Ports...)
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
+}
+
+// Unmounted rewrites the container's paths in a text as the host's, for a sandbox that cannot
+// mount. A path is recognised at the start of the text, or after a space, a quote or one of "=:,".
+func (m *Member) Unmounted(text string) string {
+	return absolutePath.ReplaceAllStringFunc(text, func(match string) string {
+		start := strings.Index(match, "/")
+		for _, mount := range m.Mounts {
+			rest, ok := strings.CutPrefix(match[start:], mount.Target)
+			if ok && mount.Source != "" && (rest == "" || rest[0] == '/') {
+				return match[:start] + mount.Source + rest
+			}
+		}
+		return match
+	})
+}
+
+var absolutePath = regexp.MustCompile(`(?:^|[\s"'=:,])/[^\s"'=:,]+`)
+
+// A GangProcess is one process of a member.
+type GangProcess struct {
+	// Name is unique in the gang and fit for a file name, as in "decode-0-rank1" or "etcd".
+	Name string   `json:"name"`
+	Role job.Role `json:"role"`
+	// Worker counts from 0 within the role, and Rank from 0 within the worker, whose leader is rank 0.
+	// Both are 0 for a process that is not a worker's.
+	Worker int   `json:"worker"`
+	Rank   int   `json:"rank"`
+	GPUs   []int `json:"gpus,omitempty" doc:"The host's GPUs that the process uses; Argv or Env already selects them"`
+
+	// Argv is empty if NATS or Proxy is set, or if the process is an MPI follower. See also Command.
+	Argv  []string          `json:"argv,omitempty"`
+	Env   map[string]string `json:"env,omitempty"`
+	Unset []string          `json:"unset,omitempty" doc:"Variables removed after Env is applied"`
+	// Prepend puts directories in front of what the image has in list variables such as PYTHONPATH.
+	Prepend map[string]string `json:"prepend,omitempty"`
+	Ports   []int             `json:"ports,omitempty" doc:"The TCP ports that the process listens on"`
+
+	NATS  *NATS  `json:"nats,omitempty" doc:"The agent serves NATS itself"`
+	Proxy *Proxy `json:"proxy,omitempty" doc:"The agent stands in for nginx"`
+	MPI   *MPI   `json:"mpi,omitempty" doc:"The worker's ranks share an MPI world"`
+
+	// After must pass before the process starts. The runner probes each check itself, over the fabric.
+	After []Check `json:"after,omitempty"`
+	// Ready tells that the process has come up. It holds nothing back: it is for pages and for blame.
+	// It is empty for a process that serves nothing of its own, such as a follower rank.
+	Ready []Check `json:"ready,omitempty"`
+}
+
+// StopOrder ranks a process for teardown, lowest first: what takes requests, then workers, then
+// the services that workers depend on. The load has stopped before any of them.
+func (p *GangProcess) StopOrder() int {
+	switch {
+	case p.Role.IsWorker():
+		return 1
+	case p.Role == job.RoleInfra || p.Role == job.RoleMooncake:
+		return 2
+	}
+	return 0
+}
+
+// Etcd is the first word of the command that starts etcd. Images do not have it, so the agent supplies it.
+const Etcd = "etcd"
+
+// NATS is a NATS server with JetStream, on every interface, with its store in a fresh directory.
+type NATS struct {
+	Port       int `json:"port"`
+	MaxPayload int `json:"max_payload_bytes"`
+}
+
+// A Proxy is an HTTP reverse proxy on every interface. It never buffers a reply.
+type Proxy struct {
+	Port      int      `json:"port"`
+	Upstreams []string `json:"upstreams" doc:"Each is ADDRESS:PORT"`
+	// HashHeader sends requests with the same value of this header to the same upstream.
+	// Without it, upstreams take turns.
+	HashHeader string `json:"hash_header,omitempty"`
+}
+
+// MPI describes a worker whose ranks are started by mpirun, one for each GPU.
+//
+// The worker has a GangProcess on each of its hosts. The leader's runs mpirun. The others are
+// followers: they have no Argv, and start when the relay brings them mpirun's line for orted,
+// which they run with their own Env.
+type MPI struct {
+	Members []int `json:"members" doc:"The worker's hosts, with its leader first"`
+	Ranks   int   `json:"ranks" doc:"In all; each host has an equal share"`
+}
+
+// Command returns what the runner executes for a process of the member. That is Argv, under mpirun
+// if the process leads an MPI worker. For a worker that spans hosts, mpirun calls relay in place of
+// ssh, with a member's address and a shell line. The caller must remove SLURM_* from the environment
+// of MPI processes, because trtllm-llmapi-launch prefers Slurm's ranks to Open MPI's.
+func (m *Member) Command(p *GangProcess, relay string) []string {
+	if p.MPI == nil || len(p.Argv) == 0 {
+		return p.Argv
+	}
+	command := []string{
+		"mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--tag-output",
+		"-np", strconv.Itoa(p.MPI.Ranks),
+	}
+	if len(p.MPI.Members) > 1 {
+		slots := make([]string, len(p.MPI.Members))
+		for i, member := range p.MPI.Members {
+			slots[i] = m.Hosts[member].Address + ":" + strconv.Itoa(p.MPI.Ranks/len(slots))
+		}
+		command = append(command, "-H", strings.Join(slots, ","),
+			"--mca", "plm_rsh_no_tree_spawn", "1", "--mca", "plm_rsh_agent", relay)
+	}
+	return append(command, p.Argv...)
+}
