@@ -1,0 +1,67 @@
+package recipes_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"gpusweep/internal/recipes"
+	"gpusweep/internal/testrig"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected plans in configs/recipes/samples")
+
+// Each built-in recipe has a sample point, and the plan that is expected for it. After a change
+// that is meant to alter plans, run `go test ./internal/recipes -update` and read the diff.
+func TestSamplePlans(t *testing.T) {
+	library := load(t)
+	for _, name := range builtInNames(t) {
+		t.Run(name, func(t *testing.T) {
+			sample := filepath.Join(testrig.Root(), "configs", "recipes", "samples", name)
+			inputs, err := os.ReadFile(sample + ".point.json")
+			testrig.Check(t, err)
+			point, host, err := recipes.ParseInputs(inputs)
+			testrig.Check(t, err)
+			recipe, err := library.Named(name)
+			testrig.Check(t, err)
+			if chosen, err := library.Choose(point); err == nil && chosen != recipe {
+				t.Errorf("the sample point matches the recipe %s better", chosen.Name)
+			}
+			rendered, err := recipe.Render(point, host, recipes.Tweaks{})
+			testrig.Check(t, err)
+
+			var got bytes.Buffer
+			encoder := json.NewEncoder(&got)
+			encoder.SetIndent("", "  ")
+			encoder.SetEscapeHTML(false)
+			testrig.Check(t, encoder.Encode(rendered.Plan))
+			if *update {
+				testrig.Check(t, os.WriteFile(sample+".plan.json", got.Bytes(), 0o644))
+			}
+			want, err := os.ReadFile(sample + ".plan.json")
+			testrig.Check(t, err)
+			if diff := cmp.Diff(string(want), got.String()); diff != "" {
+				t.Errorf("the plan changed; if that is intended, run with -update (-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+// builtInNames lists the built-in recipes.
+func builtInNames(t *testing.T) []string {
+	var names []string
+	for _, file := range builtIn(t) {
+		dir, name := path.Split(file.Name)
+		if dir != "fragments/" && dir != "acceptance/" && dir != "patches/" {
+			names = append(names, strings.TrimSuffix(name, ".yaml"))
+		}
+	}
+	return names
+}
