@@ -24,9 +24,10 @@ const modes = "[full-sweep|test-config]"
 type requestFlags struct {
 	submission.Request
 	changeFlags
-	masters             []string
-	runners, recipesDir string
-	duration            cli.Duration
+	masters    []string
+	runners    string
+	recipesDir string
+	duration   cli.Duration
 }
 
 // optionalInt is a flag whose absence differs from any number.
@@ -36,59 +37,74 @@ func (o optionalInt) Type() string   { return "int" }
 func (o optionalInt) String() string { return "" }
 func (o optionalInt) Set(text string) error {
 	n, err := strconv.Atoi(text)
+	if err != nil {
+		return errors.New("expected a whole number")
+	}
 	*o.target = &n
-	return err
+	return nil
 }
 
+// selectionFlags adds the flags that choose points.
 func selectionFlags(cmd *cobra.Command) *requestFlags {
 	cmd.ValidArgs = []string{"full-sweep", "test-config"}
 	cmd.Args = cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs)
 	r := new(requestFlags)
-	f, s := cmd.Flags(), &r.Selection
+	s := &r.Selection
+	f := cmd.Flags()
 	f.SortFlags = false
-	f.StringArrayVar(&r.masters, "config-files", nil, "master files, merged in order")
-	f.StringVar(&r.runners, "runner-config", "configs/runners.yaml", "the runners file")
-	f.StringSliceVar(&s.ConfigKeys, "config-keys", nil, "config keys or globs (test-config)")
-	f.StringSliceVar(&s.ModelPrefixes, "model-prefix", nil, "keep config keys that start with one of these")
-	f.StringSliceVar(&s.Precisions, "precision", nil, "keep these precisions")
-	f.StringSliceVar(&s.Frameworks, "framework", nil, "keep these frameworks")
-	f.StringSliceVar(&s.RunnerTypes, "runner-type", nil, "keep these runner labels")
-	f.StringVar(&s.NodeFilter, "runner-node-filter", "", "repeat each point for the label's nodes whose names hold this text")
-	f.StringSliceVar(&s.Scenarios, "scenario-type", nil, "keep fixed-seq-len or agentic-coding")
-	f.StringSliceVar(&s.SeqLens, "seq-lens", nil, "keep the fixed lengths 1k1k or 8k1k")
-	f.BoolVar(&s.SingleNode, "single-node", false, "keep single-node configs")
-	f.BoolVar(&s.MultiNode, "multi-node", false, "keep multi-node configs")
-	f.IntSliceVar(&s.Concs, "conc", nil, "keep these concurrencies")
-	f.Var(optionalInt{&s.MinConc}, "min-conc", "lowest concurrency")
-	f.Var(optionalInt{&s.MaxConc}, "max-conc", "highest concurrency")
-	f.Var(optionalInt{&s.StepSize}, "step-size", "multiplier within a range of concurrencies (default 2)")
-	f.Var(optionalInt{&s.MaxTP}, "max-tp", "drop single-node fixed-length entries with a larger tp")
-	f.Var(optionalInt{&s.MaxEP}, "max-ep", "lower their ep to this")
-	f.BoolVar(&s.NoEvals, "no-evals", false, "mark no evals")
-	f.BoolVar(&s.EvalsOnly, "evals-only", false, "keep only the points marked for evals")
-	f.BoolVar(&s.AllEvals, "all-evals", false, "make every eligible point an eval")
-	f.BoolVar(&s.Trim, "trim-conc", false, "keep only the lowest concurrency of each arm")
+	f.StringArrayVar(&r.masters, "config-files", nil, "read the configs from these master files, merged in order")
+	f.StringVar(&r.runners, "runner-config", "configs/runners.yaml", "read the runner labels and their hardware from this file")
+	f.StringSliceVar(&s.ConfigKeys, "config-keys", nil, "select the configs with these keys or globs (test-config only)")
+	f.StringSliceVar(&s.ModelPrefixes, "model-prefix", nil, "keep the configs whose keys start with one of these prefixes")
+	f.StringSliceVar(&s.Precisions, "precision", nil, "keep the configs with one of these precisions, such as fp4")
+	f.StringSliceVar(&s.Frameworks, "framework", nil, "keep the configs with one of these frameworks, such as vllm")
+	f.StringSliceVar(&s.RunnerTypes, "runner-type", nil, "keep the configs with one of these runner labels")
+	f.StringVar(&s.NodeFilter, "runner-node-filter", "",
+		"repeat each point for every node of its runner label whose name contains this text")
+	f.StringSliceVar(&s.Scenarios, "scenario-type", nil, "keep these scenarios: fixed-seq-len, agentic-coding")
+	f.StringSliceVar(&s.SeqLens, "seq-lens", nil, "of the fixed-length points, keep those with these lengths: 1k1k, 8k1k")
+	f.BoolVar(&s.SingleNode, "single-node", false, "keep the single-node configs")
+	f.BoolVar(&s.MultiNode, "multi-node", false, "keep the multi-node configs")
+	f.IntSliceVar(&s.Concs, "conc", nil, "keep the points with one of these concurrencies")
+	f.Var(optionalInt{&s.MinConc}, "min-conc", "select no concurrency below this")
+	f.Var(optionalInt{&s.MaxConc}, "max-conc", "select no concurrency above this")
+	f.Var(optionalInt{&s.StepSize}, "step-size", "multiply the concurrency by this from conc-start to conc-end (default 2)")
+	f.Var(optionalInt{&s.MaxTP}, "max-tp", "drop the single-node fixed-length points whose tp is above this")
+	f.Var(optionalInt{&s.MaxEP}, "max-ep", "lower the ep of single-node fixed-length points to at most this")
+	f.BoolVar(&s.NoEvals, "no-evals", false, "run no accuracy evals")
+	f.BoolVar(&s.EvalsOnly, "evals-only", false, "keep only the points that are marked for an accuracy eval, and run only that")
+	f.BoolVar(&s.AllEvals, "all-evals", false, "run only an accuracy eval, on every point that can have one")
+	f.BoolVar(&s.Trim, "trim-conc", false, "keep only the lowest concurrency of each search-space entry")
 	r.addChangeFlags(f)
 	return r
 }
 
 // withOptions adds the flags that bear on a plan.
 func (r *requestFlags) withOptions(cmd *cobra.Command) *requestFlags {
+	const (
+		experimental = "; results are marked as experimental"
+		shortened    = "; results are marked as shortened"
+	)
 	f := cmd.Flags()
-	f.StringVar(&r.recipesDir, "recipes", "", "a directory of recipes and patches to add to the library")
-	f.StringVar(&r.Recipe, "recipe", "", "use this recipe, whatever it matches; results are marked as experimental")
-	f.StringVar(&r.Image, "image", "", "use this image; the same")
-	f.Func("env", "set a variable for the server, as K=V; the same", assign(&r.Env))
-	f.Func("flag", "set a server flag, as NAME=VALUE, NAME=true or NAME=false; the same", assign(&r.Flags))
-	f.IntVar(&r.EvalLimit, "eval-limit", 0, "evaluate only this many problems")
-	f.Var(&r.duration, "duration", "measure for this long, not an hour; results are marked as shortened")
-	f.Var(optionalInt{&r.Warmup}, "warmup-requests-per-lane", "in place of 10; results are marked as shortened")
-	f.StringVar((*string)(&r.Driver), "driver", "", "what replays agentic traces: native (the default), or aiperf for official results")
-	f.BoolVar(&r.Fast, "fast", false, "replay for 20 minutes, after 1 warm-up request per lane; results are marked as shortened")
-	f.BoolVar(&r.SkipUnsupported, "skip-unsupported", false, "leave out points that cannot be run yet")
+	f.StringVar(&r.recipesDir, "recipes", "", "add the recipes and patches in this directory to the library")
+	f.StringVar(&r.Recipe, "recipe", "", "use this recipe for every point, whatever it matches"+experimental)
+	f.StringVar(&r.Image, "image", "", "use this container image in place of each config's"+experimental)
+	f.Func("env", "set an environment variable of the server, as `NAME=VALUE`"+experimental, assign(&r.Env))
+	f.Func("flag", "set a flag of the server, as `NAME=VALUE`; true makes it a switch, and false removes it"+experimental,
+		assign(&r.Flags))
+	f.IntVar(&r.EvalLimit, "eval-limit", 0, "give an accuracy eval only this many problems"+shortened)
+	f.Var(&r.duration, "duration", "measure each agentic point for this long, in place of an hour"+shortened)
+	f.Var(optionalInt{&r.Warmup}, "warmup-requests-per-lane",
+		"send this many requests on each lane before measuring, in place of 10"+shortened)
+	f.StringVar((*string)(&r.Driver), "driver", "",
+		"replay agentic traces with this client: native (the default), or aiperf for official results")
+	f.BoolVar(&r.Fast, "fast", false, "replay for 20 minutes, after 1 warm-up request per lane"+shortened)
+	f.BoolVar(&r.SkipUnsupported, "skip-unsupported", false,
+		"leave out the points that cannot be run yet, instead of refusing the whole selection")
 	return r
 }
 
+// assign returns the parser of a repeatable NAME=VALUE flag.
 func assign(settings *map[string]string) func(string) error {
 	return func(text string) error {
 		name, value, ok := strings.Cut(text, "=")
@@ -103,27 +119,48 @@ func assign(settings *map[string]string) func(string) error {
 	}
 }
 
-// read loads the files that the flags name.
+// read checks the flags, and loads the files that they name. It reports every file that cannot be read.
 func (r *requestFlags) read(ctx context.Context, args []string) (*submission.Request, error) {
-	switch byKey := len(r.Selection.ConfigKeys) > 0; {
-	case len(r.masters) == 0:
-		return nil, cli.Usagef("--config-files is required")
-	case len(args) == 1 && byKey != (args[0] == "test-config"):
-		return nil, cli.Usagef("test-config needs --config-keys, and full-sweep takes none")
+	if err := r.checkSelection(args); err != nil {
+		return nil, err
+	}
+	err := errors.Join(r.readMasters(), r.readRunners(), r.readOptions(), r.readChange(ctx))
+	return &r.Request, err
+}
+
+func (r *requestFlags) checkSelection(args []string) error {
+	if len(r.masters) == 0 {
+		return cli.Usagef("--config-files is required")
+	}
+	if len(args) == 1 {
+		needsKeys := args[0] == "test-config"
+		hasKeys := len(r.Selection.ConfigKeys) > 0
+		if needsKeys != hasKeys {
+			return cli.Usagef("test-config needs --config-keys, and full-sweep takes none")
+		}
 	}
 	if err := r.Selection.Validate(); err != nil {
-		return nil, cli.Usagef("%w", err)
+		return cli.Usagef("%w", err)
 	}
-	var masterErr, runnersErr error
-	r.Masters, masterErr = readFiles(r.masters)
-	if r.Runners, runnersErr = yamlfile.Read(r.runners); errors.Is(runnersErr, os.ErrNotExist) {
-		runnersErr = fmt.Errorf("%w; name the runners file with --runner-config", runnersErr)
+	return nil
+}
+
+func (r *requestFlags) readMasters() (err error) {
+	r.Masters, err = readFiles(r.masters)
+	return err
+}
+
+func (r *requestFlags) readRunners() (err error) {
+	r.Runners, err = yamlfile.Read(r.runners)
+	if errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("%w; name the runners file with --runner-config", err)
 	}
-	return &r.Request, errors.Join(masterErr, runnersErr, r.readOptions(), r.readChange(ctx))
+	return err
 }
 
 func readFiles(paths []string) ([]yamlfile.File, error) {
-	files, errs := make([]yamlfile.File, len(paths)), make([]error, len(paths))
+	files := make([]yamlfile.File, len(paths))
+	errs := make([]error, len(paths))
 	for i, path := range paths {
 		files[i], errs[i] = yamlfile.Read(path)
 	}
@@ -131,8 +168,11 @@ func readFiles(paths []string) ([]yamlfile.File, error) {
 }
 
 func (r *requestFlags) readOptions() (err error) {
-	if time.Duration(r.duration)%time.Second != 0 || r.Warmup != nil && *r.Warmup < 0 {
-		return cli.Usagef("--duration must be whole seconds, and the warm-up may not be negative")
+	if time.Duration(r.duration)%time.Second != 0 {
+		return cli.Usagef("--duration must be whole seconds")
+	}
+	if r.Warmup != nil && *r.Warmup < 0 {
+		return cli.Usagef("--warmup-requests-per-lane may not be negative")
 	}
 	if r.Driver != "" && r.Driver != job.DriverNative && r.Driver != job.DriverAIPerf {
 		return cli.Usagef("--driver is native or aiperf")

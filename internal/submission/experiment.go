@@ -12,25 +12,39 @@ import (
 func (req *Request) Experiment(j *job.Job, trait job.Trait, nodes ...string) (*Prepared, error) {
 	variants := []job.Job{*j}
 	if trait != "" {
-		without := *j
-		without.Point, without.Arm = j.Point.Without(trait), j.Arm+"-no-"+string(trait)
-		rendered, err := req.Planner()(&without, node.Facts{})
+		without, err := req.withoutTrait(*j, trait)
 		if err != nil {
 			return nil, fmt.Errorf("%s cannot be run without %s: %w", j.ID, trait, err)
 		}
-		without.Needs = rendered.Needs
 		variants = append(variants, without)
 	}
+
 	p := &Prepared{Request: *req}
-	p.Key, p.Description = "", fmt.Sprintf("Diagnosis of %s on %s", j.ID, nodes[0])
+	p.Description = fmt.Sprintf("Diagnosis of %s on %s", j.ID, nodes[0])
+	p.Key = ""
 	p.Canary = false
 	for _, name := range nodes {
-		for _, v := range variants {
-			v.Purpose, v.Placement = job.Diagnosis, job.Placement{Only: []string{name}}
-			v.Family, v.Reuses = "", nil
-			v.Priority++ // someone is waiting for the answer
-			p.Jobs = append(p.Jobs, v)
+		for _, variant := range variants {
+			variant.Purpose = job.Diagnosis
+			variant.Placement = job.Placement{Only: []string{name}}
+			variant.Family = ""
+			variant.Reuses = nil
+			variant.Priority++ // someone is waiting for the answer
+			p.Jobs = append(p.Jobs, variant)
 		}
 	}
 	return p, nil
+}
+
+// withoutTrait returns a job with a trait turned off, as an arm of its own.
+func (req *Request) withoutTrait(j job.Job, trait job.Trait) (job.Job, error) {
+	j.Point = j.Point.Without(trait)
+	j.Arm += "-no-" + string(trait)
+	planner := req.Planner()
+	rendered, err := planner(&j, node.Facts{})
+	if err != nil {
+		return job.Job{}, err
+	}
+	j.Needs = rendered.Needs
+	return j, nil
 }

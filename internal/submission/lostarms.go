@@ -5,29 +5,47 @@ import (
 	"gpusweep/internal/yamlfile"
 )
 
+// An armName identifies a search-space entry across edits to its image or its recipe.
+type armName struct {
+	config, shape, specDecoding string
+}
+
+func armNameOf(row sweep.Row) armName {
+	return armName{config: row.Config, shape: row.Shape(), specDecoding: row.SpecDecoding}
+}
+
 // LostArms warns of the arms that the selection had in the base master files
 // and has no longer. Without its baseline, a new arm has nothing to be compared with.
-func (req *Request) LostArms() (warnings yamlfile.Problems, _ error) {
+func (req *Request) LostArms() (yamlfile.Problems, error) {
 	if len(req.BaseMasters) == 0 {
 		return nil, nil
 	}
 	// A changelog can select a part of a config, so it is left out.
-	now, _, err := (&Request{Masters: req.Masters, Runners: req.Runners, Selection: req.Selection}).Expand()
+	head := Request{Masters: req.Masters, Runners: req.Runners, Selection: req.Selection}
+	headRows, _, err := head.Expand()
 	if err != nil {
 		return nil, err
 	}
-	earlier := Request{Masters: req.BaseMasters, Runners: req.Runners, Selection: req.Selection}
-	earlier.Selection.ConfigKeys = nil // a new key is not in the base
-	before, _, err := earlier.Expand()
-	arm := func(r sweep.Row) [3]string { return [3]string{r.Config, r.Shape(), r.SpecDecoding} }
-	kept, selected := map[[3]string]bool{}, map[string]bool{}
-	for _, r := range now {
-		kept[arm(r)], selected[r.Config] = true, true
+	base := Request{Masters: req.BaseMasters, Runners: req.Runners, Selection: req.Selection}
+	base.Selection.ConfigKeys = nil // naming a config that is new would be an error in the base
+	baseRows, _, err := base.Expand()
+	if err != nil {
+		return nil, err
 	}
-	for _, r := range before {
-		if !kept[arm(r)] && !r.Multinode() && (selected[r.Config] || len(req.Selection.ConfigKeys) == 0) {
-			warnings.Addf(r.Pos, "lost-arm: %s no longer has %s; keep it as a baseline, unless it is meant to go", r.Config, r.Shape())
+
+	keptArms := map[armName]bool{}
+	selectedConfigs := map[string]bool{}
+	for _, row := range headRows {
+		keptArms[armNameOf(row)] = true
+		selectedConfigs[row.Config] = true
+	}
+	var warnings yamlfile.Problems
+	for _, row := range baseRows {
+		selected := len(req.Selection.ConfigKeys) == 0 || selectedConfigs[row.Config]
+		if selected && !row.Multinode() && !keptArms[armNameOf(row)] {
+			warnings.Addf(row.Pos, "lost-arm: %s no longer has %s; keep it as a baseline, unless it is meant to go",
+				row.Config, row.Shape())
 		}
 	}
-	return warnings, err
+	return warnings, nil
 }

@@ -1,0 +1,106 @@
+package submission
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strings"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+	"gpusweep/internal/recipes"
+	"gpusweep/internal/sweep"
+	"gpusweep/internal/yamlfile"
+)
+
+// maxPlanBytes leaves room for a plan in one NATS message.
+const maxPlanBytes = 768 << 10
+
+// A Checker turns the points of one request into jobs. It is not safe for concurrent use.
+type Checker struct {
+	options Options
+	library *recipes.Library
+
+	// Neighbouring points mostly differ only in concurrency, so the last arm is kept to save hashing it again.
+	lastArm struct {
+		hash    string
+		recipe  *recipes.Recipe
+		point   job.Point // without its concurrency
+		patches map[string]string
+	}
+}
+
+// Checker returns the checker of a prepared request, to add jobs to its sweep.
+func (req *Request) Checker() (*Checker, error) {
+	library, err := recipes.Load(req.Recipes)
+	if err != nil {
+		return nil, fmt.Errorf("loading the sweep's recipes: %w", err)
+	}
+	return &Checker{options: req.Options, library: library}, nil
+}
+
+// Job turns one single-node row into a job, by rendering and linting its plan, and also returns
+// lint's warnings. The row needs only its Config and its Point. The error is a yamlfile.Problems.
+func (c *Checker) Job(row *sweep.Row) (job.Job, yamlfile.Problems, error) {
+	recipe, rendered, err := c.options.Render(c.library, row.Point, node.Facts{})
+	if err != nil {
+		return job.Job{}, nil, rowError(row, err)
+	}
+	if err := rendered.Errors.Err(); err != nil {
+		return job.Job{}, rendered.Warnings, err
+	}
+	if err := checkPlanSize(rendered); err != nil {
+		return job.Job{}, rendered.Warnings, rowError(row, err)
+	}
+	point := c.options.apply(row.Point)
+	checked := job.Job{
+		Config:    row.Config,
+		Recipe:    recipe.Name,
+		Arm:       c.arm(recipe, point, rendered.Patches),
+		Point:     point,
+		Needs:     rendered.Needs,
+		Placement: c.options.Nodes,
+		Purpose:   job.Work,
+		Priority:  c.options.Priority,
+	}
+	if row.Priority != nil {
+		checked.Priority += *row.Priority
+	}
+	if c.options.FailFast {
+		checked.Family = family(point)
+	}
+	return checked, rendered.Warnings, nil
+}
+
+// rowError locates an error at a row's search-space entry, on one line.
+func rowError(row *sweep.Row, err error) error {
+	return row.Pos.Errorf("%s: %s", row.Config, strings.ReplaceAll(err.Error(), "\n", "; "))
+}
+
+func checkPlanSize(rendered *recipes.Rendered) error {
+	encoded, err := json.Marshal(rendered)
+	if err != nil {
+		return fmt.Errorf("encoding the plan: %w", err)
+	}
+	if len(encoded) > maxPlanBytes {
+		return fmt.Errorf("the plan, with its patches, is over the limit of %d KiB", maxPlanBytes>>10)
+	}
+	return nil
+}
+
+func (c *Checker) arm(recipe *recipes.Recipe, point job.Point, patches map[string]string) string {
+	point.Conc = 0
+	last := &c.lastArm
+	if recipe != last.recipe || point != last.point || !maps.Equal(patches, last.patches) {
+		last.hash = recipe.Arm(point, patches, c.options.tweaks(point))
+		last.recipe = recipe
+		last.point = point
+		last.patches = patches
+	}
+	return last.hash
+}
+
+// family names the jobs that one failure cancels under fail-fast.
+func family(point job.Point) string {
+	return fmt.Sprintf("%s %d/%d eval=%t", point.Scenario, point.ISL, point.OSL, point.EvalOnly)
+}

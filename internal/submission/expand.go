@@ -1,0 +1,83 @@
+package submission
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"gpusweep/internal/sweep"
+	"gpusweep/internal/yamlfile"
+)
+
+// An expansion is what a request's files select.
+type expansion struct {
+	rows     []sweep.Row
+	changes  []sweep.Change // the changelog's new entries
+	warnings yamlfile.Problems
+}
+
+// Expand returns the selected rows, and warnings about the files.
+func (req *Request) Expand() ([]sweep.Row, yamlfile.Problems, error) {
+	selected, err := req.expand()
+	return selected.rows, selected.warnings, err
+}
+
+// expand returns the warnings that it has found even with an error, since they may explain it.
+func (req *Request) expand() (expansion, error) {
+	catalog, err := sweep.Load(req.Masters, req.Runners)
+	if err != nil {
+		return expansion{}, err
+	}
+	selected := expansion{warnings: catalog.Warnings}
+	if req.Changelog == nil {
+		selected.rows, err = catalog.Expand(req.Selection)
+	} else {
+		selected.rows, selected.changes, err = req.expandChangelog(catalog)
+	}
+	if err != nil {
+		return selected, err
+	}
+	selected.warnings = append(selected.warnings, catalog.CheckRunners(selected.rows)...)
+	if req.Ranking != nil {
+		err = req.Ranking.Rank(selected.rows)
+	}
+	return selected, err
+}
+
+func (req *Request) expandChangelog(catalog *sweep.Catalog) ([]sweep.Row, []sweep.Change, error) {
+	if len(req.Selection.ConfigKeys) > 0 {
+		return nil, nil, yamlfile.Pos{}.Errorf("the changelog names the configs, so config-keys cannot")
+	}
+	changes, err := req.Changelog.Added()
+	if err != nil {
+		return nil, nil, err
+	}
+	// Only an append-only entry is compared with the earlier master files.
+	var base *sweep.Catalog
+	appends := slices.ContainsFunc(changes, func(c sweep.Change) bool { return c.AppendOnly })
+	if appends && len(req.BaseMasters) > 0 {
+		base, err = sweep.Load(req.BaseMasters, req.Runners)
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	rows, err := catalog.ExpandChanges(changes, req.Selection, base)
+	return rows, changes, err
+}
+
+// describe takes the description and the link from the changelog's new entries, unless they are given.
+func (req *Request) describe(changes []sweep.Change) {
+	if req.Changelog == nil {
+		return
+	}
+	req.Link = cmp.Or(req.Link, req.Changelog.PullRequest)
+	var descriptions []string
+	for _, change := range changes {
+		descriptions = append(descriptions, change.Description...)
+		// An entry's link ends in XXX until its pull request has a number.
+		if req.Link == "" && !strings.HasSuffix(change.Link, "XXX") {
+			req.Link = change.Link
+		}
+	}
+	req.Description = cmp.Or(req.Description, strings.Join(descriptions, " "))
+}
