@@ -37,6 +37,7 @@ classes:
   image-not-found: {blame: config, action: confirm}
   model-access-denied: {blame: config, action: confirm}
   eval-below-minimum: {blame: config, action: confirm}
+  invalid-result: {blame: config, action: confirm}
   model-not-found: {blame: config, action: confirm}
   shared-storage: {blame: infrastructure, action: back-off}
   registry-unavailable: {blame: infrastructure, action: back-off}
@@ -186,7 +187,9 @@ signatures:
   - class: worker-died
     rank: symptom
     text: [died unexpectedly, segmentation fault, segfault encountered, received sigquit from a child, scheduler is dead, "signal: killed", actordiederror]
-  - {class: request-errors, rank: symptom, late: true, text: [request error rate exceeded, "requests failed, over the limit"]}
+  - {class: request-errors, rank: symptom, late: true, text: [request error rate exceeded, "requests failed, over the limit", a warm-up request failed]}
+  - {class: invalid-result, late: true, text: ["the result is not valid: "]}
+  - {class: invalid-config, late: true, text: ["because the traces overflow the model's context"]}
   - {class: eval-below-minimum, late: true, text: [", below the minimum of "]}
   - {class: node-rebooted, rank: symptom, late: true, text: [the node rebooted during the attempt]}
 

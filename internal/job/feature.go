@@ -10,9 +10,15 @@ type Feature string
 const (
 	// FeatureList is had by every agent that lists its features at all.
 	FeatureList Feature = "features"
+	// FeatureTelemetry is reading the metrics that a plan's Workload.Telemetry names.
+	FeatureTelemetry Feature = "telemetry"
+	// FeatureFixedLoad is following a plan's Workload.Fixed.
+	FeatureFixedLoad Feature = "fixed-load"
 )
 
 // Features lists what the agent of this release can do.
 var Features = []Feature{
 	FeatureList,
+	FeatureTelemetry,
+	FeatureFixedLoad,
 }

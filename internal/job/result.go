@@ -35,6 +35,7 @@ type Summary struct {
 	Requests         int        `json:"requests"`
 	JoulesPerToken   float64    `json:"joules_per_output_token,omitempty" doc:"Absent if power was not measured throughout"`
 	Eval             *EvalScore `json:"eval,omitempty"`
+	Work             *WorkDone  `json:"work,omitempty" doc:"Absent from an eval, and from the results of older agents"`
 }
 
 // An EvalScore is the lowest of an accuracy eval's scores.

@@ -112,6 +112,10 @@ type Workload struct {
 	Chat   bool       `json:"chat,omitempty"`
 	Script *ScriptRun `json:"script,omitempty"`
 	Client *Process   `json:"client,omitempty" doc:"AIPerf's command"`
+	// Fixed changes the fixed-length load. A plan that sets it needs job.FeatureFixedLoad.
+	Fixed FixedLoad `json:"fixed,omitzero"`
+	// Telemetry describes the engine. Without it, the agent tries those that it knows.
+	Telemetry *Telemetry `json:"telemetry,omitempty"`
 }
 
 // Loader is AIPerf's name for a published corpus.
