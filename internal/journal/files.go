@@ -24,5 +24,9 @@ const (
 	GPUFile = "gpu.csv"
 )
 
+// KeptAtEachEnd is how many bytes the orchestrator keeps of the start of a file, and of
+// its end. A log has the launch at its start, and the crash at its end.
+const KeptAtEachEnd = 32 << 20
+
 // GPUHeader names the columns of GPUFile.
 const GPUHeader = "time,gpu,watts,memory_mib,celsius"

@@ -34,6 +34,8 @@ type End struct {
 	Measurement *job.Measurement `json:"measurement,omitempty"`
 	// Reason is what stopped an attempt that nobody cancelled.
 	Reason string `json:"reason,omitempty"`
+	// Signalled says that a signal from outside the sandbox stopped the runner.
+	Signalled bool `json:"signalled,omitempty"`
 }
 
 // Failed returns the end of a failed attempt.
