@@ -24,13 +24,14 @@ linters:
         # The shared types, and the packages that support everything else.
         shared:
           list-mode: lax
-          files: ["!$test", "**/internal/{job,node,plan,journal,access,process,yamlfile,retry}/*.go"]
+          files: ["!$test", "**/internal/{job,node,plan,journal,access,tree,process,yamlfile,retry}/*.go"]
           allow:
             - gpusweep/internal/job
             - gpusweep/internal/node
             - gpusweep/internal/plan
             - gpusweep/internal/journal
             - gpusweep/internal/access
+            - gpusweep/internal/tree
           deny:
             - {pkg: gpusweep/internal, desc: shared types and support import only shared types}
         # What the commands have in common.
@@ -43,6 +44,7 @@ linters:
             - gpusweep/internal/plan
             - gpusweep/internal/journal
             - gpusweep/internal/access
+            - gpusweep/internal/tree
             - gpusweep/internal/yamlfile
           deny:
             - {pkg: gpusweep/internal, desc: cli imports only shared types and yamlfile}
@@ -56,6 +58,7 @@ linters:
             - gpusweep/internal/plan
             - gpusweep/internal/journal
             - gpusweep/internal/access
+            - gpusweep/internal/tree
             - gpusweep/internal/yamlfile
             - gpusweep/internal/sweep
             - gpusweep/internal/recipes
@@ -77,6 +80,7 @@ linters:
             - gpusweep/internal/plan
             - gpusweep/internal/journal
             - gpusweep/internal/access
+            - gpusweep/internal/tree
             - gpusweep/internal/process
             - gpusweep/internal/yamlfile
             - gpusweep/internal/retry
@@ -101,6 +105,7 @@ linters:
             - gpusweep/internal/plan
             - gpusweep/internal/journal
             - gpusweep/internal/access
+            - gpusweep/internal/tree
             - gpusweep/internal/health
             - gpusweep/internal/submission
             - gpusweep/internal/api

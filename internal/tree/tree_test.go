@@ -1,0 +1,242 @@
+package tree
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func write(t *testing.T, dir string, files map[string]string) {
+	t.Helper()
+	for name, content := range files {
+		must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+	}
+}
+
+func git(t *testing.T, dir string, args ...string) string {
+	t.Helper()
+	settings := []string{"-C", dir, "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"}
+	out, err := exec.Command("git", append(settings, args...)...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("git %v: %v: %s", args, err, out)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+func clone(t *testing.T, files map[string]string) string {
+	t.Helper()
+	dir := t.TempDir()
+	write(t, dir, files)
+	git(t, dir, "init")
+	git(t, dir, "add", ".")
+	git(t, dir, "commit", "-m", "First")
+	return dir
+}
+
+func take(t *testing.T, dir string) *Snapshot {
+	t.Helper()
+	snapshot, err := Take(t.Context(), dir)
+	must(t, err)
+	return snapshot
+}
+
+func filesOf(t *testing.T, tree fs.FS) (names []string) {
+	t.Helper()
+	must(t, fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			names = append(names, name)
+		}
+		return err
+	}))
+	return names
+}
+
+func TestSnapshotIsTheCheckoutAsItStands(t *testing.T) {
+	client := clone(t, map[string]string{"client.py": "v1", ".gitignore": "*.pyc"})
+	dir := clone(t, map[string]string{".gitignore": "*.log\n", "run.sh": "old", "gone.txt": "x", "a b/é.txt": ""})
+	git(t, dir, "submodule", "add", client, "utils/client")
+	if version, _ := take(t, dir).Version("utils/client"); version != git(t, client, "rev-parse", "HEAD") {
+		t.Errorf("the submodule's version is %q, and not its commit", version)
+	}
+
+	large := strings.Repeat("0123456789", chunkSize/4)
+	write(t, dir, map[string]string{
+		"run.sh": "edited", "new.bin": large, "ignored.log": "x", "utils/client/client.py": "v2", "utils/client/c.pyc": "x",
+	})
+	must(t, os.Chmod(filepath.Join(dir, "run.sh"), 0o755))
+	must(t, os.Remove(filepath.Join(dir, "gone.txt")))
+	must(t, os.Symlink("../run.sh", filepath.Join(dir, "utils/link.sh")))
+	must(t, os.Symlink("../elsewhere", filepath.Join(dir, "models")))
+	snapshot := take(t, dir)
+	if version, _ := snapshot.Version("utils/client"); !strings.HasSuffix(version, "-dirty") {
+		t.Errorf("the edited submodule's version is %q", version)
+	}
+	if len(snapshot.LeftOut) != 1 || !strings.HasPrefix(snapshot.LeftOut[0], "models ") {
+		t.Errorf("left out: %q", snapshot.LeftOut)
+	}
+
+	out := filepath.Join(t.TempDir(), "workspace")
+	must(t, snapshot.Extract(out))
+	want := []string{
+		".gitignore", ".gitmodules", "a b/é.txt", "new.bin", "run.sh", "utils/client/.gitignore", "utils/client/client.py", "utils/link.sh",
+	}
+	if got := filesOf(t, os.DirFS(out)); !slices.Equal(got, want) {
+		t.Errorf("extracted %q, want %q", got, want)
+	}
+	for name, want := range map[string]string{"utils/link.sh": "edited", "new.bin": large, "utils/client/client.py": "v2"} {
+		if got, _ := os.ReadFile(filepath.Join(out, name)); string(got) != want {
+			t.Errorf("%s holds %.20q, want %.20q", name, got, want)
+		}
+	}
+	if stat, err := os.Stat(filepath.Join(out, "run.sh")); err != nil || stat.Mode()&0o100 == 0 {
+		t.Errorf("run.sh is not executable: %v", err)
+	}
+}
+
+func TestPlainDirectoryGivesTheSameTreeAsAClone(t *testing.T) {
+	files := map[string]string{".gitignore": "*.log\n", "a/b.sh": "b", "a-b": "c", "a/x.log": "ignored"}
+	plain := t.TempDir()
+	write(t, plain, files)
+	snapshot := take(t, plain)
+	if other := take(t, clone(t, files)); snapshot.Hash() != other.Hash() {
+		t.Errorf("the directory has %q, and the clone %q", filesOf(t, snapshot), filesOf(t, other))
+	}
+	must(t, fstest.TestFS(snapshot.Tree, "a/b.sh", "a-b"))
+}
+
+func TestAnEditChangesOnlyItsChunkAndTheListingsAbove(t *testing.T) {
+	dir := t.TempDir()
+	log := strings.Repeat("an entry\n", chunkSize/4)
+	write(t, dir, map[string]string{"a/b/log": log, "a/c/other": "x", "d": "y"})
+	before := take(t, dir)
+	write(t, dir, map[string]string{"a/b/log": log + "another\n"})
+	changed := slices.DeleteFunc(take(t, dir).Objects(), func(h Hash) bool { return before.Content[h] != nil })
+	if len(changed) != 4 {
+		t.Errorf("%d objects changed, want one chunk and three listings", len(changed))
+	}
+}
+
+func TestOversizedCheckoutIsRefusedUnread(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, map[string]string{"weights/model.bin": "", "run.sh": "x"})
+	must(t, os.Truncate(filepath.Join(dir, "weights/model.bin"), 1<<40))
+	_, err := Take(t.Context(), dir)
+	if err == nil || !strings.Contains(err.Error(), "512 MiB at most") || !strings.Contains(err.Error(), "largest part is weights") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOpenRefusesWhatCouldLandOutside(t *testing.T) {
+	objects := Objects{}
+	listing := func(entries ...Entry) Hash {
+		data, err := json.Marshal(entries)
+		must(t, err)
+		return objects.Add(data)
+	}
+	link := func(name, target string) Entry { return Entry{Name: name, Kind: KindLink, Target: target} }
+	directory := func(name string, hash Hash) Entry { return Entry{Name: name, Kind: KindDirectory, Listing: hash} }
+	doubling := listing()
+	for range 30 {
+		doubling = listing(directory("a", doubling), directory("b", doubling))
+	}
+	for name, test := range map[string]struct {
+		top  Hash
+		want string
+	}{
+		"parent":          {listing(directory("..", listing())), "not the name of a file"},
+		"slash":           {listing(Entry{Name: "../x", Kind: KindFile}), "not the name of a file"},
+		"git":             {listing(directory(".GIT", listing())), "holds no .git"},
+		"absolute link":   {listing(link("a", "/tmp")), "leads outside"},
+		"relative link":   {listing(directory("d", listing(link("a", "../../x")))), "leads outside"},
+		"chain of links":  {listing(link("a", "."), link("b", "a/..")), "leads outside"},
+		"loop of links":   {listing(link("a", "b"), link("b", "a")), "too many links"},
+		"link then dir":   {listing(link("a", "."), directory("a", listing())), "repeats"},
+		"device":          {listing(Entry{Name: "a", Kind: "device"}), "unknown"},
+		"false size":      {listing(Entry{Name: "a", Kind: KindFile, Size: 1}), "does not fit"},
+		"hash as a path":  {listing(Entry{Name: "a", Kind: KindFile, Size: 1, Chunks: []Hash{"../x"}}), "malformed"},
+		"endless entries": {doubling, "files at most"},
+		"absent listing":  {listing(directory("a", HashOf([]byte("absent")))), "only in part"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := Open(test.top, objects.Get)
+			if _, invalid := errors.AsType[InvalidError](err); !invalid || !strings.Contains(err.Error(), test.want) {
+				t.Errorf("got %v, want %q", err, test.want)
+			}
+		})
+	}
+}
+
+func TestPack(t *testing.T) {
+	objects := Objects{}
+	var hashes []Hash
+	for i := range 20 {
+		hashes = append(hashes, objects.Add(bytes.Repeat([]byte{byte(i)}, MaxObject)))
+	}
+	pack := objects.Pack(hashes)
+	got, err := Unpack(pack)
+	must(t, err)
+	if len(got) != 15 || !bytes.Equal(got[hashes[14]], objects[hashes[14]]) {
+		t.Errorf("the pack has %d objects, want the first 15", len(got))
+	}
+	if _, err := Unpack(pack[:len(pack)/2]); err == nil {
+		t.Error("half a pack was read")
+	}
+	if _, err := Unpack(compressor.EncodeAll(make([]byte, 2*MaxPack), nil)); err == nil {
+		t.Error("a pack over the limit was read")
+	}
+}
+
+func TestReads(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, map[string]string{
+		"bench/one/run.sh": `ROOT="$(cd "$(dirname "$0")/../.." && pwd)"
+source "$(dirname "$0")/../lib.sh"
+# This was copied from bench/one/other.sh.
+for p in "$HERE"/patches/*.diff; do patch < "$p"; done
+serve --template "$HERE/../templates/chat.jinja"`,
+		"bench/lib.sh":                 "python3 $workspace/utils/client/main.py\npython3 -m utils.report.write ${TASK:-utils/task.yaml}",
+		"bench/one/other.sh":           "",
+		"bench/one/README.md":          "",
+		"bench/one/tuned.csv":          "",
+		"bench/one/patches/a.diff":     "",
+		"bench/templates/chat.jinja":   "",
+		"bench/templates/other.jinja":  "",
+		"utils/client/main.py":         "import json\nfrom requests_io import send",
+		"utils/client/requests_io.py":  "",
+		"utils/report/__init__.py":     "",
+		"utils/report/write.py":        "from . import tables\nfrom utils.power import watts",
+		"utils/report/tables.py":       "",
+		"utils/report/test_write.py":   "",
+		"utils/task.yaml":              "",
+		"utils/power.py":               "",
+		"utils/changelog.py":           "",
+		"configs/nvidia-master.yaml":   "",
+		"bench/many/recipes/first.yml": "",
+	})
+	got, err := NewReader(take(t, dir).Tree).Reads("bench/one/run.sh")
+	must(t, err)
+	want := []string{
+		"bench/one/run.sh", "bench/lib.sh", "bench/one/patches/a.diff", "bench/one/tuned.csv", "bench/templates/chat.jinja",
+		"utils/client/main.py", "utils/client/requests_io.py", "utils/power.py",
+		"utils/report/__init__.py", "utils/report/tables.py", "utils/report/write.py", "utils/task.yaml",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got  %q\nwant %q", got, want)
+	}
+}
