@@ -1,15 +1,13 @@
-// Package failure reads a log and says what kind of failure it shows.
+// Package failure reads a log, finds the first real error in it, and says what kind of failure that is.
+//
+// A Catalog holds the signatures. A scan (scan.go) tests each line of a log against them, and files the lines
+// that fit as suspects (suspects.go), which choose the deciding line. A Classifier compares the logs of an attempt.
 package failure
 
 import (
-	"bytes"
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
-
-	"go.yaml.in/yaml/v3"
 
 	"gpusweep/configs"
 	"gpusweep/internal/job"
@@ -22,81 +20,43 @@ const (
 	Unknown = "unknown"
 )
 
-// A rank is how much a line explains. The highest wins, then the earliest.
-type rank int
-
-const (
-	fallout  rank = iota + 1 // says only that something else went wrong
-	anyError                 // an exception that we do not know
-	symptom                  // timeouts and dead workers, which follow most causes
-	sign                     // points at a cause, but can be a bystander
-	cause
-	hardware // the kernel's report of a broken GPU
+var (
+	blames  = []job.Blame{job.BlameNode, job.BlameAmbiguous, job.BlameConfig, job.BlameInfrastructure, job.BlameNone}
+	actions = []job.Action{job.Quarantine, job.Recheck, job.Score, job.Confirm, job.BackOff, job.NoAction}
 )
-
-var rankNames = []string{"fallout", "error", "symptom", "sign", "cause", "hardware"}
-
-func (r *rank) DecodeYAML(d *yamlfile.Decoder, n *yaml.Node) {
-	if *r = rank(slices.Index(rankNames, n.Value) + 1); *r == 0 {
-		d.Errorf(n, "rank %q is not one of %s", n.Value, strings.Join(rankNames, ", "))
-	}
-}
-
-type pattern struct{ *regexp.Regexp }
-
-func (p *pattern) DecodeYAML(d *yamlfile.Decoder, n *yaml.Node) {
-	var text string
-	var err error
-	d.Value(n, &text)
-	if p.Regexp, err = regexp.Compile("(?i)" + text); err != nil {
-		d.Errorf(n, "%v", err)
-	}
-}
-
-type signature struct {
-	yamlfile.Source
-	Class string `yaml:"class,required"`
-	Rank  rank   `yaml:"rank"`
-	// A line must hold one of Text, fit Match and not fit Unless.
-	Text   []string `yaml:"text,required"`
-	Match  pattern  `yaml:"match"`
-	Unless pattern  `yaml:"unless"`
-	// Loud counts the line even when it is logged as a warning, and Late even
-	// after a requested shutdown.
-	Loud bool `yaml:"loud"`
-	Late bool `yaml:"late"`
-}
 
 type class struct {
 	Blame  job.Blame  `yaml:"blame,required"`
 	Action job.Action `yaml:"action,required"`
 }
 
-// A marker is text that changes how the lines round it are read.
-type marker int
-
-const (
-	quote    marker = iota + 1 // the rest of the line is a user's text
-	ready                      // the server survived everything before this
-	served                     // the server survived any unknown error before this
-	shutdown                   // what follows is the noise of stopping
-)
-
 type catalogFile struct {
 	Classes    yamlfile.Map[class] `yaml:"classes"`
 	Signatures []*signature        `yaml:"signatures"`
+	Families   []*family           `yaml:"families"`
 	Markers    struct {
 		Quote    []string `yaml:"quote"`
 		Ready    []string `yaml:"ready"`
 		Served   []string `yaml:"served"`
 		Shutdown []string `yaml:"shutdown"`
+		Harmless []string `yaml:"harmless"`
 	} `yaml:"markers"`
+}
+
+// structureMarkers show how the lines of a Python traceback or a Rust panic belong together.
+var structureMarkers = []phrase{
+	{marker: panicMarker, text: []byte("' panicked at ")},
+	{marker: tracebackMarker, text: []byte("traceback (most recent call last)")},
+	{marker: frameMarker, text: []byte(`", line `)},
+	{marker: chainMarker, text: []byte("during handling of the above exception")},
+	{marker: chainMarker, text: []byte("the above exception was the direct cause")},
 }
 
 // A Catalog holds the classes of failure and the signatures that show them.
 type Catalog struct {
 	classes    map[string]class
 	signatures []*signature
+	families   []*family
 	index      phraseIndex
 }
 
@@ -104,49 +64,70 @@ type Catalog struct {
 // classes and signatures take precedence. Its error is a yamlfile.Problems.
 func Load(extra ...yamlfile.File) (*Catalog, error) {
 	c := &Catalog{classes: map[string]class{}}
+	for _, p := range structureMarkers {
+		c.index.add(p)
+	}
+	builtIn := yamlfile.File{Name: "built-in signatures", Content: configs.Signatures}
 	var problems yamlfile.Problems
-	for _, file := range append(slices.Clone(extra), yamlfile.File{Name: "built-in signatures", Content: configs.Signatures}) {
-		parsed, found := yamlfile.Decode[catalogFile](file)
-		problems.Merge(found)
-		if found == nil {
-			c.add(file.Name, parsed, &problems)
+	for _, file := range append(slices.Clone(extra), builtIn) {
+		parsed, fileProblems := yamlfile.Decode[catalogFile](file)
+		if fileProblems != nil {
+			problems.Merge(fileProblems)
+			continue
 		}
+		c.add(file.Name, parsed, &problems)
 	}
 	for _, s := range c.signatures {
-		if _, ok := c.classes[s.Class]; !ok {
-			problems.Addf(s.At("class"), "class %q is not defined%s", s.Class, yamlfile.Suggest(s.Class, slices.Sorted(maps.Keys(c.classes))))
-		}
+		c.checkClass(s.Class, s.At("class"), &problems)
+	}
+	for _, f := range c.families {
+		c.checkClass(f.Class, f.At("class"), &problems)
 	}
 	return c, problems.Err()
 }
 
-func (c *Catalog) add(name string, f catalogFile, problems *yamlfile.Problems) {
-	for _, e := range f.Classes {
-		if !slices.Contains([]job.Blame{job.BlameNode, job.BlameAmbiguous, job.BlameConfig, job.BlameInfrastructure, job.BlameNone}, e.Value.Blame) {
-			problems.Addf(e.Pos, "blame must be node, ambiguous, config, infrastructure or none")
-		}
-		if !slices.Contains([]job.Action{job.Quarantine, job.Recheck, job.Score, job.Confirm, job.BackOff, job.NoAction}, e.Value.Action) {
-			problems.Addf(e.Pos, "action must be quarantine, recheck, score, confirm, back-off or none")
-		}
-		c.classes[e.Key] = cmp.Or(c.classes[e.Key], e.Value)
+func (c *Catalog) checkClass(name string, pos yamlfile.Pos, problems *yamlfile.Problems) {
+	if _, defined := c.classes[name]; !defined {
+		suggestion := yamlfile.Suggest(name, slices.Sorted(maps.Keys(c.classes)))
+		problems.Addf(pos, "class %q is not defined%s", name, suggestion)
 	}
-	index := func(pos yamlfile.Pos, texts []string, p phrase) {
+}
+
+// add takes in one file. What an earlier file has defined stays.
+func (c *Catalog) add(fileName string, file catalogFile, problems *yamlfile.Problems) {
+	for _, entry := range file.Classes {
+		if !slices.Contains(blames, entry.Value.Blame) {
+			problems.Addf(entry.Pos, "blame must be node, ambiguous, config, infrastructure or none")
+		}
+		if !slices.Contains(actions, entry.Value.Action) {
+			problems.Addf(entry.Pos, "action must be quarantine, recheck, score, confirm, back-off or none")
+		}
+		c.classes[entry.Key] = cmp.Or(c.classes[entry.Key], entry.Value)
+	}
+
+	addPhrases := func(pos yamlfile.Pos, texts []string, meaning phrase) {
 		for _, text := range texts {
-			if p.text = toLower(nil, []byte(text)); len(p.text) < keyLen {
-				problems.Addf(pos, "text %q is shorter than %d characters", text, keyLen)
-			} else {
-				c.index.add(p)
+			if len(text) < keyLength {
+				problems.Addf(pos, "text %q is shorter than %d characters", text, keyLength)
+				continue
 			}
+			meaning.text = lowerASCII(nil, []byte(text))
+			c.index.add(meaning)
 		}
 	}
-	for _, s := range f.Signatures {
+	for _, s := range file.Signatures {
 		s.Rank = cmp.Or(s.Rank, cause)
-		index(s.At("text"), s.Text, phrase{signature: len(c.signatures)})
+		addPhrases(s.At("text"), s.Text, phrase{signature: len(c.signatures)})
 		c.signatures = append(c.signatures, s)
 	}
-	for m, texts := range [][]string{quote: f.Markers.Quote, ready: f.Markers.Ready, served: f.Markers.Served, shutdown: f.Markers.Shutdown} {
-		index(yamlfile.Pos{File: name}, texts, phrase{marker: marker(m)})
-	}
+	c.families = append(c.families, file.Families...)
+
+	pos := yamlfile.Pos{File: fileName}
+	addPhrases(pos, file.Markers.Quote, phrase{marker: quoteMarker})
+	addPhrases(pos, file.Markers.Ready, phrase{marker: readyMarker})
+	addPhrases(pos, file.Markers.Served, phrase{marker: servedMarker})
+	addPhrases(pos, file.Markers.Shutdown, phrase{marker: shutdownMarker})
+	addPhrases(pos, file.Markers.Harmless, phrase{marker: harmlessMarker})
 }
 
 // Finding returns a finding of a class with no evidence.
@@ -154,46 +135,28 @@ func (c *Catalog) Finding(class string) job.Finding {
 	return job.Finding{Class: class, Blame: c.classes[class].Blame, Action: c.classes[class].Action}
 }
 
-// A phrase is literal text that stands for a marker or, failing that, a signature.
-type phrase struct {
-	text      []byte
-	marker    marker
-	signature int
-}
-
-const keyLen = 4
-
-// A phraseIndex finds hundreds of phrases in one pass over a line, so that the
-// slow regular expressions see only the few lines that might matter.
-type phraseIndex [1 << 14][]phrase
-
-func bucket(text []byte) uint32 {
-	return (uint32(text[0]) | uint32(text[1])<<8 | uint32(text[2])<<16 | uint32(text[3])<<24) * 0x9e3779b1 >> 18
-}
-
-func (x *phraseIndex) add(p phrase) { x[bucket(p.text)] = append(x[bucket(p.text)], p) }
-
-// find appends the phrases in a lower-case line, in order, up to a quote.
-func (x *phraseIndex) find(found []*phrase, line []byte) []*phrase {
-	for ; len(line) >= keyLen; line = line[1:] {
-		candidates := x[bucket(line)]
-		for i := range candidates {
-			if p := &candidates[i]; bytes.HasPrefix(line, p.text) {
-				if found = append(found, p); p.marker == quote {
-					return found
-				}
-			}
+// classOf returns the class, blame and action for a deciding line.
+func (c *Catalog) classOf(s *suspect) job.Finding {
+	class := s.Class
+	ambiguous := s.Ambiguous
+	if class == Unknown && s.Rank != fallout {
+		if f := c.familyOf([]byte(s.evidence)); f != nil {
+			class = f.Class
+			ambiguous = f.Ambiguous
 		}
 	}
-	return found
+	finding := c.Finding(class)
+	if ambiguous {
+		finding.MakeAmbiguous()
+	}
+	return finding
 }
 
-func toLower(dst, text []byte) []byte {
-	dst = append(dst[:0], text...)
-	for i, c := range dst {
-		if c-'A' < 26 {
-			dst[i] = c | 0x20
+func (c *Catalog) familyOf(text []byte) *family {
+	for _, f := range c.families {
+		if f.Match.matches(text) && !f.Unless.matches(text) {
+			return f
 		}
 	}
-	return dst
+	return nil
 }

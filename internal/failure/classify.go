@@ -1,203 +1,94 @@
 package failure
 
 import (
-	"bufio"
-	"bytes"
-	"errors"
+	"fmt"
 	"io"
-	"regexp"
-	"slices"
 	"strings"
 
 	"gpusweep/internal/job"
-)
-
-const (
-	// A longer line is read in pieces, so memory stays constant.
-	bufferSize = 64 << 10
-
-	linesBefore, linesAfter = 12, 6
-	maxExcerptLine          = 600
 )
 
 // A Classifier weighs the logs of one attempt.
 type Classifier struct {
 	catalog *Catalog
 	best    *suspect
-	tail    job.Finding // the end of the first log, for when no line decides
-}
-
-// A suspect is a line that may be the deciding one.
-type suspect struct {
-	*signature
-	log      string
-	line     int
-	evidence string
-	context  []string
+	weight  rank        // of best, against the lines of other logs
+	tail    job.Finding // the end of the first log that has any text, for when no line decides
 }
 
 // Classifier returns a classifier that has read nothing.
 func (c *Catalog) Classifier() *Classifier { return &Classifier{catalog: c} }
 
-// Finding returns the best explanation so far, or the class Healthy.
-func (c *Classifier) Finding() job.Finding {
-	if c.best == nil {
-		f := c.catalog.Finding(Healthy)
-		f.Log, f.Excerpt = c.tail.Log, c.tail.Excerpt
-		return f
-	}
-	f := c.catalog.Finding(c.best.Class)
-	f.Log, f.Line, f.Evidence, f.Excerpt = c.best.log, c.best.line, c.best.evidence, strings.Join(c.best.context, "\n")
-	return f
-}
-
-// Read scans one log. Between equals, an earlier log wins.
+// Read scans one log. Between lines that explain as much, the earlier log's wins,
+// so start with the log of the process that failed.
 func (c *Classifier) Read(name string, log io.Reader) error {
-	s := scan{Catalog: c.catalog, name: name, line: 1}
-	r := bufio.NewReaderSize(log, bufferSize)
-	for {
-		piece, err := r.ReadSlice('\n')
-		if len(piece) > 0 {
-			s.read(piece)
-		}
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err == nil {
-			s.line, s.quoting = s.line+1, false
-		} else if !errors.Is(err, bufio.ErrBufferFull) {
-			return err
-		}
+	s, err := c.catalog.scan(name, log)
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", name, err)
 	}
-	for _, found := range s.first {
-		if found != nil && (c.best == nil || found.Rank > c.best.Rank) {
-			c.best = found
-		}
-	}
-	if c.tail.Excerpt == "" {
+	isFirst := c.tail.Excerpt == ""
+	if isFirst {
 		c.tail = job.Finding{Log: name, Excerpt: strings.Join(s.context(), "\n")}
+	}
+	found := s.suspects.choose()
+	if found == nil {
+		return nil
+	}
+	if weight := weightOf(found, isFirst); weight > c.weight {
+		c.best = found
+		c.weight = weight
 	}
 	return nil
 }
 
-// A scan is the state of reading one log.
-type scan struct {
-	*Catalog
-	name string
-	line int
-
-	first    [hardware + 1]*suspect // by rank
-	quoting  bool
-	stopping bool
-
-	recent  [linesBefore + 1][]byte // a ring
-	pieces  int
-	lower   []byte
-	phrases []*phrase
-}
-
-var colour = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
-
-func (s *scan) read(piece []byte) {
-	slot := &s.recent[s.pieces%len(s.recent)]
-	*slot = append((*slot)[:0], piece[:min(len(piece), maxExcerptLine)]...)
-	s.pieces++
-	for _, found := range s.first {
-		if found != nil && s.line > found.line && s.line <= found.line+linesAfter && len(found.context) < 2*len(s.recent) {
-			found.context = append(found.context, printable(piece))
-		}
-	}
-	if s.quoting {
-		return
-	}
-	s.lower = toLower(s.lower, piece)
-	s.phrases = s.index.find(s.phrases[:0], s.lower)
-	var candidates []int
-	for _, p := range s.phrases {
-		if p.marker == 0 {
-			candidates = append(candidates, p.signature)
-		} else {
-			s.mark(p.marker)
-		}
-	}
-	if candidates != nil {
-		slices.Sort(candidates)
-		s.weigh(piece, slices.Compact(candidates))
+// weightOf ranks a log's deciding line against those of other logs, whose order in time is unknown.
+func weightOf(s *suspect, inFirstLog bool) rank {
+	isVague := s.Rank == complaint && s.Class == Unknown || s.Rank.weak() && s.doubtful()
+	switch {
+	case isVague && !inFirstLog:
+		return fallout // a router or a client complains whenever its server fails
+	case isVague && s.doubtful():
+		return death
+	case s.Rank == complaint, s.Rank == exception:
+		return symptom
+	default:
+		return s.Rank
 	}
 }
 
-func (s *scan) mark(m marker) {
-	switch m {
-	case quote:
-		s.quoting = true
-	case ready:
-		clear(s.first[:hardware])
-		s.stopping = false
-	case served:
-		clear(s.first[:symptom])
-	case shutdown:
-		// A crashing server shuts down too, and may yet say why.
-		s.stopping = !slices.ContainsFunc(s.first[:], func(found *suspect) bool { return found != nil })
+// Finding returns the best explanation so far, or the class Healthy if the logs show no failure.
+func (c *Classifier) Finding() job.Finding {
+	if c.best == nil {
+		f := c.catalog.Finding(Healthy)
+		f.Log = c.tail.Log
+		f.Excerpt = c.tail.Excerpt
+		return f
 	}
+	f := c.catalog.classOf(c.best)
+	f.Log = c.best.log
+	f.Line = c.best.line
+	f.Evidence = c.best.evidence
+	f.Excerpt = strings.Join(c.best.context, "\n")
+	f.Fingerprint = Fingerprint(f.Evidence)
+	return f
 }
 
-var (
-	// prefix matches what comes before the message: ranks, times, levels, sources.
-	prefix = regexp.MustCompile(`^(?:\s*(?:\([^()]*pid=[^()]*\)|\[[^\]]*\]:?|\d+:\s|(?:ERROR|CRITICAL|FATAL)\s|[\d-]+[ T][\d:.,]+Z?))*\s*`)
-	// calm matches lines logged below the level of an error, and retries.
-	calm = regexp.MustCompile(`^(?:\s*(?:\([^()]*\)|\[[^\]]*\]:?|\d[\d:.,TZ-]*|-|LMCache|\S+ \[\d+\] NCCL))*\s*\[?(?i:INFO|DEBUG|WARN|WARNING)\b|\wWarning: |\[W\d{3,4} |^W\d{4} |(?i:retrying|will retry|falling back)`)
-	// source matches code and commands that are shown, not run.
-	source = regexp.MustCompile(`^(?:\++ |File "|raise |assert |except |logger\.|f?["'].*["'],?\)?$)`)
-)
-
-// weigh tests a line against the signatures whose text it holds, in catalog order.
-func (s *scan) weigh(piece []byte, candidates []int) {
-	var text, message []byte
-	for _, i := range candidates {
-		sig := s.signatures[i]
-		if s.first[sig.Rank] != nil && sig.Match.Regexp == nil && sig.Unless.Regexp == nil {
-			return // it would match, and an earlier line has its rank
-		}
-		if s.stopping && sig.Rank != hardware && !sig.Late {
-			continue
-		}
-		if text == nil {
-			text = bytes.TrimRight(colour.ReplaceAll(piece, nil), "\r\n")
-			text = text[lastRedraw(text):]
-			message = text[len(prefix.Find(text)):]
-		}
-		switch {
-		case source.Match(message):
-			return
-		case sig.Rank != hardware && !sig.Loud && calm.Match(text):
-		case sig.Match.Regexp != nil && !sig.Match.Match(message) && !sig.Match.Match(text):
-		case sig.Unless.Regexp != nil && sig.Unless.Match(text):
-		default:
-			if s.first[sig.Rank] == nil {
-				s.first[sig.Rank] = &suspect{sig, s.name, s.line, printable(text), s.context()}
-			}
-			return
-		}
+// Explain returns the finding for an attempt that is known to have failed, which is never Healthy.
+// The message is what the runner saw, and stands in for the deciding line if no log has a better one.
+func (c *Classifier) Explain(message string) job.Finding {
+	fromLogs := c.Finding()
+	s, _ := c.catalog.scan("", strings.NewReader(message)) // a string reads without error
+	said := s.suspects.choose()
+	if c.best != nil && (said == nil || weightOf(said, false) <= c.weight) {
+		return fromLogs
 	}
-}
-
-// lastRedraw returns where the text after a progress bar begins.
-func lastRedraw(text []byte) int { return bytes.LastIndexByte(text, '\r') + 1 }
-
-func (s *scan) context() (lines []string) {
-	for i := max(s.pieces-len(s.recent), 0); i < s.pieces; i++ {
-		lines = append(lines, printable(s.recent[i%len(s.recent)]))
+	f := c.catalog.Finding(Unknown)
+	if said != nil {
+		f = c.catalog.classOf(said)
 	}
-	return lines
-}
-
-// printable makes a line safe to store and to show on a terminal.
-func printable(line []byte) string {
-	line = colour.ReplaceAll(line[:min(len(line), maxExcerptLine)], nil)
-	return strings.TrimRight(strings.Map(func(r rune) rune {
-		if r < ' ' && r != '\t' {
-			return ' '
-		}
-		return r
-	}, strings.ToValidUTF8(string(line), "?")), " ")
+	f.Evidence = message
+	f.Fingerprint = Fingerprint(message)
+	f.Log = fromLogs.Log
+	f.Excerpt = fromLogs.Excerpt
+	return f
 }

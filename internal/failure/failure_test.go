@@ -1,8 +1,10 @@
 package failure_test
 
 import (
+	"bytes"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -22,36 +24,104 @@ func classify(t *testing.T, log io.Reader, extra ...yamlfile.File) job.Finding {
 	return c.Finding()
 }
 
+// In these samples a job or its image could have caused the error, so the log alone blames nobody,
+// whatever the label says. The values are the classes, which describe the line and not the report's outcome.
+var undecidable = map[string]string{
+	"s18-free-memory-short-at-startup.log": "gpu-memory-held",
+	"s19-disk-full-image-unpack.log":       "disk-full",
+	"s20-port-in-use-api.log":              "port-in-use",
+	"s39-block-pool-assertion.log":         "engine-assertion",
+	"r09-pd-same-zmq-port.log":             "port-in-use",
+	"r25-cuda-803-image.log":               "kernel-unsupported",
+	"r30-free-memory-own-overhead.log":     "gpu-memory-held",
+}
+
 func TestModelLabelledLogs(t *testing.T) {
-	labels := testrig.ReadJSON[struct {
-		Classes map[string]job.Finding
-		Logs    []struct {
-			File, Class, Evidence string
-			Line                  int `json:"evidence_line"`
-		}
-	}](t, testrig.Shared(t, "failures", "labels.json"))
-	if len(labels.Logs) == 0 {
-		t.Fatal("no samples")
+	type label struct {
+		File, Class, Evidence string
+		Blame                 job.Blame
+		Action                job.Action
+		Line                  int `json:"evidence_line"`
 	}
-	for _, want := range labels.Logs {
-		log, err := os.ReadFile(testrig.Shared(t, "failures", want.File))
-		testrig.Check(t, err)
-		got, class := classify(t, strings.NewReader(string(log))), labels.Classes[want.Class]
-		if got.Class != want.Class || got.Blame != class.Blame || got.Action != class.Action || got.Line != want.Line || !strings.Contains(got.Evidence, want.Evidence) {
-			t.Errorf("%s: got %s (%s, %s) from line %d, %q; want %s from line %d", want.File, got.Class, got.Blame, got.Action, got.Line, got.Evidence, want.Class, want.Line)
+	for _, set := range []string{"failures", "failures-reported"} {
+		labels := testrig.ReadJSON[struct{ Logs []label }](t, testrig.Shared(t, set, "labels.json"))
+		if len(labels.Logs) == 0 {
+			t.Fatalf("%s has no samples", set)
+		}
+		for _, want := range labels.Logs {
+			if class, ok := undecidable[want.File]; ok {
+				want.Class = class
+				want.Blame = job.BlameAmbiguous
+				want.Action = job.Score
+			}
+			log, err := os.ReadFile(testrig.Shared(t, set, want.File))
+			testrig.Check(t, err)
+			f := classify(t, bytes.NewReader(log))
+			got := label{want.File, f.Class, want.Evidence, f.Blame, f.Action, f.Line}
+			if got != want || !strings.Contains(f.Evidence, want.Evidence) {
+				t.Errorf("got %+v from %q, want %+v", got, f.Evidence, want)
+			}
 		}
 	}
 }
 
-// Each paragraph of the file is a class and then a log of that class.
+// Each paragraph of a file is a heading and a log. The heading has the class, and perhaps the blame.
+// Where one line of the log starts with ">> ", that must be the deciding line.
 func TestWordings(t *testing.T) {
-	text, err := os.ReadFile("testdata/wordings.txt")
+	files, err := filepath.Glob("testdata/*.txt")
 	testrig.Check(t, err)
-	for paragraph := range strings.SplitSeq(string(text), "\n\n") {
-		want, log, _ := strings.Cut(paragraph, "\n")
-		if got := classify(t, strings.NewReader(log)); got.Class != want {
-			t.Errorf("classed as %s by line %d, want %s:\n%s", got.Class, got.Line, want, log)
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		testrig.Check(t, err)
+		for paragraph := range strings.SplitSeq(string(text), "\n\n") {
+			heading, log, _ := strings.Cut(paragraph, "\n")
+			if strings.HasPrefix(heading, "#") {
+				continue
+			}
+			class, blame, _ := strings.Cut(heading, " ")
+			above, _, marked := strings.Cut(log, ">> ")
+			got := classify(t, strings.NewReader(strings.Replace(log, ">> ", "", 1)))
+			wrongLine := marked && got.Line != strings.Count(above, "\n")+1
+			if got.Class != class || blame != "" && string(got.Blame) != blame || wrongLine {
+				t.Errorf("%s: got %s %s from line %d, want\n%s", file, got.Class, got.Blame, got.Line, paragraph)
+			}
 		}
+	}
+}
+
+func TestAnErrorThatTheServerGotOverDoesNotHideALaterCause(t *testing.T) {
+	const rejected = "Traceback (most recent call last):\nValueError: the prompt is too long\n"
+	log := "INFO: Application startup complete.\n" + rejected + rejected +
+		strings.Repeat("INFO Engine 000: Avg generation throughput: 412.6 tokens/s\n", 100) + "CUDA out of memory\n"
+	if got := classify(t, strings.NewReader(log)); got.Class != "gpu-oom" {
+		t.Errorf("got %s from %q", got.Class, got.Evidence)
+	}
+}
+
+func TestTheLogsOfOneAttempt(t *testing.T) {
+	const died = "Worker proc VllmWorker-1 died unexpectedly"
+	for _, tc := range []struct {
+		name, server, sidecar, message string
+		wantClass, wantEvidence        string
+	}{
+		{"silent logs", "INFO loading", "", "the server exited", "unknown", "the server exited"},
+		{"a message with a signature", "INFO loading", "", "it was not ready after 1h", "engine-hang", "not ready"},
+		{"an error before a timeout", "KeyError: 'w'", "", "it was not ready after 1h", "unknown", "KeyError"},
+		{"a sidecar's cause", died, "std::bad_alloc", "the server exited", "host-oom", "bad_alloc"},
+		{"a sidecar's exception", died, "KeyError: 'w'", "the server exited", "unknown", "KeyError"},
+		{"a router's complaint", died, "ERROR no worker is healthy", "the server exited", "worker-died", "died"},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			catalog, err := failure.Load()
+			testrig.Check(t, err)
+			c := catalog.Classifier()
+			testrig.Check(t, c.Read("server.log", strings.NewReader(tc.server)))
+			testrig.Check(t, c.Read("sidecar.log", strings.NewReader(tc.sidecar)))
+			got := c.Explain(tc.message)
+			if got.Class != tc.wantClass || !strings.Contains(got.Evidence, tc.wantEvidence) || got.Fingerprint == "" {
+				t.Errorf("got %+v", got)
+			}
+		})
 	}
 }
 
@@ -98,11 +168,18 @@ func TestLargeLogsTakeConstantMemory(t *testing.T) {
 }
 
 func BenchmarkClassify(b *testing.B) {
-	const size = 64 << 20
+	const size = 16 << 20
 	catalog, err := failure.Load()
 	testrig.Check(b, err)
-	b.SetBytes(size)
-	for b.Loop() {
-		testrig.Check(b, catalog.Classifier().Read("log", io.LimitReader(endless("INFO Engine 000: Avg prompt throughput: 9120.4 tokens/s\n"), size)))
+	for name, text := range map[string]endless{
+		"ordinary": "INFO Engine 000: Avg prompt throughput: 9120.4 tokens/s\n",
+		"failing":  `INFO:     10.8.0.4:50310 - "POST /v1/chat/completions HTTP/1.1" 500 Internal Server Error` + "\n",
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.SetBytes(size)
+			for b.Loop() {
+				testrig.Check(b, catalog.Classifier().Read("log", io.LimitReader(text, size)))
+			}
+		})
 	}
 }

@@ -29,6 +29,15 @@ type Finding struct {
 	Line     int    `json:"line" doc:"The deciding line, from 1; 0 if there is none"`
 	Evidence string `json:"evidence" doc:"The text of that line"`
 	Excerpt  string `json:"excerpt,omitempty" doc:"The lines around it, or else the end of the log"`
+
+	Fingerprint string `json:"fingerprint,omitempty" doc:"The same for failures whose deciding lines differ only in ranks, numbers and paths"`
+	HostFault   string `json:"host_fault,omitempty" doc:"What the node's own checks found wrong with it after the failure"`
+}
+
+// MakeAmbiguous withdraws the finding's blame, and leaves the verdict to a comparison with other nodes.
+func (f *Finding) MakeAmbiguous() {
+	f.Blame = BlameAmbiguous
+	f.Action = Score
 }
 
 // Blame is whose fault a failure looks like.
