@@ -98,6 +98,19 @@ func TestAnErrorThatTheServerGotOverDoesNotHideALaterCause(t *testing.T) {
 	}
 }
 
+func TestAFloodOfErrorsDoesNotHideTheCause(t *testing.T) {
+	flood := strings.Repeat("[2026-02-11 08:52:01 TP2] Decode transfer failed for request 5150\n"+
+		"[1.0] NVRM: Xid (PCI:0000:3b:00): 43, pid=7\n", 1500)
+	for last, want := range map[string]string{
+		"CUDA out of memory":                            "gpu-oom",
+		"[1.0] NVRM: Xid (PCI:0000:3b:00): 79, pid=7\n": "gpu-off-bus",
+	} {
+		if got := classify(t, strings.NewReader(flood+last)); got.Class != want {
+			t.Errorf("got %s, want %s", got.Class, want)
+		}
+	}
+}
+
 func TestTheLogsOfOneAttempt(t *testing.T) {
 	const died = "Worker proc VllmWorker-1 died unexpectedly"
 	for _, tc := range []struct {

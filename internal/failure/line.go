@@ -29,12 +29,12 @@ const levelWords = `TRACE|DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL|FATAL`
 
 // prefixParts are the things that loggers and launchers put before a message, in any order.
 var prefixParts = []string{
-	`\([^()]*pid=[^()]*\)`,                    // vLLM and Ray: (Worker_TP3 pid=644)
-	`\[[^\]]*\]:?`,                            // [rank3]:, [core.py:96], [TRT-LLM], [ERROR]
-	`(?:[\d/-]+[ T])?\d\d:\d\d:[\d:.,]+Z?`,    // a time, with or without its date
-	`\S+:\d+:\d+ `,                            // NCCL: host:pid:thread
-	`\d+:\s`,                                  // srun --label
-	`[IWEF]\d{4,8} [\d:.]+ [^\]]*\]`,          // glog: E0211 08:47:00.114210 9120 pool.cpp:301]
+	`\([^()]*pid=[^()]*\)`,                     // vLLM and Ray: (Worker_TP3 pid=644)
+	`\[[^\]]*\]:?`,                             // [rank3]:, [core.py:96], [TRT-LLM], [ERROR]
+	`(?:[\d/-]+[ T])?\d\d:\d\d:[\d:.,]+Z?`,     // a time, with or without its date
+	`\S+:\d+:\d+ `,                             // NCCL: host:pid:thread
+	`\d+:\s`,                                   // srun --label
+	`[IWEF]\d{4,8} [\d:.]+ [^\]]*\]`,           // glog: E0211 08:47:00.114210 9120 pool.cpp:301]
 	`\S+\.(?:py|c|cc|cpp|h):\d+ (?:\(\w+\) )?`, // a source file
 	`(?:(?:NCCL|UCX|NIXL|LMCache) +)?(?:` + levelWords + `)(?::|\s)`,
 	`(?:slurmstepd|srun)\S*: error:(?: pyxis:)?`,
@@ -103,15 +103,6 @@ func levelOf(match [][]byte) level {
 	default:
 		return levelInfo
 	}
-}
-
-// startsAsInfo is a quick test for the commonest way of logging information, as vLLM and Uvicorn do it.
-func startsAsInfo(raw []byte) bool {
-	_, afterProcess, hasProcess := bytes.Cut(raw[:min(len(raw), processWidth)], []byte(") "))
-	if hasProcess && raw[0] == '(' {
-		raw = afterProcess
-	}
-	return bytes.HasPrefix(raw, []byte("INFO"))
 }
 
 // isCalm reports whether the program itself does not take the line for an error.

@@ -33,6 +33,7 @@ type scan struct {
 	name     string
 	number   int // of the current line, from 1
 	suspects suspects
+	repeats  repeats
 
 	quoting   bool // the rest of the current line is a user's text
 	lastFrame int  // the number of the latest line that was a frame of a traceback
@@ -117,7 +118,7 @@ func (s *scan) read(piece []byte) {
 
 	switch {
 	case harmless:
-	case s.couldMatter(piece):
+	case s.couldMatter():
 		s.weigh(piece)
 	case len(s.phrases) == 0 && s.suspects.awaitProgress():
 		s.suspects.noteOrdinaryLine(parseLine(piece).isProgress())
@@ -152,28 +153,32 @@ func (s *scan) belowFrame() bool {
 }
 
 // couldMatter reports whether the line is worth parsing, which costs a hundred times more than finding its phrases.
-func (s *scan) couldMatter(piece []byte) bool {
+func (s *scan) couldMatter() bool {
 	mayBeException := s.belowFrame() || s.number == s.panicText
 	if mayBeException && s.suspects.wants(unnamedException) {
 		return true
 	}
-	if len(s.candidates) == 0 {
+	wanted := slices.ContainsFunc(s.candidates, func(i int) bool { return s.suspects.wants(s.catalog.signatures[i]) })
+	if !wanted {
 		return false
 	}
-	isInfo := startsAsInfo(piece)
-	return slices.ContainsFunc(s.candidates, func(i int) bool {
-		sig := s.catalog.signatures[i]
-		return s.suspects.wants(sig) && (!isInfo || sig.Loud || sig.Rank == hardware)
-	})
+	isKernelLine := slices.ContainsFunc(s.candidates, func(i int) bool { return s.catalog.signatures[i].Rank == hardware })
+	if isKernelLine {
+		return true // its numbers are what matters
+	}
+	sig, isRepeat := s.repeats.lookUp(s.lower)
+	return !isRepeat || sig != nil && s.suspects.wants(sig)
 }
 
 // weigh files the line as a suspect if a signature fits it.
 func (s *scan) weigh(piece []byte) {
 	l := parseLine(piece)
 	if sourceCode.Match(l.message) || s.belowFrame() && l.indent >= sourceIndent {
+		s.repeats.note(s.lower, nil)
 		return
 	}
 	sig := s.firstFit(l)
+	s.repeats.note(s.lower, sig)
 	endsTraceback := s.belowFrame() && !l.isCalm() && exceptionName.Match(l.message)
 	if endsTraceback || s.number == s.panicText {
 		s.lastFrame = 0
