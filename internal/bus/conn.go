@@ -1,14 +1,13 @@
 package bus
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -28,6 +27,14 @@ type Config struct {
 	QueueStorage jetstream.StorageType
 }
 
+const (
+	// reconnectWait is the least pause between rounds of the servers, and reconnectJitter the most that is added.
+	reconnectWait   = 400 * time.Millisecond
+	reconnectJitter = 300 * time.Millisecond
+	// pingInterval is how often a server is tested. Two missed answers drop the connection.
+	pingInterval = 2 * time.Second
+)
+
 // A Conn is a connection that reconnects for ever.
 type Conn struct {
 	nc      *nats.Conn
@@ -35,11 +42,14 @@ type Conn struct {
 	storage jetstream.StorageType
 	// id is an agent's node, as a token, or tells an orchestrator from the others.
 	id string
-	// favourite is the orchestrator that last answered the agent.
-	favourite atomic.Pointer[string]
-	trouble   atomic.Pointer[error]
 	// Rejected, if set, is told of each request that can never be served.
 	Rejected func(ctx context.Context, node, method string, data []byte, why error)
+
+	mu sync.Mutex
+	// preferred is the id of the orchestrator that last answered the agent, or "".
+	preferred string
+	// lastError is the latest that NATS has reported in the background.
+	lastError error
 }
 
 // Connect connects the orchestrator.
@@ -64,29 +74,64 @@ func connect(cfg Config, id string, options []nats.Option) (*Conn, error) {
 		options = append(options, nats.RootCAs(cfg.CAFile))
 	}
 	c := &Conn{id: id, storage: cfg.QueueStorage}
-	note := func(_ *nats.Conn, err error) { c.trouble.Store(&err) }
-	// Nothing is buffered while disconnected: a stale request is worse than none.
-	nc, err := nats.Connect(cfg.URL, append(options, nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
-		nats.ReconnectWait(500*time.Millisecond), nats.ReconnectBufSize(-1), nats.PingInterval(2*time.Second),
-		nats.ReconnectErrHandler(note), nats.ErrorHandler(func(nc *nats.Conn, _ *nats.Subscription, err error) { note(nc, err) }))...)
+	options = append(options,
+		nats.RetryOnFailedConnect(true),
+		nats.MaxReconnects(-1),
+		nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(reconnectWait),
+		nats.ReconnectJitter(reconnectJitter, reconnectJitter),
+		nats.ReconnectBufSize(-1), // nothing is buffered while disconnected: a stale request is worse than none
+		nats.PingInterval(pingInterval),
+		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) { c.noteError(err) }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { c.noteError(err) }),
+	)
+	var err error
+	c.nc, err = nats.Connect(cfg.URL, options...)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to NATS: %w", err)
 	}
-	c.nc = nc
-	c.js, err = jetstream.New(nc)
-	return c, err
+	c.js, err = jetstream.New(c.nc)
+	if err != nil {
+		c.nc.Close()
+		return nil, fmt.Errorf("setting up JetStream: %w", err)
+	}
+	return c, nil
 }
 
-// connected returns why there is no connection, or nil.
-func (c *Conn) connected() error {
+func (c *Conn) noteError(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lastError = err
+}
+
+// checkConnected returns why there is no connection, or nil.
+func (c *Conn) checkConnected() error {
 	if c.nc.IsConnected() {
-		c.trouble.Store(nil)
+		c.noteError(nil)
 		return nil
 	}
-	if cause := cmp.Or(c.nc.LastError(), *cmp.Or(c.trouble.Load(), new(error))); cause != nil {
-		return fmt.Errorf("not connected to NATS: %w", cause)
+	cause := c.nc.LastError()
+	if cause == nil {
+		c.mu.Lock()
+		cause = c.lastError
+		c.mu.Unlock()
 	}
-	return errors.New("not connected to NATS")
+	if cause == nil {
+		return errors.New("not connected to NATS")
+	}
+	return fmt.Errorf("not connected to NATS: %w", cause)
+}
+
+func (c *Conn) prefer(orchestrator string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.preferred = orchestrator
+}
+
+func (c *Conn) preference() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.preferred
 }
 
 // Close closes the connection.
@@ -94,7 +139,7 @@ func (c *Conn) Close() { c.nc.Close() }
 
 // Ping makes a round trip to the server.
 func (c *Conn) Ping(ctx context.Context) error {
-	if err := c.connected(); err != nil {
+	if err := c.checkConnected(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -102,18 +147,26 @@ func (c *Conn) Ping(ctx context.Context) error {
 	return c.nc.FlushWithContext(ctx)
 }
 
-// A hostname becomes one token by trading its dots, which subjects and
-// consumer names reject, for a character that no hostname has.
-func token(node string) string   { return strings.ReplaceAll(node, ".", "~") }
+// token makes a hostname one part of a subject. It trades the dots, which subjects
+// and consumer names reject, for a character that no hostname has.
+func token(node string) string { return strings.ReplaceAll(node, ".", "~") }
+
+// nodeOf returns the hostname that a token stands for.
 func nodeOf(token string) string { return strings.ReplaceAll(token, "~", ".") }
-func inbox(token string) string  { return "_INBOX_gpusweep." + token }
+
+// inbox is the start of the subjects on which a node gets its answers.
+func inbox(token string) string { return "_INBOX_gpusweep." + token }
 
 // Permissions returns the subjects that a node's agent needs, and no others.
 func Permissions(node string) (publish, subscribe []string) {
 	consumer := stream + "." + token(node)
-	return []string{
+	publish = []string{
 		"gpusweep.node." + token(node) + ".>",
-		"$JS.API.CONSUMER.INFO." + consumer, "$JS.API.CONSUMER.MSG.NEXT." + consumer,
-		"$JS.ACK." + consumer + ".>", "$JS.ACK.*.*." + consumer + ".>", // the subject has two forms
-	}, []string{inbox(token(node)) + ".>"}
+		"$JS.API.CONSUMER.INFO." + consumer,
+		"$JS.API.CONSUMER.MSG.NEXT." + consumer,
+		// The subject of an acknowledgement has two forms.
+		"$JS.ACK." + consumer + ".>",
+		"$JS.ACK.*.*." + consumer + ".>",
+	}
+	return publish, []string{inbox(token(node)) + ".>"}
 }

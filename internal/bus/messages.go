@@ -22,9 +22,14 @@ var (
 // A Heartbeat registers a node and keeps its lease.
 type Heartbeat struct {
 	// Instance tells apart two agents that use one name.
-	Instance string     `json:"instance"`
-	Labels   []string   `json:"labels"`
-	Facts    node.Facts `json:"facts"`
+	Instance string `json:"instance"`
+	// Location tells apart two agents with one Instance, as on a cloned disk. It
+	// stays the same when an agent restarts, and changes when its host does.
+	Location string `json:"location,omitempty"`
+	// Waited is how long this agent has been told to wait, without a break.
+	Waited time.Duration `json:"waited,omitempty"`
+	Labels []string      `json:"labels"`
+	Facts  node.Facts    `json:"facts"`
 	// Holding is the attempt that the agent is attending to.
 	Holding job.AttemptID `json:"holding,omitempty"`
 	// Deaf says that the agent's consumer is missing.
@@ -38,9 +43,14 @@ type Heartbeat struct {
 // Orders answers a heartbeat.
 type Orders struct {
 	// Refusal, if set, is why this agent may not act for the node.
-	Refusal  string        `json:"refusal,omitempty"`
-	Run      job.AttemptID `json:"run,omitempty"`
-	Stop     job.AttemptID `json:"stop,omitempty"`
+	Refusal string `json:"refusal,omitempty"`
+	// Wait, if set, is why it may not do so yet. Only an agent that gives a Location is told this.
+	Wait string `json:"wait,omitempty"`
+	// Run is the attempt to claim, or to carry on with.
+	Run job.AttemptID `json:"run,omitempty"`
+	// Stop is the attempt to cancel.
+	Stop job.AttemptID `json:"stop,omitempty"`
+	// Interval is the time until the next heartbeat.
 	Interval time.Duration `json:"interval"`
 }
 
@@ -69,7 +79,9 @@ type Chunk struct {
 	Attempt job.AttemptID `json:"attempt"`
 	File    string        `json:"file"`
 	Offset  int64         `json:"offset"`
-	Data    []byte        `json:"data"`
+	// Gap is how many bytes before Offset are left out, because they would not be kept.
+	Gap  int64  `json:"gap,omitempty"`
+	Data []byte `json:"data"`
 }
 
 // A Receipt is sent once a chunk is committed.

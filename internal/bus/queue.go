@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -10,24 +11,46 @@ import (
 	"gpusweep/internal/job"
 )
 
-const stream = "GPUSWEEP_ASSIGNMENTS"
+const (
+	stream = "GPUSWEEP_ASSIGNMENTS"
+	// maxQueued is how many notices wait for one node. Only the latest matters.
+	maxQueued = 8
+	// An agent looks its queue up again after this many notices, or this long.
+	fetchSize    = 16
+	fetchTimeout = 30 * time.Second
+)
 
 func queueSubject(token string) string { return "gpusweep.assign." + token }
 
 // EnsureQueue creates a node's work queue, and the stream if that is missing too.
 func (c *Conn) EnsureQueue(ctx context.Context, node string) error {
-	consumer := jetstream.ConsumerConfig{Durable: token(node), FilterSubject: queueSubject(token(node)), AckPolicy: jetstream.AckExplicitPolicy}
-	_, err := c.js.CreateOrUpdateConsumer(ctx, stream, consumer)
+	err := c.createConsumer(ctx, node)
 	if !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return err
 	}
 	_, err = c.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
-		Name: stream, Subjects: []string{queueSubject("*")}, Retention: jetstream.WorkQueuePolicy, MaxMsgsPerSubject: 8, Storage: c.storage,
+		Name:              stream,
+		Subjects:          []string{queueSubject("*")},
+		Retention:         jetstream.WorkQueuePolicy,
+		MaxMsgsPerSubject: maxQueued,
+		Storage:           c.storage,
 	})
-	if err == nil {
-		_, err = c.js.CreateOrUpdateConsumer(ctx, stream, consumer)
+	if err != nil {
+		return fmt.Errorf("creating the stream %s: %w", stream, err)
 	}
-	return err
+	return c.createConsumer(ctx, node)
+}
+
+func (c *Conn) createConsumer(ctx context.Context, node string) error {
+	_, err := c.js.CreateOrUpdateConsumer(ctx, stream, jetstream.ConsumerConfig{
+		Durable:       token(node),
+		FilterSubject: queueSubject(token(node)),
+		AckPolicy:     jetstream.AckExplicitPolicy,
+	})
+	if err != nil {
+		return fmt.Errorf("creating the consumer of %s: %w", node, err)
+	}
+	return nil
 }
 
 // Notify puts an attempt on its node's queue: to be claimed or, if the node
@@ -37,26 +60,32 @@ func (c *Conn) Notify(node string, attempt job.AttemptID) error {
 	return c.nc.Publish(queueSubject(token(node)), []byte(attempt))
 }
 
-// Consume passes on the agent's notifications until ctx ends or the queue is
-// found to be missing. It calls listening once it has found the queue.
-func (c *Conn) Consume(ctx context.Context, listening func(), notified func(job.AttemptID)) error {
+// Consume passes on the agent's notices until ctx ends or the queue is
+// found to be missing. It calls found each time that it has found the queue.
+func (c *Conn) Consume(ctx context.Context, found func(), notified func(job.AttemptID)) error {
 	for {
 		// Looking the consumer up each time is what notices that NATS lost it.
 		consumer, err := c.js.Consumer(ctx, stream, c.id)
 		if err != nil {
-			return err
+			return fmt.Errorf("finding the work queue: %w", err)
 		}
-		listening()
-		wait, cancel := context.WithTimeout(ctx, 30*time.Second)
-		batch, err := consumer.Fetch(16, jetstream.FetchContext(wait))
-		if err != nil {
-			cancel()
-			return err
+		found()
+		if err := fetch(ctx, consumer, notified); err != nil {
+			return fmt.Errorf("reading the work queue: %w", err)
 		}
-		for msg := range batch.Messages() {
-			notified(job.AttemptID(msg.Data()))
-			_ = msg.Ack() // a redelivery does no harm
-		}
-		cancel()
 	}
+}
+
+func fetch(ctx context.Context, consumer jetstream.Consumer, notified func(job.AttemptID)) error {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	batch, err := consumer.Fetch(fetchSize, jetstream.FetchContext(ctx))
+	if err != nil {
+		return err
+	}
+	for msg := range batch.Messages() {
+		notified(job.AttemptID(msg.Data()))
+		_ = msg.Ack() // a redelivery does no harm
+	}
+	return nil
 }

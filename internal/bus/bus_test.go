@@ -1,0 +1,212 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/testrig"
+)
+
+var echo = Method[string, string]{"echo"}
+
+// startNATS returns the URL of a private server.
+func startNATS(t *testing.T) string {
+	t.Parallel()
+	s, err := server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true, NoLog: true,
+	})
+	testrig.Check(t, err)
+	s.Start()
+	t.Cleanup(func() {
+		s.Shutdown()
+		s.WaitForShutdown()
+	})
+	if !s.ReadyForConnections(time.Minute) {
+		t.Fatal("NATS did not start")
+	}
+	return s.ClientURL()
+}
+
+func ready(t *testing.T, c *Conn) *Conn {
+	t.Cleanup(c.Close)
+	testrig.Eventually(t, "a connection", func() bool { return c.Ping(t.Context()) == nil })
+	return c
+}
+
+func newOrchestrator(t *testing.T, url string, handle Handler[string, string]) *Conn {
+	c, err := Connect(Config{URL: url})
+	testrig.Check(t, err)
+	testrig.Check(t, echo.Serve(t.Context(), c, handle))
+	return ready(t, c)
+}
+
+func newAgent(t *testing.T, url string) *Conn {
+	c, err := ConnectAgent(Config{URL: url}, "b300-001.example")
+	testrig.Check(t, err)
+	return ready(t, c)
+}
+
+func answerWithNode(_ context.Context, node, _ string) (string, error) { return node, nil }
+
+func neverAnswer(ctx context.Context, _, _ string) (string, error) {
+	<-ctx.Done()
+	return "", ctx.Err()
+}
+
+func wantReply(t *testing.T, agent *Conn, want string) {
+	t.Helper()
+	got, err := echo.Call(t.Context(), agent, "hello")
+	if err != nil || got != want {
+		t.Fatalf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestAgentKeepsToOneOrchestratorUntilItFailsOrStops(t *testing.T) {
+	url := startNATS(t)
+	var failing atomic.Bool
+	first := newOrchestrator(t, url, func(context.Context, string, string) (string, error) {
+		if failing.Load() {
+			return "", errors.New("the database is away")
+		}
+		return "first", nil
+	})
+	agent := newAgent(t, url)
+	wantReply(t, agent, "first")
+	newOrchestrator(t, url, answerWithNode)
+	for range 20 {
+		wantReply(t, agent, "first")
+	}
+
+	failing.Store(true)
+	_, err := echo.Call(t.Context(), agent, "hello")
+	testrig.WantError(t, err, "the database is away")
+	if got := agent.preference(); got != toAny {
+		t.Errorf("after an error, the agent still prefers %s", got)
+	}
+
+	agent.prefer(first.id)
+	first.Close()
+	wantReply(t, agent, "b300-001.example")
+}
+
+func TestLateRequestIsCopiedToOneOtherOrchestrator(t *testing.T) {
+	url := startNATS(t)
+	agent := newAgent(t, url)
+	agent.prefer(newOrchestrator(t, url, neverAnswer).id)
+	var copies atomic.Int32
+	for range 3 {
+		newOrchestrator(t, url, func(context.Context, string, string) (string, error) {
+			copies.Add(1)
+			return "standby", nil
+		})
+	}
+	wantReply(t, agent, "standby")
+	if n := copies.Load(); n != 1 {
+		t.Errorf("the three standbys got %d copies, want 1", n)
+	}
+}
+
+func TestSlowOrchestratorGetsNoCopyOfItsOwnRequest(t *testing.T) {
+	url := startNATS(t)
+	agent := newAgent(t, url)
+	asked, err := newAgent(t, url).nc.SubscribeSync(echo.subject("*", toStandby))
+	testrig.Check(t, err)
+	var copies atomic.Int32
+	newOrchestrator(t, url, func(ctx context.Context, _, _ string) (string, error) {
+		copies.Add(1)
+		for range 2 { // by the second question, a copy that followed the first would have come
+			if _, err := asked.NextMsgWithContext(ctx); err != nil {
+				return "", err
+			}
+		}
+		return "slow", nil
+	})
+	wantReply(t, agent, "slow")
+	if n := copies.Load(); n != 1 {
+		t.Errorf("the orchestrator got the request %d times", n)
+	}
+}
+
+func TestLateRequestReachesAnOrchestratorOfAnEarlierRelease(t *testing.T) {
+	url := startNATS(t)
+	earlier := newAgent(t, url)
+	_, err := earlier.nc.Subscribe(echo.subject("*", toAny), func(*nats.Msg) {})
+	testrig.Check(t, err)
+	_, err = earlier.nc.Subscribe(echo.subject("*", toAll), func(msg *nats.Msg) { _ = msg.Respond([]byte(`{"reply":"earlier"}`)) })
+	testrig.Check(t, err)
+	testrig.Check(t, earlier.Ping(t.Context()))
+	wantReply(t, newAgent(t, url), "earlier")
+}
+
+func TestCallFailsWithoutAnOrchestrator(t *testing.T) {
+	_, err := echo.Call(t.Context(), newAgent(t, startNATS(t)), "hello")
+	if !errors.Is(err, nats.ErrNoResponders) {
+		t.Errorf("got %v, want no responders", err)
+	}
+}
+
+func TestOrchestratorAtItsLimitIsNoStandby(t *testing.T) {
+	work := &workload{slots: make(chan struct{}, 2)}
+	done := work.begin("a")
+	if work.couldTake("a") || !work.couldTake("b") {
+		t.Error("with room, it should take only a request that it does not have")
+	}
+	work.begin("b")
+	if work.couldTake("c") {
+		t.Error("it offers to take a request while full")
+	}
+	done()
+	if !work.couldTake("a") {
+		t.Error("it does not take again a request whose answer may have been lost")
+	}
+}
+
+func TestQueueCarriesNoticesOnceItIsMade(t *testing.T) {
+	url := startNATS(t)
+	orchestrator := newOrchestrator(t, url, answerWithNode)
+	agent := newAgent(t, url)
+	testrig.WantError(t, agent.Consume(t.Context(), nil, nil), "finding the work queue")
+
+	testrig.Check(t, orchestrator.EnsureQueue(t.Context(), "b300-001.example"))
+	testrig.Check(t, orchestrator.Notify("b300-002.example", "another's"))
+	testrig.Check(t, orchestrator.Notify("b300-001.example", "its own"))
+	ctx, cancel := context.WithCancel(t.Context())
+	var got job.AttemptID
+	_ = agent.Consume(ctx, func() {}, func(id job.AttemptID) {
+		got = id
+		cancel()
+	})
+	if got != "its own" {
+		t.Errorf("the agent was told of %q", got)
+	}
+}
+
+func TestSender(t *testing.T) {
+	for reply, want := range map[string]bool{
+		"_INBOX_gpusweep.a~b.1":  true,
+		"_INBOX_gpusweep.a~bc.1": false,
+		"gpusweep.assign.c":      false,
+		"":                       false,
+	} {
+		node, ok := sender(&nats.Msg{Subject: "gpusweep.node.a~b.claim", Reply: reply})
+		if node != "a.b" || ok != want {
+			t.Errorf("with the reply subject %q: got %s, %t", reply, node, ok)
+		}
+	}
+}
+
+func TestCheckVersion(t *testing.T) {
+	for _, header := range []string{"", "1", "2"} {
+		testrig.Check(t, checkVersion(header))
+	}
+	testrig.WantError(t, checkVersion("3"), "upgrade the orchestrators first")
+	testrig.WantError(t, checkVersion("0"), "upgrade the agent")
+	testrig.WantError(t, checkVersion("two"), "upgrade the agent")
+}
