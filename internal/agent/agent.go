@@ -7,34 +7,29 @@ package agent
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
-	"io/fs"
-	"log/slog"
 	"os"
-	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/singleflight"
-
-	"github.com/gofrs/flock"
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
 
-	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
+	"gpusweep/internal/retry"
 )
 
-const (
-	// retryInterval is the pause before repeating whatever failed.
-	retryInterval = time.Second
-	starting      = "the agent is starting"
-)
+// startingNote is why a node is not ready until its first checks have ended.
+const startingNote = "the agent is starting"
+
+// defaultBackoff spaces the repeats of whatever fails. Its limit is how late
+// an agent may notice that an outage is over.
+var defaultBackoff = retry.Backoff{First: 250 * time.Millisecond, Max: 4 * time.Second}
 
 // Config is what an operator says about a host.
 type Config struct {
@@ -53,17 +48,36 @@ type Config struct {
 type agent struct {
 	Config
 	conn     *bus.Conn
-	instance string
+	identity identity
+	secrets  secrets
+	metrics  *metrics
 
-	facts   atomic.Pointer[node.Facts]
-	deaf    atomic.Bool
-	offers  chan job.AttemptID
+	// registered is closed once an orchestrator has accepted this agent for its node.
+	registered chan struct{}
+	// offers holds the attempt to attend to next.
+	offers chan job.AttemptID
+	// beatNow brings the next heartbeat forward.
 	beatNow chan struct{}
-	probing singleflight.Group
-	metrics *metrics
+
+	facts    atomic.Pointer[node.Facts]
+	hasQueue atomic.Bool
+	checking singleflight.Group
 
 	mu      sync.Mutex
 	holding job.AttemptID
+}
+
+func newAgent(cfg Config) *agent {
+	a := &agent{
+		Config:     cfg,
+		secrets:    findSecrets(slices.Concat(os.Environ(), cfg.Sandbox.Env), cfg.Secrets, cfg.Bus.Token),
+		registered: make(chan struct{}),
+		offers:     make(chan job.AttemptID, 1),
+		beatNow:    make(chan struct{}, 1),
+	}
+	a.facts.Store(&node.Facts{GPUError: "not probed yet", Unready: startingNote})
+	a.metrics = newMetrics(cfg.Metrics, func() bool { return a.report().Facts.Unready == "" })
+	return a
 }
 
 // Run serves until ctx ends. A running attempt is left running, except by a
@@ -77,65 +91,63 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer lock.Close()
-	a := &agent{Config: cfg, offers: make(chan job.AttemptID, 1), beatNow: make(chan struct{}, 1)}
-	a.metrics = newMetrics(cfg.Metrics, func() bool { return a.report().Facts.Unready == "" })
-	if a.instance, err = persistentToken(filepath.Join(cfg.WorkDir, "instance")); err != nil {
+
+	a := newAgent(cfg)
+	a.identity, err = loadIdentity(cfg.WorkDir)
+	if err != nil {
 		return err
 	}
-	if a.conn, err = bus.ConnectAgent(cfg.Bus, cfg.Name); err != nil {
+	a.conn, err = bus.ConnectAgent(cfg.Bus, cfg.Name)
+	if err != nil {
 		return err
 	}
 	defer a.conn.Close()
-	a.deaf.Store(true)
-	a.facts.Store(&node.Facts{GPUError: "not probed yet", Unready: starting})
 
-	group, running := errgroup.WithContext(ctx)
-	group.Go(func() error { return a.heartbeat(running) })
-	group.Go(func() error { return a.work(running) })
-	for _, loop := range []func(context.Context){a.watchHost, a.listen} {
-		group.Go(func() error { loop(running); return nil })
+	err = a.serve(ctx)
+	if a.Pilot != nil && (err == nil || errors.Is(err, errIdle)) {
+		return a.leave(context.WithoutCancel(ctx))
 	}
-	if err := group.Wait(); a.Pilot == nil || err != nil && !errors.Is(err, errIdle) {
-		return err
-	}
-	return a.leave(context.WithoutCancel(ctx))
+	return err
 }
 
-func lockWorkDir(dir string) (*flock.Flock, error) {
-	if err := os.MkdirAll(filepath.Join(dir, attemptsDir), 0o755); err != nil {
-		return nil, err
+// serve runs the agent's loops until ctx ends or one of them fails.
+func (a *agent) serve(ctx context.Context) error {
+	inherited := unfinished(a.WorkDir)
+	if len(inherited) > 0 {
+		a.hold(inherited[0]) // so that the checks do not take its job for a stray
 	}
-	lock := flock.New(filepath.Join(dir, "agent.lock"))
-	if locked, err := lock.TryLock(); !locked {
-		return nil, errors.Join(err, fmt.Errorf("another agent is using %s", dir))
-	}
-	return lock, nil
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return a.heartbeat(ctx) })
+	group.Go(func() error { return a.work(ctx, inherited) })
+	group.Go(func() error {
+		a.watchHost(ctx)
+		return nil
+	})
+	group.Go(func() error {
+		a.followQueue(ctx)
+		return nil
+	})
+	return group.Wait()
 }
 
-// persistentToken returns the random token in a file, making it the first time.
-func persistentToken(path string) (string, error) {
-	token, err := rundir.ReadJSON[string](path)
-	if errors.Is(err, fs.ErrNotExist) {
-		token = rand.Text()
-		err = rundir.WriteJSON(path, token)
+// work attends to one attempt at a time, starting with those that an earlier agent left.
+func (a *agent) work(ctx context.Context, inherited []job.AttemptID) error {
+	// The work directory may be a copy, whose attempts belong to an agent that is still running.
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-a.Pilot.idleTimer():
+		return errIdle
+	case <-a.registered:
 	}
-	return token, err
-}
-
-// work attends to one attempt at a time, starting with any left by an earlier agent.
-func (a *agent) work(ctx context.Context) error {
-	for _, id := range unfinished(a.WorkDir) {
+	for _, id := range inherited {
 		a.attend(ctx, id)
 	}
 	for {
-		var idle <-chan time.Time
-		if a.Pilot != nil {
-			idle = time.After(a.Pilot.IdleExit)
-		}
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-idle:
+		case <-a.Pilot.idleTimer():
 			return errIdle
 		case id := <-a.offers:
 			a.attend(ctx, id)
@@ -143,6 +155,7 @@ func (a *agent) work(ctx context.Context) error {
 	}
 }
 
+// hold notes the attempt that the agent is attending to, or "" for none.
 func (a *agent) hold(id job.AttemptID) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -153,30 +166,4 @@ func (a *agent) held() job.AttemptID {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.holding
-}
-
-// pause waits, and reports whether to carry on.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
-// persist repeats an action until it works, and reports false if ctx ended first.
-func persist(ctx context.Context, what string, action func() error) bool {
-	for last := ""; ; {
-		err := action()
-		if err == nil || ctx.Err() != nil {
-			return err == nil
-		}
-		if err.Error() != last {
-			slog.Warn(what+" failed; retrying", "cause", err)
-		}
-		if last = err.Error(); !pause(ctx, retryInterval) {
-			return false
-		}
-	}
 }

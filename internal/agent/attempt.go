@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"log/slog"
 	"os"
 	"sync"
@@ -13,70 +12,83 @@ import (
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/job"
+	"gpusweep/internal/retry"
 )
 
 // attend takes an attempt from wherever its directory shows it to be, through
 // to the orchestrator having everything.
 func (a *agent) attend(ctx context.Context, id job.AttemptID) {
-	dir := attemptDir(a.WorkDir, id)
+	defer a.hold("")
 	if uuid.Validate(string(id)) != nil {
-		return
+		return // the id becomes part of a path
 	}
 	a.hold(id)
-	defer a.hold("")
-	if dir.Has(shippedFile) {
-		a.repeat(ctx, id, dir)
+	dir := attemptDir(a.WorkDir, id)
+	if dir.Has(rundir.ShippedFile) {
+		a.shipAgain(ctx, id, dir)
 		return
 	}
-	if !dir.Has(rundir.PlanFile) && !a.claim(ctx, id, dir) {
-		return
+	if !dir.Has(rundir.PlanFile) {
+		granted := a.claim(ctx, id, dir)
+		if !granted {
+			return
+		}
 	}
 	// After a restart, the heartbeat has no facts yet. A busy node needs no checks.
-	if a.facts.Load().Unready == starting {
+	if a.facts.Load().Unready == startingNote {
 		a.setFacts(a.survey(ctx).facts(ctx))
 	}
 	slog.Info("attending", "attempt", id, "dir", dir)
 
-	s := a.newShipper(id, dir)
-	live, stop := context.WithCancel(ctx)
-	var shipping sync.WaitGroup
-	shipping.Go(func() { s.follow(live) })
-	ended := persist(ctx, "supervising", func() error { return a.supervise(ctx, dir) })
-	stop()
-	shipping.Wait()
-	if ended && persist(ctx, "shipping", func() error { return s.ship(ctx) }) {
-		_, _ = dir.Mark(shippedFile) // without it, a later agent only ships again
-		a.metrics.count(dir)
-		prune(a.WorkDir, a.AttemptsSize)
+	shipper := a.newShipper(id, dir)
+	running, stopFollowing := context.WithCancel(ctx)
+	var following sync.WaitGroup
+	following.Go(func() { shipper.follow(running) })
+	ended := retry.Until(ctx, defaultBackoff, "supervising", func() error { return a.supervise(ctx, dir) })
+	stopFollowing()
+	following.Wait()
+	if !ended {
+		return
 	}
+
+	shipped := retry.Until(ctx, defaultBackoff, "shipping", func() error { return shipper.catchUp(ctx) })
+	if !shipped {
+		return
+	}
+	_, _ = dir.Mark(rundir.ShippedFile) // without it, a later agent only ships again
+	a.metrics.count(dir)
+	prune(a.WorkDir, a.AttemptsSize)
 }
 
-// repeat deals with an attempt that is offered again after it was shipped.
+// shipAgain deals with an attempt that is offered after it was shipped.
 // Usually the offer is stale, and the claim is refused. But the database may
 // have been restored from a backup, or the journal's last line damaged.
-func (a *agent) repeat(ctx context.Context, id job.AttemptID, dir rundir.Dir) {
-	token, _ := rundir.ReadJSON[string](dir.Path(tokenFile)) // without it, the attempt is given up as lost
+// Any error here leaves the attempt open, which brings another offer.
+func (a *agent) shipAgain(ctx context.Context, id job.AttemptID, dir rundir.Dir) {
+	token, _ := rundir.ReadJSON[string](dir.Path(rundir.TokenFile)) // without it, the attempt is given up as lost
 	grant, err := bus.Claims.Call(ctx, a.conn, bus.Claim{Attempt: id, Token: token})
-	if err == nil && grant.Plan != nil && a.newShipper(id, dir).ship(ctx) == nil {
-		// If it is still open, another token frees the node. An error here brings another offer.
-		_, _ = bus.Claims.Call(ctx, a.conn, bus.Claim{Attempt: id, Token: rand.Text()})
+	if err != nil || grant.Plan == nil {
+		return
 	}
+	if err := a.newShipper(id, dir).catchUp(ctx); err != nil {
+		return
+	}
+	// If the attempt is still open, a claim with another token frees the node.
+	_, _ = bus.Claims.Call(ctx, a.conn, bus.Claim{Attempt: id, Token: rand.Text()})
 }
 
-// claim asks for the plan and stores it, and reports whether to go ahead.
+// claim asks for the plan and stores it, and reports whether to go ahead. A node
+// that is not ready claims too, with its reason, which gives the attempt back.
 func (a *agent) claim(ctx context.Context, id job.AttemptID, dir rundir.Dir) (granted bool) {
 	unready := a.preflight(ctx)
 	if draining(a.WorkDir) {
 		unready = drainingNote
 	}
-	persist(ctx, "claiming", func() error {
-		claim := bus.Claim{Attempt: id, Unready: unready}
-		err := os.MkdirAll(dir.Path(rundir.OutputDir), 0o755)
-		if err == nil {
-			claim.Token, err = persistentToken(dir.Path(tokenFile))
-		}
+	retry.Until(ctx, defaultBackoff, "claiming", func() error {
+		token, err := claimToken(dir)
+		claim := bus.Claim{Attempt: id, Token: token, Unready: unready}
 		if err != nil {
-			claim.Unready = "cannot write to the work directory: " + err.Error()
+			claim.Unready = unwritableNote(err)
 		}
 		grant, err := bus.Claims.Call(ctx, a.conn, claim)
 		if err != nil {
@@ -87,14 +99,33 @@ func (a *agent) claim(ctx context.Context, id job.AttemptID, dir rundir.Dir) (gr
 			_ = os.RemoveAll(string(dir)) // it holds nothing but the token
 			return nil
 		}
-		err = errors.Join(rundir.WriteJSON(dir.Path(rundir.SiteFile), a.Site), rundir.WriteJSON(dir.Path(signaturesFile), grant.Signatures))
-		if err == nil {
-			err = rundir.WriteJSON(dir.Path(rundir.PlanFile), grant.Plan)
+		if err := a.storeGrant(dir, grant); err != nil {
+			unready = unwritableNote(err)
+			return err
 		}
-		if granted = err == nil; !granted {
-			unready = "cannot write to the work directory: " + err.Error()
-		}
-		return err
+		granted = true
+		return nil
 	})
 	return granted
+}
+
+func unwritableNote(err error) string { return "cannot write to the work directory: " + err.Error() }
+
+// claimToken makes the attempt's directory, and returns the token that every claim of it uses.
+func claimToken(dir rundir.Dir) (string, error) {
+	if err := os.MkdirAll(dir.Path(rundir.OutputDir), 0o755); err != nil {
+		return "", err
+	}
+	return persistentToken(dir.Path(rundir.TokenFile))
+}
+
+// storeGrant writes the plan last, since that file says that the claim is complete.
+func (a *agent) storeGrant(dir rundir.Dir, grant bus.Grant) error {
+	if err := rundir.WriteJSON(dir.Path(rundir.SiteFile), a.Site); err != nil {
+		return err
+	}
+	if err := rundir.WriteJSON(dir.Path(rundir.SignaturesFile), grant.Signatures); err != nil {
+		return err
+	}
+	return rundir.WriteJSON(dir.Path(rundir.PlanFile), grant.Plan)
 }

@@ -6,14 +6,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"gpusweep/internal/agent/rundir"
+	"gpusweep/internal/retry"
 )
 
 const (
-	// drainFile outlasts a restart, so that a supervisor cannot undo a drain.
-	drainFile    = "drain"
-	drainingNote = "draining; agent drain --undo ends that"
+	drainingNote      = "draining; agent drain --undo ends that"
+	drainPollInterval = time.Second
 )
 
 func draining(workDir string) bool { return rundir.Dir(workDir).Has(drainFile) }
@@ -24,10 +25,10 @@ func Drain(ctx context.Context, workDir string) error {
 		return fmt.Errorf("no agent has used %s; pass its --work-dir", workDir)
 	}
 	if _, err := rundir.Dir(workDir).Mark(drainFile); err != nil {
-		return err
+		return fmt.Errorf("marking the work directory: %w", err)
 	}
-	// The first pause is for a claim that was already under way.
-	for pause(ctx, retryInterval) {
+	// The first sleep is for a claim that was already under way.
+	for retry.Sleep(ctx, drainPollInterval) {
 		if len(unfinished(workDir)) == 0 {
 			return nil
 		}
@@ -35,5 +36,5 @@ func Drain(ctx context.Context, workDir string) error {
 	return errors.New("stopped waiting; the agent is still draining")
 }
 
-// Undrain lets it take jobs again.
+// Undrain lets the agent of a work directory take jobs again.
 func Undrain(workDir string) error { return os.RemoveAll(filepath.Join(workDir, drainFile)) }

@@ -9,61 +9,113 @@ import (
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/job"
+	"gpusweep/internal/retry"
 )
+
+// minHeartbeatInterval guards against orders that name no interval.
+const minHeartbeatInterval = 10 * time.Millisecond
 
 // heartbeat reports to the orchestrator and follows its orders. It ends early
 // only if the orchestrator refuses this agent.
 func (a *agent) heartbeat(ctx context.Context) error {
-	for first := true; ; first = false {
+	backoff := defaultBackoff
+	var waitingSince time.Time // zero unless the orchestrator has told this agent to wait
+	for {
 		var orders bus.Orders
-		if !persist(ctx, "heartbeat", func() (err error) {
-			orders, err = bus.Heartbeats.Call(ctx, a.conn, a.report())
+		answered := retry.Until(ctx, backoff, "heartbeat", func() (err error) {
+			beat := a.report()
+			if !waitingSince.IsZero() {
+				beat.Waited = time.Since(waitingSince)
+			}
+			orders, err = bus.Heartbeats.Call(ctx, a.conn, beat)
+			if err != nil {
+				waitingSince = time.Time{} // in an outage, the other agent cannot be heard either
+			}
 			return err
-		}) {
+		})
+		switch {
+		case !answered:
 			return nil
-		}
-		if orders.Refusal != "" {
+		case orders.Refusal != "":
 			return errors.New(orders.Refusal)
+		case orders.Wait == "":
+			waitingSince = time.Time{}
+			a.obey(orders)
+		case waitingSince.IsZero():
+			waitingSince = time.Now()
+			slog.Info("waiting to register", "reason", orders.Wait)
 		}
-		if first {
-			slog.Info("registered", "node", a.Name, "labels", a.Labels)
-		}
-		if orders.Stop != "" && orders.Stop == a.held() {
-			// If this fails, the next heartbeat brings the order again.
-			_, _ = attemptDir(a.WorkDir, orders.Stop).Mark(rundir.CancelFile)
-		}
-		if orders.Run != "" {
-			a.offer(orders.Run)
-		}
+
+		interval := max(orders.Interval, minHeartbeatInterval)
+		backoff.Max = min(interval, defaultBackoff.Max) // a longer pause could lose a short lease
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-a.beatNow:
-		case <-time.After(max(orders.Interval, 10*time.Millisecond)):
+		case <-time.After(retry.Jitter(interval)):
 		}
 	}
 }
 
-func (a *agent) report() bus.Heartbeat {
-	facts := *a.facts.Load()
-	if facts.Pilot = a.Pilot.facts(); draining(a.WorkDir) {
-		facts.Unready = drainingNote
+// obey acts on the answer to a heartbeat that was accepted.
+func (a *agent) obey(orders bus.Orders) {
+	select {
+	case <-a.registered:
+	default:
+		close(a.registered)
+		slog.Info("registered", "node", a.Name, "labels", a.Labels)
 	}
-	return bus.Heartbeat{Instance: a.instance, Labels: a.Labels, Facts: facts, Holding: a.held(), Deaf: a.deaf.Load(), Unshipped: a.metrics.unshipped.Load()}
+	if orders.Stop != "" && orders.Stop == a.held() {
+		// If this fails, the next heartbeat brings the order again.
+		_, _ = attemptDir(a.WorkDir, orders.Stop).Mark(rundir.CancelFile)
+	}
+	if orders.Run != "" {
+		a.offer(orders.Run)
+	}
 }
 
-// listen follows the node's work queue, which is quicker than the heartbeat.
-func (a *agent) listen(ctx context.Context) {
+// report returns what a heartbeat would say now.
+func (a *agent) report() bus.Heartbeat {
+	facts := *a.facts.Load()
+	facts.Pilot = a.Pilot.facts()
+	if draining(a.WorkDir) {
+		facts.Unready = drainingNote
+	}
+	return bus.Heartbeat{
+		Instance:  a.identity.instance,
+		Location:  a.identity.location,
+		Labels:    a.Labels,
+		Facts:     facts,
+		Holding:   a.held(),
+		Deaf:      !a.hasQueue.Load(),
+		Unshipped: a.metrics.unshipped.Load(),
+	}
+}
+
+// followQueue takes notices from the node's work queue, which is quicker than the heartbeat.
+func (a *agent) followQueue(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+		return
+	case <-a.registered:
+	}
+	backoff := defaultBackoff
+	found := func() {
+		a.hasQueue.Store(true)
+		backoff.Reset()
+	}
+	notified := func(id job.AttemptID) {
+		if id == a.held() {
+			a.beatSoon() // the answer will say what has changed
+		} else {
+			a.offer(id)
+		}
+	}
 	for {
-		err := a.conn.Consume(ctx, func() { a.deaf.Store(false) }, func(id job.AttemptID) {
-			if id == a.held() {
-				a.beatSoon()
-			} else {
-				a.offer(id)
-			}
-		})
+		err := a.conn.Consume(ctx, found, notified)
+		a.hasQueue.Store(false)
 		slog.Debug("waiting for the work queue", "cause", err)
-		if a.deaf.Store(true); !pause(ctx, retryInterval) {
+		if !retry.Sleep(ctx, backoff.Next()) {
 			return
 		}
 	}

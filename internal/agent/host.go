@@ -15,6 +15,7 @@ import (
 	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
+	"gpusweep/internal/retry"
 )
 
 const (
@@ -110,7 +111,7 @@ func (a *agent) watchHost(ctx context.Context) {
 			probed, stocked = time.Now(), latest
 			a.preflight(ctx)
 		}
-		if !pause(ctx, recheckInterval) {
+		if !retry.Sleep(ctx, recheckInterval) {
 			return
 		}
 	}
@@ -120,16 +121,15 @@ func (a *agent) watchHost(ctx context.Context) {
 func (a *agent) preflight(ctx context.Context) string {
 	// Nothing can interrupt a read of a dead file server, so the checks are left behind if they hang.
 	select {
-	case result := <-a.probing.DoChan("", func() (any, error) { return a.check(ctx), nil }):
+	case result := <-a.checking.DoChan("", func() (any, error) { return a.check(ctx), nil }):
 		return result.Val.(string)
 	case <-ctx.Done():
 		return "the agent is stopping"
 	case <-time.After(checksLimit):
 	}
-	facts := *a.facts.Load()
-	facts.Unready = "the checks have not ended in " + checksLimit.String() + "; is a file system stuck?"
-	a.setFacts(facts)
-	return facts.Unready
+	stuck := "the checks have not ended in " + checksLimit.String() + "; is a file system stuck?"
+	a.setUnready(stuck)
+	return stuck
 }
 
 func (a *agent) check(ctx context.Context) string {
@@ -147,10 +147,19 @@ func (a *agent) check(ctx context.Context) string {
 		}
 	}
 	a.setFacts(facts)
-	return facts.Unready
+	return a.secrets.maskText(facts.Unready)
+}
+
+func (a *agent) setUnready(reason string) {
+	facts := *a.facts.Load()
+	facts.Unready = reason
+	a.setFacts(facts)
 }
 
 func (a *agent) setFacts(facts node.Facts) {
+	// These two quote what tools printed.
+	facts.Unready = a.secrets.maskText(facts.Unready)
+	facts.GPUError = a.secrets.maskText(facts.GPUError)
 	if before := a.facts.Swap(&facts); before.Unready != facts.Unready {
 		a.beatSoon()
 	}

@@ -1,36 +1,36 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
 	"gpusweep/internal/agent/rundir"
-	"gpusweep/internal/agent/runner"
 	"gpusweep/internal/agent/slurm"
 	"gpusweep/internal/bus"
-	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/node"
+	"gpusweep/internal/retry"
 )
 
+// These are inside the 30 s that Slurm gives by default between TERM and KILL.
 const (
-	// evictedFile says that Slurm is taking the host back.
-	evictedFile = "evicted"
-	// leaveWithin is inside the 30 s that Slurm gives by default between TERM and KILL.
-	leaveWithin = 25 * time.Second
+	// handBackWithin is a leaving pilot's time to end its attempt and ship the logs.
+	handBackWithin = 21 * time.Second
+	// leaveWithin also covers its last heartbeat.
+	leaveWithin = 26 * time.Second
 )
 
 var errIdle = errors.New("there is no work")
 
-// A Pilot is an agent's stay on a host that Slurm has lent it.
+// A Pilot is an agent's stay on a host that Slurm has lent it. Its methods
+// take a nil Pilot for an agent that has its host for good.
 type Pilot struct {
 	*slurm.Job
 	// Overhead is the time that a job is allowed for all but its load.
 	Overhead time.Duration
+	// IdleExit is how long the pilot waits for work.
 	IdleExit time.Duration
 }
 
@@ -45,34 +45,59 @@ func (p *Pilot) facts() *node.Pilot {
 	if p == nil {
 		return nil
 	}
-	return &node.Pilot{Job: p.ID, MinutesLeft: max(int((time.Until(p.Deadline) - p.Overhead).Minutes()), 0)}
+	left := time.Until(p.Deadline) - p.Overhead
+	return &node.Pilot{Job: p.ID, MinutesLeft: max(int(left.Minutes()), 0)}
 }
 
-// evicted returns the end of an attempt whose failure was Slurm's doing, or nil.
-func (p *Pilot) evicted(ctx context.Context, dir rundir.Dir, f *job.Failure) *journal.End {
-	l, _ := rundir.ReadJSON[launch](dir.Path(launchFile)) // absent if it never started
-	earlier := l.Pilot != "" && l.Pilot != p.id()
-	if !earlier && (p == nil || !dir.Has(evictedFile) && f.Message != runner.Signalled && !p.Ending(ctx)) {
+// idleTimer fires once a pilot has waited long enough for work, and never for another agent.
+func (p *Pilot) idleTimer() <-chan time.Time {
+	if p == nil {
 		return nil
 	}
-	return &journal.End{State: job.AttemptCancelled, Reason: fmt.Sprintf("Slurm job %s was preempted, cancelled or out of time", cmp.Or(l.Pilot, p.id()))}
+	return time.After(p.IdleExit)
+}
+
+// evictor returns the Slurm job whose end made an attempt fail, or "" if the failure is the attempt's own.
+func (p *Pilot) evictor(ctx context.Context, dir rundir.Dir, end *journal.End) string {
+	launched, _ := rundir.ReadJSON[launch](dir.Path(rundir.LaunchFile)) // absent if it never started
+	switch {
+	case launched.Pilot != "" && launched.Pilot != p.id():
+		return launched.Pilot // it ended before it could say so
+	case p == nil:
+		return ""
+	case dir.Has(rundir.EvictedFile) || end.Signalled || p.Ending(ctx):
+		return p.ID
+	}
+	return ""
 }
 
 // leave gives back the attempt in hand, with its result if it has one, and then the node.
 func (a *agent) leave(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, leaveWithin)
 	defer cancel()
-	for _, id := range unfinished(a.WorkDir) {
-		if dir := attemptDir(a.WorkDir, id); dir.Has(rundir.PlanFile) {
-			_, _ = dir.Mark(evictedFile) // without it, the next pilot reports the same
-			a.attend(ctx, id)
-		}
-	}
+	a.handBack(ctx)
+
 	last := a.report()
 	last.Leaving = true
-	if !persist(ctx, "leaving", func() error { _, err := bus.Heartbeats.Call(ctx, a.conn, last); return err }) {
+	heard := retry.Until(ctx, defaultBackoff, "leaving", func() error {
+		_, err := bus.Heartbeats.Call(ctx, a.conn, last)
+		return err
+	})
+	if !heard {
 		return errors.New("the pilot left without reaching an orchestrator")
 	}
 	slog.Info("the pilot has left", "unready", last.Facts.Unready)
 	return nil
+}
+
+func (a *agent) handBack(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, handBackWithin)
+	defer cancel()
+	for _, id := range unfinished(a.WorkDir) {
+		dir := attemptDir(a.WorkDir, id)
+		if dir.Has(rundir.PlanFile) {
+			_, _ = dir.Mark(rundir.EvictedFile) // without it, the next pilot reports the same
+			a.attend(ctx, id)
+		}
+	}
 }

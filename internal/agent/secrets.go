@@ -1,57 +1,71 @@
 package agent
 
 import (
-	"bytes"
+	"encoding/base64"
 	"fmt"
+	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 )
 
-// secretVariable matches a credential in the environment, or one in a URL such as a proxy's.
-var secretVariable = regexp.MustCompile(`^\w*(?:TOKEN|TOKEN_ID|SECRET|PASSWORD|_KEY)=(\S{12,})$|://([^/\s:]+:[^/\s]+)@`)
+// minSecretLength leaves short values alone, since masking them could garble a measurement.
+const minSecretLength = 8
 
-// secrets are values that must not leave the host.
-type secrets struct {
-	values  [][]byte
-	longest int
-}
+var (
+	// secretVariable matches an entry of the environment that is named like a credential.
+	secretVariable = regexp.MustCompile(`^\w*(?:TOKEN|TOKEN_ID|SECRET|PASSWORD|_KEY)=(\S{12,})$`)
+	// urlCredentials matches the user and password in a URL, such as a proxy's.
+	urlCredentials = regexp.MustCompile(`://([^/\s:]*):([^/\s]+)@`)
+	// assignment matches a line of a secrets file. Its value is in one of the last three groups.
+	assignment = regexp.MustCompile(`^(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(?:"(.*)"|'(.*)'|(.*))$`)
+)
 
-func secretsIn(environment []string) (s secrets) {
+// findSecrets gathers what must not leave the host: whatever looks like a credential in the
+// environment, every value that the operator has declared as NAME=VALUE, and the agent's own token.
+func findSecrets(environment, declared []string, token string) secrets {
+	values := []string{token}
+	for _, entry := range declared {
+		_, value, _ := strings.Cut(entry, "=")
+		values = append(values, value)
+	}
 	for _, entry := range environment {
-		if m := secretVariable.FindStringSubmatch(entry); m != nil {
-			s.add(m[1] + m[2])
+		if match := secretVariable.FindStringSubmatch(entry); match != nil {
+			values = append(values, match[1])
+		}
+		for _, match := range urlCredentials.FindAllStringSubmatch(entry, -1) {
+			values = append(values, urlSecrets(match[1], match[2])...)
 		}
 	}
-	return s
+	values = slices.DeleteFunc(values, func(value string) bool {
+		numeric := strings.Trim(value, "0123456789.") == ""
+		return numeric || len(value) < minSecretLength
+	})
+	slices.Sort(values)
+	return newSecrets(slices.Compact(values))
 }
 
-// add leaves short and numeric values alone, since masking them could garble a measurement.
-func (s *secrets) add(value string) {
-	if len(value) >= 8 && strings.Trim(value, "0123456789.") != "" {
-		s.values, s.longest = append(s.values, []byte(value)), max(s.longest, len(value))
+// urlSecrets returns the forms in which a client may show the password of a URL.
+func urlSecrets(user, password string) []string {
+	if decoded, err := url.PathUnescape(password); err == nil {
+		password = decoded // the mask covers every encoding of this, including the one that was given
 	}
+	both := user + ":" + password
+	return []string{password, both, base64.StdEncoding.EncodeToString([]byte(both))}
 }
-
-// mask overwrites the secrets in place, so that offsets stay those of the file.
-func (s *secrets) mask(data []byte) {
-	for _, secret := range s.values {
-		if bytes.Contains(data, secret) {
-			copy(data, bytes.ReplaceAll(data, secret, bytes.Repeat([]byte("*"), len(secret))))
-		}
-	}
-}
-
-var assignment = regexp.MustCompile(`^(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(?:"(.*)"|'(.*)'|(.*))$`)
 
 // ParseSecrets reads lines of NAME=VALUE. Its errors do not quote them.
 func ParseSecrets(text string) (entries []string, _ error) {
 	for i, line := range strings.Split(text, "\n") {
 		line = strings.TrimSpace(line)
-		if m := assignment.FindStringSubmatch(line); m != nil {
-			entries = append(entries, m[1]+"="+m[2]+m[3]+m[4])
-		} else if line != "" && line[0] != '#' {
+		if line == "" || strings.HasPrefix(line, "#") {
+			continue
+		}
+		match := assignment.FindStringSubmatch(line)
+		if match == nil {
 			return nil, fmt.Errorf("line %d is not NAME=VALUE", i+1)
 		}
+		entries = append(entries, match[1]+"="+match[2]+match[3]+match[4])
 	}
 	return entries, nil
 }

@@ -1,29 +1,154 @@
 package agent
 
 import (
+	"encoding/base64"
+	"encoding/json"
+	"html"
+	"io"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
+	"gpusweep/internal/agent/rundir"
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
 	"gpusweep/internal/testrig"
 )
 
+func declare(value string) secrets { return findSecrets(nil, []string{"NAME=" + value}, "") }
+
+// inJSON returns a text as it stands between the quotes of a JSON string.
+func inJSON(text string) string {
+	quoted, _ := json.Marshal(text)
+	return string(quoted[1 : len(quoted)-1])
+}
+
+func TestSecretsAreMaskedInEveryEncoding(t *testing.T) {
+	encodings := map[string]func(string) string{
+		"as it is":       func(s string) string { return s },
+		"JSON":           inJSON,
+		"JSON in JSON":   func(s string) string { return inJSON(inJSON(s)) },
+		"JSON as ASCII":  func(s string) string { return strings.ReplaceAll(inJSON(s), "é", `\u00E9`) },
+		"query":          url.QueryEscape,
+		"query in query": func(s string) string { return url.QueryEscape(url.QueryEscape(s)) },
+		"path":           url.PathEscape,
+		"path in JSON":   func(s string) string { return inJSON(url.PathEscape(s)) },
+		"lower-case hex": func(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "%2F", "%2f") },
+		"password":       func(s string) string { return url.UserPassword("", s).String()[1:] },
+		"HTML":           html.EscapeString,
+		"shell":          func(s string) string { return strings.ReplaceAll(s, `'`, `'\''`) },
+	}
+	for _, secret := range []string{"Tr0ub4dor&3xyz", `a"b\c/d<e>f`, "it's a café+crème", `ends/with\`, "100%sure=yes"} {
+		for name, encode := range encodings {
+			encoded := encode(secret)
+			want := "key " + strings.Repeat("*", len(encoded)) + " end"
+			if got := declare(secret).maskText("key " + encoded + " end"); got != want {
+				t.Errorf("%s of %s: got %s", name, strconv.Quote(secret), got)
+			}
+		}
+	}
+}
+
+func TestMaskedJSONIsStillJSON(t *testing.T) {
+	for secret, text := range map[string]string{
+		`ends/with\`:     `"ends/with\"`,
+		"new-password":   "a\new-password",
+		`"quoted"secret`: `say "quoted"secret"`,
+	} {
+		masked := declare(secret).maskText(`"` + inJSON(text) + `"`)
+		if !json.Valid([]byte(masked)) || !strings.Contains(masked, "********") {
+			t.Errorf("masking %q in %q gave %s", secret, text, masked)
+		}
+	}
+}
+
+func TestWhatCountsAsASecret(t *testing.T) {
+	environment := []string{
+		"HF_TOKEN=hf_0123456789ab",
+		"COUNT_TOKEN=123456789012",
+		"SHORT_KEY=abcdefghij",
+		"HOME=/home/somebody-else",
+		"HTTPS_PROXY=http://alice:p%40ssw0rd!@proxy:3128",
+	}
+	s := findSecrets(environment, []string{"LICENCE=very secret", "REGION=eu-1"}, "gsw_AGENTTOKEN")
+	for text, hidden := range map[string]bool{
+		"hf_0123456789ab":     true,
+		"very secret":         true,
+		"gsw_AGENTTOKEN":      true,
+		"alice:p%40ssw0rd!":   true,
+		"p@ssw0rd!":           true,
+		"123456789012":        false,
+		"abcdefghij":          false,
+		"/home/somebody-else": false,
+		"eu-1":                false,
+		base64.StdEncoding.EncodeToString([]byte("alice:p@ssw0rd!")): true,
+	} {
+		want := text
+		if hidden {
+			want = strings.Repeat("*", len(text))
+		}
+		if got := s.maskText(text); got != want {
+			t.Errorf("%s became %s", text, got)
+		}
+	}
+}
+
 func TestSecretsAreMaskedWhereverAChunkEnds(t *testing.T) {
-	t.Setenv("HF_TOKEN", "hf_0123456789ab")
-	t.Setenv("COUNT_TOKEN", "123456789012")
-	const log, want = "token hf_0123456789ab, 123456789012\n", "token ***************, 123456789012\n"
+	const log = "key Tr0ub4dor&3xyz, ?key=Tr0ub4dor%263xyz\n"
+	const want = "key **************, ?key=****************\n"
 	path := filepath.Join(t.TempDir(), "server.log")
 	testrig.Check(t, os.WriteFile(path, []byte(log), 0o644))
-	s := new(agent).newShipper("", "")
+	s := declare("Tr0ub4dor&3xyz")
 	for cut := range int64(len(log)) {
-		got := ""
-		for _, span := range [][2]int64{{0, cut}, {cut, int64(len(log))}} {
-			data, err := s.read(path, span[0], span[1])
-			testrig.Check(t, err)
-			got += string(data)
+		first, err := s.readPart(path, 0, cut)
+		testrig.Check(t, err)
+		second, err := s.readPart(path, cut, 100)
+		testrig.Check(t, err)
+		if got := string(first) + string(second); got != want {
+			t.Errorf("cut at %d: got %q", cut, got)
 		}
-		if got != want {
-			t.Errorf("cut at %d: shipped %q", cut, got)
-		}
+	}
+	file, err := s.open(path)
+	testrig.Check(t, err)
+	defer file.Close()
+	if got, err := io.ReadAll(file); err != nil || string(got) != want {
+		t.Errorf("read whole: got %q, %v", got, err)
+	}
+}
+
+func TestFailureHoldsNoPartOfASecret(t *testing.T) {
+	const secret = "Tr0ub4dor&3xyz"
+	a := newAgent(Config{Host: Host{WorkDir: t.TempDir(), Secrets: []string{"PASSWORD=" + secret}}})
+	dir := rundir.Dir(t.TempDir())
+	testrig.Check(t, os.Mkdir(dir.Path(rundir.OutputDir), 0o755))
+	// The classifier shortens a long line, which is likely to cut one of these in two.
+	log := "ValueError: cannot sign in with " + strings.Repeat(secret, 100) + "\n"
+	testrig.Check(t, os.WriteFile(dir.Path(rundir.OutputDir, journal.ServerLog), []byte(log), 0o644))
+	reported := journal.Failed(job.StageServer, "the server died: %s", url.QueryEscape(secret))
+	reported.Failure.Log = journal.ServerLog
+	testrig.Check(t, journal.Append(dir.Path(journal.Runner), journal.Event{End: reported}))
+
+	end, err := a.conclude(t.Context(), dir, "the runner died")
+	testrig.Check(t, err)
+	text, err := json.Marshal(end)
+	testrig.Check(t, err)
+	testrig.WantText(t, string(text), "cannot sign in with ****", "the server died: ****")
+	if strings.Contains(string(text), "Tr0") {
+		t.Errorf("a part of the secret is in %s", text)
+	}
+}
+
+func TestParseSecrets(t *testing.T) {
+	got, err := ParseSecrets("# the Hub\r\nexport HF_TOKEN=abc\r\n\nA = \"b c\"\nD='e=f'\n")
+	if want := []string{"HF_TOKEN=abc", "A=b c", "D=e=f"}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+	_, err = ParseSecrets("A=b\nhf_bare-token\n")
+	if err == nil || err.Error() != "line 2 is not NAME=VALUE" {
+		t.Errorf("got the error %v", err)
 	}
 }

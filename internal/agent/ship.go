@@ -3,137 +3,226 @@ package agent
 import (
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
+	"gpusweep/internal/retry"
 )
 
-const shipInterval = 250 * time.Millisecond
+const (
+	shipInterval = 250 * time.Millisecond
+	// roundBudget is how many bytes of logs a round sends before it turns to the
+	// journals again. So it is the most that an attempt's end waits for.
+	roundBudget = 4 << 20
+)
 
-// A shipper copies an attempt's files to the orchestrator. It keeps no record:
-// every receipt says where to go on from.
+// A shipper copies an attempt's files to the orchestrator. It keeps no record on
+// disk: every receipt says where to go on from.
 type shipper struct {
-	conn    *bus.Conn
+	send    func(context.Context, bus.Chunk) (bus.Receipt, error)
 	attempt job.AttemptID
 	dir     rundir.Dir
-	next    map[string]int64
-	refused map[string]bool
 	secrets secrets
-	buffer  []byte
 	metrics *metrics
+
+	// stored is how much of each file the orchestrator has.
+	stored map[string]int64
+	// abandoned holds the files that cannot be read, or that the orchestrator refuses.
+	abandoned map[string]bool
+	// rewound says that a receipt of this round showed a database that has gone back in time.
+	rewound bool
+	// progress is the agent's journal as it was last read.
+	progress journalProgress
 }
 
 func (a *agent) newShipper(id job.AttemptID, dir rundir.Dir) *shipper {
-	secrets := secretsIn(append(os.Environ(), a.Sandbox.Env...))
-	for _, entry := range a.Secrets {
-		_, value, _ := strings.Cut(entry, "=")
-		secrets.add(value)
+	return &shipper{
+		send: func(ctx context.Context, chunk bus.Chunk) (bus.Receipt, error) {
+			return bus.Chunks.Call(ctx, a.conn, chunk)
+		},
+		attempt:   id,
+		dir:       dir,
+		secrets:   a.secrets,
+		metrics:   a.metrics,
+		stored:    map[string]int64{},
+		abandoned: map[string]bool{},
 	}
-	return &shipper{a.conn, id, dir, map[string]int64{}, map[string]bool{}, secrets, make([]byte, bus.MaxChunk+2*secrets.longest), a.metrics}
 }
 
-// follow ships as the files grow. Errors wait for the next round.
+// follow ships as the files grow, until ctx ends.
 func (s *shipper) follow(ctx context.Context) {
-	for pause(ctx, shipInterval) {
-		_ = s.ship(ctx)
+	backoff := defaultBackoff
+	delay := shipInterval
+	for retry.Sleep(ctx, delay) {
+		if err := s.catchUp(ctx); err != nil {
+			delay = backoff.Next() // the heartbeat logs an outage
+		} else {
+			delay = shipInterval
+			backoff.Reset()
+		}
 	}
 }
 
-// ship sends what is new. The agent's journal goes last, and only as far as it
-// went before the round began, so an attempt that is seen to have ended has
-// its logs complete.
-func (s *shipper) ship(ctx context.Context) error {
-	last := s.dir.Path(journal.Agent)
-	lastSize := size(last)
-	paths := []string{s.dir.Path(journal.Runner)}
-	entries, _ := os.ReadDir(s.dir.Path(rundir.OutputDir)) // none, if unreadable
-	for _, e := range entries {
-		if e.Type().IsRegular() && !isJournal(e.Name()) {
-			paths = append(paths, s.dir.Path(rundir.OutputDir, e.Name()))
-		}
-	}
-	waiting := lastSize - s.next[journal.Agent]
-	for _, path := range paths {
-		if name := filepath.Base(path); !s.refused[name] {
-			waiting += max(size(path)-s.next[name], 0)
-		}
-	}
-	s.metrics.waiting(waiting)
-	for _, path := range paths {
-		if err := s.send(ctx, path, size(path)); err != nil {
+// catchUp ships until nothing is left to send.
+func (s *shipper) catchUp(ctx context.Context) error {
+	for {
+		complete, err := s.round(ctx)
+		if err != nil || complete {
 			return err
 		}
 	}
-	if err := s.send(ctx, last, lastSize); err != nil {
-		return err
+}
+
+// round sends the runner's journal, some of the logs, and then the agent's journal
+// as it was when the round began. The line that closes the attempt is held back
+// until the logs are complete. The line that ends it, and settles its job, is not.
+func (s *shipper) round(ctx context.Context) (complete bool, _ error) {
+	s.rewound = false
+	if err := s.readProgress(); err != nil {
+		return false, err
 	}
-	s.metrics.waiting(0)
+	backlog := s.backlog()
+	runnerSize := size(s.dir.Path(journal.Runner))
+	waiting := max(runnerSize-s.stored[journal.Runner], 0) + max(s.progress.size-s.stored[journal.Agent], 0)
+	for _, part := range backlog {
+		waiting += part.length()
+	}
+	s.metrics.setUnshipped(waiting)
+
+	if err := s.sendJournal(ctx, journal.Runner, runnerSize); err != nil {
+		return false, err
+	}
+	for _, part := range withinBudget(backlog, roundBudget) {
+		if err := s.sendPart(ctx, part); err != nil {
+			return false, err
+		}
+	}
+	logsComplete := s.haveSent(backlog)
+	limit := s.progress.sizeWhileOpen
+	if logsComplete {
+		limit = s.progress.size
+	}
+	if err := s.sendJournal(ctx, journal.Agent, limit); err != nil {
+		return false, err
+	}
+	complete = logsComplete && !s.rewound
+	if complete {
+		s.metrics.setUnshipped(0)
+	}
+	return complete, nil
+}
+
+func (s *shipper) readProgress() error {
+	path := s.dir.Path(journal.Agent)
+	if size(path) == s.progress.size {
+		return nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("reading the agent's journal: %w", err)
+	}
+	s.progress = progressOf(data)
 	return nil
 }
 
-func isJournal(name string) bool { return name == journal.Agent || name == journal.Runner }
-
-func size(path string) int64 {
-	info, err := os.Stat(path)
-	if err != nil {
-		return 0
+// backlog lists what is to be sent of each log and artifact.
+func (s *shipper) backlog() (parts []part) {
+	entries, _ := os.ReadDir(s.dir.Path(rundir.OutputDir)) // none, if unreadable
+	for _, entry := range entries {
+		name := entry.Name()
+		if !entry.Type().IsRegular() || name == journal.Agent || name == journal.Runner || s.abandoned[name] {
+			continue
+		}
+		fileSize := size(s.dir.Path(rundir.OutputDir, name))
+		parts = append(parts, partsToSend(name, s.stored[name], fileSize, s.progress.ended)...)
 	}
-	return info.Size()
+	return parts
 }
 
-func (s *shipper) send(ctx context.Context, path string, end int64) error {
-	name := filepath.Base(path)
-	for s.next[name] < end && !s.refused[name] {
-		data, err := s.read(path, s.next[name], end)
-		if err != nil && !isJournal(name) || errors.Is(err, fs.ErrNotExist) {
-			slog.Warn("cannot ship a file", "cause", err)
-			s.refused[name] = true
+func (s *shipper) haveSent(parts []part) bool {
+	for _, part := range parts {
+		if s.stored[part.file] < part.end && !s.abandoned[part.file] {
+			return false
+		}
+	}
+	return true
+}
+
+// sendPart stops early if a receipt says that the orchestrator is elsewhere in the file.
+func (s *shipper) sendPart(ctx context.Context, p part) error {
+	path := s.dir.Path(rundir.OutputDir, p.file)
+	for p.length() > 0 && s.stored[p.file] == p.start-p.gap && !s.abandoned[p.file] {
+		data, err := s.secrets.readPart(path, p.start, min(p.length(), bus.MaxChunk))
+		if err != nil {
+			s.abandon(p.file, err.Error())
 			return nil
 		}
-		if isJournal(name) && len(journal.WholeLines(data)) > 0 {
-			data = journal.WholeLines(data)
-		} else if isJournal(name) && len(data) < bus.MaxChunk {
-			return err // a line is still being written
-		}
 		if len(data) == 0 {
+			return nil // the file has shrunk
+		}
+		before := s.stored[p.file]
+		if err := s.sendChunk(ctx, bus.Chunk{File: p.file, Offset: p.start, Gap: p.gap, Data: data}); err != nil {
 			return err
 		}
-		receipt, err := bus.Chunks.Call(ctx, s.conn, bus.Chunk{Attempt: s.attempt, File: name, Offset: s.next[name], Data: data})
+		if p.gap > 0 && s.stored[p.file] == before {
+			s.abandon(p.file, "the orchestrator is too old to take the end of a file without its middle")
+		}
+		p.start += int64(len(data))
+		p.gap = 0
+	}
+	return nil
+}
+
+// sendJournal sends the whole lines of a journal up to an offset.
+func (s *shipper) sendJournal(ctx context.Context, name string, end int64) error {
+	for s.stored[name] < end && !s.abandoned[name] {
+		offset := s.stored[name]
+		data, err := s.secrets.readPart(s.dir.Path(name), offset, min(end-offset, bus.MaxChunk))
+		if errors.Is(err, fs.ErrNotExist) {
+			s.abandon(name, err.Error())
+			return nil
+		}
 		if err != nil {
+			return fmt.Errorf("reading a journal: %w", err)
+		}
+		if lines := journal.WholeLines(data); len(lines) > 0 {
+			data = lines
+		} else if len(data) < bus.MaxChunk {
+			return nil // a line is still being written
+		}
+		if err := s.sendChunk(ctx, bus.Chunk{File: name, Offset: offset, Data: data}); err != nil {
 			return err
-		}
-		if receipt.Next < s.next[name] {
-			clear(s.next) // the database has gone back in time, for the other files too
-		}
-		if s.next[name], s.refused[name] = receipt.Next, receipt.Refusal != ""; s.refused[name] {
-			slog.Warn("the orchestrator refuses a file", "path", path, "reason", receipt.Refusal)
 		}
 	}
 	return nil
 }
 
-func (s *shipper) read(path string, from, to int64) ([]byte, error) {
-	f, err := os.Open(path)
+func (s *shipper) sendChunk(ctx context.Context, chunk bus.Chunk) error {
+	chunk.Attempt = s.attempt
+	receipt, err := s.send(ctx, chunk)
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("sending %s: %w", chunk.File, err)
 	}
-	defer f.Close()
-	// The margins catch a secret that lies across either end of the chunk.
-	length, margin := min(to-from, bus.MaxChunk), int64(s.secrets.longest)
-	before := min(margin, from)
-	n, err := f.ReadAt(s.buffer[:before+length+margin], from-before)
-	if errors.Is(err, io.EOF) {
-		err = nil
+	if receipt.Refusal != "" {
+		s.abandon(chunk.File, "the orchestrator refuses it: "+receipt.Refusal)
+		return nil
 	}
-	s.secrets.mask(s.buffer[:n])
-	return s.buffer[min(before, int64(n)):min(before+length, int64(n))], err
+	if receipt.Next < s.stored[chunk.File] {
+		s.rewound = true
+		clear(s.stored) // the other files have gone back too
+	}
+	s.stored[chunk.File] = receipt.Next
+	return nil
+}
+
+func (s *shipper) abandon(name, reason string) {
+	s.abandoned[name] = true
+	slog.Warn("cannot ship a file", "attempt", s.attempt, "file", name, "reason", reason)
 }

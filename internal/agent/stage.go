@@ -1,9 +1,9 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"sync"
@@ -13,64 +13,82 @@ import (
 	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/retry"
 )
 
 // Stage fetches what a plan would download: its image, models, traces and
 // wheels. It works in the sandbox, since the tools for that are the image's.
-func (h Host) Stage(ctx context.Context, p plan.Plan, log io.Writer) (err error) {
+func (h Host) Stage(ctx context.Context, p plan.Plan, log io.Writer) error {
+	p.Workload.Kind = plan.Stage
+	p.Keep = 0
+	h.Site.NoDownloads = false
+
 	if err := os.MkdirAll(h.WorkDir, 0o755); err != nil {
-		return err
+		return fmt.Errorf("making the work directory: %w", err)
 	}
 	path, err := os.MkdirTemp(h.WorkDir, "stage-")
 	if err != nil {
-		return err
+		return fmt.Errorf("making a directory to stage from: %w", err)
 	}
 	defer os.RemoveAll(path)
 	dir := rundir.Dir(path)
-	p.Workload.Kind, p.Keep, h.Site.NoDownloads = plan.Stage, 0, false
-	if err := errors.Join(
-		os.Mkdir(dir.Path(rundir.OutputDir), 0o755), rundir.WriteJSON(dir.Path(rundir.PlanFile), p), rundir.WriteJSON(dir.Path(rundir.SiteFile), h.Site),
-		rundir.WriteJSON(dir.Path(launchFile), launch{At: time.Now()}),
-	); err != nil {
-		return err
+	err = errors.Join(
+		os.Mkdir(dir.Path(rundir.OutputDir), 0o755),
+		rundir.WriteJSON(dir.Path(rundir.PlanFile), p),
+		rundir.WriteJSON(dir.Path(rundir.SiteFile), h.Site),
+		rundir.WriteJSON(dir.Path(rundir.LaunchFile), launch{At: time.Now()}),
+	)
+	if err != nil {
+		return fmt.Errorf("writing the plan to stage: %w", err)
 	}
 	if err := h.Sandbox.Start(ctx, h.Executable, dir, p.Point.Image, h.Site); err != nil {
-		return err
+		return fmt.Errorf("starting the sandbox: %w", err)
 	}
+	return awaitStaging(ctx, dir, log)
+}
+
+// awaitStaging shows the runner's log until it ends, destroys its sandbox, and returns its failure if any.
+func awaitStaging(ctx context.Context, dir rundir.Dir, log io.Writer) error {
 	box, err := sandbox.Find(dir)
 	if err != nil {
-		return err
+		return fmt.Errorf("finding the sandbox: %w", err)
 	}
 	stopCopying := copyGrowing(log, dir.Path(rundir.OutputDir, journal.RunnerLog))
-	trouble, watchErr := watch(ctx, dir, box, false)
-	err = errors.Join(watchErr, box.Destroy())
-	stopCopying()
-	said, readErr := journal.Read(dir.Path(journal.Runner))
+	defer stopCopying()
+	trouble, watchErr := watch(ctx, dir, box, untilGone)
+	destroyErr := box.Destroy()
+	if err := errors.Join(watchErr, destroyErr); err != nil {
+		return err
+	}
+	reported, err := journal.Read(dir.Path(journal.Runner))
 	switch {
-	case err != nil || readErr != nil:
-		return cmp.Or(err, readErr)
-	case said.End == nil:
+	case err != nil:
+		return fmt.Errorf("reading the runner's journal: %w", err)
+	case reported.End == nil:
 		return errors.New(trouble)
-	case said.End.Failure != nil:
-		return said.End.Failure
+	case reported.End.Failure != nil:
+		return reported.End.Failure
 	}
 	return nil
 }
 
-// copyGrowing copies a log as it is written, until stop is called.
+// copyGrowing copies a log as it is written, until stop is called. The copy is only for show, so errors are dropped.
 func copyGrowing(w io.Writer, path string) (stop func()) {
-	f, err := os.Open(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var copying sync.WaitGroup
 	copying.Go(func() {
-		for more := true; more; {
-			more = pause(ctx, shipInterval)
-			_, _ = io.Copy(w, f) // it is only for show
+		for retry.Sleep(ctx, shipInterval) {
+			_, _ = io.Copy(w, file)
 		}
-		f.Close()
 	})
-	return func() { cancel(); copying.Wait() }
+	return func() {
+		cancel()
+		copying.Wait()
+		_, _ = io.Copy(w, file)
+		file.Close()
+	}
 }

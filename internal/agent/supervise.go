@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"math"
 	"time"
@@ -15,14 +16,6 @@ import (
 	"gpusweep/internal/plan"
 )
 
-const (
-	watchInterval = 50 * time.Millisecond
-	// cancelGrace is how long a cancelled runner may take before it is destroyed.
-	cancelGrace = 15 * time.Second
-	// overtime is added to the plan's own limits, which only a stuck runner passes.
-	overtime = 15 * time.Minute
-)
-
 // A launch is written before the sandbox starts, so it starts at most once.
 type launch struct {
 	At time.Time `json:"at"`
@@ -32,128 +25,142 @@ type launch struct {
 	Pilot string `json:"pilot,omitempty"`
 }
 
+// A supervision is one pass through the steps of an attempt.
+type supervision struct {
+	agent *agent
+	dir   rundir.Dir
+	// box is nil until a sandbox has been recorded.
+	box       *sandbox.Sandbox
+	concluded bool
+	// trouble is what to report if the runner leaves no word of its own.
+	trouble string
+	// imageDigest is read while the sandbox still exists.
+	imageDigest string
+	// survivors is the error of the last try at emptying the sandbox.
+	survivors error
+}
+
 // supervise runs the attempt to its end and journals that. Every step can be
 // repeated, by this agent or the next.
 func (a *agent) supervise(ctx context.Context, dir rundir.Dir) error {
 	if !dir.Has(rundir.PlanFile) {
 		return nil // someone has deleted the directory, as the next claim will show
 	}
-	sofar, err := journal.Read(dir.Path(journal.Agent))
-	if err != nil || sofar.Empty {
-		return err
-	}
-	var trouble string
-	if !dir.Has(launchFile) && !dir.Has(rundir.CancelFile) && !dir.Has(evictedFile) {
-		if err := a.launch(ctx, dir); err != nil {
-			trouble = "cannot start the sandbox: " + err.Error()
-		}
-	}
-	box, err := sandbox.Find(dir)
+	journaled, err := journal.Read(dir.Path(journal.Agent))
 	if err != nil {
+		return fmt.Errorf("reading the agent's journal: %w", err)
+	}
+	if journaled.Empty {
+		return nil
+	}
+	s := &supervision{agent: a, dir: dir, concluded: journaled.End != nil}
+	if err := s.findSandbox(); err != nil {
 		return err
 	}
-	if box != nil && trouble == "" && sofar.End == nil {
-		if trouble, err = watch(ctx, dir, box, true); err != nil {
+	for next := s.situation().stepAfter(stepBegin); next != stepDone; next = s.situation().stepAfter(next) {
+		if err := s.take(ctx, next); err != nil {
 			return err
 		}
 	}
-	var environment job.Environment
-	var survivors error
-	// A sandbox that is kept open does not hold up its result.
-	kept := box != nil && trouble == "" && dir.Has(rundir.KeptFile)
-	if box != nil {
-		if environment = a.environment(ctx, box); !kept {
-			survivors = box.Stop()
-		}
+	if s.survivors != nil {
+		a.setUnready("the last attempt's " + s.survivors.Error())
 	}
-	// A result waits neither for survivors nor for an image to be removed, but the node does.
-	lingers := kept || box != nil && box.Unpacked()
-	event := journal.Event{Empty: survivors == nil && !lingers}
-	if sofar.End == nil {
-		if event.End, err = a.conclude(ctx, dir, cmp.Or(trouble, "the agent was stopped as it started the sandbox")); err != nil {
-			return err
-		}
-		if m := event.End.Measurement; m != nil && box != nil {
-			environment.Engine, environment.Commands = m.Environment.Engine, m.Environment.Commands
-			m.Sandbox, m.Environment = box.Kind, environment
-		}
-		slog.Info("attempt ended", "dir", dir, "state", event.End.State)
-	}
-	if event.End != nil || event.Empty {
-		err = journal.Append(dir.Path(journal.Agent), event)
-	}
-	if err == nil && kept {
-		if _, err = watch(ctx, dir, box, false); err != nil {
-			return err
-		}
-	}
-	if err == nil && lingers {
-		if survivors = box.Destroy(); survivors == nil {
-			err = journal.Append(dir.Path(journal.Agent), journal.Event{Empty: true})
-		}
-	}
-	if survivors != nil {
-		facts := *a.facts.Load()
-		facts.Unready = "the last attempt's " + survivors.Error()
-		a.setFacts(facts)
-	}
-	return cmp.Or(err, survivors)
+	return s.survivors
 }
 
-func (a *agent) environment(ctx context.Context, box *sandbox.Sandbox) job.Environment {
-	facts := a.facts.Load()
-	return job.Environment{ImageDigest: box.Digest(ctx), GPU: facts.GPUName, Driver: facts.Driver, Agent: facts.Agent}
+func (s *supervision) situation() situation {
+	return situation{
+		launched:   s.dir.Has(rundir.LaunchFile),
+		unwanted:   s.dir.Has(rundir.CancelFile) || s.dir.Has(rundir.EvictedFile),
+		hasSandbox: s.box != nil,
+		unpacked:   s.box != nil && s.box.Unpacked(),
+		kept:       s.trouble == "" && s.dir.Has(rundir.KeptFile),
+		watched:    s.trouble != "",
+		concluded:  s.concluded,
+		survivors:  s.survivors != nil,
+	}
 }
 
-func (a *agent) launch(ctx context.Context, dir rundir.Dir) error {
-	l := launch{At: time.Now(), Pilot: a.Pilot.id()}
+// take carries out one step.
+func (s *supervision) take(ctx context.Context, next step) (err error) {
+	switch next {
+	case stepLaunch:
+		if err := s.launch(ctx); err != nil {
+			s.trouble = "cannot start the sandbox: " + err.Error()
+		}
+		return s.findSandbox()
+	case stepWatch:
+		s.trouble, err = watch(ctx, s.dir, s.box, untilKept)
+		if err == nil {
+			s.imageDigest = s.box.Digest(ctx)
+		}
+	case stepStop:
+		s.survivors = s.box.Stop()
+	case stepConclude:
+		return s.journalEnd(ctx)
+	case stepKeep:
+		_, err = watch(ctx, s.dir, s.box, untilGone)
+	case stepDestroy:
+		s.survivors = s.box.Destroy()
+	case stepFree:
+		return s.journal(journal.Event{Empty: true})
+	}
+	return err
+}
+
+func (s *supervision) findSandbox() (err error) {
+	s.box, err = sandbox.Find(s.dir)
+	if err != nil {
+		return fmt.Errorf("finding the sandbox: %w", err)
+	}
+	return nil
+}
+
+func (s *supervision) journal(event journal.Event) error {
+	if err := journal.Append(s.dir.Path(journal.Agent), event); err != nil {
+		return fmt.Errorf("writing the agent's journal: %w", err)
+	}
+	return nil
+}
+
+func (s *supervision) launch(ctx context.Context) error {
+	a := s.agent
+	record := launch{At: time.Now(), Pilot: a.Pilot.id()}
+	// The checks warn of a kernel log that cannot be read.
 	if _, end, err := gpu.KernelLog(ctx, math.Inf(1)); err == nil {
-		l.KernelLog = &end
+		record.KernelLog = &end
 	}
-	if err := journal.Append(dir.Path(journal.Agent), journal.Event{Stage: job.StageSandbox}); err != nil {
+	if err := s.journal(journal.Event{Stage: job.StageSandbox}); err != nil {
 		return err
 	}
-	if err := rundir.WriteJSON(dir.Path(launchFile), l); err != nil {
+	if err := rundir.WriteJSON(s.dir.Path(rundir.LaunchFile), record); err != nil {
 		return err
 	}
-	p, err := rundir.ReadJSON[plan.Plan](dir.Path(rundir.PlanFile))
+	p, err := rundir.ReadJSON[plan.Plan](s.dir.Path(rundir.PlanFile))
 	if err != nil {
 		return err
 	}
-	return a.Sandbox.Start(ctx, a.Executable, dir, p.Point.Image, a.Site)
+	return a.Sandbox.Start(ctx, a.Executable, s.dir, p.Point.Image, a.Site)
 }
 
-// watch waits until the runner is gone or must be made to go. It returns what
-// to report if the runner has left no word of its own. With untilKept, it also
-// returns, with "", once the runner has ended and is holding the sandbox open.
-func watch(ctx context.Context, dir rundir.Dir, box *sandbox.Sandbox, untilKept bool) (string, error) {
-	p, planErr := rundir.ReadJSON[plan.Plan](dir.Path(rundir.PlanFile))
-	l, launchErr := rundir.ReadJSON[launch](dir.Path(launchFile))
-	if err := cmp.Or(planErr, launchErr); err != nil {
-		return "the attempt's directory is damaged: " + err.Error(), nil
+func (s *supervision) journalEnd(ctx context.Context) error {
+	trouble := cmp.Or(s.trouble, "the agent was stopped as it started the sandbox")
+	end, err := s.agent.conclude(ctx, s.dir, trouble)
+	if err != nil {
+		return err
 	}
-	if box.Rebooted() {
-		return "the node rebooted during the attempt", nil
+	if m := end.Measurement; m != nil && s.box != nil {
+		facts := s.agent.facts.Load()
+		m.Sandbox = s.box.Kind
+		m.Environment.ImageDigest = s.imageDigest
+		m.Environment.GPU = facts.GPUName
+		m.Environment.Driver = facts.Driver
+		m.Environment.Agent = facts.Agent
 	}
-	var cancelled time.Time
-	for pause(ctx, watchInterval) {
-		if cancelled.IsZero() && dir.Has(rundir.CancelFile) {
-			cancelled = time.Now()
-		}
-		switch started := dir.Started(); {
-		case dir.Has(evictedFile):
-			return "Slurm took the host back", nil
-		case untilKept && dir.Has(rundir.KeptFile):
-			return "", nil
-		case started && !dir.Alive():
-			return "the runner died", nil
-		case !started && (time.Since(l.At) > box.StartLimit() || box.Empty() && !dir.Started()):
-			return "the runner did not start", nil
-		case !cancelled.IsZero() && time.Since(cancelled) > cancelGrace:
-			return "the runner did not stop", nil
-		case time.Since(l.At) > box.StartLimit()+p.Limit()+overtime:
-			return "the runner overran every time limit of the plan", nil
-		}
+	if err := s.journal(journal.Event{End: end}); err != nil {
+		return err
 	}
-	return "", ctx.Err()
+	s.concluded = true
+	slog.Info("attempt ended", "dir", s.dir, "state", end.State)
+	return nil
 }

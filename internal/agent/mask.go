@@ -1,0 +1,148 @@
+package agent
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"regexp"
+	"strings"
+	"unicode/utf16"
+)
+
+// maxEscapeLength is the most bytes that one escaped character takes: four bytes, each percent-encoded twice.
+const maxEscapeLength = 20
+
+// secrets masks the values that must not leave the host, however they are escaped.
+type secrets struct {
+	patterns []*regexp.Regexp
+	// longest is the most bytes that any of the patterns can match.
+	longest int
+}
+
+func newSecrets(values []string) secrets {
+	var s secrets
+	for _, value := range values {
+		var source strings.Builder
+		length := 0
+		for _, r := range value {
+			if isAlphanumeric(r) {
+				source.WriteRune(r)
+				length++
+			} else {
+				source.WriteString("(?:" + strings.Join(escapesOf(r), "|") + ")")
+				length += maxEscapeLength
+			}
+		}
+		pattern := regexp.MustCompile(source.String())
+		pattern.Longest()
+		s.patterns = append(s.patterns, pattern)
+		s.longest = max(s.longest, length)
+	}
+	return s
+}
+
+func isAlphanumeric(r rune) bool {
+	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+}
+
+// escapesOf returns patterns for the ways in which programs write a character. Encoders
+// differ in which characters they escape, so each is matched by itself. Two layers are
+// allowed for, as when a line of JSON is quoted in a journal, or one URL holds another.
+func escapesOf(r rune) []string {
+	var percent, hex, unicode strings.Builder
+	for _, b := range []byte(string(r)) {
+		fmt.Fprintf(&percent, `%%(?:25)?(?i:%02x)`, b)
+		fmt.Fprintf(&hex, `\\{1,2}x(?i:%02x)`, b)
+	}
+	for _, unit := range utf16.Encode([]rune{r}) {
+		fmt.Fprintf(&unicode, `\\{1,2}u(?i:%04x)`, unit)
+	}
+	const htmlEntity = `(?:&|\\u0026)#?\w{2,6};`
+	escapes := []string{percent.String(), hex.String(), unicode.String(), htmlEntity}
+
+	switch r {
+	case '\\':
+		return append(escapes, `\\`, `\\{2}`, `\\{4}`) // three would take half of the next escape
+	case ' ':
+		escapes = append(escapes, `\+`, `(?i:%2b)`)
+	case '\t':
+		escapes = append(escapes, `\\{1,2}t`)
+	case '\'':
+		escapes = append(escapes, `'\\{1,2}''`, `'\\?"'\\?"'`) // inside a shell's single quotes
+	}
+	return append(escapes, `\\{0,3}`+regexp.QuoteMeta(string(r)))
+}
+
+// mask overwrites the secrets in place, so that offsets stay those of the file.
+func (s secrets) mask(data []byte) {
+	// All are found first, since one secret may hold another.
+	var spans [][]int
+	for _, pattern := range s.patterns {
+		spans = append(spans, pattern.FindAllIndex(data, -1)...)
+	}
+	for _, span := range spans {
+		// A backslash before the mask would make an escape that JSON does not have.
+		start := len(bytes.TrimRight(data[:span[0]], `\`))
+		for i := start; i < span[1]; i++ {
+			data[i] = '*'
+		}
+	}
+}
+
+func (s secrets) maskText(text string) string {
+	data := []byte(text)
+	s.mask(data)
+	return string(data)
+}
+
+// A maskedFile reads a file with its secrets masked.
+type maskedFile struct {
+	file    *os.File
+	secrets secrets
+}
+
+// ReadAt implements io.ReaderAt. It reads a margin at each side too, to catch a secret that lies across either end.
+func (m maskedFile) ReadAt(p []byte, offset int64) (int, error) {
+	before := int(min(int64(m.secrets.longest), offset))
+	window := make([]byte, before+len(p)+m.secrets.longest)
+	n, err := m.file.ReadAt(window, offset-int64(before))
+	if err != nil && !errors.Is(err, io.EOF) {
+		return 0, err
+	}
+	m.secrets.mask(window[:n])
+	copied := copy(p, window[min(before, n):n])
+	if copied < len(p) {
+		return copied, io.EOF
+	}
+	return copied, nil
+}
+
+// open returns the whole of a file, masked.
+func (s secrets) open(path string) (io.ReadCloser, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.NewSectionReader(maskedFile{file, s}, 0, math.MaxInt64), file}, nil
+}
+
+// readPart returns up to length bytes of a file, masked.
+func (s secrets) readPart(path string, offset, length int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data := make([]byte, length)
+	n, err := maskedFile{file, s}.ReadAt(data, offset)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	return data[:n], nil
+}
