@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/base64"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
 	"os/exec"
@@ -19,7 +18,6 @@ import (
 
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/testrig/pgtest"
-	"gpusweep/migrations"
 )
 
 // wantAllOf fails the test unless got has everything that want has. It may have more keys.
@@ -40,8 +38,8 @@ func wantAllOf(t *testing.T, path string, want, got gjson.Result) {
 
 // Each directory has a dump that the release with that schema wrote, and what its commands then printed for s1.
 func TestDatabaseOfEachEarlierSchemaOpensWhole(t *testing.T) {
-	all, _ := fs.Glob(migrations.FS, "*.sql")
-	for schema := 1; schema < len(all); schema++ {
+	const releasedSchemas = 2
+	for schema := 1; schema <= releasedSchemas; schema++ {
 		t.Run(fmt.Sprint(schema), func(t *testing.T) {
 			t.Parallel()
 			read := func(name string) string {
@@ -58,6 +56,14 @@ func TestDatabaseOfEachEarlierSchemaOpensWhole(t *testing.T) {
 			}
 			if log := c.run("logs", "j1").wants(0).stdout; log != read("server.log") {
 				t.Errorf("the log is now:\n%s", log)
+			}
+			if schema >= 2 { // s3 failed, and was then retried and cancelled
+				jobs := gjson.Parse(c.run("jobs", "s3", "--json").wants(0).stdout)
+				wantAllOf(t, "jobs", gjson.Parse(read("jobs-s3.json")), jobs)
+				if jobs.Get("0.attempts.0.blamed").Bool() {
+					t.Error("a try that a retry gave back is now blamed on its node")
+				}
+				c.run("tokens").wants(0, "submitter")
 			}
 			c.run("nodes", "a").wants(0, "cordoned", "it crashes")
 			c.addHost("c", "b300")
