@@ -1,29 +1,74 @@
 package main
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
+	"iter"
 	"strings"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/results"
 )
 
-// exportInferenceX writes every result that has a load, or none, and prints the paths.
-func exportInferenceX(w io.Writer, all []job.Result, dir string, allowUnofficial bool) error {
-	all = slices.DeleteFunc(all, func(r job.Result) bool { return r.Point.EvalOnly })
-	if len(all) == 0 {
+// resultStream yields results one at a time, so that an export of any size takes little memory.
+type resultStream = iter.Seq2[*job.Result, error]
+
+// writeJSONList prints what cli.JSON would print for all the results. An error
+// leaves the list unclosed, so that a part cannot pass for the whole.
+func writeJSONList(w io.Writer, found resultStream) error {
+	var item bytes.Buffer
+	encoder := json.NewEncoder(&item)
+	encoder.SetIndent("  ", "  ")
+	encoder.SetEscapeHTML(false)
+	separator, closing := "[", "[]"
+	for r, err := range found {
+		if err != nil {
+			return err
+		}
+		item.Reset()
+		if err := encoder.Encode(r); err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintf(w, "%s\n  %s", separator, bytes.TrimSpace(item.Bytes())); err != nil {
+			return err
+		}
+		separator, closing = ",", "\n]"
+	}
+	_, err := fmt.Fprintln(w, closing)
+	return err
+}
+
+// exportInferenceX writes every result that has a load, or none, and prints the
+// paths. It reads the results twice, since it checks them all before it writes one.
+func exportInferenceX(w io.Writer, found resultStream, dir string, allowUnofficial bool) error {
+	checked := map[int64]bool{}
+	for r, err := range found {
+		if err != nil {
+			return err
+		}
+		if r.Point.EvalOnly {
+			continue
+		}
+		if reasons := results.Unofficial(r); reasons != nil && !allowUnofficial {
+			return fmt.Errorf("the result of %s is not an official one (%s); pass --allow-unofficial to export it anyway",
+				r.Job, strings.Join(reasons, ", "))
+		}
+		checked[r.ID] = true
+	}
+	if len(checked) == 0 {
 		return errors.New("there is no throughput result to export")
 	}
-	for _, r := range all {
-		if reasons := results.Unofficial(&r); reasons != nil && !allowUnofficial {
-			return fmt.Errorf("the result of %s is not an official one (%s); pass --allow-unofficial to export it anyway", r.Job, strings.Join(reasons, ", "))
+	for r, err := range found {
+		if err != nil {
+			return err
 		}
-	}
-	for _, r := range all {
-		path, err := results.WriteInferenceX(dir, &r)
+		if !checked[r.ID] {
+			continue // it has no load, or arrived after the check
+		}
+		path, err := results.WriteInferenceX(dir, r)
 		if err != nil {
 			return err
 		}

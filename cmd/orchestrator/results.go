@@ -21,31 +21,44 @@ func resultsCommand() *cobra.Command {
 	all := cmd.Flags().Bool("all", false, "include results that came too late to be accepted")
 	published := cmd.Flags().Bool("published", false, "list only published results")
 	format := cmd.Flags().String("format", "table", "table, markdown, csv, json, or inferencex for the files that its dashboard reads")
-	out := cmd.Flags().String("out", ".", "where to write those files")
-	unofficial := cmd.Flags().Bool("allow-unofficial", false, "write them even for results with marks, or from the built-in replay")
+	out := cmd.Flags().String("out", ".", "the directory that --format inferencex writes to")
+	unofficial := cmd.Flags().Bool("allow-unofficial", false, "with --format inferencex, also export results that have marks or are from the built-in replay")
 	cmd.AddCommand(compareCommand())
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		t, err := parseTarget(args)
 		if err != nil {
 			return err
 		}
-		write, ok := map[string]func(io.Writer, []job.Result) error{
-			"table":      printResults,
-			"markdown":   func(w io.Writer, r []job.Result) error { return writeResults(w, r, true) },
-			"csv":        results.WriteCSV,
-			"json":       cli.JSON[[]job.Result],
-			"inferencex": func(w io.Writer, r []job.Result) error { return exportInferenceX(w, r, *out, *unofficial) },
-		}[*format]
-		if !ok || s.asJSON && cmd.Flags().Changed("format") {
-			return cli.Usagef("--format is one of table, markdown, csv, json and inferencex, and excludes --json")
+		if s.asJSON && cmd.Flags().Changed("format") {
+			return cli.Usagef("--json and --format exclude each other")
 		}
-		return show(s, write)(s.Results(ctx, api.ResultQuery{Sweep: t.sweep, Job: t.job, All: *all, Published: *published}))
+		if s.asJSON {
+			*format = "json"
+		}
+		query := api.ResultQuery{Sweep: t.sweep, Job: t.job, All: *all, Published: *published}
+		switch *format {
+		case "table":
+			return show(s, printResults)(s.Results(ctx, query))
+		case "markdown":
+			return show(s, printResultsAsMarkdown)(s.Results(ctx, query))
+		case "csv":
+			return s.CopyResultsCSV(ctx, s.out, query)
+		case "json":
+			return writeJSONList(s.out, s.EachResult(ctx, query))
+		case "inferencex":
+			return exportInferenceX(s.out, s.EachResult(ctx, query), *out, *unofficial)
+		}
+		return cli.Usagef("--format is one of table, markdown, csv, json and inferencex")
 	})
 }
 
 const simulatedNotice = "SIMULATED: rows marked so come from stand-ins, and say nothing about real hardware."
 
 func printResults(w io.Writer, found []job.Result) error { return writeResults(w, found, false) }
+
+func printResultsAsMarkdown(w io.Writer, found []job.Result) error {
+	return writeResults(w, found, true)
+}
 
 func writeResults(w io.Writer, found []job.Result, markdown bool) error {
 	slices.SortStableFunc(found, func(a, b job.Result) int { return cmp.Compare(a.Job, b.Job) })

@@ -8,6 +8,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -145,23 +147,40 @@ func send[Out, In any](ctx context.Context, c *Client, method, path string, in I
 	return call[Out](ctx, c, method, path, body)
 }
 
+// eachItem yields the items of a list, fetching its pages as they are needed. The query may be nil.
+func eachItem[Item any](ctx context.Context, c *Client, path string, query url.Values) iter.Seq2[*Item, error] {
+	return func(yield func(*Item, error) bool) {
+		pageQuery := url.Values{}
+		maps.Copy(pageQuery, query)
+		for {
+			page, err := get[List[Item]](ctx, c, path+"?"+pageQuery.Encode())
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for i := range page.Items {
+				if !yield(&page.Items[i], nil) {
+					return
+				}
+			}
+			if page.Next == "" {
+				return
+			}
+			pageQuery.Set("after", page.Next)
+		}
+	}
+}
+
 // listAll fetches every page of a list. The query may be nil.
 func listAll[Item any](ctx context.Context, c *Client, path string, query url.Values) ([]Item, error) {
-	if query == nil {
-		query = url.Values{}
-	}
 	items := []Item{}
-	for {
-		page, err := get[List[Item]](ctx, c, path+"?"+query.Encode())
+	for item, err := range eachItem[Item](ctx, c, path, query) {
 		if err != nil {
 			return nil, err
 		}
-		items = append(items, page.Items...)
-		if page.Next == "" {
-			return items, nil
-		}
-		query.Set("after", page.Next)
+		items = append(items, *item)
 	}
+	return items, nil
 }
 
 // setUnlessZero adds a filter to a query, unless the filter is off.

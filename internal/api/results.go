@@ -2,6 +2,10 @@ package api
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"iter"
+	"net/http"
 	"net/url"
 
 	"gpusweep/internal/job"
@@ -17,12 +21,34 @@ type ResultQuery struct {
 	Published bool
 }
 
-// Results lists results, the oldest first.
-func (c *Client) Results(ctx context.Context, q ResultQuery) ([]job.Result, error) {
+func (q ResultQuery) query() url.Values {
 	query := url.Values{}
 	setUnlessZero(query, "sweep", q.Sweep)
 	setUnlessZero(query, "job", q.Job)
 	setUnlessZero(query, "all", q.All)
 	setUnlessZero(query, "published", q.Published)
-	return listAll[job.Result](ctx, c, "/results", query)
+	return query
+}
+
+// Results lists results, the oldest first.
+func (c *Client) Results(ctx context.Context, q ResultQuery) ([]job.Result, error) {
+	return listAll[job.Result](ctx, c, "/results", q.query())
+}
+
+// EachResult yields results, the oldest first, and ends at the first error. It holds one page at a time.
+func (c *Client) EachResult(ctx context.Context, q ResultQuery) iter.Seq2[*job.Result, error] {
+	return eachItem[job.Result](ctx, c, "/results", q.query())
+}
+
+// CopyResultsCSV writes the headline figures of results as CSV.
+func (c *Client) CopyResultsCSV(ctx context.Context, w io.Writer, q ResultQuery) error {
+	resp, err := c.do(ctx, http.MethodGet, Prefix+"/results.csv?"+q.query().Encode(), nil)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if _, err := io.Copy(w, resp.Body); err != nil {
+		return fmt.Errorf("the export broke off: %w", err)
+	}
+	return nil
 }

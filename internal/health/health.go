@@ -89,18 +89,19 @@ type Attempt struct {
 	Traits     job.Traits
 	Purpose    job.Purpose
 
-	Passed         bool
-	Class          string
-	Action         job.Action
-	Throughput     float64
-	Refunded, Void bool
-	Started, Ended time.Time
+	Passed     bool
+	Class      string
+	Action     job.Action
+	Throughput float64
+	// Refunded, Blamed and Void mean what they do in a job.Attempt.
+	Refunded, Blamed, Void bool
+	Started, Ended         time.Time
 }
 
 // A Verdict is what to do about a pool now.
 type Verdict struct {
 	At time.Time
-	// Partial says that this is from a Glance.
+	// Partial says that this is from ReviewIdle.
 	Partial bool
 	// Nodes are the pool's, with their new standing. Changed names those that differ.
 	Nodes   []node.Node
@@ -108,9 +109,10 @@ type Verdict struct {
 	Status
 	Events []Event
 	Probes []Probe
-	// Refund and Void list attempts that no longer count against their jobs.
-	Refund, Void []job.AttemptID
-	Taints       []Taint
+	// Blame lists the failures that were their nodes' fault, and Void those of an
+	// outage. Neither counts against its job any longer.
+	Blame, Void []job.AttemptID
+	Taints      []Taint
 }
 
 // An Event is a change of verdict, with one sentence of evidence.
@@ -164,10 +166,10 @@ func (p Policy) Review(pool *Pool, now time.Time) Verdict {
 	return p.review(pool, now, false)
 }
 
-// Glance is Review for just the nodes that could be given work now. The
+// ReviewIdle is Review for just the nodes that could be given work now. The
 // others keep their standing, and the work its holds. To spare a copy of a
 // large pool, it changes the pool's own nodes.
-func (p Policy) Glance(pool *Pool, now time.Time) Verdict {
+func (p Policy) ReviewIdle(pool *Pool, now time.Time) Verdict {
 	return p.review(pool, now, true)
 }
 

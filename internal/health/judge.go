@@ -40,7 +40,7 @@ func (r *review) judge(n *node.Node) {
 	case s.bits >= r.QuarantineAt && confirmed:
 		c.Grounds, c.Shared, c.Wait = r.grounds(s), r.sharedTraits(n, s), r.FirstWait
 		c.Untested, c.Failed, c.Of = c.Shared, len(s.failures()), len(s.streak)
-		r.Refund = append(r.Refund, ids(s.failures())...)
+		r.Blame = append(r.Blame, ids(s.failures())...)
 		r.move(n, c, node.Quarantined, s.streak, "is quarantined: "+c.Grounds)
 		r.narrow(n, c)
 	case r.now.Sub(c.Since) >= r.SuspectFor && (!confirmed || probe == nil):
@@ -54,7 +54,7 @@ func (r *review) judge(n *node.Node) {
 func (r *review) grounds(s score) string {
 	failures := s.failures()
 	peers := r.anywhere(func(a *Attempt) bool {
-		return a.Node != failures[0].Node && !a.Void && !a.Refunded && slices.ContainsFunc(failures, func(f *Attempt) bool { return f.Arm == a.Arm })
+		return a.Node != failures[0].Node && !a.Void && !a.Blamed && slices.ContainsFunc(failures, func(f *Attempt) bool { return f.Arm == a.Arm })
 	})
 	own := fmt.Sprintf("it failed %d of %d (%s)", len(failures), len(s.streak), failures[len(failures)-1].Class)
 	if peers == nil {
@@ -65,11 +65,11 @@ func (r *review) grounds(s score) string {
 
 // condemnHardware acts on the classes that need no comparison.
 func (r *review) condemnHardware(n *node.Node) {
-	faults := r.on(n.Name, func(a *Attempt) bool { return a.Action == job.Quarantine && !a.Refunded })
+	faults := r.on(n.Name, func(a *Attempt) bool { return a.Action == job.Quarantine && !a.Blamed })
 	if faults == nil {
 		return
 	}
-	r.Refund = append(r.Refund, ids(faults)...)
+	r.Blame = append(r.Blame, ids(faults)...)
 	n.Cases = slices.DeleteFunc(n.Cases, func(c node.Case) bool { return c.Trait == "" && c.Cause != node.Operator })
 	n.Cases = append(n.Cases, node.Case{Cause: node.Hardware, Failed: 1, Of: 1})
 	r.move(n, &n.Cases[len(n.Cases)-1], node.Quarantined, faults, "is quarantined until an operator releases it: its log shows a hardware fault, "+faults[0].Class)

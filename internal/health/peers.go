@@ -65,7 +65,7 @@ func (r *review) sums() *peers {
 // count adds an attempt to the tallies of its arm and of its traits. The second
 // is for what work like it does on a sound node, so it leaves out the doubtful.
 func (r *review) count(n *node.Node, a *Attempt, sign int, arm, traits *tally) {
-	if a.Void || a.Refunded {
+	if a.Void || a.Blamed {
 		return
 	}
 	if arm.add(a, sign); n.Bar(a.Traits, job.Work) == nil && !r.unproven(a.Arm) {
@@ -79,7 +79,7 @@ func (r *review) peerFailureRate(n *node.Node, of *Attempt) float64 {
 	all := r.sums()
 	sameJob, sameArm, sameTraits := tally{}, *all.byArm[of.Arm], all.byTraits[traitSet(of.Traits)]
 	for _, a := range all.byJob[of.Job] {
-		if a.Node != of.Node && !a.Void && !a.Refunded {
+		if a.Node != of.Node && !a.Void && !a.Blamed {
 			sameJob.add(a, 1)
 		}
 	}

@@ -13,17 +13,22 @@ type AttemptID string
 // AttemptState is where one run of a job stands.
 type AttemptState string
 
-// The states of an attempt.
+// The states of an attempt. lifecycle.go has the transitions between them.
 const (
-	AttemptAssigned AttemptState = "assigned" // waiting for the node to claim it
-	AttemptRunning  AttemptState = "running"
-	// AttemptLost means that the node fell silent. The attempt may still be running,
-	// and may yet end in any of the states below.
-	AttemptLost      AttemptState = "lost"
+	// AttemptAssigned waits for its node to claim it.
+	AttemptAssigned AttemptState = "assigned"
+	// AttemptRunning has been given its plan.
+	AttemptRunning AttemptState = "running"
+	// AttemptLost is on a node that fell silent. It may still be running, and may yet report its end.
+	AttemptLost AttemptState = "lost"
+	// AttemptSucceeded has delivered a measurement.
 	AttemptSucceeded AttemptState = "succeeded"
-	AttemptFailed    AttemptState = "failed"
+	// AttemptFailed has a Failure.
+	AttemptFailed AttemptState = "failed"
+	// AttemptCancelled was stopped by a cancel, a drain or Slurm, and counts against nobody.
 	AttemptCancelled AttemptState = "cancelled"
-	AttemptWithdrawn AttemptState = "withdrawn" // taken back before anything ran
+	// AttemptWithdrawn was taken back before anything ran.
+	AttemptWithdrawn AttemptState = "withdrawn"
 )
 
 // Purpose is why an attempt is run. Only the results of Work are published.
@@ -65,23 +70,22 @@ type StageStart struct {
 
 // An Attempt is one run of a job on a node.
 type Attempt struct {
-	ID       AttemptID    `json:"id"`
-	Job      ID           `json:"job"`
-	Node     string       `json:"node"`
-	Purpose  Purpose      `json:"purpose" enum:"work,probe,reference,diagnosis"`
-	State    AttemptState `json:"state" enum:"assigned,running,lost,succeeded,failed,cancelled,withdrawn"`
-	Open     bool         `json:"open" doc:"The attempt still holds its node, and its logs may grow"`
-	Stages   []StageStart `json:"stages"`
-	Progress *Progress    `json:"progress,omitempty"`
-	Failure  *Failure     `json:"failure,omitempty"`
-	Reason   string       `json:"reason,omitempty" doc:"What stopped an attempt that nobody cancelled"`
-	// A refunded attempt was the node's fault, or came before a retry; a void
-	// one was an outage's. Neither counts against the job.
-	Refunded  bool       `json:"refunded,omitempty"`
-	Void      bool       `json:"void,omitempty"`
-	Simulated bool       `json:"simulated,omitempty"`
-	CreatedAt time.Time  `json:"created_at"`
-	EndedAt   *time.Time `json:"ended_at,omitempty"`
+	ID        AttemptID    `json:"id"`
+	Job       ID           `json:"job"`
+	Node      string       `json:"node"`
+	Purpose   Purpose      `json:"purpose" enum:"work,probe,reference,diagnosis"`
+	State     AttemptState `json:"state" enum:"assigned,running,lost,succeeded,failed,cancelled,withdrawn"`
+	Open      bool         `json:"open" doc:"The attempt still holds its node, and its logs may grow"`
+	Stages    []StageStart `json:"stages"`
+	Progress  *Progress    `json:"progress,omitempty"`
+	Failure   *Failure     `json:"failure,omitempty"`
+	Reason    string       `json:"reason,omitempty" doc:"What stopped an attempt that nobody cancelled"`
+	Refunded  bool         `json:"refunded,omitempty" doc:"The job got this try back, from a verdict or a retry"`
+	Blamed    bool         `json:"blamed,omitempty" doc:"A verdict found the node at fault for this failure"`
+	Void      bool         `json:"void,omitempty" doc:"The failure was part of an outage, and is evidence of nothing"`
+	Simulated bool         `json:"simulated,omitempty"`
+	CreatedAt time.Time    `json:"created_at"`
+	EndedAt   *time.Time   `json:"ended_at,omitempty"`
 }
 
 // Stage is the latest stage that the attempt reached.

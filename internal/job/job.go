@@ -14,7 +14,7 @@ const MaxTries = 3
 // State is where a job or a sweep stands.
 type State string
 
-// The states of jobs and sweeps.
+// The states of jobs and sweeps. lifecycle.go has the transitions between them.
 const (
 	Queued    State = "queued"
 	Running   State = "running"
@@ -97,12 +97,13 @@ type Job struct {
 
 // Needs is what a job requires of its node. Falling short is never a fault.
 type Needs struct {
-	GPUs     int       `json:"gpus"`
-	DRAM     int64     `json:"dram_bytes,omitempty"`
-	Shm      int64     `json:"shm_bytes,omitempty"`
-	RDMA     bool      `json:"rdma,omitempty"`
-	Inputs   []Input   `json:"inputs,omitempty" doc:"What a node with downloads off must have staged"`
-	Features []Feature `json:"features,omitempty" doc:"What the node's agent must be able to do"`
+	GPUs     int        `json:"gpus"`
+	DRAM     int64      `json:"dram_bytes,omitempty"`
+	Shm      int64      `json:"shm_bytes,omitempty"`
+	RDMA     bool       `json:"rdma,omitempty"`
+	Inputs   []Input    `json:"inputs,omitempty" doc:"What a node with downloads off must have staged"`
+	Features []Feature  `json:"features,omitempty" doc:"What the node's agent must be able to do"`
+	Gang     *GangNeeds `json:"gang,omitempty" doc:"Set for a multi-node job"`
 }
 
 // A Placement is a submitter's choice of nodes.
@@ -138,10 +139,14 @@ type Demand struct {
 // Demand returns what placing the job takes.
 func (j *Job) Demand() *Demand {
 	p := &j.Point
-	d := &Demand{j.ID, j.Purpose, p.Runner, j.Arm, p.Image, p.Model, p.Conc, p.Traits(), j.Needs, j.Placement, nil, time.Time{}, p.RunTime()}
+	d := &Demand{
+		Job: j.ID, Purpose: j.Purpose, Arm: j.Arm, Needs: j.Needs, Placement: j.Placement,
+		Runner: p.Runner, Image: p.Image, Model: p.Model, Conc: p.Conc, Traits: p.Traits(), RunTime: p.RunTime(),
+	}
 	for _, a := range j.Attempts {
 		if a.State == AttemptFailed && !a.Void {
-			d.FailedOn, d.FailedAt = append(d.FailedOn, a.Node), *cmp.Or(a.EndedAt, &a.CreatedAt)
+			d.FailedOn = append(d.FailedOn, a.Node)
+			d.FailedAt = *cmp.Or(a.EndedAt, &a.CreatedAt)
 		}
 	}
 	return d

@@ -14,31 +14,32 @@ const backOffStep = 2 * time.Minute
 // preemption that Slurm confirms stops an attempt instead, and has no limit.
 const maxInterruptions = 10
 
+// maxConfigFaults is how many logs must blame the config for a job to be given up early.
+const maxConfigFaults = 2
+
 // Counted reports whether the attempt used up one of its job's tries.
 func (a Attempt) Counted() bool {
 	return a.State == AttemptFailed && !a.Refunded && !a.Void && a.Failure.Action != NoAction
 }
 
-// A Retry is what becomes of a job that has no result and nothing running.
-type Retry struct {
-	// GiveUp, if not empty, is why the job has failed.
-	GiveUp string
-	Wait   time.Duration
+// interrupted reports whether the attempt failed through nobody's fault since the job's last retry.
+func (a Attempt) interrupted() bool {
+	return a.State == AttemptFailed && !a.Refunded && a.Failure.Action == NoAction
 }
 
-// NextTry decides from a job's attempts, oldest first.
-func NextTry(attempts []Attempt) Retry {
-	interrupted := slices.DeleteFunc(slices.Clone(attempts), func(a Attempt) bool { return a.State != AttemptFailed || a.Refunded || a.Failure.Action != NoAction })
-	if n := len(interrupted); n >= maxInterruptions {
-		return Retry{GiveUp: fmt.Sprintf("interrupted %d times: %s", n, interrupted[n-1].Failure.Brief())}
-	}
-	attempts = slices.DeleteFunc(slices.Clone(attempts), func(a Attempt) bool { return !a.Counted() })
-	if len(attempts) == 0 {
-		return Retry{}
-	}
+// nextTry settles a job that has nothing running.
+func nextTry(attempts []Attempt) Settlement {
+	var counted, interrupted []Attempt
 	var nodes []string
 	configFaults := 0
 	for _, a := range attempts {
+		if a.interrupted() {
+			interrupted = append(interrupted, a)
+		}
+		if !a.Counted() {
+			continue
+		}
+		counted = append(counted, a)
 		if !slices.Contains(nodes, a.Node) {
 			nodes = append(nodes, a.Node)
 		}
@@ -46,17 +47,29 @@ func NextTry(attempts []Attempt) Retry {
 			configFaults++
 		}
 	}
-	switch last := attempts[len(attempts)-1]; {
-	case last.Purpose == Diagnosis:
-		return Retry{GiveUp: last.Failure.Brief()}
-	case len(attempts) < MaxTries && configFaults < 2:
-		if last.Failure.Action == BackOff {
-			return Retry{Wait: time.Duration(len(attempts)) * backOffStep}
-		}
-		return Retry{}
-	case len(nodes) == 1:
-		return Retry{GiveUp: fmt.Sprintf("failed %d times, all on %s, so whether the node or the config is at fault is undetermined: %s", len(attempts), last.Node, last.Failure.Brief())}
-	default:
-		return Retry{GiveUp: fmt.Sprintf("failed on %d nodes: %s", len(nodes), last.Failure.Brief())}
+	if n := len(interrupted); n >= maxInterruptions {
+		return giveUp("interrupted %d times: %s", n, interrupted[n-1].Failure.Brief())
 	}
+	if len(counted) == 0 {
+		return Settlement{Transition: Requeue}
+	}
+
+	last := counted[len(counted)-1]
+	triesLeft := len(counted) < MaxTries && configFaults < maxConfigFaults
+	switch {
+	case last.Purpose == Diagnosis:
+		return giveUp("%s", last.Failure.Brief())
+	case triesLeft && last.Failure.Action == BackOff:
+		return Settlement{Transition: Requeue, Wait: time.Duration(len(counted)) * backOffStep}
+	case triesLeft:
+		return Settlement{Transition: Requeue}
+	case len(nodes) == 1:
+		return giveUp("failed %d times, all on %s, so whether the node or the config is at fault is undetermined: %s",
+			len(counted), last.Node, last.Failure.Brief())
+	}
+	return giveUp("failed on %d nodes: %s", len(nodes), last.Failure.Brief())
+}
+
+func giveUp(format string, args ...any) Settlement {
+	return Settlement{Transition: GiveUp, Reason: fmt.Sprintf(format, args...)}
 }

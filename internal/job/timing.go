@@ -20,10 +20,12 @@ func TimingOf(t Tally, attempts ...Attempt) Timing {
 	seconds := map[Stage]float64{}
 	for _, a := range attempts {
 		for _, s := range a.Stages {
-			seconds[s.Stage], total = seconds[s.Stage]+s.Seconds, total+s.Seconds
+			seconds[s.Stage] += s.Seconds
+			total += s.Seconds
 		}
 		if a.State == AttemptSucceeded && a.EndedAt != nil {
-			passing, passed = passing+a.EndedAt.Sub(a.CreatedAt).Seconds(), passed+1
+			passing += a.EndedAt.Sub(a.CreatedAt).Seconds()
+			passed++
 		}
 	}
 	for _, stage := range Stages {

@@ -84,7 +84,7 @@ func Pilots(policy health.Policy, pool *health.Pool, queue []*job.Demand, offer 
 	for i := range v.Nodes {
 		n := &v.Nodes[i]
 		welcome := func(d *job.Demand) bool {
-			return usable(n, d, now) && (!slices.Contains(d.FailedOn, n.Name) || !choosy(d, &v))
+			return usable(n, d, now) && failuresOn(n.Name, d) <= fewestFailures(d, &v)
 		}
 		if n.Available() {
 			w.Present = append(w.Present, n.Name)

@@ -55,6 +55,23 @@ func Assign(v *health.Verdict, queue []*job.Demand) (assignments []Assignment) {
 	return assignments
 }
 
+// After returns the verdict as it stands once some assignments have started, so that more can be made.
+func After(v *health.Verdict, assignments []Assignment) *health.Verdict {
+	after := *v
+	after.Probes = nil
+	after.Nodes = slices.Clone(v.Nodes)
+	started := map[string]*node.Running{}
+	for _, a := range assignments {
+		started[a.Node] = &node.Running{Job: a.Job.Job, Arm: a.Job.Arm, Image: a.Job.Image, Purpose: a.Purpose}
+	}
+	for i := range after.Nodes {
+		if running := started[after.Nodes[i].Name]; running != nil {
+			after.Nodes[i].Running = running
+		}
+	}
+	return &after
+}
+
 func eligible(n *node.Node, d *job.Demand) bool {
 	return n.Available() && n.Suits(d) && n.Bar(d.Traits, d.Purpose) == nil
 }
@@ -62,26 +79,40 @@ func eligible(n *node.Node, d *job.Demand) bool {
 // pilotWait is how long a retry waits for Slurm to lend another host. The others may all be drained.
 const pilotWait = 30 * time.Minute
 
-// choosy reports whether a retry should wait for a node where it has not
-// failed. Trying the same node again would prove nothing.
-func choosy(d *job.Demand, v *health.Verdict) bool {
-	for i := 0; i < len(v.Nodes) && len(d.FailedOn) > 0; i++ {
-		n := &v.Nodes[i]
-		there := n.Available() || n.Away() && v.At.Sub(d.FailedAt) < pilotWait
-		if there && !slices.Contains(d.FailedOn, n.Name) && n.Suits(d) && n.Bar(d.Traits, d.Purpose) == nil {
-			return true
+// failuresOn counts how often a job has failed on a node.
+func failuresOn(name string, d *job.Demand) int {
+	count := 0
+	for _, failed := range d.FailedOn {
+		if failed == name {
+			count++
 		}
 	}
-	return false
+	return count
+}
+
+// fewestFailures returns how often a job has failed on the node where it has
+// failed least, of those that could run it now or once they are idle. A retry
+// waits for such a node, since trying the same one again would prove nothing.
+func fewestFailures(d *job.Demand, v *health.Verdict) int {
+	fewest := len(d.FailedOn)
+	for i := 0; i < len(v.Nodes) && fewest > 0; i++ {
+		n := &v.Nodes[i]
+		reachable := n.Available() || n.Away() && v.At.Sub(d.FailedAt) < pilotWait
+		if reachable && n.Suits(d) && n.Bar(d.Traits, d.Purpose) == nil {
+			fewest = min(fewest, failuresOn(n.Name, d))
+		}
+	}
+	return fewest
 }
 
 // place picks an idle node, or nil. It prefers one that has the weights, which
 // can be 1.5 TB, and then one that has the image.
 func place(d *job.Demand, idle []*node.Node, v *health.Verdict) (best *node.Node) {
-	choosy, most := choosy(d, v), -1
+	fewest := fewestFailures(d, v)
+	most := -1
 	model, image := job.RepoInput("model", d.Model), sync.OnceValue(func() job.Input { return job.ImageInput(d.Image) })
 	for _, n := range idle {
-		if !eligible(n, d) || choosy && slices.Contains(d.FailedOn, n.Name) {
+		if !eligible(n, d) || failuresOn(n.Name, d) > fewest {
 			continue
 		}
 		stocked := 0

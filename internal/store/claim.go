@@ -3,86 +3,108 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/submission"
 )
 
-// Claim hands a node the plan of its attempt, or says why not. It checks once
-// more that the job is wanted and that the node may run it, so no assignment
-// outlives a cancel or an exclusion. The same token gets the same answer.
-func (s *Store) Claim(ctx context.Context, name string, id job.AttemptID, token, unready string) (granted *plan.Plan, refusal string, _ error) {
-	granted, err := transact(ctx, s, func(tx *txn) (*plan.Plan, error) {
-		h, err := hold(ctx, tx, name, id)
+// A Claim is an attempt that its node asks for, as it was at one moment. No
+// lock is held on it, so the caller can take its time over rendering a plan.
+type Claim struct {
+	Attempt job.Attempt
+	// Job has no attempts, and Node says nothing of what it is running.
+	Job  job.Job
+	Node node.Node
+	// Claimed says that the node has been given the plan before, and Token is what it sent then.
+	Claimed bool
+	Token   string
+	// Unwanted says that the job was cancelled, or got a result elsewhere.
+	Unwanted bool
+
+	// The transactions that had last changed the attempt and the node.
+	attemptVersion, nodeVersion int64
+}
+
+// ErrStale says that a Claim has changed since it was read, and nothing was written.
+var ErrStale = errors.New("the attempt or its node changed meanwhile")
+
+// ReadClaim reads an attempt with its job and its node, provided that it is that node's.
+func (s *Store) ReadClaim(ctx context.Context, name string, id job.AttemptID) (*Claim, error) {
+	if !isAttemptID(id) {
+		return nil, noSuchAttempt(name, id)
+	}
+	fields := func(c *Claim) []any {
+		own := []any{&c.Claimed, &c.Token, &c.Unwanted, &c.attemptVersion, &c.nodeVersion}
+		return slices.Concat(attemptFields(&c.Attempt), jobFields(&c.Job), nodeFields(&c.Node), own)
+	}
+	found, err := collect(ctx, s.db, fields, `
+		SELECT `+attemptColumns+`, `+jobColumns+`, `+nodeColumns+`,
+			a.plan IS NOT NULL, coalesce(a.token, ''), a.unwanted, coalesce(a.changed, 0), coalesce(n.changed, 0)
+		FROM attempts a JOIN jobs j ON j.id = a.job_id JOIN nodes n ON n.name = a.node WHERE a.id = $1 AND a.node = $2`, id, name)
+	if err != nil {
+		return nil, fmt.Errorf("reading the claim of attempt %s: %w", id, err)
+	}
+	if len(found) == 0 {
+		return nil, noSuchAttempt(name, id)
+	}
+	return &found[0], nil
+}
+
+// unchanged is the condition that attempt $1 and its node still have the versions $2 and $3.
+const unchanged = `a.id = $1 AND coalesce(a.changed, 0) = $2 AND (SELECT coalesce(changed, 0) FROM nodes WHERE name = a.node) = $3`
+
+// Grant stores an attempt's plan, and starts the attempt. Since it fails with
+// ErrStale after any change, no assignment outlives a cancel or an exclusion.
+func (s *Store) Grant(ctx context.Context, c *Claim, token string, p *plan.Plan) error {
+	return s.inTransaction(ctx, func(tx *txn) error {
+		lockJobOf(tx, c.Attempt.ID)
+		tag, err := tx.Exec(ctx, moveAttempts(job.ClaimAttempt, unchanged, `token = $4`, `plan = $5`, `simulated = $6`),
+			c.Attempt.ID, c.attemptVersion, c.nodeVersion, Clean(token), p, c.Node.Simulated())
 		if err != nil {
-			return nil, err
+			return fmt.Errorf("granting attempt %s: %w", c.Attempt.ID, err)
 		}
-		n, err := nodeNamed(ctx, tx, name)
-		if err != nil {
-			return nil, err
+		if tag.RowsAffected() == 0 {
+			return ErrStale
 		}
-		bar := n.Bar(h.job.Point.Traits(), h.Purpose)
-		switch refusal = ""; {
-		case !h.Open:
-			refusal = "the attempt is over"
-			return nil, nil
-		case h.token != "" && h.token != token:
-			refusal = "the attempt was started in a directory that is gone"
-			return nil, h.close(ctx, tx, job.AttemptLost)
-		case unready != "":
-			refusal, n.Facts.Unready = unready, unready
-			tx.later(`UPDATE nodes SET facts = $2 WHERE name = $1`, name, n.Facts)
-		case h.claimed: // it may be running, so only a heartbeat's order can stop it
-			return storedPlan(ctx, tx, id)
-		case h.unwanted:
-			refusal = "the job is " + string(h.job.State)
-		case bar != nil:
-			refusal = bar.Evidence
-		case !n.Suits(h.job.Demand()):
-			refusal = "the node no longer suits the job"
-		default:
-			return s.grant(ctx, tx, h, n, token, &refusal)
-		}
-		return nil, h.close(ctx, tx, job.AttemptWithdrawn)
+		return nil
 	})
-	if missing, ok := errors.AsType[NotFound](err); ok {
-		return nil, missing.Error(), nil
-	}
-	return granted, refusal, err
 }
 
-func (s *Store) grant(ctx context.Context, tx *txn, h *held, n *node.Node, token string, refusal *string) (*plan.Plan, error) {
-	planner, err := s.planner(ctx, tx, h.job.Sweep)
-	if err != nil {
-		return nil, err
-	}
-	p, err := planner(h.job, n.Facts)
-	if err != nil { // the recipe rejects this host's facts
-		*refusal = err.Error()
-		finding := job.Finding{Class: "invalid-config", Blame: job.BlameConfig, Action: job.Confirm, Evidence: *refusal}
-		h.end(tx, &journal.End{State: job.AttemptFailed, Failure: &job.Failure{Stage: job.StageSandbox, Message: *refusal, Finding: finding}})
-		return nil, h.close(ctx, tx, job.AttemptFailed)
-	}
-	if h.Purpose != job.Work {
-		p.Keep = 0 // nobody is waiting to look at a probe
-	}
-	tx.later(`UPDATE attempts SET state = 'running', token = $2, plan = $3, simulated = $4 WHERE id = $1`, h.ID, clean(token), p, n.Simulated())
-	return p, nil
+// A Refusal ends an attempt that will not run, and frees its node.
+type Refusal struct {
+	Transition job.Transition[job.AttemptState]
+	// Failure is needed if the transition fails the attempt.
+	Failure *job.Failure
+	// Facts, if set, replace those of the node.
+	Facts *node.Facts
 }
 
-// planner returns that of a sweep. Compiling its recipes takes far longer than rendering a plan.
-func (s *Store) planner(ctx context.Context, tx *txn, id job.SweepID) (submission.Planner, error) {
-	if planner, ok := s.planners.Get(id); ok {
-		return planner, nil
-	}
-	req, err := request(ctx, tx, id)
-	if err != nil {
-		return nil, err
-	}
-	planner := req.Planner()
-	s.planners.Add(id, planner)
-	return planner, nil
+// Refuse carries out a refusal, or fails with ErrStale.
+func (s *Store) Refuse(ctx context.Context, c *Claim, r Refusal) error {
+	return s.inTransaction(ctx, func(tx *txn) error {
+		a, err := lockAttempt(ctx, tx, c.Node.Name, c.Attempt.ID)
+		if err != nil {
+			return err
+		}
+		tag, err := tx.Exec(ctx, `SELECT FROM attempts a WHERE `+unchanged, a.ID, c.attemptVersion, c.nodeVersion)
+		if err != nil {
+			return fmt.Errorf("refusing attempt %s: %w", a.ID, err)
+		}
+		if tag.RowsAffected() == 0 {
+			return ErrStale
+		}
+		if r.Facts != nil {
+			tx.later(`UPDATE nodes SET facts = $2 WHERE name = $1`, a.Node, r.Facts)
+		}
+		if r.Failure != nil {
+			a.end(tx, r.Transition, &journal.End{Failure: r.Failure})
+		} else {
+			a.move(tx, r.Transition)
+		}
+		return a.close(ctx, tx)
+	})
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 )
@@ -23,7 +21,7 @@ func crashSource(f api.CrashFilter) (string, []any) {
 		WHERE a.ended_at > $1 AND NOT a.void AND a.state IN ('succeeded', 'failed') AND ($2 = '' OR a.class = $2 OR a.state = 'succeeded')
 			AND ($3 = '' OR a.node IN (SELECT name FROM nodes WHERE pool = $3)) AND ($4 = '' OR a.node = $4)
 			AND ($5 = '' OR j.image = $5) AND ($6 = '' OR j.config = $6) AND ($7 = '' OR ` + traitsOrNone + ` = $7)`,
-		[]any{since, clean(f.Class), clean(f.Pool), clean(f.Node), clean(f.Image), clean(f.Config), clean(f.Traits)}
+		[]any{since, Clean(f.Class), Clean(f.Pool), Clean(f.Node), Clean(f.Image), Clean(f.Config), Clean(f.Traits)}
 }
 
 func workColumn(byTraits bool) string {
@@ -50,9 +48,6 @@ func (s *Store) WorstNodes(ctx context.Context, f api.CrashFilter) ([]string, er
 		SELECT name FROM nodes LEFT JOIN (SELECT a.node, count(*) `+from+` AND a.state = 'failed' GROUP BY 1) failures ON node = name
 		WHERE ($3 = '' OR pool = $3) AND ($4 = '' OR name = $4) ORDER BY count DESC NULLS LAST, name`, replanned(args)...)
 }
-
-// replanned has a query planned for its arguments, since the filters that are off change which plan is best.
-func replanned(args []any) []any { return append([]any{pgx.QueryExecModeCacheDescribe}, args...) }
 
 // EndedAttempts lists the latest attempts that a filter selects.
 func (s *Store) EndedAttempts(ctx context.Context, f api.CrashFilter, limit int) ([]job.Attempt, error) {

@@ -35,8 +35,9 @@ func appendChunk(ctx context.Context, tx *txn, id job.AttemptID, name string, of
 		return 0, false, Conflict(fmt.Sprintf("an attempt may have %d files at most", maxFiles))
 	}
 	size += int64(len(data))
-	tx.later(`INSERT INTO files VALUES ($1, $2, $3) ON CONFLICT (attempt_id, name) DO UPDATE SET size = excluded.size`, id, name, size)
-	tx.later(`INSERT INTO chunks VALUES ($1, $2, $3, $4, $5)`, id, name, offset, size, compressor.EncodeAll(data, nil))
+	tx.later(`INSERT INTO files (attempt_id, name, size) VALUES ($1, $2, $3) ON CONFLICT (attempt_id, name) DO UPDATE SET size = excluded.size`, id, name, size)
+	tx.later(`INSERT INTO chunks (attempt_id, name, start, stop, data) VALUES ($1, $2, $3, $4, $5)`,
+		id, name, offset, size, compressor.EncodeAll(data, nil))
 	if size > 2*keepAtEachEnd {
 		tx.later(`DELETE FROM chunks WHERE attempt_id = $1 AND name = $2 AND stop > $3 AND start >= $3 AND stop <= $4`, id, name, keepAtEachEnd, size-keepAtEachEnd)
 	}

@@ -40,9 +40,8 @@ func (s *Store) ApplyHalts(ctx context.Context) ([]Notice, error) {
 					return nil, err
 				}
 			}
-			ids, err := collect(ctx, tx, column[int64], `
-				UPDATE jobs SET state = 'cancelled', reason = $2, ended_at = now()
-				WHERE sweep_id = $1 AND state IN ('queued', 'running') AND ($3 OR family = $4) RETURNING id`, h.sweep, reason, h.canary, h.family)
+			ids, err := collect(ctx, tx, column[int64],
+				moveJobs(job.Cancel, `sweep_id = $1 AND ($3 OR family = $4)`, `reason = $2`)+` RETURNING id`, h.sweep, reason, h.canary, h.family)
 			if err != nil {
 				return nil, err
 			}

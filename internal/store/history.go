@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"unique"
 
@@ -17,7 +18,7 @@ const (
 	references = 4
 )
 
-func (v *view) loadHistory(ctx context.Context, tx *txn, names []string) error {
+func (v *View) loadHistory(ctx context.Context, tx *txn, names []string) error {
 	return v.mergeHistory(ctx, tx, names, `
 		unnest($1::text[]) n (name), LATERAL (
 			(SELECT seq FROM attempts a WHERE node = n.name AND `+weighed+` ORDER BY seq DESC LIMIT $2)
@@ -26,7 +27,7 @@ func (v *view) loadHistory(ctx context.Context, tx *txn, names []string) error {
 }
 
 // extendHistory takes in what has changed since a horizon. That is few attempts, where a node's own are many.
-func (v *view) extendHistory(ctx context.Context, tx *txn, names []string, since int64) error {
+func (v *View) extendHistory(ctx context.Context, tx *txn, names []string, since int64) error {
 	return v.mergeHistory(ctx, tx, names, `
 		(SELECT * FROM (
 			SELECT * FROM attempts WHERE changed BETWEEN $2 AND (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint) OFFSET 0) a
@@ -34,7 +35,7 @@ func (v *view) extendHistory(ctx context.Context, tx *txn, names []string, since
 }
 
 // mergeHistory reads a FROM item of attempts a, whose first argument is the nodes' names.
-func (v *view) mergeHistory(ctx context.Context, tx *txn, names []string, from string, args ...any) error {
+func (v *View) mergeHistory(ctx context.Context, tx *txn, names []string, from string, args ...any) error {
 	if len(names) == 0 {
 		return nil
 	}
@@ -43,18 +44,29 @@ func (v *view) mergeHistory(ctx context.Context, tx *txn, names []string, from s
 		traits string
 	}
 	rows, err := collect(ctx, tx, func(r *row) []any {
-		return []any{&r.ID, &r.Seq, &r.Job, &r.Node, &r.Arm, &r.Image, &r.traits, &r.Purpose, &r.Passed, &r.Class, &r.Action, &r.Throughput, &r.Refunded, &r.Void, &r.Started, &r.Ended}
+		return []any{
+			&r.ID, &r.Seq, &r.Job, &r.Node, &r.Arm, &r.Image, &r.traits, &r.Purpose, &r.Passed, &r.Class, &r.Action, &r.Throughput,
+			&r.Refunded, &r.Blamed, &r.Void, &r.Started, &r.Ended,
+		}
 	}, `
-		SELECT a.id, a.seq, a.job_id, a.node, j.arm, j.image, j.traits, a.purpose, a.state = 'succeeded', a.class, a.action, a.throughput, a.refunded, a.void, a.created_at, a.ended_at
+		SELECT a.id, a.seq, a.job_id, a.node, j.arm, j.image, j.traits, a.purpose, a.state = 'succeeded', a.class, a.action, a.throughput,
+			a.refunded, a.blamed, a.void, a.created_at, a.ended_at
 		FROM `+from+` JOIN jobs j ON j.id = a.job_id ORDER BY a.seq`, append([]any{names}, args...)...)
+	if err != nil {
+		return fmt.Errorf("reading the nodes' latest attempts: %w", err)
+	}
 	for _, r := range rows {
-		r.Node, r.Arm, r.Image, r.Purpose, r.Traits = intern(r.Node), intern(r.Arm), intern(r.Image), intern(r.Purpose), parseTraits(intern(r.traits))
+		r.Node = intern(r.Node)
+		r.Arm = intern(r.Arm)
+		r.Image = intern(r.Image)
+		r.Purpose = intern(r.Purpose)
+		r.Traits = job.ParseTraits(intern(r.traits))
 		v.history[r.Node] = withAttempt(v.history[r.Node], r.Attempt)
 		if i, known := slices.BinarySearch(v.failedArms, r.Arm); !known && !r.Passed {
 			v.failedArms = slices.Insert(v.failedArms, i, r.Arm)
 		}
 	}
-	return err
+	return nil
 }
 
 // withAttempt adds or replaces an attempt, and drops what that pushes out of the history.
@@ -68,7 +80,8 @@ func withAttempt(history []health.Attempt, a health.Attempt) []health.Attempt {
 		return history
 	}
 	history = slices.Insert(history, i, a)
-	for i, seen := len(history)-1, 0; i >= 0; i-- {
+	seen := 0 // reference runs, from the latest back
+	for i := len(history) - 1; i >= 0; i-- {
 		reference := history[i].Passed && history[i].Purpose == job.Reference
 		if reference {
 			seen++

@@ -1,12 +1,10 @@
 package store
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"reflect"
 	"testing"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/testrig/pgtest"
@@ -24,11 +22,14 @@ func TestKeptHistoryEqualsOneReadAfresh(t *testing.T) {
 		INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) VALUES ('', '', '', '', '', '');
 		INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, waits, family, priority, turn)
 			VALUES (1, '', '', '', 'work', '{"runner": "", "image": "", "conc": 1}', '{}', '{}', '', false, false, '', 0, 0)`))
-	history := func(key string) map[string][]health.Attempt {
-		pool, err := withView(ctx, s, key, func(tx *txn, v *view) (*health.Pool, error) { return v.refresh(ctx, tx, &api.Pool{Name: "p"}) })
-		testrig.Check(t, err)
-		return pool.History
+	history := func(v *View) map[string][]health.Attempt {
+		testrig.Check(t, s.LockPool(ctx, v, func(p *Pass) error {
+			_, err := p.Nodes(ctx)
+			return err
+		}))
+		return v.history
 	}
+	view := NewView("p")
 	pick := func(from ...string) string { return from[rng.IntN(len(from))] }
 	longest := 0
 	for step := range 100 {
@@ -38,7 +39,7 @@ func TestKeptHistoryEqualsOneReadAfresh(t *testing.T) {
 		}
 		testrig.Check(t, exec(ctx, s.db, `UPDATE attempts SET refunded = true, state = replace(state, 'lost', 'failed') WHERE seq % 40 = $1`, rng.IntN(40)))
 		testrig.Check(t, exec(ctx, s.db, `UPDATE nodes SET pool = $1 WHERE name = 'b'`, pick("p", "p", "p", "p", "other")))
-		kept, fresh := history("kept"), history(fmt.Sprint(step))
+		kept, fresh := history(view), history(NewView("p"))
 		if longest = max(longest, len(kept["a"])); !reflect.DeepEqual(kept, fresh) {
 			t.Fatalf("after step %d, kept\n%v\nand read\n%v", step, kept, fresh)
 		}

@@ -1,9 +1,9 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
@@ -12,94 +12,119 @@ import (
 	"gpusweep/internal/journal"
 )
 
+// A Chunk is a part of one of an attempt's files, as its node sent it.
+type Chunk struct {
+	Node    string
+	Attempt job.AttemptID
+	File    string
+	Offset  int64
+	Data    []byte
+}
+
 // Ingested is what came of a chunk.
 type Ingested struct {
 	// Next is how much of the file is now stored.
 	Next int64
 	// Ended says that the attempt has just ended or freed its node.
 	Ended bool
-	// Pool is the node's, for a journal.
+	// Pool is that of the node. It is set only for a journal.
 	Pool string
 	// Stop lists attempts that the job's result has made needless.
 	Stop []Notice
 }
 
+const errNeverClaimed = Conflict("the attempt was never claimed")
+
 // Ingest stores a chunk of an attempt's file, and applies the events in it if
 // the file is a journal. Only a chunk at the file's end is taken, so repeats
 // and reordering change nothing.
-func (s *Store) Ingest(ctx context.Context, name string, id job.AttemptID, file string, offset int64, data []byte) (Ingested, error) {
-	in, err := s.ingest(ctx, name, id, file, offset, data, (*held).apply)
+func (s *Store) Ingest(ctx context.Context, c Chunk) (Ingested, error) {
+	if c.File != journal.Agent && c.File != journal.Runner {
+		return s.ingestLog(ctx, c)
+	}
+	in, err := s.ingestJournal(ctx, c, (*ingestion).apply)
 	if unstorable(err) {
-		return s.ingest(ctx, name, id, file, offset, data, (*held).applyOrPutAside)
+		// Trying each event by itself is slow, so it is done only once one has failed.
+		return s.ingestJournal(ctx, c, (*ingestion).applyOrSetAside)
 	}
 	return in, err
 }
 
-type applier func(*held, context.Context, *txn, journal.Event, *Ingested) error
-
-func (s *Store) ingest(ctx context.Context, name string, id job.AttemptID, file string, offset int64, data []byte, apply applier) (Ingested, error) {
-	if file != journal.Agent && file != journal.Runner {
-		return s.ingestLog(ctx, name, id, file, offset, data)
+// ingestLog needs no lock on the job, since a log changes nothing.
+func (s *Store) ingestLog(ctx context.Context, c Chunk) (Ingested, error) {
+	if !isAttemptID(c.Attempt) {
+		return Ingested{}, noSuchAttempt(c.Node, c.Attempt)
 	}
-	return transact(ctx, s, func(tx *txn) (in Ingested, err error) {
-		h, err := hold(ctx, tx, name, id)
+	return transact(ctx, s, func(tx *txn) (Ingested, error) {
+		claimed, err := collect(ctx, tx, column[bool],
+			`SELECT plan IS NOT NULL FROM attempts WHERE id = $1 AND node = $2 FOR NO KEY UPDATE`, c.Attempt, c.Node)
+		switch {
+		case err != nil:
+			return Ingested{}, fmt.Errorf("locking attempt %s: %w", c.Attempt, err)
+		case len(claimed) == 0:
+			return Ingested{}, noSuchAttempt(c.Node, c.Attempt)
+		case !claimed[0]:
+			return Ingested{}, errNeverClaimed
+		}
+		next, _, err := appendChunk(ctx, tx, c.Attempt, c.File, c.Offset, c.Data)
+		return Ingested{Next: next}, err
+	})
+}
+
+// An ingestion is the transaction that applies the events of one chunk.
+type ingestion struct {
+	tx      *txn
+	attempt *lockedAttempt
+	Ingested
+}
+
+func (s *Store) ingestJournal(ctx context.Context, c Chunk, apply func(*ingestion, context.Context, journal.Event) error) (Ingested, error) {
+	events, damaged := journal.Parse(c.Data)
+	return transact(ctx, s, func(tx *txn) (Ingested, error) {
+		a, err := lockAttempt(ctx, tx, c.Node, c.Attempt)
 		if err != nil {
-			return in, err
+			return Ingested{}, err
 		}
-		if !h.claimed {
-			return in, errNeverClaimed
+		if !a.claimed {
+			return Ingested{}, errNeverClaimed
 		}
-		var taken bool
-		if in.Next, taken, err = appendChunk(ctx, tx, id, file, offset, data); err != nil || !taken {
-			return in, err
+		next, taken, err := appendChunk(ctx, tx, c.Attempt, c.File, c.Offset, c.Data)
+		if err != nil || !taken {
+			return Ingested{Next: next}, err
 		}
-		events, damaged := journal.Parse(data)
+		in := &ingestion{tx: tx, attempt: a, Ingested: Ingested{Next: next, Pool: a.pool}}
 		for _, e := range events {
-			if file == journal.Runner {
-				e.End, e.Empty = nil, false
+			if c.File == journal.Runner { // only the agent can end an attempt
+				e.End = nil
+				e.Empty = false
 			}
-			if err := apply(h, ctx, tx, e, &in); err != nil {
-				return in, err
+			if err := apply(in, ctx, e); err != nil {
+				return Ingested{}, err
 			}
 		}
 		if damaged > 0 {
-			if err := putAside(ctx, tx, api.SetAside{Node: name, Source: string(id) + "/" + file, Reason: "some lines are not events", Data: string(data)}); err != nil {
-				return in, err
-			}
+			source := string(c.Attempt) + "/" + c.File
+			err = putAside(ctx, tx, api.SetAside{Node: c.Node, Source: source, Reason: "some lines are not events", Data: string(c.Data)})
 		}
-		in.Pool = h.pool
-		return in, nil
+		return in.Ingested, err
 	})
 }
 
-const errNeverClaimed = Conflict("the attempt was never claimed")
-
-// ingestLog needs no lock on the job, since a log changes nothing.
-func (s *Store) ingestLog(ctx context.Context, name string, id job.AttemptID, file string, offset int64, data []byte) (Ingested, error) {
-	return transact(ctx, s, func(tx *txn) (in Ingested, _ error) {
-		h, err := lockAttempt(ctx, tx, name, id)
-		if err != nil {
-			return in, err
-		}
-		if !h.claimed {
-			return in, errNeverClaimed
-		}
-		in.Next, _, err = appendChunk(ctx, tx, id, file, offset, data)
-		return in, err
-	})
-}
-
-// applyOrPutAside passes over what cannot be stored of an event, so that it
+// applyOrSetAside passes over what cannot be stored of an event, so that it
 // blocks nothing. If that is the attempt's end, the attempt fails.
-func (h *held) applyOrPutAside(ctx context.Context, tx *txn, e journal.Event, in *Ingested) error {
-	before := *h.Attempt
-	cause, err := tx.try(ctx, func() error { return h.apply(ctx, tx, e, in) })
-	if err != nil || !unstorable(cause) {
-		return cmp.Or(cause, err)
+func (in *ingestion) applyOrSetAside(ctx context.Context, e journal.Event) error {
+	before := *in.attempt
+	cause, err := in.tx.try(ctx, func() error { return in.apply(ctx, e) })
+	if err != nil {
+		return err
 	}
-	*h.Attempt = before
+	if !unstorable(cause) {
+		return cause
+	}
+	*in.attempt = before
 	text, _ := json.Marshal(e) // it was read from JSON
-	if err := putAside(ctx, tx, api.SetAside{Node: h.Node, Source: string(h.ID), Reason: cause.Error(), Data: string(text)}); err != nil {
+	message := api.SetAside{Node: before.Node, Source: string(before.ID), Reason: cause.Error(), Data: string(text)}
+	if err := putAside(ctx, in.tx, message); err != nil {
 		return err
 	}
 	rest := journal.Event{At: e.At, Empty: e.Empty}
@@ -107,61 +132,80 @@ func (h *held) applyOrPutAside(ctx context.Context, tx *txn, e journal.Event, in
 		rest.End = journal.Failed(job.StageCleanup, "the attempt's end cannot be stored, and is set aside: %v", cause)
 		rest.End.Failure.Finding = job.Finding{Class: "unstorable-result", Blame: job.BlameConfig, Action: job.Confirm, Evidence: cause.Error()}
 	}
-	return h.apply(ctx, tx, rest, in)
+	return in.apply(ctx, rest)
 }
 
-func (h *held) apply(ctx context.Context, tx *txn, e journal.Event, in *Ingested) (err error) {
+func (in *ingestion) apply(ctx context.Context, e journal.Event) error {
+	a := in.attempt
 	if e.Stage != "" {
-		h.Stages = append(slices.Clone(h.Stages), job.StageStart{Stage: job.Stage(clean(string(e.Stage))), At: e.At})
-		job.TimeStages(h.Stages, time.Time{}) // the two journals arrive in either order
-		tx.later(`UPDATE attempts SET stages = $2 WHERE id = $1`, h.ID, slices.Clone(h.Stages))
+		a.Stages = append(slices.Clone(a.Stages), job.StageStart{Stage: job.Stage(Clean(string(e.Stage))), At: e.At})
+		job.TimeStages(a.Stages, time.Time{}) // the two journals arrive in either order
+		in.tx.later(`UPDATE attempts SET stages = $2 WHERE id = $1`, a.ID, slices.Clone(a.Stages))
 	}
 	if e.Progress != nil {
-		tx.later(`UPDATE attempts SET progress = $2 WHERE id = $1 AND ended_at IS NULL`, h.ID, e.Progress)
+		in.tx.later(`UPDATE attempts SET progress = $2 WHERE id = $1 AND ended_at IS NULL`, a.ID, e.Progress)
 	}
-	if e.End != nil && (h.State == job.AttemptRunning || h.State == job.AttemptLost) {
-		h.State, in.Ended = e.End.State, true
-		in.Stop, err = h.conclude(ctx, tx, e.End)
+	if e.End != nil {
+		if err := in.end(ctx, e.End); err != nil {
+			return err
+		}
 	}
-	if err == nil && e.Empty && h.Open {
-		in.Ended, h.Open = true, false
-		job.TimeStages(h.Stages, e.At)
-		err = h.close(ctx, tx, job.AttemptLost)
+	if e.Empty && a.Open {
+		in.Ended = true
+		job.TimeStages(a.Stages, e.At)
+		a.move(in.tx, job.LoseAttempt) // if it never said how it ended
+		return a.close(ctx, in.tx)
 	}
-	return err
+	return nil
 }
 
-func (h *held) conclude(ctx context.Context, tx *txn, end *journal.End) ([]Notice, error) {
-	h.end(tx, end)
-	if end.State != job.AttemptSucceeded {
-		return nil, settle(ctx, tx, h.Job)
+// end records the attempt's end, unless it has one, and what that means for its job.
+func (in *ingestion) end(ctx context.Context, end *journal.End) error {
+	a := in.attempt
+	transition := job.EndAttempt(end.State)
+	if !transition.Allows(a.State) {
+		return nil
 	}
-	if h.Purpose != h.job.Purpose {
-		return nil, nil // a probe's figures are never published
+	a.end(in.tx, transition, end)
+	in.Ended = true
+	switch {
+	case end.State != job.AttemptSucceeded:
+		return settle(ctx, in.tx, a.Job)
+	case a.isProbe():
+		return nil // its figures are never published
 	}
-	m := end.Measurement
-	// The first result or cancel to commit wins. A later result is kept, unaccepted.
-	wins := h.job.State != job.Succeeded && h.job.State != job.Cancelled
+	return in.storeResult(ctx, end.Measurement)
+}
+
+// storeResult stores a measurement. The first result or cancel to commit
+// decides the job, and a later result is kept without being accepted.
+func (in *ingestion) storeResult(ctx context.Context, m *job.Measurement) error {
+	a := in.attempt
+	// The result is labelled with what the plan really launched.
+	var launched struct {
+		job.Provenance
+		Point job.Point `json:"point"`
+	}
+	var hasRivals bool
+	err := in.tx.QueryRow(ctx, `
+		SELECT plan, (SELECT bool_or(ended_at IS NULL) FROM attempts WHERE job_id = $2) FROM attempts WHERE id = $1`,
+		a.ID, a.Job).Scan(&launched, &hasRivals)
+	if err != nil {
+		return fmt.Errorf("ending attempt %s: %w", a.ID, err)
+	}
 	warnings := []string{}
 	for _, w := range m.Warnings {
-		warnings = append(warnings, clean(w))
+		warnings = append(warnings, Clean(w))
 	}
-	p, err := storedPlan(ctx, tx, h.ID)
-	if err != nil {
-		return nil, err
-	}
-	var rivals bool
-	err = tx.QueryRow(ctx, `
-		WITH won AS (UPDATE jobs SET state = 'succeeded', reason = '', blocked = false, ended_at = now() WHERE id = $2 AND $3)
+	decides := job.Succeed.Apply(&a.jobState)
+	in.tx.later(`
+		WITH decided AS (`+moveJobs(job.Succeed, `id = $2`, `reason = ''`, `blocked = false`)+`)
 		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, environment)
-		SELECT id, job_id, $3 AND purpose = 'work', $4, $5, $6, $7, $8, $9, $10 FROM attempts WHERE id = $1
-		RETURNING (SELECT bool_or(ended_at IS NULL) FROM attempts WHERE job_id = $2)`,
-		h.ID, h.Job, wins, p.Provenance, p.Point, clean(string(m.Sandbox)), m.Summary, warnings, clean(string(m.Metrics)), m.Environment).Scan(&rivals)
-	if err != nil || !wins {
-		return nil, err
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		a.ID, a.Job, decides && a.Purpose == job.Work, launched.Provenance, launched.Point,
+		Clean(string(m.Sandbox)), m.Summary, warnings, Clean(string(m.Metrics)), m.Environment)
+	if decides && hasRivals {
+		in.Stop, err = stopAttempts(ctx, in.tx, []int64{int64(a.Job)})
 	}
-	if h.job.State = job.Succeeded; !rivals {
-		return nil, nil
-	}
-	return stopAttempts(ctx, tx, []int64{int64(h.Job)})
+	return err
 }

@@ -2,19 +2,24 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
+	"time"
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
-	"gpusweep/internal/node"
 )
 
+const poolColumns = `name, coalesce(reference_job, 0), status`
+
+func poolFields(p *api.Pool) []any { return []any{&p.Name, &p.Reference, &p.Status} }
+
 func pools(ctx context.Context, q querier, where string, args ...any) ([]api.Pool, error) {
-	return collect(ctx, q, func(p *api.Pool) []any { return []any{&p.Name, &p.Reference, &p.Status} },
-		`SELECT name, coalesce(reference_job, 0), status FROM pools WHERE `+where+` ORDER BY name`, args...)
+	found, err := collect(ctx, q, poolFields, `SELECT `+poolColumns+` FROM pools WHERE `+where+` ORDER BY name`, args...)
+	if err != nil {
+		return nil, fmt.Errorf("reading pools: %w", err)
+	}
+	return found, nil
 }
 
 // Pools lists the pools that have nodes.
@@ -22,20 +27,34 @@ func (s *Store) Pools(ctx context.Context) ([]api.Pool, error) {
 	return pools(ctx, s.db, `EXISTS (SELECT FROM nodes WHERE pool = pools.name)`)
 }
 
-func lockedPool(ctx context.Context, tx *txn, name string) (*api.Pool, error) {
-	lockPool(tx, clean(name))
-	found, err := pools(ctx, tx, `name = $1`, clean(name))
-	return sole(found, err, "pool", name)
+// Pool returns one pool.
+func (s *Store) Pool(ctx context.Context, name string) (*api.Pool, error) {
+	return poolNamed(ctx, s.db, name)
 }
 
-func lockAllPools(ctx context.Context, tx *txn) (locked []*api.Pool, _ error) {
+func poolNamed(ctx context.Context, q querier, name string) (*api.Pool, error) {
+	found, err := pools(ctx, q, `name = $1`, Clean(name))
+	return onlyOne(found, err, "pool", name)
+}
+
+// lockPool has the transaction's next statement wait for a pool's lock, which
+// serialises dispatch, expiry and verdicts within the pool.
+func lockPool(tx *txn, pool string) {
+	tx.later(`SELECT pg_advisory_xact_lock(hashtextextended('gpusweep pool ' || $1, 0))`, Clean(pool))
+}
+
+// lockAllPools locks the pools in the order of their names, and returns them as they then are.
+func lockAllPools(ctx context.Context, tx *txn) ([]api.Pool, error) {
 	all, err := pools(ctx, tx, `true`)
-	for i := 0; i < len(all) && err == nil; i++ {
-		var p *api.Pool
-		p, err = lockedPool(ctx, tx, all[i].Name)
-		locked = append(locked, p)
+	if err != nil {
+		return nil, err
 	}
-	return locked, err
+	var names []string
+	for _, p := range all {
+		lockPool(tx, p.Name)
+		names = append(names, p.Name)
+	}
+	return pools(ctx, tx, `name = ANY($1)`, names)
 }
 
 func saveStatus(tx *txn, pool string, status health.Status) {
@@ -43,45 +62,32 @@ func saveStatus(tx *txn, pool string, status health.Status) {
 }
 
 // SetReference names the job that a pool's nodes are compared with. Job 0 names none.
-func (s *Store) SetReference(ctx context.Context, pool string, id job.ID) (*api.Pool, error) {
-	return transact(ctx, s, func(tx *txn) (*api.Pool, error) {
-		p, err := lockedPool(ctx, tx, pool)
-		if err != nil {
-			return nil, err
-		}
-		if p.Reference = id; id != 0 {
-			j, err := lockJob(ctx, tx, id)
-			if err != nil {
-				return nil, err
-			}
-			members, err := nodes(ctx, tx, `n.pool = $1`, pool)
-			if err != nil {
-				return nil, err
-			}
-			runsAnywhere := len(j.Placement.Only) == 0 && slices.ContainsFunc(members, func(n node.Node) bool { return n.Serves(j.Point.Runner) })
-			if j.State != job.Succeeded || !runsAnywhere {
-				return nil, Conflict(fmt.Sprintf("a reference must be a job of %s that has succeeded and is not pinned to nodes", pool))
-			}
-		}
-		return p, exec(ctx, tx, `UPDATE pools SET reference_job = nullif($2::bigint, 0) WHERE name = $1`, pool, id)
-	})
+func (s *Store) SetReference(ctx context.Context, pool string, id job.ID) error {
+	if err := exec(ctx, s.db, `UPDATE pools SET reference_job = nullif($2::bigint, 0) WHERE name = $1`, Clean(pool), id); err != nil {
+		return fmt.Errorf("setting the reference of %s: %w", pool, err)
+	}
+	return nil
 }
 
-// Resume ends a pool's pause or incident on an operator's word.
-func (s *Store) Resume(ctx context.Context, pool string, order health.Order) (*api.Pool, error) {
+// UpdatePool has a function change a pool's status under its lock, and stores
+// the status with the event that the function returns.
+func (s *Store) UpdatePool(ctx context.Context, name string, change func(*api.Pool, time.Time) (health.Event, error)) (*api.Pool, error) {
 	return transact(ctx, s, func(tx *txn) (*api.Pool, error) {
-		p, err := lockedPool(ctx, tx, pool)
+		lockPool(tx, name)
+		p, err := poolNamed(ctx, tx, name)
 		if err != nil {
 			return nil, err
 		}
-		if p.Outage.State == "" {
-			return nil, Conflict(pool + " is not paused")
-		}
 		now, err := clock(ctx, tx)
-		p.Outage = health.Outage{Since: now}
-		saveStatus(tx, pool, p.Status)
-		return p, errors.Join(err, insertEvent(ctx, tx, health.Event{
-			At: now, Pool: pool, Kind: health.OfPool, Subject: pool, State: "resumed", Evidence: fmt.Sprintf("%s was resumed by %s: %s", pool, order.By, order.Reason),
-		}))
+		if err != nil {
+			return nil, err
+		}
+		event, err := change(p, now)
+		if err != nil {
+			return nil, err
+		}
+		saveStatus(tx, p.Name, p.Status)
+		insertEvent(tx, event)
+		return p, nil
 	})
 }

@@ -32,13 +32,18 @@ func collect[T any](ctx context.Context, q querier, fields func(*T) []any, sql s
 // column is the fields of a query with one column.
 func column[T any](v *T) []any { return []any{v} }
 
-// sole returns the one item of a lookup.
-func sole[T any](items []T, err error, what string, name any) (*T, error) {
+// onlyOne takes the outcome of a lookup, and returns its one item.
+func onlyOne[T any](items []T, err error, what string, name any) (*T, error) {
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("looking up %s %v: %w", what, name, err)
 	}
 	if len(items) == 0 {
 		return nil, NotFound(fmt.Sprint(what, " ", name))
 	}
 	return &items[0], nil
 }
+
+// replanned has a query planned anew for its arguments. Postgres otherwise
+// settles on one plan for all arguments, which is bad for some of them where
+// filters can be off, or a list can be short or long.
+func replanned(args []any) []any { return append([]any{pgx.QueryExecModeCacheDescribe}, args...) }

@@ -2,6 +2,9 @@ package store
 
 import (
 	"context"
+	"fmt"
+	"iter"
+	"slices"
 
 	"gpusweep/internal/job"
 )
@@ -9,30 +12,104 @@ import (
 // A ResultFilter selects the accepted results of some jobs.
 type ResultFilter struct {
 	JobFilter
-	// All adds those that were not accepted, and Published leaves out those that are not.
-	All, Published bool
+	// All adds the results that were not accepted.
+	All bool
+	// Published leaves out the results that have not been published.
+	Published bool
 }
 
-// Results lists results, the oldest first.
-func (s *Store) Results(ctx context.Context, f ResultFilter, page Page) ([]job.Result, error) {
+// where returns the filter's condition on results r and jobs j, and its five arguments.
+func (f ResultFilter) where() (string, []any) {
+	where, args := f.JobFilter.where()
+	return where + ` AND (r.accepted OR $4) AND (r.published OR NOT $5)`, append(args, f.All, f.Published)
+}
+
+// headlineColumns are all of a result but its metrics and its environment, which are most of its size.
+const headlineColumns = `r.id, j.id, j.sweep_id, a.id, a.node, j.config, j.arm, r.point, r.accepted, a.simulated, r.provenance,
+	r.published, j.reuses, r.created_at, r.sandbox, r.summary, r.warnings`
+
+func headlineFields(r *job.Result) []any {
+	return []any{
+		&r.ID, &r.Job, &r.Sweep, &r.Attempt, &r.Node, &r.Config, &r.Arm, &r.Point, &r.Accepted, &r.Simulated, &r.Provenance,
+		&r.Published, &r.ReusedFrom, &r.CreatedAt, &r.Sandbox, &r.Summary, &r.Warnings,
+	}
+}
+
+const resultsWithIDs = ` FROM results r JOIN jobs j ON j.id = r.job_id JOIN attempts a ON a.id = r.attempt_id WHERE r.id = ANY($1) ORDER BY r.id`
+
+// resultIDs selects results. Choosing them apart from reading them keeps the
+// sort narrow, and leaves the planner no way to read a large sweep badly.
+func (s *Store) resultIDs(ctx context.Context, f ResultFilter, page Page) ([]int64, error) {
 	where, args := f.where()
-	return collect(ctx, s.db, func(r *job.Result) []any {
-		return []any{
-			&r.ID, &r.Job, &r.Sweep, &r.Attempt, &r.Node, &r.Config, &r.Arm, &r.Point, &r.Accepted, &r.Simulated, &r.Provenance,
-			&r.Published, &r.ReusedFrom, &r.CreatedAt, &r.Sandbox, &r.Summary, &r.Warnings, &r.Metrics, &r.Environment,
+	ids, err := collect(ctx, s.db, column[int64], `
+		SELECT r.id FROM results r JOIN jobs j ON j.id = r.job_id WHERE `+where+` AND r.id > $6 ORDER BY r.id LIMIT nullif($7, 0)`,
+		replanned(append(args, page.After, page.Limit))...)
+	if err != nil {
+		return nil, fmt.Errorf("selecting results: %w", err)
+	}
+	return ids, nil
+}
+
+// Results lists whole results, the oldest first.
+func (s *Store) Results(ctx context.Context, f ResultFilter, page Page) ([]job.Result, error) {
+	ids, err := s.resultIDs(ctx, f, page)
+	if err != nil {
+		return nil, err
+	}
+	fields := func(r *job.Result) []any { return append(headlineFields(r), &r.Metrics, &r.Environment) }
+	found, err := collect(ctx, s.db, fields, `SELECT `+headlineColumns+`, r.metrics, r.environment`+resultsWithIDs, replanned([]any{ids})...)
+	if err != nil {
+		return nil, fmt.Errorf("reading results: %w", err)
+	}
+	return found, nil
+}
+
+// headlineBatch is how many results are in memory at once.
+const headlineBatch = 1000
+
+// Headlines yields results without their metrics and environments, the oldest first, and ends at
+// the first error. It reads them in batches, so a slow consumer holds no connection.
+func (s *Store) Headlines(ctx context.Context, f ResultFilter) iter.Seq2[*job.Result, error] {
+	return func(yield func(*job.Result, error) bool) {
+		ids, err := s.resultIDs(ctx, f, Page{})
+		if err != nil {
+			yield(nil, err)
+			return
 		}
-	}, `
-		SELECT r.id, j.id, j.sweep_id, a.id, a.node, j.config, j.arm, r.point, r.accepted, a.simulated, r.provenance,
-			r.published, j.reuses, r.created_at, r.sandbox, r.summary, r.warnings, r.metrics, r.environment
-		FROM results r JOIN jobs j ON j.id = r.job_id JOIN attempts a ON a.id = r.attempt_id
-		WHERE `+where+` AND (r.accepted OR $4) AND (r.published OR NOT $5) AND r.id > $6
-		ORDER BY r.id LIMIT nullif($7, 0)`, append(args, f.All, f.Published, page.After, page.Limit)...)
+		for batch := range slices.Chunk(ids, headlineBatch) {
+			found, err := collect(ctx, s.db, headlineFields, `SELECT `+headlineColumns+resultsWithIDs, replanned([]any{batch})...)
+			if err != nil {
+				yield(nil, fmt.Errorf("reading results: %w", err))
+				return
+			}
+			for i := range found {
+				if !yield(&found[i], nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// AllHeadlines returns all that Headlines yields.
+func (s *Store) AllHeadlines(ctx context.Context, f ResultFilter) ([]job.Result, error) {
+	var all []job.Result
+	for r, err := range s.Headlines(ctx, f) {
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, *r)
+	}
+	return all, nil
 }
 
 // Publish makes some results of a sweep official.
 func (s *Store) Publish(ctx context.Context, id job.SweepID, results []int64, by string) error {
-	_, err := s.db.Exec(ctx, `
+	err := exec(ctx, s.db, `
 		WITH published AS (UPDATE results SET published = true WHERE id = ANY($2) AND NOT published RETURNING id)
-		UPDATE sweeps SET published_by = $3, published_at = now() WHERE id = $1 AND EXISTS (SELECT FROM published)`, id, results, clean(by))
-	return err
+		UPDATE sweeps SET published_by = $3, published_at = now() WHERE id = $1 AND EXISTS (SELECT FROM published)`, id, results, Clean(by))
+	if err != nil {
+		return fmt.Errorf("publishing %s: %w", id, err)
+	}
+	return nil
 }

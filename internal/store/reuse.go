@@ -24,9 +24,9 @@ func (s *Store) FindReusable(ctx context.Context, jobs []job.Job, from job.Place
 		SELECT DISTINCT ON (n) n - 1, r.id, j.id, j.sweep_id
 		FROM unnest($1::text[], $2::jsonb[]) WITH ORDINALITY wanted (arm, point, n)
 		JOIN jobs j USING (arm, point) JOIN results r ON r.job_id = j.id JOIN attempts a ON a.id = r.attempt_id AND a.job_id = j.id
-		WHERE r.accepted AND NOT a.simulated AND r.warnings = '{}' AND r.provenance ->> 'driver' <> 'script'
+		WHERE r.accepted AND NOT a.simulated AND r.warnings = '{}' AND r.provenance ->> 'driver' <> $5
 			AND (coalesce(cardinality($3::text[]), 0) = 0 OR a.node = ANY($3)) AND NOT coalesce(a.node = ANY($4), false)
-		ORDER BY n, r.id DESC`, arms, points, from.Only, from.Except)
+		ORDER BY n, r.id DESC`, arms, points, from.Only, from.Except, job.DriverScript)
 	for _, m := range matches {
 		jobs[m.index].Reuses = &m.Origin
 	}
@@ -37,7 +37,7 @@ func (s *Store) FindReusable(ctx context.Context, jobs []job.Job, from job.Place
 // keeps its attempt, so a flag on that attempt's node reaches it too.
 func adoptReused(ctx context.Context, tx *txn, id job.SweepID) error {
 	return exec(ctx, tx, `
-		WITH done AS (UPDATE jobs SET state = 'succeeded', ended_at = now() WHERE sweep_id = $1 AND reuses IS NOT NULL RETURNING id, reuses)
+		WITH done AS (`+moveJobs(job.Reuse, `sweep_id = $1 AND reuses IS NOT NULL`)+` RETURNING id, reuses)
 		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, environment, created_at)
 		SELECT attempt_id, done.id, true, provenance, point, sandbox, summary, warnings, metrics, environment, created_at
 		FROM done JOIN results r ON r.id = (reuses ->> 'result')::bigint ORDER BY done.id`, id)

@@ -1,36 +1,31 @@
 // Package store is all of the SQL. Each method is one transaction, and any
-// number of orchestrators may call them at once.
+// number of orchestrators may call them at once. It decides nothing: a job's
+// state changes only by the transitions of package job.
 //
 // Locks are taken in one order: a pool's advisory lock, then jobs, then attempts.
 package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
 
-	"gpusweep/internal/job"
-	"gpusweep/internal/submission"
 	"gpusweep/migrations"
 )
 
 // A Store is a connection pool to the one source of truth.
 type Store struct {
-	db *pgxpool.Pool
-	// These only save work.
-	planners   *lru.Cache[job.SweepID, submission.Planner]
-	views      sync.Map // of *view
-	provenArms *lru.Cache[string, struct{}]
+	db    *pgxpool.Pool
+	probe lastProbe
 }
 
 // NotFound is the error for something that does not exist.
@@ -42,6 +37,24 @@ func (e NotFound) Error() string { return "there is no " + string(e) }
 type Conflict string
 
 func (e Conflict) Error() string { return string(e) }
+
+// IsNotFound reports whether err is a NotFound.
+func IsNotFound(err error) bool {
+	_, ok := errors.AsType[NotFound](err)
+	return ok
+}
+
+// IsConflict reports whether err is a Conflict.
+func IsConflict(err error) bool {
+	_, ok := errors.AsType[Conflict](err)
+	return ok
+}
+
+// sessionSettings are set once connected, since PgBouncer refuses them at start-up.
+//
+// The first two keep a frozen or unreachable orchestrator from holding a pool's
+// lock. Compiling a query just in time costs more than any of ours takes to run.
+const sessionSettings = `SET idle_in_transaction_session_timeout = '4s'; SET tcp_user_timeout = '4s'; SET jit = off`
 
 // Open connects, and brings the schema up to date.
 func Open(ctx context.Context, url string) (*Store, error) {
@@ -55,24 +68,16 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	if cfg.ConnConfig.ConnectTimeout == 0 {
 		cfg.ConnConfig.ConnectTimeout = 10 * time.Second
 	}
-	// A frozen orchestrator must not keep a pool's lock from the others.
-	cfg.ConnConfig.RuntimeParams["idle_in_transaction_session_timeout"] = "4s"
-	cfg.ConnConfig.RuntimeParams["tcp_user_timeout"] = "4s"
-	cfg.ConnConfig.RuntimeParams["jit"] = "off" // it costs more than any of these queries
+	cfg.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error { return exec(ctx, conn, sessionSettings) }
 	db, err := pgxpool.NewWithConfig(ctx, cfg)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("opening the database: %w", err)
 	}
 	if err := migrate(ctx, db); err != nil {
 		db.Close()
 		return nil, fmt.Errorf("opening the database: %w", err)
 	}
-	return &Store{db: db, planners: newCache[job.SweepID, submission.Planner](16), provenArms: newCache[string, struct{}](50_000)}, nil
-}
-
-func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
-	cache, _ := lru.New[K, V](size) // it fails only for a size of 0
-	return cache
+	return &Store{db: db}, nil
 }
 
 func migrate(ctx context.Context, pool *pgxpool.Pool) error {
@@ -98,27 +103,21 @@ func migrate(ctx context.Context, pool *pgxpool.Pool) error {
 // Close closes every connection.
 func (s *Store) Close() { s.db.Close() }
 
-// Ping makes a round trip to the database.
-func (s *Store) Ping(ctx context.Context) error { return s.db.Ping(ctx) }
-
-// unhurried, in a FROM list, has the transaction commit without waiting for
+// withoutFlush, in a FROM list, has the transaction commit without waiting for
 // the disk. It is for what would simply be done again after a crash.
-const unhurried = `set_config('synchronous_commit', 'off', true)`
+const withoutFlush = `set_config('synchronous_commit', 'off', true)`
 
-// lockPool serialises dispatch, expiry and verdicts within a pool.
-func lockPool(tx *txn, pool string) {
-	tx.later(`SELECT pg_advisory_xact_lock(hashtextextended('gpusweep pool ' || $1, 0))`, pool)
+// Clean makes text from outside fit to be stored. Postgres refuses NUL and invalid UTF-8.
+func Clean(text string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "?"), "\x00", "")
 }
 
 // clock reads Postgres's clock, the only one that decides anything.
 func clock(ctx context.Context, q querier) (now time.Time, err error) {
-	err = q.QueryRow(ctx, `SELECT clock_timestamp()`).Scan(&now)
-	return now, err
-}
-
-// clean makes text from outside fit for a text column.
-func clean(text string) string {
-	return strings.ReplaceAll(strings.ToValidUTF8(text, "?"), "\x00", "")
+	if err := q.QueryRow(ctx, `SELECT clock_timestamp()`).Scan(&now); err != nil {
+		return now, fmt.Errorf("reading the database's clock: %w", err)
+	}
+	return now, nil
 }
 
 // Neither constructor can fail without a reader, a writer or a bad option.

@@ -1,190 +1,65 @@
-package store_test
+package store
 
 import (
-	"bytes"
-	"slices"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"gpusweep/internal/api"
-	"gpusweep/internal/health"
-	"gpusweep/internal/job"
-	"gpusweep/internal/journal"
-	"gpusweep/internal/store"
 	"gpusweep/internal/testrig"
+	"gpusweep/internal/testrig/pgtest"
 )
 
-func TestIngestIgnoresRepeatsAndGaps(t *testing.T) {
-	f := newFixture(t, "a")
-	f.submit("img", 1)
-	n := f.start()
-	first, last := line(journal.Event{Stage: job.StageSandbox}), append([]byte("not an event\n"), line(journal.Event{End: passed(1), Empty: true})...)
-	middle, end := int64(len(first)), int64(len(first)+len(last))
-	for _, chunk := range []struct {
-		offset, next int64
-		data         []byte
-	}{{middle, 0, last}, {0, middle, first}, {0, middle, first}, {middle, end, last}, {middle, end, last}, {0, end, first}} {
-		if in, err := f.Ingest(t.Context(), "a", n.Attempt, journal.Agent, chunk.offset, chunk.data); err != nil || in.Next != chunk.next {
-			t.Fatalf("a chunk at %d gave %+v, %v; want next %d", chunk.offset, in, err, chunk.next)
-		}
-	}
-	if f.wantJob(1, job.Succeeded); len(f.results(true)) != 1 || len(f.job(1).Attempts[0].Stages) != 1 || f.node("a").Passed != 1 {
-		t.Error("an event was applied more than once")
-	}
-}
-
-func TestOnlyTheNodesAgentEndsItsAttempt(t *testing.T) {
-	f := newFixture(t, "a", "b")
-	f.submit("img", 1)
-	n, end := f.start(), line(journal.Event{End: passed(1), Empty: true})
-	_, err := f.Ingest(t.Context(), "b", n.Attempt, journal.Agent, 0, end)
-	testrig.WantError(t, err, "there is no attempt")
-	_, err = f.Ingest(t.Context(), "a", n.Attempt, "../x", 0, end)
-	testrig.WantError(t, err, "a file's name")
-	_, err = f.Ingest(t.Context(), "a", n.Attempt, journal.Runner, 0, end)
-	testrig.Check(t, err)
-	f.wantJob(1, job.Running)
-}
-
-func TestClaim(t *testing.T) {
-	f := newFixture(t, "a")
-	f.submit("img", 1)
-	n := f.start()
-	if refusal := f.claim(n, "token"); refusal != "" {
-		t.Errorf("a repeated claim is refused: %s", refusal)
-	}
-	testrig.WantText(t, f.claim(n, "another"), "directory that is gone")
-
-	// An assignment that is already queued does not survive an exclusion.
-	n = f.dispatch()[0]
-	testrig.Check(t, f.Instruct(t.Context(), "a", health.Cordon, health.Order{Reason: "fan"}))
-	testrig.WantText(t, f.claim(n, "token"), "cordoned: fan")
-	if f.wantJob(1, job.Queued); f.dispatch() != nil || slices.ContainsFunc(f.job(1).Attempts, job.Attempt.Counted) {
-		t.Error("the cordoned node got work, or the job was charged a try")
-	}
-
-	// Nor a cancel.
-	testrig.Check(t, f.Instruct(t.Context(), "a", health.Uncordon, health.Order{}))
-	n = f.dispatch()[0]
-	_, err := f.Cancel(t.Context(), store.JobFilter{Job: 1})
-	testrig.Check(t, err)
-	testrig.WantText(t, f.claim(n, "token"), "over")
-}
-
-func TestRetriesGoElsewhereAndRunOut(t *testing.T) {
-	f := newFixture(t, "a", "b", "c", "d")
-	f.submit("img", 1)
-	for _, want := range []string{"a", "b", "c"} {
-		n := f.start()
-		if f.finish(n, failed(job.Score)); n.Node != want {
-			t.Errorf("ran on %s, want %s", n.Node, want)
-		}
-	}
-	f.wantJob(1, job.Failed, "failed on 3 nodes", "boom")
-}
-
-func TestInfrastructureFailureBacksOff(t *testing.T) {
-	f := newFixture(t, "a", "b")
-	f.submit("img", 1)
-	if f.finish(f.start(), failed(job.BackOff)); f.dispatch() != nil || f.job(1).NotBefore == nil {
-		t.Fatal("the job was retried at once")
-	}
-	f.sql(`UPDATE jobs SET not_before = now()`)
-	f.start()
-}
-
-func TestResultAfterCancelIsKeptButNotAccepted(t *testing.T) {
-	f := newFixture(t, "a")
-	f.submit("img", 1)
-	n := f.start()
-	stop, err := f.Cancel(t.Context(), store.JobFilter{Sweep: 1})
-	if err != nil || !slices.Equal(stop, []store.Notice{n}) || !f.beat("a", n.Attempt).Unwanted {
-		t.Errorf("to stop: %v, %v", stop, err)
-	}
-	f.finish(n, passed(1))
-	if f.wantJob(1, job.Cancelled); len(f.results(false)) != 0 || len(f.results(true)) != 1 {
-		t.Error("want one result, unaccepted")
-	}
-}
-
-func TestLease(t *testing.T) {
-	f := newFixture(t, "a")
-	f.submit("img", 1)
-	n := f.start()
-	expire := func() []string {
-		testrig.Check(t, f.Hear(t.Context(), time.Minute))
-		silent, err := f.Expire(t.Context(), pool, 2*time.Minute)
-		testrig.Check(t, err)
-		return silent
-	}
-
-	f.sql(`UPDATE nodes SET last_heartbeat = now() - interval '1 hour'; UPDATE hearing SET since = now() - interval '2 hours', until = now() - interval '1 hour'`)
-	if silent := expire(); len(silent) > 0 {
-		t.Errorf("%v was blamed for our own outage", silent)
-	}
-	silence := `UPDATE nodes SET last_heartbeat = now() - interval '1 hour' WHERE name = 'a'; UPDATE hearing SET since = now() - interval '2 hours'`
-	f.sql(silence)
-	expire()
-	f.wantJob(1, job.Queued)
-	f.beat("a", n.Attempt)
-	f.wantJob(1, job.Running) // it came back before anyone else took the job
-
-	f.sql(silence)
-	expire()
-	f.beat("b", "")
-	second := f.start()
-	f.beat("a", n.Attempt)
-	if in := f.finish(n, passed(1)); !slices.Equal(in.Stop, []store.Notice{second}) || f.results(false)[0].Node != "a" {
-		t.Errorf("the lost attempt's result should win and stop %v; got %+v", second, in)
-	}
-}
-
-func TestConcurrentOrchestratorsAssignEachJobOnce(t *testing.T) {
-	f := newFixture(t, "a", "b", "c")
-	id := f.submit("img", 24)
-	var orchestrators sync.WaitGroup
-	for range 4 {
-		orchestrators.Go(func() { f.drain(func(*job.Attempt) *journal.End { return passed(1) }) })
-	}
-	orchestrators.Wait()
-	if f.wantSweep(id, job.Tally{Total: 24, Succeeded: 24}); len(f.results(true)) != 24 {
-		t.Errorf("%d results", len(f.results(true)))
-	}
-}
-
-func TestLargeSweepCannotStarveASmallOne(t *testing.T) {
-	f := newFixture(t, "a")
-	f.submit("large", 50)
-	f.finish(f.start(), passed(1))
-	small := f.submit("small", 2)
-	for range 4 {
-		f.finish(f.start(), passed(1))
-	}
-	f.wantSweep(small, job.Tally{Total: 2, Succeeded: 2})
-}
-
-func TestHugeLogKeepsBothEnds(t *testing.T) {
-	f := newFixture(t, "a")
-	f.submit("img", 1)
-	n, size := f.start(), int64(0)
-	for i := range 70 {
-		in, err := f.Ingest(t.Context(), "a", n.Attempt, "server.log", size, bytes.Repeat([]byte{byte('0' + i)}, 1<<20))
-		testrig.Check(t, err)
-		size = in.Next
-	}
-	var got strings.Builder
-	testrig.Check(t, f.CopyFile(t.Context(), &got, n.Attempt, api.StoredFile{Name: "server.log", Size: size}, 5))
-	head, tail, _ := strings.Cut(got.String(), "\n[gpusweep: 6291456 bytes are not kept]\n")
-	if len(head) != 32<<20-5 || len(tail) != 32<<20 || head[0] != '0' || tail[len(tail)-1] != '0'+69 {
-		t.Errorf("kept %d bytes and then %d", len(head), len(tail))
-	}
-}
+func TestMain(m *testing.M) { pgtest.Main(m) }
 
 func TestNewerSchemaIsRefused(t *testing.T) {
-	f := newFixture(t)
-	f.sql(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, true)`)
-	_, err := store.Open(t.Context(), f.url)
+	t.Parallel()
+	url := pgtest.NewDatabase(t)
+	s, err := Open(t.Context(), url)
+	testrig.Check(t, err)
+	s.Close()
+	pgtest.Exec(t, url, `INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, true)`)
+	_, err = Open(t.Context(), url)
 	testrig.WantError(t, err, "run a newer release")
+}
+
+func TestDatabaseThatTakesNoWritesFailsItsCheck(t *testing.T) {
+	t.Parallel()
+	s, err := Open(t.Context(), pgtest.NewDatabase(t))
+	testrig.Check(t, err)
+	defer s.Close()
+	testrig.Check(t, s.Check(t.Context()))
+
+	testrig.Check(t, exec(t.Context(), s.db, `
+		DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET default_transaction_read_only = on', current_database()); END $$`))
+	s.db.Reset()
+	s.probe.at = time.Time{}
+	testrig.WantError(t, s.Check(t.Context()), "takes no writes", "read-only")
+}
+
+// Postgres ends a transaction that is left idle, as it is by an orchestrator that is starved of CPU.
+func TestTransactionThatWasEndedForIdlingStartsOver(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	s, err := Open(ctx, pgtest.NewDatabase(t))
+	testrig.Check(t, err)
+	defer s.Close()
+	tries := 0
+	testrig.Check(t, s.inTransaction(ctx, func(tx *txn) error {
+		tries++
+		tx.later(`INSERT INTO pools (name) VALUES ('p')`)
+		if tries > 1 {
+			return nil
+		}
+		if err := exec(ctx, tx, `SET idle_in_transaction_session_timeout = '1ms'`); err != nil {
+			return err
+		}
+		testrig.Eventually(t, "Postgres to end the session", func() bool {
+			tag, err := s.db.Exec(ctx, `SELECT FROM pg_stat_activity WHERE pid = $1`, tx.conn.Conn().PgConn().PID())
+			return err == nil && tag.RowsAffected() == 0
+		})
+		_, err := clock(ctx, tx)
+		return err
+	}))
+	if _, err := s.Pool(ctx, "p"); err != nil || tries != 2 {
+		t.Errorf("after %d tries, reading what was written gives %v", tries, err)
+	}
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,75 +12,105 @@ import (
 	"gpusweep/internal/submission"
 )
 
-// CreateSweep queues a prepared request. If its idempotency key is known, it
-// returns the earlier sweep and false.
-func (s *Store) CreateSweep(ctx context.Context, as submission.Request, p *submission.Prepared) (job.SweepID, bool, error) {
-	submitted, err := json.Marshal(as)
-	if err != nil {
-		return 0, false, err
-	}
-	hash, created := fmt.Sprintf("%x", sha256.Sum256(submitted)), false
-	id, err := transact(ctx, s, func(tx *txn) (job.SweepID, error) {
-		id, err := insertSweep(ctx, tx, hash, p)
-		if created = err == nil; !errors.Is(err, pgx.ErrNoRows) {
-			return id, err
-		}
-		var earlier string
-		err = tx.QueryRow(ctx, `SELECT id, request_hash FROM sweeps WHERE idempotency_key = $1`, clean(p.Key)).Scan(&id, &earlier)
-		if err == nil && earlier != hash {
-			err = Conflict(fmt.Sprintf("idempotency key %q was used for %s, which is a different request", p.Key, id))
-		}
-		return id, err
-	})
-	return id, created, err
+// A Submitted is the sweep that an idempotency key names.
+type Submitted struct {
+	ID job.SweepID
+	// RequestHash tells a repeat of the request from another request with the same key.
+	RequestHash string
+	Report      submission.Report
 }
 
-func insertSweep(ctx context.Context, tx *txn, hash string, p *submission.Prepared) (id job.SweepID, _ error) {
-	request, err := json.Marshal(p.Request)
+// Submitted returns the sweep that was submitted with an idempotency key.
+func (s *Store) Submitted(ctx context.Context, key string) (*Submitted, error) {
+	found, err := collect(ctx, s.db, func(e *Submitted) []any { return []any{&e.ID, &e.RequestHash, &e.Report} },
+		`SELECT id, request_hash, report FROM sweeps WHERE idempotency_key = $1`, Clean(key))
+	return onlyOne(found, err, "sweep with the key", key)
+}
+
+// ErrKeyTaken says that a sweep has the idempotency key already.
+var ErrKeyTaken = errors.New("the idempotency key is taken")
+
+// CreateSweep queues a prepared request, or fails with ErrKeyTaken.
+func (s *Store) CreateSweep(ctx context.Context, requestHash string, p *submission.Prepared) (job.SweepID, error) {
+	request, err := packRequest(&p.Request)
 	if err != nil {
 		return 0, err
 	}
-	err = tx.QueryRow(ctx, `
-		INSERT INTO sweeps (idempotency_key, request_hash, description, submitter, link, commit, request) VALUES (nullif($1, ''), $2, $3, $4, $5, $6, $7)
-		ON CONFLICT (idempotency_key) DO NOTHING RETURNING id`,
-		clean(p.Key), hash, clean(p.Description), clean(p.Submitter), clean(p.Link), clean(p.Commit), compressor.EncodeAll(request, nil)).Scan(&id)
+	return transact(ctx, s, func(tx *txn) (job.SweepID, error) { return insertSweep(ctx, tx, requestHash, request, p) })
+}
+
+// packRequest returns a request as it is stored. That is slow for a large one, so it comes before the transaction.
+func packRequest(req *submission.Request) ([]byte, error) {
+	data, err := json.Marshal(req)
 	if err != nil {
-		return 0, err
+		return nil, fmt.Errorf("encoding the request: %w", err)
+	}
+	return compressor.EncodeAll(data, nil), nil
+}
+
+func insertSweep(ctx context.Context, tx *txn, requestHash string, request []byte, p *submission.Prepared) (job.SweepID, error) {
+	var id job.SweepID
+	err := tx.QueryRow(ctx, `
+		INSERT INTO sweeps (idempotency_key, request_hash, description, submitter, link, commit, request, report)
+		VALUES (nullif($1, ''), $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (idempotency_key) DO NOTHING RETURNING id`,
+		Clean(p.Key), requestHash, Clean(p.Description), Clean(p.Submitter), Clean(p.Link), Clean(p.Commit), request, p.Report).Scan(&id)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return 0, ErrKeyTaken
+	}
+	if err != nil {
+		return 0, fmt.Errorf("storing the sweep: %w", err)
 	}
 	if err := insertJobs(ctx, tx, id, p); err != nil {
-		return 0, err
+		return 0, fmt.Errorf("storing the sweep's jobs: %w", err)
 	}
-	return id, adoptReused(ctx, tx, id)
+	if err := adoptReused(ctx, tx, id); err != nil {
+		return 0, fmt.Errorf("copying reused results: %w", err)
+	}
+	return id, nil
+}
+
+// A lane is the jobs that take turns with each other.
+type lane struct {
+	runner   string
+	priority float64
+}
+
+// firstTurn returns where a lane now stands. A new sweep's turns start there, so it takes
+// turns with the sweeps ahead of it, and a large one cannot starve a small one.
+func firstTurn(ctx context.Context, tx *txn, l lane) (turn int64, err error) {
+	err = tx.QueryRow(ctx, `
+		SELECT coalesce(min(turn), 0) FROM unnest($3::text[]) t (traits), LATERAL (
+			SELECT turn FROM jobs WHERE state = 'queued' AND runner = $1 AND traits = t.traits AND retry = false AND priority = $2
+			ORDER BY turn LIMIT 1) head`, l.runner, l.priority, traitNames(job.TraitSets())).Scan(&turn)
+	return turn, err
 }
 
 func insertJobs(ctx context.Context, tx *txn, id job.SweepID, p *submission.Prepared) error {
-	// A sweep's turns start where the queue now stands, so it takes turns with
-	// those ahead of it, and a large sweep cannot starve a small one.
-	type queue struct {
-		runner   string
-		priority float64
+	columns := []string{
+		"sweep_id", "config", "recipe", "arm", "purpose", "point", "needs", "placement", "traits",
+		"priority", "turn", "canary", "waits", "family", "reuses",
 	}
-	next, rows, canary := map[queue]int64{}, make([][]any, len(p.Jobs)), p.CanaryJob()
-	for i, j := range p.Jobs {
-		q := queue{j.Point.Runner, j.Priority}
-		turn, ok := next[q]
-		if !ok {
-			const first = `
-				SELECT coalesce(min(turn), 0) FROM unnest($3::text[]) t (traits), LATERAL (
-					SELECT turn FROM jobs WHERE state = 'queued' AND runner = $1 AND traits = t.traits AND retry = false AND priority = $2 ORDER BY turn LIMIT 1) _`
-			if err := tx.QueryRow(ctx, first, q.runner, q.priority, traitSets()).Scan(&turn); err != nil {
+	canary := p.CanaryJob()
+	nextTurn := map[lane]int64{}
+	rows := make([][]any, len(p.Jobs))
+	for i := range p.Jobs {
+		j := &p.Jobs[i]
+		l := lane{j.Point.Runner, j.Priority}
+		turn, known := nextTurn[l]
+		if !known {
+			var err error
+			if turn, err = firstTurn(ctx, tx, l); err != nil {
 				return err
 			}
 		}
-		next[q] = turn + 1
+		nextTurn[l] = turn + 1
+		waits := canary >= 0 && i != canary && j.Reuses == nil
 		rows[i] = []any{
-			id, j.Config, j.Recipe, j.Arm, j.Purpose, j.Point, j.Needs, j.Placement, j.Point.Traits().String(), j.Priority, turn,
-			i == canary, canary >= 0 && i != canary && j.Reuses == nil, j.Family, j.Reuses,
+			int64(id), j.Config, j.Recipe, j.Arm, string(j.Purpose), &j.Point, &j.Needs, &j.Placement, j.Point.Traits().String(),
+			j.Priority, turn, i == canary, waits, j.Family, j.Reuses,
 		}
 	}
-	return tx.copyFrom(ctx, "jobs", []string{
-		"sweep_id", "config", "recipe", "arm", "purpose", "point", "needs", "placement", "traits", "priority", "turn", "canary", "waits", "family", "reuses",
-	}, rows)
+	return tx.copyFrom(ctx, "jobs", columns, rows)
 }
 
 // Sweeps lists sweeps, the latest first. Page.After is the id to go below.
@@ -92,17 +121,18 @@ func (s *Store) Sweeps(ctx context.Context, page Page) ([]job.Sweep, error) {
 // Sweep returns one sweep.
 func (s *Store) Sweep(ctx context.Context, id job.SweepID) (*job.Sweep, error) {
 	sweeps, err := s.sweeps(ctx, `id = $1`, id)
-	return sole(sweeps, err, "sweep", id)
+	return onlyOne(sweeps, err, "sweep", id)
 }
 
 func (s *Store) sweeps(ctx context.Context, where string, args ...any) ([]job.Sweep, error) {
-	sweeps, err := collect(ctx, s.db, func(w *job.Sweep) []any {
+	fields := func(w *job.Sweep) []any {
 		t := &w.Jobs
 		return []any{
 			&w.ID, &w.Description, &w.Submitter, &w.Link, &w.Commit, &w.PublishedBy, &w.PublishedAt, &w.CreatedAt,
 			&w.EndedAt, &t.Total, &t.Queued, &t.Running, &t.Succeeded, &t.Failed, &t.Cancelled,
 		}
-	}, `
+	}
+	sweeps, err := collect(ctx, s.db, fields, `
 		SELECT s.id, s.description, s.submitter, s.link, s.commit, s.published_by, s.published_at, s.created_at, t.*
 		FROM (SELECT * FROM sweeps WHERE `+where+`) s, LATERAL (
 			SELECT max(ended_at), count(*),
@@ -110,29 +140,33 @@ func (s *Store) sweeps(ctx context.Context, where string, args ...any) ([]job.Sw
 				count(*) FILTER (WHERE state = 'failed'), count(*) FILTER (WHERE state = 'cancelled')
 			FROM jobs WHERE sweep_id = s.id) t
 		ORDER BY s.id DESC`, args...)
+	if err != nil {
+		return nil, fmt.Errorf("reading sweeps: %w", err)
+	}
 	for i := range sweeps {
-		if sweeps[i].State = sweeps[i].Jobs.State(); !sweeps[i].State.Ended() {
-			sweeps[i].EndedAt = nil
+		sweep := &sweeps[i]
+		sweep.State = sweep.Jobs.State()
+		if !sweep.State.Ended() {
+			sweep.EndedAt = nil
 		}
 	}
-	return sweeps, err
+	return sweeps, nil
 }
 
-// Request returns what a sweep was submitted with.
+// Request returns what a sweep was submitted with, and the recipe files as they then were.
 func (s *Store) Request(ctx context.Context, id job.SweepID) (*submission.Request, error) {
-	return request(ctx, s.db, id)
-}
-
-func request(ctx context.Context, q querier, id job.SweepID) (*submission.Request, error) {
-	rows, err := collect(ctx, q, column[[]byte], `SELECT request FROM sweeps WHERE id = $1`, id)
-	compressed, err := sole(rows, err, "sweep", id)
+	rows, err := collect(ctx, s.db, column[[]byte], `SELECT request FROM sweeps WHERE id = $1`, id)
+	packed, err := onlyOne(rows, err, "sweep", id)
 	if err != nil {
 		return nil, err
 	}
-	data, err := decompressor.DecodeAll(*compressed, nil)
+	data, err := decompressor.DecodeAll(*packed, nil)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("unpacking the request of %s: %w", id, err)
 	}
 	req := new(submission.Request)
-	return req, json.Unmarshal(data, req)
+	if err := json.Unmarshal(data, req); err != nil {
+		return nil, fmt.Errorf("decoding the request of %s: %w", id, err)
+	}
+	return req, nil
 }

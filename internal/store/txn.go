@@ -17,24 +17,55 @@ type txn struct {
 	waiting []*pgx.QueuedQuery
 }
 
-// transact runs fn in a transaction, and again if it lost a deadlock.
-func transact[T any](ctx context.Context, s *Store, fn func(*txn) (T, error)) (result T, err error) {
-	for range 5 {
-		err = s.db.AcquireFunc(ctx, func(conn *pgxpool.Conn) (err error) {
-			tx := &txn{conn: conn}
-			tx.later(`BEGIN`)
-			if result, err = fn(tx); err == nil {
-				err = tx.commit(ctx)
-			}
-			if err != nil && conn.Conn().PgConn().TxStatus() != 'I' {
-				_, _ = conn.Exec(ctx, `ROLLBACK`) // failing that, the pool closes the connection
-			}
-			return err
-		})
-		if e, ok := errors.AsType[*pgconn.PgError](err); !ok || e.Code != "40P01" {
+// transactionTries is how often a transaction is started before its error is the caller's.
+const transactionTries = 5
+
+// inTransaction runs fn in a transaction, and again if Postgres rolled that back for no fault of fn's.
+func (s *Store) inTransaction(ctx context.Context, fn func(*txn) error) (err error) {
+	for range transactionTries {
+		var again bool
+		again, err = s.tryTransaction(ctx, fn)
+		if !again || ctx.Err() != nil {
 			break
 		}
 	}
+	return err
+}
+
+// tryTransaction also reports whether the transaction is worth starting over: it
+// lost a deadlock, or its connection before it could have committed. Postgres drops
+// a connection that idles in a transaction, as that of a process starved of CPU does.
+func (s *Store) tryTransaction(ctx context.Context, fn func(*txn) error) (again bool, err error) {
+	conn, err := s.db.Acquire(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer conn.Release()
+	tx := &txn{conn: conn}
+	tx.later(`BEGIN`)
+	err = fn(tx)
+	if err != nil {
+		again = conn.Conn().IsClosed()
+	} else {
+		err = tx.commit(ctx)
+		again = pgconn.SafeToRetry(err)
+	}
+	if err != nil && conn.Conn().PgConn().TxStatus() != 'I' {
+		_, _ = conn.Exec(ctx, `ROLLBACK`) // failing that, the pool closes the connection
+	}
+	const deadlock, idleTimeout = "40P01", "25P03"
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && (e.Code == deadlock || e.Code == idleTimeout) {
+		again = true
+	}
+	return again, err
+}
+
+// transact is inTransaction for a function that returns a value.
+func transact[T any](ctx context.Context, s *Store, fn func(*txn) (T, error)) (result T, err error) {
+	err = s.inTransaction(ctx, func(tx *txn) (err error) {
+		result, err = fn(tx)
+		return err
+	})
 	return result, err
 }
 
@@ -46,7 +77,8 @@ func (tx *txn) later(sql string, args ...any) {
 
 // send returns results of which only the statement's own is left to read.
 func (tx *txn) send(ctx context.Context, sql string, args []any) pgx.BatchResults {
-	batch, ahead := &pgx.Batch{QueuedQueries: tx.waiting}, len(tx.waiting)
+	ahead := len(tx.waiting)
+	batch := &pgx.Batch{QueuedQueries: tx.waiting}
 	tx.waiting = nil
 	batch.Queue(sql, args...)
 	results := tx.conn.SendBatch(ctx, batch)
@@ -69,10 +101,12 @@ func (tx *txn) try(ctx context.Context, fn func() error) (cause, err error) {
 	if err := exec(ctx, tx, `SAVEPOINT try`); err != nil {
 		return nil, err
 	}
-	if cause = fn(); cause == nil {
+	cause = fn()
+	if cause == nil {
 		cause = exec(ctx, tx, `RELEASE try`)
 	}
-	if tx.waiting = nil; cause != nil {
+	tx.waiting = nil
+	if cause != nil {
 		_, err = tx.conn.Exec(ctx, `ROLLBACK TO try`)
 	}
 	return cause, err

@@ -2,55 +2,54 @@ package store
 
 import (
 	"context"
+	"fmt"
+	"reflect"
 	"slices"
 
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 )
 
-// enforce stores a verdict and carries out what follows from it.
-func enforce(ctx context.Context, tx *txn, before *health.Pool, v *health.Verdict) error {
+// Enforce stores a verdict and carries out what follows from it.
+func (p *Pass) Enforce(ctx context.Context, v *health.Verdict) error {
 	for i := range v.Nodes {
 		if n := &v.Nodes[i]; slices.Contains(v.Changed, n.Name) {
-			if err := saveStanding(ctx, tx, n); err != nil {
-				return err
-			}
+			saveStanding(p.tx, n)
 		}
 	}
 	for _, e := range v.Events {
-		if err := insertEvent(ctx, tx, e); err != nil {
-			return err
-		}
+		insertEvent(p.tx, e)
 	}
 	for _, t := range v.Taints {
-		if err := exec(ctx, tx, `
+		p.tx.later(`
 			UPDATE results r SET warnings = warnings || $3::text FROM attempts a
-			WHERE a.id = r.attempt_id AND a.node = $1 AND a.ended_at > $2 AND NOT $3 = ANY(warnings)`, t.Node, t.Since, t.Reason); err != nil {
-			return err
-		}
+			WHERE a.id = r.attempt_id AND a.node = $1 AND a.ended_at > $2 AND NOT $3 = ANY(warnings)`, t.Node, t.Since, t.Reason)
 	}
-	if err := forgive(ctx, tx, v); err != nil {
-		return err
+	if err := refundAttempts(ctx, p.tx, v); err != nil {
+		return fmt.Errorf("giving tries back: %w", err)
 	}
-	saveStatus(tx, before.Name, v.Status)
-	return enforceBlocks(ctx, tx, before.Holds, v.Holds)
+	if !reflect.DeepEqual(p.Pool.Status, v.Status) {
+		saveStatus(p.tx, p.Pool.Name, v.Status)
+	}
+	if err := enforceBlocks(ctx, p.tx, p.Pool.Holds, v.Holds); err != nil {
+		return fmt.Errorf("blocking and clearing arms: %w", err)
+	}
+	return nil
 }
 
-// forgive gives attempts back to their jobs, which revives any that had run out.
-func forgive(ctx context.Context, tx *txn, v *health.Verdict) error {
-	all := slices.Concat(v.Refund, v.Void)
+// refundAttempts gives back the tries that a node or an outage cost, which revives any job that had run out.
+func refundAttempts(ctx context.Context, tx *txn, v *health.Verdict) error {
+	all := slices.Concat(v.Blame, v.Void)
 	if len(all) == 0 {
 		return nil
 	}
-	ids, err := collect(ctx, tx, column[job.ID], `SELECT id FROM jobs WHERE id IN (SELECT job_id FROM attempts WHERE id = ANY($1::text[]::uuid[])) ORDER BY id FOR NO KEY UPDATE`, all)
+	const named = `id = ANY($1::text[]::uuid[])`
+	ids, err := lockJobsOf(ctx, tx, named, all)
 	if err != nil {
 		return err
 	}
-	if err := exec(ctx, tx, `
-		UPDATE attempts SET refunded = refunded OR id::text = ANY($2), void = void OR id::text = ANY($3) WHERE id = ANY($1::text[]::uuid[])`,
-		all, append([]job.AttemptID{}, v.Refund...), append([]job.AttemptID{}, v.Void...)); err != nil {
-		return err
-	}
+	tx.later(`UPDATE attempts SET blamed = true, refunded = true WHERE `+named, v.Blame)
+	tx.later(`UPDATE attempts SET void = true WHERE `+named, v.Void)
 	return settleAll(ctx, tx, ids)
 }
 
@@ -58,23 +57,21 @@ func forgive(ctx context.Context, tx *txn, v *health.Verdict) error {
 func enforceBlocks(ctx context.Context, tx *txn, before, after []health.Hold) error {
 	blocked := map[string]bool{}
 	for _, h := range after {
-		if blocked[h.Subject] = h.Blocked; h.Blocked {
-			if err := exec(ctx, tx, `
-				UPDATE jobs SET state = 'failed', blocked = true, reason = $2, ended_at = coalesce(ended_at, now())
-				WHERE arm = $1 AND state IN ('queued', 'failed') AND NOT blocked AND purpose = 'work'`, h.Subject, h.Evidence); err != nil {
-				return err
-			}
+		if h.Blocked {
+			blocked[h.Subject] = true
+			tx.later(moveJobs(job.Block, `arm = $1 AND NOT blocked AND purpose = 'work'`, `blocked = true`, `reason = $2`), h.Subject, h.Evidence)
 		}
 	}
 	for _, h := range before {
-		if h.Blocked && !blocked[h.Subject] {
-			ids, err := collect(ctx, tx, column[job.ID], `UPDATE jobs SET blocked = false WHERE arm = $1 AND blocked RETURNING id`, h.Subject)
-			if err == nil {
-				err = settleAll(ctx, tx, ids)
-			}
-			if err != nil {
-				return err
-			}
+		if !h.Blocked || blocked[h.Subject] {
+			continue
+		}
+		ids, err := collect(ctx, tx, column[job.ID], `UPDATE jobs SET blocked = false WHERE arm = $1 AND blocked RETURNING id`, h.Subject)
+		if err != nil {
+			return err
+		}
+		if err := settleAll(ctx, tx, ids); err != nil {
+			return err
 		}
 	}
 	return nil

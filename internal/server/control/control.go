@@ -1,5 +1,6 @@
 // Package control is the orchestrator's moving parts: it answers agents, runs
 // the dispatch, expiry and retention loops, and carries out users' requests.
+// It reads from the store, has the pure packages decide, and writes the outcome.
 //
 // There is no leader. Any number of controllers can share a database.
 package control
@@ -7,7 +8,7 @@ package control
 import (
 	"context"
 	"errors"
-	"log/slog"
+	"fmt"
 	"sync"
 	"time"
 
@@ -19,9 +20,6 @@ import (
 
 // DefaultLease is how long a node may be silent before its job is requeued.
 const DefaultLease = 2 * time.Minute
-
-// passTimeout ends a pass that the database has left hanging.
-const passTimeout = 30 * time.Second
 
 // Config is what an operator sets.
 type Config struct {
@@ -40,17 +38,32 @@ type Config struct {
 // A Controller joins the store to the bus.
 type Controller struct {
 	Config
-	store   *store.Store
-	bus     *bus.Conn
-	kick    chan struct{}
-	checked checked
-	kicked  kicked
-	deaf    chan string
+	store *store.Store
+	bus   *bus.Conn
+
+	loops []*loop
+	// pending is the pools that the next dispatch pass should look at.
+	pending pendingPools
+	// queueless receives the nodes whose work queue is missing from NATS.
+	queueless chan string
+
+	// The rest only saves work, and a restart loses nothing by forgetting it.
+	planners   *plannerCache
+	pools      poolStates
+	pilotPools poolStates
+	queueCheck queueCheck
 }
 
 // New returns a controller that is not yet running.
 func New(cfg Config, s *store.Store, b *bus.Conn) *Controller {
-	return &Controller{Config: cfg, store: s, bus: b, kick: make(chan struct{}, 1), deaf: make(chan string, 1024)}
+	c := &Controller{Config: cfg, store: s, bus: b, queueless: make(chan string, 1024), planners: newPlannerCache()}
+	c.pending.wake = make(chan struct{}, 1)
+	c.loops = []*loop{
+		{name: "dispatch", interval: c.heartbeatInterval(), wake: c.pending.wake, pass: c.dispatch},
+		{name: "expiry", interval: c.heartbeatInterval(), pass: c.expire},
+		{name: "retention", interval: retentionInterval, pass: c.prune},
+	}
+	return c
 }
 
 // heartbeatInterval lets a node miss several heartbeats within its lease.
@@ -58,40 +71,27 @@ func (c *Controller) heartbeatInterval() time.Duration { return min(c.Lease/8, 5
 
 // Run works until ctx ends. It outlasts any outage of Postgres or NATS.
 func (c *Controller) Run(ctx context.Context) error {
-	c.bus.Rejected = c.putAside
-	if err := errors.Join(bus.Heartbeats.Serve(ctx, c.bus, c.heartbeat), bus.Claims.Serve(ctx, c.bus, c.claim), bus.Chunks.Serve(ctx, c.bus, c.ingest)); err != nil {
-		return err
+	c.bus.Rejected = c.setAside
+	err := errors.Join(
+		bus.Heartbeats.Serve(ctx, c.bus, c.heartbeat),
+		bus.Claims.Serve(ctx, c.bus, c.claim),
+		bus.Chunks.Serve(ctx, c.bus, c.ingest),
+	)
+	if err != nil {
+		return fmt.Errorf("subscribing to the agents' requests: %w", err)
 	}
-	var loops sync.WaitGroup
-	loops.Go(func() { loop(ctx, "dispatch", c.heartbeatInterval(), c.kick, c.dispatch) })
-	loops.Go(func() { loop(ctx, "expiry", c.heartbeatInterval(), nil, c.expire) })
-	loops.Go(func() { loop(ctx, "retention", retentionInterval, nil, c.prune) })
-	loops.Go(func() { c.makeQueues(ctx) })
-	loops.Wait()
+	var running sync.WaitGroup
+	for _, l := range c.loops {
+		running.Go(func() { l.run(ctx) })
+	}
+	running.Go(func() { c.makeQueues(ctx) })
+	running.Wait()
 	return nil
 }
 
 // Ready returns why the controller cannot work now, or nil.
 func (c *Controller) Ready(ctx context.Context) error {
-	return errors.Join(c.store.Ping(ctx), c.bus.Ping(ctx))
-}
-
-func loop(ctx context.Context, name string, interval time.Duration, kick <-chan struct{}, pass func(context.Context) error) {
-	failing := false
-	for tick := time.Tick(interval); ; {
-		limited, cancel := context.WithTimeout(ctx, passTimeout)
-		err := pass(limited)
-		if cancel(); err != nil && !failing && ctx.Err() == nil {
-			slog.Warn(name+" failed; retrying", "cause", err)
-		}
-		failing = err != nil
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		case <-kick:
-		}
-	}
+	return errors.Join(c.store.Check(ctx), c.bus.Ping(ctx))
 }
 
 // notify tells nodes about attempts. If that fails, their heartbeats will.

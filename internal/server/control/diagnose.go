@@ -1,19 +1,19 @@
 package control
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	"gpusweep/internal/api"
+	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/store"
 )
 
 // Diagnose queues a job on a suspect and a healthy node, each with and without a trait.
-func (c *Controller) Diagnose(ctx context.Context, id job.ID, e api.Experiment) (*api.Diagnosis, error) {
+func (c *Controller) Diagnose(ctx context.Context, id job.ID, asked api.Experiment) (*api.Diagnosis, error) {
 	j, err := c.store.Job(ctx, id)
 	if err != nil {
 		return nil, err
@@ -22,7 +22,8 @@ func (c *Controller) Diagnose(ctx context.Context, id job.ID, e api.Experiment) 
 	if err != nil {
 		return nil, err
 	}
-	if err := completeExperiment(&e, j, fleet); err != nil {
+	e, err := completeExperiment(asked, j, fleet)
+	if err != nil {
 		return nil, store.Conflict(err.Error())
 	}
 	req, err := c.store.Request(ctx, j.Sweep)
@@ -37,53 +38,100 @@ func (c *Controller) Diagnose(ctx context.Context, id job.ID, e api.Experiment) 
 	if err != nil {
 		return nil, err
 	}
-	c.Kick()
-	return c.store.Diagnosis(ctx, sweep)
+	c.pending.addAll()
+	return c.Diagnosis(ctx, sweep)
+}
+
+// Diagnosis returns an experiment as it now stands.
+func (c *Controller) Diagnosis(ctx context.Context, id job.SweepID) (*api.Diagnosis, error) {
+	d, err := c.store.Diagnosis(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	runs, err := c.store.Jobs(ctx, store.JobFilter{Sweep: id}, store.Page{})
+	if err != nil {
+		return nil, err
+	}
+	trials := map[string]*health.Trial{d.Suspect: {}, d.Control: {}}
+	for i := range runs {
+		cell := cellOf(&runs[i], d.Trait)
+		d.Cells = append(d.Cells, cell)
+		if cell.WithTrait {
+			trials[cell.Node].With = cell.State
+		} else {
+			trials[cell.Node].Without = cell.State
+		}
+	}
+	d.Verdict = health.Diagnose(*trials[d.Suspect], *trials[d.Control])
+	return d, nil
+}
+
+// cellOf says what one run of an experiment on a trait shows.
+func cellOf(run *job.Job, trait job.Trait) api.Cell {
+	cell := api.Cell{Node: run.Placement.Only[0], WithTrait: trait == "" || run.Point.Traits().Has(trait), Job: run.ID, State: run.State}
+	last := len(run.Attempts) - 1
+	switch {
+	case last >= 0 && run.Attempts[last].Failure != nil:
+		cell.Class = run.Attempts[last].Failure.Class
+	case run.State == job.Failed:
+		cell.State = job.Cancelled // it never ran, so it shows nothing
+	}
+	return cell
 }
 
 // completeExperiment chooses whatever the request has left out.
-func completeExperiment(e *api.Experiment, j *job.Job, fleet []node.Node) error {
+func completeExperiment(e api.Experiment, j *job.Job, fleet []node.Node) (api.Experiment, error) {
 	d := j.Demand()
 	d.Placement = job.Placement{}
-	if e.Suspect == "" && len(d.FailedOn) == 0 {
-		return fmt.Errorf("%s has not failed on any node; name the suspect with --node", j.ID)
-	} else if e.Suspect == "" {
+	if e.Suspect == "" {
+		if len(d.FailedOn) == 0 {
+			return e, fmt.Errorf("%s has not failed on any node; name the suspect with --node", j.ID)
+		}
 		e.Suspect = d.FailedOn[len(d.FailedOn)-1]
 	}
-	usable := func(n node.Node) bool {
-		there := n.Online || n.Away()
-		n.Facts.Pilot = nil // the launcher asks Slurm for the host, and so for more time
-		return there && n.Suits(d) && n.Bar(d.Traits, job.Diagnosis) == nil
-	}
-	i := slices.IndexFunc(fleet, func(n node.Node) bool { return n.Name == e.Suspect && usable(n) })
-	if i < 0 {
-		return fmt.Errorf("%s cannot run %s: it is unknown, offline, cordoned or of another pool", e.Suspect, j.ID)
-	}
-	if e.Trait != "" && !d.Traits.Has(e.Trait) {
-		return fmt.Errorf("%s does not use %s", j.ID, e.Trait)
-	}
-	for _, trait := range slices.Concat(fleet[i].Scope, d.Traits) {
-		if d.Traits.Has(trait) {
-			e.Trait = cmp.Or(e.Trait, trait)
-		}
+	suspect := slices.IndexFunc(fleet, func(n node.Node) bool { return n.Name == e.Suspect && canRunExperiment(n, d) })
+	if suspect < 0 {
+		return e, fmt.Errorf("%s cannot run %s: it is unknown, offline, cordoned or of another pool", e.Suspect, j.ID)
 	}
 
-	controls := slices.DeleteFunc(slices.Clone(fleet), func(n node.Node) bool {
-		return n.Name == e.Suspect || !usable(n) || e.Control != n.Name && (e.Control != "" || n.State != node.Healthy || n.Facts.Unready != "")
-	})
+	if e.Trait != "" && !d.Traits.Has(e.Trait) {
+		return e, fmt.Errorf("%s does not use %s", j.ID, e.Trait)
+	}
+	// The trait that the suspect is out for is the likeliest.
+	traits := slices.Concat(fleet[suspect].Scope, d.Traits)
+	if i := slices.IndexFunc(traits, d.Traits.Has); e.Trait == "" && i >= 0 {
+		e.Trait = traits[i]
+	}
+
+	var controls []node.Node
+	for _, n := range fleet {
+		healthy := n.State == node.Healthy && n.Facts.Unready == ""
+		wanted := n.Name == e.Control || e.Control == "" && healthy
+		if wanted && n.Name != e.Suspect && canRunExperiment(n, d) {
+			controls = append(controls, n)
+		}
+	}
 	if len(controls) == 0 {
-		return fmt.Errorf("the verdict is undetermined: there is no other healthy node that can run %s to compare with", j.ID)
+		return e, fmt.Errorf("the verdict is undetermined: there is no other healthy node that can run %s to compare with", j.ID)
 	}
-	// The best control has not failed this job, and can start now.
-	cost := func(n node.Node) (c int) {
-		if slices.Contains(d.FailedOn, n.Name) {
-			c += 2
-		}
-		if !n.Idle() {
-			c++
-		}
-		return c
+	e.Control = slices.MinFunc(controls, func(a, b node.Node) int { return drawbacks(a, d) - drawbacks(b, d) }).Name
+	return e, nil
+}
+
+func canRunExperiment(n node.Node, d *job.Demand) bool {
+	reachable := n.Online || n.Away()
+	n.Facts.Pilot = nil // the launcher asks Slurm for the host, and so for more time
+	return reachable && n.Suits(d) && n.Bar(d.Traits, job.Diagnosis) == nil
+}
+
+// drawbacks ranks a control. The best has not failed this job, and can start now.
+func drawbacks(n node.Node, d *job.Demand) int {
+	rank := 0
+	if slices.Contains(d.FailedOn, n.Name) {
+		rank += 2
 	}
-	e.Control = slices.MinFunc(controls, func(a, b node.Node) int { return cost(a) - cost(b) }).Name
-	return nil
+	if !n.Idle() {
+		rank++
+	}
+	return rank
 }

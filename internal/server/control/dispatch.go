@@ -3,77 +3,152 @@ package control
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
+
+	"gpusweep/internal/health"
+	"gpusweep/internal/store"
 )
 
-// kicked is which pools the next pass should look at.
-type kicked struct {
+const (
+	// In a pool of more than largePool nodes, jobs end faster than all the nodes can be judged.
+	largePool = 100
+	// reviewInterval is how often all the nodes of such a pool are judged. In
+	// between, a pass judges only the nodes that are about to get work.
+	reviewInterval = 2 * time.Second
+)
+
+// A poolState is what one orchestrator remembers of a pool between passes.
+type poolState struct {
 	sync.Mutex
-	pools []string
-	// allBy is when it must look at every pool, for what other orchestrators and time have changed.
-	allBy time.Time
+	view *store.View
+	// reviewed is the evidence of the last pass that judged every node.
+	reviewed   *health.Pool
+	reviewedAt time.Time
+	search     queueSearch
 }
 
-// Kick asks for a dispatch pass now, after something that may have made one useful.
-func (c *Controller) Kick() { c.kickPool("") }
-
-// kickPool is Kick for one pool, or for all of them with "".
-func (c *Controller) kickPool(pool string) {
-	c.kicked.Lock()
-	defer c.kicked.Unlock()
-	if pool == "" {
-		c.kicked.allBy = time.Time{}
-	} else if !slices.Contains(c.kicked.pools, pool) {
-		c.kicked.pools = append(c.kicked.pools, pool)
-	}
-	select {
-	case c.kick <- struct{}{}:
-	default:
-	}
+type poolStates struct {
+	mu     sync.Mutex
+	byName map[string]*poolState
 }
 
-func (c *Controller) takeKicked(ctx context.Context) ([]string, error) {
-	c.kicked.Lock()
-	names, all := c.kicked.pools, time.Now().After(c.kicked.allBy)
-	if c.kicked.pools = nil; all {
-		c.kicked.allBy = time.Now().Add(c.heartbeatInterval() / 2)
+// lock returns a pool's state, which the caller must unlock.
+func (s *poolStates) lock(pool string) *poolState {
+	s.mu.Lock()
+	if s.byName == nil {
+		s.byName = map[string]*poolState{}
 	}
-	c.kicked.Unlock()
+	state := s.byName[pool]
+	if state == nil {
+		state = &poolState{view: store.NewView(pool)}
+		s.byName[pool] = state
+	}
+	s.mu.Unlock()
+	state.Lock()
+	return state
+}
+
+func (s *poolStates) forget(pool string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.byName, pool)
+}
+
+// dispatch is one pass of the dispatch loop, over the pools that are pending.
+func (c *Controller) dispatch(ctx context.Context) error {
+	pools, err := c.takePending(ctx)
+	if err != nil {
+		return err
+	}
+	// This comes first, so that no job starts after the failure that should cancel it.
+	stop, err := c.store.ApplyHalts(ctx)
+	c.notify(stop)
+	if err != nil {
+		return fmt.Errorf("applying the canary and fail-fast rules: %w", err)
+	}
+	var failures []error
+	for _, pool := range pools {
+		assigned, err := c.dispatchPool(ctx, pool)
+		if err != nil {
+			failures = append(failures, fmt.Errorf("pool %s: %w", pool, err))
+		}
+		c.notify(assigned)
+	}
+	return errors.Join(failures...)
+}
+
+func (c *Controller) takePending(ctx context.Context) ([]string, error) {
+	names, all := c.pending.take(time.Now(), c.heartbeatInterval()/2)
 	if !all {
 		return names, nil
 	}
 	pools, err := c.store.Pools(ctx)
+	if err != nil {
+		return nil, err
+	}
 	names = make([]string, len(pools))
 	for i, p := range pools {
 		names[i] = p.Name
 	}
-	return names, err
+	return names, nil
 }
 
-// dispatch reviews pools and fills their idle nodes.
-func (c *Controller) dispatch(ctx context.Context) error {
-	pools, err := c.takeKicked(ctx)
+// dispatchPool reviews a pool's health and then fills its idle nodes. Both are
+// in one transaction, so that no job is placed on a stale verdict.
+func (c *Controller) dispatchPool(ctx context.Context, pool string) ([]store.Notice, error) {
+	state := c.pools.lock(pool)
+	defer state.Unlock()
+	var verdict health.Verdict
+	var assigned []store.Notice
+	err := c.store.LockPool(ctx, state.view, func(pass *store.Pass) (err error) {
+		verdict, err = c.review(ctx, pass, state)
+		if err != nil {
+			return err
+		}
+		if err := pass.Enforce(ctx, &verdict); err != nil {
+			return err
+		}
+		assignments, err := state.search.place(ctx, pass, &verdict)
+		if err != nil {
+			return err
+		}
+		rows := make([]store.Assignment, len(assignments))
+		for i, a := range assignments {
+			rows[i] = store.Assignment{Node: a.Node, Job: a.Job.Job, Purpose: a.Purpose}
+		}
+		assigned, err = pass.Assign(ctx, rows)
+		return err
+	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	// First, so that no job starts after the failure that should cancel it.
-	stop, err := c.store.ApplyHalts(ctx)
-	if c.notify(stop); err != nil {
-		return err
+	for _, e := range verdict.Events {
+		slog.Info(e.Evidence, "pool", e.Pool)
 	}
-	for _, pool := range pools {
-		done, poolErr := c.store.Dispatch(ctx, pool, c.Policy)
-		if poolErr != nil {
-			err = errors.Join(err, poolErr)
-			continue
+	return assigned, nil
+}
+
+// review reads the evidence on a pool, and has the health policy weigh it.
+func (c *Controller) review(ctx context.Context, pass *store.Pass, state *poolState) (health.Verdict, error) {
+	last := state.reviewed
+	if last != nil && len(last.Nodes) > largePool && time.Since(state.reviewedAt) < reviewInterval {
+		pool, err := pass.Nodes(ctx)
+		if err != nil {
+			return health.Verdict{}, err
 		}
-		c.notify(done.Assigned)
-		for _, e := range done.Events {
-			slog.Info(e.Evidence, "pool", e.Pool)
-		}
+		pool.Reference = last.Reference
+		pool.Proven = last.Proven
+		pool.Unproven = last.Unproven
+		return c.Policy.ReviewIdle(pool, pass.Now), nil
 	}
-	return err
+	pool, err := pass.Evidence(ctx)
+	if err != nil {
+		return health.Verdict{}, err
+	}
+	state.reviewed = pool
+	state.reviewedAt = time.Now()
+	return c.Policy.Review(pool, pass.Now), nil
 }

@@ -2,6 +2,9 @@ package control
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -15,7 +18,20 @@ import (
 )
 
 // Submit queues a request whole, or refuses it and queues nothing.
+//
+// A request that was submitted before under its idempotency key gets its sweep
+// back. It is not checked again, since the recipes may have changed meanwhile.
 func (c *Controller) Submit(ctx context.Context, req submission.Request) (*api.Receipt, error) {
+	hash, err := hashRequest(&req)
+	if err != nil {
+		return nil, err
+	}
+	if req.Key != "" {
+		receipt, err := c.earlierReceipt(ctx, req.Key, hash)
+		if !store.IsNotFound(err) {
+			return receipt, err
+		}
+	}
 	prepared, err := c.prepare(ctx, req)
 	if err != nil {
 		return nil, err
@@ -23,20 +39,57 @@ func (c *Controller) Submit(ctx context.Context, req submission.Request) (*api.R
 	if len(prepared.Jobs) == 0 {
 		return nil, yamlfile.Pos{File: req.Changelog.Head.Name}.Errorf("no new entry selects a point to run")
 	}
-	id, created, err := c.store.CreateSweep(ctx, req, prepared)
+	id, err := c.store.CreateSweep(ctx, hash, prepared)
+	if errors.Is(err, store.ErrKeyTaken) { // by a copy of the request that overtook this one
+		return c.earlierReceipt(ctx, req.Key, hash)
+	}
 	if err != nil {
 		return nil, err
 	}
-	// A job is seldom impossible, and that is quicker to see here than in the database.
-	if fleet, err := c.store.Nodes(ctx); err == nil && slices.ContainsFunc(prepared.Jobs, func(j job.Job) bool { return scheduler.Impossible(j.Demand(), fleet) != "" }) {
-		_ = c.store.FailImpossible(ctx, store.JobFilter{Sweep: id}, fleet) // failing that, recheckQueue will
-	}
-	c.Kick()
+	c.failImpossibleOf(ctx, id, prepared.Jobs)
+	c.pending.addAll()
 	sweep, err := c.store.Sweep(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	return &api.Receipt{Sweep: *sweep, Report: prepared.Report, Created: created}, nil
+	return &api.Receipt{Sweep: *sweep, Report: prepared.Report, Created: true}, nil
+}
+
+func hashRequest(req *submission.Request) (string, error) {
+	data, err := json.Marshal(req)
+	if err != nil {
+		return "", fmt.Errorf("encoding the request: %w", err)
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(data)), nil
+}
+
+// earlierReceipt answers the repeat of a submission.
+func (c *Controller) earlierReceipt(ctx context.Context, key, requestHash string) (*api.Receipt, error) {
+	earlier, err := c.store.Submitted(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	if earlier.RequestHash != requestHash {
+		return nil, store.Conflict(fmt.Sprintf("idempotency key %q was used for %s, which is a different request", key, earlier.ID))
+	}
+	sweep, err := c.store.Sweep(ctx, earlier.ID)
+	if err != nil {
+		return nil, err
+	}
+	return &api.Receipt{Sweep: *sweep, Report: earlier.Report}, nil
+}
+
+// failImpossibleOf fails at once a new sweep's jobs that no node could hold.
+// It ignores errors, because the expiry loop makes the same check.
+func (c *Controller) failImpossibleOf(ctx context.Context, id job.SweepID, jobs []job.Job) {
+	fleet, err := c.store.Nodes(ctx)
+	if err != nil {
+		return
+	}
+	// A job is seldom impossible, and that is quicker to see here than in the database.
+	if slices.ContainsFunc(jobs, func(j job.Job) bool { return scheduler.Impossible(j.Demand(), fleet) != "" }) {
+		_ = c.failImpossible(ctx, store.JobFilter{Sweep: id}, fleet)
+	}
 }
 
 // Preview checks a request as Submit does, and queues nothing.
@@ -55,6 +108,7 @@ func (c *Controller) Preview(ctx context.Context, req submission.Request) (*api.
 	return preview, nil
 }
 
+// prepare turns a request into checked jobs, and adds what only the database knows about them.
 func (c *Controller) prepare(ctx context.Context, req submission.Request) (*submission.Prepared, error) {
 	library, err := c.Recipes()
 	if err != nil {
@@ -64,11 +118,16 @@ func (c *Controller) prepare(ctx context.Context, req submission.Request) (*subm
 	if err != nil {
 		return nil, err
 	}
-	if err = c.checkPlacement(ctx, p); err == nil && req.Reuse {
-		err = c.store.FindReusable(ctx, p.Jobs, p.Nodes)
+	if err := c.checkPlacement(ctx, p); err != nil {
+		return nil, err
+	}
+	if req.Reuse {
+		if err := c.store.FindReusable(ctx, p.Jobs, p.Nodes); err != nil {
+			return nil, err
+		}
 		p.WarnOfReuse()
 	}
-	return p, err
+	return p, nil
 }
 
 // checkPlacement warns of unknown nodes: a misspelt exclusion excludes nothing.
@@ -78,17 +137,18 @@ func (c *Controller) checkPlacement(ctx context.Context, p *submission.Prepared)
 		return nil
 	}
 	fleet, err := c.store.Nodes(ctx)
-	var known []string
-	for _, n := range fleet {
-		known = append(known, n.Name)
+	if err != nil {
+		return err
 	}
+	known := namesOf(fleet)
 	for _, name := range named {
-		if invalid := node.CheckName(name); invalid != nil {
-			return yamlfile.Pos{}.Errorf("%v", invalid)
+		if err := node.CheckName(name); err != nil {
+			return yamlfile.Pos{}.Errorf("%v", err)
 		}
 		if !slices.Contains(known, name) {
-			p.Warnings = append(p.Warnings, yamlfile.Problem{Message: fmt.Sprintf("no node has registered as %q%s", name, yamlfile.Suggest(name, known))})
+			message := fmt.Sprintf("no node has registered as %q%s", name, yamlfile.Suggest(name, known))
+			p.Warnings = append(p.Warnings, yamlfile.Problem{Message: message})
 		}
 	}
-	return err
+	return nil
 }

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -17,45 +16,46 @@ import (
 // Cancel ends the selected jobs and stops their attempts.
 func (c *Controller) Cancel(ctx context.Context, f store.JobFilter) error {
 	notices, err := c.store.Cancel(ctx, f)
+	if err != nil {
+		return err
+	}
 	c.notify(notices)
-	c.Kick()
-	return err
+	c.pending.addAll()
+	return nil
 }
 
 // Retry queues again the selected jobs that ended without a result.
 func (c *Controller) Retry(ctx context.Context, f store.JobFilter) error {
-	n, err := c.store.Retry(ctx, f)
-	if err == nil && n == 0 {
+	queued, err := c.store.Retry(ctx, f)
+	if err != nil {
+		return err
+	}
+	if queued == 0 {
 		return store.Conflict("there is no failed or cancelled job to retry")
 	}
 	if fleet, err := c.store.Nodes(ctx); err == nil {
-		_ = c.store.FailImpossible(ctx, f, fleet) // failing that, recheckQueue will
+		_ = c.failImpossible(ctx, f, fleet) // failing that, the expiry loop will
 	}
-	c.Kick()
-	return err
+	c.pending.addAll()
+	return nil
 }
 
-// Publish makes the results of an ended sweep official. Unless forced, the
-// sweep must be whole, and its results without marks.
+// Publish makes the results of an ended sweep official.
 func (c *Controller) Publish(ctx context.Context, id job.SweepID, order job.Publication) (*job.Sweep, error) {
 	sweep, err := c.store.Sweep(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	results, err := c.store.Results(ctx, store.ResultFilter{JobFilter: store.JobFilter{Sweep: id}}, store.Page{})
-	switch {
-	case err != nil:
+	results, err := c.store.AllHeadlines(ctx, store.ResultFilter{JobFilter: store.JobFilter{Sweep: id}})
+	if err != nil {
 		return nil, err
-	case !sweep.State.Ended() || len(results) == 0:
-		return nil, store.Conflict(fmt.Sprintf("%s is %s with %d results; only an ended sweep with results can be published", id, sweep.State, len(results)))
-	case sweep.State != job.Succeeded && !order.Force:
-		return nil, store.Conflict(fmt.Sprintf("%d of %s's jobs have no result; retry them, or pass --force", sweep.Jobs.Total-len(results), id))
 	}
-	var ids []int64
-	for _, r := range results {
-		if ids = append(ids, r.ID); r.Marks() != nil && !order.Force {
-			return nil, store.Conflict(fmt.Sprintf("the result of %s is marked %s; pass --force to publish it with its marks", r.Job, strings.Join(r.Marks(), ", ")))
-		}
+	if err := checkPublishable(sweep, results, order.Force); err != nil {
+		return nil, err
+	}
+	ids := make([]int64, len(results))
+	for i := range results {
+		ids[i] = results[i].ID
 	}
 	if err := c.store.Publish(ctx, id, ids, order.By); err != nil {
 		return nil, err
@@ -63,36 +63,67 @@ func (c *Controller) Publish(ctx context.Context, id job.SweepID, order job.Publ
 	return c.store.Sweep(ctx, id)
 }
 
+// checkPublishable wants a sweep that has ended. Unless forced, the sweep must
+// also be whole, and its results without marks.
+func checkPublishable(sweep *job.Sweep, results []job.Result, force bool) error {
+	conflict := func(format string, args ...any) error { return store.Conflict(fmt.Sprintf(format, args...)) }
+	switch {
+	case !sweep.State.Ended() || len(results) == 0:
+		return conflict("%s is %s with %d results; only an ended sweep with results can be published", sweep.ID, sweep.State, len(results))
+	case force:
+		return nil
+	case sweep.State != job.Succeeded:
+		return conflict("%d of %s's jobs have no result; retry them, or pass --force", sweep.Jobs.Total-len(results), sweep.ID)
+	}
+	for _, r := range results {
+		if marks := r.Marks(); marks != nil {
+			return conflict("the result of %s is marked %s; pass --force to publish it with its marks", r.Job, strings.Join(marks, ", "))
+		}
+	}
+	return nil
+}
+
 // Jobs lists jobs, each queued one with what it is waiting for.
 func (c *Controller) Jobs(ctx context.Context, f store.JobFilter, page store.Page) ([]job.Job, error) {
 	jobs, err := c.store.Jobs(ctx, f, page)
-	if err != nil || !slices.ContainsFunc(jobs, func(j job.Job) bool { return j.State == job.Queued }) {
-		return jobs, err
+	if err != nil {
+		return nil, err
 	}
-	return jobs, c.explain(ctx, jobs)
+	if !slices.ContainsFunc(jobs, func(j job.Job) bool { return j.State == job.Queued }) {
+		return jobs, nil
+	}
+	return jobs, c.explainWaiting(ctx, jobs)
 }
 
-// Job is Jobs for one job.
+// Job returns one job and, if it is queued, what it is waiting for.
 func (c *Controller) Job(ctx context.Context, id job.ID) (*job.Job, error) {
 	jobs, err := c.Jobs(ctx, store.JobFilter{Job: id}, store.Page{})
-	if len(jobs) == 0 {
-		return nil, cmp.Or[error](err, store.NotFound("job "+id.String()))
+	if err != nil {
+		return nil, err
 	}
-	return &jobs[0], err
+	if len(jobs) == 0 {
+		return nil, store.NotFound("job " + id.String())
+	}
+	return &jobs[0], nil
 }
 
-func (c *Controller) explain(ctx context.Context, jobs []job.Job) error {
+// explainWaiting sets the reason of each queued job.
+func (c *Controller) explainWaiting(ctx context.Context, jobs []job.Job) error {
 	fleet, err := c.store.Nodes(ctx)
 	if err != nil {
 		return err
 	}
 	pools, err := c.store.Pools(ctx)
+	if err != nil {
+		return err
+	}
 	statuses := map[string]health.Status{}
 	for _, p := range pools {
 		statuses[p.Name] = p.Status
 	}
 	for i := range jobs {
-		switch j := &jobs[i]; {
+		j := &jobs[i]
+		switch {
 		case j.State != job.Queued:
 		case j.Waits:
 			j.Reason = "waiting for the sweep's canary to succeed"
@@ -102,5 +133,5 @@ func (c *Controller) explain(ctx context.Context, jobs []job.Job) error {
 			j.Reason = scheduler.WhyWaiting(j.Demand(), fleet, statuses)
 		}
 	}
-	return err
+	return nil
 }

@@ -1,8 +1,6 @@
 package httpapi
 
 import (
-	"encoding/json"
-	"errors"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -11,8 +9,6 @@ import (
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
 	"gpusweep/internal/store"
-
-	"github.com/danielgtaylor/huma/v2"
 )
 
 // Where a browser signs in, and the cookie that then carries its token.
@@ -52,13 +48,13 @@ func authenticate(w http.ResponseWriter, r *http.Request, next http.Handler, st 
 		secret = cookie.Value
 	}
 	token, err := st.Authenticate(r.Context(), secret)
-	switch _, unknown := errors.AsType[store.NotFound](err); {
+	switch {
 	case err == nil && token.Role.Includes(access.Viewer):
 		w.Header().Set("Cache-Control", "no-store")
 		next.ServeHTTP(w, r.WithContext(access.WithCaller(r.Context(), token)))
 	case err == nil:
 		WriteProblem(w, http.StatusForbidden, "an agent's token is only for NATS")
-	case !unknown:
+	case !store.IsNotFound(err):
 		WriteProblem(w, http.StatusServiceUnavailable, "the token cannot be checked, because the database is not answering")
 	case r.Method == http.MethodGet && !strings.HasPrefix(r.URL.Path, api.Prefix) && r.URL.Path != "/metrics":
 		http.Redirect(w, r, SignInPath+"?next="+url.QueryEscape(r.URL.RequestURI()), http.StatusSeeOther)
@@ -66,11 +62,4 @@ func authenticate(w http.ResponseWriter, r *http.Request, next http.Handler, st 
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		WriteProblem(w, http.StatusUnauthorized, "this needs a token that has not been revoked; set GPUSWEEP_TOKEN, or pass --token-file")
 	}
-}
-
-// WriteProblem sends an RFC 9457 problem.
-func WriteProblem(w http.ResponseWriter, status int, detail string) {
-	w.Header().Set("Content-Type", "application/problem+json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(huma.NewError(status, detail)) // the client has gone
 }

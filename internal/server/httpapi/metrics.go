@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/node"
+	"gpusweep/internal/server/control"
 	"gpusweep/internal/store"
 )
 
@@ -22,7 +22,8 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	databaseUp   = describe("database_up", "Whether the other gpusweep metrics could be read.")
+	databaseUp   = describe("database_up", "Whether the database answers queries and takes writes.")
+	failedPasses = describe("failed_passes_total", "Passes of a background loop that failed, in this orchestrator.", "loop")
 	jobCount     = describe("jobs", "Unfinished jobs.", "runner", "state")
 	queueWait    = describe("queue_wait_seconds", "How long the oldest queued job has waited.", "runner")
 	nodeState    = describe("node_state", "1 for the state that a node is in.", "pool", "node", "state")
@@ -34,62 +35,120 @@ var (
 	poolPaused   = describe("pool_paused", "Whether dispatch is stopped for an outage.", "pool")
 )
 
-// A collector reads the database at each scrape, so every orchestrator
-// reports the same figures and a restart resets none.
-type collector struct{ store *store.Store }
+// A collector reads the database at each scrape, so every orchestrator reports
+// the same figures and a restart resets none. Only failed passes are its own.
+type collector struct {
+	store   *store.Store
+	control *control.Controller
+}
 
-func metricsHandler(s *store.Store) http.Handler {
+func metricsHandler(s *store.Store, c *control.Controller) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{s}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collector{s, c}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
-func (c collector) Collect(out chan<- prometheus.Metric) {
+func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
-	gauge := func(d *prometheus.Desc, value float64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
+	out := scrape(metrics)
+	for loop, count := range c.control.FailedPasses() {
+		out.counter(failedPasses, float64(count), loop)
 	}
+	err := errors.Join(
+		c.collectQueue(ctx, out), c.collectPools(ctx, out), c.collectNodes(ctx, out),
+		c.collectStages(ctx, out), c.collectSetAside(ctx, out), c.store.Check(ctx),
+	)
+	out.flag(databaseUp, err == nil)
+}
 
-	backlogs, backlogErr := c.store.Backlogs(ctx)
+func (c collector) collectQueue(ctx context.Context, out scrape) error {
+	backlogs, err := c.store.Backlogs(ctx)
+	if err != nil {
+		return err
+	}
 	for _, b := range backlogs {
-		gauge(jobCount, float64(b.Queued), b.Runner, "queued")
-		gauge(jobCount, float64(b.Running), b.Runner, "running")
-		gauge(queueWait, b.Wait, b.Runner)
+		out.gauge(jobCount, float64(b.Queued), b.Runner, "queued")
+		out.gauge(jobCount, float64(b.Running), b.Runner, "running")
+		out.gauge(queueWait, b.Wait, b.Runner)
 	}
-	pools, poolErr := c.store.Pools(ctx)
+	return nil
+}
+
+func (c collector) collectPools(ctx context.Context, out scrape) error {
+	pools, err := c.store.Pools(ctx)
+	if err != nil {
+		return err
+	}
 	for _, p := range pools {
-		gauge(poolPaused, truth(p.Outage.State != ""), p.Name)
+		out.flag(poolPaused, p.Outage.State != "", p.Name)
 	}
-	profiles, nodeErr := c.store.Profiles(ctx)
+	return nil
+}
+
+func (c collector) collectNodes(ctx context.Context, out scrape) error {
+	profiles, err := c.store.Profiles(ctx)
+	if err != nil {
+		return err
+	}
 	for _, n := range profiles {
 		if !n.Away() {
-			gauge(nodeOnline, truth(n.Online), n.Pool, n.Name)
-			gauge(unshipped, float64(n.Unshipped), n.Pool, n.Name)
+			out.flag(nodeOnline, n.Online, n.Pool, n.Name)
+			out.gauge(unshipped, float64(n.Unshipped), n.Pool, n.Name)
 		}
 		for _, state := range node.States {
-			gauge(nodeState, truth(n.State == state), n.Pool, n.Name, string(state))
+			out.flag(nodeState, n.State == state, n.Pool, n.Name, string(state))
 		}
-		for _, t := range append(n.Record.Classes(), node.Total{Class: "passed", Attempts: n.Passed}) {
-			out <- prometheus.MustNewConstMetric(attemptCount, prometheus.CounterValue, float64(t.Attempts), n.Pool, n.Name, t.Class)
+		out.counter(attemptCount, float64(n.Passed), n.Pool, n.Name, "passed")
+		for _, failures := range n.Record.Classes() {
+			out.counter(attemptCount, float64(failures.Attempts), n.Pool, n.Name, failures.Class)
 		}
 	}
-	stages, stageErr := c.store.StageTotals(ctx)
+	return nil
+}
+
+func (c collector) collectStages(ctx context.Context, out scrape) error {
+	stages, err := c.store.StageTotals(ctx)
+	if err != nil {
+		return err
+	}
 	for _, s := range stages {
 		out <- prometheus.MustNewConstSummary(stageTime, s.Count, s.Seconds, nil, s.Pool, s.Stage)
 	}
-	latest, asideErr := c.store.SetAside(ctx, store.Page{Limit: 1})
-	if asideErr == nil {
-		out <- prometheus.MustNewConstMetric(setAside, prometheus.CounterValue, float64(append(latest, api.SetAside{})[0].ID))
-	}
-	gauge(databaseUp, truth(errors.Join(backlogErr, poolErr, nodeErr, stageErr, asideErr) == nil))
+	return nil
 }
 
-func truth(b bool) float64 {
-	if b {
-		return 1
+func (c collector) collectSetAside(ctx context.Context, out scrape) error {
+	latest, err := c.store.SetAside(ctx, store.Page{Limit: 1})
+	if err != nil {
+		return err
 	}
-	return 0
+	var total int64
+	if len(latest) > 0 {
+		total = latest[0].ID // old messages are deleted, but the ids go on counting
+	}
+	out.counter(setAside, float64(total))
+	return nil
+}
+
+// A scrape receives the metrics of one request.
+type scrape chan<- prometheus.Metric
+
+func (s scrape) gauge(d *prometheus.Desc, value float64, labels ...string) {
+	s <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
+}
+
+func (s scrape) counter(d *prometheus.Desc, value float64, labels ...string) {
+	s <- prometheus.MustNewConstMetric(d, prometheus.CounterValue, value, labels...)
+}
+
+// flag is a gauge that is 1 or 0.
+func (s scrape) flag(d *prometheus.Desc, on bool, labels ...string) {
+	value := 0.0
+	if on {
+		value = 1
+	}
+	s.gauge(d, value, labels...)
 }

@@ -15,74 +15,91 @@ import (
 	"gpusweep/internal/submission"
 )
 
-type sweepPath struct {
-	Sweep sweepParam `path:"id"`
+// maxSubmission is forty times the size of InferenceX's whole catalog.
+const maxSubmission = 16 << 20
+
+// takingSubmission lets an operation's body be as large as a submission.
+func takingSubmission(op huma.Operation) huma.Operation {
+	op.MaxBodyBytes = maxSubmission
+	op.BodyReadTimeout = time.Minute
+	return op
 }
 
-func (s *server) sweepRoutes(router huma.API) {
-	huma.Register(router, huma.Operation{
-		Method: http.MethodPost, Path: "/sweeps", OperationID: "submit", Summary: "Submit a sweep",
-		DefaultStatus: http.StatusCreated, MaxBodyBytes: maxSubmission, BodyReadTimeout: time.Minute,
-	}, s.submit)
-	huma.Register(router, huma.Operation{
-		Method: http.MethodPost, Path: "/sweeps/preview", OperationID: "preview", Summary: "Say what a submission would do, and queue nothing",
-		MaxBodyBytes: maxSubmission, BodyReadTimeout: time.Minute,
-	}, func(ctx context.Context, in *body[submission.Request]) (*body[*api.Preview], error) {
-		preview, err := s.control.Preview(ctx, in.Body)
-		if err != nil {
-			return nil, problem(err)
-		}
-		return &body[*api.Preview]{preview}, nil
-	})
-	route(router, http.MethodPost, "/sweeps/{id}/publish", "publish-sweep", "Make a sweep's results official", func(ctx context.Context, in *struct {
-		Sweep sweepParam `path:"id"`
-		Body  job.Publication
-	},
-	) (*job.Sweep, error) {
-		in.Body.By = access.Name(ctx, in.Body.By)
-		audit(ctx, "by %s, force: %t", in.Body.By, in.Body.Force)
-		return s.control.Publish(ctx, in.Sweep.SweepID, in.Body)
-	})
-	route(router, http.MethodGet, "/sweeps", "list-sweeps", "List sweeps, the latest first", func(ctx context.Context, in *Paging) (api.List[job.Sweep], error) {
-		sweeps, err := s.store.Sweeps(ctx, in.page())
-		return paged(*in, sweeps, func(s *job.Sweep) int64 { return int64(s.ID) }), err
-	})
-	route(router, http.MethodGet, "/sweeps/{id}", "get-sweep", "Get a sweep", func(ctx context.Context, in *sweepPath) (*job.Sweep, error) {
-		return s.store.Sweep(ctx, in.Sweep.SweepID)
-	})
-	route(router, http.MethodGet, "/sweeps/{id}/timing", "get-timing", "Say where a sweep's time went, and how much is left", s.timing)
-	route(router, http.MethodGet, "/sweeps/{id}/compare/{with}", "compare-sweeps", "Compare a sweep's results with another's", s.compare)
-	huma.Get(router, "/sweeps/{id}/results.csv", s.exportCSV, func(o *huma.Operation) { o.OperationID, o.Summary = "export-csv", "Export a sweep's headline figures" })
-	route(router, http.MethodPost, "/sweeps/{id}/cancel", "cancel-sweep", "Cancel a sweep's unfinished jobs", s.onSweep(s.control.Cancel))
-	route(router, http.MethodPost, "/sweeps/{id}/retry", "retry-sweep", "Queue a sweep's failed and cancelled jobs again", s.onSweep(s.control.Retry))
-	route(router, http.MethodGet, "/diagnoses/{id}", "get-diagnosis", "Get a diagnosis by its sweep", func(ctx context.Context, in *sweepPath) (*api.Diagnosis, error) {
-		return s.store.Diagnosis(ctx, in.Sweep.SweepID)
-	})
+func (s *server) sweepRoutes() {
+	submit := takingSubmission(operation(access.Submitter, "POST /sweeps", "submit", "Submit a sweep"))
+	submit.DefaultStatus = http.StatusCreated
+	rawRoute(s, submit, s.submit)
+
+	preview := takingSubmission(operation(access.Submitter, "POST /sweeps/preview", "preview", "Say what a submission would do, and queue nothing"))
+	preview.Metadata[auditedKey] = false
+	route(s, preview, s.preview)
+
+	route(s, operation(access.Viewer, "GET /sweeps", "list-sweeps", "List sweeps, the latest first"), s.listSweeps)
+	route(s, operation(access.Viewer, "GET /sweeps/{id}", "get-sweep", "Get a sweep"), s.getSweep)
+	route(s, operation(access.Viewer, "GET /sweeps/{id}/timing", "get-timing", "Say where a sweep's time went, and how much is left"), s.timing)
+	route(s, operation(access.Submitter, "POST /sweeps/{id}/cancel", "cancel-sweep", "Cancel a sweep's unfinished jobs"), s.onSweep(s.control.Cancel))
+	route(s, operation(access.Submitter, "POST /sweeps/{id}/retry", "retry-sweep", "Queue a sweep's failed and cancelled jobs again"), s.onSweep(s.control.Retry))
+	route(s, operation(access.Operator, "POST /sweeps/{id}/publish", "publish-sweep", "Make a sweep's results official"), s.publish)
 }
 
-type submitted struct {
+type submitInput struct {
+	Key  string `header:"Idempotency-Key" maxLength:"200" doc:"The same as the body's idempotency_key"`
+	Body submission.Request
+}
+
+type submitOutput struct {
 	Status int
 	Body   *api.Receipt
 }
 
-func (s *server) submit(ctx context.Context, in *struct {
-	Key  string `header:"Idempotency-Key" maxLength:"200" doc:"The same as the body's idempotency_key"`
-	Body submission.Request
-},
-) (*submitted, error) {
-	in.Body.Key, in.Body.Submitter = cmp.Or(in.Body.Key, in.Key), access.Name(ctx, in.Body.Submitter)
+func (s *server) submit(ctx context.Context, in *submitInput) (*submitOutput, error) {
+	in.Body.Key = cmp.Or(in.Body.Key, in.Key)
+	in.Body.Submitter = access.Name(ctx, in.Body.Submitter)
 	receipt, err := s.control.Submit(ctx, in.Body)
 	if err != nil {
-		return nil, problem(err)
+		return nil, err
 	}
 	audit(ctx, "%s, by %s", receipt.ID, receipt.Submitter)
 	if !receipt.Created {
-		return &submitted{http.StatusOK, receipt}, nil
+		return &submitOutput{Status: http.StatusOK, Body: receipt}, nil
 	}
-	return &submitted{http.StatusCreated, receipt}, nil
+	return &submitOutput{Status: http.StatusCreated, Body: receipt}, nil
 }
 
-func (s *server) onSweep(act func(context.Context, store.JobFilter) error) func(context.Context, *sweepPath) (*job.Sweep, error) {
+func (s *server) preview(ctx context.Context, in *body[submission.Request]) (*api.Preview, error) {
+	return s.control.Preview(ctx, in.Body)
+}
+
+func (s *server) listSweeps(ctx context.Context, in *Paging) (api.List[job.Sweep], error) {
+	sweeps, err := s.store.Sweeps(ctx, in.page())
+	return paged(*in, sweeps, func(s *job.Sweep) int64 { return int64(s.ID) }), err
+}
+
+type sweepPath struct {
+	Sweep sweepParam `path:"id"`
+}
+
+func (s *server) getSweep(ctx context.Context, in *sweepPath) (*job.Sweep, error) {
+	return s.store.Sweep(ctx, in.Sweep.SweepID)
+}
+
+func (s *server) timing(ctx context.Context, in *sweepPath) (*job.Timing, error) {
+	sweep, err := s.getSweep(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := s.store.Jobs(ctx, store.JobFilter{Sweep: sweep.ID}, store.Page{})
+	if err != nil {
+		return nil, err
+	}
+	return new(job.TimingOf(sweep.Jobs, job.AttemptsOf(jobs)...)), nil
+}
+
+// A jobAction changes the selected jobs.
+type jobAction func(context.Context, store.JobFilter) error
+
+// onSweep returns the handler that applies an action to a sweep's jobs.
+func (s *server) onSweep(act jobAction) func(context.Context, *sweepPath) (*job.Sweep, error) {
 	return func(ctx context.Context, in *sweepPath) (*job.Sweep, error) {
 		if err := s.checkOwner(ctx, in.Sweep.SweepID); err != nil {
 			return nil, err
@@ -90,6 +107,17 @@ func (s *server) onSweep(act func(context.Context, store.JobFilter) error) func(
 		if err := act(ctx, store.JobFilter{Sweep: in.Sweep.SweepID}); err != nil {
 			return nil, err
 		}
-		return s.store.Sweep(ctx, in.Sweep.SweepID)
+		return s.getSweep(ctx, in)
 	}
+}
+
+type publishInput struct {
+	Sweep sweepParam `path:"id"`
+	Body  job.Publication
+}
+
+func (s *server) publish(ctx context.Context, in *publishInput) (*job.Sweep, error) {
+	in.Body.By = access.Name(ctx, in.Body.By)
+	audit(ctx, "by %s, force: %t", in.Body.By, in.Body.Force)
+	return s.control.Publish(ctx, in.Sweep.SweepID, in.Body)
 }

@@ -55,7 +55,7 @@ func BenchmarkPages(b *testing.B) {
 		for i := range 80 {
 			rows = fmt.Appendf(rows, "%d.123,%d,812.5,250000,61\n", 1790000000+at+i/8, i%8)
 		}
-		in, err := st.Ingest(b.Context(), "n0", job.AttemptID(attempt), journal.GPUFile, offset, rows)
+		in, err := st.Ingest(b.Context(), store.Chunk{Node: "n0", Attempt: job.AttemptID(attempt), File: journal.GPUFile, Offset: offset, Data: rows})
 		testrig.Check(b, err)
 		offset = in.Next
 	}

@@ -56,7 +56,7 @@ func (s *site) sweep(ctx context.Context, r *http.Request) (_ *sweepView, err er
 		return nil, err
 	}
 	v.Timing = job.TimingOf(v.Jobs, job.AttemptsOf(v.Listed)...)
-	v.Diagnosis, err = s.store.Diagnosis(ctx, v.ID)
+	v.Diagnosis, err = s.control.Diagnosis(ctx, v.ID)
 	if _, ordinary := errors.AsType[store.NotFound](err); ordinary {
 		err = nil
 	}

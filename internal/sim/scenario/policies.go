@@ -60,11 +60,11 @@ func (w *world) apply(v *health.Verdict) {
 		h.Standing = v.Nodes[i].Standing
 		h.excluded = h.excluded || h.State == node.Quarantined
 	}
-	for _, id := range v.Refund {
-		w.forgive(id, true, false)
+	for _, id := range v.Blame {
+		w.refund(id, true, false)
 	}
 	for _, id := range v.Void {
-		w.forgive(id, false, true)
+		w.refund(id, false, true)
 	}
 	blocks := func(holds []health.Hold, d *job.Demand) bool {
 		return slices.ContainsFunc(holds, func(h health.Hold) bool { return h.Blocked && h.Covers(d.Arm, d.Image) })
@@ -76,30 +76,36 @@ func (w *world) apply(v *health.Verdict) {
 			}
 		}
 	}
-	if w.pool.Status = v.Status; len(v.Holds) > 0 {
+	w.pool.Status = v.Status
+	if len(v.Holds) > 0 {
 		w.queue = slices.DeleteFunc(w.queue, func(d *job.Demand) bool {
 			if !blocks(v.Holds, d) {
 				return false
 			}
-			w.jobs[d.Job-1].state = job.Failed
-			return true
+			return job.Block.Apply(&w.jobs[d.Job-1].state)
 		})
 	}
 }
 
-func (w *world) forgive(id job.AttemptID, refunded, void bool) {
+// refund gives a job back the try that a bad node or an outage cost it.
+func (w *world) refund(id job.AttemptID, blamed, void bool) {
 	for _, history := range w.pool.History {
 		i := slices.IndexFunc(history, func(a health.Attempt) bool { return a.ID == id })
 		if i < 0 {
 			continue
 		}
 		a := &history[i]
-		if a.Refunded, a.Void = a.Refunded || refunded, a.Void || void; a.Purpose != job.Work {
+		a.Blamed = a.Blamed || blamed
+		a.Refunded = a.Refunded || blamed
+		a.Void = a.Void || void
+		if a.Purpose != job.Work {
 			return
 		}
 		j := w.jobs[a.Job-1]
 		stored := &j.attempts[slices.IndexFunc(j.attempts, func(a job.Attempt) bool { return a.ID == id })]
-		if stored.Refunded, stored.Void = a.Refunded, a.Void; j.state == job.Failed {
+		stored.Refunded = a.Refunded
+		stored.Void = a.Void
+		if j.state == job.Failed {
 			w.settle(j)
 		}
 		j.FailedOn = (&job.Job{Attempts: j.attempts}).Demand().FailedOn

@@ -145,7 +145,7 @@ func (w *world) start(a scheduler.Assignment) {
 		r.job = w.jobs[d.Job-1]
 	}
 	if a.Purpose == job.Work {
-		r.job.state = job.Running
+		job.Start.Apply(&r.job.state)
 		w.queue = slices.DeleteFunc(w.queue, func(q *job.Demand) bool { return q == d })
 	}
 	r.ends = w.now + w.decide(h, r)
@@ -208,8 +208,12 @@ func (w *world) finish(h *host) {
 		w.probeTime += r.Ended.Sub(r.Started)
 		return
 	}
-	if h.strikes++; r.Passed {
-		h.strikes, r.job.state, w.passed[r.Arm], w.passed[r.Image] = 0, job.Succeeded, true, true
+	h.strikes++
+	if r.Passed {
+		h.strikes = 0
+		job.Succeed.Apply(&r.job.state)
+		w.passed[r.Arm] = true
+		w.passed[r.Image] = true
 		w.pool.Proven = slices.Insert(slices.DeleteFunc(w.pool.Proven, func(d *job.Demand) bool { return slices.Equal(d.Traits, r.Traits) }), 0, r.job.Demand)
 		return
 	}
@@ -220,8 +224,8 @@ func (w *world) finish(h *host) {
 // settle requeues a job that has attempts left, ahead of those not yet tried.
 func (w *world) settle(j *simJob) {
 	j.FailedOn = (&job.Job{Attempts: j.attempts}).Demand().FailedOn
-	if j.state = job.Failed; job.NextTry(j.attempts).GiveUp == "" {
-		j.state, w.queue = job.Queued, slices.Insert(w.queue, 0, j.Demand)
+	if job.Settle(j.attempts).Apply(&j.state) && j.state == job.Queued {
+		w.queue = slices.Insert(w.queue, 0, j.Demand)
 	}
 }
 

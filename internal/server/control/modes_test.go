@@ -1,4 +1,4 @@
-package store_test
+package control
 
 import (
 	"testing"
@@ -18,7 +18,7 @@ func firstJobFails(a *job.Attempt) *journal.End {
 }
 
 func (f *fixture) retry(filter store.JobFilter) {
-	_, err := f.Retry(f.t.Context(), filter)
+	_, err := f.store.Retry(f.t.Context(), filter)
 	testrig.Check(f.t, err)
 }
 
@@ -27,7 +27,7 @@ func TestCanaryRunsAlone(t *testing.T) {
 	id := f.submitWith(submission.Options{Canary: true}, "v1", 3)
 	f.finish(f.start(), passed(1))
 	f.wantJob(1, job.Succeeded)
-	if assigned := f.dispatch(); len(assigned) != 2 {
+	if assigned := f.assign(); len(assigned) != 2 {
 		t.Errorf("after the canary, %v were assigned", assigned)
 	}
 	f.wantSweep(id, job.Tally{Total: 3, Succeeded: 1, Running: 2})
@@ -79,7 +79,7 @@ func TestOnlyValidResultsOfIdenticalPointsAreReused(t *testing.T) {
 
 	id := f.submitWith(submission.Options{Reuse: true, Canary: true}, "v1", 3)
 	f.wantSweep(id, job.Tally{Total: 3, Succeeded: 1, Queued: 2})
-	results, err := f.Results(t.Context(), store.ResultFilter{JobFilter: store.JobFilter{Sweep: id}}, store.Page{})
+	results, err := f.store.Results(t.Context(), store.ResultFilter{JobFilter: store.JobFilter{Sweep: id}}, store.Page{})
 	testrig.Check(t, err)
 	if r := results[0]; r.Summary.ThroughputPerGPU != 7 || r.ReusedFrom.Job != 1 {
 		t.Errorf("the result is %+v", r)

@@ -1,4 +1,4 @@
-package store_test
+package control
 
 import (
 	"fmt"
@@ -20,18 +20,19 @@ func TestRetentionSparesOpenAttemptsAndPublishedResults(t *testing.T) {
 	var attempts []store.Notice
 	for i := range 4 {
 		n := f.start()
-		_, err := f.Ingest(t.Context(), "a", n.Attempt, "server.log", 0, []byte("text"))
-		if testrig.Check(t, err); i < 3 {
+		_, err := f.ship(n, "server.log", 0, []byte("text"))
+		testrig.Check(t, err)
+		if i < 3 {
 			f.finish(n, passed(1))
 		}
 		attempts = append(attempts, n)
 	}
-	testrig.Check(t, f.Publish(t.Context(), sweep, []int64{f.results(false)[0].ID}, "x"))
+	testrig.Check(t, f.store.Publish(t.Context(), sweep, []int64{f.results(false)[0].ID}, "x"))
 	f.sql(`UPDATE attempts SET ended_at = now() - interval '2 days' WHERE job_id <> 3`)
-	_, err := f.PruneFiles(t.Context(), 24*time.Hour)
+	_, err := f.store.PruneFiles(t.Context(), 24*time.Hour)
 	testrig.Check(t, err)
 	for i, why := range []string{"published", "", "recent", "open"} {
-		if files, err := f.Files(t.Context(), attempts[i].Attempt); err != nil || (len(files) == 0) != (why == "") {
+		if files, err := f.store.Files(t.Context(), attempts[i].Attempt); err != nil || (len(files) == 0) != (why == "") {
 			t.Errorf("attempt %d (%s) has files %v: %v", i+1, why, files, err)
 		}
 	}
@@ -44,26 +45,26 @@ func TestLateCopyOfAClaimCannotWithdrawARunningAttempt(t *testing.T) {
 	f := newFixture(t, "a")
 	f.submit("image", 1)
 	n := f.start()
-	testrig.Check(t, f.Instruct(t.Context(), "a", health.Cordon, health.Order{Reason: "x"}))
-	f.claim(n, "token")
+	f.instruct("a", health.Cordon, health.Order{Reason: "x"})
+	f.claimAs(n, "token")
 	f.finish(n, passed(1))
 	f.wantJob(1, job.Succeeded)
 }
 
 func TestPassSeesWhatAnotherOrchestratorDid(t *testing.T) {
 	f := newFixture(t, "a", "b", "c")
-	other, err := store.Open(t.Context(), f.url)
-	testrig.Check(t, err)
-	defer other.Close()
-	f.dispatch() // so that f has a view to go stale
+	other := f.newController()
+	f.assign() // so that f has a view to go stale
 	f.submit("image", 30)
-	for stores := []*store.Store{f.Store, other}; f.node("a").State != node.Quarantined; slices.Reverse(stores) {
-		if f.Store = stores[0]; f.job(30).State.Ended() {
+	for both := []*Controller{f.Controller, other}; f.node("a").State != node.Quarantined; slices.Reverse(both) {
+		f.Controller = both[0]
+		if f.job(30).State.Ended() {
 			t.Fatalf("a is %s", f.node("a").Verdict())
 		}
-		for _, n := range f.dispatch() {
-			f.Store = stores[1]
-			if f.claim(n, "token"); n.Node == "a" {
+		for _, n := range f.assign() {
+			f.Controller = both[1]
+			f.claimAs(n, "token")
+			if n.Node == "a" {
 				f.finish(n, failed(job.Score))
 			} else {
 				f.finish(n, passed(1))
@@ -82,12 +83,12 @@ func TestLargePoolJudgesANodeBeforeGivingItWork(t *testing.T) {
 	}
 	f := newFixture(t, names...)
 	f.submit("image", 200)
-	assigned := f.dispatch()
+	assigned := f.assign()
 	for i, end := range []*journal.End{failed(job.Quarantine), passed(1)} {
-		f.claim(assigned[i], "token")
+		f.claimAs(assigned[i], "token")
 		f.finish(assigned[i], end)
 	}
-	next := f.dispatch()
+	next := f.assign()
 	if len(assigned) != 120 || len(next) != 1 || next[0].Node != assigned[1].Node || f.node(assigned[0].Node).State != node.Quarantined {
 		t.Errorf("after %d assignments came %v", len(assigned), next)
 	}
@@ -101,7 +102,7 @@ func TestJobThatIsAlwaysInterruptedEndsWithoutBlame(t *testing.T) {
 			t.Errorf("it ran %d times, and the node has %+v", ran, f.node("a").Record)
 		}
 		f.wantJob(1, job.Failed, "interrupted 10 times")
-		_, err := f.Retry(t.Context(), store.JobFilter{Sweep: sweep})
+		_, err := f.store.Retry(t.Context(), store.JobFilter{Sweep: sweep})
 		testrig.Check(t, err)
 	}
 }

@@ -1,4 +1,4 @@
-package store_test
+package control
 
 import (
 	"slices"
@@ -27,7 +27,7 @@ func TestQuarantineRefundsAndProbationReadmits(t *testing.T) {
 	id := f.submit("img", 20)
 	f.drain(failingOn("a"))
 	f.wantSweep(id, job.Tally{Total: 20, Succeeded: 20})
-	events, err := f.Events(t.Context(), "a", store.Page{})
+	events, err := f.store.Events(t.Context(), "a", store.Page{})
 	testrig.Check(t, err)
 	if n := f.node("a"); n.State != node.Quarantined || n.Crashed != 4 || len(events[0].Attempts) != 4 || !f.job(1).Attempts[0].Refunded {
 		t.Fatalf("a is %s after %d crashes, with events %+v", n.State, n.Crashed, events)
@@ -56,7 +56,7 @@ func TestBadArmIsBlockedUntilEditedOrRetried(t *testing.T) {
 	f.wantSweep(again, job.Tally{Total: 2, Failed: 2})
 	f.wantSweep(edited, job.Tally{Total: 2, Succeeded: 2})
 
-	_, err := f.Retry(t.Context(), store.JobFilter{Sweep: id})
+	_, err := f.store.Retry(t.Context(), store.JobFilter{Sweep: id})
 	testrig.Check(t, err)
 	f.drain(allPass)
 	f.wantSweep(id, job.Tally{Total: 30, Succeeded: 30})
@@ -70,7 +70,7 @@ func TestOutageBlamesNobodyAndLosesNothing(t *testing.T) {
 	if ran := f.drain(func(*job.Attempt) *journal.End { return failed(job.Score) }); ran != 5 {
 		t.Errorf("the outage cost %d attempts, want one on each node and two of a good job", ran)
 	}
-	pools, err := f.Pools(t.Context())
+	pools, err := f.store.Pools(t.Context())
 	testrig.Check(t, err)
 	testrig.WantText(t, pools[0].Outage.Evidence, "has an incident")
 	if !f.job(2).Attempts[0].Void {
@@ -96,6 +96,34 @@ func TestSlowNodesResultsAreFlagged(t *testing.T) {
 	for _, r := range f.results(false) {
 		if slices.Contains(r.Marks(), "flagged") != (r.Node == "a") {
 			t.Errorf("%s from %s has warnings %q", r.Job, r.Node, r.Warnings)
+		}
+	}
+}
+
+func TestRetryOfAJobThatFailsEverywhereBlamesNoNode(t *testing.T) {
+	f := newFixture(t, "a", "b", "c")
+	f.submit("good", 1)
+	f.drain(allPass)
+	id := f.submit("bad", 1)
+	badFails := func(a *job.Attempt) *journal.End {
+		if a.Job == 1 {
+			return passed(100)
+		}
+		return failed(job.Score)
+	}
+	first := f.drain(badFails)
+	for range 3 {
+		testrig.Check(t, f.Retry(t.Context(), store.JobFilter{Sweep: id}))
+		if again := f.drain(badFails); again > first {
+			t.Errorf("a retry cost %d attempts, where the sweep had cost %d", again, first)
+		}
+		f.wantJob(2, job.Failed, "on 3 nodes")
+	}
+	for _, name := range []string{"a", "b", "c"} {
+		events, err := f.store.Events(t.Context(), name, store.Page{})
+		testrig.Check(t, err)
+		if len(events) > 0 {
+			t.Errorf("%s was judged: %s", name, events[len(events)-1].Evidence)
 		}
 	}
 }

@@ -1,0 +1,80 @@
+package job
+
+import (
+	"slices"
+	"strings"
+)
+
+// A Trait is a yes/no property of a job that a node's fault may depend on.
+type Trait string
+
+// The traits that a quarantine or cordon can be limited to.
+const (
+	KVOffload    Trait = "kv-offload"
+	SpecDecoding Trait = "spec-decoding"
+)
+
+// AllTraits lists every trait.
+var AllTraits = Traits{KVOffload, SpecDecoding}
+
+// Traits is a set of traits, in the order of AllTraits.
+type Traits []Trait
+
+// TraitSets returns every combination of traits, the empty one first.
+func TraitSets() []Traits {
+	sets := []Traits{{}}
+	for _, trait := range AllTraits {
+		for _, set := range sets {
+			sets = append(sets, append(slices.Clone(set), trait))
+		}
+	}
+	return sets
+}
+
+// ParseTraits reads what String wrote.
+func ParseTraits(text string) Traits {
+	traits := Traits{}
+	for name := range strings.SplitSeq(text, ",") {
+		if name != "" {
+			traits = append(traits, Trait(name))
+		}
+	}
+	return traits
+}
+
+// Has reports whether t is in the set.
+func (ts Traits) Has(t Trait) bool { return slices.Contains(ts, t) }
+
+// Overlaps reports whether the sets share a trait.
+func (ts Traits) Overlaps(other Traits) bool { return slices.ContainsFunc(ts, other.Has) }
+
+func (ts Traits) String() string {
+	names := make([]string, len(ts))
+	for i, t := range ts {
+		names[i] = string(t)
+	}
+	return strings.Join(names, ",")
+}
+
+// Traits returns the traits that the point has.
+func (p Point) Traits() Traits {
+	traits := Traits{}
+	if p.Backend != nil {
+		traits = append(traits, KVOffload)
+	}
+	if p.Speculates() {
+		traits = append(traits, SpecDecoding)
+	}
+	return traits
+}
+
+// Without returns the point with a trait turned off.
+func (p Point) Without(t Trait) Point {
+	switch t {
+	case KVOffload:
+		p.KVOffloading, p.Backend, p.DRAMGB = "none", nil, 0
+	case SpecDecoding:
+		p.SpecDecoding = "none"
+	}
+	return p
+}

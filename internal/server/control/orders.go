@@ -1,0 +1,84 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"gpusweep/internal/api"
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+	"gpusweep/internal/store"
+)
+
+// Instruct carries out an operator's order on a node.
+func (c *Controller) Instruct(ctx context.Context, name string, instruction health.Instruction, order health.Order) (*node.Profile, error) {
+	order.Reason = store.Clean(order.Reason)
+	order.By = store.Clean(order.By)
+	err := c.store.UpdateNode(ctx, name, func(n *node.Node, now time.Time) (health.Event, error) {
+		event, err := instruction(n, order, now)
+		if err != nil {
+			return event, store.Conflict(err.Error())
+		}
+		return event, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.pending.addAll()
+	return c.store.Profile(ctx, name)
+}
+
+// Resume ends a pool's pause or incident on an operator's word.
+func (c *Controller) Resume(ctx context.Context, name string, order health.Order) (*api.Pool, error) {
+	pool, err := c.store.UpdatePool(ctx, name, func(p *api.Pool, now time.Time) (health.Event, error) {
+		if p.Outage.State == "" {
+			return health.Event{}, store.Conflict(name + " is not paused")
+		}
+		p.Outage = health.Outage{Since: now}
+		evidence := fmt.Sprintf("%s was resumed by %s: %s", name, order.By, order.Reason)
+		return health.Event{At: now, Pool: name, Kind: health.OfPool, Subject: name, State: "resumed", Evidence: evidence}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.pending.add(name)
+	return pool, nil
+}
+
+// SetReference names the job that a pool's nodes are compared with. Job 0 names none.
+func (c *Controller) SetReference(ctx context.Context, name string, id job.ID) (*api.Pool, error) {
+	pool, err := c.store.Pool(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if id != 0 {
+		if err := c.checkReference(ctx, name, id); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.store.SetReference(ctx, name, id); err != nil {
+		return nil, err
+	}
+	c.pending.add(name)
+	pool.Reference = id
+	return pool, nil
+}
+
+func (c *Controller) checkReference(ctx context.Context, pool string, id job.ID) error {
+	j, err := c.store.Job(ctx, id)
+	if err != nil {
+		return err
+	}
+	fleet, err := c.store.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	inPool := slices.ContainsFunc(fleet, func(n node.Node) bool { return n.Pool == pool && n.Serves(j.Point.Runner) })
+	if j.State != job.Succeeded || len(j.Placement.Only) > 0 || !inPool {
+		return store.Conflict(fmt.Sprintf("a reference must be a job of %s that has succeeded and is not pinned to nodes", pool))
+	}
+	return nil
+}

@@ -1,0 +1,150 @@
+package control
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+	"gpusweep/internal/scheduler"
+	"gpusweep/internal/store"
+)
+
+const (
+	// usualDepth is how many jobs of each kind a pass reads, besides one for each idle node.
+	usualDepth = 100
+	// deepening is how much further each next reading goes, while nodes are left idle.
+	deepening = 8
+	// restPerJob is how long a node that no queued job suits is left out of deep
+	// searches, for each job that was read in vain. Reading one takes about a
+	// twentieth of that, which bounds what a queue that fits nowhere can cost.
+	restPerJob = 500 * time.Microsecond
+)
+
+// A queueReader is the part of a store.Pass that placing needs.
+type queueReader interface {
+	QueuedRunners(ctx context.Context, nodes []node.Node) ([]string, error)
+	Queue(ctx context.Context, w store.Window) ([]*job.Demand, error)
+}
+
+// A queueSearch reads as much of the queue as it takes to fill a pool's idle nodes.
+type queueSearch struct {
+	// resting has, for each node that the whole queue had nothing for, when to search that far again.
+	resting map[string]time.Time
+}
+
+// place returns the verdict's probes, and a job for every idle node that the queue has one for.
+func (s *queueSearch) place(ctx context.Context, queue queueReader, v *health.Verdict) ([]scheduler.Assignment, error) {
+	idle, free := idleNodes(v)
+	if len(idle) == 0 || v.Partial && len(free) == 0 {
+		return scheduler.Assign(v, nil), nil
+	}
+	runners, err := queue.QueuedRunners(ctx, idle)
+	if err != nil {
+		return nil, err
+	}
+	if len(runners) == 0 {
+		return scheduler.Assign(v, nil), nil
+	}
+	window := store.Window{Runners: runners, Traits: job.TraitSets(), Nodes: namesOf(idle), Holds: v.Holds}
+
+	if v.Partial {
+		// In a busy pool the head of the queue usually fits, and then looking further would change nothing.
+		window.Depth = len(free)
+		head, err := queue.Queue(ctx, window)
+		if err != nil {
+			return nil, err
+		}
+		assignments := scheduler.Assign(v, head[:min(len(head), len(free))])
+		if len(assignments) == len(free)+len(v.Probes) {
+			return assignments, nil
+		}
+	}
+
+	window.Depth = usualDepth + len(idle)
+	jobs, err := queue.Queue(ctx, window)
+	if err != nil {
+		return nil, err
+	}
+	assignments := scheduler.Assign(v, jobs)
+	if len(jobs) < window.Depth || v.Outage.State != "" {
+		return assignments, nil
+	}
+	return s.searchDeeper(ctx, queue, v, window, assignments)
+}
+
+// searchDeeper looks past a window that was full, for the nodes that it had nothing for.
+func (s *queueSearch) searchDeeper(
+	ctx context.Context, queue queueReader, v *health.Verdict, window store.Window, assignments []scheduler.Assignment,
+) ([]scheduler.Assignment, error) {
+	maps.DeleteFunc(s.resting, func(_ string, until time.Time) bool { return !until.After(v.At) })
+	for {
+		remaining := scheduler.After(v, assignments)
+		_, free := idleNodes(remaining)
+		free = slices.DeleteFunc(free, func(n node.Node) bool { return s.resting[n.Name].After(v.At) })
+		if len(free) == 0 {
+			return assignments, nil
+		}
+		window.Depth *= deepening
+		window.Nodes = namesOf(free)
+		window.Traits = traitsAllowedOn(free)
+		jobs, err := queue.Queue(ctx, window)
+		if err != nil {
+			return nil, err
+		}
+		read := len(jobs)
+		jobs = slices.DeleteFunc(jobs, func(d *job.Demand) bool {
+			return slices.ContainsFunc(assignments, func(a scheduler.Assignment) bool { return a.Job.Job == d.Job })
+		})
+		assignments = append(assignments, scheduler.Assign(remaining, jobs)...)
+		if read < window.Depth {
+			_, stillFree := idleNodes(scheduler.After(v, assignments))
+			s.rest(stillFree, v.At.Add(time.Duration(read)*restPerJob))
+			return assignments, nil
+		}
+	}
+}
+
+func (s *queueSearch) rest(nodes []node.Node, until time.Time) {
+	if s.resting == nil {
+		s.resting = map[string]time.Time{}
+	}
+	for _, n := range nodes {
+		if _, already := s.resting[n.Name]; !already {
+			s.resting[n.Name] = until
+		}
+	}
+}
+
+// idleNodes returns the nodes that can start something, and those of them that are not out for all work.
+func idleNodes(v *health.Verdict) (idle, free []node.Node) {
+	for i := range v.Nodes {
+		n := &v.Nodes[i]
+		if !n.Idle() {
+			continue
+		}
+		idle = append(idle, *n)
+		if n.Bar(nil, job.Work) == nil {
+			free = append(free, *n)
+		}
+	}
+	return idle, free
+}
+
+// traitsAllowedOn returns the sets of traits that at least one of the nodes may run.
+func traitsAllowedOn(nodes []node.Node) []job.Traits {
+	return slices.DeleteFunc(job.TraitSets(), func(traits job.Traits) bool {
+		return !slices.ContainsFunc(nodes, func(n node.Node) bool { return n.Bar(traits, job.Work) == nil })
+	})
+}
+
+func namesOf(nodes []node.Node) []string {
+	names := make([]string, len(nodes))
+	for i := range nodes {
+		names[i] = nodes[i].Name
+	}
+	return names
+}

@@ -1,0 +1,86 @@
+package control
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+	"gpusweep/internal/scheduler"
+	"gpusweep/internal/store"
+	"gpusweep/internal/submission"
+	"gpusweep/internal/testrig"
+)
+
+func TestJobsThatFitNowhereDoNotHideTheRest(t *testing.T) {
+	f := newFixture(t)
+	f.beatWith("a", node.Facts{GPUs: 8, Features: job.Features, Pilot: &node.Pilot{Job: "1", MinutesLeft: 30}}, "")
+	f.submitWith(submission.Options{Priority: 1}, "an-hour", 1100)
+	short := f.submitWith(submission.Options{Duration: 60}, "a-minute", 2)
+
+	wanted, err := f.WantedPilots(t.Context(), scheduler.Offer{Labels: []string{pool}, Pilots: 4, Minutes: 30})
+	testrig.Check(t, err)
+	if wanted.Pilots != 1 || wanted.TooLong != 1100 {
+		t.Errorf("the launcher is told %+v, want one pilot besides the one that is there", wanted)
+	}
+	f.drain(allPass)
+	f.wantSweep(short, job.Tally{Total: 2, Succeeded: 2})
+}
+
+func TestAgentGetsOnlyWorkThatItUnderstands(t *testing.T) {
+	f := newFixture(t)
+	f.beatWith("a", node.Facts{GPUs: 8}, "")
+	f.submit("image", 1)
+	f.sql(`UPDATE jobs SET needs = needs || '{"features": ["features"]}'`)
+	if assigned := f.assign(); assigned != nil {
+		t.Fatalf("an agent without the feature was given %v", assigned)
+	}
+	j, err := f.Job(t.Context(), 1)
+	testrig.Check(t, err)
+	testrig.WantText(t, j.Reason, "upgrade the agent")
+
+	f.beat("a", "")
+	f.start()
+}
+
+// A fakeQueue counts how many jobs are read from it.
+type fakeQueue struct {
+	jobs []*job.Demand
+	read int
+}
+
+func (q *fakeQueue) QueuedRunners(context.Context, []node.Node) ([]string, error) {
+	return []string{pool}, nil
+}
+
+func (q *fakeQueue) Queue(_ context.Context, w store.Window) ([]*job.Demand, error) {
+	head := q.jobs[:min(len(q.jobs), w.Depth)]
+	q.read += len(head)
+	return append([]*job.Demand{}, head...), nil
+}
+
+func TestFruitlessSearchOfALongQueueIsNotRepeatedAtOnce(t *testing.T) {
+	queue := new(fakeQueue)
+	for id := range job.ID(10_000) {
+		queue.jobs = append(queue.jobs, &job.Demand{Job: id + 1, Purpose: job.Work, Runner: pool, Needs: job.Needs{RDMA: true}})
+	}
+	began := time.Now()
+	nodes := []node.Node{{Name: "a", Labels: []string{pool}, Online: true}}
+	var search queueSearch
+	for _, step := range []struct {
+		after    time.Duration
+		readsAll bool
+	}{{0, true}, {time.Second, false}, {time.Minute, true}} {
+		queue.read = 0
+		assignments, err := search.place(t.Context(), queue, &health.Verdict{At: began.Add(step.after), Nodes: nodes})
+		testrig.Check(t, err)
+		if len(assignments) > 0 {
+			t.Fatalf("assigned %v", assignments)
+		}
+		if readsAll := queue.read >= len(queue.jobs); readsAll != step.readsAll {
+			t.Errorf("after %s, a pass read %d jobs", step.after, queue.read)
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+)
+
+// A Notice is an attempt that its node should be told about.
+type Notice struct {
+	Node    string
+	Attempt job.AttemptID
+}
+
+func noticeFields(n *Notice) []any { return []any{&n.Node, &n.Attempt} }
+
+// Cancel ends the selected jobs that have not ended, and returns the attempts
+// to stop, which include those whose sandboxes are being kept.
+func (s *Store) Cancel(ctx context.Context, f JobFilter) ([]Notice, error) {
+	where, args := f.where()
+	lockedInOrder := `id IN (SELECT id FROM jobs j WHERE ` + where + ` AND ` + startsFrom(job.Cancel, "state") + ` ORDER BY id FOR NO KEY UPDATE)`
+	return transact(ctx, s, func(tx *txn) ([]Notice, error) {
+		ids, err := collect(ctx, tx, column[int64], moveJobs(job.Cancel, lockedInOrder, `reason = 'cancelled on request'`)+` RETURNING id`, args...)
+		if err != nil {
+			return nil, fmt.Errorf("cancelling jobs: %w", err)
+		}
+		stop, err := stopAttempts(ctx, tx, ids)
+		if err != nil {
+			return nil, err
+		}
+		kept, err := collect(ctx, tx, noticeFields, `
+			UPDATE attempts a SET unwanted = true FROM jobs j
+			WHERE j.id = a.job_id AND a.open AND a.ended_at IS NOT NULL AND `+where+` RETURNING a.node, a.id`, args...)
+		if err != nil {
+			return nil, fmt.Errorf("releasing kept sandboxes: %w", err)
+		}
+		return append(stop, kept...), nil
+	})
+}
+
+// stopAttempts withdraws the unclaimed attempts of some locked jobs, and
+// returns the claimed ones, which their nodes must stop.
+func stopAttempts(ctx context.Context, tx *txn, jobs []int64) ([]Notice, error) {
+	const isLive = `id = ANY(array(SELECT id FROM live))`
+	notices, err := collect(ctx, tx, noticeFields, `
+		WITH own AS MATERIALIZED (SELECT id, ended_at, purpose FROM attempts WHERE job_id = ANY($1)),
+		live AS (SELECT id FROM own WHERE ended_at IS NULL AND purpose IN ('work', 'diagnosis')),
+		withdrawn AS (`+moveAttempts(job.WithdrawAttempt, isLive, `open = false`, `ended_at = now()`)+`)
+		UPDATE attempts SET unwanted = true WHERE `+isLive+` AND state <> 'assigned' RETURNING node, id`, jobs)
+	if err != nil {
+		return nil, fmt.Errorf("stopping attempts: %w", err)
+	}
+	return notices, nil
+}
+
+// Retry queues the selected jobs that failed or were cancelled, with a full
+// set of tries, and lifts any block on their arms. It returns how many.
+func (s *Store) Retry(ctx context.Context, f JobFilter) (int, error) {
+	where, args := f.where()
+	// A job waits only for a canary whose end is yet to be acted on, or that is retried with it.
+	const waits = `waits = NOT canary AND EXISTS (
+		SELECT FROM jobs c WHERE c.sweep_id = j.sweep_id AND c.canary AND (NOT c.halted OR $2 = 0 AND c.state IN ('failed', 'cancelled')))`
+	retry := moveJobs(job.Retry, where, `reason = ''`, `blocked = false`, `halted = false`, `retry = false`, `not_before = NULL`, waits)
+	return transact(ctx, s, func(tx *txn) (int, error) {
+		pools, err := lockAllPools(ctx, tx)
+		if err != nil {
+			return 0, err
+		}
+		arms, err := collect(ctx, tx, column[string], retry+` RETURNING arm`, args...)
+		if err != nil {
+			return 0, fmt.Errorf("queueing jobs again: %w", err)
+		}
+		for _, p := range pools {
+			p.Holds = slices.DeleteFunc(p.Holds, func(h health.Hold) bool { return h.Kind == health.OfArm && slices.Contains(arms, h.Subject) })
+			saveStatus(tx, p.Name, p.Status)
+		}
+		// The whole arm starts afresh, or its other jobs' failures would block it again at once.
+		tx.later(`
+			UPDATE attempts SET refunded = true
+			WHERE state = 'failed' AND job_id IN (SELECT id FROM jobs WHERE arm = ANY($1) AND state IN ('queued', 'failed'))`, arms)
+		return len(arms), nil
+	})
+}

@@ -1,0 +1,125 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+)
+
+// A Heartbeat is what a node says of itself.
+type Heartbeat struct {
+	Node string
+	// Instance tells apart two agents that use one name.
+	Instance  string
+	Labels    []string
+	Facts     node.Facts
+	Unshipped int64
+}
+
+// A Lease is what a heartbeat finds of its node.
+type Lease struct {
+	// Open is the attempt that holds the node, if there is one.
+	Open  job.AttemptID
+	State job.AttemptState
+	// Unwanted says that the node should stop that attempt.
+	Unwanted bool
+	// Changed says that the node is new, back or different, and so may have become able to work.
+	Changed bool
+}
+
+// Renew registers a node or renews its lease. It is a Conflict if another agent holds the lease.
+func (s *Store) Renew(ctx context.Context, h Heartbeat) (Lease, error) {
+	var l Lease
+	err := s.db.QueryRow(ctx, `
+		WITH before AS (SELECT online, facts::text FROM nodes WHERE name = $1),
+		pool AS (INSERT INTO pools (name) VALUES ($2) ON CONFLICT DO NOTHING),
+		beat AS (
+			INSERT INTO nodes (name, pool, labels, instance, facts, unshipped, online, last_heartbeat) VALUES ($1, $2, $3, $4, $5, $6, true, now())
+			ON CONFLICT (name) DO UPDATE SET pool = $2, labels = $3, instance = $4, facts = $5, unshipped = $6, online = true, last_heartbeat = now()
+			WHERE nodes.instance = $4 OR NOT nodes.online
+			RETURNING facts::text)
+		SELECT coalesce(a.id::text, ''), coalesce(a.state, ''), coalesce(a.unwanted, false),
+			NOT EXISTS (SELECT FROM before WHERE online AND before.facts = beat.facts)
+		FROM beat LEFT JOIN attempts a ON a.node = $1 AND a.open, `+withoutFlush,
+		h.Node, node.PoolOf(h.Labels), h.Labels, Clean(h.Instance), h.Facts, h.Unshipped).Scan(&l.Open, &l.State, &l.Unwanted, &l.Changed)
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return l, Conflict(fmt.Sprintf("another agent is online as %s; stop it and wait for its lease to expire, or choose another --name", h.Node))
+	case unstorable(err):
+		return l, Conflict("the heartbeat cannot be stored: " + err.Error())
+	case err != nil:
+		return l, fmt.Errorf("renewing the lease of %s: %w", h.Node, err)
+	}
+	return l, nil
+}
+
+// ResumeAttempt takes a lost attempt back, unless its job has been given to another node.
+func (s *Store) ResumeAttempt(ctx context.Context, name string, id job.AttemptID) error {
+	return s.inTransaction(ctx, func(tx *txn) error {
+		a, err := lockAttempt(ctx, tx, name, id)
+		if err != nil {
+			return err
+		}
+		wanted := a.isProbe() || a.jobState == job.Queued
+		if !a.Open || !wanted || !job.ResumeAttempt.Allows(a.State) {
+			return nil
+		}
+		a.move(tx, job.ResumeAttempt)
+		return settle(ctx, tx, a.Job)
+	})
+}
+
+// NoteListening notes that this orchestrator can hear heartbeats now. After a
+// gap in which none could, the silence of nodes is counted afresh.
+func (s *Store) NoteListening(ctx context.Context, gap time.Duration) error {
+	err := exec(ctx, s.db, `UPDATE hearing SET since = CASE WHEN now() - until > $1::interval THEN now() ELSE since END, until = now()`, gap)
+	if err != nil {
+		return fmt.Errorf("noting that heartbeats can be heard: %w", err)
+	}
+	return nil
+}
+
+// Expire takes the pool's silent nodes offline, requeues their jobs and
+// returns their names. A lost attempt stays open, as it may still be running.
+func (s *Store) Expire(ctx context.Context, pool string, lease time.Duration) ([]string, error) {
+	return transact(ctx, s, func(tx *txn) ([]string, error) {
+		lockPool(tx, pool)
+		silent, err := collect(ctx, tx, column[string], `
+			UPDATE nodes SET online = false FROM hearing
+			WHERE pool = $1 AND online AND until - greatest(last_heartbeat, since) > $2::interval RETURNING name`, pool, lease)
+		if err != nil {
+			return nil, fmt.Errorf("expiring the leases of %s: %w", pool, err)
+		}
+		if len(silent) == 0 {
+			return nil, nil
+		}
+		return silent, requeueFrom(ctx, tx, silent)
+	})
+}
+
+// Leave takes a node offline without waiting for its lease to expire.
+func (s *Store) Leave(ctx context.Context, name, pool string) error {
+	return s.inTransaction(ctx, func(tx *txn) error {
+		lockPool(tx, pool)
+		tx.later(`UPDATE nodes SET online = false WHERE name = $1`, name)
+		return requeueFrom(ctx, tx, []string{name})
+	})
+}
+
+// requeueFrom takes their work away from some nodes that have gone offline.
+func requeueFrom(ctx context.Context, tx *txn, names []string) error {
+	const theirs = `node = ANY($1) AND open`
+	ids, err := lockJobsOf(ctx, tx, theirs+` AND state IN ('assigned', 'running')`, names)
+	if err != nil {
+		return err
+	}
+	tx.later(moveAttempts(job.WithdrawAttempt, theirs, `open = false`, `ended_at = now()`), names)
+	tx.later(moveAttempts(job.LoseAttempt, theirs), names)
+	return settleAll(ctx, tx, ids)
+}

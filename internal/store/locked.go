@@ -1,0 +1,103 @@
+package store
+
+import (
+	"context"
+	"fmt"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
+)
+
+// A lockedAttempt is an attempt that a transaction may change, with the little
+// that it needs of the attempt's job. It holds the locks of both.
+type lockedAttempt struct {
+	job.Attempt
+	// claimed says that the node has been given the plan.
+	claimed bool
+	pool    string
+
+	jobState   job.State
+	jobPurpose job.Purpose
+	traits     string
+}
+
+// isProbe reports whether the attempt only borrows its job, to test a node.
+func (a *lockedAttempt) isProbe() bool { return a.Purpose != a.jobPurpose }
+
+func noSuchAttempt(name string, id job.AttemptID) error {
+	return NotFound(fmt.Sprintf("attempt %s on %s", id, name))
+}
+
+// lockJobOf has the transaction's next statement wait for the lock on an attempt's job.
+func lockJobOf(tx *txn, id job.AttemptID) {
+	tx.later(`SELECT FROM jobs WHERE id = (SELECT job_id FROM attempts WHERE id = $1) FOR NO KEY UPDATE`, id)
+}
+
+// lockAttempt locks an attempt and its job, provided that the attempt is the node's own.
+func lockAttempt(ctx context.Context, tx *txn, name string, id job.AttemptID) (*lockedAttempt, error) {
+	if !isAttemptID(id) {
+		return nil, noSuchAttempt(name, id)
+	}
+	lockJobOf(tx, id)
+	fields := func(a *lockedAttempt) []any {
+		return append(attemptFields(&a.Attempt), &a.claimed, &a.pool, &a.jobState, &a.jobPurpose, &a.traits)
+	}
+	found, err := collect(ctx, tx, fields, `
+		SELECT `+attemptColumns+`, a.plan IS NOT NULL, (SELECT pool FROM nodes WHERE name = $2), j.state, j.purpose, j.traits
+		FROM attempts a JOIN jobs j ON j.id = a.job_id WHERE a.id = $1 AND a.node = $2 FOR NO KEY UPDATE OF a`, id, name)
+	if err != nil {
+		return nil, fmt.Errorf("locking attempt %s: %w", id, err)
+	}
+	if len(found) == 0 {
+		return nil, noSuchAttempt(name, id)
+	}
+	return &found[0], nil
+}
+
+// end records how the attempt turned out, and counts it in its node's totals.
+// The attempt keeps its node until it is closed.
+func (a *lockedAttempt) end(tx *txn, t job.Transition[job.AttemptState], end *journal.End) {
+	var failure *job.Failure
+	var finding job.Finding
+	var throughput float64
+	switch t.To {
+	case job.AttemptFailed:
+		failure = end.Failure
+		finding = failure.Finding
+	case job.AttemptSucceeded:
+		throughput = end.Measurement.Summary.ThroughputPerGPU
+	}
+	move := moveAttempts(t, `id = $1`,
+		`failure = $2`, `class = $3`, `action = $4`, `throughput = $5`, `reason = $6`, `progress = NULL`, `ended_at = clock_timestamp()`)
+	tx.later(`
+		WITH ended AS (`+move+` RETURNING node, state, class, action, ended_at - created_at AS took)
+		INSERT INTO tallies (node, traits, class, attempts, seconds)
+		SELECT node, $7, class, 1, extract(epoch FROM took) FROM ended WHERE state <> 'cancelled' AND action <> 'none'
+		ON CONFLICT (node, traits, class) DO UPDATE SET attempts = tallies.attempts + 1, seconds = tallies.seconds + excluded.seconds`,
+		a.ID, failure, Clean(finding.Class), Clean(string(finding.Action)), throughput, Clean(end.Reason), a.traits)
+	t.Apply(&a.State)
+}
+
+// move takes the attempt through a transition, if its state allows that.
+func (a *lockedAttempt) move(tx *txn, t job.Transition[job.AttemptState]) {
+	if t.Apply(&a.State) {
+		tx.later(moveAttempts(t, `id = $1`), a.ID)
+	}
+}
+
+// close frees the node of an attempt that nothing more will be heard of, and
+// adds its stages to the node's totals.
+func (a *lockedAttempt) close(ctx context.Context, tx *txn) error {
+	a.Open = false
+	tx.later(`
+		WITH closed AS (UPDATE attempts SET open = false, ended_at = coalesce(ended_at, now()), stages = $2 WHERE id = $1)
+		INSERT INTO stage_tallies (node, stage, count, seconds)
+		SELECT $3, stage, count(*), coalesce(sum(seconds), 0) FROM jsonb_to_recordset($2) s (stage text, seconds float8)
+		WHERE stage = ANY($4) GROUP BY stage
+		ON CONFLICT (node, stage) DO UPDATE SET count = stage_tallies.count + excluded.count, seconds = stage_tallies.seconds + excluded.seconds`,
+		a.ID, a.Stages, a.Node, job.Stages)
+	if a.jobState == job.Succeeded {
+		return nil
+	}
+	return settle(ctx, tx, a.Job)
+}

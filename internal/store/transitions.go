@@ -1,0 +1,69 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpusweep/internal/job"
+)
+
+// startsFrom returns the condition that a row's state is one that a transition
+// starts from. It is written so that no index can serve it: with stale
+// statistics, the planner would scan the whole queue's index to find one job.
+func startsFrom[S ~string](t job.Transition[S], column string) string {
+	states := make([]string, len(t.From))
+	for i, state := range t.From {
+		states[i] = "'" + string(state) + "'"
+	}
+	return fmt.Sprintf("array_position(ARRAY[%s], %s) IS NOT NULL", strings.Join(states, ", "), column)
+}
+
+// moveJobs returns the statement that takes the jobs j that meet a condition
+// through a transition, and sets some other columns. It leaves out the jobs
+// that the transition cannot start from. Nothing else writes a job's state.
+func moveJobs(t job.Transition[job.State], where string, set ...string) string {
+	columns := []string{fmt.Sprintf("state = '%s'", t.To)}
+	switch {
+	case t.To.Ended():
+		columns = append(columns, fmt.Sprintf("ended_at = CASE j.state WHEN '%s' THEN j.ended_at ELSE now() END", t.To))
+	case t.To == job.Queued:
+		columns = append(columns, "ended_at = NULL", "queued_at = CASE j.state WHEN 'queued' THEN j.queued_at ELSE now() END")
+	default:
+		columns = append(columns, "ended_at = NULL")
+	}
+	columns = append(columns, set...)
+	return fmt.Sprintf("UPDATE jobs j SET %s WHERE (%s) AND %s", strings.Join(columns, ", "), where, startsFrom(t, "j.state"))
+}
+
+// moveAttempts is to attempts a what moveJobs is to jobs.
+func moveAttempts(t job.Transition[job.AttemptState], where string, set ...string) string {
+	columns := append([]string{fmt.Sprintf("state = '%s'", t.To)}, set...)
+	return fmt.Sprintf("UPDATE attempts a SET %s WHERE (%s) AND %s", strings.Join(columns, ", "), where, startsFrom(t, "a.state"))
+}
+
+// settle works out again, from its attempts, the state of a job that has no result.
+// A blocked job stays failed until its arm is cleared.
+func settle(ctx context.Context, tx *txn, id job.ID) error {
+	j, err := lockJob(ctx, tx, id)
+	if err != nil {
+		return fmt.Errorf("settling %s: %w", id, err)
+	}
+	next := job.Settle(j.Attempts)
+	tried := len(j.Attempts) > 0
+	tx.later(moveJobs(next.Transition, `id = $1 AND NOT blocked`, `reason = $2`, `retry = $3`, `not_before = now() + $4::interval`),
+		id, Clean(next.Reason), tried, next.Wait)
+	return nil
+}
+
+// settleAll settles jobs in the order in which they must be locked.
+func settleAll(ctx context.Context, tx *txn, ids []job.ID) error {
+	slices.Sort(ids)
+	for _, id := range slices.Compact(ids) {
+		if err := settle(ctx, tx, id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
