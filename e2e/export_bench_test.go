@@ -1,0 +1,45 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"gpusweep/internal/testrig/pgtest"
+)
+
+// manyResults is two sweeps of 50,000 results each, whose metrics have the usual size.
+const manyResults = `
+	INSERT INTO pools (name) VALUES ('p');
+	INSERT INTO nodes (name, pool, labels, instance, facts, online, last_heartbeat) VALUES ('n', 'p', '{}', '', '{}', false, now());
+	INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) SELECT '', '', '', '', '', '' FROM generate_series(1, 2);
+	INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, waits, family, priority, turn)
+		SELECT 1 + i % 2, 'c' || i / 100, 'r', 'arm' || i / 10, 'work',
+			jsonb_build_object('runner', 'cluster:b300-nv', 'image', 'vllm/vllm-openai:v0.26.0', 'model', 'org/Kimi-K2.6', 'tp', 8, 'conc', 1 + i % 10),
+			'{}', '{}', '', 'succeeded', false, false, '', 0, 0
+		FROM generate_series(1, 100000) i;
+	INSERT INTO attempts (job_id, node, purpose, state, open, ended_at) SELECT id, 'n', 'work', 'succeeded', false, now() FROM jobs;
+	INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics)
+		SELECT a.id, j.id, true, '{"recipe": "r", "driver": "native"}', j.point, 'docker',
+			jsonb_build_object('throughput_per_gpu', random() * 1e4, 'interactivity', random() * 100, 'ttft_seconds', random(), 'requests', 500),
+			'{}', json_build_object('padding', repeat(md5(j.id::text), 180))
+		FROM attempts a JOIN jobs j ON j.id = a.job_id`
+
+// The targets are 3 s and 100 MB. Postgres settles on a plan at a query's sixth run, so this makes eight.
+func BenchmarkExport(b *testing.B) {
+	c := startCluster(b)
+	pgtest.Exec(b, c.databaseURL(), manyResults)
+	pgtest.Exec(b, c.databaseURL(), "VACUUM ANALYZE")
+	var slowest time.Duration
+	for range 8 {
+		began := time.Now()
+		text := c.run("results", "s1", "--format", "csv").wants(0).stdout
+		slowest = max(slowest, time.Since(began))
+		if rows := strings.Count(text, "\n") - 1; rows != 50_000 {
+			b.Fatalf("the export has %d rows", rows)
+		}
+	}
+	_, peak := memoryOf(c.server.PID())
+	b.ReportMetric(slowest.Seconds(), "slowest-s")
+	b.ReportMetric(peak, "peak-MB")
+}
