@@ -45,6 +45,7 @@ offload:
     extra: {lmcache.mp.host: "tcp://127.0.0.1", lmcache.mp.mq_timeout: 6000.0}
     sidecar: {--l1-init-size-gb: 20, --l1-read-ttl-seconds: 7200, --chunk-size: 256, --max-workers: $(tp), --eviction-policy: LRU,
       --supported-transfer-mode: lmcache_driven}
+    waive:
+      shm-fit: InferenceX runs this arm with a pool larger than shm
 waive:
   unpinned: the versions that the image already has are kept
-  shm-fit: InferenceX runs this arm with a pool larger than shm

@@ -3,6 +3,7 @@ match: {model-prefix: minimaxm3, precision: fp4, gpu: mi355x, framework: vllm, s
 engine: vllm
 use: [rocm, minimaxm3, gsm8k]
 timeouts: {stall: 30m}
+load: {chat-template: true}
 env:
   VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS: 1800
   VLLM_ROCM_QUICK_REDUCE_CAST_BF16_TO_FP16: 0

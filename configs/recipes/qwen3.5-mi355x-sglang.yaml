@@ -3,6 +3,7 @@ match: {model-prefix: qwen3.5, precision: fp4, gpu: mi355x, framework: sglang, s
 engine: sglang
 use: [qwen3.5, gsm8k]
 timeouts: {stall: 20m}
+load: {chat-template: true}
 env: {AITER_FLYDSL_FORCE: 1, SGLANG_MAMBA_SSM_DTYPE: bfloat16, SGLANG_USE_AITER: 1, SGLANG_USE_AITER_UNIFIED_ATTN: 1}
 flags:
   --attention-backend: aiter

@@ -17,12 +17,14 @@ type Change struct {
 
 // Diff compares two plans flag by flag, and the keys of JSON values one by one.
 func Diff(from, to *Plan) []Change {
-	a, b, changes := from.settings(), to.settings(), []Change{}
-	names := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
+	before := from.settings()
+	after := to.settings()
+	names := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
 	slices.Sort(names)
+	changes := []Change{}
 	for _, name := range slices.Compact(names) {
-		if a[name] != b[name] {
-			changes = append(changes, Change{name, a[name], b[name]})
+		if before[name] != after[name] {
+			changes = append(changes, Change{Setting: name, From: before[name], To: after[name]})
 		}
 	}
 	return changes
@@ -53,19 +55,30 @@ func (p *Plan) settings() settings {
 	for _, d := range p.Downloads {
 		all["download "+d.Repo] = d.Dir
 	}
-	workload, _ := json.Marshal(p.Workload) // plain data
-	eval, _ := json.Marshal(p.Eval)
-	all.add("workload", string(workload))
-	all.add("eval", strings.TrimPrefix(string(eval), "null"))
+	workload := p.Workload
+	workload.Telemetry = nil // it follows from the engine, and changes nothing that runs
+	all.add("workload", asJSON(workload))
+	if p.Eval != nil {
+		all.add("eval", asJSON(p.Eval))
+	}
 	return all
 }
 
+func asJSON[T any](v T) string {
+	encoded, _ := json.Marshal(v) // a plan is plain data
+	return string(encoded)
+}
+
+// settings is a plan or a command line, flattened to one text for each name.
 type settings map[string]string
 
+// add appends a value to a name's text. Each key of a JSON object gets a dotted name of its own.
 func (s settings) add(name, value string) {
 	var object map[string]json.RawMessage
-	if json.Unmarshal([]byte(value), &object) != nil || len(object) == 0 {
+	err := json.Unmarshal([]byte(value), &object)
+	if err != nil || len(object) == 0 {
 		s[name] = strings.TrimSpace(s[name] + " " + value)
+		return
 	}
 	for key, inner := range object {
 		s.add(name+"."+key, string(inner))
@@ -75,11 +88,12 @@ func (s settings) add(name, value string) {
 // Flags flattens a command line. What precedes the flags is named "command",
 // and the keys of a JSON value become dotted flags.
 func Flags(argv []string) map[string]string {
-	flags, name := settings{}, "command"
+	flags := settings{}
+	name := "command" // what the next word that is no flag belongs to
 	for i, arg := range argv {
 		flag, value, joined := strings.Cut(arg, "=")
 		switch {
-		case !strings.HasPrefix(arg, "--") && arg == "":
+		case arg == "":
 			flags.add(name, `""`)
 		case !strings.HasPrefix(arg, "--"):
 			flags.add(name, arg)

@@ -39,12 +39,23 @@ func PipInstall(args ...string) []string { return slices.Concat(pipInstall, args
 // Wheels returns the command that puts in dir what the step would install, or
 // nil if the step is not one pip install.
 func (s Step) Wheels(dir string) []string {
-	if len(s.Commands) != 1 || len(s.Commands[0]) < len(pipInstall) || !slices.Equal(s.Commands[0][:len(pipInstall)], pipInstall) {
+	if len(s.Commands) != 1 {
 		return nil
 	}
-	args := slices.DeleteFunc(slices.Clone(s.Commands[0][len(pipInstall):]), func(arg string) bool {
-		// pip wheel has none of these.
-		return slices.Contains([]string{"--force-reinstall", "--upgrade", "-U", "--ignore-installed", "-I", "--user", "--break-system-packages"}, arg)
-	})
-	return append([]string{"python3", "-m", "pip", "wheel", "--wheel-dir", dir}, args...)
+	install := s.Commands[0]
+	if len(install) < len(pipInstall) || !slices.Equal(install[:len(pipInstall)], pipInstall) {
+		return nil
+	}
+	wheel := []string{"python3", "-m", "pip", "wheel", "--wheel-dir", dir}
+	for _, arg := range install[len(pipInstall):] {
+		if !slices.Contains(installOnlyOptions, arg) {
+			wheel = append(wheel, arg)
+		}
+	}
+	return wheel
+}
+
+// installOnlyOptions are the options of pip install that pip wheel lacks.
+var installOnlyOptions = []string{
+	"--force-reinstall", "--upgrade", "-U", "--ignore-installed", "-I", "--user", "--break-system-packages",
 }

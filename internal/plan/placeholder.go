@@ -55,6 +55,9 @@ var (
 // Expand fills the placeholders in text. In a JSON object, values are escaped
 // and a string that is just a port becomes a number.
 func Expand(text string, lookup func(placeholder string) (string, error)) (string, error) {
+	if !strings.Contains(text, "${") {
+		return text, nil
+	}
 	inJSON := strings.HasPrefix(text, "{") && json.Valid([]byte(text))
 	if inJSON {
 		text = quotedPort.ReplaceAllString(text, "$1$2")

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,6 +17,9 @@ func (p *Plan) Script() string {
 		fmt.Fprintln(&b, CommandLine(d.Argv(d.Dir)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Files)) {
+		if dir := path.Dir(name); dir != "." {
+			fmt.Fprintln(&b, "mkdir -p", quote(ResultDir+"/"+dir))
+		}
 		fmt.Fprintf(&b, "printf %%s %s > %s\n", quote(p.Files[name]), quote(ResultDir+"/"+name))
 	}
 	for _, step := range p.Prepare {
@@ -80,7 +84,7 @@ func (d Download) Argv(dir string) []string {
 func (p Process) script() string {
 	lines := []string{"env"}
 	for _, name := range p.Unset {
-		lines[0] += " -u " + quote(name)
+		lines[0] += " " + unsetOptions(name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
 		lines = append(lines, name+"="+quote(p.Env[name]))
@@ -95,6 +99,15 @@ func (p Process) script() string {
 	return strings.Join(lines, " \\\n  ") + " &\n"
 }
 
+// unsetOptions returns the options of env for one entry of a process's Unset.
+func unsetOptions(entry string) string {
+	if !IsPrefixPattern(entry) {
+		return "-u " + quote(entry)
+	}
+	prefix := strings.TrimSuffix(entry, "*")
+	return fmt.Sprintf(`$(env | sed -n 's/^\(%s[A-Za-z0-9_]*\)=.*/-u \1/p')`, prefix)
+}
+
 // CommandLine quotes an argument list for a POSIX shell.
 func CommandLine(argv []string) string {
 	words := make([]string, len(argv))
@@ -106,6 +119,7 @@ func CommandLine(argv []string) string {
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
+// quote writes a word for a shell, with its placeholders as the shell's variables.
 func quote(word string) string {
 	if plainWord.MatchString(word) {
 		return word

@@ -1,6 +1,8 @@
 package recipes
 
 import (
+	"maps"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -20,8 +22,11 @@ import (
 // is found at submission and not at some later concurrency.
 type compiler struct {
 	*Recipe
-	scope    scope
-	problems *yamlfile.Problems
+	problems yamlfile.Problems
+	// scope is what the next expression can read. Those that decide how a point
+	// speculates get earlyScope, which lacks the names that follow from that.
+	scope      scope
+	earlyScope scope
 }
 
 var (
@@ -29,48 +34,102 @@ var (
 	moduleName = regexp.MustCompile(`^[A-Za-z_][\w.]*$`)
 )
 
-func (r *Recipe) compile(problems *yamlfile.Problems) {
+func (r *Recipe) compile() yamlfile.Problems {
 	r.programs = map[string]*vm.Program{}
-	c := compiler{r, newScope(job.Point{}, node.Facts{}), problems}
-	switch f := &r.file; {
-	case f.Has("engine") == f.Has("command"):
-		problems.Addf(f.Pos, "a recipe needs either an engine or a command")
-	case f.Has("engine") && !slices.Contains([]string{vllm, sglang, script}, f.Engine):
-		problems.Addf(f.At("engine"), "engine %q is not vllm, sglang or script; write its command instead", f.Engine)
-	case f.Has("command") && len(f.Command) == 0:
-		problems.Addf(f.At("command"), "command may not be empty")
-	}
-	for _, part := range r.parts {
-		for _, v := range part.Vars {
-			c.variable(v)
-		}
+	r.reads = map[string]bool{}
+	c := &compiler{Recipe: r, scope: newScope(job.Point{}, node.Facts{})}
+	c.linkFragments()
+	c.findEngine()
+	c.variables()
+
+	c.earlyScope = maps.Clone(c.scope)
+	for _, name := range []string{draftTokensName, draftModelName, acceptanceLengthName} {
+		c.scope.provide(name, nil)
 	}
 	c.values(r.file.Command)
 	for _, part := range r.parts {
 		c.layer(part.Pos, &part.layer)
-		for _, o := range part.Offload {
-			c.offload(&o.Value)
+		for i := range part.Offload {
+			c.offload(&part.Offload[i].Value)
 		}
 		c.evaluation(part.Eval)
 		c.waivers(part.Waive)
 	}
+	return c.problems
 }
 
-func (c *compiler) variable(v yamlfile.Entry[value]) {
-	if _, taken := c.scope[v.Key]; taken || !identifier.MatchString(v.Key) {
-		c.problems.Addf(v.Pos, "variable %q must be a new name of letters, digits and underscores", v.Key)
-		return
-	}
-	c.value(&v.Value)
-	c.unused = append(c.unused, v)
-	c.scope[v.Key] = nil
-	text, _ := v.Value.sole()
-	if v.Value.literal != nil {
-		c.scope[v.Key] = native(v.Value.literal)
-	} else if program := c.programs[text]; program != nil {
-		if t := program.Node().Type(); slices.Contains([]reflect.Kind{reflect.Int, reflect.Bool, reflect.String}, t.Kind()) {
-			c.scope[v.Key] = reflect.Zero(t).Interface()
+func (c *compiler) linkFragments() {
+	c.sources = []yamlfile.File{{Name: identity(c.source.Name), Content: c.source.Content}}
+	for _, use := range c.file.Use {
+		name := use.literal.String()
+		part, ok := c.library.fragments[name]
+		if !ok {
+			known := slices.Sorted(maps.Keys(c.library.fragments))
+			c.problems.Addf(use.pos, "there is no fragments/%s.yaml%s", name, yamlfile.Suggest(name, known))
+			continue
 		}
+		c.parts = append(c.parts, part)
+		c.sources = append(c.sources, c.library.files[fragmentsDir+name+".yaml"])
+	}
+	c.parts = append(c.parts, &c.file.fragment)
+}
+
+// findEngine falls back on the command engine after a mistake, so that the other checks can go on.
+func (c *compiler) findEngine() {
+	file := &c.file
+	c.engine = commandEngine
+	known, isKnown := engines[file.Engine]
+	switch {
+	case file.Has("engine") == file.Has("command"):
+		c.problems.Addf(file.Pos, "a recipe needs either an engine or a command")
+	case file.Has("command") && len(file.Command) == 0:
+		c.problems.Addf(file.At("command"), "command may not be empty")
+	case file.Has("engine") && !isKnown:
+		c.problems.Addf(file.At("engine"), "engine %q is not one of %s; write its command instead",
+			file.Engine, listKeys(engines))
+	case isKnown:
+		c.engine = known
+	}
+}
+
+// listKeys names the choices in an error message.
+func listKeys[V any](choices map[string]V) string {
+	return strings.Join(slices.Sorted(maps.Keys(choices)), ", ")
+}
+
+func (c *compiler) variables() {
+	defined := map[string]bool{}
+	for _, part := range c.parts {
+		for _, v := range part.Vars {
+			_, inScope := c.scope[v.Key]
+			taken := defined[v.Key] || inScope && !slices.Contains(redefinable, v.Key)
+			if taken || !identifier.MatchString(v.Key) {
+				c.problems.Addf(v.Pos, "variable %q must be a new name of letters, digits and underscores", v.Key)
+				continue
+			}
+			c.value(&v.Value)
+			defined[v.Key] = true
+			c.scope[v.Key] = c.example(&v.Value)
+		}
+	}
+}
+
+// example returns something of the type that a compiled value will have, or nil if that is not known.
+func (c *compiler) example(v *value) any {
+	if v.literal != nil {
+		return native(v.literal)
+	}
+	text, _ := v.wholeExpression()
+	program := c.programs[text]
+	if program == nil {
+		return nil
+	}
+	resultType := program.Node().Type()
+	switch resultType.Kind() {
+	case reflect.Int, reflect.Bool, reflect.String:
+		return reflect.Zero(resultType).Interface()
+	default:
+		return nil
 	}
 }
 
@@ -78,16 +137,11 @@ func (c *compiler) layer(pos yamlfile.Pos, l *layer) {
 	for _, g := range l.Require {
 		c.condition(g.That)
 	}
-	for _, e := range l.Env {
-		if !identifier.MatchString(e.Key) {
-			c.problems.Addf(e.Pos, "%q is not the name of an environment variable", e.Key)
-		}
-	}
-	for _, f := range l.Flags {
-		if err := checkOwner(c.file.Engine, f.Key); err != nil && (f.Key != servedNameFlag || f.Value.literal != nil || f.Value.parts != nil) {
-			c.problems.Addf(f.Pos, "%v", err)
-		}
-	}
+	c.earlyValue(l.DCP)
+	c.environment(l.Env)
+	c.serverFlags(l.Flags)
+	c.files(l.Files)
+	c.installs(l.Install)
 	for _, module := range l.Imports {
 		if !moduleName.MatchString(module) {
 			c.problems.Addf(pos, "import %q is not the name of a Python module", module)
@@ -97,11 +151,8 @@ func (c *compiler) layer(pos yamlfile.Pos, l *layer) {
 		if p.literal == nil {
 			c.problems.Addf(p.pos, "a patch is named by its file, without expressions")
 		}
+		c.patches = append(c.patches, p.literal.String())
 	}
-	c.fields(l.Env)
-	c.flags(l.Flags)
-	c.value(l.DCP)
-	c.installs(l.Install)
 	if l.Speculation != nil {
 		c.speculation(l.Speculation)
 	}
@@ -109,28 +160,54 @@ func (c *compiler) layer(pos yamlfile.Pos, l *layer) {
 		c.value(l.Load.Corpus)
 		c.value(l.Load.MaxContext)
 	}
-	for _, w := range l.When {
-		c.condition(w.If)
-		c.layer(w.If.pos, &w.layer)
-		if w.Else != nil {
-			c.layer(w.If.pos, w.Else)
+	for i := range l.When {
+		when := &l.When[i]
+		c.condition(when.If)
+		c.layer(when.If.pos, &when.layer)
+		if when.Else != nil {
+			c.layer(when.If.pos, when.Else)
 		}
 	}
 }
 
-// canonicalFlag spells a flag as vLLM reads it: "--a_b.c_d" is a key of "--a-b".
-func canonicalFlag(flag string) string {
-	name, _, _ := strings.Cut(flag, ".")
-	return strings.ReplaceAll(name, "_", "-")
+func (c *compiler) environment(env yamlfile.Map[value]) {
+	for _, variable := range env {
+		if !identifier.MatchString(variable.Key) {
+			c.problems.Addf(variable.Pos, "%q is not the name of an environment variable", variable.Key)
+		}
+	}
+	c.fields(env)
+}
+
+func (c *compiler) files(files yamlfile.Map[value]) {
+	for _, file := range files {
+		if !filepath.IsLocal(file.Key) {
+			c.problems.Addf(file.Pos, "%q must be a path inside ${RESULT_DIR}", file.Key)
+		}
+	}
+	c.fields(files)
+}
+
+func (c *compiler) serverFlags(flags yamlfile.Map[value]) {
+	for _, flag := range flags {
+		if flag.Key == servedNameFlag && flag.Value.isNull() {
+			continue // a recipe may leave the name out, though it may not choose one
+		}
+		if err := c.engine.checkFlag(flag.Key); err != nil {
+			c.problems.Addf(flag.Pos, "%v", err)
+		}
+	}
+	c.flags(flags)
 }
 
 func (c *compiler) flags(flags yamlfile.Map[value]) {
-	for _, f := range flags {
-		if !strings.HasPrefix(f.Key, "-") || strings.ContainsAny(f.Key, " =") {
-			c.problems.Addf(f.Pos, "%q is not a flag; write --name: value", f.Key)
+	for _, flag := range flags {
+		if !strings.HasPrefix(flag.Key, "-") || strings.ContainsAny(flag.Key, " =") {
+			c.problems.Addf(flag.Pos, "%q is not a flag; write --name: value", flag.Key)
 		}
-		if _, err := strconv.Atoi(f.Value.literal.String()); err == nil && strings.HasSuffix(f.Key, "port") {
-			c.problems.Addf(f.Pos, "port-clash: a fixed port may be taken; write ${PORT_NAME}, and the node picks one")
+		_, err := strconv.Atoi(flag.Value.literal.String())
+		if err == nil && strings.HasSuffix(flag.Key, "port") {
+			c.problems.Addf(flag.Pos, "port-clash: a fixed port may be taken; write ${PORT_NAME}, and the node picks one")
 		}
 	}
 	c.fields(flags)
@@ -153,25 +230,31 @@ func (c *compiler) value(v *value) {
 		return
 	}
 	for i := 1; i < len(v.parts); i += 2 {
-		c.expression(v.pos, v.parts[i])
+		c.expression(c.scope, v.pos, v.parts[i])
 	}
 	c.values(v.items)
 	c.fields(v.fields)
 }
 
-func (c *compiler) condition(cond condition) { c.expression(cond.pos, cond.text, expr.AsBool()) }
+// earlyValue compiles a value that is needed before it is known how a point speculates.
+func (c *compiler) earlyValue(v *value) {
+	whole := c.scope
+	c.scope = c.earlyScope
+	c.value(v)
+	c.scope = whole
+}
 
-func (c *compiler) expression(pos yamlfile.Pos, text string, options ...expr.Option) {
-	program, err := c.scope.compile(text, options...)
+func (c *compiler) condition(cond condition) {
+	c.expression(c.earlyScope, cond.pos, cond.text, expr.AsBool())
+}
+
+func (c *compiler) expression(names scope, pos yamlfile.Pos, text string, options ...expr.Option) {
+	program, err := names.compile(text, options...)
 	if err != nil {
 		c.problems.Addf(pos, "%s: %v", text, err)
+		return
 	}
-	if c.programs[text] = program; program != nil {
-		c.unused = slices.DeleteFunc(c.unused, func(v yamlfile.Entry[value]) bool {
-			return ast.Find(program.Node(), func(n ast.Node) bool {
-				name, ok := n.(*ast.IdentifierNode)
-				return ok && name.Value == v.Key
-			}) != nil
-		})
-	}
+	c.programs[text] = program
+	root := program.Node()
+	ast.Walk(&root, nameCollector(c.reads))
 }

@@ -1,94 +1,135 @@
 package recipes
 
 import (
-	"cmp"
 	"fmt"
+	"strings"
 
+	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 )
 
-// The engines that are built in.
-const (
-	vllm   = "vllm"
-	sglang = "sglang"
-	script = "script"
-)
+// An engine is all that differs between the servers that a recipe can name.
+// To add one, write a file like atom.go, and list it in engines.
+type engine struct {
+	// launch returns the start of the server's command, and the flags that follow from the point.
+	// It runs once the recipe's own settings are final, and may add sidecars and files.
+	launch func(g *rendering) (command []string, flags object)
+	// reserved lists the flags that a recipe may not write, and what sets each.
+	// A result is labelled from its point, so these must follow from the point.
+	reserved map[string]string
+	// routed reports whether the workload reaches the engine through a router. It may be nil.
+	routed func(p job.Point) bool
 
-const servedNameFlag = "--served-model-name"
+	// speculate turns speculative decoding on, and speculationKeys lists the optional settings that it reads.
+	speculate       func(g *rendering, d drafting)
+	speculationKeys []string
+	// connectors are the ways to offload KV, by the name that a recipe gives as its connector.
+	connectors map[string]connector
 
-// owners lists the flags that a recipe may not write, and what sets each. A
-// result is labelled from its point, so these must follow from the point.
-var owners = map[string]map[string]string{
-	vllm: {
-		"--host": "the node", "--port": "the node", servedNameFlag: "the config's model",
-		"--tensor-parallel-size": "the config's tp", "-tp": "the config's tp", "-dp": "the config's dp-attn",
-		"-pp": "the config's pp", "-dcp": "the config's dcp-size", "--enable-expert-parallel": "the config's ep",
-		"--speculative-config": "the speculation section", "--kv-transfer-config": "the offload section", "--kv-offloading-size": "the offload section",
-	},
-	sglang: {
-		"--host": "the node", "--port": "the node", servedNameFlag: "the config's model", "--model-path": "the config's model",
-		"--tp": "the config's tp", "--tp-size": "the config's tp", "--dp": "the config's dp-attn", "--dp-size": "the config's dp-attn", "--ep-size": "the config's ep",
-		"--speculative-algorithm": "the speculation section", "--speculative-num-steps": "the speculation section", "--hicache-size": "the offload section",
-	},
+	// healthPath answers 200 once the server is ready.
+	healthPath string
+	// telemetry names the metrics and the version URL. Without it, the agent tries those that it knows.
+	telemetry *plan.Telemetry
+	// features are what an agent must be able to do to run the engine.
+	features []job.Feature
+	// aiperfEnv holds defaults for the server's environment when AIPerf is its client.
+	aiperfEnv map[string]string
+
+	// lint checks the finished plan. It may be nil.
+	lint func(g *rendering)
 }
 
-func checkOwner(engine, flag string) error {
-	if owner, owned := owners[engine][canonicalFlag(flag)]; owned {
-		return fmt.Errorf("%s cannot be set here: it comes from %s", flag, owner)
+// engines lists the values of a recipe's engine key.
+var engines = map[string]*engine{
+	"vllm":   vllmEngine,
+	"sglang": sglangEngine,
+	"trtllm": trtllmEngine,
+	"atom":   atomEngine,
+	"script": scriptEngine,
+}
+
+// scriptEngine stands for InferenceX's own script, which starts a server and a client by itself.
+var scriptEngine = &engine{}
+
+// commandEngine runs a recipe's own command. Such a recipe writes the flags for speculation and
+// offload itself, from the names in its scope.
+var commandEngine = &engine{
+	launch:     func(g *rendering) ([]string, object) { return g.texts(g.recipe.file.Command), nil },
+	speculate:  checkAcceptanceIsRead,
+	connectors: map[string]connector{"": {connect: func(*rendering, *offload) {}}},
+	healthPath: "/health",
+}
+
+func checkAcceptanceIsRead(g *rendering, d drafting) {
+	if d.acceptance > 0 && !g.recipe.reads[acceptanceLengthName] {
+		g.failf(d.Pos, "golden-acceptance: a replay needs synthetic acceptance; pass $(%s) to the server",
+			acceptanceLengthName)
+	}
+}
+
+// What sets the reserved flags.
+const (
+	setByNode        = "the node"
+	setByModel       = "the config's model"
+	setByTP          = "the config's tp"
+	setByPP          = "the config's pp"
+	setByEP          = "the config's ep"
+	setByDCP         = "the config's dcp-size"
+	setByPCP         = "the config's pcp-size"
+	setByDPAttention = "the config's dp-attn"
+	setBySpeculation = "the speculation section"
+	setByOffload     = "the offload section"
+)
+
+// checkFlag refuses a reserved flag in any spelling: "--a_b.c_d" is a key of "--a-b".
+func (e *engine) checkFlag(flag string) error {
+	name, _, _ := strings.Cut(flag, ".")
+	if setter, reserved := e.reserved[strings.ReplaceAll(name, "_", "-")]; reserved {
+		return fmt.Errorf("%s cannot be set here: it comes from %s", flag, setter)
 	}
 	return nil
 }
 
-// command returns the server's whole command line.
-func (g *rendering) command() []string {
-	var start []string
-	var flags object
-	switch g.recipe.file.Engine {
-	case vllm:
-		start, flags = g.vllm()
-	case sglang:
-		start, flags = g.sglang()
-	default:
-		start = g.texts(g.recipe.file.Command)
-	}
-	return append(start, append(flags, g.flags...).argv()...)
-}
+const (
+	servedNameFlag = "--served-model-name"
+	loopbackHost   = "127.0.0.1"
+)
 
-// address returns the flags that say where, and as what, a built-in engine answers.
-func (g *rendering) address() (flags object) {
-	if !g.unnamed {
+func loopback(port string) string { return "http://" + loopbackHost + ":" + port }
+
+// address returns the flags that say as what, and where, an engine answers.
+func (g *rendering) address(portFlag string) object {
+	flags := make(object, 0, 8) // leaves room for the parallelism flags
+	if !g.servesAsPath {
 		flags.set(servedNameFlag, toDatum(g.servedName()))
 	}
-	return append(flags, member{"--host", toDatum("127.0.0.1")}, member{"--port", toDatum(g.enginePort())})
+	flags.set("--host", toDatum(loopbackHost))
+	flags.set(portFlag, toDatum(g.enginePort()))
+	return flags
 }
 
+// servedName is the model that the workload asks for.
 func (g *rendering) servedName() string {
-	if g.unnamed {
+	if g.servesAsPath {
 		return plan.ModelPath
 	}
 	return plan.Literal(g.point.Model)
 }
 
-func (g *rendering) sglang() ([]string, object) {
-	p := g.point
-	if p.DPAttn || p.PP*p.DCP*p.PCP > 1 {
-		g.failf(g.recipe.file.At("engine"), "label-mismatch: engine sglang launches only tp and ep; run this point with --recipe script")
-	}
-	flags := append(g.address(), member{"--tp", toDatum(p.TP)}, member{"--dp", toDatum(1)}, member{"--ep-size", toDatum(p.EP)})
-	return []string{"python3", "-m", "sglang.launch_server", "--model-path", plan.ModelPath}, flags
+func (g *rendering) routed() bool {
+	return g.engine.routed != nil && g.engine.routed(g.point)
 }
 
-func (g *rendering) sglangSpeculation(s speculation, tokens int, length datum) {
-	g.flags.set("--speculative-algorithm", toDatum(s.Method))
-	g.flags.set("--speculative-draft-model-path", g.draft(s))
-	g.flags.set("--speculative-num-steps", toDatum(tokens))
-	g.flags.set("--speculative-eagle-topk", toDatum(1))
-	g.flags.set("--speculative-num-draft-tokens", toDatum(tokens+1))
-	if s.Extra != nil || s.Verify != "" {
-		g.failf(cmp.Or(s.At("extra"), s.Pos), "dead-setting: SGLang has no extra or verify; write its flags instead")
+// enginePort is where the engine itself listens. A router takes the workload's port.
+func (g *rendering) enginePort() string {
+	if g.routed() {
+		return plan.NamedPort("engine")
 	}
-	if g.env.set("SGLANG_SIMULATE_ACC_LEN", length); length != nil {
-		g.env.set("SGLANG_SIMULATE_ACC_METHOD", toDatum("match-expected"))
-		g.env.set("SGLANG_SIMULATE_ACC_TOKEN_MODE", toDatum("real-draft-token"))
-	}
+	return plan.Port
+}
+
+// refuseTopology fails a point whose parallelism the engine's entry cannot launch.
+func (g *rendering) refuseTopology(supported string) {
+	g.failf(g.recipe.file.At("engine"), "label-mismatch: engine %s launches only %s; run this point with --recipe script",
+		g.recipe.file.Engine, supported)
 }

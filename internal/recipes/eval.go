@@ -1,7 +1,9 @@
 package recipes
 
 import (
+	"bytes"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,7 +18,12 @@ import (
 type evaluator struct {
 	programs map[string]*vm.Program
 	scope    scope
+	machine  vm.VM
 	err      error
+}
+
+func newEvaluator(programs map[string]*vm.Program, names scope) evaluator {
+	return evaluator{programs: programs, scope: names, machine: vm.VM{MemoryBudget: 4 * maxListLen}}
 }
 
 func (e *evaluator) failf(pos yamlfile.Pos, format string, args ...any) {
@@ -29,8 +36,7 @@ func (e *evaluator) run(pos yamlfile.Pos, text string) datum {
 	if e.err != nil {
 		return nil
 	}
-	machine := vm.VM{MemoryBudget: 4 * maxListLen}
-	result, err := machine.Run(e.programs[text], map[string]any(e.scope))
+	result, err := e.machine.Run(e.programs[text], map[string]any(e.scope))
 	if err != nil {
 		e.failf(pos, "%s: %s", text, exprCause(err))
 		return nil
@@ -50,52 +56,83 @@ func (e *evaluator) holds(c condition) bool {
 	return result == "true"
 }
 
+// datum evaluates a value. An absent one gives nil.
 func (e *evaluator) datum(v *value) datum {
-	d := e.build(v)
+	if v == nil {
+		return nil
+	}
+	return e.bounded(v.pos, e.build(v))
+}
+
+func (e *evaluator) bounded(pos yamlfile.Pos, d datum) datum {
 	if len(d) > maxValueSize {
-		e.failf(v.pos, "the value is longer than %d bytes", maxValueSize)
+		e.failf(pos, "the value is longer than %d bytes", maxValueSize)
 		return nil
 	}
 	return d
 }
 
 func (e *evaluator) build(v *value) datum {
-	if v == nil {
-		return nil
-	}
-	if text, ok := v.sole(); ok {
+	if text, ok := v.wholeExpression(); ok {
 		return e.run(v.pos, text)
 	}
 	switch {
 	case v.kind == yaml.MappingNode:
-		var o object
-		e.merge(&o, v.fields)
-		return o.datum()
+		fields := make(object, 0, len(v.fields))
+		e.merge(&fields, v.fields)
+		return fields.datum()
 	case v.kind == yaml.SequenceNode:
-		var items [][]byte
-		for i := range v.items {
-			if d := e.datum(&v.items[i]); d != nil {
-				items = append(items, d)
-			}
-		}
-		return enclose('[', items, ']')
+		return e.list(v.items)
 	case v.parts != nil:
-		var b strings.Builder
-		for i, part := range v.parts {
-			if i%2 == 1 && b.Len() <= maxValueSize {
-				part = e.run(v.pos, part).String()
-			}
-			b.WriteString(part)
-		}
-		return toDatum(b.String())
+		return e.template(v)
 	}
 	return v.literal
 }
 
+// list leaves out the items that are null.
+func (e *evaluator) list(values []value) datum {
+	items := make([][]byte, 0, len(values))
+	for i := range values {
+		if d := e.datum(&values[i]); d != nil {
+			items = append(items, d)
+		}
+	}
+	return slices.Concat(datum("["), bytes.Join(items, []byte(",")), datum("]"))
+}
+
+// template joins the text of a scalar with the results of its expressions.
+func (e *evaluator) template(v *value) datum {
+	var text strings.Builder
+	for i, part := range v.parts {
+		if text.Len() > maxValueSize {
+			break // the caller refuses it
+		}
+		if i%2 == 1 {
+			part = e.run(v.pos, part).String()
+		}
+		text.WriteString(part)
+	}
+	return toDatum(text.String())
+}
+
+// merge evaluates values into an object. Each replaces the whole of an earlier one with its key.
 func (e *evaluator) merge(o *object, values yamlfile.Map[value]) {
 	for i := range values {
 		o.set(values[i].Key, e.datum(&values[i].Value))
 	}
+}
+
+// overlay evaluates a value on top of an earlier one. Mappings are merged key by key, at every depth.
+func (e *evaluator) overlay(earlier datum, v *value) datum {
+	if v.kind != yaml.MappingNode || !earlier.isObject() {
+		return e.datum(v)
+	}
+	fields := earlier.object()
+	for i := range v.fields {
+		field := &v.fields[i]
+		fields.set(field.Key, e.overlay(fields.get(field.Key), &field.Value))
+	}
+	return e.bounded(v.pos, fields.datum())
 }
 
 func (e *evaluator) text(v *value) string { return e.datum(v).String() }
@@ -113,8 +150,11 @@ func (e *evaluator) texts(values []value) []string {
 // count evaluates a whole number that is not negative. Absent is 0.
 func (e *evaluator) count(v *value) int {
 	d := e.datum(v)
+	if d == nil {
+		return 0
+	}
 	n, err := strconv.Atoi(string(d))
-	if d != nil && (err != nil || n < 0) {
+	if err != nil || n < 0 {
 		e.failf(v.pos, "expected a whole number, found %s", []byte(d))
 	}
 	return n

@@ -2,11 +2,12 @@ package recipes
 
 import (
 	"cmp"
-	"path/filepath"
+	_ "embed" // for the wrapper of lm-eval
 	"slices"
 	"strconv"
 	"time"
 
+	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/yamlfile"
 )
@@ -23,7 +24,14 @@ type evaluation struct {
 	Run     [][]value           `yaml:"run,required"`
 }
 
-const defaultEvalTimeout = 4 * time.Hour
+const (
+	defaultEvalTimeout = 4 * time.Hour
+	// evalDir is where an eval's commands run, under ${RESULT_DIR}.
+	evalDir = "eval"
+)
+
+// evaluates reports whether a point runs an accuracy eval, after its load or in place of it.
+func evaluates(p job.Point) bool { return p.EvalOnly || p.RunEval }
 
 func (c *compiler) evaluation(e *evaluation) {
 	if e == nil {
@@ -32,43 +40,57 @@ func (c *compiler) evaluation(e *evaluation) {
 	if e.Format != plan.LMEval && e.Format != plan.SWEBench {
 		c.problems.Addf(e.At("format"), "format must be lm-eval or swebench")
 	}
-	for _, f := range e.Files {
-		if !filepath.IsLocal(f.Key) {
-			c.problems.Addf(f.Pos, "%q must be a path inside ${RESULT_DIR}", f.Key)
-		}
-	}
 	c.value(&e.Minimum)
 	c.installs(e.Install)
-	c.fields(e.Files)
+	c.files(e.Files)
 	c.values(slices.Concat(e.Run...))
 }
 
 func (g *rendering) evaluate() {
-	if !g.point.EvalOnly && !g.point.RunEval {
+	if !evaluates(g.point) {
 		return
 	}
 	var e *evaluation
 	for _, part := range g.recipe.parts {
-		e = cmp.Or(part.Eval, e)
+		e = cmp.Or(part.Eval, e) // the last one wins
 	}
 	if e == nil {
-		g.failf(g.recipe.file.Pos, "eval-ignored: the point asks for an eval, and the recipe has none; add use: [gsm8k], or submit with --no-evals")
+		g.failf(g.recipe.file.Pos,
+			"eval-ignored: the point asks for an eval, and the recipe has none; add use: [gsm8k], or submit with --no-evals")
 		return
 	}
 	minimum, err := strconv.ParseFloat(g.text(&e.Minimum), 64)
 	if err != nil || minimum < 0 || minimum > 1 {
 		g.failf(e.Minimum.pos, "the minimum must be a number from 0 to 1")
 	}
-	g.out.Eval = &plan.Eval{Format: e.Format, Minimum: minimum, Step: plan.Step{Name: e.Name, Timeout: plan.In(cmp.Or(e.Timeout, defaultEvalTimeout))}}
-	if g.recipe.file.Engine == script {
+	g.out.Eval = &plan.Eval{
+		Step:    plan.Step{Name: e.Name, Timeout: plan.In(cmp.Or(e.Timeout, defaultEvalTimeout))},
+		Format:  e.Format,
+		Minimum: minimum,
+	}
+	if g.engine == scriptEngine {
 		return // it runs its own, and only the minimum is ours
 	}
-	g.out.Eval.Dir, g.out.Eval.Commands = plan.ResultDir+"/eval", g.commands(e.Run)
+	g.out.Eval.Dir = plan.ResultDir + "/" + evalDir
+	g.out.Eval.Commands = g.commands(e.Run)
 	g.install(e.Install)
 	for i := range e.Files {
 		g.out.Files[e.Files[i].Key] = g.text(&e.Files[i].Value)
 	}
-	if e.Format == plan.SWEBench && g.recipe.file.Engine == vllm && !g.flags.isSet("--enable-auto-tool-choice") {
-		g.report(g.recipe.file.At("flags"), "auto-tool-choice", "the eval calls tools, which vLLM would refuse; set --enable-auto-tool-choice")
+	g.wrapLMEval()
+}
+
+//go:embed lm_eval_reasoning.py
+var lmEvalWrapper string
+
+// wrapLMEval has `python3 -m lm_eval` run through a module that reads replies as InferenceX does.
+// The minimums are InferenceX's, so they hold only for scores that are counted in the same way.
+func (g *rendering) wrapLMEval() {
+	const module = "lm_eval_reasoning"
+	for _, argv := range g.out.Eval.Commands {
+		if len(argv) >= 3 && argv[1] == "-m" && argv[2] == "lm_eval" {
+			argv[2] = module
+			g.out.Files[evalDir+"/"+module+".py"] = lmEvalWrapper // -m looks in the working directory
+		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/testrig"
@@ -35,6 +36,10 @@ type goldenPoint struct {
 			FindLinks         string `json:"find-links"`
 		}
 		ImportChecks []string `json:"import_checks"`
+		Client       struct {
+			Kind string
+			Args []string
+		}
 	}
 	Defects []defect
 }
@@ -89,6 +94,12 @@ func TestPlansMatchInferenceXScripts(t *testing.T) {
 				default:
 					golden.compareProcesses(t, got)
 					golden.comparePreparation(t, got)
+					if golden.Plan.Client.Kind == "replay" && !point.EvalOnly {
+						official, err := recipe.Render(point, host, recipes.Tweaks{Driver: job.DriverAIPerf})
+						testrig.Check(t, err)
+						const flag = "--apply-chat-template"
+						same(t, flag, slices.Contains(golden.Plan.Client.Args, flag), slices.Contains(official.Workload.Client.Argv, flag))
+					}
 					if relabelled := got.Point.DCP != point.DCP || got.Point.SpecDecoding != point.SpecDecoding; relabelled != golden.has("label-mismatch") {
 						t.Errorf("labelled dcp %d, spec-decoding %s", got.Point.DCP, got.Point.SpecDecoding)
 					}
@@ -127,7 +138,9 @@ func (g goldenPoint) compareProcesses(t *testing.T, got *recipes.Rendered) {
 		env := maps.Clone(g.Plan.Server.Env)
 		maps.Copy(env, want[i].Env)
 		same(t, process.Name+" environment", env, process.Env)
-		same(t, process.Name+" unset", g.Plan.Server.Unset, process.Unset)
+		// The scripts leave Slurm's CUDA_VISIBLE_DEVICES, since they copy Slurm's own list to HIP_VISIBLE_DEVICES.
+		unset := slices.DeleteFunc(slices.Clone(process.Unset), func(name string) bool { return name == "CUDA_VISIBLE_DEVICES" })
+		same(t, process.Name+" unset", g.Plan.Server.Unset, unset)
 	}
 }
 

@@ -37,7 +37,13 @@ func ParseInputs(data []byte) (job.Point, node.Facts, error) {
 	default:
 		return job.Point{}, node.Facts{}, fmt.Errorf("the scenario is %s or %s, not %q", job.Agentic, job.FixedSeqLen, in.Scenario)
 	}
-	facts := node.Facts{GPUs: in.GPUs(), Shm: in.Host.ShmGiB * gib, MECFirmware: in.Host.MECFirmware, RDMA: in.Host.RDMA}
+	facts := node.Facts{
+		GPUs:        in.GPUs(),
+		Shm:         in.Host.ShmGiB * gib,
+		MECFirmware: in.Host.MECFirmware,
+		RDMA:        in.Host.RDMA,
+		Features:    job.Features,
+	}
 	if in.Host.Staged {
 		facts.Models = []string{path.Base(in.Model)}
 	}

@@ -5,69 +5,123 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/yamlfile"
 )
 
-// A Library is a set of recipes with the files that they refer to:
+// A Library is a set of recipes with the files that they refer to. It is safe for concurrent use.
 //
 //	NAME.yaml             a recipe
+//	MODEL/NAME.yaml       a recipe, in a directory that is no part of its name
 //	fragments/NAME.yaml   settings that recipes share
 //	acceptance/*.yaml     golden acceptance lengths
 //	patches/FILE          engine patches
 type Library struct {
-	files     map[string]yamlfile.File
+	files     map[string]yamlfile.File // by identity
 	recipes   []*Recipe
 	fragments map[string]*fragment
-	curves    map[string][]float64
+	curves    map[string]curve
+	patches   map[string]func() patch // hashed on first use
 }
 
-// ReadDir returns the library files of a directory.
-func ReadDir(dir fs.FS) ([]yamlfile.File, error) {
-	if _, err := fs.ReadDir(dir, "."); err != nil {
-		return nil, err
+// Open reads a library, and leaves each recipe to be compiled when it is first used.
+// A file replaces an earlier one of the same name. Its error is a yamlfile.Problems.
+func Open(files []yamlfile.File) (*Library, error) {
+	l := &Library{
+		files:     map[string]yamlfile.File{},
+		fragments: map[string]*fragment{},
+		curves:    map[string]curve{},
+		patches:   map[string]func() patch{},
 	}
-	var files []yamlfile.File
-	for _, pattern := range []string{"*.yaml", "fragments/*.yaml", "acceptance/*.yaml", "patches/*"} {
-		names, _ := fs.Glob(dir, pattern) // the patterns are well formed
-		for _, name := range names {
-			if strings.HasPrefix(path.Base(name), ".") {
-				continue
-			}
-			data, err := fs.ReadFile(dir, name)
-			if err != nil {
-				return nil, err
-			}
-			files = append(files, yamlfile.File{Name: name, Content: string(data)})
-		}
-	}
-	return files, nil
-}
-
-// Load checks and compiles a library. A file replaces an earlier one of the
-// same name. Its error is a yamlfile.Problems.
-func Load(files []yamlfile.File) (*Library, error) {
-	l := &Library{files: map[string]yamlfile.File{}, fragments: map[string]*fragment{}, curves: map[string][]float64{}}
-	for _, f := range files {
-		l.files[f.Name] = f
+	for _, file := range files {
+		l.files[identity(file.Name)] = file
 	}
 	var problems yamlfile.Problems
-	for _, f := range l.Files() {
-		problems.Merge(l.add(f))
+	var reader yamlfile.Reader
+	for _, name := range slices.Sorted(maps.Keys(l.files)) {
+		problems.Merge(l.add(&reader, l.files[name]))
 	}
-	if problems == nil {
-		for _, r := range l.recipes {
-			r.link(&problems)
-			r.compile(&problems)
-		}
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// Load opens a library and compiles every recipe, to find all of its mistakes at once.
+func Load(files []yamlfile.File) (*Library, error) {
+	l, err := Open(files)
+	if err != nil {
+		return nil, err
+	}
+	var problems yamlfile.Problems
+	for _, r := range l.recipes {
+		problems.Merge(r.compiled())
 	}
 	return l, problems.Err()
+}
+
+// Check compiles the recipes among some of the library's files, such as those that a
+// submitter has added. Its error is a yamlfile.Problems.
+func (l *Library) Check(files []yamlfile.File) error {
+	problems := checkUnique(files)
+	for _, r := range l.recipes {
+		if slices.ContainsFunc(files, func(f yamlfile.File) bool { return f.Name == r.source.Name }) {
+			problems.Merge(r.compiled())
+		}
+	}
+	return problems.Err()
+}
+
+func (l *Library) add(reader *yamlfile.Reader, file yamlfile.File) yamlfile.Problems {
+	dir, base := path.Split(file.Name)
+	name := strings.TrimSuffix(base, ".yaml")
+	switch {
+	case isRecipe(file.Name):
+		r := &Recipe{Name: name, source: file, library: l}
+		r.compiled = sync.OnceValue(r.compile)
+		l.recipes = append(l.recipes, r)
+		return reader.Decode(file, &r.file)
+	case dir == fragmentsDir:
+		l.fragments[name] = new(fragment)
+		return reader.Decode(file, l.fragments[name])
+	case dir == acceptanceDir:
+		return l.addCurves(reader, file)
+	case dir == patchesDir:
+		l.patches[base] = sync.OnceValue(func() patch { return newPatch(file.Content) })
+		return nil
+	}
+	return yamlfile.Problems{{
+		Pos:     yamlfile.Pos{File: file.Name},
+		Message: "a recipe file is named NAME.yaml or MODEL/NAME.yaml, or is under fragments/, acceptance/ or patches/",
+	}}
+}
+
+// Named returns a recipe by name.
+func (l *Library) Named(name string) (*Recipe, error) {
+	for _, r := range l.recipes {
+		if r.Name == name {
+			return r.ready()
+		}
+	}
+	var names []string
+	for _, r := range l.recipes {
+		names = append(names, r.Name)
+	}
+	return nil, fmt.Errorf("there is no recipe %q%s", name, yamlfile.Suggest(name, names))
+}
+
+// ready returns the recipe compiled, or its mistakes.
+func (r *Recipe) ready() (*Recipe, error) {
+	if problems := r.compiled(); problems != nil {
+		return nil, slices.Clone(problems).Err() // Err sorts, and others may be reading the original
+	}
+	return r, nil
 }
 
 // Files returns the library's files by name.
@@ -75,56 +129,51 @@ func (l *Library) Files() []yamlfile.File {
 	return slices.SortedFunc(maps.Values(l.files), func(a, b yamlfile.File) int { return strings.Compare(a.Name, b.Name) })
 }
 
-func (l *Library) add(f yamlfile.File) (problems yamlfile.Problems) {
-	dir, name := path.Split(strings.TrimSuffix(f.Name, ".yaml"))
-	switch dir {
-	case "":
-		r := &Recipe{Name: name, library: l, sources: []yamlfile.File{f}}
-		r.file, problems = yamlfile.Decode[recipeFile](f)
-		l.recipes = append(l.recipes, r)
-	case "fragments/":
-		l.fragments[name] = new(fragment)
-		*l.fragments[name], problems = yamlfile.Decode[fragment](f)
-	case "acceptance/":
-		problems = l.addCurves(f)
-	case "patches/":
-	default:
-		problems.Addf(yamlfile.Pos{File: f.Name}, "a recipe file is named NAME.yaml, or is under fragments/, acceptance/ or patches/")
+// FilesOf returns the files that some recipes need, by name. It adds the recipes that match the
+// same points with another image, so that the files still choose rightly if a job's image is changed.
+func (l *Library) FilesOf(names []string) []yamlfile.File {
+	var used []*Recipe
+	for _, r := range l.recipes {
+		if slices.Contains(names, r.Name) {
+			used = append(used, r)
+		}
 	}
-	return problems
-}
-
-func (r *Recipe) link(problems *yamlfile.Problems) {
-	for _, use := range r.file.Use {
-		name := use.literal.String()
-		part, ok := r.library.fragments[name]
-		if !ok {
-			problems.Addf(use.pos, "there is no fragments/%s.yaml%s", name, yamlfile.Suggest(name, slices.Sorted(maps.Keys(r.library.fragments))))
+	needed := map[string]bool{}
+	for _, r := range l.recipes {
+		wanted := slices.Contains(used, r) || slices.ContainsFunc(used, r.differsInImageFrom)
+		if !wanted || r.compiled() != nil {
 			continue
 		}
-		r.parts, r.sources = append(r.parts, part), append(r.sources, r.library.files["fragments/"+name+".yaml"])
-	}
-	r.parts = append(r.parts, &r.file.fragment)
-}
-
-// Named returns a recipe by name.
-func (l *Library) Named(name string) (*Recipe, error) {
-	var names []string
-	for _, r := range l.recipes {
-		if r.Name == name {
-			return r, nil
+		for _, source := range r.sources {
+			needed[source.Name] = true
 		}
-		names = append(names, r.Name)
+		for _, c := range r.curves {
+			needed[c.file] = true
+		}
+		for _, name := range r.patches {
+			needed[patchesDir+name] = true
+		}
 	}
-	return nil, fmt.Errorf("there is no recipe %q%s", name, yamlfile.Suggest(name, names))
+	var files []yamlfile.File
+	for _, name := range slices.Sorted(maps.Keys(needed)) {
+		if file, ok := l.files[name]; ok { // a patch that no point asks for may be missing
+			files = append(files, file)
+		}
+	}
+	return files
 }
 
 // Arm identifies a point apart from its concurrency, at the present content of
 // the recipe and its files. Any edit gives a new arm, so that a verdict on the
 // old one does not stick to it.
 func (r *Recipe) Arm(p job.Point, patches map[string]string, tweaks Tweaks) string {
-	p.Conc, p.RunEval = 0, false
-	h := sha256.New()
-	_ = json.NewEncoder(h).Encode([]any{p, r.sources, r.curves, patches, tweaks}) // plain data into a hash
-	return hex.EncodeToString(h.Sum(nil)[:6])
+	p.Conc = 0
+	p.RunEval = false
+	var lengths [][]float64
+	for _, c := range r.curves {
+		lengths = append(lengths, c.lengths)
+	}
+	hash := sha256.New()
+	_ = json.NewEncoder(hash).Encode([]any{p, r.sources, lengths, patches, tweaks}) // plain data into a hash
+	return hex.EncodeToString(hash.Sum(nil)[:6])
 }

@@ -2,7 +2,6 @@ package recipes
 
 import (
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -11,64 +10,88 @@ import (
 	"gpusweep/internal/yamlfile"
 )
 
-// rules lists what a recipe may waive, and whether breaking the rule refuses
-// a submission or only warns. The other mistakes cannot be written at all.
-var rules = map[string]struct{ refuses bool }{
-	"parsers-missing":    {true},
-	"auto-tool-choice":   {true},
-	"unused-value":       {true},
-	"chunk-multiple":     {true},
-	"engine-constraints": {true},
-	"shm-fit":            {true},
-	"unpinned":           {true},
-	"read-ttl":           {false},
-	"label-mismatch":     {false},
-	"model-ref":          {false},
+// A severity is what breaking a rule does to a submission.
+type severity int
+
+const (
+	warns severity = iota
+	refuses
+)
+
+// rules lists what a recipe may waive. The other mistakes cannot be written at all.
+var rules = map[string]severity{
+	"parsers-missing":    refuses,
+	"auto-tool-choice":   refuses,
+	"unused-value":       refuses,
+	"chunk-multiple":     refuses,
+	"engine-constraints": refuses,
+	"shm-fit":            refuses,
+	"unpinned":           refuses,
+	"read-ttl":           warns,
+	"label-mismatch":     warns,
+	"model-ref":          warns,
 }
 
 func (c *compiler) waivers(waivers yamlfile.Map[string]) {
-	for _, w := range waivers {
-		if _, ok := rules[w.Key]; !ok {
-			c.problems.Addf(w.Pos, "%q cannot be waived; the rules that can are %s", w.Key, strings.Join(slices.Sorted(maps.Keys(rules)), ", "))
-		} else if strings.TrimSpace(w.Value) == "" {
-			c.problems.Addf(w.Pos, "a waiver needs its reason")
+	for _, waiver := range waivers {
+		if _, ok := rules[waiver.Key]; !ok {
+			c.problems.Addf(waiver.Pos, "%q cannot be waived; the rules that can are %s", waiver.Key, listKeys(rules))
+		} else if strings.TrimSpace(waiver.Value) == "" {
+			c.problems.Addf(waiver.Pos, "a waiver needs its reason")
 		}
 	}
 }
 
 func (g *rendering) waived(rule string) bool {
-	return slices.ContainsFunc(g.recipe.parts, func(part *fragment) bool { return slices.Contains(part.Waive.Keys(), rule) })
+	waives := func(waivers yamlfile.Map[string]) bool {
+		_, ok := waivers.Get(rule)
+		return ok
+	}
+	if g.backend != nil && waives(g.backend.Waive) {
+		return true
+	}
+	return slices.ContainsFunc(g.recipe.parts, func(part *fragment) bool { return waives(part.Waive) })
 }
 
 // report notes that a rule is broken. The message ends with the fix.
 func (g *rendering) report(pos yamlfile.Pos, rule, format string, args ...any) {
+	if g.waived(rule) {
+		return
+	}
 	findings := &g.out.Warnings
-	if rules[rule].refuses {
+	if rules[rule] == refuses {
 		findings = &g.out.Errors
 	}
-	if !g.waived(rule) {
-		findings.Addf(pos, "%s: %s", rule, fmt.Sprintf(format, args...))
-	}
+	findings.Addf(pos, "%s: %s", rule, fmt.Sprintf(format, args...))
 }
 
 // lint checks the rules that concern the finished plan.
 func (g *rendering) lint() {
-	file := &g.recipe.file
-	for _, v := range g.recipe.unused {
-		g.report(v.Pos, "unused-value", "nothing reads %s; use it or remove it", v.Key)
-	}
-	if model := g.point.Model; path.Base(model) == model {
-		g.report(file.Pos, "model-ref", "%s has no organisation, so it cannot be downloaded; stage it in each node's models directory", model)
-	}
-	if file.Engine != vllm && file.Engine != sglang {
-		return
-	}
-	for _, parser := range []string{"--tool-call-parser", "--reasoning-parser"} {
-		if g.point.Scenario == job.Agentic && !g.flags.isSet(parser) {
-			g.report(file.At("flags"), "parsers-missing", "agents' servers parse their output, which takes time; set %s", parser)
+	for _, part := range g.recipe.parts {
+		for i := range part.Vars {
+			if variable := &part.Vars[i]; !g.recipe.reads[variable.Key] {
+				g.report(variable.Pos, "unused-value", "nothing reads %s; use it or remove it", variable.Key)
+			}
 		}
 	}
-	if g.flags.get("--dcp-comm-backend").String() == "a2a" && g.point.DCP == 1 {
-		g.report(file.At("flags"), "engine-constraints", "--dcp-comm-backend a2a needs DCP; set it under when: dcp > 1")
+	if model := g.point.Model; path.Base(model) == model {
+		g.report(g.recipe.file.Pos, "model-ref",
+			"%s has no organisation, so it cannot be downloaded; stage it in each node's models directory", model)
 	}
+	if g.engine.lint != nil {
+		g.engine.lint(g)
+	}
+}
+
+// lintParserFlags is for the engines that name their parsers as vLLM does.
+func lintParserFlags(g *rendering) {
+	for _, flag := range []string{"--tool-call-parser", "--reasoning-parser"} {
+		if g.point.Scenario == job.Agentic && !g.flags.isSet(flag) {
+			g.reportMissingParser(flag)
+		}
+	}
+}
+
+func (g *rendering) reportMissingParser(flag string) {
+	g.report(g.recipe.file.At("flags"), "parsers-missing", "agents' servers parse their output, which takes time; set %s", flag)
 }

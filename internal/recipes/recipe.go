@@ -6,6 +6,7 @@
 package recipes
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/expr-lang/expr/vm"
@@ -13,18 +14,25 @@ import (
 	"gpusweep/internal/yamlfile"
 )
 
-// A Recipe is one recipe file, checked and compiled.
+// A Recipe is one recipe file. A Library hands it out checked and compiled.
 type Recipe struct {
-	// Name is the file's name without ".yaml".
+	// Name is the file's name, without its directory and ".yaml".
 	Name string
 
-	file     recipeFile
-	parts    []*fragment // those it uses, then itself
-	library  *Library
-	sources  []yamlfile.File
-	curves   [][]float64            // those that it names
+	source  yamlfile.File
+	file    recipeFile
+	library *Library
+	// compiled compiles the recipe when it is first called, and returns what is wrong with it.
+	compiled func() yamlfile.Problems
+
+	// The rest is filled in by compiling.
+	engine   *engine
+	parts    []*fragment            // the fragments that it uses, then itself
+	sources  []yamlfile.File        // its own file, then those of its fragments
+	curves   []curve                // those that it names
+	patches  []string               // the files that it names, under any condition
 	programs map[string]*vm.Program // by expression text
-	unused   yamlfile.Map[value]    // variables
+	reads    map[string]bool        // the names that its expressions read
 }
 
 type recipeFile struct {
@@ -57,6 +65,7 @@ type layer struct {
 	Env         yamlfile.Map[value] `yaml:"env"`
 	Unset       []string            `yaml:"unset"`
 	Flags       yamlfile.Map[value] `yaml:"flags"`
+	Files       yamlfile.Map[value] `yaml:"files"`
 	Speculation *speculation        `yaml:"speculation"`
 	Patches     []value             `yaml:"patches"`
 	Install     []install           `yaml:"install"`
@@ -65,12 +74,14 @@ type layer struct {
 	When        []conditional       `yaml:"when"`
 }
 
+// A conditional is a layer that applies to only some points.
 type conditional struct {
 	If condition `yaml:"if,required"`
 	layer
 	Else *layer `yaml:"else"`
 }
 
+// A guard refuses the points that a recipe cannot serve.
 type guard struct {
 	That    condition `yaml:"that,required"`
 	Because string    `yaml:"because,required"`
@@ -88,10 +99,18 @@ type install struct {
 	Unless string `yaml:"unless-import"`
 }
 
+// A load is what a recipe says of the workload.
 type load struct {
 	Corpus     *value `yaml:"corpus"`
 	MaxContext *value `yaml:"max-context"`
 	Chat       bool   `yaml:"chat-template"`
+}
+
+// override takes over what a later layer says.
+func (l *load) override(later *load) {
+	l.Corpus = cmp.Or(later.Corpus, l.Corpus)
+	l.MaxContext = cmp.Or(later.MaxContext, l.MaxContext)
+	l.Chat = l.Chat || later.Chat
 }
 
 type needs struct {
@@ -117,7 +136,8 @@ const (
 	sidecarTimeout  = 10 * time.Minute
 
 	// AgentX measures for an hour, after this many warm-up requests per lane.
-	officialDuration, officialWarmup = 3600, 10
+	officialDuration = 3600
+	officialWarmup   = 10
 	// defaultCorpus has the requests above 256,000 tokens removed, so it fits
 	// every current model.
 	defaultCorpus = "semianalysisai/cc-traces-weka-062126-256k"

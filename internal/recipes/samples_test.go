@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/testrig"
 )
@@ -36,6 +37,12 @@ func TestSamplePlans(t *testing.T) {
 			}
 			rendered, err := recipe.Render(point, host, recipes.Tweaks{})
 			testrig.Check(t, err)
+			if telemetry := rendered.Workload.Telemetry; telemetry != nil {
+				// The names of the metrics are the same for all of an engine's recipes, and would swamp the samples.
+				rendered.Workload.Telemetry = &plan.Telemetry{
+					Adapter: telemetry.Adapter, Prefixes: telemetry.Prefixes, MetricsPath: telemetry.MetricsPath,
+				}
+			}
 
 			var got bytes.Buffer
 			encoder := json.NewEncoder(&got)

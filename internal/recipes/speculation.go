@@ -11,6 +11,7 @@ import (
 	"gpusweep/internal/yamlfile"
 )
 
+// A speculation is what a recipe says of speculative decoding.
 type speculation struct {
 	yamlfile.Source
 	Method string `yaml:"method"`
@@ -26,35 +27,28 @@ type speculation struct {
 	Extra  yamlfile.Map[value] `yaml:"extra"`
 }
 
-func (s *speculation) override(o *speculation) {
-	s.Pos = cmp.Or(s.Pos, o.Pos)
-	s.Method, s.Curve, s.Verify = cmp.Or(o.Method, s.Method), cmp.Or(o.Curve, s.Curve), cmp.Or(o.Verify, s.Verify)
-	s.Draft, s.StageDraft, s.CacheDraft = cmp.Or(o.Draft, s.Draft), s.StageDraft || o.StageDraft, s.CacheDraft || o.CacheDraft
-	s.Tokens, s.Extra = cmp.Or(o.Tokens, s.Tokens), slices.Concat(s.Extra, o.Extra)
+// override takes over what a later layer says.
+func (s *speculation) override(later *speculation) {
+	s.Pos = cmp.Or(s.Pos, later.Pos)
+	s.Method = cmp.Or(later.Method, s.Method)
+	s.Draft = cmp.Or(later.Draft, s.Draft)
+	s.StageDraft = s.StageDraft || later.StageDraft
+	s.CacheDraft = s.CacheDraft || later.CacheDraft
+	s.Tokens = cmp.Or(later.Tokens, s.Tokens)
+	s.Curve = cmp.Or(later.Curve, s.Curve)
+	s.Verify = cmp.Or(later.Verify, s.Verify)
+	s.Extra = slices.Concat(s.Extra, later.Extra)
 }
 
-func (c *compiler) speculation(s *speculation) {
-	c.value(s.Tokens)
-	c.fields(s.Extra)
-	if c.file.Engine != vllm && c.file.Engine != sglang {
-		c.problems.Addf(s.Pos, "speculation needs the engine vllm or sglang")
-	}
-	if curve, ok := c.library.curves[s.Curve]; ok {
-		c.curves = append(c.curves, curve)
-	} else if s.Has("curve") {
-		c.problems.Addf(s.At("curve"), "no file under acceptance/ has the curve %q%s", s.Curve, yamlfile.Suggest(s.Curve, slices.Sorted(maps.Keys(c.library.curves))))
-	}
-	for _, e := range s.Extra {
-		switch e.Key {
-		case "method", "model", "num_speculative_tokens", "rejection_sample_method", "synthetic_acceptance_length", "synthetic_acceptance_rates":
-			c.problems.Addf(e.Pos, "%s is not an extra: it follows from method, draft, tokens, curve and verify", e.Key)
-		}
-	}
+// A curve gives the golden acceptance lengths for 1, 2, ... draft tokens.
+type curve struct {
+	file    string
+	lengths []float64
 }
 
-// addCurves reads golden acceptance lengths: a list per curve, for 1, 2, ... draft tokens.
-func (l *Library) addCurves(f yamlfile.File) yamlfile.Problems {
-	curves, problems := yamlfile.Decode[yamlfile.Map[[]float64]](f)
+func (l *Library) addCurves(reader *yamlfile.Reader, file yamlfile.File) yamlfile.Problems {
+	var curves yamlfile.Map[[]float64]
+	problems := reader.Decode(file, &curves)
 	if problems != nil {
 		return problems
 	}
@@ -63,81 +57,142 @@ func (l *Library) addCurves(f yamlfile.File) yamlfile.Problems {
 			problems.Addf(c.Pos, "the curve %q is defined twice", c.Key)
 		}
 		for i, length := range c.Value {
-			if length < 1 || length > float64(i+2) {
-				problems.Addf(c.Pos, "with %d draft tokens the acceptance length is between 1 and %d, not %v", i+1, i+2, length)
+			tokens := i + 1
+			if length < 1 || length > float64(tokens+1) {
+				problems.Addf(c.Pos, "with %d draft tokens the acceptance length is between 1 and %d, not %v",
+					tokens, tokens+1, length)
 			}
 		}
-		l.curves[c.Key] = c.Value
+		l.curves[c.Key] = curve{file: file.Name, lengths: c.Value}
 	}
 	return problems
 }
 
-func (g *rendering) speculate() {
-	s := g.speculation
+// derivedSpeculationKeys are the keys of vLLM's --speculative-config that a recipe may not give as extras.
+var derivedSpeculationKeys = []string{
+	"method", "model", "num_speculative_tokens",
+	"rejection_sample_method", "synthetic_acceptance_length", "synthetic_acceptance_rates",
+}
+
+func (c *compiler) speculation(s *speculation) {
+	c.earlyValue(s.Tokens)
+	c.fields(s.Extra)
+	if c.engine.speculate == nil {
+		c.problems.Addf(s.Pos, "dead-setting: a script sets up its own speculation")
+	}
+	if named, ok := c.library.curves[s.Curve]; ok {
+		c.curves = append(c.curves, named)
+	} else if s.Has("curve") {
+		known := slices.Sorted(maps.Keys(c.library.curves))
+		c.problems.Addf(s.At("curve"), "no file under acceptance/ has the curve %q%s", s.Curve, yamlfile.Suggest(s.Curve, known))
+	}
+	for _, extra := range s.Extra {
+		if slices.Contains(derivedSpeculationKeys, extra.Key) {
+			c.problems.Addf(extra.Pos, "%s is not an extra: it follows from method, draft, tokens, curve and verify", extra.Key)
+		}
+	}
+}
+
+// A drafting is a recipe's speculation, worked out for one point. With no tokens, the point does not speculate.
+type drafting struct {
+	speculation
+	tokens int
+	// model is what the engine calls the draft model, or nil if it is built in.
+	model datum
+	// acceptance is the synthetic acceptance length, or 0 if drafts are really verified.
+	acceptance float64
+}
+
+// acceptanceLength returns nil if drafts are really verified, which leaves a setting out.
+func (d drafting) acceptanceLength() datum {
+	if d.acceptance == 0 {
+		return nil
+	}
+	return toDatum(d.acceptance)
+}
+
+// resolveSpeculation works out how the point speculates, and has its draft model downloaded.
+func (g *rendering) resolveSpeculation(s speculation) drafting {
 	if !g.point.Speculates() {
-		return
+		return drafting{}
 	}
 	if s.Verify == "synthetic" {
 		g.failf(s.Pos, "synthetic-in-eval: verify is for runs with real acceptance")
 	}
-	if s.Method == "" || s.Tokens == nil {
-		g.failf(cmp.Or(s.Pos, g.recipe.file.Pos), "the point has spec-decoding: %s, but the recipe has no speculation method and tokens", g.point.SpecDecoding)
-		return
+	if s.Tokens == nil || s.Method == "" && g.engine != commandEngine {
+		g.failf(cmp.Or(s.Pos, g.recipe.file.Pos),
+			"the point has spec-decoding: %s, but the recipe has no speculation method and tokens", g.point.SpecDecoding)
+		return drafting{}
 	}
 	tokens := g.count(s.Tokens)
-	switch {
-	case s.StageDraft:
-		g.download(s.Draft, "model", g.draft(s).String())
-	case s.CacheDraft:
-		g.download(s.Draft, "model", "")
-	case s.Draft != "" && tokens > 0:
-		g.out.EngineDownloads = append(g.out.EngineDownloads, plan.Download{Repo: s.Draft, Type: "model", Timeout: plan.In(downloadTimeout)})
-	}
+	model := g.fetchDraft(s, tokens)
 	if tokens == 0 {
 		g.out.Point.SpecDecoding = "none"
-		g.report(s.Tokens.pos, "label-mismatch", "some points are launched without speculation, and their results say so; split the config to match")
-		return
+		g.report(s.Tokens.pos, "label-mismatch",
+			"some points are launched without speculation, and their results say so; split the config to match")
+		return drafting{}
 	}
-	// Replayed prompts are synthetic, so real acceptance on them would mean
-	// nothing; an eval's accuracy under synthetic acceptance would mean nothing.
-	var length datum
-	switch curve := g.recipe.library.curves[s.Curve]; {
-	case g.point.EvalOnly || g.point.Scenario != job.Agentic:
-	case g.point.RunEval:
-		g.failf(s.Pos, "synthetic-in-eval: one server cannot replay with synthetic acceptance and then be evaluated; submit the eval with --evals-only")
-	case tokens > len(curve):
-		g.failf(s.Tokens.pos, "golden-acceptance: a replay needs the length for %d draft tokens, which curve %q does not have; add it under acceptance/", tokens, s.Curve)
-	default:
-		length, g.out.Workload.Acceptance = toDatum(curve[tokens-1]), curve[tokens-1]
-	}
-	if g.recipe.file.Engine == sglang {
-		g.sglangSpeculation(s, tokens, length)
-		return
-	}
-	var config object
-	config.set("method", toDatum(s.Method))
-	config.set("model", g.draft(s))
-	config.set("num_speculative_tokens", toDatum(tokens))
-	g.merge(&config, s.Extra)
-	if length != nil {
-		config.set("rejection_sample_method", toDatum("synthetic"))
-		config.set("synthetic_acceptance_length", length)
-	} else if s.Verify != "" {
-		config.set("rejection_sample_method", toDatum(s.Verify))
-	}
-	if tp := config.get("draft_tensor_parallel_size").String(); tp != "" && tp != "1" && tp != toDatum(g.point.TP/g.engines()).String() {
-		g.report(s.Pos, "engine-constraints", "draft_tensor_parallel_size is %s; make it 1 or the target's", tp)
-	}
-	g.flags.set("--speculative-config", config.datum())
+	g.checkSpeculationKey(s, "extra", s.Extra != nil)
+	g.checkSpeculationKey(s, "verify", s.Verify != "")
+	return drafting{speculation: s, tokens: tokens, model: model, acceptance: g.syntheticAcceptance(s, tokens)}
 }
 
-// draft returns what the engine calls the draft model, or nil if it is built in.
-func (g *rendering) draft(s speculation) datum {
+func (g *rendering) checkSpeculationKey(s speculation, key string, written bool) {
+	if written && !slices.Contains(g.engine.speculationKeys, key) {
+		g.failf(s.Pos, "dead-setting: this engine's speculation has no %s; write its flags instead", key)
+	}
+}
+
+// fetchDraft adds the draft model's download, and returns what the engine calls the model.
+func (g *rendering) fetchDraft(s speculation, tokens int) datum {
 	switch {
 	case s.Draft == "":
 		return nil
-	case !s.StageDraft:
-		return toDatum(s.Draft)
+	case s.StageDraft:
+		dir := plan.ModelsDir + "/" + path.Base(s.Draft)
+		g.download(s.Draft, "model", dir)
+		return toDatum(dir)
+	case s.CacheDraft:
+		g.download(s.Draft, "model", "")
+	case tokens > 0:
+		download := plan.Download{Repo: s.Draft, Type: "model", Timeout: plan.In(downloadTimeout)}
+		g.out.EngineDownloads = append(g.out.EngineDownloads, download)
 	}
-	return toDatum(plan.ModelsDir + "/" + path.Base(s.Draft))
+	return toDatum(s.Draft)
+}
+
+// syntheticAcceptance returns the golden length for a replay, and 0 for any other load. Replayed prompts are
+// synthetic, so real acceptance on them would mean nothing; nor would an eval's accuracy under synthetic acceptance.
+func (g *rendering) syntheticAcceptance(s speculation, tokens int) float64 {
+	lengths := g.recipe.library.curves[s.Curve].lengths
+	switch {
+	case g.point.EvalOnly || g.point.Scenario != job.Agentic:
+		return 0
+	case g.point.RunEval:
+		g.failf(s.Pos, "synthetic-in-eval: one server cannot replay with synthetic acceptance and then be evaluated; "+
+			"submit the eval with --evals-only")
+		return 0
+	case tokens > len(lengths):
+		g.failf(s.Tokens.pos, "golden-acceptance: a replay needs the length for %d draft tokens, "+
+			"which curve %q does not have; add it under acceptance/", tokens, s.Curve)
+		return 0
+	}
+	return lengths[tokens-1]
+}
+
+// provideDrafting lets the recipe's settings read how the point speculates.
+func (s scope) provideDrafting(d drafting) {
+	var tokens, model, acceptance any
+	if d.tokens > 0 {
+		tokens = d.tokens
+	}
+	if d.model != nil {
+		model = d.model.String()
+	}
+	if d.acceptance > 0 {
+		acceptance = d.acceptance
+	}
+	s.provide(draftTokensName, tokens)
+	s.provide(draftModelName, model)
+	s.provide(acceptanceLengthName, acceptance)
 }

@@ -7,22 +7,61 @@ import (
 	"gpusweep/internal/plan"
 )
 
-const defaultRouterVersion = "0.1.14"
+var vllmEngine = &engine{
+	launch: launchVLLM,
+	reserved: map[string]string{
+		"--host":                   setByNode,
+		"--port":                   setByNode,
+		servedNameFlag:             setByModel,
+		"--tensor-parallel-size":   setByTP,
+		"-tp":                      setByTP,
+		"-dp":                      setByDPAttention,
+		"-pp":                      setByPP,
+		"-dcp":                     setByDCP,
+		"--enable-expert-parallel": setByEP,
+		"--speculative-config":     setBySpeculation,
+		"--kv-transfer-config":     setByOffload,
+		"--kv-offloading-size":     setByOffload,
+	},
+	// The router keeps each conversation on the data-parallel engine that has its prefix.
+	routed:          func(p job.Point) bool { return p.DPAttn && p.Scenario == job.Agentic },
+	speculate:       speculateVLLM,
+	speculationKeys: []string{"extra", "verify"},
+	connectors:      vllmConnectors,
+	healthPath:      "/health",
+	telemetry:       &plan.VLLMTelemetry,
+	// AIPerf keeps idle connections for 300 s, and a reset aborts its warm-up.
+	aiperfEnv: map[string]string{"VLLM_HTTP_TIMEOUT_KEEP_ALIVE": "900"},
+	lint:      lintVLLM,
+}
 
-// vllm returns the start of the command and the flags of the topology.
-func (g *rendering) vllm() ([]string, object) {
+// vllmReplicas is the number of data-parallel engines: DP attention gives each GPU its own.
+func vllmReplicas(p job.Point) int {
+	if p.DPAttn {
+		return p.TP
+	}
+	return 1
+}
+
+// vllmTP is the tensor-parallel size of each data-parallel engine.
+func vllmTP(p job.Point) int { return p.TP / vllmReplicas(p) }
+
+func launchVLLM(g *rendering) ([]string, object) {
 	p := g.point
-	flags := g.address()
-	flags.set("--tensor-parallel-size", toDatum(p.TP/g.engines()))
+	flags := g.address("--port")
+	flags.set("--tensor-parallel-size", toDatum(vllmTP(p)))
 	for _, size := range []struct {
 		flag string
 		n    int
 	}{
-		{"--data-parallel-size", g.engines()}, {"--pipeline-parallel-size", p.PP},
-		{"--decode-context-parallel-size", p.DCP}, {"--prefill-context-parallel-size", p.PCP},
+		{"--data-parallel-size", vllmReplicas(p)},
+		{"--pipeline-parallel-size", p.PP},
+		{"--decode-context-parallel-size", p.DCP},
+		{"--prefill-context-parallel-size", p.PCP},
 	} {
 		// A recipe may spell out a default of 1, but may not contradict the point.
-		if written := g.flags.get(size.flag); written != nil && string(written) != "1" {
+		written := g.flags.get(size.flag)
+		if written != nil && string(written) != "1" {
 			g.failf(g.recipe.file.At("flags"), "label-mismatch: %s follows from the config; a recipe may only write 1", size.flag)
 		}
 		if size.n > 1 {
@@ -31,50 +70,71 @@ func (g *rendering) vllm() ([]string, object) {
 		}
 	}
 	flags.set("--enable-expert-parallel", toDatum(p.EP > 1))
-	if p.TP/g.engines()%p.DCP != 0 {
-		g.failf(g.recipe.file.At("engine"), "engine-constraints: dcp-size %d must divide the tensor-parallel size %d", p.DCP, p.TP/g.engines())
+	if vllmTP(p)%p.DCP != 0 {
+		g.failf(g.recipe.file.At("engine"), "engine-constraints: dcp-size %d must divide the tensor-parallel size %d",
+			p.DCP, vllmTP(p))
 	}
 	if g.routed() {
-		g.router()
+		addVLLMRouter(g)
 	}
+	reserveOffloadingPool(g)
 	return []string{"vllm", "serve", plan.ModelPath}, flags
 }
 
-// engines is the number of data-parallel engines: DP attention gives each GPU its own.
-func (g *rendering) engines() int {
-	if g.point.DPAttn {
-		return g.point.TP
-	}
-	return 1
-}
+const defaultRouterVersion = "0.1.14"
 
-// routed reports whether a router stands in front, to keep each conversation
-// on the engine that has its prefix.
-func (g *rendering) routed() bool {
-	return g.recipe.file.Engine == vllm && g.point.DPAttn && g.point.Scenario == job.Agentic
-}
-
-func (g *rendering) enginePort() string {
-	if g.routed() {
-		return plan.NamedPort("engine")
-	}
-	return plan.Port
-}
-
-func (g *rendering) router() {
+func addVLLMRouter(g *rendering) {
 	version := defaultRouterVersion
-	if r := g.point.Router; r != nil && r.Name == "vllm-router" {
-		version = plan.Literal(r.Version)
+	if router := g.point.Router; router != nil && router.Name == "vllm-router" {
+		version = plan.Literal(router.Version)
 	}
 	g.installs = append(g.installs, pip([]string{"vllm-router==" + version}, nil))
 	g.out.Sidecars = append(g.out.Sidecars, plan.Process{
-		Name: "vllm-router", AfterServer: true,
+		Name:        "vllm-router",
+		AfterServer: true,
 		Argv: []string{
 			"vllm-router", "--worker-urls", loopback(g.enginePort()), "--policy", "consistent_hash",
-			"--intra-node-data-parallel-size", strconv.Itoa(g.engines()), "--host", "127.0.0.1", "--port", plan.Port,
-			"--prometheus-host", "127.0.0.1", "--prometheus-port", plan.NamedPort("router-metrics"),
+			"--intra-node-data-parallel-size", strconv.Itoa(vllmReplicas(g.point)),
+			"--host", loopbackHost, "--port", plan.Port,
+			"--prometheus-host", loopbackHost, "--prometheus-port", plan.NamedPort("router-metrics"),
 			"--request-timeout-secs", "14400", "--disable-retries",
 		},
 		Ready: plan.Readiness{URL: loopback(plan.Port) + "/health", Timeout: plan.In(sidecarTimeout)},
 	})
+}
+
+func speculateVLLM(g *rendering, d drafting) {
+	config := make(object, 0, 8)
+	config.set("method", toDatum(d.Method))
+	config.set("model", d.model)
+	config.set("num_speculative_tokens", toDatum(d.tokens))
+	g.merge(&config, d.Extra)
+	switch {
+	case d.acceptance > 0:
+		config.set("rejection_sample_method", toDatum("synthetic"))
+		config.set("synthetic_acceptance_length", toDatum(d.acceptance))
+	case d.Verify != "":
+		config.set("rejection_sample_method", toDatum(d.Verify))
+	}
+	draftTP := config.get("draft_tensor_parallel_size").String()
+	if draftTP != "" && draftTP != "1" && draftTP != strconv.Itoa(vllmTP(g.point)) {
+		g.report(d.Pos, "engine-constraints", "draft_tensor_parallel_size is %s; make it 1 or the target's", draftTP)
+	}
+	g.flags.set("--speculative-config", config.datum())
+}
+
+func lintVLLM(g *rendering) {
+	lintParserFlags(g)
+	lintDCPBackend(g)
+	callsTools := g.out.Eval != nil && g.out.Eval.Format == plan.SWEBench
+	if callsTools && !g.flags.isSet("--enable-auto-tool-choice") {
+		g.report(g.recipe.file.At("flags"), "auto-tool-choice",
+			"the eval calls tools, which vLLM would refuse; set --enable-auto-tool-choice")
+	}
+}
+
+func lintDCPBackend(g *rendering) {
+	if g.flags.get("--dcp-comm-backend").String() == "a2a" && g.point.DCP == 1 {
+		g.report(g.recipe.file.At("flags"), "engine-constraints", "--dcp-comm-backend a2a needs DCP; set it under when: dcp > 1")
+	}
 }

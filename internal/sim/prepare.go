@@ -63,7 +63,7 @@ func python(ctx context.Context, args []string) error {
 		return pip(ctx, args[2:])
 	case len(args) == 3 && args[0] == "-m" && args[1] == "venv":
 		return venv(args[2])
-	case len(args) > 2 && args[0] == "-m" && args[1] == "lm_eval":
+	case len(args) > 2 && args[0] == "-m" && strings.HasPrefix(args[1], "lm_eval"):
 		return lmEval(ctx, args[2:])
 	case len(args) > 2 && args[0] == "-m" && args[1] == "swebench.harness.run_evaluation":
 		return scoreSWEBench(args[2:])
@@ -85,6 +85,7 @@ func python(ctx context.Context, args []string) error {
 func pip(_ context.Context, args []string) error {
 	flags := newFlags("pip", []string{"find-links", "index-url", "extra-index-url"}, []string{"no-cache-dir", "no-deps", "force-reinstall", "upgrade", "quiet"})
 	wheels := flags.String("wheel-dir", "", "")
+	target := flags.String("target", "", "")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -97,6 +98,12 @@ func pip(_ context.Context, args []string) error {
 			return errors.New("ERROR: No matching distribution found for " + requirement)
 		}
 		fmt.Printf("Simulating pip %s %s\n", flags.Arg(0), requirement)
+		if *target != "" {
+			if err := installProgram(*target, requirement); err != nil {
+				return err
+			}
+			continue
+		}
 		if err := writeFile(filepath.Join(cmp.Or(*wheels, sitePackages()), filepath.Base(requirement)), nil); err != nil {
 			return err
 		}

@@ -29,6 +29,7 @@ var Tools = map[string]Tool{
 	"hf":              hf,
 	"python3":         python,
 	"pip":             pip,
+	"uv":              uv,
 	"patch":           patch,
 	"nvidia-smi":      nvidiaSMI,
 	"amd-smi":         amdSMI,

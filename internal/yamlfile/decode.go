@@ -12,18 +12,23 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Decode reads a file into a T. Struct fields are named by their yaml tags,
-// which may end in ",required". A null counts as absent.
+// Decode reads a file that stands alone into a T, as Document.Decode does.
 func Decode[T any](f File) (T, Problems) {
 	var v T
-	root, problems := f.parse()
-	if problems != nil {
-		return v, problems
-	}
-	d := &Decoder{file: f.Name}
-	d.Value(root, &v)
-	return v, d.problems
+	problems := new(Reader).Decode(f, &v)
+	return v, problems
 }
+
+// Decode fills what ptr points to. Struct fields are named by their yaml tags,
+// which may end in ",required". A null counts as absent.
+func (doc *Document) Decode(ptr any) Problems {
+	d := &Decoder{file: doc.file}
+	d.Value(doc.root, ptr)
+	return d.problems
+}
+
+// maxFailures is where a decoder gives up. Aliases can repeat one mistake a million times.
+const maxFailures = 10_000
 
 // A Decoder fills Go values from the nodes of one file.
 type Decoder struct {
@@ -31,6 +36,8 @@ type Decoder struct {
 	problems Problems
 	failures int // unlike problems, counts repeats
 }
+
+func (d *Decoder) gaveUp() bool { return d.failures >= maxFailures }
 
 // An Unmarshaler decodes itself. The node is never an alias.
 type Unmarshaler interface {
@@ -50,6 +57,9 @@ func (d *Decoder) Errorf(n *yaml.Node, format string, args ...any) {
 func (d *Decoder) Value(n *yaml.Node, ptr any) { d.decode(n, reflect.ValueOf(ptr).Elem()) }
 
 func (d *Decoder) decode(n *yaml.Node, v reflect.Value) {
+	if d.gaveUp() {
+		return
+	}
 	n = resolve(n)
 	if u, ok := reflect.TypeAssert[Unmarshaler](v.Addr()); ok {
 		u.DecodeYAML(d, n)
@@ -78,7 +88,6 @@ func (d *Decoder) decode(n *yaml.Node, v reflect.Value) {
 var wholeNumber = regexp.MustCompile(`^[-+]?(0|[1-9][0-9_]*)$`)
 
 func (d *Decoder) decodeScalar(n *yaml.Node, v reflect.Value) {
-	text := strings.ReplaceAll(n.Value, "_", "")
 	switch {
 	case v.Type() == reflect.TypeFor[time.Duration]():
 		t, err := time.ParseDuration(n.Value)
@@ -99,12 +108,12 @@ func (d *Decoder) decodeScalar(n *yaml.Node, v reflect.Value) {
 			d.expect(n, false, "true or false")
 		}
 	case v.CanInt():
-		i, err := strconv.ParseInt(text, 10, 32)
+		i, err := strconv.ParseInt(withoutSeparators(n.Value), 10, 32)
 		if d.expect(n, err == nil && wholeNumber.MatchString(n.Value), "a whole number below 2^31, without a leading zero") {
 			v.SetInt(i)
 		}
 	case v.CanFloat():
-		f, err := strconv.ParseFloat(text, 64)
+		f, err := strconv.ParseFloat(withoutSeparators(n.Value), 64)
 		if d.expect(n, err == nil && !math.IsNaN(f) && !math.IsInf(f, 0), "a number") {
 			v.SetFloat(f)
 		}
@@ -113,6 +122,10 @@ func (d *Decoder) decodeScalar(n *yaml.Node, v reflect.Value) {
 	}
 }
 
+// withoutSeparators turns 2_964_436 into 2964436.
+func withoutSeparators(number string) string { return strings.ReplaceAll(number, "_", "") }
+
+// expect records a problem unless ok, and returns ok.
 func (d *Decoder) expect(n *yaml.Node, ok bool, want string) bool {
 	if !ok {
 		d.Errorf(n, "expected %s, found %s", want, describe(n))

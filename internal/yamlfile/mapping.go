@@ -48,6 +48,9 @@ type Entry[V any] struct {
 // DecodeYAML implements Unmarshaler.
 func (m *Map[V]) DecodeYAML(d *Decoder, n *yaml.Node) {
 	for _, p := range d.pairs(n) {
+		if d.gaveUp() {
+			return
+		}
 		e := Entry[V]{Key: p.key.Value, Pos: d.Pos(p.key)}
 		d.Value(p.value, &e.Value)
 		*m = append(*m, e)
@@ -75,38 +78,53 @@ func (m Map[V]) Keys() []string {
 
 type pair struct{ key, value *yaml.Node }
 
-// pairs returns a mapping's entries with its merge keys applied.
+// pairs returns a mapping's entries with its merge keys applied. Inherited entries come first.
 func (d *Decoder) pairs(n *yaml.Node) []pair {
 	if !d.expect(n, n.Kind == yaml.MappingNode, "a mapping") {
 		return nil
 	}
-	var own, inherited []pair
-	seen := make(map[string]int, len(n.Content)/2)
-	for kv := range slices.Chunk(n.Content, 2) {
-		key, value := resolve(kv[0]), resolve(kv[1])
-		switch first, repeated := seen[key.Value]; {
-		case !d.expect(key, key.Kind == yaml.ScalarNode && !strings.ContainsRune(key.Value, 0), "a plain key"):
+	own := make([]pair, 0, len(n.Content)/2)
+	var inherited []pair
+	lines := make(map[string]int, len(n.Content)/2) // where each key was seen
+	for entry := range slices.Chunk(n.Content, 2) {
+		key := resolve(entry[0])
+		value := resolve(entry[1])
+		firstLine, repeated := lines[key.Value]
+		switch {
+		case key.Kind != yaml.ScalarNode || strings.ContainsRune(key.Value, 0):
+			d.Errorf(key, "expected a plain key, found %s", describe(key))
 		case repeated:
-			d.Errorf(key, "duplicate key %q; it is first set on line %d", key.Value, first)
-		case key.ShortTag() != "!!merge":
-			own = append(own, pair{key, value})
-		case value.Kind == yaml.SequenceNode:
-			for _, item := range value.Content {
-				inherited = append(inherited, d.pairs(resolve(item))...)
-			}
+			d.Errorf(key, "duplicate key %q; it is first set on line %d", key.Value, firstLine)
+		case key.ShortTag() == "!!merge":
+			inherited = d.mergedPairs(value)
 		default:
-			inherited = d.pairs(value)
+			own = append(own, pair{key, value})
 		}
-		seen[key.Value] = key.Line
+		lines[key.Value] = key.Line
 	}
-	var merged []pair
+	if inherited == nil {
+		return own
+	}
+	var kept []pair
 	for _, p := range inherited {
-		if _, overridden := seen[p.key.Value]; !overridden {
-			seen[p.key.Value] = p.key.Line
-			merged = append(merged, p)
+		if _, overridden := lines[p.key.Value]; !overridden {
+			lines[p.key.Value] = p.key.Line
+			kept = append(kept, p)
 		}
 	}
-	return append(merged, own...)
+	return append(kept, own...)
+}
+
+// mergedPairs returns the entries that a merge key brings in, from one mapping or from a list of them.
+func (d *Decoder) mergedPairs(value *yaml.Node) []pair {
+	if value.Kind != yaml.SequenceNode {
+		return d.pairs(value)
+	}
+	var all []pair
+	for _, item := range value.Content {
+		all = append(all, d.pairs(resolve(item))...)
+	}
+	return all
 }
 
 // Fields decodes a mapping into the struct that ptr points to, bypassing its
@@ -114,19 +132,17 @@ func (d *Decoder) pairs(n *yaml.Node) []pair {
 func (d *Decoder) Fields(n *yaml.Node, ptr any) { d.decodeStruct(n, reflect.ValueOf(ptr).Elem()) }
 
 func (d *Decoder) decodeStruct(n *yaml.Node, v reflect.Value) {
-	layout, before := layoutOf(v.Type()), d.failures
+	layout := layoutOf(v.Type())
+	failuresBefore := d.failures
 	source := Source{Pos: d.Pos(n), fields: map[string]Pos{}}
-	var misspelt []string
+	var misspelt []string // a required field among these is not also reported as missing
 	for _, p := range d.pairs(n) {
 		name := p.key.Value
 		i := slices.Index(layout.names, name)
 		switch {
+		case d.gaveUp():
 		case i < 0:
-			hint := Suggest(name, layout.names)
-			if hint == "" {
-				hint = "; the fields here are " + strings.Join(layout.names, ", ")
-			}
-			d.Errorf(p.key, "unknown field %q%s", name, hint)
+			d.unknownField(p.key, layout.names)
 			misspelt = append(misspelt, closest(name, layout.names))
 		case !isNull(p.value):
 			source.fields[name] = d.Pos(p.key)
@@ -134,20 +150,30 @@ func (d *Decoder) decodeStruct(n *yaml.Node, v reflect.Value) {
 		}
 	}
 	for _, name := range layout.required {
-		if n.Kind == yaml.MappingNode && !source.Has(name) && !slices.Contains(misspelt, name) {
+		missing := n.Kind == yaml.MappingNode && !source.Has(name) && !slices.Contains(misspelt, name)
+		if missing && !d.gaveUp() {
 			d.Errorf(n, "missing field %q", name)
 		}
 	}
-	source.Broken = d.failures > before
+	source.Broken = d.failures > failuresBefore
 	if s, ok := reflect.TypeAssert[interface{ setSource(Source) }](v.Addr()); ok {
 		s.setSource(source)
 	}
 }
 
+func (d *Decoder) unknownField(key *yaml.Node, known []string) {
+	hint := Suggest(key.Value, known)
+	if hint == "" {
+		hint = "; the fields here are " + strings.Join(known, ", ")
+	}
+	d.Errorf(key, "unknown field %q%s", key.Value, hint)
+}
+
 // A layout is what a struct type's tags say.
 type layout struct {
-	names, required []string
-	indexes         [][]int
+	names    []string
+	indexes  [][]int // of the field with each name
+	required []string
 }
 
 var layouts sync.Map // reflect.Type to *layout
@@ -162,7 +188,8 @@ func layoutOf(t reflect.Type) *layout {
 		if name == "" {
 			continue
 		}
-		l.names, l.indexes = append(l.names, name), append(l.indexes, f.Index)
+		l.names = append(l.names, name)
+		l.indexes = append(l.indexes, f.Index)
 		if option == "required" {
 			l.required = append(l.required, name)
 		}

@@ -29,7 +29,7 @@ func (p Pos) String() string {
 
 // Errorf returns a problem located at p.
 func (p Pos) Errorf(format string, args ...any) error {
-	return Problems{{p, fmt.Sprintf(format, args...)}}
+	return Problems{{p, shorten(fmt.Sprintf(format, args...))}}
 }
 
 // A Problem is one thing wrong with a user's file.
@@ -49,22 +49,42 @@ func (p Problem) String() string {
 // fix it all.
 type Problems []Problem
 
-// maxProblems keeps the report on a thoroughly wrong file readable.
-const maxProblems = 100
+// These keep the report on a thoroughly wrong file readable.
+const (
+	maxProblems     = 100
+	maxMessageBytes = 4000
+)
+
+// Full reports whether further problems would be dropped, so that looking for them is wasted work.
+func (ps Problems) Full() bool { return len(ps) >= maxProblems }
 
 // Addf records a problem, unless the same one is already there.
 func (ps *Problems) Addf(pos Pos, format string, args ...any) {
-	p := Problem{pos, fmt.Sprintf(format, args...)}
-	if len(*ps) < maxProblems && !slices.Contains(*ps, p) {
-		*ps = append(*ps, p)
+	if !ps.Full() {
+		ps.add(Problem{pos, shorten(fmt.Sprintf(format, args...))})
 	}
 }
 
 // Merge records the problems of other.
 func (ps *Problems) Merge(other Problems) {
 	for _, p := range other {
-		ps.Addf(p.Pos, "%s", p.Message)
+		ps.add(p)
 	}
+}
+
+func (ps *Problems) add(p Problem) {
+	if !ps.Full() && !slices.Contains(*ps, p) {
+		*ps = append(*ps, p)
+	}
+}
+
+// shorten drops the middle of a message that quotes a long text, since its end says what to do.
+func shorten(message string) string {
+	if len(message) <= maxMessageBytes {
+		return message
+	}
+	const half = maxMessageBytes / 2
+	return strings.ToValidUTF8(message[:half]+"..."+message[len(message)-half:], "")
 }
 
 // Err returns the problems in file order, or nil if there are none.
@@ -95,18 +115,30 @@ func Suggest(word string, candidates []string) string {
 	return ""
 }
 
+// A comparison costs the product of two lengths, so these bound the time of one suggestion.
+const (
+	maxSuggestedBytes = 256
+	maxCandidates     = 2000
+)
+
+// closest returns the candidate that takes the fewest edits to reach, or "" if that is over a third of the word.
 func closest(word string, candidates []string) string {
-	if word == "" || len(word) > 256 {
+	if word == "" || len(word) > maxSuggestedBytes {
 		return ""
 	}
-	best, limit := "", len(word)/3+2
-	for _, c := range candidates {
-		d := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(c))
-		if strings.HasPrefix(c, word) {
-			d = min(d, 2)
+	best := ""
+	tooFar := min(len(word)/3+2, len(word))
+	for _, candidate := range candidates[:min(len(candidates), maxCandidates)] {
+		if len(candidate) > maxSuggestedBytes {
+			continue
 		}
-		if d < limit && d < len(word) {
-			best, limit = c, d
+		distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate))
+		if strings.HasPrefix(candidate, word) {
+			distance = min(distance, 2) // a name that is cut short is a small slip
+		}
+		if distance < tooFar {
+			best = candidate
+			tooFar = distance
 		}
 	}
 	return best
@@ -114,7 +146,10 @@ func closest(word string, candidates []string) string {
 
 // ProblemsOf returns the problems that an error holds, or the error as one.
 func ProblemsOf(err error) Problems {
-	if problems, ok := errors.AsType[Problems](err); ok || err == nil {
+	if err == nil {
+		return nil
+	}
+	if problems, ok := errors.AsType[Problems](err); ok {
 		return problems
 	}
 	return Problems{{Message: err.Error()}}
