@@ -28,10 +28,12 @@ func (c *Conn) EnsureQueue(ctx context.Context, node string) error {
 	if !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return err
 	}
+	// Old notices give way to new ones. With work-queue retention, NATS would
+	// look at every node's consumer for each notice that is acknowledged.
 	_, err = c.js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
 		Name:              stream,
 		Subjects:          []string{queueSubject("*")},
-		Retention:         jetstream.WorkQueuePolicy,
+		Retention:         jetstream.LimitsPolicy,
 		MaxMsgsPerSubject: maxQueued,
 		Storage:           c.storage,
 	})

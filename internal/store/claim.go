@@ -61,6 +61,7 @@ const unchanged = `a.id = $1 AND coalesce(a.changed, 0) = $2 AND (SELECT coalesc
 // ErrStale after any change, no assignment outlives a cancel or an exclusion.
 func (s *Store) Grant(ctx context.Context, c *Claim, token string, p *plan.Plan) error {
 	return s.inTransaction(ctx, func(tx *txn) error {
+		tx.planByIndexes()
 		lockJobOf(tx, c.Attempt.ID)
 		tag, err := tx.Exec(ctx, moveAttempts(job.ClaimAttempt, unchanged, `token = $4`, `plan = $5`, `simulated = $6`),
 			c.Attempt.ID, c.attemptVersion, c.nodeVersion, Clean(token), p, c.Node.Simulated())

@@ -56,6 +56,7 @@ func (s *Store) ingestLog(ctx context.Context, c Chunk) (Ingested, error) {
 		return Ingested{}, noSuchAttempt(c.Node, c.Attempt)
 	}
 	return transact(ctx, s, func(tx *txn) (Ingested, error) {
+		tx.planByIndexes()
 		claimed, err := collect(ctx, tx, column[bool],
 			`SELECT plan IS NOT NULL FROM attempts WHERE id = $1 AND node = $2 FOR NO KEY UPDATE`, c.Attempt, c.Node)
 		switch {
@@ -81,6 +82,7 @@ type ingestion struct {
 func (s *Store) ingestJournal(ctx context.Context, c Chunk, apply func(*ingestion, context.Context, journal.Event) error) (Ingested, error) {
 	events, damaged := journal.Parse(c.Data)
 	return transact(ctx, s, func(tx *txn) (Ingested, error) {
+		tx.planByIndexes()
 		a, err := lockAttempt(ctx, tx, c.Node, c.Attempt)
 		if err != nil {
 			return Ingested{}, err
@@ -101,6 +103,10 @@ func (s *Store) ingestJournal(ctx context.Context, c Chunk, apply func(*ingestio
 			if err := apply(in, ctx, e); err != nil {
 				return Ingested{}, err
 			}
+		}
+		if slices.ContainsFunc(events, func(e journal.Event) bool { return e.Stage != "" || e.Progress != nil }) {
+			tx.later(`UPDATE attempts SET stages = $2, progress = CASE WHEN ended_at IS NULL THEN $3::json END WHERE id = $1`,
+				a.ID, a.Stages, a.Progress)
 		}
 		if damaged > 0 {
 			source := string(c.Attempt) + "/" + c.File
@@ -140,10 +146,9 @@ func (in *ingestion) apply(ctx context.Context, e journal.Event) error {
 	if e.Stage != "" {
 		a.Stages = append(slices.Clone(a.Stages), job.StageStart{Stage: job.Stage(Clean(string(e.Stage))), At: e.At})
 		job.TimeStages(a.Stages, time.Time{}) // the two journals arrive in either order
-		in.tx.later(`UPDATE attempts SET stages = $2 WHERE id = $1`, a.ID, slices.Clone(a.Stages))
 	}
 	if e.Progress != nil {
-		in.tx.later(`UPDATE attempts SET progress = $2 WHERE id = $1 AND ended_at IS NULL`, a.ID, e.Progress)
+		a.Progress = e.Progress
 	}
 	if e.End != nil {
 		if err := in.end(ctx, e.End); err != nil {

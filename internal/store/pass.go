@@ -56,6 +56,7 @@ func (s *Store) InspectPool(ctx context.Context, v *View, fn func(*Pass) error) 
 
 func (s *Store) runPass(ctx context.Context, v *View, fn func(*Pass) error) error {
 	err := s.inTransaction(ctx, func(tx *txn) error {
+		tx.planByIndexes()
 		v.begin()
 		return fn(&Pass{tx: tx, view: v})
 	})

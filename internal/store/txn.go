@@ -75,6 +75,15 @@ func (tx *txn) later(sql string, args ...any) {
 	tx.waiting = append(tx.waiting, &pgx.QueuedQuery{SQL: sql, Arguments: args})
 }
 
+// planByIndexes is for the transactions that run for every job, and read a few rows by their keys.
+//
+// Left to itself, Postgres plans some of their statements anew each time, which
+// costs more than running them. It plans others once, while the tables are small
+// enough to scan, and keeps scanning them as they grow.
+func (tx *txn) planByIndexes() {
+	tx.later(`SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('enable_seqscan', 'off', true)`)
+}
+
 // send returns results of which only the statement's own is left to read.
 func (tx *txn) send(ctx context.Context, sql string, args []any) pgx.BatchResults {
 	ahead := len(tx.waiting)
