@@ -91,6 +91,9 @@ const (
 // IsWorker reports whether processes of the role hold GPUs.
 func (r Role) IsWorker() bool { return r == RolePrefill || r == RoleDecode || r == RoleAgg }
 
+// FeatureGang is had by an agent that can run a member's plan.
+const FeatureGang Feature = "gang"
+
 // GangNeeds is what a multi-node job requires of its hosts as a group. The rest of the job's Needs
 // applies to every member, and its GPUs is the most that any member uses.
 type GangNeeds struct {

@@ -23,6 +23,10 @@ const (
 	LogDir = "${LOG_DIR}"
 	// ScratchDir is an empty directory on the member's own disk, which is not kept after the attempt.
 	ScratchDir = "${SCRATCH_DIR}"
+	// CacheDir is a directory that the node keeps between attempts, for what is slow to build.
+	CacheDir = "${CACHE_DIR}"
+	// HubCache is the directory of the node's Hugging Face cache that HF_HUB_CACHE would name.
+	HubCache = "${HUB_CACHE}"
 	// Unique is 32 random hex digits, drawn anew for each process.
 	Unique = "${UNIQUE}"
 )
@@ -35,6 +39,10 @@ type Host struct {
 	Address   string   `json:"ip" doc:"Where the other members reach this one"`
 	Interface string   `json:"interface,omitempty" doc:"The network interface that has the address"`
 	RDMA      []string `json:"rdma,omitempty" doc:"The active RDMA devices"`
+	// NoDropDSCP and NoDropPriority name the lossless traffic class of AMD's NICs, as "nicctl show qos"
+	// gives it. A DSCP of 0 means that it is unknown.
+	NoDropDSCP     int `json:"no_drop_dscp,omitempty"`
+	NoDropPriority int `json:"no_drop_priority,omitempty"`
 }
 
 // A Member is one host's part in a gang.
@@ -59,8 +67,8 @@ type Member struct {
 
 // A Mount shows a directory of the host inside the member's container.
 type Mount struct {
-	// Source is a path on the host, and may hold placeholders. One under ScratchDir or ResultDir is
-	// created if it is missing. An empty Source asks for a tmpfs.
+	// Source is a path on the host, and may hold placeholders. One that starts with a placeholder
+	// is created if it is missing. An empty Source asks for a tmpfs.
 	Source string `json:"source,omitempty"`
 	Target string `json:"target"`
 	// Optional says to leave the mount out on a host that has no Source.

@@ -25,6 +25,8 @@ type Plan struct {
 	// EngineDownloads are those that the server makes by itself, unless they are staged.
 	EngineDownloads []Download `json:"engine_downloads,omitempty"`
 	Keep            Seconds    `json:"keep_s,omitempty" doc:"How long the sandbox is held after the job ends"`
+	// Member is set, in place of Server and Sidecars, on the plan of one host of a gang.
+	Member *Member `json:"member,omitempty"`
 }
 
 // Seconds is a duration that reads well in JSON.
