@@ -20,56 +20,104 @@ import (
 
 // changeFlags describe a change to the configs: its changelog, its base and its priority.
 type changeFlags struct {
-	changelog, base, policy string
-	baseMasters             []string
-	ranking                 sweep.Ranking
+	changelog   string
+	base        string
+	baseMasters []string
+	policy      string
+	ranking     sweep.Ranking
 }
 
 func (r *requestFlags) addChangeFlags(f *pflag.FlagSet) {
-	f.StringVar(&r.changelog, "changelog", "", "select what this perf-changelog.yaml's new entries ask for")
-	f.StringVar(&r.base, "base", "", "the changelog before the change: a file, or a git ref that also has the earlier master files")
-	f.StringArrayVar(&r.baseMasters, "base-config-files", nil, "the master files before the change, for append-only and for lint's lost-arm")
-	f.StringVar(&r.Link, "link", "", "the pull request, which new changelog entries must link to")
+	f.StringVar(&r.changelog, "changelog", "", "select the points that the new entries of this perf-changelog.yaml ask for")
+	f.StringVar(&r.base, "base", "",
+		"find the new changelog entries by comparing with this git ref, or with this copy of the earlier changelog")
+	f.StringArrayVar(&r.baseMasters, "base-config-files", nil,
+		"compare with these earlier master files, for append-only changelog entries and for lint's lost-arm rule")
+	f.StringVar(&r.Link, "link", "", "the URL of the pull request, which new changelog entries must link to")
 	f.StringVar(&r.policy, "priority-file", "", "give each point its priority by this ci-priority.yaml")
-	f.StringVar(&r.ranking.Event, "event", "", "the trigger, such as push, for the priority file")
-	f.StringSliceVar(&r.ranking.Labels, "labels", nil, "the pull request's labels, for the priority file")
+	f.StringVar(&r.ranking.Event, "event", "", "tell the priority file what triggered the sweep, such as push")
+	f.StringSliceVar(&r.ranking.Labels, "labels", nil, "tell the priority file the pull request's labels")
 }
 
 func (r *requestFlags) readChange(ctx context.Context) (err error) {
-	switch {
-	case (r.changelog == "") != (r.base == ""):
+	if (r.changelog == "") != (r.base == "") {
 		return cli.Usagef("--changelog and --base go together")
-	case r.policy == "" && (r.ranking.Event != "" || r.ranking.Labels != nil):
-		return cli.Usagef("--event and --labels need --priority-file")
-	case r.policy != "":
-		r.Ranking = &r.ranking
-		if r.ranking.Policy, err = yamlfile.Read(r.policy); err != nil {
-			return err
+	}
+	if err := r.readRanking(); err != nil {
+		return err
+	}
+	r.BaseMasters, err = readFiles(r.baseMasters)
+	if err != nil || r.changelog == "" {
+		return err
+	}
+	r.Changelog = &sweep.Changelog{PullRequest: r.Link}
+	r.Changelog.Head, err = yamlfile.Read(r.changelog)
+	if err != nil {
+		return err
+	}
+	if stat, err := os.Stat(r.base); err == nil && !stat.IsDir() {
+		r.Changelog.Base, err = yamlfile.Read(r.base)
+		return err
+	}
+	return r.readBaseFromGit(ctx)
+}
+
+func (r *requestFlags) readRanking() (err error) {
+	if r.policy == "" {
+		if r.ranking.Event != "" || r.ranking.Labels != nil {
+			return cli.Usagef("--event and --labels need --priority-file")
 		}
+		return nil
 	}
-	if r.BaseMasters, err = readFiles(r.baseMasters); err != nil || r.changelog == "" {
-		return err
-	}
-	log := &sweep.Changelog{PullRequest: r.Link}
-	if log.Head, err = yamlfile.Read(r.changelog); err != nil {
-		return err
-	}
-	r.Changelog = log
-	if info, err := os.Stat(r.base); err == nil && !info.IsDir() {
-		log.Base, err = yamlfile.Read(r.base)
-		return err
-	}
-	if log.Base, err = readAt(ctx, r.base, r.changelog); err != nil {
+	r.Ranking = &r.ranking
+	r.ranking.Policy, err = yamlfile.Read(r.policy)
+	return err
+}
+
+// readBaseFromGit reads the changelog and the master files as they were before the change.
+func (r *requestFlags) readBaseFromGit(ctx context.Context) (err error) {
+	ref := r.base
+	r.Changelog.Base, err = readAt(ctx, ref, r.changelog)
+	if err != nil {
 		return fmt.Errorf("--base %s is neither a file nor a git ref that has %s: %w", r.base, r.changelog, err)
 	}
-	if r.baseMasters == nil {
-		for _, path := range r.masters {
-			if master, err := readAt(ctx, r.base, path); err == nil { // a file may be new
-				r.BaseMasters = append(r.BaseMasters, master)
-			}
+	// If the base has moved on since the branch left it, its later entries are no part of the change.
+	forkPoint, forkErr := git(ctx, filepath.Dir(r.changelog), "merge-base", ref, "HEAD")
+	if forkErr == nil && !strings.HasPrefix(r.Changelog.Head.Content, r.Changelog.Base.Content) {
+		atFork, err := readAt(ctx, forkPoint, r.changelog)
+		if err == nil && atFork.Content != r.Changelog.Base.Content {
+			ref = forkPoint
+			r.Changelog.Base = atFork
+		}
+	}
+	if forkErr == nil {
+		r.warnOfUnusedEdits(ctx, forkPoint)
+	}
+	if r.baseMasters != nil {
+		return nil
+	}
+	for _, path := range r.masters {
+		master, err := readAt(ctx, ref, path)
+		if err == nil { // otherwise the file is new
+			r.BaseMasters = append(r.BaseMasters, master)
 		}
 	}
 	return nil
+}
+
+// warnOfUnusedEdits names the edits since a commit that would change how InferenceX's CI runs a script.
+func (r *requestFlags) warnOfUnusedEdits(ctx context.Context, commit string) {
+	if r.inferencexDir == "" {
+		return
+	}
+	edited, err := git(ctx, r.inferencexDir, "diff", "--name-only", commit, "--",
+		"runners/launch_*.sh", ".github/workflows/benchmark-tmpl.yml")
+	if err != nil {
+		return // the changelog is not in that checkout's repository
+	}
+	for path := range strings.FieldsSeq(edited) {
+		r.cmd.PrintErrf("warning: the change edits %s, which is not run; each host's site file takes its place\n", path)
+	}
 }
 
 // readAt returns a file as it was at a git ref.
@@ -77,19 +125,25 @@ func readAt(ctx context.Context, ref, path string) (yamlfile.File, error) {
 	if strings.HasPrefix(ref, "-") {
 		return yamlfile.File{}, errors.New("a ref cannot start with a dash")
 	}
-	content, err := git(ctx, path, "cat-file", "blob", ref+":./"+filepath.Base(path))
+	content, err := gitOutput(ctx, filepath.Dir(path), "cat-file", "blob", ref+":./"+filepath.Base(path))
 	return yamlfile.File{Name: ref + ":" + path, Content: string(content)}, err
 }
 
-// commitOf returns the commit of the checkout that a file is in, or "".
-func commitOf(ctx context.Context, path string) string {
-	commit, err := git(ctx, path, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*")
+// commitOf returns the commit of the checkout that a directory is in, or "".
+func commitOf(ctx context.Context, dir string) string {
+	commit, err := git(ctx, dir, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*")
 	if err != nil {
 		return ""
 	}
-	return string(bytes.TrimSpace(commit))
+	return commit
 }
 
-func git(ctx context.Context, beside string, args ...string) ([]byte, error) {
-	return process.Output(ctx, time.Minute, "git", append([]string{"-C", filepath.Dir(beside)}, args...)...)
+// git is gitOutput without the final newline.
+func git(ctx context.Context, dir string, args ...string) (string, error) {
+	out, err := gitOutput(ctx, dir, args...)
+	return string(bytes.TrimSpace(out)), err
+}
+
+func gitOutput(ctx context.Context, dir string, args ...string) ([]byte, error) {
+	return process.Output(ctx, time.Minute, "git", append([]string{"-C", dir}, args...)...)
 }

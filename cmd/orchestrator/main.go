@@ -19,7 +19,7 @@ func main() {
 		{"Access", []*cobra.Command{tokensCommand(), auditCommand(), natsUsersCommand()}},
 		{"Sweeps", []*cobra.Command{submitCommand(), sweepsCommand(), jobsCommand(), attemptsCommand(), logsCommand(), resultsCommand(), cancelCommand(), retryCommand(), publishCommand()}},
 		{"Fleet", []*cobra.Command{nodesCommand(), poolsCommand(), eventsCommand(), diagnoseCommand(), crashesCommand()}},
-		{"Offline", []*cobra.Command{expandCommand(), lintCommand(), planCommand(), classifyCommand()}},
+		{"Offline", []*cobra.Command{expandCommand(), lintCommand(), coverageCommand(), planCommand(), classifyCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, cmd := range group.commands {

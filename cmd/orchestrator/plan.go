@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -16,6 +17,8 @@ import (
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/server"
+	"gpusweep/internal/submission"
+	"gpusweep/internal/sweep"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -33,11 +36,11 @@ func planCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("diff", "against")
 	cmd.MarkFlagsMutuallyExclusive("point", "config-files")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		points, host, err := flags.points(cmd.Context(), args, *pointFile)
+		rows, host, err := flags.rows(cmd.Context(), args, *pointFile)
 		if err != nil {
 			return err
 		}
-		plans, err := flags.plans(points, host, flags.Recipes)
+		plans, err := flags.plans(rows, host, flags.Recipes)
 		switch {
 		case err != nil:
 			return err
@@ -49,7 +52,7 @@ func planCommand() *cobra.Command {
 			var before []*plan.Plan
 			files, err := readRecipes(strings.TrimPrefix(*against, "built-in"))
 			if err == nil {
-				before, err = flags.plans(points, host, files)
+				before, err = flags.plans(rows, host, files)
 			}
 			if err != nil {
 				return err
@@ -91,8 +94,8 @@ func printDiffs(cmd *cobra.Command, from, to []*plan.Plan, asJSON bool) (err err
 	return err
 }
 
-// plans renders points with the built-in recipes and some others. Without a host, none is assumed.
-func (r *requestFlags) plans(points []job.Point, host *node.Facts, own []yamlfile.File) ([]*plan.Plan, error) {
+// plans renders rows with the built-in recipes and some others. Without a host, none is assumed.
+func (r *requestFlags) plans(rows []sweep.Row, host *node.Facts, own []yamlfile.File) ([]*plan.Plan, error) {
 	builtIn, err := server.Library("")
 	if err != nil {
 		return nil, err
@@ -101,43 +104,71 @@ func (r *requestFlags) plans(points []job.Point, host *node.Facts, own []yamlfil
 	if err != nil {
 		return nil, err
 	}
+	routings, warnings, err := r.Route(library, rows)
+	if err != nil {
+		return nil, err
+	}
+	printWarnings(r.cmd, warnings)
 	plans := []*plan.Plan{}
-	for _, p := range points {
-		_, rendered, err := r.Render(library, p, *cmp.Or(host, new(node.Facts)))
+	var said string
+	for i := range rows {
+		row, routing := &rows[i], routings[i]
+		unsupported := routing.Route == submission.RouteNone
+		if unsupported && (!r.SkipUnsupported || len(rows) == 1) {
+			return nil, submission.Unsupported(row, routing)
+		}
+		note := fmt.Sprintf("%s: route %s (%s)", row.Config, routing.Route, routing.Reason)
+		if routing.Reason != "" && note != said {
+			r.cmd.PrintErrln(cli.Plain(note))
+			said = note
+		}
+		if unsupported {
+			continue
+		}
+		rendered, err := r.planRow(library, row, host)
 		if err != nil {
 			return nil, err
 		}
-		if host != nil && host.Misses(rendered.Needs) != "" {
-			return nil, fmt.Errorf("on that host, the point %s", host.Misses(rendered.Needs))
-		}
-		plans = append(plans, &rendered.Plan)
+		plans = append(plans, rendered)
 	}
 	return plans, nil
 }
 
-func (r *requestFlags) points(ctx context.Context, args []string, pointFile string) (points []job.Point, host *node.Facts, _ error) {
-	if pointFile != "" {
-		data, err := os.ReadFile(pointFile)
-		if err != nil {
-			return nil, host, err
-		}
-		point, facts, err := recipes.ParseInputs(data)
-		if err != nil {
-			return nil, host, fmt.Errorf("%s: %w", pointFile, err)
-		}
-		return []job.Point{point}, &facts, r.readOptions()
-	}
-	req, err := r.read(ctx, args)
+func (r *requestFlags) planRow(library *recipes.Library, row *sweep.Row, host *node.Facts) (*plan.Plan, error) {
+	_, rendered, err := r.For(row.Config, row.Point).Render(library, row.Point, *cmp.Or(host, new(node.Facts)))
 	if err != nil {
-		return nil, host, err
+		return nil, err
 	}
-	rows, _, err := req.Expand()
-	for _, row := range rows {
-		if !row.Multinode() {
-			points = append(points, row.Point)
-		} else if !r.SkipUnsupported {
-			return nil, host, row.Pos.Errorf("%s: multi-node points have no plan yet; narrow the selection, or pass --skip-unsupported", row.Config)
+	if host != nil {
+		facts := *host
+		facts.Features = job.Features // a point's file describes a host, and not its agent
+		if shortfall := facts.Misses(rendered.Needs); shortfall != "" {
+			return nil, fmt.Errorf("on that host, the point %s", shortfall)
 		}
 	}
-	return points, host, err
+	return &rendered.Plan, nil
+}
+
+// rows returns the selection or, with a point's file, that point and the host that the file describes.
+func (r *requestFlags) rows(ctx context.Context, args []string, pointFile string) ([]sweep.Row, *node.Facts, error) {
+	if pointFile == "" {
+		req, err := r.read(ctx, args)
+		if err != nil {
+			return nil, nil, err
+		}
+		rows, _, err := req.Expand()
+		return rows, nil, err
+	}
+	data, err := os.ReadFile(pointFile)
+	if err != nil {
+		return nil, nil, err
+	}
+	point, facts, err := recipes.ParseInputs(data)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", pointFile, err)
+	}
+	if err := errors.Join(r.readOptions(), r.readCheckout(ctx)); err != nil {
+		return nil, nil, err
+	}
+	return []sweep.Row{{Config: pointFile, Point: point}}, &facts, nil
 }

@@ -24,6 +24,8 @@ const modes = "[full-sweep|test-config]"
 type requestFlags struct {
 	submission.Request
 	changeFlags
+	checkoutFlags
+	cmd        *cobra.Command
 	masters    []string
 	runners    string
 	recipesDir string
@@ -48,7 +50,7 @@ func (o optionalInt) Set(text string) error {
 func selectionFlags(cmd *cobra.Command) *requestFlags {
 	cmd.ValidArgs = []string{"full-sweep", "test-config"}
 	cmd.Args = cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs)
-	r := new(requestFlags)
+	r := &requestFlags{cmd: cmd}
 	s := &r.Selection
 	f := cmd.Flags()
 	f.SortFlags = false
@@ -85,6 +87,7 @@ func (r *requestFlags) withOptions(cmd *cobra.Command) *requestFlags {
 		experimental = "; results are marked as experimental"
 		shortened    = "; results are marked as shortened"
 	)
+	r.addCheckoutFlags(cmd)
 	f := cmd.Flags()
 	f.StringVar(&r.recipesDir, "recipes", "", "add the recipes and patches in this directory to the library")
 	f.StringVar(&r.Recipe, "recipe", "", "use this recipe for every point, whatever it matches"+experimental)
@@ -100,7 +103,7 @@ func (r *requestFlags) withOptions(cmd *cobra.Command) *requestFlags {
 		"replay agentic traces with this client: native (the default), or aiperf for official results")
 	f.BoolVar(&r.Fast, "fast", false, "replay for 20 minutes, after 1 warm-up request per lane"+shortened)
 	f.BoolVar(&r.SkipUnsupported, "skip-unsupported", false,
-		"leave out the points that cannot be run yet, instead of refusing the whole selection")
+		"leave out and list the points that have no way to run, instead of refusing the whole selection")
 	return r
 }
 
@@ -124,13 +127,19 @@ func (r *requestFlags) read(ctx context.Context, args []string) (*submission.Req
 	if err := r.checkSelection(args); err != nil {
 		return nil, err
 	}
+	if err := r.readCheckout(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.defaultToCheckout(); err != nil {
+		return nil, err
+	}
 	err := errors.Join(r.readMasters(), r.readRunners(), r.readOptions(), r.readChange(ctx))
 	return &r.Request, err
 }
 
 func (r *requestFlags) checkSelection(args []string) error {
-	if len(r.masters) == 0 {
-		return cli.Usagef("--config-files is required")
+	if len(r.masters) == 0 && r.inferencexDir == "" {
+		return cli.Usagef("--config-files is required, unless --inferencex-dir names a checkout")
 	}
 	if len(args) == 1 {
 		needsKeys := args[0] == "test-config"
@@ -199,7 +208,14 @@ func printReport(cmd *cobra.Command, r submission.Report) {
 		cmd.PrintErrln("skipped:", p)
 	}
 	for _, c := range r.Chosen {
-		cmd.PrintErrf("%s: %s with recipe %s\n", c.Config, count(c.Points, "point"), c.Recipe)
+		way := "recipe " + c.Recipe
+		if c.Script != "" {
+			way = "script " + c.Script
+		}
+		if c.Reason != "" {
+			way += " (" + c.Reason + ")"
+		}
+		cmd.PrintErrln(cli.Plain(fmt.Sprintf("%s: %s with %s", c.Config, count(c.Points, "point"), way)))
 	}
 }
 

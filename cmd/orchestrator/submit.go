@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -20,9 +21,10 @@ import (
 
 func submitCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "submit " + modes,
-		Short:   "Queue the selected points, and print the sweep's id",
-		Example: "  orchestrator submit --config-files configs/sweeps/kimik2.6-b300.yaml --max-conc 32 --watch",
+		Use:   "submit " + modes,
+		Short: "Queue the selected points, and print the sweep's id",
+		Example: "  orchestrator submit --config-files configs/sweeps/kimik2.6-b300.yaml --max-conc 32 --watch\n" +
+			"  orchestrator submit --inferencex-dir . --changelog perf-changelog.yaml --base origin/main",
 	}
 	flags, f := selectionFlags(cmd).withOptions(cmd), cmd.Flags()
 	f.StringSliceVar(&flags.Nodes.Only, "only-nodes", nil, "run on these nodes and no others")
@@ -45,7 +47,11 @@ func submitCommand() *cobra.Command {
 		}
 		req.Submitter, req.Key = username(), cmp.Or(req.Key, rand.Text())
 		req.Keep = int(math.Ceil(time.Duration(keep).Seconds()))
-		req.Commit = cmp.Or(req.Commit, commitOf(ctx, flags.masters[0]))
+		req.Commit = cmp.Or(req.Commit, commitOf(ctx, cmp.Or(flags.inferencexDir, filepath.Dir(flags.masters[0]))))
+		req, err = flags.uploadCheckout(ctx, s, req)
+		if err != nil {
+			return err
+		}
 		if *dryRun {
 			return preview(ctx, s, req)
 		}

@@ -125,7 +125,7 @@ func (s *supervision) journal(event journal.Event) error {
 
 func (s *supervision) launch(ctx context.Context) error {
 	a := s.agent
-	record := launch{At: time.Now(), Pilot: a.Pilot.id()}
+	record := launch{Pilot: a.Pilot.id()}
 	// The checks warn of a kernel log that cannot be read.
 	if _, end, err := gpu.KernelLog(ctx, math.Inf(1)); err == nil {
 		record.KernelLog = &end
@@ -133,11 +133,18 @@ func (s *supervision) launch(ctx context.Context) error {
 	if err := s.journal(journal.Event{Stage: job.StageSandbox}); err != nil {
 		return err
 	}
-	if err := rundir.WriteJSON(s.dir.Path(rundir.LaunchFile), record); err != nil {
-		return err
-	}
 	p, err := rundir.ReadJSON[plan.Plan](s.dir.Path(rundir.PlanFile))
 	if err != nil {
+		return err
+	}
+	// This comes before the launch is recorded, so that an agent that is stopped here starts again.
+	if p.Tree != "" {
+		if err := a.unpackTree(ctx, s.dir, p.Tree); err != nil {
+			return err
+		}
+	}
+	record.At = time.Now()
+	if err := rundir.WriteJSON(s.dir.Path(rundir.LaunchFile), record); err != nil {
 		return err
 	}
 	return a.Sandbox.Start(ctx, a.Executable, s.dir, p.Point.Image, a.Site)

@@ -14,6 +14,8 @@ const (
 	FeatureTelemetry Feature = "telemetry"
 	// FeatureFixedLoad is following a plan's Workload.Fixed.
 	FeatureFixedLoad Feature = "fixed-load"
+	// FeatureTree is fetching the checkout that a plan's Tree names.
+	FeatureTree Feature = "tree"
 )
 
 // Features lists what the agent of this release can do.

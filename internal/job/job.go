@@ -97,13 +97,14 @@ type Job struct {
 
 // Needs is what a job requires of its node. Falling short is never a fault.
 type Needs struct {
-	GPUs     int        `json:"gpus"`
-	DRAM     int64      `json:"dram_bytes,omitempty"`
-	Shm      int64      `json:"shm_bytes,omitempty"`
-	RDMA     bool       `json:"rdma,omitempty"`
-	Inputs   []Input    `json:"inputs,omitempty" doc:"What a node with downloads off must have staged"`
-	Features []Feature  `json:"features,omitempty" doc:"What the node's agent must be able to do"`
-	Gang     *GangNeeds `json:"gang,omitempty" doc:"Set for a multi-node job"`
+	GPUs      int        `json:"gpus"`
+	DRAM      int64      `json:"dram_bytes,omitempty"`
+	Shm       int64      `json:"shm_bytes,omitempty"`
+	RDMA      bool       `json:"rdma,omitempty"`
+	Inputs    []Input    `json:"inputs,omitempty" doc:"What a node with downloads off must have staged"`
+	Container bool       `json:"container,omitempty" doc:"The job cannot run in the process sandbox"`
+	Features  []Feature  `json:"features,omitempty" doc:"What the node's agent must be able to do"`
+	Gang      *GangNeeds `json:"gang,omitempty" doc:"Set for a multi-node job"`
 }
 
 // A Placement is a submitter's choice of nodes.

@@ -3,6 +3,8 @@ package job
 import (
 	"encoding/json"
 	"time"
+
+	"gpusweep/internal/tree"
 )
 
 // A Measurement is what a successful attempt reports.
@@ -75,6 +77,8 @@ type Provenance struct {
 	Recipe       string            `json:"recipe"`
 	Driver       Driver            `json:"driver" doc:"What made the load: native, aiperf or script"`
 	Patches      map[string]string `json:"patches,omitempty" doc:"The SHA-256 of each engine patch"`
+	Tree         tree.Hash         `json:"tree,omitempty" doc:"The checkout that the script came from"`
+	ScriptPath   string            `json:"script_path,omitempty" doc:"The script's path in that checkout"`
 	Shortened    bool              `json:"shortened" doc:"The duration, warm-up, corpus or eval was not the full one"`
 	Experimental bool              `json:"experimental" doc:"The submission overrode the recipe, image, flags or environment"`
 }

@@ -79,6 +79,8 @@ func (f *Facts) Misses(n job.Needs) string {
 		return "needs GPUs, which cannot be counted: " + f.GPUError
 	case n.RDMA && len(f.RDMA) == 0:
 		return "needs an active RDMA device and has none"
+	case n.Container && f.Sandbox == job.SandboxProcess:
+		return "needs a container sandbox, because its script writes to /workspace"
 	}
 	for _, feature := range n.Features {
 		if !slices.Contains(f.Features, feature) {

@@ -3,63 +3,151 @@ package recipes
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 	"time"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 )
 
-// scriptTimeout is the longest allocation that InferenceX's launchers ask Slurm for.
-const scriptTimeout = 500 * time.Minute
+// ScriptRecipe is the name of the recipe that runs InferenceX's own script for a point.
+const ScriptRecipe = "script"
 
-// script sets the plan up to run InferenceX's own script for the point, with
-// the environment of its benchmark workflow.
+const (
+	// scriptTimeout is the longest allocation that InferenceX's launchers ask Slurm for.
+	scriptTimeout = 500 * time.Minute
+	// scriptReadyTimeout is the longest that InferenceX's scripts allow an engine to start in.
+	scriptReadyTimeout = 3 * time.Hour
+	// scriptResult is what the script is told to call its result, without ".json".
+	scriptResult = "result"
+	// workspaceVariable tells InferenceX's library where the checkout is.
+	workspaceVariable = "INFMAX_CONTAINER_WORKSPACE"
+)
+
+// ScriptCandidates returns the paths at which InferenceX's launchers look for a point's script, in order.
+func ScriptCandidates(p job.Point) []string {
+	stem := fmt.Sprintf("benchmarks/single_node/%s%s_%s_%s", scriptSubdir(p), p.ModelPrefix, p.Precision, p.GPUType())
+	ending := ".sh"
+	if p.SpecDecoding == "mtp" {
+		ending = "_mtp.sh"
+	}
+	candidates := []string{stem + "_" + p.Framework + ending}
+	// Older scripts leave the framework out of their names, except for these two.
+	if p.Framework != "trt" && p.Framework != "atom" {
+		candidates = append(candidates, stem+ending)
+	}
+	return candidates
+}
+
+func scriptSubdir(p job.Point) string {
+	if p.Scenario == job.Agentic {
+		return "agentic/"
+	}
+	return "fixed_seq_len/"
+}
+
+// script sets the plan up to run InferenceX's own script for the point.
 func (g *rendering) script() {
-	const result = "result"
-	p, agentic := g.point, g.point.Scenario == job.Agentic
-	subdir, bit := "fixed_seq_len/", map[bool]string{false: "0", true: "1"}
-	if agentic {
-		subdir = "agentic/"
-	}
-	var backend job.Component
-	if p.Backend != nil {
-		backend = *p.Backend
-	}
-	env := map[string]string{
-		"MODEL": p.Model, "MODEL_PREFIX": p.ModelPrefix, "IMAGE": p.Image, "FRAMEWORK": p.Framework, "PRECISION": p.Precision,
-		"EXP_NAME": p.ModelPrefix, "RUNNER_TYPE": p.Runner, "RUNNER_NAME": p.GPUType() + "_0", "SPEC_DECODING": p.SpecDecoding, "DISAGG": "false",
-		"TP": fmt.Sprint(p.TP), "PP_SIZE": fmt.Sprint(p.PP), "DCP_SIZE": fmt.Sprint(p.DCP), "PCP_SIZE": fmt.Sprint(p.PCP), "EP_SIZE": fmt.Sprint(p.EP),
-		"DP_ATTENTION": fmt.Sprint(p.DPAttn), "CONC": fmt.Sprint(p.Conc), "GPU_COUNT": fmt.Sprint(p.GPUs()),
-		"ISL": fmt.Sprint(p.ISL), "OSL": fmt.Sprint(p.OSL), "MAX_MODEL_LEN": fmt.Sprint(p.MaxModelLen), "RANDOM_RANGE_RATIO": "0.8",
-		"SCENARIO_TYPE": string(p.Scenario), "SCENARIO_SUBDIR": subdir, "IS_AGENTIC": bit[agentic], "DURATION": fmt.Sprint(cmp.Or(p.Duration, officialDuration)),
-		"KV_OFFLOADING": p.KVOffloading, "KV_OFFLOAD_BACKEND": backend.Name, "TOTAL_CPU_DRAM_GB": fmt.Sprint(p.DRAMGB),
-		"KV_OFFLOAD_BACKEND_METADATA": string(toDatum(p.Backend)), "ROUTER_METADATA": string(toDatum(p.Router)), "KV_P2P_TRANSFER": "",
-		"RUN_EVAL": fmt.Sprint(p.RunEval || p.EvalOnly), "EVAL_ONLY": fmt.Sprint(p.EvalOnly), "EVAL_LIMIT": "", "SWEBENCH_USE_MODAL": "true",
-		"AIPERF_EXPERIMENTAL_FAST": bit[g.out.Workload.Warmup < officialWarmup], "AIPERF_FAILED_REQUEST_THRESHOLD": "0.10", "REQUIRE_POWER": "0",
-		"RESULT_FILENAME": result, "RECIPE_FINGERPRINT": "", "PYTHONDONTWRITEBYTECODE": "1", "PYTHONPYCACHEPREFIX": "/tmp/inferencex-pycache",
-	}
-	if g.EvalLimit > 0 {
-		env["EVAL_LIMIT"] = fmt.Sprint(g.EvalLimit)
-	}
-	for name, text := range env {
-		env[name] = plan.Literal(text)
-	}
-	env["PORT"], env["MODEL_PATH"], env["RESULT_DIR"] = plan.Port, plan.ModelPath, plan.Workspace+"/results"
-	env["GITHUB_WORKSPACE"], env["INFMAX_CONTAINER_WORKSPACE"] = plan.Workspace, plan.Workspace
-	for _, m := range g.env {
-		env[m.key] = m.value.String()
-	}
 	if len(g.flags) > 0 {
 		g.failf(g.recipe.file.At("engine"), "dead-setting: a script takes no flags, only environment variables")
 	}
-
-	// The launchers try the name with the framework in it, and then the older one.
-	base := fmt.Sprintf("benchmarks/single_node/%s%s_%s_%s", subdir, p.ModelPrefix, p.Precision, p.GPUType())
-	suffix := map[bool]string{false: ".sh", true: "_mtp.sh"}[p.SpecDecoding == "mtp"]
-	candidates := []string{base + "_" + p.Framework + suffix}
-	if p.Framework != "trt" && p.Framework != "atom" {
-		candidates = append(candidates, base+suffix)
+	env := g.workflowEnv()
+	for name, text := range env {
+		env[name] = plan.Literal(text)
 	}
-	g.out.Driver, g.out.Workload.Kind = job.DriverScript, plan.Script
-	g.out.Workload.Script = &plan.ScriptRun{Candidates: candidates, Env: env, Result: result + ".json", Timeout: plan.In(scriptTimeout)}
+	env["PORT"] = plan.Port
+	env["MODEL_PATH"] = plan.ModelPath
+	env["RESULT_DIR"] = plan.Workspace + "/results"
+	env["GITHUB_WORKSPACE"] = plan.Workspace
+	env[workspaceVariable] = plan.Workspace
+	for _, m := range g.env {
+		env[m.key] = m.value.String()
+	}
+
+	run := &plan.ScriptRun{
+		Candidates: ScriptCandidates(g.point),
+		Env:        env,
+		Result:     scriptResult + ".json",
+		Timeout:    plan.In(scriptTimeout),
+	}
+	g.out.Server.Ready.Timeout = plan.In(cmp.Or(g.recipe.file.Timeout.Ready, scriptReadyTimeout))
+	g.out.Driver = job.DriverScript
+	g.out.Workload.Kind = plan.Script
+	g.out.Workload.Script = run
+}
+
+// workflowEnv returns the variables that InferenceX's benchmark workflow would set for the point.
+func (g *rendering) workflowEnv() map[string]string {
+	// InferenceX's fast mode overrides both the duration and the warm-up with these.
+	const fastDuration, fastWarmup = 1200, 1
+	p := g.point
+	duration := cmp.Or(p.Duration, officialDuration)
+	warmup := g.out.Workload.Warmup
+	env := map[string]string{
+		"MODEL":           p.Model,
+		"MODEL_PREFIX":    p.ModelPrefix,
+		"EXP_NAME":        p.ModelPrefix,
+		"IMAGE":           p.Image,
+		"FRAMEWORK":       p.Framework,
+		"PRECISION":       p.Precision,
+		"RUNNER_TYPE":     p.Runner,
+		"RUNNER_NAME":     p.GPUType() + "_0",
+		"SPEC_DECODING":   p.SpecDecoding,
+		"DISAGG":          "false",
+		"ROUTER_METADATA": string(toDatum(p.Router)),
+
+		"TP":           strconv.Itoa(p.TP),
+		"PP_SIZE":      strconv.Itoa(p.PP),
+		"DCP_SIZE":     strconv.Itoa(p.DCP),
+		"PCP_SIZE":     strconv.Itoa(p.PCP),
+		"EP_SIZE":      strconv.Itoa(p.EP),
+		"DP_ATTENTION": strconv.FormatBool(p.DPAttn),
+		"GPU_COUNT":    strconv.Itoa(p.GPUs()),
+
+		"CONC":                            strconv.Itoa(p.Conc),
+		"SCENARIO_TYPE":                   string(p.Scenario),
+		"SCENARIO_SUBDIR":                 scriptSubdir(p),
+		"IS_AGENTIC":                      bit(p.Scenario == job.Agentic),
+		"ISL":                             strconv.Itoa(p.ISL),
+		"OSL":                             strconv.Itoa(p.OSL),
+		"MAX_MODEL_LEN":                   strconv.Itoa(p.MaxModelLen),
+		"RANDOM_RANGE_RATIO":              "0.8",
+		"DURATION":                        strconv.Itoa(duration),
+		"AIPERF_EXPERIMENTAL_FAST":        bit(duration == fastDuration && warmup == fastWarmup),
+		"AIPERF_FAILED_REQUEST_THRESHOLD": "0.10",
+
+		"KV_OFFLOADING":               p.KVOffloading,
+		"KV_OFFLOAD_BACKEND":          "",
+		"KV_OFFLOAD_BACKEND_METADATA": string(toDatum(p.Backend)),
+		"TOTAL_CPU_DRAM_GB":           strconv.Itoa(p.DRAMGB),
+		"KV_P2P_TRANSFER":             "",
+
+		"RUN_EVAL":           strconv.FormatBool(p.RunEval || p.EvalOnly),
+		"EVAL_ONLY":          strconv.FormatBool(p.EvalOnly),
+		"EVAL_LIMIT":         "",
+		"SWEBENCH_USE_MODAL": "true",
+
+		"REQUIRE_POWER":           "0",
+		"RESULT_FILENAME":         scriptResult,
+		"RECIPE_FINGERPRINT":      "",
+		"PYTHONDONTWRITEBYTECODE": "1",
+		"PYTHONPYCACHEPREFIX":     "/tmp/inferencex-pycache",
+	}
+	if p.Backend != nil {
+		env["KV_OFFLOAD_BACKEND"] = p.Backend.Name
+	}
+	if g.EvalLimit > 0 {
+		env["EVAL_LIMIT"] = strconv.Itoa(g.EvalLimit)
+	}
+	if warmup != officialWarmup {
+		env["AIPERF_WARMUP_REQUESTS_PER_LANE"] = strconv.Itoa(warmup)
+	}
+	return env
+}
+
+func bit(set bool) string {
+	if set {
+		return "1"
+	}
+	return "0"
 }

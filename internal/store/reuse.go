@@ -10,7 +10,8 @@ import (
 //
 // The arm covers the recipe's files, the load and every override, and the point
 // the rest, so a shortened result can match only a request shortened alike. A
-// script is not part of its recipe, so nothing shows that it is the same.
+// script's arm covers the files that it reads only if it came from a tree, and
+// not from an agent's own checkout.
 func (s *Store) FindReusable(ctx context.Context, jobs []job.Job, from job.Placement) error {
 	arms, points := make([]string, len(jobs)), make([]job.Point, len(jobs))
 	for i, j := range jobs {
@@ -24,7 +25,8 @@ func (s *Store) FindReusable(ctx context.Context, jobs []job.Job, from job.Place
 		SELECT DISTINCT ON (n) n - 1, r.id, j.id, j.sweep_id
 		FROM unnest($1::text[], $2::jsonb[]) WITH ORDINALITY wanted (arm, point, n)
 		JOIN jobs j USING (arm, point) JOIN results r ON r.job_id = j.id JOIN attempts a ON a.id = r.attempt_id AND a.job_id = j.id
-		WHERE r.accepted AND NOT a.simulated AND r.warnings = '{}' AND r.provenance ->> 'driver' <> $5
+		WHERE r.accepted AND NOT a.simulated AND r.warnings = '{}'
+			AND (r.provenance ->> 'driver' <> $5 OR r.provenance ->> 'tree' <> '')
 			AND (coalesce(cardinality($3::text[]), 0) = 0 OR a.node = ANY($3)) AND NOT coalesce(a.node = ANY($4), false)
 		ORDER BY n, r.id DESC`, arms, points, from.Only, from.Except, job.DriverScript)
 	for _, m := range matches {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"strings"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -42,9 +41,9 @@ func (req *Request) Checker() (*Checker, error) {
 // Job turns one single-node row into a job, by rendering and linting its plan, and also returns
 // lint's warnings. The row needs only its Config and its Point. The error is a yamlfile.Problems.
 func (c *Checker) Job(row *sweep.Row) (job.Job, yamlfile.Problems, error) {
-	recipe, rendered, err := c.options.Render(c.library, row.Point, node.Facts{})
+	recipe, rendered, err := c.options.For(row.Config, row.Point).Render(c.library, row.Point, node.Facts{})
 	if err != nil {
-		return job.Job{}, nil, rowError(row, err)
+		return job.Job{}, nil, renderError{rowError(row, err)}
 	}
 	if err := rendered.Errors.Err(); err != nil {
 		return job.Job{}, rendered.Warnings, err
@@ -56,7 +55,7 @@ func (c *Checker) Job(row *sweep.Row) (job.Job, yamlfile.Problems, error) {
 	checked := job.Job{
 		Config:    row.Config,
 		Recipe:    recipe.Name,
-		Arm:       c.arm(recipe, point, rendered.Patches),
+		Arm:       c.arm(recipe, point, c.options.armFiles(rendered)),
 		Point:     point,
 		Needs:     rendered.Needs,
 		Placement: c.options.Nodes,
@@ -72,9 +71,14 @@ func (c *Checker) Job(row *sweep.Row) (job.Job, yamlfile.Problems, error) {
 	return checked, rendered.Warnings, nil
 }
 
+// A renderError says that a recipe has no plan for a point, as against a plan that lint refuses.
+type renderError struct{ error }
+
+func (e renderError) Unwrap() error { return e.error }
+
 // rowError locates an error at a row's search-space entry, on one line.
 func rowError(row *sweep.Row, err error) error {
-	return row.Pos.Errorf("%s: %s", row.Config, strings.ReplaceAll(err.Error(), "\n", "; "))
+	return row.Pos.Errorf("%s: %s", row.Config, oneLine(err))
 }
 
 func checkPlanSize(rendered *recipes.Rendered) error {

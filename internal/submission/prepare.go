@@ -1,6 +1,7 @@
 package submission
 
 import (
+	"errors"
 	"runtime"
 	"slices"
 	"sync"
@@ -31,21 +32,17 @@ type Choice struct {
 	Config string `json:"config"`
 	Recipe string `json:"recipe"`
 	Points int    `json:"points"`
+	Script string `json:"script,omitempty" doc:"The script of the sweep's tree that the points run"`
+	Reason string `json:"reason,omitempty" doc:"With a tree, why the points take the recipe or the script"`
 }
 
 // Prepare expands a request on top of the server's recipe files, and renders every
 // point, so that no mistake waits for a GPU. Its error is a yamlfile.Problems.
 func Prepare(req Request, serverRecipes []yamlfile.File) (*Prepared, error) {
-	// The master files and the recipes are both read before either refuses, to report the mistakes of both.
-	var problems yamlfile.Problems
-	selected, err := req.expand()
-	problems.Merge(yamlfile.ProblemsOf(err))
-	library, err := recipes.Load(slices.Concat(serverRecipes, req.Recipes))
-	problems.Merge(yamlfile.ProblemsOf(err))
-	if err := problems.Err(); err != nil {
+	selected, library, err := req.load(serverRecipes)
+	if err != nil {
 		return nil, err
 	}
-
 	p := &Prepared{Request: req}
 	p.Warnings = selected.warnings
 	p.describe(selected.changes)
@@ -54,82 +51,140 @@ func Prepare(req Request, serverRecipes []yamlfile.File) (*Prepared, error) {
 	}
 	// A changelog whose new entries select nothing passes lint, as a pull request may need no benchmark.
 	if len(p.Jobs) == 0 && req.Changelog == nil {
-		return nil, yamlfile.Pos{File: req.Masters[0].Name}.Errorf("the selection has no points to run")
+		return nil, p.NothingToRun(&req)
 	}
-	p.Chosen = choices(p.Jobs)
 	p.Recipes = library.Files()
 
 	// These are large, and a stored sweep has no use for them.
 	p.Changelog = nil
 	p.BaseMasters = nil
+	p.Checkout = nil
 	return p, nil
+}
+
+// load reads both the master files and the recipes before either refuses, to report the mistakes of both.
+func (req *Request) load(serverRecipes []yamlfile.File) (expansion, *recipes.Library, error) {
+	var problems yamlfile.Problems
+	selected, err := req.expand()
+	problems.Merge(yamlfile.ProblemsOf(err))
+	library, err := recipes.Load(slices.Concat(serverRecipes, req.Recipes))
+	problems.Merge(yamlfile.ProblemsOf(err))
+	return selected, library, problems.Err()
+}
+
+// NothingToRun says why a request gave no jobs. The error is a yamlfile.Problems.
+func (r *Report) NothingToRun(req *Request) error {
+	switch {
+	case len(r.Skipped) > 0:
+		problems := yamlfile.Problems{{Message: "every selected point was skipped, so there is nothing to run:"}}
+		problems.Merge(r.Skipped)
+		return problems.Err()
+	case req.Changelog != nil:
+		return yamlfile.Pos{File: req.Changelog.Head.Name}.Errorf("no new entry selects a point to run")
+	default:
+		return yamlfile.Pos{File: req.Masters[0].Name}.Errorf("the selection has no points to run")
+	}
 }
 
 // addJobs makes a job of each row, or skips the row, or reports why it cannot run.
 func (p *Prepared) addJobs(library *recipes.Library, rows []sweep.Row) error {
-	const multinode = "multi-node points cannot be run yet"
+	outcomes, warnings, err := p.check(library, rows)
+	if err != nil {
+		return err
+	}
+	p.Warnings.Merge(warnings)
 	var problems yamlfile.Problems
+	var routings []Routing
 	p.Jobs = make([]job.Job, 0, len(rows))
-	for i, outcome := range checkRows(p.Options, library, rows) {
-		row := &rows[i]
+	for i, outcome := range outcomes {
 		p.Warnings.Merge(outcome.warnings)
 		switch {
-		case row.Multinode() && p.SkipUnsupported:
-			p.skip(row, multinode)
-		case row.Multinode():
-			problems.Addf(row.Pos, "%s: %s; narrow the selection, or pass --skip-unsupported to run the rest",
-				row.Config, multinode)
-		case outcome.err != nil:
-			problems.Merge(yamlfile.ProblemsOf(outcome.err))
-		default:
+		case outcome.err == nil:
 			p.Jobs = append(p.Jobs, outcome.job)
+			routings = append(routings, outcome.routing)
+		case p.SkipUnsupported && p.unsupported(outcome):
+			p.skip(yamlfile.ProblemsOf(outcome.err))
+		case outcome.routing.Route == RouteNone:
+			problems.Merge(yamlfile.ProblemsOf(Unsupported(&rows[i], outcome.routing)))
+		default:
+			problems.Merge(yamlfile.ProblemsOf(outcome.err))
 		}
 	}
+	p.Chosen = p.choices(routings)
 	return problems.Err()
 }
 
+// Unsupported is the refusal of a row that has no route.
+func Unsupported(row *sweep.Row, routing Routing) error {
+	return row.Pos.Errorf("%s: %s; narrow the selection, or pass --skip-unsupported to run the rest",
+		row.Config, routing.Reason)
+}
+
+// unsupported tells a row that has no way to run from a mistake in the
+// request, such as a recipe that lint refuses, or one of its own that fails.
+func (req *Request) unsupported(failed outcome) bool {
+	_, noPlan := errors.AsType[renderError](failed.err)
+	chosenByUser := failed.routing.Route == RouteRecipe && (req.Recipe != "" || req.supplies(failed.routing.Source))
+	tweaked := len(req.Flags)+len(req.Env) > 0
+	return failed.routing.Route == RouteNone || noPlan && !chosenByUser && !tweaked
+}
+
 // skip notes why a row is left out, once for each search-space entry.
-func (r *Report) skip(row *sweep.Row, reason string) {
-	note := yamlfile.Problem{Pos: row.Pos, Message: row.Config + ": " + reason}
-	if len(r.Skipped) == 0 || r.Skipped[len(r.Skipped)-1] != note {
-		r.Skipped = append(r.Skipped, note)
+func (r *Report) skip(reasons yamlfile.Problems) {
+	for _, reason := range reasons {
+		if !slices.Contains(r.Skipped, reason) {
+			r.Skipped = append(r.Skipped, reason)
+		}
 	}
 }
 
-// An outcome is what Checker.Job returned for a row.
+// An outcome is a row's route, and what Checker.Job returned for it.
 type outcome struct {
+	routing  Routing
 	job      job.Job
 	warnings yamlfile.Problems
 	err      error
 }
 
-// checkRows checks the single-node rows on every core. The outcome of a multi-node row is empty.
-func checkRows(options Options, library *recipes.Library, rows []sweep.Row) []outcome {
+// check routes the rows, and then checks them on every core.
+func (req *Request) check(library *recipes.Library, rows []sweep.Row) ([]outcome, yamlfile.Problems, error) {
+	routings, warnings, err := req.Route(library, rows)
+	if err != nil {
+		return nil, nil, err
+	}
 	outcomes := make([]outcome, len(rows))
 	workers := runtime.GOMAXPROCS(0)
 	var running sync.WaitGroup
 	for worker := range workers {
 		running.Go(func() {
-			checker := Checker{options: options, library: library}
+			checker := Checker{options: req.Options, library: library}
 			for i := worker; i < len(rows); i += workers {
-				if rows[i].Multinode() {
+				out := &outcomes[i]
+				out.routing = routings[i]
+				if out.routing.Route == RouteNone {
+					out.err = rowError(&rows[i], errors.New(out.routing.Reason))
 					continue
 				}
-				checked, warnings, err := checker.Job(&rows[i])
-				outcomes[i] = outcome{job: checked, warnings: warnings, err: err}
+				out.job, out.warnings, out.err = checker.Job(&rows[i])
 			}
 		})
 	}
 	running.Wait()
-	return outcomes
+	return outcomes, warnings, nil
 }
 
-// choices counts the jobs by config and recipe, in the order of the jobs.
-func choices(jobs []job.Job) []Choice {
+// choices counts the jobs by config and recipe, in the order of the jobs. Each job has a routing.
+func (p *Prepared) choices(routings []Routing) []Choice {
 	var chosen []Choice
 	indexes := map[Choice]int{}
-	for i := range jobs {
-		choice := Choice{Config: jobs[i].Config, Recipe: jobs[i].Recipe}
+	for i, routing := range routings {
+		choice := Choice{Config: p.Jobs[i].Config, Recipe: p.Jobs[i].Recipe}
+		if p.Tree != "" {
+			choice.Reason = routing.Reason
+			if routing.Route == RouteScript {
+				choice.Script = routing.Source
+			}
+		}
 		index, seen := indexes[choice]
 		if !seen {
 			index = len(chosen)

@@ -36,7 +36,12 @@ func (o Options) render(recipe *recipes.Recipe, point job.Point, host node.Facts
 	if err != nil {
 		return nil, err
 	}
-	// InferenceX's own script is no experiment, though it must be asked for.
+	if o.Tree != "" && rendered.Workload.Kind == plan.Script {
+		if err := o.useTree(rendered); err != nil {
+			return nil, err
+		}
+	}
+	// InferenceX's own script is no experiment, even when it is asked for.
 	forcedRecipe := o.Recipe != "" && rendered.Workload.Kind != plan.Script
 	if forcedRecipe || o.Image != "" {
 		rendered.Experimental = true

@@ -55,7 +55,7 @@ func (t *Tree) ReadFile(name string) ([]byte, error) {
 		content = append(content, chunks[hash]...)
 	}
 	if int64(len(content)) != entry.Size {
-		return nil, invalidf("tree %s lacks part of %s; submit it again", t.hash.Short(), name)
+		return nil, NotStored(t.hash)
 	}
 	return content, nil
 }

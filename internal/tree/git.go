@@ -70,7 +70,7 @@ func (r repository) list(ctx context.Context) (paths []string, submodules map[st
 	return slices.Compact(paths), submodules, nil // a file in conflict is listed once for each side
 }
 
-// commit returns the commit that is checked out, with "-dirty" after it if any file differs.
+// commit returns the commit that is checked out, with Dirty after it if any file differs.
 func (r repository) commit(ctx context.Context) (string, error) {
 	head, err := r.git(ctx, "rev-parse", "HEAD")
 	if err != nil {
@@ -81,7 +81,7 @@ func (r repository) commit(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if changes != "" {
-		return strings.TrimSpace(head) + "-dirty", nil
+		return strings.TrimSpace(head) + Dirty, nil
 	}
 	return strings.TrimSpace(head), nil
 }

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"regexp"
 
@@ -52,8 +51,11 @@ func (o Objects) Get(hashes []Hash) (Objects, error) {
 // A Source fetches objects. It leaves out those that it does not have.
 type Source func(hashes []Hash) (Objects, error)
 
-// MaxPack is the most bytes that a pack holds before compression.
-const MaxPack = 8 << 20
+const (
+	// MaxPack is the most bytes that a pack holds before compression.
+	MaxPack        = 8 << 20
+	maxPackObjects = 10_000
+)
 
 // The options are constant and valid, so these cannot fail.
 var (
@@ -65,7 +67,7 @@ var (
 // A pack names no hashes, because its reader must work them out for itself.
 func (o Objects) Pack(hashes []Hash) []byte {
 	var plain []byte
-	for _, hash := range hashes {
+	for _, hash := range hashes[:min(len(hashes), maxPackObjects)] {
 		data, ok := o[hash]
 		if !ok {
 			continue
@@ -83,13 +85,16 @@ func (o Objects) Pack(hashes []Hash) []byte {
 func Unpack(pack []byte) (Objects, error) {
 	plain, err := decompressor.DecodeAll(pack, nil)
 	if err != nil {
-		return nil, fmt.Errorf("the pack is damaged, or holds over %d MiB: %w", MaxPack>>20, err)
+		return nil, invalidf("the pack is damaged, or holds over %d MiB: %v", MaxPack>>20, err)
 	}
 	objects := Objects{}
-	for len(plain) > 0 {
+	for count := 0; len(plain) > 0; count++ {
+		if count == maxPackObjects {
+			return nil, invalidf("a pack may hold %d objects at most", maxPackObjects)
+		}
 		size, header := binary.Uvarint(plain)
 		if header <= 0 || size > uint64(len(plain)-header) {
-			return nil, errors.New("the pack ends in the middle of an object")
+			return nil, InvalidError("the pack ends in the middle of an object")
 		}
 		end := header + int(size)
 		objects.Add(plain[header:end])

@@ -40,6 +40,9 @@ const (
 	KindDirectory  Kind = "directory"
 )
 
+// Dirty ends the commit of a submodule that has uncommitted edits.
+const Dirty = "-dirty"
+
 // An Entry is one line of a directory's listing.
 type Entry struct {
 	Name string `json:"name"`
@@ -51,16 +54,21 @@ type Entry struct {
 	Target string `json:"target,omitempty"`
 	// Listing is the object of a directory.
 	Listing Hash `json:"listing,omitempty"`
-	// Commit is set on a submodule. It ends in "-dirty" if the submodule has uncommitted edits.
+	// Commit is set on a submodule.
 	Commit string `json:"commit,omitempty"`
 }
 
-// An InvalidError says why a tree will never be accepted.
+// An InvalidError says why a tree or a pack is refused. Asking again will not help.
 type InvalidError string
 
 func (e InvalidError) Error() string { return string(e) }
 
 func invalidf(format string, args ...any) error { return InvalidError(fmt.Sprintf(format, args...)) }
+
+// NotStored is the error for a tree that lacks some of its objects.
+func NotStored(hash Hash) error {
+	return invalidf("tree %s is not stored, or only in part; submit it again", hash.Short())
+}
 
 // A Tree is a directory whose listings have been read and checked. It is an
 // fs.FS, which fetches the content of a file when that is read.
@@ -84,7 +92,7 @@ func Open(hash Hash, source Source) (*Tree, error) {
 		return nil, err
 	}
 	if len(t.absent) > 0 {
-		return nil, invalidf("tree %s is not stored, or only in part; submit it again", hash.Short())
+		return nil, NotStored(hash)
 	}
 	return t, nil
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+	"time"
 )
 
 func must(t *testing.T, err error) {
@@ -239,4 +240,31 @@ serve --template "$HERE/../templates/chat.jinja"`,
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
+}
+
+func TestCacheFetchesOnlyWhatItLacks(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, map[string]string{"a/one": "1", "a/two": "2", "three": "3"})
+	snapshot := take(t, dir)
+	var fetched int
+	cache := Cache{Dir: t.TempDir(), Fetch: func(hashes []Hash) (Objects, error) {
+		fetched++
+		return snapshot.Content.Get(hashes[:1])
+	}}
+	wantFetches := func(when string, want int) {
+		t.Helper()
+		fetched = 0
+		cached, err := cache.Open(snapshot.Hash())
+		must(t, err)
+		if content, err := cached.ReadFile("a/two"); err != nil || string(content) != "2" || fetched != want {
+			t.Errorf("%s: read %q (%v) with %d fetches, want %d", when, content, err, fetched, want)
+		}
+	}
+	wantFetches("at first", 5)
+	must(t, cache.Prune(time.Now().Add(-time.Hour)))
+	wantFetches("again", 0)
+	write(t, cache.Dir, map[string]string{string(HashOf([]byte("2"))): "7"})
+	wantFetches("after damage", 1)
+	must(t, cache.Prune(time.Now().Add(time.Hour)))
+	wantFetches("after pruning", 5)
 }

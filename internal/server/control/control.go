@@ -76,6 +76,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		bus.Heartbeats.Serve(ctx, c.bus, c.heartbeat),
 		bus.Claims.Serve(ctx, c.bus, c.claim),
 		bus.Chunks.Serve(ctx, c.bus, c.ingest),
+		bus.Objects.Serve(ctx, c.bus, c.sendObjects),
 	)
 	if err != nil {
 		return fmt.Errorf("subscribing to the agents' requests: %w", err)

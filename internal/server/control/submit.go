@@ -32,12 +32,15 @@ func (c *Controller) Submit(ctx context.Context, req submission.Request) (*api.R
 			return receipt, err
 		}
 	}
-	prepared, err := c.prepare(ctx, req)
+	prepared, err := c.prepare(ctx, &req)
 	if err != nil {
 		return nil, err
 	}
 	if len(prepared.Jobs) == 0 {
-		return nil, yamlfile.Pos{File: req.Changelog.Head.Name}.Errorf("no new entry selects a point to run")
+		return nil, prepared.NothingToRun(&req)
+	}
+	if err := c.keepTree(ctx, &req); err != nil {
+		return nil, err
 	}
 	id, err := c.store.CreateSweep(ctx, hash, prepared)
 	if errors.Is(err, store.ErrKeyTaken) { // by a copy of the request that overtook this one
@@ -94,7 +97,7 @@ func (c *Controller) failImpossibleOf(ctx context.Context, id job.SweepID, jobs 
 
 // Preview checks a request as Submit does, and queues nothing.
 func (c *Controller) Preview(ctx context.Context, req submission.Request) (*api.Preview, error) {
-	p, err := c.prepare(ctx, req)
+	p, err := c.prepare(ctx, &req)
 	if err != nil {
 		return nil, err
 	}
@@ -109,12 +112,15 @@ func (c *Controller) Preview(ctx context.Context, req submission.Request) (*api.
 }
 
 // prepare turns a request into checked jobs, and adds what only the database knows about them.
-func (c *Controller) prepare(ctx context.Context, req submission.Request) (*submission.Prepared, error) {
+func (c *Controller) prepare(ctx context.Context, req *submission.Request) (*submission.Prepared, error) {
 	library, err := c.Recipes()
 	if err != nil {
 		return nil, err
 	}
-	p, err := submission.Prepare(req, library)
+	if err := c.openTree(ctx, req); err != nil {
+		return nil, err
+	}
+	p, err := submission.Prepare(*req, library)
 	if err != nil {
 		return nil, err
 	}

@@ -30,6 +30,7 @@ func Register(mux *http.ServeMux, st *store.Store, c *control.Controller) {
 	s.accessRoutes()
 	s.pilotRoutes()
 	s.sweepRoutes()
+	s.treeRoutes()
 	s.jobRoutes()
 	s.attemptRoutes()
 	s.resultRoutes()

@@ -11,6 +11,7 @@ import (
 
 	"gpusweep/internal/access"
 	"gpusweep/internal/store"
+	"gpusweep/internal/tree"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -24,7 +25,10 @@ func problem(err error) error {
 		return huma.Error422UnprocessableEntity(err.Error(), details...)
 	}
 	_, denied := errors.AsType[access.Denied](err)
+	_, invalidTree := errors.AsType[tree.InvalidError](err)
 	switch {
+	case invalidTree:
+		return huma.Error422UnprocessableEntity(err.Error())
 	case denied:
 		return huma.Error403Forbidden(err.Error())
 	case store.IsNotFound(err):

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"gpusweep/internal/submission"
+	"gpusweep/internal/tree"
+)
+
+// Where an InferenceX checkout has its master and runner files. Older ones have them under .github.
+var configDirs = []string{"configs", ".github/configs"}
+
+// checkoutFlags name an InferenceX checkout that travels with the sweep.
+type checkoutFlags struct {
+	inferencexDir string
+	snapshot      *tree.Snapshot
+}
+
+func (r *requestFlags) addCheckoutFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&r.inferencexDir, "inferencex-dir", "",
+		"take the scripts from this InferenceX checkout, with its uncommitted edits; "+
+			"it also supplies the master and runner files, unless those are named")
+}
+
+// readCheckout takes a snapshot of the checkout, if one is named.
+func (r *requestFlags) readCheckout(ctx context.Context) error {
+	if r.inferencexDir == "" {
+		return nil
+	}
+	snapshot, err := tree.Take(ctx, r.inferencexDir)
+	if err != nil {
+		return fmt.Errorf("--inferencex-dir %s: %w", r.inferencexDir, err)
+	}
+	if _, err := fs.Stat(snapshot, "benchmarks"); err != nil {
+		return fmt.Errorf("--inferencex-dir %s has no benchmarks directory; name the top of an InferenceX checkout",
+			r.inferencexDir)
+	}
+	for _, note := range snapshot.LeftOut {
+		r.cmd.PrintErrln("warning:", note)
+	}
+	r.snapshot = snapshot
+	r.Checkout = snapshot.Tree
+	r.Tree = snapshot.Hash()
+	return nil
+}
+
+// defaultToCheckout names the checkout's master and runner files, where the flags name none.
+func (r *requestFlags) defaultToCheckout() error {
+	if r.Checkout == nil {
+		return nil
+	}
+	if len(r.masters) == 0 {
+		r.masters = r.findInCheckout("*-master.yaml")
+	}
+	if len(r.masters) == 0 {
+		return fmt.Errorf("%s has no configs/*-master.yaml; name the master files with --config-files", r.inferencexDir)
+	}
+	if runners := r.findInCheckout("runners.yaml"); len(runners) > 0 && !r.cmd.Flags().Changed("runner-config") {
+		r.runners = runners[0]
+	}
+	return nil
+}
+
+// findInCheckout returns the paths on disk of the config files that match a pattern.
+func (r *requestFlags) findInCheckout(pattern string) []string {
+	for _, dir := range configDirs {
+		paths, _ := fs.Glob(r.Checkout, dir+"/"+pattern) // the patterns are well formed
+		for i, path := range paths {
+			paths[i] = filepath.Join(r.inferencexDir, path)
+		}
+		if len(paths) > 0 {
+			return paths
+		}
+	}
+	return nil
+}
+
+// uploadCheckout sends what the orchestrator lacks of the checkout, if there is one, and returns the request to send.
+func (r *requestFlags) uploadCheckout(ctx context.Context, s session, req *submission.Request) (*submission.Request, error) {
+	if r.snapshot == nil {
+		return req, nil
+	}
+	sent, err := s.UploadTree(ctx, r.snapshot)
+	if err != nil {
+		return nil, fmt.Errorf("uploading %s: %w", r.inferencexDir, err)
+	}
+	r.cmd.PrintErrf("The checkout is tree %s; %.1f KB of it had to be sent.\n", r.Tree.Short(), float64(sent)/1000)
+	return req.WithoutTreeFiles(r.pathInCheckout), nil
+}
+
+// pathInCheckout turns a path on disk into one in the checkout. For a file that is elsewhere, it leads nowhere.
+func (r *requestFlags) pathInCheckout(name string) string {
+	top, topErr := filepath.Abs(r.inferencexDir)
+	file, fileErr := filepath.Abs(name)
+	path, err := filepath.Rel(top, file)
+	if topErr != nil || fileErr != nil || err != nil {
+		return ""
+	}
+	return filepath.ToSlash(path)
+}
