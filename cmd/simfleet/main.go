@@ -14,15 +14,20 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/cli"
+	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/process"
 	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/sim"
+	"gpusweep/internal/sim/image"
 	"gpusweep/internal/sim/tinygguf"
 	"gpusweep/internal/sim/vllm"
 )
 
 func main() {
+	if tool := image.Tool(filepath.Base(os.Args[0])); tool != nil {
+		os.Exit(impersonate(tool, os.Args[1:]))
+	}
 	if tool, ok := sim.Tools[filepath.Base(os.Args[0])]; ok {
 		os.Exit(impersonate(tool, os.Args[1:]))
 	}
@@ -83,7 +88,15 @@ func agentCommand() *cobra.Command {
 		Args:    cobra.MinimumNArgs(1),
 	}
 	gpu := cmd.Flags().String("gpu", "b300", "b300 or mi355x")
+	scripts := cmd.Flags().Bool("scripts", false,
+		"confine each job with bubblewrap, in a stand-in for an engine's image that can run InferenceX's scripts")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if *scripts {
+			if err := image.Enable(); err != nil {
+				return err
+			}
+			args = append(args, "--sandbox", string(job.SandboxEnroot))
+		}
 		home, homeErr := filepath.Abs(args[0])
 		agent, agentErr := process.Sibling("agent")
 		tools := filepath.Join(home, "bin")

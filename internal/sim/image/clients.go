@@ -1,0 +1,112 @@
+package image
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"gpusweep/internal/results"
+	"gpusweep/internal/sim"
+)
+
+// fixedClient stands in for InferenceX's fixed-length client. A real run would take minutes, so it
+// makes one short request to check the address and the model's name, and makes up the figures.
+func fixedClient(ctx context.Context, args []string) error {
+	var numbers [4]float64
+	for i, name := range []string{"--num-prompts", "--max-concurrency", "--random-input-len", "--random-output-len"} {
+		var err error
+		numbers[i], err = strconv.ParseFloat(option(args, name), 64)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	prompts, concurrency := numbers[0], numbers[1]
+	input, output := prompts*numbers[2], prompts*numbers[3]
+
+	start := time.Now()
+	if err := complete(ctx, option(args, "--base-url"), option(args, "--model")); err != nil {
+		return err
+	}
+	seconds := time.Since(start).Seconds()
+	result := map[string]float64{
+		"benchmark_start_time_unix": float64(start.UnixMicro()) / 1e6,
+		"benchmark_end_time_unix":   float64(start.UnixMicro())/1e6 + seconds,
+		"duration":                  seconds,
+		"num_prompts":               prompts,
+		"completed":                 prompts,
+		"max_concurrency":           concurrency,
+		"total_input_tokens":        input,
+		"total_output_tokens":       output,
+		"total_token_throughput":    (input + output) / seconds,
+		"output_throughput":         output / seconds,
+	}
+	for metric, milliseconds := range map[string]float64{"ttft": 200, "tpot": 10, "itl": 10, "e2el": 200 + 10*numbers[3]} {
+		for _, statistic := range []string{"mean", "median", "p90", "p99"} {
+			result[statistic+"_"+metric+"_ms"] = milliseconds
+		}
+	}
+	return writeJSON(filepath.Join(option(args, "--result-dir"), option(args, "--result-filename")), result)
+}
+
+func complete(ctx context.Context, url, model string) error {
+	body := fmt.Sprintf(`{"model": %q, "prompt": "Hello", "max_tokens": 8}`, model)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/v1/completions", strings.NewReader(body))
+	if err != nil {
+		return err
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(resp.Body)
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("the server answered %s: %s", resp.Status, answer)
+	}
+	return err
+}
+
+// aiperf runs AIPerf's stand-in, and adds the files and fields that InferenceX's own code insists on.
+func aiperf(ctx context.Context, args []string) error {
+	known := []string{"profile"}
+	for _, name := range []string{
+		"--url", "--model", "--concurrency", "--benchmark-duration", "--warmup-requests-per-lane", "--output-artifact-dir",
+	} {
+		known = append(known, name, option(args, name))
+	}
+	start := time.Now()
+	if err := sim.Tools["aiperf"](ctx, known); err != nil {
+		return err
+	}
+	dir := option(args, "--output-artifact-dir")
+	requests, err := os.ReadFile(filepath.Join(dir, results.AIPerfRequests))
+	if err != nil {
+		return err
+	}
+	const layout = "2006-01-02T15:04:05.000000"
+	summary := fmt.Sprintf(`{"start_time": %q, "end_time": %q, "request_count": {"avg": %d},
+		"metadata": {"submission_valid": false, "submission_invalid_reasons": ["simulated"]}}`,
+		start.Format(layout), time.Now().Format(layout), strings.Count(string(requests), "\n"))
+	metric := os.Getenv("AIPERF_REQUIRED_SERVER_METRIC_PREFIX") + "simulated"
+	return errors.Join(
+		os.WriteFile(filepath.Join(dir, results.AIPerfSummary), []byte(summary), 0o644),
+		os.WriteFile(filepath.Join(dir, "server_metrics_export.json"), fmt.Appendf(nil, `{"metrics": {%q: {"series": []}}}`, metric), 0o644),
+		os.WriteFile(filepath.Join(dir, "server_metrics_export.csv"), []byte("metric\n"+metric+"\n"), 0o644),
+	)
+}
+
+func writeJSON(path string, fields map[string]float64) error {
+	data, err := json.Marshal(fields)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o644)
+}
