@@ -19,26 +19,31 @@ const (
 // Without is empty if the job has no trait to remove.
 type Trial struct{ With, Without job.State }
 
+func (t Trial) isPending() bool {
+	return t.With != "" && !t.With.Ended() || t.Without != "" && !t.Without.Ended()
+}
+
+func (t Trial) allPassed() bool {
+	return t.With == job.Succeeded && (t.Without == job.Succeeded || t.Without == "")
+}
+
 // Diagnose reads the two-by-two table. A control without the trait cannot
 // clear a node by itself, which is why all four cells are run.
 func Diagnose(suspect, control Trial) Conclusion {
-	const pass, fail = job.Succeeded, job.Failed
-	for _, cell := range []job.State{suspect.With, suspect.Without, control.With, control.Without} {
-		if cell != "" && !cell.Ended() {
-			return Pending
-		}
-	}
-	sound := func(t Trial) bool { return t.With == pass && (t.Without == pass || t.Without == "") }
 	switch {
-	case suspect.With == fail && control.With == fail:
+	case suspect.isPending() || control.isPending():
+		return Pending
+	case suspect.With == job.Failed && control.With == job.Failed:
 		return ConfigAtFault
-	case !sound(control):
-	case sound(suspect):
+	case !control.allPassed():
+		return Undetermined
+	case suspect.allPassed():
 		return NotReproduced
-	case suspect.With == fail && suspect.Without == pass:
+	case suspect.With == job.Failed && suspect.Without == job.Succeeded:
 		return NodeUnderTrait
-	case suspect.With == fail && suspect.Without != job.Cancelled:
+	case suspect.With == job.Failed && suspect.Without != job.Cancelled:
 		return NodeAtFault
+	default:
+		return Undetermined
 	}
-	return Undetermined
 }

@@ -40,8 +40,10 @@ func (s *story) add(action job.Action, attempts string) {
 
 func (s *story) record(name string, d *job.Demand, purpose job.Purpose, passed bool, action job.Action) {
 	a := health.Attempt{ID: job.AttemptID(fmt.Sprint(s.now.Unix())), Job: d.Job, Node: name, Arm: d.Arm, Traits: d.Traits, Purpose: purpose, Passed: passed, Started: s.now}
-	if s.now = s.now.Add(time.Minute); !passed {
-		a.Class, a.Action = "crash", action
+	s.now = s.now.Add(time.Minute)
+	if !passed {
+		a.Class = "crash"
+		a.Action = action
 	}
 	a.Ended = s.now
 	s.History[name] = append(s.History[name], a)
@@ -49,7 +51,8 @@ func (s *story) record(name string, d *job.Demand, purpose job.Purpose, passed b
 
 func (s *story) review() health.Verdict {
 	v := health.Default.Review(&s.Pool, s.now)
-	s.Nodes, s.Status = v.Nodes, v.Status
+	s.Nodes = v.Nodes
+	s.Status = v.Status
 	return v
 }
 
@@ -66,7 +69,8 @@ func (s *story) want(index int, verdict string, evidence ...string) {
 	s.t.Helper()
 	s.review()
 	n := &s.Nodes[index]
-	if n.Summarize(); n.Verdict() != verdict {
+	n.Summarize()
+	if n.Verdict() != verdict {
 		s.t.Fatalf("%s is %s, want %s: %s", n.Name, n.Verdict(), verdict, n.Evidence)
 	}
 	testrig.WantText(s.t, n.Evidence, evidence...)
@@ -165,7 +169,8 @@ func TestPauseEndsWhenAGoodJobPassesOnAnUnsuspectedNode(t *testing.T) {
 	if v.Outage.State != health.Paused || len(v.Probes) != 1 || slices.Contains([]string{"a", "b", "c"}, v.Probes[0].Node) {
 		t.Fatalf("outage %+v with probes %+v", v.Outage, v.Probes)
 	}
-	if s.probe(always); s.Outage.State != "" {
+	s.probe(always)
+	if s.Outage.State != "" {
 		t.Errorf("outage is %+v", s.Outage)
 	}
 }

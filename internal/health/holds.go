@@ -9,15 +9,18 @@ import (
 	"gpusweep/internal/node"
 )
 
-// An Arm is one that has never passed.
+// An Arm describes an arm that has failed and has never passed, and so may be a bad config.
 type Arm struct {
-	ID, Image string
+	ID    string
+	Image string
 	// Name is how people know it: its config and shape.
-	Name        string
+	Name string
+	// ImagePassed says that some other arm has passed with its image.
 	ImagePassed bool
 	// Lowest is its job of lowest concurrency, the likeliest to pass.
-	Lowest       job.ID
-	LowestFailed bool // it has run out of attempts
+	Lowest job.ID
+	// LowestFailed says that the lowest job has run out of tries.
+	LowestFailed bool
 }
 
 // A Hold slows or stops an arm or image that fails everywhere. Held work runs
@@ -32,76 +35,149 @@ type Hold struct {
 
 // Covers reports whether the hold applies to work of this arm and image.
 func (h *Hold) Covers(arm, image string) bool {
-	return h.Kind == OfArm && h.Subject == arm || h.Kind == OfImage && h.Subject == image
+	switch h.Kind {
+	case OfArm:
+		return h.Subject == arm
+	case OfImage:
+		return h.Subject == image
+	default:
+		return false
+	}
 }
 
+// findHold returns the hold on a subject, or nil.
+func findHold(holds []Hold, kind Kind, subject string) *Hold {
+	for i := range holds {
+		if holds[i].Kind == kind && holds[i].Subject == subject {
+			return &holds[i]
+		}
+	}
+	return nil
+}
+
+// holdBadWork works out the holds afresh. A block stays until its arm passes, since blocked work adds no evidence.
 func (r *review) holdBadWork() {
 	before := r.Holds
-	r.Holds = slices.DeleteFunc(slices.Clone(before), func(h Hold) bool { return !h.Blocked })
-	holding := func(holds []Hold, kind Kind, subject string) int {
-		return slices.IndexFunc(holds, func(h Hold) bool { return h.Kind == kind && h.Subject == subject })
+	r.Holds = nil
+	for _, h := range before {
+		if h.Blocked && !r.hasPassed(h) {
+			r.Holds = append(r.Holds, h)
+		}
 	}
-	// consider holds a subject if its failures warrant it, and reports whether it is held.
-	consider := func(kind Kind, subject, name string) bool {
-		if holding(r.Holds, kind, subject) >= 0 {
-			return true
-		}
-		h := Hold{Kind: kind, Subject: subject, Since: r.now}
-		failures := r.failuresOnSoundNodes(func(a *Attempt) bool { return h.Covers(a.Arm, a.Image) })
-		if !r.widespread(kind, failures) {
-			return false
-		}
-		if i := holding(before, kind, subject); i >= 0 {
-			h = before[i]
-		} else {
-			h.Evidence = r.record(kind, subject, "held", failures, "%s is held to one attempt at a time: %s.", name, neverPassed(failures))
-		}
-		r.Holds = append(r.Holds, h)
-		return true
-	}
-
 	for _, arm := range r.pool.Unproven {
-		if holding(r.Holds, OfArm, arm.ID) >= 0 {
-			continue // blocked already
+		if findHold(r.Holds, OfArm, arm.ID) == nil {
+			r.judgeArm(arm, before)
 		}
-		imageHeld := !arm.ImagePassed && consider(OfImage, arm.Image, "Image "+arm.Image)
-		armHeld := consider(OfArm, arm.ID, arm.Name)
-		lowest := r.failuresOnSoundNodes(func(a *Attempt) bool { return a.Job == arm.Lowest })
-		if len(nodesOf(lowest)) < 2 || !imageHeld && (!armHeld || !arm.LowestFailed) {
-			continue
-		}
-		if armHeld {
-			r.Holds = r.Holds[:len(r.Holds)-1]
-		}
-		failures := r.failuresOnSoundNodes(func(a *Attempt) bool { return a.Arm == arm.ID })
-		r.Holds = append(r.Holds, Hold{OfArm, arm.ID, true, r.now,
-			r.record(OfArm, arm.ID, "blocked", failures, "%s is blocked as a config fault: %s, even at its lowest concurrency.", arm.Name, neverPassed(failures))})
 	}
 	for _, h := range before {
-		if holding(r.Holds, h.Kind, h.Subject) < 0 {
-			r.record(h.Kind, h.Subject, "released", nil, "The hold on %s %s is lifted: it has passed, or its failures no longer count.", h.Kind, h.Subject)
+		if findHold(r.Holds, h.Kind, h.Subject) == nil {
+			evidence := fmt.Sprintf("The hold on %s %s is lifted: it has passed, or its failures no longer count.",
+				h.Kind, h.Subject)
+			r.record(h.Kind, h.Subject, "released", nil, evidence)
 		}
 	}
 }
 
-func neverPassed(failures []*Attempt) string {
-	return fmt.Sprintf("it has never passed, and failed %d times on %d nodes (%s)", len(failures), len(nodesOf(failures)), failures[len(failures)-1].Class)
+// hasPassed reports whether work under a hold has passed, as an attempt that was running when it began may.
+func (r *review) hasPassed(h Hold) bool {
+	passes := r.attemptsInPool(func(a *Attempt) bool { return a.Passed && h.Covers(a.Arm, a.Image) })
+	return len(passes) > 0
 }
 
-func (r *review) failuresOnSoundNodes(keep func(*Attempt) bool) (failures []*Attempt) {
+// judgeArm holds an arm and its image if their failures warrant it, and blocks
+// the arm once its lowest concurrency has failed on two nodes as well.
+func (r *review) judgeArm(arm Arm, before []Hold) {
+	if !arm.ImagePassed && findHold(r.Holds, OfImage, arm.Image) == nil {
+		r.holdIfWidespread(Hold{Kind: OfImage, Subject: arm.Image}, "Image "+arm.Image, before)
+	}
+	r.holdIfWidespread(Hold{Kind: OfArm, Subject: arm.ID}, arm.Name, before)
+	imageHeld := !arm.ImagePassed && findHold(r.Holds, OfImage, arm.Image) != nil
+	armHold := findHold(r.Holds, OfArm, arm.ID)
+
+	outOfTries := armHold != nil && arm.LowestFailed
+	if !imageHeld && !outOfTries {
+		return
+	}
+	lowestFailures := r.failuresOnSoundNodes(func(a *Attempt) bool { return a.Job == arm.Lowest })
+	if countNodes(lowestFailures) < 2 {
+		return
+	}
+
+	failures := r.failuresOnSoundNodes(func(a *Attempt) bool { return a.Arm == arm.ID })
+	block := Hold{Kind: OfArm, Subject: arm.ID, Blocked: true, Since: r.now}
+	block.Evidence = fmt.Sprintf("%s is blocked as a config fault: %s, even at its lowest concurrency.",
+		arm.Name, describeFailures(failures))
+	r.record(OfArm, arm.ID, "blocked", failures, block.Evidence)
+	if armHold != nil {
+		*armHold = block
+	} else {
+		r.Holds = append(r.Holds, block)
+	}
+}
+
+// holdIfWidespread adds a hold if its failures warrant it. One that was there before keeps its time and evidence.
+func (r *review) holdIfWidespread(h Hold, name string, before []Hold) {
+	failures := r.failuresOnSoundNodes(func(a *Attempt) bool { return h.Covers(a.Arm, a.Image) })
+	if !r.isWidespread(h.Kind, failures) {
+		return
+	}
+	if earlier := findHold(before, h.Kind, h.Subject); earlier != nil && !earlier.Blocked {
+		r.Holds = append(r.Holds, *earlier)
+		return
+	}
+	h.Since = r.now
+	h.Evidence = fmt.Sprintf("%s is held to one attempt at a time: %s.", name, describeFailures(failures))
+	r.record(h.Kind, h.Subject, "held", failures, h.Evidence)
+	r.Holds = append(r.Holds, h)
+}
+
+func describeFailures(failures []*Attempt) string {
+	latest := failures[len(failures)-1]
+	text := fmt.Sprintf("it has never passed, and failed %d times on %d nodes (%s)",
+		len(failures), countNodes(failures), latest.Class)
+	if nodes := mostNodesAlike(failures); nodes >= 2 {
+		text += fmt.Sprintf(", with the same error on %d of them", nodes)
+	}
+	return text
+}
+
+// failuresOnSoundNodes returns the failures that fit a condition, except those that a case against their node explains.
+func (r *review) failuresOnSoundNodes(keep func(*Attempt) bool) []*Attempt {
+	var failures []*Attempt
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
-		failures = append(failures, r.on(n.Name, func(a *Attempt) bool {
-			return !a.Passed && !a.Void && !a.Refunded && keep(a) &&
-				!slices.ContainsFunc(n.Cases, func(c node.Case) bool { return c.Cause != node.Operator && c.Covers(a.Traits) })
+		failures = append(failures, r.attemptsOn(n, func(a *Attempt) bool {
+			explains := func(c node.Case) bool { return isAutomatic(c) && c.Covers(a.Traits) }
+			return a.isOpenFailure() && keep(a) && !slices.ContainsFunc(n.Cases, explains)
 		})...)
 	}
 	return failures
 }
 
-// widespread reports whether failures are on too many nodes to be the nodes'.
-// Two are enough for an arm whose logs point at the config.
-func (r *review) widespread(kind Kind, failures []*Attempt) bool {
-	configs := slices.DeleteFunc(slices.Clone(failures), func(a *Attempt) bool { return a.Action != job.Confirm })
-	return len(nodesOf(failures)) >= min(3, max(r.size, 2)) || kind == OfArm && len(nodesOf(configs)) >= 2
+// isWidespread reports whether failures are on too many nodes to be the nodes' fault.
+// Two nodes are enough for an arm whose logs blame the config, or show the same error.
+func (r *review) isWidespread(kind Kind, failures []*Attempt) bool {
+	if countNodes(failures) >= min(severalNodes, max(r.size, 2)) {
+		return true
+	}
+	if kind != OfArm {
+		return false
+	}
+	configFaults := filter(failures, func(a *Attempt) bool { return a.Action == job.Confirm })
+	return countNodes(configFaults) >= 2 || mostNodesAlike(failures) >= 2
+}
+
+// mostNodesAlike returns the most nodes that share one fingerprint among the failures.
+func mostNodesAlike(failures []*Attempt) int {
+	byFingerprint := map[string][]*Attempt{}
+	for _, a := range failures {
+		if a.Fingerprint != "" {
+			byFingerprint[a.Fingerprint] = append(byFingerprint[a.Fingerprint], a)
+		}
+	}
+	most := 0
+	for _, alike := range byFingerprint {
+		most = max(most, countNodes(alike))
+	}
+	return most
 }

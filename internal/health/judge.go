@@ -8,118 +8,132 @@ import (
 	"gpusweep/internal/node"
 )
 
-func wholeNodeVerdict(c node.Case) bool {
+// coversWholeNode reports whether a case has found a node at fault for all its work.
+func coversWholeNode(c node.Case) bool {
 	return c.Trait == "" && (c.State == node.Quarantined || c.State == node.Probation)
 }
 
-func isSuspect(c node.Case) bool { return c.State == node.Suspect }
+// suspicionOf returns the case in which a node is suspect, or nil.
+func suspicionOf(n *node.Node) *node.Case {
+	for i := range n.Cases {
+		if n.Cases[i].State == node.Suspect {
+			return &n.Cases[i]
+		}
+	}
+	return nil
+}
 
-// judge moves a node between healthy, suspect and quarantined on its scores.
-func (r *review) judge(n *node.Node) {
-	if slices.ContainsFunc(n.Cases, wholeNodeVerdict) {
+// judgeScores moves a node between healthy, suspect and quarantined on its scores.
+func (r *review) judgeScores(n *node.Node) {
+	if slices.ContainsFunc(n.Cases, coversWholeNode) {
 		return
 	}
 	s := r.worstScore(n)
-	if !slices.ContainsFunc(n.Cases, isSuspect) {
-		if s.bits < r.SuspectAt {
-			r.clearAlert(n, node.Failures)
-			return
-		}
-		if !r.mayExclude(n, node.Failures, s.streak, r.grounds(s)) {
-			return
-		}
-		n.Cases = append(n.Cases, node.Case{Cause: node.Failures, Shared: r.sharedTraits(n, s)})
-		r.move(n, &n.Cases[len(n.Cases)-1], node.Suspect, s.streak, "is suspect: "+r.grounds(s))
+	c := suspicionOf(n)
+	if c == nil {
+		c = r.suspect(n, s)
 	}
-
-	c := &n.Cases[slices.IndexFunc(n.Cases, isSuspect)]
-	confirmed, probe := r.confirmations(s) >= r.Confirmations, r.choose(n, r.sharedTraits(n, s), "")
-	switch {
-	case s.bits < r.SuspectAt:
-		r.dismiss(n, c, r.probesSince(n, c), "is no longer suspect: its latest attempts, and its peers', do not set it apart")
-	case s.bits >= r.QuarantineAt && confirmed:
-		c.Grounds, c.Shared, c.Wait = r.grounds(s), r.sharedTraits(n, s), r.FirstWait
-		c.Untested, c.Failed, c.Of = c.Shared, len(s.failures()), len(s.streak)
-		r.Blame = append(r.Blame, ids(s.failures())...)
-		r.move(n, c, node.Quarantined, s.streak, "is quarantined: "+c.Grounds)
-		r.narrow(n, c)
-	case r.now.Sub(c.Since) >= r.SuspectFor && (!confirmed || probe == nil):
-		n.ScoredFrom = r.now
-		r.dismiss(n, c, s.streak, fmt.Sprintf("is no longer suspect: nothing confirmed its failures in %.0f hours", r.SuspectFor.Hours()))
-	case s.bits < r.QuarantineAt:
-		r.probe(n, probe, job.Probe)
-	}
-}
-
-func (r *review) grounds(s score) string {
-	failures := s.failures()
-	peers := r.anywhere(func(a *Attempt) bool {
-		return a.Node != failures[0].Node && !a.Void && !a.Blamed && slices.ContainsFunc(failures, func(f *Attempt) bool { return f.Arm == a.Arm })
-	})
-	own := fmt.Sprintf("it failed %d of %d (%s)", len(failures), len(s.streak), failures[len(failures)-1].Class)
-	if peers == nil {
-		return own + ", and no other node has finished the same arms yet"
-	}
-	return fmt.Sprintf("%s, other nodes passed %d of %d of the same arms", own, countPassed(peers), len(peers))
-}
-
-// condemnHardware acts on the classes that need no comparison.
-func (r *review) condemnHardware(n *node.Node) {
-	faults := r.on(n.Name, func(a *Attempt) bool { return a.Action == job.Quarantine && !a.Blamed })
-	if faults == nil {
+	if c == nil {
 		return
 	}
+
+	confirmed := r.confirmations(s) >= r.Confirmations
+	probeJob := r.provenJobWith(n, r.sharedTraits(n, s))
+	canProgress := confirmed && probeJob != nil
+	switch {
+	case s.bits < r.SuspectAt:
+		r.closeCase(n, c, r.probesSince(n, c),
+			"is no longer suspect: its latest attempts, and its peers', do not set it apart")
+	case s.bits >= r.QuarantineAt && confirmed:
+		r.quarantine(n, c, s)
+	case r.now.Sub(c.Since) >= r.SuspectFor && !canProgress:
+		n.ScoredFrom = r.now
+		r.closeCase(n, c, s.streak,
+			fmt.Sprintf("is no longer suspect: nothing confirmed its failures in %.0f hours", r.SuspectFor.Hours()))
+	case s.bits < r.QuarantineAt:
+		r.probe(n, probeJob, job.Probe)
+	}
+}
+
+// suspect opens a case if the score calls for one and the cap allows it. Otherwise it returns nil.
+func (r *review) suspect(n *node.Node, s score) *node.Case {
+	if s.bits < r.SuspectAt {
+		r.clearAlert(n, node.Failures)
+		return nil
+	}
+	grounds := r.grounds(s)
+	if !r.hasRoomToExclude(n, node.Failures) {
+		r.alert(n, node.Failures, s.streak, grounds)
+		return nil
+	}
+	r.clearAlert(n, n.AlertCause)
+	c := openCase(n, node.Case{Cause: node.Failures, Shared: r.sharedTraits(n, s)})
+	r.move(n, c, node.Suspect, s.streak, "is suspect: "+grounds)
+	return c
+}
+
+// quarantine finds a suspect node at fault, which gives its failed jobs their tries back.
+func (r *review) quarantine(n *node.Node, c *node.Case, s score) {
+	failures := s.failures()
+	c.Grounds = r.grounds(s)
+	c.Shared = r.sharedTraits(n, s)
+	c.Untested = c.Shared
+	c.Failed = len(failures)
+	c.Of = len(s.streak)
+	c.Wait = r.FirstWait
+	r.Blame = append(r.Blame, ids(failures)...)
+	r.move(n, c, node.Quarantined, s.streak, "is quarantined: "+c.Grounds)
+	r.narrow(n, c)
+}
+
+// grounds sets a node's streak beside what its peers did with the same arms.
+func (r *review) grounds(s score) string {
+	failures := s.failures()
+	latest := failures[len(failures)-1]
+	peerAttempts := r.attemptsInPool(func(a *Attempt) bool {
+		sameArm := func(failure *Attempt) bool { return failure.Arm == a.Arm }
+		return a.Node != latest.Node && a.tellsOfWork() && slices.ContainsFunc(failures, sameArm)
+	})
+	own := fmt.Sprintf("it failed %d of %d (%s)", len(failures), len(s.streak), latest.Class)
+	if len(peerAttempts) == 0 {
+		return own + ", and no other node has finished the same arms yet"
+	}
+	passes := filter(peerAttempts, passed)
+	return fmt.Sprintf("%s, other nodes passed %d of %d of the same arms", own, len(passes), len(peerAttempts))
+}
+
+// judgeHardware acts on the kernel's report of a broken GPU, which needs no comparison with other nodes.
+func (r *review) judgeHardware(n *node.Node) {
+	faults := r.hardwareFaults(n)
+	if len(faults) == 0 {
+		r.clearAlert(n, node.Hardware)
+		return
+	}
+	grounds := "its kernel's log shows a hardware fault, " + faults[0].Class
+	if !r.hasRoomToExclude(n, node.Hardware) {
+		r.alert(n, node.Hardware, faults, grounds)
+		return
+	}
+	r.clearAlert(n, n.AlertCause)
 	r.Blame = append(r.Blame, ids(faults)...)
 	n.Cases = slices.DeleteFunc(n.Cases, func(c node.Case) bool { return c.Trait == "" && c.Cause != node.Operator })
-	n.Cases = append(n.Cases, node.Case{Cause: node.Hardware, Failed: 1, Of: 1})
-	r.move(n, &n.Cases[len(n.Cases)-1], node.Quarantined, faults, "is quarantined until an operator releases it: its log shows a hardware fault, "+faults[0].Class)
+	c := openCase(n, node.Case{Cause: node.Hardware, Failed: 1, Of: 1})
+	r.move(n, c, node.Quarantined, faults, "is quarantined until an operator releases it: "+grounds)
 }
 
-// mayExclude applies the cap, which stops a mistake in inference from taking
-// out a pool. Past it, the node only gets an alert.
-func (r *review) mayExclude(n *node.Node, cause node.Cause, attempts []*Attempt, grounds string) bool {
-	limit, out := r.size/3, 0
-	if r.size == 2 {
-		limit = 1
-	}
-	for i := range r.Nodes {
-		inferred := func(c node.Case) bool { return c.Cause == node.Failures || c.Cause == node.Slowness }
-		if other := &r.Nodes[i]; other != n && slices.ContainsFunc(other.Cases, inferred) {
-			out++
+// hardwareFaults returns those that no verdict has dealt with. A node that the cap
+// has kept in service lives a fault down by passing a job.
+func (r *review) hardwareFaults(n *node.Node) []*Attempt {
+	var faults []*Attempt
+	history := r.pool.History[n.Name]
+	for i := range history {
+		a := &history[i]
+		switch {
+		case a.Passed:
+			faults = nil
+		case a.Action == job.Quarantine && !a.Blamed:
+			faults = append(faults, a)
 		}
 	}
-	if out < limit {
-		n.Alert, n.AlertCause = "", ""
-		return true
-	}
-	if n.Alert == "" {
-		why := fmt.Sprintf("stays in service only because %d of the pool's %d nodes are out already: %s", out, r.size, grounds)
-		if r.size <= 1 {
-			why = "keeps failing, but with no other node to compare with, whether it or the config is at fault is undetermined"
-		}
-		n.Alert, n.AlertCause = r.record(OfNode, n.Name, "alert", attempts, "%s %s.", n.Name, why), cause
-		r.changed(n)
-	}
-	return false
-}
-
-func (r *review) clearAlert(n *node.Node, cause node.Cause) {
-	if n.AlertCause == cause {
-		n.Alert, n.AlertCause = "", ""
-		r.changed(n)
-	}
-}
-
-// move puts a case in a new state. The sentence goes on from the node's name.
-func (r *review) move(n *node.Node, c *node.Case, to node.State, attempts []*Attempt, sentence string) {
-	c.State, c.Since = to, r.now
-	c.Evidence = r.record(OfNode, n.Name, string(to), attempts, "%s %s.", n.Name, sentence)
-	r.changed(n)
-}
-
-// dismiss closes a case, after which c is no longer valid.
-func (r *review) dismiss(n *node.Node, c *node.Case, attempts []*Attempt, sentence string) {
-	r.move(n, c, node.Healthy, attempts, sentence)
-	n.Cases = slices.DeleteFunc(n.Cases, func(c node.Case) bool { return c.State == node.Healthy })
-	r.changed(n)
+	return faults
 }

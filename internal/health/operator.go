@@ -1,7 +1,6 @@
 package health
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -22,54 +21,64 @@ type Order struct {
 // An Instruction carries out an order on a node, or says why it cannot.
 type Instruction func(n *node.Node, o Order, now time.Time) (Event, error)
 
-func (o Order) event(n *node.Node, state node.State, now time.Time, what string) Event {
+// event describes the order once it is carried out. The participle says what was done to the node, as in "cordoned".
+func (o Order) event(n *node.Node, state node.State, now time.Time, participle string) Event {
 	by := ""
 	if o.By != "" {
 		by = " by " + o.By
 	}
-	evidence := fmt.Sprintf("%s was %s%s%s: %s", n.Name, what, forTrait(&node.Case{Trait: o.Trait}), by, o.Reason)
+	evidence := fmt.Sprintf("%s was %s%s%s: %s", n.Name, participle, forTrait(o.Trait), by, o.Reason)
 	return Event{At: now, Pool: n.Pool, Kind: OfNode, Subject: n.Name, State: string(state), Evidence: evidence}
 }
+
+// concerns reports whether the order is about a case: it names the case's trait, or none.
+func (o Order) concerns(c node.Case) bool { return o.Trait == allWork || o.Trait == c.Trait }
 
 // Cordon keeps work off a node until an operator says otherwise. What is running finishes.
 func Cordon(n *node.Node, o Order, now time.Time) (Event, error) {
 	e := o.event(n, node.Cordoned, now, "cordoned")
 	n.Cases = slices.DeleteFunc(n.Cases, func(c node.Case) bool { return c.State == node.Cordoned && c.Trait == o.Trait })
-	n.Cases = append(n.Cases, node.Case{State: node.Cordoned, Trait: o.Trait, Cause: node.Operator, Since: now, Evidence: e.Evidence})
+	openCase(n, node.Case{State: node.Cordoned, Trait: o.Trait, Cause: node.Operator, Since: now, Evidence: e.Evidence})
 	n.Summarize()
 	return e, nil
 }
 
 // Uncordon lifts the cordon for a trait or, with none given, every cordon.
 func Uncordon(n *node.Node, o Order, now time.Time) (Event, error) {
-	before := len(n.Cases)
-	n.Cases = slices.DeleteFunc(n.Cases, func(c node.Case) bool { return c.State == node.Cordoned && (o.Trait == "" || c.Trait == o.Trait) })
-	if len(n.Cases) == before {
-		return Event{}, fmt.Errorf("%s has no cordon%s", n.Name, forTrait(&node.Case{Trait: o.Trait}))
+	applies := func(c node.Case) bool { return c.State == node.Cordoned && o.concerns(c) }
+	if !slices.ContainsFunc(n.Cases, applies) {
+		return Event{}, fmt.Errorf("%s has no cordon%s", n.Name, forTrait(o.Trait))
 	}
+	n.Cases = slices.DeleteFunc(n.Cases, applies)
 	n.Summarize()
 	return o.event(n, n.State, now, "uncordoned"), nil
 }
 
-// Release starts the probation of a quarantined node now or, with Force,
-// clears the node outright.
+// Release starts the probation of a quarantined node now or, with Force, clears the node outright.
 func Release(n *node.Node, o Order, now time.Time) (Event, error) {
 	applies := func(c node.Case) bool {
-		return c.Cause != node.Operator && (o.Trait == "" || c.Trait == o.Trait) && (o.Force || c.State == node.Quarantined)
+		return isAutomatic(c) && o.concerns(c) && (o.Force || c.State == node.Quarantined)
 	}
 	if !slices.ContainsFunc(n.Cases, applies) {
-		return Event{}, errors.New(n.Name + " has no such quarantine; uncordon lifts a cordon, and a forced release ends suspicion or probation")
+		return Event{}, fmt.Errorf(
+			"%s has no such quarantine; uncordon lifts a cordon, and a forced release ends suspicion or probation", n.Name)
 	}
-	defer n.Summarize()
 	if o.Force {
-		n.Cases, n.ScoredFrom = slices.DeleteFunc(n.Cases, applies), now
+		n.Cases = slices.DeleteFunc(n.Cases, applies)
+		n.ScoredFrom = now
+		n.Summarize()
 		return o.event(n, node.Healthy, now, "released without probation"), nil
 	}
 	e := o.event(n, node.Probation, now, "released to probation")
 	for i := range n.Cases {
-		if c := &n.Cases[i]; applies(*c) {
-			c.State, c.Since, c.Evidence, c.Untested = node.Probation, now, e.Evidence, nil
+		c := &n.Cases[i]
+		if applies(*c) {
+			c.State = node.Probation
+			c.Since = now
+			c.Evidence = e.Evidence
+			c.Untested = nil
 		}
 	}
+	n.Summarize()
 	return e, nil
 }

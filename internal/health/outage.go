@@ -1,6 +1,7 @@
 package health
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -14,7 +15,7 @@ type OutageState string
 // Both states stop dispatch. The empty state is normal.
 const (
 	Paused   OutageState = "paused"   // a job known to be good is being tried
-	Incident OutageState = "incident" // it failed too
+	Incident OutageState = "incident" // the good job has failed too
 )
 
 // An Outage is a fault that all nodes share, such as storage or a registry.
@@ -25,106 +26,149 @@ type Outage struct {
 	Evidence string    `json:"evidence,omitempty"`
 }
 
+// watchForOutage pauses a pool in which many nodes fail at once, and tests it with a job known to be good.
 func (r *review) watchForOutage() {
 	if r.Outage.State == "" {
-		failures := r.latestFailures()
-		if len(failures) < max(minPool, (r.size+2)/3) || r.witness(nil) == nil {
-			return
-		}
-		r.Outage = Outage{Paused, r.now, r.record(OfPool, r.pool.Name, string(Paused), failures,
-			"%s is paused to try a job known to be good: %d of its %d nodes failed their latest attempt.", r.pool.Name, len(failures), r.size)}
+		r.pauseIfManyFail()
 	}
-	tests := r.anywhere(func(a *Attempt) bool { return a.Purpose == job.Reference && !a.Started.Before(r.Outage.Since) })
-	if r.Outage.State == Paused && countPassed(tests) == 0 && len(nodesOf(tests)) >= 2 {
-		r.Outage.State, r.Outage.Evidence = Incident, r.record(OfPool, r.pool.Name, string(Incident), tests,
-			"%s has an incident: a job known to be good failed on %d nodes, so recent failures count against no node and no job.", r.pool.Name, len(nodesOf(tests)))
+	if r.Outage.State == "" {
+		return
+	}
+	tests := r.attemptsInPool(func(a *Attempt) bool {
+		return a.Purpose == job.Reference && !a.Started.Before(r.Outage.Since)
+	})
+	testPassed := slices.ContainsFunc(tests, passed)
+	if r.Outage.State == Paused && !testPassed && countNodes(tests) >= 2 {
+		r.declareIncident(tests)
 	}
 	if r.Outage.State == Incident {
-		from := r.Outage.Since.Add(-r.VoidBefore)
-		r.Void = ids(r.anywhere(func(a *Attempt) bool { return !a.Passed && !a.Void && !a.Ended.Before(from) }))
-		r.Holds = slices.DeleteFunc(slices.Clone(r.Holds), func(h Hold) bool { return !h.Since.Before(from) })
+		r.voidRecentFailures()
 	}
 	switch {
-	case len(r.Void) > 0 && countPassed(tests) > 0:
-		// Resume on the next review, once the void attempts are out of the scores.
-	case countPassed(tests) > 0:
+	case !testPassed:
+		r.testPool(tests)
+	case len(r.Void) == 0: // otherwise the next review resumes, once the void attempts are out of the scores
 		r.Outage = Outage{Since: r.now}
-		r.record(OfPool, r.pool.Name, "resumed", tests, "%s is running again: a job known to be good has passed.", r.pool.Name)
-	default:
-		r.test(tests)
+		r.record(OfPool, r.pool.Name, "resumed", tests, r.pool.Name+" is running again: a job known to be good has passed.")
 	}
 }
 
-// latestFailures returns the recent failures that nodes have not since made good.
-func (r *review) latestFailures() (failures []*Attempt) {
+func (r *review) pauseIfManyFail() {
+	failures := r.latestFailures()
+	thirdOfPool := (r.size + 2) / 3
+	if len(failures) < max(severalNodes, thirdOfPool) || r.nodeToTestOn(nil) == nil {
+		return
+	}
+	evidence := fmt.Sprintf("%s is paused to try a job known to be good: %d of its %d nodes failed their latest attempt.",
+		r.pool.Name, len(failures), r.size)
+	r.Outage = Outage{State: Paused, Since: r.now, Evidence: evidence}
+	r.record(OfPool, r.pool.Name, string(Paused), failures, evidence)
+}
+
+func (r *review) declareIncident(tests []*Attempt) {
+	r.Outage.State = Incident
+	r.Outage.Evidence = fmt.Sprintf("%s has an incident: a job known to be good failed on %d nodes, "+
+		"so recent failures count against no node and no job.", r.pool.Name, countNodes(tests))
+	r.record(OfPool, r.pool.Name, string(Incident), tests, r.Outage.Evidence)
+}
+
+// voidRecentFailures takes back an incident's failures, and the holds that came of them.
+func (r *review) voidRecentFailures() {
+	from := r.Outage.Since.Add(-r.VoidBefore)
+	r.Void = ids(r.attemptsInPool(func(a *Attempt) bool { return !a.Passed && !a.Void && !a.Ended.Before(from) }))
+	r.Holds = slices.DeleteFunc(slices.Clone(r.Holds), func(h Hold) bool { return !h.Since.Before(from) })
+}
+
+// latestFailures returns the nodes' latest attempts, where those are recent failures that nothing else explains.
+func (r *review) latestFailures() []*Attempt {
+	var failures []*Attempt
 	for i := range r.Nodes {
-		if a := r.latest(&r.Nodes[i]); a != nil && !a.Passed && !a.Void && !a.Refunded && a.Action != job.Confirm &&
-			a.Ended.After(r.Outage.Since) && r.now.Sub(a.Ended) <= r.OutageWindow && !slices.ContainsFunc(r.Nodes[i].Cases, wholeNodeVerdict) {
+		n := &r.Nodes[i]
+		a := r.latestAttempt(n)
+		if a == nil || !a.isOpenFailure() {
+			continue
+		}
+		isRecent := a.Ended.After(r.Outage.Since) && r.now.Sub(a.Ended) <= r.OutageWindow
+		isExplained := a.Action == job.Confirm || slices.ContainsFunc(n.Cases, coversWholeNode)
+		if isRecent && !isExplained {
 			failures = append(failures, a)
 		}
 	}
 	return failures
 }
 
-func (r *review) latest(n *node.Node) *Attempt {
-	if history := r.pool.History[n.Name]; len(history) > 0 {
-		return &history[len(history)-1]
-	}
-	return nil
-}
-
 // goodJob returns a job that should pass on the node if the pool is sound, or nil.
 func (r *review) goodJob(n *node.Node) *job.Demand {
-	for _, d := range slices.Insert(slices.Clone(r.pool.Proven), 0, r.pool.Reference) {
-		if canProbe(n, d) && !slices.ContainsFunc(n.Cases, func(c node.Case) bool { return c.State != node.Suspect && c.Covers(d.Traits) }) {
-			return d
-		}
+	shouldPass := func(d *job.Demand) bool {
+		isOutFor := func(c node.Case) bool { return c.State != node.Suspect && c.Covers(d.Traits) }
+		return canProbe(n, d) && !slices.ContainsFunc(n.Cases, isOutFor)
+	}
+	if shouldPass(r.pool.Reference) {
+		return r.pool.Reference
+	}
+	if i := slices.IndexFunc(r.pool.Proven, shouldPass); i >= 0 {
+		return r.pool.Proven[i]
 	}
 	return nil
 }
 
-// witness picks the node to try the good job on. One that has not just failed
+// What tells against a node as the one to test a pool on. Each outweighs all that follow it together.
+const (
+	perEarlierTest = 8
+	justFailed     = 4
+	underVerdict   = 2
+	busy           = 1
+)
+
+// nodeToTestOn picks the node to try the good job on, or nil. One that has not just failed
 // is worth waiting for: two bad nodes would otherwise pass for an outage, which
 // would void the very evidence against them.
-func (r *review) witness(tests []*Attempt) *node.Node {
-	doubt := func(n *node.Node) (rank int) {
-		for _, test := range tests {
-			if test.Node == n.Name {
-				rank += 8
-			}
-		}
-		if a := r.latest(n); a != nil && !a.Passed && !a.Void {
-			rank += 4
-		}
-		if len(n.Cases) > 0 {
-			rank += 2
-		}
-		if !n.Idle() {
-			rank++
-		}
-		return rank
-	}
+func (r *review) nodeToTestOn(tests []*Attempt) *node.Node {
 	var best *node.Node
+	leastPenalty := 0
 	for i := range r.Nodes {
-		if n := &r.Nodes[i]; n.Available() && r.goodJob(n) != nil && (best == nil || doubt(n) < doubt(best)) {
+		n := &r.Nodes[i]
+		if !n.Available() || r.goodJob(n) == nil {
+			continue
+		}
+		if penalty := r.testPenalty(n, tests); best == nil || penalty < leastPenalty {
 			best = n
+			leastPenalty = penalty
 		}
 	}
 	return best
 }
 
-// test keeps one run of the good job going. It ignores the budget, since
-// nothing else can end the pause.
-func (r *review) test(tests []*Attempt) {
-	n := r.witness(tests)
-	underway := slices.ContainsFunc(r.Nodes, func(n node.Node) bool { return n.Online && n.Running != nil && n.Running.Purpose == job.Reference })
-	if n == nil || !n.Idle() || underway {
-		return
-	}
-	if r.Outage.State == Incident || slices.Contains(nodesOf(tests), n.Name) {
-		if slices.ContainsFunc(tests, func(a *Attempt) bool { return r.now.Sub(a.Ended) < r.IncidentRetry }) {
-			return
+func (r *review) testPenalty(n *node.Node, tests []*Attempt) int {
+	penalty := 0
+	for _, test := range tests {
+		if test.Node == n.Name {
+			penalty += perEarlierTest
 		}
 	}
-	r.Probes = append(r.Probes, Probe{n.Name, r.goodJob(n), job.Reference})
+	if a := r.latestAttempt(n); a != nil && !a.Passed && !a.Void {
+		penalty += justFailed
+	}
+	if len(n.Cases) > 0 {
+		penalty += underVerdict
+	}
+	if !n.Idle() {
+		penalty += busy
+	}
+	return penalty
+}
+
+// testPool keeps one run of the good job going. It ignores the budget for probes, since nothing else can end the pause.
+func (r *review) testPool(tests []*Attempt) {
+	n := r.nodeToTestOn(tests)
+	isTesting := func(n node.Node) bool { return n.Online && n.Running != nil && n.Running.Purpose == job.Reference }
+	if n == nil || !n.Idle() || slices.ContainsFunc(r.Nodes, isTesting) {
+		return
+	}
+	isRepeat := r.Outage.State == Incident || slices.ContainsFunc(tests, func(a *Attempt) bool { return a.Node == n.Name })
+	justTested := slices.ContainsFunc(tests, func(a *Attempt) bool { return r.now.Sub(a.Ended) < r.IncidentRetry })
+	if isRepeat && justTested {
+		return
+	}
+	r.Probes = append(r.Probes, Probe{Node: n.Name, Job: r.goodJob(n), Purpose: job.Reference})
 }

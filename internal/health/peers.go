@@ -9,101 +9,152 @@ import (
 
 type tally struct{ failed, tried int }
 
-func (t *tally) add(a *Attempt, n int) {
-	if t.tried += n; !a.Passed {
-		t.failed += n
+func (t *tally) add(a *Attempt) {
+	t.tried++
+	if !a.Passed {
+		t.failed++
 	}
 }
 
-func (t *tally) rate() float64 { return float64(t.failed) / float64(t.tried+1) }
+func (t tally) minus(other tally) tally {
+	return tally{failed: t.failed - other.failed, tried: t.tried - other.tried}
+}
+
+// rate is the share that failed, as if one more had passed, so that a few failures are never certainty.
+func (t tally) rate() float64 { return float64(t.failed) / float64(t.tried+1) }
 
 // peers sums a pool's attempts, so that weighing one failure need not go through them all.
 type peers struct {
 	// byJob has every attempt of the jobs that have failed.
-	byJob    map[job.ID][]*Attempt
+	byJob map[job.ID][]*Attempt
+	// byError has the failures that have a fingerprint.
+	byError  map[imageError][]*Attempt
 	byArm    map[string]*tally
-	byTraits []tally // by traitSet
+	byTraits []tally // indexed by traitSet
 }
 
-// traitSet numbers a set of traits.
-func traitSet(traits job.Traits) (set int) {
-	for _, t := range traits {
-		set |= 1 << max(slices.Index(job.AllTraits, t), 0)
+// An imageError is one error, by its fingerprint, under one image.
+type imageError struct{ image, fingerprint string }
+
+// traitSet numbers a set of traits, with one bit for each.
+func traitSet(traits job.Traits) int {
+	set := 0
+	for _, trait := range traits {
+		bit := max(slices.Index(job.AllTraits, trait), 0)
+		set |= 1 << bit
 	}
 	return set
 }
 
-// sums are made when first needed, and again after a node's standing has changed.
-func (r *review) sums() *peers {
-	if r.peers != nil {
-		return r.peers
+func (r *review) peers() *peers {
+	if r.cachedPeers == nil {
+		r.cachedPeers = r.sumPeers()
 	}
-	p := &peers{map[job.ID][]*Attempt{}, map[string]*tally{}, make([]tally, 1<<len(job.AllTraits))}
-	for _, a := range r.anywhere(func(a *Attempt) bool { return !a.Passed }) {
+	return r.cachedPeers
+}
+
+func (r *review) sumPeers() *peers {
+	p := &peers{
+		byJob:    map[job.ID][]*Attempt{},
+		byError:  map[imageError][]*Attempt{},
+		byArm:    map[string]*tally{},
+		byTraits: make([]tally, 1<<len(job.AllTraits)),
+	}
+	for _, a := range r.attemptsInPool(failed) {
 		p.byJob[a.Job] = nil
+		if a.Fingerprint != "" && a.tellsOfWork() {
+			key := imageError{a.Image, a.Fingerprint}
+			p.byError[key] = append(p.byError[key], a)
+		}
 	}
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
 		history := r.pool.History[n.Name]
 		for j := range history {
-			a := &history[j]
-			if others, failed := p.byJob[a.Job]; failed {
-				p.byJob[a.Job] = append(others, a)
-			}
-			arm := p.byArm[a.Arm]
-			if arm == nil {
-				arm = new(tally)
-				p.byArm[a.Arm] = arm
-			}
-			r.count(n, a, 1, arm, &p.byTraits[traitSet(a.Traits)])
+			r.addPeerAttempt(p, n, &history[j])
 		}
 	}
-	r.peers = p
 	return p
 }
 
-// count adds an attempt to the tallies of its arm and of its traits. The second
-// is for what work like it does on a sound node, so it leaves out the doubtful.
-func (r *review) count(n *node.Node, a *Attempt, sign int, arm, traits *tally) {
-	if a.Void || a.Blamed {
-		return
+func (r *review) addPeerAttempt(p *peers, n *node.Node, a *Attempt) {
+	if others, hasFailed := p.byJob[a.Job]; hasFailed {
+		p.byJob[a.Job] = append(others, a)
 	}
-	if arm.add(a, sign); n.Bar(a.Traits, job.Work) == nil && !r.unproven(a.Arm) {
-		traits.add(a, sign)
+	arm := p.byArm[a.Arm]
+	if arm == nil {
+		arm = new(tally)
+		p.byArm[a.Arm] = arm
+	}
+	if a.tellsOfWork() {
+		arm.add(a)
+	}
+	if r.tellsOfTraits(n, a) {
+		p.byTraits[traitSet(a.Traits)].add(a)
 	}
 }
 
-// peerFailureRate is how often other nodes fail such work: the worst of the
-// same job, the same arm, and working arms with the same traits.
-func (r *review) peerFailureRate(n *node.Node, of *Attempt) float64 {
-	all := r.sums()
-	sameJob, sameArm, sameTraits := tally{}, *all.byArm[of.Arm], all.byTraits[traitSet(of.Traits)]
-	for _, a := range all.byJob[of.Job] {
-		if a.Node != of.Node && !a.Void && !a.Blamed {
-			sameJob.add(a, 1)
-		}
-	}
-	own := r.pool.History[n.Name]
-	for i := range own { // a node is not its own peer
-		arm, traits := new(tally), new(tally)
-		if own[i].Arm == of.Arm {
-			arm = &sameArm
-		}
-		if slices.Equal(own[i].Traits, of.Traits) {
-			traits = &sameTraits
-		}
-		r.count(n, &own[i], -1, arm, traits)
-	}
-	return max(r.ChanceFailure, sameJob.rate(), sameArm.rate(), sameTraits.rate())
+// tellsOfTraits reports whether an attempt shows how sound work with its traits does on a sound node.
+func (r *review) tellsOfTraits(n *node.Node, a *Attempt) bool {
+	return a.tellsOfWork() && n.Bar(a.Traits, job.Work) == nil && r.unprovenArm(a.Arm) == nil
 }
 
-func (r *review) unproven(arm string) bool {
-	return slices.ContainsFunc(r.pool.Unproven, func(u Arm) bool { return u.ID == arm })
+// peerFailureRate is how often other nodes fail work like a failure's. It is the worst of their rates
+// for the same job, the same arm, working arms with the same traits, and the same error under a doubtful image.
+func (r *review) peerFailureRate(n *node.Node, failure *Attempt) float64 {
+	all := r.peers()
+	var sameJob tally
+	for _, a := range all.byJob[failure.Job] {
+		if a.Node != failure.Node && a.tellsOfWork() {
+			sameJob.add(a)
+		}
+	}
+
+	// A node is not its own peer, so its share comes off the pool's sums.
+	var ownArm, ownTraits tally
+	history := r.pool.History[n.Name]
+	for i := range history {
+		a := &history[i]
+		if a.Arm == failure.Arm && a.tellsOfWork() {
+			ownArm.add(a)
+		}
+		if slices.Equal(a.Traits, failure.Traits) && r.tellsOfTraits(n, a) {
+			ownTraits.add(a)
+		}
+	}
+	sameArm := all.byArm[failure.Arm].minus(ownArm)
+	sameTraits := all.byTraits[traitSet(failure.Traits)].minus(ownTraits)
+	return max(r.ChanceFailure, sameJob.rate(), sameArm.rate(), sameTraits.rate(), r.sameErrorRate(failure))
+}
+
+// sameErrorRate takes one error on several nodes, under an image that has never passed, for the image's fault,
+// even if each node had a different arm. Under an image that works, bad nodes can share an error too.
+func (r *review) sameErrorRate(failure *Attempt) float64 {
+	arm := r.unprovenArm(failure.Arm)
+	if arm == nil || arm.ImagePassed {
+		return 0
+	}
+	nodes := countNodes(r.peers().byError[imageError{failure.Image, failure.Fingerprint}])
+	if nodes < severalNodes {
+		return 0
+	}
+	others := nodes - 1
+	return tally{failed: others, tried: others}.rate()
+}
+
+// unprovenArm returns an arm that has never passed, or nil if it has.
+func (r *review) unprovenArm(id string) *Arm {
+	for i := range r.pool.Unproven {
+		if r.pool.Unproven[i].ID == id {
+			return &r.pool.Unproven[i]
+		}
+	}
+	return nil
 }
 
 // passedElsewhere reports whether another node has since passed the same job.
 func (r *review) passedElsewhere(failure *Attempt) bool {
-	return slices.ContainsFunc(r.sums().byJob[failure.Job], func(a *Attempt) bool {
+	return slices.ContainsFunc(r.peers().byJob[failure.Job], func(a *Attempt) bool {
 		return a.Passed && a.Node != failure.Node && !a.Ended.Before(failure.Ended)
 	})
 }

@@ -12,47 +12,80 @@ func canProbe(n *node.Node, d *job.Demand) bool {
 	return d != nil && n.Suits(d) && n.Bar(d.Traits, job.Probe) == nil
 }
 
-// choose returns the proven job with most of the wanted traits that lacks one
-// trait, or nil. With no trait to lack, it must have all that are wanted.
-func (r *review) choose(n *node.Node, wanted job.Traits, lacking job.Trait) (best *job.Demand) {
-	most := -1
-	for _, d := range r.pool.Proven {
-		have := 0
-		for _, t := range wanted {
-			if d.Traits.Has(t) {
-				have++
-			}
+// isFairProbe reports whether a job can test a node for the wanted traits. A job with
+// another trait that the node is already out for would fail for that old reason.
+func isFairProbe(n *node.Node, d *job.Demand, wanted job.Traits) bool {
+	isOldReason := func(c node.Case) bool { return d.Traits.Has(c.Trait) && !wanted.Has(c.Trait) }
+	return !slices.ContainsFunc(n.Cases, isOldReason) && canProbe(n, d)
+}
+
+func countShared(traits, wanted job.Traits) int {
+	count := 0
+	for _, trait := range wanted {
+		if traits.Has(trait) {
+			count++
 		}
-		// A trait that the node is already out for would fail the probe for the old reason.
-		tainted := slices.ContainsFunc(n.Cases, func(c node.Case) bool { return d.Traits.Has(c.Trait) && !wanted.Has(c.Trait) })
-		if have > most && !d.Traits.Has(lacking) && (lacking != "" || have == len(wanted)) && !tainted && canProbe(n, d) {
-			best, most = d, have
+	}
+	return count
+}
+
+// provenJobWith returns a job that has passed and has all the wanted traits, or nil.
+func (r *review) provenJobWith(n *node.Node, wanted job.Traits) *job.Demand {
+	for _, d := range r.pool.Proven {
+		if countShared(d.Traits, wanted) == len(wanted) && isFairProbe(n, d, wanted) {
+			return d
+		}
+	}
+	return nil
+}
+
+// controlJob returns a job that has passed and lacks one trait, with as many of the wanted ones as can be, or nil.
+func (r *review) controlJob(n *node.Node, wanted job.Traits, lacking job.Trait) *job.Demand {
+	var best *job.Demand
+	mostShared := -1
+	for _, d := range r.pool.Proven {
+		shared := countShared(d.Traits, wanted)
+		if shared > mostShared && !d.Traits.Has(lacking) && isFairProbe(n, d, wanted) {
+			best = d
+			mostShared = shared
 		}
 	}
 	return best
 }
 
-func (r *review) reference(n *node.Node) *job.Demand {
+// referenceJob returns the pool's reference job if the node can run it, or nil.
+func (r *review) referenceJob(n *node.Node) *job.Demand {
 	if canProbe(n, r.pool.Reference) {
 		return r.pool.Reference
 	}
 	return nil
 }
 
-func (r *review) probing(n *node.Node) bool {
+// hasProbe reports whether this review has already asked for a probe of the node.
+func (r *review) hasProbe(n *node.Node) bool {
 	return slices.ContainsFunc(r.Probes, func(p Probe) bool { return p.Node == n.Name })
 }
 
-// probe asks for a job, if there is one, on the node, if it is free.
+// probe asks for a job to be run on a node. It does nothing if the job is nil, the node is busy or the budget is spent.
 func (r *review) probe(n *node.Node, d *job.Demand, purpose job.Purpose) {
-	if d != nil && n.Idle() && !r.probing(n) && r.withinBudget() {
-		r.Probes = append(r.Probes, Probe{n.Name, d, purpose})
+	if d != nil && n.Idle() && !r.hasProbe(n) && r.withinBudget() {
+		r.Probes = append(r.Probes, Probe{Node: n.Name, Job: d, Purpose: purpose})
 	}
 }
 
+// probesSince returns what the node has run as tests since the case last moved.
+func (r *review) probesSince(n *node.Node, c *node.Case) []*Attempt {
+	return r.attemptsOn(n, func(a *Attempt) bool {
+		return a.Purpose != job.Work && !a.Void && !a.Started.Before(c.Since)
+	})
+}
+
 func (r *review) withinBudget() bool {
+	probesToday := r.attemptsInPool(func(a *Attempt) bool {
+		return a.Purpose != job.Work && r.now.Sub(a.Ended) < 24*time.Hour
+	})
 	var spent time.Duration
-	for _, a := range r.anywhere(func(a *Attempt) bool { return a.Purpose != job.Work && r.now.Sub(a.Ended) < 24*time.Hour }) {
+	for _, a := range probesToday {
 		spent += a.Ended.Sub(a.Started)
 	}
 	return spent < r.ProbeBudget*time.Duration(r.size)

@@ -10,33 +10,39 @@ import (
 	"gpusweep/internal/node"
 )
 
-// pursueCases takes quarantines on through narrowing and probation.
-func (r *review) pursueCases(n *node.Node) {
+const (
+	// A probation needs between minPasses and maxPasses passes in a row.
+	minPasses = 3
+	maxPasses = 10
+	// maxTrialFailures ends a probation on trial jobs, so that a broken node cannot spend a whole queue's tries.
+	// It lets one job use up all of its own, since that job may be a bad config.
+	maxTrialFailures = job.MaxTries + 1
+)
+
+// advanceQuarantines takes a node's quarantines on through narrowing and probation.
+func (r *review) advanceQuarantines(n *node.Node) {
 	for i := len(n.Cases) - 1; i >= 0; i-- { // backwards, since a case may be closed
 		c := &n.Cases[i]
 		if c.State == node.Quarantined {
 			r.narrow(n, c)
 		}
-		if c.State == node.Quarantined && c.Cause != node.Hardware && n.Running == nil && !r.probing(n) &&
-			r.now.Sub(c.Since) >= c.Wait && r.trial(n, c) != nil {
-			r.move(n, c, node.Probation, nil, fmt.Sprintf("is on probation%s after %.0f hours in quarantine, where %s", forTrait(c), r.now.Sub(c.Since).Hours(), c.Grounds))
+		if c.State == node.Quarantined && r.isDueForProbation(n, c) {
+			hours := r.now.Sub(c.Since).Hours()
+			r.move(n, c, node.Probation, nil,
+				fmt.Sprintf("is on probation%s after %.0f hours in quarantine, where %s", forTrait(c.Trait), hours, c.Grounds))
 		}
 		if c.State == node.Probation {
-			r.probation(n, c)
+			r.advanceProbation(n, c)
 		}
 	}
 }
 
-func forTrait(c *node.Case) string {
-	if c.Trait == "" {
+// forTrait is the phrase that limits a sentence to a trait's jobs. It is empty for all work.
+func forTrait(trait job.Trait) string {
+	if trait == allWork {
 		return ""
 	}
-	return fmt.Sprintf(" for %s jobs", c.Trait)
-}
-
-// probesSince returns what the node has run as tests since the case last moved.
-func (r *review) probesSince(n *node.Node, c *node.Case) []*Attempt {
-	return r.on(n.Name, func(a *Attempt) bool { return a.Purpose != job.Work && !a.Void && !a.Started.Before(c.Since) })
+	return fmt.Sprintf(" for %s jobs", trait)
 }
 
 // narrow looks for a trait that the fault depends on, by running controls
@@ -45,57 +51,125 @@ func (r *review) narrow(n *node.Node, c *node.Case) {
 	if len(c.Untested) == 0 {
 		return
 	}
-	untested := c.Untested
+	untested := slices.Clone(c.Untested)
 	for _, control := range r.probesSince(n, c) {
-		lacked := func(t job.Trait) bool { return !control.Traits.Has(t) }
-		if i := slices.IndexFunc(untested, lacked); i >= 0 && control.Passed {
-			c.Trait, c.Untested, n.ScoredFrom = untested[i], nil, r.now
-			r.move(n, c, node.Quarantined, []*Attempt{control}, fmt.Sprintf("is quarantined%s: %s, and it passed a control without %s", forTrait(c), c.Grounds, c.Trait))
+		isLacking := func(t job.Trait) bool { return !control.Traits.Has(t) }
+		lacking := slices.IndexFunc(untested, isLacking)
+		if lacking >= 0 && control.Passed {
+			c.Trait = untested[lacking]
+			c.Untested = nil
+			n.ScoredFrom = r.now
+			r.move(n, c, node.Quarantined, []*Attempt{control},
+				fmt.Sprintf("is quarantined%s: %s, and it passed a control without %s", forTrait(c.Trait), c.Grounds, c.Trait))
 			return
 		}
-		untested = slices.DeleteFunc(slices.Clone(untested), lacked)
+		untested = slices.DeleteFunc(untested, isLacking)
 	}
 	if len(untested) < len(c.Untested) {
 		c.Untested = untested
 		r.changed(n)
 	}
 	for _, trait := range untested {
-		r.probe(n, r.choose(n, c.Shared, trait), job.Probe)
+		r.probe(n, r.controlJob(n, c.Shared, trait), job.Probe)
 	}
 }
 
-// trial returns the job to try a node on probation with, or nil.
-func (r *review) trial(n *node.Node, c *node.Case) *job.Demand {
-	if c.Cause == node.Slowness {
-		return r.reference(n)
-	}
-	if d := r.choose(n, c.Shared, ""); d != nil && c.Covers(d.Traits) {
-		return d
-	}
-	return nil
+// isDueForProbation reports whether a quarantine has served its time. One for a hardware fault waits for an operator.
+func (r *review) isDueForProbation(n *node.Node, c *node.Case) bool {
+	isFree := n.Running == nil && !r.hasProbe(n)
+	return c.Cause != node.Hardware && isFree && r.now.Sub(c.Since) >= c.Wait && r.probationJob(n, c) != nil
 }
 
-func (r *review) probation(n *node.Node, c *node.Case) {
-	probes := slices.DeleteFunc(r.probesSince(n, c), func(a *Attempt) bool { return !c.Covers(a.Traits) })
-	needed, purpose, bad := r.passesNeeded(c), job.Probe, func(a *Attempt) bool { return !a.Passed }
+// probationJob returns a job that has passed, to try a node on probation with, or nil.
+func (r *review) probationJob(n *node.Node, c *node.Case) *job.Demand {
 	if c.Cause == node.Slowness {
-		needed, purpose, bad = 1, job.Reference, func(a *Attempt) bool { return !a.Passed || r.slow(a) }
+		return r.referenceJob(n)
 	}
-	switch i := slices.IndexFunc(probes, bad); {
-	case i >= 0:
-		c.Failed, c.Of, c.Wait = c.Failed+1, c.Of+i+1, min(max(2*c.Wait, r.FirstWait), r.MaxWait)
-		r.move(n, c, node.Quarantined, probes[:i+1], fmt.Sprintf("is quarantined%s again: probe %d of its probation failed (%s)", forTrait(c), i+1, cmp.Or(probes[i].Class, "too slow")))
-	case len(probes) >= needed:
+	d := r.provenJobWith(n, c.Shared)
+	if d == nil || !c.Covers(d.Traits) {
+		return nil
+	}
+	return d
+}
+
+func (r *review) advanceProbation(n *node.Node, c *node.Case) {
+	needed := r.passesNeeded(c)
+	purpose := job.Probe
+	if c.Cause == node.Slowness {
+		needed = 1
+		purpose = job.Reference
+	}
+	// Besides probes, these include trial jobs.
+	runs := r.attemptsOn(n, func(a *Attempt) bool { return !a.Void && !a.Started.Before(c.Since) && c.Covers(a.Traits) })
+	passes := filter(runs, passed)
+	last := r.endOfProbation(c, runs)
+
+	switch {
+	case last >= 0:
+		c.Failed++
+		c.Of += last + 1
+		c.Wait = min(max(2*c.Wait, r.FirstWait), r.MaxWait)
+		r.move(n, c, node.Quarantined, runs[:last+1], describeRelapse(c, last+1, runs[last]))
+	case len(passes) >= needed:
 		n.ScoredFrom = r.now
-		r.dismiss(n, c, probes, fmt.Sprintf("is readmitted%s: it passed %d of %d probes", forTrait(c), len(probes), len(probes)))
+		r.closeCase(n, c, runs,
+			fmt.Sprintf("is readmitted%s: it passed %d of %d probes", forTrait(c.Trait), len(passes), len(runs)))
 	default:
-		r.probe(n, r.trial(n, c), purpose)
+		probeJob := r.probationJob(n, c)
+		// A slow node's results would be wrong, so it gets no trial job.
+		r.setTrial(n, c, probeJob == nil && c.Cause != node.Slowness)
+		r.probe(n, probeJob, purpose)
 	}
+}
+
+// endOfProbation returns the index of the run that fails a probation, or -1. A trial job has not been
+// seen to pass anywhere, so its failure counts only once it does, or when there are too many.
+func (r *review) endOfProbation(c *node.Case, runs []*Attempt) int {
+	trialFailures := 0
+	for i, a := range runs {
+		switch {
+		case a.Passed && c.Cause == node.Slowness && r.isSlow(a):
+			return i
+		case a.Passed:
+			continue
+		case a.Purpose != job.Work, r.passedElsewhere(a):
+			return i
+		}
+		trialFailures++
+		if trialFailures == maxTrialFailures {
+			return i
+		}
+	}
+	return -1
+}
+
+func describeRelapse(c *node.Case, number int, run *Attempt) string {
+	kind := "probe"
+	if run.Purpose == job.Work {
+		kind = "trial job"
+	}
+	return fmt.Sprintf("is quarantined%s again: %s %d of its probation failed (%s)",
+		forTrait(c.Trait), kind, number, cmp.Or(run.Class, "too slow"))
+}
+
+// setTrial lets a node on probation take jobs from the queue, or stops it. Without that,
+// a node would wait for ever in a pool where no job has passed that it could be probed with.
+func (r *review) setTrial(n *node.Node, c *node.Case, trial bool) {
+	if c.Trial == trial {
+		return
+	}
+	c.Trial = trial
+	if trial {
+		evidence := fmt.Sprintf("%s takes a trial job from the queue, since no job has passed to probe it with.", n.Name)
+		r.record(OfNode, n.Name, string(node.Probation), nil, evidence)
+	}
+	r.changed(n)
 }
 
 // passesNeeded is the clean run that a node failing at its old rate would
 // seldom manage. An intermittent fault needs a longer one.
 func (r *review) passesNeeded(c *node.Case) int {
-	rate := float64(c.Failed+1) / float64(c.Of+2)
-	return min(max(int(math.Ceil(math.Log(r.WrongReadmission)/math.Log(1-rate))), 3), 10)
+	failureRate := float64(c.Failed+1) / float64(c.Of+2)
+	passes := math.Ceil(math.Log(r.WrongReadmission) / math.Log(1-failureRate))
+	return min(max(int(passes), minPasses), maxPasses)
 }

@@ -15,59 +15,80 @@ type score struct {
 	streak []*Attempt
 }
 
-// weight is a failure's likelihood ratio, in bits, when peers fail at rate p.
-func weight(p float64) float64 { return math.Log2((1 + p) / (2 * p)) }
+func (s score) failures() []*Attempt { return filter(s.streak, failed) }
 
-// worstScore returns the highest of a node's scores, or a zero one if none
-// can reach suspicion.
-func (r *review) worstScore(n *node.Node) (worst score) {
-	history := r.pool.History[n.Name]
-	history = history[max(len(history)-Window, 0):]
-	heaviest := weight(r.ChanceFailure)
-	for _, trait := range scopes {
-		counts := func(a *Attempt) bool { return (trait == "" || a.Traits.Has(trait)) && r.scored(n, a) }
-		// Peers can only lighten a failure, so most nodes need no comparison.
-		bound, from := walk(history, counts, func(*Attempt) float64 { return heaviest })
-		if bound < r.SuspectAt {
-			continue
-		}
-		bits, start := walk(history[from:], counts, func(a *Attempt) float64 { return weight(r.peerFailureRate(n, a)) })
-		if bits < r.SuspectAt || bits <= worst.bits {
-			continue
-		}
-		worst = score{bits: bits}
-		for i := from + start; i < len(history); i++ {
-			if counts(&history[i]) {
-				worst.streak = append(worst.streak, &history[i])
-			}
+// weight is a failure's likelihood ratio, in bits, when peers fail such work at this rate.
+func weight(peerRate float64) float64 { return math.Log2((1 + peerRate) / (2 * peerRate)) }
+
+// allWork is the scope of the score that counts every attempt, whatever its traits.
+const allWork job.Trait = ""
+
+// scopes are what a node has a score for: all work, and each trait.
+var scopes = append(job.Traits{allWork}, job.AllTraits...)
+
+// worstScore returns the highest of a node's scores, or a zero one if none reaches suspicion.
+func (r *review) worstScore(n *node.Node) score {
+	var worst score
+	for _, scope := range scopes {
+		if s := r.scoreFor(n, scope); s.bits > worst.bits {
+			worst = s
 		}
 	}
 	return worst
 }
 
-// scopes are what a node has a score for: all work, and each trait.
-var scopes = append(job.Traits{""}, job.AllTraits...)
+// scoreFor returns one of a node's scores, or a zero one if it does not reach suspicion.
+func (r *review) scoreFor(n *node.Node, scope job.Trait) score {
+	history := r.pool.History[n.Name]
+	history = history[max(len(history)-Window, 0):]
+	counts := func(a *Attempt) bool {
+		return (scope == allWork || a.Traits.Has(scope)) && r.isScored(n, a)
+	}
 
-// scored reports whether an attempt bears on its node's scores.
-func (r *review) scored(n *node.Node, a *Attempt) bool {
+	// Peers can only lighten a failure, so most nodes need no comparison with them.
+	upperBound, start := addUp(history, counts, func(*Attempt) float64 { return weight(r.ChanceFailure) })
+	if upperBound < r.SuspectAt {
+		return score{}
+	}
+	history = history[start:]
+	bits, start := addUp(history, counts, func(a *Attempt) float64 { return weight(r.peerFailureRate(n, a)) })
+	if bits < r.SuspectAt {
+		return score{}
+	}
+
+	s := score{bits: bits}
+	for i := start; i < len(history); i++ {
+		if counts(&history[i]) {
+			s.streak = append(s.streak, &history[i])
+		}
+	}
+	return s
+}
+
+// isScored reports whether an attempt bears on its node's scores.
+func (r *review) isScored(n *node.Node, a *Attempt) bool {
+	if a.Void || a.Started.Before(n.ScoredFrom) {
+		return false
+	}
 	for i := range n.Cases {
-		if c := &n.Cases[i]; c.Cause != node.Operator && a.Traits.Has(c.Trait) {
+		c := &n.Cases[i]
+		if c.Cause != node.Operator && a.Traits.Has(c.Trait) {
 			return false // the node is out for that trait already
 		}
 	}
 	// What the log blames on the config is the config's, unless it passes elsewhere.
-	return !a.Void && !a.Started.Before(n.ScoredFrom) && (a.Action != job.Confirm || r.passedElsewhere(a))
+	return a.Action != job.Confirm || r.passedElsewhere(a)
 }
 
-// walk adds up the attempts that count, never going below zero, and returns
-// the index after the last time that it was zero.
-func walk(history []Attempt, counts func(*Attempt) bool, weigh func(*Attempt) float64) (bits float64, start int) {
+// addUp goes through the attempts that count. A failure adds its weight, and a pass takes off one bit, down to zero.
+// It returns the sum, and the index after the last attempt at which the sum was zero.
+func addUp(history []Attempt, counts func(*Attempt) bool, weigh func(*Attempt) float64) (bits float64, start int) {
 	for i := range history {
-		switch a := &history[i]; {
-		case a.Passed && bits == 0, !counts(a):
-		case a.Passed:
+		a := &history[i]
+		switch {
+		case a.Passed && bits > 0 && counts(a):
 			bits = max(bits-1, 0)
-		default:
+		case !a.Passed && counts(a):
 			bits += weigh(a)
 		}
 		if bits == 0 {
@@ -75,10 +96,6 @@ func walk(history []Attempt, counts func(*Attempt) bool, weigh func(*Attempt) fl
 		}
 	}
 	return bits, start
-}
-
-func (s score) failures() []*Attempt {
-	return slices.DeleteFunc(slices.Clone(s.streak), func(a *Attempt) bool { return a.Passed })
 }
 
 // confirmations counts the failed jobs in the streak that other nodes then passed.
@@ -92,7 +109,7 @@ func (r *review) confirmations(s score) int {
 	return len(jobs)
 }
 
-// sharedTraits returns the traits common to the failures that tell against the node.
+// sharedTraits returns the traits common to the failures that tell against the node: those that most peers pass.
 func (r *review) sharedTraits(n *node.Node, s score) job.Traits {
 	shared := slices.Clone(job.AllTraits)
 	for _, a := range s.failures() {

@@ -50,6 +50,7 @@ type Case struct {
 	Failed   int           `json:"failed,omitempty"`
 	Of       int           `json:"of,omitempty"`
 	Wait     time.Duration `json:"wait_ns,omitempty" doc:"From quarantine to probation"`
+	Trial    bool          `json:"trial,omitempty" doc:"The node may take queued jobs, because none has passed to probe it with"`
 }
 
 // Covers reports whether the case applies to a job with these traits.
@@ -103,7 +104,9 @@ func (s *Standing) Verdict() string {
 // and experiments are how a verdict is tested, so only a cordon stops them.
 func (s *Standing) Bar(traits job.Traits, purpose job.Purpose) *Case {
 	for i := range s.Cases {
-		if c := &s.Cases[i]; c.Covers(traits) && (purpose == job.Work || c.State == Cordoned) {
+		c := &s.Cases[i]
+		stopsWork := purpose == job.Work && !c.Trial
+		if c.Covers(traits) && (stopsWork || c.State == Cordoned) {
 			return c
 		}
 	}
