@@ -17,6 +17,7 @@ var (
 	Heartbeats = Method[Heartbeat, Orders]{"heartbeat"}
 	Claims     = Method[Claim, Grant]{"claim"}
 	Chunks     = Method[Chunk, Receipt]{"ship"}
+	Loads      = Method[LoadRequest, LoadGrant]{"load"}
 )
 
 // A Heartbeat registers a node and keeps its lease.
@@ -50,8 +51,19 @@ type Orders struct {
 	Run job.AttemptID `json:"run,omitempty"`
 	// Stop is the attempt to cancel.
 	Stop job.AttemptID `json:"stop,omitempty"`
+	// Skip is a load to give up, on a server that other jobs are still waiting for.
+	Skip *LoadRef `json:"skip,omitempty"`
+	// Gang is set while the node holds a member of a gang.
+	Gang *GangOrders `json:"gang,omitempty"`
 	// Interval is the time until the next heartbeat.
 	Interval time.Duration `json:"interval"`
+}
+
+// GangOrders tell a member where its gang stands. They are repeated with every heartbeat, and a
+// change of phase also puts a notice on the node's queue. A gang is stopped through Orders.Stop.
+type GangOrders struct {
+	Attempt job.AttemptID `json:"attempt"`
+	Phase   job.GangPhase `json:"phase"`
 }
 
 // A Claim asks for an attempt's plan.
@@ -69,6 +81,25 @@ type Grant struct {
 	Refusal    string          `json:"refusal,omitempty"`
 	Plan       *plan.Plan      `json:"plan,omitempty"`
 	Signatures []yamlfile.File `json:"signatures,omitempty"`
+	// GangSecret is the same for all members of a gang. It is not in the plan, which any viewer can read.
+	GangSecret string `json:"gang_secret,omitempty"`
+}
+
+// A LoadRef names one of the loads that an attempt runs on a shared server.
+type LoadRef struct {
+	Attempt job.AttemptID `json:"attempt"`
+	Number  int           `json:"number"`
+}
+
+// A LoadRequest asks for the plan of a further load, once the end of the one before is in the agent's journal.
+type LoadRequest LoadRef
+
+// A LoadGrant answers a LoadRequest. With neither field set, it says that the server is no longer needed.
+type LoadGrant struct {
+	// Wait says to ask again, because the end of the load before has yet to arrive.
+	Wait bool `json:"wait,omitempty"`
+	// Plan has the same server as the attempt's first plan. Only its Point, Provenance, Workload and Eval apply.
+	Plan *plan.Plan `json:"plan,omitempty"`
 }
 
 // MaxChunk is the most bytes in a Chunk.

@@ -20,6 +20,11 @@ type Event struct {
 	At       time.Time     `json:"at"`
 	Stage    job.Stage     `json:"stage,omitempty"`
 	Progress *job.Progress `json:"progress,omitempty"`
+	// Member is the latest status of a gang's member. Only the runner reports it.
+	Member *job.MemberStatus `json:"member,omitempty"`
+	// LoadEnd ends one load of a shared server, and settles its job. The attempt may go on
+	// to another load. Only the agent reports it.
+	LoadEnd *End `json:"load_end,omitempty"`
 	// End in the runner's journal is a report to the agent. Only in the
 	// agent's does it end the attempt.
 	End *End `json:"end,omitempty"`
@@ -29,9 +34,14 @@ type Event struct {
 
 // An End is how an attempt turned out.
 type End struct {
-	State       job.AttemptState `json:"state"`
+	State job.AttemptState `json:"state"`
+	// Failure is needed if the attempt failed. A gang's member that was stopped has one
+	// too, if its logs from before the stop show an error.
 	Failure     *job.Failure     `json:"failure,omitempty"`
 	Measurement *job.Measurement `json:"measurement,omitempty"`
+	// Load is the number of the load that this is the end of, on a shared server. The end
+	// of the whole attempt repeats that of its last load. Zero means the load in progress.
+	Load int `json:"load,omitempty"`
 	// Reason is what stopped an attempt that nobody cancelled.
 	Reason string `json:"reason,omitempty"`
 	// Signalled says that a signal from outside the sandbox stopped the runner.
@@ -43,7 +53,10 @@ func Failed(stage job.Stage, format string, args ...any) *End {
 	return &End{State: job.AttemptFailed, Failure: &job.Failure{Stage: stage, Message: fmt.Sprintf(format, args...)}}
 }
 
-func (e *End) valid() bool {
+func (e *End) validOrAbsent() bool {
+	if e == nil {
+		return true
+	}
 	switch e.State {
 	case job.AttemptSucceeded:
 		return e.Measurement != nil && len(e.Measurement.Metrics) > 0
@@ -81,7 +94,7 @@ func Append(path string, e Event) error {
 func Parse(data []byte) (events []Event, damaged int) {
 	for line := range bytes.Lines(WholeLines(data)) {
 		var e Event
-		if json.Unmarshal(line, &e) != nil || e.End != nil && !e.End.valid() {
+		if json.Unmarshal(line, &e) != nil || !e.End.validOrAbsent() || !e.LoadEnd.validOrAbsent() {
 			damaged++
 		} else {
 			events = append(events, e)
@@ -104,6 +117,9 @@ func Read(path string) (Event, error) {
 	for _, e := range events {
 		if e.Stage != "" {
 			latest.Stage = e.Stage
+		}
+		if e.LoadEnd != nil {
+			latest.LoadEnd = e.LoadEnd
 		}
 		if e.End != nil {
 			latest.End = e.End
