@@ -8,13 +8,15 @@ import (
 	"strings"
 
 	"gpusweep/internal/access"
+	"gpusweep/internal/node"
 )
 
 // An Offer is what a Slurm launcher could start.
 type Offer struct {
-	Labels  []string `query:"label" required:"true" minItems:"1" doc:"Those of its pilots"`
-	Pilots  int      `query:"pilots" required:"true" minimum:"1" maximum:"1000" doc:"How many at most"`
-	Minutes int      `query:"minutes" required:"true" doc:"How long a load each has time for"`
+	Labels    []string `query:"label" required:"true" minItems:"1" doc:"Those of its pilots"`
+	Pilots    int      `query:"pilots" required:"true" minimum:"1" maximum:"1000" doc:"How many at most"`
+	Minutes   int      `query:"minutes" required:"true" doc:"How long a load each has time for"`
+	GangHosts int      `query:"gang_hosts" minimum:"0" maximum:"1000" doc:"How many hosts at most, in all its allocations for gangs"`
 }
 
 // Wanted is the pilots that a pool has work for, besides those that are running.
@@ -24,6 +26,8 @@ type Wanted struct {
 	Hosts   []string `json:"hosts" doc:"Hosts that are wanted by name, for a probe or a pinned job"`
 	Present []string `json:"present" doc:"Hosts whose pilots are taking work, and so are allowed for"`
 	TooLong int      `json:"too_long" doc:"Queued jobs that no pilot would have time for"`
+	// Gangs leaves out the gangs that an allocation is present for, even if only some of its pilots have arrived.
+	Gangs []node.Allocation `json:"gangs,omitempty" doc:"One allocation for each waiting gang, in the queue's order"`
 }
 
 // A PilotHost is where Slurm has started a pilot.
@@ -38,6 +42,7 @@ func (c *Client) WantedPilots(ctx context.Context, offer Offer) (*Wanted, error)
 		"pilots":  {strconv.Itoa(offer.Pilots)},
 		"minutes": {strconv.Itoa(offer.Minutes)},
 	}
+	setUnlessZero(query, "gang_hosts", offer.GangHosts)
 	return get[Wanted](ctx, c, "/pilots/wanted?"+query.Encode())
 }
 

@@ -16,6 +16,8 @@ const (
 	FeatureFixedLoad Feature = "fixed-load"
 	// FeatureTree is fetching the checkout that a plan's Tree names.
 	FeatureTree Feature = "tree"
+	// FeatureSharedServer is running further loads on a server, as a plan's SharedServer asks.
+	FeatureSharedServer Feature = "shared-server"
 )
 
 // Features lists what the agent of this release can do.

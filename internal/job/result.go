@@ -81,6 +81,7 @@ type Provenance struct {
 	ScriptPath   string            `json:"script_path,omitempty" doc:"The script's path in that checkout"`
 	Shortened    bool              `json:"shortened" doc:"The duration, warm-up, corpus or eval was not the full one"`
 	Experimental bool              `json:"experimental" doc:"The submission overrode the recipe, image, flags or environment"`
+	SharedServer *Load             `json:"shared_server,omitempty" doc:"Set if the server was launched for several jobs"`
 }
 
 // A Result is a stored measurement with where it came from.

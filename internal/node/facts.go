@@ -28,14 +28,46 @@ type Facts struct {
 	NoDownloads bool            `json:"no_downloads,omitempty"`
 	Agent       string          `json:"agent,omitempty" doc:"Its version"`
 	Features    []job.Feature   `json:"features,omitempty" doc:"What the agent can do that earlier ones could not"`
+	Fabric      Fabric          `json:"fabric,omitzero"`
 	Pilot       *Pilot          `json:"pilot,omitempty" doc:"Set if the agent runs in a Slurm job, and so comes and goes"`
 	Unready     string          `json:"unready,omitempty" doc:"The preflight check that keeps the node from taking jobs"`
+}
+
+// Fabric is how a host takes part in gangs.
+type Fabric struct {
+	// Gangs is off unless the site turns it on, since a gang's servers listen beyond loopback.
+	Gangs     bool   `json:"gangs,omitempty" doc:"The site allows multi-node jobs on this host"`
+	Address   string `json:"address,omitempty" doc:"The IP address at which other hosts reach this one"`
+	Interface string `json:"interface,omitempty" doc:"The network interface that has the address"`
+	// Domain is empty if it is unknown, or if NVLink stays within the host. Such hosts count as one domain.
+	Domain string `json:"nvlink_domain,omitempty" doc:"The same on hosts whose GPUs share an NVLink fabric"`
+}
+
+// barsGangs says why the host cannot be a member of a gang, or returns "".
+func (f *Facts) barsGangs() string {
+	switch {
+	case !slices.Contains(f.Features, job.FeatureGang):
+		return "needs an agent that can join a gang; upgrade the agent"
+	case !f.Fabric.Gangs:
+		return "needs a gang, whose servers listen on the fabric; allow that with agent run --allow-gangs"
+	case f.Fabric.Address == "":
+		return "needs a gang, and the agent has found no address for its peers to use"
+	}
+	return ""
+}
+
+// An Allocation is several hosts that Slurm is to lend at once, as one job with a pilot on each.
+type Allocation struct {
+	Hosts     int      `json:"hosts"`
+	OneDomain bool     `json:"one_nvlink_domain,omitempty" doc:"The hosts must share an NVLink domain"`
+	Exclude   []string `json:"exclude" doc:"Hosts that may not run the gang that the allocation is for"`
 }
 
 // A Pilot is the Slurm job that an agent runs in.
 type Pilot struct {
 	Job         string `json:"job"`
 	MinutesLeft int    `json:"minutes_left" doc:"For a job's load, once its start and clean-up are allowed for"`
+	Hosts       int    `json:"hosts,omitempty" doc:"How many hosts the Slurm job has, if it has several"`
 }
 
 // Has reports whether the host needs no download for an input.
@@ -81,6 +113,9 @@ func (f *Facts) Misses(n job.Needs) string {
 		return "needs an active RDMA device and has none"
 	case n.Container && f.Sandbox == job.SandboxProcess:
 		return "needs a container sandbox, because its script writes to /workspace"
+	}
+	if n.Gang != nil && f.barsGangs() != "" {
+		return f.barsGangs()
 	}
 	for _, feature := range n.Features {
 		if !slices.Contains(f.Features, feature) {

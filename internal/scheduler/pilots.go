@@ -22,6 +22,8 @@ type Offer struct {
 	Pilots int
 	// Minutes is how long a load each pilot has time for.
 	Minutes int
+	// GangHosts is how many hosts it may hold in all its allocations for gangs.
+	GangHosts int
 }
 
 // Wanted is the pilots that a pool has work for, besides those that are running.
@@ -35,6 +37,8 @@ type Wanted struct {
 	Present []string
 	// TooLong counts the queued jobs that no pilot would have time for.
 	TooLong int
+	// Gangs has one allocation for each waiting gang that no present pilots can form.
+	Gangs []node.Allocation
 }
 
 // Pilots asks the scheduler what it would do with the hosts that it does not have.
