@@ -5,6 +5,7 @@ package process
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,6 +17,9 @@ import (
 
 // killWait bounds the wait after SIGKILL, which a process stuck in a driver ignores.
 const killWait = 5 * time.Second
+
+// ErrCannotMount says that this process may not give a child mounts of its own, which takes root on Linux.
+var ErrCannotMount = errors.New("cannot make a private mount")
 
 // A Process is a running command that leads its own process group, so that a
 // terminal's Ctrl-C reaches only its parent.
@@ -60,6 +64,7 @@ func (p *Process) Exited(limit time.Duration) bool {
 	case <-p.done:
 	case <-time.After(limit):
 	}
+	// When both are ready, a select picks either, so look again.
 	select {
 	case <-p.done:
 		return true
@@ -103,10 +108,11 @@ func Output(ctx context.Context, limit time.Duration, name string, args ...strin
 	var stdout, stderr bytes.Buffer
 	cmd := exec.Command(name, args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	switch err := Run(ctx, cmd); {
-	case ctx.Err() != nil: // the buffers may still be in use
+	err := Run(ctx, cmd)
+	if ctx.Err() != nil { // the buffers may still be in use
 		return nil, fmt.Errorf("%s: %w", name, context.Cause(ctx))
-	case err != nil:
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w: %.300s", name, err, strings.TrimSpace(stderr.String()+stdout.String()))
 	}
 	return stdout.Bytes(), nil
@@ -114,10 +120,13 @@ func Output(ctx context.Context, limit time.Duration, name string, args ...strin
 
 // Sibling finds one of the project's other binaries.
 func Sibling(name string) (string, error) {
-	if self, err := os.Executable(); err == nil {
-		if path, err := exec.LookPath(filepath.Join(filepath.Dir(self), name)); err == nil {
-			return path, nil
-		}
+	self, err := os.Executable()
+	if err != nil {
+		return "", fmt.Errorf("looking for the %s binary: %w", name, err)
 	}
-	return "", fmt.Errorf("this needs the %s binary beside this one; `make build` builds all three", name)
+	path, err := exec.LookPath(filepath.Join(filepath.Dir(self), name))
+	if err != nil {
+		return "", fmt.Errorf("this needs the %s binary beside this one; `make build` builds all three", name)
+	}
+	return path, nil
 }
