@@ -27,9 +27,8 @@ func wrapPodman(t *testing.T, dir string) string {
 		"#!/bin/sh\nPATH=%q exec %s --root %[3]s/root --runroot %[3]s/run --tmpdir %[3]s/tmp --storage-driver vfs --runtime runc \"$@\"\n", os.Getenv("PATH"), podman, state))
 }
 
-func TestJobsRunInPodman(t *testing.T) {
-	c := newCluster(t)
-	h := c.newHost("a", "b300")
+// usePodman has the host run its jobs in real Podman, and returns a function that counts its containers.
+func (h *host) usePodman(t *testing.T) (containers func() int) {
 	engine := wrapPodman(t, filepath.Join(h.home, "bin"))
 
 	// The image is empty. The stand-ins, and the libraries that they may need, are mounted.
@@ -50,8 +49,14 @@ func TestJobsRunInPodman(t *testing.T) {
 	for _, arg := range args {
 		h.flags = append(h.flags, "--sandbox-arg="+arg)
 	}
+	return func() int { return len(strings.Fields(execute(t, exec.Command(engine, "ps", "-aq")).wants(0).stdout)) }
+}
+
+func TestJobsRunInPodman(t *testing.T) {
+	c := newCluster(t)
+	h := c.newHost("a", "b300")
+	containers := h.usePodman(t)
 	h.start()
-	containers := func() int { return len(strings.Fields(execute(t, exec.Command(engine, "ps", "-aq")).wants(0).stdout)) }
 
 	c.run(append(c.sweep(1, plain), "--watch")...).wants(0)
 	if r := decode[[]job.Result](c.run("results", "--json"))[0]; len(r.Environment.ImageDigest) != len("sha256:")+64 {

@@ -140,6 +140,9 @@ func (a *agent) work(ctx context.Context, inherited []job.AttemptID) error {
 		return errIdle
 	case <-a.registered:
 	}
+	if !retry.Until(ctx, defaultBackoff, "destroying strays", a.destroyStrays) {
+		return nil
+	}
 	for _, id := range inherited {
 		a.attend(ctx, id)
 	}

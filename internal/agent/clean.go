@@ -8,14 +8,14 @@ import (
 	"gpusweep/internal/agent/sandbox"
 )
 
-// Clean destroys the sandboxes that a stopped agent left running.
+// Clean destroys the sandboxes that a stopped agent left running, even if their directories have been deleted.
 func Clean(workDir string) error {
 	lock, err := lockWorkDir(workDir)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	var failures []error
+	failures := []error{sandbox.DestroyStrays(workDir)}
 	for _, id := range unfinished(workDir) {
 		if err := cancelAndDestroy(attemptDir(workDir, id)); err != nil {
 			failures = append(failures, fmt.Errorf("cleaning attempt %s: %w", id, err))
@@ -32,4 +32,13 @@ func cancelAndDestroy(dir rundir.Dir) error {
 	}
 	_, markErr := dir.Mark(rundir.CancelFile)
 	return errors.Join(markErr, box.Destroy())
+}
+
+// destroyStrays ends what runs on from attempts whose directories were deleted. The node takes no job beside it.
+func (a *agent) destroyStrays() error {
+	err := sandbox.DestroyStrays(a.WorkDir)
+	if err != nil {
+		a.setUnready(err.Error())
+	}
+	return err
 }

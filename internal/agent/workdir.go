@@ -10,14 +10,14 @@ import (
 	"time"
 
 	"gpusweep/internal/agent/rundir"
-	"gpusweep/internal/agent/runner"
+	"gpusweep/internal/agent/staging"
 	"gpusweep/internal/job"
 )
 
 // What the agent keeps in its work directory.
 const (
 	// attemptsDir has a directory for each attempt, named by its id.
-	attemptsDir = "attempts"
+	attemptsDir = rundir.AttemptsDir
 	// lockFile is held by the agent that is using the work directory.
 	lockFile = "agent.lock"
 	// instanceFile holds the token that the agent registers with.
@@ -114,7 +114,7 @@ func keepReserve(workDir string) {
 
 // spendReserve makes room if the disk is full, and reports whether it was.
 func spendReserve(workDir string) bool {
-	total, free := runner.Space(workDir)
+	total, free := staging.Space(workDir)
 	if total == 0 || free > reserveSize/4 {
 		return false
 	}

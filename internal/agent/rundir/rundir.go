@@ -16,6 +16,15 @@ import (
 // A Dir is the path of an attempt's directory.
 type Dir string
 
+// AttemptsDir, in an agent's work directory, has a Dir for each attempt.
+const AttemptsDir = "attempts"
+
+// WorkDir returns the work directory that has d among its attempts, if there is one.
+func (d Dir) WorkDir() (path string, ok bool) {
+	attempts := filepath.Dir(string(d))
+	return filepath.Dir(attempts), filepath.Base(attempts) == AttemptsDir
+}
+
 // Path returns a path inside the directory.
 func (d Dir) Path(elem ...string) string {
 	return filepath.Join(append([]string{string(d)}, elem...)...)
@@ -32,7 +41,8 @@ func (d Dir) Mark(name string) (first bool, err error) {
 	f, err := os.OpenFile(d.Path(name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if errors.Is(err, fs.ErrExist) {
 		return false, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
 	}
 	return true, errors.Join(f.Sync(), f.Close())

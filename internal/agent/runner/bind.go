@@ -1,15 +1,12 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -23,29 +20,48 @@ import (
 	"gpusweep/internal/process"
 )
 
-// expand fills the placeholders in a text of the plan.
+// Ports are picked below the kernel's ephemeral range, so that no outgoing
+// connection takes one in the minutes before the server binds it.
+const (
+	firstPort = 15000
+	portCount = 14000
+)
+
+// expand fills the placeholders in a text of the plan. Each keeps the value that it first gets.
 func (r *run) expand(ctx context.Context, text string) (string, error) {
-	for _, d := range r.plan.Downloads { // a draft model may be staged elsewhere
-		if d.Dir == plan.ModelsDir+"/"+path.Base(d.Repo) {
-			whole := regexp.MustCompile(regexp.QuoteMeta(d.Dir) + `($|[^\w.-])`)
-			text = whole.ReplaceAllStringFunc(text, func(match string) string { return plan.Literal(r.site.model(d.Repo)) + match[len(d.Dir):] })
-		}
-	}
-	return plan.Expand(text, func(name string) (value string, err error) {
+	return plan.Expand(r.relocateModels(text), func(name string) (string, error) {
 		if value, ok := r.bound[name]; ok {
 			return value, nil
 		}
-		if value, err = r.choose(ctx, name); err == nil {
-			r.bound[name] = value
+		value, err := r.choose(ctx, name)
+		if err != nil {
+			return "", err
 		}
-		return value, err
+		r.bound[name] = value
+		return value, nil
 	})
 }
 
+// relocateModels rewrites the paths of the plan's further models, such as a
+// draft. The plan has them in the models directory, but they may be staged elsewhere.
+func (r *run) relocateModels(text string) string {
+	for _, d := range r.plan.Downloads {
+		if d.Dir != plan.ModelsDir+"/"+path.Base(d.Repo) {
+			continue
+		}
+		wholeName := regexp.MustCompile(regexp.QuoteMeta(d.Dir) + `($|[^\w.-])`)
+		text = wholeName.ReplaceAllStringFunc(text, func(match string) string {
+			return plan.Literal(r.site.Model(d.Repo)) + match[len(d.Dir):]
+		})
+	}
+	return text
+}
+
+// choose returns this host's value for a placeholder.
 func (r *run) choose(ctx context.Context, name string) (string, error) {
 	switch name {
 	case plan.ModelPath:
-		return r.site.model(r.plan.Point.Model), nil
+		return r.site.Model(r.plan.Point.Model), nil
 	case plan.ModelsDir:
 		return r.site.ModelsDir, nil
 	case plan.DatasetsDir:
@@ -53,13 +69,12 @@ func (r *run) choose(ctx context.Context, name string) (string, error) {
 	case plan.ResultDir:
 		return filepath.Abs(r.dir.Path(rundir.FilesDir))
 	case plan.Workspace:
+		if err := os.MkdirAll(r.dir.Path(rundir.WorkspaceDir), 0o755); err != nil {
+			return "", err
+		}
 		return filepath.Abs(r.dir.Path(rundir.WorkspaceDir))
 	case plan.GPUs, plan.ROCrGPUs:
-		ids := make([]string, r.plan.Needs.GPUs)
-		for i := range ids {
-			ids[i] = strconv.Itoa(i)
-		}
-		return strings.Join(ids, ","), nil
+		return gpuList(r.plan.Needs.GPUs), nil
 	case plan.SitePackages:
 		out, err := process.Output(ctx, time.Minute, "python3", "-c", `import sysconfig; print(sysconfig.get_path("purelib"))`)
 		return strings.TrimSpace(string(out)), err
@@ -70,58 +85,27 @@ func (r *run) choose(ctx context.Context, name string) (string, error) {
 	return "", errors.New("this agent does not know the placeholder; upgrade it")
 }
 
-// freePort picks below the kernel's ephemeral range, so that no outgoing
-// connection takes the port in the minutes before the server binds it.
+// gpuList numbers some GPUs from 0, as in "0,1,2,3".
+func gpuList(count int) string {
+	ids := make([]string, count)
+	for i := range ids {
+		ids[i] = strconv.Itoa(i)
+	}
+	return strings.Join(ids, ",")
+}
+
+// freePort returns a port that nothing listens on, and that no other placeholder has.
 func (r *run) freePort() (string, error) {
+	taken := slices.Collect(maps.Values(r.bound))
 	for range 100 {
-		port := strconv.Itoa(15000 + rand.IntN(14000))
-		if l, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-			if l.Close() == nil && !slices.Contains(slices.Collect(maps.Values(r.bound)), port) {
-				return port, nil
-			}
+		port := strconv.Itoa(firstPort + rand.IntN(portCount))
+		if slices.Contains(taken, port) {
+			continue
+		}
+		listener, err := net.Listen("tcp", "127.0.0.1:"+port)
+		if err == nil {
+			return port, listener.Close()
 		}
 	}
 	return "", errors.New("found no free port")
-}
-
-// command prepares a command of the plan, and logs it as it will run.
-func (r *run) command(ctx context.Context, p plan.Process) (*exec.Cmd, error) {
-	words := make([]string, 0, len(p.Env)+len(p.Argv))
-	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
-		value, err := r.expand(ctx, p.Env[name])
-		if err != nil {
-			return nil, err
-		}
-		words = append(words, name+"="+value)
-	}
-	for _, arg := range p.Argv {
-		arg, err := r.expand(ctx, arg)
-		if err != nil {
-			return nil, err
-		}
-		words = append(words, arg)
-	}
-	env, argv := words[:len(p.Env)], words[len(p.Env):]
-	if len(argv) == 0 {
-		return nil, fmt.Errorf("the plan has an empty command for %s", p.Name)
-	}
-	r.commands = append(r.commands, fmt.Sprintf("%.16000s", plan.CommandLine(words)))
-	r.logf("$ %s", plan.CommandLine(words))
-	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = string(r.dir), r.log, r.log
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains(p.Unset, name)
-	}), append(r.site.env(), env...)...)
-	return cmd, nil
-}
-
-// call runs a command of the plan to its end, in dir if that is set.
-func (r *run) call(ctx context.Context, dir string, argv []string) error {
-	cmd, err := r.command(ctx, plan.Process{Argv: argv})
-	if err != nil {
-		return err
-	}
-	cmd.Dir = cmp.Or(dir, cmd.Dir)
-	return process.Run(ctx, cmd)
 }

@@ -2,22 +2,19 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"gpusweep/internal/agent/rundir"
+	"gpusweep/internal/agent/staging"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/replay/trace"
 )
 
+// download is the stage that puts the models and the traces in place.
 func (r *run) download(ctx context.Context) error {
-	downloads := r.plan.Downloads
-	// The plan leaves out a model that the node said it had, but it may have gone since.
-	if id := r.plan.Point.Model; strings.Index(id, "/") > 0 && !isStaged(r.site.model(id)) && !slices.ContainsFunc(downloads, func(d plan.Download) bool { return d.Repo == id }) {
-		downloads = append(downloads, plan.Download{Repo: id, Type: "model", Dir: plan.ModelPath, Timeout: plan.In(r.plan.Limit())})
-	}
-	for _, d := range downloads {
+	for _, d := range r.downloads() {
 		if err := r.fetch(ctx, d); err != nil {
 			return fmt.Errorf("%s is not staged, and downloading it failed: %w", d.Repo, err)
 		}
@@ -26,21 +23,82 @@ func (r *run) download(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := checkOrigin(model, r.plan.Point.Model); err != nil {
+	if err := staging.CheckOrigin(model, r.plan.Point.Model); err != nil {
 		return err
 	}
-	if r.plan.Workload.Kind != plan.Replay {
-		return nil
+	if r.plan.Workload.Kind == plan.Replay {
+		return r.openCorpus(ctx)
 	}
+	return nil
+}
+
+// downloads adds the model to the plan's own downloads if it is missing. The
+// plan leaves out a model that the node said it had, but it may have gone since.
+func (r *run) downloads() []plan.Download {
+	model := r.plan.Point.Model
+	planned := slices.ContainsFunc(r.plan.Downloads, func(d plan.Download) bool { return d.Repo == model })
+	if planned || !staging.IsRepoID(model) || staging.HasModel(r.site.Model(model)) {
+		return r.plan.Downloads
+	}
+	missing := plan.Download{Repo: model, Type: "model", Dir: plan.ModelPath, Timeout: plan.In(r.plan.Limit())}
+	return append(slices.Clone(r.plan.Downloads), missing)
+}
+
+// fetch downloads a repository, unless it is in place.
+func (r *run) fetch(ctx context.Context, d plan.Download) error {
+	dir, err := r.expand(ctx, d.Dir)
+	if err != nil {
+		return err
+	}
+	if isStaged(d, dir) {
+		return staging.CheckOrigin(dir, d.Repo)
+	}
+	if r.site.NoDownloads {
+		if slices.Contains(r.site.Inputs(), d.Input()) {
+			return nil
+		}
+		return errors.New("downloads are off on this host")
+	}
+
+	ctx, cancel := within(ctx, d.Timeout.Duration(), "gave up")
+	defer cancel()
+	if dir == "" { // it goes into the Hub's own cache
+		if err := r.hf(ctx, d, ""); err != nil {
+			return err
+		}
+		return r.site.Record(d.Input())
+	}
+	lock, err := staging.Lock(ctx, dir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if isStaged(d, dir) { // another host has fetched it meanwhile
+		return staging.CheckOrigin(dir, d.Repo)
+	}
+	return staging.Fill(dir, d.Repo, func(into string) error { return r.hf(ctx, d, into) })
+}
+
+func isStaged(d plan.Download, dir string) bool {
+	if d.Type == "dataset" {
+		return staging.HasDataset(dir)
+	}
+	return staging.HasModel(dir)
+}
+
+// openCorpus starts reading the traces, so that they are parsed while the server loads and not while GPUs wait.
+func (r *run) openCorpus(ctx context.Context) error {
 	traces, err := r.traces(ctx)
-	// The corpus is parsed while the server loads, not while GPUs wait.
+	if err != nil {
+		return err
+	}
 	r.corpus = trace.Open(ctx, traces, r.plan.Workload.MaxContext)
 	go func() {
 		if _, err := r.corpus.All(); err != nil {
 			r.abort(fmt.Errorf("reading the traces: %w", err))
 		}
 	}()
-	return err
+	return nil
 }
 
 // traces returns the path of the corpus, generating one if the plan asks for that.
@@ -48,7 +106,11 @@ func (r *run) traces(ctx context.Context) (string, error) {
 	if r.plan.Workload.Traces != plan.GeneratedCorpus {
 		return r.expand(ctx, r.plan.Workload.Traces)
 	}
-	g, dir := trace.Small, r.dir.Path(rundir.FilesDir, "traces")
-	g.Context = r.plan.Workload.MaxContext - 2*g.Output
-	return dir, g.Write(dir)
+	generator := trace.Small
+	generator.Context = r.plan.Workload.MaxContext - 2*generator.Output
+	dir := r.dir.Path(rundir.FilesDir, "traces")
+	if err := generator.Write(dir); err != nil {
+		return "", fmt.Errorf("generating traces: %w", err)
+	}
+	return dir, nil
 }

@@ -37,30 +37,39 @@ type meter struct {
 	stop func()
 }
 
+// startMeter writes its samples to a file until it is stopped. A meter that fails has no samples, and says why in err.
 func startMeter(ctx context.Context, path string) *meter {
 	m := &meter{samples: map[int][]results.PowerSample{}, busy: map[int]bool{}, stop: func() {}}
-	if m.file, m.err = os.Create(path); m.err != nil {
+	m.file, m.err = os.Create(path)
+	if m.err != nil {
 		return m
 	}
 	m.rows = bufio.NewWriter(m.file)
 	fmt.Fprintln(m.rows, journal.GPUHeader)
 	m.sample(ctx)
+
 	quit := make(chan struct{})
 	var sampling sync.WaitGroup
-	sampling.Go(func() {
-		for tick := time.Tick(time.Second); ; {
-			select {
-			case <-tick:
-				m.sample(ctx)
-			case <-quit:
-				m.sample(ctx)
-				m.err = errors.Join(m.err, m.rows.Flush(), m.file.Close())
-				return
-			}
-		}
+	sampling.Go(func() { m.sampleUntil(ctx, quit) })
+	m.stop = sync.OnceFunc(func() {
+		close(quit)
+		sampling.Wait()
 	})
-	m.stop = sync.OnceFunc(func() { close(quit); sampling.Wait() })
 	return m
+}
+
+func (m *meter) sampleUntil(ctx context.Context, quit <-chan struct{}) {
+	tick := time.Tick(time.Second)
+	for {
+		select {
+		case <-tick:
+			m.sample(ctx)
+		case <-quit:
+			m.sample(ctx)
+			m.err = errors.Join(m.err, m.rows.Flush(), m.file.Close())
+			return
+		}
+	}
 }
 
 func (m *meter) sample(ctx context.Context) {
@@ -76,17 +85,20 @@ func (m *meter) sample(ctx context.Context) {
 			m.busy[d.Index] = true
 		}
 	}
-	if m.rounds++; m.rounds%flushEvery == 0 {
+	m.rounds++
+	if m.rounds%flushEvery == 0 {
 		_ = m.rows.Flush() // the last one reports any error
 	}
 }
 
 // power returns the samples of a job's GPUs. Those are told by their memory,
 // because the vendor's tool may number them otherwise than the engine does.
-func (m *meter) power(gpus int) (samples [][]results.PowerSample) {
+func (m *meter) power(gpus int) [][]results.PowerSample {
 	m.stop()
+	var samples [][]results.PowerSample
 	for _, index := range slices.Sorted(maps.Keys(m.samples)) {
-		if m.busy[index] || len(m.busy) == 0 && index < gpus {
+		firstFew := len(m.busy) == 0 && index < gpus // the best guess if no GPU looked busy
+		if m.busy[index] || firstFew {
 			samples = append(samples, m.samples[index])
 		}
 	}

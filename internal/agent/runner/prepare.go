@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -11,9 +12,10 @@ import (
 	"gpusweep/internal/process"
 )
 
+// prepare is the stage that writes the plan's files, and runs its installs and patches.
 func (r *run) prepare(ctx context.Context) error {
 	if err := r.writeFiles(ctx); err != nil {
-		return err
+		return fmt.Errorf("writing the plan's files: %w", err)
 	}
 	for _, step := range r.plan.Prepare {
 		if err := r.step(ctx, step); err != nil {
@@ -32,8 +34,9 @@ func (r *run) writeFiles(ctx context.Context) error {
 		return err
 	}
 	defer root.Close()
-	for name, content := range r.plan.Files {
-		if content, err = r.expand(ctx, content); err != nil {
+	for name, template := range r.plan.Files {
+		content, err := r.expand(ctx, template)
+		if err != nil {
 			return err
 		}
 		if err := root.MkdirAll(filepath.Dir(name), 0o755); err != nil {
@@ -46,30 +49,52 @@ func (r *run) writeFiles(ctx context.Context) error {
 	return nil
 }
 
+// step runs a step's commands until one fails.
 func (r *run) step(ctx context.Context, step plan.Step) error {
-	ctx, cancel := within(ctx, step.Timeout.Duration(), "gave up")
-	defer cancel()
-	if step.Unless != nil && r.needless(ctx, step) {
-		r.logf("no need to %s", step.Name)
+	if r.canSkip(ctx, step) {
 		return nil
 	}
+	ctx, cancel := within(ctx, step.Timeout.Duration(), "gave up")
+	defer cancel()
 	dir, err := r.expand(ctx, step.Dir)
-	if dir != "" && err == nil {
-		err = os.MkdirAll(dir, 0o755)
+	if err != nil {
+		return err
 	}
-	for i := 0; i < len(step.Commands) && err == nil; i++ {
-		err = r.call(ctx, dir, step.Commands[i])
+	if dir != "" {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
 	}
-	return err
+	for _, argv := range step.Commands {
+		cmd, err := r.command(ctx, plan.Process{Name: step.Name, Argv: argv})
+		if err != nil {
+			return err
+		}
+		cmd.Dir = cmp.Or(dir, cmd.Dir)
+		if err := process.Run(ctx, cmd); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// needless runs a step's test. Its output is dropped: failing is its normal
-// way to say no, and must not be taken for the cause of a later failure.
-func (r *run) needless(ctx context.Context, step plan.Step) bool {
+// canSkip runs a step's test, if it has one. The test's output is dropped: failing
+// is its normal way to say no, and must not be taken for the cause of a later failure.
+func (r *run) canSkip(ctx context.Context, step plan.Step) bool {
+	if step.Unless == nil {
+		return false
+	}
+	ctx, cancel := within(ctx, step.Timeout.Duration(), "gave up")
+	defer cancel()
 	cmd, err := r.command(ctx, plan.Process{Argv: step.Unless})
 	if err != nil {
 		return false
 	}
-	cmd.Stdout, cmd.Stderr = nil, nil
-	return process.Run(ctx, cmd) == nil
+	cmd.Stdout = nil
+	cmd.Stderr = nil
+	if err := process.Run(ctx, cmd); err != nil {
+		return false
+	}
+	r.logf("no need to %s", step.Name)
+	return true
 }

@@ -1,10 +1,12 @@
 // Package runner executes one plan, stage by stage. It runs inside the sandbox
 // and needs nothing but its directory, so it outlives the agent that started it.
+//
+// stages.go lists the stages, and each has a file: download.go, prepare.go,
+// server.go (with the sidecars), workload.go and eval.go.
 package runner
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +18,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"gpusweep/internal/agent/rundir"
+	"gpusweep/internal/agent/staging"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
@@ -23,59 +26,125 @@ import (
 	"gpusweep/internal/replay/trace"
 )
 
-const pollInterval = 100 * time.Millisecond
-
+// A run is the state of one execution of a plan.
 type run struct {
 	dir  rundir.Dir
 	plan plan.Plan
-	site Site
-	log  io.Writer
+	site staging.Site
 
-	bound    map[string]string // placeholders filled so far
-	services []*service
+	// log is the runner's own, and takes the output of downloads and installs.
+	log *os.File
+	// logs are all that are open, the runner's own among them.
+	logs []*logPipe
+
+	// bound has the placeholders that have been filled so far.
+	bound map[string]string
+	// commands are those that have been run, as a shell would spell them.
 	commands []string
+	// services are the server and the sidecars, in the order that they started.
+	services []*service
 	meter    *meter
+	corpus   *trace.Corpus
 	// abort ends the run from any stage, as when the server dies.
-	abort       context.CancelCauseFunc
-	corpus      *trace.Corpus
-	writes      sync.WaitGroup // of progress to the journal
+	abort context.CancelCauseFunc
+	// writes counts the progress events that are on their way to the journal.
+	writes      sync.WaitGroup
 	measurement job.Measurement
 }
 
 // Run executes the plan in dir, at most once, and returns how it ended.
 // site applies if the directory has no site file. Run owns the process that
 // calls it: it ends by killing every descendant.
-func Run(ctx context.Context, dir rundir.Dir, site Site, log io.Writer) (*journal.End, error) {
-	r := &run{dir: dir, site: site, log: log, bound: map[string]string{}}
-	var err error
-	if r.plan, err = rundir.ReadJSON[plan.Plan](dir.Path(rundir.PlanFile)); err != nil {
-		return nil, err
-	}
-	if site, err := rundir.ReadJSON[Site](dir.Path(rundir.SiteFile)); err == nil {
-		r.site = site
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	lock, err := take(ctx, dir)
+func Run(ctx context.Context, dir rundir.Dir, site staging.Site, log io.Writer) (*journal.End, error) {
+	r, err := newRun(dir, site)
 	if err != nil {
 		return nil, err
 	}
-	defer lock.Close()
-	if err := errors.Join(os.MkdirAll(dir.Path(rundir.OutputDir), 0o755), process.AdoptOrphans(), rundir.WriteJSON(dir.Path(rundir.PIDFile), os.Getpid())); err != nil {
+	lock, err := lockDir(ctx, dir)
+	if err != nil {
 		return nil, err
 	}
+	defer lock.Close() // last of all, since the agent then destroys the sandbox
+
+	end, err := r.runOnce(ctx, log)
+	if handErr := dir.HandBack(); handErr != nil {
+		err = errors.Join(err, fmt.Errorf("giving the attempt's files to the agent's user: %w", handErr))
+	}
+	return end, err
+}
+
+func newRun(dir rundir.Dir, defaultSite staging.Site) (*run, error) {
+	p, err := rundir.ReadJSON[plan.Plan](dir.Path(rundir.PlanFile))
+	if err != nil {
+		return nil, fmt.Errorf("reading the plan: %w", err)
+	}
+	site, err := rundir.ReadJSON[staging.Site](dir.Path(rundir.SiteFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		site = defaultSite
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the site: %w", err)
+	}
+	return &run{dir: dir, plan: p, site: site, bound: map[string]string{}}, nil
+}
+
+// lockDir takes the lock that tells the agent that the runner is alive.
+func lockDir(ctx context.Context, dir rundir.Dir) (*flock.Flock, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // the agent takes the lock briefly to test it
+	defer cancel()
+	lock := flock.New(dir.Path(rundir.LockFile))
+	if _, err := lock.TryLockContext(ctx, time.Millisecond); err != nil {
+		return nil, fmt.Errorf("another runner holds %s: %w", dir, err)
+	}
+	return lock, nil
+}
+
+func (r *run) runOnce(ctx context.Context, log io.Writer) (*journal.End, error) {
+	if err := r.begin(); err != nil {
+		return nil, err
+	}
+	own, err := r.pipeTo(nopCloser{log})
+	if err != nil {
+		return nil, err
+	}
+	r.log = own
+	defer r.closeLogs()
 
 	end := r.execute(ctx)
-	// Written before the slow shutdown, so that nothing there can lose it.
-	if keep := r.plan.Keep.Duration(); keep > 0 && end.State != job.AttemptCancelled {
-		err = r.record(journal.Event{End: end, Stage: job.StageKeep})
-		r.hold(ctx, keep)
-		err = errors.Join(err, r.record(journal.Event{Stage: job.StageCleanup}))
-	} else {
-		err = r.record(journal.Event{End: end, Stage: job.StageCleanup})
-	}
+	reportErr := r.report(ctx, end)
 	r.stopServices()
-	return end, errors.Join(err, process.KillAll(func(p process.Info) bool { return p.Parent == os.Getpid() }))
+	killErr := process.KillAll(func(p process.Info) bool { return p.Parent == os.Getpid() })
+	return end, errors.Join(reportErr, killErr)
+}
+
+// begin marks the directory as used, and refuses one that is.
+func (r *run) begin() error {
+	first, err := r.dir.Mark(rundir.StartedFile)
+	if err != nil {
+		return fmt.Errorf("marking the attempt as started: %w", err)
+	}
+	if !first {
+		return fmt.Errorf("%s has been run already; copy %s into a fresh directory to run it again", r.dir, rundir.PlanFile)
+	}
+	if err := os.MkdirAll(r.dir.Path(rundir.OutputDir), 0o755); err != nil {
+		return err
+	}
+	if err := process.AdoptOrphans(); err != nil {
+		return fmt.Errorf("adopting orphaned processes: %w", err)
+	}
+	return rundir.WriteJSON(r.dir.Path(rundir.PIDFile), os.Getpid())
+}
+
+// report journals the end before the slow shutdown, so that nothing there can
+// lose it. It then holds the sandbox open, if the plan asks for that.
+func (r *run) report(ctx context.Context, end *journal.End) error {
+	r.flushLogs() // the agent may read them for the cause as soon as it sees the end
+	keep := r.plan.Keep.Duration()
+	if keep <= 0 || end.State == job.AttemptCancelled {
+		return r.record(journal.Event{End: end, Stage: job.StageCleanup})
+	}
+	err := r.record(journal.Event{End: end, Stage: job.StageKeep})
+	r.hold(ctx, keep)
+	return errors.Join(err, r.record(journal.Event{Stage: job.StageCleanup}))
 }
 
 // hold leaves everything running for a person to look at, until the time is up or the job is cancelled.
@@ -84,114 +153,14 @@ func (r *run) hold(ctx context.Context, keep time.Duration) {
 	_, _ = r.dir.Mark(rundir.KeptFile) // without it, the end is only reported later
 	ctx, cancel := context.WithTimeout(ctx, keep)
 	defer cancel()
-	_ = poll(ctx, func() bool { return r.dir.Has(rundir.CancelFile) }) // either way, it is over
+	_ = poll(ctx, r.cancelled) // either way, it is over
 }
 
-// Signalled is the message of a failure that came from outside the sandbox.
-const Signalled = "the runner was stopped by a signal"
+func (r *run) cancelled() bool { return r.dir.Has(rundir.CancelFile) }
 
-// take locks the directory and marks it as used.
-func take(ctx context.Context, dir rundir.Dir) (*flock.Flock, error) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // the agent takes the lock briefly to test it
-	defer cancel()
-	lock := flock.New(dir.Path(rundir.LockFile))
-	if _, err := lock.TryLockContext(ctx, time.Millisecond); err != nil {
-		return nil, fmt.Errorf("another runner holds %s: %w", dir, err)
-	}
-	if first, err := dir.Mark(rundir.StartedFile); !first {
-		lock.Close()
-		return nil, errors.Join(err, fmt.Errorf("%s has been run already; copy %s into a fresh directory to run it again", dir, rundir.PlanFile))
-	}
-	return lock, nil
-}
-
-func (r *run) execute(outer context.Context) *journal.End {
-	ctx, abort := context.WithCancelCause(outer)
-	defer abort(nil)
-	r.abort = abort
-	go func() {
-		if poll(ctx, func() bool { return r.dir.Has(rundir.CancelFile) }) == nil {
-			abort(context.Canceled)
-		}
-	}()
-
-	for _, stage := range r.stages() {
-		if !stage.needed {
-			continue
-		}
-		r.logf("stage %s", stage.name)
-		err := r.record(journal.Event{Stage: stage.name})
-		if err == nil {
-			err = stage.run(ctx)
-		}
-		switch {
-		case err == nil:
-			continue
-		case r.dir.Has(rundir.CancelFile):
-			return &journal.End{State: job.AttemptCancelled}
-		case outer.Err() != nil:
-			err = errors.New(Signalled)
-		}
-		r.logf("failed: %v", err)
-		end := journal.Failed(stage.name, "%.2000s", err)
-		end.Failure.Log = journal.RunnerLog
-		if logged, ok := errors.AsType[*loggedError](err); ok {
-			end.Failure.Log = logged.log
-		}
-		return end
-	}
-	r.measurement.Environment.Commands = r.commands
-	return &journal.End{State: job.AttemptSucceeded, Measurement: &r.measurement}
-}
-
-type stage struct {
-	name   job.Stage
-	run    func(context.Context) error
-	needed bool
-}
-
-func (r *run) stages() []stage {
-	if r.plan.Workload.Kind == plan.Stage {
-		r.measurement.Metrics = json.RawMessage("{}")
-		return []stage{{job.StageDownload, r.download, true}, {job.StagePrepare, r.stage, true}}
-	}
-	return []stage{
-		{job.StageDownload, r.download, true},
-		{job.StagePrepare, r.prepare, true},
-		{job.StageSidecars, r.startSidecars, len(r.plan.Sidecars) > 0},
-		{job.StageServer, r.startServer, r.plan.Workload.Kind != plan.Script},
-		{job.StageWorkload, r.workload, r.plan.Workload.Kind != plan.NoLoad},
-		{job.StageEval, r.evaluate, r.plan.Eval != nil},
-	}
-}
-
-// A loggedError names the log that explains it.
-type loggedError struct {
-	error
-	log string
-}
-
-func (r *run) record(e journal.Event) error { return journal.Append(r.dir.Path(journal.Runner), e) }
-
-// LogPrefix starts each line that gpusweep itself writes to a log.
-const LogPrefix = "gpusweep: "
-
-func (r *run) logf(format string, args ...any) {
-	fmt.Fprintf(r.log, "%s INFO %s%s\n", time.Now().Format(time.DateTime), LogPrefix, fmt.Sprintf(format, args...))
-}
-
-// poll waits for a condition, or returns why ctx ended.
-func poll(ctx context.Context, condition func() bool) error {
-	for tick := time.Tick(pollInterval); !condition(); {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-tick:
-		}
+func (r *run) record(e journal.Event) error {
+	if err := journal.Append(r.dir.Path(journal.Runner), e); err != nil {
+		return fmt.Errorf("writing the journal: %w", err)
 	}
 	return nil
-}
-
-func within(ctx context.Context, limit time.Duration, what string) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("%s after %s", what, limit))
 }

@@ -3,7 +3,9 @@ package sandbox
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os/user"
 	"slices"
 	"strings"
@@ -12,69 +14,31 @@ import (
 	"gpusweep/internal/process"
 )
 
-// container returns the command of Docker or Podman. Sharing the host's IPC
-// gives the job all of /dev/shm, so no size is set.
-func (l *launch) container(image string, exists func(string) bool) []string {
-	argv := []string{string(l.Kind), "run", "--name", l.Name, "--init", "--network=host", "--ipc=host", "--entrypoint", agentInside}
-	for _, m := range l.mounts {
-		argv = append(argv, "--volume", m.String())
-	}
-	for _, name := range l.names() {
-		argv = append(argv, "--env", name)
-	}
-	if l.offline {
-		argv = append(argv, "--pull=never")
-	}
-	return slices.Concat(argv, l.deviceArgs(exists), l.args, []string{"--", image, "exec", string(l.dir)})
+// A containerTool is a kind with Docker's command line. Its fields are all that Docker and Podman differ in.
+type containerTool struct {
+	name string
+	// nvidiaArgs gives a container the NVIDIA GPUs among the host's devices.
+	nvidiaArgs func(devices fs.FS) []string
+	// imageName spells an image so that the tool finds it.
+	imageName func(ctx context.Context, image string) string
 }
 
-// engineImage spells the image for the engine. Podman has no default registry, so what it must pull gets its full name.
-func (l *launch) engineImage(ctx context.Context) string {
-	image := strings.Replace(l.image, "#", "/", 1)
-	if ref, err := job.ParseImage(image); err == nil && l.Kind == Podman {
-		if _, err := process.Output(ctx, engineTimeout, Podman, "image", "exists", image); err != nil {
-			return ref.String()
-		}
-	}
-	return image
+func (containerTool) traits() traits             { return traits{container: true} }
+func (containerTool) removeImage(*Sandbox) error { return nil }
+
+func (t containerTool) output(ctx context.Context, args ...string) ([]byte, error) {
+	return process.Output(ctx, toolTimeout, t.name, args...)
 }
 
-// deviceArgs gives the container the host's GPUs, and its RDMA devices if it has any.
-func (l *launch) deviceArgs(exists func(string) bool) (args []string) {
-	switch {
-	case exists("/dev/kfd"):
-		args = []string{"--device=/dev/kfd", "--device=/dev/dri", "--group-add=video", "--security-opt=seccomp=unconfined", "--cap-add=SYS_PTRACE"}
-		// By number, since the image's render group, if it has one, is another.
-		if render, err := user.LookupGroup("render"); err == nil {
-			args = append(args, "--group-add="+render.Gid)
-		}
-	case !exists("/dev/nvidiactl"):
-		return nil
-	case l.Kind == Podman:
-		args = []string{"--device=nvidia.com/gpu=all", "--env=CUDA_DEVICE_ORDER=PCI_BUS_ID"}
-	default:
-		args = []string{"--gpus=all", "--env=CUDA_DEVICE_ORDER=PCI_BUS_ID"}
-	}
-	if exists("/dev/infiniband") {
-		args = append(args, "--device=/dev/infiniband")
-	}
-	return append(args, "--ulimit=memlock=-1", "--ulimit=stack=67108864") // offload pins its memory
-}
-
-// removeContainer returns an error unless the container is known to be gone.
-func (s *Sandbox) removeContainer() error {
-	ctx := context.Background() // an agent that is stopping still finishes this
-	_, _ = process.Output(ctx, engineTimeout, string(s.Kind), "kill", s.Name)
-	_, removeErr := process.Output(ctx, engineTimeout, string(s.Kind), "rm", "--force", s.Name)
-	left, err := process.Output(ctx, engineTimeout, string(s.Kind), "ps", "--all", "--quiet", "--filter", "name="+s.Name)
-	if len(bytes.TrimSpace(left)) > 0 {
-		return fmt.Errorf("container %s cannot be removed: %w", s.Name, removeErr)
-	}
+func (t containerTool) check(ctx context.Context) error {
+	_, err := t.output(ctx, "ps", "--quiet")
 	return err
 }
 
-func (c Config) engineImages(ctx context.Context) (images []job.Input) {
-	out, _ := process.Output(ctx, engineTimeout, string(c.Kind), "images", "--digests", "--format", "{{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}")
+func (t containerTool) images(ctx context.Context, _ Config) []job.Input {
+	const bothNames = "{{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}"
+	out, _ := t.output(ctx, "images", "--digests", "--format", bothNames) // none, if it fails
+	var images []job.Input
 	for name := range strings.FieldsSeq(string(out)) {
 		if !strings.Contains(name, "<none>") {
 			images = append(images, job.ImageInput(strings.TrimPrefix(name, "localhost/")))
@@ -83,16 +47,110 @@ func (c Config) engineImages(ctx context.Context) (images []job.Input) {
 	return images
 }
 
-// containerDigest returns the registry's digest or, for an image that was built here, its id.
-func (s *Sandbox) containerDigest(ctx context.Context) string {
-	out, err := process.Output(ctx, engineTimeout, string(s.Kind), "container", "inspect", "--format", "{{.Image}}", s.Name)
+func (t containerTool) start(ctx context.Context, l *launch) (*process.Process, error) {
+	if l.siteMountsShm() {
+		if err := l.useHostShm(); err != nil {
+			return nil, err
+		}
+	}
+	image := t.imageName(ctx, strings.Replace(l.image, "#", "/", 1))
+	return process.Start(l.leaderCommand(t.command(l, image)))
+}
+
+func (t containerTool) command(l *launch, image string) []string {
+	argv := []string{t.name, "run", "--name", l.Name, "--init", "--network=host", "--ipc=host", "--entrypoint", agentInside}
+	if !l.siteMountsShm() {
+		argv = append(argv, "--tmpfs", fmt.Sprintf("%s:rw,exec,mode=1777,size=%d", shmDir, shmSize()))
+	}
+	for _, m := range l.mounts {
+		argv = append(argv, "--volume", m.String())
+	}
+	for _, name := range l.envNames() {
+		argv = append(argv, "--env", name)
+	}
+	if l.offline {
+		argv = append(argv, "--pull=never")
+	}
+	return slices.Concat(argv, t.deviceArgs(l), l.args, []string{"--", image, execCommand, string(l.dir)})
+}
+
+// deviceArgs gives the container the host's GPUs, and its RDMA devices if it has any.
+func (t containerTool) deviceArgs(l *launch) []string {
+	var args []string
+	switch {
+	case l.hasDevice("kfd"):
+		args = amdArgs()
+	case l.hasDevice("nvidiactl"):
+		args = append(t.nvidiaArgs(l.devices), "--env=CUDA_DEVICE_ORDER=PCI_BUS_ID")
+	default:
+		return nil
+	}
+	if l.hasDevice("infiniband") {
+		args = append(args, "--device=/dev/infiniband")
+	}
+	return append(args, "--ulimit=memlock=-1", "--ulimit=stack=67108864") // offload pins its memory
+}
+
+func amdArgs() []string {
+	args := []string{
+		"--device=/dev/kfd", "--device=/dev/dri", "--group-add=video",
+		"--security-opt=seccomp=unconfined", "--cap-add=SYS_PTRACE",
+	}
+	// By number, since the image's render group, if it has one, is another.
+	if render, err := user.LookupGroup("render"); err == nil {
+		args = append(args, "--group-add="+render.Gid)
+	}
+	return args
+}
+
+func (t containerTool) enter(s *Sandbox, terminal bool) ([]string, error) {
+	return []string{t.name, "exec", "--interactive", fmt.Sprint("--tty=", terminal), "--workdir", string(s.dir), s.Name}, nil
+}
+
+// digest returns the registry's digest or, for an image that was built here, its id.
+func (t containerTool) digest(ctx context.Context, s *Sandbox) string {
+	out, err := t.output(ctx, "container", "inspect", "--format", "{{.Image}}", s.Name)
 	if err != nil {
 		return ""
 	}
-	id := strings.TrimSpace(string(out))
-	out, _ = process.Output(ctx, engineTimeout, string(s.Kind), "image", "inspect", "--format", "{{range .RepoDigests}}{{.}} {{end}}", id)
+	digest := strings.TrimSpace(string(out))
+	out, _ = t.output(ctx, "image", "inspect", "--format", "{{range .RepoDigests}}{{.}} {{end}}", digest) // the id will do
 	if names := strings.Fields(string(out)); len(names) > 0 {
-		_, id, _ = strings.Cut(names[0], "@")
+		_, digest, _ = strings.Cut(names[0], "@")
 	}
-	return "sha256:" + strings.TrimPrefix(id, "sha256:")
+	return "sha256:" + strings.TrimPrefix(digest, "sha256:")
+}
+
+func (t containerTool) stop(s *Sandbox) error {
+	ctx := context.Background()          // an agent that is stopping still finishes this
+	_, _ = t.output(ctx, "kill", s.Name) // it may have ended by itself
+	t.handBackFiles(ctx, s)
+	// The tool gets to clean up first. Its client may still be pulling the
+	// image, and make the container only now, hence the second removal.
+	_ = t.remove(ctx, s)
+	return errors.Join(s.killMembers(), t.remove(ctx, s))
+}
+
+// handBackFiles does for a runner that was killed what it would have done as it
+// ended: it makes root's files the agent's, so that the agent can delete them.
+// Started again, the runner does only that, since a directory is run at most once.
+func (t containerTool) handBackFiles(ctx context.Context, s *Sandbox) {
+	if !s.dir.Started() || len(s.dir.ForeignFiles()) == 0 {
+		return
+	}
+	_, _ = t.output(ctx, "wait", s.Name)
+	_, _ = t.output(ctx, "start", "--attach", s.Name) // it exits with the error that the directory has been run
+}
+
+// remove returns an error unless the container is known to be gone.
+func (t containerTool) remove(ctx context.Context, s *Sandbox) error {
+	_, removeErr := t.output(ctx, "rm", "--force", s.Name) // it fails if there is none, so the listing decides
+	left, err := t.output(ctx, "ps", "--all", "--quiet", "--filter", "name="+s.Name)
+	if err != nil {
+		return err
+	}
+	if len(bytes.TrimSpace(left)) > 0 {
+		return errors.Join(fmt.Errorf("container %s cannot be removed", s.Name), removeErr)
+	}
+	return nil
 }

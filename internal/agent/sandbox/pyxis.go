@@ -10,31 +10,21 @@ import (
 	"syscall"
 	"time"
 
-	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/process"
 )
-
-// pyxis returns the command that runs the image as a step of the agent's Slurm
-// job. The container has no name, so pyxis removes it afterwards.
-func (l *launch) pyxis() []string {
-	mounts := make([]string, len(l.mounts))
-	for i, m := range l.mounts {
-		mounts[i] = m.String()
-	}
-	l.offerNVIDIA()
-	return slices.Concat([]string{
-		"srun", "--job-name=" + l.Name, "--nodes=1", "--ntasks=1", "--overlap", "--mpi=none", "--cpu-bind=none", "--export=ALL",
-		"--container-image=" + l.Squash, "--container-mounts=" + strings.Join(mounts, ","), "--container-workdir=" + string(l.dir),
-		"--container-env=" + strings.Join(l.names(), ","),
-		"--container-remap-root", "--container-writable", "--no-container-entrypoint", "--no-container-mount-home",
-	}, l.args, []string{agentInside, "exec", string(l.dir)})
-}
 
 // ErrOutsideJob is what Check finds on a login node.
 var ErrOutsideJob = errors.New("pyxis works only inside a Slurm job")
 
-func checkPyxis(ctx context.Context) error {
-	help, err := process.Output(ctx, engineTimeout, "srun", "--help")
+// pyxis is enroot as a step of the Slurm job that the agent runs in. It has
+// enroot's images, and differs in how a container starts and ends.
+type pyxis struct{ enroot }
+
+func (p pyxis) check(ctx context.Context) error {
+	if err := p.enroot.check(ctx); err != nil {
+		return err
+	}
+	help, err := process.Output(ctx, toolTimeout, "srun", "--help")
 	switch {
 	case err != nil:
 		return err
@@ -46,27 +36,66 @@ func checkPyxis(ctx context.Context) error {
 	return nil
 }
 
-// stopStep kills the runner and its descendants, and so ends the step. It spares
-// pyxis, which then removes the container, and srun: a signal to that would have
-// Slurm kill pyxis, and log that the step was cancelled, as in a preemption.
-func (s *Sandbox) stopStep() error {
-	isMember := s.members()
-	if !isSquash(s.Squash) { // the leader is still importing, and is not yet srun
-		return process.KillAll(isMember)
+func (p pyxis) start(_ context.Context, l *launch) (*process.Process, error) {
+	if err := p.prepare(l); err != nil {
+		return nil, err
 	}
-	pid, _ := rundir.ReadJSON[int](s.dir.Path(rundir.PIDFile)) // absent until the runner starts
-	return process.KillAll(func(p process.Info) bool { return p.PID == pid && isMember(p) })
+	image := Import{Image: l.image, File: l.Squash, Offline: l.offline}
+	return process.Start(l.leaderCommand(image.thenRun(l.agent, p.command(l))))
 }
 
-// awaitStep lets srun end by itself, if it will.
-func (s *Sandbox) awaitStep() {
-	wait := func(limit time.Duration) {
-		for deadline := time.Now().Add(limit); s.leaderAlive() && time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
-			_ = s.stopStep() // the runner may have only just started; the caller reports survivors
-		}
+// command gives the container no name, so that pyxis removes it afterwards.
+func (pyxis) command(l *launch) []string {
+	mounts := make([]string, len(l.mounts))
+	for i, m := range l.mounts {
+		mounts[i] = m.String()
 	}
-	if wait(removalTimeout); s.leaderAlive() {
+	step := []string{
+		"srun", "--job-name=" + l.Name, "--nodes=1", "--ntasks=1", "--overlap", "--mpi=none", "--cpu-bind=none", "--export=ALL",
+	}
+	container := []string{
+		"--container-image=" + l.Squash,
+		"--container-mounts=" + strings.Join(mounts, ","),
+		"--container-workdir=" + string(l.dir),
+		"--container-env=" + strings.Join(l.envNames(), ","),
+		"--container-remap-root", "--container-writable", "--no-container-entrypoint", "--no-container-mount-home",
+	}
+	return slices.Concat(step, container, l.args, []string{agentInside, execCommand, string(l.dir)})
+}
+
+// stop kills the runner and its descendants, and so ends the step. It spares
+// pyxis, which then removes the container, and srun: a signal to that would have
+// Slurm kill pyxis, and log that the step was cancelled, as in a preemption.
+func (pyxis) stop(s *Sandbox) error {
+	if s.leaderAlive() && isImport(s.Leader.Args()) {
+		return s.killMembers() // there is no step yet
+	}
+	isMember := s.members()
+	return process.KillAll(func(p process.Info) bool {
+		args := p.Args()
+		isRunner := len(args) == 3 && args[1] == execCommand // srun has more words before these
+		return isRunner && isMember(p)
+	})
+}
+
+// removeImage waits for pyxis to do that, and then kills whatever is left.
+func (p pyxis) removeImage(s *Sandbox) error {
+	if !p.awaitStep(s, removalTimeout) {
 		_ = syscall.Kill(s.Leader.PID, syscall.SIGTERM) // it may have just exited
-		wait(10 * time.Second)
+		p.awaitStep(s, 10*time.Second)
 	}
+	return s.killMembers()
+}
+
+// awaitStep reports whether srun ends within a time.
+func (p pyxis) awaitStep(s *Sandbox, limit time.Duration) bool {
+	deadline := time.Now().Add(limit)
+	for s.leaderAlive() {
+		if time.Now().After(deadline) {
+			return false
+		}
+		_ = p.stop(s) // the runner may have only just started; the caller reports survivors
+		time.Sleep(200 * time.Millisecond)
+	}
+	return true
 }

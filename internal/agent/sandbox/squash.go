@@ -38,16 +38,27 @@ func (c Config) squashFile(image string) string {
 	return filepath.Join(c.SquashDir, flatName(image)+".sqsh")
 }
 
-func (c Config) squashImages() (images []job.Input) {
+// squashImages lists the images that have been imported whole.
+func (c Config) squashImages() []job.Input {
+	var images []job.Input
 	entries, _ := os.ReadDir(c.SquashDir) // none, if unreadable
-	for _, e := range entries {
-		if path, ok := strings.CutSuffix(filepath.Join(c.SquashDir, e.Name()), originSuffix); ok && isSquash(path) {
-			if origin, err := rundir.ReadJSON[squashOrigin](path + originSuffix); err == nil {
-				images = append(images, job.ImageInput(origin.Image))
-			}
+	for _, entry := range entries {
+		path, isOrigin := strings.CutSuffix(filepath.Join(c.SquashDir, entry.Name()), originSuffix)
+		if !isOrigin || !isSquash(path) {
+			continue
+		}
+		origin, err := rundir.ReadJSON[squashOrigin](path + originSuffix)
+		if err == nil {
+			images = append(images, job.ImageInput(origin.Image))
 		}
 	}
 	return images
+}
+
+// squashDigest returns the digest that an image had when it was imported, or "".
+func squashDigest(path string) string {
+	origin, _ := rundir.ReadJSON[squashOrigin](path + originSuffix) // unknown stays ""
+	return origin.Digest
 }
 
 // isSquash looks for the superblock, which is written last.
@@ -70,26 +81,28 @@ type Import struct {
 	Offline bool
 }
 
-// afterImport has the sandbox's leader import the image and then become argv,
-// so that a long import outlives the agent and is destroyed with the sandbox.
-func (l *launch) afterImport(argv []string) []string {
-	leader := []string{l.agent, ImportCommand, "--image", l.image, "--file", l.Squash, fmt.Sprint("--offline=", l.offline)}
-	if l.Kind == Enroot {
-		leader = append(leader, "--rootfs", l.Name)
+// thenRun returns a command that does the import and then becomes argv. As the
+// sandbox's leader, a long import outlives the agent and is destroyed with the sandbox.
+func (i Import) thenRun(agent string, argv []string) []string {
+	leader := []string{agent, ImportCommand, "--image", i.Image, "--file", i.File, fmt.Sprint("--offline=", i.Offline)}
+	if i.RootFS != "" {
+		leader = append(leader, "--rootfs", i.RootFS)
 	}
 	return slices.Concat(leader, []string{"--"}, argv)
 }
 
+// isImport reports whether a command line is one that thenRun made.
+func isImport(args []string) bool { return len(args) > 1 && args[1] == ImportCommand }
+
 // Run imports the image, unless that has been done.
 func (i Import) Run(ctx context.Context, log io.Writer) error {
-	origin := squashOrigin{Image: i.Image}
 	if !isSquash(i.File) {
 		if err := i.fetch(ctx, log); err != nil {
 			return fmt.Errorf("importing %s: %w", i.Image, err)
 		}
 	}
 	if !exists(i.File + originSuffix) { // someone else imported it
-		_ = rundir.WriteJSON(i.File+originSuffix, origin) // a read-only cache still serves
+		_ = rundir.WriteJSON(i.File+originSuffix, squashOrigin{Image: i.Image}) // a read-only cache still serves
 	}
 	if i.RootFS == "" {
 		return nil
@@ -102,48 +115,49 @@ var transferError = regexp.MustCompile(`curl: \(\d+\).*|URL \S+ returned error c
 // runEnroot puts the last failed transfer in its error. On its own in the log,
 // curl's message could as well be from a script that waits for its server.
 func runEnroot(ctx context.Context, log io.Writer, args ...string) error {
-	var said bytes.Buffer
-	cmd := exec.Command(Enroot, args...)
-	cmd.Stdout = io.MultiWriter(log, &said)
+	var output bytes.Buffer
+	cmd := exec.Command(enrootTool, args...)
+	cmd.Stdout = io.MultiWriter(log, &output)
 	cmd.Stderr = cmd.Stdout
 	err := process.Run(ctx, cmd)
 	if err == nil || ctx.Err() != nil { // the buffer may still be in use
 		return err
 	}
-	if failed := transferError.FindAll(said.Bytes(), -1); failed != nil {
+	if failed := transferError.FindAll(output.Bytes(), -1); failed != nil {
 		return fmt.Errorf("%w: a transfer from the registry failed: %s", err, failed[len(failed)-1])
 	}
 	return err
 }
 
+// fetch imports the image under a lock, so that hosts that share the directory import it once.
 func (i Import) fetch(ctx context.Context, log io.Writer) error {
 	uri, err := enrootURI(i.Image)
-	if err == nil && i.Offline {
-		err = errors.New("it is not staged, and downloads are off on this host")
+	if err != nil {
+		return err
 	}
-	if err = errors.Join(err, os.MkdirAll(filepath.Dir(i.File), 0o755)); err != nil {
+	if i.Offline {
+		return errors.New("it is not staged, and downloads are off on this host")
+	}
+	if err := os.MkdirAll(filepath.Dir(i.File), 0o755); err != nil {
 		return err
 	}
 	lock := flock.New(i.File+".lock", flock.SetPermissions(0o666)) // the lock that InferenceX's launchers take
 	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
-		return err
+		return fmt.Errorf("waiting for another import: %w", err)
 	}
 	defer lock.Close()
 	if isSquash(i.File) {
 		return nil
 	}
+
 	partial := i.File + ".partial"
 	defer os.Remove(partial)
 	_ = os.Remove(partial) // enroot will not replace what a killed import left
-	digest := func() string {
-		out, _ := process.Output(ctx, engineTimeout, Enroot, "digest", "--", uri) // old releases have no such command
-		return strings.TrimSpace(string(out))
-	}
-	origin := squashOrigin{i.Image, digest()}
+	origin := squashOrigin{Image: i.Image, Digest: registryDigest(ctx, uri)}
 	if err := runEnroot(ctx, log, "import", "--output", partial, "--", uri); err != nil {
 		return err
 	}
-	if digest() != origin.Digest {
+	if registryDigest(ctx, uri) != origin.Digest {
 		origin.Digest = "" // the tag moved meanwhile
 	}
 	if err := rundir.WriteJSON(i.File+originSuffix, origin); err != nil {
@@ -152,7 +166,14 @@ func (i Import) fetch(ctx context.Context, log io.Writer) error {
 	return os.Rename(partial, i.File)
 }
 
-// enrootURI spells an image as every release of enroot reads it: registry#image:tag, with a digest in the tag's place.
+// registryDigest returns what an image's tag points to now, or "". Old releases of enroot cannot say.
+func registryDigest(ctx context.Context, uri string) string {
+	out, _ := process.Output(ctx, toolTimeout, enrootTool, "digest", "--", uri)
+	return strings.TrimSpace(string(out))
+}
+
+// enrootURI spells an image as every release of enroot reads it:
+// registry#image:tag, with a digest in the tag's place.
 func enrootURI(image string) (string, error) {
 	ref, err := job.ParseImage(image)
 	if err != nil {
@@ -162,5 +183,6 @@ func enrootURI(image string) (string, error) {
 	if name == ref.Name() { // it is not from the default registry
 		name = reference.Domain(ref) + "#" + reference.Path(ref)
 	}
-	return "docker://" + name + ":" + ref.String()[len(ref.Name())+1:], nil
+	tagOrDigest := ref.String()[len(ref.Name())+1:]
+	return "docker://" + name + ":" + tagOrDigest, nil
 }

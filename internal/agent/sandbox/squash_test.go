@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"gpusweep/internal/failure"
@@ -27,7 +28,7 @@ func TestAFailedImportSaysWhoseFaultItWas(t *testing.T) {
 		dir := t.TempDir()
 		t.Setenv("PATH", dir)
 		t.Setenv("SAID", said)
-		testrig.Check(t, os.WriteFile(filepath.Join(dir, Enroot), []byte("#!/bin/sh\necho \"$SAID\" >&2; exit 1\n"), 0o755))
+		testrig.Check(t, os.WriteFile(filepath.Join(dir, enrootTool), []byte("#!/bin/sh\necho \"$SAID\" >&2; exit 1\n"), 0o755))
 		var log bytes.Buffer
 		err := Import{Image: "r.example.com/i:1", File: filepath.Join(dir, "i.sqsh")}.Run(t.Context(), &log)
 		fmt.Fprintln(&log, err)
@@ -35,6 +36,18 @@ func TestAFailedImportSaysWhoseFaultItWas(t *testing.T) {
 		testrig.Check(t, c.Read("log", &log))
 		if got := c.Finding(); got.Class != want {
 			t.Errorf("classed as %s, want %s:\n%s", got.Class, want, got.Excerpt)
+		}
+	}
+}
+
+func TestBothSpellingsOfAnImage(t *testing.T) {
+	digest := "sha256:" + strings.Repeat("ab", 32)
+	for image, want := range map[string]string{
+		"nvcr.io#nvidia/vllm:1": "nvcr.io#nvidia/vllm:1", "nvcr.io/nvidia/vllm:1": "nvcr.io#nvidia/vllm:1",
+		"vllm/vllm-openai": "vllm/vllm-openai:latest", "host:5000/i:1@" + digest: "host:5000#i:" + digest,
+	} {
+		if got, err := enrootURI(image); err != nil || got != "docker://"+want {
+			t.Errorf("%s: %s, %v", image, got, err)
 		}
 	}
 }

@@ -1,0 +1,61 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"gpusweep/internal/plan"
+)
+
+// command prepares a command of the plan, and logs it as it will run.
+func (r *run) command(ctx context.Context, p plan.Process) (*exec.Cmd, error) {
+	if len(p.Argv) == 0 {
+		return nil, fmt.Errorf("the plan has an empty command for %s", p.Name)
+	}
+	var env []string
+	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
+		value, err := r.expand(ctx, p.Env[name])
+		if err != nil {
+			return nil, err
+		}
+		env = append(env, name+"="+value)
+	}
+	argv, err := r.expandAll(ctx, p.Argv)
+	if err != nil {
+		return nil, err
+	}
+	line := plan.CommandLine(slices.Concat(env, argv))
+	r.commands = append(r.commands, fmt.Sprintf("%.16000s", line))
+	r.logf("$ %s", line)
+
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir = string(r.dir)
+	cmd.Stdout = r.log
+	cmd.Stderr = r.log
+	cmd.Env = slices.Concat(environWithout(p.Unset), r.site.Env(), env)
+	return cmd, nil
+}
+
+func (r *run) expandAll(ctx context.Context, texts []string) ([]string, error) {
+	expanded := make([]string, len(texts))
+	for i, text := range texts {
+		value, err := r.expand(ctx, text)
+		if err != nil {
+			return nil, err
+		}
+		expanded[i] = value
+	}
+	return expanded, nil
+}
+
+func environWithout(names []string) []string {
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(names, name)
+	})
+}

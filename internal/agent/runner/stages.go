@@ -1,0 +1,95 @@
+package runner
+
+import (
+	"context"
+	"errors"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
+	"gpusweep/internal/plan"
+)
+
+// A stage is one step of an attempt, as the journal and the pages name it.
+type stage struct {
+	name job.Stage
+	run  func(context.Context) error
+}
+
+// stages lists what the plan needs, in order.
+func (r *run) stages() []stage {
+	kind := r.plan.Workload.Kind
+	stages := []stage{{job.StageDownload, r.download}}
+	if kind == plan.Stage {
+		return append(stages, stage{job.StagePrepare, r.prefetch})
+	}
+	stages = append(stages, stage{job.StagePrepare, r.prepare})
+	if len(r.plan.Sidecars) > 0 {
+		stages = append(stages, stage{job.StageSidecars, r.startSidecars})
+	}
+	if kind != plan.Script { // a script starts its own
+		stages = append(stages, stage{job.StageServer, r.startServer})
+	}
+	if kind != plan.NoLoad {
+		stages = append(stages, stage{job.StageWorkload, r.workload})
+	}
+	if r.plan.Eval != nil {
+		stages = append(stages, stage{job.StageEval, r.evaluate})
+	}
+	return stages
+}
+
+// execute runs the stages until one fails. The outer context ends when the runner gets a signal.
+func (r *run) execute(outer context.Context) *journal.End {
+	ctx, abort := context.WithCancelCause(outer)
+	defer abort(nil)
+	r.abort = abort
+	go func() {
+		if poll(ctx, r.cancelled) == nil {
+			abort(context.Canceled)
+		}
+	}()
+
+	for _, stage := range r.stages() {
+		if err := r.runStage(ctx, stage); err != nil {
+			end := endAfter(stage.name, err, r.cancelled(), outer.Err() != nil)
+			if end.Failure != nil {
+				r.logf("failed: %s", end.Failure.Message)
+			}
+			return end
+		}
+	}
+	r.measurement.Environment.Commands = r.commands
+	return &journal.End{State: job.AttemptSucceeded, Measurement: &r.measurement}
+}
+
+func (r *run) runStage(ctx context.Context, s stage) error {
+	r.logf("stage %s", s.name)
+	if err := r.record(journal.Event{Stage: s.name}); err != nil {
+		return err
+	}
+	return s.run(ctx)
+}
+
+// endAfter decides how an attempt ended, given the error of its last stage.
+// After a cancellation or a signal, that error is only their consequence.
+func endAfter(stage job.Stage, err error, cancelled, signalled bool) *journal.End {
+	if cancelled {
+		return &journal.End{State: job.AttemptCancelled}
+	}
+	if signalled {
+		err = errors.New("the runner was stopped by a signal")
+	}
+	end := journal.Failed(stage, "%.2000s", err)
+	end.Signalled = signalled
+	end.Failure.Log = journal.RunnerLog
+	if logged, ok := errors.AsType[*loggedError](err); ok {
+		end.Failure.Log = logged.log
+	}
+	return end
+}
+
+// A loggedError names the log that explains it.
+type loggedError struct {
+	error
+	log string
+}

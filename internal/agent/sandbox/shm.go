@@ -1,0 +1,122 @@
+package sandbox
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"gpusweep/internal/agent/staging"
+	"gpusweep/internal/process"
+)
+
+// A server that offloads its KV cache keeps hundreds of gigabytes in files in
+// /dev/shm, and leaves them there when it crashes. So each attempt gets its own
+// /dev/shm, which goes with it. Where it has to share the host's, the files that
+// can only be its own are removed afterwards.
+
+const shmDir = "/dev/shm"
+
+// shmSize is that of the host's /dev/shm, which is what the scheduler counts on.
+func shmSize() int64 {
+	total, _ := staging.Space(shmDir)
+	return total
+}
+
+// siteMountsShm reports whether the site gives containers a /dev/shm of its own choosing.
+func (l *launch) siteMountsShm() bool {
+	return l.mountsAt(shmDir) || slices.ContainsFunc(l.args, shmTarget.MatchString)
+}
+
+// shmTarget matches /dev/shm itself in a container tool's argument, and not a path below it.
+var shmTarget = regexp.MustCompile(`/dev/shm/?($|[:,])`)
+
+// ownShmDir is the host's directory that enroot and pyxis show as /dev/shm.
+func (s *Sandbox) ownShmDir() string { return filepath.Join(shmDir, s.Name) }
+
+// mountShmDir gives an enroot or pyxis container its own /dev/shm.
+func (l *launch) mountShmDir() error {
+	if l.siteMountsShm() || !exists(shmDir) {
+		return l.useHostShm()
+	}
+	// It goes first, so that it does not cover a directory that is mounted below it.
+	l.mounts = slices.Insert(l.mounts, 0, Mount{From: l.ownShmDir(), To: shmDir})
+	return os.Mkdir(l.ownShmDir(), 0o700)
+}
+
+// HostShm is what was in the host's /dev/shm when a sandbox that shares it started.
+type HostShm struct {
+	// Before names the files of servers that were there already, and so are not the attempt's.
+	Before []string `json:"before,omitempty"`
+}
+
+func (l *launch) useHostShm() error {
+	l.HostShm = &HostShm{Before: serverFiles(shmDir)}
+	return l.save()
+}
+
+// serverFileName matches what the engines, their KV connectors, PyTorch, Python's
+// multiprocessing and the collective libraries call their shared memory.
+var serverFileName = regexp.MustCompile(`(?i)^(vllm|lmcache|sgl|mooncake|trtllm|torch_|psm_|sem\.mp-|nccl|rccl|cuda\.shm|ucx_shm)`)
+
+// serverFiles lists the files in dir that this user owns and that are named as a server's are.
+func serverFiles(dir string) []string {
+	var names []string
+	entries, _ := os.ReadDir(dir) // none, if there is no such directory
+	for _, entry := range entries {
+		if !entry.Type().IsRegular() || !serverFileName.MatchString(entry.Name()) {
+			continue
+		}
+		info, err := entry.Info()
+		if err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
+}
+
+// leftovers returns the paths of the server files that are new in dir, and that no process uses.
+func (h *HostShm) leftovers(dir string) ([]string, error) {
+	var paths []string
+	for _, name := range serverFiles(dir) {
+		if !slices.Contains(h.Before, name) {
+			paths = append(paths, filepath.Join(dir, name))
+		}
+	}
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	table, err := process.List()
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range table {
+		inUse := p.Files()
+		paths = slices.DeleteFunc(paths, func(path string) bool { return slices.Contains(inUse, path) })
+	}
+	return paths, nil
+}
+
+// freeShm removes what the sandbox left in shared memory, once its processes
+// are gone. A failure is only logged: the shm check decides whether it matters.
+func (s *Sandbox) freeShm() {
+	var paths []string
+	if s.Unpacked() && strings.HasPrefix(s.Name, namePrefix) { // a damaged record must not name all of /dev/shm
+		paths = append(paths, s.ownShmDir())
+	}
+	if s.HostShm != nil && !s.Rebooted() {
+		left, err := s.HostShm.leftovers(shmDir)
+		if err != nil {
+			slog.Warn("cannot look for an attempt's shared memory", "cause", err)
+		}
+		paths = append(paths, left...)
+	}
+	for _, path := range paths {
+		if err := os.RemoveAll(path); err != nil {
+			slog.Warn("cannot free an attempt's shared memory", "cause", err)
+		}
+	}
+}
