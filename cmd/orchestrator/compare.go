@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -15,6 +16,9 @@ import (
 	"gpusweep/internal/results"
 )
 
+// publishedSide is the argument of `results compare` that stands for the latest published results.
+const publishedSide = "published"
+
 func compareCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "compare BEFORE AFTER",
@@ -22,8 +26,10 @@ func compareCommand() *cobra.Command {
 		Example: "  orchestrator results compare published s12 --threshold 5 --format markdown",
 		Args:    cobra.ExactArgs(2),
 	}
-	threshold := cmd.Flags().Float64("threshold", 0, "exit 1 if throughput, interactivity or an eval's score falls by more than this percentage")
-	format := cmd.Flags().String("format", "table", "table or markdown")
+	threshold := cmd.Flags().Float64("threshold", 0,
+		"exit 1 if throughput, interactivity or an eval's score falls by more than this percentage, "+
+			"or if a point failed, is missing or cannot be compared")
+	format := cmd.Flags().String("format", "table", "how to print the comparison: table or markdown")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		if !(*threshold >= 0) {
 			return cli.Usagef("--threshold is a percentage, 0 or above")
@@ -31,55 +37,127 @@ func compareCommand() *cobra.Command {
 		if *format != "table" && *format != "markdown" {
 			return cli.Usagef("--format is table or markdown")
 		}
-		var sides [2][]job.Result
-		for i, arg := range args {
-			var err error
-			if sides[i], err = resultsOf(ctx, s, arg); err != nil {
-				return err
-			}
-		}
-		c := results.Compare(sides[0], sides[1])
-		if len(c.Points) == 0 {
-			return fmt.Errorf("%s and %s have no point with a result in both", args[0], args[1])
-		}
-		if err := show(s, func(w io.Writer, c results.Comparison) error { return printComparison(w, c, *format == "markdown") })(c, nil); err != nil {
+		before, err := readSide(ctx, s, args[0])
+		if err != nil {
 			return err
 		}
-		regressed := slices.DeleteFunc(c.Points, func(p results.PointChange) bool { return !p.Regressed(*threshold) })
-		if cmd.Flags().Changed("threshold") && len(regressed) > 0 {
-			return fmt.Errorf("%s fell by more than %v%%, starting with %s", count(len(regressed), "point"), *threshold, regressed[0].After)
+		after, err := readSide(ctx, s, args[1])
+		if err != nil {
+			return err
 		}
-		return nil
+
+		var objections []results.Objection
+		if cmd.Flags().Changed("threshold") {
+			// What is published holds every config, and a single job stands for its own point alone.
+			whole := args[0] != publishedSide && !after.isJob
+			objections = results.Gate(before.Side, after.Side, *threshold, whole)
+		}
+		verdict := objectionsError(objections, *threshold)
+
+		c := results.Compare(before.Results, after.Results)
+		if len(c.Points) == 0 {
+			return errors.Join(fmt.Errorf("%s and %s have no point with a result in both", args[0], args[1]), verdict)
+		}
+		if s.asJSON {
+			return errors.Join(cli.JSON(s.out, c), verdict)
+		}
+		if err := printComparison(s.out, c, *format == "markdown"); err != nil {
+			return err
+		}
+		if verdict != nil && *format == "markdown" {
+			// The Markdown goes into a pull request, where nobody sees the error.
+			fmt.Fprintf(s.out, "\nThe comparison does not pass:\n\n    %s\n", strings.ReplaceAll(verdict.Error(), "\n", "\n    "))
+		}
+		return verdict
 	})
 }
 
-// resultsOf lists results with the latest first, which is the one that gets paired.
-func resultsOf(ctx context.Context, s session, arg string) ([]job.Result, error) {
+// A side is one argument of `results compare`.
+type side struct {
+	results.Side
+	isJob bool
+}
+
+func readSide(ctx context.Context, s session, arg string) (side, error) {
+	var read side
 	query := api.ResultQuery{Published: true}
-	if arg != "published" {
+	if arg != publishedSide {
 		t, err := parseTarget([]string{arg})
 		if err != nil {
-			return nil, err
+			return side{}, err
 		}
 		query = api.ResultQuery{Sweep: t.sweep, Job: t.job}
+		read.isJob = t.job != 0
+		read.Jobs, err = jobsToCompare(ctx, s, query)
+		if err != nil {
+			return side{}, err
+		}
 	}
 	found, err := s.Results(ctx, query)
-	slices.Reverse(found)
-	return found, err
+	if err != nil {
+		return side{}, err
+	}
+	slices.Reverse(found) // the first result of a point is the one that gets paired, so the latest goes first
+	read.Results = found
+	return read, nil
+}
+
+func jobsToCompare(ctx context.Context, s session, query api.ResultQuery) ([]job.Job, error) {
+	if query.Job == 0 {
+		return s.Jobs(ctx, api.JobQuery{Sweep: query.Sweep})
+	}
+	one, err := s.Job(ctx, query.Job)
+	if err != nil {
+		return nil, err
+	}
+	return []job.Job{*one}, nil
+}
+
+// objectionsError lists the objections by kind, with the first few of each. It returns nil if there are none.
+func objectionsError(objections []results.Objection, threshold float64) error {
+	const shownOfEach = 5
+	headings := []string{
+		results.Fell:         fmt.Sprintf("fell by more than %v%%", threshold),
+		results.NoResult:     "without a result",
+		results.Missing:      "missing",
+		results.NoBaseline:   "without a baseline",
+		results.Incomparable: "where the work done was not the work asked for",
+	}
+	details := make([][]string, len(headings))
+	for _, o := range objections {
+		details[o.Kind] = append(details[o.Kind], o.Detail)
+	}
+	var errs []error
+	for kind, lines := range details {
+		points := len(lines)
+		if points == 0 {
+			continue
+		}
+		if points > shownOfEach {
+			lines = append(lines[:shownOfEach], fmt.Sprintf("and %d more", points-shownOfEach))
+		}
+		errs = append(errs, fmt.Errorf("%s %s:\n  %s", count(points, "point"), headings[kind], strings.Join(lines, "\n  ")))
+	}
+	return errors.Join(errs...)
 }
 
 func printComparison(w io.Writer, c results.Comparison, markdown bool) error {
-	if slices.ContainsFunc(c.Points, func(p results.PointChange) bool { return slices.Contains(p.Marks, "simulated") }) {
+	isSimulated := func(p results.PointChange) bool { return slices.Contains(p.Marks, "simulated") }
+	if slices.ContainsFunc(c.Points, isSimulated) {
 		fmt.Fprintln(w, simulatedNotice)
 	}
-	table := cli.NewTableAs(w, markdown, "BEFORE", "AFTER", "MODEL", "ARM", "CONC", "THROUGHPUT", "INTERACTIVITY", "TTFT", "EVAL", "MARKS")
+	table := cli.NewTableAs(w, markdown,
+		"BEFORE", "AFTER", "MODEL", "ARM", "CONC", "THROUGHPUT", "INTERACTIVITY", "TTFT", "EVAL", "MARKS")
 	for _, p := range c.Points {
 		table.Row(p.Before, p.After, p.Point.ModelPrefix, p.Point.Shape(), p.Point.Conc,
-			results.FormatChange(p.Throughput), results.FormatChange(p.Interactivity), results.FormatChange(p.TTFT), results.FormatChange(p.Score), strings.Join(p.Marks, ","))
+			results.FormatChange(p.Throughput), results.FormatChange(p.Interactivity),
+			results.FormatChange(p.TTFT), results.FormatChange(p.Score), strings.Join(p.Marks, ","))
 	}
-	err := table.Flush()
+	if err := table.Flush(); err != nil {
+		return err
+	}
 	if c.OnlyBefore+c.OnlyAfter > 0 {
 		fmt.Fprintf(w, "Without a partner: %d before, %d after.\n", c.OnlyBefore, c.OnlyAfter)
 	}
-	return err
+	return nil
 }

@@ -1,6 +1,7 @@
 package results
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -31,62 +32,104 @@ type PointChange struct {
 
 // Regressed reports whether throughput, interactivity or the eval's score fell by more than a percentage.
 func (c PointChange) Regressed(threshold float64) bool {
-	return slices.ContainsFunc([]*float64{c.Throughput, c.Interactivity, c.Score}, func(p *float64) bool { return p != nil && *p < -threshold })
+	fell := func(change *float64) bool { return change != nil && *change < -threshold }
+	return fell(c.Throughput) || fell(c.Interactivity) || fell(c.Score)
 }
 
 // Compare pairs results of the same point. Versions may differ, since they are
 // what is usually being compared.
 func Compare(before, after []job.Result) Comparison {
+	matched := match(before, after)
+	c := Comparison{Points: []PointChange{}, OnlyBefore: len(matched.onlyBefore), OnlyAfter: len(matched.onlyAfter)}
+	for _, p := range matched.pairs {
+		c.Points = append(c.Points, p.change())
+	}
+	return c
+}
+
+// A pair is two results of one point.
+type pair struct{ before, after *job.Result }
+
+// A matching sorts results into pairs, in the order of the later jobs, and those without a partner.
+type matching struct {
+	pairs                 []pair
+	onlyBefore, onlyAfter []*job.Result
+}
+
+func match(before, after []job.Result) matching {
 	unpaired := map[string][]*job.Result{}
 	for i := range before {
 		key := comparisonKey(before[i].Point)
 		unpaired[key] = append(unpaired[key], &before[i])
 	}
-	partners := make([]*job.Result, len(after))
-	for _, sameConfig := range []bool{true, false} { // two configs can share a point
-		for i, b := range after {
-			key := comparisonKey(b.Point)
-			if k := slices.IndexFunc(unpaired[key], func(a *job.Result) bool { return !sameConfig || a.Config == b.Config }); k >= 0 && partners[i] == nil {
-				partners[i] = unpaired[key][k]
-				unpaired[key] = slices.Delete(unpaired[key], k, k+1)
+	var m matching
+	// pairUp gives each result the first partner that suits it, and returns those that found none.
+	pairUp := func(results []*job.Result, suits func(earlier, later *job.Result) bool) (left []*job.Result) {
+		for _, later := range results {
+			key := comparisonKey(later.Point)
+			i := slices.IndexFunc(unpaired[key], func(earlier *job.Result) bool { return suits(earlier, later) })
+			if i < 0 {
+				left = append(left, later)
+				continue
 			}
+			m.pairs = append(m.pairs, pair{unpaired[key][i], later})
+			unpaired[key] = slices.Delete(unpaired[key], i, i+1)
 		}
+		return left
 	}
-	c := Comparison{Points: []PointChange{}}
-	for i, a := range partners {
-		if a != nil {
-			c.Points = append(c.Points, change(a, &after[i]))
-		}
+	var later []*job.Result
+	for i := range after {
+		later = append(later, &after[i])
 	}
-	slices.SortFunc(c.Points, func(a, b PointChange) int { return int(a.After - b.After) })
-	c.OnlyBefore, c.OnlyAfter = len(before)-len(c.Points), len(after)-len(c.Points)
-	return c
+	// Two configs can share a point, so a result of the same config is preferred.
+	later = pairUp(later, func(earlier, later *job.Result) bool { return earlier.Config == later.Config })
+	m.onlyAfter = pairUp(later, func(_, _ *job.Result) bool { return true })
+
+	for _, results := range unpaired {
+		m.onlyBefore = append(m.onlyBefore, results...)
+	}
+	slices.SortFunc(m.onlyBefore, func(a, b *job.Result) int { return cmp.Compare(a.Job, b.Job) })
+	slices.SortFunc(m.pairs, func(a, b pair) int { return cmp.Compare(a.after.Job, b.after.Job) })
+	return m
 }
 
+// comparisonKey is the same for points that differ only in what a comparison is meant to vary.
 func comparisonKey(p job.Point) string {
-	p.Image, p.Duration, p.Router, p.RunEval, p.DRAMGB = "", 0, nil, false, 0
+	p.Image = ""
+	p.Duration = 0
+	p.Router = nil
+	p.RunEval = false
+	p.DRAMGB = 0
 	if p.Backend != nil {
 		p.Backend = &job.Component{Name: p.Backend.Name}
 	}
-	key, _ := json.Marshal(p) // plain data
+	key, _ := json.Marshal(p) // plain data always marshals
 	return string(key)
 }
 
-func change(a, b *job.Result) PointChange {
-	percent := func(from, to float64) *float64 {
-		if from == 0 {
-			return nil
-		}
-		return new(100 * (to - from) / from)
-	}
-	from, to, marks := a.Summary, b.Summary, append(a.Marks(), b.Marks()...)
+func (p pair) change() PointChange {
+	from := p.before.Summary
+	to := p.after.Summary
+	marks := slices.Concat(p.before.Marks(), p.after.Marks())
 	slices.Sort(marks)
 	c := PointChange{
-		Point: b.Point, Before: a.Job, After: b.Job, Marks: slices.Compact(marks), TTFT: percent(from.TTFT, to.TTFT),
-		Throughput: percent(from.ThroughputPerGPU, to.ThroughputPerGPU), Interactivity: percent(from.Interactivity, to.Interactivity),
+		Point:         p.after.Point,
+		Before:        p.before.Job,
+		After:         p.after.Job,
+		Throughput:    percentChange(from.ThroughputPerGPU, to.ThroughputPerGPU),
+		Interactivity: percentChange(from.Interactivity, to.Interactivity),
+		TTFT:          percentChange(from.TTFT, to.TTFT),
+		Marks:         slices.Compact(marks),
 	}
 	if from.Eval != nil && to.Eval != nil && from.Eval.Name == to.Eval.Name {
-		c.Score = percent(from.Eval.Score, to.Eval.Score)
+		c.Score = percentChange(from.Eval.Score, to.Eval.Score)
 	}
 	return c
+}
+
+func percentChange(from, to float64) *float64 {
+	if from <= 0 {
+		return nil
+	}
+	return new(100 * (to - from) / from)
 }
