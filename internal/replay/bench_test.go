@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"slices"
@@ -79,7 +80,7 @@ func servePaced() error {
 		}
 		time.Sleep(pace)
 		for _, conn := range conns {
-			event(conn, usage)
+			event(conn, counts)
 			event(conn, "[DONE]")
 			fmt.Fprint(conn, "0\r\n\r\n")
 			conn.Close()
@@ -108,32 +109,31 @@ func startPaced(b *testing.B) pacedServer {
 	out, err := cmd.StdoutPipe()
 	testrig.Check(b, errors.Join(err, cmd.Start()))
 	b.Cleanup(func() { _ = cmd.Wait() })
-	s := pacedServer{&client{http: newHTTPClient(), born: time.Now()}, b, json.NewDecoder(out)}
+	s := pacedServer{&client{flights: newFlights()}, b, json.NewDecoder(out)}
 	testrig.Check(b, s.said.Decode(&s.URL))
+	server, err := url.Parse(s.URL)
+	testrig.Check(b, err)
+	s.transport = &transport{server: server, noReuse: true}
 	return s
 }
 
 // round reads all the streams at once, and returns the CPU time that took and when the server sent each chunk.
 func (s pacedServer) round(stagger time.Duration, read func(stream int, path string)) (cpu time.Duration, sent [][]int64) {
-	used := func() time.Duration {
-		var u unix.Rusage
-		testrig.Check(s.b, unix.Getrusage(unix.RUSAGE_SELF, &u))
-		return time.Duration(u.Utime.Nano() + u.Stime.Nano())
-	}
-	before := used()
+	before := cpuTime()
 	var readers sync.WaitGroup
 	for stream := range streams {
 		readers.Go(func() { read(stream, fmt.Sprintf("/%d/%d", stream, stagger)) })
 	}
 	readers.Wait()
-	cpu = used() - before
+	cpu = cpuTime() - before
 	testrig.Check(s.b, s.said.Decode(&sent))
 	return cpu, sent
 }
 
 func (s pacedServer) read(path string, onContent func(at time.Time)) {
 	r := new(results.Record)
-	s.exchange(s.b.Context(), path, http.NoBody, 0, nil, r, func(at float64) { onContent(r.Start.Add(seconds(at))) })
+	req := request{path: path, body: func() io.Reader { return http.NoBody }}
+	s.send(s.b.Context(), req, r, func(at float64) { onContent(r.Start.Add(seconds(at))) })
 	if r.Error != nil {
 		s.b.Error(r.Error)
 	}
@@ -147,7 +147,7 @@ func BenchmarkChunksPerCPUSecond(b *testing.B) {
 		cpu, _ := s.round(pace/streams, func(_ int, path string) { s.read(path, func(time.Time) {}) })
 		ours = append(ours, cpu)
 		cpu, _ = s.round(pace/streams, func(_ int, path string) {
-			if resp, err := post(b.Context(), s.http, s.URL+path, http.NoBody, 0, nil); err != nil {
+			if resp, err := plainHTTP.Post(s.URL+path, "", nil); err != nil {
 				b.Error(err)
 			} else {
 				_, _ = io.Copy(io.Discard, resp.Body)
@@ -191,17 +191,19 @@ func BenchmarkBuildRequest(b *testing.B) {
 	testrig.Check(b, trace.Generator{Traces: 1, Turns: 200, Context: 220_064, Output: 1000}.Write(dir))
 	traces, err := trace.Load(b.Context(), dir)
 	testrig.Check(b, err)
-	atoms, counts := poolAtoms(), map[string]int{}
+	atoms := poolAtoms()
+	lengths := map[string]int{}
 	for _, atom := range atoms {
-		counts[atom] = (len(atom) + 3) / 4 // as a real tokenizer has it
+		lengths[atom] = (len(atom) + 3) / 4 // as a real tokenizer has it
 	}
-	v, root := newVocabulary(spaced(shortWords), atoms, counts), newPlay(traces[0], 0, "marker", 0).streams[0]
+	c := &client{vocabulary: newVocabulary(spaced(shortWords), atoms, lengths)}
+	root := newPlay(traces[0], 0, "marker", 0).streams[0]
 	var times []time.Duration
 	for b.Loop() {
 		began := time.Now()
-		body := v.body("m", call{stream: root, turn: len(root.Turns) - 1})
-		b.SetBytes(body.size())
-		_, _ = io.Copy(io.Discard, &body)
+		req := c.callRequest(call{stream: root, turn: len(root.Turns) - 1})
+		b.SetBytes(req.size)
+		_, _ = io.Copy(io.Discard, req.body())
 		times = append(times, time.Since(began))
 	}
 	slices.Sort(times)

@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -9,17 +8,14 @@ import (
 	"gpusweep/internal/replay/trace"
 )
 
-// A body is the chat request for a call. It is made as it is read, since
+// A chatBody is the JSON of a call. Its text is made as it is read, since
 // hundreds of whole ones would take gigabytes. A block's text depends only on
-// its trace and id, so prompts share prefixes exactly as their ids do.
-type body struct {
-	*vocabulary
-	parts     []bodyPart
-	traceKey  uint64
-	blockSize int
-	// What is made and not yet read is buffer[read:].
-	buffer []byte
-	read   int
+// its run, trace and id, so prompts share prefixes exactly as their ids do.
+type chatBody struct {
+	vocabulary *vocabulary
+	parts      []bodyPart
+	traceKey   uint64
+	blockSize  int
 }
 
 // A bodyPart is some JSON, and then the text of some blocks.
@@ -28,53 +24,73 @@ type bodyPart struct {
 	blocks []int64
 }
 
-func (v *vocabulary) body(model string, c call) body {
-	s, t := c.stream, c.stream.play.trace
-	s.prompt.Seek(s.Stream, c.turn, t.BlockSize)
-	b := body{vocabulary: v, traceKey: hash(t.ID), blockSize: t.BlockSize}
-	name, _ := json.Marshal(model) // a string always marshals
-	text := fmt.Appendf(nil, `{"model":%s,"stream":true,"stream_options":{"include_usage":true},"ignore_eos":true,"max_completion_tokens":%d,"messages":[`, name, c.maxTokens())
-	blocks, marked := slices.Clone(s.prompt.Blocks), false // a server that answers early leaves the body being read
+// callRequest makes the request for a call. The stream's prompt must stay as it is until the call has ended.
+func (c *client) callRequest(call call) request {
+	s := call.stream
+	t := s.play.trace
+	s.prompt.Seek(s.Stream, call.turn, t.BlockSize)
+	// A marker keeps the plays of a trace apart, but they share the system prompt that
+	// comes before it. The salt keeps that apart from the system prompts of earlier runs.
+	body := &chatBody{vocabulary: c.vocabulary, traceKey: hash(t.ID) ^ c.salt, blockSize: t.BlockSize}
+
+	json := fmt.Appendf(nil, `{"model":%s,`+streamOptions+`,"max_completion_tokens":%d,"messages":[`,
+		c.quotedModel, call.maxTokens())
+	marked := false
 	for _, m := range s.prompt.Messages {
-		text = append(append(append(text, `{"role":"`...), m.Role...), `","content":"`...)
+		json = fmt.Appendf(json, `{"role":"%s","content":"`, m.Role)
 		if m.Role == trace.User && !marked {
-			text, marked = fmt.Appendf(text, `[rid:%s]\n\n`, s.play.marker), true
+			json = fmt.Appendf(json, `[rid:%s]\n\n`, s.play.marker)
+			marked = true
 		}
-		b.parts, text = append(b.parts, bodyPart{text, blocks[m.From:m.To]}), append(make([]byte, 0, 40), `"},`...)
+		body.parts = append(body.parts, bodyPart{json, s.prompt.Blocks[m.From:m.To]})
+		json = append(make([]byte, 0, 40), `"},`...)
 	}
-	filler := v.appendText(nil, ^hash(s.Name)^mix(uint64(c.turn)), s.prompt.Filler)
-	b.parts = append(b.parts, bodyPart{json: append(filler, `"}]}`...)})
-	return b
+	// The last message ends with the tokens that do not fill a block.
+	filler := c.vocabulary.appendText(nil, ^hash(s.Name)^mix(uint64(call.turn)), s.prompt.Filler)
+	body.parts = append(body.parts, bodyPart{json: append(filler, `"}]}`...)})
+
+	// The whole body is made once for its length alone, which a router may insist on knowing first.
+	size, _ := io.Copy(io.Discard, body.reader()) // its only error is the end
+	return request{path: chatPath, size: size, body: body.reader}
 }
 
-// size makes the whole body and keeps only its length, which a router may insist on knowing first.
-func (b body) size() int64 {
-	b.parts = slices.Clone(b.parts)
-	n, _ := io.Copy(io.Discard, &b) // Read has no error but the end
-	return n
+func (b *chatBody) reader() io.Reader { return &bodyReader{chatBody: b, left: slices.Clone(b.parts)} }
+
+// A bodyReader is one pass through a chatBody.
+type bodyReader struct {
+	*chatBody
+	left []bodyPart
+	// What is made and not yet read is buffer[read:].
+	buffer []byte
+	read   int
 }
 
-func (b *body) Read(p []byte) (n int, _ error) {
+func (r *bodyReader) Read(p []byte) (int, error) {
+	n := 0
 	for n < len(p) {
-		if b.read == len(b.buffer) && !b.refill() {
-			return n, io.EOF
+		if r.read == len(r.buffer) {
+			if len(r.left) == 0 {
+				return n, io.EOF
+			}
+			r.refill()
 		}
-		copied := copy(p[n:], b.buffer[b.read:])
-		n, b.read = n+copied, b.read+copied
+		copied := copy(p[n:], r.buffer[r.read:])
+		n += copied
+		r.read += copied
 	}
 	return n, nil
 }
 
-func (b *body) refill() bool {
-	if len(b.parts) == 0 {
-		return false
-	}
-	part := &b.parts[0]
-	b.buffer, b.read, part.json = append(b.buffer[:0], part.json...), 0, nil
+// refill makes the next part's JSON, if that is still to come, and its next block.
+func (r *bodyReader) refill() {
+	part := &r.left[0]
+	r.buffer = append(r.buffer[:0], part.json...)
+	r.read = 0
+	part.json = nil
 	if len(part.blocks) == 0 {
-		b.parts = b.parts[1:]
-	} else {
-		b.buffer, part.blocks = b.appendText(b.buffer, b.traceKey^mix(uint64(part.blocks[0])), b.blockSize), part.blocks[1:]
+		r.left = r.left[1:]
+		return
 	}
-	return true
+	r.buffer = r.vocabulary.appendText(r.buffer, r.traceKey^mix(uint64(part.blocks[0])), r.blockSize)
+	part.blocks = part.blocks[1:]
 }

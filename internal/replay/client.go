@@ -8,121 +8,206 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"net"
+	"math/rand/v2"
 	"net/http"
+	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
-
-	"github.com/google/uuid"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/results"
 )
 
-// newHTTPClient returns a client with no proxy, no cap on connections and no
-// keep-alive. A new local connection costs microseconds, while a reused one
-// that the server has just closed costs a failed request.
-func newHTTPClient() *http.Client {
-	return &http.Client{Transport: &http.Transport{
-		DialContext:        (&net.Dialer{Timeout: time.Minute}).DialContext,
-		DisableKeepAlives:  true,
-		DisableCompression: true,
-	}}
-}
+const (
+	chatPath        = "/v1/chat/completions"
+	completionsPath = "/v1/completions"
 
-func post(ctx context.Context, client *http.Client, url string, body io.Reader, size int64, header http.Header) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, body)
-	if err != nil {
-		return nil, err
-	}
-	req.ContentLength = size
-	maps.Copy(req.Header, header)
-	req.Header.Set("Content-Type", "application/json")
-	return client.Do(req)
-}
+	// probeTimeout is how long a server that is otherwise silent gets to answer a tiny request.
+	probeTimeout = 30 * time.Second
+)
 
-// A client sends calls as streaming chat completions.
+// A client is what both loads share: it sends streaming requests, and watches the server.
 type client struct {
 	Config
-	http       *http.Client
+	// chat sends prompts to chatPath, and not to completionsPath.
+	chat bool
+	// quotedModel is the model's name as JSON.
+	quotedModel []byte
+	// salt goes into the start of every prompt, so that none is in the cache from an earlier run.
+	salt uint64
+
+	transport  *transport
+	flights    *flights
 	vocabulary *vocabulary
-	calibrated bool
-	born       time.Time
-	monitor    *Monitor
-	log        *requestLog
-	// signs counts signs of life: content and completed responses.
-	signs atomic.Int64
+	// uncalibrated says why the vocabulary is a guess, if it is one.
+	uncalibrated error
+	monitor      *Monitor
+	log          *requestLog
 }
 
 // newClient calibrates prompts against the server, and opens the run's files.
-func newClient(ctx context.Context, cfg Config) (*client, error) {
+func newClient(ctx context.Context, cfg Config, chat bool) (*client, error) {
 	cfg.URL = strings.TrimSuffix(strings.TrimSuffix(cfg.URL, "/"), "/v1")
-	cfg.EngineURL, cfg.Model = cmp.Or(cfg.EngineURL, cfg.URL), cmp.Or(cfg.Model, cfg.Point.Model)
-	c := &client{Config: cfg, http: newHTTPClient(), born: time.Now()}
-	var err error
-	c.vocabulary, err = calibrate(ctx, tokenizer{c.http, cfg.EngineURL, cfg.Model})
-	if c.calibrated = err == nil; errors.Is(err, errNoTokenizer) {
-		c.vocabulary = guessedVocabulary()
-	} else if err != nil {
-		return nil, fmt.Errorf("calibrating prompts: %w", err)
+	server, err := url.Parse(cfg.URL)
+	if err != nil || server.Host == "" || (server.Scheme != "http" && server.Scheme != "https") {
+		return nil, fmt.Errorf("the server's URL %q is not like http://127.0.0.1:8000", cfg.URL)
 	}
-	if c.log, err = createRequestLog(cfg.Dir); err != nil {
+	cfg.EngineURL = cmp.Or(cfg.EngineURL, cfg.URL)
+	cfg.Model = cmp.Or(cfg.Model, cfg.Point.Model)
+	c := &client{Config: cfg, chat: chat, salt: rand.Uint64(), transport: &transport{server: server}, flights: newFlights()}
+	c.quotedModel, _ = json.Marshal(cfg.Model) // a string always marshals
+
+	c.vocabulary, c.uncalibrated = calibrate(ctx, cfg)
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if isUnreachable(c.uncalibrated) {
+		return nil, fmt.Errorf("cannot reach the server: %w", c.uncalibrated)
+	}
+	if c.uncalibrated != nil {
+		c.vocabulary = guessedVocabulary()
+	}
+	c.log, err = createRequestLog(cfg.Dir)
+	if err != nil {
 		return nil, err
 	}
-	c.monitor = StartMonitor(ctx, cfg.EngineURL, cfg.Dir)
+	c.monitor = StartMonitor(ctx, cfg)
 	return c, nil
 }
 
-// close returns the run's records.
-func (c *client) close() ([]results.Record, error) {
+func (c *client) close() error {
 	c.monitor.Close()
+	c.transport.stopReusing()
 	return c.log.close()
 }
 
-func (c *client) progress(p job.Progress) {
-	if p.KVUsage = c.monitor.KVUsage(); c.Progress != nil {
+// ticks paces the progress reports and the watch for a silent server.
+func (c *client) ticks() <-chan time.Time { return time.Tick(min(time.Second, c.StallTimeout/4)) }
+
+func (c *client) report(p job.Progress) {
+	if c.Progress != nil {
+		p.KVUsage = c.monitor.KVUsage()
 		c.Progress(p)
 	}
 }
 
-func (c *client) send(ctx context.Context, call call) results.Record {
-	s, turn := call.stream, &call.stream.Turns[call.turn]
-	r := results.Record{
-		Stream: s.Name, Turn: call.turn, Lane: s.play.lane, Warmup: call.phase != measuring,
-		RecordedInput: turn.In, RequestedOutput: call.maxTokens(), HitBlocks: turn.HitBlocks, Blocks: turn.Blocks,
+// describe adds to a result what the client knows of the run, and what it has to warn of.
+func (c *client) describe(notes *results.Notes, server results.Readings, bottleneck string) {
+	notes.Run = &results.RunInfo{
+		Driver:           job.DriverNative,
+		Calibrated:       c.uncalibrated == nil,
+		AcceptanceLength: server.AcceptanceLength(),
 	}
-	session := uuid.NewSHA1(uuid.Nil, []byte(s.play.marker+s.Name)).String()
-	header := http.Header{"X-Request-Id": {uuid.NewString()}, "X-Correlation-Id": {session}}
-	if c.SessionHeader != "" {
-		header.Set(c.SessionHeader, session)
+	notes.ExpectAcceptance(c.Acceptance)
+	if c.uncalibrated != nil {
+		notes.Warn("prompt lengths are approximate: %.300s", c.uncalibrated)
 	}
-	body := c.vocabulary.body(c.Model, call)
-	size := body.size()
-	c.exchange(ctx, chatPath, &body, size, header, &r, func(float64) {})
-	return r
+	if bottleneck != "" {
+		notes.Warn("the client was the bottleneck: %s", bottleneck)
+	}
 }
 
-const chatPath = "/v1/chat/completions"
-
-// exchange sends a streaming request, and completes its record.
-func (c *client) exchange(ctx context.Context, path string, body io.Reader, size int64, header http.Header, r *results.Record, onContent func(at float64)) {
-	r.Start = time.Now()
-	if resp, err := post(ctx, c.http, c.URL+path, body, size, header); err != nil {
-		r.Error = &results.RequestError{Type: "ConnectionError", Message: err.Error()}
-	} else {
-		if resp.StatusCode == http.StatusOK {
-			r.Error = readStream(resp.Body, r, func(at float64) { c.signs.Add(1); onContent(at) })
-		} else {
-			r.Error = responseError(resp)
-		}
-		resp.Body.Close()
+// send sends one of the load's requests, and completes its record. onContent
+// gets the time of each chunk with content, in seconds from the send.
+func (c *client) send(ctx context.Context, req request, r *results.Record, onContent func(at float64)) {
+	ctx, flight := c.flights.begin(ctx)
+	defer c.flights.end(flight)
+	c.exchange(ctx, req, r, func(at float64) {
+		flight.heard.Store(int64(flight.sent + seconds(at)))
+		onContent(at)
+	})
+	if r.Error == nil {
+		return
 	}
-	// Both are put on the run's own clock, which no step of the system's can move.
-	r.Start, r.End = c.born.Add(r.Start.Sub(c.born)), c.born.Add(time.Since(c.born))
+	if cause, ok := errors.AsType[*results.RequestError](context.Cause(ctx)); ok {
+		r.Error = cause
+	}
+}
+
+func (c *client) exchange(ctx context.Context, req request, r *results.Record, onContent func(at float64)) {
+	r.Start = time.Now()
+	r.Error = c.stream(ctx, req, r, onContent)
+	// Both times are put on the run's own clock, which no step of the system's can move.
+	epoch := c.flights.epoch
+	r.End = epoch.Add(time.Since(epoch))
+	r.Start = epoch.Add(r.Start.Sub(epoch))
 	r.Full = r.End.Sub(r.Start).Seconds()
-	c.signs.Add(1)
+}
+
+func (c *client) stream(ctx context.Context, req request, r *results.Record, onContent func(float64)) *results.RequestError {
+	resp, err := c.transport.post(ctx, req)
+	if err != nil {
+		return &results.RequestError{Type: "ConnectionError", Message: err.Error()}
+	}
+	if resp.StatusCode != http.StatusOK {
+		defer resp.abandon()
+		return responseError(resp.Response)
+	}
+	if failure := readStream(resp.Body, r, onContent); failure != nil {
+		resp.abandon()
+		return failure
+	}
+	c.transport.finish(resp)
+	return nil
+}
+
+// textRequest asks for some tokens after a prompt. appendPrompt appends the prompt, escaped for JSON.
+func (c *client) textRequest(maxTokens int, appendPrompt func([]byte) []byte) request {
+	path, before, after := completionsPath, `"prompt":"`, `"}`
+	if c.chat {
+		path, before, after = chatPath, `"messages":[{"role":"user","content":"`, `"}]}`
+	}
+	body := fmt.Appendf(nil, `{"model":%s,`+streamOptions+`,"temperature":0,"max_tokens":%d,%s`,
+		c.quotedModel, maxTokens, before)
+	body = append(appendPrompt(body), after...)
+	return request{path: path, size: int64(len(body)), body: func() io.Reader { return bytes.NewReader(body) }}
+}
+
+// streamOptions are in every request of a load.
+const streamOptions = `"stream":true,"stream_options":{"include_usage":true},"ignore_eos":true`
+
+// answersProbe reports whether the server can still serve a tiny request.
+func (c *client) answersProbe(ctx context.Context) bool {
+	const tokens = 2 // the second takes a step of decoding
+	ctx, cancel := context.WithTimeout(ctx, min(probeTimeout, c.StallTimeout))
+	defer cancel()
+	req := c.textRequest(tokens, func(body []byte) []byte { return append(body, "Are you there?"...) })
+	var r results.Record
+	c.exchange(ctx, req, &r, func(float64) {})
+	return r.Error == nil
+}
+
+// checkSilence acts once nothing has arrived for the stall timeout. A server
+// that answers a probe has only lost the requests in flight, which then fail, and
+// the time spent waiting for them is returned. Any other server has hung.
+//
+// No request is given up on while others are being served, since an overloaded
+// server can rightly keep one waiting for longer than any timeout.
+func (c *client) checkSilence(ctx context.Context) (waited time.Duration, err error) {
+	if c.flights.silence() <= c.StallTimeout {
+		return 0, nil
+	}
+	alive := c.answersProbe(ctx)
+	silence := c.flights.silence()
+	switch {
+	case ctx.Err() != nil:
+		return 0, context.Cause(ctx)
+	case silence <= c.StallTimeout:
+		return 0, nil // it woke up meanwhile
+	case !alive:
+		return 0, fmt.Errorf("the server stopped making progress: nothing arrived for %s with %d requests in flight",
+			c.StallTimeout, c.flights.count())
+	}
+	c.giveUpOn(c.StallTimeout / 2)
+	return silence, nil
+}
+
+// giveUpOn fails the requests for which nothing has arrived for some time.
+func (c *client) giveUpOn(silence time.Duration) {
+	c.flights.cancelSilent(silence, &results.RequestError{
+		Type:    results.Unanswered,
+		Message: fmt.Sprintf("nothing arrived for over %s, though the server was working", silence.Round(time.Millisecond)),
+	})
 }
 
 func responseError(resp *http.Response) *results.RequestError {
@@ -143,12 +228,17 @@ func serverError(body []byte) *results.RequestError {
 	return &results.RequestError{Type: e.Type, Message: cmp.Or(e.Message, string(bytes.TrimSpace(body)))}
 }
 
+// overflowSigns are how servers say that a request does not fit the model's context.
+var overflowSigns = []string{
+	"context length", "maximum context", "context_length_exceeded", "prompt is too long", "exceed_context_size",
+}
+
 func isOverflow(e *results.RequestError) bool {
 	if e == nil {
 		return false
 	}
 	text := strings.ToLower(e.Error())
-	for _, sign := range []string{"context length", "maximum context", "context_length_exceeded", "prompt is too long", "exceed_context_size"} {
+	for _, sign := range overflowSigns {
 		if strings.Contains(text, sign) {
 			return true
 		}

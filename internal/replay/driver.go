@@ -3,28 +3,38 @@ package replay
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
+
+	"github.com/google/uuid"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/results"
 )
 
 const (
-	// grace is how long after the end a response may finish and still count.
-	grace = 30 * time.Second
+	// defaultGrace is how long after the end a response may finish and still count.
+	defaultGrace = 30 * time.Second
 	// maxWarmup bounds each of the two phases before the measurement.
 	maxWarmup = 30 * time.Minute
 )
 
+// errCutOff ends a request that was still being served when the grace ran out.
+var errCutOff = &results.RequestError{Type: "CutOff", Message: "the run's time was up"}
+
 // A driver runs a schedule against the clock.
 type driver struct {
 	*client
-	*schedule
-	tally
-	epoch time.Time
+	schedule *schedule
+	tally    tally
+	epoch    time.Time
+
+	server     results.Readings
+	bottleneck string
 }
 
+// An outcome is a call that has ended.
 type outcome struct {
 	call   call
 	record results.Record
@@ -32,27 +42,33 @@ type outcome struct {
 
 func (d *driver) now() time.Duration { return time.Since(d.epoch) }
 
-func (d *driver) run(ctx context.Context) ([]results.Series, error) {
+func (d *driver) run(ctx context.Context) error {
 	d.epoch = time.Now()
 	if err := d.drive(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	d.warm(d.now(), d.Warmup)
+	d.schedule.warm(d.now(), d.Warmup)
 	if err := d.drive(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	// The rest of the corpus is in before anything is measured, so reading it disturbs nothing.
 	if _, err := d.Corpus.All(); err != nil {
-		return nil, err
+		return err
 	}
-	stopWatching := d.monitor.measure(ctx)
-	d.measure(d.now(), d.Duration)
-	err := d.drive(ctx)
-	series := stopWatching()
+
+	watch, err := startSelfWatch()
 	if err != nil {
-		return series, err
+		return err
 	}
-	return series, d.verdict()
+	d.monitor.beginMeasuring(ctx)
+	d.schedule.measure(d.now(), d.Duration)
+	err = d.drive(ctx)
+	d.bottleneck = watch.stop()
+	d.server = d.monitor.endMeasuring(ctx)
+	if err != nil {
+		return err
+	}
+	return d.tally.checkOverflows()
 }
 
 // drive sends one phase's calls until it has drained.
@@ -62,71 +78,126 @@ func (d *driver) drive(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	outcomes, timer := make(chan outcome), time.NewTimer(0)
-	tick := time.Tick(min(time.Second, d.StallTimeout/4))
-	w := watchdog{began: d.now(), lastSign: d.now()}
-	for !d.drained() {
-		timer.Reset(d.wake() - d.now())
+	began := d.now()
+	outcomes := make(chan outcome)
+	timer := time.NewTimer(0)
+	ticks := d.ticks()
+	for !d.schedule.drained() {
+		timer.Reset(d.schedule.wake() - d.now())
+		var err error
 		select {
 		case <-ctx.Done():
-			return context.Cause(ctx)
 		case <-timer.C:
-			for _, c := range d.take(d.now()) {
-				senders.Go(func() {
-					select {
-					case outcomes <- outcome{c, d.send(ctx, c)}:
-					case <-ctx.Done():
-					}
-				})
+			for _, c := range d.schedule.take(d.now()) {
+				senders.Go(func() { d.sendCall(ctx, c, outcomes) })
 			}
 		case o := <-outcomes:
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
+			if ctx.Err() == nil { // otherwise the request failed only because the run was stopped
+				err = d.finish(o)
 			}
-			d.finish(o.call, o.record.End.Sub(d.epoch), isOverflow(o.record.Error))
-			if err := d.add(o, d.epoch, d.stop); err != nil {
-				return err
-			}
-		case <-tick:
-			d.report()
-			if over, err := w.check(d); over {
-				return err
-			}
+		case <-ticks:
+			d.report(d.progress())
+			err = d.watch(ctx, began)
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// A watchdog ends a phase that will not end by itself.
-type watchdog struct {
-	began, lastSign time.Duration
-	signs           int64
+func (d *driver) sendCall(ctx context.Context, c call, outcomes chan<- outcome) {
+	s := c.stream
+	turn := &s.Turns[c.turn]
+	r := results.Record{
+		Stream:          s.Name,
+		Turn:            c.turn,
+		Lane:            s.play.lane,
+		Warmup:          c.phase != measuring,
+		RecordedInput:   turn.In,
+		RequestedOutput: c.maxTokens(),
+		HitBlocks:       turn.HitBlocks,
+		Blocks:          turn.Blocks,
+	}
+	session := uuid.NewSHA1(uuid.Nil, []byte(s.play.marker+s.Name)).String()
+	req := d.callRequest(c)
+	req.header = http.Header{"X-Request-Id": {uuid.NewString()}, "X-Correlation-Id": {session}}
+	if d.SessionHeader != "" {
+		req.header.Set(d.SessionHeader, session)
+	}
+	d.send(ctx, req, &r, func(float64) {})
+	select {
+	case outcomes <- outcome{c, r}:
+	case <-ctx.Done():
+	}
 }
 
-func (w *watchdog) check(d *driver) (over bool, err error) {
-	now := d.now()
-	if signs := d.signs.Load(); signs != w.signs || d.inFlight == 0 {
-		w.signs, w.lastSign = signs, now
+// finish takes in an outcome, and returns an error if the run cannot go on.
+func (d *driver) finish(o outcome) error {
+	r := &o.record
+	ended := r.End.Sub(d.epoch)
+	d.schedule.finish(o.call, ended, isOverflow(r.Error))
+	if r.Error == errCutOff || (r.Error == nil && d.pastGrace(ended) > 0) {
+		d.tally.cutOff++
+		return nil
 	}
-	switch {
-	case now-w.lastSign > d.StallTimeout:
-		return true, stalled(d.StallTimeout, d.inFlight)
-	case d.phase != measuring && now-w.began > maxWarmup:
-		return true, fmt.Errorf("the server did not finish the %s phase in %s", d.phase, maxWarmup)
+	if isOverflow(r.Error) {
+		return d.tally.addOverflow(r)
+	}
+	if err := d.log.add(r); err != nil {
+		return err
+	}
+	if r.Warmup && r.Error != nil && !r.IsUnanswered() && o.call.stream.isRoot() {
+		return fmt.Errorf("a warm-up request failed: %w", r.Error)
+	}
+	return d.tally.add(r, r.Start.Sub(d.epoch)-o.call.due)
+}
+
+// pastGrace is how long after the end of the grace a moment is. It is not positive before that.
+func (d *driver) pastGrace(moment time.Duration) time.Duration {
+	if d.schedule.phase != measuring {
+		return 0
+	}
+	return moment - d.schedule.stop - d.Grace
+}
+
+// watch ends a phase that will not end by itself.
+func (d *driver) watch(ctx context.Context, began time.Duration) error {
+	if phase := d.schedule.phase; phase != measuring && d.now()-began > maxWarmup {
+		return fmt.Errorf("the server did not finish the %s phase in %s", phase, maxWarmup)
 	}
 	// Stragglers are dropped only once the server has shown that it is alive.
 	// Otherwise a hang near the end would pass for a complete run.
-	return w.lastSign-grace > d.stop, nil
-}
-
-func stalled(limit time.Duration, inFlight int) error {
-	return fmt.Errorf("the server stopped making progress: nothing arrived for %s with %d requests in flight", limit, inFlight)
-}
-
-func (d *driver) report() {
-	left := d.Duration
-	if d.phase == measuring {
-		left = max(d.stop-d.now(), 0)
+	if overtime := d.pastGrace(d.now()); overtime > 0 {
+		if d.flights.silence() < overtime || d.answersProbe(ctx) {
+			d.dropStragglers()
+			return nil
+		}
 	}
-	d.progress(job.Progress{Phase: string(d.phase), SecondsLeft: int(left.Seconds()), InFlight: d.inFlight, Completed: d.measured, Errors: d.failed})
+	_, err := d.checkSilence(ctx)
+	return err
+}
+
+// dropStragglers ends the requests that have outlasted the grace. One that has
+// been silent for far longer than any other had to wait was never going to be answered.
+func (d *driver) dropStragglers() {
+	d.giveUpOn(max(d.Grace, 2*seconds(d.tally.slowestTTFT)))
+	d.flights.cancelSilent(0, errCutOff)
+}
+
+func (d *driver) progress() job.Progress {
+	left := d.Duration
+	if d.schedule.phase == measuring {
+		left = max(d.schedule.stop-d.now(), 0)
+	}
+	return job.Progress{
+		Phase:       string(d.schedule.phase),
+		SecondsLeft: int(left.Seconds()),
+		InFlight:    d.schedule.inFlight,
+		Completed:   d.tally.measured,
+		Errors:      d.tally.failed,
+	}
 }

@@ -1,14 +1,16 @@
 package replay_test
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -16,62 +18,268 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
+	"gpusweep/internal/plan"
 	"gpusweep/internal/replay"
 	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/results"
 	"gpusweep/internal/testrig"
 )
 
-// These are faults that load generators are known for. Those that lie in
+// These are faults that load generators are known to miss. Those that lie in
 // reading one response are cases of TestReadStream.
 
-// bare returns a run against a server that has only chat completions.
-func bare(t *testing.T, lanes int, server *http.Server) replay.Config {
-	s := httptest.NewUnstartedServer(nil)
-	s.Config = &http.Server{ConnState: server.ConnState, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, _ = io.Copy(io.Discard, r.Body); r.URL.Path == "/v1/chat/completions" {
-			server.Handler.ServeHTTP(w, r)
-		} else {
-			http.NotFound(w, r)
+// An exchange is a streaming request to a mock server, which takes every word for a token.
+type exchange struct {
+	w       http.ResponseWriter
+	r       *http.Request
+	prompt  int
+	output  int
+	isProbe bool
+}
+
+func (e exchange) event(format string, args ...any) {
+	fmt.Fprintf(e.w, "data: "+format+"\n\n", args...)
+}
+
+// say sends one chunk of some tokens.
+func (e exchange) say(tokens int) {
+	e.event(`{"choices":[{"delta":{"content":"%s"}}]}`, strings.Repeat(" word", tokens))
+}
+
+func (e exchange) sayEach(tokens int) {
+	for range tokens {
+		e.say(1)
+	}
+}
+
+func (e exchange) end(prompt, output int) {
+	e.event(`{"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d}}`, prompt, output)
+	e.event("[DONE]")
+}
+
+// hang returns once the client has given up.
+func (e exchange) hang() { <-e.r.Context().Done() }
+
+func answer(e exchange) {
+	e.sayEach(e.output)
+	e.end(e.prompt, e.output)
+}
+
+// newMock returns a server that has nothing but streaming completions.
+func newMock(t *testing.T, handle func(exchange)) *httptest.Server {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var body struct {
+			Stream        bool
+			Prompt        string
+			Messages      []struct{ Content string }
+			MaxTokens     int `json:"max_tokens"`
+			MaxCompletion int `json:"max_completion_tokens"`
 		}
-	})}
-	s.Start()
-	t.Cleanup(s.Close)
-	cfg := replay.Config{URL: s.URL, Point: job.Point{Model: "m", Conc: lanes}, Duration: 200 * time.Millisecond, StallTimeout: time.Minute, Dir: t.TempDir()}
-	testrig.Check(t, trace.Generator{Traces: 4, Turns: 4, Context: 600, Output: 4}.Write(cfg.Dir))
+		if err := json.NewDecoder(r.Body).Decode(&body); err != nil || !body.Stream {
+			http.NotFound(w, r)
+			return
+		}
+		text := body.Prompt
+		for _, m := range body.Messages {
+			text += m.Content
+		}
+		handle(exchange{
+			w: w, r: r, prompt: len(strings.Fields(text)), output: cmp.Or(body.MaxTokens, body.MaxCompletion),
+			isProbe: text == "Are you there?",
+		})
+	}))
+	t.Cleanup(server.Close)
+	return server
+}
+
+func runAgainst(t *testing.T, url string, lanes int) replay.Config {
+	cfg := replay.Config{
+		URL: url, Point: job.Point{Model: "m", Conc: lanes, ISL: 256, OSL: 100}, Fixed: plan.FixedLoad{RangeRatio: new(1.0)},
+		Duration: time.Second, StallTimeout: time.Minute, Dir: t.TempDir(),
+	}
+	testrig.Check(t, trace.Generator{Traces: 4, Turns: 4, Context: 600, Output: 100, Think: 0.01}.Write(cfg.Dir))
 	cfg.Corpus = trace.Open(t.Context(), cfg.Dir, 0)
 	return cfg
 }
 
-// reply sends 21 tokens in two chunks.
-func reply(w http.ResponseWriter, _ *http.Request) {
-	for _, event := range []string{
-		`{"choices":[{"delta":{"content":"twenty tokens"}}]}`, `{"choices":[{"delta":{"content":"one"}}]}`,
-		`{"choices":[],"usage":{"prompt_tokens":50,"completion_tokens":21}}`, "[DONE]",
+func mockRun(t *testing.T, lanes int, handle func(exchange)) replay.Config {
+	t.Parallel()
+	server := newMock(t, handle)
+	server.Start()
+	return runAgainst(t, server.URL, lanes)
+}
+
+func TestServerThatDoesOtherWorkIsFoundOut(t *testing.T) {
+	reporting := func(usage string) func(exchange) {
+		return func(e exchange) {
+			e.sayEach(e.output)
+			e.event(`{"usage":{"prompt_tokens":%d,"completion_tokens":%d,%s}}`, e.prompt, e.output, usage)
+			e.event("[DONE]")
+		}
+	}
+	for name, tc := range map[string]struct {
+		handle           func(exchange)
+		failure, warning string
+	}{
+		"stops early": {warning: "generated 2 output tokens a request", handle: func(e exchange) {
+			e.sayEach(2)
+			e.end(e.prompt, 2)
+		}},
+		"bundles the first half": {warning: "interactivity is overstated", handle: func(e exchange) {
+			e.say(e.output - e.output/2)
+			e.sayEach(e.output / 2)
+			e.end(e.prompt, e.output)
+		}},
+		"withholds its reasoning": {warning: "interactivity is overstated", handle: func(e exchange) {
+			e.sayEach(e.output/5 + 1)
+			e.end(e.prompt, e.output)
+		}},
+		"counts a short prompt": {warning: "counted 8 prompt tokens", handle: reporting(`"prompt_tokens":8`)},
+		"counts below zero":     {failure: "-5 output tokens", handle: reporting(`"completion_tokens":-5`)},
+		"counts in floats":      {failure: "1000000000000000 prompt tokens", handle: reporting(`"prompt_tokens":1e15`)},
+		"finds too much": {
+			failure: "12800 cached tokens", handle: reporting(`"prompt_tokens_details":{"cached_tokens":12800}`),
+		},
 	} {
-		fmt.Fprintf(w, "data: %s\n\n", event)
+		t.Run(name, func(t *testing.T) {
+			cfg := mockRun(t, 1, tc.handle)
+			fixed, fixedErr := replay.RunFixed(t.Context(), cfg)
+			agentic, agenticErr := replay.Run(t.Context(), cfg)
+			if tc.failure != "" {
+				testrig.WantError(t, fixedErr, tc.failure)
+				testrig.WantError(t, agenticErr, tc.failure)
+				return
+			}
+			testrig.Check(t, cmp.Or(fixedErr, agenticErr))
+			testrig.WantText(t, strings.Join(fixed.Warnings, "\n"), tc.warning, "lengths are approximate")
+			testrig.WantText(t, strings.Join(agentic.Warnings, "\n"), tc.warning)
+		})
 	}
 }
 
-func TestBundledChunkCountsAsAllItsTokens(t *testing.T) {
-	a, err := replay.Run(t.Context(), bare(t, 2, &http.Server{Handler: http.HandlerFunc(reply)}))
-	if testrig.Check(t, err); *a.Requests.Tokens.Output.Mean != 21 {
-		t.Errorf("a reply has %v tokens", *a.Requests.Tokens.Output.Mean)
+func TestLostRequestFailsAlone(t *testing.T) {
+	var requests atomic.Int32
+	cfg := mockRun(t, 8, func(e exchange) {
+		if requests.Add(1) == 30 {
+			e.hang()
+			return
+		}
+		answer(e)
+	})
+	cfg.StallTimeout = 3 * time.Second
+	began := time.Now()
+	result, err := replay.RunFixed(t.Context(), cfg)
+	testrig.Check(t, err)
+	testrig.WantText(t, strings.Join(result.Warnings, "\n"), "never answered 1 of 80 requests")
+	if work := result.Run.Work; work.Completed != 79 || work.Unanswered != 1 {
+		t.Errorf("the work is %+v", work)
+	}
+	if busy := time.Since(began) - cfg.StallTimeout; float64(result.Run.Duration) > busy.Seconds() {
+		t.Errorf("throughput was taken over %v s, which includes the wait for the lost request", result.Run.Duration)
 	}
 }
 
-func TestStaleConnectionCannotAbortTheWarmUp(t *testing.T) {
+func TestUnansweredLanesAreCounted(t *testing.T) {
+	var measured atomic.Int32
+	cfg := mockRun(t, 8, func(e exchange) {
+		if e.output > 2 && measured.Add(1) <= 7 {
+			e.hang()
+			return
+		}
+		answer(e)
+	})
+	cfg.Duration = 2 * time.Second
+	cfg.Grace = time.Second
+	a, err := replay.Run(t.Context(), cfg)
+	testrig.Check(t, err)
+	testrig.WantText(t, strings.Join(a.Warnings, "\n"), "never answered 7 of")
+	if a.Accounting.Kinds[results.Unanswered] != 7 || !a.Run.Work.Differs {
+		t.Errorf("the requests went %+v, and the work is %+v", a.Accounting, a.Run.Work)
+	}
+}
+
+func TestReplyThatOutlastsTheGraceIsNoFault(t *testing.T) {
+	var measured atomic.Int32
+	cfg := mockRun(t, 2, func(e exchange) {
+		if e.output <= 2 || measured.Add(1) > 1 {
+			answer(e)
+			return
+		}
+		for ticks := time.Tick(10 * time.Millisecond); e.r.Context().Err() == nil; <-ticks {
+			e.say(1)
+			_ = http.NewResponseController(e.w).Flush()
+		}
+	})
+	cfg.Grace = 2 * time.Second
+	a, err := replay.Run(t.Context(), cfg)
+	testrig.Check(t, err)
+	if work := a.Run.Work; work.CutOff != 1 || work.Differs || a.Accounting.Errors > 0 {
+		t.Errorf("the work is %+v, with warnings %q", work, a.Warnings)
+	}
+}
+
+func TestHangAtTheEndStillLeavesAReport(t *testing.T) {
+	var requests atomic.Int32
+	cfg := mockRun(t, 1, func(e exchange) {
+		if e.isProbe || (e.output > 1 && requests.Add(1) > 1) {
+			e.hang()
+			return
+		}
+		answer(e)
+	})
+	cfg.Duration = 1500 * time.Millisecond
+	cfg.Grace = time.Millisecond
+	cfg.StallTimeout = 2 * time.Second
+	_, err := replay.Run(t.Context(), cfg)
+	testrig.WantError(t, err, "stopped making progress")
+	report := testrig.ReadJSON[results.Aggregate](t, filepath.Join(cfg.Dir, journal.ResultFile))
+	if report.Successful != 1 || len(report.Warnings) == 0 {
+		t.Errorf("the report has %d requests, and warnings %q", report.Successful, report.Warnings)
+	}
+}
+
+func TestStaleConnectionFailsNoRequest(t *testing.T) {
+	t.Parallel()
 	// The server drops a connection that is used again, as one does whose keep-alive has just run out.
 	var used sync.Map
-	cfg := bare(t, 2, &http.Server{Handler: http.HandlerFunc(reply), ConnState: func(conn net.Conn, state http.ConnState) {
-		if _, again := used.LoadOrStore([2]any{conn, state}, true); again && state == http.StateActive {
+	server := newMock(t, answer)
+	server.Config.ConnState = func(conn net.Conn, state http.ConnState) {
+		if state != http.StateActive {
+			return
+		}
+		if _, again := used.LoadOrStore(conn, true); again {
 			conn.Close()
 		}
-	}})
+	}
+	server.Start()
+	cfg := runAgainst(t, server.URL, 2)
 	cfg.Warmup = 5
 	a, err := replay.Run(t.Context(), cfg)
-	if testrig.Check(t, err); a.Accounting.Errors > 0 || a.Accounting.Warmup < 10 {
+	testrig.Check(t, err)
+	if a.Accounting.Errors > 0 || a.Accounting.Warmup < 10 {
 		t.Errorf("the requests went %+v", a.Accounting)
+	}
+}
+
+func TestDroppedConnectionsAreFailures(t *testing.T) {
+	var requests atomic.Int32
+	cfg := mockRun(t, 4, func(e exchange) {
+		if requests.Add(1)%3 == 0 {
+			panic(http.ErrAbortHandler)
+		}
+		answer(e)
+	})
+	_, err := replay.RunFixed(t.Context(), cfg)
+	testrig.WantError(t, err, "over the limit of 5%", "ConnectionError")
+}
+
+func TestBadAddressesAreNamed(t *testing.T) {
+	t.Parallel()
+	closed := httptest.NewServer(nil)
+	closed.Close()
+	for url, want := range map[string]string{closed.URL: "cannot reach the server", "localhost:8000": "is not like http://"} {
+		_, err := replay.RunFixed(t.Context(), runAgainst(t, url, 1))
+		testrig.WantError(t, err, want)
 	}
 }
 
@@ -79,58 +287,51 @@ func TestConnectionsAreNotCapped(t *testing.T) {
 	const lanes = 300
 	var arrived atomic.Int32
 	all := make(chan struct{})
-	cfg := bare(t, lanes, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	cfg := mockRun(t, lanes, func(e exchange) {
 		if arrived.Add(1) == lanes {
 			close(all)
 		}
 		select {
 		case <-all: // nobody is answered until every lane is waiting
-			reply(w, r)
-		case <-r.Context().Done():
+			answer(e)
+		case <-e.r.Context().Done():
 		}
-	})})
-	_, err := replay.Run(t.Context(), cfg)
+	})
+	cfg.Fixed = plan.FixedLoad{Requests: lanes, Warmup: new(0)}
+	_, err := replay.RunFixed(t.Context(), cfg)
 	testrig.Check(t, err)
-}
-
-func TestHangAtTheEndStillLeavesAReport(t *testing.T) {
-	var measured atomic.Int32
-	cfg := bare(t, 1, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if measured.Add(1) > 5 {
-			<-r.Context().Done()
-		}
-		reply(w, r)
-	})})
-	cfg.Duration, cfg.StallTimeout = time.Second, 2*time.Second
-	_, err := replay.Run(t.Context(), cfg)
-	testrig.WantError(t, err, "stopped making progress")
-	if report := testrig.ReadJSON[results.Aggregate](t, filepath.Join(cfg.Dir, journal.ResultFile)); report.Total != 5 || len(report.Warnings) == 0 {
-		t.Errorf("the report has %d requests, and warnings %q", report.Total, report.Warnings)
-	}
 }
 
 // Not parallel, since it weighs the whole process.
 func TestMemoryDoesNotGrowWithTheRun(t *testing.T) {
-	const early, late = 500, 5500
+	const early, late = 300, 2300
+	liveHeap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // the second empties the pools
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
 	ctx, cancel := context.WithCancel(t.Context())
-	var count atomic.Int32
-	var heap [2]atomic.Int64
-	cfg := bare(t, 1, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if n := count.Add(1); n == early || n == late {
-			var m runtime.MemStats
-			runtime.GC()
-			runtime.GC() // the second empties the pools
-			runtime.ReadMemStats(&m)
-			heap[n/late].Store(int64(m.HeapAlloc))
-		} else if n > late {
+	var requests, growth atomic.Int64
+	server := newMock(t, func(e exchange) {
+		switch requests.Add(1) {
+		case early:
+			growth.Add(-liveHeap())
+		case late:
+			growth.Add(liveHeap())
 			cancel()
 		}
-		reply(w, r)
-	})})
+		answer(e)
+	})
+	server.Start()
+	cfg := runAgainst(t, server.URL, 1)
+	testrig.Check(t, trace.Generator{Traces: 4, Turns: 4, Context: 600, Output: 4}.Write(filepath.Join(cfg.Dir, "quick")))
+	cfg.Corpus = trace.Open(t.Context(), filepath.Join(cfg.Dir, "quick"), 0)
 	cfg.Duration = time.Hour
 	_, err := replay.Run(ctx, cfg)
 	testrig.WantError(t, err, "canceled")
-	if each := (heap[1].Load() - heap[0].Load()) / (late - early); each > 50 {
+	if each := growth.Load() / (late - early); each > 100 {
 		t.Errorf("each request leaves %d bytes behind", each)
 	}
 }

@@ -1,12 +1,11 @@
 package replay
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,112 +14,231 @@ import (
 	"gpusweep/internal/results"
 )
 
-const (
-	// Each lane of a fixed-length run sends this many requests, on average.
-	fixedWarmup, fixedMeasured = 2, 10
-	// Lengths are uniform between this share of the stated one and all of it.
-	shortestShare       = 0.8
-	maxFixedFailedShare = 0.05
-)
-
-// RunFixed measures a closed loop of prompts that share no prefix, and writes
-// the result file. With chat, prompts go through the server's chat template.
-func RunFixed(ctx context.Context, cfg Config, chat bool) (_ *results.Fixed, err error) {
-	c, err := newClient(ctx, cfg)
+// RunFixed measures prompts of the point's lengths that share no prefix, and writes the run's files.
+func RunFixed(ctx context.Context, cfg Config) (*results.Fixed, error) {
+	c, err := newClient(ctx, cfg, cfg.Chat)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _, closeErr := c.close(); err = errors.Join(err, closeErr) }()
-	loop, warmup, measured := &fixedLoop{client: c, chat: chat}, fixedWarmup*cfg.Point.Conc, fixedMeasured*cfg.Point.Conc
-	if err := loop.run(ctx, warming, 0, warmup); err != nil {
+	result, err := measureFixed(ctx, c)
+	if err := errors.Join(err, c.close()); err != nil {
 		return nil, err
 	}
-	began := time.Now()
-	if err := loop.run(ctx, measuring, warmup, measured); err != nil {
+	if err := results.Check(result); err != nil {
 		return nil, err
 	}
-	if failed := measured - len(loop.records); float64(failed) > maxFixedFailedShare*float64(measured) {
-		return nil, fmt.Errorf("%d of %d requests failed, over the limit of 5%%; the last was %w", failed, measured, loop.lastFailure)
-	}
-	result := results.NewFixed(cfg.Point, loop.records, loop.gaps, time.Since(began).Seconds())
-	result.Warnings = new(tally).warnings(c.calibrated, nil)
 	return result, WriteResult(cfg.Dir, result)
 }
 
-type fixedLoop struct {
-	*client
-	chat bool
+func measureFixed(ctx context.Context, c *client) (*results.Fixed, error) {
+	lanes := c.Point.Conc
+	warmup := &batch{client: c, phase: warming, count: results.WarmupPerLane * lanes, rate: c.Fixed.WarmupRate}
+	if c.Fixed.Warmup != nil {
+		warmup.count = *c.Fixed.Warmup
+	}
+	if err := warmup.run(ctx); err != nil {
+		return nil, err
+	}
 
-	mu          sync.Mutex
-	records     []results.Record // of the phase's successes
-	gaps        []float64
-	failed      int
-	lastFailure *results.RequestError
+	measured := &batch{
+		client:   c,
+		phase:    measuring,
+		first:    warmup.count,
+		count:    cmp.Or(c.Fixed.Requests, results.RequestsPerLane*lanes),
+		rate:     c.Fixed.Rate,
+		template: warmup.templateTokens(),
+	}
+	watch, err := startSelfWatch()
+	if err != nil {
+		return nil, err
+	}
+	c.monitor.beginMeasuring(ctx)
+	err = measured.run(ctx)
+	bottleneck := watch.stop()
+	if err != nil {
+		return nil, err
+	}
+
+	seen := results.Observed{Records: measured.records, Server: c.monitor.endMeasuring(ctx)}
+	result := results.NewFixed(c.Point, seen, &measured.gaps, measured.elapsed.Seconds())
+	c.describe(&result.Notes, seen.Server, bottleneck)
+	result.Run.Duration = results.Number(measured.elapsed.Seconds())
+	result.Run.Warmup = warmup.count / lanes
+	result.Run.RequestRate = results.Number(measured.rate)
+	return result, nil
 }
 
-// run sends the requests numbered from first, a lane's next as soon as its last has ended.
-func (l *fixedLoop) run(ctx context.Context, p phase, first, count int) error {
-	l.records, l.gaps, l.failed = nil, nil, 0
-	ctx, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
+// A batch is one phase of a fixed-length run. Each lane takes the next request
+// as soon as its last has ended, and sends it when it is due.
+type batch struct {
+	*client
+	phase phase
+	// The requests are numbered from first.
+	first, count int
+	// rate is in requests a second. At 0, all are due at once.
+	rate float64
+	// template is how many tokens the server's chat template adds to a prompt.
+	template int
+
+	began time.Time
+	abort context.CancelCauseFunc
+
+	mu      sync.Mutex
+	records []results.Record
+	gaps    results.Gaps
+	failed  int
+	lastEnd time.Time
+
+	// elapsed is the time to the last end, less any that was spent only on waiting for lost requests.
+	elapsed time.Duration
+}
+
+func (b *batch) run(ctx context.Context) error {
+	ctx, b.abort = context.WithCancelCause(ctx)
+	defer b.abort(nil)
+	b.records = make([]results.Record, 0, b.count)
+	due := arrivals(b.count, b.rate, b.Fixed.Seed)
+	b.began = time.Now()
+
 	var next atomic.Int64
 	var lanes sync.WaitGroup
-	for range l.Point.Conc {
-		lanes.Go(func() {
-			for n := int(next.Add(1)); n <= count && ctx.Err() == nil; n = int(next.Add(1)) {
-				l.request(ctx, p, first+n)
-			}
-		})
+	for lane := range min(b.Point.Conc, b.count) {
+		lanes.Go(func() { b.runLane(ctx, lane, &next, due) })
 	}
-	done, began := make(chan struct{}), time.Now()
-	go func() { lanes.Wait(); close(done) }()
-	for signs, lastSign, tick := int64(0), time.Now(), time.Tick(min(time.Second, l.StallTimeout/4)); ; {
+	done := make(chan struct{})
+	go func() {
+		lanes.Wait()
+		close(done)
+	}()
+
+	var wasted time.Duration
+	for ticks := b.ticks(); ; {
 		select {
 		case <-done:
+			b.elapsed = b.lastEnd.Sub(b.began) - wasted
 			return context.Cause(ctx)
-		case <-tick:
+		case <-ticks:
 		}
-		l.mu.Lock()
-		progress := job.Progress{Phase: string(p), Completed: len(l.records) + l.failed, Errors: l.failed}
-		l.mu.Unlock()
-		if progress.InFlight = min(l.Point.Conc, count-progress.Completed); progress.Completed > 0 {
-			progress.SecondsLeft = int(time.Since(began).Seconds()) * (count - progress.Completed) / progress.Completed
+		b.report(b.progress())
+		waited, err := b.checkSilence(ctx)
+		if err != nil {
+			b.abort(err)
 		}
-		l.progress(progress)
-		if now := l.signs.Load(); now != signs {
-			signs, lastSign = now, time.Now()
-		} else if time.Since(lastSign) > l.StallTimeout {
-			abort(stalled(l.StallTimeout, progress.InFlight))
+		wasted += waited
+	}
+}
+
+// arrivals returns when each request of a Poisson process is due.
+func arrivals(count int, perSecond float64, seed uint64) []time.Duration {
+	due := make([]time.Duration, count)
+	if perSecond <= 0 {
+		return due
+	}
+	rng := rand.New(rand.NewPCG(seed, 1))
+	for i := 1; i < count; i++ {
+		due[i] = due[i-1] + seconds(rng.ExpFloat64()/perSecond)
+	}
+	return due
+}
+
+func (b *batch) runLane(ctx context.Context, lane int, next *atomic.Int64, due []time.Duration) {
+	var chunkTimes []float64
+	for ctx.Err() == nil {
+		i := int(next.Add(1)) - 1
+		if i >= b.count {
+			return
+		}
+		if wait := time.Until(b.began.Add(due[i])); wait > 0 {
+			select {
+			case <-time.After(wait):
+			case <-ctx.Done():
+				return
+			}
+		}
+		r := results.Record{Turn: b.first + i + 1, Lane: lane, Warmup: b.phase == warming}
+		chunkTimes = chunkTimes[:0]
+		b.send(ctx, b.request(&r), &r, func(at float64) { chunkTimes = append(chunkTimes, at) })
+		if err := b.add(&r, chunkTimes); err != nil {
+			b.abort(err)
 		}
 	}
 }
 
-func (l *fixedLoop) request(ctx context.Context, p phase, n int) {
-	rng := rand.New(rand.NewPCG(uint64(n), 0))
-	length := func(stated int) int {
-		shortest := max(int(shortestShare*float64(stated)), 1)
+// request draws the lengths of a request from its number, notes them in its record, and makes it.
+func (b *batch) request(r *results.Record) request {
+	// A prompt starts with this many words that depend on the run, so that no two share a block of the cache.
+	const saltWords = 4
+	ratio := results.RangeRatio
+	if b.Fixed.RangeRatio != nil {
+		ratio = *b.Fixed.RangeRatio
+	}
+	rng := rand.New(rand.NewPCG(uint64(r.Turn), b.Fixed.Seed))
+	draw := func(stated int) int {
+		shortest := min(max(int(ratio*float64(stated)), 1), stated)
 		return shortest + rng.IntN(stated-shortest+1)
 	}
-	r := results.Record{Turn: n, Warmup: p == warming, RecordedInput: length(l.Point.ISL), RequestedOutput: length(l.Point.OSL)}
-	path, before, after := "/v1/completions", `"prompt":"`, `"}`
-	if l.chat {
-		path, before, after = chatPath, `"messages":[{"role":"user","content":"`, `"}]}`
-	}
-	model, _ := json.Marshal(l.Model) // a string always marshals
-	body := fmt.Appendf(nil, `{"model":%s,"stream":true,"stream_options":{"include_usage":true},"ignore_eos":true,"temperature":0,"max_tokens":%d,%s`, model, r.RequestedOutput, before)
-	body = append(l.vocabulary.appendText(body, rng.Uint64(), r.RecordedInput), after...)
+	r.RecordedInput = draw(b.Point.ISL)
+	r.RequestedOutput = draw(b.Point.OSL)
 
-	var arrivals []float64
-	l.exchange(ctx, path, bytes.NewReader(body), int64(len(body)), nil, &r, func(at float64) { arrivals = append(arrivals, at) })
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	_ = l.log.add(&r) // closing the log reports any error
-	if r.Error != nil {
-		l.failed, l.lastFailure = l.failed+1, r.Error
-		return
+	key := rng.Uint64()
+	tokens := max(r.RecordedInput-b.template, 1)
+	salted := min(tokens, saltWords)
+	return b.textRequest(r.RequestedOutput, func(body []byte) []byte {
+		const usualBytesPerToken = 5
+		body = slices.Grow(body, usualBytesPerToken*tokens)
+		body = b.vocabulary.appendWords(body, key^b.salt, salted)
+		return b.vocabulary.appendText(body, key, tokens-salted)
+	})
+}
+
+// add records an outcome, and returns an error if the run cannot pass any more.
+func (b *batch) add(r *results.Record, chunkTimes []float64) error {
+	if err := b.log.add(r); err != nil {
+		return err
 	}
-	l.records = append(l.records, r)
-	for i := 1; i < len(arrivals); i++ {
-		l.gaps = append(l.gaps, arrivals[i]-arrivals[i-1])
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.records = append(b.records, *r)
+	b.lastEnd = time.Now()
+	if r.Error == nil {
+		for i := 1; i < len(chunkTimes); i++ {
+			b.gaps.Add(chunkTimes[i] - chunkTimes[i-1])
+		}
+		return r.CheckCounts()
 	}
+	b.failed++
+	if r.Warmup {
+		return nil
+	}
+	return results.CheckFailures(b.failed, b.count, results.MaxFailedFixed, r.Error)
+}
+
+func (b *batch) progress() job.Progress {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	p := job.Progress{Phase: string(b.phase), InFlight: b.flights.count(), Completed: len(b.records), Errors: b.failed}
+	if p.Completed > 0 {
+		p.SecondsLeft = int(time.Since(b.began).Seconds()) * (b.count - p.Completed) / p.Completed
+	}
+	return p
+}
+
+// templateTokens is how many tokens the chat template added to this batch's
+// prompts. InferenceX's client counts those as part of a prompt's length.
+func (b *batch) templateTokens() int {
+	// More than this is no template's doing, and is left for the result's check to report.
+	const longestTemplate = 512
+	if !b.chat || b.uncalibrated != nil {
+		return 0
+	}
+	for _, r := range b.records {
+		if r.Error != nil {
+			continue
+		}
+		if added := r.InputTokens - r.RecordedInput; added > 0 && added <= min(longestTemplate, b.Point.ISL/2) {
+			return added
+		}
+		break
+	}
+	return 0
 }

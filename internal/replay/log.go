@@ -5,18 +5,21 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"math"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"gpusweep/internal/journal"
 	"gpusweep/internal/results"
 )
 
-// A requestLog is the only place where a run keeps its records, so that its memory does not grow as it goes.
+// A requestLog is a run's journal.RequestsFile. A replay keeps its records
+// nowhere else, so that its memory does not grow as it goes.
 type requestLog struct {
-	file   *os.File
+	file *os.File
+
+	mu     sync.Mutex
 	buffer *bufio.Writer
 	count  int
 }
@@ -25,24 +28,44 @@ func createRequestLog(dir string) (*requestLog, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
+	// An earlier run's result must not pass for this one's.
+	if err := os.Remove(filepath.Join(dir, journal.ResultFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
 	file, err := os.Create(filepath.Join(dir, journal.RequestsFile))
-	return &requestLog{file: file, buffer: bufio.NewWriterSize(file, 32<<10)}, err
+	if err != nil {
+		return nil, err
+	}
+	return &requestLog{file: file, buffer: bufio.NewWriterSize(file, 32<<10)}, nil
 }
 
 func (l *requestLog) add(r *results.Record) error {
+	line, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.count++
-	return json.NewEncoder(l.buffer).Encode(r)
+	_, err = l.buffer.Write(append(line, '\n'))
+	return err
 }
 
-// close reads the records back.
-func (l *requestLog) close() ([]results.Record, error) {
-	err := l.buffer.Flush()
-	records, lines := make([]results.Record, l.count), json.NewDecoder(io.NewSectionReader(l.file, 0, math.MaxInt64))
-	for i := 0; i < len(records) && err == nil; i++ {
-		err = lines.Decode(&records[i])
+func (l *requestLog) close() error { return errors.Join(l.buffer.Flush(), l.file.Close()) }
+
+// read returns the records of a log that has been closed.
+func (l *requestLog) read() ([]results.Record, error) {
+	file, err := os.Open(l.file.Name())
+	if err != nil {
+		return nil, err
 	}
-	if err = errors.Join(err, l.file.Close()); err != nil {
-		return nil, fmt.Errorf("%s: %w", l.file.Name(), err)
+	defer file.Close()
+	records := make([]results.Record, l.count)
+	lines := json.NewDecoder(file)
+	for i := range records {
+		if err := lines.Decode(&records[i]); err != nil {
+			return nil, fmt.Errorf("reading back %s: %w", file.Name(), err)
+		}
 	}
 	return records, nil
 }

@@ -2,176 +2,167 @@ package replay
 
 import (
 	"context"
-	"fmt"
-	"maps"
-	"math"
-	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	dto "github.com/prometheus/client_model/go"
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
-
 	"gpusweep/internal/journal"
+	"gpusweep/internal/plan"
 	"gpusweep/internal/results"
 )
 
 const (
 	scrapeInterval = time.Second
-	scrapeTimeout  = 10 * time.Second
-	// flushEvery keeps the rows from being shipped a second at a time.
-	flushEvery = 10
+	// rowsPerWrite keeps the rows from being shipped a second at a time.
+	rowsPerWrite = 10
 )
 
 // A Monitor follows a server's Prometheus metrics, and writes them to journal.ServerFile as a time series.
 type Monitor struct {
-	// Close stops it.
-	Close func()
-	http  *http.Client
-	url   string
-	usage atomic.Pointer[float64]
+	urls   []string
+	engine *plan.Telemetry
+	usage  atomic.Pointer[float64]
+
+	cancel    context.CancelFunc
+	following sync.WaitGroup
 
 	mu sync.Mutex
-	// peaks has each gauge's highest value in the measured phase, and is nil outside it.
-	peaks map[string]float64
+	// baseline is the scrape at the start of the measured phase, and is nil if that failed.
+	baseline scrape
+	// gauges sums up each gauge since then, and is nil before.
+	gauges map[string]gaugeHistory
 }
 
-// A scrape is every counter and gauge at one moment, by name and labels.
-type scrape map[string]metric
-
-type metric struct {
-	results.Series
-	counter bool
+// A gaugeHistory leaves zeros out of its mean, since an idle engine reports those for what it has not measured.
+type gaugeHistory struct {
+	peak, sum float64
+	samples   int
 }
 
-// StartMonitor starts one. A server without metrics leaves no file.
-func StartMonitor(ctx context.Context, server, dir string) *Monitor {
-	m := &Monitor{http: newHTTPClient(), url: server + "/metrics"}
-	ctx, cancel := context.WithCancel(ctx)
-	var following sync.WaitGroup
-	following.Go(func() { m.follow(ctx, filepath.Join(dir, journal.ServerFile)) })
-	m.Close = func() { cancel(); following.Wait() }
+// StartMonitor follows the metrics of a run's server until it is closed. A server without metrics leaves no file.
+func StartMonitor(ctx context.Context, cfg Config) *Monitor {
+	m := &Monitor{urls: cfg.MetricsURLs, engine: cfg.Telemetry}
+	if len(m.urls) == 0 {
+		path := "/metrics"
+		if cfg.Telemetry != nil {
+			path = cfg.Telemetry.MetricsPath
+		}
+		m.urls = []string{cfg.EngineURL + path}
+	}
+	ctx, m.cancel = context.WithCancel(ctx)
+	m.following.Go(func() { m.follow(ctx, filepath.Join(cfg.Dir, journal.ServerFile)) })
 	return m
+}
+
+// Close stops the monitor, and writes its last rows.
+func (m *Monitor) Close() {
+	m.cancel()
+	m.following.Wait()
 }
 
 // KVUsage is the latest share of the KV cache in use, or nil.
 func (m *Monitor) KVUsage() *float64 { return m.usage.Load() }
 
 func (m *Monitor) follow(ctx context.Context, path string) {
-	var before []results.Series
-	var rows []byte
-	// No figure of the result comes from this file, so it is not worth failing a run for.
-	flush := func() {
-		if f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644); err == nil {
-			_, _ = f.Write(rows)
-			f.Close()
-		}
-		rows = rows[:0]
-	}
 	_ = os.Remove(path) // an earlier run's, if any
-	for written, tick := 0, time.Tick(scrapeInterval); ctx.Err() == nil; {
-		if s, err := m.scrape(ctx); err == nil && len(s) > 0 { // a missed sample only risks missing a peak
-			now := s.series(func(_ string, value metric) float64 { return value.Value })
-			m.usage.Store((*float64)(results.KVUsage(now)))
-			if written == 0 {
-				rows = append(rows, results.TimelineHeader+"\n"...)
-			}
-			rows, before = append(rows, results.TimelineRow(time.Now(), before, now)+"\n"...), now
-			if written++; written%flushEvery == 0 {
-				flush()
-			}
+	file := timelineFile{path: path}
+	defer file.flush()
+	var before results.Readings
+	for ticks := time.Tick(scrapeInterval); ctx.Err() == nil; {
+		// A missed sample only risks missing a peak.
+		if latest := m.sample(ctx); len(latest) > 0 {
+			now := results.NewReadings(latest.series(), m.engine)
+			m.usage.Store((*float64)(now.KVUsage()))
+			file.add(results.TimelineRow(time.Now(), before, now))
+			before = now
 		}
 		select {
 		case <-ctx.Done():
-		case <-tick:
+		case <-ticks:
 		}
 	}
-	if len(rows) > 0 {
-		flush()
-	}
 }
 
-// measure begins the measured phase. stop returns nothing unless the first and
-// last samples both succeeded, since counters would otherwise cover the wrong span.
-func (m *Monitor) measure(ctx context.Context) (stop func() []results.Series) {
-	m.mu.Lock()
-	m.peaks = map[string]float64{}
-	m.mu.Unlock()
-	baseline, baselineErr := m.scrape(ctx)
-	return func() []results.Series {
-		last, err := m.scrape(ctx)
-		if err != nil || baselineErr != nil {
-			return nil
-		}
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		return last.series(func(key string, value metric) float64 {
-			if value.counter {
-				return value.Value - baseline[key].Value
-			}
-			return m.peaks[key]
-		})
-	}
-}
-
-func (s scrape) series(value func(key string, m metric) float64) (all []results.Series) {
-	for _, key := range slices.Sorted(maps.Keys(s)) {
-		series := s[key].Series
-		series.Value = value(key, s[key])
-		all = append(all, series)
-	}
-	return all
-}
-
-func (m *Monitor) scrape(ctx context.Context) (scrape, error) {
-	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, m.url, nil)
+// sample scrapes the server, and adds its gauges to their history. It returns nil on any failure.
+func (m *Monitor) sample(ctx context.Context) scrape {
+	latest, err := scrapeAll(ctx, m.urls)
 	if err != nil {
-		return nil, err
+		return nil
 	}
-	resp, err := m.http.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return nil, responseError(resp)
-	}
-	parser, s := expfmt.NewTextParser(model.UTF8Validation), scrape{}
-	families, err := parser.TextToMetricFamilies(resp.Body)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for name, family := range families {
-		for _, sample := range family.GetMetric() {
-			if key, value, ok := m.read(name, sample); ok {
-				if s[key] = value; m.peaks != nil {
-					m.peaks[key] = max(m.peaks[key], value.Value)
-				}
-			}
+	for key, metric := range latest {
+		if m.gauges == nil || metric.isCounter || metric.Value == 0 {
+			continue
 		}
+		history := m.gauges[key]
+		history.peak = max(history.peak, metric.Value)
+		history.sum += metric.Value
+		history.samples++
+		m.gauges[key] = history
 	}
-	return s, err
+	return latest
 }
 
-func (m *Monitor) read(name string, sample *dto.Metric) (key string, value metric, ok bool) {
-	key = strings.TrimSuffix(name, "_total")
-	value = metric{results.Series{Name: key, Endpoint: m.url, Value: sample.GetGauge().GetValue() + sample.GetCounter().GetValue()}, sample.GetCounter() != nil}
-	for _, label := range sample.GetLabel() {
-		key += fmt.Sprintf(" %s=%q", label.GetName(), label.GetValue())
-		switch label.GetName() {
-		case "engine":
-			value.Engine = label.GetValue()
-		case "source":
-			value.Source = label.GetValue()
-		}
+func (m *Monitor) beginMeasuring(ctx context.Context) {
+	baseline := m.sample(ctx)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.baseline = baseline
+	m.gauges = map[string]gaugeHistory{}
+}
+
+// endMeasuring returns what the server reported of the measured phase. That is nothing
+// unless the first and last scrapes both succeeded, since counters would cover the wrong span.
+func (m *Monitor) endMeasuring(ctx context.Context) results.Readings {
+	last := m.sample(ctx)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.baseline == nil {
+		return results.Readings{}
 	}
-	finite := !math.IsNaN(value.Value) && !math.IsInf(value.Value, 0)
-	return key, value, finite && !strings.HasSuffix(name, "_created") && (value.counter || sample.GetGauge() != nil)
+	for key, metric := range last {
+		if metric.isCounter {
+			metric.Value -= m.baseline[key].Value
+		} else {
+			history := m.gauges[key]
+			metric.Value = history.peak
+			metric.Mean = history.sum / float64(max(history.samples, 1))
+		}
+		last[key] = metric
+	}
+	return results.NewReadings(last.series(), m.engine)
+}
+
+// A timelineFile is made when its first rows are written. No figure of a
+// result comes from it, so a failure to write it is not worth failing a run for.
+type timelineFile struct {
+	path    string
+	rows    int
+	pending []byte
+}
+
+func (f *timelineFile) add(row string) {
+	if f.rows == 0 {
+		f.pending = append(f.pending, results.TimelineHeader+"\n"...)
+	}
+	f.pending = append(f.pending, row+"\n"...)
+	f.rows++
+	if f.rows%rowsPerWrite == 0 {
+		f.flush()
+	}
+}
+
+func (f *timelineFile) flush() {
+	if len(f.pending) == 0 {
+		return
+	}
+	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err == nil {
+		_, _ = file.Write(f.pending)
+		file.Close()
+	}
+	f.pending = f.pending[:0]
 }

@@ -16,70 +16,99 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
+	"gpusweep/internal/plan"
 	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/results"
 )
 
 // Config describes one run.
 type Config struct {
-	// Point gives the number of lanes, and labels the result.
+	// Point gives the number of lanes and any fixed lengths, and labels the result.
 	Point job.Point
 	// Model is the name that the server answers to, if it is not the point's.
 	Model string
+	URL   string
+	// EngineURL serves /tokenize and the metrics, if URL does not.
+	EngineURL string
+	// MetricsURLs, if set, are the whole URLs of every worker's metrics.
+	MetricsURLs []string
+	// Telemetry describes the engine. Without it, the known ones are tried.
+	Telemetry *plan.Telemetry
 	// Acceptance is the synthetic acceptance length that the server should show.
 	Acceptance float64
-	URL        string
-	// EngineURL serves /tokenize and /metrics, if URL does not.
-	EngineURL string
-	// SessionHeader also carries each conversation's id, for a router.
-	SessionHeader string
-
-	Corpus  *trace.Corpus
-	Dataset results.Dataset
-
-	Duration time.Duration
-	Warmup   int // requests per lane
 	// StallTimeout is how long requests may be in flight with no sign of life.
 	StallTimeout time.Duration
 
 	// Dir receives the run's files.
 	Dir string
-	// PoolTokens is the server's KV capacity, if known.
-	PoolTokens int64
 	// Progress, if set, is called about once a second.
 	Progress func(job.Progress)
+
+	// These are for Run.
+	Corpus   *trace.Corpus
+	Dataset  results.Dataset
+	Duration time.Duration
+	Warmup   int // requests per lane
+	// Grace is how long after the duration a response may finish and still count. It is 30 s by default.
+	Grace time.Duration
+	// SessionHeader also carries each conversation's id, for a router.
+	SessionHeader string
+	// PoolTokens is the server's KV capacity, if known.
+	PoolTokens int64
+
+	// These are for RunFixed. With Chat, prompts go through the server's chat template.
+	Fixed plan.FixedLoad
+	Chat  bool
 }
 
 // Run replays the corpus and writes its files. If the run fails after
 // requests were sent, the files are still written, with the cause as a warning.
 func Run(ctx context.Context, cfg Config) (*results.Aggregate, error) {
-	// The corpus is being read meanwhile.
-	c, err := newClient(ctx, cfg)
-	if _, corpusErr := cfg.Corpus.First(cfg.Point.Conc); corpusErr != nil || err != nil {
-		if err == nil {
-			_, _ = c.close() // nothing was sent
-		}
+	cfg.Grace = cmp.Or(cfg.Grace, defaultGrace)
+	// The corpus is being read while the client calibrates. An error in it is the one to report.
+	c, err := newClient(ctx, cfg, true)
+	_, corpusErr := cfg.Corpus.First(cfg.Point.Conc)
+	if err != nil {
 		return nil, cmp.Or(corpusErr, err)
 	}
+	if corpusErr != nil {
+		return nil, errors.Join(corpusErr, c.close())
+	}
+
 	corpus := func(n int) []*trace.Trace {
 		traces, _ := cfg.Corpus.First(n) // a bad trace further on fails the run before it measures
 		return traces
 	}
-	d := &driver{client: c, schedule: newSchedule(corpus, cfg.Point.Conc, uuid.NewString()), tally: tally{keep: c.log.add, lanes: cfg.Point.Conc}}
-	series, runErr := d.run(ctx)
-	records, logErr := c.close()
-	runErr = errors.Join(runErr, logErr)
-	cfg.Dataset.Entries = len(corpus(0))
-
-	a := results.New(cfg.Point, records, series)
-	a.Dataset, a.Warnings = cfg.Dataset, d.warnings(c.calibrated, runErr)
-	a.SetPoolTokens(cfg.PoolTokens)
-	a.Run = &results.RunInfo{
-		Driver: job.DriverNative, Duration: results.Number(cfg.Duration.Seconds()), Warmup: cfg.Warmup, Calibrated: c.calibrated,
-		ContextOverflows: d.overflows, AcceptanceLength: results.AcceptanceLength(series),
+	lanes := cfg.Point.Conc
+	d := &driver{client: c, schedule: newSchedule(corpus, lanes, uuid.NewString()), tally: tally{lanes: lanes}}
+	runErr := d.run(ctx)
+	if err := c.close(); err != nil {
+		return nil, errors.Join(runErr, err)
 	}
-	a.CheckAcceptance(cfg.Acceptance)
-	return a, errors.Join(runErr, WriteResult(cfg.Dir, a))
+	records, err := c.log.read()
+	if err != nil {
+		return nil, errors.Join(runErr, err)
+	}
+
+	a := d.aggregate(records)
+	a.Dataset.Entries = len(corpus(0))
+	failure := cmp.Or(runErr, results.Check(a))
+	if failure != nil {
+		a.Warn("the run failed: %v", failure)
+	}
+	return a, errors.Join(failure, WriteResult(cfg.Dir, a))
+}
+
+func (d *driver) aggregate(records []results.Record) *results.Aggregate {
+	a := results.New(d.Point, results.Observed{Records: records, CutOff: d.tally.cutOff, Server: d.server})
+	a.Dataset = d.Dataset
+	a.SetPoolTokens(d.PoolTokens)
+	d.describe(&a.Notes, d.server, d.bottleneck)
+	d.tally.warn(&a.Notes)
+	a.Run.Duration = results.Number(d.Duration.Seconds())
+	a.Run.Warmup = d.Warmup
+	a.Run.ContextOverflows = d.tally.overflows
+	return a
 }
 
 // WriteResult writes a run's journal.ResultFile.

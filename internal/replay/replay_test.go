@@ -11,8 +11,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -29,16 +27,20 @@ import (
 // setUp starts a stand-in server and returns a short run against it.
 func setUp(t *testing.T, fault vllm.FaultKind, flags ...string) replay.Config {
 	t.Parallel()
-	addr, stopped := make(chan string), make(chan error)
+	listening := make(chan string)
+	stopped := make(chan error)
 	go func() {
 		stopped <- vllm.Serve(t.Context(), append([]string{"m", "--port", "0", "-tp", "8"}, flags...), vllm.Options{
-			Log: io.Discard, Fault: vllm.Fault{Kind: fault}, Listening: func(a string) { addr <- a },
+			Log: io.Discard, Fault: vllm.Fault{Kind: fault}, Listening: func(addr string) { listening <- addr },
 		})
 	}()
-	cfg := replay.Config{Point: job.Point{Model: "m", Conc: 4}, Duration: 2 * time.Second, Warmup: 1, StallTimeout: time.Minute, Dir: t.TempDir()}
+	cfg := replay.Config{
+		Point:    job.Point{Model: "m", Conc: 4, ISL: 512, OSL: 4},
+		Duration: time.Second, Warmup: 1, StallTimeout: time.Minute, Dir: t.TempDir(),
+	}
 	select {
-	case a := <-addr:
-		cfg.URL = "http://" + a
+	case addr := <-listening:
+		cfg.URL = "http://" + addr
 	case err := <-stopped:
 		t.Fatal(err)
 	}
@@ -48,33 +50,43 @@ func setUp(t *testing.T, fault vllm.FaultKind, flags ...string) replay.Config {
 	return cfg
 }
 
+func readRequests(t *testing.T, cfg replay.Config) (records []results.Record) {
+	log, err := os.ReadFile(filepath.Join(cfg.Dir, journal.RequestsFile))
+	testrig.Check(t, err)
+	for line := range bytes.Lines(log) {
+		records = append(records, testrig.Unmarshal[results.Record](t, line))
+	}
+	return records
+}
+
+// speculating has the stand-in yield exactly two tokens a step.
+var speculating = []string{
+	"--speculative-config",
+	`{"method":"mtp","num_speculative_tokens":2,"rejection_sample_method":"synthetic","synthetic_acceptance_length":2}`,
+}
+
+// Everything here holds however many requests fit into the run, and wherever the samples fall.
 func TestPromptsAreExactAndHitTheCacheAsTheirIdsDo(t *testing.T) {
-	cfg := setUp(t, "", "--speculative-config", `{"method":"mtp","num_speculative_tokens":2,"rejection_sample_method":"synthetic","synthetic_acceptance_length":2}`)
-	var usage *float64
-	cfg.Acceptance, cfg.Progress = 3, func(p job.Progress) { usage = p.KVUsage }
+	cfg := setUp(t, "", speculating...)
+	cfg.Acceptance = 3
 	a, err := replay.Run(t.Context(), cfg)
 	testrig.Check(t, err)
 	testrig.WantText(t, strings.Join(a.Warnings, ""), "accepted 2.00 tokens a step, not the 3.00")
-	timeline, err := os.ReadFile(filepath.Join(cfg.Dir, journal.ServerFile))
-	testrig.Check(t, err)
-	if !regexp.MustCompile(`\n[\d.]+,[\d.]+,\d+,\d+,[1-9]\d*,[1-9]\d*,0,0,2\n`).Match(timeline) || usage == nil {
-		t.Errorf("KV usage is %v, and the time series:\n%s", usage, timeline)
+	if !a.Run.Calibrated || a.Run.AcceptanceLength != 2 || a.Run.Work.Differs {
+		t.Errorf("the run is %+v, want it calibrated with an acceptance length of 2; warnings: %q", a.Run, a.Warnings)
 	}
-	measured, theoretical := float64(*a.Server.Cache.OverallHitRate), float64(*a.Requests.Cache.Theoretical)
-	if math.Abs(measured-theoretical) > 0.02 || measured < 0.5 {
+	// The marker and the template are in no block, and a partial block is never a hit.
+	measured := float64(*a.Server.Cache.OverallHitRate)
+	theoretical := float64(*a.Requests.Cache.Theoretical)
+	if math.Abs(measured-theoretical) > 0.04 || measured < 0.5 {
 		t.Errorf("the hit rate is %.3f, and should in theory be %.3f", measured, theoretical)
 	}
-	if !a.Run.Calibrated || a.Run.AcceptanceLength != 2 {
-		t.Errorf("run is %+v, want it calibrated with an acceptance length of 2", a.Run)
-	}
 
-	log, err := os.ReadFile(filepath.Join(cfg.Dir, journal.RequestsFile))
-	testrig.Check(t, err)
 	prompt := 0
-	for line := range bytes.Lines(log) {
-		r := testrig.Unmarshal[results.Record](t, line)
+	for _, r := range readRequests(t, cfg) {
 		// The marker is at most 18 tokens, and the template adds up to 4 for each of at most 24 messages.
-		if extra := r.InputTokens - r.RecordedInput; extra < 5 || extra > 18+4*24 || r.OutputTokens != r.RequestedOutput {
+		extra := r.InputTokens - r.RecordedInput
+		if extra < 5 || extra > 18+4*24 || r.OutputTokens != r.RequestedOutput {
 			t.Errorf("%+v is not the recorded size", r)
 		}
 		if !r.Warmup {
@@ -86,13 +98,36 @@ func TestPromptsAreExactAndHitTheCacheAsTheirIdsDo(t *testing.T) {
 	}
 }
 
+func TestMonitorSumsItsWorkersIntoATimeline(t *testing.T) {
+	t.Parallel()
+	worker := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `# TYPE sglang:cached_tokens_total counter
+sglang:cached_tokens_total{cache_source="device"} 60
+sglang:cached_tokens_total{cache_source="host"} 20
+sglang:prompt_tokens_total 100
+# TYPE sglang:token_usage gauge
+sglang:token_usage 0.25
+sglang:spec_accept_length NaN
+`)
+	}))
+	defer worker.Close()
+	cfg := replay.Config{Dir: t.TempDir(), MetricsURLs: []string{worker.URL + "/a", worker.URL + "/b"}}
+	monitor := replay.StartMonitor(t.Context(), cfg)
+	testrig.Eventually(t, "a sample", func() bool { return monitor.KVUsage() != nil })
+	monitor.Close()
+	timeline, err := os.ReadFile(filepath.Join(cfg.Dir, journal.ServerFile))
+	testrig.Check(t, err)
+	testrig.WantText(t, string(timeline), results.TimelineHeader+"\n", ",0.25,,,200,120,40,,\n")
+}
+
 func TestRealTraces(t *testing.T) {
 	cfg := setUp(t, "")
-	cfg.Corpus, cfg.Warmup = trace.Open(t.Context(), testrig.Shared(t, "replay", "traces"), 17_000), 0
+	cfg.Corpus = trace.Open(t.Context(), testrig.Shared(t, "replay", "traces"), 17_000)
+	cfg.Warmup = 0
 	a, err := replay.Run(t.Context(), cfg)
 	testrig.Check(t, err)
-	if s := a.Summary(); a.Dataset.Entries != 4 || s.Requests == 0 || s.TTFT <= 0 || *s.CacheHitRate <= 0 {
-		t.Errorf("%d traces gave %+v", a.Dataset.Entries, s)
+	if s := a.Summary(); a.Dataset.Entries != 4 || s.Requests == 0 || s.TTFT <= 0 || *s.CacheHitRate <= 0 || s.Work.Differs {
+		t.Errorf("%d traces gave %+v, with warnings %q", a.Dataset.Entries, s, a.Warnings)
 	}
 }
 
@@ -109,6 +144,7 @@ func TestBadServersFailTheRun(t *testing.T) {
 	} {
 		t.Run(tc.want, func(t *testing.T) {
 			cfg := setUp(t, tc.fault, tc.flags...)
+			cfg.Duration = time.Hour // the fault must end the run
 			if tc.fault == vllm.Hang {
 				cfg.StallTimeout = 200 * time.Millisecond
 			}
@@ -123,23 +159,52 @@ func TestBadServersFailTheRun(t *testing.T) {
 func TestInterruptedRunFails(t *testing.T) {
 	cfg := setUp(t, "")
 	ctx, cancel := context.WithCancel(t.Context())
-	cfg.Duration, cfg.Progress = time.Hour, func(job.Progress) { cancel() }
+	cfg.Duration = time.Hour
+	cfg.Progress = func(job.Progress) { cancel() }
 	_, err := replay.Run(ctx, cfg)
 	testrig.WantError(t, err, "canceled")
 }
 
-func TestServerWithoutTokenizeIsFlagged(t *testing.T) {
+func TestBrokenTokenizeIsReplacedByUsage(t *testing.T) {
 	cfg := setUp(t, "")
 	engine, err := url.Parse(cfg.URL)
 	testrig.Check(t, err)
 	mux := http.NewServeMux()
 	mux.Handle("/v1/", httputil.NewSingleHostReverseProxy(engine))
+	mux.HandleFunc("/tokenize", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "Integer exceeds 64-bit range", http.StatusInternalServerError)
+	})
 	router := httptest.NewServer(mux)
 	defer router.Close()
-	cfg.URL, cfg.Duration = router.URL, 300*time.Millisecond
-	a, err := replay.Run(t.Context(), cfg)
+	cfg.URL = router.URL
+	result, err := replay.RunFixed(t.Context(), cfg)
 	testrig.Check(t, err)
-	if a.Run.Calibrated || !slices.ContainsFunc(a.Warnings, func(w string) bool { return strings.Contains(w, "approximate") }) {
-		t.Errorf("run is %+v with warnings %q", a.Run, a.Warnings)
+	if input := result.Run.Work.Input; !result.Run.Calibrated || input.Actual != input.Asked {
+		t.Errorf("the run is %+v, with prompts of %+v and the warnings %q", result.Run, input, result.Warnings)
+	}
+}
+
+func TestLaterLoadsDoNotHitTheCacheOfEarlierOnes(t *testing.T) {
+	cfg := setUp(t, "", "--enable-prompt-tokens-details")
+	cfg.Point.Conc = 1
+	cfg.Duration = time.Millisecond
+	for load := range 2 {
+		_, err := replay.RunFixed(t.Context(), cfg)
+		testrig.Check(t, err)
+		for _, r := range readRequests(t, cfg) {
+			if *r.CachedTokens != 0 {
+				t.Errorf("a prompt of fixed-length load %d had %d tokens in the cache", load, *r.CachedTokens)
+			}
+		}
+	}
+	// This trace has a system prompt, which comes before the marker of a play.
+	cfg.Corpus = trace.Open(t.Context(), filepath.Join("testdata", "system-prompt.json"), 0)
+	cfg.Duration = time.Second
+	for load := range 2 {
+		_, err := replay.Run(t.Context(), cfg)
+		testrig.Check(t, err)
+		if first := readRequests(t, cfg)[0]; *first.CachedTokens != 0 {
+			t.Errorf("the first prompt of replay %d had %d tokens in the cache", load, *first.CachedTokens)
+		}
 	}
 }

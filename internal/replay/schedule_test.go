@@ -13,8 +13,8 @@ import (
 	"gpusweep/internal/testrig"
 )
 
-// request lasted one second when it was recorded.
-func request(start int, ids ...int) string {
+// recorded lasted one second when it was recorded.
+func recorded(start int, ids ...int) string {
 	return fmt.Sprintf(`{"type":"n","t":%d,"api_time":1,"in":%d,"out":9,"hash_ids":%s}`, start, 8*len(ids), strings.ReplaceAll(fmt.Sprint(ids), " ", ","))
 }
 
@@ -75,22 +75,22 @@ func TestMeasuredPhase(t *testing.T) {
 	}{
 		{
 			"delays count from the live response, and a drained lane starts over",
-			[]string{request(0, 1), request(4, 1, 2)}, 8,
+			[]string{recorded(0, 1), recorded(4, 1, 2)}, 8,
 			"0 x#0, 5 x#1, 7 x#0",
 		},
 		{
 			"an idle run skips ahead after ten seconds",
-			[]string{request(0, 1), request(9000, 1, 2)}, 13,
+			[]string{recorded(0, 1), recorded(9000, 1, 2)}, 13,
 			"0 x#0, 12 x#1",
 		},
 		{
 			"the root waits for its subagent",
-			[]string{request(0, 1), subagent(2, request(2, 7), request(3, 7, 8)), request(4, 1, 2)}, 7,
+			[]string{recorded(0, 1), subagent(2, recorded(2, 7), recorded(3, 7, 8)), recorded(4, 1, 2)}, 7,
 			"0 x#0, 2 x::sa:a#0, 4 x::sa:a#1, 6 x#1",
 		},
 		{
 			"a fork that overlapped its anchor goes out beside it",
-			[]string{request(0, 1), request(2, 1, 2), request(2, 1, 3), request(3, 1, 2, 4)}, 6,
+			[]string{recorded(0, 1), recorded(2, 1, 2), recorded(2, 1, 3), recorded(3, 1, 2, 4)}, 6,
 			"0 x#0, 3 x#1, 3 x::fa:000#0, 5 x#2",
 		},
 	} {
@@ -102,7 +102,7 @@ func TestMeasuredPhase(t *testing.T) {
 }
 
 func TestIdleTreeSkipsAheadWhileOthersAreBusy(t *testing.T) {
-	s := fromStart(400*time.Second, parse(t, "idle", request(0, 1), request(9000, 1, 2)), parse(t, "busy", request(0, 1)))
+	s := fromStart(400*time.Second, parse(t, "idle", recorded(0, 1), recorded(9000, 1, 2)), parse(t, "busy", recorded(0, 1)))
 	sent, _ := drain(s, 0, func(c call) time.Duration { return time.Duration(1+999*c.stream.play.lane) * time.Second })
 	if !slices.Contains(sent, "301 idle#1") {
 		t.Errorf("sent %q, want the second turn 300 s after the first ended", sent)
@@ -114,7 +114,7 @@ func TestPrimeWarmAndHandOver(t *testing.T) {
 	var ids []int
 	for i := range 21 {
 		ids = append(ids, i)
-		entries = append(entries, request(5*i, ids...))
+		entries = append(entries, recorded(5*i, ids...))
 	}
 	// Lane 0 of this id draws 0.35, so it starts 42.5 s into the 100 s.
 	s := newSchedule(whole(parse(t, "trace_0187", entries...)), 1, "run")
@@ -130,7 +130,7 @@ func TestPrimeWarmAndHandOver(t *testing.T) {
 }
 
 func TestOverflowEndsThePlayAndTheNextHasANewMarker(t *testing.T) {
-	s := fromStart(time.Minute, parse(t, "x", request(0, 1), request(2, 1, 2), subagent(3, request(3, 7))))
+	s := fromStart(time.Minute, parse(t, "x", recorded(0, 1), recorded(2, 1, 2), subagent(3, recorded(3, 7))))
 	first := s.take(0)[0]
 	s.finish(first, time.Second, true)
 	next := s.take(time.Second)[0]

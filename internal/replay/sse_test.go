@@ -17,7 +17,7 @@ const (
 	text     = `{"choices":[{"delta":{"content":"many tokens at once"}}]}`
 	toolCall = `{"choices":[{"delta":{"tool_calls":[{"function":{"arguments":"{"}}]}}]}`
 	finish   = `{"choices":[{"delta":{},"finish_reason":"length"}],"usage":null,"error":null}`
-	usage    = `{"choices":[],"usage":{"prompt_tokens":50,"completion_tokens":21}}`
+	counts   = `{"choices":[],"usage":{"prompt_tokens":50,"completion_tokens":21}}`
 )
 
 func saying(content string) string { return strings.Replace(text, `"many tokens at once"`, content, 1) }
@@ -42,14 +42,14 @@ func TestReadStream(t *testing.T) {
 		ttft, e2el float64
 		failure    string
 	}{
-		{"role and finish are not content", aSecondApart{role, text, text, finish, usage, "[DONE]"}, 2, 3, ""},
-		{"reasoning and tool calls are", aSecondApart{role, thinking, text, toolCall, usage, "[DONE]"}, 2, 4, ""},
-		{"nor is an empty or null text", aSecondApart{text, saying(`"\""`), saying(`""`), saying(`null`), usage, "[DONE]"}, 1, 2, ""},
+		{"role and finish are not content", aSecondApart{role, text, text, finish, counts, "[DONE]"}, 2, 3, ""},
+		{"reasoning and tool calls are", aSecondApart{role, thinking, text, toolCall, counts, "[DONE]"}, 2, 4, ""},
+		{"nor is an empty or null text", aSecondApart{text, saying(`"\""`), saying(`""`), saying(`null`), counts, "[DONE]"}, 1, 2, ""},
 		{"a chunk that only looks like the last", aSecondApart{text, saying(`"a"b"`)}, 0, 0, "malformed"},
-		{"an error inside a 200", aSecondApart{text, `{"error":{"type":"InternalServerError","message":"dead"}}`, usage, "[DONE]"}, 0, 0, "InternalServerError: dead"},
-		{"cut short", aSecondApart{text, usage}, 0, 0, "ended before [DONE]"},
+		{"an error inside a 200", aSecondApart{text, `{"error":{"type":"InternalServerError","message":"dead"}}`, counts, "[DONE]"}, 0, 0, "InternalServerError: dead"},
+		{"cut short", aSecondApart{text, counts}, 0, 0, "ended before [DONE]"},
 		{"no usage", aSecondApart{text, "[DONE]"}, 0, 0, "no usage"},
-		{"no content", aSecondApart{role, usage, "[DONE]"}, 0, 0, "no content"},
+		{"no content", aSecondApart{role, counts, "[DONE]"}, 0, 0, "no content"},
 		{"not JSON", aSecondApart{`{"choices":[`}, 0, 0, "malformed"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -69,7 +69,7 @@ func TestReadStream(t *testing.T) {
 }
 
 func FuzzReadStream(f *testing.F) {
-	f.Add("data: " + text + "\n\ndata: " + usage + "\n\ndata: [DONE]\n\n")
+	f.Add("data: " + text + "\n\ndata: " + counts + "\n\ndata: [DONE]\n\n")
 	f.Fuzz(func(t *testing.T, body string) {
 		r := results.Record{Start: time.Now(), RequestedOutput: 2}
 		if readStream(strings.NewReader(body), &r, func(float64) {}) == nil && (!strings.Contains(body, "[DONE]") || r.E2EL < r.TTFT) {

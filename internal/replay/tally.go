@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -9,87 +8,81 @@ import (
 )
 
 const (
-	maxFailedShare   = 0.10
 	maxOverflowShare = 0.01
+	// A run stops after this many overflows for each lane, if nothing else has come of it.
+	hopelessOverflows = 100
+	// A run is not stopped for its failures before it has this many outcomes, or one for each lane.
+	fewestJudged = 10
+
 	// A send this late would show in the latencies of a fast server.
 	lateSend     = 100 * time.Millisecond
 	maxLateShare = 0.01
 )
 
-// A tally counts the outcomes of a run and judges it.
+// A tally counts the outcomes of a replay's measured phase as they come, to stop a run that cannot pass.
 type tally struct {
-	keep  func(*results.Record) error
 	lanes int
 
-	measured, failed int
-	lastFailure      *results.RequestError
-	overflows        int
-	lastOverflow     *results.RequestError
-	late             int
+	// measured counts the successes and the failures.
+	measured    int
+	failed      int
+	lastFailure *results.RequestError
+	late        int
+	cutOff      int
+	slowestTTFT float64
+
+	overflows    int
+	lastOverflow *results.RequestError
 }
 
-// add records an outcome, and returns an error if the run cannot go on.
-func (t *tally) add(o outcome, epoch time.Time, stop time.Duration) error {
-	r := o.record
-	if isOverflow(r.Error) {
-		t.lastOverflow = r.Error
-		if !r.Warmup {
-			t.overflows++
-		}
-		if t.measured == 0 && t.overflows > 100*t.lanes {
-			return t.verdict()
-		}
-		return nil
-	}
-	if r.Error == nil && r.End.Sub(epoch)-grace > stop {
-		return nil
-	}
-	if err := t.keep(&r); err != nil {
+// add counts a request that went out with some delay. It returns an error if the run cannot go on.
+func (t *tally) add(r *results.Record, delay time.Duration) error {
+	if err := r.CheckCounts(); err != nil {
 		return err
 	}
-	if r.Warmup {
-		if r.Error != nil && o.call.stream.isRoot() {
-			return fmt.Errorf("a warm-up request failed: %w", r.Error)
-		}
+	if r.Warmup || r.IsUnanswered() {
 		return nil
 	}
 	t.measured++
-	if r.Start.Sub(epoch)-o.call.due > lateSend {
+	t.slowestTTFT = max(t.slowestTTFT, r.TTFT)
+	if delay > lateSend {
 		t.late++
 	}
 	if r.Error != nil {
-		t.failed, t.lastFailure = t.failed+1, r.Error
+		t.failed++
+		t.lastFailure = r.Error
 	}
-	if t.measured >= max(t.lanes, 10) {
-		return t.verdict()
+	if t.measured < max(t.lanes, fewestJudged) {
+		return nil
+	}
+	return results.CheckFailures(t.failed, t.measured, results.MaxFailedAgentic, t.lastFailure)
+}
+
+// addOverflow counts a request that did not fit the model's context. AgentX leaves those out of its records.
+func (t *tally) addOverflow(r *results.Record) error {
+	t.lastOverflow = r.Error
+	if !r.Warmup {
+		t.overflows++
+	}
+	if t.overflows > hopelessOverflows*t.lanes {
+		return t.checkOverflows()
 	}
 	return nil
 }
 
-func (t *tally) verdict() error {
-	switch {
-	case t.measured == 0 && t.lastOverflow != nil:
+func (t *tally) checkOverflows() error {
+	if t.measured == 0 && t.lastOverflow != nil {
 		return fmt.Errorf("no request completed, because the traces overflow the model's context: %w", t.lastOverflow)
-	case t.measured == 0:
-		return errors.New("no request completed in the measured phase")
-	case float64(t.failed) > maxFailedShare*float64(t.measured):
-		return fmt.Errorf("%d of %d requests failed, over the limit of 10%%; the last was %w", t.failed, t.measured, t.lastFailure)
 	}
 	return nil
 }
 
-func (t *tally) warnings(calibrated bool, failure error) (warnings []string) {
-	if failure != nil {
-		warnings = append(warnings, "the run failed: "+failure.Error())
-	}
-	if !calibrated {
-		warnings = append(warnings, "prompt lengths are approximate: "+errNoTokenizer.Error())
-	}
-	if responses := t.measured + t.overflows; float64(t.overflows) > maxOverflowShare*float64(responses) {
-		warnings = append(warnings, fmt.Sprintf("%d of %d requests overflowed the model's context and were left out", t.overflows, responses))
+func (t *tally) warn(notes *results.Notes) {
+	responses := t.measured + t.overflows
+	if float64(t.overflows) > maxOverflowShare*float64(responses) {
+		notes.Warn("%d of %d requests overflowed the model's context and were left out", t.overflows, responses)
 	}
 	if float64(t.late) > maxLateShare*float64(t.measured) {
-		warnings = append(warnings, fmt.Sprintf("the client fell behind: %d of %d requests went out over %s late", t.late, t.measured, lateSend))
+		notes.Warn("the client fell behind: %d of %d requests went out over %s late", t.late, t.measured, lateSend)
 	}
-	return warnings
 }

@@ -21,7 +21,8 @@ func newVocabulary(words, atoms []string, counts map[string]int) *vocabulary {
 	for i, atom := range atoms {
 		quoted, _ := json.Marshal(atom) // a string always marshals
 		v.pool = append(v.pool, quoted[1:len(quoted)-1]...)
-		v.offsets, v.tokens = append(v.offsets, len(v.pool)), append(v.tokens, v.tokens[i]+counts[atom])
+		v.offsets = append(v.offsets, len(v.pool))
+		v.tokens = append(v.tokens, v.tokens[i]+counts[atom])
 	}
 	return v
 }
@@ -33,25 +34,32 @@ func guessedVocabulary() *vocabulary { return newVocabulary(spaced(shortWords), 
 // different keys seldom start alike, a run of the pool, and words to make up
 // the length.
 func (v *vocabulary) appendText(dst []byte, key uint64, n int) []byte {
-	draw := func(limit int) int {
-		key = mix(key)
-		return int(key % uint64(limit))
-	}
-	for i := 0; i < 2 && n > 0; i, n = i+1, n-1 {
-		dst = append(dst, v.words[draw(len(v.words))]...)
-	}
+	leading := min(n, 2)
+	dst = v.appendWords(dst, key, leading)
+	n -= leading
+	key = mix(^key)
+
+	// A run that reaches the end of the pool goes on from another place.
 	for atoms := len(v.tokens) - 1; atoms > 0; {
-		from := draw(atoms)
+		key = mix(key)
+		from := int(key % uint64(atoms))
 		window := v.tokens[from:min(from+n+1, len(v.tokens))]
-		fit, _ := slices.BinarySearch(window, window[0]+n+1)
-		to := from + fit - 1
-		dst, n = append(dst, v.pool[v.offsets[from]:v.offsets[to]]...), n-(v.tokens[to]-v.tokens[from])
+		fitting, _ := slices.BinarySearch(window, window[0]+n+1)
+		to := from + fitting - 1
+		dst = append(dst, v.pool[v.offsets[from]:v.offsets[to]]...)
+		n -= v.tokens[to] - v.tokens[from]
 		if to < atoms {
 			break // what is left is shorter than the next atom
 		}
 	}
+	return v.appendWords(dst, key, n)
+}
+
+// appendWords appends n words, of one token each, that depend only on key.
+func (v *vocabulary) appendWords(dst []byte, key uint64, n int) []byte {
 	for range n {
-		dst = append(dst, v.words[draw(len(v.words))]...)
+		key = mix(key)
+		dst = append(dst, v.words[key%uint64(len(v.words))]...)
 	}
 	return dst
 }

@@ -1,18 +1,17 @@
 // Package results reduces a run's requests and server metrics to the aggregate
-// form that InferenceX publishes.
+// form that InferenceX publishes, checks that the work done was the work asked
+// for, and compares and exports results.
 package results
 
 import (
 	"cmp"
-	"fmt"
-	"math"
+	"encoding/json"
 	"strconv"
 
 	"gpusweep/internal/job"
 )
 
-// An Aggregate is the result of an agentic run. Its keys are InferenceX's,
-// apart from Run.
+// An Aggregate is the result of an agentic run. Its keys are InferenceX's, apart from Notes.Run.
 type Aggregate struct {
 	Identity
 	Scenario     job.Scenario   `json:"scenario_type"`
@@ -26,23 +25,12 @@ type Aggregate struct {
 	Requests     RequestMetrics `json:"request_metrics"`
 	Server       ServerMetrics  `json:"server_metrics"`
 	PoolTokens   *int64         `json:"kv_cache_pool_tokens"`
-	Warnings     []string       `json:"warnings,omitempty"`
-	Run          *RunInfo       `json:"gpusweep,omitempty"`
+	Notes
 	*Power
 
-	span       span
-	acceptance float64
-}
-
-// RunInfo says how the load was made, so that a native result cannot pass for
-// an official one.
-type RunInfo struct {
-	Driver           job.Driver `json:"driver"`
-	Duration         Number     `json:"duration_seconds"`
-	Warmup           int        `json:"warmup_requests_per_lane"`
-	Calibrated       bool       `json:"calibrated"`
-	ContextOverflows int        `json:"context_overflows"`
-	AcceptanceLength Number     `json:"acceptance_length,omitempty"`
+	span span
+	// original is a script's own file, which is stored as it is.
+	original json.RawMessage
 }
 
 // Identity says what was measured.
@@ -69,9 +57,21 @@ type Identity struct {
 
 func identify(p job.Point) Identity {
 	return Identity{
-		Hardware: p.Runner, Conc: p.Conc, Image: p.Image, Model: p.Model, ModelPrefix: p.ModelPrefix,
-		Framework: p.Framework, Precision: p.Precision, SpecDecoding: cmp.Or(p.SpecDecoding, "none"),
-		TP: p.TP, PP: p.PP, DCP: p.DCP, PCP: p.PCP, EP: p.EP, DPAttention: strconv.FormatBool(p.DPAttn), Router: p.Router,
+		Hardware:     p.Runner,
+		Conc:         p.Conc,
+		Image:        p.Image,
+		Model:        p.Model,
+		ModelPrefix:  p.ModelPrefix,
+		Framework:    p.Framework,
+		Precision:    p.Precision,
+		SpecDecoding: cmp.Or(p.SpecDecoding, "none"),
+		TP:           p.TP,
+		PP:           p.PP,
+		DCP:          p.DCP,
+		PCP:          p.PCP,
+		EP:           p.EP,
+		DPAttention:  strconv.FormatBool(p.DPAttn),
+		Router:       p.Router,
 	}
 }
 
@@ -95,54 +95,67 @@ type Accounting struct {
 	Kinds    map[string]int `json:"error_categories"`
 }
 
-// New aggregates a run of a point.
-func New(p job.Point, records []Record, server []Series) *Aggregate {
+// Observed is what a client saw of a run.
+type Observed struct {
+	// Records has every request, with those of the warm-up and those that failed.
+	Records []Record
+	// CutOff counts the requests that were still being served when the time was up. They have no record.
+	CutOff int
+	Server Readings
+}
+
+// New aggregates an agentic run of a point.
+func New(p job.Point, seen Observed) *Aggregate {
+	measured := successes(seen.Records)
 	a := &Aggregate{
-		Identity: identify(p), Scenario: job.Agentic, KVOffloading: cmp.Or(p.KVOffloading, "none"), Backend: p.Backend, DRAMGB: p.DRAMGB,
-		Accounting: Accounting{Total: len(records), Kinds: map[string]int{}},
+		Identity:     identify(p),
+		Scenario:     job.Agentic,
+		KVOffloading: cmp.Or(p.KVOffloading, "none"),
+		Backend:      p.Backend,
+		DRAMGB:       p.DRAMGB,
+		Total:        len(seen.Records),
+		Successful:   len(measured),
+		Accounting:   account(seen.Records, len(measured)),
+		Requests:     requestMetrics(measured, p.GPUs()),
+		Server:       serverMetrics(seen.Server, measured),
+		span:         spanOf(p, measured),
 	}
-	var measured []Record
-	for _, r := range records {
-		if r.Warmup {
-			a.Accounting.Warmup++
-		}
-		if r.Error != nil {
-			a.Accounting.Errors++
-			a.Accounting.Kinds[r.Error.kind()]++
-		}
-		if !r.Warmup && r.Error == nil {
-			measured = append(measured, r)
-		}
-	}
-	a.Total, a.Successful = len(records), len(measured)
-	a.Accounting.Profiled, a.Accounting.Dropped = a.Successful, a.Total-a.Successful
-	a.Requests = requestMetrics(measured, p.GPUs())
-	a.acceptance = float64(AcceptanceLength(server))
-	a.Server, a.span = serverMetrics(server, measured), spanOf(p, measured)
+	a.PoolTokens = a.Server.KVCache.GPUTotalTokens
+	a.evidence = evidenceOf(p, seen, measured)
 	return a
 }
 
-// acceptanceSlack allows for the steps that a reply's end cuts short.
-const acceptanceSlack = 0.05
-
-// CheckAcceptance flags the result if the server's acceptance length was not the synthetic one that it was given.
-func (a *Aggregate) CheckAcceptance(target float64) {
-	if a.acceptance > 0 && target > 0 && math.Abs(a.acceptance/target-1) > acceptanceSlack {
-		a.Warnings = append(a.Warnings, fmt.Sprintf("the server accepted %.2f tokens a step, not the %.2f that it was told to", a.acceptance, target))
+func account(records []Record, successful int) Accounting {
+	a := Accounting{
+		Total:    len(records),
+		Profiled: successful,
+		Dropped:  len(records) - successful,
+		Kinds:    map[string]int{},
 	}
+	for _, r := range records {
+		if r.Warmup {
+			a.Warmup++
+		}
+		if r.Error != nil {
+			a.Errors++
+			a.Kinds[r.Error.kind()]++
+		}
+	}
+	return a
 }
 
 // SetPoolTokens records the capacity of the GPUs' KV cache, if it is known.
 func (a *Aggregate) SetPoolTokens(tokens int64) {
 	if tokens > 0 {
-		a.PoolTokens, a.Server.KVCache.GPUTotalTokens = &tokens, &tokens
+		a.PoolTokens = &tokens
+		a.Server.KVCache.GPUTotalTokens = &tokens
 	}
 }
 
 // Summary returns the figures that tables and charts show.
 func (a *Aggregate) Summary() job.Summary {
 	latency := a.Requests.Latency
-	return job.Summary{
+	s := job.Summary{
 		ThroughputPerGPU: float64(a.Requests.Throughput.PerGPU.Total),
 		OutputPerGPU:     float64(a.Requests.Throughput.PerGPU.Output),
 		Interactivity:    latency.Interactivity.median(),
@@ -150,6 +163,25 @@ func (a *Aggregate) Summary() job.Summary {
 		ITL:              latency.ITL.median(),
 		CacheHitRate:     (*float64)(a.Server.Cache.OverallHitRate),
 		Requests:         a.Successful,
-		JoulesPerToken:   cmp.Or(a.Power, new(Power)).PerOutputToken,
+		Work:             a.work,
 	}
+	if a.Power != nil {
+		s.JoulesPerToken = a.PerOutputToken
+	}
+	return s
+}
+
+func (a *Aggregate) metrics() (json.RawMessage, error) {
+	if a.original != nil {
+		return a.original, nil
+	}
+	return json.Marshal(a)
+}
+
+func (a *Aggregate) check(c *checker) {
+	c.serverFigures(&a.Server)
+	c.hitRate("a theoretical cache hit rate", a.Requests.Cache.Theoretical)
+	c.concurrency(a.Conc)
+	c.duration(float64(a.Requests.Throughput.Duration))
+	c.silentEnding(&a.Requests)
 }

@@ -27,13 +27,17 @@ func TestAggregateMatchesInferenceX(t *testing.T) {
 		KVOffloading: "dram", Backend: &job.Component{Name: "lmcache", Version: "0.5.4"}, DRAMGB: 600,
 	}
 	zone := time.FixedZone("", -7*3600)
-	got, err := results.ReadAIPerf(point, os.DirFS(filepath.Join(dir, "aiperf_artifacts")), zone)
+	got, err := results.ReadAIPerf(point, os.DirFS(filepath.Join(dir, "aiperf_artifacts")), zone, nil)
 	testrig.Check(t, err)
+	testrig.Check(t, results.Check(got))
+	if len(got.Warnings) != 1 {
+		t.Errorf("a sound run has the warnings %q", got.Warnings)
+	}
 	testrig.WantText(t, fmt.Sprint(got.Warnings), "valid submission: unsafe_override")
 	got.Warnings = nil // InferenceX does not record that
 	log, err := os.ReadFile(filepath.Join(dir, "server.log"))
 	testrig.Check(t, err)
-	got.SetPoolTokens(results.PoolTokens(bytes.NewReader(log)))
+	got.SetPoolTokens(results.PoolTokens(bytes.NewReader(log), nil))
 
 	want := testrig.ReadJSON[any](t, filepath.Join(dir, "expected_aggregate.json"))
 	if diff := cmp.Diff(want, testrig.AsJSON(t, got), cmpopts.EquateApprox(0, 1.1e-5)); diff != "" {
@@ -71,8 +75,10 @@ func TestPowerIsValidOnlyIfSampledThroughout(t *testing.T) {
 		"do not cover":      {ramp(2, 4, 6)},
 		"2 GPUs":            {ramp(0, 3, 6), ramp(0, 3, 6)},
 	} {
-		a := results.New(job.Point{TP: 1, PP: 1, PCP: 1}, []results.Record{{Start: time.Unix(1, 0), End: time.Unix(5, 0), InputTokens: 90, OutputTokens: 10}}, nil)
-		want, err := results.Power{Schema: 2}, a.SetPower(gpus)
+		request := results.Record{Start: time.Unix(1, 0), End: time.Unix(5, 0), InputTokens: 90, OutputTokens: 10}
+		a := results.New(job.Point{TP: 1, PP: 1, PCP: 1}, results.Observed{Records: []results.Record{request}})
+		err := a.SetPower(gpus)
+		want := results.Power{Schema: 2}
 		if problem == "" {
 			want = results.Power{Schema: 2, Valid: 1, PerGPU: 300, Watts: 300, Joules: 1200, PerQuery: 1200, PerInputToken: 13.333333, PerOutputToken: 120, PerToken: 12}
 		} else {
@@ -86,12 +92,12 @@ func TestPowerIsValidOnlyIfSampledThroughout(t *testing.T) {
 
 func TestFiguresByHand(t *testing.T) {
 	at := func(s int64) time.Time { return time.Unix(s, 0) }
-	a := results.New(job.Point{TP: 4, PP: 1, PCP: 1, DCP: 4}, []results.Record{
+	a := results.New(job.Point{TP: 4, PP: 1, PCP: 1, DCP: 4}, results.Observed{Records: []results.Record{
 		{Warmup: true, Start: at(0), End: at(1), TTFT: 9, E2EL: 9, InputTokens: 999, OutputTokens: 1},
 		{Start: at(10), End: at(13), TTFT: 1, E2EL: 3, InputTokens: 100, OutputTokens: 101, CachedTokens: new(75), HitBlocks: 1, Blocks: 2},
 		{Start: at(11), End: at(20), TTFT: 2, E2EL: 8, InputTokens: 200, OutputTokens: 101, CachedTokens: new(0), HitBlocks: 2, Blocks: 2},
 		{Start: at(12), End: at(99), Error: &results.RequestError{Code: 500}},
-	}, nil)
+	}})
 	want := job.Summary{
 		ThroughputPerGPU: 502.0 / 10 / 4, OutputPerGPU: 202.0 / 10 / 4, // DCP adds no GPUs
 		TTFT: 1.5, ITL: 0.04, Interactivity: 25, CacheHitRate: new(0.25), Requests: 2,

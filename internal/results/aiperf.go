@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"strings"
 	"time"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/plan"
 )
 
 // The files that AIPerf leaves.
@@ -21,144 +23,215 @@ const (
 )
 
 // ReadAIPerf aggregates the artifacts of an AIPerf run, which writes its
-// times in the zone that it ran in.
-func ReadAIPerf(p job.Point, artifacts fs.FS, zone *time.Location) (*Aggregate, error) {
-	var records []Record
-	var series []Series
-	var summary struct {
-		Metadata struct {
-			Valid   bool     `json:"submission_valid"`
-			Reasons []string `json:"submission_invalid_reasons"`
-			Dataset Dataset
-		}
-		Start string                             `json:"start_time"`
-		End   string                             `json:"end_time"`
-		Hits  *struct{ Sum, Count, Avg float64 } `json:"theoretical_prefix_cache_hit"`
-	}
-	serverErr := decodeFile(artifacts, aiperfServer, func(d *json.Decoder) (err error) { series, err = aiperfSeries(d); return err })
-	if errors.Is(serverErr, fs.ErrNotExist) {
-		serverErr = nil // the aggregate says that there are no server metrics
-	}
-	err := errors.Join(serverErr,
-		decodeFile(artifacts, AIPerfRequests, func(d *json.Decoder) (err error) { records, err = aiperfRecords(d); return err }),
-		decodeFile(artifacts, AIPerfSummary, func(d *json.Decoder) error { return d.Decode(&summary) }))
+// times in the zone that it ran in. engine may be nil.
+func ReadAIPerf(p job.Point, artifacts fs.FS, zone *time.Location, engine *plan.Telemetry) (*Aggregate, error) {
+	seen, err := decodeFile(artifacts, AIPerfRequests, decodeRecords)
 	if err != nil {
 		return nil, err
 	}
-	a := New(p, records, series)
+	summary, err := decodeFile(artifacts, AIPerfSummary, decodeSummary)
+	if err != nil {
+		return nil, err
+	}
+	series, err := decodeFile(artifacts, aiperfServer, decodeSeries)
+	// Without that file, the aggregate says that there are no server metrics.
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	seen.Server = NewReadings(series, engine)
+
+	a := New(p, seen)
 	a.Dataset = summary.Metadata.Dataset
-	const layout = "2006-01-02T15:04:05"
-	from, fromErr := time.ParseInLocation(layout, summary.Start, zone)
-	if to, err := time.ParseInLocation(layout, summary.End, zone); err == nil && fromErr == nil {
-		a.span.from, a.span.to = from, to
+	a.Requests.Cache.Theoretical = summary.theoreticalHitRate()
+	if from, to, err := summary.phase(zone); err == nil {
+		a.span.from = from
+		a.span.to = to
 	}
-	if hits := summary.Hits; hits != nil && hits.Count > 0 {
-		a.Requests.Cache.Theoretical = new(Number(hits.Sum / hits.Count))
-	} else if hits != nil {
-		a.Requests.Cache.Theoretical = new(Number(hits.Avg / 100))
-	}
-	if m := summary.Metadata; !m.Valid {
-		a.Warnings = append(a.Warnings, "AIPerf does not call the run a valid submission: "+strings.Join(m.Reasons, ", "))
+	if !summary.Metadata.Valid {
+		a.Warn("AIPerf does not call the run a valid submission: %s", strings.Join(summary.Metadata.Reasons, ", "))
 	}
 	return a, nil
 }
 
-func decodeFile(dir fs.FS, name string, decode func(*json.Decoder) error) error {
-	f, err := dir.Open(name)
+func decodeFile[T any](dir fs.FS, name string, decode func(*json.Decoder) (T, error)) (T, error) {
+	var nothing T
+	file, err := dir.Open(name)
 	if err != nil {
-		return err
+		return nothing, err
 	}
-	defer f.Close()
-	if err := decode(json.NewDecoder(f)); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+	defer file.Close()
+	value, err := decode(json.NewDecoder(file))
+	if err != nil {
+		return nothing, invalidf("AIPerf's %s: %w", name, err)
 	}
-	return nil
+	return value, nil
+}
+
+// aiperfSummary is what is used of the file AIPerfSummary.
+type aiperfSummary struct {
+	Metadata struct {
+		Valid   bool     `json:"submission_valid"`
+		Reasons []string `json:"submission_invalid_reasons"`
+		Dataset Dataset
+	}
+	Start string                             `json:"start_time"`
+	End   string                             `json:"end_time"`
+	Hits  *struct{ Sum, Count, Avg float64 } `json:"theoretical_prefix_cache_hit"`
+}
+
+func decodeSummary(d *json.Decoder) (aiperfSummary, error) {
+	var summary aiperfSummary
+	err := d.Decode(&summary)
+	return summary, err
+}
+
+func (s aiperfSummary) phase(zone *time.Location) (from, to time.Time, err error) {
+	const layout = "2006-01-02T15:04:05"
+	from, err = time.ParseInLocation(layout, s.Start, zone)
+	if err != nil {
+		return from, to, err
+	}
+	to, err = time.ParseInLocation(layout, s.End, zone)
+	return from, to, err
+}
+
+func (s aiperfSummary) theoreticalHitRate() *Number {
+	switch {
+	case s.Hits == nil:
+		return nil
+	case s.Hits.Count > 0:
+		return new(Number(s.Hits.Sum / s.Hits.Count))
+	}
+	return new(Number(s.Hits.Avg / 100))
 }
 
 // An AIPerfRecord is one line of AIPerfRequests. Times are in milliseconds.
 type AIPerfRecord struct {
 	Metadata struct {
-		Phase string `json:"benchmark_phase"`
-		Start int64  `json:"request_start_ns"`
-		End   int64  `json:"request_end_ns"`
+		Phase     string `json:"benchmark_phase"`
+		Start     int64  `json:"request_start_ns"`
+		End       int64  `json:"request_end_ns"`
+		Cancelled bool   `json:"was_cancelled"`
 	} `json:"metadata"`
 	Metrics struct {
-		TTFT    aiperfValue `json:"time_to_first_token"`
-		E2EL    aiperfValue `json:"request_latency"`
-		FullITL aiperfValue `json:"full_response_inter_token_latency"`
-		In      aiperfValue `json:"input_sequence_length"`
-		Out     aiperfValue `json:"output_sequence_length"`
+		TTFT    AIPerfValue  `json:"time_to_first_token"`
+		E2EL    AIPerfValue  `json:"request_latency"`
+		FullITL AIPerfValue  `json:"full_response_inter_token_latency"`
+		In      *AIPerfValue `json:"input_sequence_length,omitempty"`
+		Out     *AIPerfValue `json:"output_sequence_length,omitempty"`
+		// OutMismatch is the percentage by which the output was longer than the one asked for.
+		OutMismatch *AIPerfValue `json:"osl_mismatch_diff_pct,omitempty"`
 	} `json:"metrics"`
 	Error *RequestError `json:"error,omitempty"`
 }
 
-type aiperfValue struct {
+// An AIPerfValue is one of a request's metrics.
+type AIPerfValue struct {
 	Value float64 `json:"value"`
 }
 
-func aiperfRecords(d *json.Decoder) (records []Record, _ error) {
-	for {
+func decodeRecords(d *json.Decoder) (Observed, error) {
+	var seen Observed
+	for number := 1; ; number++ {
 		var line AIPerfRecord
-		if err := d.Decode(&line); errors.Is(err, io.EOF) {
-			return records, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("record %d: %w", len(records)+1, err)
+		err := d.Decode(&line)
+		if errors.Is(err, io.EOF) {
+			return seen, nil
 		}
-		m := line.Metrics
-		records = append(records, Record{
-			Warmup: cmp.Or(line.Metadata.Phase, "profiling") != "profiling", Start: time.Unix(0, line.Metadata.Start), End: time.Unix(0, line.Metadata.End),
-			TTFT: m.TTFT.Value / 1000, E2EL: m.E2EL.Value / 1000, Full: (m.TTFT.Value + m.FullITL.Value*(m.Out.Value-1)) / 1000,
-			InputTokens: int(m.In.Value), OutputTokens: int(m.Out.Value), Error: line.Error,
-		})
+		if err != nil {
+			return Observed{}, fmt.Errorf("record %d: %w", number, err)
+		}
+		if line.Metadata.Cancelled && line.Error == nil && line.Metrics.Out == nil {
+			seen.CutOff++
+			continue
+		}
+		seen.Records = append(seen.Records, line.record())
 	}
 }
 
-// aiperfSeries holds one metric at a time, since the file can reach gigabytes.
-func aiperfSeries(d *json.Decoder) (series []Series, _ error) {
-	err := eachMember(d, func(key string) error {
-		if key != "metrics" {
-			return d.Decode(new(json.RawMessage))
+func (line *AIPerfRecord) record() Record {
+	m := line.Metrics
+	r := Record{
+		Warmup: cmp.Or(line.Metadata.Phase, "profiling") != "profiling",
+		Start:  time.Unix(0, line.Metadata.Start),
+		End:    time.Unix(0, line.Metadata.End),
+		TTFT:   m.TTFT.Value / 1000,
+		E2EL:   m.E2EL.Value / 1000,
+		Error:  line.Error,
+	}
+	if m.In == nil || m.Out == nil {
+		if r.Error == nil && !r.Warmup {
+			r.Error = &RequestError{Type: "IncompleteResponse", Message: "the reply had no token counts"}
 		}
-		return eachMember(d, func(name string) error {
-			var metric struct {
-				Series []struct {
-					Endpoint string `json:"endpoint_url"`
-					Labels   struct{ Engine, Source string }
-					Stats    struct{ Total, Max float64 }
-				}
+		return r
+	}
+	r.InputTokens = TokenCount(m.In.Value)
+	r.OutputTokens = TokenCount(m.Out.Value)
+	r.Full = (m.TTFT.Value + m.FullITL.Value*(m.Out.Value-1)) / 1000
+	if m.OutMismatch != nil && m.OutMismatch.Value > -100 {
+		r.RequestedOutput = TokenCount(m.Out.Value / (1 + m.OutMismatch.Value/100))
+	}
+	return r
+}
+
+// TokenCount converts a count that JSON gave as any number. One too large for an int stays implausibly large.
+func TokenCount(n float64) int {
+	const limit = 1e18
+	return int(math.Round(min(max(n, -limit), limit)))
+}
+
+// decodeSeries holds one metric at a time, since the file can reach gigabytes.
+func decodeSeries(d *json.Decoder) ([]Series, error) {
+	var all []Series
+	readMetric := func(name string) error {
+		var metric struct {
+			Series []struct {
+				Endpoint string `json:"endpoint_url"`
+				Labels   map[string]string
+				Stats    struct{ Total, Max, Avg float64 }
 			}
-			err := d.Decode(&metric)
-			for _, s := range metric.Series {
-				series = append(series, Series{name, s.Endpoint, s.Labels.Engine, s.Labels.Source, cmp.Or(s.Stats.Total, s.Stats.Max)})
-			}
-			return err
-		})
+		}
+		if err := d.Decode(&metric); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		for _, s := range metric.Series {
+			all = append(all, Series{
+				Name:     strings.TrimSuffix(name, "_total"),
+				Endpoint: s.Endpoint,
+				Labels:   s.Labels,
+				Value:    cmp.Or(s.Stats.Total, s.Stats.Max),
+				Mean:     s.Stats.Avg,
+			})
+		}
+		return nil
+	}
+	err := eachMember(d, func(key string) error {
+		if key == "metrics" {
+			return eachMember(d, readMetric)
+		}
+		return d.Decode(new(json.RawMessage))
 	})
-	return series, err
+	return all, err
 }
 
 // eachMember walks a JSON object. read must consume each member's value.
 func eachMember(d *json.Decoder, read func(key string) error) error {
-	if open, err := d.Token(); open != json.Delim('{') {
-		return cmp.Or(err, errors.New("expected an object"))
+	opening, err := d.Token()
+	if err != nil {
+		return err
+	}
+	if opening != json.Delim('{') {
+		return errors.New("expected an object")
 	}
 	for d.More() {
 		key, err := d.Token()
-		if err == nil {
-			err = read(fmt.Sprint(key))
-		}
 		if err != nil {
 			return err
 		}
+		if err := read(fmt.Sprint(key)); err != nil {
+			return err
+		}
 	}
-	_, err := d.Token()
+	_, err = d.Token()
 	return err
-}
-
-// Check is what InferenceX's workflow requires of a run's requests.
-func (a *Aggregate) Check() error {
-	if completed := a.Total - a.Accounting.Warmup; a.Successful == 0 || 10*(completed-a.Successful) > completed {
-		return fmt.Errorf("%d of %d requests failed, over the limit of 10%%", completed-a.Successful, completed)
-	}
-	return nil
 }

@@ -2,7 +2,6 @@ package results
 
 import (
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -10,13 +9,24 @@ import (
 	"gpusweep/internal/job"
 )
 
+// InferenceX's fixed-length load sends these numbers of requests for each lane,
+// with lengths that are uniform between RangeRatio of the stated one and all of it.
+const (
+	WarmupPerLane   = 2
+	RequestsPerLane = 10
+	RangeRatio      = 0.8
+)
+
 // Fixed is the result of a run at fixed sequence lengths, in InferenceX's flat form.
 type Fixed struct {
 	fixedFields
 	// Stats is keyed like "p99.9_ttft", in seconds, and is flattened into the JSON.
-	Stats     map[string]float64
-	completed int
-	span      span
+	Stats map[string]float64
+
+	span   span
+	server ServerMetrics
+	// scriptConc is the concurrency that a script says that it ran, or 0.
+	scriptConc int
 }
 
 type fixedFields struct {
@@ -27,91 +37,124 @@ type fixedFields struct {
 	OutputPerGPU float64 `json:"output_tput_per_gpu"`
 	InputPerGPU  float64 `json:"input_tput_per_gpu"`
 	Power
-	Warnings []string `json:"warnings,omitempty"`
+	Notes
 }
 
-func newFixed(p job.Point, completed int, total, output float64) *Fixed {
+// newFixed starts a result from its total and output tokens per second.
+func newFixed(p job.Point, total, output float64) *Fixed {
 	gpus := float64(max(p.GPUs(), 1))
-	return &Fixed{
-		fixedFields{Identity: identify(p), ISL: p.ISL, OSL: p.OSL, PerGPU: total / gpus, OutputPerGPU: output / gpus, InputPerGPU: (total - output) / gpus, Power: Power{Schema: powerSchema}},
-		map[string]float64{}, completed, span{},
+	fields := fixedFields{
+		Identity:     identify(p),
+		ISL:          p.ISL,
+		OSL:          p.OSL,
+		PerGPU:       total / gpus,
+		OutputPerGPU: output / gpus,
+		InputPerGPU:  (total - output) / gpus,
+		Power:        Power{Schema: powerSchema},
 	}
+	return &Fixed{fixedFields: fields, Stats: map[string]float64{}}
 }
 
-// set records a statistic. Interactivity is the reciprocal of each one of TPOT.
-func (f *Fixed) set(key string, seconds float64) {
-	if statistic, ok := strings.CutSuffix(key, "_tpot"); ok && seconds > 0 {
-		f.Stats[statistic+"_intvty"] = 1 / seconds
-	}
-	f.Stats[key] = seconds
-}
+// NewFixed aggregates a run whose measured phase took some seconds. gaps are those of its successful requests.
+func NewFixed(p job.Point, seen Observed, gaps *Gaps, seconds float64) *Fixed {
+	p.Scenario = job.FixedSeqLen
+	measured := successes(seen.Records)
+	span := spanOf(p, measured)
+	f := newFixed(p, (span.input+span.output)/seconds, span.output/seconds)
+	f.span = span
+	f.server = serverMetrics(seen.Server, measured)
+	f.evidence = evidenceOf(p, seen, measured)
 
-// NewFixed aggregates the successful requests of a run that took some seconds.
-// gaps holds the time between chunks, over all of them.
-func NewFixed(p job.Point, records []Record, gaps []float64, seconds float64) *Fixed {
-	s := spanOf(p, records)
-	f := newFixed(p, len(records), (s.in+s.out)/seconds, s.out/seconds)
-	f.span = s
-	samples := map[string][]float64{"itl": gaps}
-	for _, r := range records {
-		samples["ttft"], samples["e2el"] = append(samples["ttft"], r.TTFT), append(samples["e2el"], r.E2EL)
-		if r.OutputTokens > 1 {
-			samples["tpot"] = append(samples["tpot"], r.perToken(r.E2EL))
+	f.describe("ttft", sample(measured, func(r *Record) float64 { return r.TTFT }))
+	f.describe("e2el", sample(measured, func(r *Record) float64 { return r.E2EL }))
+	var perToken []float64
+	for i := range measured {
+		if r := &measured[i]; r.OutputTokens > 1 {
+			perToken = append(perToken, r.perToken(r.E2EL))
 		}
 	}
-	for metric, sample := range samples {
-		if slices.Sort(sample); len(sample) == 0 {
-			continue
-		}
-		stats := describe(sample)
-		f.set("mean_"+metric, float64(*stats.Mean))
-		f.set("std_"+metric, float64(*stats.Std))
-		for name, p := range map[string]float64{"median_": 50, "p90_": 90, "p99_": 99, "p99.9_": 99.9} {
-			f.set(name+metric, percentile(sample, p))
-		}
+	f.describe("tpot", perToken)
+	if gaps.count > 0 {
+		mean, std := gaps.moments()
+		f.setAll("itl", mean, std, gaps.percentile)
 	}
 	return f
 }
 
-// ReadFixed converts the result file of InferenceX's own fixed-length client.
-func ReadFixed(p job.Point, data []byte) (*Fixed, error) {
-	var client struct {
-		Completed int     `json:"completed"`
-		Total     float64 `json:"total_token_throughput"`
-		Output    float64 `json:"output_throughput"`
+func (f *Fixed) describe(metric string, sample []float64) {
+	if len(sample) == 0 {
+		return
 	}
-	var fields map[string]json.RawMessage
-	if err := errors.Join(json.Unmarshal(data, &client), json.Unmarshal(data, &fields)); err != nil {
-		return nil, err
+	slices.Sort(sample)
+	mean, std := moments(sample)
+	f.setAll(metric, mean, std, func(p float64) float64 { return percentile(sample, p) })
+}
+
+func (f *Fixed) setAll(metric string, mean, std float64, percentile func(float64) float64) {
+	f.set("mean_"+metric, mean)
+	f.set("std_"+metric, std)
+	f.set("median_"+metric, percentile(50))
+	f.set("p90_"+metric, percentile(90))
+	f.set("p99_"+metric, percentile(99))
+	f.set("p99.9_"+metric, percentile(99.9))
+}
+
+// set records a statistic. Interactivity is the reciprocal of each statistic of TPOT.
+func (f *Fixed) set(key string, seconds float64) {
+	f.Stats[key] = seconds
+	if statistic, ok := strings.CutSuffix(key, "_tpot"); ok && seconds > 0 {
+		f.Stats[statistic+"_intvty"] = 1 / seconds
 	}
-	f := newFixed(p, client.Completed, client.Total, client.Output)
-	for key, text := range fields {
-		var ms float64
-		if name, ok := strings.CutSuffix(key, "_ms"); ok && json.Unmarshal(text, &ms) == nil {
-			f.set(name, ms/1000)
-		}
-	}
-	return f, nil
 }
 
 // MarshalJSON implements json.Marshaler.
 func (f *Fixed) MarshalJSON() ([]byte, error) {
-	flat := map[string]json.RawMessage{}
-	for _, part := range []any{f.fixedFields, f.Stats} {
-		var fields map[string]json.RawMessage
-		data, err := json.Marshal(part)
-		if err = errors.Join(err, json.Unmarshal(data, &fields)); err != nil {
-			return nil, err
-		}
-		maps.Copy(flat, fields)
+	flat, err := membersOf(f.fixedFields)
+	if err != nil {
+		return nil, err
 	}
+	stats, err := membersOf(f.Stats)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(flat, stats)
 	return json.Marshal(flat)
+}
+
+// membersOf returns the members of a value's JSON object.
+func membersOf[T any](value T) (map[string]json.RawMessage, error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	var members map[string]json.RawMessage
+	err = json.Unmarshal(data, &members)
+	return members, err
 }
 
 // Summary returns the figures that tables and charts show.
 func (f *Fixed) Summary() job.Summary {
 	return job.Summary{
-		ThroughputPerGPU: f.PerGPU, OutputPerGPU: f.OutputPerGPU, Requests: f.completed, JoulesPerToken: f.PerOutputToken,
-		Interactivity: f.Stats["median_intvty"], TTFT: f.Stats["median_ttft"], ITL: f.Stats["median_tpot"],
+		ThroughputPerGPU: f.PerGPU,
+		OutputPerGPU:     f.OutputPerGPU,
+		Interactivity:    f.Stats["median_intvty"],
+		TTFT:             f.Stats["median_ttft"],
+		ITL:              f.Stats["median_tpot"],
+		Requests:         f.evidence.work.Completed,
+		JoulesPerToken:   f.PerOutputToken,
+		Work:             f.work,
 	}
+}
+
+func (f *Fixed) metrics() (json.RawMessage, error) { return json.Marshal(f) }
+
+func (f *Fixed) check(c *checker) {
+	for _, key := range slices.Sorted(maps.Keys(f.Stats)) {
+		if f.Stats[key] < 0 {
+			c.fail(invalidf("it has a %s of %g s", key, f.Stats[key]))
+		}
+	}
+	c.serverFigures(&f.server)
+	c.concurrency(f.scriptConc)
+	c.noSharedPrefix(f.server.Cache.OverallHitRate)
 }

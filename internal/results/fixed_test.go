@@ -26,8 +26,23 @@ func TestFixedResultMatchesInferenceX(t *testing.T) {
 		SpecDecoding: "none", TP: 4, PP: 1, DCP: 1, PCP: 1, EP: 1, Conc: client.Conc, ISL: 8192, OSL: 1024,
 	}, data)
 	testrig.Check(t, err)
+	testrig.Check(t, results.Check(got))
 	want := testrig.ReadJSON[any](t, filepath.Join(dir, "expected_aggregate.json"))
 	if diff := cmp.Diff(want, testrig.AsJSON(t, got), cmpopts.EquateApprox(1e-9, 0)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestGapsGiveThePercentilesOfTheirSample(t *testing.T) {
+	var gaps results.Gaps
+	for ms := 1; ms <= 1001; ms++ {
+		gaps.Add(float64(ms) / 1000)
+	}
+	stats := results.NewFixed(job.Point{}, results.Observed{}, &gaps, 1).Stats
+	want := map[string]float64{
+		"mean_itl": 0.501, "std_itl": 0.288964, "median_itl": 0.501, "p90_itl": 0.901, "p99_itl": 0.991, "p99.9_itl": 1,
+	}
+	if diff := cmp.Diff(want, stats, cmpopts.EquateApprox(0.00025, 0)); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -11,7 +11,7 @@ var SummaryHeadings = []any{"TOK/S/GPU", "TOK/S/USER", "TTFT", "ITL", "CACHE HIT
 
 // SummaryCells formats a result's headline figures.
 func SummaryCells(s job.Summary) []any {
-	hits, eval := "", ""
+	var hits, eval string
 	if s.Eval != nil {
 		eval = fmt.Sprintf("%s %.3f", s.Eval.Name, s.Eval.Score)
 	}
@@ -19,11 +19,16 @@ func SummaryCells(s job.Summary) []any {
 		return []any{"", "", "", "", "", "", eval}
 	}
 	if s.CacheHitRate != nil {
-		hits = fmt.Sprintf("%.1f%%", 100**s.CacheHitRate)
+		hits = fmt.Sprintf("%.1f%%", *s.CacheHitRate*100)
 	}
 	return []any{
-		fmt.Sprintf("%.0f", s.ThroughputPerGPU), fmt.Sprintf("%.1f", s.Interactivity),
-		fmt.Sprintf("%.0f ms", 1000*s.TTFT), fmt.Sprintf("%.1f ms", 1000*s.ITL), hits, s.Requests, eval,
+		fmt.Sprintf("%.0f", s.ThroughputPerGPU),
+		fmt.Sprintf("%.1f", s.Interactivity),
+		fmt.Sprintf("%.0f ms", 1000*s.TTFT),
+		fmt.Sprintf("%.1f ms", 1000*s.ITL),
+		hits,
+		s.Requests,
+		eval,
 	}
 }
 

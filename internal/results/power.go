@@ -36,9 +36,10 @@ const powerSchema = 2
 
 // A span is a measured phase, and the work done in it.
 type span struct {
-	from, to          time.Time
-	gpus              int
-	requests, in, out float64
+	from, to      time.Time
+	gpus          int
+	requests      float64
+	input, output float64 // tokens
 }
 
 func spanOf(p job.Point, records []Record) span {
@@ -46,34 +47,49 @@ func spanOf(p job.Point, records []Record) span {
 		return span{}
 	}
 	return span{
-		from: slices.MinFunc(records, byStart).Start, to: slices.MaxFunc(records, byEnd).End, gpus: p.GPUs(), requests: float64(len(records)),
-		in:  float64(*total(records, func(r *Record) int { return r.InputTokens })),
-		out: float64(*total(records, func(r *Record) int { return r.OutputTokens })),
+		from:     slices.MinFunc(records, byStart).Start,
+		to:       slices.MaxFunc(records, byEnd).End,
+		gpus:     p.GPUs(),
+		requests: float64(len(records)),
+		input:    total(records, inputTokens),
+		output:   total(records, outputTokens),
 	}
 }
 
 // power integrates each GPU's samples, which are in order. With an error, the figures are marked invalid.
 func (s span) power(gpus [][]PowerSample) (Power, error) {
-	p, seconds := Power{Schema: powerSchema}, s.to.Sub(s.from).Seconds()
-	switch {
-	case len(gpus) != s.gpus:
-		return p, fmt.Errorf("%d GPUs were sampled, and the job has %d", len(gpus), s.gpus)
-	case seconds <= 0 || s.gpus == 0 || s.in == 0 || s.out == 0:
-		return p, errors.New("nothing was measured")
+	invalid := Power{Schema: powerSchema}
+	seconds := s.to.Sub(s.from).Seconds()
+	if len(gpus) != s.gpus {
+		return invalid, fmt.Errorf("%d GPUs were sampled, and the job has %d", len(gpus), s.gpus)
+	}
+	if seconds <= 0 || s.gpus == 0 || s.input == 0 || s.output == 0 {
+		return invalid, errors.New("nothing was measured")
 	}
 	var joules float64
 	for _, samples := range gpus {
 		energy, err := s.integrate(samples)
 		if err != nil {
-			return p, err
+			return invalid, err
 		}
 		joules += energy
 	}
-	round := func(x, scale float64) float64 { return math.Round(x*scale) / scale }
 	return Power{
-		powerSchema, 1, round(joules/seconds/float64(s.gpus), 1e3), round(joules/seconds, 1e3), round(joules, 1e3),
-		round(joules/s.requests, 1e6), round(joules/s.in, 1e6), round(joules/s.out, 1e6), round(joules/(s.in+s.out), 1e6),
+		Schema:         powerSchema,
+		Valid:          1,
+		PerGPU:         round(joules/seconds/float64(s.gpus), 3),
+		Watts:          round(joules/seconds, 3),
+		Joules:         round(joules, 3),
+		PerQuery:       round(joules/s.requests, 6),
+		PerInputToken:  round(joules/s.input, 6),
+		PerOutputToken: round(joules/s.output, 6),
+		PerToken:       round(joules/(s.input+s.output), 6),
 	}, nil
+}
+
+func round(x float64, decimals int) float64 {
+	scale := math.Pow10(decimals)
+	return math.Round(x*scale) / scale
 }
 
 // integrate sums trapezoids, cutting the first and last at the span's edges.
@@ -81,30 +97,35 @@ func (s span) integrate(samples []PowerSample) (joules float64, _ error) {
 	if len(samples) < 2 || samples[0].At.After(s.from) || samples[len(samples)-1].At.Before(s.to) {
 		return 0, errors.New("the samples do not cover the measured phase")
 	}
-	for i, b := range samples[1:] {
-		a := samples[i]
-		width := b.At.Sub(a.At).Seconds()
-		from, to := max(s.from.Sub(a.At).Seconds(), 0), min(s.to.Sub(a.At).Seconds(), width)
-		switch {
-		case to <= from:
-		case width > maxSampleGap.Seconds():
-			return 0, fmt.Errorf("a GPU went unsampled for %.1f s", width)
-		default:
-			joules += (to - from) * (a.Watts + (b.Watts-a.Watts)*(from+to)/2/width)
+	for i, next := range samples[1:] {
+		previous := samples[i]
+		width := next.At.Sub(previous.At).Seconds()
+		// The span covers this part of the interval, in seconds from its start.
+		from := max(s.from.Sub(previous.At).Seconds(), 0)
+		to := min(s.to.Sub(previous.At).Seconds(), width)
+		if to <= from {
+			continue
 		}
+		if width > maxSampleGap.Seconds() {
+			return 0, fmt.Errorf("a GPU went unsampled for %.1f s", width)
+		}
+		middle := (from + to) / 2
+		watts := previous.Watts + (next.Watts-previous.Watts)*middle/width
+		joules += (to - from) * watts
 	}
 	return joules, nil
 }
 
 // SetPower adds the energy figures, given each GPU's samples, or says why they are invalid.
 func (a *Aggregate) SetPower(gpus [][]PowerSample) error {
-	p, err := a.span.power(gpus)
-	a.Power = &p
+	power, err := a.span.power(gpus)
+	a.Power = &power
 	return err
 }
 
-// SetPower is the same for a run at fixed lengths.
-func (f *Fixed) SetPower(gpus [][]PowerSample) (err error) {
-	f.Power, err = f.span.power(gpus)
+// SetPower adds the energy figures, given each GPU's samples, or says why they are invalid.
+func (f *Fixed) SetPower(gpus [][]PowerSample) error {
+	power, err := f.span.power(gpus)
+	f.Power = power
 	return err
 }

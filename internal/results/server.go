@@ -1,23 +1,10 @@
 package results
 
 import (
-	"bufio"
-	"io"
-	"regexp"
+	"cmp"
+	"maps"
 	"slices"
-	"strconv"
-	"strings"
 )
-
-// A Series is one of the server's Prometheus series over the measured phase.
-type Series struct {
-	Name     string // without a counter's _total
-	Endpoint string
-	Engine   string // the engine and source labels, if any
-	Source   string
-	// Value is a counter's increase, or a gauge's maximum.
-	Value float64
-}
 
 // ServerMetrics is what the server said about the measured phase. Null means
 // that it did not say.
@@ -80,138 +67,154 @@ type EngineMetrics struct {
 	KVUsage    *Number `json:"gpu_kv_cache_usage_pct"`
 }
 
-type seriesSet []Series
-
-func (set seriesSet) where(keep func(Series) bool) seriesSet {
-	return slices.DeleteFunc(slices.Clone(set), func(s Series) bool { return !keep(s) })
-}
-
-func (set seriesSet) fold(combine func(a, b Number) Number, names ...string) (result *Number) {
-	for _, s := range set {
-		if slices.Contains(names, s.Name) {
-			result = new(combine(orZero(result), Number(s.Value)))
-		}
+func serverMetrics(r Readings, measured []Record) ServerMetrics {
+	names := r.engine.Metrics
+	m := ServerMetrics{
+		Present: len(r.series) > 0,
+		Adapter: cmp.Or(r.engine.Adapter, "none"),
+		Count:   countNames(r.series),
+		Sources: engineShares(r),
 	}
-	return result
-}
-
-func (set seriesSet) sum(names ...string) *Number {
-	return set.fold(func(a, b Number) Number { return a + b }, names...)
-}
-
-func (set seriesSet) peak(names ...string) *Number {
-	return set.fold(func(a, b Number) Number { return max(a, b) }, names...)
-}
-
-func (set seriesSet) kvUsage() *Number {
-	return set.peak("vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc")
-}
-
-func (set seriesSet) distinct(of func(Series) string) []string {
-	values := make([]string, len(set))
-	for i, s := range set {
-		values[i] = of(s)
-	}
-	slices.Sort(values)
-	return slices.Compact(values)
-}
-
-func orZero(n *Number) Number {
-	if n == nil {
-		return 0
-	}
-	return *n
-}
-
-func serverMetrics(set seriesSet, measured []Record) ServerMetrics {
-	m := ServerMetrics{Present: len(set) > 0, Adapter: "none", Sources: []EngineMetrics{}}
-	m.Count, m.Tokens.Completed = len(set.distinct(func(s Series) string { return s.Name })), len(measured)
-	m.Cache.BySource, m.Tokens.BySource.Raw = map[string]Number{}, map[string]Number{}
-	if vllm := set.where(func(s Series) bool { return strings.HasPrefix(s.Name, "vllm:") }); len(vllm) > 0 {
-		m.fromVLLM(vllm)
-	}
-	// Other servers report their cache hits in each response's usage.
-	if c := &m.Cache; c.OverallHitRate == nil && slices.ContainsFunc(measured, func(r Record) bool { return r.CachedTokens != nil }) {
-		c.FrontendInput = total(measured, func(r *Record) int { return r.InputTokens })
-		c.FrontendCached = total(measured, func(r *Record) int {
-			if r.CachedTokens == nil {
-				return 0
-			}
-			return *r.CachedTokens
-		})
-		c.FrontendHitRate = ratio(c.FrontendCached, c.FrontendInput)
-		c.OverallHitRate = c.FrontendHitRate
+	m.Tokens.Completed = len(measured)
+	m.Tokens.Prompt = r.sum(names.PromptTokens)
+	m.Tokens.Generation = r.sum(names.GeneratedTokens)
+	m.readKVCache(r)
+	m.readOffload(r)
+	m.readHits(r)
+	m.readSources(r)
+	m.Cache.CPUHitRate = m.Cache.ExternalHitRate
+	if m.Cache.OverallHitRate == nil {
+		m.readHitsFromReplies(measured)
 	}
 	return m
 }
 
-func (m *ServerMetrics) fromVLLM(set seriesSet) {
-	m.Adapter = "vllm"
-	m.Tokens.Prompt, m.Tokens.Generation = set.sum("vllm:prompt_tokens"), set.sum("vllm:generation_tokens")
-	m.KVCache.GPUUsage, m.KVCache.CPUUsage = set.kvUsage(), set.peak("vllm:cpu_kv_cache_usage_perc")
+func countNames(series []Series) int {
+	names := map[string]bool{}
+	for _, s := range series {
+		names[s.Name] = true
+	}
+	return len(names)
+}
+
+func (m *ServerMetrics) readKVCache(r Readings) {
+	names := r.engine.Metrics
+	kv := &m.KVCache
+	kv.GPUUsage = r.KVUsage()
+	if tokens := orZero(r.sum(names.PoolTokens)); tokens > 0 {
+		kv.GPUTotalTokens = new(int64(tokens))
+	}
+	kv.CPUUsedTokens = r.peak(names.HostUsedTokens)
+	kv.CPUTotalTokens = r.peak(names.HostPoolTokens)
+	kv.CPUUsage = cmp.Or(r.peakShare(names.HostUsage), ratio(kv.CPUUsedTokens, kv.CPUTotalTokens))
+}
+
+func (m *ServerMetrics) readOffload(r Readings) {
+	names := r.engine.Metrics
+	o := &m.Offload
+	o.BytesOut = r.sum(names.StoreBytes)
+	o.TimeOut = r.sum(names.StoreSeconds)
+	o.BandwidthOut = ratio(o.BytesOut, o.TimeOut)
+	o.BytesIn = r.sum(names.LoadBytes)
+	o.TimeIn = r.sum(names.LoadSeconds)
+	o.BandwidthIn = ratio(o.BytesIn, o.TimeIn)
+}
+
+// readHits takes the hit rates from the counters of hits and queries.
+func (m *ServerMetrics) readHits(r Readings) {
+	names := r.engine.Metrics
+	c := &m.Cache
+	c.Hits = r.sum(names.Hits)
+	c.Queries = r.sum(names.Queries)
+	c.GPUHitRate = ratio(c.Hits, c.Queries)
+	c.ExternalHits = r.sum(names.ExternalHits)
+	c.ExternalQueries = r.sum(names.ExternalQueries)
+	c.ExternalHitRate = ratio(c.ExternalHits, c.ExternalQueries)
+	c.OverallHitRate = c.GPUHitRate
+}
+
+// readSources replaces the hit rates with shares of all prompt tokens, if the server says where those came from.
+func (m *ServerMetrics) readSources(r Readings) {
+	sources := r.engine.Metrics.Sources
+	t := &m.Tokens.BySource
+	t.Raw = r.bySource()
+	t.GPU = lookUp(t.Raw, sources.GPU)
+	t.External = lookUp(t.Raw, sources.External)
+	t.Computed = r.sum(sources.Computed)
 
 	c := &m.Cache
-	c.Hits, c.Queries = set.sum("vllm:prefix_cache_hits"), set.sum("vllm:prefix_cache_queries")
-	c.ExternalHits, c.ExternalQueries = set.sum("vllm:external_prefix_cache_hits"), set.sum("vllm:external_prefix_cache_queries")
-	c.GPUHitRate, c.ExternalHitRate = ratio(c.Hits, c.Queries), ratio(c.ExternalHits, c.ExternalQueries)
-	c.OverallHitRate = c.GPUHitRate
-
-	const bySource = "vllm:prompt_tokens_by_source"
-	if all := set.sum(bySource); orZero(all) > 0 {
-		from := func(source string) *Number {
-			return set.where(func(s Series) bool { return s.Source == source }).sum(bySource)
-		}
-		t := &m.Tokens.BySource
-		t.GPU, t.External, t.Computed = from("local_cache_hit"), from("external_kv_transfer"), from("local_compute")
-		for _, s := range set.where(func(s Series) bool { return s.Name == bySource }) {
-			t.Raw[s.Source] += Number(s.Value)
-		}
-		c.GPUHitRate, c.ExternalHitRate = ratio(t.GPU, all), ratio(t.External, all)
-		c.OverallHitRate = ratio(new(orZero(t.GPU)+orZero(t.External)), all)
+	c.BySource = map[string]Number{}
+	all := r.sum(sources.Tokens)
+	cached := new(orZero(t.GPU) + orZero(t.External))
+	if sources.CachedOnly {
+		c.BySource = t.Raw
+		cached = all
+		all = m.Tokens.Prompt
 	}
-	c.CPUHitRate = c.ExternalHitRate
+	c.GPUHitRate = cmp.Or(ratio(t.GPU, all), c.GPUHitRate)
+	c.ExternalHitRate = cmp.Or(ratio(t.External, all), c.ExternalHitRate)
+	c.OverallHitRate = cmp.Or(ratio(cached, all), c.OverallHitRate)
+}
 
-	o := &m.Offload
-	o.BytesOut, o.TimeOut = set.sum("vllm:kv_offload_bytes_gpu_to_cpu"), set.sum("vllm:kv_offload_time_gpu_to_cpu")
-	o.BytesIn, o.TimeIn = set.sum("vllm:kv_offload_bytes_cpu_to_gpu"), set.sum("vllm:kv_offload_time_cpu_to_gpu")
-	o.BandwidthOut, o.BandwidthIn = ratio(o.BytesOut, o.TimeOut), ratio(o.BytesIn, o.TimeIn)
+// readHitsFromReplies serves for a server that reports its cache hits only in each reply's usage.
+func (m *ServerMetrics) readHitsFromReplies(measured []Record) {
+	var cached *Number
+	var input Number
+	for i := range measured {
+		r := &measured[i]
+		input += Number(r.InputTokens)
+		if r.CachedTokens != nil {
+			cached = new(orZero(cached) + Number(*r.CachedTokens))
+		}
+	}
+	if cached == nil {
+		return
+	}
+	c := &m.Cache
+	c.FrontendCached = cached
+	c.FrontendInput = &input
+	c.FrontendHitRate = ratio(cached, &input)
+	c.OverallHitRate = c.FrontendHitRate
+}
 
-	id := func(s Series) string { return "combined|" + s.Endpoint + "|engine=" + s.Engine }
-	for _, name := range set.where(func(s Series) bool { return s.Name == "vllm:prompt_tokens" }).distinct(id) {
-		engine := set.where(func(s Series) bool { return id(s) == name })
-		m.Sources = append(m.Sources, EngineMetrics{
-			ID: name, Role: "combined", Prompt: engine.sum("vllm:prompt_tokens"), Generation: engine.sum("vllm:generation_tokens"),
-			HitRate: ratio(engine.sum("vllm:prefix_cache_hits"), engine.sum("vllm:prefix_cache_queries")), KVUsage: engine.kvUsage(),
+func lookUp(tokens map[string]Number, source string) *Number {
+	if n, ok := tokens[source]; ok {
+		return &n
+	}
+	return nil
+}
+
+// engineShares lists the data-parallel engines, if the description tells them apart.
+func engineShares(r Readings) []EngineMetrics {
+	const role = "combined" // as opposed to prefill or decode
+	shares := []EngineMetrics{}
+	if len(r.engine.RankLabels) == 0 {
+		return shares
+	}
+	idOf := func(s Series) string {
+		id := role + "|" + s.Endpoint
+		for _, label := range r.engine.RankLabels {
+			if value, ok := s.Labels[label]; ok {
+				id += "|" + label + "=" + value
+			}
+		}
+		return id
+	}
+	names := r.engine.Metrics
+	ids := map[string]bool{}
+	for _, s := range r.find(names.PromptTokens) {
+		ids[idOf(s)] = true
+	}
+	for _, id := range slices.Sorted(maps.Keys(ids)) {
+		engine := r.where(func(s Series) bool { return idOf(s) == id })
+		shares = append(shares, EngineMetrics{
+			ID:         id,
+			Role:       role,
+			Prompt:     engine.sum(names.PromptTokens),
+			Generation: engine.sum(names.GeneratedTokens),
+			HitRate:    ratio(engine.sum(names.Hits), engine.sum(names.Queries)),
+			KVUsage:    engine.KVUsage(),
 		})
 	}
-}
-
-// AcceptanceLength is the mean number of tokens per speculative step, or 0.
-func AcceptanceLength(series []Series) Number {
-	set := seriesSet(series)
-	if perDraft := ratio(set.sum("vllm:spec_decode_num_accepted_tokens"), set.sum("vllm:spec_decode_num_drafts")); perDraft != nil {
-		return 1 + *perDraft
-	}
-	return 0
-}
-
-var poolSize = regexp.MustCompile(`(?:\((EngineCore\w*) +pid=.*)?GPU KV cache size: *([\d,]+) *tokens`)
-
-// PoolTokens sums the KV cache capacity that a vLLM log reports for each engine.
-func PoolTokens(log io.Reader) (tokens int64) {
-	perEngine := map[string]int64{}
-	lines := bufio.NewScanner(log)
-	lines.Buffer(nil, 16<<20) // progress bars redraw without a newline
-	for lines.Scan() {
-		if !strings.Contains(lines.Text(), "GPU KV cache size") {
-			continue
-		}
-		if m := poolSize.FindStringSubmatch(lines.Text()); m != nil {
-			perEngine[m[1]], _ = strconv.ParseInt(strings.ReplaceAll(m[2], ",", ""), 10, 64)
-		}
-	}
-	for _, n := range perEngine {
-		tokens += n
-	}
-	return tokens
+	return shares
 }

@@ -9,9 +9,18 @@ import (
 // A Number is exported with five decimals.
 type Number float64
 
+func (n Number) String() string {
+	return strconv.FormatFloat(math.Round(float64(n)*1e5)/1e5, 'f', -1, 64)
+}
+
 // MarshalJSON implements json.Marshaler.
-func (n Number) MarshalJSON() ([]byte, error) {
-	return strconv.AppendFloat(nil, math.Round(float64(n)*1e5)/1e5, 'f', -1, 64), nil
+func (n Number) MarshalJSON() ([]byte, error) { return []byte(n.String()), nil }
+
+func orZero(n *Number) Number {
+	if n == nil {
+		return 0
+	}
+	return *n
 }
 
 // ratio is a/b, or nil where that means nothing.
@@ -36,22 +45,36 @@ func describe(sample []float64) Stats {
 	if len(sample) == 0 {
 		return Stats{}
 	}
-	sorted, n := slices.Sorted(slices.Values(sample)), float64(len(sample))
+	sorted := slices.Sorted(slices.Values(sample))
+	mean, std := moments(sorted)
+	at := func(p float64) *Number { return new(Number(percentile(sorted, p))) }
+	return Stats{Mean: new(Number(mean)), Std: new(Number(std)), P50: at(50), P75: at(75), P90: at(90), P95: at(95)}
+}
+
+// moments returns the mean and the population's standard deviation.
+func moments(sample []float64) (mean, std float64) {
+	count := float64(len(sample))
 	var sum, squares float64
-	for _, x := range sorted {
+	for _, x := range sample {
 		sum += x
 	}
-	for _, x := range sorted {
-		squares += (x - sum/n) * (x - sum/n)
+	mean = sum / count
+	for _, x := range sample {
+		squares += (x - mean) * (x - mean)
 	}
-	at := func(p float64) *Number { return new(Number(percentile(sorted, p))) }
-	return Stats{new(Number(sum / n)), at(50), at(75), at(90), at(95), new(Number(math.Sqrt(squares / n)))}
+	return mean, math.Sqrt(squares / count)
 }
 
 // percentile interpolates linearly, as NumPy does.
 func percentile(sorted []float64, p float64) float64 {
-	whole, fraction := math.Modf(float64(len(sorted)-1) * p / 100)
-	low, high := sorted[int(whole)], sorted[min(int(whole)+1, len(sorted)-1)]
+	return interpolate(len(sorted), p, func(rank int) float64 { return sorted[rank] })
+}
+
+// interpolate finds a percentile of count values, given the value at each rank.
+func interpolate(count int, p float64, valueAt func(rank int) float64) float64 {
+	whole, fraction := math.Modf(float64(count-1) * p / 100)
+	low := valueAt(int(whole))
+	high := valueAt(min(int(whole)+1, count-1))
 	return low + (high-low)*fraction
 }
 
@@ -62,13 +85,17 @@ func describeRate(times []float64) Stats {
 	for i, x := range times {
 		rates[i] = 1 / x
 	}
-	s, one := describe(times), new(Number(1))
-	return Stats{ratio(one, s.Mean), ratio(one, s.P50), ratio(one, s.P75), ratio(one, s.P90), ratio(one, s.P95), describe(rates).Std}
+	invert := func(n *Number) *Number { return ratio(new(Number(1)), n) }
+	s := describe(times)
+	return Stats{
+		Mean: invert(s.Mean),
+		P50:  invert(s.P50),
+		P75:  invert(s.P75),
+		P90:  invert(s.P90),
+		P95:  invert(s.P95),
+		Std:  describe(rates).Std,
+	}
 }
 
-func (s Stats) median() float64 {
-	if s.P50 == nil {
-		return 0
-	}
-	return float64(*s.P50)
-}
+func (s Stats) median() float64 { return float64(orZero(s.P50)) }
+func (s Stats) mean() float64   { return float64(orZero(s.Mean)) }

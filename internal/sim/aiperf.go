@@ -62,15 +62,28 @@ func convertRequests(dir string) error {
 		if err := json.Unmarshal(line, &r); err != nil {
 			return err
 		}
-		out := results.AIPerfRecord{Error: r.Error}
-		if out.Metadata.Start, out.Metadata.End = r.Start.UnixNano(), r.End.UnixNano(); r.Warmup {
-			out.Metadata.Phase = "warmup"
-		}
-		m := &out.Metrics
-		m.TTFT.Value, m.E2EL.Value, m.In.Value, m.Out.Value = 1000*r.TTFT, 1000*r.E2EL, float64(r.InputTokens), float64(r.OutputTokens)
-		if err := json.NewEncoder(&converted).Encode(out); err != nil {
+		if err := json.NewEncoder(&converted).Encode(asAIPerf(r)); err != nil {
 			return err
 		}
 	}
 	return writeFile(filepath.Join(dir, results.AIPerfRequests), converted.Bytes())
+}
+
+func asAIPerf(r results.Record) results.AIPerfRecord {
+	out := results.AIPerfRecord{Error: r.Error}
+	out.Metadata.Start = r.Start.UnixNano()
+	out.Metadata.End = r.End.UnixNano()
+	if r.Warmup {
+		out.Metadata.Phase = "warmup"
+	}
+	if r.Error != nil {
+		return out
+	}
+	m := &out.Metrics
+	m.TTFT.Value = 1000 * r.TTFT
+	m.E2EL.Value = 1000 * r.E2EL
+	m.In = &results.AIPerfValue{Value: float64(r.InputTokens)}
+	m.Out = &results.AIPerfValue{Value: float64(r.OutputTokens)}
+	m.OutMismatch = &results.AIPerfValue{Value: 100 * (m.Out.Value/float64(r.RequestedOutput) - 1)}
+	return out
 }

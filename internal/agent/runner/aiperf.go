@@ -17,7 +17,8 @@ import (
 
 // aiperf runs InferenceX's client, and aggregates what it leaves.
 func (r *run) aiperf(ctx context.Context) error {
-	cmd, err := r.command(ctx, *r.plan.Workload.Client)
+	w := r.plan.Workload
+	cmd, err := r.command(ctx, *w.Client)
 	if err != nil {
 		return err
 	}
@@ -26,21 +27,33 @@ func (r *run) aiperf(ctx context.Context) error {
 		return err
 	}
 	exit := process.Run(ctx, cmd)
-	if deeper, _ := fs.Glob(os.DirFS(dir), "*/"+results.AIPerfRequests); len(deeper) == 1 {
-		dir = filepath.Join(dir, filepath.Dir(deeper[0]))
+	dir = artifactsIn(dir)
+	missing := errors.Join(
+		r.keep(filepath.Join(dir, results.AIPerfRequests)),
+		r.keep(filepath.Join(dir, results.AIPerfSummary)),
+	)
+	if missing != nil || ctx.Err() != nil {
+		return fmt.Errorf("AIPerf did not finish; see %s: %w", journal.RunnerLog, errors.Join(exit, missing, context.Cause(ctx)))
 	}
-	err = errors.Join(r.keep(filepath.Join(dir, results.AIPerfRequests)), r.keep(filepath.Join(dir, results.AIPerfSummary)))
-	if err != nil || ctx.Err() != nil {
-		return fmt.Errorf("AIPerf did not finish; see %s: %w", journal.RunnerLog, errors.Join(exit, err, context.Cause(ctx)))
-	}
-	a, err := results.ReadAIPerf(r.plan.Point, os.DirFS(dir), time.Local)
+
+	result, err := results.ReadAIPerf(r.plan.Point, os.DirFS(dir), time.Local, w.Telemetry)
 	if err != nil {
 		return err
 	}
-	a.CheckAcceptance(r.plan.Workload.Acceptance)
-	// It can fail on its way out, after an hour's measurement is safely written.
-	if a.SetPoolTokens(r.poolTokens()); exit != nil {
-		a.Warnings = append(a.Warnings, "AIPerf ended with "+exit.Error())
+	result.ExpectAcceptance(w.Acceptance)
+	result.SetPoolTokens(r.poolTokens())
+	// AIPerf can fail on its way out, after an hour's measurement is safely written.
+	if exit != nil {
+		result.Warn("AIPerf ended with %v", exit)
 	}
-	return errors.Join(a.Check(), r.metered(a, a.Warnings))
+	return r.metered(result)
+}
+
+// artifactsIn returns the directory that holds AIPerf's files, which may be one level below the one that it was given.
+func artifactsIn(dir string) string {
+	deeper, _ := fs.Glob(os.DirFS(dir), "*/"+results.AIPerfRequests) // the pattern is well formed
+	if len(deeper) == 1 {
+		return filepath.Join(dir, filepath.Dir(deeper[0]))
+	}
+	return dir
 }

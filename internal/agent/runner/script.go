@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,10 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/process"
-	"gpusweep/internal/results"
 )
 
 // script runs one of InferenceX's scripts in a copy of the site's checkout,
@@ -58,25 +55,6 @@ func (r *run) script(ctx context.Context) error {
 		return fmt.Errorf("the script left no result (one that writes to /workspace needs a container sandbox): %w", err)
 	}
 	return r.takeResult(data)
-}
-
-func (r *run) takeResult(data []byte) error {
-	if r.plan.Point.Scenario == job.FixedSeqLen {
-		result, err := results.ReadFixed(r.plan.Point, data)
-		if err != nil || result.Summary().Requests == 0 {
-			return errors.Join(err, errors.New("the script's result has no completed request"))
-		}
-		return r.measured(result, nil)
-	}
-	var a results.Aggregate
-	if err := json.Unmarshal(data, &a); err != nil {
-		return fmt.Errorf("the script's result: %w", err)
-	}
-	if err := a.Check(); err != nil {
-		return err
-	}
-	r.measurement = job.Measurement{Summary: a.Summary(), Warnings: a.Warnings, Metrics: data}
-	return nil
 }
 
 // withoutGit hides a checkout's history, which is most of its size.

@@ -2,8 +2,6 @@ package runner
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -18,13 +16,14 @@ import (
 
 const (
 	progressInterval = 10 * time.Second
-	// lastWords is how long a failing server gets to log its cause and exit.
+	// serverExitWait is how long a failing server gets to log its cause and exit.
 	// Its clients see the failure first.
-	lastWords = 2 * time.Second
+	serverExitWait = 2 * time.Second
 	// finalProbe allows for a server that is still aborting dropped requests.
 	finalProbe = 30 * time.Second
 )
 
+// workload puts the load on the server, or runs the script that does, and takes the result.
 func (r *run) workload(ctx context.Context) error {
 	limited, cancel := within(ctx, r.plan.Workload.Limit(), "the workload had not ended")
 	defer cancel()
@@ -35,19 +34,24 @@ func (r *run) workload(ctx context.Context) error {
 	}
 	err := r.load(limited)
 	r.writes.Wait()
-	if err != nil {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(lastWords):
-			return &loggedError{err, journal.ServerLog}
-		}
+	if err == nil {
+		return r.checkServices(ctx)
 	}
-	// An engine that died in the last moments fails too few requests to show.
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(serverExitWait):
+		return &loggedError{err, journal.ServerLog}
+	}
+}
+
+// checkServices finds an engine that died in the load's last moments, which fails too few requests to show.
+func (r *run) checkServices(ctx context.Context) error {
 	for _, s := range r.services {
 		probe, cancel := context.WithTimeoutCause(ctx, finalProbe, s.failure("was no longer healthy at the end of the run"))
 		err := poll(probe, func() bool { return s.healthy(probe) })
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return err
 		}
 	}
@@ -55,67 +59,70 @@ func (r *run) workload(ctx context.Context) error {
 }
 
 func (r *run) load(ctx context.Context) error {
-	w := r.plan.Workload
-	cfg := replay.Config{
-		Point: r.plan.Point, SessionHeader: w.SessionHeader, Acceptance: w.Acceptance, Dir: r.dir.Path(rundir.OutputDir),
-		Duration: w.Duration.Duration(), Warmup: w.Warmup, StallTimeout: w.StallTimeout.Duration(), Progress: r.progress(),
-	}
-	var errs [3]error
-	cfg.URL, errs[0] = r.expand(ctx, w.URL)
-	cfg.EngineURL, errs[1] = r.expand(ctx, w.EngineURL)
-	cfg.Model, errs[2] = r.expand(ctx, w.Model)
-	if err := errors.Join(errs[:]...); err != nil {
+	cfg, err := r.loadConfig(ctx)
+	if err != nil {
 		return err
 	}
-	switch w.Kind {
+	switch kind := r.plan.Workload.Kind; kind {
 	case plan.Replay:
 		return r.replay(ctx, cfg)
 	case plan.AIPerf:
-		defer replay.StartMonitor(ctx, cfg.EngineURL, cfg.Dir).Close()
+		monitor := replay.StartMonitor(ctx, cfg)
+		defer monitor.Close()
 		return r.aiperf(ctx)
 	case plan.Fixed:
-		result, err := replay.RunFixed(ctx, cfg, w.Chat)
+		result, err := replay.RunFixed(ctx, cfg)
 		if err != nil {
 			return err
 		}
-		return r.metered(result, result.Warnings)
+		return r.metered(result)
 	default:
-		return fmt.Errorf("this agent cannot run a workload of kind %q; upgrade it", w.Kind)
+		return fmt.Errorf("this agent cannot run a workload of kind %q; upgrade it", kind)
 	}
 }
 
-// A result is of a replay or of a run at fixed lengths.
-type result interface {
-	Summary() job.Summary
-	SetPower([][]results.PowerSample) error
-}
-
-// metered adds the energy figures to a result, and takes it as the measurement.
-func (r *run) metered(res result, warnings []string) error {
-	if err := res.SetPower(r.meter.power(r.plan.Point.GPUs())); err != nil {
-		r.logf("the result has no energy figures: %v", errors.Join(err, r.meter.err))
+// loadConfig is the plan's workload with this node's ports and paths.
+func (r *run) loadConfig(ctx context.Context) (replay.Config, error) {
+	w := r.plan.Workload
+	cfg := replay.Config{
+		Point:         r.plan.Point,
+		URL:           w.URL,
+		EngineURL:     w.EngineURL,
+		Model:         w.Model,
+		Telemetry:     w.Telemetry,
+		Acceptance:    w.Acceptance,
+		StallTimeout:  w.StallTimeout.Duration(),
+		Dir:           r.dir.Path(rundir.OutputDir),
+		Progress:      r.progress(),
+		Duration:      w.Duration.Duration(),
+		Warmup:        w.Warmup,
+		SessionHeader: w.SessionHeader,
+		Fixed:         w.Fixed,
+		Chat:          w.Chat,
 	}
-	return errors.Join(replay.WriteResult(r.dir.Path(rundir.OutputDir), res), r.measured(res, warnings))
-}
-
-func (r *run) measured(res result, warnings []string) (err error) {
-	r.measurement.Summary, r.measurement.Warnings = res.Summary(), warnings
-	r.measurement.Metrics, err = json.Marshal(res)
-	return err
+	for _, field := range []*string{&cfg.URL, &cfg.EngineURL, &cfg.Model} {
+		expanded, err := r.expand(ctx, *field)
+		if err != nil {
+			return replay.Config{}, err
+		}
+		*field = expanded
+	}
+	return cfg, nil
 }
 
 func (r *run) replay(ctx context.Context, cfg replay.Config) error {
 	w := r.plan.Workload
+	cfg.Corpus = r.corpus
+	cfg.PoolTokens = r.poolTokens()
 	cfg.Dataset = results.Dataset{SourceType: "local", Path: w.Corpus}
 	if w.Corpus != w.Traces {
 		cfg.Dataset = results.Dataset{SourceType: "public_dataset", Loader: w.Loader(), Name: w.Corpus, Split: "train"}
 	}
-	cfg.PoolTokens, cfg.Corpus = r.poolTokens(), r.corpus
-	aggregate, err := replay.Run(ctx, cfg)
+	result, err := replay.Run(ctx, cfg)
 	if err != nil {
 		return err
 	}
-	return r.metered(aggregate, aggregate.Warnings)
+	return r.metered(result)
 }
 
 // progress journals a sample now and then, off the replay's own goroutine,
@@ -137,5 +144,5 @@ func (r *run) poolTokens() int64 {
 		return 0
 	}
 	defer log.Close()
-	return results.PoolTokens(log)
+	return results.PoolTokens(log, r.plan.Workload.Telemetry)
 }
