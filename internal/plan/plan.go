@@ -131,15 +131,6 @@ const AIPerfArtifacts = ResultDir + "/aiperf_artifacts"
 // GeneratedCorpus as a workload's traces has the node generate some.
 const GeneratedCorpus = "generated"
 
-// A ScriptRun is a script of an InferenceX checkout, and the environment that its workflow would set.
-type ScriptRun struct {
-	// Candidates are paths in the checkout. The first that exists is run.
-	Candidates []string          `json:"candidates"`
-	Env        map[string]string `json:"env"`
-	Result     string            `json:"result" doc:"The file that the script writes"`
-	Timeout    Seconds           `json:"timeout_s"`
-}
-
 // EvalFormat is the kind of report that an eval's commands leave.
 type EvalFormat string
 

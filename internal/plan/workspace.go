@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"regexp"
 
 	"gpusweep/internal/tree"
@@ -8,6 +9,19 @@ import (
 
 // DefaultMount is where InferenceX's launchers show a script its checkout.
 const DefaultMount = "/workspace"
+
+// A ScriptRun is a script of an InferenceX checkout, and the environment that its workflow would set.
+type ScriptRun struct {
+	// Candidates are paths in the checkout. The first that exists is run.
+	Candidates []string          `json:"candidates"`
+	Env        map[string]string `json:"env"`
+	Result     string            `json:"result" doc:"The file that the script writes"`
+	Timeout    Seconds           `json:"timeout_s"`
+	Mount      string            `json:"mount,omitempty" doc:"Where a container has the checkout, if not at /workspace"`
+}
+
+// MountPoint returns where a container has the checkout.
+func (s *ScriptRun) MountPoint() string { return cmp.Or(s.Mount, DefaultMount) }
 
 // usesDefaultMount matches /workspace as a path to use, and not as a variable's default or in a comparison.
 var usesDefaultMount = regexp.MustCompile(`(?:[^=!\s]\s+|\w=|>|^)\s*["']?` + DefaultMount + `(?:[/\s"';]|$)`)

@@ -16,12 +16,13 @@ const (
 	fragmentsDir  = "fragments/"
 	acceptanceDir = "acceptance/"
 	patchesDir    = "patches/"
+	portedDir     = "ported/"
 )
 
 // isRecipe reports whether a file of a library is a recipe, going by its name.
 func isRecipe(name string) bool {
 	dir, _ := path.Split(name)
-	supporting := slices.Contains([]string{fragmentsDir, acceptanceDir, patchesDir}, dir)
+	supporting := slices.Contains([]string{fragmentsDir, acceptanceDir, patchesDir, portedDir}, dir)
 	return !supporting && strings.Count(name, "/") <= 1
 }
 

@@ -66,7 +66,7 @@ func builtInNames(t *testing.T) []string {
 	var names []string
 	for _, file := range builtIn(t) {
 		dir, name := path.Split(file.Name)
-		if dir != "fragments/" && dir != "acceptance/" && dir != "patches/" {
+		if dir != "fragments/" && dir != "acceptance/" && dir != "ported/" && dir != "patches/" {
 			names = append(names, strings.TrimSuffix(name, ".yaml"))
 		}
 	}

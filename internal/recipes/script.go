@@ -3,6 +3,8 @@ package recipes
 import (
 	"cmp"
 	"fmt"
+	"path"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -23,6 +25,10 @@ const (
 	// workspaceVariable tells InferenceX's library where the checkout is.
 	workspaceVariable = "INFMAX_CONTAINER_WORKSPACE"
 )
+
+// installsInWorkspace matches the images that have SGLang under /workspace, where
+// the checkout would hide it. InferenceX's launchers mount it at /ix for these.
+var installsInWorkspace = regexp.MustCompile(`deepseek-v4-(blackwell|bw-ultra|b300|hopper)|sglang-b300`)
 
 // ScriptCandidates returns the paths at which InferenceX's launchers look for a point's script, in order.
 func ScriptCandidates(p job.Point) []string {
@@ -69,6 +75,11 @@ func (g *rendering) script() {
 		Env:        env,
 		Result:     scriptResult + ".json",
 		Timeout:    plan.In(scriptTimeout),
+	}
+	if path.IsAbs(env[workspaceVariable]) {
+		run.Mount = path.Clean(env[workspaceVariable])
+	} else if installsInWorkspace.MatchString(g.point.Image) {
+		run.Mount = "/ix"
 	}
 	g.out.Server.Ready.Timeout = plan.In(cmp.Or(g.recipe.file.Timeout.Ready, scriptReadyTimeout))
 	g.out.Driver = job.DriverScript

@@ -47,6 +47,10 @@ func (o Options) useTree(rendered *recipes.Rendered) error {
 		return missingScript(rendered.Point)
 	}
 	run := rendered.Workload.Script
+	if script.NeedsContainer && run.MountPoint() != plan.DefaultMount {
+		return fmt.Errorf("%s writes to %s, but with this image the checkout is at %s",
+			script.Path, plan.DefaultMount, run.MountPoint())
+	}
 	run.Candidates = []string{script.Path}
 	rendered.Tree = o.Tree
 	rendered.ScriptPath = script.Path
