@@ -25,7 +25,7 @@ const (
 // redefinable lists the names that a recipe's variable may take for itself.
 // They came after the first release, whose recipes were free to use them.
 var redefinable = []string{
-	"offload_bytes", "offload_gib", "uniq", draftTokensName, draftModelName, acceptanceLengthName,
+	"eval_only", "offload_bytes", "offload_gib", "uniq", draftTokensName, draftModelName, acceptanceLengthName,
 }
 
 func newScope(p job.Point, host node.Facts) scope {
@@ -52,6 +52,7 @@ func newScope(p job.Point, host node.Facts) scope {
 		"osl":           p.OSL,
 		"max_model_len": p.MaxModelLen,
 		"eval":          evaluates(p),
+		"eval_only":     p.EvalOnly,
 		"eval_limit":    0,
 
 		"offload":         plan.Literal(p.Offload()),
