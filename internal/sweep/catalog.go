@@ -2,7 +2,6 @@
 package sweep
 
 import (
-	"slices"
 	"strings"
 
 	"gpusweep/internal/yamlfile"
@@ -14,6 +13,7 @@ type Catalog struct {
 	Warnings yamlfile.Problems
 
 	configs     yamlfile.Map[config]
+	indexes     map[string]int // into configs, by key
 	runners     runners
 	runnersFile string
 }
@@ -21,25 +21,36 @@ type Catalog struct {
 // Load reads master files, merged in order, and a runners file. Its error is a
 // yamlfile.Problems holding everything that is wrong with any of them.
 func Load(masters []yamlfile.File, runnersFile yamlfile.File) (*Catalog, error) {
-	catalog := &Catalog{runnersFile: runnersFile.Name}
 	var check checker
-	defined := map[string]yamlfile.Pos{}
+	// Every file is parsed before any is decoded, so that files which are too large together are refused quickly.
+	var reader yamlfile.Reader
+	var documents []*yamlfile.Document
 	for _, file := range masters {
-		configs, problems := yamlfile.Decode[yamlfile.Map[config]](file)
+		document, problems := reader.Parse(file)
 		check.problems.Merge(problems)
-		for _, c := range configs {
-			if first, ok := defined[c.Key]; ok {
-				check.problems.Addf(c.Pos, "config %q is already defined at %s", c.Key, first)
-			}
-			check.that(!strings.Contains(c.Key, "*"), c.Pos, "config key %q may not contain *", c.Key)
-			defined[c.Key] = c.Pos
-			check.config(&c.Value)
-			catalog.configs = append(catalog.configs, c)
+		if reader.Exhausted() {
+			return nil, check.problems.Err()
+		}
+		if document != nil {
+			documents = append(documents, document)
 		}
 	}
 
-	var problems yamlfile.Problems
-	if catalog.runners, problems = yamlfile.Decode[runners](runnersFile); problems == nil {
+	catalog := &Catalog{indexes: map[string]int{}, runnersFile: runnersFile.Name}
+	for _, document := range documents {
+		var configs yamlfile.Map[config]
+		check.problems.Merge(document.Decode(&configs))
+		if len(catalog.configs)+len(configs) > maxConfigs {
+			pos := configs[maxConfigs-len(catalog.configs)].Pos
+			return nil, pos.Errorf("the master files have more than %d configs together", maxConfigs)
+		}
+		for _, entry := range configs {
+			catalog.add(entry, &check)
+		}
+	}
+
+	problems := reader.Decode(runnersFile, &catalog.runners)
+	if problems == nil {
 		check.runners(catalog.runners, runnersFile.Name)
 	}
 	check.problems.Merge(problems)
@@ -50,13 +61,37 @@ func Load(masters []yamlfile.File, runnersFile yamlfile.File) (*Catalog, error) 
 	return catalog, nil
 }
 
+func (c *Catalog) add(entry yamlfile.Entry[config], check *checker) {
+	if first, defined := c.indexes[entry.Key]; defined {
+		check.problems.Addf(entry.Pos, "config %q is already defined at %s", entry.Key, c.configs[first].Pos)
+	}
+	check.name(entry.Pos, "config key", entry.Key)
+	check.that(!strings.Contains(entry.Key, "*"), entry.Pos, "config key %q may not contain *", entry.Key)
+	check.config(&entry.Value)
+	c.indexes[entry.Key] = len(c.configs)
+	c.configs = append(c.configs, entry)
+}
+
 // CheckRunners warns of the rows' runners that the runners file does not list.
 // That is allowed, but a misspelt label would wait for ever.
-func (c *Catalog) CheckRunners(rows []Row) (warnings yamlfile.Problems) {
+func (c *Catalog) CheckRunners(rows []Row) yamlfile.Problems {
 	labels := c.runners.Labels.Keys()
-	for _, row := range slices.CompactFunc(slices.Clone(rows), func(a, b Row) bool { return a.Config == b.Config }) {
-		if config, _ := c.configs.Get(row.Config); !slices.Contains(labels, config.Runner) {
-			warnings.Addf(config.At("runner"), "unknown-runner: %q is not a label in %s%s", config.Runner, c.runnersFile, yamlfile.Suggest(config.Runner, labels))
+	known := map[string]bool{}
+	for _, label := range labels {
+		known[label] = true
+	}
+	var warnings yamlfile.Problems
+	checked := map[string]bool{}
+	for i := range rows {
+		key := rows[i].Config
+		if checked[key] || warnings.Full() {
+			continue
+		}
+		checked[key] = true
+		config := &c.configs[c.indexes[key]].Value
+		if !known[config.Runner] {
+			warnings.Addf(config.At("runner"), "unknown-runner: %q is not a label in %s%s",
+				config.Runner, c.runnersFile, yamlfile.Suggest(config.Runner, labels))
 		}
 	}
 	return warnings

@@ -1,12 +1,10 @@
 package sweep
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strings"
 
-	"gpusweep/internal/job"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -23,17 +21,21 @@ type Change struct {
 	AppendOnly   bool     `yaml:"append-only"`
 }
 
-var bothScenarios = []string{string(job.FixedSeqLen), string(job.Agentic)}
-
 func (k *checker) change(c *Change) {
 	k.that(len(c.ConfigKeys) > 0, c.At("config-keys"), "config-keys may not be empty")
+	k.that(len(c.ConfigKeys) <= maxOptionValues, c.At("config-keys"), "config-keys may have at most %d values", maxOptionValues)
 	k.that(len(c.Description) > 0, c.At("description"), "description may not be empty")
-	k.that(len(c.Scenarios) > 0 || !c.Has("scenario-type"), c.At("scenario-type"), "scenario-type may not be empty; leave it out for both")
-	for _, s := range c.Scenarios {
-		k.that(slices.Contains(bothScenarios, s), c.At("scenario-type"), "scenario-type %q is neither fixed-seq-len nor agentic-coding", s)
+	if c.Has("scenario-type") {
+		k.that(len(c.Scenarios) > 0, c.At("scenario-type"), "scenario-type may not be empty; leave it out for both")
+		k.scenarios(c.At("scenario-type"), c.Scenarios)
 	}
-	k.that(c.MinPrefillEP > 0 || !c.Has("eval-min-prefill-ep"), c.At("eval-min-prefill-ep"), "eval-min-prefill-ep must be at least 1")
-	k.that(!c.AppendOnly || !c.EvalsOnly && !c.AllEvals && c.MinPrefillEP == 0, c.At("append-only"), "append-only runs no evals, so it excludes the eval fields")
+	if c.Has("eval-min-prefill-ep") {
+		k.that(c.MinPrefillEP > 0, c.At("eval-min-prefill-ep"), "eval-min-prefill-ep must be at least 1")
+	}
+	if c.AppendOnly {
+		asksForEvals := c.EvalsOnly || c.AllEvals || c.MinPrefillEP != 0
+		k.that(!asksForEvals, c.At("append-only"), "append-only runs no evals, so it excludes the eval fields")
+	}
 }
 
 // ExpandChanges returns the rows that new changelog entries ask for, within a
@@ -42,23 +44,14 @@ func (c *Catalog) ExpandChanges(changes []Change, s Selection, base *Catalog) ([
 	if err := s.Validate(); err != nil {
 		return nil, err
 	}
-	x := changeExpansion{catalog: c, within: s, taken: map[claim]bool{}, rows: []Row{}}
-	x.within.Trim, x.within.NoEvals, x.within.EvalsOnly, x.within.AllEvals = false, false, false, false
-	// The first entry to name a config wins, so the widest evals go first.
-	changes = slices.Clone(changes)
-	slices.SortStableFunc(changes, func(a, b Change) int { return rank(b.AllEvals) - rank(a.AllEvals) })
-	for _, change := range changes {
-		keys, throughput, evals := x.resolve(&change), x.within, x.within
-		throughput.NoEvals, evals.EvalsOnly, evals.AllEvals = true, true, change.AllEvals || s.AllEvals
-		if !change.EvalsOnly && !change.AllEvals && !s.EvalsOnly {
-			x.add(&change, keys, throughput)
-		}
-		if !change.AppendOnly && !s.NoEvals {
-			x.add(&change, keys, evals)
-		}
+	x := changeExpansion{catalog: c, selection: s, taken: map[configPart]bool{}, rows: []Row{}}
+	changes = allEvalsFirst(changes)
+	for i := range changes {
+		x.addChange(&changes[i])
 	}
-	if x.problems == nil && slices.ContainsFunc(changes, func(c Change) bool { return c.AppendOnly }) {
-		x.keepAppended(changes, s, base)
+	appends := slices.ContainsFunc(changes, func(c Change) bool { return c.AppendOnly })
+	if appends && x.problems == nil {
+		x.keepAppended(changes, base)
 	}
 	if s.Trim {
 		x.rows = trim(x.rows)
@@ -66,68 +59,133 @@ func (c *Catalog) ExpandChanges(changes []Change, s Selection, base *Catalog) ([
 	return x.rows, x.problems.Err()
 }
 
-func rank(b bool) int {
-	if b {
-		return 1
+// allEvalsFirst moves the entries with the widest evals to the front, since the first to name a config wins.
+func allEvalsFirst(changes []Change) []Change {
+	var wide, others []Change
+	for _, change := range changes {
+		if change.AllEvals {
+			wide = append(wide, change)
+		} else {
+			others = append(others, change)
+		}
 	}
-	return 0
+	return append(wide, others...)
 }
 
-// A claim is one part of a config, which a sweep runs once however many entries name it.
-type claim struct {
+// A configPart is what a sweep runs once, however many entries name it.
+type configPart struct {
 	config, scenario string
 	evals            bool
 }
 
+// A changeExpansion collects the rows of a changelog's new entries.
 type changeExpansion struct {
-	catalog  *Catalog
-	within   Selection
-	taken    map[claim]bool
-	rows     []Row
-	problems yamlfile.Problems
+	catalog   *Catalog
+	selection Selection
+	taken     map[configPart]bool
+	rows      []Row
+	problems  yamlfile.Problems
 }
 
-// resolve returns an entry's config keys. Its only wildcard is *.
-func (x *changeExpansion) resolve(c *Change) (keys []string) {
-	known := x.catalog.configs.Keys()
-	for _, pattern := range c.ConfigKeys {
-		glob := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?")), `\*`, ".*") + "$")
-		found := slices.DeleteFunc(slices.Clone(known), func(key string) bool { return !glob.MatchString(key) })
-		if keys = append(keys, found...); len(found) == 0 {
-			x.problems.Addf(c.At("config-keys"), "no config key matches %q%s", pattern, yamlfile.Suggest(pattern, known))
+// addChange adds an entry's throughput rows, and then its evals.
+func (x *changeExpansion) addChange(change *Change) {
+	keys := x.resolve(change)
+	// Trimming waits for the end, and each of the two parts has eval options of its own.
+	within := x.selection
+	within.Trim = false
+	within.NoEvals = false
+	within.EvalsOnly = false
+	within.AllEvals = false
+
+	if !change.EvalsOnly && !change.AllEvals && !x.selection.EvalsOnly {
+		throughput := within
+		throughput.NoEvals = true
+		x.add(change, keys, throughput)
+	}
+	if !change.AppendOnly && !x.selection.NoEvals {
+		evals := within
+		evals.EvalsOnly = true
+		evals.AllEvals = change.AllEvals || x.selection.AllEvals
+		x.add(change, keys, evals)
+	}
+}
+
+// resolve returns an entry's config keys, each once. Its only wildcard is *.
+func (x *changeExpansion) resolve(change *Change) []string {
+	var keys []string
+	seen := map[int]bool{}
+	for _, pattern := range change.ConfigKeys {
+		if x.problems.Full() {
+			break
+		}
+		var found []int
+		if len(pattern) <= MaxNameBytes { // a longer one matches no key, and may be too long to compile
+			quoted := regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?"))
+			glob := regexp.MustCompile("^" + strings.ReplaceAll(quoted, `\*`, ".*") + "$")
+			found = x.catalog.matching(glob.MatchString)
+		}
+		if len(found) == 0 {
+			x.problems.Addf(change.At("config-keys"), "no config key matches %q%s",
+				pattern, yamlfile.Suggest(pattern, x.catalog.configs.Keys()))
+		}
+		for _, i := range found {
+			if !seen[i] {
+				seen[i] = true
+				keys = append(keys, x.catalog.configs[i].Key)
+			}
 		}
 	}
 	return keys
 }
 
-// add expands what no earlier entry has claimed. Configs that are left with the
-// same scenarios are expanded together, since they share their evals.
-func (x *changeExpansion) add(c *Change, keys []string, s Selection) {
-	var groups []Selection
-	for _, key := range keys {
-		var left []string
-		for _, scenario := range bothScenarios {
-			if part := (claim{key, scenario, s.EvalsOnly}); allows(c.Scenarios, scenario) && allows(x.within.Scenarios, scenario) && !x.taken[part] {
-				x.taken[part], left = true, append(left, scenario)
-			}
+// add expands the parts of some configs that no earlier entry has taken.
+func (x *changeExpansion) add(change *Change, keys []string, s Selection) {
+	for _, group := range x.take(change, keys, s) {
+		if len(x.rows) > MaxRows {
+			return
 		}
-		if i := slices.IndexFunc(groups, func(g Selection) bool { return slices.Equal(g.Scenarios, left) }); i >= 0 {
-			groups[i].ConfigKeys = append(groups[i].ConfigKeys, key)
-		} else if left != nil {
-			s.ConfigKeys, s.Scenarios = []string{key}, left
-			groups = append(groups, s)
-		}
-	}
-	for _, group := range groups {
 		for _, row := range x.expand(x.catalog, group) {
+			if row.EvalOnly && row.Multinode() && row.Prefill.EP < change.MinPrefillEP {
+				continue
+			}
 			if !row.EvalOnly {
 				row.Fingerprint = row.fingerprint()
-			} else if row.Multinode() && cmp.Or(row.Prefill.EP, 1) < c.MinPrefillEP {
-				continue
 			}
 			x.rows = append(x.rows, row)
 		}
+		if len(x.rows) > MaxRows {
+			tooManyRows(&x.problems, change.Pos.File)
+		}
 	}
+}
+
+// take marks the parts that an entry is the first to ask for, and returns the selections that expand them.
+// Configs that are left with the same scenarios are expanded together, since they share their evals.
+func (x *changeExpansion) take(change *Change, keys []string, s Selection) []Selection {
+	var groups []Selection
+	for _, key := range keys {
+		var scenarios []string
+		for _, scenario := range bothScenarios {
+			part := configPart{config: key, scenario: scenario, evals: s.EvalsOnly}
+			if allows(change.Scenarios, scenario) && allows(x.selection.Scenarios, scenario) && !x.taken[part] {
+				x.taken[part] = true
+				scenarios = append(scenarios, scenario)
+			}
+		}
+		if scenarios == nil {
+			continue
+		}
+		i := slices.IndexFunc(groups, func(group Selection) bool { return slices.Equal(group.Scenarios, scenarios) })
+		if i < 0 {
+			group := s
+			group.ConfigKeys = nil
+			group.Scenarios = scenarios
+			i = len(groups)
+			groups = append(groups, group)
+		}
+		groups[i].ConfigKeys = append(groups[i].ConfigKeys, key)
+	}
+	return groups
 }
 
 func (x *changeExpansion) expand(c *Catalog, s Selection) []Row {

@@ -8,16 +8,13 @@ import (
 	"gpusweep/internal/yamlfile"
 )
 
-// maxParallelism bounds each of tp, pp and the like, so that their product
-// cannot overflow.
-const maxParallelism = 4096
-
 // A checker applies the rules that span fields, and brings older spellings
 // into the current form.
 type checker struct {
 	problems, warnings yamlfile.Problems
 }
 
+// that records a problem unless ok.
 func (k *checker) that(ok bool, pos yamlfile.Pos, format string, args ...any) {
 	if !ok {
 		k.problems.Addf(pos, format, args...)
@@ -43,6 +40,10 @@ func (k *checker) runners(r runners, file string) {
 	}
 	for _, label := range r.Labels {
 		k.that(len(label.Value) > 0, label.Pos, "label %q has no nodes", label.Key)
+		k.name(label.Pos, "label", label.Key)
+		for _, node := range label.Value {
+			k.name(label.Pos, "node", node)
+		}
 	}
 	for _, h := range r.Hardware {
 		k.positive(&h.Value.Source, "available-cpu-dram-mib", h.Value.DRAMMiB)
@@ -64,11 +65,13 @@ func (k *checker) config(c *config) {
 	k.nonEmpty(&c.Source, "image", c.Image)
 	k.nonEmpty(&c.Source, "model", c.Model)
 	k.nonEmpty(&c.Source, "runner", c.Runner)
+	k.configTexts(c)
 	k.routing(c, &c.Source, c.Router, c.KVTransfer)
 	if c.Broken {
 		return
 	}
-	k.that(len(c.Scenarios.Fixed)+len(c.Scenarios.Agentic) > 0, c.At("scenarios"), "scenarios needs a fixed-seq-len or an agentic-coding block")
+	blocks := len(c.Scenarios.Fixed) + len(c.Scenarios.Agentic)
+	k.that(blocks > 0, c.At("scenarios"), "scenarios needs a fixed-seq-len or an agentic-coding block")
 	k.that(c.Multinode || !c.Disagg, c.At("disagg"), "disagg needs multinode: true")
 	if len(c.Scenarios.Agentic) > 0 && !strings.HasPrefix(c.Runner, "cluster:") {
 		k.warnings.Addf(c.At("runner"), "runner %q is an older spelling; agentic configs use a cluster: label", c.Runner)
@@ -82,12 +85,15 @@ func (k *checker) routing(c *config, s *yamlfile.Source, router *component, tran
 		k.that(router.Version != "", router.Pos, "router needs a name and a version")
 	}
 	k.nonEmpty(s, "kv-p2p-transfer", transfer)
+	k.name(s.At("kv-p2p-transfer"), "kv-p2p-transfer", transfer)
 	k.that(c.Multinode || !s.Has("kv-p2p-transfer"), s.At("kv-p2p-transfer"), "kv-p2p-transfer needs multinode: true")
 }
 
 func (k *checker) component(c *component) {
 	k.that(c.Name != "", c.At("name"), "name may not be empty")
 	k.nonEmpty(&c.Source, "version", c.Version)
+	k.name(c.At("name"), "name", c.Name)
+	k.name(c.At("version"), "version", c.Version)
 	k.that(!strings.HasPrefix(c.Version, "image:"), c.At("version"), "version must be the component's own, not an image")
 }
 
@@ -106,12 +112,16 @@ func (k *checker) agenticBlock(c *config, b *agenticBlock) {
 		e := &b.Entries[i]
 		k.entry(c, &e.entry)
 		k.offload(c, e)
-		k.that(b.Broken || e.KVOffloading != "dram" || b.Has("dram-utilization"), b.Pos, "dram-utilization is required when an entry offloads to dram")
+		if e.KVOffloading == "dram" && !b.Broken {
+			k.that(b.Has("dram-utilization"), b.Pos, "dram-utilization is required when an entry offloads to dram")
+		}
 	}
 	if b.Broken {
 		return
 	}
-	k.that(!b.Has("dram-utilization") || b.DRAMShare > 0 && b.DRAMShare <= 1, b.At("dram-utilization"), "dram-utilization must be above 0 and at most 1")
+	if b.Has("dram-utilization") {
+		k.that(b.DRAMShare > 0 && b.DRAMShare <= 1, b.At("dram-utilization"), "dram-utilization must be above 0 and at most 1")
+	}
 	if b.Has("duration") {
 		k.positive(&b.Source, "duration", b.OldDuration)
 		k.warnings.Addf(b.At("duration"), "duration on a block is an older spelling; pass --duration when submitting")
@@ -124,10 +134,13 @@ func (k *checker) offload(c *config, e *agenticEntry) {
 	}
 	k.oneOf(&e.Source, "kv-offloading", e.KVOffloading, "none", "dram")
 	k.oneOf(&e.Source, "offloading", e.OldOffloading, "none", "cpu", "ssd", "lmcache", "lmcache-mp", "hicache")
-	k.that(!e.Has("offloading") || !e.Has("kv-offloading"), e.At("offloading"), "offloading is an older spelling of kv-offloading; keep only kv-offloading")
-	k.that((e.KVOffloading == "dram") == (e.Backend != nil), e.At("kv-offloading"), "kv-offload-backend must be present exactly when kv-offloading is dram")
+	k.that(!e.Has("offloading") || !e.Has("kv-offloading"), e.At("offloading"),
+		"offloading is an older spelling of kv-offloading; keep only kv-offloading")
+	k.that((e.KVOffloading == "dram") == (e.Backend != nil), e.At("kv-offloading"),
+		"kv-offload-backend must be present exactly when kv-offloading is dram")
 	if e.Has("offloading") || !e.Has("kv-offloading") && !c.Multinode {
-		k.warnings.Addf(e.At("offloading"), "an entry without kv-offloading is an older spelling; write kv-offloading: none or dram")
+		k.warnings.Addf(e.At("offloading"),
+			"an entry without kv-offloading is an older spelling; write kv-offloading: none or dram")
 	}
 	if e.Backend != nil {
 		k.component(e.Backend)
@@ -138,7 +151,7 @@ func (k *checker) offload(c *config, e *agenticEntry) {
 }
 
 func (k *checker) entry(c *config, e *entry) {
-	if e.Broken {
+	if e.Broken || k.problems.Full() {
 		return
 	}
 	k.concurrency(e)
@@ -162,11 +175,17 @@ func (k *checker) entry(c *config, e *entry) {
 }
 
 func (k *checker) concurrency(e *entry) {
-	list, start, end := e.Has("conc-list"), e.Has("conc-start"), e.Has("conc-end")
-	k.that(list != start && start == end, e.Pos, "give either conc-list, or both conc-start and conc-end")
-	k.that(!list || len(e.ConcList) > 0 && slices.Min(e.ConcList) > 0, e.At("conc-list"), "conc-list needs values, all greater than 0")
+	isList := e.Has("conc-list") && !e.Has("conc-start") && !e.Has("conc-end")
+	isRange := !e.Has("conc-list") && e.Has("conc-start") && e.Has("conc-end")
+	k.that(isList || isRange, e.Pos, "give either conc-list, or both conc-start and conc-end")
+	if e.Has("conc-list") {
+		allPositive := len(e.ConcList) > 0 && slices.Min(e.ConcList) > 0
+		k.that(allPositive, e.At("conc-list"), "conc-list needs values, all greater than 0")
+	}
 	k.positive(&e.Source, "conc-start", e.ConcStart)
-	k.that(!end || e.ConcStart <= e.ConcEnd, e.At("conc-end"), "conc-end %d is below conc-start %d", e.ConcEnd, e.ConcStart)
+	if e.Has("conc-end") {
+		k.that(e.ConcStart <= e.ConcEnd, e.At("conc-end"), "conc-end %d is below conc-start %d", e.ConcEnd, e.ConcStart)
+	}
 }
 
 func (k *checker) workers(e *entry) {
@@ -181,14 +200,21 @@ func (k *checker) workers(e *entry) {
 	for _, w := range []*Worker{e.Prefill, e.Decode} {
 		k.that(w.Count >= 0, w.At("num-worker"), "num-worker may not be negative")
 		k.nonEmpty(&w.Source, "hardware", w.Hardware)
+		k.workerTexts(w)
 		k.parallelism(&w.Source, w.TP, w.PP, w.DCP, w.PCP, w.EP)
 	}
 }
 
 func (k *checker) parallelism(s *yamlfile.Source, tp, pp, dcp, pcp, ep int) {
-	for field, size := range map[string]int{"tp": tp, "pp": pp, "dcp-size": dcp, "pcp-size": pcp, "ep": ep} {
-		k.positive(s, field, size)
-		k.that(size <= maxParallelism, s.At(field), "%s may be at most %d", field, maxParallelism)
-	}
+	k.size(s, "tp", tp)
+	k.size(s, "pp", pp)
+	k.size(s, "dcp-size", dcp)
+	k.size(s, "pcp-size", pcp)
+	k.size(s, "ep", ep)
 	k.that(tp%cmp.Or(dcp, 1) == 0, s.At("dcp-size"), "dcp-size %d must divide tp %d", dcp, tp)
+}
+
+func (k *checker) size(s *yamlfile.Source, field string, size int) {
+	k.positive(s, field, size)
+	k.that(size <= maxParallelism, s.At(field), "%s may be at most %d", field, maxParallelism)
 }

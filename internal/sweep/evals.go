@@ -1,7 +1,6 @@
 package sweep
 
 import (
-	"fmt"
 	"slices"
 
 	"gpusweep/internal/job"
@@ -38,42 +37,64 @@ func markEvals(rows []Row, s Selection) []Row {
 }
 
 // evalGroups partitions the rows that can run an eval into sets that share one.
-func evalGroups(rows []Row) map[string][]*Row {
-	groups := map[string][]*Row{}
+func evalGroups(rows []Row) map[evalGroup][]*Row {
+	groups := map[evalGroup][]*Row{}
 	for i := range rows {
 		r := &rows[i]
 		if r.Scenario == job.FixedSeqLen && seqName(r.ISL, r.OSL) != "8k1k" {
 			continue
 		}
-		key := fmt.Sprintf("%q", []string{string(r.Scenario), r.Model, r.Runner, r.Framework, r.Precision})
-		switch {
-		case r.Multinode():
-			key = r.topology()
-		case r.Scenario == job.FixedSeqLen:
-			key += fmt.Sprint(r.SpecDecoding, r.DPAttn)
-		}
+		key := evalGroupOf(r)
 		groups[key] = append(groups[key], r)
 	}
 	return groups
 }
 
+// An evalGroup is what the rows that share an eval have in common.
+type evalGroup struct {
+	scenario                            job.Scenario
+	model, runner, framework, precision string
+	// These count only at fixed lengths.
+	specDecoding string
+	dpAttention  bool
+	// A multi-node row has only this.
+	topology string
+}
+
+func evalGroupOf(r *Row) evalGroup {
+	if r.Multinode() {
+		return evalGroup{topology: r.topology()}
+	}
+	group := evalGroup{scenario: r.Scenario, model: r.Model, runner: r.Runner, framework: r.Framework, precision: r.Precision}
+	if r.Scenario == job.FixedSeqLen {
+		group.specDecoding = r.SpecDecoding
+		group.dpAttention = r.DPAttn
+	}
+	return group
+}
+
 // topology identifies a row apart from its concurrency.
 func (r Row) topology() string {
-	r.Concs, r.ExpName, r.RunEval = nil, "", false
+	r.Concs = nil
+	r.ExpName = ""
+	r.RunEval = false
 	text, _ := r.MarshalJSON() // strings and numbers always marshal
 	return string(text)
 }
 
 func (r Row) highestConc() int { return slices.Max(r.concs()) }
 
+// markGroup marks the rows that run a group's eval: the one at the highest concurrency,
+// and for single-node fixed lengths also the one at the median.
 func markGroup(group []*Row) {
 	top := slices.MaxFunc(group, func(a, b *Row) int { return a.highestConc() - b.highestConc() })
 	switch {
 	case !top.Multinode() && top.Scenario == job.Agentic:
 		top.RunEval = true
-	case top.highestConc() < minEvalConc:
+	case top.highestConc() < minEvalConc: // the group gets no eval
 	case top.Multinode():
-		top.RunEval, top.EvalConc = true, top.highestConc()
+		top.RunEval = true
+		top.EvalConc = top.highestConc()
 	default:
 		var eligible []int
 		for _, r := range group {
@@ -82,8 +103,9 @@ func markGroup(group []*Row) {
 			}
 		}
 		eligible = sortedSet(eligible)
+		median := eligible[len(eligible)/2]
 		for _, r := range group {
-			r.RunEval = r.Conc == top.Conc || r.Conc == eligible[len(eligible)/2]
+			r.RunEval = r.Conc == top.Conc || r.Conc == median
 		}
 	}
 }
@@ -103,7 +125,8 @@ func markAll(rows []Row) []Row {
 		for _, r := range group {
 			concs = append(concs, r.Concs...)
 		}
-		first.RunEval, first.Concs = true, sortedSet(concs)
+		first.RunEval = true
+		first.Concs = sortedSet(concs)
 		if first.Scenario == job.Agentic {
 			first.EvalConc = first.highestConc()
 		} else {

@@ -2,14 +2,13 @@ package sweep
 
 import (
 	"cmp"
+	"slices"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/yamlfile"
 )
 
 const (
-	// MaxRows is the most rows that one selection may expand to.
-	MaxRows = 50_000
 	// defaultDuration is the length of an agentic run, in seconds.
 	defaultDuration = 3600
 	// contextMargin is the room left for a chat template in a fixed-length run.
@@ -23,23 +22,29 @@ func (c *Catalog) Expand(s Selection) ([]Row, error) {
 		return nil, err
 	}
 	x := expansion{catalog: c, Selection: s, rows: []Row{}}
-	for _, e := range c.selectConfigs(s, &x.problems) {
-		x.config(e.Key, &e.Value)
+	for _, entry := range c.selectConfigs(s, &x.problems) {
+		if x.overflowed {
+			break
+		}
+		x.config(entry.Key, &entry.Value)
 	}
 	if err := x.problems.Err(); err != nil {
 		return nil, err
 	}
-	if x.rows = markEvals(x.rows, s); s.Trim {
-		return trim(x.rows), nil
+	rows := markEvals(x.rows, s)
+	if s.Trim {
+		rows = trim(rows)
 	}
-	return x.rows, nil
+	return rows, nil
 }
 
+// An expansion collects the rows of one selection.
 type expansion struct {
 	Selection
-	catalog  *Catalog
-	rows     []Row
-	problems yamlfile.Problems
+	catalog    *Catalog
+	rows       []Row
+	problems   yamlfile.Problems
+	overflowed bool // there were more than MaxRows
 }
 
 func (x *expansion) config(key string, c *config) {
@@ -47,80 +52,108 @@ func (x *expansion) config(key string, c *config) {
 	if len(runners) == 0 {
 		return
 	}
-	for _, b := range c.Scenarios.Fixed {
-		if allows(x.Scenarios, string(job.FixedSeqLen)) && allows(x.SeqLens, seqName(b.ISL, b.OSL)) {
-			for i := range b.Entries {
-				x.fixed(newRow(key, c, &b.Entries[i]), &b, &b.Entries[i], runners)
-			}
+	for _, block := range c.Scenarios.Fixed {
+		if !allows(x.Scenarios, string(job.FixedSeqLen)) || !allows(x.SeqLens, seqName(block.ISL, block.OSL)) {
+			continue
+		}
+		for i := range block.Entries {
+			e := &block.Entries[i]
+			x.fixed(newRow(key, c, e), &block, e, runners)
 		}
 	}
-	for _, b := range c.Scenarios.Agentic {
-		if allows(x.Scenarios, string(job.Agentic)) {
-			for i := range b.Entries {
-				x.agentic(newRow(key, c, &b.Entries[i].entry), c, &b, &b.Entries[i], runners)
-			}
+	if !allows(x.Scenarios, string(job.Agentic)) {
+		return
+	}
+	for _, block := range c.Scenarios.Agentic {
+		for i := range block.Entries {
+			e := &block.Entries[i]
+			x.agentic(newRow(key, c, &e.entry), c, &block, e, runners)
 		}
 	}
 }
 
+// newRow returns what all the rows of a search-space entry have in common, whatever their scenario.
 func newRow(key string, c *config, e *entry) Row {
 	row := Row{
-		Config: key, Pos: e.Pos,
-		Prefill: e.Prefill, Decode: e.Decode, Disagg: c.Disagg, KVTransfer: cmp.Or(e.KVTransfer, c.KVTransfer),
+		Config:     key,
+		Pos:        e.Pos,
+		Prefill:    e.Prefill,
+		Decode:     e.Decode,
+		Disagg:     c.Disagg,
+		KVTransfer: cmp.Or(e.KVTransfer, c.KVTransfer),
 		Point: job.Point{
-			Image: c.Image, Model: c.Model, ModelPrefix: c.ModelPrefix, Precision: c.Precision, Framework: c.Framework,
-			SpecDecoding: cmp.Or(e.SpecDecoding, "none"), Router: cmp.Or(e.Router, c.Router).value(),
+			Image:        c.Image,
+			Model:        c.Model,
+			ModelPrefix:  c.ModelPrefix,
+			Precision:    c.Precision,
+			Framework:    c.Framework,
+			SpecDecoding: cmp.Or(e.SpecDecoding, "none"),
+			Router:       cmp.Or(e.Router, c.Router).value(),
 		},
 	}
 	if !c.Multinode {
-		row.TP, row.DPAttn = e.TP, e.DPAttn
-		row.PP, row.DCP, row.PCP, row.EP = cmp.Or(e.PP, 1), cmp.Or(e.DCP, 1), cmp.Or(e.PCP, 1), cmp.Or(e.EP, 1)
+		row.TP = e.TP
+		row.PP = cmp.Or(e.PP, 1)
+		row.DCP = cmp.Or(e.DCP, 1)
+		row.PCP = cmp.Or(e.PCP, 1)
+		row.EP = cmp.Or(e.EP, 1)
+		row.DPAttn = e.DPAttn
 	}
 	return row
 }
 
-func (x *expansion) fixed(row Row, b *fixedBlock, e *entry, runners []string) {
-	row.Scenario, row.ISL, row.OSL, row.MaxModelLen = job.FixedSeqLen, b.ISL, b.OSL, b.ISL+b.OSL+contextMargin
+func (x *expansion) fixed(row Row, block *fixedBlock, e *entry, runners []string) {
+	row.Scenario = job.FixedSeqLen
+	row.ISL = block.ISL
+	row.OSL = block.OSL
+	row.MaxModelLen = block.ISL + block.OSL + contextMargin
 	row.marked = true
 	concs := x.fixedConcs(e, row.Multinode())
-	if row.Multinode() {
-		if row.Concs = concs; len(concs) > 0 {
-			x.add(row, runners...)
-		}
+	if len(concs) == 0 {
 		return
 	}
-	if x.MaxTP != nil && row.TP > *x.MaxTP || x.MaxEP != nil && *x.MaxEP <= 0 {
+	if row.Multinode() {
+		row.Concs = concs
+		x.add(row, runners...)
+		return
+	}
+	if x.MaxTP != nil && row.TP > *x.MaxTP {
 		return
 	}
 	if x.MaxEP != nil {
+		if *x.MaxEP <= 0 {
+			return
+		}
 		row.EP = min(row.EP, *x.MaxEP)
 	}
-	for _, row.Conc = range concs {
-		x.add(row, runners...)
-	}
+	x.addEach(row, concs, runners)
 }
 
-func (x *expansion) agentic(row Row, c *config, b *agenticBlock, e *agenticEntry, runners []string) {
+func (x *expansion) agentic(row Row, c *config, block *agenticBlock, e *agenticEntry, runners []string) {
 	concs := x.agenticConcs(&e.entry)
 	if len(concs) == 0 {
 		return
 	}
-	if old := e.OldOffloading; old != "" && old != "none" {
-		x.problems.Addf(e.At("offloading"), "offloading: %s has no DRAM budget; write kv-offloading: dram with a kv-offload-backend, and dram-utilization on the block", old)
+	if e.OldOffloading != "" && e.OldOffloading != "none" {
+		x.problems.Addf(e.At("offloading"), "offloading: %s has no DRAM budget; "+
+			"write kv-offloading: dram with a kv-offload-backend, and dram-utilization on the block", e.OldOffloading)
 	}
-	row.Scenario, row.Duration = job.Agentic, cmp.Or(b.OldDuration, defaultDuration)
-	row.KVOffloading, row.Backend = cmp.Or(e.KVOffloading, "none"), e.Backend.value()
+	row.Scenario = job.Agentic
+	row.Duration = cmp.Or(block.OldDuration, defaultDuration)
+	row.KVOffloading = cmp.Or(e.KVOffloading, "none")
+	row.Backend = e.Backend.value()
 	if row.Backend != nil {
-		row.DRAMGB = x.dramBudget(row, c, b.DRAMShare)
+		row.DRAMGB = x.dramBudget(row, c, block.DRAMShare)
 	}
 	if !row.Multinode() {
-		for _, row.Conc = range concs {
-			x.add(row, runners...)
-		}
+		x.addEach(row, concs, runners)
 		return
 	}
 	for _, runner := range runners {
 		for _, conc := range concs {
+			if x.overflowed {
+				return
+			}
 			row.Concs = []int{conc}
 			x.add(row, runner)
 		}
@@ -131,7 +164,8 @@ func (x *expansion) dramBudget(row Row, c *config, share float64) int {
 	known := x.catalog.runners.Hardware
 	hardware, ok := known.Get(c.Runner)
 	if !ok {
-		x.problems.Addf(c.At("runner"), "runner %q has no hardware entry in %s%s", c.Runner, x.catalog.runnersFile, yamlfile.Suggest(c.Runner, known.Keys()))
+		x.problems.Addf(c.At("runner"), "runner %q has no hardware entry in %s%s",
+			c.Runner, x.catalog.runnersFile, yamlfile.Suggest(c.Runner, known.Keys()))
 		return 0
 	}
 	gpus := row.GPUs()
@@ -145,13 +179,30 @@ func (x *expansion) dramBudget(row Row, c *config, share float64) int {
 	return budget
 }
 
-func (x *expansion) add(row Row, runners ...string) {
-	for _, row.Runner = range runners {
-		if len(x.rows) == MaxRows {
-			x.problems.Addf(yamlfile.Pos{File: row.Pos.File}, "the selection expands to more than %d points; narrow it", MaxRows)
+// addEach adds a single-node row at each concurrency.
+func (x *expansion) addEach(row Row, concs []int, runners []string) {
+	for _, conc := range concs {
+		if x.overflowed {
 			return
 		}
-		row.ExpName = row.expName()
+		row.Conc = conc
+		x.add(row, runners...)
+	}
+}
+
+// add adds a row once for each runner.
+func (x *expansion) add(row Row, runners ...string) {
+	row.ExpName = row.expName()
+	for _, runner := range runners {
+		if len(x.rows) == MaxRows {
+			tooManyRows(&x.problems, row.Pos.File)
+			x.overflowed = true
+			return
+		}
+		if len(x.rows) == cap(x.rows) {
+			x.rows = slices.Grow(x.rows, len(x.rows)) // rows are large, and append alone would copy each five times
+		}
+		row.Runner = runner
 		x.rows = append(x.rows, row)
 	}
 }

@@ -83,7 +83,7 @@ type Worker struct {
 
 // DecodeYAML implements yamlfile.Unmarshaler, to set the defaults.
 func (w *Worker) DecodeYAML(d *yamlfile.Decoder, n *yaml.Node) {
-	w.PP, w.DCP, w.PCP = 1, 1, 1
+	*w = Worker{PP: 1, DCP: 1, PCP: 1}
 	d.Fields(n, w)
 }
 
@@ -96,7 +96,8 @@ type component struct {
 
 func (c *component) DecodeYAML(d *yamlfile.Decoder, n *yaml.Node) {
 	if n.Kind == yaml.ScalarNode {
-		c.Pos, c.bare = d.Pos(n), true
+		c.Pos = d.Pos(n)
+		c.bare = true
 		d.Value(n, &c.Name)
 		return
 	}

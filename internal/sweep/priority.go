@@ -53,11 +53,19 @@ func (r Ranking) Rank(rows []Row) error {
 	if problems == nil && policy.Version != 1 {
 		problems.Addf(policy.At("version"), "only version 1 can be read")
 	}
-	for i := range rows {
-		// Half rounds up; the nudge makes up for thousandths being inexact in binary.
-		rows[i].Priority = new(math.Floor(r.score(&policy, &rows[i])*1000+0.5+1e-6) / 1000)
+	if err := problems.Err(); err != nil {
+		return err
 	}
-	return problems.Err()
+	for i := range rows {
+		rows[i].Priority = new(toThousandths(r.score(&policy, &rows[i])))
+	}
+	return nil
+}
+
+// toThousandths rounds a half up. The nudge makes up for thousandths being inexact in binary.
+func toThousandths(score float64) float64 {
+	const nudge = 1e-6
+	return math.Floor(score*1000+0.5+nudge) / 1000
 }
 
 func (r Ranking) score(p *priorityPolicy, row *Row) float64 {
@@ -67,7 +75,8 @@ func (r Ranking) score(p *priorityPolicy, row *Row) float64 {
 	if patchwork := p.Labels.Patchwork; labelled(patchwork.Names) && !labelled(patchwork.WaivedBy) {
 		return patchwork.Score
 	}
-	total, a := p.Base, &p.Adjustments
+	total := p.Base
+	a := &p.Adjustments
 	add := func(adjustment float64, applies bool) {
 		if applies {
 			total += adjustment

@@ -124,9 +124,11 @@ type rowJSON struct {
 // MarshalJSON writes exactly the keys that InferenceX's generator does.
 func (r Row) MarshalJSON() ([]byte, error) {
 	out := rowJSON{
-		Image: r.Image, Model: r.Model, ModelPrefix: r.ModelPrefix, Precision: r.Precision, Framework: r.Framework, Runner: r.Runner,
+		Image: r.Image, Model: r.Model, ModelPrefix: r.ModelPrefix,
+		Precision: r.Precision, Framework: r.Framework, Runner: r.Runner,
 		ISL: r.ISL, OSL: r.OSL, MaxModelLen: r.MaxModelLen, TP: r.TP, PP: r.PP, DCP: r.DCP, PCP: r.PCP, EP: r.EP,
-		Prefill: r.Prefill, Decode: r.Decode, SpecDecoding: r.SpecDecoding, KVOffloading: r.KVOffloading, Backend: r.Backend,
+		Prefill: r.Prefill, Decode: r.Decode, SpecDecoding: r.SpecDecoding,
+		KVOffloading: r.KVOffloading, Backend: r.Backend,
 		Duration: r.Duration, ExpName: r.ExpName, Router: r.Router, KVTransfer: r.KVTransfer,
 		EvalOnly: r.EvalOnly, EvalConc: r.EvalConc, EvalAllConcs: r.EvalAllConcs, Fingerprint: r.Fingerprint,
 	}
@@ -147,7 +149,8 @@ func (r Row) MarshalJSON() ([]byte, error) {
 		return nil, err
 	}
 	if r.Scenario == job.Agentic {
-		out.Scenario, out.DRAMGB = r.Scenario, &r.DRAMGB
+		out.Scenario = r.Scenario
+		out.DRAMGB = &r.DRAMGB
 	}
 	if r.Multinode() || r.Scenario == job.FixedSeqLen {
 		out.Disagg = &r.Disagg

@@ -1,11 +1,11 @@
 package sweep
 
 import (
-	"cmp"
 	"path"
 	"slices"
 	"strings"
 
+	"gpusweep/internal/job"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -41,16 +41,31 @@ type Selection struct {
 func (s Selection) Validate() error {
 	var k checker
 	var nowhere yamlfile.Pos
-	k.that(!s.NoEvals || !s.EvalsOnly && !s.AllEvals, nowhere, "no-evals excludes evals-only and all-evals")
-	k.that(s.StepSize == nil || *s.StepSize > 1 && *s.StepSize < 1<<31, nowhere, "step-size must be greater than 1 and below 2^31")
-	k.that(s.MinConc == nil || s.MaxConc == nil || *s.MinConc <= *s.MaxConc, nowhere, "min-conc may not exceed max-conc")
-	for _, v := range s.Scenarios {
-		k.that(v == "fixed-seq-len" || v == "agentic-coding", nowhere, "scenario-type %q is neither fixed-seq-len nor agentic-coding", v)
+	if s.NoEvals {
+		k.that(!s.EvalsOnly && !s.AllEvals, nowhere, "no-evals excludes evals-only and all-evals")
 	}
-	for _, v := range s.SeqLens {
-		k.that(v == "1k1k" || v == "8k1k", nowhere, "seq-lens %q is neither 1k1k nor 8k1k", v)
+	if s.StepSize != nil {
+		k.that(*s.StepSize > 1 && *s.StepSize < 1<<31, nowhere, "step-size must be greater than 1 and below 2^31")
 	}
+	if s.MinConc != nil && s.MaxConc != nil {
+		k.that(*s.MinConc <= *s.MaxConc, nowhere, "min-conc may not exceed max-conc")
+	}
+	k.scenarios(nowhere, s.Scenarios)
+	for _, lengths := range s.SeqLens {
+		k.that(lengths == "1k1k" || lengths == "8k1k", nowhere, "seq-lens %q is neither 1k1k nor 8k1k", lengths)
+	}
+	longest := max(len(s.ConfigKeys), len(s.ModelPrefixes), len(s.Precisions), len(s.Frameworks),
+		len(s.RunnerTypes), len(s.Scenarios), len(s.SeqLens), len(s.Concs))
+	k.that(longest <= maxOptionValues, nowhere, "an option of the selection may have at most %d values", maxOptionValues)
 	return k.problems.Err()
+}
+
+var bothScenarios = []string{string(job.FixedSeqLen), string(job.Agentic)}
+
+func (k *checker) scenarios(pos yamlfile.Pos, names []string) {
+	for _, name := range names {
+		k.that(slices.Contains(bothScenarios, name), pos, "scenario-type %q is neither fixed-seq-len nor agentic-coding", name)
+	}
 }
 
 // allows reports whether a list option lets a value through.
@@ -59,41 +74,73 @@ func allows[T comparable](option []T, value T) bool {
 }
 
 // selectConfigs returns the configs to expand, in order.
-func (c *Catalog) selectConfigs(s Selection, problems *yamlfile.Problems) yamlfile.Map[config] {
+func (c *Catalog) selectConfigs(s Selection, problems *yamlfile.Problems) []*yamlfile.Entry[config] {
 	labels := c.runners.Labels.Keys()
 	for _, label := range s.RunnerTypes {
-		if !slices.Contains(labels, label) {
-			problems.Addf(yamlfile.Pos{File: c.runnersFile}, "runner-type %q is not a label%s", label, yamlfile.Suggest(label, labels))
+		if !problems.Full() && !slices.Contains(labels, label) {
+			problems.Addf(yamlfile.Pos{File: c.runnersFile}, "runner-type %q is not a label%s",
+				label, yamlfile.Suggest(label, labels))
 		}
 	}
-	configs := slices.Clone(c.configs)
-	if len(s.ConfigKeys) > 0 {
-		configs = c.named(s.ConfigKeys, problems)
+	var selected []*yamlfile.Entry[config]
+	for _, i := range c.named(s.ConfigKeys, problems) {
+		if entry := &c.configs[i]; s.keeps(entry.Key, &entry.Value) {
+			selected = append(selected, entry)
+		}
 	}
-	return slices.DeleteFunc(configs, func(e yamlfile.Entry[config]) bool { return !s.keeps(e.Key, &e.Value) })
+	return selected
 }
 
-// named resolves keys and globs; the first mention of a config sets its place.
-func (c *Catalog) named(patterns []string, problems *yamlfile.Problems) yamlfile.Map[config] {
-	var configs yamlfile.Map[config]
-	taken := map[string]bool{}
+// named returns the indexes of the configs that keys and globs name, each at its first
+// mention. No pattern at all names every config.
+func (c *Catalog) named(patterns []string, problems *yamlfile.Problems) []int {
+	if len(patterns) == 0 {
+		return c.matching(func(string) bool { return true })
+	}
+	var indexes []int
+	taken := map[int]bool{}
 	for _, pattern := range patterns {
-		found := false
-		for _, e := range c.configs {
-			if !matches(pattern, e.Key) {
-				continue
-			}
-			found = true
-			if !taken[e.Key] {
-				taken[e.Key] = true
-				configs = append(configs, e)
-			}
+		if problems.Full() {
+			break
 		}
-		if !found {
-			problems.Addf(yamlfile.Pos{File: c.masterFiles()}, "no config key matches %q%s", pattern, yamlfile.Suggest(pattern, c.configs.Keys()))
+		found := c.glob(pattern)
+		if len(found) == 0 {
+			problems.Addf(yamlfile.Pos{File: c.masterFiles()}, "no config key matches %q%s",
+				pattern, yamlfile.Suggest(pattern, c.configs.Keys()))
+		}
+		for _, i := range found {
+			if !taken[i] {
+				taken[i] = true
+				indexes = append(indexes, i)
+			}
 		}
 	}
-	return configs
+	return indexes
+}
+
+// glob returns the indexes of the configs that a key or a shell glob matches.
+func (c *Catalog) glob(pattern string) []int {
+	if !strings.ContainsAny(pattern, "*?") {
+		if i, ok := c.indexes[pattern]; ok {
+			return []int{i}
+		}
+		return nil
+	}
+	pattern = strings.ReplaceAll(pattern, "[!", "[^") // a shell negates a class with !, and Go with ^
+	return c.matching(func(key string) bool {
+		matched, err := path.Match(pattern, key)
+		return matched && err == nil
+	})
+}
+
+func (c *Catalog) matching(matches func(key string) bool) []int {
+	var indexes []int
+	for i := range c.configs {
+		if matches(c.configs[i].Key) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
 }
 
 func (c *Catalog) masterFiles() string {
@@ -104,19 +151,17 @@ func (c *Catalog) masterFiles() string {
 	return strings.Join(slices.Compact(names), ", ")
 }
 
-func matches(pattern, key string) bool {
-	if !strings.ContainsAny(pattern, "*?") {
-		return pattern == key
-	}
-	ok, err := path.Match(strings.ReplaceAll(pattern, "[!", "[^"), key)
-	return ok && err == nil
-}
-
+// keeps reports whether the options that concern a whole config let it through.
 func (s Selection) keeps(key string, c *config) bool {
-	prefixed := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
-	return (len(s.ModelPrefixes) == 0 || slices.ContainsFunc(s.ModelPrefixes, prefixed)) &&
-		allows(s.Precisions, c.Precision) && allows(s.Frameworks, c.Framework) && allows(s.RunnerTypes, c.Runner) &&
-		(s.SingleNode == s.MultiNode || s.MultiNode == c.Multinode)
+	startsKey := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
+	if len(s.ModelPrefixes) > 0 && !slices.ContainsFunc(s.ModelPrefixes, startsKey) {
+		return false
+	}
+	// To give both single-node and multi-node is the same as to give neither.
+	if s.SingleNode != s.MultiNode && s.MultiNode != c.Multinode {
+		return false
+	}
+	return allows(s.Precisions, c.Precision) && allows(s.Frameworks, c.Framework) && allows(s.RunnerTypes, c.Runner)
 }
 
 // runnersFor returns the values that a config's rows take as their runner.
@@ -125,14 +170,17 @@ func (c *Catalog) runnersFor(label string, s Selection) []string {
 		return []string{label}
 	}
 	candidates, _ := c.runners.Labels.Get(label)
-	byKey := len(s.ConfigKeys) > 0
-	if byKey {
+	// InferenceX's test-config also tries the label itself and drops repeats, and its full-sweep does neither.
+	isTestConfig := len(s.ConfigKeys) > 0
+	if isTestConfig {
 		candidates = append([]string{label}, candidates...)
 	}
 	var names []string
+	seen := map[string]bool{}
 	for _, name := range candidates {
-		if strings.Contains(name, s.NodeFilter) && (!byKey || !slices.Contains(names, name)) {
+		if strings.Contains(name, s.NodeFilter) && !seen[name] {
 			names = append(names, name)
+			seen[name] = isTestConfig
 		}
 	}
 	return names
@@ -143,28 +191,46 @@ func (s Selection) agenticConcs(e *entry) []int {
 	return slices.DeleteFunc(s.concs(e), func(n int) bool { return s.tooLow(n) || s.tooHigh(n) || !allows(s.Concs, n) })
 }
 
-// fixedConcs does the same for a fixed-length entry, where the bounds move
-// values as well as drop them.
+// fixedConcs returns the selected concurrencies of a fixed-length entry. As in
+// InferenceX's generator, the bounds move values here as well as drop them.
 func (s Selection) fixedConcs(e *entry, multinode bool) []int {
 	if s.MinConc != nil && *s.MinConc <= 0 || s.MaxConc != nil && *s.MaxConc <= 0 {
 		return nil
 	}
 	var concs []int
 	if e.ConcList == nil && !multinode {
-		if s.tooLow(e.ConcEnd) {
-			return nil
-		}
-		low, high := *cmp.Or(s.MinConc, &e.ConcStart), *cmp.Or(s.MaxConc, &e.ConcEnd)
-		concs = s.steps(min(max(e.ConcStart, low), high), min(e.ConcEnd, high))
+		concs = s.clampedRange(e.ConcStart, e.ConcEnd)
 	} else {
-		if concs = slices.DeleteFunc(s.concs(e), s.tooLow); len(concs) == 0 {
-			return nil
-		}
-		if concs = slices.DeleteFunc(concs, s.tooHigh); len(concs) == 0 {
-			concs = []int{*s.MaxConc}
-		}
+		concs = s.clampedList(s.concs(e))
 	}
 	return slices.DeleteFunc(concs, func(n int) bool { return !allows(s.Concs, n) })
+}
+
+// clampedRange moves the ends of a range to within the bounds, and steps from the new start.
+func (s Selection) clampedRange(start, end int) []int {
+	if s.tooLow(end) {
+		return nil
+	}
+	if s.MinConc != nil {
+		start = max(start, *s.MinConc)
+	}
+	if s.MaxConc != nil {
+		end = min(end, *s.MaxConc)
+	}
+	return s.steps(min(start, end), end)
+}
+
+// clampedList drops the values out of bounds. If all that are left are too high, the upper bound takes their place.
+func (s Selection) clampedList(concs []int) []int {
+	concs = slices.DeleteFunc(concs, s.tooLow)
+	if len(concs) == 0 {
+		return nil
+	}
+	concs = slices.DeleteFunc(concs, s.tooHigh)
+	if len(concs) == 0 {
+		return []int{*s.MaxConc}
+	}
+	return concs
 }
 
 func (s Selection) tooLow(n int) bool  { return s.MinConc != nil && n < *s.MinConc }
@@ -179,8 +245,12 @@ func (s Selection) concs(e *entry) []int {
 
 // steps multiplies its way from start, and always ends exactly on end.
 func (s Selection) steps(start, end int) []int {
+	factor := 2
+	if s.StepSize != nil {
+		factor = *s.StepSize
+	}
 	var values []int
-	for n := start; n < end; n *= *cmp.Or(s.StepSize, new(2)) {
+	for n := start; n < end; n *= factor {
 		values = append(values, n)
 	}
 	return append(values, end)
