@@ -7,7 +7,6 @@ name: gpusweep
 x-gpusweep: &gpusweep
   image: gpusweep
   pull_policy: never
-  build: {context: ., dockerfile: deploy/Dockerfile}
 
 x-health: &health {interval: 5s, timeout: 3s, retries: 20}
 
@@ -40,6 +39,8 @@ services:
 
   orchestrator:
     <<: *gpusweep
+    # Only this service builds the image. Compose builds services at once, and two exports of one tag collide.
+    build: {context: ., dockerfile: deploy/Dockerfile}
     restart: unless-stopped
     environment:
       GPUSWEEP_LISTEN: 0.0.0.0:8080

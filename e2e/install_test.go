@@ -83,6 +83,13 @@ func TestComposeFile(t *testing.T) {
 		}
 	}
 	for name, s := range services {
+		// Two builds of one tag collide, and a service without one must wait for it.
+		if s.Get("build").Exists() != (name == "orchestrator") {
+			t.Errorf("only the orchestrator may build the image, but %s has: %s", name, s.Get("build"))
+		}
+		if s.Get("image").Str == "gpusweep" && name != "orchestrator" && !s.Get("depends_on.orchestrator").Exists() {
+			t.Errorf("%s can be started without the image being built", name)
+		}
 		for _, port := range s.Get("ports").Array() {
 			if port.Get("host_ip").Str != "127.0.0.1" {
 				t.Errorf("%s has a public port", name)
@@ -95,4 +102,21 @@ func TestComposeFile(t *testing.T) {
 	}
 	promtool := testrig.Tool(t, "promtool", "apt-get install prometheus")
 	execute(t, exec.Command(promtool, "check", "config", "--syntax-only", filepath.Join(testrig.Root(), "deploy", "prometheus.yaml"))).wants(0)
+}
+
+func TestOrchestratorsUnitGetsItsPrivateFiles(t *testing.T) {
+	t.Parallel()
+	text, err := os.ReadFile(filepath.Join(testrig.Root(), "deploy", "gpusweep-orchestrator.service"))
+	testrig.Check(t, err)
+	unit := strings.ReplaceAll(string(text), "/usr/local/bin", binDir)
+	for _, name := range []string{"orchestrator.yaml", "key.pem"} {
+		testrig.WantText(t, unit, "\nLoadCredential="+name+":/etc/gpusweep/"+name+"\n", "\nSetCredential="+name+":")
+	}
+	path := filepath.Join(t.TempDir(), "gpusweep-orchestrator.service")
+	testrig.Check(t, os.WriteFile(path, []byte(unit), 0o644))
+	analyze := testrig.Tool(t, "systemd-analyze", "apt-get install systemd")
+	// It only warns of a line that it cannot read.
+	if o := execute(t, exec.Command(analyze, "verify", path)).wants(0); strings.Contains(o.stderr, filepath.Base(path)) {
+		t.Error(o.stderr)
+	}
 }
