@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"slices"
+	"strconv"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -17,8 +19,13 @@ func crashesCommand() *cobra.Command {
 		Use: "crashes", Short: "Count failures by node and config, the most first",
 		Example: "  orchestrator crashes --by traits --hours 48", Args: cobra.NoArgs,
 	}
-	by, filter := cmd.Flags().String("by", "config", "config or traits"), crashFlags(cmd.Flags())
+	by := cmd.Flags().String("by", "config",
+		"count each node's failures by config or by traits, or group all nodes' failures by fingerprint")
+	filter := crashFlags(cmd.Flags())
 	return remote(cmd, func(ctx context.Context, s session, _ []string) error {
+		if *by == "fingerprint" {
+			return show(s, printCrashGroups)(s.CrashGroups(ctx, *filter))
+		}
 		return show(s, printCrashes)(s.Crashes(ctx, *filter, *by))
 	})
 }
@@ -33,6 +40,7 @@ func crashFlags(f *pflag.FlagSet) *api.CrashFilter {
 	f.StringVar(&filter.Traits, "traits", "", "only jobs with exactly these traits, joined by commas, or with none")
 	f.StringVar(&filter.Class, "class", "", "count only failures of this class")
 	f.StringVar(&filter.Image, "image", "", "only jobs with this image")
+	f.StringVar(&filter.Fingerprint, "fingerprint", "", "count only failures with this fingerprint")
 	return filter
 }
 
@@ -43,4 +51,21 @@ func printCrashes(w io.Writer, counts []api.CrashCount) error {
 		table.Row(c.Node, c.Work, c.Failed, c.Attempts)
 	}
 	return table.Flush()
+}
+
+func printCrashGroups(w io.Writer, groups []api.CrashGroup) error {
+	table := cli.NewTable(w, "FINGERPRINT", "FAILED", "NODES", "CONFIGS", "CLASS", "LATEST LINE")
+	for _, g := range groups {
+		line := fmt.Sprintf("%.160s", g.Evidence)
+		table.Row(g.Fingerprint, g.Failed, nameOrCount(g.Nodes), nameOrCount(g.Configs), g.Class, line)
+	}
+	return table.Flush()
+}
+
+// nameOrCount returns the only name in a list, or else how many there are.
+func nameOrCount(names []string) string {
+	if len(names) == 1 {
+		return names[0]
+	}
+	return strconv.Itoa(len(names))
 }

@@ -48,6 +48,11 @@ func (c *Client) Release(ctx context.Context, name string, order health.Order) (
 	return send[node.Profile](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/release", order)
 }
 
+// RemoveNode takes a retired node out of the fleet, and keeps its history.
+func (c *Client) RemoveNode(ctx context.Context, name string, order health.Order) (*node.Profile, error) {
+	return send[node.Profile](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/remove", order)
+}
+
 // Events lists the changes of verdict on a subject, or on all with "", the latest first.
 func (c *Client) Events(ctx context.Context, subject string) ([]Event, error) {
 	query := url.Values{}

@@ -22,8 +22,5 @@ func Vet(f *job.Failure) {
 		f.Blame = job.BlameNode
 		f.Action = job.Recheck
 	}
-	if f.Evidence == "" {
-		f.Evidence = f.Message
-	}
-	f.Fingerprint = Fingerprint(f.Evidence)
+	f.Fingerprint = Fingerprint(f.DecidingText())
 }

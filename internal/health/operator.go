@@ -82,3 +82,16 @@ func Release(n *node.Node, o Order, now time.Time) (Event, error) {
 	n.Summarize()
 	return e, nil
 }
+
+// Remove allows a retired node to be taken out of the fleet. Its standing is kept, in case it comes back.
+func Remove(n *node.Node, o Order, now time.Time) (Event, error) {
+	switch {
+	case n.Removed:
+		return Event{}, fmt.Errorf("%s is removed already", n.Name)
+	case n.Online:
+		return Event{}, fmt.Errorf("%s is online, and would register again; stop its agent first, or cordon it", n.Name)
+	case o.Trait != allWork:
+		return Event{}, fmt.Errorf("a node is removed for all work; to keep only %s jobs off %s, cordon it", o.Trait, n.Name)
+	}
+	return o.event(n, "removed", now, "removed"), nil
+}

@@ -1,6 +1,9 @@
 package job
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // A Failure says where and why an attempt failed.
 type Failure struct {
@@ -18,6 +21,9 @@ func (f *Failure) Brief() string {
 	}
 	return fmt.Sprintf("%s in stage %s: %s", f.Class, f.Stage, f.Evidence)
 }
+
+// DecidingText is the deciding line or, without one, the best that is known of the failure. It is never empty.
+func (f *Failure) DecidingText() string { return cmp.Or(f.Evidence, f.Message, "no reason was given") }
 
 // A Finding is what a log says about a failure. It is only a first guess:
 // comparison between nodes gives the verdict.

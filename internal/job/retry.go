@@ -66,8 +66,21 @@ func nextTry(attempts []Attempt) Settlement {
 	case len(nodes) == 1:
 		return giveUp("failed %d times, all on %s, so whether the node or the config is at fault is undetermined: %s",
 			len(counted), last.Node, last.Failure.Brief())
+	case sameErrorThroughout(counted):
+		return giveUp("failed on %d nodes: %s (the same error on each, which points at the config)",
+			len(nodes), last.Failure.Brief())
 	}
 	return giveUp("failed on %d nodes: %s", len(nodes), last.Failure.Brief())
+}
+
+// sameErrorThroughout reports whether all the failures have one fingerprint, and no host's evidence explains them.
+func sameErrorThroughout(failed []Attempt) bool {
+	fingerprint := failed[0].Failure.Fingerprint
+	differs := func(a Attempt) bool {
+		isExplained := a.Failure.Blame == BlameNode || a.Failure.Blame == BlameInfrastructure
+		return a.Failure.Fingerprint != fingerprint || isExplained
+	}
+	return fingerprint != "" && !slices.ContainsFunc(failed, differs)
 }
 
 func giveUp(format string, args ...any) Settlement {

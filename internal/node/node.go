@@ -28,6 +28,7 @@ type Node struct {
 	Online        bool      `json:"online"`
 	LastHeartbeat time.Time `json:"last_heartbeat"`
 	Unshipped     int64     `json:"unshipped_bytes,omitempty" doc:"Logs and results that the node has yet to send"`
+	Removed       bool      `json:"removed,omitempty" doc:"An operator has taken it out of the fleet, and only its history is left"`
 	Running       *Running  `json:"running,omitempty"`
 }
 
@@ -50,6 +51,8 @@ func (n *Node) Idle() bool { return n.Available() && n.Running == nil }
 // Activity says what the node is doing.
 func (n *Node) Activity() string {
 	switch r := n.Running; {
+	case n.Removed:
+		return "removed"
 	case n.Away():
 		return "no pilot"
 	case !n.Online:

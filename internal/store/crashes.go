@@ -10,35 +10,61 @@ import (
 
 const traitsOrNone = `coalesce(nullif(j.traits, ''), 'none')`
 
-// crashSource returns the rest of a query on attempts a and jobs j, which has seven arguments.
+// crashSource returns the rest of a query on attempts a and jobs j, which has eight arguments.
+// A class or a fingerprint selects among the failures, and leaves the passes to compare them with.
 func crashSource(f api.CrashFilter) (string, []any) {
 	since := time.Time{}
 	if f.Hours > 0 {
 		since = time.Now().Add(-time.Duration(f.Hours) * time.Hour)
 	}
-	return `
+	from := `
 		FROM attempts a LEFT JOIN jobs j ON j.id = a.job_id
-		WHERE a.ended_at > $1 AND NOT a.void AND a.state IN ('succeeded', 'failed') AND ($2 = '' OR a.class = $2 OR a.state = 'succeeded')
-			AND ($3 = '' OR a.node IN (SELECT name FROM nodes WHERE pool = $3)) AND ($4 = '' OR a.node = $4)
-			AND ($5 = '' OR j.image = $5) AND ($6 = '' OR j.config = $6) AND ($7 = '' OR ` + traitsOrNone + ` = $7)`,
-		[]any{since, Clean(f.Class), Clean(f.Pool), Clean(f.Node), Clean(f.Image), Clean(f.Config), Clean(f.Traits)}
-}
-
-func workColumn(byTraits bool) string {
-	if byTraits {
-		return traitsOrNone
+		WHERE a.ended_at > $1 AND NOT a.void AND a.state IN ('succeeded', 'failed')
+			AND ($2 = '' OR a.class = $2 OR a.state = 'succeeded')
+			AND ($3 = '' OR a.node IN (SELECT name FROM nodes WHERE pool = $3))
+			AND ($4 = '' OR a.node = $4)
+			AND ($5 = '' OR j.image = $5)
+			AND ($6 = '' OR j.config = $6)
+			AND ($7 = '' OR ` + traitsOrNone + ` = $7)
+			AND ($8 = '' OR a.fingerprint = $8 OR a.state = 'succeeded')`
+	return from, []any{
+		since, Clean(f.Class), Clean(f.Pool), Clean(f.Node), Clean(f.Image), Clean(f.Config), Clean(f.Traits),
+		Clean(f.Fingerprint),
 	}
-	return `j.config`
 }
 
-// Crashes counts attempts by node and by config or, with byTraits, by traits. Without names, it counts every node's.
-func (s *Store) Crashes(ctx context.Context, f api.CrashFilter, byTraits bool, names ...string) ([]api.CrashCount, error) {
+// A CrashAxis is what Crashes counts by, besides nodes.
+type CrashAxis string
+
+// The axes, as the API names them.
+const (
+	ByConfig      CrashAxis = "config"
+	ByTraits      CrashAxis = "traits"
+	ByFingerprint CrashAxis = "fingerprint"
+)
+
+// Crashes counts attempts by node and by an axis. Without names, it counts every node's.
+// A pass has no fingerprint, so on that axis each count is out of all the node's attempts.
+func (s *Store) Crashes(ctx context.Context, f api.CrashFilter, by CrashAxis, names ...string) ([]api.CrashCount, error) {
 	from, args := crashSource(f)
 	if len(names) > 0 {
-		from, args = from+` AND a.node = ANY($8)`, append(args, names)
+		from += ` AND a.node = ANY($9)`
+		args = append(args, names)
 	}
-	return collect(ctx, s.db, func(c *api.CrashCount) []any { return []any{&c.Node, &c.Work, &c.Failed, &c.Attempts} },
-		`SELECT a.node, `+workColumn(byTraits)+`, count(*) FILTER (WHERE a.state = 'failed'), count(*) `+from+` GROUP BY 1, 2 ORDER BY 1, 2`, replanned(args)...)
+	work := `j.config`
+	total := `count(*)`
+	switch by {
+	case ByTraits:
+		work = traitsOrNone
+	case ByFingerprint:
+		work = `a.fingerprint`
+		total = `(sum(count(*)) OVER (PARTITION BY a.node))::bigint`
+	}
+	fields := func(c *api.CrashCount) []any { return []any{&c.Node, &c.Work, &c.Failed, &c.Attempts} }
+	return collect(ctx, s.db, fields, `
+		SELECT * FROM (
+			SELECT a.node, `+work+` AS work, count(*) FILTER (WHERE a.state = 'failed'), `+total+` AS total `+from+` GROUP BY 1, 2
+		) counts WHERE work <> '' ORDER BY 1, 2`, replanned(args)...)
 }
 
 // WorstNodes returns the nodes that a filter admits, those with the most failures first.
@@ -49,10 +75,14 @@ func (s *Store) WorstNodes(ctx context.Context, f api.CrashFilter) ([]string, er
 		WHERE ($3 = '' OR pool = $3) AND ($4 = '' OR name = $4) ORDER BY count DESC NULLS LAST, name`, replanned(args)...)
 }
 
-// EndedAttempts lists the latest attempts that a filter selects.
+// EndedAttempts lists the latest attempts that a filter selects. With a fingerprint, it leaves out the passes.
 func (s *Store) EndedAttempts(ctx context.Context, f api.CrashFilter, limit int) ([]job.Attempt, error) {
 	from, args := crashSource(f)
-	return attempts(ctx, s.db, `WHERE seq IN (SELECT a.seq `+from+` ORDER BY a.seq DESC LIMIT $8) ORDER BY seq DESC`, replanned(append(args, limit))...)
+	if f.Fingerprint != "" {
+		from += ` AND a.state = 'failed'`
+	}
+	latest := `SELECT a.seq ` + from + ` ORDER BY a.seq DESC LIMIT $9`
+	return attempts(ctx, s.db, `WHERE seq IN (`+latest+`) ORDER BY seq DESC`, replanned(append(args, limit))...)
 }
 
 // An Outcome is the little of an attempt that a strip of them shows.

@@ -46,11 +46,11 @@ func (v *View) mergeHistory(ctx context.Context, tx *txn, names []string, from s
 	rows, err := collect(ctx, tx, func(r *row) []any {
 		return []any{
 			&r.ID, &r.Seq, &r.Job, &r.Node, &r.Arm, &r.Image, &r.traits, &r.Purpose, &r.Passed, &r.Class, &r.Action, &r.Throughput,
-			&r.Refunded, &r.Blamed, &r.Void, &r.Started, &r.Ended,
+			&r.Fingerprint, &r.Refunded, &r.Blamed, &r.Void, &r.Started, &r.Ended,
 		}
 	}, `
 		SELECT a.id, a.seq, a.job_id, a.node, j.arm, j.image, j.traits, a.purpose, a.state = 'succeeded', a.class, a.action, a.throughput,
-			a.refunded, a.blamed, a.void, a.created_at, a.ended_at
+			a.fingerprint, a.refunded, a.blamed, a.void, a.created_at, a.ended_at
 		FROM `+from+` JOIN jobs j ON j.id = a.job_id ORDER BY a.seq`, append([]any{names}, args...)...)
 	if err != nil {
 		return fmt.Errorf("reading the nodes' latest attempts: %w", err)

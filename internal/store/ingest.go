@@ -19,6 +19,8 @@ type Chunk struct {
 	File    string
 	Offset  int64
 	Data    []byte
+	// Vet amends a failure that the chunk reports, before it is stored. Only a journal needs it.
+	Vet func(*job.Failure)
 }
 
 // Ingested is what came of a chunk.
@@ -99,6 +101,9 @@ func (s *Store) ingestJournal(ctx context.Context, c Chunk, apply func(*ingestio
 			if c.File == journal.Runner { // only the agent can end an attempt
 				e.End = nil
 				e.Empty = false
+			}
+			if e.End != nil && e.End.Failure != nil {
+				c.Vet(e.End.Failure)
 			}
 			if err := apply(in, ctx, e); err != nil {
 				return Ingested{}, err

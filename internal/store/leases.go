@@ -41,7 +41,8 @@ func (s *Store) Renew(ctx context.Context, h Heartbeat) (Lease, error) {
 		pool AS (INSERT INTO pools (name) VALUES ($2) ON CONFLICT DO NOTHING),
 		beat AS (
 			INSERT INTO nodes (name, pool, labels, instance, facts, unshipped, online, last_heartbeat) VALUES ($1, $2, $3, $4, $5, $6, true, now())
-			ON CONFLICT (name) DO UPDATE SET pool = $2, labels = $3, instance = $4, facts = $5, unshipped = $6, online = true, last_heartbeat = now()
+			ON CONFLICT (name) DO UPDATE SET pool = $2, labels = $3, instance = $4, facts = $5, unshipped = $6, online = true, last_heartbeat = now(),
+				removed = false
 			WHERE nodes.instance = $4 OR NOT nodes.online
 			RETURNING facts::text)
 		SELECT coalesce(a.id::text, ''), coalesce(a.state, ''), coalesce(a.unwanted, false),

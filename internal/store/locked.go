@@ -68,13 +68,15 @@ func (a *lockedAttempt) end(tx *txn, t job.Transition[job.AttemptState], end *jo
 		throughput = end.Measurement.Summary.ThroughputPerGPU
 	}
 	move := moveAttempts(t, `id = $1`,
-		`failure = $2`, `class = $3`, `action = $4`, `throughput = $5`, `reason = $6`, `progress = NULL`, `ended_at = clock_timestamp()`)
+		`failure = $2`, `class = $3`, `action = $4`, `throughput = $5`, `reason = $6`, `fingerprint = $8`,
+		`progress = NULL`, `ended_at = clock_timestamp()`)
 	tx.later(`
 		WITH ended AS (`+move+` RETURNING node, state, class, action, ended_at - created_at AS took)
 		INSERT INTO tallies (node, traits, class, attempts, seconds)
 		SELECT node, $7, class, 1, extract(epoch FROM took) FROM ended WHERE state <> 'cancelled' AND action <> 'none'
 		ON CONFLICT (node, traits, class) DO UPDATE SET attempts = tallies.attempts + 1, seconds = tallies.seconds + excluded.seconds`,
-		a.ID, failure, Clean(finding.Class), Clean(string(finding.Action)), throughput, Clean(end.Reason), a.traits)
+		a.ID, failure, Clean(finding.Class), Clean(string(finding.Action)), throughput, Clean(end.Reason), a.traits,
+		Clean(finding.Fingerprint))
 	t.Apply(&a.State)
 }
 

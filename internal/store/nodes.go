@@ -10,10 +10,10 @@ import (
 	"gpusweep/internal/node"
 )
 
-const nodeColumns = `n.name, n.pool, n.labels, n.facts, n.standing, n.online, n.last_heartbeat, n.unshipped`
+const nodeColumns = `n.name, n.pool, n.labels, n.facts, n.standing, n.online, n.last_heartbeat, n.unshipped, n.removed`
 
 func nodeFields(n *node.Node) []any {
-	return []any{&n.Name, &n.Pool, &n.Labels, &n.Facts, &n.Standing, &n.Online, &n.LastHeartbeat, &n.Unshipped}
+	return []any{&n.Name, &n.Pool, &n.Labels, &n.Facts, &n.Standing, &n.Online, &n.LastHeartbeat, &n.Unshipped, &n.Removed}
 }
 
 // nodes returns the nodes n that meet a condition, each with what it is running.
@@ -39,7 +39,9 @@ func nodeNamed(ctx context.Context, q querier, name string) (*node.Node, error) 
 }
 
 // Nodes lists the fleet.
-func (s *Store) Nodes(ctx context.Context) ([]node.Node, error) { return nodes(ctx, s.db, `true`) }
+func (s *Store) Nodes(ctx context.Context) ([]node.Node, error) {
+	return nodes(ctx, s.db, `NOT n.removed`)
+}
 
 // FleetVersion returns a number that changes whenever any node does, apart from its heartbeats and its work.
 func (s *Store) FleetVersion(ctx context.Context) (version int64, err error) {
@@ -50,9 +52,11 @@ func (s *Store) FleetVersion(ctx context.Context) (version int64, err error) {
 }
 
 // Profiles lists the fleet with each node's record.
-func (s *Store) Profiles(ctx context.Context) ([]node.Profile, error) { return s.profiles(ctx, `true`) }
+func (s *Store) Profiles(ctx context.Context) ([]node.Profile, error) {
+	return s.profiles(ctx, `NOT n.removed`)
+}
 
-// Profile returns one node with its record.
+// Profile returns one node with its record, even if it has been removed.
 func (s *Store) Profile(ctx context.Context, name string) (*node.Profile, error) {
 	found, err := s.profiles(ctx, `n.name = $1`, Clean(name))
 	return onlyOne(found, err, "node", name)
@@ -91,16 +95,7 @@ func (s *Store) profiles(ctx context.Context, where string, args ...any) ([]node
 // and stores the standing with the event that the function returns.
 func (s *Store) UpdateNode(ctx context.Context, name string, change func(*node.Node, time.Time) (health.Event, error)) error {
 	return s.inTransaction(ctx, func(tx *txn) error {
-		unlocked, err := nodeNamed(ctx, tx, name)
-		if err != nil {
-			return err
-		}
-		lockPool(tx, unlocked.Pool)
-		now, err := clock(ctx, tx)
-		if err != nil {
-			return err
-		}
-		n, err := nodeNamed(ctx, tx, name)
+		n, now, err := lockNode(ctx, tx, name)
 		if err != nil {
 			return err
 		}
@@ -112,6 +107,21 @@ func (s *Store) UpdateNode(ctx context.Context, name string, change func(*node.N
 		insertEvent(tx, event)
 		return nil
 	})
+}
+
+// lockNode takes the lock of a node's pool, and returns the node and the time as they are under that lock.
+func lockNode(ctx context.Context, tx *txn, name string) (*node.Node, time.Time, error) {
+	unlocked, err := nodeNamed(ctx, tx, name)
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	lockPool(tx, unlocked.Pool)
+	now, err := clock(ctx, tx)
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	n, err := nodeNamed(ctx, tx, name)
+	return n, now, err
 }
 
 func saveStanding(tx *txn, n *node.Node) {

@@ -24,7 +24,7 @@ func pools(ctx context.Context, q querier, where string, args ...any) ([]api.Poo
 
 // Pools lists the pools that have nodes.
 func (s *Store) Pools(ctx context.Context) ([]api.Pool, error) {
-	return pools(ctx, s.db, `EXISTS (SELECT FROM nodes WHERE pool = pools.name)`)
+	return pools(ctx, s.db, `EXISTS (SELECT FROM nodes WHERE pool = pools.name AND NOT removed)`)
 }
 
 // Pool returns one pool.

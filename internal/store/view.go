@@ -94,11 +94,12 @@ func (v *View) update(ctx context.Context, tx *txn, changed, ran []string, since
 	var joined, behind []string
 	for _, n := range fresh {
 		i, known := slices.BinarySearchFunc(v.nodes, n.Name, func(n node.Node, name string) int { return strings.Compare(n.Name, name) })
+		isMember := n.Pool == v.pool && !n.Removed
 		switch {
-		case n.Pool != v.pool && known:
+		case !isMember && known:
 			v.nodes = slices.Delete(v.nodes, i, i+1)
 			delete(v.history, n.Name)
-		case n.Pool != v.pool:
+		case !isMember:
 		case !known:
 			v.nodes = slices.Insert(v.nodes, i, n)
 			joined = append(joined, n.Name)

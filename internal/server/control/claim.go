@@ -7,6 +7,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"gpusweep/internal/bus"
+	"gpusweep/internal/failure"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
 	"gpusweep/internal/submission"
@@ -93,8 +94,9 @@ func checkClaim(c *store.Claim, request bus.Claim) (why string, refusal store.Re
 // rejection fails an attempt whose recipe cannot be rendered with its node's facts.
 func rejection(cause error) store.Refusal {
 	finding := job.Finding{Class: "invalid-config", Blame: job.BlameConfig, Action: job.Confirm, Evidence: cause.Error()}
-	failure := &job.Failure{Stage: job.StageSandbox, Message: cause.Error(), Finding: finding}
-	return store.Refusal{Transition: job.RejectAttempt, Failure: failure}
+	rejected := &job.Failure{Stage: job.StageSandbox, Message: cause.Error(), Finding: finding}
+	failure.Vet(rejected)
+	return store.Refusal{Transition: job.RejectAttempt, Failure: rejected}
 }
 
 // A plannerCache holds the planners of the latest sweeps, since loading a

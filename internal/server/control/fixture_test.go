@@ -7,6 +7,7 @@ import (
 
 	"gpusweep/configs"
 	"gpusweep/internal/bus"
+	"gpusweep/internal/failure"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -118,7 +119,8 @@ func (f *fixture) claimAs(n store.Notice, token string) string {
 
 // ship sends a part of one of an attempt's files.
 func (f *fixture) ship(n store.Notice, file string, offset int64, data []byte) (store.Ingested, error) {
-	return f.store.Ingest(f.t.Context(), store.Chunk{Node: n.Node, Attempt: n.Attempt, File: file, Offset: offset, Data: data})
+	chunk := store.Chunk{Node: n.Node, Attempt: n.Attempt, File: file, Offset: offset, Data: data, Vet: failure.Vet}
+	return f.store.Ingest(f.t.Context(), chunk)
 }
 
 // finish ends an attempt, and frees its node.

@@ -5,6 +5,7 @@ import (
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/bus"
+	"gpusweep/internal/failure"
 	"gpusweep/internal/store"
 )
 
@@ -13,7 +14,14 @@ func (c *Controller) ingest(ctx context.Context, name string, chunk bus.Chunk) (
 	if len(chunk.Data) > bus.MaxChunk {
 		return bus.Receipt{Refusal: "a chunk may hold 256 KiB at most"}, nil
 	}
-	in, err := c.store.Ingest(ctx, store.Chunk{Node: name, Attempt: chunk.Attempt, File: chunk.File, Offset: chunk.Offset, Data: chunk.Data})
+	in, err := c.store.Ingest(ctx, store.Chunk{
+		Node:    name,
+		Attempt: chunk.Attempt,
+		File:    chunk.File,
+		Offset:  chunk.Offset,
+		Data:    chunk.Data,
+		Vet:     failure.Vet,
+	})
 	if isFinal(err) {
 		return bus.Receipt{Refusal: err.Error()}, nil
 	}

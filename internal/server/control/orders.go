@@ -15,20 +15,33 @@ import (
 
 // Instruct carries out an operator's order on a node.
 func (c *Controller) Instruct(ctx context.Context, name string, instruction health.Instruction, order health.Order) (*node.Profile, error) {
+	if err := c.store.UpdateNode(ctx, name, bindOrder(instruction, order)); err != nil {
+		return nil, err
+	}
+	c.pending.addAll()
+	return c.store.Profile(ctx, name)
+}
+
+// RemoveNode takes a retired node out of the fleet, and closes the attempt that it was lost with.
+func (c *Controller) RemoveNode(ctx context.Context, name string, order health.Order) (*node.Profile, error) {
+	if err := c.store.RemoveNode(ctx, name, bindOrder(health.Remove, order)); err != nil {
+		return nil, err
+	}
+	c.pending.addAll()
+	return c.store.Profile(ctx, name)
+}
+
+// bindOrder makes an order into the change that the store applies to a node under its pool's lock.
+func bindOrder(instruction health.Instruction, order health.Order) func(*node.Node, time.Time) (health.Event, error) {
 	order.Reason = store.Clean(order.Reason)
 	order.By = store.Clean(order.By)
-	err := c.store.UpdateNode(ctx, name, func(n *node.Node, now time.Time) (health.Event, error) {
+	return func(n *node.Node, now time.Time) (health.Event, error) {
 		event, err := instruction(n, order, now)
 		if err != nil {
 			return event, store.Conflict(err.Error())
 		}
 		return event, nil
-	})
-	if err != nil {
-		return nil, err
 	}
-	c.pending.addAll()
-	return c.store.Profile(ctx, name)
 }
 
 // Resume ends a pool's pause or incident on an operator's word.

@@ -84,7 +84,7 @@ func TestLargePoolJudgesANodeBeforeGivingItWork(t *testing.T) {
 	f := newFixture(t, names...)
 	f.submit("image", 200)
 	assigned := f.assign()
-	for i, end := range []*journal.End{failed(job.Quarantine), passed(1)} {
+	for i, end := range []*journal.End{hardwareFault(journal.KernelLog), passed(1)} {
 		f.claimAs(assigned[i], "token")
 		f.finish(assigned[i], end)
 	}

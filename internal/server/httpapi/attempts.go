@@ -17,7 +17,8 @@ func (s *server) attemptRoutes() {
 	route(s, operation(access.Viewer, "GET /attempts", "list-attempts", "List the latest attempts that passed or failed"), s.listAttempts)
 	route(s, operation(access.Viewer, "GET /attempts/{id}", "get-attempt", "Get an attempt with its plan and files"), s.getAttempt)
 	rawRoute(s, operation(access.Viewer, "GET /attempts/{id}/files/{name}", "get-file", "Read a log or artifact"), s.getFile)
-	route(s, operation(access.Viewer, "GET /crashes", "count-crashes", "Count failures by node and by config or traits"), s.countCrashes)
+	route(s, operation(access.Viewer, "GET /crashes", "count-crashes", "Count failures by node and by config, traits or fingerprint"), s.countCrashes)
+	route(s, operation(access.Viewer, "GET /crashes/groups", "group-crashes", "Group failures by fingerprint, the commonest first"), s.groupCrashes)
 }
 
 type listAttemptsInput struct {
@@ -78,11 +79,16 @@ func (s *server) getFile(ctx context.Context, in *getFileInput) (*huma.StreamRes
 }
 
 type countCrashesInput struct {
-	By string `query:"by" enum:"config,traits"`
+	By string `query:"by" enum:"config,traits,fingerprint"`
 	api.CrashFilter
 }
 
 func (s *server) countCrashes(ctx context.Context, in *countCrashesInput) (api.List[api.CrashCount], error) {
-	counts, err := s.store.Crashes(ctx, in.CrashFilter, in.By == "traits")
+	counts, err := s.store.Crashes(ctx, in.CrashFilter, store.CrashAxis(in.By))
 	return unpaged(counts), err
+}
+
+func (s *server) groupCrashes(ctx context.Context, in *listAttemptsInput) (api.List[api.CrashGroup], error) {
+	groups, err := s.store.CrashGroups(ctx, in.CrashFilter, in.Limit)
+	return unpaged(groups), err
 }

@@ -16,6 +16,7 @@ func (s *server) nodeRoutes() {
 	route(s, operation(access.Operator, "POST /nodes/{name}/cordon", "cordon-node", "Keep work off a node"), s.instruct(health.Cordon))
 	route(s, operation(access.Operator, "POST /nodes/{name}/uncordon", "uncordon-node", "Lift a cordon"), s.instruct(health.Uncordon))
 	route(s, operation(access.Operator, "POST /nodes/{name}/release", "release-node", "Release a node from quarantine"), s.instruct(health.Release))
+	route(s, operation(access.Operator, "POST /nodes/{name}/remove", "remove-node", "Remove a retired node, and keep its history"), s.removeNode)
 	route(s, operation(access.Viewer, "GET /events", "list-events", "List changes of verdict, the latest first"), s.listEvents)
 }
 
@@ -45,6 +46,10 @@ func (s *server) instruct(instruction health.Instruction) func(context.Context, 
 	return func(ctx context.Context, in *namedWith[health.Order]) (*node.Profile, error) {
 		return s.control.Instruct(ctx, in.Name, instruction, signed(ctx, in.Body))
 	}
+}
+
+func (s *server) removeNode(ctx context.Context, in *namedWith[health.Order]) (*node.Profile, error) {
+	return s.control.RemoveNode(ctx, in.Name, signed(ctx, in.Body))
 }
 
 // signed puts the caller's name to an order, and the order in the audit log.

@@ -11,12 +11,14 @@ import (
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
+	"gpusweep/internal/store"
 )
 
 const (
 	// The matrix shows the worst of each, since more cannot be taken in.
 	maxMatrixRows, maxMatrixColumns = 50, 20
 	defaultHours                    = 24
+	maxGroups                       = 20
 	maxListed                       = 200
 )
 
@@ -24,9 +26,16 @@ type crashesView struct {
 	Filter                    api.CrashFilter
 	By                        string
 	Pools                     []api.Pool
+	Groups                    []crashGroup
 	Columns                   []matrixLine
 	Rows                      []matrixLine
 	HiddenRows, HiddenColumns int
+}
+
+// A crashGroup is the failures with one fingerprint, and the link that lists them.
+type crashGroup struct {
+	api.CrashGroup
+	Link string
 }
 
 // A matrixLine is a row or a column, with its total.
@@ -49,6 +58,7 @@ func filterOf(r *http.Request) api.CrashFilter {
 	return api.CrashFilter{
 		Hours: int(hours), Pool: r.FormValue("pool"), Image: r.FormValue("image"), Class: r.FormValue("class"),
 		Node: r.FormValue("node"), Config: r.FormValue("config"), Traits: r.FormValue("traits"),
+		Fingerprint: r.FormValue("fingerprint"),
 	}
 }
 
@@ -63,13 +73,31 @@ func (s *site) crashes(ctx context.Context, r *http.Request) (*crashesView, erro
 		return nil, err
 	}
 	v.HiddenRows = max(len(worst)-maxMatrixRows, 0)
-	counts, err := s.store.Crashes(ctx, v.Filter, v.By == "traits", worst[:len(worst)-v.HiddenRows]...)
+	counts, err := s.store.Crashes(ctx, v.Filter, store.CrashAxis(v.By), worst[:len(worst)-v.HiddenRows]...)
 	if err != nil {
 		return nil, err
 	}
 	v.tabulate(counts, r.URL.Query())
+	v.Groups, err = s.crashGroups(ctx, v.Filter, r.URL.Query())
+	if err != nil {
+		return nil, err
+	}
 	v.Pools, err = s.store.Pools(ctx)
 	return v, err
+}
+
+func (s *site) crashGroups(ctx context.Context, filter api.CrashFilter, query url.Values) ([]crashGroup, error) {
+	found, err := s.store.CrashGroups(ctx, filter, maxGroups)
+	if err != nil {
+		return nil, err
+	}
+	query.Del("by")
+	groups := make([]crashGroup, len(found))
+	for i, group := range found {
+		query.Set("fingerprint", group.Fingerprint)
+		groups[i] = crashGroup{CrashGroup: group, Link: "/attempts?" + query.Encode()}
+	}
+	return groups, nil
 }
 
 func (v *crashesView) tabulate(counts []api.CrashCount, query url.Values) {
