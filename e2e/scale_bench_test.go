@@ -38,10 +38,10 @@ const (
 
 // A lightAgent speaks the protocol of a real one, and runs nothing.
 type lightAgent struct {
-	conn    *bus.Conn
-	holding atomic.Pointer[job.AttemptID]
-	offers  chan job.AttemptID
-	deaf    atomic.Bool
+	conn         *bus.Conn
+	holding      atomic.Pointer[job.AttemptID]
+	offers       chan job.AttemptID
+	queueMissing atomic.Bool
 }
 
 func (a *lightAgent) offer(id job.AttemptID) {
@@ -55,7 +55,7 @@ func (a *lightAgent) beat(ctx context.Context) {
 	facts := node.Facts{GPUs: 8, GPUName: "simulated", DRAM: 3e12, Models: []string{"Kimi-K2.6"}}
 	for wait := rand.N(5 * time.Second); sleep(ctx, wait); {
 		orders, err := bus.Heartbeats.Call(ctx, a.conn, bus.Heartbeat{
-			Labels: []string{scalePool, node.SimulatedLabel}, Facts: facts, Holding: *cmp.Or(a.holding.Load(), new(job.AttemptID)), Deaf: a.deaf.Load(),
+			Labels: []string{scalePool, node.SimulatedLabel}, Facts: facts, Holding: *cmp.Or(a.holding.Load(), new(job.AttemptID)), QueueMissing: a.queueMissing.Load(),
 		})
 		if wait = cmp.Or(orders.Interval, time.Second); err == nil && orders.Run != "" {
 			a.offer(orders.Run)
@@ -171,17 +171,19 @@ func BenchmarkScale(b *testing.B) {
 				testrig.Check(b, err)
 				defer conn.Close()
 				a := &lightAgent{conn: conn, offers: make(chan job.AttemptID, 4)}
-				a.deaf.Store(true)
+				a.queueMissing.Store(true)
 				agents = append(agents, a)
 				running.Go(func() { a.beat(ctx) })
 				running.Go(func() {
 					for sleep(ctx, time.Second) {
-						_ = conn.Consume(ctx, func() { a.deaf.Store(false) }, a.offer)
+						_ = conn.Consume(ctx, func() { a.queueMissing.Store(false) }, a.offer)
 					}
 				})
 				running.Go(func() { a.work(ctx, func(d time.Duration) { mu.Lock(); waits = append(waits, d); mu.Unlock() }) })
 			}
-			testrig.Eventually(b, "the agents", func() bool { return !slices.ContainsFunc(agents, func(a *lightAgent) bool { return a.deaf.Load() }) })
+			testrig.Eventually(b, "the agents", func() bool {
+				return !slices.ContainsFunc(agents, func(a *lightAgent) bool { return a.queueMissing.Load() })
+			})
 			pgtest.Exec(b, c.databaseURL(), pastAttempts)
 			pgtest.Exec(b, c.databaseURL(), "VACUUM ANALYZE") // that history is a day old
 

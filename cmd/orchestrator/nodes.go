@@ -116,6 +116,7 @@ func printNode(w io.Writer, n *api.NodeDetail) error {
 		"GPUs", strings.TrimSpace(fmt.Sprint(f.GPUs, " ", f.GPUName, " ", f.GPUError)), "Driver", f.Driver, "Firmware", f.Firmware,
 		"DRAM", humanize.Bytes(uint64(f.DRAM)), "Free", fmt.Sprintf("%s of shm, %s of disk", humanize.Bytes(uint64(f.FreeShm)), humanize.Bytes(uint64(f.FreeDisk))),
 		"RDMA", strings.Join(f.RDMA, ", "), "Sandbox", string(f.Sandbox), "Agent", f.Agent, "Models", strings.Join(f.Models, ", "), "Staged", f.StagedList(),
+		"Warnings", strings.Join(f.Warnings, "; "),
 	}
 	for _, trait := range job.AllTraits {
 		passed, failed := n.Record.Count(func(t node.Total) bool { return t.Traits.Has(trait) })

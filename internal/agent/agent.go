@@ -62,6 +62,8 @@ type agent struct {
 	facts    atomic.Pointer[node.Facts]
 	hasQueue atomic.Bool
 	checking singleflight.Group
+	// gpusWhenReady is how many GPUs the host had when it last passed its checks.
+	gpusWhenReady atomic.Int64
 
 	mu      sync.Mutex
 	holding job.AttemptID

@@ -1,133 +1,149 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-
-	"gpusweep/internal/agent/runner"
-	"gpusweep/internal/agent/sandbox"
+	"slices"
 
 	"github.com/dustin/go-humanize"
+
+	"gpusweep/internal/agent/gpu"
+	"gpusweep/internal/agent/sandbox"
+	"gpusweep/internal/agent/staging"
 )
 
-const (
-	// An idle GPU shows well under 1% in use. Engines ask for 85 to 95%.
-	maxIdleMemory = 0.03
-	// Idle GPUs sit at 30 to 50 °C, and throttle from about 87.
-	maxIdleCelsius = 85
-	// minFreeDisk covers an attempt's logs, with room to spare.
-	minFreeDisk = 256 << 20
-)
+// minFreeDisk covers an attempt's logs, with room to spare.
+const minFreeDisk = 256 << 20
 
 // A Check is the outcome of one preflight check.
 type Check struct {
-	Name    string `json:"name"`
+	Name string `json:"name"`
+	// Problem, if set, keeps jobs off the host.
 	Problem string `json:"problem,omitempty"`
+	// Warning is something wrong that jobs can run with.
+	Warning string `json:"warning,omitempty"`
 	Fix     string `json:"fix,omitempty"`
+	// Skipped says that there was nothing to check.
+	Skipped bool `json:"skipped,omitempty"`
+}
+
+// Result is the outcome in words.
+func (c Check) Result() string {
+	switch {
+	case c.Problem != "":
+		return c.Problem
+	case c.Warning != "":
+		return "warning: " + c.Warning
+	case c.Skipped:
+		return "not checked"
+	}
+	return "ok"
 }
 
 // Doctor runs the checks that precede every attempt.
 func (h Host) Doctor(ctx context.Context) []Check { return h.survey(ctx).check() }
 
-func (s survey) check() (checks []Check) {
-	for _, c := range []struct {
-		name    string
-		problem func() string
-		fix     string
-	}{
-		{"gpus", s.missingGPUs, "look for Xid or amdgpu lines in dmesg, then reload the driver or reboot"},
-		{"gpu-memory", s.heldMemory, "stop the processes that nvidia-smi or amd-smi process lists"},
-		{"ecc", s.eccErrors, "reset the GPU or reboot; if the errors return, replace it"},
-		{"temperature", s.overheating, "check the cooling"},
-		{"shm", cloggedShm, "delete what dead jobs left in /dev/shm"},
-		{"sandbox", s.brokenSandbox, s.sandboxFix()},
-		{"models", s.missingModelDirs, "mount the directory, or correct --staged-dir"},
-		{"disk", s.fullDisk, "free some space, or choose another --work-dir"},
-	} {
-		check := Check{Name: c.name, Problem: c.problem()}
+func (s survey) check() []Check {
+	return append(gpuChecks(s.gpus, s.gpuExpectations()),
+		checkShm(shmSpace()),
+		checkSandbox(s.sandboxErr),
+		checkModelDirs(s.Site.StagedDirs),
+		checkDisk(s.WorkDir),
+		checkKernelLog(s.kernelLogErr),
+	)
+}
+
+// summarize returns the first problem of some checks, and all of their warnings.
+func summarize(checks []Check) (problem string, warnings []string) {
+	for _, check := range checks {
 		if check.Problem != "" {
-			check.Fix = c.fix
+			problem = cmp.Or(problem, check.Name+": "+check.Problem)
+		}
+		if check.Warning != "" {
+			warnings = append(warnings, check.Name+": "+check.Warning)
+		}
+	}
+	return problem, warnings
+}
+
+// gpuChecks has a check for each topic, with the first of its problems or else of its warnings.
+func gpuChecks(report gpu.Report, want gpu.Expectations) (checks []Check) {
+	findings := report.Judge(want)
+	for _, topic := range gpu.Topics {
+		problem := slices.IndexFunc(findings, func(f gpu.Finding) bool { return f.Topic == topic && !f.Warning })
+		warning := slices.IndexFunc(findings, func(f gpu.Finding) bool { return f.Topic == topic })
+		check := Check{Name: string(topic)}
+		switch {
+		case problem >= 0:
+			check.Problem = findings[problem].Problem
+			check.Fix = findings[problem].Fix
+		case warning >= 0:
+			check.Warning = findings[warning].Problem
+			check.Fix = findings[warning].Fix
+		default:
+			check.Skipped = len(report.Devices) == 0
 		}
 		checks = append(checks, check)
 	}
 	return checks
 }
 
-func (s survey) missingGPUs() string {
-	switch {
-	case s.gpuErr != nil:
-		return s.gpuErr.Error()
-	case len(s.devices) < s.GPUs:
-		return fmt.Sprintf("found %d of %d GPUs", len(s.devices), s.GPUs)
+func checkShm(total, free int64) Check {
+	check := Check{Name: "shm"}
+	if free < total/2 {
+		check.Problem = fmt.Sprintf("only %s of %s is free in /dev/shm", humanize.Bytes(uint64(free)), humanize.Bytes(uint64(total)))
+		check.Fix = "delete what dead jobs left in /dev/shm"
 	}
-	return ""
+	return check
 }
 
-func (s survey) heldMemory() string {
-	for _, d := range s.devices {
-		if d.TotalMiB > 0 && d.UsedMiB > maxIdleMemory*d.TotalMiB {
-			return fmt.Sprintf("GPU %d has %.0f of %.0f MiB in use", d.Index, d.UsedMiB, d.TotalMiB)
-		}
+func checkSandbox(err error) Check {
+	check := Check{Name: "sandbox"}
+	if err == nil {
+		return check
 	}
-	return ""
+	check.Problem = err.Error()
+	check.Fix = "install or start the container engine, give this user access to it, and check the mounts"
+	if errors.Is(err, sandbox.ErrOutsideJob) {
+		check.Fix = "check a GPU host with srun agent doctor, and take jobs with agent slurm"
+	}
+	return check
 }
 
-func (s survey) eccErrors() string {
-	for _, d := range s.devices {
-		if d.Uncorrectable > 0 {
-			return fmt.Sprintf("GPU %d has %d uncorrectable ECC errors", d.Index, d.Uncorrectable)
-		}
-	}
-	return ""
-}
-
-func (s survey) overheating() string {
-	for _, d := range s.devices {
-		if d.Celsius >= maxIdleCelsius {
-			return fmt.Sprintf("GPU %d is at %.0f °C while idle", d.Index, d.Celsius)
-		}
-	}
-	return ""
-}
-
-func (s survey) brokenSandbox() string {
-	if s.sandboxErr != nil {
-		return s.sandboxErr.Error()
-	}
-	return ""
-}
-
-func (s survey) sandboxFix() string {
-	if errors.Is(s.sandboxErr, sandbox.ErrOutsideJob) {
-		return "check a GPU host with srun agent doctor, and take jobs with agent slurm"
-	}
-	return "install or start the container engine, give this user access to it, and check the mounts"
-}
-
-func (s survey) missingModelDirs() string {
-	for _, dir := range s.Site.StagedDirs {
+func checkModelDirs(dirs []string) Check {
+	for _, dir := range dirs {
 		if _, err := os.Stat(dir); err != nil {
-			return err.Error()
+			return Check{Name: "models", Problem: err.Error(), Fix: "mount the directory, or correct --staged-dir"}
 		}
 	}
-	return ""
+	return Check{Name: "models"}
 }
 
-func cloggedShm() string {
-	if total, free := shmSpace(); free < total/2 {
-		return fmt.Sprintf("only %s of %s is free in /dev/shm", humanize.Bytes(uint64(free)), humanize.Bytes(uint64(total)))
+func checkDisk(workDir string) Check {
+	if err := os.MkdirAll(workDir, 0o755); err != nil {
+		return Check{Name: "disk", Problem: err.Error(), Fix: "choose a --work-dir that this user may write to"}
 	}
-	return ""
+	if !lowOnDisk(workDir) {
+		return Check{Name: "disk"}
+	}
+	_, free := staging.Space(workDir)
+	problem := fmt.Sprintf("only %s is free in %s", humanize.Bytes(uint64(free)), workDir)
+	return Check{Name: "disk", Problem: problem, Fix: "free some space, or choose another --work-dir"}
 }
 
-func (s survey) fullDisk() string {
-	if err := os.MkdirAll(s.WorkDir, 0o755); err != nil {
-		return err.Error()
+func lowOnDisk(dir string) bool {
+	total, free := staging.Space(dir)
+	return total > 0 && free < minFreeDisk
+}
+
+func checkKernelLog(err error) Check {
+	check := Check{Name: "kernel-log"}
+	if err != nil {
+		check.Warning = "Xid and amdgpu faults will go unseen: " + err.Error()
+		check.Fix = "set the sysctl kernel.dmesg_restrict to 0, or add this user to the group adm or systemd-journal"
 	}
-	if total, free := runner.Space(s.WorkDir); total > 0 && free < minFreeDisk {
-		return fmt.Sprintf("only %s is free in %s", humanize.Bytes(uint64(free)), s.WorkDir)
-	}
-	return ""
+	return check
 }

@@ -82,13 +82,13 @@ func (a *agent) report() bus.Heartbeat {
 		facts.Unready = drainingNote
 	}
 	return bus.Heartbeat{
-		Instance:  a.identity.instance,
-		Location:  a.identity.location,
-		Labels:    a.Labels,
-		Facts:     facts,
-		Holding:   a.held(),
-		Deaf:      !a.hasQueue.Load(),
-		Unshipped: a.metrics.unshipped.Load(),
+		Instance:     a.identity.instance,
+		Location:     a.identity.location,
+		Labels:       a.Labels,
+		Facts:        facts,
+		Holding:      a.held(),
+		QueueMissing: !a.hasQueue.Load(),
+		Unshipped:    a.metrics.unshipped.Load(),
 	}
 }
 

@@ -33,8 +33,8 @@ type Heartbeat struct {
 	Facts  node.Facts    `json:"facts"`
 	// Holding is the attempt that the agent is attending to.
 	Holding job.AttemptID `json:"holding,omitempty"`
-	// Deaf says that the agent's consumer is missing.
-	Deaf bool `json:"deaf,omitempty"`
+	// QueueMissing says that the agent cannot find its work queue in NATS.
+	QueueMissing bool `json:"deaf,omitempty"`
 	// Unshipped is how many bytes the agent has yet to send.
 	Unshipped int64 `json:"unshipped,omitempty"`
 	// Leaving is a pilot's last word.

@@ -31,6 +31,7 @@ type Facts struct {
 	Fabric      Fabric          `json:"fabric,omitzero"`
 	Pilot       *Pilot          `json:"pilot,omitempty" doc:"Set if the agent runs in a Slurm job, and so comes and goes"`
 	Unready     string          `json:"unready,omitempty" doc:"The preflight check that keeps the node from taking jobs"`
+	Warnings    []string        `json:"warnings,omitempty" doc:"What the preflight checks found that jobs can run with"`
 }
 
 // Fabric is how a host takes part in gangs.

@@ -3,7 +3,11 @@ package gpu
 
 import (
 	"context"
+	"math"
+	"os"
 	"os/exec"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -11,39 +15,95 @@ import (
 // longer is usually stuck on a broken one.
 const toolTimeout = 30 * time.Second
 
-// A Device is one GPU now. A figure that its tool does not give is 0.
+// A Tool is a vendor's program for asking about its GPUs.
+type Tool string
+
+// The tools.
+const (
+	NoTool    Tool = ""
+	NVIDIASMI Tool = "nvidia-smi"
+	AMDSMI    Tool = "amd-smi"
+)
+
+// A Device is one GPU now. A figure that its tool does not give is NaN.
 type Device struct {
-	Index                  int
+	Index int
+	// UUID is "" if it is unknown.
+	UUID                   string
 	Name, Driver, Firmware string
 	UsedMiB, TotalMiB      float64
 	Watts, Celsius         float64
-	Uncorrectable          int // ECC errors since the driver was loaded
+	// Partitioning is how the GPU is split, such as MIG or DPX. It is Whole if it is not, and "" if that is unknown.
+	Partitioning string
+	// Findings is what its tool says is wrong with it.
+	Findings []Finding
 }
 
-// Devices lists the GPUs. A host with no vendor's tool has none.
-func Devices(ctx context.Context) ([]Device, error) {
+// Whole is the Partitioning of a GPU that is not split.
+const Whole = "whole"
+
+// A Report is one look at a host's GPUs.
+type Report struct {
+	Tool    Tool
+	Devices []Device
+	// Findings are about the tool or the whole host.
+	Findings []Finding
+	// Err says why the GPUs could not be listed.
+	Err error
+}
+
+// Inspect lists the GPUs with all that their tool knows of their health.
+func Inspect(ctx context.Context) Report {
+	report := Report{Tool: findTool()}
+	switch report.Tool {
+	case NVIDIASMI:
+		report.Devices, report.Findings, report.Err = inspectNVIDIA(ctx)
+	case AMDSMI:
+		report.Devices, report.Findings, report.Err = inspectAMD(ctx)
+	}
+	return report
+}
+
+// Sample lists the GPUs with only their memory, power and temperature, which
+// is quick enough to do every second. A host with no vendor's tool has none.
+func Sample(ctx context.Context) (devices []Device, err error) {
+	switch findTool() {
+	case NVIDIASMI:
+		devices, _, err = listNVIDIA(ctx)
+	case AMDSMI:
+		devices, err = sampleAMD(ctx)
+	}
+	return devices, err
+}
+
+// findTool prefers NVIDIA's, unless a host has both tools and only AMD's driver.
+func findTool() Tool {
+	hasNVIDIA, hasAMD := installed(string(NVIDIASMI)), installed(string(AMDSMI))
 	switch {
-	case installed("nvidia-smi"):
-		return nvidiaDevices(ctx)
-	case installed("amd-smi"):
-		return amdDevices(ctx)
+	case hasAMD && (!hasNVIDIA || exists("/dev/kfd") && !exists("/dev/nvidiactl")):
+		return AMDSMI
+	case hasNVIDIA:
+		return NVIDIASMI
 	}
-	return nil, nil
+	return NoTool
 }
 
-// Sample is Devices with only the figures that change, which takes AMD's tool half as long.
-func Sample(ctx context.Context) ([]Device, error) {
-	if installed("nvidia-smi") || !installed("amd-smi") {
-		return Devices(ctx)
-	}
-	metric, err := amdMetric(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return parseAMD(metric, metric)
-}
-
-func installed(tool string) bool {
-	_, err := exec.LookPath(tool)
+func installed(program string) bool {
+	_, err := exec.LookPath(program)
 	return err == nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// parseFigure reads a number that may have a unit after it. Any other text is NaN.
+func parseFigure(text string) float64 {
+	digits, _, _ := strings.Cut(strings.TrimSpace(text), " ")
+	figure, err := strconv.ParseFloat(digits, 64)
+	if err != nil || math.IsInf(figure, 0) {
+		return math.NaN()
+	}
+	return figure
 }

@@ -40,7 +40,7 @@ func (c *Controller) heartbeat(ctx context.Context, name string, h bus.Heartbeat
 	if err != nil {
 		return orders, err
 	}
-	if h.Deaf {
+	if h.QueueMissing {
 		select {
 		case c.queueless <- name:
 		default: // its next heartbeat says the same

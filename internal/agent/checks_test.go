@@ -1,0 +1,65 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"gpusweep/internal/agent/gpu"
+	"gpusweep/internal/testrig"
+)
+
+func TestNoGPUCheckIsOKWithoutAVendorsTool(t *testing.T) {
+	checks := gpuChecks(gpu.Report{}, gpu.Expectations{})
+	testrig.WantText(t, checks[0].Result(), "warning: neither nvidia-smi nor amd-smi")
+	for _, check := range checks[1:] {
+		if check.Result() != "not checked" {
+			t.Errorf("%s is %s", check.Name, check.Result())
+		}
+	}
+}
+
+func TestSummarizeTakesTheFirstProblemAndEveryWarning(t *testing.T) {
+	problem, warnings := summarize([]Check{
+		checkShm(100e9, 50e9),
+		checkKernelLog(errors.New("not permitted")),
+		checkShm(100e9, 49e9),
+		checkSandbox(errors.New("docker is not running")),
+	})
+	if want := "shm: only 49 GB of 100 GB is free in /dev/shm"; problem != want {
+		t.Errorf("the problem is %q, want %q", problem, want)
+	}
+	if want := []string{"kernel-log: Xid and amdgpu faults will go unseen: not permitted"}; !slices.Equal(warnings, want) {
+		t.Errorf("the warnings are %q, want %q", warnings, want)
+	}
+}
+
+func TestOnlyHardwareIsTheHostsOwnEvidence(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("PATH", dir)
+	// Each GPU is given as "MiB used, °C, ECC errors". The driver has only the basic fields.
+	setGPUs := func(gpus ...string) {
+		script := "#!/bin/sh\ncase $1 in *=index,name,*) ;; *) exit 2 ;; esac\n"
+		for i, state := range gpus {
+			used, rest, _ := strings.Cut(state, ",")
+			script += fmt.Sprintf("echo '%d, H200, 580, 96, %s, 1000, 70, %s'\n", i, used, rest)
+		}
+		testrig.Check(t, os.WriteFile(filepath.Join(dir, "nvidia-smi"), []byte(script), 0o700))
+	}
+	a := newAgent(Config{Host: Host{MaxIdleMemory: 0.1}})
+	a.gpusWhenReady.Store(2)
+	for want, gpus := range map[string][]string{
+		"":                        {"900, 90, 0", "1, 30, 0"},
+		"gpus: found 1 of 2 GPUs": {"1, 30, 0"},
+		"ecc: GPU 1 has 4 uncorrectable ECC errors": {"900, 30, 0", "1, 30, 4"},
+	} {
+		setGPUs(gpus...)
+		if got := a.hostFault(t.Context()); got != want {
+			t.Errorf("with the GPUs %q: got %q, want %q", gpus, got, want)
+		}
+	}
+}
