@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"gpusweep/internal/access"
@@ -19,53 +18,122 @@ import (
 	"gpusweep/internal/job"
 )
 
-// hostFlags registers the flags that describe this host, and returns their reader.
-func hostFlags(f *pflag.FlagSet) func() (agent.Host, error) {
-	h := agent.Host{Version: cli.Version}
-	workDir := workDirFlags(f)
-	f.StringVar(&h.Site.ModelsDir, "models-dir", "", "where models are staged and downloaded (default WORK-DIR/models)")
-	f.StringArrayVar(&h.Site.StagedDirs, "staged-dir", nil, "a read-only directory of models, or a Hub cache, to look in first")
-	f.StringVar(&h.Site.DatasetsDir, "datasets-dir", "", "where traces are staged and downloaded (default WORK-DIR/datasets)")
-	f.BoolVar(&h.Site.NoDownloads, "no-downloads", false, "take only jobs whose inputs are staged")
-	f.IntVar(&h.GPUs, "gpus", 0, "how many GPUs the host should have (default as many as are found)")
-	dram := f.Int64("dram-gb", 0, "host memory that jobs may use (default all)")
-	shm := f.Int64("shm-gb", 0, "shared memory that jobs may use (default the size of /dev/shm)")
-	f.StringVar(&h.Site.InferenceXDir, "inferencex-dir", "", "a checkout of InferenceX, for the script recipe")
-	f.StringVar((*string)(&h.Sandbox.Kind), "sandbox", string(job.SandboxProcess), "process runs the host's own engine; docker, podman, enroot and pyxis run the config's image")
-	f.StringArrayVar(&h.Sandbox.Args, "sandbox-arg", nil, "a further argument for docker run, enroot start or srun, as in --sandbox-arg=--privileged")
-	mounts := f.StringArray("mount", nil, "a path to show in the sandbox, as /FROM[:/TO][:ro]")
-	f.StringArrayVar(&h.Sandbox.Env, "env", nil, "a variable for every job, as NAME=VALUE")
-	secrets := f.String("secrets", "", "a file of mode 0600 with more such lines, whose values are masked in logs")
-	f.StringVar(&h.Sandbox.CacheDir, "cache-dir", "", "keep compiled kernels here between jobs")
-	f.StringVar(&h.Sandbox.SquashDir, "squash-dir", "", "where enroot and pyxis keep images (default WORK-DIR/squash)")
-	cli.FromEnv(f, "models-dir", "datasets-dir", "inferencex-dir", "sandbox", "secrets")
-	return func() (_ agent.Host, err error) {
-		if !slices.Contains(job.SandboxKinds, h.Sandbox.Kind) {
-			return h, cli.Usagef("sandbox %q is not one of %v", h.Sandbox.Kind, job.SandboxKinds)
-		}
-		for _, text := range *mounts {
-			m, err := sandbox.ParseMount(text)
-			if err != nil {
-				return h, cli.Usagef("%w", err)
-			}
-			h.Sandbox.Mounts = append(h.Sandbox.Mounts, m)
-		}
-		if i := slices.IndexFunc(h.Sandbox.Env, func(entry string) bool { return strings.Index(entry, "=") < 1 }); i >= 0 {
-			return h, cli.Usagef("env %q is not NAME=VALUE", h.Sandbox.Env[i])
-		}
-		if h.Secrets, err = readSecrets(*secrets); err != nil {
-			return h, err
-		}
-		h.WorkDir, h.DRAM, h.Shm, h.Sandbox.Env = *workDir, *dram*1e9, *shm*1e9, append(h.Sandbox.Env, h.Secrets...)
-		h.Executable, err = os.Executable()
-		return h, errors.Join(err, resolveDirs(&h))
-	}
+// defaultMaxIdleMemory leaves room for a desktop. An idle GPU in a server shows
+// well under 1% in use, and an engine that was left running holds 85 to 95%.
+const defaultMaxIdleMemory = 0.1
+
+// hostOptions are the flags that describe this host.
+type hostOptions struct {
+	host          agent.Host
+	workDir       *string
+	dramGB, shmGB int64
+	mounts        []string
+	secretsFile   string
 }
 
+// hostFlags registers the flags that describe this host, and returns their reader.
+func hostFlags(f *pflag.FlagSet) func() (agent.Host, error) {
+	o := &hostOptions{
+		host:    agent.Host{Version: cli.Version, MaxIdleMemory: defaultMaxIdleMemory},
+		workDir: workDirFlags(f),
+	}
+	h := &o.host
+
+	f.StringVar(&h.Site.ModelsDir, "models-dir", "",
+		"the directory where models are staged and downloaded (default WORK-DIR/models)")
+	f.StringArrayVar(&h.Site.StagedDirs, "staged-dir", nil,
+		"a read-only directory of models, or a Hugging Face cache, to look in before --models-dir")
+	f.StringVar(&h.Site.DatasetsDir, "datasets-dir", "",
+		"the directory where traces are staged and downloaded (default WORK-DIR/datasets)")
+	f.BoolVar(&h.Site.NoDownloads, "no-downloads", false,
+		"take only jobs whose image, models, traces and wheels are already on this host")
+	f.StringVar(&h.Site.InferenceXDir, "inferencex-dir", "",
+		"a checkout of InferenceX, for jobs that run its scripts")
+
+	f.IntVar(&h.GPUs, "gpus", 0,
+		"how many GPUs the host should have; with fewer, it takes no jobs (default as many as are found)")
+	f.Var((*cli.Share)(&h.MaxIdleMemory), "max-idle-memory",
+		"how much of a GPU's memory may be in use before a job starts")
+	f.Int64Var(&o.dramGB, "dram-gb", 0,
+		"how many GB of the host's memory jobs may use (default all)")
+	f.Int64Var(&o.shmGB, "shm-gb", 0,
+		"how many GB of shared memory jobs may use (default the size of /dev/shm)")
+
+	f.StringVar((*string)(&h.Sandbox.Kind), "sandbox", string(job.SandboxProcess),
+		"how jobs run: process uses the host's own engine; docker, podman, enroot and pyxis use the config's image")
+	f.StringArrayVar(&h.Sandbox.Args, "sandbox-arg", nil,
+		"an argument to add to docker run, podman run, enroot start or srun, as in --sandbox-arg=--privileged")
+	f.StringArrayVar(&o.mounts, "mount", nil,
+		"a path of the host to show in each container, as /FROM[:/TO][:ro]")
+	f.StringArrayVar(&h.Sandbox.Env, "env", nil,
+		"an environment variable for every job, as NAME=VALUE")
+	f.StringVar(&o.secretsFile, "secrets", "",
+		"a file of mode 0600 with NAME=VALUE lines, which every job gets as variables and no log shows")
+	f.StringVar(&h.Sandbox.CacheDir, "cache-dir", "",
+		"a directory that keeps compiled kernels between jobs (default none)")
+	f.StringVar(&h.Sandbox.SquashDir, "squash-dir", "",
+		"the directory where enroot and pyxis keep images (default WORK-DIR/squash)")
+
+	cli.FromEnv(f, "models-dir", "datasets-dir", "inferencex-dir", "sandbox", "secrets")
+	cli.Paths(f, "models-dir", "staged-dir", "datasets-dir", "inferencex-dir", "mount", "secrets", "cache-dir", "squash-dir")
+	return o.read
+}
+
+// workDirFlags registers --site and --work-dir, which every command about a host has.
 func workDirFlags(f *pflag.FlagSet) *string {
 	cli.FromFile(f, "site")
-	defer cli.FromEnv(f, "work-dir")
-	return f.String("work-dir", cli.Home("agent"), "where attempts are kept")
+	workDir := f.String("work-dir", cli.Home("agent"), "the directory where the agent keeps its attempts and its identity")
+	cli.FromEnv(f, "work-dir")
+	cli.Paths(f, "work-dir")
+	return workDir
+}
+
+// read checks the flags, and returns the host that they describe.
+func (o *hostOptions) read() (agent.Host, error) {
+	if err := o.check(); err != nil {
+		return agent.Host{}, cli.Usagef("%w", err)
+	}
+	h := o.host
+	h.WorkDir = *o.workDir
+	h.DRAM = o.dramGB * 1e9
+	h.Shm = o.shmGB * 1e9
+	for _, text := range o.mounts {
+		mount, err := sandbox.ParseMount(text)
+		if err != nil {
+			return agent.Host{}, cli.Usagef("%w", err)
+		}
+		h.Sandbox.Mounts = append(h.Sandbox.Mounts, mount)
+	}
+
+	var err error
+	h.Secrets, err = readSecrets(o.secretsFile)
+	if err != nil {
+		return agent.Host{}, err
+	}
+	h.Sandbox.Env = slices.Concat(h.Sandbox.Env, h.Secrets)
+	h.Executable, err = os.Executable()
+	if err != nil {
+		return agent.Host{}, fmt.Errorf("finding the agent's own binary: %w", err)
+	}
+	if err := resolveDirs(&h); err != nil {
+		return agent.Host{}, err
+	}
+	return h, nil
+}
+
+func (o *hostOptions) check() error {
+	if kind := o.host.Sandbox.Kind; !slices.Contains(job.SandboxKinds, kind) {
+		return fmt.Errorf("sandbox %q is not one of %v", kind, job.SandboxKinds)
+	}
+	if o.host.GPUs < 0 || o.dramGB < 0 || o.shmGB < 0 {
+		return errors.New("gpus, dram-gb and shm-gb may not be negative")
+	}
+	for _, entry := range o.host.Sandbox.Env {
+		if name, _, found := strings.Cut(entry, "="); !found || name == "" {
+			return fmt.Errorf("env %q is not NAME=VALUE", entry)
+		}
+	}
+	return nil
 }
 
 func readSecrets(path string) ([]string, error) {
@@ -83,45 +151,27 @@ func readSecrets(path string) ([]string, error) {
 	return entries, nil
 }
 
-// resolveDirs fills in the defaults, and makes every path one that a container can be given.
-func resolveDirs(h *agent.Host) (err error) {
-	dirs := []*string{&h.WorkDir, &h.Site.InferenceXDir, &h.Sandbox.CacheDir}
-	for name, dir := range map[string]*string{"models": &h.Site.ModelsDir, "datasets": &h.Site.DatasetsDir, "squash": &h.Sandbox.SquashDir} {
-		*dir, dirs = cmp.Or(*dir, filepath.Join(h.WorkDir, name)), append(dirs, dir)
+// resolveDirs fills in the defaults, and makes every path absolute, so that a container can be given it.
+func resolveDirs(h *agent.Host) error {
+	h.Site.ModelsDir = cmp.Or(h.Site.ModelsDir, filepath.Join(h.WorkDir, "models"))
+	h.Site.DatasetsDir = cmp.Or(h.Site.DatasetsDir, filepath.Join(h.WorkDir, "datasets"))
+	h.Sandbox.SquashDir = cmp.Or(h.Sandbox.SquashDir, filepath.Join(h.WorkDir, "squash"))
+
+	dirs := []*string{
+		&h.WorkDir, &h.Site.ModelsDir, &h.Site.DatasetsDir, &h.Site.InferenceXDir, &h.Sandbox.SquashDir, &h.Sandbox.CacheDir,
 	}
 	for i := range h.Site.StagedDirs {
 		dirs = append(dirs, &h.Site.StagedDirs[i])
 	}
 	for _, dir := range dirs {
-		if *dir != "" && err == nil {
-			*dir, err = filepath.Abs(*dir)
+		if *dir == "" {
+			continue
 		}
-	}
-	return err
-}
-
-func doctorCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "doctor", Short: "Run the checks that precede every attempt", Example: "  agent doctor --site /etc/gpusweep/site.yaml", Args: cobra.NoArgs}
-	host, asJSON := hostFlags(cmd.Flags()), cmd.Flags().Bool("json", false, "print JSON")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		h, err := host()
+		absolute, err := filepath.Abs(*dir)
 		if err != nil {
-			return err
+			return fmt.Errorf("resolving %s: %w", *dir, err)
 		}
-		checks := h.Doctor(cmd.Context())
-		if *asJSON {
-			err = cli.JSON(cmd.OutOrStdout(), checks)
-		} else {
-			table := cli.NewTable(cmd.OutOrStdout(), "CHECK", "RESULT", "FIX")
-			for _, c := range checks {
-				table.Row(c.Name, cmp.Or(c.Problem, "ok"), c.Fix)
-			}
-			err = table.Flush()
-		}
-		if slices.ContainsFunc(checks, func(c agent.Check) bool { return c.Problem != "" }) {
-			return errors.New("this host would take no jobs")
-		}
-		return err
+		*dir = absolute
 	}
-	return cmd
+	return nil
 }

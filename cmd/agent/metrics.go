@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/subtle"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -20,7 +21,8 @@ import (
 func serveMetrics(ctx context.Context, address, tokenFile string) (_ prometheus.Registerer, err error) {
 	var token string
 	if tokenFile != "" {
-		if token, err = access.ReadSecret(tokenFile); err != nil {
+		token, err = access.ReadSecret(tokenFile)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -29,21 +31,31 @@ func serveMetrics(ctx context.Context, address, tokenFile string) (_ prometheus.
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("serving metrics: %w", err)
 	}
+
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	metrics, mux := promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), http.NewServeMux()
-	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
-		if token != "" && subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
-			http.Error(w, "this needs the bearer token", http.StatusUnauthorized)
-			return
-		}
-		metrics.ServeHTTP(w, r)
-	})
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", requireToken(token, promhttp.HandlerFor(registry, promhttp.HandlerOpts{})))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	context.AfterFunc(ctx, func() { server.Close() })
 	go func() { _ = server.Serve(listener) }() // it ends only by being closed
 	slog.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
 	return registry, nil
+}
+
+// requireToken refuses requests without a bearer token, unless that is "".
+func requireToken(token string, next http.Handler) http.Handler {
+	if token == "" {
+		return next
+	}
+	want := []byte("Bearer " + token)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), want) != 1 {
+			http.Error(w, "this needs the bearer token", http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }

@@ -13,71 +13,116 @@ import (
 	"gpusweep/internal/agent/slurm"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/node"
+	"gpusweep/internal/retry"
+)
+
+const (
+	// credentialWait gives the launcher time to see that a pilot has started, and
+	// a shared file system time to show the file that it then writes.
+	credentialWait         = 5 * time.Minute
+	credentialPollInterval = 200 * time.Millisecond
 )
 
 // nodeFlags registers the flags of run that a launcher passes on to its pilots.
-func nodeFlags(f *pflag.FlagSet, cfg *agent.Config, pilot *agent.Pilot) {
-	f.StringVar(&cfg.Bus.URL, "nats-url", "nats://127.0.0.1:4222", "the orchestrator's NATS")
-	f.StringVar(&cfg.Bus.ServerName, "tls-server-name", "", "the name in NATS's certificate (default the URL's host)")
-	f.StringSliceVar(&cfg.Labels, "label", nil, "runner labels that the node serves")
-	cfg.AttemptsSize, pilot.Overhead, pilot.IdleExit = 10e9, 45*time.Minute, time.Minute
-	f.Var((*cli.Size)(&cfg.AttemptsSize), "attempts-size", "how much of past attempts to keep on disk")
-	f.Var((*cli.Duration)(&pilot.Overhead), "overhead", "the time that a pilot allows a job for all but its load")
-	f.Var((*cli.Duration)(&pilot.IdleExit), "idle-exit", "how long a pilot waits for work")
+func nodeFlags(f *pflag.FlagSet) (*agent.Config, *agent.Pilot) {
+	cfg := &agent.Config{AttemptsSize: 10e9}
+	pilot := &agent.Pilot{Overhead: 45 * time.Minute, IdleExit: time.Minute}
+	f.StringVar(&cfg.Bus.URL, "nats-url", "nats://127.0.0.1:4222",
+		"the URL of the orchestrator's NATS, or several with commas between")
+	f.StringVar(&cfg.Bus.ServerName, "tls-server-name", "",
+		"the name to expect in the certificate of NATS (default the host in --nats-url)")
+	f.StringSliceVar(&cfg.Labels, "label", nil,
+		"the runner labels whose configs this node runs; the first cluster: label is its pool")
+	f.Var((*cli.Size)(&cfg.AttemptsSize), "attempts-size",
+		"how much disk the directories of past attempts may take")
+	f.Var((*cli.Duration)(&pilot.Overhead), "overhead",
+		"the time that a Slurm pilot allows each job to download, start and stop, besides its load")
+	f.Var((*cli.Duration)(&pilot.IdleExit), "idle-exit",
+		"how long a Slurm pilot waits for work before it gives its host back")
 	cli.FromEnv(f, "nats-url", "tls-server-name", "label")
+	return cfg, pilot
 }
 
 func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "run",
-		Short:   "Take jobs until stopped; a running job carries on, and the next agent picks it up",
-		Example: "  agent run --nats-url nats://control:4222 --label cluster:b300-nv --models-dir /data/models\n  agent run --site /etc/gpusweep/site.yaml",
-		Args:    cobra.NoArgs,
+		Use:   "run",
+		Short: "Take jobs until stopped; a running job carries on, and the next agent picks it up",
+		Example: "  agent run --nats-url nats://control:4222 --label cluster:b300-nv --models-dir /data/models\n" +
+			"  agent run --site /etc/gpusweep/site.yaml",
+		Args: cobra.NoArgs,
 	}
-	var cfg agent.Config
-	var pilot agent.Pilot
+	f := cmd.Flags()
+	readHost := hostFlags(f)
+	readToken := cli.Token(f)
+	cfg, pilot := nodeFlags(f)
 	hostname, _ := os.Hostname() // an empty name is refused below
-	f, host, readToken := cmd.Flags(), hostFlags(cmd.Flags()), cli.Token(cmd.Flags())
-	nodeFlags(f, &cfg, &pilot)
-	f.StringVar(&cfg.Name, "name", hostname, "the node's name")
-	f.StringVar(&cfg.Bus.CAFile, "ca-file", "", "the certificate authorities to trust, in place of the system's")
-	isPilot := f.Bool("pilot", false, "run inside a Slurm job: under its host's name, within its time limit, and until idle")
-	metricsAddress := f.String("metrics-listen", "", "serve /metrics at this address")
-	metricsToken := f.String("metrics-token-file", "", "a file with the bearer token that /metrics needs")
+	f.StringVar(&cfg.Name, "name", hostname,
+		"the name of this node, which no other agent may use")
+	f.StringVar(&cfg.Bus.CAFile, "ca-file", "",
+		"a file of certificate authorities to trust for NATS, in place of the system's")
+	isPilot := f.Bool("pilot", false,
+		"run inside a Slurm job: under its host's name, within its time limit, and until idle")
+	metricsAddress := f.String("metrics-listen", "",
+		"the address at which to serve the agent's Prometheus metrics, as /metrics")
+	metricsTokenFile := f.String("metrics-token-file", "",
+		"a file with the bearer token that requests for the agent's metrics must have")
 	cli.FromEnv(f, "name", "ca-file", "metrics-listen")
+	cli.Paths(f, "ca-file", "metrics-token-file")
+
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		ctx := cmd.Context()
-		if cfg.Host, err = host(); err != nil {
+		cfg.Host, err = readHost()
+		if err != nil {
 			return err
 		}
 		if *isPilot {
-			if pilot.Job, err = slurm.Current(ctx); err != nil {
+			if err := becomePilot(ctx, cfg, pilot); err != nil {
 				return err
 			}
-			// The work directory may be on a file system that the hosts share.
-			cfg.Pilot, cfg.Name, cfg.WorkDir = &pilot, pilot.Host, filepath.Join(cfg.WorkDir, pilot.Host)
-			awaitFile(ctx, f.Lookup("token-file").Value.String())
+			awaitCredential(ctx, f.Lookup("token-file").Value.String())
 		}
 		if err := node.CheckIdentity(cfg.Name, cfg.Labels); err != nil {
 			return cli.Usagef("%w", err)
 		}
-		if cfg.Bus.Token, err = readToken(); err != nil {
+		cfg.Bus.Token, err = readToken()
+		if err != nil {
 			return err
 		}
 		if *metricsAddress != "" {
-			if cfg.Metrics, err = serveMetrics(ctx, *metricsAddress, *metricsToken); err != nil {
+			cfg.Metrics, err = serveMetrics(ctx, *metricsAddress, *metricsTokenFile)
+			if err != nil {
 				return err
 			}
 		}
-		return agent.Run(ctx, cfg)
+		return agent.Run(ctx, *cfg)
 	}
 	return cmd
 }
 
-// awaitFile gives the launcher time to see that a pilot has started, and a shared file system time to show its credential.
-func awaitFile(ctx context.Context, path string) {
-	for deadline := time.Now().Add(5 * time.Minute); path != "" && time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
-		if _, err := os.Stat(path); err == nil {
+// becomePilot fits the agent to the Slurm job that it runs in.
+func becomePilot(ctx context.Context, cfg *agent.Config, pilot *agent.Pilot) error {
+	slurmJob, err := slurm.Current(ctx)
+	if err != nil {
+		return err
+	}
+	pilot.Job = slurmJob
+	cfg.Pilot = pilot
+	cfg.Name = slurmJob.Host
+	// The work directory may be on a file system that the hosts share.
+	cfg.WorkDir = filepath.Join(cfg.WorkDir, slurmJob.Host)
+	return nil
+}
+
+// awaitCredential waits a while for a pilot's token file. If that does not come, reading it says so.
+func awaitCredential(ctx context.Context, path string) {
+	if path == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, credentialWait)
+	defer cancel()
+	for {
+		_, err := os.Stat(path)
+		if err == nil || !retry.Sleep(ctx, credentialPollInterval) {
 			return
 		}
 	}

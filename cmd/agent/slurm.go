@@ -2,11 +2,9 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -14,7 +12,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpusweep/internal/access"
-	"gpusweep/internal/agent"
 	"gpusweep/internal/agent/slurm"
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
@@ -28,71 +25,102 @@ func slurmCommand() *cobra.Command {
 		Example: "  agent slurm --site b300-nv.yaml",
 		Args:    cobra.NoArgs,
 	}
-	var cfg agent.Config
-	var pilot agent.Pilot
-	l, interval := slurm.Launcher{Time: 8 * time.Hour}, 10*time.Second
-	f, host, readServer := cmd.Flags(), hostFlags(cmd.Flags()), cli.ServerFlags(cmd.Flags())
-	nodeFlags(f, &cfg, &pilot)
-	partition, account := f.String("partition", "", "the pilots' partition"), f.String("account", "", "the account to charge")
-	f.StringArrayVar(&l.Args, "sbatch-arg", nil, "a further argument for sbatch, as in --sbatch-arg=--mem=0")
-	f.Var((*cli.Duration)(&l.Time), "time", "each pilot's time limit")
-	f.IntVar(&l.MaxPilots, "max-pilots", 4, "how many hosts to hold or wait for")
-	f.Var((*cli.Duration)(&interval), "interval", "how often to look at the queues")
-	f.StringVar(&l.CredentialsDir, "credentials-dir", "", "for an external NATS, a directory with each host's password as HOST.token")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+	f := cmd.Flags()
+	readHost := hostFlags(f)
+	readServer := cli.ServerFlags(f)
+	cfg, pilot := nodeFlags(f)
+	launcher := slurm.Launcher{Time: 8 * time.Hour}
+	interval := 10 * time.Second
+	partition := f.String("partition", "", "the Slurm partition to submit pilots to")
+	account := f.String("account", "", "the Slurm account to charge pilots to")
+	sbatchArgs := f.StringArray("sbatch-arg", nil, "an argument to add to each sbatch, as in --sbatch-arg=--mem=0")
+	f.Var((*cli.Duration)(&launcher.Time), "time", "the Slurm time limit of each pilot")
+	f.IntVar(&launcher.MaxPilots, "max-pilots", 4, "how many hosts to hold or wait for, besides those that are needed by name")
+	f.Var((*cli.Duration)(&interval), "interval", "how often to compare Slurm's queue with the orchestrator's")
+	f.StringVar(&launcher.CredentialsDir, "credentials-dir", "",
+		"a directory with each host's password for an external NATS, as HOST.token")
+	cli.Paths(f, "credentials-dir")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := node.CheckLabels(cfg.Labels); err != nil {
 			return cli.Usagef("%w", err)
 		}
-		if l.MaxPilots < 1 || l.Time < pilot.Overhead+2*time.Minute {
+		if launcher.MaxPilots < 1 || launcher.Time < pilot.Overhead+2*time.Minute {
 			return cli.Usagef("--max-pilots must be at least 1, and --time must leave some minutes after --overhead")
 		}
-		if cfg.Host, err = host(); err != nil {
+		host, err := readHost()
+		if err != nil {
 			return err
 		}
 		server, err := readServer()
 		if err != nil {
 			return err
 		}
-		if l.Client, err = api.NewClient(api.ClientConfig(server)); err != nil {
+		launcher.Client, err = api.NewClient(api.ClientConfig(server))
+		if err != nil {
 			return err
 		}
-		for option, value := range map[string]string{"--partition=": *partition, "--account=": *account} {
-			if value != "" {
-				l.Args = slices.Insert(l.Args, 0, option+value)
-			}
+		launcher.Labels = cfg.Labels
+		launcher.Overhead = pilot.Overhead
+		launcher.Dir = filepath.Join(host.WorkDir, "pilots")
+		// The operator's own arguments go last, where they outrank these.
+		launcher.Args = append(resourceArgs(host.GPUs, *partition, *account), *sbatchArgs...)
+
+		site := filepath.Join(launcher.Dir, "site.json")
+		if err := writePilotSite(f, site); err != nil {
+			return fmt.Errorf("writing the pilots' settings: %w", err)
 		}
-		if cfg.GPUs > 0 {
-			l.Args = slices.Insert(l.Args, 0, fmt.Sprint("--gres=gpu:", cfg.GPUs))
-		}
-		l.Labels, l.Overhead, l.Dir = cfg.Labels, pilot.Overhead, filepath.Join(cfg.WorkDir, "pilots")
-		site := filepath.Join(l.Dir, "site.json")
-		if err := errors.Join(os.MkdirAll(l.Dir, 0o700), writePilotSite(f, site)); err != nil {
-			return err
-		}
-		// Slurm gives a job the environment that it was submitted from, and the launcher's token is not a pilot's.
-		for _, entry := range os.Environ() {
-			if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "GPUSWEEP_") {
-				os.Unsetenv(name)
-			}
-		}
-		l.Command = []string{cfg.Executable, "run", "--pilot", "--site", site}
-		return l.Run(cmd.Context(), interval)
+		launcher.Command = []string{host.Executable, "run", "--pilot", "--site", site}
+		unsetOwnVariables()
+		return launcher.Run(cmd.Context(), interval)
 	}
 	return cmd
 }
 
+// resourceArgs returns the arguments of sbatch for those of the settings that were given.
+func resourceArgs(gpus int, partition, account string) (args []string) {
+	if gpus > 0 {
+		args = append(args, fmt.Sprint("--gres=gpu:", gpus))
+	}
+	if partition != "" {
+		args = append(args, "--partition="+partition)
+	}
+	if account != "" {
+		args = append(args, "--account="+account)
+	}
+	return args
+}
+
+// unsetOwnVariables keeps the launcher's token from its pilots. Slurm gives a job the environment that it was submitted from.
+func unsetOwnVariables() {
+	for _, entry := range os.Environ() {
+		name, _, _ := strings.Cut(entry, "=")
+		if strings.HasPrefix(name, "GPUSWEEP_") {
+			os.Unsetenv(name)
+		}
+	}
+}
+
 // writePilotSite passes on the settings that run has too, in a file, since a command line is public.
 func writePilotSite(f *pflag.FlagSet, path string) error {
-	settings, run := map[string][]string{}, runCommand().Flags()
+	runFlags := runCommand().Flags()
+	settings := map[string][]string{}
 	f.VisitAll(func(flag *pflag.Flag) {
-		if !flag.Changed || run.Lookup(flag.Name) == nil || flag.Name == "site" || flag.Name == "token-file" {
+		launchersOwn := flag.Name == "site" || flag.Name == "token-file" || runFlags.Lookup(flag.Name) == nil
+		if !flag.Changed || launchersOwn {
 			return
 		}
-		settings[flag.Name] = []string{flag.Value.String()}
+		values := []string{flag.Value.String()}
 		if list, ok := flag.Value.(pflag.SliceValue); ok {
-			settings[flag.Name] = list.GetSlice()
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			settings[flag.Name] = append(settings[flag.Name], cli.Literal(flag, value))
 		}
 	})
-	text, _ := json.Marshal(settings) // only strings
+	text, _ := json.Marshal(settings) // it has only strings
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
 	return access.WriteSecret(path, string(text))
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/agent"
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 )
@@ -22,33 +23,45 @@ func stageCommand() *cobra.Command {
 		Example: "  orchestrator plan --config-files master.yaml --json | agent stage - --site site.yaml",
 		Args:    cobra.ExactArgs(1),
 	}
-	host := hostFlags(cmd.Flags())
+	readHost := hostFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		h, err := host()
+		host, err := readHost()
 		if err != nil {
 			return err
 		}
 		plans, err := readPlans(cmd.InOrStdin(), args[0])
-		done := map[job.Input]bool{}
-		for _, p := range plans {
-			inputs := slices.DeleteFunc(p.Inputs(), func(in job.Input) bool { return done[in] })
-			if len(inputs) == 0 || cmd.Context().Err() != nil {
-				continue
-			}
-			stageErr := h.Stage(cmd.Context(), p, cmd.ErrOrStderr())
-			err = errors.Join(err, stageErr)
-			for _, in := range inputs {
-				if done[in] = true; stageErr == nil {
-					fmt.Fprintln(cmd.OutOrStdout(), "staged", in)
-				}
-			}
+		if err != nil {
+			return err
 		}
-		return err
+		return stageAll(cmd, host, plans)
 	}
 	return cmd
 }
 
-// readPlans reads a list of them, or one.
+// stageAll tries each input once, however many plans have it, and goes on after a failure.
+func stageAll(cmd *cobra.Command, host agent.Host, plans []plan.Plan) error {
+	var failures []error
+	tried := map[job.Input]bool{}
+	for _, p := range plans {
+		inputs := slices.DeleteFunc(p.Inputs(), func(in job.Input) bool { return tried[in] })
+		if len(inputs) == 0 || cmd.Context().Err() != nil {
+			continue
+		}
+		for _, in := range inputs {
+			tried[in] = true
+		}
+		if err := host.Stage(cmd.Context(), p, cmd.ErrOrStderr()); err != nil {
+			failures = append(failures, err)
+			continue
+		}
+		for _, in := range inputs {
+			fmt.Fprintln(cmd.OutOrStdout(), "staged", in)
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// readPlans reads a list of plans, or one plan, from a file or for "-" from stdin.
 func readPlans(stdin io.Reader, path string) (plans []plan.Plan, err error) {
 	var data []byte
 	if path == "-" {
@@ -59,10 +72,12 @@ func readPlans(stdin io.Reader, path string) (plans []plan.Plan, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if data = bytes.TrimSpace(data); bytes.HasPrefix(data, []byte("{")) {
+	data = bytes.TrimSpace(data)
+	if bytes.HasPrefix(data, []byte("{")) {
 		data = slices.Concat([]byte("["), data, []byte("]"))
 	}
-	if json.Unmarshal(data, &plans) != nil || len(plans) == 0 || plans[0].Point.Image == "" {
+	err = json.Unmarshal(data, &plans)
+	if err != nil || len(plans) == 0 || plans[0].Point.Image == "" {
 		return nil, fmt.Errorf("%s is not the output of orchestrator plan --json", path)
 	}
 	return plans, nil

@@ -46,6 +46,7 @@ func serveCommand() *cobra.Command {
 	f.StringVar(&cfg.KeyFile, "tls-key", "", "its key")
 	f.StringVar(&cfg.CAFile, "ca-file", "", "the certificate authorities to trust for NATS, in place of the system's")
 	cli.FromFile(f, "config")
+	cli.Paths(f, "data-dir", "recipes", "signatures", "tls-cert", "tls-key", "ca-file")
 	localAgent := f.Bool("local-agent", false, "also run an agent here, as the pool cluster:local")
 	cli.FromEnv(f, "listen", "data-dir", "database-url", "nats-url", "nats-listen", "recipes", "signatures", "lease",
 		"log-retention", "auth", "tls-cert", "tls-key", "ca-file", "local-agent")

@@ -1,5 +1,5 @@
 // Package cli holds what the three commands have in common: exit codes,
-// settings from the environment, signals, and tables.
+// settings from variables and files, signals, and tables.
 package cli
 
 import (
@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -18,6 +17,13 @@ import (
 
 // Version is set at build time.
 var Version = "devel"
+
+// The exit statuses.
+const (
+	exitSuccess = 0
+	exitFailure = 1
+	exitUsage   = 2
+)
 
 type usageError struct{ error }
 
@@ -29,48 +35,60 @@ func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 func Main(root *cobra.Command, args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	running := false
-	root.Version, root.SilenceErrors, root.SilenceUsage = Version, true, true
+
+	root.Version = Version
+	root.SilenceErrors = true
+	root.SilenceUsage = true
+	// Any error before a command starts to run is one of usage.
+	started := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(Resolve(cmd), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
-		running = err == nil
+		started = err == nil
 		return err
 	}
 	root.SetArgs(spreadLists(root, args))
+
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
-		return 0
+		return exitSuccess
 	}
-	fmt.Fprintln(os.Stderr, err)
-	if _, usage := errors.AsType[usageError](err); running && !usage {
-		return 1
+	root.PrintErrln(err)
+	if _, isUsage := errors.AsType[usageError](err); started && !isUsage {
+		return exitFailure
 	}
-	fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
-	return 2
+	root.PrintErrf("Run '%s --help' for usage.\n", cmd.CommandPath())
+	return exitUsage
 }
 
 // spreadLists rewrites "--flag a b" as "--flag a --flag b" for flags that take
 // lists, which is how InferenceX's users type them.
 func spreadLists(root *cobra.Command, args []string) (spread []string) {
 	cmd, _, _ := root.Find(args) // on an error, cobra reports it again
-	list := ""
+	listFlag := ""               // the last flag, if it takes a list
 	for i, arg := range args {
 		switch {
 		case arg == "--":
 			return append(spread, args[i:]...)
+		case takesList(cmd.Flags(), arg):
+			listFlag = arg
 		case strings.HasPrefix(arg, "-"):
-			list = ""
-			if f := cmd.Flags().Lookup(strings.TrimPrefix(arg, "--")); f != nil {
-				if _, ok := f.Value.(pflag.SliceValue); ok {
-					list = arg
-				}
-			}
-		case list != "" && args[i-1] != list:
-			spread = append(spread, list)
+			listFlag = ""
+		case listFlag != "" && args[i-1] != listFlag:
+			spread = append(spread, listFlag)
 		}
 		spread = append(spread, arg)
 	}
 	return spread
+}
+
+func takesList(flags *pflag.FlagSet, arg string) bool {
+	name, isFlag := strings.CutPrefix(arg, "--")
+	f := flags.Lookup(name)
+	if !isFlag || f == nil {
+		return false
+	}
+	_, isList := f.Value.(pflag.SliceValue)
+	return isList
 }
 
 // Require marks flags as required.
@@ -80,14 +98,4 @@ func Require(cmd *cobra.Command, names ...string) {
 			panic(err) // the flag is not defined
 		}
 	}
-}
-
-// Home returns a directory under the user's ~/.gpusweep or, for root, under
-// /var/lib/gpusweep, which the unprivileged Postgres can reach.
-func Home(name string) string {
-	home, err := os.UserHomeDir()
-	if err != nil || os.Geteuid() == 0 {
-		return filepath.Join("/var/lib/gpusweep", name)
-	}
-	return filepath.Join(home, ".gpusweep", name)
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -29,11 +30,12 @@ func NewTable(w io.Writer, headings ...any) *Table { return NewTableAs(w, false,
 
 // NewTableAs is NewTable with the choice of Markdown.
 func NewTableAs(w io.Writer, markdown bool, headings ...any) *Table {
-	t := &Table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0), markdown}
+	t := &Table{w: tabwriter.NewWriter(w, 0, 0, 2, ' ', 0), markdown: markdown}
 	if markdown {
 		fmt.Fprintln(t.w)
 	}
-	if t.Row(headings...); markdown {
+	t.Row(headings...)
+	if markdown {
 		t.Row(slices.Repeat([]any{"---"}, len(headings))...)
 	}
 	return t
@@ -45,9 +47,7 @@ var markdownCell = strings.NewReplacer(`\`, `\\`, "|", `\|`, "<", "&lt;", "[", `
 func (t *Table) Row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		if texts[i] = Plain(fmt.Sprint(cell)); texts[i] == "" {
-			texts[i] = "-"
-		}
+		texts[i] = cmp.Or(Plain(fmt.Sprint(cell)), "-")
 	}
 	line := strings.Join(texts, "\t")
 	if t.markdown {

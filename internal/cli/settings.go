@@ -4,138 +4,108 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"go.yaml.in/yaml/v3"
-
-	"gpusweep/internal/yamlfile"
 )
 
+// The annotations that say how else a flag can be set, and what its value is.
 const (
 	envAnnotation  = "env"
 	fileAnnotation = "settings"
+	pathAnnotation = "path"
 )
 
-// Resolve fills in the flags that were not given, from variables and then from a file. Main does so before a command runs.
+// Resolve fills in the flags that were not given, from variables and then from
+// a file, and expands the home directory in paths. Main does so before a command runs.
 func Resolve(cmd *cobra.Command) error {
-	return errors.Join(fromEnvironment(cmd.Flags()), fromFile(cmd))
+	if err := fromEnvironment(cmd.Flags()); err != nil {
+		return err
+	}
+	if err := expandHomes(cmd.Flags()); err != nil {
+		return err
+	}
+	return fromFile(cmd)
+}
+
+func annotate(flags *pflag.FlagSet, name, annotation string, values ...string) {
+	if err := flags.SetAnnotation(name, annotation, values); err != nil {
+		panic(err) // the flag is not defined
+	}
+}
+
+// annotated returns the flags that have an annotation.
+func annotated(flags *pflag.FlagSet, annotation string) (found []*pflag.Flag) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		if _, ok := f.Annotations[annotation]; ok {
+			found = append(found, f)
+		}
+	})
+	return found
 }
 
 // FromEnv lets flags also be set by variables: --nats-url by GPUSWEEP_NATS_URL.
 func FromEnv(flags *pflag.FlagSet, names ...string) {
 	for _, name := range names {
-		f, variable := flags.Lookup(name), "GPUSWEEP_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-		f.Usage += " [$" + variable + "]"
-		_ = flags.SetAnnotation(name, envAnnotation, []string{variable}) // the flag has just been found
+		variable := "GPUSWEEP_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+		annotate(flags, name, envAnnotation, variable)
+		flags.Lookup(name).Usage += " [$" + variable + "]"
 	}
 }
 
-func fromEnvironment(flags *pflag.FlagSet) (err error) {
-	flags.VisitAll(func(f *pflag.Flag) {
-		for _, variable := range f.Annotations[envAnnotation] {
-			if value := os.Getenv(variable); value != "" && !f.Changed {
-				if setErr := flags.Set(f.Name, value); setErr != nil {
-					err = fmt.Errorf("%s: %w", variable, setErr)
-				}
-			}
+func fromEnvironment(flags *pflag.FlagSet) error {
+	var problems []error
+	for _, f := range annotated(flags, envAnnotation) {
+		variable := f.Annotations[envAnnotation][0]
+		text := os.Getenv(variable)
+		if text == "" || f.Changed {
+			continue
 		}
-	})
-	return err
-}
-
-// FromFile adds a flag that names a YAML file of settings, whose keys are the
-// names of flags. Flags and variables outrank it.
-//
-// Commands that give the flag one name share a file: each takes the keys that
-// it knows, and those in the section that has its name.
-func FromFile(flags *pflag.FlagSet, name string) {
-	flags.String(name, "", "a YAML file of settings, keyed by the names of flags")
-	_ = flags.SetAnnotation(name, fileAnnotation, nil) // the flag has just been added
-	FromEnv(flags, name)
-}
-
-// A setting is one value or a list of them. A mapping is a section, or else a
-// list of NAME=VALUE.
-type setting struct {
-	values []string
-	fields yamlfile.Map[setting]
-}
-
-// DecodeYAML implements yamlfile.Unmarshaler.
-func (s *setting) DecodeYAML(d *yamlfile.Decoder, n *yaml.Node) {
-	switch n.Kind {
-	case yaml.MappingNode:
-		d.Value(n, &s.fields)
-		for _, field := range s.fields {
-			s.values = append(s.values, field.Key+"="+strings.Join(field.Value.values, ","))
+		if err := setFlag(f, text); err != nil {
+			problems = append(problems, fmt.Errorf("%s: %w", variable, err))
 		}
-	case yaml.SequenceNode:
-		var items []setting
-		d.Value(n, &items)
-		for _, item := range items {
-			s.values = append(s.values, item.values...)
-		}
-	default:
-		s.values = []string{n.Value}
 	}
+	return errors.Join(problems...)
 }
 
-func fromFile(cmd *cobra.Command) error {
-	var flag *pflag.Flag
-	cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		if _, ok := f.Annotations[fileAnnotation]; ok {
-			flag = f
+var (
+	leadingZero = regexp.MustCompile(`^[-+]?0[0-9_]+$`)
+	afterComma  = regexp.MustCompile(`\s*,\s*`)
+	// otherBooleans are the words for true and false that YAML has and flags do not.
+	otherBooleans = map[string]string{"yes": "true", "on": "true", "y": "true", "no": "false", "off": "false", "n": "false"}
+)
+
+// setFlag gives a flag a value as people write it in a file or a variable.
+func setFlag(f *pflag.Flag, written string) error {
+	text := strings.TrimSpace(written)
+	expected := ""
+	switch f.Value.Type() {
+	case "bool":
+		expected = "true or false"
+		text = strings.ToLower(text)
+		if word, ok := otherBooleans[text]; ok {
+			text = word
 		}
-	})
-	if flag == nil || flag.Value.String() == "" {
-		return nil
+	case "int", "int64":
+		expected = "a whole number"
+		if leadingZero.MatchString(text) {
+			return fmt.Errorf("%q would be read as octal; drop its leading zero", text)
+		}
+	case "stringSlice":
+		text = afterComma.ReplaceAllString(text, ",")
+	case "stringArray":
+		text = written // these are arguments and variables, in which every character counts
 	}
-	file, err := yamlfile.Read(flag.Value.String())
+	err := f.Value.Set(text)
+	if _, malformed := errors.AsType[*strconv.NumError](err); malformed && expected != "" {
+		return fmt.Errorf("%q is not %s", written, expected)
+	}
 	if err != nil {
-		return err
+		return fmt.Errorf("%q is not a %s: %w", written, f.Value.Type(), err)
 	}
-	settings, problems := yamlfile.Decode[yamlfile.Map[setting]](file)
-	if problems != nil {
-		return problems.Err()
-	}
-	var known, sections []string
-	for _, sibling := range cmd.Parent().Commands() {
-		if sibling.Flags().Lookup(flag.Name) != nil {
-			known, sections = append(known, flagNames(sibling)...), append(sections, sibling.Name())
-		}
-	}
-	own, _ := settings.Get(cmd.Name())
-	apply(cmd, own.fields, flagNames(cmd), &problems)
-	apply(cmd, settings, append(known, sections...), &problems)
-	return problems.Err()
-}
-
-func flagNames(cmd *cobra.Command) (names []string) {
-	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
-	return names
-}
-
-func apply(cmd *cobra.Command, settings yamlfile.Map[setting], known []string, problems *yamlfile.Problems) {
-	for _, s := range settings {
-		f := cmd.Flags().Lookup(s.Key)
-		if !slices.Contains(known, s.Key) {
-			problems.Addf(s.Pos, "there is no setting %q%s", s.Key, yamlfile.Suggest(s.Key, known))
-		}
-		if f == nil || f.Changed {
-			continue
-		}
-		if _, list := f.Value.(pflag.SliceValue); !list && (len(s.Value.values) > 1 || s.Value.fields != nil) {
-			problems.Addf(s.Pos, "%s takes one value", s.Key)
-			continue
-		}
-		for _, value := range s.Value.values {
-			if err := f.Value.Set(value); err != nil {
-				problems.Addf(s.Pos, "%s: %q is not a %s: %v", s.Key, value, f.Value.Type(), err)
-			}
-			f.Changed = true
-		}
-	}
+	f.Changed = true
+	return nil
 }
