@@ -16,7 +16,7 @@ import (
 // A Dir is the path of an attempt's directory.
 type Dir string
 
-// AttemptsDir, in an agent's work directory, has a Dir for each attempt.
+// AttemptsDir is the part of an agent's work directory that has a Dir for each attempt.
 const AttemptsDir = "attempts"
 
 // WorkDir returns the work directory that has d among its attempts, if there is one.

@@ -26,7 +26,8 @@ func TestWarningOfADownloadThatExitedWithZero(t *testing.T) {
 	} {
 		var stderr lastOutput
 		fmt.Fprint(&stderr, strings.Repeat("progress\r", 20000))
-		fmt.Fprintf(&stderr, "Returning existing local_dir `/m` as remote repo cannot be accessed in `snapshot_download` (%s).\n", cause)
+		fmt.Fprint(&stderr, "Returning existing local_dir `/m` as remote repo cannot be accessed")
+		fmt.Fprintf(&stderr, " in `snapshot_download` (%s).\n", cause)
 		testrig.WantError(t, hiddenFailure("org/m", stderr), want)
 	}
 	testrig.Check(t, hiddenFailure("org/m", []byte("Fetching 404 files (404 Client Error)")))

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 
@@ -33,7 +34,9 @@ type cappedLog struct {
 	dropped int64
 }
 
-func newCappedLog(dest io.Writer) *cappedLog { return &cappedLog{dest: dest, head: logHead, tail: logTail} }
+func newCappedLog(dest io.Writer) *cappedLog {
+	return &cappedLog{dest: dest, head: logHead, tail: logTail}
+}
 
 func (l *cappedLog) Write(data []byte) (int, error) {
 	rest, err := l.writeHead(data)
@@ -79,7 +82,7 @@ func (l *cappedLog) Flush() error {
 		l.drop(bytes.IndexByte(firstLine, '\n') + 1)
 		note = fmt.Appendf(nil, "\n%s%d bytes are left out here\n", logPrefix, l.dropped)
 	}
-	text := append(note, l.held...)
+	text := slices.Concat(note, l.held)
 	l.held = nil
 	l.dropped = 0
 	if len(text) == 0 {

@@ -19,9 +19,12 @@ func TestCappedLog(t *testing.T) {
 	leftOut := func(n int) string { return fmt.Sprintf("\ngpusweep: %d bytes are left out here\n", n) }
 	endless := strings.Repeat("x", 10+longestLine)
 	for name, tc := range map[string]struct{ text, want string }{
-		"short":                {"one\ntwo", "one\ntwo"},
-		"the end fits":         {"one\ntwo\nthree\nfour\nfive\n", "one\ntwo\nthree\n" + full + "four\nfive\n"},
-		"cut between lines":    {"one\ntwo\nthree\n" + strings.Repeat("more\n", 100) + "crash", "one\ntwo\nthree\n" + full + leftOut(495) + "more\ncrash"},
+		"short":        {"one\ntwo", "one\ntwo"},
+		"the end fits": {"one\ntwo\nthree\nfour\nfive\n", "one\ntwo\nthree\n" + full + "four\nfive\n"},
+		"cut between lines": {
+			"one\ntwo\nthree\n" + strings.Repeat("more\n", 100) + "crash",
+			"one\ntwo\nthree\n" + full + leftOut(495) + "more\ncrash",
+		},
 		"a line without limit": {endless + "-----and the end.", endless + full + leftOut(5) + "and the end."},
 	} {
 		for _, size := range []int{1, 7, 1 << 20} {

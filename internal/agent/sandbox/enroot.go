@@ -50,7 +50,9 @@ func (e enroot) start(_ context.Context, l *launch) (*process.Process, error) {
 // the host's /dev, and its hook adds NVIDIA's libraries when these variables are set.
 func (enroot) prepare(l *launch) error {
 	if l.hasDevice("nvidiactl") {
-		nvidia := []string{"NVIDIA_VISIBLE_DEVICES=all", "NVIDIA_DRIVER_CAPABILITIES=compute,utility", "CUDA_DEVICE_ORDER=PCI_BUS_ID"}
+		nvidia := []string{
+			"NVIDIA_VISIBLE_DEVICES=all", "NVIDIA_DRIVER_CAPABILITIES=compute,utility", "CUDA_DEVICE_ORDER=PCI_BUS_ID",
+		}
 		l.env = slices.Concat(nvidia, l.env)
 	}
 	if err := l.mountShmDir(); err != nil {

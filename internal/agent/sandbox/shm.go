@@ -60,7 +60,8 @@ func (l *launch) useHostShm() error {
 
 // serverFileName matches what the engines, their KV connectors, PyTorch, Python's
 // multiprocessing and the collective libraries call their shared memory.
-var serverFileName = regexp.MustCompile(`(?i)^(vllm|lmcache|sgl|mooncake|trtllm|torch_|psm_|sem\.mp-|nccl|rccl|cuda\.shm|ucx_shm)`)
+var serverFileName = regexp.MustCompile(
+	`(?i)^(vllm|lmcache|sgl|mooncake|trtllm|torch_|psm_|sem\.mp-|nccl|rccl|cuda\.shm|ucx_shm)`)
 
 // serverFiles lists the files in dir that this user owns and that are named as a server's are.
 func serverFiles(dir string) []string {

@@ -131,7 +131,8 @@ func TestInputs(t *testing.T) {
 }
 
 func TestADownloadCountsOnlyOnceItHasEnded(t *testing.T) {
-	const orphan, resumable = ".cache/huggingface/download/a.etag.0123abcd.incomplete", ".cache/huggingface/download/b.etag.incomplete"
+	const orphan = ".cache/huggingface/download/a.etag.0123abcd.incomplete"
+	const resumable = ".cache/huggingface/download/b.etag.incomplete"
 	for name, begunByHand := range map[string][]string{"a new download": nil, "one begun by hand": {index}} {
 		t.Run(name, func(t *testing.T) {
 			dir := filepath.Join(t.TempDir(), "m")
