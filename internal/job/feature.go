@@ -25,4 +25,5 @@ var Features = []Feature{
 	FeatureList,
 	FeatureTelemetry,
 	FeatureFixedLoad,
+	FeatureTree,
 }

@@ -91,15 +91,21 @@ func (m *meter) sample(ctx context.Context) {
 	}
 }
 
-// power returns the samples of a job's GPUs. Those are told by their memory,
-// because the vendor's tool may number them otherwise than the engine does.
+// power returns the meter's samples of a job's GPUs.
 func (m *meter) power(gpus int) [][]results.PowerSample {
 	m.stop()
+	return m.ofJob(m.samples, gpus)
+}
+
+// ofJob picks a job's GPUs from all that were sampled. They are told by their
+// memory, because the vendor's tool may number them otherwise than the engine does.
+func (m *meter) ofJob(all map[int][]results.PowerSample, gpus int) [][]results.PowerSample {
+	m.stop()
 	var samples [][]results.PowerSample
-	for _, index := range slices.Sorted(maps.Keys(m.samples)) {
+	for _, index := range slices.Sorted(maps.Keys(all)) {
 		firstFew := len(m.busy) == 0 && index < gpus // the best guess if no GPU looked busy
-		if m.busy[index] || firstFew {
-			samples = append(samples, m.samples[index])
+		if m.busy[index] || firstFew || len(all) == gpus {
+			samples = append(samples, all[index])
 		}
 	}
 	return samples

@@ -33,12 +33,3 @@ func (r *run) metered(result results.Result) error {
 	}
 	return nil
 }
-
-// takeResult accepts the result file of a script.
-func (r *run) takeResult(data []byte) error {
-	result, err := results.ReadScript(r.plan.Point, data)
-	if err != nil {
-		return err
-	}
-	return r.accept(result)
-}

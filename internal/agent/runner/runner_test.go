@@ -60,7 +60,7 @@ func TestStagesOfAPlan(t *testing.T) {
 		"download prepare server workload":          {Workload: plan.Workload{Kind: plan.Replay}},
 		"download prepare sidecars server workload": {Workload: plan.Workload{Kind: plan.Fixed}, Sidecars: make([]plan.Process, 1)},
 		"download prepare server eval":              {Workload: plan.Workload{Kind: plan.NoLoad}, Eval: &plan.Eval{}},
-		"download prepare workload":                 {Workload: plan.Workload{Kind: plan.Script}},
+		"download prepare server workload eval":     {Workload: plan.Workload{Kind: plan.Script}, Eval: &plan.Eval{}},
 		"download prepare":                          {Workload: plan.Workload{Kind: plan.Stage}, Eval: &plan.Eval{}},
 	} {
 		var names []string

@@ -1,69 +1,198 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
+	"time"
 
+	"gpusweep/internal/agent/rundir"
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/process"
 )
 
-// script runs one of InferenceX's scripts in a copy of the site's checkout,
-// and takes in the result file that it writes.
-func (r *run) script(ctx context.Context) error {
-	s := r.plan.Workload.Script
-	if r.site.InferenceXDir == "" {
-		return errors.New("the checkout has no script: this agent was not given one with --inferencex-dir")
+// defaultScriptReady is for the plans of earlier orchestrators, which set no limit of their own.
+const defaultScriptReady = 3 * time.Hour
+
+// A scriptRun follows one of InferenceX's scripts, which installs, serves and measures by itself.
+// The script says nothing of how far it has got, so its stages are told from outside:
+// the server's log appears, the server answers, and the result is written.
+type scriptRun struct {
+	*run
+	spec *plan.ScriptRun
+
+	path      string // of the script, in the workspace
+	workspace *os.Root
+	process   *process.Process
+	env       []string // that the script started with
+	followed  map[string]*followedLog
+	// servers are the script's own, as far as they have been seen.
+	servers []seenServer
+}
+
+// scriptStages lists the stages that follow the download, for a plan with a script.
+func (r *run) scriptStages() []stage {
+	s := &scriptRun{run: r, spec: r.plan.Workload.Script, followed: map[string]*followedLog{}}
+	stages := []stage{
+		{job.StagePrepare, s.explained(s.start)},
+		{job.StageServer, s.explained(s.awaitServer)},
 	}
-	checkout := withoutGit{os.DirFS(r.site.InferenceXDir)}
-	i := slices.IndexFunc(s.Candidates, func(name string) bool { _, err := fs.Stat(checkout, name); return err == nil })
-	if i < 0 {
-		return fmt.Errorf("the checkout has no script for this point: %s has none of %v", r.site.InferenceXDir, s.Candidates)
+	if !r.plan.Point.EvalOnly {
+		stages = append(stages, stage{job.StageWorkload, s.explained(s.awaitLoad)})
 	}
-	workspace, err := r.expand(ctx, plan.Workspace)
-	if err == nil {
-		err = os.CopyFS(workspace, checkout)
+	if r.plan.Eval != nil {
+		stages = append(stages, stage{job.StageEval, s.explained(s.awaitEval)})
 	}
+	return stages
+}
+
+// start runs the script until it starts its server.
+func (s *scriptRun) start(ctx context.Context) error {
+	if err := s.prepare(ctx); err != nil {
+		return err
+	}
+	if err := s.openWorkspace(); err != nil {
+		return err
+	}
+	cmd, err := s.command(ctx, plan.Process{Argv: []string{"bash", plan.Literal(s.path)}, Env: s.spec.Env})
 	if err != nil {
 		return err
 	}
-	cmd, err := r.command(ctx, plan.Process{Argv: []string{"bash", plan.Literal(s.Candidates[i])}, Env: s.Env})
+	cmd.Dir = s.bound[plan.Workspace]
+	if err := s.offerModel(ctx, cmd); err != nil {
+		return fmt.Errorf("showing the script the staged model: %w", err)
+	}
+	s.env = cmd.Env
+	s.process, err = process.Start(cmd)
 	if err != nil {
+		return fmt.Errorf("starting %s: %w", s.path, err)
+	}
+	limit := s.spec.Timeout.Duration()
+	overtime := time.AfterFunc(limit, func() { s.abort(fmt.Errorf("the script had not ended after %s", limit)) })
+	context.AfterFunc(ctx, func() { overtime.Stop() })
+	return s.until(ctx, func() bool { return s.followed[journal.ServerLog] != nil || s.serving(ctx) })
+}
+
+func (s *scriptRun) awaitServer(ctx context.Context) error {
+	limit := cmp.Or(s.plan.Server.Ready.Timeout.Duration(), defaultScriptReady)
+	limited, cancel := within(ctx, limit, "the server was not ready")
+	defer cancel()
+	var lastLook time.Time
+	err := s.until(limited, func() bool {
+		// An engine may overwrite its command line later, so it is read early.
+		ready := s.serving(limited)
+		if ready || time.Since(lastLook) > time.Second {
+			lastLook = time.Now()
+			s.findServers()
+		}
+		return ready
+	})
+	if err != nil || s.exited() {
 		return err
 	}
-	cmd.Dir = workspace
-	err = process.Run(ctx, cmd)
-	for _, pattern := range []string{"*.log", "results/*.log", s.Result} {
-		paths, _ := fs.Glob(os.DirFS(workspace), pattern) // the patterns are well formed
-		for _, path := range paths {
-			err = errors.Join(err, r.keep(filepath.Join(workspace, path)))
+	s.logf("the server is ready")
+	s.measurement.Environment.Engine = engineVersion(ctx, s.engineURL())
+	go s.watchForStall(ctx, s.engineURL())
+	return nil
+}
+
+// awaitLoad waits for the script to end or, if an eval follows the load, for its result.
+func (s *scriptRun) awaitLoad(ctx context.Context) error {
+	s.meter = startMeter(ctx, s.dir.Path(rundir.OutputDir, journal.GPUFile))
+	defer s.meter.stop()
+	evalFollows := s.plan.Eval != nil
+	err := s.until(ctx, func() bool { return evalFollows && s.has(s.spec.Result) })
+	if err != nil || evalFollows && !s.exited() {
+		return err
+	}
+	return s.finish()
+}
+
+func (s *scriptRun) awaitEval(ctx context.Context) error {
+	if s.measurement.Metrics == nil {
+		if err := s.until(ctx, func() bool { return false }); err != nil {
+			return err
+		}
+		if err := s.finish(); err != nil {
+			return err
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", s.Candidates[i], err)
-	}
-	if r.plan.Point.EvalOnly {
-		return nil
-	}
-	data, err := os.ReadFile(filepath.Join(workspace, s.Result))
-	if err != nil {
-		return fmt.Errorf("the script left no result (one that writes to /workspace needs a container sandbox): %w", err)
-	}
-	return r.takeResult(data)
+	return s.evaluate(ctx)
 }
 
-// withoutGit hides a checkout's history, which is most of its size.
-type withoutGit struct{ fs.FS }
-
-func (c withoutGit) ReadDir(name string) ([]fs.DirEntry, error) {
-	entries, err := fs.ReadDir(c.FS, name)
-	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ".git" }), err
+// finish takes what a script has left once it has ended well.
+func (s *scriptRun) finish() error {
+	s.recordCommands()
+	if !s.plan.Point.EvalOnly {
+		if err := s.takeScriptResult(); err != nil {
+			return err
+		}
+	}
+	s.keepArtifacts()
+	return nil
 }
 
-func (c withoutGit) ReadLink(name string) (string, error)   { return fs.ReadLink(c.FS, name) }
-func (c withoutGit) Lstat(name string) (fs.FileInfo, error) { return fs.Lstat(c.FS, name) }
+// until follows the script's logs until a condition holds or the script has ended. It is an error if it ended badly.
+func (s *scriptRun) until(ctx context.Context, condition func() bool) error {
+	err := poll(ctx, func() bool {
+		s.followLogs()
+		return s.exited() || condition()
+	})
+	s.followLogs()
+	if err == nil && s.exited() && s.process.Err() != nil {
+		return fmt.Errorf("%s failed (%w)%s", s.path, s.process.Err(), s.lastComplaint())
+	}
+	return err
+}
+
+func (s *scriptRun) exited() bool { return s.process.Exited(0) }
+
+// serving reports whether something answers on the script's port, be it the engine or a router.
+func (s *scriptRun) serving(ctx context.Context) bool {
+	port, ok := s.bound[plan.Port]
+	return ok && (&service{health: loopback(port) + "/health"}).healthy(ctx)
+}
+
+func loopback(port string) string { return "http://127.0.0.1:" + port }
+
+// explained keeps the artifacts of a stage that fails, and points its error to the server's log if there is one.
+func (s *scriptRun) explained(run func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		err := run(ctx)
+		if err == nil || s.process == nil {
+			return err
+		}
+		s.keepArtifacts()
+		_, logged := errors.AsType[*loggedError](err)
+		if logged || s.followed[journal.ServerLog] == nil {
+			return err
+		}
+		return &loggedError{err, journal.ServerLog}
+	}
+}
+
+var complaint = regexp.MustCompile(`(?i)error|fail|fatal|died|not found|no such file|unbound variable`)
+
+// lastComplaint returns ": " and the last line of the script's own output that reads like an error, or "".
+// The rest of that output is not searched for a cause once the server has started, since the steps before it succeeded.
+func (s *scriptRun) lastComplaint() string {
+	const linesSearched = 40
+	s.flushLogs()
+	output, _ := os.ReadFile(s.dir.Path(rundir.OutputDir, journal.RunnerLog)) // it is capped, and may be elsewhere
+	lines := slices.DeleteFunc(strings.Split(string(output), "\n"), func(line string) bool {
+		return strings.HasPrefix(line, "+") || strings.Contains(line, logPrefix) // bash's trace, and our own words
+	})
+	for _, line := range slices.Backward(lines[max(len(lines)-linesSearched, 0):]) {
+		if complaint.MatchString(line) {
+			return fmt.Sprintf(": %.500s", strings.TrimSpace(line))
+		}
+	}
+	return ""
+}

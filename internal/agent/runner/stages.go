@@ -22,13 +22,14 @@ func (r *run) stages() []stage {
 	if kind == plan.Stage {
 		return append(stages, stage{job.StagePrepare, r.prefetch})
 	}
+	if kind == plan.Script {
+		return append(stages, r.scriptStages()...)
+	}
 	stages = append(stages, stage{job.StagePrepare, r.prepare})
 	if len(r.plan.Sidecars) > 0 {
 		stages = append(stages, stage{job.StageSidecars, r.startSidecars})
 	}
-	if kind != plan.Script { // a script starts its own
-		stages = append(stages, stage{job.StageServer, r.startServer})
-	}
+	stages = append(stages, stage{job.StageServer, r.startServer})
 	if kind != plan.NoLoad {
 		stages = append(stages, stage{job.StageWorkload, r.workload})
 	}

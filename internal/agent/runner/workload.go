@@ -23,15 +23,12 @@ const (
 	finalProbe = 30 * time.Second
 )
 
-// workload puts the load on the server, or runs the script that does, and takes the result.
+// workload puts the load on the server, and takes the result.
 func (r *run) workload(ctx context.Context) error {
 	limited, cancel := within(ctx, r.plan.Workload.Limit(), "the workload had not ended")
 	defer cancel()
 	r.meter = startMeter(limited, r.dir.Path(rundir.OutputDir, journal.GPUFile))
 	defer r.meter.stop()
-	if r.plan.Workload.Kind == plan.Script {
-		return r.script(limited)
-	}
 	err := r.load(limited)
 	r.writes.Wait()
 	if err == nil {

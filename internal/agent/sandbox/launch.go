@@ -94,7 +94,7 @@ func (c Config) newLaunch(name, agent string, dir rundir.Dir, p *plan.Plan, site
 	l.mounts = []Mount{{From: agent, To: agentInside, ReadOnly: true}, {From: string(dir), To: string(dir)}}
 	// Only scripts get the workspace at a fixed path, since some images have their engine there.
 	if p.Workload.Script != nil {
-		l.mounts = append(l.mounts, Mount{From: dir.Path(rundir.WorkspaceDir), To: plan.DefaultMount})
+		l.mounts = append(l.mounts, Mount{From: dir.Path(rundir.WorkspaceDir), To: p.Workload.Script.MountPoint()})
 	}
 	l.mounts = append(l.mounts, c.Mounts...)
 	l.share(Mount{From: site.ModelsDir})
