@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/clone"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/tree"
 )
@@ -18,6 +19,7 @@ var configDirs = []string{"configs", ".github/configs"}
 // checkoutFlags name an InferenceX checkout that travels with the sweep.
 type checkoutFlags struct {
 	inferencexDir string
+	srtSlurmDirs  []string
 	snapshot      *tree.Snapshot
 }
 
@@ -25,10 +27,20 @@ func (r *requestFlags) addCheckoutFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&r.inferencexDir, "inferencex-dir", "",
 		"take the scripts from this InferenceX checkout, with its uncommitted edits; "+
 			"it also supplies the master and runner files, unless those are named")
+	cmd.Flags().StringArrayVar(&r.srtSlurmDirs, "srt-slurm-dir", nil,
+		"take multi-node recipes and setup scripts from this copy of srt-slurm: a Git clone is read at the ref "+
+			"that each row needs, and a plain directory as it is; repeat the flag to add forks")
 }
 
-// readCheckout takes a snapshot of the checkout, if one is named.
+// readCheckout opens srt-slurm and takes a snapshot of InferenceX, if they are named.
 func (r *requestFlags) readCheckout(ctx context.Context) error {
+	if len(r.srtSlurmDirs) > 0 {
+		dirs, err := clone.Open(ctx, r.srtSlurmDirs)
+		if err != nil {
+			return fmt.Errorf("--srt-slurm-dir: %w", err)
+		}
+		r.SrtSlurm = dirs
+	}
 	if r.inferencexDir == "" {
 		return nil
 	}
@@ -82,6 +94,7 @@ func (r *requestFlags) findInCheckout(pattern string) []string {
 
 // uploadCheckout sends what the orchestrator lacks of the checkout, if there is one, and returns the request to send.
 func (r *requestFlags) uploadCheckout(ctx context.Context, s session, req *submission.Request) (*submission.Request, error) {
+	req.CopySrtSlurm()
 	if r.snapshot == nil {
 		return req, nil
 	}

@@ -52,6 +52,7 @@ func lintCommand() *cobra.Command {
 		}
 		prepared, err := submission.Prepare(*req, library)
 		if err != nil {
+			printWarnings(cmd, submission.WarningsOf(err))
 			return err
 		}
 		printReport(cmd, prepared.Report)

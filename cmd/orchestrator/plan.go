@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/server"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/sweep"
@@ -29,7 +31,7 @@ func planCommand() *cobra.Command {
 		Example: "  orchestrator plan --config-files configs/sweeps/kimik3-mi355x.yaml --config-keys '*lmcache' --conc 8\n  orchestrator plan --point point.json --json",
 	}
 	flags := selectionFlags(cmd).withOptions(cmd)
-	pointFile := cmd.Flags().String("point", "", "a JSON file with one point, and optionally host facts, in place of a selection")
+	pointFile := cmd.Flags().String("point", "", "a JSON file with one point and optionally host facts, or with one multi-node row, in place of a selection")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON: one plan for --point, or else a list")
 	diff := cmd.Flags().Bool("diff", false, "compare the selection's two points, flag by flag")
 	against := cmd.Flags().String("against", "", `compare each plan with that from the recipes in this directory, or from "built-in"`)
@@ -40,6 +42,11 @@ func planCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		multiNode := slices.DeleteFunc(slices.Clone(rows), func(row sweep.Row) bool { return !row.Multinode() })
+		rows = slices.DeleteFunc(rows, sweep.Row.Multinode)
+		if len(multiNode) > 0 && (*diff || *against != "") && !flags.SkipUnsupported {
+			return cli.Usagef("--diff and --against compare single-node points only; add --single-node")
+		}
 		plans, err := flags.plans(rows, host, flags.Recipes)
 		switch {
 		case err != nil:
@@ -49,26 +56,50 @@ func planCommand() *cobra.Command {
 		case *diff:
 			return printDiffs(cmd, plans[:1], plans[1:], *asJSON)
 		case *against != "":
-			var before []*plan.Plan
 			files, err := readRecipes(strings.TrimPrefix(*against, "built-in"))
-			if err == nil {
-				before, err = flags.plans(rows, host, files)
+			if err != nil {
+				return err
 			}
+			before, err := flags.plans(rows, host, files)
 			if err != nil {
 				return err
 			}
 			return printDiffs(cmd, before, plans, *asJSON)
-		case *asJSON && *pointFile != "":
-			return cli.JSON(cmd.OutOrStdout(), plans[0])
-		case *asJSON:
-			return cli.JSON(cmd.OutOrStdout(), plans)
+		}
+		gangs, err := flags.gangs(multiNode)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printPlansAsJSON(cmd.OutOrStdout(), plans, gangs, *pointFile != "")
 		}
 		for _, p := range plans {
 			fmt.Fprintf(cmd.OutOrStdout(), "# %s\n%s\n", title(p), p.Script())
 		}
+		for _, g := range gangs {
+			printGang(cmd.OutOrStdout(), g)
+		}
 		return nil
 	}
 	return cmd
+}
+
+// printPlansAsJSON prints a list of the single-node plans and then the gangs, or only the first of them.
+func printPlansAsJSON(w io.Writer, plans []*plan.Plan, gangs []*gang.Description, onlyFirst bool) error {
+	list := []any{} // the two kinds have different keys
+	for _, p := range plans {
+		list = append(list, p)
+	}
+	for _, g := range gangs {
+		list = append(list, g)
+	}
+	if !onlyFirst {
+		return cli.JSON(w, list)
+	}
+	if len(list) == 0 {
+		return errors.New("the point was skipped, so there is no plan")
+	}
+	return cli.JSON(w, list[0])
 }
 
 func title(p *plan.Plan) string {
@@ -94,13 +125,18 @@ func printDiffs(cmd *cobra.Command, from, to []*plan.Plan, asJSON bool) (err err
 	return err
 }
 
-// plans renders rows with the built-in recipes and some others. Without a host, none is assumed.
-func (r *requestFlags) plans(rows []sweep.Row, host *node.Facts, own []yamlfile.File) ([]*plan.Plan, error) {
+// loadLibrary returns the built-in recipes together with some others.
+func loadLibrary(own []yamlfile.File) (*recipes.Library, error) {
 	builtIn, err := server.Library("")
 	if err != nil {
 		return nil, err
 	}
-	library, err := recipes.Load(slices.Concat(builtIn, own))
+	return recipes.Load(slices.Concat(builtIn, own))
+}
+
+// plans renders single-node rows with the built-in recipes and some others. Without a host, none is assumed.
+func (r *requestFlags) plans(rows []sweep.Row, host *node.Facts, own []yamlfile.File) ([]*plan.Plan, error) {
+	library, err := loadLibrary(own)
 	if err != nil {
 		return nil, err
 	}
@@ -163,12 +199,20 @@ func (r *requestFlags) rows(ctx context.Context, args []string, pointFile string
 	if err != nil {
 		return nil, nil, err
 	}
-	point, facts, err := recipes.ParseInputs(data)
+	if err := errors.Join(r.readOptions(), r.readCheckout(ctx)); err != nil {
+		return nil, nil, err
+	}
+	row, err := submission.ParseGangRow(data)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", pointFile, err)
 	}
-	if err := errors.Join(r.readOptions(), r.readCheckout(ctx)); err != nil {
-		return nil, nil, err
+	if row != nil {
+		row.Config = pointFile
+		return []sweep.Row{*row}, nil, nil
+	}
+	point, facts, err := recipes.ParseInputs(data)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", pointFile, err)
 	}
 	return []sweep.Row{{Config: pointFile, Point: point}}, &facts, nil
 }

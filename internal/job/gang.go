@@ -84,7 +84,7 @@ const (
 	RoleInfra    Role = "infra"           // etcd and NATS, through which Dynamo's processes find each other
 	RoleMooncake Role = "mooncake_master" // the index of a Mooncake KV store
 	RoleFrontend Role = "frontend"        // takes requests and hands them to workers
-	RoleRouter   Role = "router"          // the same, under the name that AMD's scripts and native recipes use
+	RoleRouter   Role = "router"          // the same, for SGLang's and ATOM's own routers
 	RoleProxy    Role = "nginx"           // spreads requests over several frontends
 )
 
@@ -97,6 +97,9 @@ const FeatureGang Feature = "gang"
 // GangNeeds is what a multi-node job requires of its hosts as a group. The rest of the job's Needs
 // applies to every member, and its GPUs is the most that any member uses.
 type GangNeeds struct {
+	// Launch is shared by the jobs of one row, whose servers are the same and are meant to be started once.
+	// An Arm is not enough: each concurrency of an agentic arm is a row of its own.
+	Launch     string        `json:"launch" doc:"Jobs of one sweep with the same value run on one launch"`
 	Members    []MemberNeeds `json:"members" doc:"One for each host, in the order in which hosts are given to the planner"`
 	Head       int           `json:"head" doc:"The member that sends the load and reports the results"`
 	Wide       bool          `json:"wide,omitempty" doc:"Some worker spans several hosts"`

@@ -90,8 +90,6 @@ type Head struct {
 	Metrics []Endpoint `json:"metrics,omitempty"`
 	// Flush lists URLs to POST to before each replay, which empty the workers' prefix caches.
 	Flush []string `json:"flush,omitempty"`
-	// Requests shapes a fixed-length load. It is nil for other workloads.
-	Requests *FixedRequests `json:"requests,omitempty"`
 }
 
 // An Endpoint is a URL that one process of a worker serves.
@@ -100,17 +98,6 @@ type Endpoint struct {
 	Worker int      `json:"worker"`
 	Member int      `json:"member"`
 	URL    string   `json:"url"`
-}
-
-// FixedRequests says how many requests a fixed-length load sends, and how fast. Counts are given for
-// each unit of concurrency, so one value serves every load of a launch.
-type FixedRequests struct {
-	WarmupPerLane   int     `json:"warmup_per_lane"`
-	MeasuredPerLane int     `json:"measured_per_lane"`
-	MinMeasured     int     `json:"min_measured,omitempty" doc:"The fewest requests to measure, whatever the concurrency"`
-	WarmupRate      float64 `json:"warmup_rate,omitempty" doc:"Mean requests a second, as Poisson arrivals; 0 means no limit"`
-	Rate            float64 `json:"rate,omitempty" doc:"The same for the measured requests"`
-	ShortestShare   float64 `json:"shortest_share" doc:"Lengths are uniform between this share of the stated one and all of it"`
 }
 
 // Host returns the member's own host.

@@ -47,6 +47,9 @@ func Known(placeholder string) bool {
 // unchanged whatever it holds.
 func Literal(text string) string { return strings.ReplaceAll(text, "${", "$${") }
 
+// Unliteral undoes Literal for display, and leaves placeholders as they are.
+func Unliteral(text string) string { return strings.ReplaceAll(text, "$${", "${") }
+
 var (
 	placeholder = regexp.MustCompile(`\$\$\{|\$\{\w+\}`)
 	quotedPort  = regexp.MustCompile(`([:,\[])"(\$\{PORT(?:_\w+)?\})"`)

@@ -13,6 +13,9 @@ import (
 // placeholders become shell variables. Nothing ever executes this text.
 func (p *Plan) Script() string {
 	var b strings.Builder
+	if p.Member != nil {
+		b.WriteString(p.Member.mountsScript())
+	}
 	for _, d := range p.Downloads {
 		fmt.Fprintln(&b, CommandLine(d.Argv(d.Dir)))
 	}
@@ -29,8 +32,12 @@ func (p *Plan) Script() string {
 		b.WriteString(Process{Env: s.Env, Argv: []string{"bash", s.Candidates[0]}}.script())
 		return b.String()
 	}
-	for _, process := range p.Processes() {
-		b.WriteString("\n" + process.script())
+	if p.Member != nil {
+		b.WriteString(p.Member.script())
+	} else {
+		for _, process := range p.Processes() {
+			b.WriteString("\n" + process.script())
+		}
 	}
 	if client := p.Workload.Client; client != nil {
 		b.WriteString("\n" + client.script())

@@ -47,6 +47,7 @@ func (r *Recipe) compile() yamlfile.Problems {
 		c.scope.provide(name, nil)
 	}
 	c.values(r.file.Command)
+	c.gang()
 	for _, part := range r.parts {
 		c.layer(part.Pos, &part.layer)
 		for i := range part.Offload {

@@ -46,6 +46,7 @@ var engines = map[string]*engine{
 	"trtllm": trtllmEngine,
 	"atom":   atomEngine,
 	"script": scriptEngine,
+	"none":   noEngine,
 }
 
 // scriptEngine stands for InferenceX's own script, which starts a server and a client by itself.

@@ -69,6 +69,9 @@ func (l *Library) Choose(p job.Point) (*Recipe, error) {
 	var best []*Recipe
 	highest := 1
 	for _, r := range l.recipes {
+		if r.HasRoles() != p.Multinode() {
+			continue
+		}
 		specificity := r.file.Match.specificity(&point)
 		if specificity > highest {
 			highest = specificity

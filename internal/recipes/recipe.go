@@ -43,6 +43,7 @@ type recipeFile struct {
 	Engine  string   `yaml:"engine"`
 	Command []value  `yaml:"command"`
 	Timeout timeouts `yaml:"timeouts"`
+	gangKeys
 }
 
 // A fragment is the part of a recipe that can be shared.

@@ -59,16 +59,10 @@ type rendering struct {
 // Render returns the plan for a point on a host. Its error is a
 // yamlfile.Problems that points into the recipe.
 func (r *Recipe) Render(p job.Point, host node.Facts, tweaks Tweaks) (*Rendered, error) {
-	g := &rendering{
-		evaluator: newEvaluator(r.programs, newScope(p, host)),
-		Tweaks:    tweaks,
-		recipe:    r,
-		engine:    r.engine,
-		point:     p,
-		out:       &Rendered{Plan: emptyPlan(r.Name, p)},
-		flags:     make(object, 0, 32), // enough for most recipes
+	if r.HasRoles() || r.engine == noEngine {
+		return nil, r.file.Pos.Errorf("the recipe %s is for multi-node points", r.Name)
 	}
-	g.out.Experimental = len(tweaks.Env) > 0 || len(tweaks.Flags) > 0
+	g := r.newRendering(p, host, tweaks)
 	staged := path.IsAbs(p.Model) || slices.Contains(host.Models, path.Base(p.Model))
 	if !staged {
 		g.download(p.Model, "model", plan.ModelPath)
@@ -89,6 +83,20 @@ func (r *Recipe) Render(p job.Point, host node.Facts, tweaks Tweaks) (*Rendered,
 	}
 	g.out.Needs.Inputs = g.out.Inputs()
 	return g.out, nil
+}
+
+func (r *Recipe) newRendering(p job.Point, host node.Facts, tweaks Tweaks) *rendering {
+	g := &rendering{
+		evaluator: newEvaluator(r.programs, newScope(p, host)),
+		Tweaks:    tweaks,
+		recipe:    r,
+		engine:    r.engine,
+		point:     p,
+		out:       &Rendered{Plan: emptyPlan(r.Name, p)},
+		flags:     make(object, 0, 32), // enough for most recipes
+	}
+	g.out.Experimental = len(tweaks.Env) > 0 || len(tweaks.Flags) > 0
+	return g
 }
 
 // ReadsHost reports whether the recipe's commands can differ from one host to another.

@@ -26,11 +26,14 @@ func TestSamplePlans(t *testing.T) {
 	for _, name := range builtInNames(t) {
 		t.Run(name, func(t *testing.T) {
 			sample := filepath.Join(testrig.Root(), "configs", "recipes", "samples", name)
+			recipe, err := library.Named(name)
+			testrig.Check(t, err)
+			if recipe.HasRoles() || name == recipes.GangClientRecipe {
+				return // the tests of package submission render these, for whole gangs
+			}
 			inputs, err := os.ReadFile(sample + ".point.json")
 			testrig.Check(t, err)
 			point, host, err := recipes.ParseInputs(inputs)
-			testrig.Check(t, err)
-			recipe, err := library.Named(name)
 			testrig.Check(t, err)
 			if chosen, err := library.Choose(point); err == nil && chosen != recipe {
 				t.Errorf("the sample point matches the recipe %s better", chosen.Name)

@@ -52,23 +52,29 @@ func (c *Checker) Job(row *sweep.Row) (job.Job, yamlfile.Problems, error) {
 		return job.Job{}, rendered.Warnings, rowError(row, err)
 	}
 	point := c.options.apply(row.Point)
-	checked := job.Job{
+	checked := c.options.newJob(row, point, rendered.Needs)
+	checked.Recipe = recipe.Name
+	checked.Arm = c.arm(recipe, point, c.options.armFiles(rendered))
+	return checked, rendered.Warnings, nil
+}
+
+// newJob returns the job of one of a row's points, apart from its recipe and its arm.
+func (o Options) newJob(row *sweep.Row, point job.Point, needs job.Needs) job.Job {
+	j := job.Job{
 		Config:    row.Config,
-		Recipe:    recipe.Name,
-		Arm:       c.arm(recipe, point, c.options.armFiles(rendered)),
 		Point:     point,
-		Needs:     rendered.Needs,
-		Placement: c.options.Nodes,
+		Needs:     needs,
+		Placement: o.Nodes,
 		Purpose:   job.Work,
-		Priority:  c.options.Priority,
+		Priority:  o.Priority,
 	}
 	if row.Priority != nil {
-		checked.Priority += *row.Priority
+		j.Priority += *row.Priority
 	}
-	if c.options.FailFast {
-		checked.Family = family(point)
+	if o.FailFast {
+		j.Family = family(point)
 	}
-	return checked, rendered.Warnings, nil
+	return j
 }
 
 // A renderError says that a recipe has no plan for a point, as against a plan that lint refuses.

@@ -46,7 +46,9 @@ func cover(rows []sweep.Row, outcomes []outcome) []Coverage {
 	points := map[key]int{}
 	for i, outcome := range outcomes {
 		routing := outcome.routing
-		if outcome.err != nil && routing.Route != RouteNone {
+		if outcome.incomplete {
+			routing.Reason = oneLine(outcome.err) // it is needed to submit, but changes no route
+		} else if outcome.err != nil && routing.Route != RouteNone {
 			routing = Routing{Route: RouteNone, Source: routing.Source, Reason: oneLine(outcome.err)}
 		}
 		k := key{rows[i].Config, routing.Route}

@@ -8,6 +8,7 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/sweep"
 	"gpusweep/internal/yamlfile"
 )
@@ -47,7 +48,7 @@ func Prepare(req Request, serverRecipes []yamlfile.File) (*Prepared, error) {
 	p.Warnings = selected.warnings
 	p.describe(selected.changes)
 	if err := p.addJobs(library, selected.rows); err != nil {
-		return nil, err
+		return nil, refusal{error: err, warnings: p.Warnings}
 	}
 	// A changelog whose new entries select nothing passes lint, as a pull request may need no benchmark.
 	if len(p.Jobs) == 0 && req.Changelog == nil {
@@ -59,7 +60,22 @@ func Prepare(req Request, serverRecipes []yamlfile.File) (*Prepared, error) {
 	p.Changelog = nil
 	p.BaseMasters = nil
 	p.Checkout = nil
+	p.SrtSlurm = nil
 	return p, nil
+}
+
+// A refusal is why some rows cannot run, with the warnings about all of them.
+type refusal struct {
+	error
+	warnings yamlfile.Problems
+}
+
+func (r refusal) Unwrap() error { return r.error }
+
+// WarningsOf returns the warnings that Prepare had found when it returned an error.
+func WarningsOf(err error) yamlfile.Problems {
+	refused, _ := errors.AsType[refusal](err)
+	return refused.warnings
 }
 
 // load reads both the master files and the recipes before either refuses, to report the mistakes of both.
@@ -96,12 +112,16 @@ func (p *Prepared) addJobs(library *recipes.Library, rows []sweep.Row) error {
 	var problems yamlfile.Problems
 	var routings []Routing
 	p.Jobs = make([]job.Job, 0, len(rows))
+	p.Copies = nil // the sweep keeps only those that its jobs use
 	for i, outcome := range outcomes {
 		p.Warnings.Merge(outcome.warnings)
 		switch {
 		case outcome.err == nil:
-			p.Jobs = append(p.Jobs, outcome.job)
-			routings = append(routings, outcome.routing)
+			p.Jobs = append(p.Jobs, outcome.jobs...)
+			for range outcome.jobs {
+				routings = append(routings, outcome.routing)
+			}
+			p.Copies = p.Copies.With(outcome.used...)
 		case p.SkipUnsupported && p.unsupported(outcome):
 			p.skip(yamlfile.ProblemsOf(outcome.err))
 		case outcome.routing.Route == RouteNone:
@@ -126,7 +146,7 @@ func (req *Request) unsupported(failed outcome) bool {
 	_, noPlan := errors.AsType[renderError](failed.err)
 	chosenByUser := failed.routing.Route == RouteRecipe && (req.Recipe != "" || req.supplies(failed.routing.Source))
 	tweaked := len(req.Flags)+len(req.Env) > 0
-	return failed.routing.Route == RouteNone || noPlan && !chosenByUser && !tweaked
+	return failed.routing.Route == RouteNone || failed.incomplete || noPlan && !chosenByUser && !tweaked
 }
 
 // skip notes why a row is left out, once for each search-space entry.
@@ -138,12 +158,17 @@ func (r *Report) skip(reasons yamlfile.Problems) {
 	}
 }
 
-// An outcome is a row's route, and what Checker.Job returned for it.
+// An outcome is a row's route, and what checking it gave. Only a multi-node row has several jobs.
 type outcome struct {
 	routing  Routing
-	job      job.Job
+	jobs     []job.Job
 	warnings yamlfile.Problems
 	err      error
+
+	// used holds the files that a multi-node row is read from.
+	used gang.Copies
+	// incomplete says that such a row has its plans, and that err is only about files that they copy.
+	incomplete bool
 }
 
 // check routes the rows, and then checks them on every core.
@@ -161,11 +186,15 @@ func (req *Request) check(library *recipes.Library, rows []sweep.Row) ([]outcome
 			for i := worker; i < len(rows); i += workers {
 				out := &outcomes[i]
 				out.routing = routings[i]
-				if out.routing.Route == RouteNone {
+				switch {
+				case out.routing.Route == RouteNone:
 					out.err = rowError(&rows[i], errors.New(out.routing.Reason))
-					continue
+				case rows[i].Multinode():
+					out.err = req.gangRenderer(library).check(req.gangRow(&rows[i]), out)
+				default:
+					out.jobs = make([]job.Job, 1)
+					out.jobs[0], out.warnings, out.err = checker.Job(&rows[i])
 				}
-				out.job, out.warnings, out.err = checker.Job(&rows[i])
 			}
 		})
 	}

@@ -59,7 +59,7 @@ func (req *Request) Route(library *recipes.Library, rows []sweep.Row) ([]Routing
 	}
 	// A script that takes one point of a config takes them all, so that no curve is measured in two ways.
 	for i := range rows {
-		if script := req.scriptOf(rows[i].Point); script != nil && routings[i].Route == RouteRecipe {
+		if script := req.scriptOf(rows[i].Point); script != nil && routings[i].Route == RouteRecipe && !rows[i].Multinode() {
 			routings[i] = cmp.Or(r.takenOver[scriptUse{rows[i].Config, script.Path}], routings[i])
 		}
 	}
@@ -80,7 +80,7 @@ type scriptUse struct{ config, script string }
 func (r *router) route(row *sweep.Row) (Routing, error) {
 	switch {
 	case row.Multinode():
-		return Routing{Route: RouteNone, Reason: "multi-node points cannot be run yet"}, nil
+		return r.req.gangRoute(r.library, gangPoint(row)), nil
 	case r.finder == nil:
 		return r.withoutCheckout(row.Point), nil
 	}

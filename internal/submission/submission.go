@@ -4,6 +4,7 @@
 package submission
 
 import (
+	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/sweep"
 	"gpusweep/internal/tree"
 	"gpusweep/internal/yamlfile"
@@ -21,6 +22,9 @@ type Request struct {
 	TreeFiles   map[string]string `json:"tree_files,omitempty" doc:"For each file that is sent without content, by name, its path in the tree"`
 	// Checkout is the opened Tree. Prepare needs it, and a stored sweep does not have it.
 	Checkout *tree.Tree `json:"-"`
+	// Copies and SrtSlurm supply the files that multi-node rows are read from. A stored sweep has only Copies.
+	Copies   gang.Copies   `json:"copies,omitempty" maxItems:"5000" doc:"Files of srt-slurm that multi-node rows use; also those of InferenceX, if there is no tree"`
+	SrtSlurm gang.Checkout `json:"-"`
 	Options
 	Link        string `json:"link,omitempty" maxLength:"500"`
 	Commit      string `json:"commit,omitempty" maxLength:"100"`

@@ -39,6 +39,10 @@ func (c *Controller) Submit(ctx context.Context, req submission.Request) (*api.R
 	if len(prepared.Jobs) == 0 {
 		return nil, prepared.NothingToRun(&req)
 	}
+	if i := slices.IndexFunc(prepared.Jobs, func(j job.Job) bool { return j.Point.Multinode() }); i >= 0 {
+		return nil, yamlfile.Pos{}.Errorf("%s: multi-node points can be planned, but not run yet; narrow the selection",
+			prepared.Jobs[i].Config)
+	}
 	if err := c.keepTree(ctx, &req); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,26 @@
+package configs
+
+import _ "embed" // for the tables below
+
+// The tables that say how InferenceX launches its multi-node rows.
+var (
+	// Dialects says how the releases of srt-slurm differ.
+	//
+	//go:embed multi-node/dialects.yaml
+	Dialects string
+
+	// Launchers says which release each of InferenceX's launchers picks, and how it edits a recipe.
+	//
+	//go:embed multi-node/launchers.yaml
+	Launchers string
+
+	// AMD holds the environment that AMD's scripts give their engines.
+	//
+	//go:embed multi-node/amd.yaml
+	AMD string
+
+	// BuildDynamo is the script that builds Dynamo from a commit.
+	//
+	//go:embed multi-node/build-dynamo.sh
+	BuildDynamo string
+)

@@ -1,0 +1,114 @@
+package srt
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/recipes/gang"
+	"gpusweep/internal/recipes/roles"
+	"gpusweep/internal/yamlfile"
+)
+
+// The settings by which each engine is told to accept draft tokens at a fixed rate, whatever they are.
+const (
+	sglangLength = "SGLANG_SIMULATE_ACC_LEN"
+	trtllmTokens = "TLLM_SPEC_DECODE_FORCE_NUM_ACCEPTED_TOKENS" // the length less one
+	vllmMethod   = "rejection_sample_method"
+	vllmLength   = "synthetic_acceptance_length"
+)
+
+// setAcceptance gives the engines the synthetic acceptance length that the row asks for. An eval
+// gets none, even if the recipe has its own, because the engine's output is then not the model's.
+func (r *reading) setAcceptance() {
+	point := r.launch.Point
+	switch {
+	case point.EvalOnly:
+		r.removeAcceptance()
+	case strings.EqualFold(point.Setting(syntheticSetting), "true"):
+		length, err := strconv.ParseFloat(point.Setting(lengthSetting), 64)
+		if err != nil || !(length >= 1 && length <= 100) {
+			r.problems.Addf(r.Pos, "the row sets %s, so it needs a %s from 1 to 100", syntheticSetting, lengthSetting)
+			return
+		}
+		r.addAcceptance(length)
+	}
+	r.launch.Load.Acceptance = r.acceptance()
+}
+
+func (r *reading) addAcceptance(length float64) {
+	changed := false
+	for _, s := range r.sections() {
+		switch r.engine() {
+		case roles.SGLang:
+			if _, own := s.env.Get(sglangLength); own {
+				r.problems.Addf(r.Backend.At(s.key+"_environment"), "the row sets %s, but the recipe has its own %s",
+					syntheticSetting, sglangLength)
+			}
+			*s.env = append(*s.env, yamlfile.Map[string]{
+				{Key: sglangLength, Value: strconv.FormatFloat(length, 'g', 6, 64)},
+				{Key: "SGLANG_SIMULATE_ACC_METHOD", Value: "match-expected"},
+				{Key: "SGLANG_SIMULATE_ACC_TOKEN_MODE", Value: "real-draft-token"},
+			}...)
+			changed = true
+		case roles.VLLM:
+			if config := r.speculativeConfig(s); config != nil {
+				config = config.With(vllmMethod, `"synthetic"`).With(vllmLength, pythonFloat(length))
+				s.settings.set("speculative-config", text(config.Compact()))
+				changed = true
+			}
+		}
+	}
+	if !changed {
+		r.problems.Addf(r.At("backend"), "the row sets %s, which needs SGLang, or vLLM with a speculative-config",
+			syntheticSetting)
+	}
+}
+
+func (r *reading) removeAcceptance() {
+	isSynthetic := func(variable yamlfile.Entry[string]) bool {
+		return variable.Key == trtllmTokens || strings.HasPrefix(variable.Key, "SGLANG_SIMULATE_ACC_")
+	}
+	r.Environment = slices.DeleteFunc(r.Environment, isSynthetic)
+	for _, s := range r.sections() {
+		*s.env = slices.DeleteFunc(*s.env, isSynthetic)
+		if config := r.speculativeConfig(s); config.Get(vllmMethod) == `"synthetic"` {
+			s.settings.set("speculative-config", text(config.Without(vllmMethod, vllmLength).Compact()))
+		}
+	}
+}
+
+// acceptance returns the synthetic length of the workers that decode, or 0.
+func (r *reading) acceptance() float64 {
+	for _, s := range r.sections() {
+		if s.workers == 0 || s.role == job.RolePrefill {
+			continue
+		}
+		env := slices.Concat(r.Environment, *s.env)
+		forced, _ := env.Get(trtllmTokens)
+		if tokens, err := strconv.ParseFloat(forced, 64); err == nil {
+			return tokens + 1
+		}
+		simulated, _ := env.Get(sglangLength)
+		for _, written := range []string{simulated, r.speculativeConfig(s).Get(vllmLength)} {
+			if length, err := strconv.ParseFloat(written, 64); err == nil {
+				return length
+			}
+		}
+	}
+	return 0
+}
+
+// speculativeConfig returns a vLLM role's speculative-config, or nil.
+func (r *reading) speculativeConfig(s section) gang.Object {
+	entry := s.settings.find("speculative-config")
+	if r.engine() != roles.VLLM || entry == nil || entry.Value.isNull() {
+		return nil
+	}
+	config, err := gang.ParseObject(entry.Value.String())
+	if err != nil {
+		r.problems.Addf(entry.Pos, "speculative-config must be JSON, in quotes: %v", err)
+	}
+	return config
+}

@@ -1,0 +1,245 @@
+package srt
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"gpusweep/internal/plan"
+	"gpusweep/internal/recipes/gang"
+	"gpusweep/internal/recipes/roles"
+	"gpusweep/internal/yamlfile"
+)
+
+const (
+	// configsDir is srt-slurm's directory of setup scripts and data, and configsMount is where
+	// containers see it. Engines also keep their kernel caches there.
+	configsDir   = "configs"
+	configsMount = "/configs"
+
+	defaultDynamoVersion = "0.8.0"
+	// Some setup scripts rebuild a library of kernels.
+	setupTimeout = 2 * time.Hour
+)
+
+// prepare says what each member mounts, runs and installs before its processes start.
+func (r *reading) prepare() {
+	r.launch.Mounts = append(r.launch.Mounts,
+		plan.Mount{Source: plan.ScratchDir + "/" + configsDir, Target: configsMount},
+		plan.Mount{Source: plan.HubCache, Target: "/hf_hub_cache"},
+	)
+	configs := &configFiles{reading: r}
+	configs.addSetupScript()
+	configs.addMounts()
+	configs.copyMentioned()
+	if err := r.installDynamo(); err != nil {
+		r.problems.Addf(r.At("dynamo"), "%v", err)
+	}
+}
+
+func (r *reading) installDynamo() error {
+	d := r.Dynamo
+	behindDynamo := cmp.Or(roles.FrontendKind(r.Frontend.Type), roles.Dynamo) == roles.Dynamo
+	switch {
+	case !behindDynamo || !or(d.Install, true):
+		return nil
+	case d.Wheel != "" && d.Hash != "":
+		return errors.New("dynamo takes a wheel or a hash, not both")
+	case d.Wheel != "":
+		return roles.InstallDynamo(r.launch, d.Wheel, true)
+	case d.Hash != "":
+		return roles.BuildDynamo(r.launch, d.Hash)
+	}
+	return roles.InstallDynamo(r.launch, cmp.Or(d.Version, defaultDynamoVersion), false)
+}
+
+// configFiles picks the files of srt-slurm's configs/ that a recipe needs. The directory as a whole is
+// too large for a plan, so a file is taken if the recipe, or a file already taken, has its name in it.
+type configFiles struct {
+	*reading
+	// available is the directory's files, once they have been read.
+	available []gang.File
+	listed    bool
+	listErr   error
+	taken     []gang.File
+}
+
+// list returns the directory's files, or none if srt-slurm is not at hand.
+func (c *configFiles) list() []gang.File {
+	if c.listed {
+		return c.available
+	}
+	c.listed = true
+	for _, ref := range []string{c.ref, c.release.ScriptsFrom} {
+		if ref != "" && len(c.available) == 0 {
+			c.available, c.listErr = c.files.Read(gang.Location{Repo: gang.SrtSlurm, Ref: ref, Path: configsDir})
+		}
+	}
+	return c.available
+}
+
+// take copies a file to a path under the members' configs/.
+func (c *configFiles) take(file gang.File, name string) {
+	if slices.ContainsFunc(c.launch.Copies, func(taken plan.Copy) bool { return taken.Path == name }) {
+		return
+	}
+	c.taken = append(c.taken, file)
+	c.files.Used = c.files.Used.With(file)
+	c.launch.Copies = append(c.launch.Copies, plan.Copy{Path: name, Content: file.Content})
+}
+
+// missing keeps the launch from being submitted without a file. It can still be printed.
+func (c *configFiles) missing(name string) {
+	const rule = "missing-file: a recipe needs srt-slurm's "
+	if c.listErr != nil {
+		c.launch.Errors.Addf(yamlfile.Pos{}, rule+"%s, and %v", name, c.listErr)
+		return
+	}
+	c.launch.Errors.Addf(yamlfile.Pos{}, rule+"%s, which is not there at %s; see --srt-slurm-dir", name, c.ref)
+}
+
+// addSetupScript finds the recipe's setup script, and has every member run it.
+func (c *configFiles) addSetupScript() {
+	name := c.SetupScript
+	if name == "" {
+		return
+	}
+	if !fs.ValidPath(name) {
+		c.problems.Addf(c.At("setup_script"), "setup_script must be a path under configs/, not %q", name)
+		return
+	}
+	script := path.Join(configsDir, name)
+	if found := c.findFile(script, path.Join(configsDir, "patches", name)); found != nil {
+		script = found.Path
+		c.take(*found, script)
+	} else if !c.takeScriptOfInferenceX(script) {
+		c.missing(script)
+	}
+	c.launch.Prepare = append(c.launch.Prepare, plan.Step{
+		Name:     "run " + name,
+		Commands: [][]string{{"bash", plan.Literal("/" + script)}},
+		Timeout:  plan.In(setupTimeout),
+	})
+}
+
+func (c *configFiles) findFile(candidates ...string) *gang.File {
+	for _, candidate := range candidates {
+		if i := slices.IndexFunc(c.list(), func(f gang.File) bool { return f.Path == candidate }); i >= 0 {
+			return &c.available[i]
+		}
+	}
+	return nil
+}
+
+// takeScriptOfInferenceX looks among the setup scripts that InferenceX keeps beside its recipes.
+func (c *configFiles) takeScriptOfInferenceX(script string) bool {
+	file, err := c.files.Use(gang.Location{Repo: gang.InferenceX, Path: inferenceXRecipes + "/" + script})
+	if err != nil {
+		c.problems.Addf(c.At("setup_script"), "%v", err)
+	}
+	if file == nil {
+		return false
+	}
+	c.take(*file, script)
+	c.warnf(c.At("setup_script"), "script-not-copied",
+		"InferenceX's launcher never copies %s to where srt-slurm looks, so it is skipped there; here it runs", c.SetupScript)
+	return true
+}
+
+// addMounts reads extra_mount, whose entries are HOST:CONTAINER or tmpfs:CONTAINER. A relative
+// HOST is a directory of srt-slurm.
+func (c *configFiles) addMounts() {
+	for _, entry := range c.ExtraMounts {
+		source, rest, _ := strings.Cut(entry, ":")
+		target, _, _ := strings.Cut(rest, ":") // options may follow
+		source = path.Clean(source)
+		mount := plan.Mount{Target: path.Clean(target)}
+		switch {
+		case !path.IsAbs(target):
+			c.problems.Addf(c.At("extra_mount"), "a mount is HOST:CONTAINER, with an absolute CONTAINER, not %q", entry)
+		case source == "tmpfs":
+		case path.IsAbs(source) && !strings.Contains(source, "$"):
+			mount.Source = source
+		case strings.HasPrefix(source, configsDir+"/"):
+			mount.Source = plan.ScratchDir + "/" + plan.Literal(source)
+			c.takeDirectory(source)
+		default:
+			c.problems.Addf(c.At("extra_mount"), "a mount's source is tmpfs, an absolute path or one under configs/, not %q", source)
+		}
+		c.launch.Mounts = append(c.launch.Mounts, mount)
+	}
+}
+
+// takeDirectory takes the files of a mounted directory that the recipe names, or all of them if it names none.
+func (c *configFiles) takeDirectory(dir string) {
+	var all, named []gang.File
+	for _, file := range c.list() {
+		if file.Path != dir && !strings.HasPrefix(file.Path, dir+"/") {
+			continue
+		}
+		all = append(all, file)
+		if mentions(*c.file, file) {
+			named = append(named, file)
+		}
+	}
+	if len(all) == 0 {
+		c.missing(dir)
+	}
+	if len(named) == 0 {
+		named = all
+	}
+	for _, file := range named {
+		c.take(file, file.Path)
+	}
+}
+
+// dataFile matches the path of a file under /configs. A path with no extension is a cache's directory.
+var dataFile = regexp.MustCompile(`/configs/[\w./-]+\.[a-z]+\b`)
+
+// copyMentioned takes the files that the recipe's own settings name, and then those that any taken file names.
+func (c *configFiles) copyMentioned() {
+	for _, name := range c.mentionedPaths() {
+		if found := c.findFile(name); found != nil {
+			c.take(*found, name)
+		} else {
+			c.missing(name)
+		}
+	}
+	for i := 0; i < len(c.taken); i++ { // taken grows as the loop runs
+		for _, file := range c.list() {
+			if mentions(c.taken[i], file) {
+				c.take(file, file.Path)
+			}
+		}
+	}
+}
+
+// mentionedPaths lists the files under configs/ that the settings and variables of the recipe's workers name.
+func (c *configFiles) mentionedPaths() []string {
+	texts := []string{c.Frontend.Args.mapping().json()}
+	variables := slices.Concat(c.Environment, c.Frontend.Env)
+	for _, s := range c.sections() {
+		if s.workers > 0 {
+			texts = append(texts, s.settings.mapping().json())
+			variables = append(variables, *s.env...)
+		}
+	}
+	for _, variable := range variables {
+		texts = append(texts, variable.Value)
+	}
+	paths := dataFile.FindAllString(strings.Join(texts, " "), -1)
+	for i := range paths {
+		paths[i] = strings.TrimPrefix(path.Clean(paths[i]), "/")
+	}
+	return paths
+}
+
+func mentions(text, file gang.File) bool {
+	return bytes.Contains(text.Content, []byte(path.Base(file.Path)))
+}

@@ -1,0 +1,181 @@
+// Package srt reads the recipes of srt-slurm, NVIDIA's launcher, as InferenceX uses them: it finds
+// a row's recipe, picks its variant, applies the edits of InferenceX's launchers, and hands the
+// result to package roles. It runs nothing of srt-slurm itself.
+package srt
+
+import (
+	"go.yaml.in/yaml/v3"
+
+	"gpusweep/internal/yamlfile"
+)
+
+// A recipe has the fields of srt-slurm's schema that are understood. Any other is refused by name,
+// since it might change what is launched.
+type recipe struct {
+	yamlfile.Source
+	Model       model                `yaml:"model,required"`
+	Resources   resources            `yaml:"resources,required"`
+	Backend     backend              `yaml:"backend"`
+	Frontend    frontend             `yaml:"frontend"`
+	Dynamo      dynamo               `yaml:"dynamo"`
+	Benchmark   benchmark            `yaml:"benchmark,required"`
+	Infra       infra                `yaml:"infra"`
+	HealthCheck healthCheck          `yaml:"health_check"`
+	Environment yamlfile.Map[string] `yaml:"environment"`
+	SetupScript string               `yaml:"setup_script"`
+	ExtraMounts []string             `yaml:"extra_mount"`
+	Profiling   struct {
+		Type string `yaml:"type"`
+	} `yaml:"profiling"`
+
+	// Telemetry changes no command, but a launcher picks srt-slurm's ref by it.
+	Telemetry value `yaml:"telemetry"`
+
+	// These are for Slurm and for srt-slurm's own reports.
+	Name             value `yaml:"name"`
+	Identity         value `yaml:"identity"`
+	Slurm            value `yaml:"slurm"`
+	SrunOptions      value `yaml:"srun_options"`
+	SbatchDirectives value `yaml:"sbatch_directives"`
+	Output           value `yaml:"output"`
+	Reporting        value `yaml:"reporting"`
+	EnableConfigDump value `yaml:"enable_config_dump"`
+}
+
+type model struct {
+	yamlfile.Source
+	// Path and Container are usually aliases, which a launcher maps to the row's weights and image.
+	Path      string `yaml:"path,required"`
+	Container string `yaml:"container,required"`
+	Precision value  `yaml:"precision"`
+}
+
+type resources struct {
+	yamlfile.Source
+	GPUType        string `yaml:"gpu_type"`
+	GPUsPerNode    *int   `yaml:"gpus_per_node"`
+	PrefillNodes   *int   `yaml:"prefill_nodes"`
+	DecodeNodes    *int   `yaml:"decode_nodes"`
+	AggNodes       *int   `yaml:"agg_nodes"`
+	PrefillWorkers int    `yaml:"prefill_workers"`
+	DecodeWorkers  int    `yaml:"decode_workers"`
+	AggWorkers     int    `yaml:"agg_workers"`
+	GPUsPerPrefill *int   `yaml:"gpus_per_prefill"`
+	GPUsPerDecode  *int   `yaml:"gpus_per_decode"`
+	GPUsPerAgg     *int   `yaml:"gpus_per_agg"`
+	SpreadWorkers  bool   `yaml:"spread_workers"`
+	HetJobs        bool   `yaml:"het_jobs"`
+}
+
+type backend struct {
+	yamlfile.Source
+	Type   string       `yaml:"type"`
+	SGLang roleSettings `yaml:"sglang_config"`
+	VLLM   roleSettings `yaml:"vllm_config"`
+	TRTLLM roleSettings `yaml:"trtllm_config"`
+
+	PrefillEnv yamlfile.Map[string] `yaml:"prefill_environment"`
+	DecodeEnv  yamlfile.Map[string] `yaml:"decode_environment"`
+	AggEnv     yamlfile.Map[string] `yaml:"aggregated_environment"`
+
+	Connector     string    `yaml:"connector"`
+	DPLaunchMode  string    `yaml:"dp_launch_mode"`
+	KVEvents      value     `yaml:"kv_events_config"`
+	Mooncake      *mooncake `yaml:"mooncake_kv_store"`
+	HideGPUs      bool      `yaml:"set_cuda_visible_devices"`
+	Colocate      bool      `yaml:"allow_prefill_decode_colocation"`
+	ColocateWide  bool      `yaml:"allow_prefill_decode_colocation_across_nodes"`
+	PublishEvents *bool     `yaml:"publish_events_and_metrics"`
+	GPUType       value     `yaml:"gpu_type"`
+}
+
+// DecodeYAML implements yamlfile.Unmarshaler. A connector that is null is none, unlike one that is absent.
+func (b *backend) DecodeYAML(d *yamlfile.Decoder, n *yaml.Node) {
+	if yamlfile.Lookup(n, "connector") == nil {
+		b.Connector = "nixl"
+	}
+	d.Fields(n, b)
+}
+
+type roleSettings struct {
+	yamlfile.Source
+	Prefill settings `yaml:"prefill"`
+	Decode  settings `yaml:"decode"`
+	Agg     settings `yaml:"aggregated"`
+}
+
+type mooncake struct {
+	Env        yamlfile.Map[string] `yaml:"env"`
+	MasterArgs []string             `yaml:"master_extra_args"`
+	Config     settings             `yaml:"store_config"`
+}
+
+type frontend struct {
+	Type           string               `yaml:"type"`
+	Multiple       *bool                `yaml:"enable_multiple_frontends"`
+	Additional     *int                 `yaml:"num_additional_frontends"`
+	Args           settings             `yaml:"args"`
+	Env            yamlfile.Map[string] `yaml:"env"`
+	Affinity       bool                 `yaml:"nginx_session_affinity"`
+	AffinityHeader string               `yaml:"nginx_session_affinity_header"`
+	Placement      string               `yaml:"orchestrator_placement"`
+
+	// The agent stands in for nginx, so these have no use.
+	NginxContainer value `yaml:"nginx_container"`
+	NginxUlimit    value `yaml:"nginx_raise_ulimit"`
+	NginxKeepalive value `yaml:"nginx_keepalive_timeout"`
+}
+
+type dynamo struct {
+	yamlfile.Source
+	Install      *bool  `yaml:"install"`
+	Version      string `yaml:"version"`
+	Wheel        string `yaml:"wheel"`
+	Hash         string `yaml:"hash"`
+	RequestPlane string `yaml:"request_plane"`
+	EventPlane   string `yaml:"event_plane"`
+}
+
+type benchmark struct {
+	yamlfile.Source
+	Type      string `yaml:"type,required"`
+	Placement string `yaml:"client_placement"`
+
+	// These are for the type sa-bench.
+	ISL           int           `yaml:"isl"`
+	OSL           int           `yaml:"osl"`
+	Concs         concurrencies `yaml:"concurrencies"`
+	Rate          rate          `yaml:"req_rate"`
+	WarmupRate    *rate         `yaml:"warmup_req_rate"`
+	RangeRatio    *float64      `yaml:"random_range_ratio"`
+	Prompts       *int          `yaml:"num_prompts_mult"`
+	Warmups       *int          `yaml:"num_warmup_mult"`
+	ChatTemplate  *bool         `yaml:"use_chat_template"`
+	Tokenizer     value         `yaml:"custom_tokenizer"`
+	TokenizerMode value         `yaml:"tokenizer_mode"`
+
+	// These are for the type custom.
+	Command string               `yaml:"command"`
+	Env     yamlfile.Map[string] `yaml:"env"`
+	// No release of srt-slurm has this field, though some of InferenceX's recipes do.
+	ServerMetrics value `yaml:"aiperf_server_metrics"`
+}
+
+type infra struct {
+	yamlfile.Source
+	Dedicated      bool `yaml:"etcd_nats_dedicated_node"`
+	NATSPayloadMiB int  `yaml:"nats_max_payload_mb"`
+}
+
+type healthCheck struct {
+	MaxAttempts int `yaml:"max_attempts"`
+	Interval    int `yaml:"interval_seconds"`
+}
+
+// or returns what a pointer points to, or a default if it is nil.
+func or[T any](pointer *T, fallback T) T {
+	if pointer == nil {
+		return fallback
+	}
+	return *pointer
+}

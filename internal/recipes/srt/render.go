@@ -1,0 +1,200 @@
+package srt
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/plan"
+	"gpusweep/internal/recipes/gang"
+	"gpusweep/internal/recipes/roles"
+	"gpusweep/internal/yamlfile"
+)
+
+// The additional settings of a row that are read here.
+const (
+	recipeSetting     = "CONFIG_FILE"
+	evalRecipeSetting = "EVAL_CONFIG_FILE"
+	refSetting        = "SRT_SLURM_REF"
+	syntheticSetting  = "SYNTHETIC_ACCEPTANCE"
+	lengthSetting     = "SYNTHETIC_ACCEPTANCE_LENGTH"
+)
+
+// inferenceXRecipes is where InferenceX keeps the recipes that it copies over srt-slurm's recipes/.
+const inferenceXRecipes = "benchmarks/multi_node/srt-slurm-recipes"
+
+// Reads reports whether a point names an srt-slurm recipe.
+func Reads(p job.Point) bool { return p.Setting(recipeSetting) != "" }
+
+// A reading is one point's recipe on its way to becoming a launch.
+type reading struct {
+	recipe
+	file     *gang.File
+	files    *gang.Reader
+	launcher *launcher
+	ref      string
+	release  release
+	launch   *gang.Launch
+	// problems are those that keep the launch from being rendered at all.
+	problems yamlfile.Problems
+}
+
+// Render reads a point's recipe, and renders it for hosts, or for examples if they are nil.
+// An image that is not empty replaces both the point's and the recipe's.
+func Render(p job.Point, image string, files *gang.Reader, hosts []plan.Host) (*gang.Launch, error) {
+	r := &reading{files: files, launcher: launcherOf(p), launch: &gang.Launch{Point: p}}
+	if err := r.read(); err != nil {
+		return nil, err
+	}
+	r.applyEdits()
+	r.setAcceptance()
+	r.chooseImage(image)
+	r.readBenchmark()
+	spec := r.spec()
+	r.prepare()
+	if err := r.problems.Err(); err != nil {
+		return nil, err
+	}
+	if err := spec.Render(r.launch, hosts); err != nil {
+		return nil, r.At("resources").Errorf("%v", err)
+	}
+	r.inheritSettings()
+	r.countGPUs(spec)
+	return r.launch, nil
+}
+
+// read finds the recipe, picks its variant, and settles which release of srt-slurm would run it.
+func (r *reading) read() error {
+	p := r.launch.Point
+	name := p.Setting(recipeSetting)
+	if p.EvalOnly {
+		name = cmp.Or(p.Setting(evalRecipeSetting), name)
+	}
+	file, selector, _ := strings.Cut(name, ":")
+	refs := r.launcher.refs(p)
+	r.ref = refs.Ref
+	if err := r.find(path.Clean(file)); err != nil {
+		return err
+	}
+	r.launch.Recipe = strings.TrimSuffix(r.file.String()+":"+selector, ":")
+
+	source := r.file.YAML()
+	root, problems := source.Tree()
+	if problems != nil {
+		return problems
+	}
+	chosen, err := variant(root, selector)
+	if err != nil {
+		return yamlfile.Pos{File: source.Name}.Errorf("%v", err)
+	}
+	r.recipe, problems = yamlfile.DecodeTree[recipe](source.Name, chosen)
+	if problems != nil {
+		return problems.Err()
+	}
+
+	if r.Telemetry.get("enabled").isTrue() && r.Telemetry.get("provider").String() == "dcgm-power" {
+		r.ref = cmp.Or(refs.PowerRef, r.ref)
+	}
+	var known bool
+	r.release, known = releaseAt(r.ref)
+	if !known {
+		r.warnf(r.Pos, "unknown-ref", "srt-slurm %s is not known, so the recipe is launched as its main branch would", r.ref)
+	}
+	return nil
+}
+
+// find looks for a recipe in InferenceX, and then in srt-slurm.
+func (r *reading) find(name string) error {
+	inInferenceX := name
+	rest, inRecipes := strings.CutPrefix(name, "recipes/")
+	switch {
+	case !fs.ValidPath(name) || !inRecipes && !strings.HasPrefix(name, "benchmarks/"):
+		return fmt.Errorf("%s must be a path under recipes/ or benchmarks/, not %q", recipeSetting, name)
+	case inRecipes:
+		inInferenceX = inferenceXRecipes + "/" + rest
+	}
+	var err error
+	r.file, err = r.files.Use(gang.Location{Repo: gang.InferenceX, Path: inInferenceX})
+	switch {
+	case err != nil:
+		return fmt.Errorf("looking for the recipe %s: %w", name, err)
+	case r.file != nil:
+		return nil
+	case !inRecipes:
+		return fmt.Errorf("missing-recipe: %s is not in InferenceX", name)
+	}
+
+	r.file, err = r.files.Use(gang.Location{Repo: gang.SrtSlurm, Ref: r.ref, Path: name})
+	if r.file != nil {
+		return nil
+	}
+	if release, _ := releaseAt(r.ref); release.Fork != "" {
+		return fmt.Errorf("the recipe %s is only in the fork %s, at %s; give a clone of it with --srt-slurm-dir",
+			name, release.Fork, r.ref)
+	}
+	if err != nil {
+		return fmt.Errorf("the recipe %s is not in InferenceX, and %w", name, err)
+	}
+	return fmt.Errorf("missing-recipe: %s is in neither InferenceX nor srt-slurm at %s", name, r.ref)
+}
+
+// chooseImage labels the launch with the image that runs. A recipe's container is an alias for the
+// row's image, unless it names an image of its own.
+func (r *reading) chooseImage(override string) {
+	point := &r.launch.Point
+	own := r.Model.Container
+	isImage := strings.ContainsAny(own, "/#") && !strings.HasPrefix(own, "/") && !strings.HasPrefix(own, ".")
+	switch {
+	case override != "":
+		point.Image = override
+	case isImage && job.ImageInput(own) != job.ImageInput(point.Image):
+		r.warnf(r.Model.At("container"), "image-mismatch",
+			"the row is labelled %s, but the recipe's %s is what runs, and the results say so", point.Image, own)
+		point.Image = own
+	}
+}
+
+// inheritSettings passes a row's other settings to every process, as Slurm does with the launcher's environment.
+func (r *reading) inheritSettings() {
+	forLauncher := []string{
+		recipeSetting, evalRecipeSetting, refSetting, syntheticSetting, lengthSetting,
+		"SLURM_PARTITION", "PREFILL_NODES", "DECODE_NODES",
+	}
+	env := map[string]string{}
+	for _, setting := range gang.Settings(r.launch.Point) {
+		name, value, _ := strings.Cut(setting, "=")
+		if gang.IsVariableName(name) && !slices.Contains(forLauncher, name) {
+			env[name] = plan.Literal(value)
+		}
+	}
+	if len(env) > 0 {
+		r.launch.Env = slices.Repeat([]map[string]string{env}, len(r.launch.Hosts))
+	}
+}
+
+// countGPUs applies the one case in which InferenceX counts idle GPUs: for an aggregated run at fixed
+// lengths, it counts every GPU of the hosts. It warns where the row's labels disagree with the recipe.
+func (r *reading) countGPUs(spec *roles.Spec) {
+	point := &r.launch.Point
+	if point.Scenario == job.FixedSeqLen && !point.TransfersKV() {
+		point.Prefill.LaunchedGPUs = spec.Hosts * spec.GPUsPerHost
+	}
+	r.launch.WarnOfLabels(r.At("resources"))
+
+	asked := spec.Hosts
+	if spec.DedicatedInfra {
+		asked++
+	}
+	if used := len(r.launch.Hosts); used < asked {
+		r.warnf(r.At("resources"), "idle-hosts", "the recipe asks for %d hosts and uses %d, so only those are taken", asked, used)
+	}
+}
+
+// warnf notes something that a submitter should know. The rule names its kind.
+func (r *reading) warnf(pos yamlfile.Pos, rule, format string, args ...any) {
+	r.launch.Warnings.Addf(pos, rule+": "+format, args...)
+}

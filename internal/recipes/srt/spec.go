@@ -1,0 +1,293 @@
+package srt
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/plan"
+	"gpusweep/internal/recipes/gang"
+	"gpusweep/internal/recipes/roles"
+	"gpusweep/internal/yamlfile"
+)
+
+// srt-slurm's defaults.
+const (
+	defaultGPUsPerNode         = 4
+	defaultAdditionalFrontends = 9
+	defaultReadyAttempts       = 180
+	defaultReadyInterval       = 10 // seconds
+)
+
+// maxNATSPayloadMiB is the most that a NATS server accepts without more being set.
+const maxNATSPayloadMiB = 64
+
+// A section is what a recipe says of one role, which it spreads over several keys.
+type section struct {
+	role     job.Role
+	key      string // the role's name in the recipe
+	workers  int
+	settings *settings
+	env      *yamlfile.Map[string]
+}
+
+func (r *recipe) engine() roles.Engine { return cmp.Or(roles.Engine(r.Backend.Type), roles.SGLang) }
+
+// sections returns the three roles, whether or not they have workers.
+func (r *recipe) sections() []section {
+	config := &r.Backend.SGLang
+	switch r.engine() {
+	case roles.VLLM:
+		config = &r.Backend.VLLM
+	case roles.TRTLLM:
+		config = &r.Backend.TRTLLM
+	}
+	return []section{
+		{job.RolePrefill, "prefill", r.Resources.PrefillWorkers, &config.Prefill, &r.Backend.PrefillEnv},
+		{job.RoleDecode, "decode", r.Resources.DecodeWorkers, &config.Decode, &r.Backend.DecodeEnv},
+		{job.RoleAgg, "aggregated", r.Resources.AggWorkers, &config.Agg, &r.Backend.AggEnv},
+	}
+}
+
+// spec turns the recipe into roles.
+func (r *reading) spec() *roles.Spec {
+	r.checkChoices()
+	dialect := roles.DialectNamed(r.release.Dialect)
+	attempts := cmp.Or(r.HealthCheck.MaxAttempts, defaultReadyAttempts)
+	interval := cmp.Or(r.HealthCheck.Interval, defaultReadyInterval)
+	spec := &roles.Spec{
+		Engine:         r.engine(),
+		Dialect:        dialect,
+		GPUsPerHost:    or(r.Resources.GPUsPerNode, defaultGPUsPerNode),
+		Spread:         r.Resources.SpreadWorkers,
+		Env:            r.sharedEnv(),
+		Frontend:       r.frontend(),
+		Client:         roles.Placement(r.Benchmark.Placement),
+		DedicatedInfra: r.Infra.Dedicated,
+		NATSPayloadMiB: r.Infra.NATSPayloadMiB,
+		RequestPlane:   r.Dynamo.RequestPlane,
+		EventPlane:     r.Dynamo.EventPlane,
+		DPLaunchMode:   r.Backend.DPLaunchMode,
+		HideGPUs:       r.Backend.HideGPUs,
+		BindMemory:     r.Resources.GPUType == "gb200" || r.Resources.GPUType == "gb300",
+		PublishEvents:  or(r.Backend.PublishEvents, dialect.PublishEvents),
+		ReadyTimeout:   time.Duration(attempts) * time.Duration(interval) * time.Second,
+	}
+	r.nameModel(spec)
+	for _, s := range r.sections() {
+		if s.workers > 0 {
+			spec.Roles = append(spec.Roles, r.role(s, spec))
+		}
+	}
+	r.countHosts(spec)
+	if store := r.Backend.Mooncake; store != nil {
+		spec.Mooncake = &roles.Mooncake{Env: environment(store.Env, &r.problems), Config: store.Config.mapping().object()}
+		for _, arg := range store.MasterArgs {
+			spec.Mooncake.MasterArgs = append(spec.Mooncake.MasterArgs, plan.Literal(arg))
+		}
+	}
+	return spec
+}
+
+// checkChoices refuses the values that srt-slurm does not know, and those that are not supported here.
+func (r *reading) checkChoices() {
+	oneOf := func(pos yamlfile.Pos, field, value string, choices ...string) {
+		if value != "" && !slices.Contains(choices, value) {
+			r.problems.Addf(pos, "%s %q is not supported; it can be %s", field, value, strings.Join(choices, ", "))
+		}
+	}
+	oneOf(r.Backend.At("type"), "backend.type", r.Backend.Type, "sglang", "vllm", "trtllm")
+	oneOf(r.At("frontend"), "frontend.type", r.Frontend.Type, "dynamo", "sglang", "vllm")
+	oneOf(r.Backend.At("dp_launch_mode"), "backend.dp_launch_mode", r.Backend.DPLaunchMode, "per_gpu", "per_node")
+	oneOf(r.Dynamo.At("request_plane"), "dynamo.request_plane", r.Dynamo.RequestPlane, "nats", "tcp", "http")
+	oneOf(r.Dynamo.At("event_plane"), "dynamo.event_plane", r.Dynamo.EventPlane, "nats", "zmq")
+	oneOf(r.At("profiling"), "profiling.type", r.Profiling.Type, "none")
+
+	for _, other := range []roles.Engine{roles.SGLang, roles.VLLM, roles.TRTLLM} {
+		if key := string(other) + "_config"; other != r.engine() && r.Backend.Has(key) {
+			r.problems.Addf(r.Backend.At(key), "%s has no effect, because backend.type is %s", key, r.engine())
+		}
+	}
+	if r.Resources.HetJobs {
+		r.problems.Addf(r.Resources.At("het_jobs"), "het_jobs is not supported, since it changes which hosts workers get")
+	}
+	if mib := r.Infra.NATSPayloadMiB; mib < 0 || mib > maxNATSPayloadMiB {
+		r.problems.Addf(r.Infra.At("nats_max_payload_mb"), "NATS carries messages of 1 to %d MiB", maxNATSPayloadMiB)
+	}
+	if health := r.HealthCheck; min(health.MaxAttempts, health.Interval) < 0 ||
+		health.MaxAttempts*health.Interval > 7*24*3600 {
+		r.problems.Addf(r.At("health_check"), "the health check must last from one second to a week")
+	}
+}
+
+// sharedEnv returns the variables that reach every role.
+func (r *reading) sharedEnv() map[string]string {
+	env := map[string]string{}
+	if wheel := r.Dynamo.Wheel; wheel != "" {
+		env["DYNAMO_VERSION"] = plan.Literal(wheel)
+		env["DYNAMO_WHEEL_NAME"] = plan.Literal("ai_dynamo-" + wheel + "-py3-none-any.whl")
+	}
+	maps.Copy(env, environment(r.Environment, &r.problems))
+	return env
+}
+
+// nameModel says what the engines load, and what they call it.
+func (r *reading) nameModel(spec *roles.Spec) {
+	spec.Model = roles.ModelDir
+	spec.ServedName = plan.Literal(r.launcher.weightsName(r.launch.Point))
+	if id, onHub := strings.CutPrefix(r.Model.Path, "hf:"); onHub {
+		spec.Model = plan.Literal(id)
+		spec.ServedName = path.Base(spec.Model)
+		r.launch.EngineDownloads = append(r.launch.EngineDownloads, gang.ModelDownload(id, ""))
+	}
+	if spec.Engine == roles.TRTLLM {
+		return
+	}
+	sections := r.sections()
+	for _, s := range []section{sections[0], sections[2], sections[1]} { // prefill, aggregated, decode
+		if entry := s.settings.find("served-model-name"); entry != nil && !entry.Value.isNull() {
+			spec.ServedName = plan.Literal(entry.Value.String())
+			return
+		}
+	}
+}
+
+func (r *reading) role(s section, spec *roles.Spec) roles.Role {
+	role := roles.Role{
+		Name:    s.role,
+		Workers: s.workers,
+		GPUs:    r.Resources.gpusPerWorker(s.role, spec.GPUsPerHost),
+		Env:     environment(*s.env, &r.problems),
+	}
+	if strings.EqualFold(role.Env["DYN_CONNECTOR"], "kvbm") {
+		r.problems.Addf(r.Backend.At(s.key+"_environment"), "DYN_CONNECTOR: kvbm is not supported")
+	}
+	if spec.Engine == roles.TRTLLM {
+		config, err := yaml.Marshal(s.settings.mapping().node)
+		if err != nil {
+			r.problems.Addf(r.Backend.At("trtllm_config"), "writing the settings of %s: %v", s.key, err)
+		}
+		role.Config = plan.Literal(string(config))
+		return role
+	}
+
+	keepsNested := spec.Engine == roles.VLLM && spec.Dialect.DottedFlagsKeepUnderscores
+	sorted := slices.Clone(*s.settings)
+	slices.SortFunc(sorted, func(a, b yamlfile.Entry[value]) int { return strings.Compare(a.Key, b.Key) })
+	for _, entry := range sorted {
+		name := strings.ReplaceAll(entry.Key, "_", "-")
+		if dot := strings.Index(name, "."); dot >= 0 && keepsNested {
+			name = name[:dot] + entry.Key[dot:]
+		}
+		if flag, given := r.flag(name, entry); given {
+			role.Flags = append(role.Flags, flag)
+		}
+	}
+	if role.Flags.Has("grpc-mode") && spec.Frontend.Kind == roles.SGLangRouter {
+		r.problems.Addf(r.Backend.At("sglang_config"), "grpc-mode is not supported")
+	}
+	if spec.Engine == roles.VLLM {
+		role.KVTransfer = kvTransferConfig(cmp.Or(role.Flags.Value("connector"), plan.Literal(r.Backend.Connector)))
+		role.Flags = role.Flags.Without("connector")
+	}
+
+	events := r.Backend.KVEvents.get(s.key)
+	if r.Backend.KVEvents.isTrue() && s.role != job.RoleAgg || events.isTrue() || events.isMapping() {
+		role.KVEvents = events.object()
+	}
+	return role
+}
+
+// flag turns a setting into a flag of a name. False and null give none.
+func (r *reading) flag(name string, entry yamlfile.Entry[value]) (flag roles.Flag, given bool) {
+	words, given, err := entry.Value.words()
+	if err != nil {
+		r.problems.Addf(entry.Pos, "%s is nested: %v", entry.Key, err)
+	}
+	return roles.Flag{Name: plan.Literal(name), Values: words}, given
+}
+
+// kvTransferConfig returns the JSON that a connector's name stands for. Any other text is JSON already.
+func kvTransferConfig(connector string) string {
+	switch strings.ToLower(connector) {
+	case "null", "none":
+		return ""
+	case "nixl":
+		return roles.NIXLConnector
+	case "lmcache":
+		return `{"kv_connector": "LMCacheConnectorV1", "kv_role": "kv_both"}`
+	case "kvbm":
+		return `{"kv_connector": "DynamoConnector", "kv_connector_module_path": "kvbm.vllm_integration.connector", ` +
+			`"kv_role": "kv_both"}`
+	}
+	return connector
+}
+
+func (r *reading) frontend() roles.Frontend {
+	f := r.Frontend
+	frontend := roles.Frontend{
+		Kind:      cmp.Or(roles.FrontendKind(f.Type), roles.Dynamo),
+		Env:       environment(f.Env, &r.problems),
+		Placement: roles.Placement(f.Placement),
+	}
+	if or(f.Multiple, true) {
+		frontend.Replicas = or(f.Additional, defaultAdditionalFrontends) + 1
+	}
+	if f.Affinity {
+		frontend.HashHeader = cmp.Or(f.AffinityHeader, roles.SessionHeader)
+	}
+	for _, entry := range f.Args { // these keep the file's order and spelling
+		if flag, given := r.flag(entry.Key, entry); given {
+			frontend.Args = append(frontend.Args, roles.Flags{flag}.Argv()...)
+		}
+	}
+	return frontend
+}
+
+// gpusPerWorker is a role's own size, or else an equal share of its hosts.
+func (res *resources) gpusPerWorker(role job.Role, gpusPerNode int) int {
+	own, nodes, workers := res.GPUsPerAgg, res.AggNodes, res.AggWorkers
+	switch role {
+	case job.RolePrefill:
+		own, nodes, workers = res.GPUsPerPrefill, res.PrefillNodes, res.PrefillWorkers
+	case job.RoleDecode:
+		own, nodes, workers = res.GPUsPerDecode, res.DecodeNodes, res.DecodeWorkers
+	}
+	switch {
+	case own != nil:
+		return *own
+	case or(nodes, 0) > 0 && workers > 0:
+		return *nodes * gpusPerNode / workers
+	case role == job.RoleDecode && nodes != nil:
+		return res.gpusPerWorker(job.RolePrefill, gpusPerNode) // decode shares the prefill hosts
+	}
+	return gpusPerNode
+}
+
+// countHosts says how many hosts the workers get.
+func (r *reading) countHosts(spec *roles.Spec) {
+	res := &r.Resources
+	spec.Hosts = max(or(res.AggNodes, 0), 1)
+	if res.PrefillNodes != nil || res.DecodeNodes != nil {
+		spec.Hosts = or(res.PrefillNodes, 0) + or(res.DecodeNodes, 0)
+	}
+	if spec.Hosts < 1 {
+		r.problems.Addf(r.At("resources"), "the recipe asks for no hosts")
+	}
+
+	gpus := 0
+	for _, role := range spec.Roles {
+		gpus += role.Workers * role.GPUs
+	}
+	mayColocate := spec.Engine == roles.VLLM && r.Backend.Colocate && len(spec.Roles) > 1 && spec.GPUsPerHost > 0
+	if mayColocate && (gpus <= spec.GPUsPerHost || r.Backend.ColocateWide) {
+		spec.Colocate = true
+		spec.Hosts = (gpus + spec.GPUsPerHost - 1) / spec.GPUsPerHost
+	}
+}

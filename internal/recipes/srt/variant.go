@@ -1,0 +1,122 @@
+package srt
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"gpusweep/internal/yamlfile"
+)
+
+var zipSelector = regexp.MustCompile(`^(zip_override_[\w-]+)\[(\d+)\]$`)
+
+// variant returns the one recipe that a selector picks from a file. A file with a "base" key holds
+// several: "base" itself, "override_NAME", which is merged into it, and "zip_override_NAME[i]",
+// whose lists are first replaced by their item i.
+func variant(root *yaml.Node, selector string) (*yaml.Node, error) {
+	base := yamlfile.Lookup(root, "base")
+	switch {
+	case base == nil && selector == "":
+		return root, nil
+	case base == nil:
+		return nil, fmt.Errorf("the file has no base, so it has no variant %q", selector)
+	case selector == "base":
+		return base, nil
+	}
+
+	if match := zipSelector.FindStringSubmatch(selector); match != nil && yamlfile.Lookup(root, match[1]) != nil {
+		section := yamlfile.Lookup(root, match[1])
+		length, err := zipLength(section)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", match[1], err)
+		}
+		index, err := strconv.Atoi(match[2])
+		if err != nil || index >= length {
+			return nil, fmt.Errorf("there is no %s; the indexes are 0 to %d", selector, length-1)
+		}
+		return merge(base, unzip(section, index)), nil
+	}
+	if section := yamlfile.Lookup(root, selector); section != nil && strings.HasPrefix(selector, "override_") {
+		return merge(base, section), nil
+	}
+
+	selectors := []string{"base"}
+	for pair := range slices.Chunk(root.Content, 2) {
+		if key := pair[0].Value; strings.HasPrefix(key, "override_") {
+			selectors = append(selectors, key)
+		} else if strings.HasPrefix(key, "zip_override_") {
+			selectors = append(selectors, key+"[i]")
+		}
+	}
+	return nil, fmt.Errorf("%q does not pick one variant; end CONFIG_FILE with a colon and one of %s",
+		selector, strings.Join(selectors, ", "))
+}
+
+// merge returns base with an override applied: mappings merge, null deletes, and anything else replaces.
+func merge(base, override *yaml.Node) *yaml.Node {
+	if base.Kind != yaml.MappingNode || override.Kind != yaml.MappingNode {
+		return override
+	}
+	merged := *base
+	merged.Content = nil
+	for pair := range slices.Chunk(base.Content, 2) {
+		key, kept := pair[0], pair[1]
+		if change := yamlfile.Lookup(override, key.Value); change != nil {
+			if (value{change}).isNull() {
+				continue
+			}
+			kept = merge(kept, change)
+		}
+		merged.Content = append(merged.Content, key, kept)
+	}
+	for pair := range slices.Chunk(override.Content, 2) {
+		if yamlfile.Lookup(base, pair[0].Value) == nil && !(value{pair[1]}).isNull() {
+			merged.Content = append(merged.Content, pair...)
+		}
+	}
+	return &merged
+}
+
+// zipLength is how many variants a zipped section has. A list of one item serves them all.
+func zipLength(section *yaml.Node) (int, error) {
+	lengths := listLengths(section)
+	if len(lengths) == 0 {
+		return 0, errors.New("it has no list to take items from")
+	}
+	longest := slices.Max(lengths)
+	for _, length := range lengths {
+		if length == 0 || length != 1 && length != longest {
+			return 0, fmt.Errorf("its lists must all have one item or the same number, and have %d and %d", length, longest)
+		}
+	}
+	return longest, nil
+}
+
+func listLengths(n *yaml.Node) []int {
+	if n.Kind == yaml.SequenceNode {
+		return []int{len(n.Content)}
+	}
+	var lengths []int
+	for pair := range slices.Chunk(n.Content, 2) {
+		lengths = append(lengths, listLengths(pair[1])...)
+	}
+	return lengths
+}
+
+// unzip returns a section with each list replaced by one of its items.
+func unzip(n *yaml.Node, index int) *yaml.Node {
+	if n.Kind == yaml.SequenceNode {
+		return n.Content[min(index, len(n.Content)-1)]
+	}
+	item := *n
+	item.Content = nil
+	for pair := range slices.Chunk(n.Content, 2) {
+		item.Content = append(item.Content, pair[0], unzip(pair[1], index))
+	}
+	return &item
+}

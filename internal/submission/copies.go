@@ -1,0 +1,69 @@
+package submission
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"gpusweep/internal/recipes"
+	"gpusweep/internal/recipes/gang"
+	"gpusweep/internal/recipes/srt"
+)
+
+func (req *Request) gangRenderer(library *recipes.Library) *gangRenderer {
+	return &gangRenderer{options: req.Options, library: library, checkout: checkouts{req}}
+}
+
+// checkouts reads from the checkouts that a request has at hand, and otherwise from its copies.
+type checkouts struct {
+	req *Request
+}
+
+// Read implements gang.Checkout. Of InferenceX, only single files are ever read.
+func (c checkouts) Read(at gang.Location) ([]gang.File, error) {
+	req := c.req
+	switch {
+	case at.Repo == gang.SrtSlurm && req.SrtSlurm != nil:
+		return req.SrtSlurm.Read(at)
+	case at.Repo == gang.InferenceX && req.Checkout != nil:
+		content, err := fs.ReadFile(req.Checkout, at.Path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, nil
+		}
+		return []gang.File{{Location: at, Content: content}}, err
+	case slices.ContainsFunc(req.Copies, func(f gang.File) bool { return f.Repo == at.Repo }):
+		return req.Copies.Read(at)
+	case at.Repo == gang.SrtSlurm:
+		return nil, errors.New("no --srt-slurm-dir names a clone of github.com/NVIDIA/srt-slurm")
+	}
+	return nil, errors.New("no --inferencex-dir names a checkout of InferenceX")
+}
+
+// CopySrtSlurm puts the files of srt-slurm that the selected rows use into the request, since the
+// orchestrator cannot read the submitter's clone. Preparing the request reports what is wrong with a row.
+func (req *Request) CopySrtSlurm() {
+	if req.SrtSlurm == nil {
+		return
+	}
+	rows, _, err := req.Expand()
+	if err != nil {
+		return
+	}
+	for i := range rows {
+		if !rows[i].Multinode() {
+			continue
+		}
+		for _, point := range launchesOf(&rows[i]) {
+			if !srt.Reads(point) {
+				continue
+			}
+			files := &gang.Reader{Checkout: checkouts{req}}
+			_, _ = srt.Render(point, req.Image, files, nil) // only to learn which files it reads
+			for _, file := range files.Used {
+				if file.Repo == gang.SrtSlurm {
+					req.Copies = req.Copies.With(file)
+				}
+			}
+		}
+	}
+}
