@@ -13,101 +13,138 @@ import (
 type policy int
 
 const (
-	production policy = iota
-	strikes
-	none
+	production   policy = iota // the health code
+	threeStrikes               // a day out after three failures in a row
+	noPolicy                   // no node is ever excluded
 )
 
 func (p policy) review(w *world) health.Verdict {
 	switch p {
 	case production:
-		w.pool.Unproven = w.unproven()
+		w.pool.Unproven = w.unprovenArms()
 		verdict := health.Default.Review(&w.pool, w.clock())
 		w.apply(&verdict)
 		return verdict
-	case strikes:
-		for _, h := range w.hosts {
-			if h.strikes == 3 {
-				h.strikes, h.excluded, h.benchedUntil = 0, true, w.now+24*time.Hour
-			}
-			if h.Cases = nil; w.now < h.benchedUntil {
-				h.Cases = []node.Case{{State: node.Quarantined}}
-			}
-		}
-	case none:
+	case threeStrikes:
+		w.countStrikes()
+	case noPolicy:
 	}
 	return health.Verdict{Nodes: w.pool.Nodes}
 }
 
-func (w *world) unproven() (arms []health.Arm) {
+func (w *world) countStrikes() {
+	for _, h := range w.hosts {
+		if h.strikes == 3 {
+			h.strikes = 0
+			h.wasExcluded = true
+			h.excludedUntil = w.now + 24*time.Hour
+		}
+		h.Cases = nil
+		if w.now < h.excludedUntil {
+			h.Cases = []node.Case{{State: node.Quarantined}}
+		}
+	}
+}
+
+// unprovenArms returns the arms that have a failure in some node's history, and have never passed.
+func (w *world) unprovenArms() []health.Arm {
+	var arms []health.Arm
 	for _, h := range w.hosts {
 		history := w.pool.History[h.Name]
 		for i := range history {
 			a := &history[i]
-			if a.Passed || a.Job < 0 || w.passed[a.Arm] || slices.ContainsFunc(arms, func(u health.Arm) bool { return u.ID == a.Arm }) {
+			if a.Passed || a.Job == referenceJob || w.passed[a.Arm] {
 				continue
 			}
-			lowest := w.jobs[w.jobs[a.Job-1].arm*pointsPerArm]
-			arms = append(arms, health.Arm{ID: a.Arm, Image: a.Image, ImagePassed: w.passed[a.Image], Lowest: lowest.Job, LowestFailed: lowest.state == job.Failed})
+			if !slices.ContainsFunc(arms, func(arm health.Arm) bool { return arm.ID == a.Arm }) {
+				arms = append(arms, w.describeArm(w.job(a.Job).arm))
+			}
 		}
 	}
 	return arms
+}
+
+func (w *world) describeArm(arm int) health.Arm {
+	lowest := w.jobs[arm*pointsPerArm]
+	return health.Arm{
+		ID:           lowest.Arm,
+		Image:        lowest.Image,
+		ImagePassed:  w.passed[lowest.Image],
+		Lowest:       lowest.Job,
+		LowestFailed: lowest.state == job.Failed,
+	}
 }
 
 // apply does with a verdict what the store does.
 func (w *world) apply(v *health.Verdict) {
 	for i, h := range w.hosts {
 		h.Standing = v.Nodes[i].Standing
-		h.excluded = h.excluded || h.State == node.Quarantined
+		h.wasSuspect = h.wasSuspect || h.State == node.Suspect
+		h.wasExcluded = h.wasExcluded || h.State == node.Quarantined
 	}
 	for _, id := range v.Blame {
-		w.refund(id, true, false)
+		w.amend(id, func(a *health.Attempt) {
+			a.Blamed = true
+			a.Refunded = true
+		})
 	}
 	for _, id := range v.Void {
-		w.refund(id, false, true)
+		w.amend(id, func(a *health.Attempt) { a.Void = true })
 	}
-	blocks := func(holds []health.Hold, d *job.Demand) bool {
-		return slices.ContainsFunc(holds, func(h health.Hold) bool { return h.Blocked && h.Covers(d.Arm, d.Image) })
-	}
-	if len(v.Holds) < len(w.pool.Holds) {
-		for _, j := range w.jobs[:w.arrived] {
-			if j.state == job.Failed && blocks(w.pool.Holds, j.Demand) && !blocks(v.Holds, j.Demand) {
-				w.settle(j)
-			}
+	for _, h := range w.pool.Holds {
+		if h.Blocked && !isBlocked(v.Holds, h.Subject) {
+			w.reviveArm(h.Subject)
 		}
 	}
 	w.pool.Status = v.Status
 	if len(v.Holds) > 0 {
 		w.queue = slices.DeleteFunc(w.queue, func(d *job.Demand) bool {
-			if !blocks(v.Holds, d) {
-				return false
-			}
-			return job.Block.Apply(&w.jobs[d.Job-1].state)
+			return isBlocked(v.Holds, d.Arm) && job.Block.Apply(&w.job(d.Job).state)
 		})
 	}
 }
 
-// refund gives a job back the try that a bad node or an outage cost it.
-func (w *world) refund(id job.AttemptID, blamed, void bool) {
-	for _, history := range w.pool.History {
-		i := slices.IndexFunc(history, func(a health.Attempt) bool { return a.ID == id })
-		if i < 0 {
-			continue
-		}
-		a := &history[i]
-		a.Blamed = a.Blamed || blamed
-		a.Refunded = a.Refunded || blamed
-		a.Void = a.Void || void
-		if a.Purpose != job.Work {
-			return
-		}
-		j := w.jobs[a.Job-1]
-		stored := &j.attempts[slices.IndexFunc(j.attempts, func(a job.Attempt) bool { return a.ID == id })]
-		stored.Refunded = a.Refunded
-		stored.Void = a.Void
-		if j.state == job.Failed {
+func isBlocked(holds []health.Hold, arm string) bool {
+	return slices.ContainsFunc(holds, func(h health.Hold) bool { return h.Blocked && h.Subject == arm })
+}
+
+// reviveArm requeues the jobs that a block had failed.
+func (w *world) reviveArm(arm string) {
+	for _, j := range w.jobs[:w.arrived] {
+		if j.Arm == arm && j.state == job.Failed {
 			w.settle(j)
 		}
-		j.FailedOn = (&job.Job{Attempts: j.attempts}).Demand().FailedOn
 	}
+}
+
+// amend changes an attempt in its node's history, and then settles its job, which may have got a try back.
+func (w *world) amend(id job.AttemptID, change func(*health.Attempt)) {
+	a := w.findAttempt(id)
+	if a == nil {
+		return
+	}
+	change(a)
+	if a.Purpose != job.Work {
+		return
+	}
+	j := w.job(a.Job)
+	stored := &j.failures[slices.IndexFunc(j.failures, func(f job.Attempt) bool { return f.ID == id })]
+	stored.Refunded = a.Refunded
+	stored.Void = a.Void
+	j.updateFailedOn()
+	if j.state == job.Failed {
+		w.settle(j)
+	}
+}
+
+// findAttempt returns an attempt from its node's history, or nil if later ones have pushed it out.
+func (w *world) findAttempt(id job.AttemptID) *health.Attempt {
+	for _, history := range w.pool.History {
+		for i := range history {
+			if history[i].ID == id {
+				return &history[i]
+			}
+		}
+	}
+	return nil
 }

@@ -6,19 +6,66 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+
+	"gpusweep/internal/job"
 )
 
-// Figures are means per run.
+// Figures are those of one run or, in a Report, means per run.
 type Figures struct {
 	LostAttempts    float64 `json:"lost_attempts"` // users' attempts that a bad node spoiled
 	LostP95         float64 `json:"lost_attempts_p95"`
 	FalseExclusions float64 `json:"false_exclusions"`  // healthy nodes that were quarantined
-	BadWorkAttempts float64 `json:"bad_work_attempts"` // spent on arms that can never pass
-	GoodJobsLost    float64 `json:"good_jobs_lost"`
-	FailedProbes    float64 `json:"failed_probes"` // on a bad node, before its first quarantine
-	Caught          float64 `json:"caught"`        // share of bad nodes that were quarantined
-	ScopedToOffload float64 `json:"scoped_to_offload"`
-	ProbeShare      float64 `json:"probe_share"` // of busy time
+	FalseSuspicions float64 `json:"false_suspicions"`  // healthy nodes that were suspect for a while
+	BadWorkAttempts float64 `json:"bad_work_attempts"` // spent on jobs that can never pass
+	GoodJobsLost    float64 `json:"good_jobs_lost"`    // jobs that could have passed, and did not
+	FailedProbes    float64 `json:"failed_probes"`     // on a bad node, before its first quarantine
+	Caught          float64 `json:"caught"`            // the share of bad nodes that were quarantined
+	ScopedToOffload float64 `json:"scoped_to_offload"` // the share of bad nodes that ended up out for offload alone
+	ProbeShare      float64 `json:"probe_share"`       // of busy time
+}
+
+// averaged returns the figures that a report gives the mean of.
+func (f *Figures) averaged() []*float64 {
+	return []*float64{
+		&f.LostAttempts, &f.FalseExclusions, &f.FalseSuspicions, &f.BadWorkAttempts, &f.GoodJobsLost,
+		&f.FailedProbes, &f.Caught, &f.ScopedToOffload, &f.ProbeShare,
+	}
+}
+
+// finishFigures adds the figures that are known only at the end of a run.
+func (w *world) finishFigures() {
+	for _, j := range w.jobs {
+		if j.state != job.Succeeded && w.workFaultOf(j) < 1 {
+			w.figures.GoodJobsLost++
+		}
+	}
+	for _, h := range slices.Concat(w.hosts, w.removed) {
+		if h.fault == nil {
+			w.countSoundHost(h)
+		} else {
+			w.countBadHost(h)
+		}
+	}
+	w.figures.ProbeShare = float64(w.probeTime) / float64(w.busyTime)
+}
+
+func (w *world) countSoundHost(h *host) {
+	if h.wasExcluded {
+		w.figures.FalseExclusions++
+	}
+	if h.wasSuspect {
+		w.figures.FalseSuspicions++
+	}
+}
+
+func (w *world) countBadHost(h *host) {
+	share := 1 / float64(len(w.nodeFaults))
+	if h.wasExcluded {
+		w.figures.Caught += share
+	}
+	if slices.Equal(h.Scope, job.Traits{job.KVOffload}) {
+		w.figures.ScopedToOffload += share
+	}
 }
 
 // A Report sets the production policy beside two simpler ones.
@@ -35,32 +82,46 @@ type Report struct {
 
 // Run simulates the scenario once for each seed and policy.
 func (s Scenario) Run(firstSeed uint64, seeds int) Report {
-	return Report{s.Name, true, seeds, firstSeed, s.mean(production, firstSeed, seeds), s.mean(strikes, firstSeed, seeds), s.mean(none, firstSeed, seeds)}
+	return Report{
+		Scenario:  s.Name,
+		Simulated: true,
+		Seeds:     seeds,
+		FirstSeed: firstSeed,
+		Figures:   s.mean(production, firstSeed, seeds),
+		Strikes:   s.mean(threeStrikes, firstSeed, seeds),
+		None:      s.mean(noPolicy, firstSeed, seeds),
+	}
 }
 
-func (s Scenario) mean(p policy, firstSeed uint64, seeds int) (mean Figures) {
-	runs, lost := make([]Figures, seeds), make([]float64, seeds)
+func (s Scenario) mean(p policy, firstSeed uint64, seeds int) Figures {
+	runs := make([]Figures, seeds)
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range runs {
 		group.Go(func() error {
 			runs[i] = newWorld(s, p, firstSeed+uint64(i)).run()
-			lost[i] = runs[i].LostAttempts
 			return nil
 		})
 	}
 	_ = group.Wait() // no run returns an error
-	for i, field := range mean.fields() {
-		for j := range runs {
-			*field += *runs[j].fields()[i]
-		}
-		*field = math.Round(*field/float64(seeds)*1e4) / 1e4
-	}
-	slices.Sort(lost)
-	mean.LostP95 = lost[(seeds*95+99)/100-1]
-	return mean
+	return meanOf(runs)
 }
 
-func (f *Figures) fields() []*float64 {
-	return []*float64{&f.LostAttempts, &f.FalseExclusions, &f.BadWorkAttempts, &f.GoodJobsLost, &f.FailedProbes, &f.Caught, &f.ScopedToOffload, &f.ProbeShare}
+func meanOf(runs []Figures) Figures {
+	var mean Figures
+	sums := mean.averaged()
+	var lost []float64
+	for _, run := range runs {
+		for i, figure := range run.averaged() {
+			*sums[i] += *figure
+		}
+		lost = append(lost, run.LostAttempts)
+	}
+	for _, sum := range sums {
+		*sum = math.Round(*sum/float64(len(runs))*1e4) / 1e4
+	}
+	slices.Sort(lost)
+	p95Rank := (len(lost)*95 + 99) / 100 // rounded up
+	mean.LostP95 = lost[p95Rank-1]
+	return mean
 }

@@ -6,25 +6,42 @@ import (
 	"gpusweep/internal/testrig"
 )
 
+func figuresOf(t *testing.T, name string, p policy, seeds int) Figures {
+	t.Helper()
+	s, err := Named(name)
+	testrig.Check(t, err)
+	return s.mean(p, 1, seeds)
+}
+
 // A few seeds catch a broken method. `make scenarios` measures it properly.
 func TestProductionPolicy(t *testing.T) {
-	for name, good := range map[string]func(Figures) bool{
-		"always-bad":   func(f Figures) bool { return f.LostAttempts <= 4 && f.Caught == 1 },
-		"offload-only": func(f Figures) bool { return f.LostAttempts <= 4 && f.ScopedToOffload > 0.5 },
-		"slow-node":    func(f Figures) bool { return f.LostAttempts <= 8 && f.Caught == 1 },
-		"bad-image":    func(f Figures) bool { return f.BadWorkAttempts <= 40 },
-		"outage":       func(f Figures) bool { return f.GoodJobsLost < 1 },
+	for name, isGood := range map[string]func(Figures) bool{
+		"always-bad":       func(f Figures) bool { return f.LostAttempts <= 4 && f.Caught == 1 },
+		"offload-only":     func(f Figures) bool { return f.LostAttempts <= 4 && f.ScopedToOffload > 0.5 },
+		"slow-node":        func(f Figures) bool { return f.LostAttempts <= 8 && f.Caught == 1 },
+		"bad-image":        func(f Figures) bool { return f.BadWorkAttempts <= 40 },
+		"outage":           func(f Figures) bool { return f.GoodJobsLost < 1 },
+		"retry-2":          func(f Figures) bool { return f.BadWorkAttempts <= 40 },
+		"release-unmended": func(f Figures) bool { return f.LostAttempts <= 4 },
+		"remove":           func(f Figures) bool { return f.LostAttempts <= 10 && f.Caught == 1 },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s, err := Named(name)
-			testrig.Check(t, err)
-			if f := s.mean(production, 1, 3); !good(f) || f.FalseExclusions > 0 {
+			if f := figuresOf(t, name, production, 3); !isGood(f) || f.FalseExclusions > 0 {
 				t.Errorf("got %+v", f)
 			}
-			if f := s.mean(none, 1, 1); good(f) {
+			if f := figuresOf(t, name, noPolicy, 1); isGood(f) {
 				t.Errorf("the scenario does no harm even with no policy: %+v", f)
 			}
 		})
+	}
+}
+
+// In these scenarios only a verdict can lose a job: a probation that never starts, or a block that outlives a pass.
+func TestVerdictsLoseNoGoodJobs(t *testing.T) {
+	for _, name := range []string{"release-alone", "bad-point"} {
+		if f := figuresOf(t, name, production, 3); f.GoodJobsLost >= 1 {
+			t.Errorf("%s: got %+v", name, f)
+		}
 	}
 }
