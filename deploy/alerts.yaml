@@ -25,3 +25,13 @@ groups:
         expr: increase(gpusweep_set_aside_total[1h]) > 0
         annotations:
           summary: "An agent sent something that could not be acted on; orchestrator set-aside lists it."
+      - alert: DatabaseDown
+        expr: min(gpusweep_database_up) == 0
+        for: 2m # longer than a restart
+        annotations:
+          summary: "Postgres does not answer or takes no writes; /readyz says which. Nodes keep their results meanwhile."
+      - alert: LoopFailing
+        expr: sum by (loop) (increase(gpusweep_failed_passes_total[5m])) > 0
+        for: 10m
+        annotations:
+          summary: "The {{ $labels.loop }} loop keeps failing; the orchestrator's log says why."

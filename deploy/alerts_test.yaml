@@ -15,12 +15,15 @@ tests:
       - {series: 'gpusweep_jobs{runner="stuck", state="running"}', values: 0x20}
       - {series: 'gpusweep_jobs{runner="busy", state="running"}', values: 4x20}
       - {series: gpusweep_set_aside_total, values: 0x10 1x10}
+      - {series: gpusweep_database_up, values: 1x10 0x10}
+      - {series: 'gpusweep_failed_passes_total{loop="dispatch"}', values: 0+12x20}
+      - {series: 'gpusweep_failed_passes_total{loop="expiry"}', values: 0 3x20}
     promql_expr_test:
-      - expr: count by (alertname, node, pool, runner) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, node, pool, runner, loop) (ALERTS{alertstate="firing"})
         eval_time: 4m
         exp_samples:
           - {labels: '{alertname="NodeQuarantined", node="bad", pool="p"}', value: 1}
-      - expr: count by (alertname, node, pool, runner) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, node, pool, runner, loop) (ALERTS{alertstate="firing"})
         eval_time: 18m
         exp_samples:
           - {labels: '{alertname="NodeQuarantined", node="bad", pool="p"}', value: 1}
@@ -28,3 +31,5 @@ tests:
           - {labels: '{alertname="PoolOutage", pool="p"}', value: 1}
           - {labels: '{alertname="QueueStuck", runner="stuck"}', value: 1}
           - {labels: '{alertname="MessageSetAside"}', value: 1}
+          - {labels: '{alertname="DatabaseDown"}', value: 1}
+          - {labels: '{alertname="LoopFailing", loop="dispatch"}', value: 1}
