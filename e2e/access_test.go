@@ -48,7 +48,10 @@ func TestRolesOverTLS(t *testing.T) {
 	c := newCluster(t, "--config", writeFile(t, key+".yaml", fmt.Sprintf("auth: true\ntls-cert: %s\ntls-key: %s\n", cert, key)))
 	c.run("sweeps").wants(1, "certificate")
 	c.caFile = cert
-	viewer, ci, other, agent := c.as("v", "--role", "viewer"), c.as("ci", "--role", "submitter"), c.as("other", "--role", "submitter"), c.as("a", "--role", "agent")
+	viewer := c.as("v", "--role", "viewer")
+	ci := c.as("ci", "--role", "submitter")
+	other := c.as("other", "--role", "submitter")
+	agent := c.as("a", "--role", "agent")
 	h := c.addHost("a", "b300", "GPUSWEEP_TOKEN="+agent.token, "GPUSWEEP_CA_FILE="+cert)
 
 	viewer.run(c.sweep(1, plain)...).wants(1, "needs the role submitter")
@@ -81,7 +84,8 @@ func TestRolesOverTLS(t *testing.T) {
 	}](c, "/openapi.json")
 	for path, methods := range routes.Paths {
 		for method := range methods {
-			method, path = strings.ToUpper(method), strings.NewReplacer("{", "", "}", "").Replace(path)
+			method = strings.ToUpper(method)
+			path = strings.NewReplacer("{", "", "}", "").Replace(path)
 			if status, _ := stranger.http(method, "/api/v1"+path, "{}"); status != http.StatusUnauthorized {
 				t.Errorf("a stranger's %s %s: status %d", method, path, status)
 			}

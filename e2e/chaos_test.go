@@ -63,7 +63,8 @@ func TestChaos(t *testing.T) {
 	for i := range 4 {
 		h, link := c.newHost(fmt.Sprint("n", i), "b300"), newBadLink(t, n.address, rng.Uint64())
 		h.flags = append(h.flags, "--nats-url", "nats://"+link.address, "--attempts-size", "1TB")
-		hosts, links = append(hosts, h.start()), append(links, link)
+		hosts = append(hosts, h.start())
+		links = append(links, link)
 	}
 	c.run(c.sweep(1, jobsOf(*chaosJobs)...)...).wants(0)
 
@@ -107,7 +108,8 @@ func TestChaos(t *testing.T) {
 
 	stored, accepted := map[job.AttemptID]bool{}, map[job.ID]int{}
 	for _, r := range decode[[]job.Result](c.run("results", "--all", "--json")) {
-		if stored[r.Attempt] = true; r.Accepted {
+		stored[r.Attempt] = true
+		if r.Accepted {
 			accepted[r.Job]++
 		}
 	}

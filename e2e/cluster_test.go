@@ -101,7 +101,8 @@ func (c *cluster) http(method, path, body string, headers ...string) (int, strin
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Authorization", "Bearer "+c.token)
 	for pair := range slices.Chunk(headers, 2) {
-		if req.Header.Set(pair[0], pair[1]); pair[0] == "Host" {
+		req.Header.Set(pair[0], pair[1])
+		if pair[0] == "Host" {
 			req.Host = pair[1]
 		}
 	}

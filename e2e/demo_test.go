@@ -47,13 +47,15 @@ func TestDemo(t *testing.T) {
 func wantDemoOutcome(t *testing.T, s demo.Snapshot, log string) {
 	good := 0
 	for i, want := range []job.State{job.Succeeded, job.Succeeded, job.Failed} {
-		if good += s.Sweeps[i].Jobs.Succeeded; s.Sweeps[i].State != want {
+		good += s.Sweeps[i].Jobs.Succeeded
+		if s.Sweeps[i].State != want {
 			t.Errorf("%q is %s, want %s", s.Sweeps[i].Description, s.Sweeps[i].State, want)
 		}
 	}
 	byJob, onBadNode := map[job.ID]bool{}, 0
 	for _, r := range s.Results {
-		if byJob[r.Job] = true; !r.Simulated {
+		byJob[r.Job] = true
+		if !r.Simulated {
 			t.Errorf("%s is not marked as simulated", r.Job)
 		}
 		if r.Node == "mia1-p01-g11" {

@@ -22,7 +22,8 @@ func failOver(t testing.TB) map[string]time.Duration {
 	for i, route := range routes {
 		n := newNATS(t, fmt.Sprintf("server_name: s%d\ncluster {name: c, listen: %q, routes: [\"nats://%s\"]}", i, route, strings.Join(routes, `", "nats://`)))
 		n.start()
-		servers, urls = append(servers, n), append(urls, "nats://"+n.address)
+		servers = append(servers, n)
+		urls = append(urls, "nats://"+n.address)
 	}
 	start := func() *cluster {
 		return startCluster(t, "--database-url", database, "--nats-url", strings.Join(urls, ","), "--lease", "2m")

@@ -46,7 +46,8 @@ func TestRealLlamaServer(t *testing.T) {
 			t.Errorf("%s turn %d: the server counted %d in and %d out, want %d and %d", r.Stream, r.Turn, r.InputTokens, r.OutputTokens, want, r.RequestedOutput)
 		}
 		if before, ok := previous[r.Stream]; ok && before.Turn == r.Turn-1 {
-			if later++; *r.CachedTokens < r.HitBlocks*64 {
+			later++
+			if *r.CachedTokens < r.HitBlocks*64 {
 				t.Errorf("%s turn %d: %d tokens were cached, want its %d shared blocks", r.Stream, r.Turn, *r.CachedTokens, r.HitBlocks)
 			}
 		}

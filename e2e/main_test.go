@@ -46,7 +46,8 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, serveNATS(config))
 		os.Exit(1)
 	}
-	if binDir = os.Getenv(binariesVar); binDir != "" {
+	binDir = os.Getenv(binariesVar)
+	if binDir != "" {
 		os.Exit(m.Run())
 	}
 	var err error

@@ -57,7 +57,8 @@ func (a *lightAgent) beat(ctx context.Context) {
 		orders, err := bus.Heartbeats.Call(ctx, a.conn, bus.Heartbeat{
 			Labels: []string{scalePool, node.SimulatedLabel}, Facts: facts, Holding: *cmp.Or(a.holding.Load(), new(job.AttemptID)), QueueMissing: a.queueMissing.Load(),
 		})
-		if wait = cmp.Or(orders.Interval, time.Second); err == nil && orders.Run != "" {
+		wait = cmp.Or(orders.Interval, time.Second)
+		if err == nil && orders.Run != "" {
 			a.offer(orders.Run)
 		}
 	}
@@ -77,7 +78,8 @@ func (a *lightAgent) work(ctx context.Context, waited func(time.Duration)) {
 		if grant, err := bus.Claims.Call(ctx, a.conn, bus.Claim{Attempt: id, Token: "t"}); err != nil || grant.Plan == nil {
 			continue
 		}
-		if a.holding.Store(&id); !ended.IsZero() {
+		a.holding.Store(&id)
+		if !ended.IsZero() {
 			waited(offered.Sub(ended))
 		}
 		ship := func(file string, events ...journal.Event) {
@@ -97,7 +99,8 @@ func (a *lightAgent) work(ctx context.Context, waited func(time.Duration)) {
 			end = journal.Failed(job.StageWorkload, "simulated")
 			end.Failure.Finding = job.Finding{Class: "gpu-hang", Action: job.Score}
 		}
-		length, ended = jobLength/2+rand.N(jobLength), time.Now()
+		length = jobLength/2 + rand.N(jobLength)
+		ended = time.Now()
 		ship(journal.Agent, journal.Event{End: end, Empty: true})
 		a.holding.Store(nil)
 	}

@@ -31,7 +31,8 @@ func attemptsCommand() *cobra.Command {
 
 func printAttempt(w io.Writer, a *api.AttemptDetail) error {
 	err := errors.Join(printAttempts(w, []job.Attempt{a.Attempt}), printStages(w, job.TimingOf(job.Tally{}, a.Attempt)))
-	if fmt.Fprintf(w, "\nFiles: %v\n", a.Files); a.Plan != nil {
+	fmt.Fprintf(w, "\nFiles: %v\n", a.Files)
+	if a.Plan != nil {
 		for line := range strings.Lines("\n" + a.Plan.Script()) {
 			cells := strings.Split(strings.TrimSuffix(line, "\n"), "\t") // a patch needs its tabs
 			for i, cell := range cells {

@@ -20,7 +20,7 @@ func demoCommand() *cobra.Command {
 		Example: "  orchestrator demo --exit --json", Args: cobra.NoArgs,
 	}
 	f := cmd.Flags()
-	listen := f.String("listen", server.DefaultListen, "the API's address")
+	listen := f.String("listen", server.DefaultListen, "the address to serve the API and the dashboard on")
 	dataDir := f.String("data-dir", "", "keep the data here (default a temporary directory)")
 	exit := f.Bool("exit", false, "stop when the sweeps have ended")
 	asJSON := f.Bool("json", false, "print the sweeps, nodes and results as JSON")
@@ -62,7 +62,8 @@ func demoProgress(cmd *cobra.Command) func(*demo.Snapshot) {
 	return func(s *demo.Snapshot) {
 		ended, total := 0, 0
 		for _, sweep := range s.Sweeps {
-			ended, total = ended+sweep.Jobs.Total-sweep.Jobs.Queued-sweep.Jobs.Running, total+sweep.Jobs.Total
+			ended += sweep.Jobs.Total - sweep.Jobs.Queued - sweep.Jobs.Running
+			total += sweep.Jobs.Total
 		}
 		if ended >= reported+5 {
 			reported = ended

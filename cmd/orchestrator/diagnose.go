@@ -22,7 +22,7 @@ whose results are not published. Given that SWEEP, go back to waiting for it.`,
 		Example: "  orchestrator diagnose j345",
 	}
 	var e api.Experiment
-	cmd.Flags().StringVar(&e.Suspect, "node", "", "the suspect (default where the job last failed)")
+	cmd.Flags().StringVar(&e.Suspect, "node", "", "the node under suspicion (default where the job last failed)")
 	cmd.Flags().StringVar(&e.Control, "control", "", "the node to compare with (default a healthy one)")
 	traitFlag(cmd, &e.Trait, "the suspected trait")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {

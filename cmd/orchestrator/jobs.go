@@ -36,7 +36,8 @@ func printJobs(w io.Writer, jobs []job.Job) error {
 	for _, j := range jobs {
 		node, detail := "", j.Reason
 		if n := len(j.Attempts); n > 0 && j.State != job.Queued {
-			if node = j.Attempts[n-1].Node; j.State == job.Running {
+			node = j.Attempts[n-1].Node
+			if j.State == job.Running {
 				detail = activity(j.Attempts[n-1])
 			}
 		}
@@ -80,7 +81,8 @@ func printJob(w io.Writer, j *job.Job) error {
 			}
 			for line := range strings.Lines(f.Excerpt) {
 				margin := "  "
-				if line = strings.TrimSuffix(line, "\n"); f.Line > 0 && line == f.Evidence {
+				line = strings.TrimSuffix(line, "\n")
+				if f.Line > 0 && line == f.Evidence {
 					margin = "> "
 				}
 				fmt.Fprintln(w, margin+cli.Plain(line))

@@ -23,10 +23,11 @@ func logsCommand() *cobra.Command {
 	}
 	var t tail
 	cmd.Flags().BoolVarP(&t.follow, "follow", "f", false, "keep printing, through any retries, until the job ends")
-	cmd.Flags().StringVar(&t.file, "file", "", "runner.log, a sidecar's log, kernel.log, result.json or requests.jsonl")
-	cmd.Flags().IntVar(&t.number, "attempt", 0, "the job's Nth attempt (default its latest)")
+	cmd.Flags().StringVar(&t.file, "file", "", "print this file in place of the server's log: runner.log, a sidecar's log, kernel.log, result.json or requests.jsonl")
+	cmd.Flags().IntVar(&t.number, "attempt", 0, "read the attempt with this number, counting from 1 (default the job's latest)")
 	remote(cmd, func(ctx context.Context, s session, args []string) error {
-		if t.session = s; uuid.Validate(args[0]) == nil {
+		t.session = s
+		if uuid.Validate(args[0]) == nil {
 			t.attempt = job.AttemptID(args[0])
 		} else if err := parseID(&t.job, args[0]); err != nil {
 			return err
@@ -99,7 +100,8 @@ func (t *tail) choose(ctx context.Context) (done bool, _ error) {
 	}
 	switch {
 	case i >= 0 && i < len(j.Attempts) && !slices.Contains(t.printed, j.Attempts[i].ID):
-		if t.attempt = j.Attempts[i].ID; t.follow {
+		t.attempt = j.Attempts[i].ID
+		if t.follow {
 			t.cmd.PrintErrf("==> attempt %d on %s\n", i+1, j.Attempts[i].Node)
 		}
 	case t.printed == nil && (!t.follow || j.State.Ended()):

@@ -17,8 +17,8 @@ import (
 
 const (
 	pollInterval = 500 * time.Millisecond
-	// patience is how long a watcher outwaits a restarting orchestrator.
-	patience = 10 * time.Minute
+	// restartWait is how long a watcher outwaits a restarting orchestrator.
+	restartWait = 10 * time.Minute
 )
 
 // A session is one run of a command that talks to the orchestrator.
@@ -69,13 +69,18 @@ func show[T any](s session, table func(io.Writer, T) error) func(T, error) error
 // other errors are taken for a restart, and outwaited.
 func (s session) poll(ctx context.Context, step func() (done bool, err error)) error {
 	var worked time.Time
-	for warned, tick := false, time.Tick(pollInterval); ; {
+	warned := false
+	tick := time.Tick(pollInterval)
+	for {
 		done, err := step()
 		switch {
-		case done && err == nil, api.Refused(err), err != nil && time.Since(worked) > patience:
+		case err == nil && done:
+			return nil
+		case api.Refused(err), err != nil && time.Since(worked) > restartWait:
 			return err
 		case err == nil:
-			worked, warned = time.Now(), false
+			worked = time.Now()
+			warned = false
 		case !warned && ctx.Err() == nil:
 			warned = true
 			s.cmd.PrintErrf("%v; retrying\n", err)

@@ -32,7 +32,7 @@ func serveCommand() *cobra.Command {
 	}
 	cfg := server.Config{Lease: control.DefaultLease}
 	f := cmd.Flags()
-	f.StringVar(&cfg.Listen, "listen", server.DefaultListen, "the API's address")
+	f.StringVar(&cfg.Listen, "listen", server.DefaultListen, "the address to serve the API and the dashboard on")
 	f.StringVar(&cfg.DataDir, "data-dir", cli.Home("orchestrator"), "where embedded Postgres and NATS keep their data")
 	f.StringVar(&cfg.DatabaseURL, "database-url", "", "use this Postgres, not an embedded one")
 	f.StringVar(&cfg.NATSURL, "nats-url", "", "use this NATS, with JetStream, not an embedded one")
@@ -43,7 +43,7 @@ func serveCommand() *cobra.Command {
 	f.Var((*cli.Duration)(&cfg.LogRetention), "log-retention", "delete logs and artifacts this long after their attempt, as in 90d (default never)")
 	f.BoolVar(&cfg.Auth, "auth", false, "require tokens, and write an operator's to DATA-DIR/"+server.OperatorTokenFile)
 	f.StringVar(&cfg.CertFile, "tls-cert", "", "a PEM certificate for the API and the embedded NATS")
-	f.StringVar(&cfg.KeyFile, "tls-key", "", "its key")
+	f.StringVar(&cfg.KeyFile, "tls-key", "", "the PEM private key of the certificate in --tls-cert")
 	f.StringVar(&cfg.CAFile, "ca-file", "", "the certificate authorities to trust for NATS, in place of the system's")
 	cli.FromFile(f, "config")
 	cli.Paths(f, "data-dir", "recipes", "signatures", "tls-cert", "tls-key", "ca-file")
@@ -83,7 +83,8 @@ func runLocalAgent(ctx context.Context, s *server.Service, cfg server.Config) er
 	}
 	cmd := exec.Command(path, "run", "--label", "cluster:local", "--work-dir", filepath.Join(cfg.DataDir, "agent"))
 	cmd.Args = append(cmd.Args, "--ca-file", s.Bus.CAFile, "--tls-server-name", s.Bus.ServerName)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "GPUSWEEP_NATS_URL="+s.Bus.URL), os.Stderr
+	cmd.Env = append(os.Environ(), "GPUSWEEP_NATS_URL="+s.Bus.URL)
+	cmd.Stderr = os.Stderr
 	if cfg.Auth && cfg.NATSURL == "" {
 		name, _ := os.Hostname() // the agent refuses an empty one
 		token, err := s.LocalAgentToken(ctx, cmp.Or(os.Getenv("GPUSWEEP_NAME"), name))
@@ -102,7 +103,7 @@ func runLocalAgent(ctx context.Context, s *server.Service, cfg server.Config) er
 var credentials = regexp.MustCompile(`[^/,]*@`)
 
 func readyCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "ready", Short: "Exit with 0 if the orchestrator can reach Postgres and NATS", Example: "  orchestrator ready --server https://control:8080", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "ready", Short: "Exit with 0 if the orchestrator can write to Postgres and reach NATS", Example: "  orchestrator ready --server https://control:8080", Args: cobra.NoArgs}
 	return remote(cmd, func(ctx context.Context, s session, _ []string) error { return s.Ready(ctx) })
 }
 

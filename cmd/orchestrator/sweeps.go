@@ -66,11 +66,16 @@ func printSweeps(w io.Writer, sweeps []job.Sweep) error {
 
 func tally(t job.Tally) string {
 	var parts []string
-	for i, n := range []int{t.Succeeded, t.Failed, t.Cancelled, t.Running, t.Queued} {
-		if n > 0 {
-			parts = append(parts, fmt.Sprint(n, " ", []job.State{job.Succeeded, job.Failed, job.Cancelled, job.Running, job.Queued}[i]))
+	add := func(count int, state job.State) {
+		if count > 0 {
+			parts = append(parts, fmt.Sprint(count, " ", state))
 		}
 	}
+	add(t.Succeeded, job.Succeeded)
+	add(t.Failed, job.Failed)
+	add(t.Cancelled, job.Cancelled)
+	add(t.Running, job.Running)
+	add(t.Queued, job.Queued)
 	return strings.Join(parts, ", ")
 }
 

@@ -87,8 +87,8 @@ func loadColumn(name string, figure func(*job.Summary) float64) csvColumn {
 
 func csvNumber(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }
 
-// StreamCSV writes a row of headline figures for each result as it comes, and stops at the first error.
-func StreamCSV(w io.Writer, results iter.Seq2[*job.Result, error]) error {
+// WriteCSV writes a row of headline figures for each result as it comes, and stops at the first error.
+func WriteCSV(w io.Writer, results iter.Seq2[*job.Result, error]) error {
 	out := csv.NewWriter(w)
 	row := make([]string, len(csvColumns))
 	for i, column := range csvColumns {
@@ -110,15 +110,4 @@ func StreamCSV(w io.Writer, results iter.Seq2[*job.Result, error]) error {
 	}
 	out.Flush()
 	return out.Error()
-}
-
-// WriteCSV is StreamCSV for results that are all in memory.
-func WriteCSV(w io.Writer, results []job.Result) error {
-	return StreamCSV(w, func(yield func(*job.Result, error) bool) {
-		for i := range results {
-			if !yield(&results[i], nil) {
-				return
-			}
-		}
-	})
 }

@@ -63,9 +63,11 @@ func Start(ctx context.Context, cfg Config) (_ *Service, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	s.URL, s.closers = "http://"+listener.Addr().String(), append(s.closers, func() { listener.Close() })
+	s.URL = "http://" + listener.Addr().String()
+	s.onStop(func() { listener.Close() })
 	if secure != nil {
-		s.URL, listener = "https://"+listener.Addr().String(), tls.NewListener(listener, secure)
+		s.URL = "https://" + listener.Addr().String()
+		listener = tls.NewListener(listener, secure)
 	}
 	if err := s.openStore(ctx, cfg); err != nil {
 		return nil, err
@@ -74,7 +76,7 @@ func Start(ctx context.Context, cfg Config) (_ *Service, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s.closers = append(s.closers, conn.Close)
+	s.onStop(conn.Close)
 
 	controller, mux := control.New(settings, s.store, conn), http.NewServeMux()
 	httpapi.Register(mux, s.store, controller)
@@ -89,7 +91,8 @@ func Start(ctx context.Context, cfg Config) (_ *Service, err error) {
 		}
 		return nil
 	})
-	s.failed, s.wait = running.Done(), func() error {
+	s.failed = running.Done()
+	s.wait = func() error {
 		finish, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 		defer cancel()
 		if server.Shutdown(finish) != nil {
@@ -110,6 +113,9 @@ func (s *Service) Stop() error {
 	return s.wait()
 }
 
+// onStop adds a clean-up. They run in the reverse of the order in which they were added.
+func (s *Service) onStop(closer func()) { s.closers = append(s.closers, closer) }
+
 func (s *Service) close() {
 	for _, closer := range slices.Backward(s.closers) {
 		closer()
@@ -125,14 +131,15 @@ func (s *Service) openStore(ctx context.Context, cfg Config) (err error) {
 		if locked, err := lock.TryLock(); !locked {
 			return cmp.Or(err, fmt.Errorf("another orchestrator is using %s", cfg.DataDir))
 		}
-		s.closers = append(s.closers, func() { lock.Close() })
+		s.onStop(func() { lock.Close() })
 	}
 	if cfg.DatabaseURL == "" {
 		pg, err := embedded.StartPostgres(ctx, filepath.Join(cfg.DataDir, "postgres"))
 		if err != nil {
 			return err
 		}
-		cfg.DatabaseURL, s.closers = pg.URL("postgres"), append(s.closers, pg.Stop)
+		cfg.DatabaseURL = pg.URL("postgres")
+		s.onStop(pg.Stop)
 		if err := access.WriteSecret(filepath.Join(cfg.DataDir, DatabaseURLFile), cfg.DatabaseURL); err != nil {
 			return err
 		}
@@ -140,7 +147,8 @@ func (s *Service) openStore(ctx context.Context, cfg Config) (err error) {
 	if s.store, err = store.Open(ctx, cfg.DatabaseURL); err != nil {
 		return err
 	}
-	if s.closers = append(s.closers, s.store.Close); cfg.Auth {
+	s.onStop(s.store.Close)
+	if cfg.Auth {
 		return ensureOperator(ctx, s.store, cfg.DataDir)
 	}
 	return nil
@@ -163,9 +171,12 @@ func (s *Service) openBus(cfg Config, secure *tls.Config, settings *control.Conf
 	if err != nil {
 		return nil, err
 	}
-	s.Bus.URL, s.closers, settings.Disconnect = n.URL(), append(s.closers, n.Stop), n.Disconnect
+	s.Bus.URL = n.URL()
+	s.onStop(n.Stop)
+	settings.Disconnect = n.Disconnect
 	if secure != nil { // a certificate is rarely for the loopback address
-		s.Bus.CAFile, s.Bus.ServerName = cfg.CertFile, serverName(secure)
+		s.Bus.CAFile = cfg.CertFile
+		s.Bus.ServerName = serverName(secure)
 	}
 	return n.Connect()
 }

@@ -17,7 +17,9 @@ func srun(ctx context.Context, args []string) error {
 	flags := newFlags("srun",
 		[]string{"nodes", "ntasks", "mpi", "cpu-bind", "export", "container-workdir", "container-env"},
 		[]string{"overlap", "container-remap-root", "container-writable", "no-container-entrypoint", "no-container-mount-home"})
-	name, image, mounts := flags.String("job-name", "", ""), flags.String("container-image", "", ""), flags.StringSlice("container-mounts", nil, "")
+	name := flags.String("job-name", "", "")
+	image := flags.String("container-image", "", "")
+	mounts := flags.StringSlice("container-mounts", nil, "")
 	help := flags.Bool("help", false, "")
 	flags.SetInterspersed(false)
 	if err := flags.Parse(args); err != nil || *help {

@@ -91,7 +91,9 @@ func serveRouter(ctx context.Context, args []string) error {
 	flags := newFlags("vllm-router", []string{
 		"policy", "intra-node-data-parallel-size", "prometheus-host", "prometheus-port", "request-timeout-secs",
 	}, []string{"disable-retries"})
-	host, port, worker := flags.String("host", "127.0.0.1", ""), flags.Int("port", 30000, ""), flags.String("worker-urls", "", "")
+	host := flags.String("host", "127.0.0.1", "")
+	port := flags.Int("port", 30000, "")
+	worker := flags.String("worker-urls", "", "")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}

@@ -40,7 +40,8 @@ func TestKeptHistoryEqualsOneReadAfresh(t *testing.T) {
 		testrig.Check(t, exec(ctx, s.db, `UPDATE attempts SET refunded = true, state = replace(state, 'lost', 'failed') WHERE seq % 40 = $1`, rng.IntN(40)))
 		testrig.Check(t, exec(ctx, s.db, `UPDATE nodes SET pool = $1 WHERE name = 'b'`, pick("p", "p", "p", "p", "other")))
 		kept, fresh := history(view), history(NewView("p"))
-		if longest = max(longest, len(kept["a"])); !reflect.DeepEqual(kept, fresh) {
+		longest = max(longest, len(kept["a"]))
+		if !reflect.DeepEqual(kept, fresh) {
 			t.Fatalf("after step %d, kept\n%v\nand read\n%v", step, kept, fresh)
 		}
 	}

@@ -37,7 +37,8 @@ func TestStatementsSentLaterCommitOrFailTogether(t *testing.T) {
 			return struct{}{}, c.rest(tx)
 		})
 		stored, readErr := collect(ctx, s.db, column[string], `SELECT name FROM pools`)
-		if testrig.Check(t, readErr); (err == nil) != c.commits || slices.Contains(stored, name) != c.commits || slices.Contains(stored, "undone") {
+		testrig.Check(t, readErr)
+		if (err == nil) != c.commits || slices.Contains(stored, name) != c.commits || slices.Contains(stored, "undone") {
 			t.Errorf("%s: got %v, and stored %q", name, err, stored)
 		}
 	}

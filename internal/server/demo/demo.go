@@ -62,7 +62,9 @@ func Start(ctx context.Context, listen, dataDir string) (_ *Demo, err error) {
 		if d.temp, err = os.MkdirTemp("", "gpusweep-demo-"); err != nil {
 			return nil, err
 		}
-		if dataDir, err = d.temp, os.Chmod(d.temp, 0o711); err != nil { // under root, Postgres is another user
+		dataDir = d.temp
+		err = os.Chmod(d.temp, 0o711)
+		if err != nil { // under root, Postgres is another user
 			return nil, err
 		}
 	}
@@ -143,7 +145,8 @@ func (d *Demo) Wait(ctx context.Context, progress func(*Snapshot)) (final *Snaps
 	quietSince := time.Now()
 	if err := d.until(ctx, func(s *Snapshot) bool {
 		progress(s)
-		if final = s; s.busy() {
+		final = s
+		if s.busy() {
 			quietSince = time.Now()
 		}
 		return time.Since(quietSince) > lease/8 // a dispatch pass has been

@@ -60,10 +60,13 @@ func (f *fleet) start(ctx context.Context, natsURL string) (err error) {
 			"--work-dir", home, "--sandbox", "process", "--dram-gb", "3000", "--shm-gb", "1500")
 		// Nothing else is on the PATH, so that a real GPU or vLLM is never touched.
 		cmd.Env = []string{"PATH=" + tools, "SIMFLEET_HOME=" + home, "SIMFLEET_FAULT=" + h.fault, fmt.Sprint("SIMFLEET_SCALE=", tokenScale)}
-		cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, new(syscall.SysProcAttr)
+		cmd.Stdout = log
+		cmd.Stderr = log
+		cmd.SysProcAttr = new(syscall.SysProcAttr)
 		process.SignalOnParentDeath(cmd.SysProcAttr, syscall.SIGTERM)
 		agent, err := process.Start(cmd)
-		if log.Close(); err != nil {
+		log.Close()
+		if err != nil {
 			return err
 		}
 		f.agents = append(f.agents, agent)

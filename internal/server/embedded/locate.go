@@ -98,7 +98,8 @@ func (o owner) command(path string, args ...string) *exec.Cmd {
 	// Postgres reads PG* variables that are meant for other clusters, and on
 	// macOS it will not start without a locale.
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C"}
-	if o.noteParents(path); o.credential != nil && o.shutOut {
+	o.noteParents(path)
+	if o.credential != nil && o.shutOut {
 		process.IgnorePermissions(cmd.SysProcAttr)
 	}
 	return cmd

@@ -58,7 +58,8 @@ func StartNATS(cfg NATSConfig) (*NATS, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.Start(); !s.ReadyForConnections(30 * time.Second) {
+	s.Start()
+	if !s.ReadyForConnections(30 * time.Second) {
 		s.Shutdown()
 		return nil, errors.New("NATS did not start on " + addr + " with its data in " + dir)
 	}

@@ -56,7 +56,7 @@ func (s *server) exportResults(ctx context.Context, in *ResultQuery) (*huma.Stre
 	}
 	return &huma.StreamResponse{Body: func(response huma.Context) {
 		response.SetHeader("Content-Type", "text/csv; charset=utf-8")
-		if err := results.StreamCSV(response.BodyWriter(), s.store.Headlines(ctx, filter)); err != nil {
+		if err := results.WriteCSV(response.BodyWriter(), s.store.Headlines(ctx, filter)); err != nil {
 			abort(err)
 		}
 	}}, nil

@@ -36,7 +36,8 @@ func put(b *bytes.Buffer, vs ...any) {
 func vocabulary() (toks []string, types []int32, firstText int) {
 	add := func(t int32, ss ...string) {
 		for _, s := range ss {
-			toks, types = append(toks, s), append(types, t)
+			toks = append(toks, s)
+			types = append(types, t)
 		}
 	}
 	add(2, "<unk>")
