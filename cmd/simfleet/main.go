@@ -39,8 +39,9 @@ func main() {
 		Short: "Stand-ins for a GPU fleet",
 		Long: `Stand-ins for a GPU fleet. Every figure that comes from them is simulated.
 
-Besides the commands below, simfleet acts as vllm, vllm-router, lmcache,
-mooncake_master, hf, pip, python3, patch, mini-extra, aiperf, dmesg, enroot,
+Besides the commands below, simfleet acts as vllm, trtllm-serve, mpirun,
+ATOM (through python3 -m), vllm-router, lmcache,
+mooncake_master, hf, pip, uv, python3, patch, mini-extra, aiperf, dmesg, enroot,
 srun, nvidia-smi, amd-smi and rocm-smi:
 
   simfleet vllm serve MODEL --port 8000

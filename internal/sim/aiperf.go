@@ -28,7 +28,7 @@ func aiperf(ctx context.Context, args []string) error {
 	flags := newFlags("aiperf", strings.Fields(`scenario endpoint endpoint-type stats-interval random-seed failed-request-threshold
 		trajectory-start-min-ratio trajectory-start-max-ratio trace-idle-gap-cap-seconds warmup-grace-period num-dataset-entries slice-duration
 		server-metrics tokenizer public-dataset max-context-length`),
-		strings.Fields(`streaming use-server-token-count no-gpu-telemetry tokenizer-trust-remote-code unsafe-override`))
+		strings.Fields(`streaming use-server-token-count no-gpu-telemetry tokenizer-trust-remote-code unsafe-override apply-chat-template`))
 	cfg := replay.Config{StallTimeout: time.Minute}
 	flags.StringVar(&cfg.URL, "url", "", "")
 	flags.StringVar(&cfg.Model, "model", "", "")

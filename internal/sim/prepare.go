@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"gpusweep/internal/replay/trace"
+	"gpusweep/internal/sim/engines"
 )
 
 // hf downloads nothing: a model is a placeholder, and a dataset is generated.
@@ -61,6 +62,8 @@ func python(ctx context.Context, args []string) error {
 	switch {
 	case len(args) > 2 && args[0] == "-m" && args[1] == "pip":
 		return pip(ctx, args[2:])
+	case len(args) > 2 && args[0] == "-m" && args[1] == "atom.entrypoints.openai_server":
+		return serveEngine(ctx, engines.ATOM, args[2:])
 	case len(args) == 3 && args[0] == "-m" && args[1] == "venv":
 		return venv(args[2])
 	case len(args) > 2 && args[0] == "-m" && strings.HasPrefix(args[1], "lm_eval"):
@@ -68,7 +71,7 @@ func python(ctx context.Context, args []string) error {
 	case len(args) > 2 && args[0] == "-m" && args[1] == "swebench.harness.run_evaluation":
 		return scoreSWEBench(args[2:])
 	case len(args) != 2 || args[0] != "-c" || !strings.HasPrefix(args[1], "import "):
-		return errors.New("this stand-in for Python only runs pip, venv, the evals and imports")
+		return errors.New("this stand-in for Python only runs pip, venv, ATOM, the evals and imports")
 	case strings.Contains(args[1], "purelib"):
 		fmt.Println(sitePackages())
 		return nil

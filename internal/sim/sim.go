@@ -11,7 +11,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"syscall"
 
+	"gpusweep/internal/sim/engines"
 	"gpusweep/internal/sim/vllm"
 )
 
@@ -21,6 +23,8 @@ type Tool func(ctx context.Context, args []string) error
 // Tools maps each program's name to its stand-in.
 var Tools = map[string]Tool{
 	"vllm":            serveVLLM,
+	"trtllm-serve":    serveTRTLLM,
+	"mpirun":          mpirun,
 	"vllm-router":     serveRouter,
 	"lmcache":         serveLMCache,
 	"mooncake_master": serveMooncake,
@@ -73,6 +77,37 @@ func serveVLLM(ctx context.Context, args []string) error {
 	if len(args) == 0 || args[0] != "serve" {
 		return vllm.UsageError("the only subcommand is serve")
 	}
+	hip, cuda := os.Getenv("HIP_VISIBLE_DEVICES"), os.Getenv("CUDA_VISIBLE_DEVICES")
+	if hip != "" && cuda != "" && hip != cuda {
+		return fmt.Errorf("ValueError: Inconsistent GPU visibility env vars: HIP_VISIBLE_DEVICES='%s' vs CUDA_VISIBLE_DEVICES='%s'", hip, cuda)
+	}
+	return serveEngine(ctx, vllm.Serve, args[1:])
+}
+
+func serveTRTLLM(ctx context.Context, args []string) error {
+	return serveEngine(ctx, engines.TRTLLM, args)
+}
+
+// mpirun starts one rank, by becoming it.
+func mpirun(_ context.Context, args []string) error {
+	flags := newFlags("mpirun", nil, []string{"oversubscribe", "allow-run-as-root"})
+	flags.SetInterspersed(false)
+	ranks := flags.IntP("np", "n", 1, "")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	if *ranks != 1 || flags.NArg() == 0 {
+		return errors.New("usage: mpirun -n 1 PROGRAM [ARGUMENTS]")
+	}
+	program, err := exec.LookPath(flags.Arg(0))
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(program, flags.Args(), os.Environ())
+}
+
+// serveEngine runs an engine's stand-in with the fault and the scale that the environment asks for.
+func serveEngine(ctx context.Context, serve func(context.Context, []string, vllm.Options) error, args []string) error {
 	fault, err := vllm.ParseFault(os.Getenv("SIMFLEET_FAULT"))
 	if err != nil {
 		return fmt.Errorf("SIMFLEET_FAULT: %w", err)
@@ -82,5 +117,5 @@ func serveVLLM(ctx context.Context, args []string) error {
 		return errors.New("SIMFLEET_SCALE must be a whole number above 0")
 	}
 	_, noAMD := exec.LookPath("amd-smi")
-	return vllm.Serve(ctx, args[1:], vllm.Options{Log: os.Stdout, Fault: fault, Scale: scale, AMD: noAMD == nil})
+	return serve(ctx, args, vllm.Options{Log: os.Stdout, Fault: fault, Scale: scale, AMD: noAMD == nil})
 }

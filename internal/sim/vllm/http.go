@@ -87,7 +87,7 @@ func (s *server) read(w http.ResponseWriter, r *http.Request) *request {
 	switch err := json.NewDecoder(r.Body).Decode(&req); {
 	case err != nil:
 		refuse(w, http.StatusBadRequest, "%v", err)
-	case req.Model != "" && req.Model != s.servedName:
+	case req.Model != "" && req.Model != s.servedName && !s.AnyModel:
 		refuse(w, http.StatusNotFound, "The model `%s` does not exist.", req.Model)
 	case len(req.Messages) > 0:
 		req.ids = applyTemplate(req.Messages)

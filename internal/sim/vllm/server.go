@@ -27,6 +27,10 @@ type Options struct {
 	Scale int
 	// Listening, if set, is told the address once requests are served.
 	Listening func(addr string)
+	// AnyModel answers to every model name, and Wrap, if set, stands between the clients and
+	// vLLM's routes. They are for the stand-ins of other engines.
+	AnyModel bool
+	Wrap     func(http.Handler) http.Handler
 }
 
 type server struct {
@@ -64,7 +68,11 @@ func Serve(ctx context.Context, args []string, o Options) error {
 	s.alive, s.die = context.WithCancelCause(ctx)
 	defer s.die(nil)
 	go s.run(s.alive)
-	web := &http.Server{Handler: s.routes(), ReadHeaderTimeout: time.Minute, IdleTimeout: 5 * time.Second}
+	handler := s.routes()
+	if o.Wrap != nil {
+		handler = o.Wrap(handler)
+	}
+	web := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, IdleTimeout: 5 * time.Second}
 	go func() { s.die(web.Serve(listener)) }()
 	s.logf("APIServer", "INFO", "Application startup complete.")
 	if o.Listening != nil {
