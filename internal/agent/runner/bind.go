@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -74,7 +75,7 @@ func (r *run) choose(ctx context.Context, name string) (string, error) {
 		}
 		return filepath.Abs(r.dir.Path(rundir.WorkspaceDir))
 	case plan.GPUs, plan.ROCrGPUs:
-		return gpuList(r.plan.Needs.GPUs), nil
+		return gpuList(r.plan.Needs.GPUs, os.Getenv), nil
 	case plan.SitePackages:
 		out, err := process.Output(ctx, time.Minute, "python3", "-c", `import sysconfig; print(sysconfig.get_path("purelib"))`)
 		return strings.TrimSpace(string(out)), err
@@ -85,8 +86,14 @@ func (r *run) choose(ctx context.Context, name string) (string, error) {
 	return "", errors.New("this agent does not know the placeholder; upgrade it")
 }
 
-// gpuList numbers some GPUs from 0, as in "0,1,2,3".
-func gpuList(count int) string {
+// gpuList returns the first of the GPUs that the runner may use, as in "0,1,2,3". A plan's value replaces
+// the runner's own CUDA_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES, so it has to stay within them.
+func gpuList(count int, getenv func(string) string) string {
+	allowed := strings.Split(cmp.Or(getenv("HIP_VISIBLE_DEVICES"), getenv("CUDA_VISIBLE_DEVICES")), ",")
+	// ROCR_VISIBLE_DEVICES acts before those two, and numbers the GPUs that it leaves from 0.
+	if allowed[0] != "" && len(allowed) >= count && getenv("ROCR_VISIBLE_DEVICES") == "" {
+		return strings.Join(allowed[:count], ",")
+	}
 	ids := make([]string, count)
 	for i := range ids {
 		ids[i] = strconv.Itoa(i)

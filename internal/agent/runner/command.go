@@ -37,7 +37,7 @@ func (r *run) command(ctx context.Context, p plan.Process) (*exec.Cmd, error) {
 	cmd.Dir = string(r.dir)
 	cmd.Stdout = r.log
 	cmd.Stderr = r.log
-	cmd.Env = slices.Concat(environWithout(p.Unset), r.site.Env(), env)
+	cmd.Env = slices.Concat(inheritedEnv(p), r.site.Env(), env)
 	return cmd, nil
 }
 
@@ -53,9 +53,10 @@ func (r *run) expandAll(ctx context.Context, texts []string) ([]string, error) {
 	return expanded, nil
 }
 
-func environWithout(names []string) []string {
+// inheritedEnv returns the runner's environment without the variables that a process unsets.
+func inheritedEnv(p plan.Process) []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains(names, name)
+		return p.Unsets(name)
 	})
 }
