@@ -79,6 +79,7 @@ type Provenance struct {
 	Patches      map[string]string `json:"patches,omitempty" doc:"The SHA-256 of each engine patch"`
 	Tree         tree.Hash         `json:"tree,omitempty" doc:"The checkout that the script came from"`
 	ScriptPath   string            `json:"script_path,omitempty" doc:"The script's path in that checkout"`
+	Launch       string            `json:"launch,omitempty" doc:"A hash of the plan as it is for any host; only equal launches share results"`
 	Shortened    bool              `json:"shortened" doc:"The duration, warm-up, corpus or eval was not the full one"`
 	Experimental bool              `json:"experimental" doc:"The submission overrode the recipe, image, flags or environment"`
 	SharedServer *Load             `json:"shared_server,omitempty" doc:"Set if the server was launched for several jobs"`

@@ -55,7 +55,7 @@ type Planner func(*job.Job, node.Facts) (*plan.Plan, error)
 
 // Planner loads the recipes of a prepared request. If they cannot be loaded, every call of the planner says why.
 func (req *Request) Planner() Planner {
-	library, loadErr := recipes.Load(req.Recipes)
+	library, loadErr := recipes.Open(req.Recipes)
 	options := req.Options // the planner is cached, and must not keep the request's files alive
 	return func(j *job.Job, host node.Facts) (*plan.Plan, error) {
 		if loadErr != nil {
@@ -69,6 +69,15 @@ func (req *Request) Planner() Planner {
 		if err != nil {
 			return nil, err
 		}
+		// The hash leaves the host's facts out, so that a later submission can work it out too.
+		forAnyHost := rendered
+		if recipe.ReadsHost() {
+			forAnyHost, err = options.render(recipe, j.Point, node.Facts{})
+			if err != nil {
+				return nil, err
+			}
+		}
+		rendered.Launch = forAnyHost.LaunchHash()
 		return &rendered.Plan, nil
 	}
 }

@@ -1,0 +1,41 @@
+package submission_test
+
+import (
+	"testing"
+
+	"gpusweep/internal/node"
+	"gpusweep/internal/submission"
+	"gpusweep/internal/testrig"
+	"gpusweep/internal/yamlfile"
+)
+
+func TestLaunchHashLeavesOutOnlyTheHost(t *testing.T) {
+	launch := func(settings string, options submission.Options, host node.Facts) string {
+		req := request(config("c", agentic(plain("1"))), options)
+		req.Recipes = []yamlfile.File{{Name: "m.yaml", Content: "match: {framework: vllm}\ncommand: [serve]\n" + settings}}
+		prepared := prepare(t, req)
+		rendered, err := prepared.Planner()(&prepared.Jobs[0], host)
+		testrig.Check(t, err)
+		return rendered.Launch
+	}
+	const readsHost = "env: {FIRMWARE: $(host.mec_firmware)}"
+	var anyHost node.Facts
+	var none submission.Options
+	particular := node.Facts{MECFirmware: 180, Models: []string{"M"}}
+	for _, tc := range []struct {
+		name      string
+		a, b      string
+		wantEqual bool
+	}{
+		{"a staged model", launch("", none, anyHost), launch("", none, particular), true},
+		{"a recipe that reads the host", launch(readsHost, none, anyHost), launch(readsHost, none, particular), true},
+		{"--keep", launch("", none, anyHost), launch("", submission.Options{Keep: 60}, anyHost), true},
+		{"a flag", launch("", none, anyHost), launch("flags: {--a: 1}", none, anyHost), false},
+		{"the corpus", launch("", none, anyHost), launch("load: {corpus: org/c}", none, anyHost), false},
+		{"an install", launch("", none, anyHost), launch("install: [{pip: [a==1]}]", none, anyHost), false},
+	} {
+		if equal := tc.a == tc.b; equal != tc.wantEqual || tc.a == "" {
+			t.Errorf("%s gives the hashes %q and %q", tc.name, tc.a, tc.b)
+		}
+	}
+}
