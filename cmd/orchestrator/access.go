@@ -33,15 +33,16 @@ func tokensCommand() *cobra.Command {
 func createTokenCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "create NAME", Short: "Make a token, and print its secret this once", Args: cobra.ExactArgs(1),
-		Example: "  orchestrator tokens create ci --role submitter\n  orchestrator tokens create b300-018 --role agent --out b300-018.token\n" +
+		Example: "  orchestrator tokens create ci --role submitter\n  orchestrator tokens create b300-018 --role agent --pool cluster:b300-nv --out b300-018.token\n" +
 			"  orchestrator tokens create login-1 --role launcher --scope cluster:b300-nv",
 	}
 	role := cmd.Flags().String("role", "", "viewer, submitter, operator, launcher or agent")
 	scope := cmd.Flags().String("scope", "", "a launcher's pool, or an agent's node (default NAME)")
+	pool := cmd.Flags().String("pool", "", "the only pool that an agent with this token may join (default any)")
 	out := cmd.Flags().String("out", "", "write the secret to this file, with mode 0600; if the file exists, do nothing")
 	cli.Require(cmd, "role")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
-		grant := access.Grant{Name: args[0], Role: access.Role(*role), Scope: *scope}
+		grant := access.Grant{Name: args[0], Role: access.Role(*role), Scope: *scope, Pool: *pool}
 		if grant.Role == access.Agent {
 			grant.Scope = cmp.Or(grant.Scope, grant.Name)
 		}
@@ -63,18 +64,23 @@ func createTokenCommand() *cobra.Command {
 
 func revokeTokenCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "revoke NAME", Short: "End a token at once", Example: "  orchestrator tokens revoke ci", Args: cobra.ExactArgs(1)}
+	keepPilots := cmd.Flags().Bool("keep-pilots", false, "revoke a launcher's token without those of the pilots that it has started")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
+		revoke := s.RevokeToken
+		if *keepPilots {
+			revoke = s.RevokeTokenKeepingPilots
+		}
 		return show(s, func(w io.Writer, t *access.Token) error {
 			_, err := fmt.Fprintln(w, "revoked", cli.Plain(t.Name))
 			return err
-		})(s.RevokeToken(ctx, args[0]))
+		})(revoke(ctx, args[0]))
 	})
 }
 
 func printTokens(w io.Writer, tokens []access.Token) error {
-	table := cli.NewTable(w, "NAME", "ROLE", "SCOPE", "MADE", "BY")
+	table := cli.NewTable(w, "NAME", "ROLE", "SCOPE", "MADE", "BY", "POOL")
 	for _, t := range tokens {
-		table.Row(t.Name, t.Role, t.Scope, t.CreatedAt.Local().Format(time.DateTime), t.CreatedBy)
+		table.Row(t.Name, t.Role, t.Scope, t.CreatedAt.Local().Format(time.DateTime), t.CreatedBy, t.Pool)
 	}
 	return table.Flush()
 }

@@ -3,15 +3,8 @@ package access
 
 import (
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
-	"errors"
 	"net"
 	"strings"
-	"time"
-	"unicode"
-
-	"gpusweep/internal/node"
 )
 
 // A Role is what a token's holder may do.
@@ -30,51 +23,10 @@ const (
 
 // Includes reports whether the role may do what needs another.
 func (r Role) Includes(needed Role) bool {
-	return r == needed || needed != Agent && r == Operator || needed == Viewer && r != Agent
-}
-
-// A Grant is what a token is for.
-type Grant struct {
-	Name  string `json:"name" minLength:"1" maxLength:"200" doc:"Who holds it; sweeps and the audit log show this"`
-	Role  Role   `json:"role" enum:"viewer,submitter,operator,launcher,agent"`
-	Scope string `json:"scope,omitempty" maxLength:"200" doc:"An agent's node, or a launcher's pool"`
-}
-
-// Check returns what is wrong with the grant, or nil.
-func (g Grant) Check() error {
-	switch scoped := g.Role == Agent || g.Role == Launcher; {
-	case strings.ContainsFunc(g.Name+g.Scope, unicode.IsControl):
-		return errors.New("a token's name and scope may not have control characters")
-	case scoped != (g.Scope != ""):
-		return errors.New("an agent's token needs a node as its scope, a launcher's needs a pool, and the others have none")
-	case g.Role == Agent:
-		return node.CheckName(g.Scope)
+	if r == Agent || needed == Agent {
+		return r == needed
 	}
-	return nil
-}
-
-// A Token is a stored credential, without its secret.
-type Token struct {
-	ID int64 `json:"id"`
-	Grant
-	CreatedBy string     `json:"created_by"`
-	CreatedAt time.Time  `json:"created_at"`
-	RevokedAt *time.Time `json:"revoked_at,omitempty"`
-}
-
-// Issued is a new token. Its secret is stored nowhere, so it is shown only this once.
-type Issued struct {
-	Token
-	Secret string `json:"secret"`
-}
-
-// NewSecret makes a secret, with a prefix that scanners can look for.
-func NewSecret() string { return "gsw_" + rand.Text() }
-
-// Hash is what is stored of a secret. It has 128 random bits, so a slow hash would add nothing.
-func Hash(secret string) []byte {
-	sum := sha256.Sum256([]byte(secret))
-	return sum[:]
+	return r == needed || r == Operator || needed == Viewer
 }
 
 type callerKey struct{}
@@ -84,7 +36,7 @@ func WithCaller(ctx context.Context, t *Token) context.Context {
 	return context.WithValue(ctx, callerKey{}, t)
 }
 
-// Caller returns that token, or nil if authentication is off.
+// Caller returns the token that a request came with, or nil if authentication is off.
 func Caller(ctx context.Context) *Token {
 	t, _ := ctx.Value(callerKey{}).(*Token)
 	return t

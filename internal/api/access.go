@@ -41,9 +41,14 @@ func (c *Client) CreateToken(ctx context.Context, grant access.Grant) (*access.I
 	return send[access.Issued](ctx, c, http.MethodPost, "/tokens", grant)
 }
 
-// RevokeToken ends the live token of a name.
+// RevokeToken ends the live token of a name, and those of the pilots that were admitted with it.
 func (c *Client) RevokeToken(ctx context.Context, name string) (*access.Token, error) {
 	return send[access.Token](ctx, c, http.MethodDelete, "/tokens/"+url.PathEscape(name), noBody)
+}
+
+// RevokeTokenKeepingPilots ends the live token of a name, and no other.
+func (c *Client) RevokeTokenKeepingPilots(ctx context.Context, name string) (*access.Token, error) {
+	return send[access.Token](ctx, c, http.MethodDelete, "/tokens/"+url.PathEscape(name)+"?keep_pilots=true", noBody)
 }
 
 // Audit lists the requests for changes, the latest first.

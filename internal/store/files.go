@@ -12,34 +12,46 @@ import (
 	"gpusweep/internal/journal"
 )
 
-const (
-	// A file keeps this much of its start and as much of its end. The start has
-	// the launch and the end has the crash.
-	keepAtEachEnd = 32 << 20
-	maxFiles      = 100
-)
+const maxFiles = 100
 
 var fileName = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
 
-// appendChunk needs the attempt to be locked. It returns the file's size.
-func appendChunk(ctx context.Context, tx *txn, id job.AttemptID, name string, offset int64, data []byte) (size int64, taken bool, err error) {
-	if !fileName.MatchString(name) {
+// continues reports whether a chunk is the next of a file of some size. A gap
+// may only come after the start of the file, which is kept.
+func (c Chunk) continues(size int64) bool {
+	if c.Gap == 0 {
+		return c.Offset == size
+	}
+	isJournal := c.File == journal.Agent || c.File == journal.Runner
+	return !isJournal && size >= journal.KeptAtEachEnd && c.Gap > 0 && c.Offset > size && c.Offset-c.Gap == size
+}
+
+// appendChunk stores a chunk if it continues its file, and returns the file's size. It needs the attempt to be locked.
+func appendChunk(ctx context.Context, tx *txn, c Chunk) (size int64, taken bool, err error) {
+	if !fileName.MatchString(c.File) {
 		return 0, false, Conflict("a file's name is up to 128 letters, digits, dots, dashes and underscores")
 	}
 	var others int
-	err = tx.QueryRow(ctx, `SELECT coalesce(max(size) FILTER (WHERE name = $2), 0), count(*) FILTER (WHERE name <> $2) FROM files WHERE attempt_id = $1`, id, name).Scan(&size, &others)
-	if err != nil || offset != size || len(data) == 0 {
-		return size, false, err
+	err = tx.QueryRow(ctx, `
+		SELECT coalesce(max(size) FILTER (WHERE name = $2), 0), count(*) FILTER (WHERE name <> $2) FROM files WHERE attempt_id = $1`,
+		c.Attempt, c.File).Scan(&size, &others)
+	if err != nil {
+		return 0, false, fmt.Errorf("reading the size of %s: %w", c.File, err)
 	}
-	if size == 0 && others >= maxFiles && name != journal.Agent {
+	if !c.continues(size) || len(c.Data) == 0 {
+		return size, false, nil
+	}
+	if size == 0 && others >= maxFiles && c.File != journal.Agent {
 		return 0, false, Conflict(fmt.Sprintf("an attempt may have %d files at most", maxFiles))
 	}
-	size += int64(len(data))
-	tx.later(`INSERT INTO files (attempt_id, name, size) VALUES ($1, $2, $3) ON CONFLICT (attempt_id, name) DO UPDATE SET size = excluded.size`, id, name, size)
+	size = c.Offset + int64(len(c.Data))
+	tx.later(`INSERT INTO files (attempt_id, name, size) VALUES ($1, $2, $3) ON CONFLICT (attempt_id, name) DO UPDATE SET size = excluded.size`,
+		c.Attempt, c.File, size)
 	tx.later(`INSERT INTO chunks (attempt_id, name, start, stop, data) VALUES ($1, $2, $3, $4, $5)`,
-		id, name, offset, size, compressor.EncodeAll(data, nil))
-	if size > 2*keepAtEachEnd {
-		tx.later(`DELETE FROM chunks WHERE attempt_id = $1 AND name = $2 AND stop > $3 AND start >= $3 AND stop <= $4`, id, name, keepAtEachEnd, size-keepAtEachEnd)
+		c.Attempt, c.File, c.Offset, size, compressor.EncodeAll(c.Data, nil))
+	if size > 2*journal.KeptAtEachEnd {
+		tx.later(`DELETE FROM chunks WHERE attempt_id = $1 AND name = $2 AND stop > $3 AND start >= $3 AND stop <= $4`,
+			c.Attempt, c.File, journal.KeptAtEachEnd, size-journal.KeptAtEachEnd)
 	}
 	return size, true, nil
 }

@@ -18,7 +18,9 @@ type Chunk struct {
 	Attempt job.AttemptID
 	File    string
 	Offset  int64
-	Data    []byte
+	// Gap is how many bytes before Offset the node has left out, because they would not be kept.
+	Gap  int64
+	Data []byte
 	// Vet amends a failure that the chunk reports, before it is stored. Only a journal needs it.
 	Vet func(*job.Failure)
 }
@@ -69,7 +71,7 @@ func (s *Store) ingestLog(ctx context.Context, c Chunk) (Ingested, error) {
 		case !claimed[0]:
 			return Ingested{}, errNeverClaimed
 		}
-		next, _, err := appendChunk(ctx, tx, c.Attempt, c.File, c.Offset, c.Data)
+		next, _, err := appendChunk(ctx, tx, c)
 		return Ingested{Next: next}, err
 	})
 }
@@ -92,7 +94,7 @@ func (s *Store) ingestJournal(ctx context.Context, c Chunk, apply func(*ingestio
 		if !a.claimed {
 			return Ingested{}, errNeverClaimed
 		}
-		next, taken, err := appendChunk(ctx, tx, c.Attempt, c.File, c.Offset, c.Data)
+		next, taken, err := appendChunk(ctx, tx, c)
 		if err != nil || !taken {
 			return Ingested{Next: next}, err
 		}

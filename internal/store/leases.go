@@ -16,7 +16,11 @@ import (
 type Heartbeat struct {
 	Node string
 	// Instance tells apart two agents that use one name.
-	Instance  string
+	Instance string
+	// Location tells apart two agents with one Instance, or is "" if the agent does not say.
+	Location string
+	// TakeOver has the lease move to this Location, if the Instance is the same.
+	TakeOver  bool
 	Labels    []string
 	Facts     node.Facts
 	Unshipped int64
@@ -33,31 +37,54 @@ type Lease struct {
 	Changed bool
 }
 
-// Renew registers a node or renews its lease. It is a Conflict if another agent holds the lease.
+// ErrLeaseHeld says that a node is online through another agent.
+const ErrLeaseHeld = Conflict("another agent holds the node's lease")
+
+// Renew registers a node or renews its lease, or returns ErrLeaseHeld. A lease
+// without a location goes to any agent of its instance, as it does in an upgrade.
 func (s *Store) Renew(ctx context.Context, h Heartbeat) (Lease, error) {
 	var l Lease
 	err := s.db.QueryRow(ctx, `
 		WITH before AS (SELECT online, facts::text FROM nodes WHERE name = $1),
 		pool AS (INSERT INTO pools (name) VALUES ($2) ON CONFLICT DO NOTHING),
 		beat AS (
-			INSERT INTO nodes (name, pool, labels, instance, facts, unshipped, online, last_heartbeat) VALUES ($1, $2, $3, $4, $5, $6, true, now())
-			ON CONFLICT (name) DO UPDATE SET pool = $2, labels = $3, instance = $4, facts = $5, unshipped = $6, online = true, last_heartbeat = now(),
-				removed = false
-			WHERE nodes.instance = $4 OR NOT nodes.online
+			INSERT INTO nodes (name, pool, labels, instance, facts, unshipped, location, online, last_heartbeat)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, true, now())
+			ON CONFLICT (name) DO UPDATE SET pool = $2, labels = $3, instance = $4, facts = $5, unshipped = $6, location = $7,
+				online = true, last_heartbeat = now(), removed = false
+			WHERE NOT nodes.online OR nodes.instance = $4 AND (nodes.location IN ('', $7) OR $8)
 			RETURNING facts::text)
 		SELECT coalesce(a.id::text, ''), coalesce(a.state, ''), coalesce(a.unwanted, false),
 			NOT EXISTS (SELECT FROM before WHERE online AND before.facts = beat.facts)
 		FROM beat LEFT JOIN attempts a ON a.node = $1 AND a.open, `+withoutFlush,
-		h.Node, node.PoolOf(h.Labels), h.Labels, Clean(h.Instance), h.Facts, h.Unshipped).Scan(&l.Open, &l.State, &l.Unwanted, &l.Changed)
+		h.Node, node.PoolOf(h.Labels), h.Labels, Clean(h.Instance), h.Facts, h.Unshipped, Clean(h.Location), h.TakeOver,
+	).Scan(&l.Open, &l.State, &l.Unwanted, &l.Changed)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
-		return l, Conflict(fmt.Sprintf("another agent is online as %s; stop it and wait for its lease to expire, or choose another --name", h.Node))
+		return l, ErrLeaseHeld
 	case unstorable(err):
 		return l, Conflict("the heartbeat cannot be stored: " + err.Error())
 	case err != nil:
 		return l, fmt.Errorf("renewing the lease of %s: %w", h.Node, err)
 	}
 	return l, nil
+}
+
+// A LeaseHolder is the agent that a node was last heard from.
+type LeaseHolder struct {
+	Instance string
+	// Silence is the time since its last heartbeat.
+	Silence time.Duration
+}
+
+// LeaseHolder returns the agent that a node was last heard from.
+func (s *Store) LeaseHolder(ctx context.Context, name string) (LeaseHolder, error) {
+	var h LeaseHolder
+	err := s.db.QueryRow(ctx, `SELECT instance, now() - last_heartbeat FROM nodes WHERE name = $1`, name).Scan(&h.Instance, &h.Silence)
+	if err != nil {
+		return h, fmt.Errorf("finding who holds the lease of %s: %w", name, err)
+	}
+	return h, nil
 }
 
 // ResumeAttempt takes a lost attempt back, unless its job has been given to another node.

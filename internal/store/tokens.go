@@ -7,18 +7,36 @@ import (
 	"gpusweep/internal/access"
 )
 
-const tokenColumns = `id, name, role, scope, created_by, created_at, revoked_at`
+const tokenColumns = `id, name, role, scope, pool, coalesce(parent_id, 0), created_by, created_at, revoked_at`
 
 func tokenFields(t *access.Token) []any {
-	return []any{&t.ID, &t.Name, &t.Role, &t.Scope, &t.CreatedBy, &t.CreatedAt, &t.RevokedAt}
+	return []any{&t.ID, &t.Name, &t.Role, &t.Scope, &t.Pool, &t.ParentID, &t.CreatedBy, &t.CreatedAt, &t.RevokedAt}
 }
 
 // Issue makes a token.
 func (s *Store) Issue(ctx context.Context, g access.Grant, by string) (*access.Issued, error) {
+	return insertToken(ctx, s.db, g, by, nil)
+}
+
+// IssueChild makes a token that is revoked with another.
+func (s *Store) IssueChild(ctx context.Context, g access.Grant, parent *access.Token) (*access.Issued, error) {
+	return transact(ctx, s, func(tx *txn) (*access.Issued, error) {
+		// The lock makes a revocation either come first, or wait and then find the child.
+		live, err := collect(ctx, tx, column[int64], `SELECT id FROM tokens WHERE id = $1 AND revoked_at IS NULL FOR SHARE`, parent.ID)
+		id, err := onlyOne(live, err, "token", parent.Name)
+		if err != nil {
+			return nil, err
+		}
+		return insertToken(ctx, tx, g, parent.Name, id)
+	})
+}
+
+func insertToken(ctx context.Context, q querier, g access.Grant, by string, parentID *int64) (*access.Issued, error) {
 	secret := access.NewSecret()
-	made, err := collect(ctx, s.db, tokenFields, `
-		INSERT INTO tokens (name, role, scope, hash, created_by) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING RETURNING `+tokenColumns,
-		Clean(g.Name), g.Role, Clean(g.Scope), access.Hash(secret), Clean(by))
+	made, err := collect(ctx, q, tokenFields, `
+		INSERT INTO tokens (name, role, scope, pool, parent_id, hash, created_by) VALUES ($1, $2, $3, $4, $5, $6, $7)
+		ON CONFLICT DO NOTHING RETURNING `+tokenColumns,
+		Clean(g.Name), g.Role, Clean(g.Scope), Clean(g.Pool), parentID, access.Hash(secret), Clean(by))
 	if err != nil {
 		return nil, fmt.Errorf("storing the token: %w", err)
 	}
@@ -28,9 +46,13 @@ func (s *Store) Issue(ctx context.Context, g access.Grant, by string) (*access.I
 	return &access.Issued{Token: made[0], Secret: secret}, nil
 }
 
+func liveTokens(ctx context.Context, q querier, where string, args ...any) ([]access.Token, error) {
+	return collect(ctx, q, tokenFields, `SELECT `+tokenColumns+` FROM tokens WHERE revoked_at IS NULL AND `+where+` ORDER BY id`, args...)
+}
+
 // Authenticate returns the live token that has a secret.
 func (s *Store) Authenticate(ctx context.Context, secret string) (*access.Token, error) {
-	found, err := collect(ctx, s.db, tokenFields, `SELECT `+tokenColumns+` FROM tokens WHERE hash = $1 AND revoked_at IS NULL`, access.Hash(secret))
+	found, err := liveTokens(ctx, s.db, `hash = $1`, access.Hash(secret))
 	if err != nil {
 		return nil, fmt.Errorf("checking the token: %w", err)
 	}
@@ -42,11 +64,53 @@ func (s *Store) Authenticate(ctx context.Context, secret string) (*access.Token,
 
 // Tokens lists the live tokens.
 func (s *Store) Tokens(ctx context.Context) ([]access.Token, error) {
-	return collect(ctx, s.db, tokenFields, `SELECT `+tokenColumns+` FROM tokens WHERE revoked_at IS NULL ORDER BY id`)
+	return liveTokens(ctx, s.db, `true`)
 }
 
-// Revoke ends the live token of a name.
+// ConfiningTokens lists the live tokens that confine a node to a pool.
+func (s *Store) ConfiningTokens(ctx context.Context, node string) ([]access.Token, error) {
+	tokens, err := liveTokens(ctx, s.db, `scope = $1 AND role = 'agent' AND pool <> ''`, node)
+	if err != nil {
+		return nil, fmt.Errorf("listing the tokens of %s: %w", node, err)
+	}
+	return tokens, nil
+}
+
+// TakenNames returns those of some labels that are the name of a node, or of a pool that has one.
+func (s *Store) TakenNames(ctx context.Context, labels []string) ([]string, error) {
+	taken, err := collect(ctx, s.db, column[string], `
+		SELECT label FROM unnest($1::text[]) label WHERE EXISTS (SELECT FROM nodes WHERE name = label OR pool = label)`, labels)
+	if unstorable(err) {
+		return nil, Conflict("the labels cannot be stored: " + err.Error())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("looking for pools and nodes among some labels: %w", err)
+	}
+	return taken, nil
+}
+
+// Revoke ends the live token of a name, and no other.
 func (s *Store) Revoke(ctx context.Context, name string) (*access.Token, error) {
-	found, err := collect(ctx, s.db, tokenFields, `UPDATE tokens SET revoked_at = now() WHERE name = $1 AND revoked_at IS NULL RETURNING `+tokenColumns, Clean(name))
+	found, err := revokeTokens(ctx, s.db, `name = $1`, Clean(name))
 	return onlyOne(found, err, "token", name)
+}
+
+// RevokeWithChildren ends the live token of a name and those that were made as its children. It comes first in the list.
+func (s *Store) RevokeWithChildren(ctx context.Context, name string) ([]access.Token, error) {
+	return transact(ctx, s, func(tx *txn) ([]access.Token, error) {
+		found, err := revokeTokens(ctx, tx, `name = $1`, Clean(name))
+		parent, err := onlyOne(found, err, "token", name)
+		if err != nil {
+			return nil, err
+		}
+		children, err := revokeTokens(ctx, tx, `parent_id = $1`, parent.ID)
+		if err != nil {
+			return nil, fmt.Errorf("revoking the children of token %s: %w", name, err)
+		}
+		return append(found, children...), nil
+	})
+}
+
+func revokeTokens(ctx context.Context, q querier, where string, args ...any) ([]access.Token, error) {
+	return collect(ctx, q, tokenFields, `UPDATE tokens SET revoked_at = now() WHERE revoked_at IS NULL AND `+where+` RETURNING `+tokenColumns, args...)
 }

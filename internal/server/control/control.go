@@ -48,10 +48,11 @@ type Controller struct {
 	queueless chan string
 
 	// The rest only saves work, and a restart loses nothing by forgetting it.
-	planners   *plannerCache
-	pools      poolStates
-	pilotPools poolStates
-	queueCheck queueCheck
+	planners      *plannerCache
+	pools         poolStates
+	pilotPools    poolStates
+	queueCheck    queueCheck
+	allowedLabels labelCache
 }
 
 // New returns a controller that is not yet running.

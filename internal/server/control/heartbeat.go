@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -21,7 +22,12 @@ func (c *Controller) heartbeat(ctx context.Context, name string, h bus.Heartbeat
 		orders.Refusal = err.Error()
 		return orders, nil
 	}
-	lease, err := c.store.Renew(ctx, store.Heartbeat{Node: name, Instance: h.Instance, Labels: h.Labels, Facts: h.Facts, Unshipped: h.Unshipped})
+	lease, err := c.renew(ctx, name, h)
+	// An agent of an earlier release would take such orders for consent, so it gets the error and tries again.
+	if errors.Is(err, errWait) && h.Location != "" {
+		orders.Wait = err.Error()
+		return orders, nil
+	}
 	if isFinal(err) {
 		return bus.Orders{Refusal: err.Error()}, nil
 	}

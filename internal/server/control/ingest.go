@@ -19,6 +19,7 @@ func (c *Controller) ingest(ctx context.Context, name string, chunk bus.Chunk) (
 		Attempt: chunk.Attempt,
 		File:    chunk.File,
 		Offset:  chunk.Offset,
+		Gap:     chunk.Gap,
 		Data:    chunk.Data,
 		Vet:     failure.Vet,
 	})

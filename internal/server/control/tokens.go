@@ -14,24 +14,52 @@ func (c *Controller) Issue(ctx context.Context, grant access.Grant) (*access.Iss
 	if err := grant.Check(); err != nil {
 		return nil, yamlfile.Pos{}.Errorf("%v", err)
 	}
+	if grant.Role == access.Launcher {
+		grant.Pool = grant.Scope
+	}
+	defer c.allowedLabels.forget(grant.Scope)
 	return c.store.Issue(ctx, grant, access.Name(ctx, ""))
 }
 
-// Revoke ends a token. An agent that holds it loses its connection to the embedded NATS at once.
-func (c *Controller) Revoke(ctx context.Context, name string) (*access.Token, error) {
+// A Revocation says what becomes of the pilots that were admitted with a token.
+type Revocation int
+
+const (
+	// WithPilots revokes their tokens too.
+	WithPilots Revocation = iota
+	// KeepPilots lets them finish their work, as when a launcher's token is only being replaced.
+	KeepPilots
+)
+
+// Revoke ends a token. An agent whose token ends loses its connection to the embedded NATS at once.
+func (c *Controller) Revoke(ctx context.Context, name string, how Revocation) (*access.Token, error) {
+	revoked, err := c.revokeTokens(ctx, name, how)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range revoked {
+		if t.Role == access.Agent && c.Disconnect != nil {
+			c.Disconnect(t.Scope)
+		}
+	}
+	return &revoked[0], nil
+}
+
+func (c *Controller) revokeTokens(ctx context.Context, name string, how Revocation) ([]access.Token, error) {
+	if how == WithPilots {
+		return c.store.RevokeWithChildren(ctx, name)
+	}
 	t, err := c.store.Revoke(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	if t.Role == access.Agent && c.Disconnect != nil {
-		c.Disconnect(t.Scope)
-	}
-	return t, nil
+	return []access.Token{*t}, nil
 }
 
 func pilotToken(pool, slurmJob string) string { return "pilot " + slurmJob + " of " + pool }
 
 // AdmitPilot makes the credential of a pool's pilot, in place of any that it had.
+// It is confined as the caller's token is, and is revoked with that.
 func (c *Controller) AdmitPilot(ctx context.Context, pool, slurmJob, host string) (*access.Issued, error) {
 	grant := access.Grant{Name: pilotToken(pool, slurmJob), Role: access.Agent, Scope: host}
 	if err := grant.Check(); err != nil {
@@ -48,12 +76,18 @@ func (c *Controller) AdmitPilot(ctx context.Context, pool, slurmJob, host string
 	if err := c.DismissPilot(ctx, pool, slurmJob); err != nil {
 		return nil, err
 	}
-	return c.store.Issue(ctx, grant, access.Name(ctx, ""))
+	launcher := access.Caller(ctx)
+	if launcher == nil { // authentication is off
+		return c.store.Issue(ctx, grant, "")
+	}
+	grant.Pool = launcher.Pool
+	defer c.allowedLabels.forget(host)
+	return c.store.IssueChild(ctx, grant, launcher)
 }
 
 // DismissPilot revokes the credential of a pool's pilot, if it has one.
 func (c *Controller) DismissPilot(ctx context.Context, pool, slurmJob string) error {
-	_, err := c.Revoke(ctx, pilotToken(pool, slurmJob))
+	_, err := c.Revoke(ctx, pilotToken(pool, slurmJob), WithPilots)
 	if store.IsNotFound(err) {
 		return nil
 	}

@@ -6,6 +6,7 @@ import (
 
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
+	"gpusweep/internal/server/control"
 )
 
 func (s *server) accessRoutes() {
@@ -26,12 +27,25 @@ func (s *server) createToken(ctx context.Context, in *body[access.Grant]) (*acce
 	if err != nil {
 		return nil, err
 	}
-	audit(ctx, "%s, as %s", issued.Name, strings.TrimSpace(string(issued.Role)+" "+issued.Scope))
+	holder := strings.TrimSpace(string(issued.Role) + " " + issued.Scope)
+	if issued.Role == access.Agent && issued.Pool != "" {
+		holder += " in " + issued.Pool
+	}
+	audit(ctx, "%s, as %s", issued.Name, holder)
 	return issued, nil
 }
 
-func (s *server) revokeToken(ctx context.Context, in *named) (*access.Token, error) {
-	return s.control.Revoke(ctx, in.Name)
+type revokeTokenInput struct {
+	Name       string `path:"name"`
+	KeepPilots bool   `query:"keep_pilots" doc:"Leave live the tokens of the pilots that were admitted with it"`
+}
+
+func (s *server) revokeToken(ctx context.Context, in *revokeTokenInput) (*access.Token, error) {
+	if in.KeepPilots {
+		audit(ctx, "keeping its pilots")
+		return s.control.Revoke(ctx, in.Name, control.KeepPilots)
+	}
+	return s.control.Revoke(ctx, in.Name, control.WithPilots)
 }
 
 func (s *server) listAudit(ctx context.Context, in *Paging) (api.List[api.AuditEntry], error) {
