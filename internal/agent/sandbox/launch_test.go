@@ -66,6 +66,11 @@ func TestCommands(t *testing.T) {
 			argv: docker.command(exampleLaunch(inDocker, &plan.ScriptRun{}), "i"),
 			want: []string{"--volume /a/workspace:/workspace "},
 		},
+		"a script whose image uses /workspace": {
+			argv:     docker.command(exampleLaunch(inDocker, &plan.ScriptRun{Mount: "/ix"}), "i"),
+			want:     []string{"--volume /a/workspace:/ix "},
+			unwanted: []string{":/workspace"},
+		},
 		"enroot": {
 			argv: enroot{}.command(exampleLaunch(Config{Kind: job.SandboxEnroot}, nil)),
 			want: []string{
