@@ -47,16 +47,18 @@ type Identity struct {
 	Disagg       bool           `json:"disagg"`
 	Multinode    bool           `json:"is_multinode"`
 	TP           int            `json:"tp"`
-	PP           int            `json:"pp"`
-	DCP          int            `json:"dcp_size"`
-	PCP          int            `json:"pcp_size"`
+	PP           int            `json:"pp,omitempty"`
+	DCP          int            `json:"dcp_size,omitempty"`
+	PCP          int            `json:"pcp_size,omitempty"`
 	EP           int            `json:"ep"`
 	DPAttention  string         `json:"dp_attention"`
 	Router       *job.Component `json:"router,omitempty"`
+	// Workers is set on a multi-node result, which has no pp, dcp_size or pcp_size of its own.
+	*Workers
 }
 
 func identify(p job.Point) Identity {
-	return Identity{
+	id := Identity{
 		Hardware:     p.Runner,
 		Conc:         p.Conc,
 		Image:        p.Image,
@@ -73,6 +75,10 @@ func identify(p job.Point) Identity {
 		DPAttention:  strconv.FormatBool(p.DPAttn),
 		Router:       p.Router,
 	}
+	if p.Multinode() {
+		id.describeWorkers(p)
+	}
+	return id
 }
 
 // Dataset names the corpus.

@@ -42,14 +42,14 @@ type fixedFields struct {
 
 // newFixed starts a result from its total and output tokens per second.
 func newFixed(p job.Point, total, output float64) *Fixed {
-	gpus := float64(max(p.GPUs(), 1))
+	gpus := divisionOf(p)
 	fields := fixedFields{
 		Identity:     identify(p),
 		ISL:          p.ISL,
 		OSL:          p.OSL,
-		PerGPU:       total / gpus,
-		OutputPerGPU: output / gpus,
-		InputPerGPU:  (total - output) / gpus,
+		PerGPU:       total / gpus.total,
+		OutputPerGPU: output / gpus.output,
+		InputPerGPU:  (total - output) / gpus.input,
 		Power:        Power{Schema: powerSchema},
 	}
 	return &Fixed{fixedFields: fields, Stats: map[string]float64{}}
@@ -113,6 +113,12 @@ func (f *Fixed) MarshalJSON() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if f.Multinode {
+		// At fixed lengths, InferenceX gives these only for each side.
+		for _, key := range []string{"tp", "ep", "dp_attention"} {
+			delete(flat, key)
+		}
+	}
 	stats, err := membersOf(f.Stats)
 	if err != nil {
 		return nil, err
@@ -156,5 +162,9 @@ func (f *Fixed) check(c *checker) {
 	}
 	c.serverFigures(&f.server)
 	c.concurrency(f.scriptConc)
-	c.noSharedPrefix(f.server.Cache.OverallHitRate)
+	hitRate := f.server.Cache.OverallHitRate
+	if c.evidence.point.TransfersKV() {
+		hitRate = f.server.Cache.GPUHitRate // decode counts all that prefill sends it as an external hit
+	}
+	c.noSharedPrefix(hitRate)
 }

@@ -30,6 +30,7 @@ type Power struct {
 	PerInputToken  float64 `json:"joules_per_input_token,omitempty"`
 	PerOutputToken float64 `json:"joules_per_output_token,omitempty"`
 	PerToken       float64 `json:"joules_per_total_token,omitempty"`
+	RolePower
 }
 
 const powerSchema = 2
@@ -38,6 +39,7 @@ const powerSchema = 2
 type span struct {
 	from, to      time.Time
 	gpus          int
+	decodeGPUs    int // of those, in a disaggregated point
 	requests      float64
 	input, output float64 // tokens
 }
@@ -47,12 +49,13 @@ func spanOf(p job.Point, records []Record) span {
 		return span{}
 	}
 	return span{
-		from:     slices.MinFunc(records, byStart).Start,
-		to:       slices.MaxFunc(records, byEnd).End,
-		gpus:     p.GPUs(),
-		requests: float64(len(records)),
-		input:    total(records, inputTokens),
-		output:   total(records, outputTokens),
+		from:       slices.MinFunc(records, byStart).Start,
+		to:         slices.MaxFunc(records, byEnd).End,
+		gpus:       p.GPUs(),
+		decodeGPUs: p.Decode.GPUs(),
+		requests:   float64(len(records)),
+		input:      total(records, inputTokens),
+		output:     total(records, outputTokens),
 	}
 }
 
@@ -67,12 +70,14 @@ func (s span) power(gpus [][]PowerSample) (Power, error) {
 		return invalid, errors.New("nothing was measured")
 	}
 	var joules float64
+	var energies []float64
 	for _, samples := range gpus {
 		energy, err := s.integrate(samples)
 		if err != nil {
 			return invalid, err
 		}
 		joules += energy
+		energies = append(energies, energy)
 	}
 	return Power{
 		Schema:         powerSchema,
@@ -84,6 +89,7 @@ func (s span) power(gpus [][]PowerSample) (Power, error) {
 		PerInputToken:  round(joules/s.input, 6),
 		PerOutputToken: round(joules/s.output, 6),
 		PerToken:       round(joules/(s.input+s.output), 6),
+		RolePower:      s.rolePower(energies),
 	}, nil
 }
 
@@ -117,6 +123,7 @@ func (s span) integrate(samples []PowerSample) (joules float64, _ error) {
 }
 
 // SetPower adds the energy figures, given each GPU's samples, or says why they are invalid.
+// A gang's GPUs are those of its prefill workers, and then those of its decode workers.
 func (a *Aggregate) SetPower(gpus [][]PowerSample) error {
 	power, err := a.span.power(gpus)
 	a.Power = &power
@@ -124,6 +131,7 @@ func (a *Aggregate) SetPower(gpus [][]PowerSample) error {
 }
 
 // SetPower adds the energy figures, given each GPU's samples, or says why they are invalid.
+// A gang's GPUs are those of its prefill workers, and then those of its decode workers.
 func (f *Fixed) SetPower(gpus [][]PowerSample) error {
 	power, err := f.span.power(gpus)
 	f.Power = power

@@ -100,10 +100,11 @@ func outside(l job.Lengths, shortfall, excess, extraTokens float64) bool {
 }
 
 func (c *checker) headlines(s job.Summary) {
+	gpus := divisionOf(c.evidence.point)
 	switch {
 	case !(s.ThroughputPerGPU > 0 && s.ThroughputPerGPU < maxTokensPerGPUSecond):
 		c.fail(invalidf("it has a throughput of %g tokens/s per GPU", s.ThroughputPerGPU))
-	case !(s.OutputPerGPU > 0 && s.OutputPerGPU <= s.ThroughputPerGPU):
+	case !(s.OutputPerGPU > 0 && s.OutputPerGPU*gpus.output <= s.ThroughputPerGPU*gpus.total):
 		c.fail(invalidf("it has an output throughput of %g tokens/s per GPU, of %g in all",
 			s.OutputPerGPU, s.ThroughputPerGPU))
 	case s.TTFT < 0:

@@ -186,13 +186,12 @@ func lookUp(tokens map[string]Number, source string) *Number {
 
 // engineShares lists the data-parallel engines, if the description tells them apart.
 func engineShares(r Readings) []EngineMetrics {
-	const role = "combined" // as opposed to prefill or decode
 	shares := []EngineMetrics{}
 	if len(r.engine.RankLabels) == 0 {
 		return shares
 	}
 	idOf := func(s Series) string {
-		id := role + "|" + s.Endpoint
+		id := roleOf(s) + "|" + s.Endpoint
 		for _, label := range r.engine.RankLabels {
 			if value, ok := s.Labels[label]; ok {
 				id += "|" + label + "=" + value
@@ -209,7 +208,7 @@ func engineShares(r Readings) []EngineMetrics {
 		engine := r.where(func(s Series) bool { return idOf(s) == id })
 		shares = append(shares, EngineMetrics{
 			ID:         id,
-			Role:       role,
+			Role:       roleOf(engine.series[0]),
 			Prompt:     engine.sum(names.PromptTokens),
 			Generation: engine.sum(names.GeneratedTokens),
 			HitRate:    ratio(engine.sum(names.Hits), engine.sum(names.Queries)),
