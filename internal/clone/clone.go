@@ -30,7 +30,7 @@ type Dirs struct {
 	dirs []dir
 
 	mu    sync.Mutex
-	cache map[gang.Location][]gang.File
+	cache map[gang.Location][]gang.RepoFile
 }
 
 type dir struct {
@@ -43,7 +43,7 @@ type dir struct {
 
 // Open checks that each path is a directory.
 func Open(ctx context.Context, paths []string) (*Dirs, error) {
-	dirs := &Dirs{ctx: ctx, cache: map[gang.Location][]gang.File{}}
+	dirs := &Dirs{ctx: ctx, cache: map[gang.Location][]gang.RepoFile{}}
 	for _, path := range paths {
 		d := dir{path: path, commits: map[string]string{}}
 		if _, err := os.ReadDir(path); err != nil {
@@ -68,14 +68,14 @@ func exists(dir, name string) bool {
 }
 
 // Read implements gang.Checkout.
-func (d *Dirs) Read(at gang.Location) ([]gang.File, error) {
+func (d *Dirs) Read(at gang.Location) ([]gang.RepoFile, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if files, ok := d.cache[at]; ok {
 		return files, nil
 	}
 	hasRef := false
-	var files []gang.File
+	var files []gang.RepoFile
 	for i := 0; i < len(d.dirs) && len(files) == 0; i++ {
 		var err error
 		files, err = d.dirs[i].read(d.ctx, at)
@@ -99,7 +99,7 @@ var (
 	errTooLarge = fmt.Errorf("it is over the limit of %d MiB", maxBytes>>20)
 )
 
-func (d dir) read(ctx context.Context, at gang.Location) ([]gang.File, error) {
+func (d dir) read(ctx context.Context, at gang.Location) ([]gang.RepoFile, error) {
 	if d.gitDir == "" {
 		return d.readPlain(at)
 	}
@@ -112,7 +112,7 @@ func (d dir) read(ctx context.Context, at gang.Location) ([]gang.File, error) {
 		return nil, err
 	}
 
-	var files []gang.File
+	var files []gang.RepoFile
 	var wanted strings.Builder
 	total := 0
 	for entry := range strings.SplitSeq(string(listing), "\x00") {
@@ -136,7 +136,7 @@ func (d dir) read(ctx context.Context, at gang.Location) ([]gang.File, error) {
 }
 
 // fill reads some objects, one on each line, into files whose contents have the right sizes.
-func (d dir) fill(ctx context.Context, files []gang.File, objects string) error {
+func (d dir) fill(ctx context.Context, files []gang.RepoFile, objects string) error {
 	output, err := d.git(ctx, objects, "cat-file", "--batch")
 	if err != nil {
 		return err
@@ -192,12 +192,12 @@ func (d dir) git(ctx context.Context, input string, args ...string) ([]byte, err
 	return output, nil
 }
 
-func (d dir) readPlain(at gang.Location) ([]gang.File, error) {
+func (d dir) readPlain(at gang.Location) ([]gang.RepoFile, error) {
 	top := os.DirFS(d.path)
 	if _, err := fs.Stat(top, at.Path); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	var files []gang.File
+	var files []gang.RepoFile
 	err := fs.WalkDir(top, at.Path, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
@@ -222,7 +222,7 @@ func (d dir) readPlain(at gang.Location) ([]gang.File, error) {
 
 const maxPlainFileBytes = 1 << 20
 
-func fileAt(under gang.Location, path string, content []byte) gang.File {
+func fileAt(under gang.Location, path string, content []byte) gang.RepoFile {
 	under.Path = path
-	return gang.File{Location: under, Content: content}
+	return gang.RepoFile{Location: under, Content: content}
 }

@@ -20,7 +20,7 @@ type checkouts struct {
 }
 
 // Read implements gang.Checkout. Of InferenceX, only single files are ever read.
-func (c checkouts) Read(at gang.Location) ([]gang.File, error) {
+func (c checkouts) Read(at gang.Location) ([]gang.RepoFile, error) {
 	req := c.req
 	switch {
 	case at.Repo == gang.SrtSlurm && req.SrtSlurm != nil:
@@ -30,8 +30,8 @@ func (c checkouts) Read(at gang.Location) ([]gang.File, error) {
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, nil
 		}
-		return []gang.File{{Location: at, Content: content}}, err
-	case slices.ContainsFunc(req.Copies, func(f gang.File) bool { return f.Repo == at.Repo }):
+		return []gang.RepoFile{{Location: at, Content: content}}, err
+	case slices.ContainsFunc(req.Copies, func(f gang.RepoFile) bool { return f.Repo == at.Repo }):
 		return req.Copies.Read(at)
 	case at.Repo == gang.SrtSlurm:
 		return nil, errors.New("no --srt-slurm-dir names a clone of github.com/NVIDIA/srt-slurm")

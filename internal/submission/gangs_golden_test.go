@@ -55,7 +55,7 @@ func copiesOf(t testing.TB, dir string) gang.Copies {
 			return err
 		}
 		content, err := fs.ReadFile(top, path)
-		copies = append(copies, gang.File{Location: gang.Location{Repo: gang.InferenceX, Path: path}, Content: content})
+		copies = append(copies, gang.RepoFile{Location: gang.Location{Repo: gang.InferenceX, Path: path}, Content: content})
 		return err
 	})
 	testrig.Check(t, err)

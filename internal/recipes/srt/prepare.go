@@ -64,14 +64,14 @@ func (r *reading) installDynamo() error {
 type configFiles struct {
 	*reading
 	// available is the directory's files, once they have been read.
-	available []gang.File
+	available []gang.RepoFile
 	listed    bool
 	listErr   error
-	taken     []gang.File
+	taken     []gang.RepoFile
 }
 
 // list returns the directory's files, or none if srt-slurm is not at hand.
-func (c *configFiles) list() []gang.File {
+func (c *configFiles) list() []gang.RepoFile {
 	if c.listed {
 		return c.available
 	}
@@ -85,7 +85,7 @@ func (c *configFiles) list() []gang.File {
 }
 
 // take copies a file to a path under the members' configs/.
-func (c *configFiles) take(file gang.File, name string) {
+func (c *configFiles) take(file gang.RepoFile, name string) {
 	if slices.ContainsFunc(c.launch.Copies, func(taken plan.Copy) bool { return taken.Path == name }) {
 		return
 	}
@@ -128,9 +128,9 @@ func (c *configFiles) addSetupScript() {
 	})
 }
 
-func (c *configFiles) findFile(candidates ...string) *gang.File {
+func (c *configFiles) findFile(candidates ...string) *gang.RepoFile {
 	for _, candidate := range candidates {
-		if i := slices.IndexFunc(c.list(), func(f gang.File) bool { return f.Path == candidate }); i >= 0 {
+		if i := slices.IndexFunc(c.list(), func(f gang.RepoFile) bool { return f.Path == candidate }); i >= 0 {
 			return &c.available[i]
 		}
 	}
@@ -178,7 +178,7 @@ func (c *configFiles) addMounts() {
 
 // takeDirectory takes the files of a mounted directory that the recipe names, or all of them if it names none.
 func (c *configFiles) takeDirectory(dir string) {
-	var all, named []gang.File
+	var all, named []gang.RepoFile
 	for _, file := range c.list() {
 		if file.Path != dir && !strings.HasPrefix(file.Path, dir+"/") {
 			continue
@@ -240,6 +240,6 @@ func (c *configFiles) mentionedPaths() []string {
 	return paths
 }
 
-func mentions(text, file gang.File) bool {
+func mentions(text, file gang.RepoFile) bool {
 	return bytes.Contains(text.Content, []byte(path.Base(file.Path)))
 }

@@ -33,7 +33,7 @@ func Reads(p job.Point) bool { return p.Setting(recipeSetting) != "" }
 // A reading is one point's recipe on its way to becoming a launch.
 type reading struct {
 	recipe
-	file     *gang.File
+	file     *gang.RepoFile
 	files    *gang.Reader
 	launcher *launcher
 	ref      string
