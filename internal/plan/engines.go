@@ -1,7 +1,9 @@
 package plan
 
 // KnownTelemetry is tried, in order, on a server that no plan describes.
-var KnownTelemetry = []*Telemetry{&ATOMTelemetry, &SGLangTelemetry, &VLLMTelemetry, &TRTLLMTelemetry, &LlamaCppTelemetry}
+var KnownTelemetry = []*Telemetry{
+	&ATOMTelemetry, &SGLangTelemetry, &VLLMTelemetry, &TRTLLMTelemetry, &LlamaCppTelemetry,
+}
 
 // VLLMTelemetry describes vLLM. Its simple offload connector counts only blocks, so it gives no bytes or times.
 var VLLMTelemetry = Telemetry{

@@ -105,7 +105,8 @@ type pacedServer struct {
 
 func startPaced(b *testing.B) pacedServer {
 	cmd := exec.CommandContext(b.Context(), os.Args[0])
-	cmd.Env, cmd.Stderr = append(os.Environ(), serverVar+"=1"), os.Stderr
+	cmd.Env = append(os.Environ(), serverVar+"=1")
+	cmd.Stderr = os.Stderr
 	out, err := cmd.StdoutPipe()
 	testrig.Check(b, errors.Join(err, cmd.Start()))
 	b.Cleanup(func() { _ = cmd.Wait() })
@@ -170,7 +171,10 @@ func BenchmarkTimestampError(b *testing.B) {
 			seen := make([][chunksEach]int64, streams)
 			_, sent := s.round(stagger, func(stream int, path string) {
 				i := 0
-				s.read(path, func(at time.Time) { seen[stream][i], i = at.UnixNano(), i+1 })
+				s.read(path, func(at time.Time) {
+					seen[stream][i] = at.UnixNano()
+					i++
+				})
 			})
 			var errs []int64
 			for stream := range sent {

@@ -30,11 +30,10 @@ import (
 
 // An exchange is a streaming request to a mock server, which takes every word for a token.
 type exchange struct {
-	w       http.ResponseWriter
-	r       *http.Request
-	prompt  int
-	output  int
-	isProbe bool
+	w      http.ResponseWriter
+	r      *http.Request
+	prompt int
+	output int
 }
 
 func (e exchange) event(format string, args ...any) {
@@ -83,10 +82,7 @@ func newMock(t *testing.T, handle func(exchange)) *httptest.Server {
 		for _, m := range body.Messages {
 			text += m.Content
 		}
-		handle(exchange{
-			w: w, r: r, prompt: len(strings.Fields(text)), output: cmp.Or(body.MaxTokens, body.MaxCompletion),
-			isProbe: text == "Are you there?",
-		})
+		handle(exchange{w: w, r: r, prompt: len(strings.Fields(text)), output: cmp.Or(body.MaxTokens, body.MaxCompletion)})
 	}))
 	t.Cleanup(server.Close)
 	return server
@@ -188,8 +184,8 @@ func TestUnansweredLanesAreCounted(t *testing.T) {
 		}
 		answer(e)
 	})
-	cfg.Duration = 2 * time.Second
-	cfg.Grace = time.Second
+	cfg.Duration = 3 * time.Second
+	cfg.Grace = 2 * time.Second
 	a, err := replay.Run(t.Context(), cfg)
 	testrig.Check(t, err)
 	testrig.WantText(t, strings.Join(a.Warnings, "\n"), "never answered 7 of")
@@ -219,22 +215,21 @@ func TestReplyThatOutlastsTheGraceIsNoFault(t *testing.T) {
 }
 
 func TestHangAtTheEndStillLeavesAReport(t *testing.T) {
-	var requests atomic.Int32
 	cfg := mockRun(t, 1, func(e exchange) {
-		if e.isProbe || (e.output > 1 && requests.Add(1) > 1) {
+		if e.output > 1 { // it answers only the warm-up, and so not the probe either
 			e.hang()
 			return
 		}
 		answer(e)
 	})
-	cfg.Duration = 1500 * time.Millisecond
+	cfg.Warmup = 1
 	cfg.Grace = time.Millisecond
 	cfg.StallTimeout = 2 * time.Second
 	_, err := replay.Run(t.Context(), cfg)
 	testrig.WantError(t, err, "stopped making progress")
 	report := testrig.ReadJSON[results.Aggregate](t, filepath.Join(cfg.Dir, journal.ResultFile))
-	if report.Successful != 1 || len(report.Warnings) == 0 {
-		t.Errorf("the report has %d requests, and warnings %q", report.Successful, report.Warnings)
+	if report.Accounting.Warmup == 0 || len(report.Warnings) == 0 {
+		t.Errorf("the report has %d requests, and warnings %q", report.Total, report.Warnings)
 	}
 }
 

@@ -32,10 +32,10 @@ type stream struct {
 	*trace.Stream
 	play *play
 
-	done    int // turns completed or skipped
-	spawned bool
-	busy    bool
-	due     time.Duration
+	done    int           // turns completed or skipped
+	spawned bool          // the root has reached the turn that starts this stream
+	busy    bool          // a turn is in flight
+	due     time.Duration // when the next turn may be sent
 	// unbarred lifts the joins and barriers of the next turn.
 	unbarred bool
 	prompt   trace.Prompt
@@ -70,7 +70,11 @@ func (s *stream) joining() bool {
 	return false
 }
 
+// barred reports whether the stream's next turn must wait for another stream.
 func (s *stream) barred() bool {
+	if s.unbarred {
+		return false
+	}
 	for _, b := range s.Turns[s.done].After {
 		if s.play.streams[b.Stream].done < b.Turns {
 			return true
@@ -90,7 +94,10 @@ func (p *play) plan() {
 		if earliest == nil || s.recordedBefore(earliest) {
 			earliest = s
 		}
-		if (s.unbarred || !s.barred()) && (p.upNext == nil || s.due < p.upNext.due || s.due == p.upNext.due && s.recordedBefore(p.upNext)) {
+		if s.barred() {
+			continue
+		}
+		if p.upNext == nil || s.dueBefore(p.upNext) {
 			p.upNext = s
 		}
 	}
@@ -100,9 +107,18 @@ func (p *play) plan() {
 	if p.upNext == nil {
 		// A recording whose file order contradicts its times can make streams
 		// wait for each other. The recorded order settles it.
-		p.upNext, earliest.unbarred = earliest, true
+		p.upNext = earliest
+		earliest.unbarred = true
 	}
 	p.hasten(p.upNext.due - (p.lastFinish + treeIdleCap))
+}
+
+// dueBefore orders streams by when they are due, and then as they were recorded.
+func (s *stream) dueBefore(other *stream) bool {
+	if s.due != other.due {
+		return s.due < other.due
+	}
+	return s.recordedBefore(other)
 }
 
 func (s *stream) recordedBefore(other *stream) bool {
@@ -123,7 +139,8 @@ func (p *play) hasten(by time.Duration) {
 func (p *play) spawn(onSend bool, after func(seconds float64) time.Duration) {
 	for _, child := range p.streams[1:] {
 		if !child.spawned && child.Spawn.Anchor == p.streams[0].done && child.Spawn.Overlaps == onSend {
-			child.spawned, child.due = true, after(child.Spawn.Offset)
+			child.spawned = true
+			child.due = after(child.Spawn.Offset)
 		}
 	}
 }
@@ -131,8 +148,11 @@ func (p *play) spawn(onSend bool, after func(seconds float64) time.Duration) {
 // abandon ends a stream early. Children that the root has not spawned never will be.
 func (s *stream) abandon() {
 	s.done = len(s.Turns)
+	if !s.isRoot() {
+		return
+	}
 	for _, child := range s.play.streams {
-		if s.isRoot() && !child.spawned {
+		if !child.spawned {
 			child.done = len(child.Turns)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 // Prompts are cut from text that looks like an agent's context (code, logs and
 // prose), because expert routing and draft acceptance depend on the content.
 var (
+	// In a line, @n stands for a noun, @v for a verb, @a for an adjective and @d for a number.
 	poolLines = []string{
 		"def @v_@n(self, @n, @n=None):\n    if not @n:\n        raise ValueError(\"no @n to @v\")\n    return self.@n.@v(@n)\n",
 		"for @n in @ns:\n    if @n.@n is not None and len(@n) > @d:\n        yield @v(@n)\n",
@@ -56,7 +57,8 @@ func poolAtoms() (atoms []string) {
 			return poolWords[slot][rng.IntN(len(poolWords[slot]))]
 		}))
 	}
-	text, start := b.String(), 0
+	text := b.String()
+	start := 0
 	for i := 1; i+1 < len(text); i++ {
 		if text[i] == ' ' && isLetter(text[i-1]) && isLetter(text[i+1]) {
 			if start > 0 {
@@ -68,4 +70,4 @@ func poolAtoms() (atoms []string) {
 	return atoms
 }
 
-func isLetter(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' }
+func isLetter(c byte) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }

@@ -48,7 +48,7 @@ type source func(n int) []*trace.Trace
 type schedule struct {
 	corpus source
 	runID  string
-	cursor int
+	cursor int // how many plays have begun; the corpus is taken in order, round and round
 	lanes  []*play
 
 	phase   phase
@@ -64,6 +64,7 @@ type schedule struct {
 // newSchedule gives each lane a trace and begins priming at time 0.
 func newSchedule(corpus source, lanes int, runID string) *schedule {
 	s := &schedule{corpus: corpus, runID: runID, phase: priming, stop: never}
+	// A stream's last turn before the lane's start is sent as long before the end of priming as it was recorded.
 	var longest time.Duration
 	for lane := range lanes {
 		p := s.nextPlay(lane, func(t *trace.Trace) float64 { return startTime(t, lane) })
@@ -72,7 +73,7 @@ func newSchedule(corpus source, lanes int, runID string) *schedule {
 			if st.done > 0 && !st.finished() {
 				lead := min(seconds(p.origin-st.Turns[st.done-1].Start), maxPrimerLead)
 				longest = max(longest, lead)
-				s.primers = append(s.primers, call{st, st.done - 1, priming, -lead})
+				s.primers = append(s.primers, call{stream: st, turn: st.done - 1, phase: priming, due: -lead})
 			}
 		}
 	}
@@ -85,9 +86,11 @@ func newSchedule(corpus source, lanes int, runID string) *schedule {
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
+// nextPlay begins the corpus's next trace on a lane, at the recorded time that origin chooses.
 func (s *schedule) nextPlay(lane int, origin func(*trace.Trace) float64) *play {
 	traces := s.corpus(s.cursor + 1)
-	t, pass := traces[s.cursor%len(traces)], s.cursor/len(traces)
+	t := traces[s.cursor%len(traces)]
+	pass := s.cursor / len(traces)
 	s.cursor++
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s:%d:%d:%s", s.runID, pass, lane, t.ID))
 	return newPlay(t, lane, fmt.Sprintf("%x", sum[:6]), origin(t))
@@ -97,11 +100,13 @@ func beginning(t *trace.Trace) float64 { return t.First }
 
 // replan follows a change to a lane, and recycles the lane if it has drained.
 func (s *schedule) replan(lane int, now time.Duration) {
-	if s.lanes[lane].plan(); !s.lanes[lane].over() {
+	s.lanes[lane].plan()
+	if !s.lanes[lane].over() {
 		return
 	}
 	p := s.nextPlay(lane, beginning)
-	p.lastFinish, p.streams[0].due = now, s.after(now)(0)
+	p.lastFinish = now
+	p.streams[0].due = s.after(now)(0)
 	p.plan()
 	s.lanes[lane] = p
 }
@@ -118,7 +123,8 @@ func (s *schedule) after(now time.Duration) func(float64) time.Duration {
 
 // warm begins the warm-up.
 func (s *schedule) warm(now time.Duration, requestsPerLane int) {
-	s.phase, s.budget = warming, slices.Repeat([]int{requestsPerLane}, len(s.lanes))
+	s.phase = warming
+	s.budget = slices.Repeat([]int{requestsPerLane}, len(s.lanes))
 	for lane := range s.lanes {
 		s.replan(lane, now)
 	}
@@ -127,14 +133,18 @@ func (s *schedule) warm(now time.Duration, requestsPerLane int) {
 // measure begins the measured phase. Every stream goes back on its trace's
 // clock, shifted so that the first request goes at once.
 func (s *schedule) measure(now, duration time.Duration) {
-	s.phase, s.stop, s.lastFinish = measuring, now+duration, now
+	s.phase = measuring
+	s.stop = now + duration
+	s.lastFinish = now
 	soonest := never
 	for _, p := range s.lanes {
 		for _, st := range p.streams {
-			if st.spawned && !st.finished() {
-				if st.due = seconds(max(st.Turns[st.done].Start-p.origin, 0)); !st.joining() {
-					soonest = min(soonest, st.due)
-				}
+			if !st.spawned || st.finished() {
+				continue
+			}
+			st.due = seconds(max(st.Turns[st.done].Start-p.origin, 0))
+			if !st.joining() {
+				soonest = min(soonest, st.due)
 			}
 		}
 	}
@@ -147,7 +157,8 @@ func (s *schedule) measure(now, duration time.Duration) {
 	}
 }
 
-// wake returns when the next call is due, or never.
+// wake returns when the next call is due, or never. If the whole run
+// would be idle for too long, it first brings every lane forward.
 func (s *schedule) wake() time.Duration {
 	if s.phase == priming {
 		if len(s.primers) == 0 {
@@ -161,7 +172,8 @@ func (s *schedule) wake() time.Duration {
 			soonest = min(soonest, p.upNext.due)
 		}
 	}
-	if limit := s.lastFinish + systemIdleCap; s.inFlight == 0 && soonest != never && soonest > limit {
+	limit := s.lastFinish + systemIdleCap
+	if s.inFlight == 0 && soonest != never && soonest > limit {
 		for _, p := range s.lanes {
 			p.hasten(soonest - limit)
 		}
@@ -184,13 +196,16 @@ func (s *schedule) drained() bool { return s.inFlight == 0 && s.wake() == never 
 func (s *schedule) take(now time.Duration) (calls []call) {
 	s.latest = now
 	for len(s.primers) > 0 && s.primers[0].due <= now {
-		calls, s.primers = append(calls, s.primers[0]), s.primers[1:]
+		calls = append(calls, s.primers[0])
+		s.primers = s.primers[1:]
 	}
 	for _, p := range s.lanes {
 		for now < s.stop && s.canSend(p) && p.upNext.due <= now {
 			st := p.upNext
-			calls = append(calls, call{st, st.done, s.phase, max(st.due, p.lastFinish)}) // a join may outlast the timer
-			st.busy, st.unbarred = true, false
+			due := max(st.due, p.lastFinish) // a join may outlast the timer
+			calls = append(calls, call{stream: st, turn: st.done, phase: s.phase, due: due})
+			st.busy = true
+			st.unbarred = false
 			p.inFlight++
 			if s.phase == warming {
 				s.budget[p.lane]--
@@ -210,13 +225,15 @@ func (s *schedule) take(now time.Duration) (calls []call) {
 func (s *schedule) finish(c call, now time.Duration, overflow bool) {
 	s.inFlight--
 	s.lastFinish = now
-	st, p := c.stream, c.stream.play
+	st := c.stream
+	p := st.play
 	if c.phase != priming {
 		if st.isRoot() {
 			p.spawn(false, s.after(now))
 		}
 		st.busy = false
-		if st.done++; !st.finished() {
+		st.done++
+		if !st.finished() {
 			st.due = s.after(now)(st.Turns[st.done].Start - st.Turns[c.turn].End)
 		}
 		p.inFlight--

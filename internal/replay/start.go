@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"math/big"
 	"math/bits"
 
@@ -33,11 +34,15 @@ func numpyUniform(seed uint64) float64 {
 	increment := uint128(words[2]<<1|words[3]>>63, words[3]<<1|1)
 	state := new(big.Int).Add(increment, uint128(words[0], words[1]))
 	for range 2 { // once to finish seeding, once to draw
-		state.Mul(state, multiplier).Add(state, increment).And(state, uint128(1<<64-1, 1<<64-1))
+		state.Mul(state, multiplier)
+		state.Add(state, increment)
+		state.And(state, uint128(math.MaxUint64, math.MaxUint64))
 	}
 	b := state.FillBytes(make([]byte, 16))
-	high, low := binary.BigEndian.Uint64(b), binary.BigEndian.Uint64(b[8:])
-	return float64(bits.RotateLeft64(high^low, -int(high>>58))>>11) / (1 << 53)
+	high := binary.BigEndian.Uint64(b)
+	low := binary.BigEndian.Uint64(b[8:])
+	output := bits.RotateLeft64(high^low, -int(high>>58))
+	return float64(output>>11) / (1 << 53) // its top 53 bits, as a fraction
 }
 
 // seedSequence spreads a seed over 256 bits as NumPy's SeedSequence does.
@@ -50,7 +55,8 @@ func seedSequence(seed uint64) (words [4]uint64) {
 			return v ^ v>>16
 		}
 	}
-	in, out := hasher(0x43b0d7e5, 0x931e8875), hasher(0x8b51f9dd, 0x58f38ded)
+	in := hasher(0x43b0d7e5, 0x931e8875)
+	out := hasher(0x8b51f9dd, 0x58f38ded)
 	pool := [4]uint32{in(uint32(seed)), in(uint32(seed >> 32)), in(0), in(0)}
 	for from := range pool {
 		for to := range pool {

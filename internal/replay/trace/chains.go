@@ -24,6 +24,7 @@ func (c *chain) tail() *entry { return c.requests[len(c.requests)-1] }
 // the main conversation.
 func split(requests []*entry) [][]*entry {
 	requests = slices.SortedFunc(slices.Values(requests), byStart)
+	// Requests set aside join the main conversation, but take no part in finding it.
 	var aside, linked []*entry
 	for _, r := range requests {
 		if len(r.IDs) == 0 {
@@ -33,14 +34,16 @@ func split(requests []*entry) [][]*entry {
 		}
 	}
 	if len(linked) > 0 && standsAlone(linked[0], linked[1:]) {
-		aside, linked = append(aside, linked[0]), linked[1:]
+		aside = append(aside, linked[0])
+		linked = linked[1:]
 	}
 
 	f := forest{forks: map[*entry][]*chain{}}
 	for _, r := range linked {
 		f.place(r)
 	}
-	for _, source := range slices.SortedFunc(maps.Keys(f.forks), func(a, b *entry) int { return a.position - b.position }) {
+	byPosition := func(a, b *entry) int { return a.position - b.position }
+	for _, source := range slices.SortedFunc(maps.Keys(f.forks), byPosition) {
 		f.compact(source)
 	}
 
@@ -55,6 +58,7 @@ func split(requests []*entry) [][]*entry {
 	return chains
 }
 
+// standsAlone reports whether an opening request is no part of the conversation that follows it.
 func standsAlone(first *entry, others []*entry) bool {
 	if slices.ContainsFunc(others, func(r *entry) bool { return r.IDs[0] == first.IDs[0] }) {
 		return false
@@ -63,10 +67,14 @@ func standsAlone(first *entry, others []*entry) bool {
 		return true
 	}
 	own := slices.Sorted(slices.Values(first.IDs))
-	recurs := func(id int64) bool { _, found := slices.BinarySearch(own, id); return found }
+	recurs := func(id int64) bool {
+		_, found := slices.BinarySearch(own, id)
+		return found
+	}
 	return !slices.ContainsFunc(others, func(r *entry) bool { return slices.ContainsFunc(r.IDs, recurs) })
 }
 
+// A forest is the chains of one agent, as they are being found.
 type forest struct {
 	chains []*chain            // oldest first
 	forks  map[*entry][]*chain // by the request that they forked from
@@ -80,11 +88,15 @@ func (f *forest) place(r *entry) {
 	for _, c := range f.chains {
 		tail := c.tail()
 		n := commonPrefix(tail.IDs, r.IDs)
-		if n == len(tail.IDs) && follows(r, tail) && (extends == nil || n > len(extends.tail().IDs)) {
+		continues := n == len(tail.IDs) && follows(r, tail)
+		if continues && (extends == nil || n > len(extends.tail().IDs)) {
 			extends = c
 		}
-		if n > shared || n > 0 && n == shared && len(tail.IDs) > len(source.IDs) {
-			source, shared = tail, n
+		// A fork's source is the request that it shares most with, and of equals the longest.
+		winsTie := n > 0 && n == shared && len(tail.IDs) > len(source.IDs)
+		if n > shared || winsTie {
+			source = tail
+			shared = n
 		}
 	}
 	if extends != nil {
@@ -98,6 +110,7 @@ func (f *forest) place(r *entry) {
 	}
 }
 
+// follows reports whether r could be the next request of the agent that made previous.
 func follows(r, previous *entry) bool {
 	return r.Model == previous.Model && previous.end() <= r.start()+epsilon
 }
@@ -111,30 +124,33 @@ func (f *forest) compact(source *entry) {
 	}
 	host := f.chains[i]
 	for {
-		forks, heir := f.forks[source], f.heir(source)
-		if heir == nil {
+		next := f.continuation(source)
+		if next == nil {
 			return
 		}
+		forks := f.forks[source]
 		delete(f.forks, source)
-		host.requests = append(host.requests, heir.requests...)
-		f.chains = slices.DeleteFunc(f.chains, func(c *chain) bool { return c == heir })
+		host.requests = append(host.requests, next.requests...)
+		f.chains = slices.DeleteFunc(f.chains, func(c *chain) bool { return c == next })
 		source = host.tail()
 		for _, c := range forks {
-			if c.shared = commonPrefix(source.IDs, c.requests[0].IDs); c != heir && c.shared > 0 {
+			c.shared = commonPrefix(source.IDs, c.requests[0].IDs)
+			if c != next && c.shared > 0 {
 				f.forks[source] = append(f.forks[source], c)
 			}
 		}
 	}
 }
 
-func (f *forest) heir(source *entry) (best *chain) {
+// continuation returns the fork that goes on with a conversation after its history was cut, or nil.
+func (f *forest) continuation(source *entry) (best *chain) {
 	for _, c := range f.forks[source] {
 		first := c.requests[0]
 		stale := first.start()-source.end() > maxCompactionGap && 2*c.shared < len(source.IDs)
 		if stale || !follows(first, source) || c.tail() == source {
 			continue
 		}
-		if best == nil || c.shared > best.shared || c.shared == best.shared && byStart(first, best.requests[0]) < 0 {
+		if best == nil || c.shared > best.shared || (c.shared == best.shared && byStart(first, best.requests[0]) < 0) {
 			best = c
 		}
 	}

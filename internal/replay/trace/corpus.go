@@ -1,20 +1,11 @@
 package trace
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"math"
-	"os"
-	"path/filepath"
 	"runtime"
-	"strings"
 	"sync"
-
-	"github.com/klauspost/compress/gzip"
 )
 
 // A Corpus is traces that are being read, in order, in the background. A
@@ -33,24 +24,33 @@ type Corpus struct {
 func Open(ctx context.Context, path string, maxContext int) *Corpus {
 	c := new(Corpus)
 	c.grown.L = &c.mu
-	go func() {
-		all := 0
-		err := read(ctx, path, parse, func(t *Trace) {
-			if all++; maxContext == 0 || t.PeakContext <= maxContext {
-				c.mu.Lock()
-				c.traces = append(c.traces, t)
-				c.mu.Unlock()
-				c.grown.Broadcast()
-			}
-		})
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.done, c.err = true, err; err == nil && len(c.traces) == 0 {
-			c.err = fmt.Errorf("none of the %d traces fits a context of %d tokens", all, maxContext)
-		}
-		c.grown.Broadcast()
-	}()
+	go c.fill(ctx, path, maxContext)
 	return c
+}
+
+func (c *Corpus) fill(ctx context.Context, path string, maxContext int) {
+	all := 0
+	err := read(ctx, path, parse, func(t *Trace) {
+		all++
+		if maxContext == 0 || t.PeakContext <= maxContext {
+			c.add(t)
+		}
+	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil && len(c.traces) == 0 {
+		err = fmt.Errorf("none of the %d traces fits a context of %d tokens", all, maxContext)
+	}
+	c.done = true
+	c.err = err
+	c.grown.Broadcast()
+}
+
+func (c *Corpus) add(t *Trace) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.traces = append(c.traces, t)
+	c.grown.Broadcast()
 }
 
 // First waits for n traces, or for the last, and returns all that have been read.
@@ -67,14 +67,16 @@ func (c *Corpus) First(n int) ([]*Trace, error) {
 func (c *Corpus) All() ([]*Trace, error) { return c.First(math.MaxInt) }
 
 // Load reads a whole corpus, with each trace's checksum.
-func Load(ctx context.Context, path string) (traces []*Trace, err error) {
-	if err := read(ctx, path, Parse, func(t *Trace) { traces = append(traces, t) }); err != nil {
+func Load(ctx context.Context, path string) ([]*Trace, error) {
+	var traces []*Trace
+	keep := func(t *Trace) { traces = append(traces, t) }
+	if err := read(ctx, path, Parse, keep); err != nil {
 		return nil, err
 	}
 	return traces, nil
 }
 
-// A parsing is one trace on its way from text.
+// A parsing is one trace on its way from text. Its trace and err are set once done is closed.
 type parsing struct {
 	where string
 	text  []byte
@@ -91,112 +93,49 @@ func read(ctx context.Context, path string, parse func([]byte) (*Trace, error), 
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+
 	// The buffers go round, which bounds both the memory and the work in progress.
-	ahead := min(runtime.GOMAXPROCS(0), 6) + 1
-	queue, buffers := make(chan *parsing, ahead), make(chan []byte, ahead)
+	const mostParsers = 6
+	ahead := min(runtime.GOMAXPROCS(0), mostParsers) + 1
+	buffers := make(chan []byte, ahead)
 	for range ahead {
 		buffers <- nil
 	}
-	var readErr error
+	queue := make(chan *parsing, ahead)
+	startParsing := func(where string, text []byte) {
+		p := &parsing{where: where, text: text, done: make(chan struct{})}
+		queue <- p
+		go func() {
+			defer close(p.done)
+			p.trace, p.err = parse(text)
+		}()
+	}
+	var readErr error // it may be read once the queue is closed
 	go func() {
 		defer close(queue)
-		for i := 0; i < len(files) && readErr == nil; i++ {
-			readErr = eachRecording(ctx, files[i], buffers, func(where string, text []byte) {
-				p := &parsing{where: where, text: text, done: make(chan struct{})}
-				queue <- p
-				go func() { p.trace, p.err = parse(text); close(p.done) }()
-			})
+		for _, file := range files {
+			readErr = eachRecording(ctx, file, buffers, startParsing)
+			if readErr != nil {
+				return
+			}
 		}
 	}()
-	seen := map[string]string{}
+
+	whereFirst := map[string]string{} // by trace id
 	for p := range queue {
-		if <-p.done; p.err != nil {
+		<-p.done
+		if p.err != nil {
 			return fmt.Errorf("%s: %w", p.where, p.err)
 		}
-		if first, ok := seen[p.trace.ID]; ok {
+		if first, ok := whereFirst[p.trace.ID]; ok {
 			return fmt.Errorf("%s: trace %q: id: already used at %s", p.where, p.trace.ID, first)
 		}
-		seen[p.trace.ID] = p.where
+		whereFirst[p.trace.ID] = p.where
 		buffers <- p.text
 		yield(p.trace)
 	}
-	if readErr == nil && len(seen) == 0 {
+	if readErr == nil && len(whereFirst) == 0 {
 		return fmt.Errorf("%s holds no traces; expected .json or .jsonl files, plain or gzipped", path)
 	}
 	return readErr
-}
-
-func extension(name string) string {
-	return filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
-}
-
-func corpusFiles(path string) ([]string, error) {
-	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return []string{path}, err
-	}
-	entries, err := os.ReadDir(path)
-	var files []string
-	for _, e := range entries {
-		switch name := e.Name(); {
-		case strings.TrimSuffix(name, ".gz") == "traces.jsonl":
-			// A Hugging Face dataset, whose other JSON files are not traces.
-			return []string{filepath.Join(path, name)}, nil
-		case !strings.HasPrefix(name, ".") && (extension(name) == ".json" || extension(name) == ".jsonl"):
-			files = append(files, filepath.Join(path, name))
-		}
-	}
-	return files, err
-}
-
-// eachRecording calls yield with the text of every trace in a file, each in one of the buffers.
-func eachRecording(ctx context.Context, path string, buffers chan []byte, yield func(where string, text []byte)) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	r := bufio.NewReaderSize(f, 256<<10)
-	if strings.EqualFold(filepath.Ext(path), ".gz") {
-		plain, err := gzip.NewReader(r)
-		if err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
-		r = bufio.NewReaderSize(plain, 256<<10)
-	}
-	perLine := extension(path) == ".jsonl"
-	for line, last := 1, false; !last; line++ {
-		var text []byte
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case text = <-buffers:
-		}
-		text, err = readRecording(r, text[:0], perLine)
-		switch last = errors.Is(err, io.EOF); {
-		case err != nil && !last:
-			return fmt.Errorf("%s: %w", path, err)
-		case !perLine:
-			yield(path, text)
-		case len(bytes.TrimSpace(text)) > 0:
-			yield(fmt.Sprintf("%s:%d", path, line), text)
-		default:
-			buffers <- text
-		}
-	}
-	return nil
-}
-
-// readRecording appends one line, or else the rest of the file.
-func readRecording(r *bufio.Reader, text []byte, oneLine bool) ([]byte, error) {
-	for {
-		part, err := r.ReadSlice('\n')
-		switch text = append(text, part...); {
-		case len(text) > MaxTraceBytes:
-			return nil, errors.New("a trace is larger than the limit of 1 GiB")
-		case err == nil && oneLine:
-			return bytes.TrimRight(text, "\r\n"), nil
-		case err != nil && !errors.Is(err, bufio.ErrBufferFull):
-			return text, err
-		}
-	}
 }

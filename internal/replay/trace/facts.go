@@ -19,7 +19,9 @@ func (t *Trace) count(r *recording) {
 		}
 	}
 	slices.SortFunc(all, byStart)
-	t.Requests, t.First, t.Last = len(all), all[0].start(), all[len(all)-1].start()
+	t.Requests = len(all)
+	t.First = all[0].start()
+	t.Last = all[len(all)-1].start()
 	t.SpanSeconds = round6(t.Last - t.First)
 
 	seen := map[int64]struct{}{}

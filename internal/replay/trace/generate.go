@@ -45,33 +45,50 @@ type generated struct {
 
 // Write generates dir/traces.jsonl, the form of a Hugging Face corpus.
 func (c Generator) Write(dir string) error {
-	if c.Traces < 1 || c.Turns < 1 || c.Output < 1 || c.Think < 0 || c.Spread < 0 || float64(c.Context)*(1-c.Spread) < 8*generatedBlock {
-		return fmt.Errorf("a corpus needs traces, turns and output above 0, and a context of %d or more", 8*generatedBlock)
+	const leastContext = 8 * generatedBlock
+	shortest := float64(c.Context) * (1 - c.Spread)
+	if min(c.Traces, c.Turns, c.Output) < 1 || min(c.Think, c.Spread) < 0 || shortest < leastContext {
+		return fmt.Errorf("a corpus needs traces, turns and output above 0, and a context of %d or more", leastContext)
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	f, err := os.Create(filepath.Join(dir, "traces.jsonl"))
+	file, err := os.Create(filepath.Join(dir, "traces.jsonl"))
 	if err != nil {
 		return err
 	}
-	w := bufio.NewWriter(f)
-	for i := 0; i < c.Traces && err == nil; i++ {
-		g := drafting{Generator: c, rng: rand.New(rand.NewPCG(c.Seed, uint64(i)))}
-		context := c.Context
-		if c.Spread > 0 {
-			context -= int(c.Spread * g.rng.Float64() * float64(c.Context))
+	defer file.Close()
+	w := bufio.NewWriter(file)
+	for i := range c.Traces {
+		if err := json.NewEncoder(w).Encode(c.trace(i)); err != nil {
+			return err
 		}
-		err = json.NewEncoder(w).Encode(struct {
-			ID        string      `json:"id"`
-			BlockSize int         `json:"block_size"`
-			Scope     string      `json:"hash_id_scope"`
-			Requests  []generated `json:"requests"`
-		}{fmt.Sprintf("generated_%04d", i), generatedBlock, "local", g.conversation(c.Turns, context/generatedBlock-1, true)})
 	}
-	return errors.Join(err, w.Flush(), f.Close())
+	return errors.Join(w.Flush(), file.Close())
 }
 
+type generatedTrace struct {
+	ID        string      `json:"id"`
+	BlockSize int         `json:"block_size"`
+	Scope     string      `json:"hash_id_scope"`
+	Requests  []generated `json:"requests"`
+}
+
+func (c Generator) trace(number int) generatedTrace {
+	g := drafting{Generator: c, rng: rand.New(rand.NewPCG(c.Seed, uint64(number)))}
+	context := c.Context
+	if c.Spread > 0 {
+		context -= int(c.Spread * g.rng.Float64() * float64(c.Context))
+	}
+	return generatedTrace{
+		ID:        fmt.Sprintf("generated_%04d", number),
+		BlockSize: generatedBlock,
+		Scope:     "local",
+		Requests:  g.conversation(c.Turns, context/generatedBlock-1, true),
+	}
+}
+
+// A drafting is the state of making up one trace.
 type drafting struct {
 	Generator
 	rng    *rand.Rand
@@ -79,7 +96,12 @@ type drafting struct {
 	lastID int
 }
 
+// conversation grows from a third of its blocks to all of them. Only the top one calls subagents.
 func (g *drafting) conversation(turns, blocks int, top bool) (entries []generated) {
+	const (
+		tokensPerSecond  = 400
+		turnsPerSubagent = 12
+	)
 	var ids []int
 	for turn := 1; turn <= turns; turn++ {
 		for len(ids) < blocks/3+(blocks-blocks/3)*turn/turns {
@@ -88,12 +110,17 @@ func (g *drafting) conversation(turns, blocks int, top bool) (entries []generate
 		}
 		out := g.Output/2 + 1 + g.rng.IntN(g.Output)
 		request := generated{
-			Type: "s", T: g.now, Model: "generated", In: len(ids)*generatedBlock + g.rng.IntN(generatedBlock), Out: out,
-			IDs: slices.Clone(ids), APITime: float64(out) / 400,
+			Type:    "s",
+			T:       g.now,
+			Model:   "generated",
+			In:      len(ids)*generatedBlock + g.rng.IntN(generatedBlock),
+			Out:     out,
+			IDs:     slices.Clone(ids),
+			APITime: float64(out) / tokensPerSecond,
 		}
 		g.now += request.APITime + g.rng.ExpFloat64()*g.Think
 		entries = append(entries, request)
-		if top && turn < turns && g.rng.IntN(12) == 0 {
+		if top && turn < turns && g.rng.IntN(turnsPerSubagent) == 0 {
 			subagent := generated{Type: "subagent", T: g.now, AgentID: fmt.Sprint("agent_", turn)}
 			subagent.Requests = g.conversation(3, blocks/2, false)
 			entries = append(entries, subagent)

@@ -28,28 +28,33 @@ func liftIDs(data []byte) (rest []byte, lists []idList) {
 	var recent recentLists
 	for {
 		before, after, found := bytes.Cut(data, []byte(`"hash_ids"`))
-		if rest = append(rest, before...); !found {
+		rest = append(rest, before...)
+		if !found {
 			return rest, lists
 		}
+		member := data[len(before):]
 		value, isKey := bytes.CutPrefix(skipSpace(after), []byte(":"))
 		value, isList := bytes.CutPrefix(skipSpace(value), []byte("["))
-		if isKey && isList {
-			text, tail, closed := bytes.Cut(value, []byte("]"))
-			if !closed {
-				return append(rest, data[len(before):]...), lists
-			}
-			if ids, ok := recent.parse(text); ok {
-				lists, data = append(lists, ids), tail
-				rest = fmt.Appendf(rest, `"hash_ids@":%d `, len(lists))
-				continue
-			}
-			rest, data = append(rest, data[len(before):len(data)-len(tail)]...), tail
+		if !isKey || !isList {
+			rest = append(rest, `"hash_ids"`...)
+			data = after
 			continue
 		}
-		rest, data = append(rest, `"hash_ids"`...), after
+		text, tail, closed := bytes.Cut(value, []byte("]"))
+		if !closed {
+			return append(rest, member...), lists
+		}
+		if ids, isPlain := recent.parse(text); isPlain {
+			lists = append(lists, ids)
+			rest = fmt.Appendf(rest, `"hash_ids@":%d `, len(lists))
+		} else {
+			rest = append(rest, member[:len(member)-len(tail)]...)
+		}
+		data = tail
 	}
 }
 
+// restoreIDs gives each entry the list that liftIDs took out of it. It reports false for a number that has no list.
 func restoreIDs(entries []*entry, lists []idList) bool {
 	for _, e := range entries {
 		switch {
@@ -82,34 +87,55 @@ const maxRecent = 8
 
 // parse reads what is between a list's brackets, or reports that it is not plain.
 func (r *recentLists) parse(text []byte) (idList, bool) {
-	best, shared := -1, 0
-	for i, old := range *r {
-		if n := commonText(bytes.TrimRight(old.text, " \n\r\t"), text); n > shared {
-			best, shared = i, n
-		}
-		if best == i && shared >= len(old.text)-64 {
-			break // it is this conversation's
-		}
+	known, rest := r.reuse(text)
+	ids, ok := appendIDs(known, rest)
+	if !ok {
+		return nil, false
 	}
-	var ids []int64
-	from := 0
-	if best >= 0 {
-		old := (*r)[best]
-		if whole := len(bytes.TrimRight(old.text, " \n\r\t")); shared == whole && len(text) > whole && text[whole] == ',' {
-			// Nothing else will extend the old list, so the two can share memory.
-			ids, from, *r = old.ids, whole+1, slices.Delete(*r, best, best+1)
-		} else {
-			from = bytes.LastIndexByte(text[:shared], ',') + 1
-			ids = slices.Clip(old.ids[:bytes.Count(text[:from], []byte(","))])
-		}
-	}
-	ids, ok := appendIDs(ids, text[from:])
-	if ok {
-		*r = slices.Insert((*r)[:min(len(*r), maxRecent-1)], 0, parsedList{text, ids})
-	}
-	return ids, ok
+	kept := (*r)[:min(len(*r), maxRecent-1)]
+	*r = slices.Insert(kept, 0, parsedList{text, ids})
+	return ids, true
 }
 
+// reuse returns the ids that a list starts with and that are parsed already, and the text after them.
+func (r *recentLists) reuse(text []byte) (ids []int64, rest []byte) {
+	i, shared := r.closest(text)
+	if i < 0 {
+		return nil, text
+	}
+	old := (*r)[i]
+	extendsOld := shared == len(old.trimmed()) && len(text) > shared && text[shared] == ','
+	if extendsOld {
+		// Once it is forgotten, nothing else will extend the old list, so the two can share memory.
+		*r = slices.Delete(*r, i, i+1)
+		return old.ids, text[shared+1:]
+	}
+	wholeIDs := text[:bytes.LastIndexByte(text[:shared], ',')+1]
+	count := bytes.Count(wholeIDs, []byte(","))
+	return slices.Clip(old.ids[:count]), text[len(wholeIDs):]
+}
+
+// closest returns the list whose text starts most like some text, or -1, and how many bytes they share.
+func (r recentLists) closest(text []byte) (index, shared int) {
+	const nearlyAll = 64 // a list that matches up to its last few ids is this conversation's
+	index = -1
+	for i, old := range r {
+		n := commonText(old.trimmed(), text)
+		if n <= shared {
+			continue
+		}
+		index = i
+		shared = n
+		if shared >= len(old.text)-nearlyAll {
+			break
+		}
+	}
+	return index, shared
+}
+
+func (l parsedList) trimmed() []byte { return bytes.TrimRight(l.text, " \n\r\t") }
+
+// commonText counts the bytes that two texts start with, in long steps first.
 func commonText(a, b []byte) (n int) {
 	for _, step := range []int{4096, 64, 1} {
 		for n+step <= min(len(a), len(b)) && bytes.Equal(a[n:n+step], b[n:n+step]) {
@@ -129,10 +155,12 @@ func appendIDs(ids []int64, text []byte) ([]int64, bool) {
 		for ; digits < len(text) && text[digits]-'0' <= 9; digits++ {
 			id = id*10 + int64(text[digits]-'0')
 		}
-		if digits == 0 || digits > 18 || digits > 1 && text[0] == '0' {
+		if digits == 0 || digits > 18 || (digits > 1 && text[0] == '0') {
 			return nil, false
 		}
-		if ids, text = append(ids, id), skipSpace(text[digits:]); len(text) == 0 || text[0] != ',' {
+		ids = append(ids, id)
+		text = skipSpace(text[digits:])
+		if len(text) == 0 || text[0] != ',' {
 			return ids, len(text) == 0
 		}
 		text = text[1:]
@@ -141,7 +169,7 @@ func appendIDs(ids []int64, text []byte) ([]int64, bool) {
 
 func commonPrefix(a, b []int64) int {
 	n := min(len(a), len(b))
-	if n > 0 && &a[0] == &b[0] {
+	if n > 0 && &a[0] == &b[0] { // one extends the other in the same memory
 		return n
 	}
 	for i := range n {
@@ -154,9 +182,11 @@ func commonPrefix(a, b []int64) int {
 
 // pack stores ids as their differences, which are mostly 1.
 func pack(ids []int64) []byte {
-	packed, last := make([]byte, 0, len(ids)+4), int64(0)
+	packed := make([]byte, 0, len(ids)+4)
+	var last int64
 	for _, id := range ids {
-		packed, last = binary.AppendVarint(packed, id-last), id
+		packed = binary.AppendVarint(packed, id-last)
+		last = id
 	}
 	return packed
 }
@@ -165,7 +195,8 @@ func appendUnpacked(ids []int64, packed []byte) []int64 {
 	for id := int64(0); len(packed) > 0; {
 		step, n := binary.Varint(packed)
 		id += step
-		ids, packed = append(ids, id), packed[n:]
+		ids = append(ids, id)
+		packed = packed[n:]
 	}
 	return ids
 }

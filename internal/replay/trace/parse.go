@@ -63,35 +63,48 @@ func byStart(a, b *entry) int {
 // Parse reads one trace. Its errors name the trace and the field.
 func Parse(data []byte) (*Trace, error) {
 	t, err := parse(data)
-	if err == nil {
-		t.SHA256 = fmt.Sprintf("%x", sha256.Sum256(data))
+	if err != nil {
+		return nil, err
 	}
-	return t, err
+	t.SHA256 = fmt.Sprintf("%x", sha256.Sum256(data))
+	return t, nil
 }
 
 // parse leaves out the checksum, which would take longer than all the rest.
 func parse(data []byte) (*Trace, error) {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	var r recording
-	var err error
-	if rest, lists := liftIDs(data); json.Unmarshal(rest, &r) != nil || !restoreIDs(r.Requests, lists) {
-		r = recording{} // the slow way, so that an error points into the real text
-		err = describeJSONError(json.Unmarshal(data, &r))
-	}
-	if err == nil {
-		err = r.check()
-	}
+	r, err := decode(bytes.TrimPrefix(data, []byte("\ufeff")))
 	if err != nil {
-		if r.ID != "" {
-			err = fmt.Errorf("trace %q: %w", r.ID, err)
-		}
-		return nil, err
+		return nil, r.describe(describeJSONError(err))
+	}
+	if err := r.check(); err != nil {
+		return nil, r.describe(err)
 	}
 	r.makeTimesAbsolute()
 	t := &Trace{Facts: Facts{ID: r.ID}, BlockSize: r.BlockSize}
-	t.count(&r)
-	t.plant(&r)
+	t.count(r)
+	t.buildStreams(r)
 	return t, nil
+}
+
+// decode returns what it could read of a recording, even with an error.
+func decode(data []byte) (*recording, error) {
+	fast := new(recording)
+	rest, lists := liftIDs(data)
+	if json.Unmarshal(rest, fast) == nil && restoreIDs(fast.Requests, lists) {
+		return fast, nil
+	}
+	// The text is read again as it is, so that an error points into it.
+	slow := new(recording)
+	err := json.Unmarshal(data, slow)
+	return slow, err
+}
+
+// describe names the trace in an error, if it has an id.
+func (r *recording) describe(err error) error {
+	if r.ID == "" {
+		return err
+	}
+	return fmt.Errorf("trace %q: %w", r.ID, err)
 }
 
 func describeJSONError(err error) error {
@@ -115,7 +128,8 @@ func (r *recording) check() error {
 	case !r.valid():
 		return errors.New("tool_tokens, system_tokens: out of range")
 	}
-	position, agents := 0, map[string]bool{}
+	position := 0
+	agents := map[string]bool{}
 	for i, e := range r.Requests {
 		if err := e.check(&position, agents); err != nil {
 			return fmt.Errorf("requests[%d].%w", i, err)
@@ -180,14 +194,20 @@ func (e *entry) checkSubagent(position *int, agents map[string]bool) error {
 // makeTimesAbsolute handles recordings that time a subagent's requests from its
 // spawn. They give themselves away by a request that seems to precede it.
 func (r *recording) makeTimesAbsolute() {
-	relative := slices.ContainsFunc(r.Requests, func(e *entry) bool {
-		return e.subagent() && slices.ContainsFunc(e.Requests, func(inner *entry) bool { return inner.start() < e.start()-epsilon })
-	})
+	if !slices.ContainsFunc(r.Requests, (*entry).hasEarlierRequest) {
+		return
+	}
 	for _, e := range r.Requests {
-		if relative && e.subagent() {
+		if e.subagent() {
 			for _, inner := range e.Requests {
 				*inner.T += e.start()
 			}
 		}
 	}
+}
+
+// hasEarlierRequest reports whether an entry is a subagent with a request from before its own start.
+func (e *entry) hasEarlierRequest() bool {
+	isEarlier := func(inner *entry) bool { return inner.start() < e.start()-epsilon }
+	return e.subagent() && slices.ContainsFunc(e.Requests, isEarlier)
 }

@@ -51,6 +51,7 @@ func (p *Prompt) extend(s *Stream, blockSize int) {
 	turn := &s.Turns[p.turns]
 	p.Blocks = appendUnpacked(p.Blocks, turn.fresh)
 	p.Filler = turn.In - len(p.Blocks)*blockSize
+	// A turn starts with the reply to the one before, or with the system prompt.
 	lead := Message{Assistant, turn.keep, turn.keep + turn.assistant, p.turns}
 	if p.turns == 0 {
 		lead = Message{System, 0, min(s.systemBlocks, len(p.Blocks)), 0}
@@ -89,7 +90,7 @@ func (s *Stream) compose(requests []*entry, blockSize int) {
 			room-- // with no filler, the user message needs a block
 		}
 		switch {
-		case !p.hasUser():
+		case !p.hasUser(): // no reply can come before the first question
 		case room >= 0:
 			turn.assistant = min(ceilDiv(s.Turns[i-1].Out, blockSize), room)
 		case p.Messages[len(p.Messages)-1].Role == Assistant:

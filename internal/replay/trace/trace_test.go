@@ -205,7 +205,8 @@ func sameTheSlowWay(t *testing.T, data []byte) {
 	if fastErr != nil || slowErr != nil {
 		t.Fatalf("errors %v and %v for %s", fastErr, slowErr, data)
 	}
-	if fast.SHA256 = slow.SHA256; !reflect.DeepEqual(fast, slow) {
+	fast.SHA256 = slow.SHA256
+	if !reflect.DeepEqual(fast, slow) {
 		t.Fatalf("read otherwise than by encoding/json: %s", data)
 	}
 }

@@ -5,35 +5,39 @@ import (
 	"slices"
 )
 
-// plant builds the trace's streams and the dependencies between them.
-func (t *Trace) plant(r *recording) {
+// buildStreams builds the trace's streams and the dependencies between them.
+func (t *Trace) buildStreams(r *recording) {
 	chains := split(slices.DeleteFunc(slices.Clone(r.Requests), (*entry).subagent))
 	root := chains[0]
-	for i, s := range t.addFamily(r.ID, "::fa:", chains, r.preamble)[1:] {
-		fork := chains[i+1]
-		s.Spawn = tie(root, max(anchorOf(root, fork[0]), 0), latestEnd(fork))
+	streams := t.addAgent(r.ID, "::fa:", chains, r.preamble)
+	for i := 1; i < len(chains); i++ {
+		fork := chains[i]
+		anchor := max(anchorOf(root, fork[0]), 0)
+		streams[i].Spawn = spawnOf(root, anchor, latestEnd(fork))
 	}
 	for _, e := range r.Requests {
 		if !e.subagent() || len(e.Requests) == 0 {
 			continue
 		}
-		anchor, end := anchorOf(root, e), latestEnd(e.Requests)
+		anchor := anchorOf(root, e)
 		if anchor < 0 {
 			continue // nothing could have spawned it
 		}
+		end := latestEnd(e.Requests)
 		if e.DurationMS != nil {
 			end = e.start() + *e.DurationMS/1000
 		}
-		for _, s := range t.addFamily(r.ID+"::sa:"+e.AgentID, ":fa:", split(e.Requests), e.preamble) {
-			s.Spawn = tie(root, anchor, end)
+		for _, s := range t.addAgent(r.ID+"::sa:"+e.AgentID, ":fa:", split(e.Requests), e.preamble) {
+			s.Spawn = spawnOf(root, anchor, end)
 		}
 	}
 	t.timeSpawns()
-	t.StreamCount, t.RootTurns = len(t.Streams), len(root)
+	t.StreamCount = len(t.Streams)
+	t.RootTurns = len(root)
 }
 
-// addFamily adds the streams of one agent: its main chain and its forks.
-func (t *Trace) addFamily(name, forkInfix string, chains [][]*entry, p preamble) []*Stream {
+// addAgent adds the streams of one agent: its main chain and its forks.
+func (t *Trace) addAgent(name, forkInfix string, chains [][]*entry, p preamble) []*Stream {
 	base := len(t.Streams)
 	system := ceilDiv(p.ToolTokens+p.SystemTokens, t.BlockSize)
 	for i, c := range chains {
@@ -47,22 +51,23 @@ func (t *Trace) addFamily(name, forkInfix string, chains [][]*entry, p preamble)
 		s.compose(c, t.BlockSize)
 		t.Streams = append(t.Streams, s)
 	}
-	family := t.Streams[base:]
-	for _, s := range family {
-		for i, other := range family {
+	added := t.Streams[base:]
+	for _, s := range added {
+		for i, other := range added {
 			if other != s {
 				s.await(other, base+i)
 			}
 		}
 	}
-	return family
+	return added
 }
 
 // await makes each turn wait for those of other that had ended by its start.
 func (s *Stream) await(other *Stream, index int) {
 	done := 0
 	for i := range s.Turns {
-		turn, before := &s.Turns[i], done
+		turn := &s.Turns[i]
+		before := done
 		for n := done; n < len(other.Turns) && other.Turns[n].Start < turn.Start; n++ {
 			if other.Turns[n].End <= turn.Start+epsilon {
 				done = n + 1
@@ -85,7 +90,8 @@ func anchorOf(root []*entry, e *entry) int {
 	return anchor
 }
 
-func tie(root []*entry, anchor int, childEnd float64) Spawn {
+// spawnOf ties a child to its anchor, and to the first root turn that began after the child had ended.
+func spawnOf(root []*entry, anchor int, childEnd float64) Spawn {
 	for i := anchor + 1; i < len(root); i++ {
 		if root[i].start() >= childEnd-epsilon {
 			return Spawn{Anchor: anchor, Join: i}
@@ -105,7 +111,8 @@ func latestEnd(requests []*entry) float64 {
 // timeSpawns sets when each child starts. Children with one anchor and one
 // join were launched together, and keep their spacing.
 func (t *Trace) timeSpawns() {
-	root, children := t.Streams[0], t.Streams[1:]
+	root := t.Streams[0]
+	children := t.Streams[1:]
 	began := map[Spawn]float64{}
 	for _, s := range children {
 		if first, ok := began[s.Spawn]; !ok || s.Turns[0].Start < first {
@@ -113,9 +120,11 @@ func (t *Trace) timeSpawns() {
 		}
 	}
 	for _, s := range children {
-		from, anchor := began[s.Spawn], root.Turns[s.Spawn.Anchor]
+		from := began[s.Spawn]
+		anchor := root.Turns[s.Spawn.Anchor]
 		if from < anchor.End-epsilon {
-			from, s.Spawn.Overlaps = anchor.Start, true
+			from = anchor.Start
+			s.Spawn.Overlaps = true
 		}
 		s.Spawn.Offset = max(s.Turns[0].Start-from, 0)
 	}

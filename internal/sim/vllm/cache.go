@@ -58,7 +58,7 @@ func (c *blockCache) acquire(hashes []uint64, private int) bool {
 		b.users++
 	}
 	for len(c.blocks)+c.private > c.capacity {
-		delete(c.blocks, c.idle.Remove(c.idle.Front()).(uint64))
+		c.evictOldest()
 	}
 	return true
 }
@@ -67,23 +67,29 @@ func (c *blockCache) acquire(hashes []uint64, private int) bool {
 func (c *blockCache) release(hashes []uint64, private int) {
 	c.private -= private
 	for _, h := range slices.Backward(hashes) {
-		if b := c.blocks[h]; b.users == 1 {
-			b.users, b.idle = 0, c.idle.PushBack(h)
-		} else {
-			b.users--
+		b := c.blocks[h]
+		b.users--
+		if b.users == 0 {
+			b.idle = c.idle.PushBack(h)
 		}
 	}
 }
 
 // store keeps as much of a prefix as fits, unpinned.
 func (c *blockCache) store(hashes []uint64) {
-	if hashes = hashes[:min(len(hashes), c.capacity)]; c.acquire(hashes, 0) {
+	hashes = hashes[:min(len(hashes), c.capacity)]
+	if c.acquire(hashes, 0) {
 		c.release(hashes, 0)
 	}
 }
 
 func (c *blockCache) dropIdle() {
 	for c.idle.Len() > 0 {
-		delete(c.blocks, c.idle.Remove(c.idle.Front()).(uint64))
+		c.evictOldest()
 	}
+}
+
+func (c *blockCache) evictOldest() {
+	hash := c.idle.Remove(c.idle.Front()).(uint64)
+	delete(c.blocks, hash)
 }

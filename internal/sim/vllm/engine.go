@@ -2,7 +2,6 @@ package vllm
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -58,16 +57,20 @@ func signal(c chan struct{}) {
 
 func (e *engine) run(ctx context.Context) {
 	for {
-		var next <-chan time.Time
-		arrivals := e.work
-		if w, busy := e.begin(); busy {
-			next, arrivals = time.After(time.Duration(e.slowdown*float64(e.cost(w, e.scale)))), nil
+		w, busy := e.begin()
+		if !busy {
+			select {
+			case <-ctx.Done():
+				return
+			case <-e.work:
+				continue
+			}
 		}
+		step := time.Duration(e.slowdown * float64(e.cost(w, e.scale)))
 		select {
 		case <-ctx.Done():
 			return
-		case <-arrivals:
-		case <-next:
+		case <-time.After(step):
 			e.complete()
 		}
 	}
@@ -77,8 +80,13 @@ func (e *engine) run(ctx context.Context) {
 func (e *engine) begin() (w work, busy bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for len(e.waiting) > 0 && len(e.running) < e.maxSeqs*e.dp && e.admit(e.waiting[0], &w) {
-		e.running, e.waiting = append(e.running, e.waiting[0]), e.waiting[1:]
+	for len(e.waiting) > 0 && len(e.running) < e.maxSeqs*e.dp {
+		admitted := e.admit(e.waiting[0], &w)
+		if !admitted {
+			break
+		}
+		e.running = append(e.running, e.waiting[0])
+		e.waiting = e.waiting[1:]
 	}
 	budget := e.maxBatch * e.dp
 	for _, s := range e.running {
@@ -115,33 +123,41 @@ func (e *engine) admit(s *sequence, w *work) bool {
 func (e *engine) complete() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.running = slices.DeleteFunc(e.running, func(s *sequence) bool {
-		done := int(s.generated.Load())
+	var unfinished []*sequence
+	for _, s := range e.running {
 		if s.computed == s.prompt {
-			n := 1
-			if done > 0 {
-				s.credit += e.acceptance
-				n = int(s.credit)
-				s.credit -= float64(n)
-				e.metrics.drafted(e.drafts, n-1)
-			}
-			n = min(n, s.maxTokens-done)
-			e.metrics.generated.Add(float64(n))
-			done = int(s.generated.Add(int64(n)))
-			signal(s.advanced)
+			e.decode(s)
 		}
-		if done < s.maxTokens && !s.aborted.Load() {
-			return false
+		if int(s.generated.Load()) < s.maxTokens && !s.aborted.Load() {
+			unfinished = append(unfinished, s)
+		} else {
+			e.gpu.release(s.hashes, s.private)
 		}
-		e.gpu.release(s.hashes, s.private)
-		return true
-	})
+	}
+	e.running = unfinished
+}
+
+// decode gives a sequence the tokens of one step. Its first comes alone, from the prefill.
+func (e *engine) decode(s *sequence) {
+	done := int(s.generated.Load())
+	tokens := 1
+	if done > 0 {
+		s.credit += e.acceptance
+		tokens = int(s.credit)
+		s.credit -= float64(tokens)
+		e.metrics.drafted(e.drafts, tokens-1)
+	}
+	tokens = min(tokens, s.maxTokens-done)
+	e.metrics.generated.Add(float64(tokens))
+	s.generated.Add(int64(tokens))
+	signal(s.advanced)
 }
 
 func (e *engine) reset(external bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.gpu.dropIdle(); external {
+	e.gpu.dropIdle()
+	if external {
 		e.host.dropIdle()
 	}
 }

@@ -39,8 +39,10 @@ func ParseFault(text string) (Fault, error) {
 }
 
 var (
-	errOutOfMemory = errors.New("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 5.25 GiB. GPU 0 has a total capacity of 268.59 GiB of which 1.12 GiB is free")
-	errEngineDead  = errors.New("vllm.v1.engine.exceptions.EngineDeadError: EngineCore encountered an issue. See stack trace (above) for the root cause")
+	errOutOfMemory = errors.New("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 5.25 GiB. " +
+		"GPU 0 has a total capacity of 268.59 GiB of which 1.12 GiB is free")
+	errEngineDead = errors.New("vllm.v1.engine.exceptions.EngineDeadError: EngineCore encountered an issue. " +
+		"See stack trace (above) for the root cause")
 )
 
 func (s *server) logCrash() {

@@ -1,6 +1,7 @@
 package vllm
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -48,45 +49,74 @@ type flags map[string]string
 func parseFlags(args []string) (model string, f flags, err error) {
 	f = flags{}
 	var unknown []string
-	for i := 0; i < len(args); i++ {
-		arg, value, hasValue := strings.Cut(args[i], "=")
-		if long, ok := shortFlags[arg]; ok {
-			arg = long
-		}
-		name, key, dotted := strings.Cut(strings.TrimPrefix(arg, "--"), ".")
-		name = strings.ReplaceAll(name, "_", "-")
-		switch negated, isNegation := strings.CutPrefix(name, "no-"); {
+	for len(args) > 0 {
+		arg := args[0]
+		args = args[1:]
+		o := splitOption(arg)
+		switchName, negated := strings.CutPrefix(o.name, "no-")
+		switch {
 		case !strings.HasPrefix(arg, "-") && model == "":
-			model = args[i]
-			continue
-		case !strings.HasPrefix(arg, "--"):
-		case slices.Contains(switches, negated) && !hasValue:
-			f[negated] = strconv.FormatBool(!isNegation)
-			continue
-		case choices[name] != nil || slices.Contains(slices.Concat(integers, floats, objects, texts), name):
-			if !hasValue {
-				if i++; i == len(args) || strings.HasPrefix(args[i], "--") {
-					return "", nil, UsageError("argument --" + name + ": expected one argument")
-				}
-				value = args[i]
+			model = arg
+		case slices.Contains(switches, switchName) && !o.hasValue:
+			f[switchName] = strconv.FormatBool(!negated)
+		case takesValue(o.name):
+			args, err = f.set(o, args)
+			if err != nil {
+				return "", nil, err
 			}
-			if dotted {
-				value = fmt.Sprintf("{%q:%q}", key, value)
-			}
-			if f[name] = value; !validValue(name, value) {
-				return "", nil, UsageError(fmt.Sprintf("argument --%s: invalid value: '%s'", name, value))
-			}
-			continue
+		default:
+			unknown = append(unknown, arg)
 		}
-		unknown = append(unknown, args[i])
 	}
-	switch {
-	case unknown != nil:
+	if unknown != nil {
 		return "", nil, UsageError("unrecognized arguments: " + strings.Join(unknown, " "))
-	case model == "":
+	}
+	if model == "" {
 		return "", nil, UsageError("the following arguments are required: model_tag")
 	}
 	return model, f, nil
+}
+
+// An option is one argument taken apart, as in --name.key=value. One that is no option has no name.
+type option struct {
+	name, key, value string
+	hasValue         bool
+}
+
+func splitOption(arg string) option {
+	var o option
+	arg, o.value, o.hasValue = strings.Cut(arg, "=")
+	long, isOption := strings.CutPrefix(cmp.Or(shortFlags[arg], arg), "--")
+	if !isOption {
+		return option{}
+	}
+	o.name, o.key, _ = strings.Cut(long, ".")
+	o.name = strings.ReplaceAll(o.name, "_", "-")
+	return o
+}
+
+func takesValue(name string) bool {
+	return choices[name] != nil || slices.Contains(slices.Concat(integers, floats, objects, texts), name)
+}
+
+// set checks and keeps an option's value, which may be the first of the arguments after it. It returns those left.
+func (f flags) set(o option, after []string) ([]string, error) {
+	value := o.value
+	if !o.hasValue {
+		if len(after) == 0 || strings.HasPrefix(after[0], "--") {
+			return nil, UsageError("argument --" + o.name + ": expected one argument")
+		}
+		value = after[0]
+		after = after[1:]
+	}
+	if o.key != "" {
+		value = fmt.Sprintf("{%q:%q}", o.key, value)
+	}
+	if !validValue(o.name, value) {
+		return nil, UsageError(fmt.Sprintf("argument --%s: invalid value: '%s'", o.name, value))
+	}
+	f[o.name] = value
+	return after, nil
 }
 
 func validValue(name, value string) bool {

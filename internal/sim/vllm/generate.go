@@ -49,21 +49,24 @@ func (s *server) generate(w http.ResponseWriter, r *http.Request, chat bool) {
 	if req == nil {
 		return
 	}
-	maxTokens, n := cmp.Or(req.MaxCompletion, req.MaxTokens, 16), s.requests.Add(1)
-	switch struck := n > faultAfter; {
+	maxTokens := cmp.Or(req.MaxCompletion, req.MaxTokens, 16)
+	n := s.requests.Add(1)
+	faulty := n > faultAfter
+	switch {
 	case maxTokens < 1 || len(req.ids) == 0:
 		refuse(w, http.StatusBadRequest, "The prompt may not be empty, and max_tokens must be at least 1.")
 		return
 	case len(req.ids)+maxTokens > s.maxLen:
-		refuse(w, http.StatusBadRequest, "This model's maximum context length is %d tokens. However, you requested %d tokens.", s.maxLen, len(req.ids)+maxTokens)
+		refuse(w, http.StatusBadRequest, "This model's maximum context length is %d tokens. However, you requested %d tokens.",
+			s.maxLen, len(req.ids)+maxTokens)
 		return
-	case struck && s.Fault.Kind == Errors && maxTokens > 1 && n%3 == 0:
+	case faulty && s.Fault.Kind == Errors && maxTokens > 1 && n%3 == 0:
 		refuse(w, http.StatusInternalServerError, "Internal server error")
 		return
-	case struck && s.Fault.Kind == Hang:
+	case faulty && s.Fault.Kind == Hang:
 		<-r.Context().Done()
 		return
-	case struck && s.Fault.Kind == Crash:
+	case faulty && s.Fault.Kind == Crash:
 		s.crashed.Do(s.logCrash)
 		s.die(errEngineDead)
 	}
@@ -81,12 +84,15 @@ func (s *server) generate(w http.ResponseWriter, r *http.Request, chat bool) {
 		refuse(w, http.StatusInternalServerError, "%v", errEngineDead)
 		return
 	}
-	reply.Choices, reply.Usage = []choice{{Text: words(maxTokens), Finish: new("length")}}, s.usage(seq)
+	reply.Choices = []choice{{Text: words(maxTokens), Finish: new("length")}}
+	reply.Usage = s.usage(seq)
 	if s.synthetic {
 		reply.Choices[0].Text = strings.Repeat(" junk", maxTokens) // drafts are accepted whether or not they are right
 	}
-	if c := &reply.Choices[0]; chat {
-		c.Message, c.Text = &delta{Role: "assistant", Content: new(c.Text)}, ""
+	if chat {
+		c := &reply.Choices[0]
+		c.Message = &delta{Role: "assistant", Content: new(c.Text)}
+		c.Text = ""
 	}
 	writeJSON(w, http.StatusOK, reply)
 }
@@ -137,7 +143,8 @@ func (s *server) stream(ctx context.Context, w http.ResponseWriter, seq *sequenc
 			return
 		}
 		var c choice
-		switch text := words(have - sent); {
+		text := words(have - sent)
+		switch {
 		case !chat:
 			c.Text = text
 		case s.reasoning && sent < seq.maxTokens/2:
@@ -145,14 +152,16 @@ func (s *server) stream(ctx context.Context, w http.ResponseWriter, seq *sequenc
 		default:
 			c.Delta = &delta{Content: &text}
 		}
-		if sent = have; sent == seq.maxTokens {
+		sent = have
+		if sent == seq.maxTokens {
 			c.Finish = new("length")
 		}
 		reply.Choices = []choice{c}
 		event(w, reply)
 	}
 	if withUsage {
-		reply.Choices, reply.Usage = []choice{}, s.usage(seq)
+		reply.Choices = []choice{}
+		reply.Usage = s.usage(seq)
 		event(w, reply)
 	}
 }

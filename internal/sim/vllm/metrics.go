@@ -32,13 +32,21 @@ func newMetrics(model string) *metrics {
 	counter := func(name string) prometheus.Counter { return counters(name).WithLabelValues() }
 	counter("num_preemptions")
 	return &metrics{
-		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
-		running: gauge("num_requests_running"), waiting: gauge("num_requests_waiting"), usage: gauge("kv_cache_usage_perc"),
-		prompt: counter("prompt_tokens"), generated: counter("generation_tokens"),
-		queries: counter("prefix_cache_queries"), hits: counter("prefix_cache_hits"),
-		externalQueries: counter("external_prefix_cache_queries"), externalHits: counter("external_prefix_cache_hits"),
-		drafts: counter("spec_decode_num_drafts"), draftTokens: counter("spec_decode_num_draft_tokens"), accepted: counter("spec_decode_num_accepted_tokens"),
-		bySource: counters("prompt_tokens_by_source", "source"), acceptedAt: counters("spec_decode_num_accepted_tokens_per_pos", "position"),
+		handler:         promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		running:         gauge("num_requests_running"),
+		waiting:         gauge("num_requests_waiting"),
+		usage:           gauge("kv_cache_usage_perc"),
+		prompt:          counter("prompt_tokens"),
+		generated:       counter("generation_tokens"),
+		queries:         counter("prefix_cache_queries"),
+		hits:            counter("prefix_cache_hits"),
+		externalQueries: counter("external_prefix_cache_queries"),
+		externalHits:    counter("external_prefix_cache_hits"),
+		drafts:          counter("spec_decode_num_drafts"),
+		draftTokens:     counter("spec_decode_num_draft_tokens"),
+		accepted:        counter("spec_decode_num_accepted_tokens"),
+		bySource:        counters("prompt_tokens_by_source", "source"),
+		acceptedAt:      counters("spec_decode_num_accepted_tokens_per_pos", "position"),
 	}
 }
 

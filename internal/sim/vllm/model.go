@@ -42,7 +42,8 @@ func (c *config) capacity() (gpu, host int, err error) {
 	}
 	perEngine := max(gpuBytes*c.utilization-weights, 0) / perToken * float64(c.dcp*c.pp)
 	if perEngine < float64(c.maxLen) {
-		return 0, 0, fmt.Errorf("ValueError: To serve at least one request with the model's max seq len (%d), %.2f GiB KV cache is needed, which is larger than the available KV cache memory",
+		return 0, 0, fmt.Errorf("ValueError: To serve at least one request with the model's max seq len (%d), "+
+			"%.2f GiB KV cache is needed, which is larger than the available KV cache memory",
 			c.maxLen, float64(c.maxLen)*perToken/(1<<30))
 	}
 	return int(perEngine) * c.dp, int(c.offloadBytes / perToken / float64(c.tp/c.dcp)), nil

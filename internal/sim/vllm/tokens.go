@@ -24,7 +24,8 @@ func appendTokens(ids []int, text string) []int {
 		for _, c := range []byte(text[start:end]) {
 			h = (h ^ uint64(c)) * fnvPrime
 		}
-		ids, start = append(ids, int(h>>8%vocabularySize)), end
+		ids = append(ids, int((h>>8)%vocabularySize))
+		start = end
 	}
 	return ids
 }
@@ -47,7 +48,10 @@ type message struct{ Role, Content string }
 func applyTemplate(messages []message) (ids []int) {
 	const opening, closing = 1, 2
 	for _, m := range messages {
-		ids = append(appendTokens(appendTokens(append(ids, opening), m.Role), m.Content), closing)
+		ids = append(ids, opening)
+		ids = appendTokens(ids, m.Role)
+		ids = appendTokens(ids, m.Content)
+		ids = append(ids, closing)
 	}
 	return appendTokens(append(ids, opening), "assistant")
 }
@@ -57,7 +61,8 @@ func blockHashes(ids []int, blockSize int) []uint64 {
 	hashes := make([]uint64, 0, len(ids)/blockSize)
 	h := uint64(fnvOffset)
 	for i, id := range ids {
-		if h = (h ^ uint64(id)) * fnvPrime; (i+1)%blockSize == 0 {
+		h = (h ^ uint64(id)) * fnvPrime
+		if (i+1)%blockSize == 0 {
 			hashes = append(hashes, h)
 		}
 	}
