@@ -98,7 +98,7 @@ func (s *scriptRun) awaitServer(ctx context.Context) error {
 		return err
 	}
 	s.logf("the server is ready")
-	s.measurement.Environment.Engine = engineVersion(ctx, s.engineURL())
+	s.measurement.Environment.Engine = engineVersion(ctx, s.engineURL(), s.plan.Workload.Telemetry)
 	go s.watchForStall(ctx, s.engineURL())
 	return nil
 }

@@ -23,7 +23,7 @@ func (r *run) startServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.measurement.Environment.Engine = engineVersion(ctx, url)
+	r.measurement.Environment.Engine = engineVersion(ctx, url, r.plan.Workload.Telemetry)
 	_, after := splitSidecars(r.plan.Sidecars)
 	return r.startAll(ctx, after)
 }

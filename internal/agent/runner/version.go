@@ -6,28 +6,51 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
+
+	"gpusweep/internal/plan"
 )
 
-// engineVersion asks the server what it is, in vLLM's way, SGLang's and llama.cpp's. It returns "" if none works.
-func engineVersion(ctx context.Context, url string) string {
-	for _, path := range []string{"/version", "/get_server_info", "/props"} {
-		req, err := http.NewRequestWithContext(ctx, http.MethodGet, url+path, nil)
-		if err != nil {
-			return ""
-		}
-		resp, err := direct.Do(req)
-		if err != nil {
-			continue
-		}
-		var reply struct {
-			Version string `json:"version"`
-			Build   string `json:"build_info"`
-		}
-		_ = json.NewDecoder(resp.Body).Decode(&reply) // an error page has no version
-		resp.Body.Close()
-		if version := cmp.Or(reply.Version, reply.Build); version != "" {
+// engineVersion asks a server what it is, where its description says or else
+// where any known engine would answer. It returns "" if the server does not tell.
+func engineVersion(ctx context.Context, url string, engine *plan.Telemetry) string {
+	for _, path := range versionPaths(engine) {
+		if version := versionAt(ctx, url+path); version != "" {
 			return fmt.Sprintf("%.100s", version)
 		}
 	}
 	return ""
+}
+
+func versionPaths(engine *plan.Telemetry) []string {
+	if engine != nil {
+		return engine.VersionPaths
+	}
+	var paths []string
+	for _, known := range plan.KnownTelemetry {
+		for _, path := range known.VersionPaths {
+			if !slices.Contains(paths, path) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return paths
+}
+
+func versionAt(ctx context.Context, url string) string {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return ""
+	}
+	resp, err := direct.Do(req)
+	if err != nil {
+		return ""
+	}
+	defer resp.Body.Close()
+	var reply struct {
+		Version string `json:"version"`
+		Build   string `json:"build_info"`
+	}
+	_ = json.NewDecoder(resp.Body).Decode(&reply) // an error page has no version
+	return cmp.Or(reply.Version, reply.Build)
 }
