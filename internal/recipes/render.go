@@ -26,6 +26,7 @@ type Tweaks struct {
 	Warmup    *int              `json:"warmup_requests_per_lane,omitempty" minimum:"0" maximum:"1000"`
 	Driver    job.Driver        `json:"driver,omitempty" enum:"native,aiperf" doc:"What replays agentic traces"`
 	EvalLimit int               `json:"eval_limit,omitempty" minimum:"1" doc:"Evaluate only this many problems"`
+	Traces    string            `json:"traces,omitempty" maxLength:"1000" doc:"Replay this Hugging Face dataset, or this absolute path on the node"`
 }
 
 // A rendering is the work of turning one point into its plan.

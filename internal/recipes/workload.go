@@ -3,6 +3,7 @@ package recipes
 import (
 	"cmp"
 	"path"
+	"regexp"
 	"strings"
 
 	"gpusweep/internal/job"
@@ -38,12 +39,23 @@ func (g *rendering) workload() {
 		}
 		if g.engine != scriptEngine {
 			g.replay(w)
+		} else if g.Traces != "" {
+			g.failf(g.recipe.file.Pos, "a script chooses its own traces, so --traces needs a native recipe")
 		}
 	}
 }
 
+var datasetID = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
+
 func (g *rendering) replay(w *plan.Workload) {
 	w.Corpus = cmp.Or(g.text(g.load.Corpus), defaultCorpus)
+	if g.Traces != "" {
+		if !path.IsAbs(g.Traces) && !datasetID.MatchString(g.Traces) {
+			g.failf(g.recipe.file.Pos, "--traces %q is neither an absolute path on the node nor a Hugging Face dataset", g.Traces)
+		}
+		w.Corpus = plan.Literal(g.Traces)
+		g.out.Shortened = true
+	}
 	w.Traces = w.Corpus
 	w.MaxContext = g.count(g.load.MaxContext)
 	if g.routed() {

@@ -1,0 +1,31 @@
+package recipes_test
+
+import (
+	"testing"
+
+	"gpusweep/internal/node"
+	"gpusweep/internal/plan"
+	"gpusweep/internal/recipes"
+	"gpusweep/internal/testrig"
+)
+
+func TestSubmissionCanChooseTheTraces(t *testing.T) {
+	r, err := load(t, recipe("load: {corpus: generated, max-context: 4000}")).Choose(point())
+	testrig.Check(t, err)
+	for given, want := range map[string]string{
+		"/data/my traces": "/data/my traces",
+		"/${HF_TOKEN}":    plan.Literal("/${HF_TOKEN}"),
+		"org/traces":      plan.DatasetsDir + "/traces",
+		"../traces":       "",
+	} {
+		rendered, err := r.Render(point(), node.Facts{}, recipes.Tweaks{Traces: given})
+		if want == "" {
+			testrig.WantError(t, err, "neither an absolute path")
+			continue
+		}
+		testrig.Check(t, err)
+		if rendered.Workload.Traces != want || !rendered.Shortened {
+			t.Errorf("%s is read from %s, and shortened is %v", given, rendered.Workload.Traces, rendered.Shortened)
+		}
+	}
+}
