@@ -15,7 +15,9 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"gpusweep/internal/journal"
 	"gpusweep/internal/replay/trace"
+	"gpusweep/internal/results"
 	"gpusweep/internal/sim/vllm"
 	"gpusweep/internal/testrig"
 )
@@ -98,6 +100,24 @@ func BenchmarkReplay(b *testing.B) {
 		b.ReportMetric(slices.Max(samples[len(samples)-120:len(samples)-90]), "first-30s-MB")
 		b.ReportMetric(slices.Max(samples[len(samples)-30:]), "last-30s-MB")
 	})
+}
+
+// BenchmarkLanes replays a corpus of the official size on the most lanes that any config has. The target is 2 GB.
+func BenchmarkLanes(b *testing.B) {
+	dir := b.TempDir()
+	testrig.Check(b, trace.Official.Write(dir))
+	// Replies are slow enough for nearly every lane to have one open.
+	server := &pacedServer{firstToken: 5 * time.Second, nextToken: 100 * time.Millisecond}
+	used := runAndWeigh(b, command("agent", "replay", "--url", server.start(b), "--model", "m", "--traces", dir, "--out", dir+"/out",
+		"--concurrency", "4096", "--warmup-requests-per-lane", "2", "--duration", "90s"))
+	a := testrig.ReadJSON[results.Aggregate](b, filepath.Join(dir, "out", journal.ResultFile))
+	if a.Accounting.Errors > 0 {
+		b.Errorf("the requests went %+v", a.Accounting)
+	}
+	b.Logf("the work is %+v, with the warnings %q", *a.Run.Work, a.Warnings)
+	b.ReportMetric(used.peakMB, "peak-MB")
+	b.ReportMetric(float64(server.mostOpen.Load()), "streams")
+	b.ReportMetric(used.cpu.Seconds(), "CPU-s")
 }
 
 // memoryOf returns a process's resident megabytes, now and at most, or zeros.
