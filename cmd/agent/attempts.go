@@ -20,10 +20,10 @@ import (
 
 func cleanCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "clean",
-		Short: "Destroy the attempts that a stopped agent left running",
+		Use:     "clean",
+		Short:   "Destroy the attempts that a stopped agent left running",
 		Example: "  agent clean --site site.yaml",
-		Args: cobra.NoArgs,
+		Args:    cobra.NoArgs,
 	}
 	workDir := workDirFlags(cmd.Flags())
 	cmd.RunE = func(*cobra.Command, []string) error { return agent.Clean(*workDir) }
@@ -32,10 +32,10 @@ func cleanCommand() *cobra.Command {
 
 func drainCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "drain",
-		Short: "Have this host's agent finish its job and take no more, and wait for that",
+		Use:     "drain",
+		Short:   "Have this host's agent finish its job and take no more, and wait for that",
 		Example: "  agent drain && reboot\n  agent drain --undo",
-		Args: cobra.NoArgs,
+		Args:    cobra.NoArgs,
 	}
 	workDir := workDirFlags(cmd.Flags())
 	undo := cmd.Flags().Bool("undo", false, "end an earlier drain, so that this host's agent takes jobs again")
@@ -50,10 +50,10 @@ func drainCommand() *cobra.Command {
 
 func shellCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "shell ATTEMPT [-- COMMAND...]",
-		Short: "Enter the sandbox of a running or kept attempt",
+		Use:     "shell ATTEMPT [-- COMMAND...]",
+		Short:   "Enter the sandbox of a running or kept attempt",
 		Example: "  agent shell 3f2a\n  agent shell 3f2a -- pip list",
-		Args: cobra.MinimumNArgs(1),
+		Args:    cobra.MinimumNArgs(1),
 	}
 	workDir := workDirFlags(cmd.Flags())
 	cmd.RunE = func(_ *cobra.Command, args []string) error {

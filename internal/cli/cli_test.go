@@ -89,15 +89,15 @@ func TestSettingsFileAsPeopleWriteIt(t *testing.T) {
 
 func TestMistakesInASettingsFileAreNamed(t *testing.T) {
 	for site, want := range map[string]string{
-		"offline: maybe":           `site.yaml:1:1: offline: "maybe" is not true or false`,
-		"gpus: eight":              `gpus: "eight" is not a whole number`,
-		"gpus: 010":                "drop its leading zero",
-		"dir: [a, b]":              "dir takes one value",
-		"dir: /scratch/$NOBODY":    "$NOBODY is not set",
-		"dir: ~no-such-user/x":     "cannot expand ~no-such-user",
-		"label: [cluster: b300]":   "label takes a list, and has a mapping",
-		"slurm: batch":             "slurm is the section of a command",
-		"run: {partition: p}":      `there is no setting "partition"`,
+		"offline: maybe":          `site.yaml:1:1: offline: "maybe" is not true or false`,
+		"gpus: eight":             `gpus: "eight" is not a whole number`,
+		"gpus: 010":               "drop its leading zero",
+		"dir: [a, b]":             "dir takes one value",
+		"dir: /scratch/$NOBODY":   "$NOBODY is not set",
+		"dir: ~no-such-user/x":    "cannot expand ~no-such-user",
+		"label: [cluster: b300]":  "label takes a list, and has a mapping",
+		"slurm: batch":            "slurm is the section of a command",
+		"run: {partition: p}":     `there is no setting "partition"`,
 		"gpus: 8\nlabels: [b300]": `site.yaml:2:1: there is no setting "labels"; did you mean "label"?`,
 	} {
 		status, got := execute(t, site)

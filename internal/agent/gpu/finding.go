@@ -51,7 +51,8 @@ type Finding struct {
 const (
 	fixReset   = "stop whatever uses the GPU and reset it, or reboot"
 	fixReplace = "have the GPU replaced; a reset will not mend it"
-	fixLost    = "look for Xid or amdgpu lines in dmesg, then power-cycle the host; if it happens again, have the GPU reseated or replaced"
+	fixLost    = "look for Xid or amdgpu lines in dmesg, then power-cycle the host; " +
+		"if it happens again, have the GPU reseated or replaced"
 	fixDriver  = "look for Xid or amdgpu lines in dmesg, then reload the driver or reboot"
 	fixGroups  = "add this user to the groups render and video, and log in again"
 	fixCooling = "check the cooling"

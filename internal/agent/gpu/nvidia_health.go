@@ -50,9 +50,10 @@ var flags = []struct {
 var (
 	// In place of a value, the tool prints the error that it got, mostly in brackets.
 	// unavailable matches those that only say that this GPU, or this user, has no such value.
-	unavailable = regexp.MustCompile(`(?i)^\[?(n/a|not supported|not available|not found|function not found|no data|insufficient permissions|.*deprecated)\]?$|^$`)
-	lost        = regexp.MustCompile(`(?i)gpu is lost|off the bus`)
-	needsReset  = regexp.MustCompile(`(?i)requires (reset|restart)`)
+	unavailable = regexp.MustCompile(
+		`(?i)^\[?(|n/a|not supported|not available|.*not found|no data|insufficient permissions|.*deprecated)\]?$`)
+	lost       = regexp.MustCompile(`(?i)gpu is lost|off the bus`)
+	needsReset = regexp.MustCompile(`(?i)requires (reset|restart)`)
 )
 
 // value returns a field in lower case, or "" if the tool gave no value for it.
