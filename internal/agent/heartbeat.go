@@ -69,6 +69,9 @@ func (a *agent) obey(orders bus.Orders) {
 		// If this fails, the next heartbeat brings the order again.
 		_, _ = attemptDir(a.WorkDir, orders.Stop).Mark(rundir.CancelFile)
 	}
+	if orders.Skip != nil && orders.Skip.Attempt == a.held() {
+		_, _ = attemptDir(a.WorkDir, orders.Skip.Attempt).Mark(rundir.SkipLoadFile(orders.Skip.Number)) // likewise
+	}
 	if orders.Run != "" {
 		a.offer(orders.Run)
 	}

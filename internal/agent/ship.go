@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"os"
+	"slices"
 	"time"
 
 	"gpusweep/internal/agent/rundir"
@@ -32,6 +34,8 @@ type shipper struct {
 	secrets secrets
 	metrics *metrics
 
+	// outputs has the path of each log and artifact, as they were last listed.
+	outputs map[string]string
 	// stored is how much of each file the orchestrator has.
 	stored map[string]int64
 	// abandoned holds the files that cannot be read, or that the orchestrator refuses.
@@ -134,16 +138,36 @@ func (s *shipper) readProgress() error {
 
 // backlog lists what is to be sent of each log and artifact.
 func (s *shipper) backlog() (parts []part) {
-	entries, _ := os.ReadDir(s.dir.Path(rundir.OutputDir)) // none, if unreadable
-	for _, entry := range entries {
-		name := entry.Name()
-		if !entry.Type().IsRegular() || name == journal.Agent || name == journal.Runner || s.abandoned[name] {
-			continue
+	s.outputs = listOutputs(s.dir)
+	for _, name := range slices.Sorted(maps.Keys(s.outputs)) {
+		if name != journal.Agent && name != journal.Runner && !s.abandoned[name] {
+			parts = append(parts, partsToSend(name, s.stored[name], size(s.outputs[name]), s.progress.ended)...)
 		}
-		fileSize := size(s.dir.Path(rundir.OutputDir, name))
-		parts = append(parts, partsToSend(name, s.stored[name], fileSize, s.progress.ended)...)
 	}
 	return parts
+}
+
+// listOutputs returns the paths of an attempt's logs and artifacts, by the names that they are
+// shipped under. The files in a load's own directory get its job's id in front of their names.
+func listOutputs(dir rundir.Dir) map[string]string {
+	paths := map[string]string{}
+	entries, _ := os.ReadDir(dir.Path(rundir.OutputDir)) // none, if unreadable
+	for _, entry := range entries {
+		if entry.Type().IsRegular() {
+			paths[entry.Name()] = dir.Path(rundir.OutputDir, entry.Name())
+		}
+		var load job.Load
+		if !entry.IsDir() || load.Job.UnmarshalText([]byte(entry.Name())) != nil {
+			continue
+		}
+		artifacts, _ := os.ReadDir(dir.Path(rundir.OutputDir, entry.Name()))
+		for _, artifact := range artifacts {
+			if artifact.Type().IsRegular() {
+				paths[load.File(artifact.Name())] = dir.Path(rundir.OutputDir, entry.Name(), artifact.Name())
+			}
+		}
+	}
+	return paths
 }
 
 func (s *shipper) haveSent(parts []part) bool {
@@ -157,7 +181,7 @@ func (s *shipper) haveSent(parts []part) bool {
 
 // sendPart stops early if a receipt says that the orchestrator is elsewhere in the file.
 func (s *shipper) sendPart(ctx context.Context, p part) error {
-	path := s.dir.Path(rundir.OutputDir, p.file)
+	path := s.outputs[p.file]
 	for p.length() > 0 && s.stored[p.file] == p.start-p.gap && !s.abandoned[p.file] {
 		data, err := s.secrets.readPart(path, p.start, min(p.length(), bus.MaxChunk))
 		if err != nil {

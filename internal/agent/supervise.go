@@ -90,7 +90,7 @@ func (s *supervision) take(ctx context.Context, next step) (err error) {
 		}
 		return s.findSandbox()
 	case stepWatch:
-		s.trouble, err = watch(ctx, s.dir, s.box, untilKept)
+		s.trouble, err = s.watchLoads(ctx)
 		if err == nil {
 			s.imageDigest = s.box.Digest(ctx)
 		}
@@ -156,13 +156,8 @@ func (s *supervision) journalEnd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if m := end.Measurement; m != nil && s.box != nil {
-		facts := s.agent.facts.Load()
-		m.Sandbox = s.box.Kind
-		m.Environment.ImageDigest = s.imageDigest
-		m.Environment.GPU = facts.GPUName
-		m.Environment.Driver = facts.Driver
-		m.Environment.Agent = facts.Agent
+	if end.Measurement != nil && s.box != nil {
+		s.describe(end.Measurement)
 	}
 	if err := s.journal(journal.Event{End: end}); err != nil {
 		return err
@@ -170,4 +165,14 @@ func (s *supervision) journalEnd(ctx context.Context) error {
 	s.concluded = true
 	slog.Info("attempt ended", "dir", s.dir, "state", end.State)
 	return nil
+}
+
+// describe adds to a measurement what it was made with.
+func (s *supervision) describe(m *job.Measurement) {
+	facts := s.agent.facts.Load()
+	m.Sandbox = s.box.Kind
+	m.Environment.ImageDigest = s.imageDigest
+	m.Environment.GPU = facts.GPUName
+	m.Environment.Driver = facts.Driver
+	m.Environment.Agent = facts.Agent
 }

@@ -75,9 +75,15 @@ func watch(ctx context.Context, dir rundir.Dir, box *sandbox.Sandbox, until watc
 		return "the node rebooted during the attempt", nil
 	}
 	var cancelledAt time.Time
+	planLimit := p.Limit()
+	nextLoad := 2
 	for retry.Sleep(ctx, watchInterval) {
+		if p.SharedServer != nil && dir.Has(rundir.LoadPlanFile(nextLoad)) {
+			planLimit += furtherLoadLimit(dir, nextLoad)
+			nextLoad++
+		}
 		status := lookAtRunner(dir, box)
-		status.planLimit = p.Limit()
+		status.planLimit = planLimit
 		status.sinceLaunch = time.Since(launched.At)
 		if !cancelledAt.IsZero() {
 			status.sinceCancel = time.Since(cancelledAt)
@@ -89,6 +95,15 @@ func watch(ctx context.Context, dir rundir.Dir, box *sandbox.Sandbox, until watc
 		}
 	}
 	return "", ctx.Err()
+}
+
+// furtherLoadLimit is the time that a further load adds to an attempt's limit.
+func furtherLoadLimit(dir rundir.Dir, number int) time.Duration {
+	p, _ := rundir.ReadJSON[*plan.Plan](dir.Path(rundir.LoadPlanFile(number))) // the runner cannot read it either
+	if p == nil {
+		return 0
+	}
+	return p.Limit()
 }
 
 func lookAtRunner(dir rundir.Dir, box *sandbox.Sandbox) runnerStatus {

@@ -25,5 +25,6 @@ var Features = []Feature{
 	FeatureList,
 	FeatureTelemetry,
 	FeatureFixedLoad,
+	FeatureSharedServer,
 	FeatureTree,
 }

@@ -142,7 +142,7 @@ func (r *run) keep(path string) error {
 		return err
 	}
 	defer from.Close()
-	to, err := os.Create(r.dir.Path(rundir.OutputDir, unsafeName.ReplaceAllString(filepath.Base(path), "_")))
+	to, err := os.Create(filepath.Join(r.artifactDir(), unsafeName.ReplaceAllString(filepath.Base(path), "_")))
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/replay"
 	"gpusweep/internal/results"
 )
@@ -28,7 +27,7 @@ func (r *run) metered(result results.Result) error {
 	if err := r.accept(result); err != nil {
 		return err
 	}
-	if err := replay.WriteResult(r.dir.Path(rundir.OutputDir), r.measurement.Metrics); err != nil {
+	if err := replay.WriteResult(r.artifactDir(), r.measurement.Metrics); err != nil {
 		return fmt.Errorf("writing the result: %w", err)
 	}
 	return nil

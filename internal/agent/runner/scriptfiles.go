@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// The orchestrator takes 100 files of an attempt, and drops the middle of one that is over 64 MiB.
+	// The orchestrator takes 400 files of an attempt, and drops the middle of one that is over 64 MiB.
 	maxScriptLogs   = 20
 	maxArtifacts    = 60
 	maxArtifactSize = 64 << 20

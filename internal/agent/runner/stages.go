@@ -30,7 +30,16 @@ func (r *run) stages() []stage {
 		stages = append(stages, stage{job.StageSidecars, r.startSidecars})
 	}
 	stages = append(stages, stage{job.StageServer, r.startServer})
-	if kind != plan.NoLoad {
+	if r.plan.SharedServer != nil {
+		return stages // each load then has its own
+	}
+	return append(stages, r.loadStages()...)
+}
+
+// loadStages lists what is run against a server that is ready.
+func (r *run) loadStages() []stage {
+	var stages []stage
+	if r.plan.Workload.Kind != plan.NoLoad {
 		stages = append(stages, stage{job.StageWorkload, r.workload})
 	}
 	if r.plan.Eval != nil {
@@ -50,17 +59,34 @@ func (r *run) execute(outer context.Context) *journal.End {
 		}
 	}()
 
-	for _, stage := range r.stages() {
+	signalled := func() bool { return outer.Err() != nil }
+	if end := r.runStages(ctx, r.stages(), signalled); end != nil {
+		return end
+	}
+	if r.plan.SharedServer != nil {
+		return r.runLoads(ctx, signalled)
+	}
+	return r.succeeded()
+}
+
+// runStages returns the attempt's end if one of the stages fails, and otherwise nil.
+func (r *run) runStages(ctx context.Context, stages []stage, signalled func() bool) *journal.End {
+	for _, stage := range stages {
 		if err := r.runStage(ctx, stage); err != nil {
-			end := endAfter(stage.name, err, r.cancelled(), outer.Err() != nil)
+			end := endAfter(stage.name, err, r.cancelled(), signalled())
 			if end.Failure != nil {
 				r.logf("failed: %s", end.Failure.Message)
 			}
 			return end
 		}
 	}
-	r.measurement.Environment.Commands = r.commands
-	return &journal.End{State: job.AttemptSucceeded, Measurement: &r.measurement}
+	return nil
+}
+
+func (r *run) succeeded() *journal.End {
+	measurement := r.measurement
+	measurement.Environment.Commands = r.commands
+	return &journal.End{State: job.AttemptSucceeded, Measurement: &measurement}
 }
 
 func (r *run) runStage(ctx context.Context, s stage) error {

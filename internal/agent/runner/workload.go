@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"gpusweep/internal/agent/rundir"
@@ -27,7 +28,7 @@ const (
 func (r *run) workload(ctx context.Context) error {
 	limited, cancel := within(ctx, r.plan.Workload.Limit(), "the workload had not ended")
 	defer cancel()
-	r.meter = startMeter(limited, r.dir.Path(rundir.OutputDir, journal.GPUFile))
+	r.meter = startMeter(limited, filepath.Join(r.artifactDir(), journal.GPUFile))
 	defer r.meter.stop()
 	err := r.load(limited)
 	r.writes.Wait()
@@ -89,7 +90,7 @@ func (r *run) loadConfig(ctx context.Context) (replay.Config, error) {
 		Telemetry:     w.Telemetry,
 		Acceptance:    w.Acceptance,
 		StallTimeout:  w.StallTimeout.Duration(),
-		Dir:           r.dir.Path(rundir.OutputDir),
+		Dir:           r.artifactDir(),
 		Progress:      r.progress(),
 		Duration:      w.Duration.Duration(),
 		Warmup:        w.Warmup,
