@@ -73,8 +73,17 @@ func (t *tail) step(ctx context.Context) (done bool, err error) {
 		return slices.ContainsFunc(a.Files, func(f api.StoredFile) bool { return f.Name == name })
 	}
 	name, last := cmp.Or(t.file, journal.ServerLog), !t.follow || !a.Open
+	if t.file == "" && a.Member != nil { // it has a log for each of its processes, and none for a server
+		name = journal.RunnerLog
+		if a.Failure != nil && t.offset == 0 {
+			name = cmp.Or(a.Failure.Log, name)
+		}
+	}
 	if t.file == "" && last && !has(name) {
 		name = journal.RunnerLog
+	}
+	if own := (job.Load{Job: cmp.Or(t.job, a.Job)}).File(name); has(own) { // on a shared server
+		name = own
 	}
 	if has(name) {
 		t.offset, err = t.CopyFile(ctx, t.out, t.attempt, name, t.offset)

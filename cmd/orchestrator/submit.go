@@ -34,6 +34,7 @@ func submitCommand() *cobra.Command {
 	f.StringVar(&flags.Key, "idempotency-key", "", "submitting again with this key returns the first sweep")
 	f.StringVar(&flags.Commit, "commit", "", "the commit that the configs are from (default that of their checkout)")
 	f.BoolVar(&flags.Canary, "canary", false, "run one quick job first, and the rest only if it succeeds")
+	f.BoolVar(&flags.ShareServer, "share-server", false, "run the points whose servers are the same one after another, on one launch")
 	f.BoolVar(&flags.FailFast, "fail-fast", false, "when a job fails, cancel the others of its scenario, lengths and kind")
 	f.BoolVar(&flags.Reuse, "reuse", false, "take earlier valid results of identical points, in place of running them")
 	var keep cli.Duration

@@ -9,7 +9,7 @@ import (
 )
 
 func canProbe(n *node.Node, d *job.Demand) bool {
-	return d != nil && n.Suits(d) && n.Bar(d.Traits, job.Probe) == nil
+	return d != nil && d.Needs.Gang == nil && n.Suits(d) && n.Bar(d.Traits, job.Probe) == nil
 }
 
 // isFairProbe reports whether a job can test a node for the wanted traits. A job with

@@ -84,6 +84,8 @@ type Attempt struct {
 	Blamed    bool         `json:"blamed,omitempty" doc:"A verdict found the node at fault for this failure"`
 	Void      bool         `json:"void,omitempty" doc:"The failure was part of an outage, and is evidence of nothing"`
 	Simulated bool         `json:"simulated,omitempty"`
+	Load      int          `json:"load,omitempty" doc:"On a shared server, the place of the job's load among the attempt's, from 1"`
+	Member    *Membership  `json:"member,omitempty" doc:"Set if the attempt is one host's part in a gang"`
 	CreatedAt time.Time    `json:"created_at"`
 	EndedAt   *time.Time   `json:"ended_at,omitempty"`
 }

@@ -87,11 +87,12 @@ type Job struct {
 	State     State      `json:"state" enum:"queued,running,succeeded,failed,cancelled"`
 	Priority  float64    `json:"priority"`
 	Family    string     `json:"family,omitempty" doc:"Under fail-fast, the jobs that one failure cancels"`
+	Server    string     `json:"server,omitempty" doc:"The jobs of a sweep that have the same key here take turns on one launch of their server"`
 	Waits     bool       `json:"waits_for_canary,omitempty"`
 	Reuses    *Origin    `json:"reuses,omitempty" doc:"The earlier result that the job took, in place of running"`
 	NotBefore *time.Time `json:"not_before,omitempty" doc:"The job is backing off until then"`
 	Reason    string     `json:"reason,omitempty" doc:"Why the job is waiting, or why it ended without a result"`
-	// Attempts are oldest first.
+	// Attempts are oldest first. Of a gang, they have one member: the one at fault, or else the head.
 	Attempts []Attempt `json:"attempts"`
 }
 
@@ -130,7 +131,15 @@ type Demand struct {
 	Traits  Traits
 	Needs   Needs
 	Placement
-	// FailedOn lists the nodes where the job has failed.
+	// Server names the server that the job shares with others, or is empty.
+	Server string
+	// Loads is how many queued jobs share that server.
+	Loads int
+	// Failures is how often the job has failed.
+	Failures int
+	// Suspects are the hosts of its latest gang that failed with no member named.
+	Suspects []string
+	// FailedOn lists the nodes where the job has failed. Of a gang, it has those that were named.
 	FailedOn []string
 	// FailedAt is when it last did.
 	FailedAt time.Time
@@ -144,11 +153,34 @@ func (j *Job) Demand() *Demand {
 		Job: j.ID, Purpose: j.Purpose, Arm: j.Arm, Needs: j.Needs, Placement: j.Placement,
 		Runner: p.Runner, Image: p.Image, Model: p.Model, Conc: p.Conc, Traits: p.Traits(), RunTime: p.RunTime(),
 	}
+	if j.Server != "" && j.Purpose == Work {
+		d.Server = j.Sweep.String() + "/" + j.Server
+	}
 	for _, a := range j.Attempts {
 		if a.State == AttemptFailed && !a.Void {
+			d.Failures++
 			d.FailedOn = append(d.FailedOn, a.Node)
 			d.FailedAt = *cmp.Or(a.EndedAt, &a.CreatedAt)
 		}
 	}
 	return d
+}
+
+// TypicalStart is a rough figure for loading a large model, for estimates only.
+const TypicalStart = 20 * time.Minute
+
+// Duration estimates how long an attempt holds its nodes, with the loads of all the jobs that share its server.
+func (d *Demand) Duration() time.Duration {
+	return TypicalStart + time.Duration(max(d.Loads, 1))*d.RunTime
+}
+
+// Hosts is how many nodes the job needs at once.
+func (d *Demand) Hosts() int { return d.Needs.Hosts() }
+
+// Hosts is how many nodes a job with these needs runs on.
+func (n *Needs) Hosts() int {
+	if n.Gang == nil {
+		return 1
+	}
+	return len(n.Gang.Members)
 }

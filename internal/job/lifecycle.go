@@ -70,7 +70,16 @@ var (
 	LoseAttempt = Transition[AttemptState]{From: []AttemptState{AttemptRunning}, To: AttemptLost}
 	// ResumeAttempt happens when the node is back before its job has gone to another.
 	ResumeAttempt = Transition[AttemptState]{From: []AttemptState{AttemptLost}, To: AttemptRunning}
+	// StartNextLoad happens when a shared server is given another job. The attempt that
+	// sends the loads has ended the one before, and the other members of its gang are still running.
+	StartNextLoad = Transition[AttemptState]{From: []AttemptState{AttemptSucceeded, AttemptCancelled, AttemptRunning}, To: AttemptRunning}
 )
+
+// JudgeMember returns the transition by which a gang's verdict overrules the end that a member reported.
+// A member that only suffered from another's fault is cancelled, and one that hung is failed.
+func JudgeMember(as AttemptState) Transition[AttemptState] {
+	return Transition[AttemptState]{From: []AttemptState{AttemptFailed, AttemptCancelled}, To: as}
+}
 
 // EndAttempt returns the transition for an end that a node reports: AttemptSucceeded,
 // AttemptFailed or AttemptCancelled.

@@ -63,6 +63,8 @@ func nextTry(attempts []Attempt) Settlement {
 		return Settlement{Transition: Requeue, Wait: time.Duration(len(counted)) * backOffStep}
 	case triesLeft:
 		return Settlement{Transition: Requeue}
+	case last.Member != nil && last.Member.Size > 1:
+		return giveUp("%d gangs failed, the last being %s: %s", len(counted), last.Member.Gang, last.Failure.Brief())
 	case len(nodes) == 1:
 		return giveUp("failed %d times, all on %s, so whether the node or the config is at fault is undetermined: %s",
 			len(counted), last.Node, last.Failure.Brief())

@@ -40,6 +40,9 @@ type Running struct {
 	Stage   job.Stage     `json:"stage,omitempty"`
 	Arm     string        `json:"arm"`
 	Image   string        `json:"image"`
+	Gang    job.GangID    `json:"gang,omitempty"`
+	Server  string        `json:"server,omitempty" doc:"The shared server that further jobs may get their turn on"`
+	Due     time.Time     `json:"due,omitzero" doc:"When the attempt is expected to free the node"`
 }
 
 // Available reports whether the node is there to be given work, now or when it is next idle.

@@ -49,6 +49,81 @@ func Impossible(d *job.Demand, fleet []node.Node) string {
 	return fmt.Sprintf("no node of %s can hold this job: %s", d.Runner, examples(reasons))
 }
 
+// TooLarge returns why the known nodes of a gang's pool are too few for it, or "".
+// A pool with no nodes may yet get enough, and Slurm may have hosts that it has never lent.
+func TooLarge(d *job.Demand, fleet []node.Node) string {
+	nodes := slices.Collect(candidates(d, fleet))
+	onSlurm := slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Facts.Pilot != nil })
+	if d.Needs.Gang == nil || len(nodes) == 0 || onSlurm {
+		return ""
+	}
+	if most := mostInOneGang(d, nodes); most < d.Hosts() {
+		return fmt.Sprintf("a gang needs %s, and %s has %d", hostsOfGang(d), d.Runner, most)
+	}
+	return ""
+}
+
+// mostInOneGang returns how many of some nodes one gang could have.
+func mostInOneGang(d *job.Demand, nodes []*node.Node) (most int) {
+	if !d.Needs.Gang.OneDomain {
+		return len(nodes)
+	}
+	inDomain := map[string]int{}
+	for _, n := range nodes {
+		inDomain[n.Facts.Fabric.Domain]++
+		most = max(most, inDomain[n.Facts.Fabric.Domain])
+	}
+	return most
+}
+
+func hostsOfGang(d *job.Demand) string {
+	if d.Needs.Gang.OneDomain {
+		return fmt.Sprintf("%d hosts in one NVLink domain", d.Hosts())
+	}
+	return fmt.Sprintf("%d hosts", d.Hosts())
+}
+
+// whyGangWaits says what a gang is waiting for, given that its pool has a live node.
+func whyGangWaits(d *job.Demand, nodes []*node.Node) string {
+	var fit, idle []*node.Node
+	var reasons []string
+	for _, n := range nodes {
+		if why := whyUnfit(d, n); why != "" {
+			reasons = append(reasons, why)
+			continue
+		}
+		fit = append(fit, n)
+		if n.Idle() {
+			idle = append(idle, n)
+		}
+	}
+	most := mostInOneGang(d, fit)
+	switch {
+	case most >= d.Hosts():
+		return fmt.Sprintf("waiting for %s of %s at once; %d are idle", hostsOfGang(d), d.Runner, mostInOneGang(d, idle))
+	case slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Facts.Pilot != nil }):
+		return fmt.Sprintf("waiting for Slurm to lend %s of %s at once; agent slurm says how that is going", hostsOfGang(d), d.Runner)
+	case reasons == nil:
+		return fmt.Sprintf("needs %s, and %s has %d", hostsOfGang(d), d.Runner, most)
+	}
+	return fmt.Sprintf("needs %s, and only %d of %s can take it now: %s", hostsOfGang(d), most, d.Runner, examples(reasons))
+}
+
+// whyUnfit says why a node cannot take a job even when it is idle, or returns "".
+func whyUnfit(d *job.Demand, n *node.Node) string {
+	switch bar := n.Bar(d.Traits, d.Purpose); {
+	case bar != nil:
+		return fmt.Sprintf("%s is %s", n.Name, bar.State)
+	case n.Away():
+		return n.Name + " has no pilot"
+	case !n.Online:
+		return n.Name + " is offline"
+	case !eligible(n, d):
+		return fmt.Sprintf("%s: %s", n.Name, cmp.Or(n.Facts.Unready, "the job "+n.Misses(d)))
+	}
+	return ""
+}
+
 // WhyWaiting says what a queued job is waiting for.
 func WhyWaiting(d *job.Demand, fleet []node.Node, pools map[string]health.Status) string {
 	nodes := slices.Collect(candidates(d, fleet))
@@ -61,23 +136,26 @@ func WhyWaiting(d *job.Demand, fleet []node.Node, pools map[string]health.Status
 		}
 		return fmt.Sprintf("pool %s has no live node; start one with: agent run --label %[1]s", d.Runner)
 	}
+	for _, n := range nodes {
+		if d.Server != "" && n.Online && n.Running != nil && n.Running.Server == d.Server {
+			return fmt.Sprintf("waiting for its turn on the server of %s, on %s", n.Running.Job, n.Name)
+		}
+	}
 	var reasons []string
 	for _, n := range nodes {
+		if why := whyUnfit(d, n); why != "" {
+			reasons = append(reasons, why)
+			continue
+		}
 		status := pools[n.Pool]
 		hold := slices.IndexFunc(status.Holds, func(h health.Hold) bool { return h.Covers(d.Arm, d.Image) })
-		switch bar := n.Bar(d.Traits, d.Purpose); {
-		case bar != nil:
-			reasons = append(reasons, fmt.Sprintf("%s is %s", n.Name, bar.State))
-		case n.Away():
-			reasons = append(reasons, n.Name+" has no pilot")
-		case !n.Online:
-			reasons = append(reasons, n.Name+" is offline")
-		case !eligible(n, d):
-			reasons = append(reasons, fmt.Sprintf("%s: %s", n.Name, cmp.Or(n.Facts.Unready, "the job "+n.Misses(d))))
+		switch {
 		case status.Outage.State != "":
 			return status.Outage.Evidence
 		case hold >= 0 && d.Purpose == job.Work:
 			return status.Holds[hold].Evidence
+		case d.Hosts() > 1:
+			return whyGangWaits(d, nodes)
 		case len(d.FailedOn) > 0:
 			return fmt.Sprintf("waiting for a free node of %s, after failing on %s", d.Runner, strings.Join(d.FailedOn, ", "))
 		default:

@@ -11,8 +11,8 @@ import (
 	"gpusweep/internal/node"
 )
 
-// shunFor is how long a host that could not take a job goes without another pilot.
-const shunFor = 15 * time.Minute
+// failedHostWait is how long a host that could not take a job goes without another pilot.
+const failedHostWait = 15 * time.Minute
 
 // An Offer is what a Slurm launcher could start.
 type Offer struct {
@@ -43,87 +43,127 @@ type Wanted struct {
 
 // Pilots asks the scheduler what it would do with the hosts that it does not have.
 func Pilots(policy health.Policy, pool *health.Pool, queue []*job.Demand, offer Offer, now time.Time) Wanted {
-	w := Wanted{Exclude: []string{}, Present: []string{}, Hosts: probed(policy, pool, offer, now)}
 	v := policy.Review(pool, now)
-	queue = slices.DeleteFunc(slices.Clone(queue), func(d *job.Demand) bool {
-		tooLong := d.RunTime.Minutes() > float64(offer.Minutes)
-		if tooLong {
-			w.TooLong++
-		}
-		return tooLong
+	fitting := slices.DeleteFunc(slices.Clone(queue), func(d *job.Demand) bool {
+		return d.RunTime.Minutes() > float64(offer.Minutes)
 	})
-
-	// A stranger is a host that nothing is known against. Its name is no hostname, unless a job is pinned to it.
-	imagined := v
-	imagined.Nodes = slices.Clone(v.Nodes)
-	stranger := func(name string) node.Node {
-		return node.Node{Name: name, Labels: offer.Labels, Online: true, Facts: node.Facts{GPUs: math.MaxInt, RDMA: []string{"any"}, Features: job.Features}}
-	}
-	for i := range offer.Pilots {
-		imagined.Nodes = append(imagined.Nodes, stranger(fmt.Sprint("?", i)))
-	}
-	var named []string
-	for _, d := range queue {
-		for _, name := range append(slices.Clone(d.Only), d.Runner) {
-			switch i := slices.IndexFunc(imagined.Nodes, func(n node.Node) bool { return n.Name == name }); {
-			case i < 0 && name != d.Runner:
-				imagined.Nodes, named = append(imagined.Nodes, stranger(name)), append(named, name)
-			case i >= 0 && imagined.Nodes[i].Away() && usable(&imagined.Nodes[i], d, now):
-				n := stranger(name)
-				n.Standing = imagined.Nodes[i].Standing
-				imagined.Nodes, named = append(slices.Delete(imagined.Nodes, i, i+1), n), append(named, name)
-			}
-		}
-	}
-	var work []*job.Demand
-	for _, a := range Assign(&imagined, queue) {
-		if pinned := len(a.Job.Only) > 0 || a.Job.Runner == a.Node; pinned && slices.Contains(named, a.Node) {
-			w.Hosts = append(w.Hosts, a.Node)
-		} else if a.Node[0] == '?' {
-			work = append(work, a.Job)
-		}
-	}
-
-	w.Pilots = len(work)
+	w := Wanted{Present: []string{}, Hosts: probed(policy, pool, offer, now), TooLong: len(queue) - len(fitting)}
 	for i := range v.Nodes {
-		n := &v.Nodes[i]
-		welcome := func(d *job.Demand) bool {
-			return usable(n, d, now) && failuresOn(n.Name, d) <= fewestFailures(d, &v)
-		}
-		if n.Available() {
+		if n := &v.Nodes[i]; n.Available() {
 			w.Present = append(w.Present, n.Name)
 		}
-		if n.Bar(nil, job.Work) != nil || len(work) > 0 && !slices.ContainsFunc(work, welcome) {
-			w.Exclude = append(w.Exclude, n.Name)
+	}
+
+	fleet := imagineFleet(&v, fitting, offer)
+	assignments := Assign(&fleet.Verdict, fitting)
+	var work []*job.Demand
+	for _, a := range assignments {
+		pinned := len(a.Job.Only) > 0 || a.Job.Runner == a.Node
+		switch {
+		case pinned && fleet.named[a.Node]:
+			w.Hosts = append(w.Hosts, a.Node)
+		case fleet.anonymous[a.Node]:
+			work = append(work, a.Job)
 		}
 	}
 	slices.Sort(w.Hosts)
 	w.Hosts = slices.Compact(w.Hosts)
+	w.Pilots = len(work)
+	w.Exclude = unwelcome(&v, work)
+	w.Gangs = allocations(&v, fitting, assignments, offer)
 	return w
+}
+
+// An imaginedFleet is a pool as it would be if Slurm lent every host that might be asked for.
+// None of the added hosts can join a gang, since a gang needs its hosts in one allocation.
+type imaginedFleet struct {
+	health.Verdict
+	// anonymous are the added hosts that stand for any that Slurm picks, and named those that a job is pinned to.
+	anonymous, named map[string]bool
+}
+
+func imagineFleet(v *health.Verdict, queue []*job.Demand, offer Offer) *imaginedFleet {
+	fleet := &imaginedFleet{Verdict: *v, anonymous: map[string]bool{}, named: map[string]bool{}}
+	fleet.Nodes = slices.Clone(v.Nodes)
+	for i := range offer.Pilots {
+		name := fmt.Sprint("any host ", i) // no real host has a space in its name
+		fleet.Nodes = append(fleet.Nodes, idealHost(name, offer))
+		fleet.anonymous[name] = true
+	}
+	for _, d := range queue {
+		for _, name := range append(slices.Clone(d.Only), d.Runner) {
+			fleet.addNamed(name, d, offer)
+		}
+	}
+	return fleet
+}
+
+// addNamed gives a pilot to a host that a job names, if it could use one. A job's runner is a host's name only if such a host is known.
+func (f *imaginedFleet) addNamed(name string, d *job.Demand, offer Offer) {
+	host := idealHost(name, offer)
+	i := slices.IndexFunc(f.Nodes, func(n node.Node) bool { return n.Name == name })
+	switch {
+	case i < 0 && name != d.Runner:
+	case i >= 0 && f.Nodes[i].Away() && usable(&f.Nodes[i], d, f.At):
+		host.Standing = f.Nodes[i].Standing
+		f.Nodes = slices.Delete(f.Nodes, i, i+1)
+	default:
+		return
+	}
+	f.Nodes = append(f.Nodes, host)
+	f.named[name] = true
+}
+
+// idealHost is an idle host that nothing is known against, and that is large enough for any job.
+func idealHost(name string, offer Offer) node.Node {
+	facts := node.Facts{GPUs: math.MaxInt, RDMA: []string{"any"}, Features: job.Features}
+	return node.Node{Name: name, Labels: offer.Labels, Online: true, Facts: facts}
+}
+
+// unwelcome returns the known hosts that are out for all work, or that could run none of some jobs.
+func unwelcome(v *health.Verdict, work []*job.Demand) []string {
+	hosts := []string{}
+	for i := range v.Nodes {
+		n := &v.Nodes[i]
+		welcome := func(d *job.Demand) bool {
+			return usable(n, d, v.At) && failuresOn(n.Name, d) <= fewestFailures(d, v)
+		}
+		if n.Bar(nil, job.Work) != nil || len(work) > 0 && !slices.ContainsFunc(work, welcome) {
+			hosts = append(hosts, n.Name)
+		}
+	}
+	return hosts
 }
 
 // usable reports whether a pilot on a host could be expected to take a job.
 // Old facts are not held against it, since only another pilot can renew them.
 func usable(n *node.Node, d *job.Demand, now time.Time) bool {
-	failing := (n.Facts.Unready != "" || n.Facts.Misses(d.Needs) != "") && (n.Online || now.Sub(n.LastHeartbeat) < shunFor)
-	return !failing && d.Allows(n.Name) && n.Bar(d.Traits, d.Purpose) == nil
+	unfit := n.Facts.Unready != "" || n.Facts.Misses(d.Needs) != ""
+	current := n.Online || now.Sub(n.LastHeartbeat) < failedHostWait
+	return !(unfit && current) && d.Allows(n.Name) && n.Bar(d.Traits, d.Purpose) == nil
 }
 
 // probed returns the hosts without a pilot that the health code would test if they had one.
 func probed(policy health.Policy, pool *health.Pool, offer Offer, now time.Time) []string {
-	imagined, away := *pool, map[string]*node.Node{}
+	imagined := *pool
 	imagined.Nodes = slices.Clone(pool.Nodes)
+	away := map[string]*node.Node{}
 	for i := range imagined.Nodes {
-		if n := &imagined.Nodes[i]; n.Away() && (n.Facts.Unready == "" || now.Sub(n.LastHeartbeat) >= shunFor) {
-			n.Online, n.Running, n.Facts.Unready, n.Facts.Pilot = true, nil, "", &node.Pilot{MinutesLeft: offer.Minutes}
+		n := &imagined.Nodes[i]
+		if n.Away() && (n.Facts.Unready == "" || now.Sub(n.LastHeartbeat) >= failedHostWait) {
+			n.Online = true
+			n.Running = nil
+			n.Facts.Unready = ""
+			n.Facts.Pilot = &node.Pilot{MinutesLeft: offer.Minutes}
 			away[n.Name] = n
 		}
 	}
 	hosts := []string{}
 	v := policy.Review(&imagined, now)
 	for _, p := range v.Probes {
-		// A routine check of speed is not worth a shared host's time.
-		if n := away[p.Node]; n != nil && (len(n.Cases) > 0 || v.Outage.State != "") {
+		n := away[p.Node]
+		// A routine check of speed is not worth a shared host's time, and one pilot cannot run a gang.
+		if n != nil && p.Job.Hosts() == 1 && (len(n.Cases) > 0 || v.Outage.State != "") {
 			hosts = append(hosts, p.Node)
 		}
 	}

@@ -4,7 +4,6 @@ package scheduler
 
 import (
 	"slices"
-	"sync"
 	"time"
 
 	"gpusweep/internal/health"
@@ -12,60 +11,159 @@ import (
 	"gpusweep/internal/node"
 )
 
-// An Assignment is a job to start on an idle node.
+// An Assignment is a job to start on an idle node, or on several.
 type Assignment struct {
-	Node    string
+	// Node is the one that runs the load.
+	Node string
+	// Gang has the hosts of a multi-node job, in order. Node is one of them.
+	Gang    []string
 	Job     *job.Demand
 	Purpose job.Purpose
+	// Server is the job's own, if the attempt is to run the loads of the other jobs that share it.
+	Server string
+	// Due is when the attempt is expected to free its nodes.
+	Due time.Time
 }
 
-// Assign places the verdict's probes, and then jobs from the queue in order.
+// Nodes returns all the nodes that the assignment takes.
+func (a *Assignment) Nodes() []string {
+	if a.Gang != nil {
+		return a.Gang
+	}
+	return []string{a.Node}
+}
+
+func (a *Assignment) running() *node.Running {
+	return &node.Running{Job: a.Job.Job, Arm: a.Job.Arm, Image: a.Job.Image, Purpose: a.Purpose, Server: a.Server, Due: a.Due}
+}
+
+// A Schedule is what to do with a pool's idle nodes.
+type Schedule struct {
+	Assignments []Assignment
+	// Reserved are the nodes that stay idle for the first gang that has to wait.
+	Reserved []string
+}
+
+// A pass is one walk through the queue.
+type pass struct {
+	*health.Verdict
+	assignments []Assignment
+	// idle are the nodes that any job may take. It leaves out those of the reservation.
+	idle []*node.Node
+	// started has the attempts of this pass, by node.
+	started     map[string]*node.Running
+	reservation *reservation
+	// gangs are the multi-node jobs of the queue.
+	gangs []*job.Demand
+}
+
+// Assign is Plan for a caller that needs only the assignments.
+func Assign(v *health.Verdict, queue []*job.Demand) []Assignment { return Plan(v, queue).Assignments }
+
+// Plan places the verdict's probes, and then jobs from the queue in order.
 // A job holds its whole node, since a neighbour would disturb the measurement.
-func Assign(v *health.Verdict, queue []*job.Demand) (assignments []Assignment) {
-	var idle []*node.Node
-	var running []node.Running
+func Plan(v *health.Verdict, queue []*job.Demand) Schedule {
+	p := &pass{Verdict: v, started: map[string]*node.Running{}}
 	for i := range v.Nodes {
-		switch n := &v.Nodes[i]; {
-		case n.Idle():
-			idle = append(idle, n)
-		case n.Running != nil && n.Online && len(v.Holds) > 0:
-			running = append(running, *n.Running)
+		if n := &v.Nodes[i]; n.Idle() {
+			p.idle = append(p.idle, n)
 		}
 	}
-	assign := func(name string, d *job.Demand, purpose job.Purpose) {
-		assignments = append(assignments, Assignment{name, d, purpose})
-		running = append(running, node.Running{Arm: d.Arm, Image: d.Image, Purpose: purpose})
-		idle = slices.DeleteFunc(idle, func(n *node.Node) bool { return n.Name == name })
+	p.placeProbes()
+	if v.Outage.State == "" {
+		p.placeJobs(p.firstOfEachServer(queue))
 	}
-	for _, p := range v.Probes {
-		assign(p.Node, p.Job, p.Purpose)
+	schedule := Schedule{Assignments: p.assignments}
+	if p.reservation != nil {
+		schedule.Reserved = names(p.reservation.nodes)
 	}
-	if v.Outage.State != "" {
-		return assignments
-	}
-	turns := nextUnderHolds(v.Holds, queue)
-	for _, d := range queue {
-		if len(idle) == 0 {
-			break
-		}
-		if n := place(d, idle, v); n != nil && !heldBack(d, v.Holds, turns, running) {
-			assign(n.Name, d, d.Purpose)
-		}
-	}
-	return assignments
+	return schedule
 }
 
-// After returns the verdict as it stands once some assignments have started, so that more can be made.
-func After(v *health.Verdict, assignments []Assignment) *health.Verdict {
+// placeProbes starts with those of one node, whose nodes a gang must not take as peers.
+func (p *pass) placeProbes() {
+	for _, probe := range p.Probes {
+		if probe.Job.Needs.Gang == nil {
+			p.assign(Assignment{Node: probe.Node, Job: probe.Job, Purpose: probe.Purpose})
+		}
+	}
+	for _, probe := range p.Probes {
+		if probe.Job.Needs.Gang != nil {
+			p.placeGang(gangRequest{Demand: probe.Job, purpose: probe.Purpose, tested: probe.Node})
+		}
+	}
+}
+
+func (p *pass) placeJobs(queue []*job.Demand) {
+	for _, d := range queue {
+		if d.Needs.Gang != nil {
+			p.gangs = append(p.gangs, d)
+		}
+	}
+	turns := nextUnderHolds(p.Holds, queue)
+	for _, d := range queue {
+		if len(p.idle) == 0 && (p.reservation == nil || len(p.reservation.nodes) == 0) {
+			return
+		}
+		switch {
+		case p.heldBack(d, turns):
+		case d.Needs.Gang != nil:
+			p.placeGang(gangRequest{Demand: d, purpose: d.Purpose})
+		default:
+			p.placeSingle(d)
+		}
+	}
+}
+
+func (p *pass) placeSingle(d *job.Demand) {
+	n := p.bestNode(d, p.offered(d))
+	if n == nil {
+		return
+	}
+	a := Assignment{Node: n.Name, Job: d, Purpose: d.Purpose}
+	if slices.Contains(n.Facts.Features, job.FeatureSharedServer) {
+		a.Server = d.Server
+	}
+	p.assign(a)
+}
+
+func (p *pass) assign(a Assignment) {
+	a.Due = p.At.Add(a.Job.Duration())
+	p.assignments = append(p.assignments, a)
+	for _, name := range a.Nodes() {
+		p.started[name] = a.running()
+	}
+	taken := func(n *node.Node) bool { return p.started[n.Name] != nil }
+	p.idle = slices.DeleteFunc(p.idle, taken)
+	if p.reservation != nil {
+		p.reservation.nodes = slices.DeleteFunc(p.reservation.nodes, taken)
+	}
+}
+
+// runningOn returns the attempt that holds a node, counting those of this pass, or nil.
+func (p *pass) runningOn(n *node.Node) *node.Running {
+	if n.Running != nil {
+		return n.Running
+	}
+	return p.started[n.Name]
+}
+
+// After returns the verdict as it stands once a schedule is carried out, so that more can be assigned.
+func After(v *health.Verdict, schedule Schedule) *health.Verdict {
 	after := *v
 	after.Probes = nil
 	after.Nodes = slices.Clone(v.Nodes)
-	started := map[string]*node.Running{}
-	for _, a := range assignments {
-		started[a.Node] = &node.Running{Job: a.Job.Job, Arm: a.Job.Arm, Image: a.Job.Image, Purpose: a.Purpose}
+	taken := map[string]*node.Running{}
+	for _, name := range schedule.Reserved {
+		taken[name] = &node.Running{Due: v.At}
+	}
+	for _, a := range schedule.Assignments {
+		for _, name := range a.Nodes() {
+			taken[name] = a.running()
+		}
 	}
 	for i := range after.Nodes {
-		if running := started[after.Nodes[i].Name]; running != nil {
+		if running := taken[after.Nodes[i].Name]; running != nil {
 			after.Nodes[i].Running = running
 		}
 	}
@@ -76,79 +174,10 @@ func eligible(n *node.Node, d *job.Demand) bool {
 	return n.Available() && n.Suits(d) && n.Bar(d.Traits, d.Purpose) == nil
 }
 
-// pilotWait is how long a retry waits for Slurm to lend another host. The others may all be drained.
-const pilotWait = 30 * time.Minute
-
-// failuresOn counts how often a job has failed on a node.
-func failuresOn(name string, d *job.Demand) int {
-	count := 0
-	for _, failed := range d.FailedOn {
-		if failed == name {
-			count++
-		}
+func names(nodes []*node.Node) []string {
+	list := make([]string, len(nodes))
+	for i, n := range nodes {
+		list[i] = n.Name
 	}
-	return count
-}
-
-// fewestFailures returns how often a job has failed on the node where it has
-// failed least, of those that could run it now or once they are idle. A retry
-// waits for such a node, since trying the same one again would prove nothing.
-func fewestFailures(d *job.Demand, v *health.Verdict) int {
-	fewest := len(d.FailedOn)
-	for i := 0; i < len(v.Nodes) && fewest > 0; i++ {
-		n := &v.Nodes[i]
-		reachable := n.Available() || n.Away() && v.At.Sub(d.FailedAt) < pilotWait
-		if reachable && n.Suits(d) && n.Bar(d.Traits, d.Purpose) == nil {
-			fewest = min(fewest, failuresOn(n.Name, d))
-		}
-	}
-	return fewest
-}
-
-// place picks an idle node, or nil. It prefers one that has the weights, which
-// can be 1.5 TB, and then one that has the image.
-func place(d *job.Demand, idle []*node.Node, v *health.Verdict) (best *node.Node) {
-	fewest := fewestFailures(d, v)
-	most := -1
-	model, image := job.RepoInput("model", d.Model), sync.OnceValue(func() job.Input { return job.ImageInput(d.Image) })
-	for _, n := range idle {
-		if !eligible(n, d) || failuresOn(n.Name, d) > fewest {
-			continue
-		}
-		stocked := 0
-		if n.Facts.Has(model) {
-			stocked += 2
-		}
-		if len(n.Facts.Staged) > 0 && slices.Contains(n.Facts.Staged, image()) {
-			stocked++
-		}
-		if stocked > most {
-			best, most = n, stocked
-		}
-	}
-	return best
-}
-
-// nextUnderHolds returns, for each hold, the one job that it lets through.
-func nextUnderHolds(holds []health.Hold, queue []*job.Demand) []*job.Demand {
-	turns := make([]*job.Demand, len(holds))
-	for i := range holds {
-		for _, d := range queue {
-			if !holds[i].Blocked && d.Purpose == job.Work && holds[i].Covers(d.Arm, d.Image) && (turns[i] == nil || d.Conc < turns[i].Conc) {
-				turns[i] = d
-			}
-		}
-	}
-	return turns
-}
-
-func heldBack(d *job.Demand, holds []health.Hold, turns []*job.Demand, running []node.Running) bool {
-	for i := range holds {
-		h := &holds[i]
-		underway := func(r node.Running) bool { return r.Purpose == job.Work && h.Covers(r.Arm, r.Image) }
-		if d.Purpose == job.Work && h.Covers(d.Arm, d.Image) && (turns[i] != d || slices.ContainsFunc(running, underway)) {
-			return true
-		}
-	}
-	return false
+	return list
 }

@@ -11,13 +11,14 @@ import (
 	"gpusweep/internal/plan"
 )
 
-const attemptColumns = `a.id, a.job_id, a.node, a.purpose, a.state, a.open, a.stages, a.progress, a.failure, a.reason,
-	a.refunded, a.blamed, a.void, a.simulated, a.created_at, a.ended_at`
+// An earlier load of a shared server goes by the id of the attempt that it is part of.
+const attemptColumns = `coalesce(a.part_of, a.id), a.job_id, a.node, a.purpose, a.state, a.open, a.stages, a.progress, a.failure, a.reason,
+	a.refunded, a.blamed, a.void, a.simulated, a.load, a.member, a.created_at, a.ended_at`
 
 func attemptFields(a *job.Attempt) []any {
 	return []any{
 		&a.ID, &a.Job, &a.Node, &a.Purpose, &a.State, &a.Open, &a.Stages, &a.Progress, &a.Failure, &a.Reason,
-		&a.Refunded, &a.Blamed, &a.Void, &a.Simulated, &a.CreatedAt, &a.EndedAt,
+		&a.Refunded, &a.Blamed, &a.Void, &a.Simulated, &a.Load, &a.Member, &a.CreatedAt, &a.EndedAt,
 	}
 }
 

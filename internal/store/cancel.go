@@ -53,7 +53,14 @@ func stopAttempts(ctx context.Context, tx *txn, jobs []int64) ([]Notice, error) 
 	if err != nil {
 		return nil, fmt.Errorf("stopping attempts: %w", err)
 	}
-	return notices, nil
+	// A gang cannot go on without a member that was withdrawn.
+	withGangs, err := collect(ctx, tx, column[job.ID], `
+		SELECT a.job_id FROM attempts a JOIN gangs g ON g.id = a.gang
+		WHERE a.job_id = ANY($1) AND a.state = 'withdrawn' AND g.phase <> 'ended'`, jobs)
+	if err != nil {
+		return nil, fmt.Errorf("looking for gangs to stop: %w", err)
+	}
+	return notices, settleAll(ctx, tx, withGangs)
 }
 
 // Retry queues the selected jobs that failed or were cancelled, with a full

@@ -24,6 +24,8 @@ type Claim struct {
 	Token   string
 	// Unwanted says that the job was cancelled, or got a result elsewhere.
 	Unwanted bool
+	// Serving says that the attempt may run further jobs on its server.
+	Serving bool
 
 	// The transactions that had last changed the attempt and the node.
 	attemptVersion, nodeVersion int64
@@ -38,12 +40,12 @@ func (s *Store) ReadClaim(ctx context.Context, name string, id job.AttemptID) (*
 		return nil, noSuchAttempt(name, id)
 	}
 	fields := func(c *Claim) []any {
-		own := []any{&c.Claimed, &c.Token, &c.Unwanted, &c.attemptVersion, &c.nodeVersion}
+		own := []any{&c.Claimed, &c.Token, &c.Unwanted, &c.Serving, &c.attemptVersion, &c.nodeVersion}
 		return slices.Concat(attemptFields(&c.Attempt), jobFields(&c.Job), nodeFields(&c.Node), own)
 	}
 	found, err := collect(ctx, s.db, fields, `
 		SELECT `+attemptColumns+`, `+jobColumns+`, `+nodeColumns+`,
-			a.plan IS NOT NULL, coalesce(a.token, ''), a.unwanted, coalesce(a.changed, 0), coalesce(n.changed, 0)
+			a.plan IS NOT NULL, coalesce(a.token, ''), a.unwanted, a.serves <> '', coalesce(a.changed, 0), coalesce(n.changed, 0)
 		FROM attempts a JOIN jobs j ON j.id = a.job_id JOIN nodes n ON n.name = a.node WHERE a.id = $1 AND a.node = $2`, id, name)
 	if err != nil {
 		return nil, fmt.Errorf("reading the claim of attempt %s: %w", id, err)
@@ -60,11 +62,15 @@ const unchanged = `a.id = $1 AND coalesce(a.changed, 0) = $2 AND (SELECT coalesc
 // Grant stores an attempt's plan, and starts the attempt. Since it fails with
 // ErrStale after any change, no assignment outlives a cancel or an exclusion.
 func (s *Store) Grant(ctx context.Context, c *Claim, token string, p *plan.Plan) error {
+	load := 0
+	if p.SharedServer != nil {
+		load = p.SharedServer.Number
+	}
 	return s.inTransaction(ctx, func(tx *txn) error {
 		tx.planByIndexes()
 		lockJobOf(tx, c.Attempt.ID)
-		tag, err := tx.Exec(ctx, moveAttempts(job.ClaimAttempt, unchanged, `token = $4`, `plan = $5`, `simulated = $6`),
-			c.Attempt.ID, c.attemptVersion, c.nodeVersion, Clean(token), p, c.Node.Simulated())
+		tag, err := tx.Exec(ctx, moveAttempts(job.ClaimAttempt, unchanged, `token = $4`, `plan = $5`, `simulated = $6`, `load = $7`),
+			c.Attempt.ID, c.attemptVersion, c.nodeVersion, Clean(token), p, c.Node.Simulated(), load)
 		if err != nil {
 			return fmt.Errorf("granting attempt %s: %w", c.Attempt.ID, err)
 		}
@@ -87,16 +93,9 @@ type Refusal struct {
 // Refuse carries out a refusal, or fails with ErrStale.
 func (s *Store) Refuse(ctx context.Context, c *Claim, r Refusal) error {
 	return s.inTransaction(ctx, func(tx *txn) error {
-		a, err := lockAttempt(ctx, tx, c.Node.Name, c.Attempt.ID)
+		a, err := lockUnchanged(ctx, tx, c)
 		if err != nil {
 			return err
-		}
-		tag, err := tx.Exec(ctx, `SELECT FROM attempts a WHERE `+unchanged, a.ID, c.attemptVersion, c.nodeVersion)
-		if err != nil {
-			return fmt.Errorf("refusing attempt %s: %w", a.ID, err)
-		}
-		if tag.RowsAffected() == 0 {
-			return ErrStale
 		}
 		if r.Facts != nil {
 			tx.later(`UPDATE nodes SET facts = $2 WHERE name = $1`, a.Node, r.Facts)
@@ -108,4 +107,20 @@ func (s *Store) Refuse(ctx context.Context, c *Claim, r Refusal) error {
 		}
 		return a.close(ctx, tx)
 	})
+}
+
+// lockUnchanged locks the attempt of a claim, or fails with ErrStale.
+func lockUnchanged(ctx context.Context, tx *txn, c *Claim) (*lockedAttempt, error) {
+	a, err := lockAttempt(ctx, tx, c.Node.Name, c.Attempt.ID)
+	if err != nil {
+		return nil, err
+	}
+	tag, err := tx.Exec(ctx, `SELECT FROM attempts a WHERE `+unchanged, a.ID, c.attemptVersion, c.nodeVersion)
+	if err != nil {
+		return nil, fmt.Errorf("checking that attempt %s is unchanged: %w", a.ID, err)
+	}
+	if tag.RowsAffected() == 0 {
+		return nil, ErrStale
+	}
+	return a, nil
 }

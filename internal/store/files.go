@@ -12,7 +12,7 @@ import (
 	"gpusweep/internal/journal"
 )
 
-const maxFiles = 100
+const maxFiles = 400
 
 var fileName = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
 

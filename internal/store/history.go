@@ -14,7 +14,7 @@ import (
 // A node's history is the latest health.Window of the attempts that are weighed,
 // and its latest reference runs, which a run of short jobs would otherwise push out.
 const (
-	weighed    = `a.state IN ('succeeded', 'failed') AND a.action <> 'none' AND a.purpose <> 'diagnosis'`
+	weighed    = `a.state IN ('succeeded', 'failed') AND a.action <> 'none' AND a.purpose <> 'diagnosis' AND NOT (a.follows AND a.share < 1 AND a.state = 'failed')`
 	references = 4
 )
 
@@ -49,7 +49,7 @@ func (v *View) mergeHistory(ctx context.Context, tx *txn, names []string, from s
 			&r.Fingerprint, &r.Refunded, &r.Blamed, &r.Void, &r.Started, &r.Ended,
 		}
 	}, `
-		SELECT a.id, a.seq, a.job_id, a.node, j.arm, j.image, j.traits, a.purpose, a.state = 'succeeded', a.class, a.action, a.throughput,
+		SELECT coalesce(a.part_of, a.id), a.seq, a.job_id, a.node, j.arm, j.image, j.traits, a.purpose, a.state = 'succeeded', a.class, a.action, a.throughput,
 			a.fingerprint, a.refunded, a.blamed, a.void, a.created_at, a.ended_at
 		FROM `+from+` JOIN jobs j ON j.id = a.job_id ORDER BY a.seq`, append([]any{names}, args...)...)
 	if err != nil {

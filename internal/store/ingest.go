@@ -102,6 +102,7 @@ func (s *Store) ingestJournal(ctx context.Context, c Chunk, apply func(*ingestio
 		for _, e := range events {
 			if c.File == journal.Runner { // only the agent can end an attempt
 				e.End = nil
+				e.LoadEnd = nil
 				e.Empty = false
 			}
 			if e.End != nil && e.End.Failure != nil {
@@ -141,7 +142,7 @@ func (in *ingestion) applyOrSetAside(ctx context.Context, e journal.Event) error
 		return err
 	}
 	rest := journal.Event{At: e.At, Empty: e.Empty}
-	if e.End != nil {
+	if e.End != nil || e.LoadEnd != nil {
 		rest.End = journal.Failed(job.StageCleanup, "the attempt's end cannot be stored, and is set aside: %v", cause)
 		rest.End.Failure.Finding = job.Finding{Class: "unstorable-result", Blame: job.BlameConfig, Action: job.Confirm, Evidence: cause.Error()}
 	}
@@ -157,8 +158,18 @@ func (in *ingestion) apply(ctx context.Context, e journal.Event) error {
 	if e.Progress != nil {
 		a.Progress = e.Progress
 	}
+	if e.Member != nil {
+		if err := a.noteStatus(ctx, in.tx, e.Member); err != nil {
+			return err
+		}
+	}
+	if e.LoadEnd != nil {
+		if err := in.end(ctx, e.LoadEnd); err != nil {
+			return err
+		}
+	}
 	if e.End != nil {
-		if err := in.end(ctx, e.End); err != nil {
+		if err := in.endForGood(ctx, e.End); err != nil {
 			return err
 		}
 	}
@@ -169,55 +180,4 @@ func (in *ingestion) apply(ctx context.Context, e journal.Event) error {
 		return a.close(ctx, in.tx)
 	}
 	return nil
-}
-
-// end records the attempt's end, unless it has one, and what that means for its job.
-func (in *ingestion) end(ctx context.Context, end *journal.End) error {
-	a := in.attempt
-	transition := job.EndAttempt(end.State)
-	if !transition.Allows(a.State) {
-		return nil
-	}
-	a.end(in.tx, transition, end)
-	in.Ended = true
-	switch {
-	case end.State != job.AttemptSucceeded:
-		return settle(ctx, in.tx, a.Job)
-	case a.isProbe():
-		return nil // its figures are never published
-	}
-	return in.storeResult(ctx, end.Measurement)
-}
-
-// storeResult stores a measurement. The first result or cancel to commit
-// decides the job, and a later result is kept without being accepted.
-func (in *ingestion) storeResult(ctx context.Context, m *job.Measurement) error {
-	a := in.attempt
-	// The result is labelled with what the plan really launched.
-	var launched struct {
-		job.Provenance
-		Point job.Point `json:"point"`
-	}
-	var hasRivals bool
-	err := in.tx.QueryRow(ctx, `
-		SELECT plan, (SELECT bool_or(ended_at IS NULL) FROM attempts WHERE job_id = $2) FROM attempts WHERE id = $1`,
-		a.ID, a.Job).Scan(&launched, &hasRivals)
-	if err != nil {
-		return fmt.Errorf("ending attempt %s: %w", a.ID, err)
-	}
-	warnings := []string{}
-	for _, w := range m.Warnings {
-		warnings = append(warnings, Clean(w))
-	}
-	decides := job.Succeed.Apply(&a.jobState)
-	in.tx.later(`
-		WITH decided AS (`+moveJobs(job.Succeed, `id = $2`, `reason = ''`, `blocked = false`)+`)
-		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, environment)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
-		a.ID, a.Job, decides && a.Purpose == job.Work, launched.Provenance, launched.Point,
-		Clean(string(m.Sandbox)), m.Summary, warnings, Clean(string(m.Metrics)), m.Environment)
-	if decides && hasRivals {
-		in.Stop, err = stopAttempts(ctx, in.tx, []int64{int64(a.Job)})
-	}
-	return err
 }

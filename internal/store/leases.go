@@ -33,12 +33,23 @@ type Lease struct {
 	State job.AttemptState
 	// Unwanted says that the node should stop that attempt.
 	Unwanted bool
+	// Serving says that the attempt may run further jobs on its server, and Load is the number of its present one.
+	Serving bool
+	Load    int
+	// Phase is that of the attempt's gang, if it has one.
+	Phase job.GangPhase
 	// Changed says that the node is new, back or different, and so may have become able to work.
 	Changed bool
 }
 
 // ErrLeaseHeld says that a node is online through another agent.
 const ErrLeaseHeld = Conflict("another agent holds the node's lease")
+
+// GangIsOver reports whether the attempt is a member that has yet to end, of a gang that has been stopped.
+func (l *Lease) GangIsOver() bool {
+	stopped := l.Phase == job.GangStopping || l.Phase == job.GangEnded
+	return stopped && (l.State == job.AttemptRunning || l.State == job.AttemptLost)
+}
 
 // Renew registers a node or renews its lease, or returns ErrLeaseHeld. A lease
 // without a location goes to any agent of its instance, as it does in an upgrade.
@@ -55,10 +66,11 @@ func (s *Store) Renew(ctx context.Context, h Heartbeat) (Lease, error) {
 			WHERE NOT nodes.online OR nodes.instance = $4 AND (nodes.location IN ('', $7) OR $8)
 			RETURNING facts::text)
 		SELECT coalesce(a.id::text, ''), coalesce(a.state, ''), coalesce(a.unwanted, false),
+			coalesce(a.serves <> '', false), coalesce(a.load, 0), coalesce((SELECT phase FROM gangs WHERE id = a.gang), ''),
 			NOT EXISTS (SELECT FROM before WHERE online AND before.facts = beat.facts)
 		FROM beat LEFT JOIN attempts a ON a.node = $1 AND a.open, `+withoutFlush,
 		h.Node, node.PoolOf(h.Labels), h.Labels, Clean(h.Instance), h.Facts, h.Unshipped, Clean(h.Location), h.TakeOver,
-	).Scan(&l.Open, &l.State, &l.Unwanted, &l.Changed)
+	).Scan(&l.Open, &l.State, &l.Unwanted, &l.Serving, &l.Load, &l.Phase, &l.Changed)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return l, ErrLeaseHeld
@@ -95,6 +107,9 @@ func (s *Store) ResumeAttempt(ctx context.Context, name string, id job.AttemptID
 			return err
 		}
 		wanted := a.isProbe() || a.jobState == job.Queued
+		if a.Member != nil {
+			wanted = a.gangPhase == job.GangReleased
+		}
 		if !a.Open || !wanted || !job.ResumeAttempt.Allows(a.State) {
 			return nil
 		}

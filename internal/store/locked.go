@@ -15,6 +15,11 @@ type lockedAttempt struct {
 	// claimed says that the node has been given the plan.
 	claimed bool
 	pool    string
+	// serving says that the attempt may run further jobs on its server.
+	serving bool
+	// gangPhase is empty unless the attempt is a member of a gang.
+	gangPhase job.GangPhase
+	isHead    bool
 
 	jobState   job.State
 	jobPurpose job.Purpose
@@ -39,12 +44,24 @@ func lockAttempt(ctx context.Context, tx *txn, name string, id job.AttemptID) (*
 		return nil, noSuchAttempt(name, id)
 	}
 	lockJobOf(tx, id)
+	a, err := readLocked(ctx, tx, name, id)
+	if err != nil || a.Load <= 1 && a.Member == nil {
+		return a, err
+	}
+	// The attempt may have moved on to another job while we waited for the lock of the last. Now it cannot.
+	lockJobOf(tx, id)
+	return readLocked(ctx, tx, name, id)
+}
+
+func readLocked(ctx context.Context, tx *txn, name string, id job.AttemptID) (*lockedAttempt, error) {
 	fields := func(a *lockedAttempt) []any {
-		return append(attemptFields(&a.Attempt), &a.claimed, &a.pool, &a.jobState, &a.jobPurpose, &a.traits)
+		return append(attemptFields(&a.Attempt), &a.claimed, &a.pool, &a.serving, &a.gangPhase, &a.isHead, &a.jobState, &a.jobPurpose, &a.traits)
 	}
 	found, err := collect(ctx, tx, fields, `
-		SELECT `+attemptColumns+`, a.plan IS NOT NULL, (SELECT pool FROM nodes WHERE name = $2), j.state, j.purpose, j.traits
-		FROM attempts a JOIN jobs j ON j.id = a.job_id WHERE a.id = $1 AND a.node = $2 FOR NO KEY UPDATE OF a`, id, name)
+		SELECT `+attemptColumns+`, a.plan IS NOT NULL, (SELECT pool FROM nodes WHERE name = $2), a.serves <> '',
+			coalesce((SELECT phase FROM gangs WHERE id = a.gang), ''),
+			coalesce(a.member -> 'index' = j.needs -> 'gang' -> 'head', false), j.state, j.purpose, j.traits
+		FROM (SELECT * FROM attempts WHERE id = $1 AND node = $2 FOR NO KEY UPDATE) a JOIN jobs j ON j.id = a.job_id`, id, name)
 	if err != nil {
 		return nil, fmt.Errorf("locking attempt %s: %w", id, err)
 	}
@@ -52,6 +69,22 @@ func lockAttempt(ctx context.Context, tx *txn, name string, id job.AttemptID) (*
 		return nil, noSuchAttempt(name, id)
 	}
 	return &found[0], nil
+}
+
+// The clauses that add a row to a node's running totals.
+const (
+	addToTally = `
+		ON CONFLICT (node, traits, class) DO UPDATE SET attempts = tallies.attempts + 1, seconds = tallies.seconds + excluded.seconds`
+	addToStageTally = `
+		ON CONFLICT (node, stage) DO UPDATE SET count = stage_tallies.count + excluded.count, seconds = stage_tallies.seconds + excluded.seconds`
+)
+
+// tallyEnded returns the statement that counts the attempts of a table named ended. The argument stands for their traits.
+func tallyEnded(traits string) string {
+	return `
+		INSERT INTO tallies (node, traits, class, attempts, seconds)
+		SELECT node, ` + traits + `, class, 1, extract(epoch FROM ended_at - created_at) FROM ended
+		WHERE state <> 'cancelled' AND action <> 'none'` + addToTally
 }
 
 // end records how the attempt turned out, and counts it in its node's totals.
@@ -67,14 +100,15 @@ func (a *lockedAttempt) end(tx *txn, t job.Transition[job.AttemptState], end *jo
 	case job.AttemptSucceeded:
 		throughput = end.Measurement.Summary.ThroughputPerGPU
 	}
+	if a.Member != nil && t.To != job.AttemptSucceeded {
+		// What a member saw is kept for its gang's verdict. Until then, it is held against nobody.
+		failure = end.Failure
+		finding = job.Finding{Action: job.NoAction}
+	}
 	move := moveAttempts(t, `id = $1`,
 		`failure = $2`, `class = $3`, `action = $4`, `throughput = $5`, `reason = $6`, `fingerprint = $8`,
 		`progress = NULL`, `ended_at = clock_timestamp()`)
-	tx.later(`
-		WITH ended AS (`+move+` RETURNING node, state, class, action, ended_at - created_at AS took)
-		INSERT INTO tallies (node, traits, class, attempts, seconds)
-		SELECT node, $7, class, 1, extract(epoch FROM took) FROM ended WHERE state <> 'cancelled' AND action <> 'none'
-		ON CONFLICT (node, traits, class) DO UPDATE SET attempts = tallies.attempts + 1, seconds = tallies.seconds + excluded.seconds`,
+	tx.later(`WITH ended AS (`+move+` RETURNING node, state, class, action, created_at, ended_at) `+tallyEnded("$7"),
 		a.ID, failure, Clean(finding.Class), Clean(string(finding.Action)), throughput, Clean(end.Reason), a.traits,
 		Clean(finding.Fingerprint))
 	t.Apply(&a.State)
@@ -95,11 +129,10 @@ func (a *lockedAttempt) close(ctx context.Context, tx *txn) error {
 		WITH closed AS (UPDATE attempts SET open = false, ended_at = coalesce(ended_at, now()), stages = $2 WHERE id = $1)
 		INSERT INTO stage_tallies (node, stage, count, seconds)
 		SELECT $3, stage, count(*), coalesce(sum(seconds), 0) FROM jsonb_to_recordset($2) s (stage text, seconds float8)
-		WHERE stage = ANY($4) GROUP BY stage
-		ON CONFLICT (node, stage) DO UPDATE SET count = stage_tallies.count + excluded.count, seconds = stage_tallies.seconds + excluded.seconds`,
+		WHERE stage = ANY($4) GROUP BY stage`+addToStageTally,
 		a.ID, a.Stages, a.Node, job.Stages)
 	if a.jobState == job.Succeeded {
-		return nil
+		return a.settleGang(ctx, tx)
 	}
 	return settle(ctx, tx, a.Job)
 }

@@ -21,7 +21,8 @@ func nodes(ctx context.Context, q querier, where string, args ...any) ([]node.No
 	found, err := collect(ctx, q, func(n *node.Node) []any { return append(nodeFields(n), &n.Running) }, `
 		SELECT `+nodeColumns+`, (
 			SELECT json_build_object('attempt', a.id, 'job', 'j' || j.id, 'purpose', a.purpose, 'arm', j.arm, 'image', j.image,
-				'stage', a.stages -> -1 ->> 'stage')
+				'stage', a.stages -> -1 ->> 'stage', 'gang', 'g' || a.gang, 'due', a.due,
+				'server', CASE WHEN a.state <> 'lost' THEN a.serves END)
 			FROM attempts a JOIN jobs j ON j.id = a.job_id WHERE a.node = n.name AND a.open)
 		FROM nodes n WHERE `+where+` ORDER BY n.pool, n.name`, args...)
 	if err != nil {

@@ -70,6 +70,7 @@ func (p *Pass) Queue(ctx context.Context, w Window) ([]*job.Demand, error) {
 		WHERE j.id IN (
 			SELECT next.id FROM unnest($1::text[]) r (runner), unnest($2::text[]) t (traits), LATERAL (
 				SELECT id FROM jobs WHERE `+isDue+` AND runner = r.runner AND traits = t.traits AND NOT (`+isHeld+`)
+					AND NOT (`+awaitsItsServer("jobs")+`)
 					AND coalesce(placement -> 'only' ?| $4, true) AND NOT coalesce(placement -> 'except' ?& $4, false)
 				ORDER BY `+queueOrder+` LIMIT $3) next
 			UNION ALL (
@@ -88,6 +89,7 @@ func (p *Pass) Queue(ctx context.Context, w Window) ([]*job.Demand, error) {
 func (p *Pass) QueueForLabels(ctx context.Context, labels []string, depth int) ([]*job.Demand, error) {
 	queue, err := demands(ctx, p.tx, `
 		WHERE `+isDue+` AND runner = ANY($1::text[] || array(SELECT name FROM nodes WHERE pool = $2))
+			AND NOT (`+awaitsItsServer("j")+`)
 		ORDER BY `+queueOrder+` LIMIT $3`, labels, p.Pool.Name, depth)
 	if err != nil {
 		return nil, fmt.Errorf("reading the queue: %w", err)
@@ -98,26 +100,40 @@ func (p *Pass) QueueForLabels(ctx context.Context, labels []string, depth int) (
 // demands runs the rest of a query on jobs j. Of their attempts, it reads only where and when they failed.
 func demands(ctx context.Context, q querier, rest string, args ...any) ([]*job.Demand, error) {
 	type row struct {
-		job      job.Job
-		failedOn []string
-		failedAt *time.Time
+		job             job.Job
+		loads, failures int
+		failedOn        []string
+		suspects        []string
+		failedAt        *time.Time
 	}
-	fields := func(r *row) []any { return append(jobFields(&r.job), &r.failedOn, &r.failedAt) }
+	fields := func(r *row) []any {
+		return append(jobFields(&r.job), &r.loads, &r.failures, &r.failedOn, &r.failedAt, &r.suspects)
+	}
 	rows, err := collect(ctx, q, fields, `
-		SELECT `+jobColumns+`, failed_on, failed_at
+		SELECT `+jobColumns+`,
+			CASE WHEN j.server = '' THEN 1 ELSE (
+				SELECT count(*) FROM jobs WHERE sweep_id = j.sweep_id AND server = j.server AND server <> '' AND state || '' = 'queued') END,
+			tries, failed_on, failed_at,
+			CASE WHEN undecided IS NOT NULL THEN array(SELECT node FROM attempts WHERE gang = undecided AND part_of IS NULL) END
 		FROM jobs j LEFT JOIN LATERAL (
-			SELECT array_agg(a.node ORDER BY a.seq) AS failed_on, max(a.ended_at) AS failed_at FROM attempts a
+			SELECT count(*) FILTER (WHERE NOT a.follows) AS tries, max(a.ended_at) AS failed_at,
+				array_agg(a.node ORDER BY a.seq) FILTER (WHERE a.share = 1) AS failed_on, max(a.gang) FILTER (WHERE a.share < 1) AS undecided
+			FROM attempts a
 			WHERE a.job_id = j.id AND a.state IS NOT DISTINCT FROM 'failed' AND NOT a.void AND a.purpose = j.purpose) failures ON true `+rest, args...)
 	if err != nil {
 		return nil, err
 	}
 	list := make([]*job.Demand, len(rows))
 	for i, r := range rows {
-		list[i] = r.job.Demand()
+		d := r.job.Demand()
+		d.Loads = r.loads
 		if r.failedAt != nil {
-			list[i].FailedOn = r.failedOn
-			list[i].FailedAt = *r.failedAt
+			d.Failures = r.failures
+			d.FailedOn = r.failedOn
+			d.FailedAt = *r.failedAt
+			d.Suspects = r.suspects
 		}
+		list[i] = d
 	}
 	return list, nil
 }
@@ -136,6 +152,10 @@ type Assignment struct {
 	Node    string
 	Job     job.ID
 	Purpose job.Purpose
+	// Server, if set, lets the attempt go on to the other jobs that share the job's server.
+	Server string
+	// Due is when the attempt is expected to free its node.
+	Due time.Time
 }
 
 // Assign opens attempts, except where a cancel or another pool has got to the job first.
@@ -144,22 +164,25 @@ func (p *Pass) Assign(ctx context.Context, assignments []Assignment) ([]Notice, 
 		return nil, nil
 	}
 	var jobs, started []int64
-	var nodes []string
+	var nodes, servers []string
+	var dues []time.Time
 	var purposes []job.Purpose
 	for _, a := range assignments {
 		jobs = append(jobs, int64(a.Job))
 		nodes = append(nodes, a.Node)
 		purposes = append(purposes, a.Purpose)
+		servers = append(servers, a.Server)
+		dues = append(dues, a.Due)
 		if a.Purpose != job.Probe && a.Purpose != job.Reference { // those only borrow a job that has passed
 			started = append(started, int64(a.Job))
 		}
 	}
 	notices, err := collect(ctx, p.tx, noticeFields, `
 		WITH started AS (`+moveJobs(job.Start, `id = ANY($5)`, `reason = ''`)+` RETURNING id)
-		INSERT INTO attempts (job_id, node, purpose, created_at)
-		SELECT id, name, purpose, $4 FROM unnest($1::bigint[], $2::text[], $3::text[]) a (id, name, purpose)
+		INSERT INTO attempts (job_id, node, purpose, serves, due, created_at)
+		SELECT a.*, $4 FROM unnest($1::bigint[], $2::text[], $3::text[], $6::text[], $7::timestamptz[]) a (id, name, purpose)
 		WHERE id IN (SELECT id FROM started) OR purpose IN ('probe', 'reference')
-		RETURNING node, id`, jobs, nodes, purposes, p.Now, started)
+		RETURNING node, id`, jobs, nodes, purposes, p.Now, started, servers, dues)
 	if err != nil {
 		return nil, fmt.Errorf("opening attempts: %w", err)
 	}

@@ -24,7 +24,7 @@ func (s *Store) FindReusable(ctx context.Context, jobs []job.Job, from job.Place
 	matches, err := collect(ctx, s.db, func(m *match) []any { return []any{&m.index, &m.Result, &m.Job, &m.Sweep} }, `
 		SELECT DISTINCT ON (n) n - 1, r.id, j.id, j.sweep_id
 		FROM unnest($1::text[], $2::jsonb[]) WITH ORDINALITY wanted (arm, point, n)
-		JOIN jobs j USING (arm, point) JOIN results r ON r.job_id = j.id JOIN attempts a ON a.id = r.attempt_id AND a.job_id = j.id
+		JOIN jobs j USING (arm, point) JOIN results r ON r.job_id = j.id JOIN attempts a ON a.id = r.attempt_id AND j.reuses IS NULL
 		WHERE r.accepted AND NOT a.simulated AND r.warnings = '{}'
 			AND (r.provenance ->> 'driver' <> $5 OR r.provenance ->> 'tree' <> '')
 			AND (coalesce(cardinality($3::text[]), 0) = 0 OR a.node = ANY($3)) AND NOT coalesce(a.node = ANY($4), false)

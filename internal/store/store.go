@@ -26,6 +26,8 @@ import (
 type Store struct {
 	db    *pgxpool.Pool
 	probe lastProbe
+	// Notify, if set, is given the members of a gang whose phase has changed, once that is committed.
+	Notify func([]Notice)
 }
 
 // NotFound is the error for something that does not exist.

@@ -88,7 +88,7 @@ func firstTurn(ctx context.Context, tx *txn, l lane) (turn int64, err error) {
 func insertJobs(ctx context.Context, tx *txn, id job.SweepID, p *submission.Prepared) error {
 	columns := []string{
 		"sweep_id", "config", "recipe", "arm", "purpose", "point", "needs", "placement", "traits",
-		"priority", "turn", "canary", "waits", "family", "reuses",
+		"priority", "turn", "canary", "waits", "family", "server", "reuses",
 	}
 	canary := p.CanaryJob()
 	nextTurn := map[lane]int64{}
@@ -107,7 +107,7 @@ func insertJobs(ctx context.Context, tx *txn, id job.SweepID, p *submission.Prep
 		waits := canary >= 0 && i != canary && j.Reuses == nil
 		rows[i] = []any{
 			int64(id), j.Config, j.Recipe, j.Arm, string(j.Purpose), &j.Point, &j.Needs, &j.Placement, j.Point.Traits().String(),
-			j.Priority, turn, i == canary, waits, j.Family, j.Reuses,
+			j.Priority, turn, i == canary, waits, j.Family, j.Server, j.Reuses,
 		}
 	}
 	return tx.copyFrom(ctx, "jobs", columns, rows)

@@ -50,11 +50,30 @@ func settle(ctx context.Context, tx *txn, id job.ID) error {
 	if err != nil {
 		return fmt.Errorf("settling %s: %w", id, err)
 	}
-	next := job.Settle(j.Attempts)
+	next, err := settlement(ctx, tx, j)
+	if err != nil {
+		return fmt.Errorf("settling %s: %w", id, err)
+	}
 	tried := len(j.Attempts) > 0
 	tx.later(moveJobs(next.Transition, `id = $1 AND NOT blocked`, `reason = $2`, `retry = $3`, `not_before = now() + $4::interval`),
 		id, Clean(next.Reason), tried, next.Wait)
 	return nil
+}
+
+// settlement first lets a multi-node job's gangs move on. The job keeps running until its gang has been judged.
+func settlement(ctx context.Context, tx *txn, j *job.Job) (job.Settlement, error) {
+	if j.Needs.Gang == nil {
+		return job.Settle(j.Attempts), nil
+	}
+	underway, err := advanceGangs(ctx, tx, j)
+	if err != nil || underway {
+		return job.Settlement{Transition: job.Continue}, err
+	}
+	judged, err := lockJob(ctx, tx, j.ID)
+	if err != nil {
+		return job.Settlement{}, err
+	}
+	return job.Settle(judged.Attempts), nil
 }
 
 // settleAll settles jobs in the order in which they must be locked.

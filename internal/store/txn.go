@@ -15,6 +15,8 @@ import (
 type txn struct {
 	conn    *pgxpool.Conn
 	waiting []*pgx.QueuedQuery
+	// notices are for the store's Notify.
+	notices []Notice
 }
 
 // transactionTries is how often a transaction is started before its error is the caller's.
@@ -49,6 +51,9 @@ func (s *Store) tryTransaction(ctx context.Context, fn func(*txn) error) (again 
 	} else {
 		err = tx.commit(ctx)
 		again = pgconn.SafeToRetry(err)
+	}
+	if err == nil && len(tx.notices) > 0 && s.Notify != nil {
+		s.Notify(tx.notices)
 	}
 	if err != nil && conn.Conn().PgConn().TxStatus() != 'I' {
 		_, _ = conn.Exec(ctx, `ROLLBACK`) // failing that, the pool closes the connection

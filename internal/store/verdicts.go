@@ -49,6 +49,7 @@ func refundAttempts(ctx context.Context, tx *txn, v *health.Verdict) error {
 		return err
 	}
 	tx.later(`UPDATE attempts SET blamed = true, refunded = true WHERE `+named, v.Blame)
+	tx.later(`UPDATE attempts SET refunded = true WHERE state = 'failed' AND gang IN (SELECT gang FROM attempts WHERE `+named+`)`, v.Blame)
 	tx.later(`UPDATE attempts SET void = true WHERE `+named, v.Void)
 	return settleAll(ctx, tx, ids)
 }

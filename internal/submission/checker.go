@@ -55,6 +55,10 @@ func (c *Checker) Job(row *sweep.Row) (job.Job, yamlfile.Problems, error) {
 	checked := c.options.newJob(row, point, rendered.Needs)
 	checked.Recipe = recipe.Name
 	checked.Arm = c.arm(recipe, point, c.options.armFiles(rendered))
+	if c.options.ShareServer && rendered.CanShareServer() {
+		checked.Server = serverKey(row.Config, point.Runner, rendered.ServerKey())
+		checked.Arm += sharedArm
+	}
 	return checked, rendered.Warnings, nil
 }
 
@@ -67,6 +71,9 @@ func (o Options) newJob(row *sweep.Row, point job.Point, needs job.Needs) job.Jo
 		Placement: o.Nodes,
 		Purpose:   job.Work,
 		Priority:  o.Priority,
+	}
+	if needs.Gang != nil {
+		j.Server = serverKey(row.Config, point.Runner, needs.Gang.Launch)
 	}
 	if row.Priority != nil {
 		j.Priority += *row.Priority

@@ -26,6 +26,7 @@ type Options struct {
 	FailFast        bool          `json:"fail_fast,omitempty" doc:"A failed job cancels the others of its scenario, lengths and kind"`
 	Keep            int           `json:"keep,omitempty" minimum:"1" maximum:"86400" doc:"Seconds to hold each sandbox, and so its node, after the job ends"`
 	Reuse           bool          `json:"reuse,omitempty" doc:"Take earlier valid results of identical points"`
+	ShareServer     bool          `json:"share_server,omitempty" doc:"Run the points whose servers are the same one after another, on one launch"`
 
 	Tree    tree.Hash          `json:"tree,omitempty" pattern:"^[0-9a-f]{64}$" doc:"An uploaded InferenceX checkout, which supplies the scripts"`
 	Scripts map[string]*Script `json:"scripts,omitempty" readOnly:"true" doc:"What the orchestrator found in the tree, by path"`

@@ -54,6 +54,7 @@ func Prepare(req Request, serverRecipes []yamlfile.File) (*Prepared, error) {
 	if len(p.Jobs) == 0 && req.Changelog == nil {
 		return nil, p.NothingToRun(&req)
 	}
+	p.warnOfLoneServers()
 	p.Recipes = library.Files()
 
 	// These are large, and a stored sweep has no use for them.

@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"gpusweep/internal/bus"
 	"gpusweep/internal/failure"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
-	"gpusweep/internal/submission"
 )
 
 // claimTries is how often a claim is read again after it changed under us. The agent repeats its request after that.
@@ -48,23 +45,34 @@ func (c *Controller) answerClaim(ctx context.Context, name string, request bus.C
 	if why, refusal := checkClaim(claim, request); why != "" {
 		return bus.Grant{Refusal: why}, c.store.Refuse(ctx, claim, refusal)
 	}
+	var grant bus.Grant
+	if member := claim.Attempt.Member; member != nil {
+		setup, err := c.store.GangSetup(ctx, member.Gang)
+		if err != nil {
+			return bus.Grant{}, err
+		}
+		grant.GangSecret = setup.Secret
+	}
 	if claim.Claimed {
-		stored, err := c.store.Plan(ctx, request.Attempt)
-		return bus.Grant{Plan: stored}, err
+		grant.Plan, err = c.store.Plan(ctx, request.Attempt)
+		return grant, err
 	}
 
-	planner, err := c.planner(ctx, claim.Job.Sweep)
+	grant.Plan, err = c.render(ctx, claim, &claim.Job)
+	if _, unrenderable := errors.AsType[renderError](err); unrenderable {
+		return bus.Grant{Refusal: err.Error()}, c.store.Refuse(ctx, claim, rejection(err))
+	}
 	if err != nil {
 		return bus.Grant{}, err
 	}
-	rendered, err := planner(&claim.Job, claim.Node.Facts)
-	if err != nil {
-		return bus.Grant{Refusal: err.Error()}, c.store.Refuse(ctx, claim, rejection(err))
-	}
 	if claim.Attempt.Purpose != job.Work {
-		rendered.Keep = 0 // nobody is waiting to look at a probe
+		grant.Plan.Keep = 0 // nobody is waiting to look at a probe
 	}
-	return bus.Grant{Plan: rendered}, c.store.Grant(ctx, claim, request.Token, rendered)
+	sendsLoads := grant.Plan.Member == nil || grant.Plan.Member.Head != nil
+	if claim.Serving && sendsLoads {
+		grant.Plan.SharedServer = &job.Load{Number: 1, Job: claim.Job.ID}
+	}
+	return grant, c.store.Grant(ctx, claim, request.Token, grant.Plan)
 }
 
 // checkClaim checks once more that an open attempt is wanted, and that its node
@@ -97,26 +105,4 @@ func rejection(cause error) store.Refusal {
 	rejected := &job.Failure{Stage: job.StageSandbox, Message: cause.Error(), Finding: finding}
 	failure.Vet(rejected)
 	return store.Refusal{Transition: job.RejectAttempt, Failure: rejected}
-}
-
-// A plannerCache holds the planners of the latest sweeps, since loading a
-// sweep's recipes takes far longer than rendering a plan.
-type plannerCache = lru.Cache[job.SweepID, submission.Planner]
-
-func newPlannerCache() *plannerCache {
-	cache, _ := lru.New[job.SweepID, submission.Planner](16) // it fails only for a size of 0
-	return cache
-}
-
-func (c *Controller) planner(ctx context.Context, id job.SweepID) (submission.Planner, error) {
-	if planner, ok := c.planners.Get(id); ok {
-		return planner, nil
-	}
-	req, err := c.store.Request(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	planner := req.Planner()
-	c.planners.Add(id, planner)
-	return planner, nil
 }

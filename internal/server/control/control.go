@@ -58,6 +58,7 @@ type Controller struct {
 // New returns a controller that is not yet running.
 func New(cfg Config, s *store.Store, b *bus.Conn) *Controller {
 	c := &Controller{Config: cfg, store: s, bus: b, queueless: make(chan string, 1024), planners: newPlannerCache()}
+	s.Notify = c.notify
 	c.pending.wake = make(chan struct{}, 1)
 	c.loops = []*loop{
 		{name: "dispatch", interval: c.heartbeatInterval(), wake: c.pending.wake, pass: c.dispatch},
@@ -76,6 +77,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	err := errors.Join(
 		bus.Heartbeats.Serve(ctx, c.bus, c.heartbeat),
 		bus.Claims.Serve(ctx, c.bus, c.claim),
+		bus.Loads.Serve(ctx, c.bus, c.grantLoad),
 		bus.Chunks.Serve(ctx, c.bus, c.ingest),
 		bus.Objects.Serve(ctx, c.bus, c.sendObjects),
 	)

@@ -18,6 +18,9 @@ func (c *Controller) Diagnose(ctx context.Context, id job.ID, asked api.Experime
 	if err != nil {
 		return nil, err
 	}
+	if j.Needs.Gang != nil {
+		return nil, store.Conflict(fmt.Sprintf("%s is a multi-node job, and an experiment compares single nodes; its gang's verdict names the member at fault", id))
+	}
 	fleet, err := c.store.Nodes(ctx)
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gpusweep/internal/health"
+	"gpusweep/internal/scheduler"
 	"gpusweep/internal/store"
 )
 
@@ -115,11 +116,7 @@ func (c *Controller) dispatchPool(ctx context.Context, pool string) ([]store.Not
 		if err != nil {
 			return err
 		}
-		rows := make([]store.Assignment, len(assignments))
-		for i, a := range assignments {
-			rows[i] = store.Assignment{Node: a.Node, Job: a.Job.Job, Purpose: a.Purpose}
-		}
-		assigned, err = pass.Assign(ctx, rows)
+		assigned, err = openAttempts(ctx, pass, &verdict, assignments)
 		return err
 	})
 	if err != nil {
@@ -129,6 +126,25 @@ func (c *Controller) dispatchPool(ctx context.Context, pool string) ([]store.Not
 		slog.Info(e.Evidence, "pool", e.Pool)
 	}
 	return assigned, nil
+}
+
+// openAttempts stores a pass's assignments, and returns the attempts that their nodes are to claim.
+func openAttempts(ctx context.Context, pass *store.Pass, v *health.Verdict, assignments []scheduler.Assignment) ([]store.Notice, error) {
+	var singles []store.Assignment
+	var members []store.Notice
+	for _, a := range assignments {
+		if a.Gang == nil {
+			singles = append(singles, store.Assignment{Node: a.Node, Job: a.Job.Job, Purpose: a.Purpose, Server: a.Server, Due: a.Due})
+			continue
+		}
+		opened, err := pass.AssignGang(ctx, gangAssignment(a, v.Nodes))
+		if err != nil {
+			return nil, err
+		}
+		members = append(members, opened...)
+	}
+	opened, err := pass.Assign(ctx, singles)
+	return append(opened, members...), err
 }
 
 // review reads the evidence on a pool, and has the health policy weigh it.

@@ -56,7 +56,11 @@ func (c *Controller) heartbeat(ctx context.Context, name string, h bus.Heartbeat
 		c.pending.add(pool)
 	}
 	orders.Run, orders.Stop = reconcile(lease, h.Holding)
-	return orders, nil
+	if lease.Phase != "" {
+		orders.Gang = &bus.GangOrders{Attempt: lease.Open, Phase: lease.Phase}
+	}
+	err = c.stopOrSkip(ctx, lease, &orders)
+	return orders, err
 }
 
 // reconcile compares the attempt that a node should hold with the one that it does.
@@ -64,7 +68,7 @@ func reconcile(lease store.Lease, holding job.AttemptID) (run, stop job.AttemptI
 	switch {
 	case lease.Open != holding:
 		return lease.Open, holding
-	case lease.Unwanted:
+	case lease.Unwanted, lease.GangIsOver():
 		return "", holding
 	}
 	return "", ""

@@ -90,8 +90,8 @@ func (c *Controller) checkReference(ctx context.Context, pool string, id job.ID)
 		return err
 	}
 	inPool := slices.ContainsFunc(fleet, func(n node.Node) bool { return n.Pool == pool && n.Serves(j.Point.Runner) })
-	if j.State != job.Succeeded || len(j.Placement.Only) > 0 || !inPool {
-		return store.Conflict(fmt.Sprintf("a reference must be a job of %s that has succeeded and is not pinned to nodes", pool))
+	if j.State != job.Succeeded || len(j.Placement.Only) > 0 || !inPool || j.Needs.Gang != nil {
+		return store.Conflict(fmt.Sprintf("a reference must be a single-node job of %s that has succeeded and is not pinned to nodes", pool))
 	}
 	return nil
 }

@@ -58,9 +58,9 @@ func (s *queueSearch) place(ctx context.Context, queue queueReader, v *health.Ve
 		if err != nil {
 			return nil, err
 		}
-		assignments := scheduler.Assign(v, head[:min(len(head), len(free))])
-		if len(assignments) == len(free)+len(v.Probes) {
-			return assignments, nil
+		schedule := scheduler.Plan(v, head[:min(len(head), len(free))])
+		if usesAll(schedule, free) {
+			return schedule.Assignments, nil
 		}
 	}
 
@@ -69,24 +69,38 @@ func (s *queueSearch) place(ctx context.Context, queue queueReader, v *health.Ve
 	if err != nil {
 		return nil, err
 	}
-	assignments := scheduler.Assign(v, jobs)
+	schedule := scheduler.Plan(v, jobs)
 	if len(jobs) < window.Depth || v.Outage.State != "" {
-		return assignments, nil
+		return schedule.Assignments, nil
 	}
-	return s.searchDeeper(ctx, queue, v, window, assignments)
+	return s.searchDeeper(ctx, queue, v, window, schedule)
+}
+
+// usesAll reports whether a schedule gives each of some nodes work, or reserves it for a gang.
+func usesAll(schedule scheduler.Schedule, nodes []node.Node) bool {
+	used := map[string]bool{}
+	for _, name := range schedule.Reserved {
+		used[name] = true
+	}
+	for _, a := range schedule.Assignments {
+		for _, name := range a.Nodes() {
+			used[name] = true
+		}
+	}
+	return !slices.ContainsFunc(nodes, func(n node.Node) bool { return !used[n.Name] })
 }
 
 // searchDeeper looks past a window that was full, for the nodes that it had nothing for.
 func (s *queueSearch) searchDeeper(
-	ctx context.Context, queue queueReader, v *health.Verdict, window store.Window, assignments []scheduler.Assignment,
+	ctx context.Context, queue queueReader, v *health.Verdict, window store.Window, schedule scheduler.Schedule,
 ) ([]scheduler.Assignment, error) {
 	maps.DeleteFunc(s.resting, func(_ string, until time.Time) bool { return !until.After(v.At) })
 	for {
-		remaining := scheduler.After(v, assignments)
+		remaining := scheduler.After(v, schedule)
 		_, free := idleNodes(remaining)
 		free = slices.DeleteFunc(free, func(n node.Node) bool { return s.resting[n.Name].After(v.At) })
 		if len(free) == 0 {
-			return assignments, nil
+			return schedule.Assignments, nil
 		}
 		window.Depth *= deepening
 		window.Nodes = namesOf(free)
@@ -97,13 +111,15 @@ func (s *queueSearch) searchDeeper(
 		}
 		read := len(jobs)
 		jobs = slices.DeleteFunc(jobs, func(d *job.Demand) bool {
-			return slices.ContainsFunc(assignments, func(a scheduler.Assignment) bool { return a.Job.Job == d.Job })
+			return slices.ContainsFunc(schedule.Assignments, func(a scheduler.Assignment) bool { return a.Job.Job == d.Job })
 		})
-		assignments = append(assignments, scheduler.Assign(remaining, jobs)...)
+		more := scheduler.Plan(remaining, jobs)
+		schedule.Assignments = append(schedule.Assignments, more.Assignments...)
+		schedule.Reserved = append(schedule.Reserved, more.Reserved...)
 		if read < window.Depth {
-			_, stillFree := idleNodes(scheduler.After(v, assignments))
+			_, stillFree := idleNodes(scheduler.After(v, schedule))
 			s.rest(stillFree, v.At.Add(time.Duration(read)*restPerJob))
-			return assignments, nil
+			return schedule.Assignments, nil
 		}
 	}
 }

@@ -39,10 +39,6 @@ func (c *Controller) Submit(ctx context.Context, req submission.Request) (*api.R
 	if len(prepared.Jobs) == 0 {
 		return nil, prepared.NothingToRun(&req)
 	}
-	if i := slices.IndexFunc(prepared.Jobs, func(j job.Job) bool { return j.Point.Multinode() }); i >= 0 {
-		return nil, yamlfile.Pos{}.Errorf("%s: multi-node points can be planned, but not run yet; narrow the selection",
-			prepared.Jobs[i].Config)
-	}
 	if err := c.keepTree(ctx, &req); err != nil {
 		return nil, err
 	}
@@ -129,6 +125,9 @@ func (c *Controller) prepare(ctx context.Context, req *submission.Request) (*sub
 		return nil, err
 	}
 	if err := c.checkPlacement(ctx, p); err != nil {
+		return nil, err
+	}
+	if err := c.checkGangSizes(ctx, p); err != nil {
 		return nil, err
 	}
 	if req.Reuse {

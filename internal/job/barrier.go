@@ -1,0 +1,121 @@
+package job
+
+import (
+	"slices"
+	"time"
+)
+
+// A Gang is the attempts of one try of a multi-node job.
+type Gang struct {
+	ID      GangID    `json:"id"`
+	Job     ID        `json:"job" doc:"The job of the latest load"`
+	Phase   GangPhase `json:"phase" enum:"preparing,checking,released,stopping,ended"`
+	Head    int       `json:"head" doc:"The member that sends the load"`
+	Members []Member  `json:"members"`
+	// Verdict is set once the gang has ended.
+	Verdict    *GangVerdict `json:"verdict,omitempty"`
+	CreatedAt  time.Time    `json:"created_at"`
+	ReleasedAt *time.Time   `json:"released_at,omitempty"`
+	EndedAt    *time.Time   `json:"ended_at,omitempty"`
+}
+
+// A Member is one host's attempt in a gang.
+type Member struct {
+	Attempt
+	Roles  []Role       `json:"roles"`
+	Status MemberStatus `json:"status"`
+
+	// Unwanted says that the job was cancelled, or got a result elsewhere.
+	Unwanted bool `json:"-"`
+	// Serving says that the member may yet be given a further load.
+	Serving bool `json:"-"`
+}
+
+// NextPhase returns the phase that the members' reports call for, which may be
+// the present one. It looks only at where the members stand, and not at how they
+// got there, so a restart of the orchestrator or a repeated report changes nothing.
+func (g *Gang) NextPhase() GangPhase {
+	switch {
+	case g.Phase == GangEnded, g.Phase == GangStopping && g.all((*Member).over):
+		return GangEnded
+	case g.Phase == GangStopping, g.broken():
+		return GangStopping
+	case g.Phase == GangPreparing && g.all(func(m *Member) bool { return m.Status.Step != "" }):
+		return GangChecking
+	case g.Phase != GangChecking || !g.all(func(m *Member) bool { return m.Status.Step == MemberChecked }):
+		return g.Phase
+	case g.all(func(m *Member) bool { return len(m.Status.Unreachable) == 0 }):
+		return GangReleased
+	}
+	return GangStopping
+}
+
+// ReadyForLoad reports whether the gang could take another load: it is released, and no member but the head has ended.
+func (g *Gang) ReadyForLoad() bool {
+	head := &g.Members[g.Head]
+	return g.Phase == GangReleased && g.all(func(m *Member) bool { return m == head || m.State == AttemptRunning })
+}
+
+// over reports whether the member has ended or is lost.
+func (m *Member) over() bool { return m.State != AttemptAssigned && m.State != AttemptRunning }
+
+// broken reports whether the gang has lost a member that it cannot go on without.
+func (g *Gang) broken() bool {
+	for i := range g.Members {
+		m := &g.Members[i]
+		betweenLoads := i == g.Head && m.Serving && (m.State == AttemptSucceeded || m.State == AttemptCancelled)
+		// Runners outlive their agents, so a gang that has started may yet deliver its result.
+		merelySilent := m.State == AttemptLost && g.Phase == GangReleased
+		carriesOn := m.Open && (betweenLoads || merelySilent)
+		if m.over() && !carriesOn {
+			return true
+		}
+	}
+	return g.all(func(m *Member) bool { return m.State == AttemptLost })
+}
+
+func (g *Gang) all(holds func(*Member) bool) bool {
+	return len(g.which(holds)) == len(g.Members)
+}
+
+// which returns the indexes of the members for which a condition holds.
+func (g *Gang) which(holds func(*Member) bool) []int {
+	var indexes []int
+	for i := range g.Members {
+		if holds(&g.Members[i]) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}
+
+// Awaited returns the members that the gang's next phase is waiting for.
+func (g *Gang) Awaited() []int {
+	switch g.Phase {
+	case GangPreparing:
+		return g.which(func(m *Member) bool { return m.Status.Step == "" })
+	case GangChecking:
+		return g.which(func(m *Member) bool { return m.Status.Step != MemberChecked })
+	case GangReleased:
+		return g.which(func(m *Member) bool { return m.Status.Step != MemberReady })
+	case GangStopping:
+		return g.which(func(m *Member) bool { return !m.over() })
+	}
+	return nil
+}
+
+// Hosts returns the names of some members' nodes.
+func (g *Gang) Hosts(members []int) []string {
+	names := make([]string, len(members))
+	for i, member := range members {
+		names[i] = g.Members[member].Node
+	}
+	return names
+}
+
+// hasProcess reports whether any of the member's processes is in a state. The head's client is not one of them.
+func (m *Member) hasProcess(state ProcessState) bool {
+	return slices.ContainsFunc(m.Status.Processes, func(p ProcessStatus) bool {
+		return p.State == state && p.Name != LoadProcess
+	})
+}

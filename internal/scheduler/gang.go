@@ -1,0 +1,241 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+)
+
+// A gang gets all its hosts at once, or none. Hosts seldom fall idle together, so the first gang
+// that has to wait reserves them as they do. Any other job may borrow a reserved host if it is
+// expected to give it back before the gang could start anyway. Nothing of this is stored: each
+// pass works out the same reservation again from the queue and the running attempts.
+
+// A reservation is the idle nodes that are kept for a gang.
+type reservation struct {
+	nodes []*node.Node
+	// until is when the last of the gang's other hosts is expected to fall idle.
+	until time.Time
+}
+
+// A gangRequest is a multi-node job to place, as work or as a probe.
+type gangRequest struct {
+	*job.Demand
+	purpose job.Purpose
+	// tested is the node that a probe is for, which must be one of the hosts.
+	tested string
+}
+
+// A candidate is a node that could be one of a gang's hosts.
+type candidate struct {
+	*node.Node
+	// busy says that the gang cannot have the node now, and freeAt when it is expected to.
+	busy    bool
+	freeAt  time.Time
+	stocked int
+}
+
+// offered returns the idle nodes that a job may take.
+func (p *pass) offered(d *job.Demand) []*node.Node {
+	r := p.reservation
+	if r == nil || p.At.Add(d.Duration()).After(r.until) {
+		return p.idle
+	}
+	return slices.Concat(r.nodes, p.idle) // the reserved ones first, since fewer jobs can use them
+}
+
+// placeGang starts a gang if all its hosts are idle. Otherwise it reserves hosts, unless another gang has.
+func (p *pass) placeGang(g gangRequest) {
+	offered := p.offered(g.Demand)
+	if p.reservation != nil && len(offered) < g.Hosts() {
+		return
+	}
+	var best []candidate
+	var bestGroup []candidate
+	for _, group := range g.groups(p.candidates(g, offered)) {
+		hosts := g.choose(group)
+		if hosts != nil && (best == nil || preferable(hosts, group, best, bestGroup)) {
+			best = hosts
+			bestGroup = group
+		}
+	}
+	switch {
+	case best == nil: // the pool is short of hosts, and holding the others would not help
+	case !last(best).busy:
+		p.startGang(g, best)
+	case p.reservation == nil:
+		p.reserve(g, best, bestGroup)
+	}
+}
+
+// candidates returns the nodes that could run the gang now or later, the soonest first.
+func (p *pass) candidates(g gangRequest, offered []*node.Node) []candidate {
+	stock := stockFor(g.Demand)
+	var found []candidate
+	for i := range p.Nodes {
+		n := &p.Nodes[i]
+		running := p.runningOn(n)
+		isOffered := running == nil && slices.Contains(offered, n)
+		if !isOffered && (running == nil || p.reservation != nil) || !g.admits(n) {
+			continue
+		}
+		c := candidate{Node: n, busy: !isOffered}
+		if isOffered {
+			c.stocked = stock(n)
+		} else {
+			c.freeAt = running.Due
+		}
+		found = append(found, c)
+	}
+	slices.SortStableFunc(found, func(a, b candidate) int {
+		return cmp.Or(compareBools(a.busy, b.busy), a.freeAt.Compare(b.freeAt), cmp.Compare(b.stocked, a.stocked))
+	})
+	return found
+}
+
+// admits reports whether a node may be one of the gang's hosts. The peers of a tested node must be in good standing.
+func (g gangRequest) admits(n *node.Node) bool {
+	purpose := g.purpose
+	if g.tested != "" && n.Name != g.tested {
+		purpose = job.Work
+	}
+	return n.Available() && n.Suits(g.Demand) && n.Bar(g.Traits, purpose) == nil
+}
+
+// groups splits the candidates into the sets within which a gang can form. It leaves out the
+// nodes that were named in the job's failures, as far as the gang can do without them.
+func (g gangRequest) groups(candidates []candidate) [][]candidate {
+	for allowed := range len(g.FailedOn) + 1 {
+		var groups [][]candidate
+		places := map[string]int{}
+		for _, c := range candidates {
+			if failuresOn(c.Name, g.Demand) > allowed && c.Name != g.tested {
+				continue
+			}
+			domain := ""
+			if g.Needs.Gang.OneDomain {
+				domain = c.Facts.Fabric.Domain
+			}
+			if _, seen := places[domain]; !seen {
+				places[domain] = len(groups)
+				groups = append(groups, nil)
+			}
+			groups[places[domain]] = append(groups[places[domain]], c)
+		}
+		groups = slices.DeleteFunc(groups, func(group []candidate) bool { return len(group) < g.Hosts() })
+		if len(groups) > 0 {
+			return groups
+		}
+	}
+	return nil
+}
+
+// choose returns the soonest hosts of a group, or nil. After a failure that named no member, it
+// keeps at most half of that gang, if the group has enough others. Whichever way the retry
+// then goes, it halves the suspects.
+func (g gangRequest) choose(group []candidate) []candidate {
+	wasSuspect := func(c candidate) bool { return slices.Contains(g.Suspects, c.Name) }
+	others := len(group)
+	for _, c := range group {
+		if wasSuspect(c) {
+			others--
+		}
+	}
+	suspectsLeft := max(g.Hosts()/2, g.Hosts()-others)
+	peersLeft := g.Hosts()
+	if g.tested != "" {
+		peersLeft--
+	}
+	var hosts []candidate
+	for _, c := range group {
+		switch {
+		case c.Name == g.tested:
+		case peersLeft == 0, wasSuspect(c) && suspectsLeft == 0:
+			continue
+		case wasSuspect(c):
+			suspectsLeft--
+			peersLeft--
+		default:
+			peersLeft--
+		}
+		hosts = append(hosts, c)
+	}
+	if len(hosts) < g.Hosts() {
+		return nil
+	}
+	return hosts
+}
+
+// preferable compares the hosts that two NVLink domains offer. The sooner start wins,
+// and then the domain with fewer idle nodes, which leaves the other for a larger gang.
+func preferable(hosts, group, otherHosts, otherGroup []candidate) bool {
+	idle := func(group []candidate) int {
+		if i := slices.IndexFunc(group, func(c candidate) bool { return c.busy }); i >= 0 {
+			return i
+		}
+		return len(group)
+	}
+	a, b := last(hosts), last(otherHosts)
+	return cmp.Or(compareBools(a.busy, b.busy), a.freeAt.Compare(b.freeAt), cmp.Compare(idle(group), idle(otherGroup))) < 0
+}
+
+// startGang gives the hosts their places. Each retry turns the order by a third, so that even in
+// a pool with no spare host, a failure that follows a host can be told from one that follows a role.
+func (p *pass) startGang(g gangRequest, hosts []candidate) {
+	order := make([]string, len(hosts))
+	for i, host := range hosts {
+		order[i] = host.Name
+	}
+	slices.Sort(order)
+	turn := (len(order)*g.Failures + job.MaxTries - 1) / job.MaxTries % len(order)
+	order = slices.Concat(order[turn:], order[:turn])
+
+	a := Assignment{Node: order[g.Needs.Gang.Head], Gang: order, Job: g.Demand, Purpose: g.purpose}
+	if g.purpose == job.Work {
+		a.Server = g.Server
+	}
+	p.assign(a)
+}
+
+// reserve keeps a gang's idle hosts for it. If more hosts than it needs are expected
+// by its start, as when a larger gang ends, that many of the idle ones stay free for others.
+func (p *pass) reserve(g gangRequest, hosts, group []candidate) {
+	r := &reservation{until: last(hosts).freeAt}
+	spare := 0
+	// An attempt that is overdue may go on for any time, so it is not counted on.
+	if r.until.After(p.At) && len(g.Suspects) == 0 {
+		for _, c := range group {
+			if !c.freeAt.After(r.until) {
+				spare++
+			}
+		}
+		spare -= len(hosts)
+	}
+	for _, host := range slices.Backward(hosts) {
+		switch {
+		case host.busy:
+		case spare > 0 && host.Name != g.tested:
+			spare--
+		default:
+			r.nodes = append(r.nodes, host.Node)
+		}
+	}
+	p.reservation = r
+	p.idle = slices.DeleteFunc(p.idle, func(n *node.Node) bool { return slices.Contains(r.nodes, n) })
+}
+
+func last(hosts []candidate) candidate { return hosts[len(hosts)-1] }
+
+// compareBools orders false before true.
+func compareBools(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	}
+	return 1
+}

@@ -1,0 +1,75 @@
+package scheduler
+
+import (
+	"slices"
+
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+)
+
+// firstOfEachServer leaves out of the queue the jobs that will get their turn on a shared server.
+// Of the jobs whose server is not loaded yet, the lowest concurrency takes the place of the first.
+func (p *pass) firstOfEachServer(queue []*job.Demand) []*job.Demand {
+	if !slices.ContainsFunc(queue, func(d *job.Demand) bool { return d.Server != "" }) {
+		return queue
+	}
+	loaded := map[string]bool{}
+	for i := range p.Nodes {
+		if n := &p.Nodes[i]; n.Running != nil && n.Online {
+			loaded[n.Running.Server] = true
+		}
+	}
+	var first []*job.Demand
+	places := map[string]int{}
+	for _, d := range queue {
+		place, seen := places[d.Server]
+		switch {
+		case d.Server == "":
+			first = append(first, d)
+		case loaded[d.Server]:
+		case !seen:
+			places[d.Server] = len(first)
+			first = append(first, d)
+		case d.Conc < first[place].Conc:
+			first[place] = d
+		}
+	}
+	return first
+}
+
+// nextUnderHolds returns, for each hold, the one job that it lets through.
+func nextUnderHolds(holds []health.Hold, queue []*job.Demand) []*job.Demand {
+	turns := make([]*job.Demand, len(holds))
+	for i := range holds {
+		for _, d := range queue {
+			covered := d.Purpose == job.Work && holds[i].Covers(d.Arm, d.Image)
+			if covered && !holds[i].Blocked && (turns[i] == nil || d.Conc < turns[i].Conc) {
+				turns[i] = d
+			}
+		}
+	}
+	return turns
+}
+
+// heldBack reports whether a hold keeps a job from starting now.
+func (p *pass) heldBack(d *job.Demand, turns []*job.Demand) bool {
+	for i := range p.Holds {
+		hold := &p.Holds[i]
+		if d.Purpose == job.Work && hold.Covers(d.Arm, d.Image) && (turns[i] != d || p.underway(hold)) {
+			return true
+		}
+	}
+	return false
+}
+
+// underway reports whether any of the work that a hold covers is running.
+func (p *pass) underway(hold *health.Hold) bool {
+	for i := range p.Nodes {
+		n := &p.Nodes[i]
+		r := p.runningOn(n)
+		if r != nil && n.Online && r.Purpose == job.Work && hold.Covers(r.Arm, r.Image) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,54 @@
+package control
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+	"gpusweep/internal/plan"
+	"gpusweep/internal/scheduler"
+	"gpusweep/internal/store"
+	"gpusweep/internal/submission"
+)
+
+// headlessLeases is for how many leases a running gang is left alone after its head has fallen silent.
+// The head's runner outlives its agent, so the gang may still deliver a result.
+const headlessLeases = 5
+
+// gangAssignment describes a gang's hosts as its plans will need them.
+func gangAssignment(a scheduler.Assignment, fleet []node.Node) store.GangAssignment {
+	hosts := make([]plan.Host, len(a.Gang))
+	for i, name := range a.Gang {
+		facts := &fleet[slices.IndexFunc(fleet, func(n node.Node) bool { return n.Name == name })].Facts
+		hosts[i] = plan.Host{Name: name, Address: facts.Fabric.Address, Interface: facts.Fabric.Interface, RDMA: facts.RDMA}
+	}
+	return store.GangAssignment{
+		Job: a.Job.Job, Purpose: a.Purpose, Needs: a.Job.Needs.Gang, Hosts: hosts, Server: a.Server, Due: a.Due,
+	}
+}
+
+// abandonGangs stops the gangs whose heads have been silent for too long.
+func (c *Controller) abandonGangs(ctx context.Context) error {
+	stopped, err := c.store.AbandonGangs(ctx, headlessLeases*c.Lease)
+	if err == nil && stopped > 0 {
+		slog.Warn("stopping gangs whose heads have fallen silent", "gangs", stopped)
+		c.pending.addAll()
+	}
+	return err
+}
+
+// checkGangSizes refuses a request with a gang that is larger than its pool, or skips such
+// gangs if the request allows that. It is checked only here, and not for jobs that are
+// queued already, because the nodes of a pool that is starting register one by one.
+func (c *Controller) checkGangSizes(ctx context.Context, p *submission.Prepared) error {
+	if !slices.ContainsFunc(p.Jobs, func(j job.Job) bool { return j.Needs.Gang != nil }) {
+		return nil
+	}
+	fleet, err := c.store.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	return p.Exclude(func(j *job.Job) string { return scheduler.TooLarge(j.Demand(), fleet) })
+}

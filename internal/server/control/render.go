@@ -1,0 +1,68 @@
+package control
+
+import (
+	"context"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/plan"
+	"gpusweep/internal/store"
+	"gpusweep/internal/submission"
+)
+
+// A renderError says that a job has no plan for its hosts, which asking again would not change.
+type renderError struct{ error }
+
+// render returns the plan of a job for the node of a claim. That of a gang's member has the addresses of its peers.
+func (c *Controller) render(ctx context.Context, claim *store.Claim, j *job.Job) (*plan.Plan, error) {
+	planners, err := c.plannersOf(ctx, j.Sweep)
+	if err != nil {
+		return nil, err
+	}
+	member := claim.Attempt.Member
+	if member == nil {
+		rendered, err := planners.single(j, claim.Node.Facts)
+		if err != nil {
+			return nil, renderError{err}
+		}
+		return rendered, nil
+	}
+	setup, err := c.store.GangSetup(ctx, member.Gang)
+	if err != nil {
+		return nil, err
+	}
+	plans, err := planners.gang(j, setup.Hosts)
+	if err != nil {
+		return nil, renderError{err}
+	}
+	return plans[member.Index], nil
+}
+
+// planners render the jobs of one sweep.
+type planners struct {
+	single submission.Planner
+	gang   submission.GangPlanner
+}
+
+// A plannerCache holds the planners of the latest sweeps, since loading a
+// sweep's recipes takes far longer than rendering a plan.
+type plannerCache = lru.Cache[job.SweepID, planners]
+
+func newPlannerCache() *plannerCache {
+	cache, _ := lru.New[job.SweepID, planners](16) // it fails only for a size of 0
+	return cache
+}
+
+func (c *Controller) plannersOf(ctx context.Context, id job.SweepID) (planners, error) {
+	if cached, ok := c.planners.Get(id); ok {
+		return cached, nil
+	}
+	req, err := c.store.Request(ctx, id)
+	if err != nil {
+		return planners{}, err
+	}
+	loaded := planners{single: req.Planner(), gang: req.GangPlanner()}
+	c.planners.Add(id, loaded)
+	return loaded, nil
+}

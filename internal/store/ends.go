@@ -1,0 +1,92 @@
+package store
+
+import (
+	"context"
+	"fmt"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
+)
+
+// endForGood records the end of the whole attempt, after which its server takes no further load.
+func (in *ingestion) endForGood(ctx context.Context, end *journal.End) error {
+	a := in.attempt
+	if !a.serving {
+		return in.end(ctx, end)
+	}
+	in.Ended = true
+	if a.Member == nil || a.Load > 0 { // a gang's other members keep its jobs waiting until it is judged
+		a.stopServing(in.tx)
+	}
+	if end.Load != 0 && end.Load < a.Load {
+		// The runner gave up waiting just as it was given another job, which therefore never ran.
+		end = &journal.End{State: job.AttemptCancelled}
+	}
+	if err := in.end(ctx, end); err != nil {
+		return err
+	}
+	return a.settleGang(ctx, in.tx)
+}
+
+// end records the end of the attempt's load, unless it has one, and what that means for its job.
+func (in *ingestion) end(ctx context.Context, end *journal.End) error {
+	a := in.attempt
+	if a.Member != nil {
+		end = a.memberEnd(end)
+	}
+	transition := job.EndAttempt(end.State)
+	if !transition.Allows(a.State) || end.Load != 0 && end.Load != a.Load {
+		return nil
+	}
+	a.end(in.tx, transition, end)
+	in.Ended = true
+	switch {
+	case end.State != job.AttemptSucceeded:
+		return settle(ctx, in.tx, a.Job)
+	case a.isProbe():
+		return a.settleGang(ctx, in.tx) // its figures are never published
+	}
+	if err := in.storeResult(ctx, end.Measurement); err != nil {
+		return err
+	}
+	return a.settleGang(ctx, in.tx)
+}
+
+// storeResult stores a measurement. The first result or cancel to commit
+// decides the job, and a later result is kept without being accepted.
+func (in *ingestion) storeResult(ctx context.Context, m *job.Measurement) error {
+	a := in.attempt
+	// The result is labelled with what the plan really launched.
+	var launched struct {
+		job.Provenance
+		Point job.Point `json:"point"`
+	}
+	var hasRivals bool
+	var endedEarly []string
+	err := in.tx.QueryRow(ctx, `
+		SELECT plan, (SELECT bool_or(ended_at IS NULL AND NOT coalesce(gang = a.gang, false)) FROM attempts WHERE job_id = $2),
+			CASE WHEN gang IS NOT NULL THEN array(SELECT node FROM attempts WHERE gang = a.gang AND state || '' = 'failed') END
+		FROM attempts a WHERE id = $1`,
+		a.ID, a.Job).Scan(&launched, &hasRivals, &endedEarly)
+	if err != nil {
+		return fmt.Errorf("ending attempt %s: %w", a.ID, err)
+	}
+	warnings := []string{}
+	for _, w := range m.Warnings {
+		warnings = append(warnings, Clean(w))
+	}
+	for _, name := range endedEarly { // a frontend routes around a dead worker, which leaves fewer GPUs than the result counts
+		warnings = append(warnings, "the gang's member on "+name+" failed before this result arrived")
+	}
+	decides := job.Succeed.Apply(&a.jobState)
+	in.tx.later(`
+		WITH decided AS (`+moveJobs(job.Succeed, `id = $2`, `reason = ''`, `blocked = false`)+`)
+		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, environment)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		a.ID, a.Job, decides && a.Purpose == job.Work, launched.Provenance, launched.Point,
+		Clean(string(m.Sandbox)), m.Summary, warnings, Clean(string(m.Metrics)), m.Environment)
+	if decides && hasRivals {
+		in.Stop, err = stopAttempts(ctx, in.tx, []int64{int64(a.Job)})
+	}
+	return err
+}

@@ -1,0 +1,233 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
+	"gpusweep/internal/node"
+	"gpusweep/internal/plan"
+)
+
+// All members of a gang have one job, and that job's lock guards the gang.
+
+// A GangAssignment is a multi-node job to start on some idle nodes.
+type GangAssignment struct {
+	Job     job.ID
+	Purpose job.Purpose
+	Needs   *job.GangNeeds
+	Hosts   []plan.Host
+	// Server and Due mean what they do in an Assignment.
+	Server string
+	Due    time.Time
+}
+
+// AssignGang opens an attempt on every host, or on none if a cancel or another pool has got to the job first.
+func (p *Pass) AssignGang(ctx context.Context, a GangAssignment) ([]Notice, error) {
+	nodes := make([]string, len(a.Hosts))
+	roles := make([]job.Role, len(a.Hosts))
+	for i, host := range a.Hosts {
+		nodes[i] = host.Name
+		roles[i] = a.Needs.Members[i].Roles[0]
+	}
+	const borrowsJob = `$2 IN ('probe', 'reference')`
+	notices, err := collect(ctx, p.tx, noticeFields, `
+		WITH started AS (`+moveJobs(job.Start, `id = $1 AND NOT `+borrowsJob, `reason = ''`)+` RETURNING id),
+		gang AS (
+			INSERT INTO gangs (hosts, head, created_at)
+			SELECT $3::json, $4::int, $5::timestamptz WHERE EXISTS (SELECT FROM started) OR `+borrowsJob+` RETURNING id)
+		INSERT INTO attempts (job_id, node, purpose, created_at, serves, due, gang, follows, member)
+		SELECT $1, name, $2, $5, $6, $7, gang.id, n - 1 <> $4,
+			jsonb_build_object('gang', 'g' || gang.id, 'index', n - 1, 'size', cardinality($8), 'role', role)
+		FROM gang, unnest($8::text[], $9::text[]) WITH ORDINALITY m (name, role, n)
+		RETURNING node, id`,
+		a.Job, a.Purpose, a.Hosts, a.Needs.Head, p.Now, a.Server, a.Due, nodes, roles)
+	if err != nil {
+		return nil, fmt.Errorf("opening the gang of %s: %w", a.Job, err)
+	}
+	return notices, nil
+}
+
+// A GangSetup is what the members of a gang are told when they claim their attempts.
+type GangSetup struct {
+	Hosts  []plan.Host
+	Secret string
+}
+
+// GangSetup returns the setup of a gang, which never changes.
+func (s *Store) GangSetup(ctx context.Context, id job.GangID) (*GangSetup, error) {
+	fields := func(g *GangSetup) []any { return []any{&g.Hosts, &g.Secret} }
+	found, err := collect(ctx, s.db, fields, `SELECT hosts, secret FROM gangs WHERE id = $1`, id)
+	return onlyOne(found, err, "gang", id)
+}
+
+// Gang returns a gang with its members.
+func (s *Store) Gang(ctx context.Context, id job.GangID) (*job.Gang, error) {
+	found, err := gangs(ctx, s.db, `a.gang = $1`, id)
+	return onlyOne(found, err, "gang", id)
+}
+
+// gangs returns the gangs g whose members a meet a condition. It reads them in one statement, so they agree.
+func gangs(ctx context.Context, q querier, where string, args ...any) ([]job.Gang, error) {
+	type row struct {
+		gang   job.Gang
+		member job.Member
+	}
+	fields := func(r *row) []any {
+		g, m := &r.gang, &r.member
+		return append(attemptFields(&m.Attempt), &m.Roles, &m.Status, &m.Unwanted, &m.Serving,
+			&g.ID, &g.Phase, &g.Head, &g.Verdict, &g.CreatedAt, &g.ReleasedAt, &g.EndedAt)
+	}
+	rows, err := collect(ctx, q, fields, `
+		SELECT `+attemptColumns+`,
+			(SELECT needs -> 'gang' -> 'members' -> (a.member ->> 'index')::int -> 'roles' FROM jobs WHERE id = a.job_id),
+			coalesce(a.status, '{}'), a.unwanted, a.serves <> '',
+			g.id, g.phase, g.head, g.verdict, g.created_at, g.released_at, g.ended_at
+		FROM attempts a JOIN gangs g ON g.id = a.gang WHERE a.part_of IS NULL AND `+where+` ORDER BY g.id, a.member -> 'index'`, args...)
+	if err != nil {
+		return nil, fmt.Errorf("reading gangs: %w", err)
+	}
+	var found []job.Gang
+	for _, r := range rows {
+		if len(found) == 0 || found[len(found)-1].ID != r.gang.ID {
+			r.gang.Job = r.member.Job
+			found = append(found, r.gang)
+		}
+		g := &found[len(found)-1]
+		g.Members = append(g.Members, r.member)
+	}
+	return found, nil
+}
+
+// advanceGangs takes the gangs of a locked job as far as their members' reports
+// allow. It reports whether one that works for the job has yet to be judged.
+func advanceGangs(ctx context.Context, tx *txn, j *job.Job) (underway bool, _ error) {
+	found, err := gangs(ctx, tx, `a.job_id = $1 AND g.phase <> 'ended'`, j.ID)
+	if err != nil {
+		return false, err
+	}
+	for i := range found {
+		g := &found[i]
+		for next := g.NextPhase(); next != g.Phase; next = g.NextPhase() {
+			enterPhase(tx, g, next)
+		}
+		if g.Phase == job.GangEnded {
+			storeJudgement(tx, g, j)
+		} else if g.Members[g.Head].Purpose == j.Purpose {
+			underway = true
+		}
+	}
+	return underway, nil
+}
+
+// enterPhase records a gang's new phase. Its members are told once that is committed.
+func enterPhase(tx *txn, g *job.Gang, phase job.GangPhase) {
+	g.Phase = phase
+	tx.later(`
+		UPDATE gangs SET phase = $2, released_at = CASE WHEN $2 = 'released' THEN now() ELSE released_at END,
+			ended_at = CASE WHEN $2 = 'ended' THEN now() END
+		WHERE id = $1`, g.ID, phase)
+	for i := range g.Members {
+		m := &g.Members[i]
+		if phase == job.GangStopping && job.WithdrawAttempt.Apply(&m.State) {
+			m.Reason = "its gang was stopped first"
+			tx.later(moveAttempts(job.WithdrawAttempt, `id = $1`, `open = false`, `ended_at = now()`, `reason = $2`), m.ID, m.Reason)
+		}
+		if m.State == job.AttemptRunning {
+			tx.notices = append(tx.notices, Notice{Node: m.Node, Attempt: m.ID})
+		}
+	}
+}
+
+// storeJudgement gives each member its final state, and counts it in its node's totals.
+// Until now, a member's failure had the action none, which kept it out of the evidence.
+func storeJudgement(tx *txn, g *job.Gang, j *job.Job) {
+	judgement := g.Judge()
+	refund := judgement.Replaces(g, j.Attempts)
+	tx.later(`UPDATE gangs SET verdict = $2 WHERE id = $1`, g.ID, judgement.GangVerdict)
+	for i, outcome := range judgement.Outcomes {
+		m := &g.Members[i]
+		tx.later(`UPDATE attempts SET serves = '', follows = $2 WHERE id = $1`, m.ID, i != judgement.Lead)
+		transition := job.JudgeMember(outcome.State)
+		if !transition.Allows(m.State) {
+			continue
+		}
+		var finding job.Finding
+		if outcome.State == job.AttemptFailed {
+			finding = outcome.Failure.Finding
+		}
+		move := moveAttempts(transition, `id = $1`,
+			`failure = $2`, `class = $3`, `action = $4`, `share = $5`, `reason = $6`, `refunded = $7`, `fingerprint = $9`)
+		tx.later(`WITH ended AS (`+move+` RETURNING *) `+tallyEnded("$8"),
+			m.ID, outcome.Failure, Clean(finding.Class), Clean(string(finding.Action)), outcome.Share, Clean(outcome.Reason),
+			refund && outcome.State == job.AttemptFailed, j.Point.Traits().String(), Clean(finding.Fingerprint))
+	}
+}
+
+// settleGang acts on a change to a member of a gang, and does nothing for any other attempt.
+func (a *lockedAttempt) settleGang(ctx context.Context, tx *txn) error {
+	if a.Member == nil {
+		return nil
+	}
+	return settle(ctx, tx, a.Job)
+}
+
+// gang returns the id of the attempt's gang, or 0.
+func (a *lockedAttempt) gang() job.GangID {
+	if a.Member == nil {
+		return 0
+	}
+	return a.Member.Gang
+}
+
+// AbandonGangs stops the running gangs whose heads have been silent for some time, and returns how
+// many. Such a gang's other members would never hear that its load has ended.
+func (s *Store) AbandonGangs(ctx context.Context, silence time.Duration) (int, error) {
+	const headless = `gang IN (
+		SELECT g.id FROM gangs g JOIN nodes n ON n.name = g.hosts -> g.head ->> 'name', hearing
+		WHERE g.phase <> 'ended' AND g.phase = 'released' AND NOT n.online AND until - greatest(last_heartbeat, since) > $1::interval)
+		AND part_of IS NULL`
+	return transact(ctx, s, func(tx *txn) (int, error) {
+		ids, err := lockJobsOf(ctx, tx, headless, silence)
+		if err != nil || len(ids) == 0 {
+			return 0, err
+		}
+		found, err := gangs(ctx, tx, headless, silence)
+		if err != nil {
+			return 0, err
+		}
+		for i := range found {
+			enterPhase(tx, &found[i], job.GangStopping)
+		}
+		return len(found), settleAll(ctx, tx, ids)
+	})
+}
+
+// GangNodes returns the nodes that a gang's members still hold.
+func (s *Store) GangNodes(ctx context.Context, id job.GangID) ([]node.Node, error) {
+	return nodes(ctx, s.db, `n.name IN (SELECT node FROM attempts WHERE gang = $1 AND open)`, id)
+}
+
+// noteStatus stores a member's latest word, and lets its gang move on if the member has reached a barrier.
+func (a *lockedAttempt) noteStatus(ctx context.Context, tx *txn, status *job.MemberStatus) error {
+	if a.Member == nil || a.EndedAt != nil {
+		return nil
+	}
+	tx.later(`UPDATE attempts SET status = $2 WHERE id = $1`, a.ID, status)
+	if status.Step != job.MemberPrepared && status.Step != job.MemberChecked {
+		return nil
+	}
+	return a.settleGang(ctx, tx)
+}
+
+// memberEnd returns the end to record for what a member reports. Only the head
+// has a result, and a failure that comes after the gang's verdict changes nothing.
+func (a *lockedAttempt) memberEnd(end *journal.End) *journal.End {
+	lateFailure := end.State == job.AttemptFailed && a.gangPhase == job.GangEnded
+	if lateFailure || end.State == job.AttemptSucceeded && !a.isHead {
+		return &journal.End{State: job.AttemptCancelled, Failure: end.Failure}
+	}
+	return end
+}
