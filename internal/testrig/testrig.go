@@ -10,16 +10,22 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
 )
 
+// startDir is where go test started this process: the directory of a package.
+var startDir, _ = os.Getwd()
+
 // Root returns the repository's top directory.
 func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
+	for dir := startDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+	}
+	panic("the tests must start inside the repository, and not in " + startDir)
 }
 
 // Missing skips a test that lacks something optional. In CI nothing is optional.
