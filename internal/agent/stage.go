@@ -41,7 +41,7 @@ func (h Host) Stage(ctx context.Context, p plan.Plan, log io.Writer) error {
 	if err != nil {
 		return fmt.Errorf("writing the plan to stage: %w", err)
 	}
-	if err := h.Sandbox.Start(ctx, h.Executable, dir, p.Point.Image, h.Site); err != nil {
+	if err := h.Sandbox.Start(ctx, h.Executable, dir, h.Site); err != nil {
 		return fmt.Errorf("starting the sandbox: %w", err)
 	}
 	return awaitStaging(ctx, dir, log)

@@ -147,7 +147,7 @@ func (s *supervision) launch(ctx context.Context) error {
 	if err := rundir.WriteJSON(s.dir.Path(rundir.LaunchFile), record); err != nil {
 		return err
 	}
-	return a.Sandbox.Start(ctx, a.Executable, s.dir, p.Point.Image, a.Site)
+	return a.Sandbox.Start(ctx, a.Executable, s.dir, a.Site)
 }
 
 func (s *supervision) journalEnd(ctx context.Context) error {

@@ -47,12 +47,11 @@ type launch struct {
 
 // Start runs `agent exec` on the directory, detached. The sandbox is recorded
 // first, so that no crash can leave processes that nobody knows of.
-func (c Config) Start(ctx context.Context, agent string, dir rundir.Dir, image string, site staging.Site) error {
+func (c Config) Start(ctx context.Context, agent string, dir rundir.Dir, site staging.Site) error {
 	p, err := rundir.ReadJSON[plan.Plan](dir.Path(rundir.PlanFile))
 	if err != nil {
 		return fmt.Errorf("reading the plan: %w", err)
 	}
-	p.Point.Image = image
 	l := c.newLaunch(namePrefix+strings.ToLower(rand.Text()), agent, dir, &p, site)
 	if err := l.save(); err != nil {
 		return err

@@ -39,7 +39,7 @@ func startAttempt(t *testing.T, workDir, id string) *Sandbox {
 	t.Helper()
 	dir := newAttempt(t, workDir, id)
 	c := Config{Kind: job.SandboxProcess}
-	testrig.Check(t, c.Start(t.Context(), os.Args[0], dir, "", staging.Site{}))
+	testrig.Check(t, c.Start(t.Context(), os.Args[0], dir, staging.Site{}))
 	s, err := Find(dir)
 	testrig.Check(t, err)
 	t.Cleanup(func() { testrig.Check(t, s.Destroy()) })
