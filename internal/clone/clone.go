@@ -20,8 +20,12 @@ import (
 	"gpusweep/internal/recipes/gang"
 )
 
-// maxBytes is the most that one read may return. srt-slurm's whole configs/ is about 1 MB.
-const maxBytes = 64 << 20
+const (
+	// maxBytes is the most that one read may return. srt-slurm's whole configs/ is about 1 MB.
+	maxBytes = 64 << 20
+	// maxPlainFileBytes is the largest file that is read as part of a plain directory.
+	maxPlainFileBytes = 1 << 20
+)
 
 // Dirs is a list of checkouts, of which the first that has a file supplies it. It is a
 // gang.Checkout, and is safe for concurrent use.
@@ -123,7 +127,8 @@ func (d dir) read(ctx context.Context, at gang.Location) ([]gang.RepoFile, error
 		if _, err := fmt.Sscan(header, &mode, &kind, &object, &size); err != nil || !strings.HasPrefix(mode, "100") {
 			continue
 		}
-		if total += size; total > maxBytes {
+		total += size
+		if total > maxBytes {
 			return nil, errTooLarge
 		}
 		files = append(files, fileAt(at, path, make([]byte, size)))
@@ -219,8 +224,6 @@ func (d dir) readPlain(at gang.Location) ([]gang.RepoFile, error) {
 	})
 	return files, err
 }
-
-const maxPlainFileBytes = 1 << 20
 
 func fileAt(under gang.Location, path string, content []byte) gang.RepoFile {
 	under.Path = path

@@ -24,7 +24,8 @@ func (m *Member) script() string {
 
 		switch {
 		case p.NATS != nil:
-			fmt.Fprintf(&b, "# The agent serves NATS on port %d, for messages of up to %d MiB.\n", p.NATS.Port, p.NATS.MaxPayload>>20)
+			fmt.Fprintf(&b, "# The agent serves NATS on port %d, for messages of up to %d MiB.\n",
+				p.NATS.Port, p.NATS.MaxPayload>>20)
 		case p.Proxy != nil:
 			fmt.Fprintf(&b, "# The agent spreads port %d over %s.\n", p.Proxy.Port, strings.Join(p.Proxy.Upstreams, ", "))
 		case len(p.Argv) == 0:

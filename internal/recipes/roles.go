@@ -77,7 +77,8 @@ func (c *compiler) gang() {
 		}
 		for _, flag := range entry.Value.Flags {
 			if !strings.HasPrefix(flag.Key, "--") || slices.Contains(layoutFlags, flag.Key) {
-				c.problems.Addf(flag.Pos, "%s cannot be set here: write a long flag that does not follow from the layout", flag.Key)
+				c.problems.Addf(flag.Pos, "%s cannot be set here: write a long flag that the layout does not set",
+					flag.Key)
 			}
 		}
 		c.value(entry.Value.Workers)

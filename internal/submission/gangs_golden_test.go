@@ -155,7 +155,8 @@ func checkClientRuns(t *testing.T, runs [][]string, concs []int, head *plan.Plan
 			t.Errorf("the GPUs are counted as %s, and the recorded result is %s", counts, result)
 		}
 	}
-	if slices.Sort(recordedConcs); len(runs) > 0 && !slices.Equal(recordedConcs, concs) {
+	slices.Sort(recordedConcs)
+	if len(runs) > 0 && !slices.Equal(recordedConcs, concs) {
 		t.Errorf("the concurrencies are %v, and were recorded as %v", concs, recordedConcs)
 	}
 }

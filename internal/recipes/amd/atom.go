@@ -46,7 +46,8 @@ func (r *reading) atom(files *gang.Reader) error {
 		r.addWorker(w, argv, env, atomPort(w.role), atomWorkerTimeout)
 	}
 	router := slices.Concat(
-		[]string{"/usr/local/bin/atomesh", "launch", "--host", "0.0.0.0", "--port", strconv.Itoa(routerPort), "--pd-disaggregation"},
+		[]string{"/usr/local/bin/atomesh", "launch", "--host", "0.0.0.0"},
+		[]string{"--port", strconv.Itoa(routerPort), "--pd-disaggregation"},
 		r.workerURLs(),
 		strings.Fields("--policy random --backend atom --log-level info --disable-health-check --disable-circuit-breaker"),
 		[]string{"--prometheus-port", strconv.Itoa(atomRouterMetricsPort)},

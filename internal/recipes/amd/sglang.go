@@ -15,6 +15,19 @@ import (
 
 const sglangPort = 8000
 
+// installTransformersForGLM is for images whose transformers is too old to know GLM-5.
+var installTransformersForGLM = plan.Step{
+	Name: "install transformers for GLM-5",
+	Unless: []string{
+		"python3", "-c",
+		"import transformers; transformers.AutoConfig.from_pretrained('zai-org/GLM-5-FP8', trust_remote_code=True)",
+	},
+	Commands: [][]string{plan.PipInstall("--upgrade",
+		"git+https://github.com/huggingface/transformers.git@6ed9ee36f608fd145168377345bfc4a5de12e1e2")},
+	Timeout: plan.In(30 * time.Minute),
+	Online:  true,
+}
+
 // sglang adds the workers and the router of an SGLang row.
 func (r *reading) sglang(files *gang.Reader) error {
 	agentic := r.point.Scenario == job.Agentic
@@ -30,6 +43,10 @@ func (r *reading) sglang(files *gang.Reader) error {
 	timeout := 30 * time.Minute
 	if strings.Contains(r.name, "DeepSeek-V4") {
 		timeout = 50 * time.Minute
+	}
+
+	if strings.Contains(r.name, "GLM") {
+		r.launch.Prepare = append(r.launch.Prepare, installTransformersForGLM)
 	}
 
 	layers := layersOf(r.point)
@@ -63,7 +80,8 @@ func (r *reading) sglang(files *gang.Reader) error {
 			"--balance-abs-threshold 2 --balance-rel-threshold 1.1 --disable-circuit-breaker " +
 			"--health-failure-threshold 100 --health-check-timeout-secs 600 --health-check-interval-secs 30"
 	}
-	router := []string{"python", "-m", "sglang_router.launch_router", "--pd-disaggregation", "--port", strconv.Itoa(routerPort)}
+	router := []string{"python", "-m", "sglang_router.launch_router", "--pd-disaggregation"}
+	router = append(router, "--port", strconv.Itoa(routerPort))
 	r.addRouter(slices.Concat(router, strings.Fields(policy), r.workerURLs()), env, "/readiness", timeout)
 	return nil
 }
@@ -131,8 +149,9 @@ func (r *reading) sglangCommand(model *sglangModel, w worker, env *environment) 
 		argv = append(gang.WithoutFlag(argv, "--disable-radix-cache"), hicacheArgs(w.role, env)...)
 	}
 	// Fake dispatch sends tokens to the wrong experts, which evens out the load but ruins the answers.
-	if i := slices.Index(argv, "--ep-dispatch-algorithm"); r.point.EvalOnly && i >= 0 && slices.Index(argv[i:], "fake") == 1 {
-		argv = slices.Delete(argv, i, i+2)
+	dispatch := slices.Index(argv, "--ep-dispatch-algorithm")
+	if r.point.EvalOnly && dispatch >= 0 && slices.Index(argv[dispatch:], "fake") == 1 {
+		argv = slices.Delete(argv, dispatch, dispatch+2)
 	}
 	return argv, nil
 }

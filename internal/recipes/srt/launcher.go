@@ -86,7 +86,8 @@ func (l *launcher) refs(p job.Point) refChoice {
 
 // releaseAt returns what is known of a ref. One that the table lacks is taken to be recent.
 func releaseAt(ref string) (r release, known bool) {
-	if r, known = table().Refs.Get(ref); !known {
+	r, known = table().Refs.Get(ref)
+	if !known {
 		r.Dialect = roles.NewestDialect
 	}
 	return r, known

@@ -170,7 +170,8 @@ func (c *configFiles) addMounts() {
 			mount.Source = plan.ScratchDir + "/" + plan.Literal(source)
 			c.takeDirectory(source)
 		default:
-			c.problems.Addf(c.At("extra_mount"), "a mount's source is tmpfs, an absolute path or one under configs/, not %q", source)
+			c.problems.Addf(c.At("extra_mount"),
+				"a mount's source is tmpfs, an absolute path or one under configs/, not %q", source)
 		}
 		c.launch.Mounts = append(c.launch.Mounts, mount)
 	}

@@ -190,7 +190,8 @@ func (r *reading) countGPUs(spec *roles.Spec) {
 		asked++
 	}
 	if used := len(r.launch.Hosts); used < asked {
-		r.warnf(r.At("resources"), "idle-hosts", "the recipe asks for %d hosts and uses %d, so only those are taken", asked, used)
+		r.warnf(r.At("resources"), "idle-hosts",
+			"the recipe asks for %d hosts and uses %d, so only those are taken", asked, used)
 	}
 }
 

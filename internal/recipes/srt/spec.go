@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"go.yaml.in/yaml/v3"
-
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes/gang"
@@ -158,77 +156,6 @@ func (r *reading) nameModel(spec *roles.Spec) {
 	}
 }
 
-func (r *reading) role(s section, spec *roles.Spec) roles.Role {
-	role := roles.Role{
-		Name:    s.role,
-		Workers: s.workers,
-		GPUs:    r.Resources.gpusPerWorker(s.role, spec.GPUsPerHost),
-		Env:     environment(*s.env, &r.problems),
-	}
-	if strings.EqualFold(role.Env["DYN_CONNECTOR"], "kvbm") {
-		r.problems.Addf(r.Backend.At(s.key+"_environment"), "DYN_CONNECTOR: kvbm is not supported")
-	}
-	if spec.Engine == roles.TRTLLM {
-		config, err := yaml.Marshal(s.settings.mapping().node)
-		if err != nil {
-			r.problems.Addf(r.Backend.At("trtllm_config"), "writing the settings of %s: %v", s.key, err)
-		}
-		role.Config = plan.Literal(string(config))
-		return role
-	}
-
-	keepsNested := spec.Engine == roles.VLLM && spec.Dialect.DottedFlagsKeepUnderscores
-	sorted := slices.Clone(*s.settings)
-	slices.SortFunc(sorted, func(a, b yamlfile.Entry[value]) int { return strings.Compare(a.Key, b.Key) })
-	for _, entry := range sorted {
-		name := strings.ReplaceAll(entry.Key, "_", "-")
-		if dot := strings.Index(name, "."); dot >= 0 && keepsNested {
-			name = name[:dot] + entry.Key[dot:]
-		}
-		if flag, given := r.flag(name, entry); given {
-			role.Flags = append(role.Flags, flag)
-		}
-	}
-	if role.Flags.Has("grpc-mode") && spec.Frontend.Kind == roles.SGLangRouter {
-		r.problems.Addf(r.Backend.At("sglang_config"), "grpc-mode is not supported")
-	}
-	if spec.Engine == roles.VLLM {
-		role.KVTransfer = kvTransferConfig(cmp.Or(role.Flags.Value("connector"), plan.Literal(r.Backend.Connector)))
-		role.Flags = role.Flags.Without("connector")
-	}
-
-	events := r.Backend.KVEvents.get(s.key)
-	if r.Backend.KVEvents.isTrue() && s.role != job.RoleAgg || events.isTrue() || events.isMapping() {
-		role.KVEvents = events.object()
-	}
-	return role
-}
-
-// flag turns a setting into a flag of a name. False and null give none.
-func (r *reading) flag(name string, entry yamlfile.Entry[value]) (flag roles.Flag, given bool) {
-	words, given, err := entry.Value.words()
-	if err != nil {
-		r.problems.Addf(entry.Pos, "%s is nested: %v", entry.Key, err)
-	}
-	return roles.Flag{Name: plan.Literal(name), Values: words}, given
-}
-
-// kvTransferConfig returns the JSON that a connector's name stands for. Any other text is JSON already.
-func kvTransferConfig(connector string) string {
-	switch strings.ToLower(connector) {
-	case "null", "none":
-		return ""
-	case "nixl":
-		return roles.NIXLConnector
-	case "lmcache":
-		return `{"kv_connector": "LMCacheConnectorV1", "kv_role": "kv_both"}`
-	case "kvbm":
-		return `{"kv_connector": "DynamoConnector", "kv_connector_module_path": "kvbm.vllm_integration.connector", ` +
-			`"kv_role": "kv_both"}`
-	}
-	return connector
-}
-
 func (r *reading) frontend() roles.Frontend {
 	f := r.Frontend
 	frontend := roles.Frontend{
@@ -248,46 +175,4 @@ func (r *reading) frontend() roles.Frontend {
 		}
 	}
 	return frontend
-}
-
-// gpusPerWorker is a role's own size, or else an equal share of its hosts.
-func (res *resources) gpusPerWorker(role job.Role, gpusPerNode int) int {
-	own, nodes, workers := res.GPUsPerAgg, res.AggNodes, res.AggWorkers
-	switch role {
-	case job.RolePrefill:
-		own, nodes, workers = res.GPUsPerPrefill, res.PrefillNodes, res.PrefillWorkers
-	case job.RoleDecode:
-		own, nodes, workers = res.GPUsPerDecode, res.DecodeNodes, res.DecodeWorkers
-	}
-	switch {
-	case own != nil:
-		return *own
-	case or(nodes, 0) > 0 && workers > 0:
-		return *nodes * gpusPerNode / workers
-	case role == job.RoleDecode && nodes != nil:
-		return res.gpusPerWorker(job.RolePrefill, gpusPerNode) // decode shares the prefill hosts
-	}
-	return gpusPerNode
-}
-
-// countHosts says how many hosts the workers get.
-func (r *reading) countHosts(spec *roles.Spec) {
-	res := &r.Resources
-	spec.Hosts = max(or(res.AggNodes, 0), 1)
-	if res.PrefillNodes != nil || res.DecodeNodes != nil {
-		spec.Hosts = or(res.PrefillNodes, 0) + or(res.DecodeNodes, 0)
-	}
-	if spec.Hosts < 1 {
-		r.problems.Addf(r.At("resources"), "the recipe asks for no hosts")
-	}
-
-	gpus := 0
-	for _, role := range spec.Roles {
-		gpus += role.Workers * role.GPUs
-	}
-	mayColocate := spec.Engine == roles.VLLM && r.Backend.Colocate && len(spec.Roles) > 1 && spec.GPUsPerHost > 0
-	if mayColocate && (gpus <= spec.GPUsPerHost || r.Backend.ColocateWide) {
-		spec.Colocate = true
-		spec.Hosts = (gpus + spec.GPUsPerHost - 1) / spec.GPUsPerHost
-	}
 }
