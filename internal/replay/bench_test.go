@@ -133,7 +133,7 @@ func (s pacedServer) round(stagger time.Duration, read func(stream int, path str
 
 func (s pacedServer) read(path string, onContent func(at time.Time)) {
 	r := new(results.Record)
-	req := request{path: path, body: func() io.Reader { return http.NoBody }}
+	req := request{path: path, body: func() (io.Reader, int64) { return http.NoBody, 0 }}
 	s.send(s.b.Context(), req, r, func(at float64) { onContent(r.Start.Add(seconds(at))) })
 	if r.Error != nil {
 		s.b.Error(r.Error)
@@ -205,9 +205,9 @@ func BenchmarkBuildRequest(b *testing.B) {
 	var times []time.Duration
 	for b.Loop() {
 		began := time.Now()
-		req := c.callRequest(call{stream: root, turn: len(root.Turns) - 1})
-		b.SetBytes(req.size)
-		_, _ = io.Copy(io.Discard, req.body())
+		body, size := c.callRequest(call{stream: root, turn: len(root.Turns) - 1}).body()
+		b.SetBytes(size)
+		_, _ = io.Copy(io.Discard, body)
 		times = append(times, time.Since(began))
 	}
 	slices.Sort(times)

@@ -51,7 +51,7 @@ func (c *client) callRequest(call call) request {
 
 	// The whole body is made once for its length alone, which a router may insist on knowing first.
 	size, _ := io.Copy(io.Discard, body.reader()) // its only error is the end
-	return request{path: chatPath, size: size, body: body.reader}
+	return request{path: chatPath, body: func() (io.Reader, int64) { return body.reader(), size }}
 }
 
 func (b *chatBody) reader() io.Reader { return &bodyReader{chatBody: b, left: slices.Clone(b.parts)} }

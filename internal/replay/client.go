@@ -157,10 +157,12 @@ func (c *client) textRequest(maxTokens int, appendPrompt func([]byte) []byte) re
 	if c.chat {
 		path, before, after = chatPath, `"messages":[{"role":"user","content":"`, `"}]}`
 	}
-	body := fmt.Appendf(nil, `{"model":%s,`+streamOptions+`,"temperature":0,"max_tokens":%d,%s`,
-		c.quotedModel, maxTokens, before)
-	body = append(appendPrompt(body), after...)
-	return request{path: path, size: int64(len(body)), body: func() io.Reader { return bytes.NewReader(body) }}
+	return request{path: path, body: func() (io.Reader, int64) {
+		text := fmt.Appendf(nil, `{"model":%s,`+streamOptions+`,"temperature":0,"max_tokens":%d,%s`,
+			c.quotedModel, maxTokens, before)
+		text = append(appendPrompt(text), after...)
+		return bytes.NewReader(text), int64(len(text))
+	}}
 }
 
 // streamOptions are in every request of a load.

@@ -47,9 +47,8 @@ type connection struct {
 type request struct {
 	path   string
 	header http.Header // may be nil
-	size   int64
-	// body may be called again, to send the request again.
-	body func() io.Reader
+	// body makes the body as it is sent, so that a request that waits for its answer does not hold one.
+	body func() (text io.Reader, size int64)
 }
 
 // A response must be ended with finish or abandon.
@@ -116,12 +115,13 @@ var writeBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, w
 func (t *transport) write(conn *connection, req request) error {
 	target := *t.server
 	target.Path += req.path
+	body, size := req.body()
 	message := http.Request{
 		Method:        http.MethodPost,
 		URL:           &target,
 		Header:        req.header,
-		Body:          io.NopCloser(req.body()),
-		ContentLength: req.size,
+		Body:          io.NopCloser(body),
+		ContentLength: size,
 	}
 	if message.Header == nil {
 		message.Header = http.Header{}
