@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -96,6 +97,8 @@ func (r *requestFlags) withOptions(cmd *cobra.Command) *requestFlags {
 	f.Func("flag", "set a flag of the server, as `NAME=VALUE`; true makes it a switch, and false removes it"+experimental,
 		assign(&r.Flags))
 	f.IntVar(&r.EvalLimit, "eval-limit", 0, "give an accuracy eval only this many problems"+shortened)
+	f.Func("traces", "replay this `CORPUS` in place of the recipe's: a path on the node, or a Hugging Face dataset"+shortened,
+		r.setTraces)
 	f.Var(&r.duration, "duration", "measure each agentic point for this long, in place of an hour"+shortened)
 	f.Var(optionalInt{&r.Warmup}, "warmup-requests-per-lane",
 		"send this many requests on each lane before measuring, in place of 10"+shortened)
@@ -105,6 +108,17 @@ func (r *requestFlags) withOptions(cmd *cobra.Command) *requestFlags {
 	f.BoolVar(&r.SkipUnsupported, "skip-unsupported", false,
 		"leave out and list the points that have no way to run, instead of refusing the whole selection")
 	return r
+}
+
+// setTraces takes a path that exists here for the same path on the node, so that it may be relative.
+func (r *requestFlags) setTraces(corpus string) error {
+	if _, err := os.Stat(corpus); err != nil {
+		r.Traces = corpus
+		return nil
+	}
+	absolute, err := filepath.Abs(corpus)
+	r.Traces = absolute
+	return err
 }
 
 // assign returns the parser of a repeatable NAME=VALUE flag.
