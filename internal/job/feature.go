@@ -18,6 +18,8 @@ const (
 	FeatureTree Feature = "tree"
 	// FeatureSharedServer is running further loads on a server, as a plan's SharedServer asks.
 	FeatureSharedServer Feature = "shared-server"
+	// FeatureUnsetPrefix is reading an entry such as SLURM_* in a process's Unset as a prefix.
+	FeatureUnsetPrefix Feature = "unset-prefix"
 )
 
 // Features lists what the agent of this release can do.
@@ -27,4 +29,5 @@ var Features = []Feature{
 	FeatureFixedLoad,
 	FeatureSharedServer,
 	FeatureTree,
+	FeatureUnsetPrefix,
 }

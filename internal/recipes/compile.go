@@ -27,6 +27,8 @@ type compiler struct {
 	// speculates get earlyScope, which lacks the names that follow from that.
 	scope      scope
 	earlyScope scope
+	// engineInDoubt says that a mistake in the engine has been reported, so what depends on it is not checked.
+	engineInDoubt bool
 }
 
 var (
@@ -79,6 +81,7 @@ func (c *compiler) linkFragments() {
 func (c *compiler) findEngine() {
 	file := &c.file
 	c.engine = commandEngine
+	earlier := len(c.problems)
 	known, isKnown := engines[file.Engine]
 	switch {
 	case file.Has("engine") == file.Has("command"):
@@ -91,6 +94,7 @@ func (c *compiler) findEngine() {
 	case isKnown:
 		c.engine = known
 	}
+	c.engineInDoubt = len(c.problems) > earlier
 }
 
 // listKeys names the choices in an error message.

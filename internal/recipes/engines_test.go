@@ -118,7 +118,7 @@ func TestEnginesRefuseWhatWouldMislabelAResult(t *testing.T) {
 		change func(*job.Point)
 		want   string
 	}{
-		{"engine: trt", nil, "is not one of atom, script, sglang, trtllm, vllm"},
+		{"engine: trt", nil, "sglang, trtllm, vllm; write its command instead"},
 		{"engine: trtllm\nflags: {--tp_size: 2}", nil, "comes from the config's tp"},
 		{"engine: trtllm\nflags: {--extra_llm_api_options: x}", nil, "comes from trtllm.yaml"},
 		{"engine: trtllm\nfiles: {trtllm.yaml: {enable_attention_dp: true}}", nil, "comes from the config's dp-attn"},

@@ -30,6 +30,9 @@ type Library struct {
 	curves    map[string]curve
 	ports     map[string][]Port       // by recipe
 	patches   map[string]func() patch // hashed on first use
+
+	mu       sync.Mutex
+	mistakes yamlfile.Problems // of the recipes that have been compiled
 }
 
 // Open reads a library, and leaves each recipe to be compiled when it is first used.
@@ -81,13 +84,28 @@ func (l *Library) Check(files []yamlfile.File) error {
 	return problems.Err()
 }
 
+// Mistakes returns what is wrong with the recipes that have been used so far, as a yamlfile.Problems.
+// It tells a recipe that does not compile from one that does not exist.
+func (l *Library) Mistakes() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.mistakes).Err()
+}
+
+func (l *Library) noteMistakes(problems yamlfile.Problems) yamlfile.Problems {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.mistakes.Merge(problems)
+	return problems
+}
+
 func (l *Library) add(reader *yamlfile.Reader, file yamlfile.File) yamlfile.Problems {
 	dir, base := path.Split(file.Name)
 	name := strings.TrimSuffix(base, ".yaml")
 	switch {
 	case isRecipe(file.Name):
 		r := &Recipe{Name: name, source: file, library: l}
-		r.compiled = sync.OnceValue(r.compile)
+		r.compiled = sync.OnceValue(func() yamlfile.Problems { return l.noteMistakes(r.compile()) })
 		l.recipes = append(l.recipes, r)
 		return reader.Decode(file, &r.file)
 	case dir == fragmentsDir:
@@ -127,11 +145,6 @@ func (r *Recipe) ready() (*Recipe, error) {
 		return nil, slices.Clone(problems).Err() // Err sorts, and others may be reading the original
 	}
 	return r, nil
-}
-
-// Files returns the library's files by name.
-func (l *Library) Files() []yamlfile.File {
-	return slices.SortedFunc(maps.Values(l.files), func(a, b yamlfile.File) int { return strings.Compare(a.Name, b.Name) })
 }
 
 // FilesOf returns the files that some recipes need, by name. It adds the recipes that match the

@@ -50,7 +50,9 @@ var connectorSettings = []string{"per-rank", "extra", "config", "sidecar", "stor
 var sizeSettings = []string{"cpu_bytes_to_use", "cpu_bytes_to_use_per_rank", "--l1-size-gb", "global_segment_size"}
 
 func (c *compiler) offload(o *offload) {
-	c.connector(o)
+	if !c.engineInDoubt {
+		c.connector(o)
+	}
 	for _, setting := range slices.Concat(o.Extra, o.Sidecar, o.Store) {
 		if slices.Contains(sizeSettings, setting.Key) {
 			c.problems.Addf(setting.Pos, "%s is not a recipe's to set: it comes from the config's dram-utilization", setting.Key)

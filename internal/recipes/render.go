@@ -200,4 +200,7 @@ func (g *rendering) launch() {
 		g.out.Sidecars[i].Unset = g.out.Server.Unset
 	}
 	g.out.Needs.Features = append(g.out.Needs.Features, g.engine.features...)
+	if slices.ContainsFunc(g.unset, plan.IsPrefixPattern) {
+		g.out.Needs.Features = append(g.out.Needs.Features, job.FeatureUnsetPrefix)
+	}
 }

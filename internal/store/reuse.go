@@ -2,37 +2,58 @@ package store
 
 import (
 	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/plan"
 )
 
-// FindReusable sets Reuses on each job that an earlier result already answers.
+// FindReusable sets Reuses on each job that an earlier result already answers. It is given each job's launch hash.
 //
 // The arm covers the recipe's files, the load and every override, and the point
 // the rest, so a shortened result can match only a request shortened alike. A
 // script's arm covers the files that it reads only if it came from a tree, and
-// not from an agent's own checkout.
-func (s *Store) FindReusable(ctx context.Context, jobs []job.Job, from job.Placement) error {
-	arms, points := make([]string, len(jobs)), make([]job.Point, len(jobs))
+// not from an agent's own checkout. The launch hash covers what the release adds.
+// The first release recorded none, so its results are judged by their attempts' plans.
+func (s *Store) FindReusable(ctx context.Context, jobs []job.Job, launches []string, from job.Placement) error {
+	arms := make([]string, len(jobs))
+	points := make([]job.Point, len(jobs))
 	for i, j := range jobs {
-		arms[i], points[i] = j.Arm, j.Point
+		arms[i] = j.Arm
+		points[i] = j.Point
 	}
-	type match struct {
-		index int
-		job.Origin
-	}
-	matches, err := collect(ctx, s.db, func(m *match) []any { return []any{&m.index, &m.Result, &m.Job, &m.Sweep} }, `
-		SELECT DISTINCT ON (n) n - 1, r.id, j.id, j.sweep_id
-		FROM unnest($1::text[], $2::jsonb[]) WITH ORDINALITY wanted (arm, point, n)
-		JOIN jobs j USING (arm, point) JOIN results r ON r.job_id = j.id JOIN attempts a ON a.id = r.attempt_id AND j.reuses IS NULL
+	rows, err := s.db.Query(ctx, `
+		SELECT DISTINCT ON (n) n - 1, r.id, j.id, j.sweep_id, CASE WHEN recorded IS NULL THEN a.plan END
+		FROM unnest($1::text[], $2::jsonb[], $6::text[]) WITH ORDINALITY wanted (arm, point, launch, n)
+		JOIN jobs j USING (arm, point)
+		JOIN results r ON r.job_id = j.id
+		JOIN attempts a ON a.id = r.attempt_id AND j.reuses IS NULL,
+		LATERAL (SELECT r.provenance ->> 'launch') _ (recorded)
 		WHERE r.accepted AND NOT a.simulated AND r.warnings = '{}'
+			AND (recorded = wanted.launch OR recorded IS NULL AND a.plan IS NOT NULL)
 			AND (r.provenance ->> 'driver' <> $5 OR r.provenance ->> 'tree' <> '')
 			AND (coalesce(cardinality($3::text[]), 0) = 0 OR a.node = ANY($3)) AND NOT coalesce(a.node = ANY($4), false)
-		ORDER BY n, r.id DESC`, arms, points, from.Only, from.Except, job.DriverScript)
-	for _, m := range matches {
-		jobs[m.index].Reuses = &m.Origin
+		ORDER BY n, recorded IS NULL, r.id DESC`,
+		arms, points, from.Only, from.Except, job.DriverScript, launches)
+	if err != nil {
+		return fmt.Errorf("finding results to reuse: %w", err)
 	}
-	return err
+	var index int
+	var origin job.Origin
+	var unhashed *plan.Plan
+	_, err = pgx.ForEachRow(rows, []any{&index, &origin.Result, &origin.Job, &origin.Sweep, &unhashed}, func() error {
+		if unhashed == nil || unhashed.LaunchHash() == launches[index] {
+			jobs[index].Reuses = new(origin)
+		}
+		unhashed = nil // or the next plan would be decoded on top of this one
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("finding results to reuse: %w", err)
+	}
+	return nil
 }
 
 // adoptReused gives a new sweep's jobs the results that they reuse. The copy

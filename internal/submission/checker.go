@@ -1,7 +1,6 @@
 package submission
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 
@@ -12,13 +11,11 @@ import (
 	"gpusweep/internal/yamlfile"
 )
 
-// maxPlanBytes leaves room for a plan in one NATS message.
-const maxPlanBytes = 768 << 10
-
 // A Checker turns the points of one request into jobs. It is not safe for concurrent use.
 type Checker struct {
 	options Options
 	library *recipes.Library
+	used    *usage // shared by the checkers of one submission
 
 	// Neighbouring points mostly differ only in concurrency, so the last arm is kept to save hashing it again.
 	lastArm struct {
@@ -31,11 +28,11 @@ type Checker struct {
 
 // Checker returns the checker of a prepared request, to add jobs to its sweep.
 func (req *Request) Checker() (*Checker, error) {
-	library, err := recipes.Load(req.Recipes)
+	library, err := recipes.Open(req.Recipes)
 	if err != nil {
 		return nil, fmt.Errorf("loading the sweep's recipes: %w", err)
 	}
-	return &Checker{options: req.Options, library: library}, nil
+	return &Checker{options: req.Options, library: library, used: new(usage)}, nil
 }
 
 // Job turns one single-node row into a job, by rendering and linting its plan, and also returns
@@ -45,10 +42,11 @@ func (c *Checker) Job(row *sweep.Row) (job.Job, yamlfile.Problems, error) {
 	if err != nil {
 		return job.Job{}, nil, renderError{rowError(row, err)}
 	}
+	c.used.addPlan(&rendered.Plan)
 	if err := rendered.Errors.Err(); err != nil {
 		return job.Job{}, rendered.Warnings, err
 	}
-	if err := checkPlanSize(rendered); err != nil {
+	if err := checkPlanSize(&rendered.Plan); err != nil {
 		return job.Job{}, rendered.Warnings, rowError(row, err)
 	}
 	point := c.options.apply(row.Point)
@@ -92,17 +90,6 @@ func (e renderError) Unwrap() error { return e.error }
 // rowError locates an error at a row's search-space entry, on one line.
 func rowError(row *sweep.Row, err error) error {
 	return row.Pos.Errorf("%s: %s", row.Config, oneLine(err))
-}
-
-func checkPlanSize(rendered *recipes.Rendered) error {
-	encoded, err := json.Marshal(rendered)
-	if err != nil {
-		return fmt.Errorf("encoding the plan: %w", err)
-	}
-	if len(encoded) > maxPlanBytes {
-		return fmt.Errorf("the plan, with its patches, is over the limit of %d KiB", maxPlanBytes>>10)
-	}
-	return nil
 }
 
 func (c *Checker) arm(recipe *recipes.Recipe, point job.Point, patches map[string]string) string {

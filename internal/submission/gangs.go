@@ -123,7 +123,18 @@ func (req *Request) GangPlanner() GangPlanner {
 		if err != nil {
 			return nil, err
 		}
-		return renderer.plans(l, j.Point.Conc)
+		plans, err := renderer.plans(l, j.Point.Conc)
+		if err != nil {
+			return nil, err
+		}
+		launch, err := renderer.launchHash(j)
+		if err != nil {
+			return nil, err
+		}
+		for _, member := range plans {
+			member.Launch = launch
+		}
+		return plans, nil
 	}
 }
 
@@ -176,7 +187,7 @@ func (r *gangRenderer) check(row gangRow, out *outcome) error {
 				return renderError{inRow(row.Row, yamlfile.ProblemsOf(err)).Err()}
 			}
 			head := plans[l.HeadIndex] // which has the largest plan
-			if err := checkPlanSize(&recipes.Rendered{Plan: *head}); err != nil {
+			if err := checkPlanSize(head); err != nil {
 				return rowError(row.Row, err)
 			}
 			checked := r.options.newJob(row.Row, head.Point, gangNeeds(plans))

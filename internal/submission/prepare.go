@@ -2,6 +2,7 @@ package submission
 
 import (
 	"errors"
+	"maps"
 	"runtime"
 	"slices"
 	"sync"
@@ -15,10 +16,12 @@ import (
 
 // Prepared is a request that has been found fit to run.
 type Prepared struct {
-	// Request has the whole recipe library in its Recipes.
+	// Request has, in its Recipes, the files of the library that its jobs use.
 	Request
 	Jobs []job.Job
 	Report
+
+	noted map[yamlfile.Problem]bool // what is in Skipped
 }
 
 // A Report is what a submitter should know about an accepted request.
@@ -55,7 +58,7 @@ func Prepare(req Request, serverRecipes []yamlfile.File) (*Prepared, error) {
 		return nil, p.NothingToRun(&req)
 	}
 	p.warnOfLoneServers()
-	p.Recipes = library.Files()
+	p.Recipes = library.FilesOf(p.recipesUsed())
 
 	// These are large, and a stored sweep has no use for them.
 	p.Changelog = nil
@@ -63,6 +66,21 @@ func Prepare(req Request, serverRecipes []yamlfile.File) (*Prepared, error) {
 	p.Checkout = nil
 	p.SrtSlurm = nil
 	return p, nil
+}
+
+// recipesUsed names the recipes that the jobs' plans are rendered from.
+func (p *Prepared) recipesUsed() []string {
+	names := map[string]bool{}
+	for i := range p.Jobs {
+		names[p.Jobs[i].Recipe] = true
+		if p.Jobs[i].Point.Multinode() {
+			names[recipes.GangClientRecipe] = true
+		}
+	}
+	if p.Tree != "" {
+		names[recipes.ScriptRecipe] = true // a job that is added later may take its script
+	}
+	return slices.Collect(maps.Keys(names))
 }
 
 // A refusal is why some rows cannot run, with the warnings about all of them.
@@ -81,10 +99,17 @@ func WarningsOf(err error) yamlfile.Problems {
 
 // load reads both the master files and the recipes before either refuses, to report the mistakes of both.
 func (req *Request) load(serverRecipes []yamlfile.File) (expansion, *recipes.Library, error) {
-	var problems yamlfile.Problems
+	problems := req.checkLimits()
+	if problems != nil {
+		return expansion{}, nil, problems.Err()
+	}
 	selected, err := req.expand()
 	problems.Merge(yamlfile.ProblemsOf(err))
-	library, err := recipes.Load(slices.Concat(serverRecipes, req.Recipes))
+	problems.Merge(yamlfile.ProblemsOf(checkPointCount(selected.rows)))
+	library, err := recipes.Open(slices.Concat(serverRecipes, req.Recipes))
+	if err == nil {
+		err = library.Check(req.Recipes) // the server's own are compiled only if a point needs them
+	}
 	problems.Merge(yamlfile.ProblemsOf(err))
 	return selected, library, problems.Err()
 }
@@ -111,10 +136,11 @@ func (p *Prepared) addJobs(library *recipes.Library, rows []sweep.Row) error {
 	}
 	p.Warnings.Merge(warnings)
 	var problems yamlfile.Problems
-	var routings []Routing
+	routings := make([]Routing, 0, len(rows))
 	p.Jobs = make([]job.Job, 0, len(rows))
 	p.Copies = nil // the sweep keeps only those that its jobs use
-	for i, outcome := range outcomes {
+	for i := range outcomes {
+		outcome := &outcomes[i]
 		p.Warnings.Merge(outcome.warnings)
 		switch {
 		case outcome.err == nil:
@@ -123,7 +149,7 @@ func (p *Prepared) addJobs(library *recipes.Library, rows []sweep.Row) error {
 				routings = append(routings, outcome.routing)
 			}
 			p.Copies = p.Copies.With(outcome.used...)
-		case p.SkipUnsupported && p.unsupported(outcome):
+		case p.SkipUnsupported && p.unsupported(*outcome):
 			p.skip(yamlfile.ProblemsOf(outcome.err))
 		case outcome.routing.Route == RouteNone:
 			problems.Merge(yamlfile.ProblemsOf(Unsupported(&rows[i], outcome.routing)))
@@ -151,10 +177,14 @@ func (req *Request) unsupported(failed outcome) bool {
 }
 
 // skip notes why a row is left out, once for each search-space entry.
-func (r *Report) skip(reasons yamlfile.Problems) {
+func (p *Prepared) skip(reasons yamlfile.Problems) {
+	if p.noted == nil {
+		p.noted = map[yamlfile.Problem]bool{}
+	}
 	for _, reason := range reasons {
-		if !slices.Contains(r.Skipped, reason) {
-			r.Skipped = append(r.Skipped, reason)
+		if !p.noted[reason] {
+			p.noted[reason] = true
+			p.Skipped = append(p.Skipped, reason)
 		}
 	}
 }
@@ -178,13 +208,17 @@ func (req *Request) check(library *recipes.Library, rows []sweep.Row) ([]outcome
 	if err != nil {
 		return nil, nil, err
 	}
+	if err := library.Mistakes(); err != nil {
+		return nil, nil, err
+	}
 	outcomes := make([]outcome, len(rows))
+	var used usage
 	workers := runtime.GOMAXPROCS(0)
 	var running sync.WaitGroup
 	for worker := range workers {
 		running.Go(func() {
-			checker := Checker{options: req.Options, library: library}
-			for i := worker; i < len(rows); i += workers {
+			checker := Checker{options: req.Options, library: library, used: &used}
+			for i := worker; i < len(rows) && used.err() == nil; i += workers {
 				out := &outcomes[i]
 				out.routing = routings[i]
 				switch {
@@ -196,11 +230,12 @@ func (req *Request) check(library *recipes.Library, rows []sweep.Row) ([]outcome
 					out.jobs = make([]job.Job, 1)
 					out.jobs[0], out.warnings, out.err = checker.Job(&rows[i])
 				}
+				used.addOutcome(out)
 			}
 		})
 	}
 	running.Wait()
-	return outcomes, warnings, nil
+	return outcomes, warnings, used.err()
 }
 
 // choices counts the jobs by config and recipe, in the order of the jobs. Each job has a routing.

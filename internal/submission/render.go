@@ -69,15 +69,14 @@ func (req *Request) Planner() Planner {
 		if err != nil {
 			return nil, err
 		}
-		// The hash leaves the host's facts out, so that a later submission can work it out too.
-		forAnyHost := rendered
 		if recipe.ReadsHost() {
-			forAnyHost, err = options.render(recipe, j.Point, node.Facts{})
+			rendered.Launch, err = options.launchHash(library, j)
 			if err != nil {
 				return nil, err
 			}
+		} else {
+			rendered.Launch = rendered.LaunchHash() // the same, without rendering again
 		}
-		rendered.Launch = forAnyHost.LaunchHash()
 		return &rendered.Plan, nil
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -127,7 +128,8 @@ func closest(word string, candidates []string) string {
 		return ""
 	}
 	best := ""
-	tooFar := min(len(word)/3+2, len(word))
+	length := utf8.RuneCountInString(word)
+	tooFar := min(length/3+2, length)
 	for _, candidate := range candidates[:min(len(candidates), maxCandidates)] {
 		if len(candidate) > maxSuggestedBytes {
 			continue

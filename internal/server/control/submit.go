@@ -131,7 +131,11 @@ func (c *Controller) prepare(ctx context.Context, req *submission.Request) (*sub
 		return nil, err
 	}
 	if req.Reuse {
-		if err := c.store.FindReusable(ctx, p.Jobs, p.Nodes); err != nil {
+		launches, err := p.Launches()
+		if err != nil {
+			return nil, err
+		}
+		if err := c.store.FindReusable(ctx, p.Jobs, launches, p.Nodes); err != nil {
 			return nil, err
 		}
 		p.WarnOfReuse()

@@ -1,0 +1,157 @@
+package submission
+
+import (
+	"encoding/json"
+	"fmt"
+	"path"
+	"strings"
+	"sync/atomic"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/plan"
+	"gpusweep/internal/sweep"
+	"gpusweep/internal/yamlfile"
+)
+
+// The limits of a request, beside those that the sweep package sets on its files.
+const (
+	// maxPlanBytes leaves room for a plan in one NATS message.
+	maxPlanBytes = 768 << 10
+	// maxTweakBytes bounds --env and --flag together. Linux refuses an argument above 128 KiB.
+	maxTweakBytes = 100_000
+	maxNamedNodes = 10_000
+
+	// maxRenderedBytes bounds the time that a request takes, and maxJobBytes its memory and its room in the database.
+	maxRenderedBytes = 512 << 20
+	maxJobBytes      = 128 << 20
+)
+
+// checkLimits checks the parts of a request that are copied into each of its jobs or plans.
+func (req *Request) checkLimits() yamlfile.Problems {
+	var problems yamlfile.Problems
+	var nowhere yamlfile.Pos
+	problems.Merge(sweep.CheckText(nowhere, "the image", req.Image, sweep.MaxReferenceBytes))
+	for _, file := range req.Recipes {
+		name := strings.TrimSuffix(path.Base(file.Name), ".yaml")
+		problems.Merge(sweep.CheckText(nowhere, "the recipe file", name, sweep.MaxNameBytes))
+		if strings.ContainsRune(file.Content, 0) {
+			problems.Addf(yamlfile.Pos{File: file.Name}, "the file is not text; save it as UTF-8")
+		}
+	}
+	for _, nodes := range [][]string{req.Nodes.Only, req.Nodes.Except} {
+		if len(nodes) > maxNamedNodes {
+			problems.Addf(nowhere, "a list of nodes is over the limit of %d", maxNamedNodes)
+			continue
+		}
+		for _, name := range nodes {
+			problems.Merge(sweep.CheckText(nowhere, "the node", name, sweep.MaxNameBytes))
+		}
+	}
+
+	tweakBytes := 0
+	for _, settings := range []map[string]string{req.Env, req.Flags} {
+		for name, value := range settings {
+			tweakBytes += len(name) + len("=") + len(value)
+			if strings.ContainsRune(name+value, 0) {
+				problems.Addf(nowhere, "the setting %.40q holds a NUL character", name)
+			}
+		}
+	}
+	if tweakBytes > maxTweakBytes {
+		problems.Addf(nowhere, "--env and --flag are over the limit of %d bytes together", maxTweakBytes)
+	}
+	return problems
+}
+
+// checkPointCount counts each concurrency of a multi-node row, since each becomes a job.
+func checkPointCount(rows []sweep.Row) error {
+	points := 0
+	for i := range rows {
+		points += max(len(rows[i].Concs), 1)
+		if points > sweep.MaxRows {
+			return rows[i].Pos.Errorf("the selection expands to more than %d points; narrow it", sweep.MaxRows)
+		}
+	}
+	return nil
+}
+
+// checkPlanSize refuses a plan that is too large to send.
+func checkPlanSize(p *plan.Plan) error {
+	// Encoding would be a fifth of a submission's time, and few plans come near the limit.
+	const (
+		longestEscape = len(`\u0000`)
+		otherFields   = 64 << 10
+	)
+	if p.Member == nil && longestEscape*p.TextBytes()+otherFields <= maxPlanBytes {
+		return nil
+	}
+	encoded, err := json.Marshal(p)
+	if err != nil {
+		return fmt.Errorf("encoding the plan: %w", err)
+	}
+	if len(encoded) > maxPlanBytes {
+		return fmt.Errorf("the plan, with its patches, is over the limit of %d KiB", maxPlanBytes>>10)
+	}
+	return nil
+}
+
+// A usage adds up what a request's points have cost so far. It is safe for concurrent use.
+type usage struct {
+	renderedBytes atomic.Int64
+	jobBytes      atomic.Int64
+}
+
+// addPlan leaves the patches out, since plans share their text.
+func (u *usage) addPlan(p *plan.Plan) {
+	size := p.TextBytes()
+	for name := range p.Patches {
+		size -= len(p.Files["patches/"+name])
+	}
+	u.renderedBytes.Add(int64(size))
+}
+
+// addOutcome counts the text that is kept of a row.
+func (u *usage) addOutcome(out *outcome) {
+	size := 0
+	for i := range out.jobs {
+		size += jobTextBytes(&out.jobs[i])
+	}
+	for _, problems := range []yamlfile.Problems{out.warnings, yamlfile.ProblemsOf(out.err)} {
+		for _, problem := range problems {
+			size += len(problem.Message)
+		}
+	}
+	u.jobBytes.Add(int64(size))
+}
+
+func jobTextBytes(j *job.Job) int {
+	size := len(j.Config) + len(j.Recipe) + len(j.Point.Image) + len(j.Point.Model)
+	size += textBytes(j.Placement.Only) + textBytes(j.Placement.Except) + textBytes(j.Needs.Inputs)
+	if j.Point.Multinode() {
+		size += textBytes(j.Point.Prefill.Settings) + textBytes(j.Point.Decode.Settings)
+	}
+	return size
+}
+
+// textBytes is the length of a list in JSON, without escapes.
+func textBytes[T ~string](texts []T) int {
+	size := 0
+	for _, text := range texts {
+		size += len(text) + len(`"",`)
+	}
+	return size
+}
+
+// err says which limit has been passed, if any. It is a yamlfile.Problems.
+func (u *usage) err() error {
+	var nowhere yamlfile.Pos
+	switch {
+	case u.renderedBytes.Load() > maxRenderedBytes:
+		return nowhere.Errorf("the points' plans are over the limit of %d MiB together; narrow the selection",
+			maxRenderedBytes>>20)
+	case u.jobBytes.Load() > maxJobBytes:
+		return nowhere.Errorf("the jobs' names, nodes, downloads and findings are over the limit of %d MiB together; "+
+			"narrow the selection", maxJobBytes>>20)
+	}
+	return nil
+}
