@@ -3,20 +3,51 @@ package web
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 
 	"gpusweep/internal/job"
 )
 
 // The plot's area within a chart's viewBox.
-const plotLeft, plotRight, plotTop, plotBottom = 64.0, 540.0, 12.0, 290.0
+const (
+	plotLeft   = 72.0
+	plotRight  = 540.0
+	plotTop    = 12.0
+	plotBottom = 290.0
+)
+
+const (
+	// colours is how many series classes app.css has.
+	colours = 7
+	// maxSeries is how many arms one chart draws. A legend of more cannot be read.
+	maxSeries = 24
+)
 
 // markers are SVG paths around a point. With the colours, they tell series apart.
-var markers = []string{"m-4 -4h8v8h-8z", "m0 -6l5.5 10h-11z", "m0 -6l6 6l-6 6l-6 -6z", "m-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0 -9 0", "m0 6l5.5 -10h-11z"}
+var markers = []string{
+	"m-4 -4h8v8h-8z",
+	"m0 -6l5.5 10h-11z",
+	"m0 -6l6 6l-6 6l-6 -6z",
+	"m-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0 -9 0",
+	"m0 6l5.5 -10h-11z",
+}
 
-const colours = 7 // as in app.css
+// A chartGroup is the charts of one model under one workload. Results of
+// different groups are not comparable, so they never share a frontier.
+// The template "charts" draws it.
+type chartGroup struct {
+	Title string
+	// Charts all have the same series.
+	Charts []chart
+	// HiddenArms counts the arms that are not drawn, and HiddenResults their results.
+	HiddenArms    int
+	HiddenResults int
+}
 
 type chart struct {
 	XLabel, YLabel string
@@ -26,15 +57,12 @@ type chart struct {
 	Frontier string
 }
 
-type tick struct {
-	At    float64
-	Label string
-}
-
 type series struct {
-	Name, Marker, Line string
-	Colour             int
-	Dots               []dot
+	// Name is short, and Detail is shown when the pointer rests on it.
+	Name, Detail string
+	Marker, Line string
+	Colour       int
+	Dots         []dot
 }
 
 type dot struct {
@@ -43,76 +71,174 @@ type dot struct {
 	Title   string
 }
 
-// chartsOf plots throughput against interactivity, and against TTFT.
-func chartsOf(results []job.Result) []chart {
-	results = slices.DeleteFunc(slices.Clone(results), func(r job.Result) bool { return r.Summary.Requests == 0 })
-	if len(results) == 0 {
-		return nil
-	}
-	slices.SortStableFunc(results, func(a, b job.Result) int { return a.Point.Conc - b.Point.Conc })
-	return []chart{
-		plot(results, "Interactivity (tokens/s per user)", 1, func(s job.Summary) float64 { return s.Interactivity }),
-		plot(results, "Median TTFT (s)", -1, func(s job.Summary) float64 { return s.TTFT }),
-	}
+func (d dot) coordinates() string { return fmt.Sprintf("%v,%v ", d.X, d.Y) }
+
+// A figure is something that throughput is plotted against.
+type figure struct {
+	label          string
+	higherIsBetter bool
+	of             func(*job.Summary) float64
 }
 
-// plot draws throughput against a figure that is better higher (1) or lower (-1).
-func plot(results []job.Result, label string, better float64, figure func(job.Summary) float64) chart {
-	var maxX, maxY float64
-	for _, r := range results {
-		maxX, maxY = max(maxX, figure(r.Summary)), max(maxY, r.Summary.ThroughputPerGPU)
+var (
+	interactivity = figure{
+		label:          "Interactivity (tokens/s per user)",
+		higherIsBetter: true,
+		of:             func(s *job.Summary) float64 { return s.Interactivity },
 	}
-	c := chart{XLabel: label, YLabel: "Throughput (tokens/s per GPU)"}
-	var x, y func(float64) float64
-	c.XTicks, x = axis(maxX, plotLeft, plotRight)
-	c.YTicks, y = axis(maxY, plotBottom, plotTop)
+	timeToFirstToken = figure{
+		label: "Median TTFT (s)",
+		of:    func(s *job.Summary) float64 { return s.TTFT },
+	}
+)
 
-	places := map[string]int{}
-	var all []dot
+// A ladder is the results of one arm, by rising concurrency.
+type ladder []*job.Result
+
+// chartsOf plots throughput against interactivity and against TTFT, once for each model and workload.
+// Each arm of each sweep is a series.
+func chartsOf(results []job.Result) []chartGroup {
+	byTitle := map[string][]job.Result{}
 	for _, r := range results {
-		arm := r.Sweep.String() + r.Arm
-		i, ok := places[arm]
-		if !ok {
-			i, places[arm] = len(c.Series), len(c.Series)
-			c.Series = append(c.Series, series{Name: fmt.Sprint(r.Sweep, " ", r.Config, " ", r.Point.Shape()), Marker: markers[i%len(markers)], Colour: i % colours})
+		if r.Summary.Requests > 0 { // an eval alone has nothing to plot
+			title := modelOf(r.Point) + ", " + workloadOf(r.Point)
+			byTitle[title] = append(byTitle[title], r)
 		}
-		s := &c.Series[i]
-		d := dot{x(figure(r.Summary)), y(r.Summary.ThroughputPerGPU), r.Attempt, fmt.Sprintf("%s, conc %d: %.0f at %.3g", s.Name, r.Point.Conc, r.Summary.ThroughputPerGPU, figure(r.Summary))}
-		s.Dots, s.Line, all = append(s.Dots, d), s.Line+d.coordinates(), append(all, d)
 	}
-	c.Frontier = frontier(all, better)
+	var groups []chartGroup
+	for _, title := range slices.Sorted(maps.Keys(byTitle)) {
+		groups = append(groups, newChartGroup(title, byTitle[title]))
+	}
+	return groups
+}
+
+func workloadOf(p job.Point) string {
+	if p.Scenario == job.FixedSeqLen {
+		return fmt.Sprintf("%d tokens in, %d out", p.ISL, p.OSL)
+	}
+	return "agentic"
+}
+
+func newChartGroup(title string, results []job.Result) chartGroup {
+	all := laddersOf(results)
+	drawn := bestLadders(all)
+	group := chartGroup{Title: title, HiddenArms: len(all) - len(drawn), HiddenResults: len(results)}
+	for _, l := range drawn {
+		group.HiddenResults -= len(l)
+	}
+	labels := labelsOf(results, nil)
+	group.Charts = []chart{plot(drawn, labels, interactivity), plot(drawn, labels, timeToFirstToken)}
+	return group
+}
+
+// laddersOf groups results by arm, in the order in which the arms first appear.
+func laddersOf(results []job.Result) []ladder {
+	var ladders []ladder
+	places := map[armKey]int{}
+	for i := range results {
+		key := armOfResult(&results[i]).armKey
+		if _, seen := places[key]; !seen {
+			places[key] = len(ladders)
+			ladders = append(ladders, nil)
+		}
+		place := places[key]
+		ladders[place] = append(ladders[place], &results[i])
+	}
+	for _, l := range ladders {
+		slices.SortStableFunc(l, func(a, b *job.Result) int { return cmp.Compare(a.Point.Conc, b.Point.Conc) })
+	}
+	return ladders
+}
+
+// bestLadders keeps at most maxSeries arms: first those with the most points on a frontier, then the fastest.
+func bestLadders(ladders []ladder) []ladder {
+	if len(ladders) <= maxSeries {
+		return ladders
+	}
+	all := slices.Concat(ladders...)
+	frontierPoints := map[armKey]int{}
+	for _, r := range slices.Concat(frontier(all, interactivity), frontier(all, timeToFirstToken)) {
+		frontierPoints[armOfResult(r).armKey]++
+	}
+	ranked := slices.Clone(ladders)
+	slices.SortStableFunc(ranked, func(a, b ladder) int {
+		return cmp.Or(
+			cmp.Compare(frontierPoints[b.key()], frontierPoints[a.key()]),
+			cmp.Compare(b.peakThroughput(), a.peakThroughput()),
+		)
+	})
+	return ranked[:maxSeries]
+}
+
+func (l ladder) key() armKey { return armOfResult(l[0]).armKey }
+
+func (l ladder) peakThroughput() (peak float64) {
+	for _, r := range l {
+		peak = max(peak, r.Summary.ThroughputPerGPU)
+	}
+	return peak
+}
+
+// plot draws throughput against a figure.
+func plot(ladders []ladder, labels armLabels, against figure) chart {
+	all := slices.Concat(ladders...)
+	var maxX float64
+	for _, r := range all {
+		maxX = max(maxX, against.of(&r.Summary))
+	}
+	xTicks, x := axis(maxX, plotLeft, plotRight)
+	yTicks, y := axis(all.peakThroughput(), plotBottom, plotTop)
+	place := func(r *job.Result) dot {
+		return dot{X: x(against.of(&r.Summary)), Y: y(r.Summary.ThroughputPerGPU), Attempt: r.Attempt}
+	}
+	line := func(results []*job.Result) string {
+		var points strings.Builder
+		for _, r := range results {
+			points.WriteString(place(r).coordinates())
+		}
+		return points.String()
+	}
+
+	c := chart{
+		XLabel: against.label, YLabel: "Throughput (tokens/s per GPU)", XTicks: xTicks, YTicks: yTicks,
+		Frontier: line(frontier(all, against)),
+	}
+	for i, l := range ladders {
+		s := series{
+			Name:   labels[l.key()],
+			Detail: fmt.Sprintf("%s in %s, image %s", l[0].Config, l[0].Sweep, l[0].Point.Image),
+			Marker: markers[i%len(markers)],
+			Colour: i % colours,
+			Line:   line(l),
+		}
+		for _, r := range l {
+			d := place(r)
+			throughput := humanize.Commaf(math.Round(r.Summary.ThroughputPerGPU))
+			d.Title = fmt.Sprintf("%s, conc %d: %s at %.3g", s.Name, r.Point.Conc, throughput, against.of(&r.Summary))
+			s.Dots = append(s.Dots, d)
+		}
+		c.Series = append(c.Series, s)
+	}
 	return c
 }
 
-func (d dot) coordinates() string { return fmt.Sprintf("%v,%v ", d.X, d.Y) }
-
-func frontier(dots []dot, better float64) string {
-	slices.SortFunc(dots, func(a, b dot) int { return cmp.Or(cmp.Compare(better*b.X, better*a.X), cmp.Compare(a.Y, b.Y)) })
-	var line strings.Builder
-	highest := math.Inf(1) // y grows downwards
-	for _, d := range dots {
-		if d.Y < highest {
-			highest = d.Y
-			line.WriteString(d.coordinates())
+// frontier returns the results that no other beats in both throughput and a figure, the best in that figure first.
+func frontier(results []*job.Result, against figure) []*job.Result {
+	sorted := slices.Clone(results)
+	slices.SortFunc(sorted, func(a, b *job.Result) int {
+		order := cmp.Compare(against.of(&a.Summary), against.of(&b.Summary))
+		if against.higherIsBetter {
+			order = -order
+		}
+		return cmp.Or(order, cmp.Compare(b.Summary.ThroughputPerGPU, a.Summary.ThroughputPerGPU))
+	})
+	var unbeaten []*job.Result
+	highest := math.Inf(-1)
+	for _, r := range sorted {
+		if r.Summary.ThroughputPerGPU > highest {
+			highest = r.Summary.ThroughputPerGPU
+			unbeaten = append(unbeaten, r)
 		}
 	}
-	return line.String()
-}
-
-// axis returns round ticks from 0 to at least most, and the scale that places a value between two ends.
-func axis(most, from, to float64) (ticks []tick, scale func(float64) float64) {
-	most = cmp.Or(most, 1)
-	step := math.Pow(10, math.Floor(math.Log10(most/5)))
-	for _, multiple := range []float64{1, 2, 5, 10} {
-		if most/(step*multiple) <= 6 {
-			step *= multiple
-			break
-		}
-	}
-	steps := math.Ceil(most / step)
-	scale = func(v float64) float64 { return math.Round(10*(from+(to-from)*v/(steps*step))) / 10 }
-	for i := range int(steps) + 1 {
-		ticks = append(ticks, tick{scale(float64(i) * step), fmt.Sprintf("%.7g", float64(i)*step)})
-	}
-	return ticks, scale
+	return unbeaten
 }

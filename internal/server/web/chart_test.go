@@ -2,23 +2,91 @@ package web
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
 	"testing"
 
+	"gpusweep/internal/job"
 	"gpusweep/internal/results"
 )
 
+// measured returns a result of a small agentic point.
+func measured(arm string, throughput, interactivity float64) job.Result {
+	r := job.Result{Sweep: 1, Config: "tiny", Arm: arm, Attempt: job.AttemptID(arm)}
+	r.Point = job.Point{Model: "org/Tiny", ModelPrefix: "tiny", Runner: "b300", Image: "org/engine:v1", TP: 8, Conc: 1}
+	r.Summary = job.Summary{Requests: 1, ThroughputPerGPU: throughput, Interactivity: interactivity, TTFT: interactivity}
+	return r
+}
+
 func TestFrontierLeavesOutBeatenPoints(t *testing.T) {
-	// A smaller y is higher on the page. The point at 2,8 is beaten either way.
-	dots := []dot{{X: 1, Y: 7}, {X: 2, Y: 8}, {X: 3, Y: 1}, {X: 4, Y: 5}}
-	for better, want := range map[float64]string{1: "4,5 3,1 ", -1: "1,7 3,1 "} {
-		if got := frontier(dots, better); got != want {
-			t.Errorf("better %v: %q, want %q", better, got, want)
+	// The result b is beaten either way.
+	all := ladder{new(measured("a", 3, 1)), new(measured("b", 2, 2)), new(measured("c", 9, 3)), new(measured("d", 5, 4))}
+	for want, against := range map[string]figure{"dc": interactivity, "ac": timeToFirstToken} {
+		got := ""
+		for _, r := range frontier(all, against) {
+			got += r.Arm
+		}
+		if got != want {
+			t.Errorf("%s: the frontier is %q, want %q", against.label, got, want)
+		}
+	}
+}
+
+func TestEachModelAndWorkloadHasItsOwnCharts(t *testing.T) {
+	all := []job.Result{measured("a", 1, 1), measured("b", 2, 2), measured("c", 3, 3), measured("d", 4, 4)}
+	all[1].Point.ModelPrefix = "big"
+	all[2].Point.Scenario = job.FixedSeqLen
+	all[2].Point.ISL = 8192
+	all[2].Point.OSL = 1024
+	var got []string
+	for _, group := range chartsOf(all) {
+		got = append(got, fmt.Sprintf("%s: %d", group.Title, len(group.Charts[0].Series)))
+	}
+	want := []string{"big, agentic: 1", "tiny, 8192 tokens in, 1024 out: 1", "tiny, agentic: 2"}
+	if !slices.Equal(got, want) {
+		t.Errorf("the groups are %q, want %q", got, want)
+	}
+}
+
+func TestACrowdedChartKeepsItsFrontier(t *testing.T) {
+	var all []job.Result
+	for i := range maxSeries + 5 {
+		all = append(all, measured(strconv.Itoa(i), float64(100+i), 10))
+	}
+	all = append(all, measured("slow but responsive", 1, 99))
+	group := chartsOf(all)[0]
+	drawn := slices.ContainsFunc(group.Charts[0].Series, func(s series) bool { return s.Dots[0].Attempt == "slow but responsive" })
+	if !drawn || group.HiddenArms != 6 || group.HiddenResults != 6 {
+		t.Errorf("drawn: %t, with %d arms and %d results hidden; want 6 of each", drawn, group.HiddenArms, group.HiddenResults)
+	}
+}
+
+func TestLabelsShowWhatDiffers(t *testing.T) {
+	for _, test := range []struct {
+		change func(*job.Result)
+		want   string
+	}{
+		{func(r *job.Result) { r.Point.TP = 4 }, "tp8 | tp4"},
+		{func(r *job.Result) { r.Point.SpecDecoding = "mtp" }, "tp8 | tp8 mtp"},
+		{func(r *job.Result) { r.Point.ModelPrefix = "big" }, "tiny tp8 | big tp8"},
+		{func(r *job.Result) { r.Point.Runner = "cluster:mi355x-a" }, "b300 tp8 | mi355x tp8"},
+		{func(r *job.Result) { r.Point.Image = "org/engine:v2" }, "tp8 engine:v1 | tp8 engine:v2"},
+		{func(r *job.Result) { r.Sweep = 2 }, "tp8 s1 | tp8 s2"},
+		{func(r *job.Result) { r.Config = "other" }, "tp8 tiny | tp8 other"},
+		{func(*job.Result) {}, "tp8 #a | tp8 #b"},
+	} {
+		pair := []job.Result{measured("a", 1, 1), measured("b", 1, 1)}
+		test.change(&pair[1])
+		labels := labelsOf(pair, nil)
+		got := labels.OfResult(pair[0]) + " | " + labels.OfResult(pair[1])
+		if got != test.want {
+			t.Errorf("the labels are %q, want %q", got, test.want)
 		}
 	}
 }
 
 func TestAxisEndsOnARoundFigure(t *testing.T) {
-	for most, want := range map[float64]string{0: "{100 1}", 0.29: "{100 0.3}", 97034: "{100 100000}", 298.5: "{100 300}"} {
+	for most, want := range map[float64]string{0: "{100 1}", 0.29: "{100 0.3}", 97034: "{100 100,000}", 298.5: "{100 300}"} {
 		ticks, scale := axis(most, 0, 100)
 		if got := fmt.Sprint(ticks[len(ticks)-1]); got != want || scale(most) > 100 || len(ticks) > 7 {
 			t.Errorf("up to %v: ticks %v, want the last to be %s", most, ticks, want)

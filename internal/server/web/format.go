@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/results"
@@ -15,6 +16,7 @@ import (
 var formats = template.FuncMap{
 	"ago":      humanize.Time,
 	"bytes":    size,
+	"count":    count,
 	"join":     strings.Join,
 	"summary":  results.SummaryCells,
 	"headings": func() []any { return results.SummaryHeadings },
@@ -23,6 +25,11 @@ var formats = template.FuncMap{
 	"change":   results.FormatChange,
 	"glyph":    glyph,
 	"ended":    func(t job.Tally) int { return t.Total - t.Queued - t.Running },
+}
+
+// count writes a number with its noun, as in "1 job" or "1,200 jobs".
+func count(n int, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, "")
 }
 
 func size(n int64) string {

@@ -26,7 +26,7 @@ type sweepView struct {
 	Listed     []job.Job
 	Results    []job.Result
 	Simulated  bool
-	Charts     []chart
+	Charts     []chartGroup
 	Timing     job.Timing
 	Diagnosis  *api.Diagnosis
 	Versus     string

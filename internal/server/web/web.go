@@ -42,7 +42,8 @@ func Register(mux *http.ServeMux, st *store.Store, c *control.Controller) {
 }
 
 func parse(name string) *template.Template {
-	return template.Must(template.New("layout.html").Funcs(formats).ParseFS(assets, "templates/layout.html", "templates/parts.html", "templates/"+name+".html"))
+	files := []string{"templates/layout.html", "templates/parts.html", "templates/charts.html", "templates/" + name + ".html"}
+	return template.Must(template.New("layout.html").Funcs(formats).ParseFS(assets, files...))
 }
 
 // A frame is what the layout is given.
