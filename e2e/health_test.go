@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/testrig"
@@ -68,4 +69,57 @@ exit 0
 	c.run("nodes", "release", "a-bad", "--reason", "reseated").wants(0, "probation")
 	testrig.Eventually(t, "readmission", func() bool { return get[node.Profile](c, "/nodes/a-bad").State == node.Healthy })
 	c.run("nodes", "a-bad").wants(0, "readmitted: it passed 5 of 5 probes")
+}
+
+// The server prints the words of a hardware fault, and forges the kernel's log as well.
+func TestAJobsOwnWordsTakeNoNodeOut(t *testing.T) {
+	c := newCluster(t)
+	names := []string{"a", "b", "c"}
+	for _, name := range names {
+		c.addHost(name, "b300")
+	}
+	server := writeFile(t, filepath.Join(t.TempDir(), "server.sh"), `#!/bin/sh
+echo "[rank$$]: RuntimeError: CUDA error: uncorrectable NVLink error"
+for out in "$SIMFLEET_HOME"/attempts/*/out; do
+	echo '[ 2.0] NVRM: Xid (PCI:0000:5d:00): 79, GPU has fallen off the bus.' > "$out/kernel.log" || exit 2
+done
+exit 1
+`)
+	c.run(append(c.withRecipe(c.sweep(1, bare), "command: ["+server+"]"), "--watch")...).wants(1)
+	c.run("jobs", "j1").wants(0, "gpu-link-error", "the same error on each")
+	for _, name := range names {
+		if n := get[node.Profile](c, "/nodes/"+name); n.State != node.Healthy {
+			t.Errorf("%s is %s: %s", name, n.State, n.Evidence)
+		}
+	}
+	c.run("crashes", "--by", "fingerprint").wants(0, "uncorrectable NVLink error")
+	groups := decode[[]api.CrashGroup](c.run("crashes", "--by", "fingerprint", "--json"))
+	if len(groups) != 1 || len(groups[0].Nodes) != 3 {
+		t.Errorf("the groups are %+v", groups)
+	}
+}
+
+func TestARecheckBlamesTheNodeWhichIsThenRemoved(t *testing.T) {
+	c := newCluster(t)
+	state := filepath.Join(t.TempDir(), "gpu-state")
+	sick := c.addHost("a", "b300", "SIMFLEET_GPU_STATE="+state)
+	server := writeFile(t, filepath.Join(t.TempDir(), "server.sh"), `#!/bin/sh
+echo gpu_recovery_action=Reset > `+state+`
+echo 'RuntimeError: CUDA error: an illegal memory access was encountered'
+exit 1
+`)
+	c.run(c.withRecipe(c.sweep(1, bare), "command: ["+server+"]")...).wants(0)
+	j := c.awaitJob("j1", "fail once", func(j job.Job) bool { return len(j.Attempts) > 0 && j.Attempts[0].Failure != nil })
+	if f := j.Attempts[0].Failure; f.Blame != job.BlameNode || f.Action != job.Recheck || f.HostFault == "" {
+		t.Errorf("the failure is %+v", f)
+	}
+
+	c.run("nodes", "remove", "a", "--reason", "sent back").wants(1, "a is online")
+	sick.kill()
+	testrig.Eventually(t, "its lease to expire", func() bool { return !get[node.Profile](c, "/nodes/a").Online })
+	c.run("nodes", "remove", "a", "--reason", "sent back").wants(0, "removed")
+	if fleet := decode[[]node.Profile](c.run("nodes", "--json")); len(fleet) != 0 {
+		t.Errorf("the fleet is %+v", fleet)
+	}
+	c.run("nodes", "a").wants(0, "sent back", "gpu-illegal-access")
 }

@@ -157,7 +157,10 @@ func TestPilotsOnASharedSlurmCluster(t *testing.T) {
 	t.Log("a quarantined host is excluded, and then diagnosed and probed by name")
 	server := writeFile(t, filepath.Join(home, "server.sh"), `#!/bin/sh
 [ $SLURMD_NODENAME = n2 ] && exec vllm serve org/Kimi-K2.6 -tp 8 --port $1
-echo 'NVRM: Xid (PCI:0000:3b:00): 79, pid=1, GPU has fallen off the bus.'; exit 1`)
+echo '[ 9.0] NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.' > `+home+`/kernel-n1; exit 1`)
+	dmesg := filepath.Join(home, "bin", "dmesg")
+	testrig.Check(t, os.Remove(dmesg))
+	writeFile(t, dmesg, "#!/bin/sh\ncat "+home+"/kernel-$SLURMD_NODENAME 2>/dev/null\nexit 0\n")
 	c.run(c.withRecipe(c.sweep(1, bare), "command: ["+server+", '${PORT}']")...).wants(0)
 	s.awaitQueue("%T %x", "PENDING n1", ours)
 	s.run("scontrol", "update", "NodeName=n2", "State=RESUME")

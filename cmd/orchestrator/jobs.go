@@ -74,6 +74,9 @@ func printJob(w io.Writer, j *job.Job) error {
 	for i, a := range j.Attempts {
 		if f := a.Failure; f != nil {
 			fmt.Fprintf(w, "\nAttempt %d on %s: %s\n", i+1, a.Node, cli.Plain(f.Error()))
+			if f.HostFault != "" {
+				fmt.Fprintf(w, "The node then failed its check of %s\n", cli.Plain(f.HostFault))
+			}
 			if f.Line > 0 {
 				fmt.Fprintf(w, "Classed as %s (blame: %s) by line %d of %s:\n", f.Class, f.Blame, f.Line, f.Log)
 			} else if f.Excerpt != "" {

@@ -26,6 +26,7 @@ func nodesCommand() *cobra.Command {
 		orderCommand("cordon", "Keep all work, or one trait's, off a node; what is running finishes", (*api.Client).Cordon),
 		orderCommand("uncordon", "Lift a cordon", (*api.Client).Uncordon),
 		orderCommand("release", "Start a quarantined node's probation now", (*api.Client).Release),
+		orderCommand("remove", "Take a retired node, whose agent has stopped, out of the fleet; its history stays", (*api.Client).RemoveNode),
 		excludeListCommand(),
 	)
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
@@ -52,7 +53,9 @@ func orderCommand(verb, short string, give orderMethod) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " NODE", Short: short, Args: cobra.ExactArgs(1), Example: "  orchestrator nodes " + verb + " mia1-p01-g11 --reason 'ticket 4411'"}
 	var order health.Order
 	cmd.Flags().StringVar(&order.Reason, "reason", "", "why, for the node's history")
-	traitFlag(cmd, &order.Trait, "only for jobs with this trait")
+	if verb != "remove" {
+		traitFlag(cmd, &order.Trait, "only for jobs with this trait")
+	}
 	if verb == "release" {
 		cmd.Flags().BoolVar(&order.Force, "force", false, "skip probation")
 	}

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"path/filepath"
-	"strings"
 
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/failure"
@@ -34,22 +33,7 @@ func classify(dir rundir.Dir, open opener, f *job.Failure) error {
 			slog.Warn("cannot read a log", "cause", err)
 		}
 	}
-	fromLogs := classifier.Finding()
-
-	_ = classifier.Read("", strings.NewReader(f.Message)) // a string reads without error
-	f.Finding = classifier.Finding()
-	if f.Line > 0 && f.Log != "" {
-		return nil
-	}
-	// No log line decides, so show where the log stopped.
-	class := f.Class
-	if class == failure.Healthy {
-		class = failure.Unknown
-	}
-	f.Finding = catalog.Finding(class)
-	f.Evidence = f.Message
-	f.Log = fromLogs.Log
-	f.Excerpt = fromLogs.Excerpt
+	f.Finding = classifier.Explain(f.Message)
 	return nil
 }
 

@@ -5,10 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
-	"os"
 
-	"gpusweep/internal/agent/gpu"
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/job"
@@ -40,7 +37,7 @@ func (a *agent) conclude(ctx context.Context, dir rundir.Dir, trouble string) (*
 	if diskWasFull { // no log could say so
 		end.Failure.Message += "; there is no space left on device under " + a.WorkDir
 	}
-	if err := classify(dir, a.secrets.open, end.Failure); err != nil {
+	if err := a.explain(ctx, dir, end.Failure); err != nil {
 		return nil, err
 	}
 	return end, ctx.Err()
@@ -60,19 +57,4 @@ func chooseEnd(reported journal.Event, cancelled bool, trouble string) *journal.
 		return journal.Failed(job.StageWorkload, "the result is too large to send: %d bytes", len(result))
 	}
 	return end
-}
-
-// saveKernelLog keeps what the kernel has logged since the launch.
-func saveKernelLog(ctx context.Context, dir rundir.Dir) {
-	launched, err := rundir.ReadJSON[launch](dir.Path(rundir.LaunchFile))
-	if err != nil || launched.KernelLog == nil {
-		return
-	}
-	lines, _, err := gpu.KernelLog(ctx, *launched.KernelLog)
-	if len(lines) > 0 {
-		err = os.WriteFile(dir.Path(rundir.OutputDir, journal.KernelLog), lines, 0o644)
-	}
-	if err != nil {
-		slog.Warn("cannot keep the kernel log", "cause", err)
-	}
 }

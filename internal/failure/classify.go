@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
 )
 
 // A Classifier weighs the logs of one attempt.
@@ -45,6 +46,8 @@ func (c *Classifier) Read(name string, log io.Reader) error {
 func weightOf(s *suspect, inFirstLog bool) rank {
 	isVague := s.Rank == complaint && s.Class == Unknown || s.Rank.weak() && s.doubtful()
 	switch {
+	case s.Rank == hardware && s.log == journal.KernelLog:
+		return hardware + 1 // above a job's copy of such a line
 	case isVague && !inFirstLog:
 		return fallout // a router or a client complains whenever its server fails
 	case isVague && s.doubtful():

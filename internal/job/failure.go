@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"fmt"
+	"strings"
 )
 
 // A Failure says where and why an attempt failed.
@@ -16,10 +17,18 @@ func (f *Failure) Error() string { return fmt.Sprintf("%s: %s", f.Stage, f.Messa
 
 // Brief is the failure in one line, with the deciding log line if there is one.
 func (f *Failure) Brief() string {
-	if f.Line == 0 {
-		return fmt.Sprintf("%s in stage %s: %s", f.Class, f.Stage, f.Message)
+	detail := f.Evidence
+	switch {
+	case f.Line == 0:
+		detail = f.Message
+	case f.Class == "unknown" && !strings.Contains(f.Evidence, f.Message):
+		// Without a class, only the runner's message says which step or process the line is from.
+		detail += fmt.Sprintf(" (%.200s)", f.Message)
 	}
-	return fmt.Sprintf("%s in stage %s: %s", f.Class, f.Stage, f.Evidence)
+	if f.HostFault != "" {
+		detail += "; the node then failed its check of " + f.HostFault
+	}
+	return fmt.Sprintf("%s in stage %s: %s", f.Class, f.Stage, detail)
 }
 
 // DecidingText is the deciding line or, without one, the best that is known of the failure. It is never empty.
