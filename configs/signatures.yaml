@@ -88,6 +88,7 @@ signatures:
   - {class: gpu-ecc-contained, rank: hardware, text: ["nvrm: xid"], match: 'xid[^)]*\): 94\b'}
   - {class: gpu-driver-unready, rank: hardware, text: ["nvrm: xid"], match: 'xid[^)]*\): 154\b.* to 0x[1-9a-f]'}
   - {class: gpu-driver-unready, rank: hardware, text: [nv_err_reset_required, rminitadapter failed], match: nvrm}
+  - {class: gpu-driver-unready, rank: hardware, text: [fatal error during gpu init], match: amdgpu}
 
   # Tools and runtimes that speak of the node. Those marked ambiguous can also come from a job or its image.
   - class: gpu-ecc-contained
@@ -339,6 +340,8 @@ signatures:
     text: [assertionerror, assertion failed, "assertion `", "assertion '", "check failed: "]
     unless: 'nvrm|rdma|\bibv?_|mori|ucx|nixl_err|nccl|nvshmem|health check'
 
+  - {class: engine-assertion, rank: error, text: [memory leak detected]} # SGLang's check of its KV pool
+
   # An error with no signature. The families below may still give it a class.
   - {class: unknown, rank: error, text: [unable to maintain lease, failed to connect to etcd, failed to connect to nats]}
   - class: unknown
@@ -359,12 +362,13 @@ signatures:
     text: [error, fatal, critical, "[e] ", "[f] ", ".cpp:", ".cc:", ".cu:", ".h:1", ".h:2"]
     match: '^[^\]]*[a-z]{2}[^\]]* [^\]]*[a-z]{2}|fail|error\w* \w'
     unless: 'frame #\d|last error:$|(error|critical|fatal)[\d\s:.,-]*(\[[^\]]*\])?[\s^~]*$'
+  - {class: unknown, rank: complaint, text: ["] *error* "]} # the kernel's graphics drivers
   # Programs that state no level.
   - class: unknown
     rank: complaint
     text: &failure-words [failed, failure, fatal, "error:", "error ", "cannot ", "can't ", unable to, could not, "couldn't", timed out,
       timeout, no such file, permission denied, operation not permitted, connection refused]
-    match: &failure-pattern '\b(failed|failure|fatal|cannot|can.t|unable to|could not|couldn.t|timed out|no such file|permission denied|not permitted|connection refused)\b|\berror(:| code| -?\d)|\btimeout( after| waiting|$)'
+    match: &failure-pattern '\b(failed|failure|fatal|cannot|can.t|unable to|could not|couldn.t|timed out|no such file|permission denied|not permitted|connection refused)\b|\berror(:| code| -?\d| occurred| while| in |$)|\btimeout( after| waiting|$)'
     unless: &no-failure 'non.?fatal|\b(0|no) (\w+ )?fail|fail\w*( \w+)?[ :=]+0\b|skipping|ignor(ed|ing)|disabl(ed|ing)|instead|optional|failed to import|not installed|^\[ *\d+\.\d+\] '
   - {class: unknown, rank: warning, text: *failure-words, match: *failure-pattern, unless: *no-failure}
   - {class: request-errors, rank: fallout, loud: true, text: ['completions http/1.1" 50', '/generate http/1.1" 50']}
@@ -375,7 +379,7 @@ families:
   - {class: unknown, match: 'etcd|\bnats\b'} # Dynamo's control plane, which has no class of its own
   - {class: collective-timeout, match: '(nccl|rccl|gloo|c10d|tcpstore|deep_?ep|nvshmem).*(time ?out|timed out)', unless: 'connect'}
   - class: rdma-error
-    match: 'rdma|\bibv_|ibverbs|infiniband|\broce\b|mlx5|ionic|bnxt|net/ib|\bucx|\bucp_|nixl|mooncake|\bmori|kvtransfer|kv.?(cache.)?transfer|transfer_(engine|metadata|task)|_transport\.cpp|(prefill|decode) (transfer|bootstrap|handshake)'
+    match: 'rdma|memory region|\bibv_|ibverbs|infiniband|\broce\b|mlx5|ionic|bnxt|net/ib|\bucx|\bucp_|nixl|mooncake|\bmori|kvtransfer|kv.?(cache.)?transfer|transfer_(engine|metadata|task)|_transport\.cpp|(prefill|decode) (transfer|bootstrap|handshake)'
   - {class: collective-error, match: 'nccl|rccl|gloo|c10d|tcpstore|torch\.distributed|deep_?ep|nvshmem|\bnvls|mnnvl|\bimex|multicast|all.?reduce|\bmpi|pmix'}
   - {class: container-runtime, ambiguous: true, match: 'enroot|pyxis|squashfs|\.sqsh|oci runtime|nvidia-container|\b(runc|crun)\b'}
   - {class: gpu-oom, ambiguous: true, match: 'out of heap memory'} # MoRI's symmetric heap

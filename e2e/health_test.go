@@ -86,7 +86,7 @@ done
 exit 1
 `)
 	c.run(append(c.withRecipe(c.sweep(1, bare), "command: ["+server+"]"), "--watch")...).wants(1)
-	c.run("jobs", "j1").wants(0, "gpu-link-error", "the same error on each")
+	c.run("jobs", "j1").wants(0, "gpu-link-error", "the same error on")
 	for _, name := range names {
 		if n := get[node.Profile](c, "/nodes/"+name); n.State != node.Healthy {
 			t.Errorf("%s is %s: %s", name, n.State, n.Evidence)

@@ -29,13 +29,13 @@ const levelWords = `TRACE|DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL|FATAL`
 
 // prefixParts are the things that loggers and launchers put before a message, in any order.
 var prefixParts = []string{
-	`\([^()]*pid=[^()]*\)`,                     // vLLM and Ray: (Worker_TP3 pid=644)
-	`\[[^\]]*\]:?`,                             // [rank3]:, [core.py:96], [TRT-LLM], [ERROR]
-	`(?:[\d/-]+[ T])?\d\d:\d\d:[\d:.,]+Z?`,     // a time, with or without its date
-	`\S+:\d+:\d+ `,                             // NCCL: host:pid:thread
-	`\d+:\s`,                                   // srun --label
-	`[IWEF]\d{4,8} [\d:.]+ [^\]]*\]`,           // glog: E0211 08:47:00.114210 9120 pool.cpp:301]
-	`\S+\.(?:py|c|cc|cpp|h):\d+ (?:\(\w+\) )?`, // a source file
+	`\([^()]*pid=[^()]*\)`,                        // vLLM and Ray: (Worker_TP3 pid=644)
+	`\[[^\]]*\]:?`,                                // [rank3]:, [core.py:96], [TRT-LLM], [ERROR]
+	`(?:[\d/-]+[ T])?\d\d:\d\d:[\d:.,]+Z?`,        // a time, with or without its date
+	`\S+:\d+:\d+ `,                                // NCCL: host:pid:thread
+	`\d+:\s`,                                      // srun --label
+	`[IWEF]\d{4,8} [\d:.]+ [^\]]*\]`,              // glog: E0211 08:47:00.114210 9120 pool.cpp:301]
+	`\S+\.(?:py|c|cc|cpp|h):\d+\]? (?:\(\w+\) )?`, // a source file
 	`(?:(?:NCCL|UCX|NIXL|LMCache) +)?(?:` + levelWords + `)(?::|\s)`,
 	`(?:slurmstepd|srun)\S*: error:(?: pyxis:)?`,
 	`- |-->|(?:[\w.-]+ +)?\|`, // separators, Compose's service names and exception groups
@@ -57,7 +57,7 @@ var (
 	sourceCode = regexp.MustCompile(`^(?:\++ |File "|raise |assert |except |logger\.|f?["'].*["'],?\)?$)`)
 	// exceptionName matches how the last line of a traceback begins.
 	exceptionName = regexp.MustCompile(`^(?:\w+\.)*[A-Z]\w+(?:\(\w+\))?(?:: |$)`)
-	processID     = regexp.MustCompile(`pid=\d+`)
+	processID     = regexp.MustCompile(`pid=\d+|\b(?:TP|DP|RANK |rank)\d+`)
 )
 
 // processWidth is how far into a line the name of its process can reach.

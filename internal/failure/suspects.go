@@ -43,6 +43,15 @@ func (s *suspect) doubtful() bool {
 	return s.outlived || s.Rank.weak() && carriedOn
 }
 
+// isFromProcessOf reports whether the suspect comes from the same process as another line. Where it does
+// not say, an exception is taken to be the server's own, but a complaint may be a library's in a worker.
+func (s *suspect) isFromProcessOf(raw []byte) bool {
+	if s.process == "" {
+		return s.Rank == exception
+	}
+	return s.process == processOf(raw)
+}
+
 // suspects holds the earliest standing line of each rank in one log, so its size does not depend on the log's.
 type suspects struct {
 	byRank     [hardware + 1]*suspect
@@ -196,7 +205,7 @@ func (all *suspects) noteServed(raw []byte) {
 			continue
 		}
 		s.served++
-		if s.outlived || s.Rank <= warning || s.served > survivedAfter || s.process == "" || s.process == processOf(raw) {
+		if s.outlived || s.Rank <= warning || s.served > survivedAfter || s.isFromProcessOf(raw) {
 			all.byRank[r] = nil
 		}
 	}
@@ -232,7 +241,8 @@ func (all *suspects) choose() *suspect {
 // firstError chooses among the lines that show an error without naming its cause. It may return nil.
 func (all *suspects) firstError() *suspect {
 	firm := all.earliestError(func(s *suspect) bool { return !s.doubtful() })
-	doubtful := all.earliestError(func(s *suspect) bool { return s.doubtful() && (s.served == 0 || all.dying) })
+	// A server that has answered since an error, and then been asked to stop, did get over it.
+	doubtful := all.earliestError(func(s *suspect) bool { return s.doubtful() && (s.served == 0 || !all.stopping) })
 	switch {
 	case firm == nil:
 		return doubtful
