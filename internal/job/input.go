@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/distribution/reference"
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 // An Input is something that a job would download, as "model Kimi-K3" or "image vllm:v1".
@@ -36,11 +37,19 @@ func PackagesInput(step, image string) Input {
 
 // ImageInput names an image the same however it is spelt.
 func ImageInput(image string) Input {
-	if ref, err := ParseImage(image); err == nil {
-		image = reference.FamiliarString(ref)
+	if input, ok := imageInputs.Get(image); ok {
+		return input
 	}
-	return Input(imagePrefix + image)
+	input := Input(imagePrefix + image)
+	if ref, err := ParseImage(image); err == nil {
+		input = Input(imagePrefix + reference.FamiliarString(ref))
+	}
+	imageInputs.Add(image, input)
+	return input
 }
+
+// imageInputs saves parsing an image again for each of a sweep's points. Only a size of 0 gives an error.
+var imageInputs, _ = lru.New[string, Input](256)
 
 // ParseImage reads Docker's registry/image and enroot's registry#image. Configs use both.
 func ParseImage(image string) (reference.Named, error) {

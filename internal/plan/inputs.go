@@ -8,8 +8,12 @@ import (
 
 // Inputs lists what the plan needs from the network, unless it is staged.
 func (p *Plan) Inputs() []job.Input {
-	inputs := []job.Input{job.ImageInput(p.Point.Image)}
-	for _, d := range slices.Concat(p.Downloads, p.EngineDownloads) {
+	inputs := make([]job.Input, 0, 1+len(p.Downloads)+len(p.EngineDownloads))
+	inputs = append(inputs, job.ImageInput(p.Point.Image))
+	for _, d := range p.Downloads {
+		inputs = append(inputs, d.Input())
+	}
+	for _, d := range p.EngineDownloads {
 		inputs = append(inputs, d.Input())
 	}
 	for _, s := range p.Prepare {

@@ -14,7 +14,6 @@ import (
 	"github.com/expr-lang/expr/vm"
 
 	"gpusweep/internal/job"
-	"gpusweep/internal/node"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -39,7 +38,8 @@ var (
 func (r *Recipe) compile() yamlfile.Problems {
 	r.programs = map[string]*vm.Program{}
 	r.reads = map[string]bool{}
-	c := &compiler{Recipe: r, scope: newScope(job.Point{}, node.Facts{})}
+	allNames := slices.Collect(maps.Keys(builtInNames))
+	c := &compiler{Recipe: r, scope: newScope(allNames, scopeInputs{point: new(job.Point)})}
 	c.linkFragments()
 	c.findEngine()
 	c.variables()
@@ -58,6 +58,8 @@ func (r *Recipe) compile() yamlfile.Problems {
 		c.evaluation(part.Eval)
 		c.waivers(part.Waive)
 	}
+	readsAll := r.reads["$env"] // the expression library's name for the whole scope
+	r.builtIns = slices.DeleteFunc(allNames, func(name string) bool { return !r.reads[name] && !readsAll })
 	return c.problems
 }
 

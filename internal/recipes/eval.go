@@ -77,6 +77,8 @@ func (e *evaluator) build(v *value) datum {
 		return e.run(v.pos, text)
 	}
 	switch {
+	case v.constant != nil:
+		return v.constant
 	case v.kind == yaml.MappingNode:
 		fields := make(object, 0, len(v.fields))
 		e.merge(&fields, v.fields)

@@ -33,6 +33,7 @@ type Recipe struct {
 	patches  []string               // the files that it names, under any condition
 	programs map[string]*vm.Program // by expression text
 	reads    map[string]bool        // the names that its expressions read
+	builtIns []string               // those of them that are built in
 }
 
 type recipeFile struct {

@@ -88,20 +88,21 @@ func (r *Recipe) Render(p job.Point, host node.Facts, tweaks Tweaks) (*Rendered,
 
 func (r *Recipe) newRendering(p job.Point, host node.Facts, tweaks Tweaks) *rendering {
 	g := &rendering{
-		evaluator: newEvaluator(r.programs, newScope(p, host)),
-		Tweaks:    tweaks,
-		recipe:    r,
-		engine:    r.engine,
-		point:     p,
-		out:       &Rendered{Plan: emptyPlan(r.Name, p)},
-		flags:     make(object, 0, 32), // enough for most recipes
+		Tweaks: tweaks,
+		recipe: r,
+		engine: r.engine,
+		point:  p,
+		out:    &Rendered{Plan: emptyPlan(r.Name, p)},
+		flags:  make(object, 0, 24), // enough for most recipes
 	}
+	inputs := scopeInputs{point: &g.point, evalLimit: tweaks.EvalLimit, mecFirmware: host.MECFirmware, rdma: host.RDMA}
+	g.evaluator = newEvaluator(r.programs, newScope(r.builtIns, inputs))
 	g.out.Experimental = len(tweaks.Env) > 0 || len(tweaks.Flags) > 0
 	return g
 }
 
 // ReadsHost reports whether the recipe's commands can differ from one host to another.
-func (r *Recipe) ReadsHost() bool { return r.reads["host"] }
+func (r *Recipe) ReadsHost() bool { return slices.Contains(r.builtIns, "host") }
 
 // emptyPlan has empty lists where a nil one would be written as null.
 func emptyPlan(recipe string, p job.Point) plan.Plan {
@@ -117,7 +118,6 @@ func emptyPlan(recipe string, p job.Point) plan.Plan {
 }
 
 func (g *rendering) defineVariables() {
-	g.scope["eval_limit"] = g.EvalLimit
 	for _, part := range g.recipe.parts {
 		for i := range part.Vars {
 			g.define(part.Vars[i].Key, &part.Vars[i].Value)

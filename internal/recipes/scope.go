@@ -6,7 +6,6 @@ import (
 	"reflect"
 
 	"gpusweep/internal/job"
-	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 )
 
@@ -28,46 +27,66 @@ var redefinable = []string{
 	"eval_only", "offload_bytes", "offload_gib", "uniq", draftTokensName, draftModelName, acceptanceLengthName,
 }
 
-func newScope(p job.Point, host node.Facts) scope {
-	var backend job.Component
-	if p.Backend != nil {
-		backend = *p.Backend
+// scopeInputs are what the built-in names get their values from.
+type scopeInputs struct {
+	point       *job.Point
+	evalLimit   int
+	mecFirmware int
+	rdma        []string
+}
+
+// builtInNames gives the value of each name that every expression can read.
+var builtInNames = map[string]func(scopeInputs) any{
+	"model":        func(in scopeInputs) any { return plan.Literal(in.point.Model) },
+	"model_prefix": func(in scopeInputs) any { return plan.Literal(in.point.ModelPrefix) },
+	"served_name":  func(in scopeInputs) any { return plan.Literal(in.point.Model) },
+	"image":        func(in scopeInputs) any { return plan.Literal(in.point.Image) },
+
+	"tp":      func(in scopeInputs) any { return in.point.TP },
+	"pp":      func(in scopeInputs) any { return in.point.PP },
+	"ep":      func(in scopeInputs) any { return in.point.EP },
+	"dcp":     func(in scopeInputs) any { return in.point.DCP },
+	"pcp":     func(in scopeInputs) any { return in.point.PCP },
+	"dp_attn": func(in scopeInputs) any { return in.point.DPAttn },
+	"spec":    func(in scopeInputs) any { return in.point.Speculates() },
+
+	"conc":          func(in scopeInputs) any { return in.point.Conc },
+	"isl":           func(in scopeInputs) any { return in.point.ISL },
+	"osl":           func(in scopeInputs) any { return in.point.OSL },
+	"max_model_len": func(in scopeInputs) any { return in.point.MaxModelLen },
+	"eval":          func(in scopeInputs) any { return evaluates(*in.point) },
+	"eval_only":     func(in scopeInputs) any { return in.point.EvalOnly },
+	"eval_limit":    func(in scopeInputs) any { return in.evalLimit },
+
+	"offload":         func(in scopeInputs) any { return plan.Literal(in.point.Offload()) },
+	"offload_version": func(in scopeInputs) any { return plan.Literal(offloadVersion(in.point)) },
+	"dram_gb":         func(in scopeInputs) any { return in.point.DRAMGB },
+	"offload_bytes":   func(in scopeInputs) any { return in.point.DRAMGB * gb },
+	"offload_gib":     func(in scopeInputs) any { return in.point.DRAMGB * gb / gib },
+
+	"host": func(in scopeInputs) any { return scope{"mec_firmware": in.mecFirmware, "rdma": in.rdma} },
+
+	"div":           func(scopeInputs) any { return divide },
+	"steps":         func(scopeInputs) any { return steps },
+	"powers_of_two": func(scopeInputs) any { return powersOfTwo },
+	"uniq":          func(scopeInputs) any { return uniq },
+}
+
+func offloadVersion(p *job.Point) string {
+	if p.Backend == nil {
+		return ""
 	}
-	return scope{
-		"model":        plan.Literal(p.Model),
-		"model_prefix": plan.Literal(p.ModelPrefix),
-		"served_name":  plan.Literal(p.Model),
-		"image":        plan.Literal(p.Image),
+	return p.Backend.Version
+}
 
-		"tp":      p.TP,
-		"pp":      p.PP,
-		"ep":      p.EP,
-		"dcp":     p.DCP,
-		"pcp":     p.PCP,
-		"dp_attn": p.DPAttn,
-		"spec":    p.Speculates(),
-
-		"conc":          p.Conc,
-		"isl":           p.ISL,
-		"osl":           p.OSL,
-		"max_model_len": p.MaxModelLen,
-		"eval":          evaluates(p),
-		"eval_only":     p.EvalOnly,
-		"eval_limit":    0,
-
-		"offload":         plan.Literal(p.Offload()),
-		"offload_version": plan.Literal(backend.Version),
-		"dram_gb":         p.DRAMGB,
-		"offload_bytes":   p.DRAMGB * gb,
-		"offload_gib":     p.DRAMGB * gb / gib,
-
-		"host": scope{"mec_firmware": host.MECFirmware, "rdma": host.RDMA},
-
-		"div":           divide,
-		"steps":         steps,
-		"powers_of_two": powersOfTwo,
-		"uniq":          uniq,
+// newScope holds only some of the built-in names. Most recipes read few, and a scope is made for every point.
+func newScope(names []string, in scopeInputs) scope {
+	const later = 8 // room for the variables and the names that a rendering adds
+	s := make(scope, len(names)+later)
+	for _, name := range names {
+		s[name] = builtInNames[name](in)
 	}
+	return s
 }
 
 // provide adds a name, unless the recipe has a variable that is called so.

@@ -20,6 +20,8 @@ type value struct {
 	parts   []string            // a scalar with them: text, expression, text, ...
 	items   []value             // a list
 	fields  yamlfile.Map[value] // a mapping
+
+	constant datum // what a list or a mapping without expressions evaluates to
 }
 
 func (v *value) DecodeYAML(d *yamlfile.Decoder, n *yaml.Node) {
@@ -28,13 +30,37 @@ func (v *value) DecodeYAML(d *yamlfile.Decoder, n *yaml.Node) {
 	switch n.Kind {
 	case yaml.SequenceNode:
 		d.Value(n, &v.items)
+		v.foldConstant()
 	case yaml.MappingNode:
 		d.Value(n, &v.fields)
+		v.foldConstant()
 	default:
 		if err := v.decodeScalar(n); err != nil {
 			d.Errorf(n, "%v", err)
 		}
 	}
+}
+
+// foldConstant evaluates a list or a mapping once if it holds no expression, so that no point has to.
+func (v *value) foldConstant() {
+	for i := range v.items {
+		if !v.items[i].isConstant() {
+			return
+		}
+	}
+	for i := range v.fields {
+		if !v.fields[i].Value.isConstant() {
+			return
+		}
+	}
+	var e evaluator
+	if folded := e.datum(v); e.err == nil { // one that is too long is refused when a point uses it
+		v.constant = folded
+	}
+}
+
+func (v *value) isConstant() bool {
+	return v.constant != nil || v.kind == yaml.ScalarNode && v.parts == nil
 }
 
 func (v *value) decodeScalar(n *yaml.Node) error {

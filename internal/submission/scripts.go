@@ -24,6 +24,9 @@ type Script struct {
 
 // scriptOf returns the script of a point, or nil if the tree has none.
 func (o Options) scriptOf(point job.Point) *Script {
+	if len(o.Scripts) == 0 {
+		return nil
+	}
 	for _, path := range recipes.ScriptCandidates(point) {
 		if script := o.Scripts[path]; script != nil {
 			return script
