@@ -58,14 +58,23 @@ type Attempt struct {
 	Action      job.Action
 	Fingerprint string
 
+	// Gang is set on the attempts of a gang's members. All but one of them follow, so that the gang can be counted once.
+	Gang    job.GangID
+	Follows bool
+	// Unnamed says that the attempt failed with its gang, whose verdict did not name this member.
+	// Share is then the part of the failure that is held against its node.
+	Unnamed bool
+	Share   float64
+
 	// Refunded, Blamed and Void mean what they do in a job.Attempt.
 	Refunded bool
 	Blamed   bool
 	Void     bool
 }
 
-// tellsOfWork reports whether the attempt shows how its work does, because neither its node nor an outage explains it.
-func (a *Attempt) tellsOfWork() bool { return !a.Void && !a.Blamed }
+// tellsOfWork reports whether the attempt shows how its work does, because neither its node nor an outage
+// explains it. Only one member of a gang does.
+func (a *Attempt) tellsOfWork() bool { return !a.Void && !a.Blamed && !a.Follows }
 
 // isOpenFailure reports whether the attempt is a failure that still counts against its job.
 func (a *Attempt) isOpenFailure() bool { return !a.Passed && !a.Void && !a.Refunded }
@@ -81,6 +90,9 @@ type Verdict struct {
 	Status
 	Events []Event
 	Probes []Probe
+	// Suspects, if set, returns the hosts that are likeliest to be behind the gang failures that named nobody.
+	// It is a function because only a pass that places a gang needs it.
+	Suspects func() []string
 	// Blame lists the failures that were their nodes' fault, and Void those of an
 	// outage. Neither counts against its job any longer.
 	Blame, Void []job.AttemptID
@@ -109,7 +121,7 @@ const (
 	OfPool  Kind = "pool"
 )
 
-// A Probe asks for a job that has passed to be run again on an idle node.
+// A Probe asks for a job that has passed to be run again on an idle node. For a multi-node job, the scheduler adds sound peers.
 type Probe struct {
 	Node    string
 	Job     *job.Demand

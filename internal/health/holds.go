@@ -99,7 +99,7 @@ func (r *review) judgeArm(arm Arm, before []Hold) {
 		return
 	}
 	lowestFailures := r.failuresOnSoundNodes(func(a *Attempt) bool { return a.Job == arm.Lowest })
-	if countNodes(lowestFailures) < 2 {
+	if r.countPlaces(lowestFailures) < 2 {
 		return
 	}
 
@@ -135,6 +135,9 @@ func describeFailures(failures []*Attempt) string {
 	latest := failures[len(failures)-1]
 	text := fmt.Sprintf("it has never passed, and failed %d times on %d nodes (%s)",
 		len(failures), countNodes(failures), latest.Class)
+	if latest.Gang != 0 {
+		return fmt.Sprintf("it has never passed, and failed on %d gangs (%s)", len(failures), latest.Class)
+	}
 	if nodes := mostNodesAlike(failures); nodes >= 2 {
 		text += fmt.Sprintf(", with the same error on %d of them", nodes)
 	}
@@ -148,7 +151,8 @@ func (r *review) failuresOnSoundNodes(keep func(*Attempt) bool) []*Attempt {
 		n := &r.Nodes[i]
 		failures = append(failures, r.attemptsOn(n, func(a *Attempt) bool {
 			explains := func(c node.Case) bool { return isAutomatic(c) && c.Covers(a.Traits) }
-			return a.isOpenFailure() && keep(a) && !slices.ContainsFunc(n.Cases, explains)
+			isOpen := a.isOpenFailure() && !a.Follows && keep(a)
+			return isOpen && !slices.ContainsFunc(n.Cases, explains) && !r.anotherMemberExplains(a)
 		})...)
 	}
 	return failures
@@ -157,14 +161,14 @@ func (r *review) failuresOnSoundNodes(keep func(*Attempt) bool) []*Attempt {
 // isWidespread reports whether failures are on too many nodes to be the nodes' fault.
 // Two nodes are enough for an arm whose logs blame the config, or show the same error.
 func (r *review) isWidespread(kind Kind, failures []*Attempt) bool {
-	if countNodes(failures) >= min(severalNodes, max(r.size, 2)) {
+	if r.countPlaces(failures) >= min(severalNodes, max(r.size, 2)) {
 		return true
 	}
 	if kind != OfArm {
 		return false
 	}
 	configFaults := filter(failures, func(a *Attempt) bool { return a.Action == job.Confirm })
-	return countNodes(configFaults) >= 2 || mostNodesAlike(failures) >= 2
+	return countNodes(configFaults) >= 2 || mostNodesAlike(failures) >= 2 && r.countPlaces(failures) >= 2
 }
 
 // mostNodesAlike returns the most nodes that share one fingerprint among the failures.

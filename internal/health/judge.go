@@ -13,10 +13,10 @@ func coversWholeNode(c node.Case) bool {
 	return c.Trait == "" && (c.State == node.Quarantined || c.State == node.Probation)
 }
 
-// suspicionOf returns the case in which a node is suspect, or nil.
+// suspicionOf returns the case in which a node is suspect for all its work, or nil.
 func suspicionOf(n *node.Node) *node.Case {
 	for i := range n.Cases {
-		if n.Cases[i].State == node.Suspect {
+		if n.Cases[i].State == node.Suspect && n.Cases[i].Trait == allWork {
 			return &n.Cases[i]
 		}
 	}

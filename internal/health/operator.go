@@ -13,7 +13,7 @@ import (
 type Order struct {
 	Reason string    `json:"reason" minLength:"1" maxLength:"500"`
 	By     string    `json:"by,omitempty" maxLength:"200"`
-	Trait  job.Trait `json:"trait,omitempty" enum:"kv-offload,spec-decoding" doc:"Absent means all work"`
+	Trait  job.Trait `json:"trait,omitempty" enum:"kv-offload,spec-decoding,kv-transfer,wide" doc:"Absent means all work"`
 	// Force makes a release skip probation.
 	Force bool `json:"force,omitempty" doc:"Release without probation"`
 }

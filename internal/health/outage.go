@@ -21,24 +21,34 @@ const (
 // An Outage is a fault that all nodes share, such as storage or a registry.
 type Outage struct {
 	State OutageState `json:"state,omitempty"`
+	// Fabric limits the outage to the multi-node jobs whose workers talk to each other.
+	Fabric bool `json:"fabric,omitempty"`
 	// Since is when the pause began or, in the normal state, ended.
 	Since    time.Time `json:"since,omitzero"`
 	Evidence string    `json:"evidence,omitempty"`
 }
 
+// Stops reports whether the outage keeps jobs with these traits from starting.
+func (o Outage) Stops(traits job.Traits) bool {
+	return o.State != "" && (!o.Fabric || traits.Overlaps(job.GangTraits))
+}
+
 // watchForOutage pauses a pool in which many nodes fail at once, and tests it with a job known to be good.
 func (r *review) watchForOutage() {
-	if r.Outage.State == "" {
+	if !r.Outage.Stops(nil) {
 		r.pauseIfManyFail()
+	}
+	if r.Outage.State == "" {
+		r.pauseIfGangsFail()
 	}
 	if r.Outage.State == "" {
 		return
 	}
 	tests := r.attemptsInPool(func(a *Attempt) bool {
-		return a.Purpose == job.Reference && !a.Started.Before(r.Outage.Since)
+		return a.Purpose == job.Reference && r.Outage.Stops(a.Traits) && !a.Started.Before(r.Outage.Since)
 	})
 	testPassed := slices.ContainsFunc(tests, passed)
-	if r.Outage.State == Paused && !testPassed && countNodes(tests) >= 2 {
+	if r.Outage.State == Paused && !testPassed && r.countPlaces(oneOfEachGang(tests)) >= 2 {
 		r.declareIncident(tests)
 	}
 	if r.Outage.State == Incident {
@@ -56,7 +66,7 @@ func (r *review) watchForOutage() {
 func (r *review) pauseIfManyFail() {
 	failures := r.latestFailures()
 	thirdOfPool := (r.size + 2) / 3
-	if len(failures) < max(severalNodes, thirdOfPool) || r.nodeToTestOn(nil) == nil {
+	if len(failures) < max(severalNodes, thirdOfPool) || r.nodeToTestOn(r.goodJob, nil) == nil {
 		return
 	}
 	evidence := fmt.Sprintf("%s is paused to try a job known to be good: %d of its %d nodes failed their latest attempt.",
@@ -69,13 +79,19 @@ func (r *review) declareIncident(tests []*Attempt) {
 	r.Outage.State = Incident
 	r.Outage.Evidence = fmt.Sprintf("%s has an incident: a job known to be good failed on %d nodes, "+
 		"so recent failures count against no node and no job.", r.pool.Name, countNodes(tests))
+	if r.Outage.Fabric {
+		r.Outage.Evidence = fmt.Sprintf("%s has an incident in its fabric: a job known to be good failed on gangs with no host in common, "+
+			"so recent failures of gangs count against no node and no job.", r.pool.Name)
+	}
 	r.record(OfPool, r.pool.Name, string(Incident), tests, r.Outage.Evidence)
 }
 
 // voidRecentFailures takes back an incident's failures, and the holds that came of them.
 func (r *review) voidRecentFailures() {
 	from := r.Outage.Since.Add(-r.VoidBefore)
-	r.Void = ids(r.attemptsInPool(func(a *Attempt) bool { return !a.Passed && !a.Void && !a.Ended.Before(from) }))
+	r.Void = ids(r.attemptsInPool(func(a *Attempt) bool {
+		return !a.Passed && !a.Void && r.Outage.Stops(a.Traits) && !a.Ended.Before(from)
+	}))
 	r.Holds = slices.DeleteFunc(slices.Clone(r.Holds), func(h Hold) bool { return !h.Since.Before(from) })
 }
 
@@ -85,7 +101,7 @@ func (r *review) latestFailures() []*Attempt {
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
 		a := r.latestAttempt(n)
-		if a == nil || !a.isOpenFailure() {
+		if a == nil || !a.isOpenFailure() || a.Unnamed || r.Outage.Stops(a.Traits) {
 			continue
 		}
 		isRecent := a.Ended.After(r.Outage.Since) && r.now.Sub(a.Ended) <= r.OutageWindow
@@ -97,11 +113,15 @@ func (r *review) latestFailures() []*Attempt {
 	return failures
 }
 
-// goodJob returns a job that should pass on the node if the pool is sound, or nil.
+func oneOfEachGang(attempts []*Attempt) []*Attempt {
+	return filter(attempts, func(a *Attempt) bool { return !a.Follows })
+}
+
+// goodJob returns a single-node job that should pass on the node if the pool is sound, or nil.
 func (r *review) goodJob(n *node.Node) *job.Demand {
 	shouldPass := func(d *job.Demand) bool {
 		isOutFor := func(c node.Case) bool { return c.State != node.Suspect && c.Covers(d.Traits) }
-		return canProbe(n, d) && !slices.ContainsFunc(n.Cases, isOutFor)
+		return canProbe(n, d) && d.Needs.Gang == nil && !slices.ContainsFunc(n.Cases, isOutFor)
 	}
 	if shouldPass(r.pool.Reference) {
 		return r.pool.Reference
@@ -123,12 +143,12 @@ const (
 // nodeToTestOn picks the node to try the good job on, or nil. One that has not just failed
 // is worth waiting for: two bad nodes would otherwise pass for an outage, which
 // would void the very evidence against them.
-func (r *review) nodeToTestOn(tests []*Attempt) *node.Node {
+func (r *review) nodeToTestOn(goodJob func(*node.Node) *job.Demand, tests []*Attempt) *node.Node {
 	var best *node.Node
 	leastPenalty := 0
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
-		if !n.Available() || r.goodJob(n) == nil {
+		if !n.Available() || goodJob(n) == nil {
 			continue
 		}
 		if penalty := r.testPenalty(n, tests); best == nil || penalty < leastPenalty {
@@ -160,7 +180,11 @@ func (r *review) testPenalty(n *node.Node, tests []*Attempt) int {
 
 // testPool keeps one run of the good job going. It ignores the budget for probes, since nothing else can end the pause.
 func (r *review) testPool(tests []*Attempt) {
-	n := r.nodeToTestOn(tests)
+	goodJob := r.goodJob
+	if r.Outage.Fabric {
+		goodJob = r.goodGangJob
+	}
+	n := r.nodeToTestOn(goodJob, tests)
 	isTesting := func(n node.Node) bool { return n.Online && n.Running != nil && n.Running.Purpose == job.Reference }
 	if n == nil || !n.Idle() || slices.ContainsFunc(r.Nodes, isTesting) {
 		return
@@ -170,5 +194,10 @@ func (r *review) testPool(tests []*Attempt) {
 	if isRepeat && justTested {
 		return
 	}
-	r.Probes = append(r.Probes, Probe{Node: n.Name, Job: r.goodJob(n), Purpose: job.Reference})
+	good := *goodJob(n)
+	good.FailedOn = nil
+	for _, test := range tests { // so that a gang takes other peers, and one bad host cannot fail every test
+		good.FailedOn = append(good.FailedOn, test.Node)
+	}
+	r.Probes = append(r.Probes, Probe{Node: n.Name, Job: &good, Purpose: job.Reference})
 }

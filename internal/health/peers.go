@@ -31,6 +31,11 @@ type peers struct {
 	byError  map[imageError][]*Attempt
 	byArm    map[string]*tally
 	byTraits []tally // indexed by traitSet
+	// byGang has the members of each gang whose failure named none of them.
+	byGang map[job.GangID][]*Attempt
+	// gangRuns has one attempt for each load of each gang.
+	gangRuns []*Attempt
+	nodes    map[string]*node.Node
 }
 
 // An imageError is one error, by its fingerprint, under one image.
@@ -57,11 +62,16 @@ func (r *review) sumPeers() *peers {
 	p := &peers{
 		byJob:    map[job.ID][]*Attempt{},
 		byError:  map[imageError][]*Attempt{},
+		nodes:    make(map[string]*node.Node, len(r.Nodes)),
+		byGang:   map[job.GangID][]*Attempt{},
 		byArm:    map[string]*tally{},
 		byTraits: make([]tally, 1<<len(job.AllTraits)),
 	}
 	for _, a := range r.attemptsInPool(failed) {
 		p.byJob[a.Job] = nil
+		if a.Unnamed {
+			p.byGang[a.Gang] = append(p.byGang[a.Gang], a)
+		}
 		if a.Fingerprint != "" && a.tellsOfWork() {
 			key := imageError{a.Image, a.Fingerprint}
 			p.byError[key] = append(p.byError[key], a)
@@ -69,6 +79,7 @@ func (r *review) sumPeers() *peers {
 	}
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
+		p.nodes[n.Name] = n
 		history := r.pool.History[n.Name]
 		for j := range history {
 			r.addPeerAttempt(p, n, &history[j])
@@ -80,6 +91,9 @@ func (r *review) sumPeers() *peers {
 func (r *review) addPeerAttempt(p *peers, n *node.Node, a *Attempt) {
 	if others, hasFailed := p.byJob[a.Job]; hasFailed {
 		p.byJob[a.Job] = append(others, a)
+	}
+	if a.Gang != 0 && !a.Follows {
+		p.gangRuns = append(p.gangRuns, a)
 	}
 	arm := p.byArm[a.Arm]
 	if arm == nil {
@@ -152,9 +166,11 @@ func (r *review) unprovenArm(id string) *Arm {
 	return nil
 }
 
-// passedElsewhere reports whether another node has since passed the same job.
+// passedElsewhere reports whether the same job has since passed without the failure's node.
 func (r *review) passedElsewhere(failure *Attempt) bool {
-	return slices.ContainsFunc(r.peers().byJob[failure.Job], func(a *Attempt) bool {
-		return a.Passed && a.Node != failure.Node && !a.Ended.Before(failure.Ended)
+	runs := r.peers().byJob[failure.Job]
+	return slices.ContainsFunc(runs, func(a *Attempt) bool {
+		wasFellowMember := func(own *Attempt) bool { return a.Gang != 0 && own.Gang == a.Gang && own.Node == failure.Node }
+		return a.Passed && a.Node != failure.Node && !a.Ended.Before(failure.Ended) && !slices.ContainsFunc(runs, wasFellowMember)
 	})
 }

@@ -9,6 +9,9 @@ type Policy struct {
 	ChanceFailure float64
 	// SuspectAt is the score that makes a node suspect. Two failures that no peer has reach it.
 	SuspectAt float64
+	// SuspectAsMemberAt makes a node suspect for a gang's trait, where no failure has named it.
+	// Three failed gangs in a row reach it. Two can share just one host by chance.
+	SuspectAsMemberAt float64
 	// QuarantineAt is the score that can quarantine a node. Four such failures reach it.
 	QuarantineAt float64
 	// Confirmations is how many of a node's failed jobs must pass elsewhere before it is quarantined.
@@ -40,20 +43,21 @@ type Policy struct {
 
 // Default is the policy that the simulated scenarios were measured with.
 var Default = Policy{
-	ChanceFailure:    0.04,
-	SuspectAt:        7,
-	QuarantineAt:     13,
-	Confirmations:    2,
-	SuspectFor:       6 * time.Hour,
-	FirstWait:        2 * time.Hour,
-	MaxWait:          8 * time.Hour,
-	WrongReadmission: 0.01,
-	ProbeBudget:      6 * time.Hour,
-	OutageWindow:     30 * time.Minute,
-	VoidBefore:       time.Hour,
-	IncidentRetry:    10 * time.Minute,
-	ReferenceEvery:   12 * time.Hour,
-	SlowBelow:        0.9,
+	ChanceFailure:     0.04,
+	SuspectAt:         7,
+	SuspectAsMemberAt: 9,
+	QuarantineAt:      13,
+	Confirmations:     2,
+	SuspectFor:        6 * time.Hour,
+	FirstWait:         2 * time.Hour,
+	MaxWait:           8 * time.Hour,
+	WrongReadmission:  0.01,
+	ProbeBudget:       6 * time.Hour,
+	OutageWindow:      30 * time.Minute,
+	VoidBefore:        time.Hour,
+	IncidentRetry:     10 * time.Minute,
+	ReferenceEvery:    12 * time.Hour,
+	SlowBelow:         0.9,
 }
 
 // severalNodes is the fewest nodes among which a norm, an outage or a failure that they share means anything.

@@ -9,14 +9,20 @@ import (
 )
 
 func canProbe(n *node.Node, d *job.Demand) bool {
-	return d != nil && d.Needs.Gang == nil && n.Suits(d) && n.Bar(d.Traits, job.Probe) == nil
+	return d != nil && n.Suits(d) && n.Bar(d.Traits, job.Probe) == nil
 }
 
 // isFairProbe reports whether a job can test a node for the wanted traits. A job with
 // another trait that the node is already out for would fail for that old reason.
 func isFairProbe(n *node.Node, d *job.Demand, wanted job.Traits) bool {
 	isOldReason := func(c node.Case) bool { return d.Traits.Has(c.Trait) && !wanted.Has(c.Trait) }
-	return !slices.ContainsFunc(n.Cases, isOldReason) && canProbe(n, d)
+	return !slices.ContainsFunc(n.Cases, isOldReason) && canProbe(n, d) && isWorthItsHosts(d, wanted)
+}
+
+// isWorthItsHosts allows a multi-node job as a probe only for a trait that no single-node job can test.
+func isWorthItsHosts(d *job.Demand, wanted job.Traits) bool {
+	isTested := func(t job.Trait) bool { return wanted.Has(t) && d.Traits.Has(t) }
+	return d.Needs.Gang == nil || slices.ContainsFunc(job.GangTraits, isTested)
 }
 
 func countShared(traits, wanted job.Traits) int {
@@ -30,13 +36,16 @@ func countShared(traits, wanted job.Traits) int {
 }
 
 // provenJobWith returns a job that has passed and has all the wanted traits, or nil.
+// Of those that need the fewest hosts, it is the latest.
 func (r *review) provenJobWith(n *node.Node, wanted job.Traits) *job.Demand {
+	var best *job.Demand
 	for _, d := range r.pool.Proven {
-		if countShared(d.Traits, wanted) == len(wanted) && isFairProbe(n, d, wanted) {
-			return d
+		isSmaller := best == nil || d.Hosts() < best.Hosts()
+		if isSmaller && countShared(d.Traits, wanted) == len(wanted) && isFairProbe(n, d, wanted) {
+			best = d
 		}
 	}
-	return nil
+	return best
 }
 
 // controlJob returns a job that has passed and lacks one trait, with as many of the wanted ones as can be, or nil.
@@ -68,9 +77,13 @@ func (r *review) hasProbe(n *node.Node) bool {
 
 // probe asks for a job to be run on a node. It does nothing if the job is nil, the node is busy or the budget is spent.
 func (r *review) probe(n *node.Node, d *job.Demand, purpose job.Purpose) {
-	if d != nil && n.Idle() && !r.hasProbe(n) && r.withinBudget() {
-		r.Probes = append(r.Probes, Probe{Node: n.Name, Job: d, Purpose: purpose})
+	if d == nil || !n.Idle() || r.hasProbe(n) || !r.withinBudget() {
+		return
 	}
+	if d.Needs.Gang != nil {
+		d = r.withSoundPeers(d)
+	}
+	r.Probes = append(r.Probes, Probe{Node: n.Name, Job: d, Purpose: purpose})
 }
 
 // probesSince returns what the node has run as tests since the case last moved.

@@ -51,7 +51,11 @@ func (r *review) narrow(n *node.Node, c *node.Case) {
 	if len(c.Untested) == 0 {
 		return
 	}
+	// A single-node control may lack several of the traits. If it passes, the fabric is the likelier cause.
 	untested := slices.Clone(c.Untested)
+	slices.SortStableFunc(untested, func(a, b job.Trait) int {
+		return cmp.Compare(countShared(job.Traits{b}, job.GangTraits), countShared(job.Traits{a}, job.GangTraits))
+	})
 	for _, control := range r.probesSince(n, c) {
 		isLacking := func(t job.Trait) bool { return !control.Traits.Has(t) }
 		lacking := slices.IndexFunc(untested, isLacking)

@@ -45,6 +45,7 @@ func (p Policy) ReviewIdle(pool *Pool, now time.Time) Verdict {
 
 func (p Policy) newReview(pool *Pool, nodes []node.Node, now time.Time) *review {
 	r := &review{Policy: p, pool: pool, now: now, Verdict: Verdict{At: now, Nodes: nodes, Status: pool.Status}}
+	r.Suspects = sync.OnceValue(r.findSuspects)
 	r.norm = sync.OnceValue(r.findNorm)
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
@@ -67,12 +68,15 @@ func (r *review) judgeNodes(include func(*node.Node) bool) {
 	for _, n := range judged {
 		r.judgeHardware(n)
 	}
-	if r.Outage.State != "" {
+	if r.Outage.Stops(nil) {
 		return // while the whole pool is in doubt, failures say nothing about one node
 	}
 	for _, n := range judged {
 		r.advanceQuarantines(n)
 		r.judgeScores(n)
+		if r.Outage.State == "" {
+			r.judgeAsMember(n)
+		}
 		r.checkSpeed(n)
 	}
 }

@@ -46,12 +46,17 @@ func (r *review) scoreFor(n *node.Node, scope job.Trait) score {
 	}
 
 	// Peers can only lighten a failure, so most nodes need no comparison with them.
-	upperBound, start := addUp(history, counts, func(*Attempt) float64 { return weight(r.ChanceFailure) })
+	upperBound, start := addUp(history, counts, func(a *Attempt) float64 { return a.part() * weight(r.ChanceFailure) })
 	if upperBound < r.SuspectAt {
 		return score{}
 	}
 	history = history[start:]
-	bits, start := addUp(history, counts, func(a *Attempt) float64 { return weight(r.peerFailureRate(n, a)) })
+	bits, start := addUp(history, counts, func(a *Attempt) float64 {
+		if r.anotherMemberExplains(a) {
+			return 0
+		}
+		return a.part() * weight(r.peerFailureRate(n, a))
+	})
 	if bits < r.SuspectAt {
 		return score{}
 	}
@@ -62,7 +67,18 @@ func (r *review) scoreFor(n *node.Node, scope job.Trait) score {
 			s.streak = append(s.streak, &history[i])
 		}
 	}
+	if !slices.ContainsFunc(s.failures(), func(a *Attempt) bool { return !a.Unnamed }) {
+		return score{} // parts of failures add to a node's own, and are not enough by themselves
+	}
 	return s
+}
+
+// part is how much of a failure is held against the attempt's node.
+func (a *Attempt) part() float64 {
+	if a.Unnamed {
+		return a.Share
+	}
+	return 1
 }
 
 // isScored reports whether an attempt bears on its node's scores.

@@ -166,6 +166,23 @@ func (j *Job) Demand() *Demand {
 	return d
 }
 
+// NoteSuspects takes in the job's failures that named no member, as the hosts among which each was divided,
+// oldest first. A host that was in two of them is avoided as if it had been named, so that
+// no one host can use up all of a job's tries.
+func (d *Demand) NoteSuspects(gangs [][]string) {
+	d.Suspects = nil
+	seen := map[string]bool{}
+	for _, hosts := range gangs {
+		d.Suspects = hosts
+		for _, name := range hosts {
+			if seen[name] {
+				d.FailedOn = append(d.FailedOn, name)
+			}
+			seen[name] = true
+		}
+	}
+}
+
 // TypicalStart is a rough figure for loading a large model, for estimates only.
 const TypicalStart = 20 * time.Minute
 

@@ -12,10 +12,17 @@ type Trait string
 const (
 	KVOffload    Trait = "kv-offload"
 	SpecDecoding Trait = "spec-decoding"
+	// KVTransfer is had by a gang whose prefill workers send their KV cache to decode workers.
+	KVTransfer Trait = "kv-transfer"
+	// Wide is had by a gang with a worker that spans hosts.
+	Wide Trait = "wide"
 )
 
 // AllTraits lists every trait.
-var AllTraits = Traits{KVOffload, SpecDecoding}
+var AllTraits = Traits{KVOffload, SpecDecoding, KVTransfer, Wide}
+
+// GangTraits lists the traits that only multi-node jobs have. Both depend on the fabric.
+var GangTraits = Traits{KVTransfer, Wide}
 
 // Traits is a set of traits, in the order of AllTraits.
 type Traits []Trait
@@ -64,6 +71,12 @@ func (p Point) Traits() Traits {
 	}
 	if p.Speculates() {
 		traits = append(traits, SpecDecoding)
+	}
+	if p.TransfersKV() {
+		traits = append(traits, KVTransfer)
+	}
+	if p.Wide() {
+		traits = append(traits, Wide)
 	}
 	return traits
 }

@@ -11,9 +11,6 @@ import (
 // allocations returns what Slurm should lend for the gangs that are not about to start. Each gets one
 // allocation, since separate pilots would hold their hosts, and then exit, while waiting for each other.
 func allocations(v *health.Verdict, queue []*job.Demand, starting []Assignment, offer Offer) []node.Allocation {
-	if v.Outage.State != "" {
-		return nil
-	}
 	arriving, held := presentAllocations(v)
 	room := offer.GangHosts - held
 	p := &pass{Verdict: v}
@@ -23,7 +20,7 @@ func allocations(v *health.Verdict, queue []*job.Demand, starting []Assignment, 
 	var wanted []node.Allocation
 	for _, d := range queue {
 		starts := slices.ContainsFunc(starting, func(a Assignment) bool { return a.Job == d })
-		if d.Needs.Gang == nil || starts || d.Hosts() > offer.GangHosts || p.heldBack(d, turns) {
+		if d.Needs.Gang == nil || starts || d.Hosts() > offer.GangHosts || v.Outage.Stops(d.Traits) || p.heldBack(d, turns) {
 			continue
 		}
 		if i := slices.IndexFunc(arriving, func(hosts int) bool { return hosts >= d.Hosts() }); i >= 0 {

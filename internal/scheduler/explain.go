@@ -150,7 +150,7 @@ func WhyWaiting(d *job.Demand, fleet []node.Node, pools map[string]health.Status
 		status := pools[n.Pool]
 		hold := slices.IndexFunc(status.Holds, func(h health.Hold) bool { return h.Covers(d.Arm, d.Image) })
 		switch {
-		case status.Outage.State != "":
+		case status.Outage.Stops(d.Traits):
 			return status.Outage.Evidence
 		case hold >= 0 && d.Purpose == job.Work:
 			return status.Holds[hold].Evidence

@@ -16,7 +16,10 @@ import (
 
 // A reservation is the idle nodes that are kept for a gang.
 type reservation struct {
+	// nodes may be borrowed.
 	nodes []*node.Node
+	// tested has the node that a probe is for. It is not lent, since only an idle node asks for its probe.
+	tested []string
 	// until is when the last of the gang's other hosts is expected to fall idle.
 	until time.Time
 }
@@ -27,6 +30,8 @@ type gangRequest struct {
 	purpose job.Purpose
 	// tested is the node that a probe is for, which must be one of the hosts.
 	tested string
+	// poolSuspects are the hosts that are likeliest to be behind the pool's failed gangs.
+	poolSuspects []string
 }
 
 // A candidate is a node that could be one of a gang's hosts.
@@ -52,6 +57,9 @@ func (p *pass) placeGang(g gangRequest) {
 	offered := p.offered(g.Demand)
 	if p.reservation != nil && len(offered) < g.Hosts() {
 		return
+	}
+	if p.Suspects != nil {
+		g.poolSuspects = p.Suspects()
 	}
 	var best []candidate
 	var bestGroup []candidate
@@ -133,35 +141,55 @@ func (g gangRequest) groups(candidates []candidate) [][]candidate {
 	return nil
 }
 
-// choose returns the soonest hosts of a group, or nil. After a failure that named no member, it
-// keeps at most half of that gang, if the group has enough others. Whichever way the retry
-// then goes, it halves the suspects.
-func (g gangRequest) choose(group []candidate) []candidate {
-	wasSuspect := func(c candidate) bool { return slices.Contains(g.Suspects, c.Name) }
-	others := len(group)
+// A quota limits how many of some hosts a gang may have.
+type quota struct {
+	hosts []string
+	left  int
+}
+
+// halfOf allows half of some suspect hosts, or as many as the gang needs if the group has too few others.
+func (g gangRequest) halfOf(suspects []string, group []candidate) *quota {
+	others := 0
 	for _, c := range group {
-		if wasSuspect(c) {
-			others--
+		if !slices.Contains(suspects, c.Name) {
+			others++
 		}
 	}
-	suspectsLeft := max(g.Hosts()/2, g.Hosts()-others)
+	return &quota{hosts: suspects, left: max((len(suspects)+1)/2, g.Hosts()-others)}
+}
+
+// choose returns the soonest hosts of a group, or nil. After a failure that named no member, it takes at
+// most half of that gang, and half of the pool's suspects. However the new gang does, it then halves them.
+func (g gangRequest) choose(group []candidate) []candidate {
+	ofJob, ofPool := g.halfOf(g.Suspects, group), g.halfOf(g.poolSuspects, group)
+	if hosts := g.chooseWithin(group, ofJob, ofPool); hosts != nil {
+		return hosts
+	}
+	return g.chooseWithin(group, g.halfOf(g.Suspects, group))
+}
+
+func (g gangRequest) chooseWithin(group []candidate, quotas ...*quota) []candidate {
 	peersLeft := g.Hosts()
 	if g.tested != "" {
 		peersLeft--
 	}
 	var hosts []candidate
 	for _, c := range group {
-		switch {
-		case c.Name == g.tested:
-		case peersLeft == 0, wasSuspect(c) && suspectsLeft == 0:
+		isSpent := func(q *quota) bool { return q.left == 0 && slices.Contains(q.hosts, c.Name) }
+		if c.Name == g.tested {
+			hosts = append(hosts, c)
 			continue
-		case wasSuspect(c):
-			suspectsLeft--
-			peersLeft--
-		default:
-			peersLeft--
+		}
+		if peersLeft == 0 || slices.ContainsFunc(quotas, isSpent) {
+			continue
 		}
 		hosts = append(hosts, c)
+		peersLeft--
+		for _, q := range quotas {
+			if slices.Contains(q.hosts, c.Name) {
+				q.left--
+			}
+		}
 	}
 	if len(hosts) < g.Hosts() {
 		return nil
@@ -206,7 +234,7 @@ func (p *pass) reserve(g gangRequest, hosts, group []candidate) {
 	r := &reservation{until: last(hosts).freeAt}
 	spare := 0
 	// An attempt that is overdue may go on for any time, so it is not counted on.
-	if r.until.After(p.At) && len(g.Suspects) == 0 {
+	if r.until.After(p.At) && len(g.Suspects)+len(g.poolSuspects) == 0 {
 		for _, c := range group {
 			if !c.freeAt.After(r.until) {
 				spare++
@@ -217,14 +245,16 @@ func (p *pass) reserve(g gangRequest, hosts, group []candidate) {
 	for _, host := range slices.Backward(hosts) {
 		switch {
 		case host.busy:
-		case spare > 0 && host.Name != g.tested:
+		case host.Name == g.tested:
+			r.tested = append(r.tested, host.Name)
+		case spare > 0:
 			spare--
 		default:
 			r.nodes = append(r.nodes, host.Node)
 		}
 	}
 	p.reservation = r
-	p.idle = slices.DeleteFunc(p.idle, func(n *node.Node) bool { return slices.Contains(r.nodes, n) })
+	p.idle = slices.DeleteFunc(p.idle, func(n *node.Node) bool { return slices.Contains(r.nodes, n) || n.Name == g.tested })
 }
 
 func last(hosts []candidate) candidate { return hosts[len(hosts)-1] }

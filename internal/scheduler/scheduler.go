@@ -70,12 +70,12 @@ func Plan(v *health.Verdict, queue []*job.Demand) Schedule {
 		}
 	}
 	p.placeProbes()
-	if v.Outage.State == "" {
+	if !v.Outage.Stops(nil) {
 		p.placeJobs(p.firstOfEachServer(queue))
 	}
 	schedule := Schedule{Assignments: p.assignments}
 	if p.reservation != nil {
-		schedule.Reserved = names(p.reservation.nodes)
+		schedule.Reserved = append(names(p.reservation.nodes), p.reservation.tested...)
 	}
 	return schedule
 }
@@ -106,7 +106,7 @@ func (p *pass) placeJobs(queue []*job.Demand) {
 			return
 		}
 		switch {
-		case p.heldBack(d, turns):
+		case p.Outage.Stops(d.Traits), p.heldBack(d, turns):
 		case d.Needs.Gang != nil:
 			p.placeGang(gangRequest{Demand: d, purpose: d.Purpose})
 		default:

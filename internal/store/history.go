@@ -14,7 +14,7 @@ import (
 // A node's history is the latest health.Window of the attempts that are weighed,
 // and its latest reference runs, which a run of short jobs would otherwise push out.
 const (
-	weighed    = `a.state IN ('succeeded', 'failed') AND a.action <> 'none' AND a.purpose <> 'diagnosis' AND NOT (a.follows AND a.share < 1 AND a.state = 'failed')`
+	weighed    = `a.state IN ('succeeded', 'failed') AND a.action <> 'none' AND a.purpose <> 'diagnosis'`
 	references = 4
 )
 
@@ -46,11 +46,12 @@ func (v *View) mergeHistory(ctx context.Context, tx *txn, names []string, from s
 	rows, err := collect(ctx, tx, func(r *row) []any {
 		return []any{
 			&r.ID, &r.Seq, &r.Job, &r.Node, &r.Arm, &r.Image, &r.traits, &r.Purpose, &r.Passed, &r.Class, &r.Action, &r.Throughput,
-			&r.Fingerprint, &r.Refunded, &r.Blamed, &r.Void, &r.Started, &r.Ended,
+			&r.Fingerprint, &r.Refunded, &r.Blamed, &r.Void, &r.Started, &r.Ended, &r.Gang, &r.Follows, &r.Unnamed, &r.Share,
 		}
 	}, `
 		SELECT coalesce(a.part_of, a.id), a.seq, a.job_id, a.node, j.arm, j.image, j.traits, a.purpose, a.state = 'succeeded', a.class, a.action, a.throughput,
-			a.fingerprint, a.refunded, a.blamed, a.void, a.created_at, a.ended_at
+			a.fingerprint, a.refunded, a.blamed, a.void, a.created_at, a.ended_at,
+			coalesce(a.gang, 0), a.follows, a.state = 'failed' AND a.share < 1, a.share
 		FROM `+from+` JOIN jobs j ON j.id = a.job_id ORDER BY a.seq`, append([]any{names}, args...)...)
 	if err != nil {
 		return fmt.Errorf("reading the nodes' latest attempts: %w", err)

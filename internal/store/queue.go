@@ -103,7 +103,7 @@ func demands(ctx context.Context, q querier, rest string, args ...any) ([]*job.D
 		job             job.Job
 		loads, failures int
 		failedOn        []string
-		suspects        []string
+		suspects        [][]string
 		failedAt        *time.Time
 	}
 	fields := func(r *row) []any {
@@ -114,10 +114,13 @@ func demands(ctx context.Context, q querier, rest string, args ...any) ([]*job.D
 			CASE WHEN j.server = '' THEN 1 ELSE (
 				SELECT count(*) FROM jobs WHERE sweep_id = j.sweep_id AND server = j.server AND server <> '' AND state || '' = 'queued') END,
 			tries, failed_on, failed_at,
-			CASE WHEN undecided IS NOT NULL THEN array(SELECT node FROM attempts WHERE gang = undecided AND part_of IS NULL) END
+			CASE WHEN unnamed IS NOT NULL THEN (
+				SELECT json_agg(array(SELECT node FROM attempts WHERE gang = u.gang AND part_of IS NULL) ORDER BY u.gang)
+				FROM unnest(unnamed) u (gang)) END
 		FROM jobs j LEFT JOIN LATERAL (
 			SELECT count(*) FILTER (WHERE NOT a.follows) AS tries, max(a.ended_at) AS failed_at,
-				array_agg(a.node ORDER BY a.seq) FILTER (WHERE a.share = 1) AS failed_on, max(a.gang) FILTER (WHERE a.share < 1) AS undecided
+				array_agg(a.node ORDER BY a.seq) FILTER (WHERE a.share = 1) AS failed_on,
+				array_agg(a.gang) FILTER (WHERE a.share < 1 AND NOT a.follows) AS unnamed
 			FROM attempts a
 			WHERE a.job_id = j.id AND a.state IS NOT DISTINCT FROM 'failed' AND NOT a.void AND a.purpose = j.purpose) failures ON true `+rest, args...)
 	if err != nil {
@@ -131,7 +134,7 @@ func demands(ctx context.Context, q querier, rest string, args ...any) ([]*job.D
 			d.Failures = r.failures
 			d.FailedOn = r.failedOn
 			d.FailedAt = *r.failedAt
-			d.Suspects = r.suspects
+			d.NoteSuspects(r.suspects)
 		}
 		list[i] = d
 	}

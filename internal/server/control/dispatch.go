@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
 	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
 	"gpusweep/internal/scheduler"
 	"gpusweep/internal/store"
 )
@@ -28,6 +31,8 @@ type poolState struct {
 	// reviewed is the evidence of the last pass that judged every node.
 	reviewed   *health.Pool
 	reviewedAt time.Time
+	// gangProbes are those of the last such pass that are still waiting for peers.
+	gangProbes []health.Probe
 	search     queueSearch
 }
 
@@ -158,7 +163,9 @@ func (c *Controller) review(ctx context.Context, pass *store.Pass, state *poolSt
 		pool.Reference = last.Reference
 		pool.Proven = last.Proven
 		pool.Unproven = last.Unproven
-		return c.Policy.ReviewIdle(pool, pass.Now), nil
+		verdict := c.Policy.ReviewIdle(pool, pass.Now)
+		state.repeatGangProbes(&verdict)
+		return verdict, nil
 	}
 	pool, err := pass.Evidence(ctx)
 	if err != nil {
@@ -166,5 +173,17 @@ func (c *Controller) review(ctx context.Context, pass *store.Pass, state *poolSt
 	}
 	state.reviewed = pool
 	state.reviewedAt = time.Now()
-	return c.Policy.Review(pool, pass.Now), nil
+	verdict := c.Policy.Review(pool, pass.Now)
+	state.gangProbes = slices.DeleteFunc(slices.Clone(verdict.Probes), func(p health.Probe) bool { return p.Job.Needs.Gang == nil })
+	return verdict, nil
+}
+
+// repeatGangProbes asks again for the gang probes whose nodes a partial review does not judge.
+// Otherwise the peers that were reserved for them would be given other work in between.
+func (s *poolState) repeatGangProbes(v *health.Verdict) {
+	s.gangProbes = slices.DeleteFunc(s.gangProbes, func(p health.Probe) bool {
+		waits := func(n node.Node) bool { return n.Name == p.Node && n.Idle() && n.Bar(nil, job.Work) != nil }
+		return !slices.ContainsFunc(v.Nodes, waits)
+	})
+	v.Probes = append(v.Probes, s.gangProbes...)
 }

@@ -96,7 +96,7 @@ func (c *Controller) nextLoad(ctx context.Context, claim *store.Claim) (*plan.Pl
 // Since the launch, a pilot has used up time, and a node may have been cordoned or drained.
 func (c *Controller) fitForLoad(ctx context.Context, claim *store.Claim, d *job.Demand) (bool, error) {
 	pool, err := c.store.Pool(ctx, claim.Node.Pool)
-	if err != nil || pool.Outage.State != "" {
+	if err != nil || pool.Outage.Stops(d.Traits) {
 		return false, err
 	}
 	hosts := []node.Node{claim.Node}

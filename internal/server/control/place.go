@@ -70,7 +70,7 @@ func (s *queueSearch) place(ctx context.Context, queue queueReader, v *health.Ve
 		return nil, err
 	}
 	schedule := scheduler.Plan(v, jobs)
-	if len(jobs) < window.Depth || v.Outage.State != "" {
+	if len(jobs) < window.Depth || v.Outage.Stops(nil) {
 		return schedule.Assignments, nil
 	}
 	return s.searchDeeper(ctx, queue, v, window, schedule)

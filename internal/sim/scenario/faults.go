@@ -93,6 +93,11 @@ func (w *world) failByNode(h *host, r *run, fault *nodeFault) {
 		r.Class = "gpu-off-bus"
 		r.Action = job.Quarantine
 	}
+	w.countLoss(h, r)
+}
+
+// countLoss counts an attempt that a bad host has spoiled.
+func (w *world) countLoss(h *host, r *run) {
 	switch {
 	case r.Purpose == job.Work:
 		w.figures.LostAttempts++

@@ -29,7 +29,7 @@ func (p policy) review(w *world) health.Verdict {
 		w.countStrikes()
 	case noPolicy:
 	}
-	return health.Verdict{Nodes: w.pool.Nodes}
+	return health.Verdict{At: w.clock(), Nodes: w.pool.Nodes}
 }
 
 func (w *world) countStrikes() {
@@ -87,6 +87,7 @@ func (w *world) apply(v *health.Verdict) {
 			a.Blamed = true
 			a.Refunded = true
 		})
+		w.refundGangOf(id)
 	}
 	for _, id := range v.Void {
 		w.amend(id, func(a *health.Attempt) { a.Void = true })
@@ -117,6 +118,21 @@ func (w *world) reviveArm(arm string) {
 	}
 }
 
+// refundGangOf gives back the try of the gang that an attempt was a member of, if it was of one.
+func (w *world) refundGangOf(id job.AttemptID) {
+	member := w.findAttempt(id)
+	if member == nil || member.Gang == 0 {
+		return
+	}
+	for _, h := range w.hosts {
+		for _, a := range w.pool.History[h.Name] {
+			if a.Gang == member.Gang {
+				w.amend(a.ID, func(a *health.Attempt) { a.Refunded = true })
+			}
+		}
+	}
+}
+
 // amend changes an attempt in its node's history, and then settles its job, which may have got a try back.
 func (w *world) amend(id job.AttemptID, change func(*health.Attempt)) {
 	a := w.findAttempt(id)
@@ -124,7 +140,7 @@ func (w *world) amend(id job.AttemptID, change func(*health.Attempt)) {
 		return
 	}
 	change(a)
-	if a.Purpose != job.Work {
+	if a.Purpose != job.Work || a.Follows {
 		return
 	}
 	j := w.job(a.Job)

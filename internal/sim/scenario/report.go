@@ -12,23 +12,24 @@ import (
 
 // Figures are those of one run or, in a Report, means per run.
 type Figures struct {
-	LostAttempts    float64 `json:"lost_attempts"` // users' attempts that a bad node spoiled
-	LostP95         float64 `json:"lost_attempts_p95"`
-	FalseExclusions float64 `json:"false_exclusions"`  // healthy nodes that were quarantined
-	FalseSuspicions float64 `json:"false_suspicions"`  // healthy nodes that were suspect for a while
-	BadWorkAttempts float64 `json:"bad_work_attempts"` // spent on jobs that can never pass
-	GoodJobsLost    float64 `json:"good_jobs_lost"`    // jobs that could have passed, and did not
-	FailedProbes    float64 `json:"failed_probes"`     // on a bad node, before its first quarantine
-	Caught          float64 `json:"caught"`            // the share of bad nodes that were quarantined
-	ScopedToOffload float64 `json:"scoped_to_offload"` // the share of bad nodes that ended up out for offload alone
-	ProbeShare      float64 `json:"probe_share"`       // of busy time
+	LostAttempts     float64 `json:"lost_attempts"` // users' attempts that a bad node spoiled
+	LostP95          float64 `json:"lost_attempts_p95"`
+	FalseExclusions  float64 `json:"false_exclusions"`      // healthy nodes that were quarantined
+	FalseSuspicions  float64 `json:"false_suspicions"`      // healthy nodes that were suspect for a while
+	BadWorkAttempts  float64 `json:"bad_work_attempts"`     // spent on jobs that can never pass
+	GoodJobsLost     float64 `json:"good_jobs_lost"`        // jobs that could have passed, and did not
+	FailedProbes     float64 `json:"failed_probes"`         // on a bad node, before its first quarantine
+	Caught           float64 `json:"caught"`                // the share of bad nodes that were quarantined
+	ScopedToOffload  float64 `json:"scoped_to_offload"`     // the share of bad nodes that ended up out for offload alone
+	ScopedToTransfer float64 `json:"scoped_to_kv_transfer"` // the same for KV transfers
+	ProbeShare       float64 `json:"probe_share"`           // of busy time
 }
 
 // averaged returns the figures that a report gives the mean of.
 func (f *Figures) averaged() []*float64 {
 	return []*float64{
 		&f.LostAttempts, &f.FalseExclusions, &f.FalseSuspicions, &f.BadWorkAttempts, &f.GoodJobsLost,
-		&f.FailedProbes, &f.Caught, &f.ScopedToOffload, &f.ProbeShare,
+		&f.FailedProbes, &f.Caught, &f.ScopedToOffload, &f.ScopedToTransfer, &f.ProbeShare,
 	}
 }
 
@@ -65,6 +66,9 @@ func (w *world) countBadHost(h *host) {
 	}
 	if slices.Equal(h.Scope, job.Traits{job.KVOffload}) {
 		w.figures.ScopedToOffload += share
+	}
+	if slices.Equal(h.Scope, job.Traits{job.KVTransfer}) {
+		w.figures.ScopedToTransfer += share
 	}
 }
 

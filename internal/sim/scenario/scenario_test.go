@@ -16,14 +16,18 @@ func figuresOf(t *testing.T, name string, p policy, seeds int) Figures {
 // A few seeds catch a broken method. `make scenarios` measures it properly.
 func TestProductionPolicy(t *testing.T) {
 	for name, isGood := range map[string]func(Figures) bool{
-		"always-bad":       func(f Figures) bool { return f.LostAttempts <= 4 && f.Caught == 1 },
-		"offload-only":     func(f Figures) bool { return f.LostAttempts <= 4 && f.ScopedToOffload > 0.5 },
-		"slow-node":        func(f Figures) bool { return f.LostAttempts <= 8 && f.Caught == 1 },
-		"bad-image":        func(f Figures) bool { return f.BadWorkAttempts <= 40 },
-		"outage":           func(f Figures) bool { return f.GoodJobsLost < 1 },
-		"retry-2":          func(f Figures) bool { return f.BadWorkAttempts <= 40 },
-		"release-unmended": func(f Figures) bool { return f.LostAttempts <= 4 },
-		"remove":           func(f Figures) bool { return f.LostAttempts <= 10 && f.Caught == 1 },
+		"always-bad":         func(f Figures) bool { return f.LostAttempts <= 4 && f.Caught == 1 },
+		"offload-only":       func(f Figures) bool { return f.LostAttempts <= 4 && f.ScopedToOffload > 0.5 },
+		"slow-node":          func(f Figures) bool { return f.LostAttempts <= 8 && f.Caught == 1 },
+		"bad-image":          func(f Figures) bool { return f.BadWorkAttempts <= 40 },
+		"outage":             func(f Figures) bool { return f.GoodJobsLost < 1 },
+		"gang-bad-nic":       func(f Figures) bool { return f.LostAttempts <= 5 && f.ScopedToTransfer == 1 },
+		"gang-dead-member":   func(f Figures) bool { return f.LostAttempts <= 5 && f.Caught == 1 },
+		"gang-bad-config":    func(f Figures) bool { return f.BadWorkAttempts <= 50 },
+		"gang-fabric-outage": func(f Figures) bool { return f.GoodJobsLost < 1 },
+		"retry-2":            func(f Figures) bool { return f.BadWorkAttempts <= 40 },
+		"release-unmended":   func(f Figures) bool { return f.LostAttempts <= 4 },
+		"remove":             func(f Figures) bool { return f.LostAttempts <= 10 && f.Caught == 1 },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

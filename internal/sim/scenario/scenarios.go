@@ -30,6 +30,10 @@ type Scenario struct {
 	badImage bool
 	// outage makes every start fail from outageStart to outageEnd.
 	outage bool
+	// gangs makes the pool one of 18 hosts, in which most arms are multi-node.
+	gangs bool
+	// fabricOutage makes every gang that starts from outageStart to fabricOutageEnd fail.
+	fabricOutage bool
 	// fingerprints makes all bad nodes fail with one error, and all bad work with another. Otherwise no two are alike.
 	fingerprints bool
 
@@ -55,9 +59,10 @@ const (
 	armsPerNode          = 9
 	pointsPerArm         = 8
 
-	faultStart  = 6 * time.Hour
-	outageStart = 24 * time.Hour
-	outageEnd   = 26 * time.Hour
+	faultStart      = 6 * time.Hour
+	outageStart     = 24 * time.Hour
+	outageEnd       = 26 * time.Hour
+	fabricOutageEnd = 28 * time.Hour
 )
 
 var (
@@ -136,6 +141,18 @@ var All = []Scenario{
 		workFault: failsWhen(isLowestOfTenthArm, 1),
 	},
 	{Name: "outage", About: "In hours 24 to 26 every start fails", outage: true},
+
+	{Name: "gang-healthy", About: "Nothing is wrong, on 18 hosts with gangs of 2 to 8", gangs: true},
+	{
+		Name: "gang-bad-nic", About: "One host fails every KV transfer, which shows only as timeouts on both ends",
+		gangs: true, nodeFaults: []nodeFault{{from: faultStart, failShare: 1, trait: job.KVTransfer}},
+	},
+	{Name: "gang-dead-member", About: "One host's engines never come up, alone or in a gang", gangs: true, nodeFaults: oneBadNode},
+	{
+		Name: "gang-bad-config", About: "Every tenth arm always fails, and a gang's logs show only timeouts",
+		gangs: true, workFault: failsWhen(isTenthArm, 1),
+	},
+	{Name: "gang-fabric-outage", About: "In hours 24 to 28 every gang that starts fails", gangs: true, fabricOutage: true},
 
 	{
 		Name: "retry", About: "Every tenth arm always fails, and all failed jobs are retried three times",

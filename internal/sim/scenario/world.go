@@ -54,6 +54,8 @@ type simJob struct {
 	arm      int
 	state    job.State
 	failures []job.Attempt
+	// gangs has the hosts of each of its failed gangs that named no member.
+	gangs map[job.AttemptID][]string
 }
 
 // A run is an attempt that is under way, and whose outcome is settled already.
@@ -61,6 +63,10 @@ type run struct {
 	health.Attempt
 	job  *simJob // nil for the reference job
 	ends time.Duration
+	// hosts are all that the attempt's gang holds, or its one.
+	hosts []*host
+	// acquitted says that the attempt is a member's that its gang's verdict holds nothing against.
+	acquitted bool
 }
 
 const (
@@ -79,6 +85,11 @@ func (w *world) clock() time.Time { return epoch.Add(w.now) }
 
 func newWorld(s Scenario, p policy, seed uint64) *world {
 	s.nodes = cmp.Or(s.nodes, defaultNodes)
+	arms := s.nodes * armsPerNode
+	if s.gangs {
+		s.nodes = gangNodes
+		arms = gangArms
+	}
 	s.chanceFailure = cmp.Or(s.chanceFailure, defaultChanceFailure)
 	w := &world{Scenario: s, policy: p, rng: rand.New(rand.NewPCG(seed, 0)), passed: map[string]bool{}}
 	w.pool = health.Pool{
@@ -90,12 +101,15 @@ func newWorld(s Scenario, p policy, seed uint64) *world {
 	for i, faultIndex := range w.rng.Perm(s.nodes) {
 		w.pool.Nodes[i] = node.Node{Name: fmt.Sprint("node-", i), Labels: []string{"pool"}, Online: true}
 		h := &host{Node: &w.pool.Nodes[i]}
+		if s.gangs {
+			h.Facts = gangFacts
+		}
 		if faultIndex < len(s.nodeFaults) {
 			h.fault = &s.nodeFaults[faultIndex]
 		}
 		w.hosts = append(w.hosts, h)
 	}
-	for arm := range s.nodes * armsPerNode {
+	for arm := range arms {
 		w.addArm(arm)
 	}
 	return w
@@ -114,10 +128,14 @@ func (w *world) addArm(arm int) {
 	if w.happens(0.5) {
 		d.Traits = append(d.Traits, job.SpecDecoding)
 	}
+	if w.gangs {
+		d.RunTime = time.Hour - job.TypicalStart
+		w.drawGang(&d)
+	}
 	for point := range pointsPerArm {
 		d.Job = job.ID(len(w.jobs) + 1)
 		d.Conc = 1 << point
-		w.jobs = append(w.jobs, &simJob{Demand: new(d), arm: arm, state: job.Queued})
+		w.jobs = append(w.jobs, &simJob{Demand: new(d), arm: arm, state: job.Queued, gangs: map[job.AttemptID][]string{}})
 	}
 }
 
@@ -179,30 +197,46 @@ func (w *world) advance() {
 		return
 	}
 	w.now = first.running.ends
-	w.finish(first)
+	for _, h := range first.running.hosts {
+		w.finish(h)
+	}
 }
 
 func (w *world) start(a scheduler.Assignment) {
 	d := a.Job
 	w.started++
-	r := &run{job: w.job(d.Job), Attempt: health.Attempt{
-		ID:      job.AttemptID(fmt.Sprint(w.started)),
-		Job:     d.Job,
-		Node:    a.Node,
-		Arm:     d.Arm,
-		Image:   d.Image,
-		Traits:  d.Traits,
-		Purpose: a.Purpose,
-		Started: w.clock(),
-	}}
+	var hosts []*host
+	for _, name := range a.Nodes() {
+		hosts = append(hosts, w.host(name))
+	}
+	var runs []*run
+	for _, h := range hosts {
+		h.Running = &node.Running{Job: d.Job, Purpose: a.Purpose, Arm: d.Arm, Image: d.Image, Due: a.Due}
+		h.running = &run{job: w.job(d.Job), hosts: hosts, Attempt: health.Attempt{
+			ID:      job.AttemptID(fmt.Sprint(w.started, "-", h.Name)),
+			Job:     d.Job,
+			Node:    h.Name,
+			Arm:     d.Arm,
+			Image:   d.Image,
+			Traits:  d.Traits,
+			Purpose: a.Purpose,
+			Started: w.clock(),
+		}}
+		runs = append(runs, h.running)
+	}
 	if a.Purpose == job.Work {
-		job.Start.Apply(&r.job.state)
+		job.Start.Apply(&runs[0].job.state)
 		w.queue = slices.DeleteFunc(w.queue, func(queued *job.Demand) bool { return queued == d })
 	}
-	h := w.host(a.Node)
-	r.ends = w.now + w.settleOutcome(h, r)
-	h.running = r
-	h.Running = &node.Running{Job: d.Job, Purpose: a.Purpose, Arm: d.Arm, Image: d.Image}
+	var took time.Duration
+	if a.Gang == nil {
+		took = w.settleOutcome(hosts[0], runs[0])
+	} else {
+		took = w.settleGang(hosts, runs)
+	}
+	for _, r := range runs {
+		r.ends = w.now + took
+	}
 }
 
 func (w *world) finish(h *host) {
@@ -210,8 +244,10 @@ func (w *world) finish(h *host) {
 	r.Ended = w.clock()
 	h.running = nil
 	h.Running = nil
-	history := append(w.pool.History[h.Name], r.Attempt) //nolint:gocritic // it is stored on the next line
-	w.pool.History[h.Name] = history[max(len(history)-health.Window, 0):]
+	if !r.acquitted {
+		history := append(w.pool.History[h.Name], r.Attempt) //nolint:gocritic // it is stored on the next line
+		w.pool.History[h.Name] = history[max(len(history)-health.Window, 0):]
+	}
 
 	took := r.Ended.Sub(r.Started)
 	w.busyTime += took
@@ -221,8 +257,15 @@ func (w *world) finish(h *host) {
 	case r.Passed:
 		h.strikes = 0
 		w.succeed(r.job)
+	case r.Follows:
+		h.strikes++ // three strikes knows nothing of a gang's verdict
 	default:
 		h.strikes++
+		if r.Unnamed {
+			for _, member := range r.hosts {
+				r.job.gangs[r.ID] = append(r.job.gangs[r.ID], member.Name)
+			}
+		}
 		failure := &job.Failure{Finding: job.Finding{Action: r.Action, Fingerprint: r.Fingerprint}}
 		r.job.failures = append(r.job.failures, job.Attempt{ID: r.ID, Node: r.Node, State: job.AttemptFailed, Failure: failure})
 		w.settle(r.job)
@@ -248,5 +291,19 @@ func (w *world) settle(j *simJob) {
 }
 
 func (j *simJob) updateFailedOn() {
-	j.FailedOn = (&job.Job{Attempts: j.failures}).Demand().FailedOn
+	j.Failures = 0
+	j.FailedOn = nil
+	var unnamed [][]string
+	for _, a := range j.failures {
+		switch {
+		case a.Void:
+			continue
+		case j.gangs[a.ID] != nil:
+			unnamed = append(unnamed, j.gangs[a.ID])
+		default:
+			j.FailedOn = append(j.FailedOn, a.Node)
+		}
+		j.Failures++
+	}
+	j.NoteSuspects(unnamed)
 }

@@ -1,0 +1,287 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+)
+
+// A transfer has two ends, so a bad NIC shows only as timeouts on both, and the gang's verdict names
+// nobody. What gives the host away is that it is in every gang that fails, while its peers pass
+// without it. That makes it suspect for the gang's trait alone. It is quarantined only once it has also
+// failed a job known to be good among sound peers, so parts of scores never take a node out by themselves.
+
+const (
+	// doubtLasts is how long a gang's failure keeps its hosts in doubt, if they pass nothing meanwhile.
+	doubtLasts = 24 * time.Hour
+	// tellingRun is how many of its latest failed gangs a host must not share with any one other, to stand out.
+	tellingRun = 3
+)
+
+// judgeAsMember weighs the failed gangs that a node was in, where no member was named.
+func (r *review) judgeAsMember(n *node.Node) {
+	if slices.ContainsFunc(n.Cases, coversWholeNode) {
+		return
+	}
+	isSuspectAsMember := func(c node.Case) bool { return c.State == node.Suspect && c.Trait != allWork }
+	if i := slices.IndexFunc(n.Cases, isSuspectAsMember); i >= 0 {
+		r.testAsMember(n, &n.Cases[i])
+		return
+	}
+	if len(r.failedGangs(n)) == 0 {
+		return
+	}
+	trait, s := r.worstMemberScore(n)
+	// One job that fails on every try may be a bad config.
+	if s.bits < r.SuspectAsMemberAt || countJobs(s.failures()) < 2 || !r.standsOut(n, s) {
+		return
+	}
+	if !r.hasRoomToExclude(n, node.Failures) {
+		return
+	}
+	c := openCase(n, node.Case{Cause: node.Failures, Trait: trait, Shared: job.Traits{trait}})
+	r.move(n, c, node.Suspect, s.streak, fmt.Sprintf("is suspect%s: %s", forTrait(trait), memberGrounds(s)))
+	r.testAsMember(n, c)
+}
+
+// failedGangs returns a node's failures that named no member, since it last passed in a gang that
+// could have shown the same fault. It leaves out the traits that the node is out for.
+func (r *review) failedGangs(n *node.Node) []*Attempt {
+	if !n.Facts.Fabric.Gangs {
+		return nil
+	}
+	var failures []*Attempt
+	var passedWith job.Traits
+	history := r.pool.History[n.Name]
+	for i := len(history) - 1; i >= 0 && r.now.Sub(history[i].Ended) < doubtLasts; i-- {
+		a := &history[i]
+		isUntested := func(t job.Trait) bool { return a.Traits.Has(t) && !passedWith.Has(t) }
+		switch {
+		case a.Gang == 0 || a.Started.Before(n.ScoredFrom):
+		case a.Passed:
+			passedWith = append(passedWith, a.Traits...)
+		case a.Unnamed && a.Share > 0 && !a.Void && slices.ContainsFunc(job.GangTraits, isUntested) && n.Bar(a.Traits, job.Work) == nil:
+			failures = append(failures, a)
+		}
+		if passedWith.Has(job.KVTransfer) { // most gangs have it, and it uses the whole fabric
+			break
+		}
+	}
+	return failures
+}
+
+// findSuspects returns the nodes with the longest run of failed gangs. A pool's hosts tend to stay together, since
+// they fall idle together. The scheduler splits these up, so that each further gang halves them whichever way it goes.
+func (r *review) findSuspects() []string {
+	var suspects []string
+	longest := 1
+	for i := range r.Nodes {
+		n := &r.Nodes[i]
+		failures := min(len(r.failedGangs(n)), tellingRun)
+		if failures > longest {
+			longest = failures
+			suspects = nil
+		}
+		if failures == longest {
+			suspects = append(suspects, n.Name)
+		}
+	}
+	return suspects
+}
+
+// worstMemberScore returns the higher of a node's scores as a member, for the traits that it is not out for.
+func (r *review) worstMemberScore(n *node.Node) (worstTrait job.Trait, worst score) {
+	for _, trait := range job.GangTraits {
+		if slices.ContainsFunc(n.Cases, func(c node.Case) bool { return c.Trait == trait && isAutomatic(c) }) {
+			continue
+		}
+		if s := r.memberScore(n, trait); s.bits > worst.bits {
+			worstTrait = trait
+			worst = s
+		}
+	}
+	return worstTrait, worst
+}
+
+// testAsMember settles a suspicion, by running a gang job that has passed on the node and on sound peers.
+func (r *review) testAsMember(n *node.Node, c *node.Case) {
+	s := r.memberScore(n, c.Trait)
+	probes := filter(r.probesSince(n, c), func(a *Attempt) bool { return a.Traits.Has(c.Trait) })
+	failedProbe := slices.ContainsFunc(probes, failed)
+	switch {
+	case s.bits < r.SuspectAsMemberAt:
+		r.closeCase(n, c, probes, fmt.Sprintf("is no longer suspect%s: its latest gangs do not set it apart", forTrait(c.Trait)))
+	case failedProbe && s.bits >= r.QuarantineAt && r.confirmations(s) >= r.Confirmations && r.fabricWorksSince(s):
+		c.Grounds = memberGrounds(s) + ", and it failed a job known to be good among sound peers"
+		c.Failed = len(s.failures())
+		c.Of = len(s.streak)
+		c.Wait = r.FirstWait
+		r.Blame = append(r.Blame, ids(s.failures())...)
+		r.move(n, c, node.Quarantined, s.streak, fmt.Sprintf("is quarantined%s: %s", forTrait(c.Trait), c.Grounds))
+	case r.now.Sub(c.Since) >= r.SuspectFor && !failedProbe, r.now.Sub(c.Since) >= 4*r.SuspectFor:
+		n.ScoredFrom = r.now
+		r.closeCase(n, c, s.streak, fmt.Sprintf("is no longer suspect%s: nothing confirmed its failures in %.0f hours",
+			forTrait(c.Trait), r.now.Sub(c.Since).Hours()))
+	case !failedProbe || s.bits < r.QuarantineAt:
+		r.probe(n, r.provenJobWith(n, c.Shared), job.Probe)
+	}
+}
+
+// fabricWorksSince reports whether a gang has passed since a score's last failure, which an outage would otherwise explain.
+func (r *review) fabricWorksSince(s score) bool {
+	failures := s.failures()
+	latest := failures[len(failures)-1]
+	return slices.ContainsFunc(r.peers().gangRuns, func(a *Attempt) bool {
+		return a.Passed && a.Traits.Overlaps(job.GangTraits) && a.Started.After(latest.Started) && a.Ended.After(latest.Ended)
+	})
+}
+
+// memberScore is the score that a node would have if each failure of its gangs with a trait were its own.
+func (r *review) memberScore(n *node.Node, trait job.Trait) score {
+	history := r.pool.History[n.Name]
+	inScope := func(a *Attempt) bool {
+		isEvidence := a.Passed || a.Action != job.Confirm && (a.Share > 0 || !a.Unnamed)
+		return a.Traits.Has(trait) && isEvidence && !a.Void && !a.Started.Before(n.ScoredFrom)
+	}
+	// Peers can only lighten a failure, so most nodes need no comparison with them.
+	upperBound, start := addUp(history, inScope, func(*Attempt) float64 { return weight(r.ChanceFailure) })
+	if upperBound < r.SuspectAsMemberAt {
+		return score{}
+	}
+	history = history[start:]
+	counts := func(a *Attempt) bool { return inScope(a) && (a.Passed || !r.anotherMemberExplains(a)) }
+	bits, start := addUp(history, counts, func(a *Attempt) float64 { return weight(r.rateWithout(n, a, trait)) })
+	s := score{bits: bits}
+	for i := start; i < len(history); i++ {
+		if counts(&history[i]) {
+			s.streak = append(s.streak, &history[i])
+		}
+	}
+	return s
+}
+
+// rateWithout is how often the gangs that a node was not in fail work like a failure's.
+// It is the worse of their rates for the same arm, and for working arms with the trait.
+func (r *review) rateWithout(n *node.Node, failure *Attempt, trait job.Trait) float64 {
+	own := map[job.GangID]bool{}
+	for _, a := range r.attemptsOn(n, func(a *Attempt) bool { return a.Gang != 0 }) {
+		own[a.Gang] = true
+	}
+	var sameArm, sameTrait tally
+	for _, a := range r.peers().gangRuns {
+		if own[a.Gang] || a.Void || !a.Traits.Has(trait) || r.someMemberExplains(a) {
+			continue
+		}
+		if a.Arm == failure.Arm {
+			sameArm.add(a)
+		}
+		if r.unprovenArm(a.Arm) == nil {
+			sameTrait.add(a)
+		}
+	}
+	return max(r.ChanceFailure, sameArm.rate(), sameTrait.rate())
+}
+
+// standsOut reports whether a node explains its gangs' failures better than any of its fellow members.
+// While one of them was in all the same gangs, or has the higher score, the two cannot be told apart.
+func (r *review) standsOut(n *node.Node, s score) bool {
+	failures := s.failures()
+	if !slices.ContainsFunc(failures, func(a *Attempt) bool { return a.Unnamed }) {
+		return false // the node's ordinary score deals with these
+	}
+	// It is the latest failures that count, since an earlier one may have been chance.
+	failures = failures[max(len(failures)-tellingRun, 0):]
+	together := r.countMemberships(failures)
+	for i := range r.Nodes {
+		other := &r.Nodes[i]
+		if other == n || together[other.Name] == 0 {
+			continue
+		}
+		_, rival := r.worstMemberScore(other)
+		inAll := together[other.Name] == len(failures)
+		if rival.bits >= s.bits || rival.bits >= r.SuspectAsMemberAt && inAll {
+			return false
+		}
+	}
+	return true
+}
+
+// suspectsOf returns the attempts among which a failure is divided. That of a named node has only itself.
+func (r *review) suspectsOf(failure *Attempt) []*Attempt {
+	if !failure.Unnamed {
+		return []*Attempt{failure}
+	}
+	return r.peers().byGang[failure.Gang]
+}
+
+// countMemberships returns, for each node, how many of the failures it is a suspect in.
+func (r *review) countMemberships(failures []*Attempt) map[string]int {
+	counts := map[string]int{}
+	for _, failure := range failures {
+		for _, suspect := range r.suspectsOf(failure) {
+			counts[suspect.Node]++
+		}
+	}
+	return counts
+}
+
+// countPlaces is countNodes for failures that may be those of gangs. If one host was in all
+// of them, they count as that host. Otherwise each gang that named nobody counts as a node of its own.
+func (r *review) countPlaces(failures []*Attempt) int {
+	unnamed := filter(failures, func(a *Attempt) bool { return a.Unnamed })
+	if len(unnamed) == 0 {
+		return countNodes(failures)
+	}
+	for _, count := range r.countMemberships(failures) {
+		if count == len(failures) {
+			return 1
+		}
+	}
+	return len(unnamed) + countNodes(filter(failures, func(a *Attempt) bool { return !a.Unnamed }))
+}
+
+// explains reports whether a verdict on an attempt's own node accounts for its failure.
+func (r *review) explains(a *Attempt) bool {
+	covers := func(c node.Case) bool { return isAutomatic(c) && c.Covers(a.Traits) }
+	return a.Blamed || slices.ContainsFunc(r.peers().nodes[a.Node].Cases, covers)
+}
+
+func (r *review) someMemberExplains(a *Attempt) bool {
+	return !a.Passed && slices.ContainsFunc(r.suspectsOf(a), r.explains)
+}
+
+func (r *review) anotherMemberExplains(a *Attempt) bool {
+	return a.Unnamed && slices.ContainsFunc(r.suspectsOf(a), func(other *Attempt) bool { return other != a && r.explains(other) })
+}
+
+func memberGrounds(s score) string {
+	failures := s.failures()
+	return fmt.Sprintf("%d of its last %d such gangs failed (%s), and no other member's record explains them",
+		len(failures), len(s.streak), failures[len(failures)-1].Class)
+}
+
+func countJobs(attempts []*Attempt) int {
+	jobs := map[job.ID]bool{}
+	for _, a := range attempts {
+		jobs[a.Job] = true
+	}
+	return len(jobs)
+}
+
+// withSoundPeers returns a multi-node job that avoids the nodes whose latest such gang failed.
+// One of them may be the bad host, and would fail another node's probe.
+func (r *review) withSoundPeers(d *job.Demand) *job.Demand {
+	probe := *d
+	probe.FailedOn = nil
+	probe.Suspects = nil
+	for i := range r.Nodes {
+		n := &r.Nodes[i]
+		for range r.failedGangs(n) {
+			probe.FailedOn = append(probe.FailedOn, n.Name)
+		}
+	}
+	return &probe
+}
