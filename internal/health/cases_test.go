@@ -133,3 +133,12 @@ func TestFailedTrialJobs(t *testing.T) {
 		s.want(0, want)
 	}
 }
+
+func TestAReleasedNodeThatFailsAProbeGetsAnotherProbation(t *testing.T) {
+	s := releasedAlone(t)
+	s.Proven = []*job.Demand{{Job: 1, Runner: "pool", Arm: "arm"}}
+	s.probe(never)
+	s.want(0, "quarantined")
+	s.now = s.now.Add(health.Default.FirstWait)
+	s.want(0, "probation")
+}

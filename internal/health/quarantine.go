@@ -28,8 +28,9 @@ func (r *review) advanceQuarantines(n *node.Node) {
 		}
 		if c.State == node.Quarantined && r.isDueForProbation(n, c) {
 			hours := r.now.Sub(c.Since).Hours()
+			grounds := cmp.Or(c.Grounds, "it had a hardware fault")
 			r.move(n, c, node.Probation, nil,
-				fmt.Sprintf("is on probation%s after %.0f hours in quarantine, where %s", forTrait(c.Trait), hours, c.Grounds))
+				fmt.Sprintf("is on probation%s after %.0f hours in quarantine, where %s", forTrait(c.Trait), hours, grounds))
 		}
 		if c.State == node.Probation {
 			r.advanceProbation(n, c)
@@ -78,10 +79,12 @@ func (r *review) narrow(n *node.Node, c *node.Case) {
 	}
 }
 
-// isDueForProbation reports whether a quarantine has served its time. One for a hardware fault waits for an operator.
+// isDueForProbation reports whether a quarantine has served its time. One for a hardware fault waits for an
+// operator, unless it was released already and then failed its probation in some other way, perhaps by chance.
 func (r *review) isDueForProbation(n *node.Node, c *node.Case) bool {
 	isFree := n.Running == nil && !r.hasProbe(n)
-	return c.Cause != node.Hardware && isFree && r.now.Sub(c.Since) >= c.Wait && r.probationJob(n, c) != nil
+	awaitsOperator := c.Cause == node.Hardware && c.Wait == 0
+	return !awaitsOperator && isFree && r.now.Sub(c.Since) >= c.Wait && r.probationJob(n, c) != nil
 }
 
 // probationJob returns a job that has passed, to try a node on probation with, or nil.
