@@ -87,7 +87,8 @@ func aimAt(p *plan.Plan, launch *gang.Launch) {
 		for _, endpoint := range launch.Head.Metrics {
 			argv = append(argv, endpoint.URL)
 		}
-		w.Client.Argv = append(argv, load.AIPerfArgs...)
+		argv = append(argv, load.AIPerfArgs...)
+		w.Client.Argv = argv
 		maps.Copy(w.Client.Env, load.AIPerfEnv)
 		commands = append(commands, w.Client.Argv)
 	}

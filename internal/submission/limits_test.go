@@ -43,7 +43,9 @@ func TestRequestsPastALimitAreRefused(t *testing.T) {
 		{"many nodes", 1, func(r *submission.Request) { r.Nodes.Only = make([]string, 10_001) }, "limit of 10000"},
 		{
 			"many nodes on many jobs", 200,
-			func(r *submission.Request) { r.Nodes.Except = slices.Repeat([]string{strings.Repeat("n", 100)}, 10_000) },
+			func(r *submission.Request) {
+				r.Nodes.Except = slices.Repeat([]string{strings.Repeat("n", 100)}, 10_000)
+			},
 			"128 MiB together",
 		},
 		{

@@ -78,6 +78,15 @@ func TestLimitsAreOnAllTheFilesTogether(t *testing.T) {
 	testrig.WantError(t, err, "1.yaml:", "more than 10000 configs")
 }
 
+func TestAMistakeThatAliasesRepeatIsReportedOnce(t *testing.T) {
+	file := aliasedMaster("c", 200)
+	_, err := expand(strings.Replace(file.Content, "tp:", "tq:", 1), sweep.Selection{})
+	testrig.WantError(t, err, `unknown field "tq"`)
+	if problems := yamlfile.ProblemsOf(err); len(problems) != 1 {
+		t.Errorf("the problems are %v, want one", problems)
+	}
+}
+
 func TestRowsAreBoundedOverAllChangelogEntries(t *testing.T) {
 	masters := []yamlfile.File{aliasedMaster("a", 10), aliasedMaster("b", 10)}
 	for i := range masters { // 30,000 rows each

@@ -58,6 +58,7 @@ func (d *Decoder) Value(n *yaml.Node, ptr any) { d.decode(n, reflect.ValueOf(ptr
 
 func (d *Decoder) decode(n *yaml.Node, v reflect.Value) {
 	if d.gaveUp() {
+		setSource(v, Source{Pos: d.Pos(n), Broken: true}) // or later checks would report its fields as missing
 		return
 	}
 	n = resolve(n)

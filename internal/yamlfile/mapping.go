@@ -155,7 +155,12 @@ func (d *Decoder) decodeStruct(n *yaml.Node, v reflect.Value) {
 			d.Errorf(n, "missing field %q", name)
 		}
 	}
-	source.Broken = d.failures > failuresBefore
+	source.Broken = d.failures > failuresBefore || d.gaveUp()
+	setSource(v, source)
+}
+
+// setSource fills in the Source of a struct that embeds one.
+func setSource(v reflect.Value, source Source) {
 	if s, ok := reflect.TypeAssert[interface{ setSource(Source) }](v.Addr()); ok {
 		s.setSource(source)
 	}

@@ -44,7 +44,7 @@ func TestMistakes(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                 "f.yaml:1: the file is empty",
 		"count: 1":                         `f.yaml:1:1: missing field "name"`,
-		"nmae: a":                          `f.yaml:1:1: unknown field "nmae"; did you mean "name"?`,
+		"names: a":                         `f.yaml:1:1: unknown field "names"; did you mean "name"?`,
 		"name: a\nname: b":                 `f.yaml:2:1: duplicate key "name"; it is first set on line 1`,
 		"name: a\ncount: 010":              "f.yaml:2:8: expected a whole number",
 		"name: a\nsizes:\n\tb: 1":          "f.yaml:3: not valid YAML",
