@@ -42,6 +42,47 @@ type lightAgent struct {
 	holding      atomic.Pointer[job.AttemptID]
 	offers       chan job.AttemptID
 	queueMissing atomic.Bool
+	// orders has the answer to the latest heartbeat, and beatNow brings the next one forward.
+	orders  chan bus.Orders
+	beatNow chan struct{}
+}
+
+// startLightAgents registers some agents, which take no work until they are told to.
+func startLightAgents(
+	ctx context.Context, b testing.TB, c *cluster, running *sync.WaitGroup, count int, factsOf func(int) node.Facts,
+) []*lightAgent {
+	var agents []*lightAgent
+	for i := range count {
+		conn, err := bus.ConnectAgent(bus.Config{URL: c.natsURL}, fmt.Sprint("n", i))
+		testrig.Check(b, err)
+		b.Cleanup(conn.Close)
+		a := &lightAgent{
+			conn: conn, offers: make(chan job.AttemptID, 4), orders: make(chan bus.Orders, 1), beatNow: make(chan struct{}, 1),
+		}
+		a.queueMissing.Store(true)
+		agents = append(agents, a)
+		running.Go(func() { a.beat(ctx, factsOf(i)) })
+		running.Go(func() {
+			for sleep(ctx, time.Second) {
+				_ = conn.Consume(ctx, func() { a.queueMissing.Store(false) }, a.notified)
+			}
+		})
+	}
+	testrig.Eventually(b, "the agents", func() bool {
+		return !slices.ContainsFunc(agents, func(a *lightAgent) bool { return a.queueMissing.Load() })
+	})
+	return agents
+}
+
+func (a *lightAgent) notified(id job.AttemptID) {
+	if held := a.holding.Load(); held == nil || *held != id {
+		a.offer(id)
+		return
+	}
+	select {
+	case a.beatNow <- struct{}{}:
+	default:
+	}
 }
 
 func (a *lightAgent) offer(id job.AttemptID) {
@@ -51,16 +92,27 @@ func (a *lightAgent) offer(id job.AttemptID) {
 	}
 }
 
-func (a *lightAgent) beat(ctx context.Context) {
-	facts := node.Facts{GPUs: 8, GPUName: "simulated", DRAM: 3e12, Models: []string{"Kimi-K2.6"}}
-	for wait := rand.N(5 * time.Second); sleep(ctx, wait); {
+func (a *lightAgent) beat(ctx context.Context, facts node.Facts) {
+	for wait := rand.N(5 * time.Second); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-a.beatNow:
+		case <-time.After(wait):
+		}
 		orders, err := bus.Heartbeats.Call(ctx, a.conn, bus.Heartbeat{
-			Labels: []string{scalePool, node.SimulatedLabel}, Facts: facts, Holding: *cmp.Or(a.holding.Load(), new(job.AttemptID)), QueueMissing: a.queueMissing.Load(),
+			Labels: []string{scalePool, node.SimulatedLabel}, Facts: facts,
+			Holding: *cmp.Or(a.holding.Load(), new(job.AttemptID)), QueueMissing: a.queueMissing.Load(),
 		})
 		wait = cmp.Or(orders.Interval, time.Second)
 		if err == nil && orders.Run != "" {
 			a.offer(orders.Run)
 		}
+		select {
+		case <-a.orders: // nobody has read the last
+		default:
+		}
+		a.orders <- orders
 	}
 }
 
@@ -75,7 +127,8 @@ func (a *lightAgent) work(ctx context.Context, waited func(time.Duration)) {
 		case id = <-a.offers:
 		}
 		offered := time.Now()
-		if grant, err := bus.Claims.Call(ctx, a.conn, bus.Claim{Attempt: id, Token: "t"}); err != nil || grant.Plan == nil {
+		grant, err := bus.Claims.Call(ctx, a.conn, bus.Claim{Attempt: id, Token: "t"})
+		if err != nil || grant.Plan == nil {
 			continue
 		}
 		a.holding.Store(&id)
@@ -92,16 +145,21 @@ func (a *lightAgent) work(ctx context.Context, waited func(time.Duration)) {
 				_, err = bus.Chunks.Call(ctx, a.conn, bus.Chunk{Attempt: id, File: file, Data: data.Bytes()})
 			}
 		}
-		ship(journal.Runner, journal.Event{Stage: job.StageServer}, journal.Event{Stage: job.StageWorkload})
-		sleep(ctx, length)
 		end := &journal.End{State: job.AttemptSucceeded, Measurement: &job.Measurement{Metrics: fmt.Appendf(nil, `{"padding":"%6000s"}`, "")}}
 		if rand.Float64() < chanceFailure {
 			end = journal.Failed(job.StageWorkload, "simulated")
 			end.Failure.Finding = job.Finding{Class: "gpu-hang", Action: job.Score}
 		}
+		member := &lightMember{lightAgent: a, attempt: id}
+		if grant.Plan.Member != nil {
+			end = member.run(ctx, grant.Plan.Member.Head != nil, length, end)
+		} else {
+			ship(journal.Runner, journal.Event{Stage: job.StageServer}, journal.Event{Stage: job.StageWorkload})
+			sleep(ctx, length)
+		}
 		length = jobLength/2 + rand.N(jobLength)
 		ended = time.Now()
-		ship(journal.Agent, journal.Event{End: end, Empty: true})
+		member.report(ctx, journal.Event{End: end, Empty: true})
 		a.holding.Store(nil)
 	}
 }
@@ -114,12 +172,16 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// tenThousandPoints is a hundred configs at a hundred concurrencies.
-func tenThousandPoints(b *testing.B, image string) string {
+// tenThousandPoints is a hundred configs at a hundred concurrencies. With gangs, every fifth is on 2 to 8 hosts.
+func tenThousandPoints(b *testing.B, image string, gangs bool) string {
 	concs := strings.Join(strings.Fields(fmt.Sprint(rand.Perm(101))), ",")
 	concs = regexp.MustCompile(`\b0,|,0\b`).ReplaceAllString(concs, "")
 	var master strings.Builder
 	for i := range 100 {
+		if gangs && i%5 == 4 {
+			master.WriteString(gangConfig(fmt.Sprint("c", i), fmt.Sprint(image, ":", i), 2+i%7, concs))
+			continue
+		}
 		fmt.Fprintf(&master, `c%d: {image: "%s:%[1]d", model: org/Kimi-K2.6, model-prefix: kimik2.5, precision: fp4, framework: vllm, runner: %[3]q, multinode: false,
   scenarios: {agentic-coding: [{search-space: [{tp: 8, spec-decoding: mtp, kv-offloading: none, conc-list: %[4]s}]}]}}`+"\n", i, image, scalePool, concs)
 	}
@@ -159,6 +221,15 @@ func stolen(b *testing.B) float64 {
 
 // At 1,000 nodes, the targets are a p99 of 100 ms, 2 s to submit, 400 MB, and twice the CPU per job of 100 nodes.
 func BenchmarkScale(b *testing.B) {
+	benchmarkScale(b, false, func(int) node.Facts {
+		return node.Facts{GPUs: 8, GPUName: "simulated", DRAM: 3e12, Models: []string{"Kimi-K2.6"}}
+	})
+}
+
+// With gangs, a node's wait includes the time that it is reserved for one, and the CPU is counted for each member.
+func BenchmarkScaleWithGangs(b *testing.B) { benchmarkScale(b, true, gangFactsOf) }
+
+func benchmarkScale(b *testing.B, gangs bool, factsOf func(int) node.Facts) {
 	for _, nodes := range []int{100, 1000} {
 		b.Run(fmt.Sprint(nodes, "-nodes"), func(b *testing.B) {
 			c := startCluster(b, "--lease", "2m")
@@ -168,32 +239,16 @@ func BenchmarkScale(b *testing.B) {
 			defer stop()
 			var mu sync.Mutex
 			var waits []time.Duration
-			var agents []*lightAgent
-			for i := range nodes {
-				conn, err := bus.ConnectAgent(bus.Config{URL: c.natsURL}, fmt.Sprint("n", i))
-				testrig.Check(b, err)
-				defer conn.Close()
-				a := &lightAgent{conn: conn, offers: make(chan job.AttemptID, 4)}
-				a.queueMissing.Store(true)
-				agents = append(agents, a)
-				running.Go(func() { a.beat(ctx) })
-				running.Go(func() {
-					for sleep(ctx, time.Second) {
-						_ = conn.Consume(ctx, func() { a.queueMissing.Store(false) }, a.offer)
-					}
-				})
+			for _, a := range startLightAgents(ctx, b, c, &running, nodes, factsOf) {
 				running.Go(func() { a.work(ctx, func(d time.Duration) { mu.Lock(); waits = append(waits, d); mu.Unlock() }) })
 			}
-			testrig.Eventually(b, "the agents", func() bool {
-				return !slices.ContainsFunc(agents, func(a *lightAgent) bool { return a.queueMissing.Load() })
-			})
 			pgtest.Exec(b, c.databaseURL(), pastAttempts)
 			pgtest.Exec(b, c.databaseURL(), "VACUUM ANALYZE") // that history is a day old
 
 			// The first submission sets the whole fleet to work, and the others follow without a pause.
 			var submissions []float64
 			for i := range nodes / 100 {
-				master, began := tenThousandPoints(b, fmt.Sprint("image", i)), time.Now()
+				master, began := tenThousandPoints(b, fmt.Sprint("image", i), gangs), time.Now()
 				c.run("submit", "--config-files", master).wants(0)
 				submissions = append(submissions, time.Since(began).Seconds())
 			}

@@ -31,6 +31,10 @@ func attemptsCommand() *cobra.Command {
 
 func printAttempt(w io.Writer, a *api.AttemptDetail) error {
 	err := errors.Join(printAttempts(w, []job.Attempt{a.Attempt}), printStages(w, job.TimingOf(job.Tally{}, a.Attempt)))
+	if len(a.EarlierLoads) > 0 {
+		fmt.Fprintln(w, "\nEarlier loads on the same server:")
+		err = errors.Join(err, printAttempts(w, a.EarlierLoads))
+	}
 	fmt.Fprintf(w, "\nFiles: %v\n", a.Files)
 	if a.Plan != nil {
 		for line := range strings.Lines("\n" + a.Plan.Script()) {
@@ -66,7 +70,7 @@ func printAttempts(w io.Writer, attempts []job.Attempt) error {
 		if a.Refunded || a.Void {
 			detail += " (not counted)"
 		}
-		table.Row(a.ID, a.Job, a.Node, a.Purpose, a.State, took, detail)
+		table.Row(a.ID, a.Job, whereItRan(a), a.Purpose, a.State, took, detail)
 	}
 	return table.Flush()
 }

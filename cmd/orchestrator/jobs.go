@@ -36,7 +36,7 @@ func printJobs(w io.Writer, jobs []job.Job) error {
 	for _, j := range jobs {
 		node, detail := "", j.Reason
 		if n := len(j.Attempts); n > 0 && j.State != job.Queued {
-			node = j.Attempts[n-1].Node
+			node = whereItRan(j.Attempts[n-1])
 			if j.State == job.Running {
 				detail = activity(j.Attempts[n-1])
 			}
@@ -44,6 +44,14 @@ func printJobs(w io.Writer, jobs []job.Job) error {
 		table.Row(j.ID, j.Sweep, j.Point.ModelPrefix, j.Point.Shape(), j.Point.Conc, j.State, len(j.Attempts), node, detail)
 	}
 	return table.Flush()
+}
+
+// whereItRan names an attempt's node and, if it is a member, its gang.
+func whereItRan(a job.Attempt) string {
+	if a.Member == nil {
+		return a.Node
+	}
+	return fmt.Sprintf("%s (%s in %s, of %s)", a.Node, a.Member.Role, a.Member.Gang, count(a.Member.Size, "host"))
 }
 
 // activity says what an attempt is doing, or what went wrong with it.
@@ -73,7 +81,7 @@ func printJob(w io.Writer, j *job.Job) error {
 	err = printAttempts(w, j.Attempts)
 	for i, a := range j.Attempts {
 		if f := a.Failure; f != nil {
-			fmt.Fprintf(w, "\nAttempt %d on %s: %s\n", i+1, a.Node, cli.Plain(f.Error()))
+			fmt.Fprintf(w, "\nAttempt %d on %s: %s\n", i+1, whereItRan(a), cli.Plain(f.Error()))
 			if f.HostFault != "" {
 				fmt.Fprintf(w, "The node then failed its check of %s\n", cli.Plain(f.HostFault))
 			}

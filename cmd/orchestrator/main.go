@@ -17,7 +17,7 @@ func main() {
 	}{
 		{"Serving", []*cobra.Command{serveCommand(), demoCommand(), readyCommand(), setAsideCommand()}},
 		{"Access", []*cobra.Command{tokensCommand(), auditCommand(), natsUsersCommand()}},
-		{"Sweeps", []*cobra.Command{submitCommand(), sweepsCommand(), jobsCommand(), attemptsCommand(), logsCommand(), resultsCommand(), cancelCommand(), retryCommand(), publishCommand()}},
+		{"Sweeps", []*cobra.Command{submitCommand(), sweepsCommand(), jobsCommand(), attemptsCommand(), gangsCommand(), logsCommand(), resultsCommand(), cancelCommand(), retryCommand(), publishCommand()}},
 		{"Fleet", []*cobra.Command{nodesCommand(), poolsCommand(), eventsCommand(), diagnoseCommand(), crashesCommand()}},
 		{"Offline", []*cobra.Command{expandCommand(), lintCommand(), coverageCommand(), planCommand(), classifyCommand()}},
 	} {

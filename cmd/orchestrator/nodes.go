@@ -119,10 +119,13 @@ func printNode(w io.Writer, n *api.NodeDetail) error {
 		"GPUs", strings.TrimSpace(fmt.Sprint(f.GPUs, " ", f.GPUName, " ", f.GPUError)), "Driver", f.Driver, "Firmware", f.Firmware,
 		"DRAM", humanize.Bytes(uint64(f.DRAM)), "Free", fmt.Sprintf("%s of shm, %s of disk", humanize.Bytes(uint64(f.FreeShm)), humanize.Bytes(uint64(f.FreeDisk))),
 		"RDMA", strings.Join(f.RDMA, ", "), "Sandbox", string(f.Sandbox), "Agent", f.Agent, "Models", strings.Join(f.Models, ", "), "Staged", f.StagedList(),
-		"Warnings", strings.Join(f.Warnings, "; "),
+		"Fabric", describeFabric(f.Fabric), "Warnings", strings.Join(f.Warnings, "; "),
 	}
 	for _, trait := range job.AllTraits {
 		passed, failed := n.Record.Count(func(t node.Total) bool { return t.Traits.Has(trait) })
+		if passed+failed == 0 && job.GangTraits.Has(trait) {
+			continue
+		}
 		fields = append(fields, string(trait), fmt.Sprintf("failed %d of %d with it, and %d of %d without", failed, passed+failed, n.Crashed-failed, n.Passed+n.Crashed-passed-failed))
 	}
 	err := cli.Fields(w, fields...)
@@ -132,4 +135,15 @@ func printNode(w io.Writer, n *api.NodeDetail) error {
 	}
 	fmt.Fprintln(w)
 	return errors.Join(err, printAttempts(w, n.Attempts))
+}
+
+func describeFabric(f node.Fabric) string {
+	if !f.Gangs {
+		return ""
+	}
+	text := fmt.Sprintf("joins gangs at %s, on %s", f.Address, f.Interface)
+	if f.Domain != "" {
+		text += ", in the NVLink domain " + f.Domain
+	}
+	return text
 }

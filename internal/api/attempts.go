@@ -20,6 +20,8 @@ type AttemptDetail struct {
 	job.Attempt
 	Plan  *plan.Plan   `json:"plan,omitempty"`
 	Files []StoredFile `json:"files"`
+	// The attempt itself describes its latest load.
+	EarlierLoads []job.Attempt `json:"earlier_loads,omitempty" doc:"On a shared server, the attempt as each earlier job's load ended"`
 }
 
 // A StoredFile is a stored log or artifact of an attempt.

@@ -7,11 +7,11 @@ import (
 
 // A Gang is the attempts of one try of a multi-node job.
 type Gang struct {
-	ID      GangID    `json:"id"`
-	Job     ID        `json:"job" doc:"The job of the latest load"`
-	Phase   GangPhase `json:"phase" enum:"preparing,checking,released,stopping,ended"`
-	Head    int       `json:"head" doc:"The member that sends the load"`
-	Members []Member  `json:"members"`
+	ID      GangID       `json:"id"`
+	Job     ID           `json:"job" doc:"The job of the latest load"`
+	Phase   GangPhase    `json:"phase" enum:"preparing,checking,released,stopping,ended"`
+	Head    int          `json:"head" doc:"The member that sends the load"`
+	Members []GangMember `json:"members"`
 	// Verdict is set once the gang has ended.
 	Verdict    *GangVerdict `json:"verdict,omitempty"`
 	CreatedAt  time.Time    `json:"created_at"`
@@ -19,8 +19,8 @@ type Gang struct {
 	EndedAt    *time.Time   `json:"ended_at,omitempty"`
 }
 
-// A Member is one host's attempt in a gang.
-type Member struct {
+// A GangMember is one host's attempt in a gang.
+type GangMember struct {
 	Attempt
 	Roles  []Role       `json:"roles"`
 	Status MemberStatus `json:"status"`
@@ -36,15 +36,15 @@ type Member struct {
 // got there, so a restart of the orchestrator or a repeated report changes nothing.
 func (g *Gang) NextPhase() GangPhase {
 	switch {
-	case g.Phase == GangEnded, g.Phase == GangStopping && g.all((*Member).over):
+	case g.Phase == GangEnded, g.Phase == GangStopping && g.all((*GangMember).over):
 		return GangEnded
 	case g.Phase == GangStopping, g.broken():
 		return GangStopping
-	case g.Phase == GangPreparing && g.all(func(m *Member) bool { return m.Status.Step != "" }):
+	case g.Phase == GangPreparing && g.all(func(m *GangMember) bool { return m.Status.Step != "" }):
 		return GangChecking
-	case g.Phase != GangChecking || !g.all(func(m *Member) bool { return m.Status.Step == MemberChecked }):
+	case g.Phase != GangChecking || !g.all(func(m *GangMember) bool { return m.Status.Step == MemberChecked }):
 		return g.Phase
-	case g.all(func(m *Member) bool { return len(m.Status.Unreachable) == 0 }):
+	case g.all(func(m *GangMember) bool { return len(m.Status.Unreachable) == 0 }):
 		return GangReleased
 	}
 	return GangStopping
@@ -53,11 +53,11 @@ func (g *Gang) NextPhase() GangPhase {
 // ReadyForLoad reports whether the gang could take another load: it is released, and no member but the head has ended.
 func (g *Gang) ReadyForLoad() bool {
 	head := &g.Members[g.Head]
-	return g.Phase == GangReleased && g.all(func(m *Member) bool { return m == head || m.State == AttemptRunning })
+	return g.Phase == GangReleased && g.all(func(m *GangMember) bool { return m == head || m.State == AttemptRunning })
 }
 
 // over reports whether the member has ended or is lost.
-func (m *Member) over() bool { return m.State != AttemptAssigned && m.State != AttemptRunning }
+func (m *GangMember) over() bool { return m.State != AttemptAssigned && m.State != AttemptRunning }
 
 // broken reports whether the gang has lost a member that it cannot go on without.
 func (g *Gang) broken() bool {
@@ -71,15 +71,15 @@ func (g *Gang) broken() bool {
 			return true
 		}
 	}
-	return g.all(func(m *Member) bool { return m.State == AttemptLost })
+	return g.all(func(m *GangMember) bool { return m.State == AttemptLost })
 }
 
-func (g *Gang) all(holds func(*Member) bool) bool {
+func (g *Gang) all(holds func(*GangMember) bool) bool {
 	return len(g.which(holds)) == len(g.Members)
 }
 
 // which returns the indexes of the members for which a condition holds.
-func (g *Gang) which(holds func(*Member) bool) []int {
+func (g *Gang) which(holds func(*GangMember) bool) []int {
 	var indexes []int
 	for i := range g.Members {
 		if holds(&g.Members[i]) {
@@ -93,13 +93,13 @@ func (g *Gang) which(holds func(*Member) bool) []int {
 func (g *Gang) Awaited() []int {
 	switch g.Phase {
 	case GangPreparing:
-		return g.which(func(m *Member) bool { return m.Status.Step == "" })
+		return g.which(func(m *GangMember) bool { return m.Status.Step == "" })
 	case GangChecking:
-		return g.which(func(m *Member) bool { return m.Status.Step != MemberChecked })
+		return g.which(func(m *GangMember) bool { return m.Status.Step != MemberChecked })
 	case GangReleased:
-		return g.which(func(m *Member) bool { return m.Status.Step != MemberReady })
+		return g.which(func(m *GangMember) bool { return m.Status.Step != MemberReady })
 	case GangStopping:
-		return g.which(func(m *Member) bool { return !m.over() })
+		return g.which(func(m *GangMember) bool { return !m.over() })
 	}
 	return nil
 }
@@ -114,7 +114,7 @@ func (g *Gang) Hosts(members []int) []string {
 }
 
 // hasProcess reports whether any of the member's processes is in a state. The head's client is not one of them.
-func (m *Member) hasProcess(state ProcessState) bool {
+func (m *GangMember) hasProcess(state ProcessState) bool {
 	return slices.ContainsFunc(m.Status.Processes, func(p ProcessStatus) bool {
 		return p.State == state && p.Name != LoadProcess
 	})

@@ -61,8 +61,8 @@ var unexplained = []string{"worker-died", "unknown", ""}
 // differ and reports arrive in any order, so it ranks the evidence by kind, and never by time.
 func (g *Gang) Judge() Judgement {
 	head := &g.Members[g.Head]
-	evicted := g.which(func(m *Member) bool { return m.State == AttemptCancelled && m.Reason != "" })
-	faulty := g.which(func(m *Member) bool { return m.Failure != nil && m.Failure.Blame == BlameNode })
+	evicted := g.which(func(m *GangMember) bool { return m.State == AttemptCancelled && m.Reason != "" })
+	faulty := g.which(func(m *GangMember) bool { return m.Failure != nil && m.Failure.Blame == BlameNode })
 	switch {
 	case head.State == AttemptSucceeded:
 		return g.pass(faulty)
@@ -79,17 +79,17 @@ func (g *Gang) Judge() Judgement {
 			return *judgement
 		}
 	}
-	if g.all(func(m *Member) bool { return m.State != AttemptFailed }) {
+	if g.all(func(m *GangMember) bool { return m.State != AttemptFailed }) {
 		return g.acquit(CauseCancelled, nil, "a member was stopped on its host")
 	}
-	return g.divide(CauseUnknown, g.which(func(*Member) bool { return true }), g.tellingMember())
+	return g.divide(CauseUnknown, g.which(func(*GangMember) bool { return true }), g.tellingMember())
 }
 
 // configFault finds a role whose members all failed with one class that blames the config.
 func (g *Gang) configFault() *Judgement {
-	for _, first := range g.which(func(m *Member) bool { return m.Failure != nil && m.Failure.Blame == BlameConfig }) {
+	for _, first := range g.which(func(m *GangMember) bool { return m.Failure != nil && m.Failure.Blame == BlameConfig }) {
 		role, failure := g.Members[first].Roles[0], g.Members[first].Failure
-		alike := g.which(func(m *Member) bool { return m.Roles[0] == role })
+		alike := g.which(func(m *GangMember) bool { return m.Roles[0] == role })
 		differs := func(i int) bool { return g.Members[i].Failure == nil || g.Members[i].Failure.Class != failure.Class }
 		if len(alike) < 2 || slices.ContainsFunc(alike, differs) {
 			continue
@@ -104,14 +104,14 @@ func (g *Gang) configFault() *Judgement {
 
 // specificError finds the errors that are not what another member's fault would cause.
 func (g *Gang) specificError() *Judgement {
-	return g.among(CauseError, g.which(func(m *Member) bool {
+	return g.among(CauseError, g.which(func(m *GangMember) bool {
 		return m.Failure != nil && !slices.Contains(consequences, m.Failure.Class) && !slices.Contains(unexplained, m.Failure.Class)
 	}))
 }
 
 // goneMember finds the members that fell silent or gave their attempts back. As on a single node, that costs no try.
 func (g *Gang) goneMember() *Judgement {
-	gone := g.which(func(m *Member) bool {
+	gone := g.which(func(m *GangMember) bool {
 		// A member that had yet to claim its attempt when the gang was stopped is withdrawn too, with a reason.
 		return m.State == AttemptLost || m.State == AttemptWithdrawn && m.Reason == ""
 	})
@@ -158,7 +158,7 @@ func (g *Gang) brokenLinks() *Judgement {
 
 // loneExit finds a member whose process ended for no reason that its log gives, while no other member's did.
 func (g *Gang) loneExit() *Judgement {
-	ended := g.which(func(m *Member) bool {
+	ended := g.which(func(m *GangMember) bool {
 		// Before the release, members do not depend on each other. After it, a runner also fails if it waits in vain.
 		byItself := g.ReleasedAt == nil || m.hasProcess(ProcessExited)
 		return m.State == AttemptFailed && byItself && slices.Contains(unexplained, m.Failure.Class)
@@ -171,8 +171,8 @@ func (g *Gang) loneExit() *Judgement {
 
 // laggard finds the one member that never came up, although another with its role did.
 func (g *Gang) laggard() *Judgement {
-	starting := g.which(func(m *Member) bool {
-		likeIsReady := slices.ContainsFunc(g.Members, func(other Member) bool {
+	starting := g.which(func(m *GangMember) bool {
+		likeIsReady := slices.ContainsFunc(g.Members, func(other GangMember) bool {
 			return other.Roles[0] == m.Roles[0] && other.Status.Step == MemberReady
 		})
 		return m.Status.Step != MemberReady && m.hasWorkerStarting() && likeIsReady
@@ -186,7 +186,7 @@ func (g *Gang) laggard() *Judgement {
 
 // hasWorkerStarting reports whether a process of the member was started, and never came up.
 // A frontend that is waiting for another member's worker is not the member's own delay.
-func (m *Member) hasWorkerStarting() bool {
+func (m *GangMember) hasWorkerStarting() bool {
 	return slices.ContainsFunc(m.Status.Processes, func(p ProcessStatus) bool {
 		return p.State == ProcessStarting && strings.HasPrefix(p.Name, string(m.Roles[0]))
 	})
@@ -210,7 +210,7 @@ func (g *Gang) withFailure(members []int, failure *Failure) *Gang {
 
 // tellingMember returns the member whose failure says most: one that quotes a log line, if any does.
 func (g *Gang) tellingMember() int {
-	failed := g.which(func(m *Member) bool { return m.Failure != nil })
+	failed := g.which(func(m *GangMember) bool { return m.Failure != nil })
 	quoting := slices.IndexFunc(failed, func(i int) bool { return g.Members[i].Failure.Line > 0 })
 	return failed[max(quoting, 0)]
 }

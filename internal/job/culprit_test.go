@@ -8,14 +8,14 @@ import (
 )
 
 // A memberEnd changes a member that was ready, and was then stopped.
-type memberEnd func(*Member)
+type memberEnd func(*GangMember)
 
 func saw(class string, blame Blame) memberEnd {
-	return func(m *Member) { m.Failure = &Failure{Finding: Finding{Class: class, Blame: blame, Action: Score}} }
+	return func(m *GangMember) { m.Failure = &Failure{Finding: Finding{Class: class, Blame: blame, Action: Score}} }
 }
 
 func crashed(class string, blame Blame) memberEnd {
-	return func(m *Member) {
+	return func(m *GangMember) {
 		saw(class, blame)(m)
 		m.State = AttemptFailed
 		m.Status.Processes[0].State = ProcessExited
@@ -23,30 +23,30 @@ func crashed(class string, blame Blame) memberEnd {
 }
 
 // gaveUp is a runner that waited in vain, with all its own processes alive.
-func gaveUp(m *Member) {
+func gaveUp(m *GangMember) {
 	saw("unknown", BlameAmbiguous)(m)
 	m.State = AttemptFailed
 }
 
-func hung(m *Member) {
+func hung(m *GangMember) {
 	m.Status.Step = MemberLaunched
 	m.Status.Processes[0].State = ProcessStarting
 }
 
 func ended(state AttemptState, reason string) memberEnd {
-	return func(m *Member) {
+	return func(m *GangMember) {
 		m.State = state
 		m.Reason = reason
 	}
 }
 
-func cannotReach(peers ...int) memberEnd { return func(m *Member) { m.Status.Unreachable = peers } }
+func cannotReach(peers ...int) memberEnd { return func(m *GangMember) { m.Status.Unreachable = peers } }
 
 // endedGang has a prefill member, which is the head, and three decode members.
 func endedGang(ends map[int]memberEnd) *Gang {
 	g := &Gang{ID: 1, Phase: GangEnded, ReleasedAt: &time.Time{}}
 	for i, role := range []Role{RolePrefill, RoleDecode, RoleDecode, RoleDecode} {
-		m := Member{Attempt: Attempt{Node: fmt.Sprint("n", i), State: AttemptCancelled}, Roles: []Role{role}}
+		m := GangMember{Attempt: Attempt{Node: fmt.Sprint("n", i), State: AttemptCancelled}, Roles: []Role{role}}
 		m.Status = MemberStatus{Step: MemberReady, Processes: []ProcessStatus{{Name: string(role) + "-0", State: ProcessReady}}}
 		if end := ends[i]; end != nil {
 			end(&m)

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"gpusweep/internal/job"
@@ -69,11 +70,20 @@ func (s *Store) Gang(ctx context.Context, id job.GangID) (*job.Gang, error) {
 	return onlyOne(found, err, "gang", id)
 }
 
+// Gangs lists the latest gangs that have run a job, the latest first. Job 0 means any.
+func (s *Store) Gangs(ctx context.Context, of job.ID, limit int) ([]job.Gang, error) {
+	const latest = `a.gang IN (
+		SELECT id FROM gangs WHERE $1 = 0::bigint OR id IN (SELECT gang FROM attempts WHERE job_id = $1) ORDER BY id DESC LIMIT $2)`
+	found, err := gangs(ctx, s.db, latest, replanned([]any{of, limit})...)
+	slices.Reverse(found)
+	return found, err
+}
+
 // gangs returns the gangs g whose members a meet a condition. It reads them in one statement, so they agree.
 func gangs(ctx context.Context, q querier, where string, args ...any) ([]job.Gang, error) {
 	type row struct {
 		gang   job.Gang
-		member job.Member
+		member job.GangMember
 	}
 	fields := func(r *row) []any {
 		g, m := &r.gang, &r.member

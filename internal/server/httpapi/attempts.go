@@ -48,7 +48,11 @@ func (s *server) getAttempt(ctx context.Context, in *attemptPath) (*api.AttemptD
 	if err != nil {
 		return nil, err
 	}
-	return &api.AttemptDetail{Attempt: *attempt, Plan: plan, Files: files}, nil
+	detail := &api.AttemptDetail{Attempt: *attempt, Plan: plan, Files: files}
+	if attempt.Load > 1 {
+		detail.EarlierLoads, err = s.store.EarlierLoads(ctx, in.ID)
+	}
+	return detail, err
 }
 
 type getFileInput struct {

@@ -33,6 +33,7 @@ func Register(mux *http.ServeMux, st *store.Store, c *control.Controller) {
 	s.treeRoutes()
 	s.jobRoutes()
 	s.attemptRoutes()
+	s.gangRoutes()
 	s.resultRoutes()
 	s.nodeRoutes()
 	s.poolRoutes()

@@ -36,6 +36,7 @@ func Register(mux *http.ServeMux, st *store.Store, c *control.Controller) {
 	mux.Handle("GET /crashes", page("crashes", s.crashes))
 	mux.Handle("GET /attempts", page("attempts", s.attempts))
 	mux.Handle("GET /attempts/{id}", page("attempt", s.attempt))
+	mux.Handle("GET /gangs/{id}", page("gang", s.gang))
 	mux.Handle("GET /sweeps", page("sweeps", s.sweeps))
 	mux.Handle("GET /sweeps/{id}", page("sweep", s.sweep))
 	mux.Handle("GET /jobs/{id}", page("job", s.job))

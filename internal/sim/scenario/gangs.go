@@ -54,7 +54,7 @@ func (w *world) settleGang(hosts []*host, runs []*run) time.Duration {
 	for i, h := range hosts {
 		roles := first.job.Needs.Gang.Members[i].Roles
 		worker := job.ProcessStatus{Name: string(roles[0]), State: job.ProcessReady}
-		gang.Members = append(gang.Members, job.Member{
+		gang.Members = append(gang.Members, job.GangMember{
 			Attempt: job.Attempt{Node: h.Name, State: job.AttemptCancelled},
 			Roles:   roles,
 			Status:  job.MemberStatus{Step: job.MemberReady, Processes: []job.ProcessStatus{worker}},
@@ -121,7 +121,7 @@ func (w *world) timeOut(gang *job.Gang, member int) {
 	report(&gang.Members[peer], "collective-timeout")
 }
 
-func report(m *job.Member, class string) {
+func report(m *job.GangMember, class string) {
 	m.State = job.AttemptFailed
 	m.Failure = &job.Failure{Finding: job.Finding{Class: class, Blame: job.BlameAmbiguous, Action: job.Score}}
 }
