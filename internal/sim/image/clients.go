@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"gpusweep/internal/results"
-	"gpusweep/internal/sim"
 )
 
 // fixedClient stands in for InferenceX's fixed-length client. A real run would take minutes, so it
@@ -74,34 +73,47 @@ func complete(ctx context.Context, url, model string) error {
 	return err
 }
 
-// aiperf runs AIPerf's stand-in, and adds the files and fields that InferenceX's own code insists on.
+// aiperf stands in for AIPerf as fixedClient does for the other client. It leaves the
+// artifacts that InferenceX's own aggregation and validation go on to read.
 func aiperf(ctx context.Context, args []string) error {
-	known := []string{"profile"}
-	for _, name := range []string{
-		"--url", "--model", "--concurrency", "--benchmark-duration", "--warmup-requests-per-lane", "--output-artifact-dir",
-	} {
-		known = append(known, name, option(args, name))
-	}
-	start := time.Now()
-	if err := sim.Tools["aiperf"](ctx, known); err != nil {
+	if err := complete(ctx, option(args, "--url"), option(args, "--model")); err != nil {
 		return err
+	}
+	const requests, measured = 10, 200 * time.Millisecond
+	start := time.Now()
+	var records strings.Builder
+	for i := range requests {
+		from := start.Add(measured * time.Duration(i) / requests)
+		fmt.Fprintf(&records, aiperfRecord, from.UnixNano(), from.Add(measured/requests).UnixNano())
+	}
+	time.Sleep(measured) // so that the script's GPU monitor covers the phase
+
+	const layout = "2006-01-02T15:04:05.000000"
+	metrics := "{}"
+	if prefix := os.Getenv("AIPERF_REQUIRED_SERVER_METRIC_PREFIX"); prefix != "" {
+		metrics = fmt.Sprintf(`{%q: {"series": []}}`, prefix+"simulated")
 	}
 	dir := option(args, "--output-artifact-dir")
-	requests, err := os.ReadFile(filepath.Join(dir, results.AIPerfRequests))
-	if err != nil {
-		return err
+	err := os.MkdirAll(dir, 0o755)
+	for name, content := range map[string]string{
+		results.AIPerfRequests:       records.String(),
+		results.AIPerfSummary:        fmt.Sprintf(aiperfSummary, start.Format(layout), start.Add(measured).Format(layout), requests),
+		"server_metrics_export.json": `{"metrics": ` + metrics + `}`,
+		"server_metrics_export.csv":  "metric\n",
+	} {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 	}
-	const layout = "2006-01-02T15:04:05.000000"
-	summary := fmt.Sprintf(`{"start_time": %q, "end_time": %q, "request_count": {"avg": %d},
-		"metadata": {"submission_valid": false, "submission_invalid_reasons": ["simulated"]}}`,
-		start.Format(layout), time.Now().Format(layout), strings.Count(string(requests), "\n"))
-	metric := os.Getenv("AIPERF_REQUIRED_SERVER_METRIC_PREFIX") + "simulated"
-	return errors.Join(
-		os.WriteFile(filepath.Join(dir, results.AIPerfSummary), []byte(summary), 0o644),
-		os.WriteFile(filepath.Join(dir, "server_metrics_export.json"), fmt.Appendf(nil, `{"metrics": {%q: {"series": []}}}`, metric), 0o644),
-		os.WriteFile(filepath.Join(dir, "server_metrics_export.csv"), []byte("metric\n"+metric+"\n"), 0o644),
-	)
+	return err
 }
+
+const (
+	aiperfRecord = `{"metadata": {"benchmark_phase": "profiling", "request_start_ns": %d, "request_end_ns": %d}, "metrics": {` +
+		`"time_to_first_token": {"value": 10}, "request_latency": {"value": 20}, ` +
+		`"inter_token_latency": {"value": 1}, "full_response_inter_token_latency": {"value": 1}, ` +
+		`"input_sequence_length": {"value": 1000}, "output_sequence_length": {"value": 11}}}` + "\n"
+	aiperfSummary = `{"start_time": %q, "end_time": %q, "request_count": {"avg": %d}, ` +
+		`"metadata": {"submission_valid": false, "submission_invalid_reasons": ["simulated"]}}`
+)
 
 func writeJSON(path string, fields map[string]float64) error {
 	data, err := json.Marshal(fields)

@@ -70,7 +70,7 @@ func git(ctx context.Context, args []string) error {
 	return succeed(ctx, args)
 }
 
-// timeScale is how much faster time passes for the scripts' sleeps and for the GPU monitors.
+// timeScale is how much faster time passes for the scripts' sleeps.
 const timeScale = 50
 
 func sleep(ctx context.Context, args []string) error {

@@ -10,7 +10,11 @@ import (
 	"gpusweep/internal/sim"
 )
 
-const gpus = 8
+const (
+	gpus = 8
+	// sampleInterval is within the scripts' three seconds of waiting for a last sample, at their faster time.
+	sampleInterval = 2 * time.Second / timeScale
+)
 
 // The vendor tools add the forms that the scripts use to those that the agent uses.
 
@@ -59,7 +63,7 @@ func watch(ctx context.Context, repeat bool, row func(now time.Time, gpu int) st
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(time.Second / timeScale):
+		case <-time.After(sampleInterval):
 		}
 	}
 }
