@@ -31,6 +31,8 @@ const (
 	binDir       = "/simfleet/bin"
 	executable   = "/simfleet/simfleet"
 	sitePackages = "/simfleet/site-packages"
+	// patchedSource is a file of SGLang's that two scripts edit with sed -i. Any text will do, and sed replaces a link.
+	patchedSource = "/sgl-workspace/sglang/python/sglang/srt/managers/multi_tokenizer_mixin.py"
 )
 
 // tools returns the programs of the image.
@@ -38,7 +40,7 @@ func tools() map[string]sim.Tool {
 	return map[string]sim.Tool{
 		"vllm": serveSubcommand, "sglang": serveSubcommand, "trtllm-serve": serve, "mpirun": mpirun,
 		"vllm-router": router, "lmcache": lmcache, "mooncake_master": idle,
-		"python": python, "python3": python, "uv": uv, "aiperf": aiperf, "hf": sim.Tools["hf"],
+		"python": python, "python3": python, "uv": uv, "aiperf": aiperf, "hf": hf,
 		"pip": succeed, "pip3": succeed, "apt-get": succeed, "git": git,
 		"nvidia-smi": nvidiaSMI, "amd-smi": amdSMI, "rocm-smi": rocmSMI, "sleep": sleep,
 	}
@@ -97,7 +99,7 @@ func rootFS(self string) []string {
 	for _, path := range []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/hosts"} {
 		options = append(options, "--ro-bind-try", path, path)
 	}
-	options = append(options, "--tmpfs", "/usr/local")
+	options = append(options, "--tmpfs", "/usr/local", "--symlink", "/etc/hosts", patchedSource)
 	for _, name := range slices.Sorted(maps.Keys(tools())) {
 		// The scripts tell the vendor by which tool is there, and the host has only its own.
 		if _, err := os.Stat(os.Getenv("PATH") + "/" + name); err == nil || !strings.HasSuffix(name, "-smi") {

@@ -62,6 +62,16 @@ func makeEnvironment(dir string) error {
 	return err
 }
 
+// hf adds a file of weights to the placeholder for a model, since some scripts look for one.
+func hf(ctx context.Context, args []string) error {
+	err := sim.Tools["hf"](ctx, args)
+	dir := option(args, "--local-dir")
+	if err != nil || dir == "" || slices.Contains(args, "--dry-run") {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, "model.safetensors"), []byte("simulated"), 0o644)
+}
+
 // git clones an empty directory, and does nothing else.
 func git(ctx context.Context, args []string) error {
 	if slices.Contains(args, "clone") {
