@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -144,7 +145,7 @@ func (r *router) recipeOrScript(point job.Point, script *Script) (Routing, error
 	recipe, err := r.req.choose(r.library, point)
 	switch {
 	case err != nil:
-		return byScript("no recipe is the match for it")
+		return byScript("no recipe matches it")
 	case len(recipe.Ports()) == 0 && r.req.supplies(recipe.Name):
 		return Routing{RouteRecipe, recipe.Name, "it came with --recipes, so " + script.Path + " is not used"}, nil
 	case len(recipe.Ports()) == 0:
@@ -197,7 +198,7 @@ func (r *router) takeOver(row *sweep.Row, script *Script, routing Routing) {
 
 // supplies reports whether a recipe came with the request, and not from the server's library.
 func (req *Request) supplies(recipe string) bool {
-	return slices.ContainsFunc(req.Recipes, func(f yamlfile.File) bool { return f.Name == recipe+".yaml" })
+	return slices.ContainsFunc(req.Recipes, func(f yamlfile.File) bool { return path.Base(f.Name) == recipe+".yaml" })
 }
 
 func firstFew(paths []string) string {
