@@ -17,7 +17,9 @@ var (
 
 // resolve follows the links in a path as the kernel would. The result need not exist.
 func (t *Tree) resolve(name string) (string, error) {
-	at, rest, links := ".", strings.Split(name, "/"), 0
+	at := "."
+	rest := strings.Split(name, "/")
+	links := 0
 	for len(rest) > 0 {
 		if rest[0] == ".." && at == "." {
 			return "", errOutside

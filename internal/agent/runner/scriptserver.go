@@ -124,7 +124,8 @@ func (s *scriptRun) watchForStall(ctx context.Context, engineURL string) {
 
 // await reports whether the server stalled before the script ended.
 func (w *stallWatch) await(ctx context.Context, ended <-chan struct{}) bool {
-	last, since := w.signOfLife(ctx), time.Now()
+	last := w.signOfLife(ctx)
+	since := time.Now()
 	for tick := time.Tick(w.timeout / 10); ; {
 		select {
 		case <-ctx.Done():
@@ -141,7 +142,8 @@ func (w *stallWatch) await(ctx context.Context, ended <-chan struct{}) bool {
 		if now == last && !w.answers(ctx) && w.signOfLife(ctx) == last {
 			return ctx.Err() == nil
 		}
-		last, since = now, time.Now()
+		last = now
+		since = time.Now()
 	}
 }
 
