@@ -115,6 +115,10 @@ func (s *scriptRun) offerModel(ctx context.Context, cmd *exec.Cmd) error {
 	}
 	search := variablesOf(cmd.Env)["PATH"]
 	cmd.Env = append(cmd.Env, "STAGED_MODEL="+id, "STAGED_MODEL_PATH="+staged, "PATH_OF_IMAGE="+search, "PATH="+bin+":"+search)
+	if s.plan.Point.Framework == "atom" {
+		// The ATOM scripts serve MODEL_PATH under that name, and then ask for the model by its id.
+		cmd.Env = append(cmd.Env, "MODEL_PATH="+id)
+	}
 	return nil
 }
 

@@ -15,6 +15,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -31,18 +32,19 @@ const (
 	binDir       = "/simfleet/bin"
 	executable   = "/simfleet/simfleet"
 	sitePackages = "/simfleet/site-packages"
-	// patchedSource is a file of SGLang's that two scripts edit with sed -i. Any text will do, and sed replaces a link.
-	patchedSource = "/sgl-workspace/sglang/python/sglang/srt/managers/multi_tokenizer_mixin.py"
+	// initName is the image's entrypoint.
+	initName = "image-init"
 )
 
 // tools returns the programs of the image.
 func tools() map[string]sim.Tool {
 	return map[string]sim.Tool{
-		"vllm": serveSubcommand, "sglang": serveSubcommand, "trtllm-serve": serve, "mpirun": mpirun,
+		"vllm": serveSubcommand, "sglang": serveSubcommand, "trtllm-serve": serveTensorRT, "mpirun": mpirun,
 		"vllm-router": router, "lmcache": lmcache, "mooncake_master": idle,
 		"python": python, "python3": python, "uv": uv, "aiperf": aiperf, "hf": hf,
 		"pip": succeed, "pip3": succeed, "apt-get": succeed, "git": git,
 		"nvidia-smi": nvidiaSMI, "amd-smi": amdSMI, "rocm-smi": rocmSMI, "sleep": sleep,
+		initName: initialize,
 	}
 }
 
@@ -82,7 +84,7 @@ func enroot(ctx context.Context, args []string) error {
 		[]string{os.Getenv(bubblewrapVariable)},
 		rootFS(self),
 		mounts(args[:separator]),
-		[]string{"--"},
+		[]string{"--", binDir + "/" + initName},
 		args[separator+2:],
 	)
 	return syscall.Exec(argv[0], argv, os.Environ())
@@ -92,14 +94,15 @@ func enroot(ctx context.Context, args []string) error {
 func rootFS(self string) []string {
 	options := []string{
 		"--unshare-all", "--proc", "/proc", "--dev", "/dev", "--chdir", "/",
-		"--dir", "/tmp", "--dir", "/root", "--dir", sitePackages, "--ro-bind", self, executable,
+		"--dir", "/tmp", "--dir", "/root", "--ro-bind", self, executable,
 		"--setenv", insideVariable, "1", "--setenv", "HOME", "/root", "--unsetenv", "TMPDIR",
 		"--setenv", "PATH", binDir + ":/usr/bin:/bin", "--setenv", "SIMFLEET_HOME", "/simfleet",
+		"--setenv", "PYTHONPATH", sitePackages,
 	}
 	for _, path := range []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/hosts"} {
 		options = append(options, "--ro-bind-try", path, path)
 	}
-	options = append(options, "--tmpfs", "/usr/local", "--symlink", "/etc/hosts", patchedSource)
+	options = append(options, "--tmpfs", "/usr/local")
 	for _, name := range slices.Sorted(maps.Keys(tools())) {
 		// The scripts tell the vendor by which tool is there, and the host has only its own.
 		if _, err := os.Stat(os.Getenv("PATH") + "/" + name); err == nil || !strings.HasSuffix(name, "-smi") {
@@ -107,6 +110,24 @@ func rootFS(self string) []string {
 		}
 	}
 	return options
+}
+
+// initialize makes the files that scripts look for or patch, and then runs the job.
+func initialize(_ context.Context, argv []string) error {
+	for path, content := range map[string]string{
+		"/sys/class/infiniband/mlx5_0/ports/1/state":                                "4: ACTIVE\n",
+		"/sgl-workspace/sglang/python/sglang/srt/managers/multi_tokenizer_mixin.py": "",
+		sitePackages + "/vllm/__init__.py":                                          "",
+		sitePackages + "/aiter/__init__.py":                                         "",
+	} {
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+			return err
+		}
+	}
+	return replaceWith(argv)
 }
 
 // mounts turns enroot's --mount FROM:TO:TYPE:OPTIONS into bubblewrap's options.

@@ -34,7 +34,7 @@ func python(ctx context.Context, args []string) error {
 			return serve(ctx, args[2:])
 		case "sglang_router.launch_router":
 			return router(ctx, args[2:])
-		case "pip":
+		case "pip", "py_compile": // the second checks patches to an engine that is not there
 			return succeed(ctx, args[1:])
 		case "venv":
 			return makeEnvironment(args[len(args)-1])

@@ -27,7 +27,14 @@ func serve(ctx context.Context, args []string) error {
 	}
 	name := cmp.Or(option(args, "--served-model-name"), model)
 	port := cmp.Or(option(args, "--server-port"), option(args, "--port"), "8000")
-	return sim.Tools["vllm"](ctx, []string{"serve", model, "--served-model-name", name, "--host", "127.0.0.1", "--port", port})
+	return sim.Tools["vllm"](ctx, []string{
+		"serve", model, "--served-model-name", name, "--host", "127.0.0.1", "--port", port, "--tensor-parallel-size", "8",
+	})
+}
+
+// serveTensorRT answers to the model's id, since InferenceX's scripts ask for that whatever path they serve.
+func serveTensorRT(ctx context.Context, args []string) error {
+	return serve(ctx, append(args, "--served-model-name", os.Getenv("MODEL")))
 }
 
 func serveSubcommand(ctx context.Context, args []string) error {
