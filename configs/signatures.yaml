@@ -219,8 +219,12 @@ signatures:
       are not supported for now, requires --tool-call-parser, invalid tool call parser,
       does not recognize this architecture, "pass the argument `trust_remote_code=true`", unsupported connector type,
       is not valid for this configuration, the checkout has no script, does not match the quantization method,
-      only a container sandbox can put it there,
       nixl agent engine id mismatch, compatibility hash mismatch, page size mismatch, kv cache dtype mismatch]
+  # A launch script's own mistakes, in the words of bash, InferenceX's library, pip and the runner.
+  - class: invalid-config
+    text: [": unbound variable", syntax error near unexpected token, "unknown parameter: ", "error: expected kv_offload",
+      required environment variables are not set, does not appear to be a python project,
+      only a container sandbox can put it there]
   # A node that has lost a GPU says this too.
   - {class: invalid-config, ambiguous: true, text: [is larger than the number of available gpus, invalid device ordinal]}
   - class: gpu-oom

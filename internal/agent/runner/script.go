@@ -32,6 +32,7 @@ type scriptRun struct {
 	workspace *os.Root
 	process   *process.Process
 	env       []string // that the script started with
+	port      string   // the one that it was given, unless it is seen to use its own
 	followed  map[string]*followedLog
 	// servers are the script's own, as far as they have been seen.
 	servers []seenServer
@@ -70,8 +71,12 @@ func (s *scriptRun) start(ctx context.Context) error {
 		return fmt.Errorf("showing the script the staged model: %w", err)
 	}
 	s.env = cmd.Env
+	s.port = s.bound[plan.Port]
+	// Nothing announces the start of the load, so the meter runs throughout.
+	s.meter = startMeter(ctx, s.dir.Path(rundir.OutputDir, journal.GPUFile))
 	s.process, err = process.Start(cmd)
 	if err != nil {
+		s.meter.stop()
 		return fmt.Errorf("starting %s: %w", s.path, err)
 	}
 	limit := s.spec.Timeout.Duration()
@@ -105,8 +110,6 @@ func (s *scriptRun) awaitServer(ctx context.Context) error {
 
 // awaitLoad waits for the script to end or, if an eval follows the load, for its result.
 func (s *scriptRun) awaitLoad(ctx context.Context) error {
-	s.meter = startMeter(ctx, s.dir.Path(rundir.OutputDir, journal.GPUFile))
-	defer s.meter.stop()
 	evalFollows := s.plan.Eval != nil
 	err := s.until(ctx, func() bool { return evalFollows && s.has(s.spec.Result) })
 	if err != nil || evalFollows && !s.exited() {
@@ -129,6 +132,7 @@ func (s *scriptRun) awaitEval(ctx context.Context) error {
 
 // finish takes what a script has left once it has ended well.
 func (s *scriptRun) finish() error {
+	s.meter.stop()
 	s.recordCommands()
 	if !s.plan.Point.EvalOnly {
 		if err := s.takeScriptResult(); err != nil {
@@ -156,8 +160,7 @@ func (s *scriptRun) exited() bool { return s.process.Exited(0) }
 
 // serving reports whether something answers on the script's port, be it the engine or a router.
 func (s *scriptRun) serving(ctx context.Context) bool {
-	port, ok := s.bound[plan.Port]
-	return ok && (&service{health: loopback(port) + "/health"}).healthy(ctx)
+	return s.port != "" && (&service{health: loopback(s.port) + "/health"}).healthy(ctx)
 }
 
 func loopback(port string) string { return "http://127.0.0.1:" + port }
@@ -169,6 +172,7 @@ func (s *scriptRun) explained(run func(context.Context) error) func(context.Cont
 		if err == nil || s.process == nil {
 			return err
 		}
+		s.meter.stop()
 		s.keepArtifacts()
 		_, logged := errors.AsType[*loggedError](err)
 		if logged || s.followed[journal.ServerLog] == nil {
@@ -178,7 +182,7 @@ func (s *scriptRun) explained(run func(context.Context) error) func(context.Cont
 	}
 }
 
-var complaint = regexp.MustCompile(`(?i)error|fail|fatal|died|not found|no such file|unbound variable`)
+var complaint = regexp.MustCompile(`(?i)error|fail|fatal|died|not found|no such file|unbound variable|unknown parameter`)
 
 // lastComplaint returns ": " and the last line of the script's own output that reads like an error, or "".
 // The rest of that output is not searched for a cause once the server has started, since the steps before it succeeded.
@@ -190,7 +194,7 @@ func (s *scriptRun) lastComplaint() string {
 		return strings.HasPrefix(line, "+") || strings.Contains(line, logPrefix) // bash's trace, and our own words
 	})
 	for _, line := range slices.Backward(lines[max(len(lines)-linesSearched, 0):]) {
-		if complaint.MatchString(line) {
+		if complaint.MatchString(line) && !strings.Contains(strings.ToLower(line), "warning") {
 			return fmt.Sprintf(": %.500s", strings.TrimSpace(line))
 		}
 	}

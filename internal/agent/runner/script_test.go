@@ -135,6 +135,13 @@ await workload
 	}
 }
 
+func TestScriptMayChooseItsOwnPort(t *testing.T) {
+	r := newScriptRun(t, "PORT=$OWN_PORT; sleep 600 > server.log & await workload\n"+writeResult, func(http.ResponseWriter, *http.Request) {})
+	r.plan.Workload.Script.Env["OWN_PORT"] = r.bound[plan.Port]
+	delete(r.bound, plan.Port)
+	succeed(t, r)
+}
+
 func TestScriptFailuresNameTheirStageAndLog(t *testing.T) {
 	healthy := func(http.ResponseWriter, *http.Request) {}
 	hung := func(_ http.ResponseWriter, req *http.Request) {

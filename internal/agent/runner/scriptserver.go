@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -41,7 +42,9 @@ func (s *scriptRun) findServers() {
 		}
 		logs := slices.DeleteFunc(child.Files(), func(file string) bool { return s.followed[path.Base(file)] == nil })
 		if len(logs) > 0 {
-			command := plan.CommandLine(append(changedVariables(s.env, child.Environ()), args...))
+			environ := child.Environ()
+			s.port = cmp.Or(variablesOf(environ)["PORT"], s.port)
+			command := plan.CommandLine(append(changedVariables(s.env, environ), args...))
 			s.servers = append(s.servers, seenServer{child.PID, command, path.Base(logs[0]) == journal.ServerLog})
 		}
 	}
@@ -95,7 +98,7 @@ func (s *scriptRun) engineURL() string {
 			return loopback(match[1])
 		}
 	}
-	return loopback(s.bound[plan.Port])
+	return loopback(s.port)
 }
 
 // A stallWatch tells a server that has hung from one that is busy, or that has nothing to do.

@@ -15,7 +15,7 @@ import (
 )
 
 // onlyImports matches a program that checks that a package is installed.
-var onlyImports = regexp.MustCompile(`^(import [\w., ]+|from [\w.]+ import [\w, ]+)$`)
+var onlyImports = regexp.MustCompile(`^((import [\w., ]+|from [\w.]+ import [\w, ]+);? *)+$`)
 
 // python stands in for the programs that need GPUs or the network. The rest, such
 // as InferenceX's aggregation and validation, run on the host's own Python.
@@ -62,14 +62,22 @@ func makeEnvironment(dir string) error {
 	return err
 }
 
-// hf adds a file of weights to the placeholder for a model, since some scripts look for one.
+// hf adds to the placeholder for a model the files that some scripts look for.
 func hf(ctx context.Context, args []string) error {
 	err := sim.Tools["hf"](ctx, args)
 	dir := option(args, "--local-dir")
 	if err != nil || dir == "" || slices.Contains(args, "--dry-run") {
 		return err
 	}
-	return os.WriteFile(filepath.Join(dir, "model.safetensors"), []byte("simulated"), 0o644)
+	for name, content := range map[string]string{
+		"model.safetensors":            "simulated",
+		"model.safetensors.index.json": `{"weight_map": {"all": "model.safetensors"}}`,
+		"tokenizer.json":               "{}",
+		"tokenizer_config.json":        "{}",
+	} {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+	}
+	return err
 }
 
 // git clones an empty directory, and does nothing else.
