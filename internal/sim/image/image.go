@@ -17,6 +17,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -32,6 +33,8 @@ const (
 	binDir       = "/simfleet/bin"
 	executable   = "/simfleet/simfleet"
 	sitePackages = "/simfleet/site-packages"
+	// shmSize is what a simulated host claims to have. Scripts check it, and the stand-ins use none of it.
+	shmSize = 1500e9
 	// initName is the image's entrypoint.
 	initName = "image-init"
 )
@@ -84,6 +87,7 @@ func enroot(ctx context.Context, args []string) error {
 		[]string{os.Getenv(bubblewrapVariable)},
 		rootFS(self),
 		mounts(args[:separator]),
+		[]string{"--size", strconv.Itoa(shmSize), "--tmpfs", "/dev/shm"},
 		[]string{"--", binDir + "/" + initName},
 		args[separator+2:],
 	)
