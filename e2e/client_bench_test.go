@@ -72,7 +72,8 @@ func runInferenceXClient(b *testing.B, url string, p job.Point) (fixedResult, co
 	}
 	out := b.TempDir()
 	cmd := exec.Command(testrig.Tool(b, "bwrap", "apt-get install bubblewrap"),
-		"--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--bind", out, out, "--unshare-pid", "--die-with-parent",
+		"--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--bind", out, out,
+		"--unshare-pid", "--die-with-parent", "--as-pid-1", // so that bwrap waits for it, and its cost is counted
 		python, filepath.Join(checkout, "utils", "bench_serving", "benchmark_serving.py"),
 		"--backend", "vllm", "--base-url", url, "--model", "m", "--tokenizer", filepath.Join(vllm, "models", "tiny"),
 		"--dataset-name", "random", "--random-range-ratio", "0.8",
@@ -118,6 +119,9 @@ func BenchmarkBesideInferenceX(b *testing.B) {
 		}
 	}
 
+	if theirCost.cpu < time.Second {
+		b.Fatalf("Python cannot have started in %s of CPU time, so its cost was not counted", theirCost.cpu)
+	}
 	// A run with short replies shows what each client spends on starting and on its prompts.
 	short := point
 	short.OSL = 10

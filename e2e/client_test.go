@@ -54,6 +54,6 @@ func TestComparisonFailsWhenPointsDid(t *testing.T) {
 	}
 	sweep("{tp: 8, conc-list: [1]}, {tp: 16, conc-list: [1, 2]}").wants(1)
 	c.run("results", "compare", "s1", "s1").wants(0, "+0.0%")
-	c.run("results", "compare", "s1", "s1", "--threshold", "5").wants(1, "2 points without a result", "j2 (m tp16 conc 1) failed")
+	c.run("results", "compare", "s1", "s1", "--threshold", "5").wants(1, "2 points without a result", "j2 (m tp16 64/4 conc 1) failed")
 	c.run("results", "compare", "s1", "j1", "--threshold", "5").wants(0)
 }

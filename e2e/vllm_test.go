@@ -103,11 +103,38 @@ func TestRealVLLMReplaysRealTraces(t *testing.T) {
 		t.Errorf("the run is %+v, and the server's metrics are %+v", a.Run, a.Server)
 	}
 	measured := float64(*a.Server.Cache.OverallHitRate)
-	theoretical := float64(*a.Requests.Cache.Theoretical)
-	t.Logf("%d traces; the cache hit rate is %.3f, and the traces' own is %.3f", a.Dataset.Entries, measured, theoretical)
-	if math.Abs(measured-theoretical) > 0.03 || measured < 0.5 {
-		t.Error("those differ by more than the chat template and vLLM's blocks explain")
+	expected := expectedHitRate(t, c.run("logs", "j1", "--file", "requests.jsonl").wants(0).stdout, traces)
+	t.Logf("the cache hit rate is %.3f; the traces give %.3f, or %.3f with their system prompts cached",
+		measured, *a.Requests.Cache.Theoretical, expected)
+	if math.Abs(measured-expected) > 0.02 {
+		t.Error("the chat template and vLLM's own blocks do not explain so large a difference")
 	}
+}
+
+// expectedHitRate is the traces' own rate, and what a trace that is played again finds of its last play.
+// That is its system prompt, which comes before the marker, and is most of a first turn in these short traces.
+func expectedHitRate(t *testing.T, requests, traces string) float64 {
+	var hits, blocks float64
+	played := map[string]bool{}
+	for line := range strings.Lines(requests) {
+		r := testrig.Unmarshal[results.Record](t, []byte(line))
+		playedBefore := played[r.Stream]
+		played[r.Stream] = true
+		if r.Warmup {
+			continue
+		}
+		hits += float64(r.HitBlocks)
+		blocks += float64(r.Blocks)
+		if r.Turn == 0 && playedBefore {
+			trace := testrig.ReadJSON[struct {
+				Tools     float64 `json:"tool_tokens"`
+				System    float64 `json:"system_tokens"`
+				BlockSize float64 `json:"block_size"`
+			}](t, filepath.Join(traces, r.Stream+".json"))
+			hits += math.Ceil((trace.Tools + trace.System) / trace.BlockSize)
+		}
+	}
+	return hits / blocks
 }
 
 func TestRealVLLMServesFixedLengths(t *testing.T) {
