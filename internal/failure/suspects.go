@@ -43,6 +43,11 @@ func (s *suspect) doubtful() bool {
 	return s.outlived || s.Rank.weak() && carriedOn
 }
 
+// awaitsExplanation reports whether the suspect is an exception that has no message, and has led to another.
+func (s *suspect) awaitsExplanation() bool {
+	return s.Rank == exception && s.introduces && !s.closed
+}
+
 // isFromProcessOf reports whether the suspect comes from the same process as another line. Where it does
 // not say, an exception is taken to be the server's own, but a complaint may be a library's in a worker.
 func (s *suspect) isFromProcessOf(raw []byte) bool {
@@ -88,6 +93,8 @@ func (all *suspects) hasRoomFor(sig *signature) bool {
 		return true
 	case earlier.Rank == complaint && earlier.outlived:
 		return false // a server that has served nothing since is probably complaining of the same trouble
+	case earlier.awaitsExplanation():
+		return true
 	default:
 		return earlier.doubtful()
 	}
@@ -117,6 +124,9 @@ func (all *suspects) add(found *suspect) {
 		if detail == "" || found.Class != Unknown || !strings.Contains(header.message, detail) {
 			all.byRank[complaint] = nil
 		}
+	}
+	if raised := all.byRank[exception]; raised != nil && raised.awaitsExplanation() && found.Rank > exception {
+		all.byRank[exception] = nil
 	}
 	all.byRank[found.Rank] = found
 	all.latestLine = found.line
@@ -155,7 +165,13 @@ func (all *suspects) noteTraceback(number int, raw []byte) {
 }
 
 // noteChain takes in that the next traceback is of an exception raised while handling the last.
-func (all *suspects) noteChain() { all.chained = true }
+func (all *suspects) noteChain() {
+	all.chained = true
+	if raised := all.byRank[exception]; raised != nil {
+		hasMessage := strings.Contains(raised.message, " ")
+		raised.introduces = !hasMessage
+	}
+}
 
 // awaitProgress reports whether an ordinary line could still cast doubt on a suspect.
 func (all *suspects) awaitProgress() bool {
