@@ -61,7 +61,7 @@ markers:
     dumping input data, dumping scheduler, during handling of the above exception,
     the above exception was the direct cause, thrown while requesting, destroy_process_group() was not called,
     printing enroot log file, printing contents of log file, if the image has an unusual entrypoint,
-    "exception raised from ", "could not load library libnccl-net"]
+    "exception raised from ", "could not load library libnccl-net", "unable to find image '"]
 
 # The first signature that fits a line gives it its class and rank.
 signatures:
@@ -106,6 +106,7 @@ signatures:
     text: [failed to initialize nvml, nvmlerror_drivernotloaded, found no nvidia driver, no cuda gpus are available,
       no hip gpus are available, no cuda-capable device is detected, no rocm-capable device is detected,
       cuda driver initialization failed, cuda unknown error, unable to open /dev/kfd]
+  - {class: gpu-driver-unready, ambiguous: true, text: ["nvrm: api mismatch", failed to infer device type]}
   # The image's CUDA and the host's driver do not go together. If every node says so, it is the image's fault.
   - class: kernel-unsupported
     ambiguous: true
@@ -123,7 +124,9 @@ signatures:
       unresolvable cdi devices, failed to discover gpu vendor from cdi, error gathering device information,
       "nvidia-container-cli: initialization error", failed to create user namespace, error creating overlay mount,
       "[error] command not found: ", failed to set capabilities, failed to create opaque ovlfs whiteout,
-      failed to create ovlfs whiteout, failed to create container filesystem]
+      failed to create ovlfs whiteout]
+  # Pyxis says this above enroot's own log, which has the better line if it has any.
+  - {class: container-runtime, rank: warning, text: [failed to create container filesystem]}
   - class: shm-full
     text: [no space left on device, not enough space, insufficient space]
     match: '/dev/shm|shared.?memory|\bshm|/psm_|semlock|</torch_'
@@ -149,6 +152,10 @@ signatures:
   - class: registry-unavailable
     text: [error response from daemon, error pulling image, pinging container registry, /manifests/, /blobs/sha256]
     match: '\b(429|50[0234])\b|timeout|timed out|connection (refused|reset)|no such host|name resolution|unexpected eof'
+  # A download that was cut short, in the words of Docker and Podman.
+  - class: registry-unavailable
+    text: [unexpected eof]
+    match: '^(docker: )?unexpected eof\.?$|(reading|writing|copying) blob'
   # Enroot's curl: no address, no connection, a time-out, a failed handshake or a cut; or else the registry's own error.
   - class: registry-unavailable
     text: [a transfer from the registry failed]
@@ -185,6 +192,8 @@ signatures:
   - {class: model-not-found, text: ["' not found"], match: "^(error: )?(model|dataset|repository|revision) '[^']+' not found(\\.|$)"}
   # A directory without weights is a wrong path, or a copy that never finished.
   - {class: model-not-found, ambiguous: true, text: [cannot find any model weights]}
+  # A refusal from the hub's file store comes after the hub itself has granted access.
+  - {class: model-hub-unavailable, text: [xethub.hf.co, cdn-lfs], match: '\b403 (client|forbid)'}
   - {class: model-access-denied, text: [hfhubhttperror, returning existing local_dir], match: '\b40[13] (client|unauth|forbid)'}
   - {class: model-not-found, text: [returning existing local_dir], match: '\b404 (client|not found)'}
   - {class: model-hub-unavailable, text: [returning existing local_dir], match: 'cannot be accessed'}
@@ -195,6 +204,7 @@ signatures:
   - {class: model-hub-unavailable, text: [localentrynotfounderror, local entry not found, cas service error]}
   - {class: shared-storage, text: [stale file handle, stale nfs file handle, cannot send after transport endpoint shutdown]}
   - {class: shared-storage, text: [transport endpoint is not connected, input/output error], match: "errno (5|107)\\].*: '/"}
+  - {class: shared-storage, text: [/.nfs0], match: 'resource busy'} # NFS keeps a removed file that is still open
   - {class: shared-storage, rank: sign, text: ["nfs: server"], match: 'not responding'}
   - class: weights-corrupt
     text: [error while deserializing header, metadataincompletebuffer, incomplete metadata, pytorchstreamreader failed,
@@ -210,7 +220,9 @@ signatures:
     unless: '(cuda|hip) error|(type|value|runtime)error'
   - class: kv-cache-too-small
     text: [larger than the available kv cache memory, no available memory for the cache blocks,
-      tokens that can be stored in kv cache, not enough memory. please try to increase --mem-fraction-static]
+      tokens that can be stored in kv cache, out of memory. try to lower your batch size]
+  # SGLang starts on a GPU whose memory another process holds, and then says this.
+  - {class: kv-cache-too-small, ambiguous: true, text: [not enough memory. please try to increase --mem-fraction-static]}
   - {class: kv-chunk-mismatch, text: [chunk size, chunk_size], match: 'multiple of|divisible by'}
   - {class: invalid-config, text: [validation error for, validation errors for], match: 'for \w*(config|args)\b'}
   - {class: engine-assertion, text: [must be divisible by, is not divisible by], match: '^assertionerror'}
@@ -229,16 +241,30 @@ signatures:
   - {class: invalid-config, ambiguous: true, text: [is larger than the number of available gpus, invalid device ordinal]}
   - class: gpu-oom
     text: [cuda out of memory, hip out of memory, torch.outofmemoryerror, cuda.outofmemoryerror,
-      "cuda error: out of memory", "hip error: out of memory", hiperroroutofmemory, cudaerrormemoryallocation,
-      cuda_error_out_of_memory, hsa_status_error_out_of_resources, cublas_status_alloc_failed, "[cuda]: out of memory"]
-  - {class: gpu-oom, text: [out of memory], match: '(cuda|hip) (runtime )?error.*out of memory'}
-  - {class: gpu-oom, loud: true, text: ["failure 2 'out of memory'", "failure 'out of memory'"]}
+      hsa_status_error_out_of_resources]
+  # These are also how a job fails to start on a GPU that another process has filled.
+  - class: gpu-oom
+    ambiguous: true
+    text: [hiperroroutofmemory, cudaerrormemoryallocation, cuda_error_out_of_memory, cublas_status_alloc_failed,
+      "[cuda]: out of memory"]
+  - {class: gpu-oom, ambiguous: true, text: [out of memory], match: '(cuda|hip) (runtime )?error.*out of memory'}
+  - {class: gpu-oom, ambiguous: true, loud: true, text: ["failure 2 'out of memory'", "failure 'out of memory'"]}
   - class: kernel-unsupported
     text: [no kernel image is available, invalid device function, hiperrornobinaryforgpu, hiperrorinvaliddevicefunction,
       unsupported toolchain, unsupported gpu architecture, "is not defined for option 'gpu-name'",
       "out of resource: shared memory", hsa_status_error_invalid_isa, cuda driver version is insufficient,
       gemm is not supported, does not support this gemm problem, cannot get heuristic kernel,
       cublas_status_not_supported, hipblas_status_not_supported]
+  # A kernel that is built at start-up fails with the compiler's diagnostic, inside the build tool's exception.
+  - class: kernel-unsupported
+    ambiguous: true
+    text: [nvcc fatal, ptxas fatal, ptxas error, "ld: cannot find", ": error: ", ": fatal error: "]
+    match: '^(nvcc|ptxas) (fatal|error)|ld: cannot find|\.(cuh?|hip|[ch](pp|c)?)(\(\d+\)|:\d+:\d+): (fatal )?error: '
+  # The library is there, but the host could not read it or map it.
+  - class: missing-module
+    rank: error
+    ambiguous: true
+    text: [cannot read file data, file too short, failed to map segment, invalid elf header]
   # Engines try optional imports and carry on, so these give way to what follows.
   - class: missing-module
     rank: error
@@ -252,8 +278,10 @@ signatures:
   - class: gpu-illegal-access
     loud: true
     text: [illegal memory access, illegal instruction was encountered, "error: misaligned address",
+      invalid access of peer gpu memory,
       unspecified launch failure, errorillegaladdress, cuda_error_illegal_address, memory access fault by gpu,
-      memory_aperture_violation, hsa_status_error_memory_fault, hsa_status_error_illegal_instruction]
+      memory_aperture_violation, hsa_status_error_memory_fault, hsa_status_error_illegal_instruction,
+      hsa_status_error_exception]
   - {class: gpu-illegal-access, text: ["nvrm: xid"], match: 'xid[^)]*\): 13\b'}
   - {class: gpu-illegal-access, rank: sign, text: ["nvrm: xid"], match: 'xid[^)]*\): 31\b'}
   - {class: gpu-illegal-access, rank: sign, text: [retry page fault, vm_l2_protection_fault], match: amdgpu}
@@ -265,7 +293,7 @@ signatures:
   - {class: gpu-hang, rank: sign, text: ["nvrm: xid"], match: 'xid[^)]*\): (8|109)\b'}
   - {class: host-oom, late: true, text: ["out of memory: kill", "oom_kill event", oom-kill event]}
   - {class: host-oom, text: [defaultcpuallocator, "std::bad_alloc", "[errno 12] cannot allocate memory"]}
-  - {class: host-oom, text: [cudahostalloc failed, hiphostmalloc failed]}
+  - {class: host-oom, text: [cudahostalloc failed, hiphostmalloc failed, not enough host memory, running low on memory]}
   - {class: host-oom, rank: sign, text: [invoked oom-killer, "oom-kill:"]}
   - class: rdma-error
     loud: true
@@ -276,7 +304,10 @@ signatures:
     unless: 'nccl info'
   - {class: rdma-error, text: [no active rdma device, no rdma device, transport retry count exceeded]}
   - {class: collective-error, loud: true, text: [failed to bind nvlink sharp]}
-  - {class: collective-error, text: ["non-zero status: ", init failed for transport]} # NVSHMEM
+  # NVSHMEM starts each error with its source file and one of these.
+  - class: collective-error
+    text: ["non-zero status: ", ": error status: ", ": null value ", init failed for transport]
+    match: 'non-zero status: |:\d+: (error status:|null value) |init failed for transport'
   - {class: engine-assertion, text: [device-side assert triggered]}
   - {class: interrupted, text: ["*** job ", "*** step "], match: 'cancelled at', unless: 'node failure'}
 
@@ -286,6 +317,12 @@ signatures:
     fatal: true
     text: [died unexpectedly, received sigquit from a child, sigquit received, scheduler is dead, "signal: killed",
       actordiederror, mpi_abort was invoked, exited on signal, crashed with exit code, scheduler died during]
+  # A shell's or a launcher's report of a child that a signal ended.
+  - class: worker-died
+    rank: death
+    fatal: true
+    text: [killed, aborted, illegal instruction, exited with]
+    match: '^(killed|aborted)$|: line \d+: +\d+ (killed|illegal instruction)|^illegal instruction|exited with (code|status) 13[2-9]\b'
   - {class: collective-error, rank: death, text: [connection closed by peer, connection reset by peer], match: gloo}
   - class: unknown
     rank: fallout
@@ -323,6 +360,10 @@ signatures:
       the server stopped making progress, was not ready after, the server did not finish the]
   - {class: gpu-illegal-access, rank: symptom, text: [cublas_status_execution_failed]}
   - {class: worker-died, rank: symptom, fatal: true, text: [segmentation fault, segfault encountered]}
+  - class: worker-died # the C library has found its heap or its stack damaged
+    rank: symptom
+    fatal: true
+    text: ["(): invalid pointer", "(): invalid size", "(): corrupted", double free, corrupted size vs, stack smashing detected]
   - {class: worker-died, rank: symptom, fatal: true, text: [node failure on, due to node failure]}
   - class: request-errors
     rank: symptom
@@ -344,6 +385,8 @@ signatures:
     text: [assertionerror, assertion failed, "assertion `", "assertion '", "check failed: "]
     unless: 'nvrm|rdma|\bibv?_|mori|ucx|nixl_err|nccl|nvshmem|health check'
 
+  # DeepEP and DeepGEMM quote a condition, whose names say nothing about the cause.
+  - {class: engine-assertion, rank: error, ambiguous: true, text: [assertion error], match: 'assertion error \(?\S+:\d+'}
   - {class: engine-assertion, rank: error, text: [memory leak detected]} # SGLang's check of its KV pool
 
   # An error with no signature. The families below may still give it a class.
@@ -352,27 +395,38 @@ signatures:
     rank: error
     text: [error, exception, "what():", panicked at, "panic: "]
     match: '^([a-z_][\w.]*)?(error|exception)(\(\w+\))?(: |$)|^fatal python error|^what\(\):|panicked at|^panic: |hit an exception'
+  # Container tools and the loader name no exception.
+  - class: unknown
+    rank: error
+    text: ["docker: ", "unauthorized: ", "denied: ", exec format error]
+    match: '^(docker|unauthorized|denied): |exec format error'
   # NCCL and RCCL log every error as a warning.
   - class: unknown
     rank: complaint
     loud: true
     text: [nccl warn, rccl warn]
     match: 'fail|error|cannot|could not|unable|invalid|mismatch|duplicate gpu|no socket interface|closed by'
-    unless: 'plugin|librccl-net|libnccl-|libibverbs|topology file|\bmissing "'
+    unless: 'plugin|librccl-net|libnccl-|libibverbs|topology file|\bmissing "|ibv_open_device|unable to open device'
   # Anything logged as an error. The texts are the ways of saying so: in words, as "[E]", and as glog's "E0211 file.cpp:".
   - class: unknown
     rank: complaint
     logged: true
     text: [error, fatal, critical, "[e] ", "[f] ", ".cpp:", ".cc:", ".cu:", ".h:1", ".h:2"]
     match: '^[^\]]*[a-z]{2}[^\]]* [^\]]*[a-z]{2}|fail|error\w* \w'
-    unless: 'frame #\d|last error:$|(error|critical|fatal)[\d\s:.,-]*(\[[^\]]*\])?[\s^~]*$'
+    unless: 'frame #\d|last error:$|(error|critical|fatal)[\d\s:.,-]*(:|:\d\d|\[[^\]]*\])[\s^~]*$'
   - {class: unknown, rank: complaint, text: ["] *error* "]} # the kernel's graphics drivers
+  # The kernel's reports of trouble outside the GPUs. The attempt may have failed for another reason.
+  - class: unknown
+    rank: complaint
+    text: [uncorrected (fatal), uncorrectable (fatal), machine check exception, soft lockup, hard lockup, kernel bug at,
+      "-fs error (device", "i/o error, dev ", health compromised, "]: segfault at ", "smu: i'm not done"]
+  - {class: unknown, rank: complaint, text: [enroot-], match: '^enroot-\w+: '} # its helpers print nothing but errors
   # Programs that state no level.
   - class: unknown
     rank: complaint
     text: &failure-words [failed, failure, fatal, "error:", "error ", "cannot ", "can't ", unable to, could not, "couldn't", timed out,
       timeout, no such file, permission denied, operation not permitted, connection refused]
-    match: &failure-pattern '\b(failed|failure|fatal|cannot|can.t|unable to|could not|couldn.t|timed out|no such file|permission denied|not permitted|connection refused)\b|\berror(:| code| -?\d| occurred| while| in |$)|\btimeout( after| waiting|$)'
+    match: &failure-pattern '\b(failed|failure|fatal|cannot|can.t|unable to|could not|couldn.t|timed out|no such file|permission denied|not permitted|connection refused)\b|\berror(:| code| -?\d+([^\d-]|$)| occurred| while| in |$)|\btimeout( after| waiting|$)'
     unless: &no-failure 'non.?fatal|\b(0|no) (\w+ )?fail|fail\w*( \w+)?[ :=]+0\b|skipping|ignor(ed|ing)|disabl(ed|ing)|instead|optional|failed to import|not installed|^\[ *\d+\.\d+\] '
   - {class: unknown, rank: warning, text: *failure-words, match: *failure-pattern, unless: *no-failure}
   - {class: request-errors, rank: fallout, loud: true, text: ['completions http/1.1" 50', '/generate http/1.1" 50']}
@@ -385,12 +439,20 @@ families:
   - class: rdma-error
     match: 'rdma|memory region|\bibv_|ibverbs|infiniband|\broce\b|mlx5|ionic|bnxt|net/ib|\bucx|\bucp_|nixl|mooncake|\bmori|kvtransfer|kv.?(cache.)?transfer|transfer_(engine|metadata|task)|_transport\.cpp|(prefill|decode) (transfer|bootstrap|handshake)'
   - {class: collective-error, match: 'nccl|rccl|gloo|c10d|tcpstore|torch\.distributed|deep_?ep|nvshmem|\bnvls|mnnvl|\bimex|multicast|all.?reduce|\bmpi|pmix'}
-  - {class: container-runtime, ambiguous: true, match: 'enroot|pyxis|squashfs|\.sqsh|oci runtime|nvidia-container|\b(runc|crun)\b'}
+  - {class: container-runtime, ambiguous: true, match: 'enroot|pyxis|squashfs|\.sqsh|oci runtime|register layer|nvidia-container|\b(runc|crun)\b'}
   - {class: gpu-oom, ambiguous: true, match: 'out of heap memory'} # MoRI's symmetric heap
+  - {class: missing-module, ambiguous: true, match: 'unexpected keyword argument|module .* has no attribute|exec format error'}
   - {class: weights-corrupt, match: 'safetensor'}
   - class: kernel-unsupported
     match: '(aiter|gemm|kernel|triton|cutlass|flashinfer|flash.?att|fmha|\bmla\b|\bgfx\d|\bsm_?\d).*(not support|unsupported|only support)|(unsupported|no (valid|suitable|matching)).*(kernel|gemm|\barch|\bgfx\d|\bsm_?\d)'
   - {class: kernel-unsupported, ambiguous: true, match: 'jit build|ninja build failed|error building extension|compilationerror|ptxas'}
   - class: invalid-config
-    match: '(value|notimplemented)error: .*(not supported|unsupported|does not support|only support|incompatible|not compatible)'
+    match: '(value|notimplemented)error: .*(not (\w+ )?(supported|implemented|compatible)|unsupported|not support|only support|incompatible)'
     unless: 'device|driver|gpu|peer|p2p|nvlink|fabric'
+  - class: missing-module
+    match: 'version\b.*(does not match|mismatch|is required)|install the same version'
+    unless: 'driver|kernel|firmware'
+  # An error that names an option, or says what a value must be, is likely to be about the config.
+  - class: invalid-config
+    ambiguous: true
+    match: 'error: .*([ `]--[a-z]+-?[a-z]|parallel.size)|valueerror: .*\b(must|should|requires?|invalid|unknown)\b'
