@@ -110,6 +110,7 @@ linters:
             - gpusweep/internal/tree
             - gpusweep/internal/health
             - gpusweep/internal/submission
+            - gpusweep/internal/strategy
             - gpusweep/internal/api
           deny:
             - {pkg: gpusweep/internal, desc: the store imports only types}

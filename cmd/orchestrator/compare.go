@@ -146,12 +146,32 @@ func printComparison(w io.Writer, c results.Comparison, markdown bool) error {
 	if slices.ContainsFunc(c.Points, isSimulated) {
 		fmt.Fprintln(w, simulatedNotice)
 	}
-	table := cli.NewTableAs(w, markdown,
-		"BEFORE", "AFTER", "MODEL", "ARM", "CONC", "THROUGHPUT", "INTERACTIVITY", "TTFT", "EVAL", "MARKS")
+	headings := []any{"BEFORE", "AFTER", "MODEL", "ARM", "CONC", "THROUGHPUT", "INTERACTIVITY", "TTFT", "EVAL", "MARKS"}
+	repeated := slices.ContainsFunc(c.Points, func(p results.PointChange) bool { return p.RunsBefore+p.RunsAfter > 2 })
+	if repeated {
+		headings = append(headings, "RUNS")
+	}
+	table := cli.NewTableAs(w, markdown, headings...)
 	for _, p := range c.Points {
-		table.Row(p.Before, p.After, p.Point.ModelPrefix, p.Point.Shape(), p.Point.Conc,
-			results.FormatChange(p.Throughput), results.FormatChange(p.Interactivity),
-			results.FormatChange(p.TTFT), results.FormatChange(p.Score), strings.Join(p.Marks, ","))
+		noise := p.WithinNoise()
+		change := func(percent *float64, isNoise bool) string {
+			switch {
+			case percent == nil || p.Noise == nil:
+				return results.FormatChange(percent)
+			case isNoise:
+				return results.FormatChange(percent) + " (noise)"
+			}
+			return results.FormatChange(percent) + " (real)"
+		}
+		cells := []any{
+			p.Before, p.After, p.Point.ModelPrefix, strings.TrimSpace(p.Point.Shape() + " " + p.Variant.String()), p.Point.Conc,
+			change(p.Throughput, noise.Throughput), change(p.Interactivity, noise.Interactivity),
+			change(p.TTFT, noise.TTFT), change(p.Score, noise.Score), strings.Join(p.Marks, ","),
+		}
+		if repeated {
+			cells = append(cells, fmt.Sprintf("%d, %d", p.RunsBefore, p.RunsAfter))
+		}
+		table.Row(cells...)
 	}
 	if err := table.Flush(); err != nil {
 		return err

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -23,7 +24,7 @@ func resultsCommand() *cobra.Command {
 	format := cmd.Flags().String("format", "table", "table, markdown, csv, json, or inferencex for the files that its dashboard reads")
 	out := cmd.Flags().String("out", ".", "the directory that --format inferencex writes to")
 	unofficial := cmd.Flags().Bool("allow-unofficial", false, "with --format inferencex, also export results that have marks or are from the built-in replay")
-	cmd.AddCommand(compareCommand())
+	cmd.AddCommand(compareCommand(), bestCommand())
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		t, err := parseTarget(args)
 		if err != nil {
@@ -65,15 +66,19 @@ func writeResults(w io.Writer, found []job.Result, markdown bool) error {
 	if slices.ContainsFunc(found, func(r job.Result) bool { return r.Simulated }) {
 		fmt.Fprintln(w, simulatedNotice)
 	}
-	table := cli.NewTableAs(w, markdown, slices.Concat([]any{"JOB", "MODEL", "ARM", "CONC", "NODE"}, results.SummaryHeadings, []any{"STATUS", "MARKS"})...)
+	varied := variedColumnsOf(found)
+	table := cli.NewTableAs(w, markdown, slices.Concat(
+		[]any{"JOB", "MODEL", "ARM"}, varied.headings(), []any{"CONC", "NODE"}, results.SummaryHeadings, []any{"STATUS", "MARKS"})...)
 	for _, r := range found {
 		status := "staged"
 		if r.Published {
 			status = "published"
 		}
-		table.Row(slices.Concat([]any{r.Job, r.Point.ModelPrefix, r.Point.Shape(), r.Point.Conc, r.Node}, results.SummaryCells(r.Summary), []any{status, strings.Join(r.Marks(), ",")})...)
+		table.Row(slices.Concat(
+			[]any{r.Job, r.Point.ModelPrefix, r.Point.Shape()}, varied.cells(r.Variant), []any{r.Point.Conc, r.Node},
+			results.SummaryCells(r.Summary), []any{status, strings.Join(r.Marks(), ",")})...)
 	}
-	err := table.Flush()
+	err := errors.Join(table.Flush(), writeMedians(w, found, markdown))
 	for _, r := range found {
 		if r.ReusedFrom != nil {
 			fmt.Fprintf(w, "%s reuses the result of %s\n", r.Job, r.ReusedFrom)

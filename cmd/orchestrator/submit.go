@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"math"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,11 +39,15 @@ func submitCommand() *cobra.Command {
 	f.BoolVar(&flags.ShareServer, "share-server", false, "run the points whose servers are the same one after another, on one launch")
 	f.BoolVar(&flags.FailFast, "fail-fast", false, "when a job fails, cancel the others of its scenario, lengths and kind")
 	f.BoolVar(&flags.Reuse, "reuse", false, "take earlier valid results of identical points, in place of running them")
+	question := addQuestionFlags(cmd, &flags.Options)
 	var keep cli.Duration
 	f.Var(&keep, "keep", "hold each sandbox for this long after its job ends, for agent shell")
 	dryRun := f.Bool("dry-run", false, "show the points, what would be reused and the cost, and queue nothing")
 	follow := f.Bool("watch", false, "show progress, and exit with the sweep's outcome")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
+		if err := question.apply(&flags.Options); err != nil {
+			return err
+		}
 		req, err := flags.read(ctx, args)
 		if err != nil {
 			return err
@@ -92,20 +98,41 @@ func send(ctx context.Context, s session, req *submission.Request) (*api.Receipt
 func preview(ctx context.Context, s session, req *submission.Request) error {
 	return show(s, func(w io.Writer, p *api.Preview) error {
 		printReport(s.cmd, p.Report)
-		table := cli.NewTable(w, "CONFIG", "ARM", "CONC", "RUNNER", "PRIORITY", "WOULD")
+		table := cli.NewTable(w, "CONFIG", "ARM", "CONC", "RUNNER", "PRIORITY", "WOULD", "TIME")
+		fromPast := 0
 		for _, point := range p.Points {
-			action := "run"
-			if point.Reuses != nil {
-				action = "reuse " + point.Reuses.String()
-			} else if point.Canary {
-				action = "run first, as the canary"
+			if point.Estimate.PastRuns > 0 {
+				fromPast++
 			}
-			table.Row(point.Config, point.Point.Shape(), point.Point.Conc, point.Point.Runner, point.Priority, action)
+			arm := strings.TrimSpace(point.Point.Shape() + " " + point.Variant.String())
+			takes := time.Duration(point.Estimate.StartSeconds+point.Estimate.RunSeconds) * time.Second
+			table.Row(point.Config, arm, point.Point.Conc, point.Point.Runner, point.Priority, plannedAction(point, req), takes)
 		}
 		err := table.Flush()
+		if p.JobLimit > 0 {
+			fmt.Fprintf(w, "The search runs at most %s, and the estimate is for that many.\n", count(p.JobLimit, "job"))
+		}
+		fmt.Fprintf(w, "About %.1f GPU-hours; %d of the %d times are from past attempts, and any others from a rule of thumb.\n",
+			p.GPUHours, fromPast, len(p.Points))
 		fmt.Fprintf(w, "%s, about %.1f node-hours. Nothing was queued.\n", count(len(p.Points), "point"), p.NodeHours)
 		return err
 	})(s.Preview(ctx, req))
+}
+
+func plannedAction(point api.PlannedPoint, req *submission.Request) string {
+	switch {
+	case point.Reuses != nil:
+		return "reuse " + point.Reuses.String()
+	case point.Canary:
+		return "run first, as the canary"
+	case point.Deferred:
+		return "run unless dominated"
+	case req.Search.AddsJobs():
+		return "start the search"
+	case point.Repeat > 0:
+		return fmt.Sprint("run as repeat ", point.Repeat)
+	}
+	return "run"
 }
 
 // watch reports each change to a sweep's jobs, and returns an error unless the sweep succeeds.
@@ -130,6 +157,9 @@ func watch(ctx context.Context, s session, id job.SweepID) error {
 	} else if sweep.Jobs.Succeeded > 0 {
 		err = show(s, printResults)(s.Results(ctx, api.ResultQuery{Sweep: id}))
 	}
+	if !s.asJSON {
+		err = errors.Join(err, printAnswers(ctx, s, sweep))
+	}
 	outcome := fmt.Errorf("%s %s: %s", id, sweep.State, tally(sweep.Jobs))
 	if sweep.State != job.Succeeded {
 		return outcome
@@ -152,7 +182,10 @@ func (w watcher) report(jobs []job.Job) {
 		}
 	}
 	for _, j := range jobs {
-		name := fmt.Sprintf("%s (%s, conc %d)", j.ID, j.Point.Shape(), j.Point.Conc)
+		name := fmt.Sprintf("%s (%s, conc %d)", j.ID, j.ArmLabel(), j.Point.Conc)
+		if j.Why != "" {
+			once(name+j.Why, "%s is chosen: %s", name, j.Why)
+		}
 		for _, a := range j.Attempts {
 			switch key := string(a.ID) + string(a.State); {
 			case a.Failure != nil:

@@ -28,7 +28,11 @@ func sweepsCommand() *cobra.Command {
 		if *follow {
 			return watch(ctx, s, id)
 		}
-		if err := show(s, printSweep)(s.Sweep(ctx, id)); err != nil || s.asJSON {
+		sweep, err := s.Sweep(ctx, id)
+		if err := show(s, printSweep)(sweep, err); err != nil || s.asJSON {
+			return err
+		}
+		if err := printAnswers(ctx, s, sweep); err != nil {
 			return err
 		}
 		timing, err := s.Timing(ctx, id)
@@ -37,6 +41,10 @@ func sweepsCommand() *cobra.Command {
 		}
 		if timing.SecondsLeft > 0 {
 			fmt.Fprintln(s.out, "Time left: about", time.Duration(timing.SecondsLeft)*time.Second)
+		}
+		if hours := timing.GPUHours; hours != nil && hours.Total() > 0 {
+			fmt.Fprintf(s.out, "GPU-hours: %.3f, of which %.3f measuring, %.3f loading, %.3f lost and %.3f idle\n",
+				hours.Total(), hours.Measuring, hours.Loading, hours.Lost, hours.Idle)
 		}
 		return printStages(s.out, *timing)
 	})
@@ -74,6 +82,7 @@ func tally(t job.Tally) string {
 	add(t.Succeeded, job.Succeeded)
 	add(t.Failed, job.Failed)
 	add(t.Cancelled, job.Cancelled)
+	add(t.Skipped, job.Skipped)
 	add(t.Running, job.Running)
 	add(t.Queued, job.Queued)
 	return strings.Join(parts, ", ")

@@ -19,17 +19,23 @@ type Receipt struct {
 type Preview struct {
 	submission.Report
 	Points    []PlannedPoint `json:"points"`
-	NodeHours float64        `json:"estimated_node_hours"`
+	NodeHours float64        `json:"estimated_node_hours" doc:"If no job fails; for a search, if it reaches its job limit"`
+	GPUHours  float64        `json:"estimated_gpu_hours" doc:"The same estimate, by the GPUs that the jobs use"`
+	JobLimit  int            `json:"job_limit,omitempty" doc:"The most jobs that the sweep's search will have; absent without a search"`
 }
 
 // A PlannedPoint is a job that has not been queued.
 type PlannedPoint struct {
-	Config   string      `json:"config"`
-	Recipe   string      `json:"recipe"`
-	Point    job.Point   `json:"point"`
-	Priority float64     `json:"priority"`
-	Canary   bool        `json:"canary,omitempty"`
-	Reuses   *job.Origin `json:"reuses,omitempty"`
+	Config   string       `json:"config"`
+	Recipe   string       `json:"recipe"`
+	Point    job.Point    `json:"point"`
+	Priority float64      `json:"priority"`
+	Canary   bool         `json:"canary,omitempty"`
+	Reuses   *job.Origin  `json:"reuses,omitempty"`
+	Variant  job.Variant  `json:"variant,omitempty" doc:"The job's values of what the sweep varies"`
+	Repeat   int          `json:"repeat,omitempty" doc:"Which run of its point this is, from 1; absent unless points are repeated"`
+	Deferred bool         `json:"deferred,omitempty" doc:"The search will decide whether it runs"`
+	Estimate job.Estimate `json:"estimate" doc:"How long it should take"`
 }
 
 // Submit queues a sweep.

@@ -31,7 +31,7 @@ const (
 	AttemptWithdrawn AttemptState = "withdrawn"
 )
 
-// Purpose is why an attempt is run. Only the results of Work are published.
+// Purpose is why an attempt is run. Only Work and Bisection leave results.
 type Purpose string
 
 // The purposes of an attempt.
@@ -40,6 +40,7 @@ const (
 	Probe     Purpose = "probe"     // reruns a job that has passed, to test a node
 	Reference Purpose = "reference" // the same, to test a node's speed or a whole pool
 	Diagnosis Purpose = "diagnosis" // one cell of a controlled experiment
+	Bisection Purpose = "bisection" // one step of a search for a bad image, whose failure is held against nothing
 )
 
 // A Stage is one step of an attempt.
@@ -73,7 +74,7 @@ type Attempt struct {
 	ID        AttemptID    `json:"id"`
 	Job       ID           `json:"job"`
 	Node      string       `json:"node"`
-	Purpose   Purpose      `json:"purpose" enum:"work,probe,reference,diagnosis"`
+	Purpose   Purpose      `json:"purpose" enum:"work,probe,reference,diagnosis,bisection"`
 	State     AttemptState `json:"state" enum:"assigned,running,lost,succeeded,failed,cancelled,withdrawn"`
 	Open      bool         `json:"open" doc:"The attempt still holds its node, and its logs may grow"`
 	Stages    []StageStart `json:"stages"`

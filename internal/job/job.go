@@ -21,6 +21,8 @@ const (
 	Succeeded State = "succeeded"
 	Failed    State = "failed"
 	Cancelled State = "cancelled"
+	// Skipped is for a job that its sweep's search found needless. It keeps no sweep from succeeding.
+	Skipped State = "skipped"
 )
 
 // Ended reports whether nothing more will happen without someone asking.
@@ -37,6 +39,8 @@ type Sweep struct {
 	PublishedBy string     `json:"published_by,omitempty"`
 	PublishedAt *time.Time `json:"published_at,omitempty"`
 	Jobs        Tally      `json:"jobs"`
+	Searches    bool       `json:"searches,omitempty" doc:"The sweep asks a question, which /sweeps/{id}/search answers"`
+	Deciding    bool       `json:"deciding,omitempty" doc:"Its search may yet choose jobs, so it has not ended even if they all have"`
 	CreatedAt   time.Time  `json:"created_at"`
 	EndedAt     *time.Time `json:"ended_at,omitempty"`
 }
@@ -55,10 +59,10 @@ type Tally struct {
 	Succeeded int `json:"succeeded"`
 	Failed    int `json:"failed"`
 	Cancelled int `json:"cancelled"`
+	Skipped   int `json:"skipped,omitempty" doc:"Jobs that the sweep's search found needless"`
 }
 
-// State is the state of a sweep with these jobs. A sweep stores none of its
-// own, so the two cannot disagree.
+// State is the state of a sweep with these jobs, unless its search has more to say.
 func (t Tally) State() State {
 	switch {
 	case t.Queued == t.Total:
@@ -83,8 +87,8 @@ type Job struct {
 	Point     Point      `json:"point"`
 	Needs     Needs      `json:"needs"`
 	Placement Placement  `json:"placement"`
-	Purpose   Purpose    `json:"purpose" enum:"work,diagnosis"`
-	State     State      `json:"state" enum:"queued,running,succeeded,failed,cancelled"`
+	Purpose   Purpose    `json:"purpose" enum:"work,diagnosis,bisection"`
+	State     State      `json:"state" enum:"queued,running,succeeded,failed,cancelled,skipped"`
 	Priority  float64    `json:"priority"`
 	Family    string     `json:"family,omitempty" doc:"Under fail-fast, the jobs that one failure cancels"`
 	Server    string     `json:"server,omitempty" doc:"The jobs of a sweep that have the same key here take turns on one launch of their server"`
@@ -92,6 +96,17 @@ type Job struct {
 	Reuses    *Origin    `json:"reuses,omitempty" doc:"The earlier result that the job took, in place of running"`
 	NotBefore *time.Time `json:"not_before,omitempty" doc:"The job is backing off until then"`
 	Reason    string     `json:"reason,omitempty" doc:"Why the job is waiting, or why it ended without a result"`
+
+	Variant  Variant   `json:"variant,omitempty" doc:"The job's values of what its sweep varies"`
+	Repeat   int       `json:"repeat,omitempty" doc:"Which run of its point this is, from 1; absent unless points are repeated"`
+	Estimate *Estimate `json:"estimate,omitempty" doc:"How long it should take; absent if its config had never run"`
+	Canary   bool      `json:"canary,omitempty" doc:"The sweep's other jobs run only if this one succeeds"`
+	HaltedBy ID        `json:"cancelled_by,omitempty" doc:"The job whose failure cancelled this one; if that is acquitted, this is queued again"`
+	Deferred bool      `json:"deferred,omitempty" doc:"The sweep's search has yet to decide whether the job runs"`
+	Why      string    `json:"why,omitempty" doc:"Why the sweep's search chose the job"`
+	// Seen is the end of the job that its sweep's strategy has acted on, if there is one.
+	Seen State `json:"-"`
+
 	// Attempts are oldest first. Of a gang, they have one member: the one at fault, or else the head.
 	Attempts []Attempt `json:"attempts"`
 }
@@ -143,15 +158,20 @@ type Demand struct {
 	FailedOn []string
 	// FailedAt is when it last did.
 	FailedAt time.Time
-	RunTime  time.Duration
+	// RepeatsOn lists the nodes that have the other repeats of the job's point.
+	RepeatsOn []string
+	// StartTime is how long its server should take to be ready, and RunTime how long to allow it after that.
+	StartTime, RunTime time.Duration
 }
 
 // Demand returns what placing the job takes.
 func (j *Job) Demand() *Demand {
 	p := &j.Point
+	expected := j.Expected()
 	d := &Demand{
 		Job: j.ID, Purpose: j.Purpose, Arm: j.Arm, Needs: j.Needs, Placement: j.Placement,
-		Runner: p.Runner, Image: p.Image, Model: p.Model, Conc: p.Conc, Traits: p.Traits(), RunTime: p.RunTime(),
+		Runner: p.Runner, Image: p.Image, Model: p.Model, Conc: p.Conc, Traits: p.Traits(),
+		StartTime: secondsOf(expected.StartSeconds), RunTime: expected.runLimit(),
 	}
 	if j.Server != "" && j.Purpose == Work {
 		d.Server = j.Sweep.String() + "/" + j.Server
@@ -188,7 +208,7 @@ const TypicalStart = 20 * time.Minute
 
 // Duration estimates how long an attempt holds its nodes, with the loads of all the jobs that share its server.
 func (d *Demand) Duration() time.Duration {
-	return TypicalStart + time.Duration(max(d.Loads, 1))*d.RunTime
+	return cmp.Or(d.StartTime, TypicalStart) + time.Duration(max(d.Loads, 1))*d.RunTime
 }
 
 // Hosts is how many nodes the job needs at once.

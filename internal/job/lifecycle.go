@@ -49,6 +49,10 @@ var (
 	Block = Transition[State]{From: []State{Queued, Failed}, To: Failed}
 	// Cancel happens on request, or when the sweep's own rules call for it.
 	Cancel = Transition[State]{From: []State{Queued, Running}, To: Cancelled}
+	// Revive happens when the job whose failure cancelled this one is no longer failed.
+	Revive = Transition[State]{From: []State{Cancelled}, To: Queued}
+	// Skip happens when the sweep's search finds the job needless.
+	Skip = Transition[State]{From: []State{Queued}, To: Skipped}
 	// Retry happens on request, and gives the job all its tries back.
 	Retry = Transition[State]{From: []State{Failed, Cancelled}, To: Queued}
 )

@@ -95,6 +95,8 @@ type Result struct {
 	Config     string    `json:"config"`
 	Arm        string    `json:"arm"`
 	Point      Point     `json:"point" doc:"What was really launched"`
+	Variant    Variant   `json:"variant,omitempty" doc:"The job's values of what its sweep varies"`
+	Repeat     int       `json:"repeat,omitempty" doc:"Which run of its point this is, from 1; absent unless points are repeated"`
 	Accepted   bool      `json:"accepted" doc:"False if the job already had a result, or was cancelled"`
 	Simulated  bool      `json:"simulated"`
 	Published  bool      `json:"published" doc:"Until then, the result is unofficial"`
@@ -127,6 +129,9 @@ func (r *Result) Marks() []string {
 	}
 	if r.Sandbox == SandboxProcess && !r.Simulated {
 		marks = append(marks, "no-image")
+	}
+	if r.SharedServer != nil && r.SharedServer.Number > 1 && !r.Point.Multinode() {
+		marks = append(marks, "shared-server")
 	}
 	if len(r.Warnings) > 0 {
 		marks = append(marks, "flagged")

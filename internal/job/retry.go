@@ -17,6 +17,9 @@ const maxInterruptions = 10
 // maxConfigFaults is how many logs must blame the config for a job to be given up early.
 const maxConfigFaults = 2
 
+// bisectionTries is how often a step of a bisection must fail to be believed.
+const bisectionTries = 2
+
 // Counted reports whether the attempt used up one of its job's tries.
 func (a Attempt) Counted() bool {
 	return a.State == AttemptFailed && !a.Refunded && !a.Void && a.Failure.Action != NoAction
@@ -61,6 +64,8 @@ func nextTry(attempts []Attempt) Settlement {
 		return giveUp("%s", last.Failure.Brief())
 	case triesLeft && last.Failure.Action == BackOff:
 		return Settlement{Transition: Requeue, Wait: time.Duration(len(counted)) * backOffStep}
+	case last.Purpose == Bisection && len(counted) >= bisectionTries:
+		return giveUp("failed %d times: %s", len(counted), last.Failure.Brief())
 	case triesLeft:
 		return Settlement{Transition: Requeue}
 	case last.Member != nil && last.Member.Size > 1:

@@ -2,7 +2,8 @@ package job
 
 // Timing is where some jobs' time has gone.
 type Timing struct {
-	SecondsLeft float64     `json:"seconds_left,omitempty" doc:"If the rest go as those that have passed, on as many nodes as now"`
+	SecondsLeft float64     `json:"seconds_left,omitempty" doc:"If the rest go as the past attempts of their configs, on as many nodes as now"`
+	GPUHours    *GPUHours   `json:"gpu_hours,omitempty" doc:"What became of the GPUs that the jobs held"`
 	Stages      []StageTime `json:"stages"`
 }
 

@@ -105,7 +105,7 @@ func (s *Standing) Verdict() string {
 func (s *Standing) Bar(traits job.Traits, purpose job.Purpose) *Case {
 	for i := range s.Cases {
 		c := &s.Cases[i]
-		stopsWork := purpose == job.Work && !c.Trial
+		stopsWork := purpose == job.Work && !c.Trial || purpose == job.Bisection
 		if c.Covers(traits) && (stopsWork || c.State == Cordoned) {
 			return c
 		}

@@ -16,8 +16,8 @@ type Comparison struct {
 	OnlyAfter  int `json:"only_after"`
 }
 
-// A PointChange compares two results. Each figure is a percentage, and is
-// absent where the earlier result has none.
+// A PointChange compares the medians of two points' runs. Each figure is a
+// percentage, and is absent where the earlier point has none.
 type PointChange struct {
 	Point         job.Point `json:"point"`
 	Before        job.ID    `json:"before"`
@@ -28,12 +28,35 @@ type PointChange struct {
 	Score         *float64  `json:"eval_score,omitempty"`
 	// Marks are those of either result.
 	Marks []string `json:"marks,omitempty"`
+
+	Variant    job.Variant `json:"variant,omitempty" doc:"The later point's values of what its sweep varies"`
+	RunsBefore int         `json:"runs_before" doc:"How many runs the earlier median is of"`
+	RunsAfter  int         `json:"runs_after" doc:"How many runs the later median is of"`
+	Noise      *Noise      `json:"within_noise,omitempty" doc:"Which changes are no more than the runs vary by; absent with fewer than 4 runs in all"`
 }
 
-// Regressed reports whether throughput, interactivity or the eval's score fell by more than a percentage.
+// Noise says of each figure whether its change is within what the runs vary by.
+type Noise struct {
+	Throughput    bool `json:"throughput_per_gpu" doc:"The change in throughput is within the noise"`
+	Interactivity bool `json:"interactivity" doc:"The change in interactivity is within the noise"`
+	TTFT          bool `json:"ttft" doc:"The change in the time to the first token is within the noise"`
+	Score         bool `json:"eval_score" doc:"The change in the eval's score is within the noise"`
+}
+
+// WithinNoise says which changes are known to be noise. Without repeats, none is.
+func (c PointChange) WithinNoise() Noise {
+	if c.Noise == nil {
+		return Noise{}
+	}
+	return *c.Noise
+}
+
+// Regressed reports whether throughput, interactivity or the eval's score fell
+// by more than a percentage, and by more than the noise.
 func (c PointChange) Regressed(threshold float64) bool {
 	fell := func(change *float64) bool { return change != nil && *change < -threshold }
-	return fell(c.Throughput) || fell(c.Interactivity) || fell(c.Score)
+	noise := c.WithinNoise()
+	return fell(c.Throughput) && !noise.Throughput || fell(c.Interactivity) && !noise.Interactivity || fell(c.Score) && !noise.Score
 }
 
 // Compare pairs results of the same point. Versions may differ, since they are
@@ -47,50 +70,68 @@ func Compare(before, after []job.Result) Comparison {
 	return c
 }
 
-// A pair is two results of one point.
-type pair struct{ before, after *job.Result }
+// A pair is one point as two sweeps measured it.
+type pair struct{ before, after *MeasuredPoint }
 
-// A matching sorts results into pairs, in the order of the later jobs, and those without a partner.
+// A matching sorts points into pairs, in the order of the later jobs, and those without a partner.
 type matching struct {
 	pairs                 []pair
-	onlyBefore, onlyAfter []*job.Result
+	onlyBefore, onlyAfter []*MeasuredPoint
 }
 
 func match(before, after []job.Result) matching {
-	unpaired := map[string][]*job.Result{}
-	for i := range before {
-		key := comparisonKey(before[i].Point)
-		unpaired[key] = append(unpaired[key], &before[i])
+	earlierPoints := Points(before)
+	candidates := map[string][]*MeasuredPoint{}
+	for i := range earlierPoints {
+		key := comparisonKey(earlierPoints[i].Point)
+		candidates[key] = append(candidates[key], &earlierPoints[i])
 	}
 	var m matching
-	// pairUp gives each result the first partner that suits it, and returns those that found none.
-	pairUp := func(results []*job.Result, suits func(earlier, later *job.Result) bool) (left []*job.Result) {
-		for _, later := range results {
-			key := comparisonKey(later.Point)
-			i := slices.IndexFunc(unpaired[key], func(earlier *job.Result) bool { return suits(earlier, later) })
+	paired := map[*MeasuredPoint]bool{}
+	// pairUp gives each point the first partner that suits it, and returns those that found none.
+	pairUp := func(points []*MeasuredPoint, suits func(earlier, later *MeasuredPoint) bool) (left []*MeasuredPoint) {
+		for _, later := range points {
+			partners := candidates[comparisonKey(later.Point)]
+			i := slices.IndexFunc(partners, func(earlier *MeasuredPoint) bool { return suits(earlier, later) })
 			if i < 0 {
 				left = append(left, later)
 				continue
 			}
-			m.pairs = append(m.pairs, pair{unpaired[key][i], later})
-			unpaired[key] = slices.Delete(unpaired[key], i, i+1)
+			m.pairs = append(m.pairs, pair{partners[i], later})
+			paired[partners[i]] = true
 		}
 		return left
 	}
-	var later []*job.Result
-	for i := range after {
-		later = append(later, &after[i])
+	sameVariant := func(earlier, later *MeasuredPoint) bool {
+		return !paired[earlier] && slices.Equal(sortedValues(earlier.Variant), sortedValues(later.Variant))
 	}
-	// Two configs can share a point, so a result of the same config is preferred.
-	later = pairUp(later, func(earlier, later *job.Result) bool { return earlier.Config == later.Config })
-	m.onlyAfter = pairUp(later, func(_, _ *job.Result) bool { return true })
+	// A point that was run as its config has it is the baseline of every cell of a later grid.
+	isBaseline := func(earlier, later *MeasuredPoint) bool { return len(earlier.Variant) == 0 && len(later.Variant) > 0 }
+	laterPoints := Points(after)
+	for i := range laterPoints {
+		m.onlyAfter = append(m.onlyAfter, &laterPoints[i])
+	}
+	for _, suits := range []func(earlier, later *MeasuredPoint) bool{sameVariant, isBaseline} {
+		// Two configs can share a point, so one of the same config is preferred.
+		m.onlyAfter = pairUp(m.onlyAfter, func(earlier, later *MeasuredPoint) bool {
+			return earlier.Config == later.Config && suits(earlier, later)
+		})
+		m.onlyAfter = pairUp(m.onlyAfter, suits)
+	}
 
-	for _, results := range unpaired {
-		m.onlyBefore = append(m.onlyBefore, results...)
+	for i := range earlierPoints {
+		if !paired[&earlierPoints[i]] {
+			m.onlyBefore = append(m.onlyBefore, &earlierPoints[i])
+		}
 	}
-	slices.SortFunc(m.onlyBefore, func(a, b *job.Result) int { return cmp.Compare(a.Job, b.Job) })
+	slices.SortFunc(m.onlyBefore, func(a, b *MeasuredPoint) int { return cmp.Compare(a.Job, b.Job) })
 	slices.SortFunc(m.pairs, func(a, b pair) int { return cmp.Compare(a.after.Job, b.after.Job) })
 	return m
+}
+
+// sortedValues lets two grids match whatever the order of their axes.
+func sortedValues(v job.Variant) []job.VariedValue {
+	return slices.SortedFunc(slices.Values(v), func(a, b job.VariedValue) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 // comparisonKey is the same for points that differ only in what a comparison is meant to vary.
@@ -120,6 +161,17 @@ func (p pair) change() PointChange {
 		Interactivity: percentChange(from.Interactivity, to.Interactivity),
 		TTFT:          percentChange(from.TTFT, to.TTFT),
 		Marks:         slices.Compact(marks),
+		Variant:       p.after.Variant,
+		RunsBefore:    len(p.before.Runs),
+		RunsAfter:     len(p.after.Runs),
+	}
+	if c.RunsBefore+c.RunsAfter >= runsToTest {
+		c.Noise = &Noise{
+			Throughput:    isNoise(p.before, p.after, ThroughputFigure),
+			Interactivity: isNoise(p.before, p.after, InteractivityFigure),
+			TTFT:          isNoise(p.before, p.after, TTFTFigure),
+			Score:         isNoise(p.before, p.after, scoreFigure),
+		}
 	}
 	if from.Eval != nil && to.Eval != nil && from.Eval.Name == to.Eval.Name {
 		c.Score = percentChange(from.Eval.Score, to.Eval.Score)

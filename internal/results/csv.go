@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"io"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -64,15 +65,16 @@ var csvColumns = []csvColumn{
 	}},
 }
 
-// textColumn keeps a spreadsheet from running a cell as a formula.
 func textColumn(name string, text func(*job.Result) string) csvColumn {
-	return csvColumn{name, func(r *job.Result) string {
-		cell := text(r)
-		if strings.IndexAny(strings.TrimLeft(cell, " "), "=+-@\t\r\n") == 0 {
-			return "'" + cell
-		}
-		return cell
-	}}
+	return csvColumn{name, func(r *job.Result) string { return inert(text(r)) }}
+}
+
+// inert keeps a spreadsheet from running a cell as a formula.
+func inert(cell string) string {
+	if strings.IndexAny(strings.TrimLeft(cell, " "), "=+-@\t\r\n") == 0 {
+		return "'" + cell
+	}
+	return cell
 }
 
 // loadColumn is empty for a job that was only an eval.
@@ -87,11 +89,37 @@ func loadColumn(name string, figure func(*job.Summary) float64) csvColumn {
 
 func csvNumber(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }
 
+// ExtraColumns are the columns that an export has, after the usual ones, for grids and repeats.
+type ExtraColumns struct {
+	// Varied has the names that the sweeps vary.
+	Varied []string
+	Repeat bool
+}
+
+func (e ExtraColumns) withUsual() []csvColumn {
+	columns := slices.Clone(csvColumns)
+	if e.Repeat {
+		columns = append(columns, csvColumn{"repeat", func(r *job.Result) string { return strconv.Itoa(max(r.Repeat, 1)) }})
+	}
+	for _, name := range e.Varied {
+		if name != job.VariedImage { // which is one of the usual columns
+			columns = append(columns, textColumn(inert(name), func(r *job.Result) string { return r.Variant.Value(name) }))
+		}
+	}
+	return columns
+}
+
 // WriteCSV writes a row of headline figures for each result as it comes, and stops at the first error.
 func WriteCSV(w io.Writer, results iter.Seq2[*job.Result, error]) error {
+	return ExtraColumns{}.WriteCSV(w, results)
+}
+
+// WriteCSV is like the function of that name, with the extra columns.
+func (e ExtraColumns) WriteCSV(w io.Writer, results iter.Seq2[*job.Result, error]) error {
+	columns := e.withUsual()
 	out := csv.NewWriter(w)
-	row := make([]string, len(csvColumns))
-	for i, column := range csvColumns {
+	row := make([]string, len(columns))
+	for i, column := range columns {
 		row[i] = column.name
 	}
 	if err := out.Write(row); err != nil {
@@ -101,7 +129,7 @@ func WriteCSV(w io.Writer, results iter.Seq2[*job.Result, error]) error {
 		if err != nil {
 			return err
 		}
-		for i, column := range csvColumns {
+		for i, column := range columns {
 			row[i] = column.cell(r)
 		}
 		if err := out.Write(row); err != nil {

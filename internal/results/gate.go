@@ -2,6 +2,7 @@ package results
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"gpusweep/internal/job"
@@ -35,7 +36,8 @@ const (
 )
 
 // Gate lists the reasons not to trust that nothing fell by more than a
-// percentage. A point that only the later side has is new, and is no reason.
+// percentage. A fall within the noise of the repeats is no reason, and neither
+// is a point that only the later side has, or that its search skipped.
 // With whole set, the later side must have every point of the earlier one.
 func Gate(before, after Side, threshold float64, whole bool) []Objection {
 	var g gate
@@ -47,7 +49,9 @@ func Gate(before, after Side, threshold float64, whole bool) []Objection {
 	unfinished := map[string]bool{}
 	for _, j := range after.withoutResult() {
 		unfinished[comparisonKey(j.Point)] = true
-		g.object(NoResult, j.ID, j.Point, "%s", stateOf(j))
+		if j.State != job.Skipped {
+			g.object(NoResult, j.ID, j.Point, "%s", stateOf(j))
+		}
 	}
 	for _, r := range matched.onlyBefore {
 		if whole && !unfinished[comparisonKey(r.Point)] {
@@ -60,7 +64,7 @@ func Gate(before, after Side, threshold float64, whole bool) []Objection {
 		unpaired[comparisonKey(r.Point)] = true
 	}
 	for _, j := range before.withoutResult() {
-		if unpaired[comparisonKey(j.Point)] {
+		if unpaired[comparisonKey(j.Point)] && j.State != job.Skipped {
 			g.object(NoBaseline, j.ID, j.Point, "%s, so there is nothing to compare with", stateOf(j))
 		}
 	}
@@ -102,30 +106,32 @@ func (g *gate) object(kind ObjectionKind, id job.ID, p job.Point, format string,
 
 // A heldFigure is one that the threshold applies to.
 type heldFigure struct {
-	name   string
-	change *float64
+	name    string
+	change  *float64
+	isNoise bool
 }
 
 func (g *gate) judge(p pair, threshold float64) {
 	change := p.change()
+	noise := change.WithinNoise()
 	point := p.after.Point
 	var held []heldFigure
 	if !point.EvalOnly {
-		held = append(held, heldFigure{"throughput", change.Throughput})
+		held = append(held, heldFigure{"throughput", change.Throughput, noise.Throughput})
 	}
 	if !point.EvalOnly && point.OSL != 1 { // replies of one token have no interactivity
-		held = append(held, heldFigure{"interactivity", change.Interactivity})
+		held = append(held, heldFigure{"interactivity", change.Interactivity, noise.Interactivity})
 	}
 	bothHaveEvals := p.before.Summary.Eval != nil && p.after.Summary.Eval != nil
 	if point.EvalOnly || bothHaveEvals {
-		held = append(held, heldFigure{"eval score", change.Score})
+		held = append(held, heldFigure{"eval score", change.Score, noise.Score})
 	}
 
 	var absent, falls []string
 	for _, figure := range held {
 		if figure.change == nil {
 			absent = append(absent, figure.name)
-		} else if *figure.change < -threshold {
+		} else if *figure.change < -threshold && !figure.isNoise {
 			falls = append(falls, figure.name+" "+FormatChange(figure.change))
 		}
 	}
@@ -135,7 +141,7 @@ func (g *gate) judge(p pair, threshold float64) {
 	if len(absent) > 0 {
 		g.object(NoBaseline, p.before.Job, point, "is a baseline whose %s is zero or absent", strings.Join(absent, " and "))
 	}
-	for _, r := range []*job.Result{p.before, p.after} {
+	for _, r := range slices.Concat(p.before.Runs, p.after.Runs) {
 		if work := r.Summary.Work; work != nil && work.Differs {
 			g.object(Incomparable, r.Job, point, "is flagged: %s", strings.Join(r.Warnings, "; "))
 		}

@@ -39,16 +39,41 @@ func fewestFailures(d *job.Demand, v *health.Verdict) int {
 	return fewest
 }
 
+// repeatsOn counts the other repeats of a job's point that a node has had.
+func repeatsOn(name string, d *job.Demand) int {
+	count := 0
+	for _, used := range d.RepeatsOn {
+		if used == name {
+			count++
+		}
+	}
+	return count
+}
+
+// fewestRepeats is like fewestFailures for the other repeats of a job's point, among the nodes where the job has
+// failed least. A repeat waits for such a node, since the spread is meant to show how nodes differ too.
+func fewestRepeats(d *job.Demand, v *health.Verdict, fewestFailures int) int {
+	fewest := len(d.RepeatsOn)
+	for i := 0; i < len(v.Nodes) && fewest > 0; i++ {
+		n := &v.Nodes[i]
+		if n.Available() && n.Suits(d) && n.Bar(d.Traits, d.Purpose) == nil && failuresOn(n.Name, d) <= fewestFailures {
+			fewest = min(fewest, repeatsOn(n.Name, d))
+		}
+	}
+	return fewest
+}
+
 // bestNode picks one of some idle nodes for a single-node job, or nil.
 func (p *pass) bestNode(d *job.Demand, idle []*node.Node) (best *node.Node) {
 	if len(idle) == 0 {
 		return nil
 	}
 	fewest := fewestFailures(d, p.Verdict)
+	repeats := fewestRepeats(d, p.Verdict, fewest)
 	stock := stockFor(d)
 	most := -1
 	for _, n := range idle {
-		if !eligible(n, d) || failuresOn(n.Name, d) > fewest || p.lentForGang(n) {
+		if !eligible(n, d) || failuresOn(n.Name, d) > fewest || repeatsOn(n.Name, d) > repeats || p.lentForGang(n) {
 			continue
 		}
 		if stocked := stock(n); stocked > most {

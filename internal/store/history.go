@@ -14,7 +14,7 @@ import (
 // A node's history is the latest health.Window of the attempts that are weighed,
 // and its latest reference runs, which a run of short jobs would otherwise push out.
 const (
-	weighed    = `a.state IN ('succeeded', 'failed') AND a.action <> 'none' AND a.purpose <> 'diagnosis'`
+	weighed    = `a.state IN ('succeeded', 'failed') AND a.action <> 'none' AND a.purpose NOT IN ('diagnosis', 'bisection')`
 	references = 4
 )
 

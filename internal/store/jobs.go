@@ -53,12 +53,14 @@ func (s *Store) snapshotJobs(ctx context.Context, rest string, args ...any) (fou
 }
 
 const jobColumns = `j.id, j.sweep_id, j.config, j.recipe, j.arm, j.purpose, j.point, j.needs, j.placement, j.state, j.reason,
-	j.priority, j.family, j.server, j.waits, j.reuses, CASE WHEN j.not_before > now() THEN j.not_before END`
+	j.priority, j.family, j.server, j.waits, j.reuses, CASE WHEN j.not_before > now() THEN j.not_before END,
+	j.variant, j.repeat, j.estimate, j.canary, j.halted_by, j.deferred AND j.state = 'queued', j.why, j.seen`
 
 func jobFields(j *job.Job) []any {
 	return []any{
 		&j.ID, &j.Sweep, &j.Config, &j.Recipe, &j.Arm, &j.Purpose, &j.Point, &j.Needs, &j.Placement, &j.State, &j.Reason,
 		&j.Priority, &j.Family, &j.Server, &j.Waits, &j.Reuses, &j.NotBefore,
+		&j.Variant, &j.Repeat, &j.Estimate, &j.Canary, &j.HaltedBy, &j.Deferred, &j.Why, &j.Seen,
 	}
 }
 
@@ -79,7 +81,7 @@ func jobsWithAttempts(ctx context.Context, q querier, rest string, args ...any) 
 		byID[j.ID] = j
 		ids = append(ids, int64(j.ID))
 	}
-	own, err := attempts(ctx, q, `WHERE job_id = ANY($1) AND purpose IN ('work', 'diagnosis') AND state <> 'withdrawn' AND NOT follows ORDER BY seq`, ids)
+	own, err := attempts(ctx, q, `WHERE job_id = ANY($1) AND purpose NOT IN ('probe', 'reference') AND state <> 'withdrawn' AND NOT follows ORDER BY seq`, ids)
 	if err != nil {
 		return nil, err
 	}

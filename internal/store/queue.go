@@ -13,7 +13,7 @@ import (
 
 const (
 	// isDue selects the jobs that wait only for a node.
-	isDue = `state = 'queued' AND NOT waits AND (not_before IS NULL OR not_before <= now())`
+	isDue = `state = 'queued' AND NOT waits AND NOT deferred AND (not_before IS NULL OR not_before <= now())`
 	// queueOrder puts retries first, then high priorities, and then has sweeps take turns.
 	queueOrder = `retry DESC, priority DESC, turn, id`
 )
@@ -97,6 +97,14 @@ func (p *Pass) QueueForLabels(ctx context.Context, labels []string, depth int) (
 	return queue, nil
 }
 
+// nodesOfRepeats lists where the other repeats of a job j have run or are running.
+// Jobs that share a server move together, so any of theirs counts.
+const nodesOfRepeats = `CASE WHEN j.repeat > 0 THEN array(
+	SELECT node FROM (
+		SELECT DISTINCT other.repeat, a.node FROM jobs other JOIN attempts a ON a.job_id = other.id AND a.purpose = other.purpose
+		WHERE other.arm = j.arm AND other.state IN ('running', 'succeeded') AND other.sweep_id = j.sweep_id AND other.repeat <> j.repeat
+			AND (other.conc = j.conc OR j.server <> '') AND a.state || '' IN ('assigned', 'running', 'succeeded')) used) END`
+
 // demands runs the rest of a query on jobs j. Of their attempts, it reads only where and when they failed.
 func demands(ctx context.Context, q querier, rest string, args ...any) ([]*job.Demand, error) {
 	type row struct {
@@ -105,12 +113,13 @@ func demands(ctx context.Context, q querier, rest string, args ...any) ([]*job.D
 		failedOn        []string
 		suspects        [][]string
 		failedAt        *time.Time
+		repeatsOn       []string
 	}
 	fields := func(r *row) []any {
-		return append(jobFields(&r.job), &r.loads, &r.failures, &r.failedOn, &r.failedAt, &r.suspects)
+		return append(jobFields(&r.job), &r.repeatsOn, &r.loads, &r.failures, &r.failedOn, &r.failedAt, &r.suspects)
 	}
 	rows, err := collect(ctx, q, fields, `
-		SELECT `+jobColumns+`,
+		SELECT `+jobColumns+`, `+nodesOfRepeats+`,
 			CASE WHEN j.server = '' THEN 1 ELSE (
 				SELECT count(*) FROM jobs WHERE sweep_id = j.sweep_id AND server = j.server AND server <> '' AND state || '' = 'queued') END,
 			tries, failed_on, failed_at,
@@ -130,6 +139,7 @@ func demands(ctx context.Context, q querier, rest string, args ...any) ([]*job.D
 	for i, r := range rows {
 		d := r.job.Demand()
 		d.Loads = r.loads
+		d.RepeatsOn = r.repeatsOn
 		if r.failedAt != nil {
 			d.Failures = r.failures
 			d.FailedOn = r.failedOn

@@ -26,12 +26,12 @@ func (f ResultFilter) where() (string, []any) {
 
 // headlineColumns are all of a result but its metrics and its environment, which are most of its size.
 const headlineColumns = `r.id, j.id, j.sweep_id, a.id, a.node, j.config, j.arm, r.point, r.accepted, a.simulated, r.provenance,
-	r.published, j.reuses, r.created_at, r.sandbox, r.summary, r.warnings`
+	r.published, j.reuses, r.created_at, r.sandbox, r.summary, r.warnings, j.variant, j.repeat`
 
 func headlineFields(r *job.Result) []any {
 	return []any{
 		&r.ID, &r.Job, &r.Sweep, &r.Attempt, &r.Node, &r.Config, &r.Arm, &r.Point, &r.Accepted, &r.Simulated, &r.Provenance,
-		&r.Published, &r.ReusedFrom, &r.CreatedAt, &r.Sandbox, &r.Summary, &r.Warnings,
+		&r.Published, &r.ReusedFrom, &r.CreatedAt, &r.Sandbox, &r.Summary, &r.Warnings, &r.Variant, &r.Repeat,
 	}
 }
 

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/strategy"
 	"gpusweep/internal/submission"
 )
 
@@ -49,11 +51,16 @@ func packRequest(req *submission.Request) ([]byte, error) {
 }
 
 func insertSweep(ctx context.Context, tx *txn, requestHash string, request []byte, p *submission.Prepared) (job.SweepID, error) {
+	var search *strategy.Spec
+	if p.Search.Searches() {
+		search = &p.Search
+	}
 	var id job.SweepID
 	err := tx.QueryRow(ctx, `
-		INSERT INTO sweeps (idempotency_key, request_hash, description, submitter, link, commit, request, report)
-		VALUES (nullif($1, ''), $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (idempotency_key) DO NOTHING RETURNING id`,
-		Clean(p.Key), requestHash, Clean(p.Description), Clean(p.Submitter), Clean(p.Link), Clean(p.Commit), request, p.Report).Scan(&id)
+		INSERT INTO sweeps (idempotency_key, request_hash, description, submitter, link, commit, request, report, strategy, deciding, due)
+		VALUES (nullif($1, ''), $2, $3, $4, $5, $6, $7, $8, $9, $10, $10) ON CONFLICT (idempotency_key) DO NOTHING RETURNING id`,
+		Clean(p.Key), requestHash, Clean(p.Description), Clean(p.Submitter), Clean(p.Link), Clean(p.Commit), request, p.Report,
+		search, search != nil).Scan(&id)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return 0, ErrKeyTaken
 	}
@@ -89,6 +96,7 @@ func insertJobs(ctx context.Context, tx *txn, id job.SweepID, p *submission.Prep
 	columns := []string{
 		"sweep_id", "config", "recipe", "arm", "purpose", "point", "needs", "placement", "traits",
 		"priority", "turn", "canary", "waits", "family", "server", "reuses",
+		"variant", "repeat", "estimate", "searched", "deferred", "why",
 	}
 	canary := p.CanaryJob()
 	nextTurn := map[lane]int64{}
@@ -108,6 +116,7 @@ func insertJobs(ctx context.Context, tx *txn, id job.SweepID, p *submission.Prep
 		rows[i] = []any{
 			int64(id), j.Config, j.Recipe, j.Arm, string(j.Purpose), &j.Point, &j.Needs, &j.Placement, j.Point.Traits().String(),
 			j.Priority, turn, i == canary, waits, j.Family, j.Server, j.Reuses,
+			j.Variant, j.Repeat, j.Estimate, p.Search.Searches(), j.Deferred && i != canary, j.Why,
 		}
 	}
 	return tx.copyFrom(ctx, "jobs", columns, rows)
@@ -129,15 +138,17 @@ func (s *Store) sweeps(ctx context.Context, where string, args ...any) ([]job.Sw
 		t := &w.Jobs
 		return []any{
 			&w.ID, &w.Description, &w.Submitter, &w.Link, &w.Commit, &w.PublishedBy, &w.PublishedAt, &w.CreatedAt,
-			&w.EndedAt, &t.Total, &t.Queued, &t.Running, &t.Succeeded, &t.Failed, &t.Cancelled,
+			&w.Searches, &w.Deciding, &w.State,
+			&w.EndedAt, &t.Total, &t.Queued, &t.Running, &t.Succeeded, &t.Failed, &t.Cancelled, &t.Skipped,
 		}
 	}
 	sweeps, err := collect(ctx, s.db, fields, `
-		SELECT s.id, s.description, s.submitter, s.link, s.commit, s.published_by, s.published_at, s.created_at, t.*
+		SELECT s.id, s.description, s.submitter, s.link, s.commit, s.published_by, s.published_at, s.created_at,
+			s.strategy IS NOT NULL, s.deciding, s.outcome, t.*
 		FROM (SELECT * FROM sweeps WHERE `+where+`) s, LATERAL (
 			SELECT max(ended_at), count(*),
 				count(*) FILTER (WHERE state = 'queued'), count(*) FILTER (WHERE state = 'running'), count(*) FILTER (WHERE state = 'succeeded'),
-				count(*) FILTER (WHERE state = 'failed'), count(*) FILTER (WHERE state = 'cancelled')
+				count(*) FILTER (WHERE state = 'failed'), count(*) FILTER (WHERE state = 'cancelled'), count(*) FILTER (WHERE state = 'skipped')
 			FROM jobs WHERE sweep_id = s.id) t
 		ORDER BY s.id DESC`, args...)
 	if err != nil {
@@ -145,7 +156,16 @@ func (s *Store) sweeps(ctx context.Context, where string, args ...any) ([]job.Sw
 	}
 	for i := range sweeps {
 		sweep := &sweeps[i]
-		sweep.State = sweep.Jobs.State()
+		ofJobs := sweep.Jobs.State()
+		outcome := sweep.State
+		switch {
+		case !ofJobs.Ended():
+			sweep.State = ofJobs
+		case sweep.Deciding:
+			sweep.State = job.Running
+		default:
+			sweep.State = cmp.Or(outcome, ofJobs)
+		}
 		if !sweep.State.Ended() {
 			sweep.EndedAt = nil
 		}

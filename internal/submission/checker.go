@@ -69,6 +69,7 @@ func (o Options) newJob(row *sweep.Row, point job.Point, needs job.Needs) job.Jo
 		Placement: o.Nodes,
 		Purpose:   job.Work,
 		Priority:  o.Priority,
+		Variant:   o.variant,
 	}
 	if needs.Gang != nil {
 		j.Server = serverKey(row.Config, point.Runner, needs.Gang.Launch)

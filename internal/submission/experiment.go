@@ -5,6 +5,7 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
+	"gpusweep/internal/strategy"
 )
 
 // Experiment returns the controlled experiment for a job of this request: the
@@ -23,12 +24,16 @@ func (req *Request) Experiment(j *job.Job, trait job.Trait, nodes ...string) (*P
 	p.Description = fmt.Sprintf("Diagnosis of %s on %s", j.ID, nodes[0])
 	p.Key = ""
 	p.Canary = false
+	p.Search = strategy.Spec{}
 	for _, name := range nodes {
 		for _, variant := range variants {
 			variant.Purpose = job.Diagnosis
 			variant.Placement = job.Placement{Only: []string{name}}
 			variant.Family = ""
 			variant.Reuses = nil
+			variant.Repeat = 0
+			variant.Deferred = false
+			variant.Why = ""
 			variant.Priority++ // someone is waiting for the answer
 			p.Jobs = append(p.Jobs, variant)
 		}

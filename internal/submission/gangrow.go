@@ -13,7 +13,11 @@ import (
 
 func (req *Request) gangRow(row *sweep.Row) gangRow {
 	s := req.Selection
-	return gangRow{Row: row, narrowed: len(s.Concs) > 0 || s.MinConc != nil || s.MaxConc != nil || s.Trim}
+	return gangRow{
+		Row:      row,
+		narrowed: len(s.Concs) > 0 || s.MinConc != nil || s.MaxConc != nil || s.Trim,
+		varied:   len(req.variedConcs()) > 0,
+	}
 }
 
 // gangPoint returns a multi-node row as a point, at its highest concurrency.

@@ -50,6 +50,11 @@ type gangRenderer struct {
 	checkout gang.Checkout
 }
 
+// with returns the renderer of one variant.
+func (r *gangRenderer) with(variant job.Variant) *gangRenderer {
+	return &gangRenderer{options: r.options.with(variant), library: r.library, checkout: r.checkout}
+}
+
 // A launched point is a multi-node point with its servers rendered.
 type launched struct {
 	*gang.Launch
@@ -111,7 +116,7 @@ type GangPlanner func(j *job.Job, hosts []plan.Host) ([]*plan.Plan, error)
 // GangPlanner returns the planner of a prepared request, which has copies of all the files that it reads.
 func (req *Request) GangPlanner() GangPlanner {
 	library, loadErr := recipes.Open(req.Recipes)
-	renderer := &gangRenderer{options: req.Options, library: library, checkout: req.Copies}
+	ofSweep := &gangRenderer{options: req.Options, library: library, checkout: req.Copies}
 	return func(j *job.Job, hosts []plan.Host) ([]*plan.Plan, error) {
 		if loadErr != nil {
 			return nil, loadErr
@@ -119,6 +124,7 @@ func (req *Request) GangPlanner() GangPlanner {
 		if !j.Point.Multinode() || len(hosts) == 0 {
 			return nil, errors.New("a gang's plans need a multi-node job and its hosts")
 		}
+		renderer := ofSweep.with(j.Variant)
 		l, err := renderer.launch(j.Point, &gang.Reader{Checkout: renderer.checkout}, hosts)
 		if err != nil {
 			return nil, err
@@ -143,6 +149,8 @@ type gangRow struct {
 	*sweep.Row
 	// narrowed says that the selection has left out some of the row's concurrencies, or may have.
 	narrowed bool
+	// varied says that the submitter named the concurrencies.
+	varied bool
 }
 
 // concs returns the concurrencies to run on a launch. A recipe's own list wins over the row's labels.
@@ -152,7 +160,7 @@ func (row gangRow) concs(l *launched) []int {
 		return row.Concs
 	case l.Point.EvalOnly || l.Point.Scenario == job.Agentic:
 		return []int{l.Point.Conc}
-	case l.Concs == nil:
+	case l.Concs == nil || row.varied:
 		return sortedSet(row.Concs)
 	}
 	concs := sortedSet(l.Concs)
@@ -182,17 +190,10 @@ func (r *gangRenderer) check(row gangRow, out *outcome) error {
 		out.used = out.used.With(files.Used...)
 		arm := l.arm(files.Used)
 		for _, conc := range row.concs(l) {
-			plans, err := r.plans(l, conc)
+			checked, err := r.job(row.Row, l, arm, conc)
 			if err != nil {
-				return renderError{inRow(row.Row, yamlfile.ProblemsOf(err)).Err()}
+				return err
 			}
-			head := plans[l.HeadIndex] // which has the largest plan
-			if err := checkPlanSize(head); err != nil {
-				return rowError(row.Row, err)
-			}
-			checked := r.options.newJob(row.Row, head.Point, gangNeeds(plans))
-			checked.Recipe = l.Recipe
-			checked.Arm = arm
 			out.jobs = append(out.jobs, checked)
 		}
 		refused.Merge(inRow(row.Row, l.Errors))
@@ -200,6 +201,22 @@ func (r *gangRenderer) check(row gangRow, out *outcome) error {
 	}
 	out.incomplete = refused != nil && out.routing.Route == RouteSrtSlurm
 	return refused.Err()
+}
+
+// job returns the job of a launch at one concurrency.
+func (r *gangRenderer) job(row *sweep.Row, l *launched, arm string, conc int) (job.Job, error) {
+	plans, err := r.plans(l, conc)
+	if err != nil {
+		return job.Job{}, renderError{inRow(row, yamlfile.ProblemsOf(err)).Err()}
+	}
+	head := plans[l.HeadIndex] // which has the largest plan
+	if err := checkPlanSize(head); err != nil {
+		return job.Job{}, rowError(row, err)
+	}
+	checked := r.options.newJob(row, head.Point, gangNeeds(plans))
+	checked.Recipe = l.Recipe
+	checked.Arm = arm
+	return checked, nil
 }
 
 // inRow names a row's config in problems, and puts those that have no place at the config's first row.

@@ -38,7 +38,7 @@ func (o Options) launchHash(library *recipes.Library, j *job.Job) (string, error
 	if err != nil {
 		return "", err
 	}
-	rendered, err := o.render(recipe, j.Point, node.Facts{})
+	rendered, err := o.with(j.Variant).render(recipe, j.Point, node.Facts{})
 	if err != nil {
 		return "", err
 	}
@@ -47,6 +47,7 @@ func (o Options) launchHash(library *recipes.Library, j *job.Job) (string, error
 
 // launchHash renders a multi-node job for the example hosts, and hashes the plans of all its members.
 func (r *gangRenderer) launchHash(j *job.Job) (string, error) {
+	r = r.with(j.Variant)
 	l, err := r.launch(j.Point, &gang.Reader{Checkout: r.checkout}, nil)
 	if err != nil {
 		return "", err

@@ -48,6 +48,9 @@ func (req *Request) checkLimits() yamlfile.Problems {
 		}
 	}
 
+	problems.Merge(req.checkGrid())
+	problems.Merge(req.checkSearch())
+
 	tweakBytes := 0
 	for _, settings := range []map[string]string{req.Env, req.Flags} {
 		for name, value := range settings {
@@ -73,6 +76,15 @@ func checkPointCount(rows []sweep.Row) error {
 		}
 	}
 	return nil
+}
+
+// pointsOf counts as checkPointCount does.
+func pointsOf(rows []sweep.Row) int {
+	points := 0
+	for i := range rows {
+		points += max(len(rows[i].Concs), 1)
+	}
+	return points
 }
 
 // checkPlanSize refuses a plan that is too large to send.
@@ -125,7 +137,7 @@ func (u *usage) addOutcome(out *outcome) {
 }
 
 func jobTextBytes(j *job.Job) int {
-	size := len(j.Config) + len(j.Recipe) + len(j.Point.Image) + len(j.Point.Model)
+	size := len(j.Config) + len(j.Recipe) + len(j.Point.Image) + len(j.Point.Model) + len(j.Variant.String())
 	size += textBytes(j.Placement.Only) + textBytes(j.Placement.Except) + textBytes(j.Needs.Inputs)
 	if j.Point.Multinode() {
 		size += textBytes(j.Point.Prefill.Settings) + textBytes(j.Point.Decode.Settings)

@@ -2,15 +2,12 @@ package submission
 
 import (
 	"cmp"
+	"math"
 	"strings"
-	"time"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/yamlfile"
 )
-
-// typicalStart is a rough figure for loading a large model, for estimates only.
-const typicalStart = 20 * time.Minute
 
 // CanaryJob returns the index of the job to run before the others, or -1 if there is none.
 // It is the quickest real test: fixed lengths if there are any, at the lowest concurrency.
@@ -57,13 +54,11 @@ func (p *Prepared) WarnOfReuse() {
 	}
 }
 
-// NodeHours estimates what the jobs that must run will cost if none fails, to a hundredth of an hour.
-func (p *Prepared) NodeHours() float64 {
-	var total time.Duration
-	for _, j := range p.Jobs {
-		if j.Reuses == nil {
-			total += typicalStart + j.Point.RunTime()
-		}
-	}
-	return total.Round(time.Hour / 100).Hours()
+// Cost estimates what the sweep will take if no job fails, to a hundredth of an hour.
+// A search is taken to reach its job limit, and to start a server for each job that it adds.
+func (p *Prepared) Cost() job.Cost {
+	cost := job.CostOf(p.Jobs)
+	growth := float64(p.Search.JobLimit(len(p.Jobs))) / float64(max(len(p.Jobs), 1))
+	round := func(hours float64) float64 { return math.Round(100*hours) / 100 }
+	return job.Cost{NodeHours: round(growth * cost.NodeHours), GPUHours: round(growth * cost.GPUHours)}
 }

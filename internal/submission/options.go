@@ -3,6 +3,7 @@ package submission
 import (
 	"gpusweep/internal/job"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/strategy"
 	"gpusweep/internal/tree"
 )
 
@@ -27,6 +28,12 @@ type Options struct {
 	Keep            int           `json:"keep,omitempty" minimum:"1" maximum:"86400" doc:"Seconds to hold each sandbox, and so its node, after the job ends"`
 	Reuse           bool          `json:"reuse,omitempty" doc:"Take earlier valid results of identical points"`
 	ShareServer     bool          `json:"share_server,omitempty" doc:"Run the points whose servers are the same one after another, on one launch"`
+
+	Vary   []Axis        `json:"vary,omitempty" maxItems:"16" doc:"Run each point with every combination of these values"`
+	Repeat int           `json:"repeat,omitempty" minimum:"1" maximum:"100" doc:"Run each point this many times, on different nodes where there are enough"`
+	Search strategy.Spec `json:"search,omitzero" doc:"A question that decides which points run"`
+	// variant is what with has applied of the grid.
+	variant job.Variant
 
 	Tree    tree.Hash          `json:"tree,omitempty" pattern:"^[0-9a-f]{64}$" doc:"An uploaded InferenceX checkout, which supplies the scripts"`
 	Scripts map[string]*Script `json:"scripts,omitempty" readOnly:"true" doc:"What the orchestrator found in the tree, by path"`

@@ -50,7 +50,11 @@ func Prepare(req Request, serverRecipes []yamlfile.File) (*Prepared, error) {
 	p := &Prepared{Request: req}
 	p.Warnings = selected.warnings
 	p.describe(selected.changes)
-	if err := p.addJobs(library, selected.rows); err != nil {
+	rows, err := p.chooseRows(selected.rows)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.addJobs(library, rows); err != nil {
 		return nil, refusal{error: err, warnings: p.Warnings}
 	}
 	// A changelog whose new entries select nothing passes lint, as a pull request may need no benchmark.
@@ -59,6 +63,10 @@ func Prepare(req Request, serverRecipes []yamlfile.File) (*Prepared, error) {
 	}
 	p.warnOfLoneServers()
 	p.Recipes = library.FilesOf(p.recipesUsed())
+	p.repeatJobs()
+	if err := p.startSearch(); err != nil {
+		return nil, refusal{error: err, warnings: p.Warnings}
+	}
 
 	// These are large, and a stored sweep has no use for them.
 	p.Changelog = nil
@@ -152,7 +160,7 @@ func (p *Prepared) addJobs(library *recipes.Library, rows []sweep.Row) error {
 		case p.SkipUnsupported && p.unsupported(*outcome):
 			p.skip(yamlfile.ProblemsOf(outcome.err))
 		case outcome.routing.Route == RouteNone:
-			problems.Merge(yamlfile.ProblemsOf(Unsupported(&rows[i], outcome.routing)))
+			problems.Merge(yamlfile.ProblemsOf(Unsupported(outcome.row, outcome.routing)))
 		default:
 			problems.Merge(yamlfile.ProblemsOf(outcome.err))
 		}
@@ -172,7 +180,7 @@ func Unsupported(row *sweep.Row, routing Routing) error {
 func (req *Request) unsupported(failed outcome) bool {
 	_, noPlan := errors.AsType[renderError](failed.err)
 	chosenByUser := failed.routing.Route == RouteRecipe && (req.Recipe != "" || req.supplies(failed.routing.Source))
-	tweaked := len(req.Flags)+len(req.Env) > 0
+	tweaked := len(req.Flags)+len(req.Env)+len(failed.variant) > 0
 	return failed.routing.Route == RouteNone || failed.incomplete || noPlan && !chosenByUser && !tweaked
 }
 
@@ -191,6 +199,8 @@ func (p *Prepared) skip(reasons yamlfile.Problems) {
 
 // An outcome is a row's route, and what checking it gave. Only a multi-node row has several jobs.
 type outcome struct {
+	row      *sweep.Row
+	variant  job.Variant
 	routing  Routing
 	jobs     []job.Job
 	warnings yamlfile.Problems
@@ -202,7 +212,7 @@ type outcome struct {
 	incomplete bool
 }
 
-// check routes the rows, and then checks them on every core.
+// check routes the rows, and then checks them in each variant of the grid.
 func (req *Request) check(library *recipes.Library, rows []sweep.Row) ([]outcome, yamlfile.Problems, error) {
 	routings, warnings, err := req.Route(library, rows)
 	if err != nil {
@@ -211,15 +221,31 @@ func (req *Request) check(library *recipes.Library, rows []sweep.Row) ([]outcome
 	if err := library.Mistakes(); err != nil {
 		return nil, nil, err
 	}
-	outcomes := make([]outcome, len(rows))
-	var used usage
+	variants, err := req.variants(pointsOf(rows))
+	if err != nil {
+		return nil, nil, err
+	}
+	outcomes := make([]outcome, len(variants)*len(rows))
+	used := new(usage)
+	for i, variant := range variants {
+		varied := *req
+		varied.Options = req.with(variant)
+		varied.checkRows(library, rows, routings, outcomes[i*len(rows):], used)
+	}
+	return outcomes, warnings, used.err()
+}
+
+// checkRows fills in an outcome for each row, on every core.
+func (req *Request) checkRows(library *recipes.Library, rows []sweep.Row, routings []Routing, outcomes []outcome, used *usage) {
 	workers := runtime.GOMAXPROCS(0)
 	var running sync.WaitGroup
 	for worker := range workers {
 		running.Go(func() {
-			checker := Checker{options: req.Options, library: library, used: &used}
+			checker := Checker{options: req.Options, library: library, used: used}
 			for i := worker; i < len(rows) && used.err() == nil; i += workers {
 				out := &outcomes[i]
+				out.row = &rows[i]
+				out.variant = req.variant
 				out.routing = routings[i]
 				switch {
 				case out.routing.Route == RouteNone:
@@ -235,7 +261,6 @@ func (req *Request) check(library *recipes.Library, rows []sweep.Row) ([]outcome
 		})
 	}
 	running.Wait()
-	return outcomes, warnings, used.err()
 }
 
 // choices counts the jobs by config and recipe, in the order of the jobs. Each job has a routing.

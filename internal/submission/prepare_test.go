@@ -167,7 +167,7 @@ func TestCanaryIsTheQuickestJobThatWillRun(t *testing.T) {
 func TestReusedJobsCostNothingAndWarnOfTags(t *testing.T) {
 	prepared := prepare(t, request(config("c", agentic(plain("1, 2, 3"))), submission.Options{}))
 	prepared.Jobs[0].Reuses = &job.Origin{}
-	if got := prepared.NodeHours(); got != 2.67 {
+	if got := prepared.Cost().NodeHours; got != 2.67 {
 		t.Errorf("%v node-hours, want 2.67 for two jobs of 80 minutes", got)
 	}
 	prepared.WarnOfReuse()

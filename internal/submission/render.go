@@ -65,7 +65,7 @@ func (req *Request) Planner() Planner {
 		if err != nil {
 			return nil, err
 		}
-		rendered, err := options.render(recipe, j.Point, host)
+		rendered, err := options.with(j.Variant).render(recipe, j.Point, host)
 		if err != nil {
 			return nil, err
 		}

@@ -18,7 +18,7 @@ func serverKey(config, runner, launch string) string {
 
 // warnOfLoneServers names the configs for which sharing was asked in vain.
 func (p *Prepared) warnOfLoneServers() {
-	if !p.ShareServer {
+	if !p.ShareServer || p.Search.SLO != nil {
 		return
 	}
 	jobsOfServer := map[string]int{}

@@ -65,7 +65,7 @@ func (c *Controller) answerClaim(ctx context.Context, name string, request bus.C
 	if err != nil {
 		return bus.Grant{}, err
 	}
-	if claim.Attempt.Purpose != job.Work {
+	if claim.Attempt.Purpose != job.Work && claim.Attempt.Purpose != job.Bisection {
 		grant.Plan.Keep = 0 // nobody is waiting to look at a probe
 	}
 	sendsLoads := grant.Plan.Member == nil || grant.Plan.Member.Head != nil

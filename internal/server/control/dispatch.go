@@ -70,12 +70,8 @@ func (c *Controller) dispatch(ctx context.Context) error {
 		return err
 	}
 	// This comes first, so that no job starts after the failure that should cancel it.
-	stop, err := c.store.ApplyHalts(ctx)
-	c.notify(stop)
-	if err != nil {
-		return fmt.Errorf("applying the canary and fail-fast rules: %w", err)
-	}
-	var failures []error
+	// One sweep that cannot decide does not hold up the others.
+	failures := []error{c.decide(ctx)}
 	for _, pool := range pools {
 		assigned, err := c.dispatchPool(ctx, pool)
 		if err != nil {

@@ -99,8 +99,7 @@ func (f *fixture) submitWith(options submission.Options, image string, n int) jo
 // assign runs a dispatch pass, and returns the attempts that it opened.
 func (f *fixture) assign() []store.Notice {
 	f.t.Helper()
-	_, err := f.store.ApplyHalts(f.t.Context())
-	testrig.Check(f.t, err)
+	testrig.Check(f.t, f.decide(f.t.Context()))
 	assigned, err := f.dispatchPool(f.t.Context(), pool)
 	testrig.Check(f.t, err)
 	return assigned

@@ -3,7 +3,7 @@ package control
 import (
 	"context"
 	"errors"
-	"fmt"
+	"log/slog"
 	"slices"
 
 	"gpusweep/internal/bus"
@@ -60,11 +60,9 @@ func (c *Controller) answerLoad(ctx context.Context, name string, request bus.Lo
 
 // nextLoad returns the plan of the job that a loaded server should take next, or nil.
 func (c *Controller) nextLoad(ctx context.Context, claim *store.Claim) (*plan.Plan, error) {
-	// The load that has just ended may release or cancel other jobs of its sweep.
-	stop, err := c.store.ApplyHalts(ctx)
-	c.notify(stop)
-	if err != nil {
-		return nil, fmt.Errorf("applying the canary and fail-fast rules: %w", err)
+	// The load that has just ended may add, release or cancel other jobs of its sweep.
+	if err := c.decide(ctx); err != nil {
+		slog.Warn("a sweep could not decide before a server's next load", "cause", err)
 	}
 	next, err := c.store.NextLoad(ctx, claim.Attempt.ID)
 	if err != nil || next == nil {

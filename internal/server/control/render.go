@@ -43,6 +43,8 @@ func (c *Controller) render(ctx context.Context, claim *store.Claim, j *job.Job)
 type planners struct {
 	single submission.Planner
 	gang   submission.GangPlanner
+	// derive is set only if the sweep's search adds jobs.
+	derive submission.Deriver
 }
 
 // A plannerCache holds the planners of the latest sweeps, since loading a
@@ -63,6 +65,9 @@ func (c *Controller) plannersOf(ctx context.Context, id job.SweepID) (planners, 
 		return planners{}, err
 	}
 	loaded := planners{single: req.Planner(), gang: req.GangPlanner()}
+	if req.Search.AddsJobs() {
+		loaded.derive = req.Deriver()
+	}
 	c.planners.Add(id, loaded)
 	return loaded, nil
 }

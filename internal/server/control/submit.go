@@ -101,11 +101,16 @@ func (c *Controller) Preview(ctx context.Context, req submission.Request) (*api.
 	if err != nil {
 		return nil, err
 	}
-	preview := &api.Preview{Report: p.Report, Points: []api.PlannedPoint{}, NodeHours: p.NodeHours()}
+	cost := p.Cost()
+	preview := &api.Preview{Report: p.Report, Points: []api.PlannedPoint{}, NodeHours: cost.NodeHours, GPUHours: cost.GPUHours}
+	if p.Search.Searches() {
+		preview.JobLimit = p.Search.JobLimit(len(p.Jobs))
+	}
 	canary := p.CanaryJob()
 	for i, j := range p.Jobs {
 		preview.Points = append(preview.Points, api.PlannedPoint{
 			Config: j.Config, Recipe: j.Recipe, Point: j.Point, Priority: j.Priority, Canary: i == canary, Reuses: j.Reuses,
+			Variant: j.Variant, Repeat: j.Repeat, Deferred: j.Deferred, Estimate: j.Expected(),
 		})
 	}
 	return preview, nil
@@ -128,6 +133,9 @@ func (c *Controller) prepare(ctx context.Context, req *submission.Request) (*sub
 		return nil, err
 	}
 	if err := c.checkGangSizes(ctx, p); err != nil {
+		return nil, err
+	}
+	if err := c.estimate(ctx, p.Jobs); err != nil {
 		return nil, err
 	}
 	if req.Reuse {

@@ -73,7 +73,7 @@ func checkPublishable(sweep *job.Sweep, results []job.Result, force bool) error 
 	case force:
 		return nil
 	case sweep.State != job.Succeeded:
-		return conflict("%d of %s's jobs have no result; retry them, or pass --force", sweep.Jobs.Total-len(results), sweep.ID)
+		return conflict("%d of %s's jobs have no result; retry them, or pass --force", sweep.Jobs.Total-sweep.Jobs.Skipped-len(results), sweep.ID)
 	}
 	for _, r := range results {
 		if marks := r.Marks(); marks != nil {
@@ -125,6 +125,8 @@ func (c *Controller) explainWaiting(ctx context.Context, jobs []job.Job) error {
 		j := &jobs[i]
 		switch {
 		case j.State != job.Queued:
+		case j.Deferred && !j.Waits:
+			j.Reason = "waiting for the search to decide whether it is needed"
 		case j.Waits:
 			j.Reason = "waiting for the sweep's canary to succeed"
 		case j.NotBefore != nil:

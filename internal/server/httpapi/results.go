@@ -54,9 +54,15 @@ func (s *server) exportResults(ctx context.Context, in *ResultQuery) (*huma.Stre
 	if err := s.checkFilter(ctx, filter.JobFilter); err != nil {
 		return nil, err
 	}
+	var extra results.ExtraColumns
+	var err error
+	extra.Varied, extra.Repeat, err = s.store.VariedNames(ctx, filter.JobFilter)
+	if err != nil {
+		return nil, err
+	}
 	return &huma.StreamResponse{Body: func(response huma.Context) {
 		response.SetHeader("Content-Type", "text/csv; charset=utf-8")
-		if err := results.WriteCSV(response.BodyWriter(), s.store.Headlines(ctx, filter)); err != nil {
+		if err := extra.WriteCSV(response.BodyWriter(), s.store.Headlines(ctx, filter)); err != nil {
 			abort(err)
 		}
 	}}, nil

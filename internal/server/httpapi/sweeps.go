@@ -40,6 +40,7 @@ func (s *server) sweepRoutes() {
 	route(s, operation(access.Submitter, "POST /sweeps/{id}/cancel", "cancel-sweep", "Cancel a sweep's unfinished jobs"), s.onSweep(s.control.Cancel))
 	route(s, operation(access.Submitter, "POST /sweeps/{id}/retry", "retry-sweep", "Queue a sweep's failed and cancelled jobs again"), s.onSweep(s.control.Retry))
 	route(s, operation(access.Operator, "POST /sweeps/{id}/publish", "publish-sweep", "Make a sweep's results official"), s.publish)
+	s.searchRoutes()
 }
 
 type submitInput struct {
@@ -84,15 +85,7 @@ func (s *server) getSweep(ctx context.Context, in *sweepPath) (*job.Sweep, error
 }
 
 func (s *server) timing(ctx context.Context, in *sweepPath) (*job.Timing, error) {
-	sweep, err := s.getSweep(ctx, in)
-	if err != nil {
-		return nil, err
-	}
-	jobs, err := s.store.Jobs(ctx, store.JobFilter{Sweep: sweep.ID}, store.Page{})
-	if err != nil {
-		return nil, err
-	}
-	return new(job.TimingOf(sweep.Jobs, job.AttemptsOf(jobs)...)), nil
+	return s.control.Timing(ctx, in.Sweep.SweepID)
 }
 
 // A jobAction changes the selected jobs.

@@ -1,0 +1,28 @@
+package api
+
+import (
+	"context"
+	"net/url"
+	"strconv"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/results"
+	"gpusweep/internal/strategy"
+)
+
+// A Search is a sweep's question, with what has been found so far.
+type Search struct {
+	Spec    strategy.Spec     `json:"question" doc:"Empty if the sweep has no search"`
+	Answers []strategy.Answer `json:"answers" doc:"One for each arm, curve or point that is searched"`
+}
+
+// Search returns what a sweep's search has found so far.
+func (c *Client) Search(ctx context.Context, id job.SweepID) (*Search, error) {
+	return get[Search](ctx, c, "/sweeps/"+id.String()+"/search")
+}
+
+// BestArms ranks a sweep's arms by their throughput at an interactivity, in tokens per second per user.
+func (c *Client) BestArms(ctx context.Context, id job.SweepID, interactivity float64) (*List[results.ArmRanking], error) {
+	query := url.Values{"interactivity": {strconv.FormatFloat(interactivity, 'f', -1, 64)}}
+	return get[List[results.ArmRanking]](ctx, c, "/sweeps/"+id.String()+"/best?"+query.Encode())
+}

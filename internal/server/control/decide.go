@@ -1,0 +1,111 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"gpusweep/internal/api"
+	"gpusweep/internal/job"
+	"gpusweep/internal/store"
+	"gpusweep/internal/strategy"
+)
+
+// decide lets the strategy of each sweep that has news take its next step. With none, it costs one query.
+func (c *Controller) decide(ctx context.Context) error {
+	sweeps, err := c.store.UndecidedSweeps(ctx)
+	if err != nil {
+		return err
+	}
+	var failures []error
+	for _, id := range sweeps {
+		if err := c.decideSweep(ctx, id); err != nil {
+			failures = append(failures, fmt.Errorf("deciding the next step of %s: %w", id, err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (c *Controller) decideSweep(ctx context.Context, id job.SweepID) error {
+	spec, err := c.store.Strategy(ctx, id)
+	if err != nil {
+		return err
+	}
+	var loaded planners
+	if spec.AddsJobs() { // loading takes a connection, so it must not happen while the transaction holds one
+		loaded, err = c.plannersOf(ctx, id)
+		if err != nil {
+			return err
+		}
+	}
+	var step strategy.Step
+	var stop []store.Notice
+	err = c.store.Decide(ctx, id, func(d *store.Decision) (err error) {
+		step = strategy.Next(d.Spec, d.Jobs, d.Results)
+		for i := range step.Add {
+			if err := addJob(ctx, d, loaded, &step.Add[i]); err != nil {
+				return err
+			}
+		}
+		stop, err = d.Apply(ctx, &step)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	c.notify(stop)
+	if len(step.Add)+len(step.Release)+len(step.Admit)+len(step.Cancel)+len(step.Revive) > 0 {
+		c.pending.addAll() // the jobs may be those of any pool
+	}
+	return nil
+}
+
+// addJob checks a job that a search asks for, as a submission would. One that
+// does not pass is stored as failed, so the search and the user both see why.
+func addJob(ctx context.Context, d *store.Decision, loaded planners, a *strategy.Addition) error {
+	added, problem := loaded.derive(a)
+	refusal := ""
+	if problem != nil {
+		refusal = problem.Error()
+	}
+	if a.NodesOf != 0 {
+		nodes, err := d.NodesOf(ctx, a.NodesOf)
+		if err != nil {
+			return err
+		}
+		added.Placement = job.Placement{Only: nodes}
+	}
+	d.Add(a, &added, refusal)
+	return nil
+}
+
+// Search returns what a sweep's search has found so far.
+func (c *Controller) Search(ctx context.Context, id job.SweepID) (*api.Search, error) {
+	sweep, err := c.store.Sweep(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	spec, err := c.store.Strategy(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	search := &api.Search{Spec: *spec, Answers: []strategy.Answer{}}
+	if !spec.Searches() {
+		return search, nil
+	}
+	jobs, err := c.store.Jobs(ctx, store.JobFilter{Sweep: id}, store.Page{})
+	if err != nil {
+		return nil, err
+	}
+	results, err := c.store.SearchResults(ctx, id, *spec)
+	if err != nil {
+		return nil, err
+	}
+	for _, answer := range strategy.Next(*spec, jobs, results).Answers {
+		if !answer.Final && sweep.State == job.Cancelled {
+			answer.Text = "the search was cancelled; " + answer.Text
+		}
+		search.Answers = append(search.Answers, answer)
+	}
+	return search, nil
+}

@@ -1,0 +1,207 @@
+package control
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
+	"gpusweep/internal/store"
+	"gpusweep/internal/strategy"
+	"gpusweep/internal/submission"
+	"gpusweep/internal/testrig"
+)
+
+// acquit gives a job its tries back, as a verdict against its node does.
+func (f *fixture) acquit(id job.ID) {
+	f.t.Helper()
+	err := f.store.LockPool(f.t.Context(), store.NewView(pool), func(pass *store.Pass) error {
+		var verdict health.Verdict
+		for _, a := range f.job(id).Attempts {
+			verdict.Blame = append(verdict.Blame, a.ID)
+		}
+		return pass.Enforce(f.t.Context(), &verdict)
+	})
+	testrig.Check(f.t, err)
+	testrig.Check(f.t, f.decide(f.t.Context()))
+}
+
+func (f *fixture) wantState(id job.SweepID, want job.State) {
+	f.t.Helper()
+	s, err := f.store.Sweep(f.t.Context(), id)
+	testrig.Check(f.t, err)
+	if s.State != want {
+		f.t.Errorf("%s is %s with %+v, want %s", id, s.State, s.Jobs, want)
+	}
+}
+
+func (f *fixture) searchAnswer(id job.SweepID) strategy.Answer {
+	f.t.Helper()
+	search, err := f.Search(f.t.Context(), id)
+	testrig.Check(f.t, err)
+	return search.Answers[0]
+}
+
+func TestAnAcquittalUndoesItsCancellations(t *testing.T) {
+	for name, options := range map[string]submission.Options{"canary": {Canary: true}, "fail-fast": {FailFast: true}} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, "a")
+			id := f.submitWith(options, "v1", 4)
+			f.drain(firstJobFails)
+			f.wantSweep(id, job.Tally{Total: 4, Failed: 1, Cancelled: 3})
+			testrig.Check(t, f.Cancel(t.Context(), store.JobFilter{Job: 4}))
+
+			f.acquit(1)
+			f.wantSweep(id, job.Tally{Total: 4, Queued: 3, Cancelled: 1})
+			if f.job(2).Waits != options.Canary {
+				t.Errorf("the revived job is %+v", f.job(2))
+			}
+			f.drain(allPass)
+			f.wantSweep(id, job.Tally{Total: 4, Succeeded: 3, Cancelled: 1})
+		})
+	}
+}
+
+func TestAGridReachesThePlansAndTheResults(t *testing.T) {
+	f := newFixture(t, "a")
+	f.submitWith(submission.Options{Vary: []submission.Axis{
+		{Name: "max-num-seqs", Values: []string{"71", "72"}},
+		{Name: "env.X", Values: []string{"on"}},
+		{Name: "conc", Values: []string{"5", "7"}},
+	}}, "v1", 3)
+	f.drain(func(a *job.Attempt) *journal.End {
+		launched, err := f.store.Plan(t.Context(), a.ID)
+		testrig.Check(t, err)
+		want := "--max-num-seqs " + f.job(a.Job).Variant.Value("max-num-seqs")
+		testrig.WantText(t, strings.Join(launched.Server.Argv, " "), want)
+		return passed(1)
+	})
+	var labels []string
+	for _, r := range f.results(false) {
+		labels = append(labels, fmt.Sprint(r.Variant, " ", r.Point.Conc))
+	}
+	want := "max-num-seqs=71 env.X=on 5; max-num-seqs=71 env.X=on 7; max-num-seqs=72 env.X=on 5; max-num-seqs=72 env.X=on 7"
+	if got := strings.Join(labels, "; "); got != want {
+		t.Errorf("the results are %s", got)
+	}
+	names, repeats, err := f.store.VariedNames(t.Context(), store.JobFilter{})
+	testrig.Check(t, err)
+	if repeats || !slices.Equal(names, []string{"env.X", "max-num-seqs"}) {
+		t.Errorf("the columns are %v, with repeats: %t", names, repeats)
+	}
+}
+
+func TestRepeatsRunOnDifferentNodes(t *testing.T) {
+	f := newFixture(t, "a", "b", "c")
+	f.submitWith(submission.Options{Repeat: 3}, "v1", 3) // in the order of the queue, each point would keep to one node
+	f.drain(allPass)
+	places := map[string]bool{}
+	for _, r := range f.results(false) {
+		places[fmt.Sprint(r.Point.Conc, r.Node)] = true
+	}
+	if len(places) != 9 {
+		t.Errorf("the points ran at %v", places)
+	}
+}
+
+// slowsWithLoad has a p90 TTFT of 50 ms for each lane.
+func (f *fixture) slowsWithLoad(a *job.Attempt) *journal.End {
+	end := passed(1)
+	ttft := 0.05 * float64(f.job(a.Job).Point.Conc)
+	end.Measurement.Metrics = json.RawMessage(fmt.Sprintf(`{"request_metrics": {"latency": {"ttft": {"p90": %g}}}}`, ttft))
+	return end
+}
+
+func TestAnSLOSearchSurvivesARestartAndACancel(t *testing.T) {
+	f := newFixture(t, "a")
+	id := f.submitWith(submission.Options{Search: strategy.Spec{SLO: &strategy.SLO{Objective: "p90 TTFT < 0.93s"}}}, "v1", 8)
+	first := f.start()
+	f.finish(first, f.slowsWithLoad(&job.Attempt{Job: 1}))
+	f.wantState(id, job.Running) // though its only job has ended
+
+	testrig.Check(t, f.Cancel(t.Context(), store.JobFilter{Sweep: id}))
+	if ran := f.drain(f.slowsWithLoad); ran != 0 {
+		t.Errorf("%d jobs ran after the cancel", ran)
+	}
+	f.wantState(id, job.Cancelled)
+
+	f.Controller = f.newController()
+	testrig.Check(t, f.Retry(t.Context(), store.JobFilter{Sweep: id}))
+	f.drain(f.slowsWithLoad)
+	f.wantState(id, job.Succeeded)
+	if answer := f.searchAnswer(id); !answer.Final || answer.Conc != 18 {
+		t.Errorf("the answer is %+v", answer)
+	}
+}
+
+func TestAFrontierSearchSkipsADominatedArm(t *testing.T) {
+	f := newFixture(t, "a", "b")
+	id := f.submitWith(submission.Options{
+		Search: strategy.Spec{Frontier: true},
+		Vary:   []submission.Axis{{Name: "env.SPEED", Values: []string{"fast", "slow"}}},
+	}, "v1", 4)
+	f.drain(func(a *job.Attempt) *journal.End {
+		j := f.job(a.Job)
+		interactivity := map[string]float64{"fast": 100, "slow": 50}[j.Variant.Value("env.SPEED")] / (1 + 0.2*float64(j.Point.Conc))
+		end := passed(interactivity * float64(j.Point.Conc))
+		end.Measurement.Summary.Interactivity = interactivity
+		return end
+	})
+	f.wantSweep(id, job.Tally{Total: 8, Succeeded: 6, Skipped: 2})
+	f.wantState(id, job.Succeeded)
+	f.wantJob(6, job.Skipped, "predicted at", "env.SPEED=fast")
+	if len(f.results(true)) != 6 {
+		t.Error("a prediction was stored as a result")
+	}
+}
+
+func TestABisectionBlamesNothingAndKeepsToItsNode(t *testing.T) {
+	f := newFixture(t, "a", "b")
+	images := []string{"v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8"}
+	id := f.submitWith(submission.Options{Search: strategy.Spec{Bisect: &strategy.Bisection{Images: images}}}, "v0", 1)
+	nodes := map[string]bool{}
+	f.drain(func(a *job.Attempt) *journal.End {
+		nodes[a.Node] = true
+		if f.job(a.Job).Point.Image >= "v3" {
+			return failed(job.Score)
+		}
+		return passed(100)
+	})
+	f.wantState(id, job.Succeeded)
+	if answer := f.searchAnswer(id); answer.Image != "v3" || len(nodes) != 1 {
+		t.Errorf("the answer is %+v, from the nodes %v", answer, nodes)
+	}
+	status, err := f.store.Pool(t.Context(), pool)
+	testrig.Check(t, err)
+	if len(status.Holds)+len(f.node("a").Cases)+len(f.node("b").Cases) > 0 {
+		t.Errorf("the crashes led to %+v, %+v and %+v", status.Holds, f.node("a").Cases, f.node("b").Cases)
+	}
+}
+
+func TestEstimatesComeFromPastAttempts(t *testing.T) {
+	f := newFixture(t, "a")
+	id := f.submit("v1", 2)
+	f.drain(allPass)
+	f.sql(`UPDATE attempts SET stages = '[{"stage": "server", "at": "2026-01-01T00:00:00Z"},
+		{"stage": "workload", "at": "2026-01-01T00:05:00Z"}, {"stage": "cleanup", "at": "2026-01-01T01:15:00Z", "seconds": 1}]'`)
+
+	preview, err := f.Preview(t.Context(), request(submission.Options{Duration: 600}, "v2", 1))
+	testrig.Check(t, err)
+	// The past loads took ten minutes beyond their hour.
+	if got := preview.Points[0].Estimate; got != (job.Estimate{StartSeconds: 300, RunSeconds: 1200, PastRuns: 2}) {
+		t.Errorf("the estimate is %+v", got)
+	}
+	f.submit("v2", 1)
+	if minutes := f.job(3).Demand().RunTime.Minutes(); minutes < 76.9 || minutes > 77.1 {
+		t.Errorf("a pilot must have %v minutes, want 70 and a tenth more", minutes)
+	}
+	timing, err := f.Timing(t.Context(), id)
+	testrig.Check(t, err)
+	if got := fmt.Sprintf("%.2f %.2f", timing.GPUHours.Measuring, timing.GPUHours.Loading); got != "18.67 1.33" {
+		t.Errorf("the GPU-hours are %+v", timing.GPUHours)
+	}
+}

@@ -1,0 +1,170 @@
+package store
+
+import (
+	"context"
+	"fmt"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/strategy"
+)
+
+// UndecidedSweeps returns the sweeps whose strategies have something new to act on.
+func (s *Store) UndecidedSweeps(ctx context.Context) ([]job.SweepID, error) {
+	ids, err := collect(ctx, s.db, column[job.SweepID], `
+		SELECT sweep_id FROM jobs WHERE news UNION SELECT id FROM sweeps WHERE due ORDER BY 1`)
+	if err != nil {
+		return nil, fmt.Errorf("looking for sweeps with something to decide: %w", err)
+	}
+	return ids, nil
+}
+
+// A Decision is a transaction that holds the locks of a sweep and of all its jobs.
+type Decision struct {
+	tx    *txn
+	sweep job.SweepID
+	// Spec is empty if the sweep has no search, or if that was cancelled.
+	Spec strategy.Spec
+	Jobs []job.Job
+	// Results are read only for a search, as are the jobs' attempts.
+	Results []job.Result
+}
+
+// Decide runs fn on a locked sweep, and again if the transaction had to start over.
+func (s *Store) Decide(ctx context.Context, id job.SweepID, fn func(*Decision) error) error {
+	return s.inTransaction(ctx, func(tx *txn) error {
+		d := &Decision{tx: tx, sweep: id}
+		if err := d.read(ctx); err != nil {
+			return err
+		}
+		tx.later(`UPDATE sweeps SET due = false WHERE id = $1 AND due`, id)
+		tx.later(`UPDATE jobs SET seen = CASE WHEN state IN ('queued', 'running') THEN '' ELSE state END WHERE sweep_id = $1 AND news`, id)
+		return fn(d)
+	})
+}
+
+func (d *Decision) read(ctx context.Context) error {
+	err := d.tx.QueryRow(ctx, `
+		SELECT coalesce(CASE WHEN outcome <> 'cancelled' THEN strategy END, '{}') FROM sweeps WHERE id = $1 FOR NO KEY UPDATE`,
+		d.sweep).Scan(&d.Spec)
+	if err != nil {
+		return fmt.Errorf("locking the sweep: %w", err)
+	}
+	const locked = `WHERE j.sweep_id = $1 ORDER BY j.id FOR NO KEY UPDATE`
+	if !d.Spec.Searches() {
+		d.Jobs, err = collect(ctx, d.tx, jobFields, `SELECT `+jobColumns+` FROM jobs j `+locked, d.sweep)
+		return err
+	}
+	d.Jobs, err = jobsWithAttempts(ctx, d.tx, locked, d.sweep)
+	if err != nil {
+		return err
+	}
+	d.Results, err = searchResults(ctx, d.tx, d.sweep, d.Spec)
+	return err
+}
+
+// searchResults returns a sweep's accepted results, with their metrics if its search reads those.
+func searchResults(ctx context.Context, q querier, id job.SweepID, spec strategy.Spec) ([]job.Result, error) {
+	fields := func(r *job.Result) []any { return append(headlineFields(r), &r.Metrics) }
+	found, err := collect(ctx, q, fields, `
+		SELECT `+headlineColumns+`, CASE WHEN $2 THEN r.metrics ELSE '{}' END
+		FROM jobs j JOIN results r ON r.job_id = j.id JOIN attempts a ON a.id = r.attempt_id
+		WHERE j.sweep_id = $1 AND r.accepted`, id, spec.SLO != nil)
+	if err != nil {
+		return nil, fmt.Errorf("reading the results of %s: %w", id, err)
+	}
+	return found, nil
+}
+
+// Apply carries out a step, apart from its additions, and returns the attempts to stop.
+func (d *Decision) Apply(ctx context.Context, step *strategy.Step) ([]Notice, error) {
+	tx := d.tx
+	for _, c := range step.Release {
+		tx.later(`UPDATE jobs SET deferred = false, why = $2 WHERE id = $1`, c.Job, Clean(c.Why))
+	}
+	for _, c := range step.Skip {
+		tx.later(moveJobs(job.Skip, `id = $1`, `reason = $2`, `seen = 'skipped'`), c.Job, Clean(c.Why))
+	}
+	if len(step.Admit) > 0 {
+		tx.later(`UPDATE jobs SET waits = false WHERE id = ANY($1)`, asNumbers(step.Admit))
+	}
+	revived := map[bool][]job.ID{}
+	for _, r := range step.Revive {
+		revived[r.WaitsForCanary] = append(revived[r.WaitsForCanary], r.Job)
+	}
+	for waits, ids := range revived {
+		tx.later(moveJobs(job.Revive, `id = ANY($1)`, `reason = ''`, `halted_by = 0`, `waits = $2`), asNumbers(ids), waits)
+	}
+	if d.Spec.Searches() {
+		var outcome job.State
+		if step.Succeeded {
+			outcome = job.Succeeded
+		}
+		tx.later(`UPDATE sweeps SET deciding = $2, outcome = $3 WHERE id = $1`, d.sweep, !step.Done, outcome)
+	}
+	return d.cancel(ctx, step.Cancel)
+}
+
+func (d *Decision) cancel(ctx context.Context, halts []strategy.Halt) ([]Notice, error) {
+	if len(halts) == 0 {
+		return nil, nil
+	}
+	var all []job.ID
+	byCause := map[strategy.Halt][]job.ID{}
+	for _, h := range halts {
+		all = append(all, h.Job)
+		cause := strategy.Halt{Cause: h.Cause, Reason: h.Reason}
+		byCause[cause] = append(byCause[cause], h.Job)
+	}
+	for cause, ids := range byCause {
+		d.tx.later(moveJobs(job.Cancel, `id = ANY($1)`, `reason = $2`, `halted_by = $3`, `waits = false`),
+			asNumbers(ids), cause.Reason, cause.Cause)
+	}
+	return stopAttempts(ctx, d.tx, asNumbers(all))
+}
+
+func asNumbers(ids []job.ID) []int64 {
+	numbers := make([]int64, len(ids))
+	for i, id := range ids {
+		numbers[i] = int64(id)
+	}
+	return numbers
+}
+
+// NodesOf returns the nodes that made a job's result.
+func (d *Decision) NodesOf(ctx context.Context, id job.ID) ([]string, error) {
+	nodes, err := collect(ctx, d.tx, column[string], `
+		SELECT DISTINCT coalesce(member.node, a.node)
+		FROM results r JOIN attempts a ON a.id = r.attempt_id LEFT JOIN attempts member ON member.gang = a.gang
+		WHERE r.job_id = $1 AND r.accepted ORDER BY 1`, id)
+	if err != nil {
+		return nil, fmt.Errorf("reading the nodes of %s: %w", id, err)
+	}
+	return nodes, nil
+}
+
+// Add queues a job of the search, unless the sweep has one with its key. With a refusal, the job fails at once.
+// It takes the turn of the job that it is like, so a search does not go to the back of the queue at each step.
+func (d *Decision) Add(a *strategy.Addition, j *job.Job, refusal string) {
+	key := Clean(a.Key)
+	d.tx.later(`
+		INSERT INTO jobs (sweep_id, key, config, recipe, arm, purpose, point, needs, placement, traits, server,
+			variant, repeat, estimate, why, priority, turn, family, canary, waits, searched)
+		SELECT sweep_id, $2, config, $3, $4, purpose, $5, $6, $7, $8, $9, $10, $11, $12, $13, priority, turn, family, false, false, true
+		FROM jobs WHERE id = $1 ON CONFLICT (sweep_id, key) WHERE key IS NOT NULL DO NOTHING`,
+		a.Like.ID, key, j.Recipe, j.Arm, &j.Point, &j.Needs, &j.Placement, j.Point.Traits().String(), j.Server,
+		j.Variant, j.Repeat, j.Estimate, Clean(a.Why))
+	if refusal != "" {
+		d.tx.later(moveJobs(job.Refuse, `sweep_id = $1 AND key = $2`, `reason = $3`), d.sweep, key, Clean(refusal))
+	}
+}
+
+// SearchResults returns what a sweep's search reads of its results.
+func (s *Store) SearchResults(ctx context.Context, id job.SweepID, spec strategy.Spec) ([]job.Result, error) {
+	return searchResults(ctx, s.db, id, spec)
+}
+
+// Strategy returns the question that a sweep asks, which is empty if it has no search.
+func (s *Store) Strategy(ctx context.Context, id job.SweepID) (*strategy.Spec, error) {
+	specs, err := collect(ctx, s.db, column[strategy.Spec], `SELECT coalesce(strategy, '{}') FROM sweeps WHERE id = $1`, id)
+	return onlyOne(specs, err, "sweep", id)
+}

@@ -1,0 +1,161 @@
+// Package strategy decides what a sweep does next, from its jobs and their results.
+//
+// It keeps nothing between calls. The same jobs and results give the same step, so a
+// sweep carries on after a restart, and a step that is taken twice does no harm.
+package strategy
+
+import (
+	"errors"
+
+	"gpusweep/internal/job"
+)
+
+// A Spec is the question that a sweep searches for the answer to. The zero Spec asks none.
+type Spec struct {
+	Frontier bool       `json:"frontier,omitempty" doc:"Skip the points that a measured point is predicted to beat"`
+	SLO      *SLO       `json:"slo,omitempty" doc:"Find each arm's highest concurrency within a latency objective"`
+	Bisect   *Bisection `json:"bisect,omitempty" doc:"Find the first of some images that crashes or is slower"`
+}
+
+// Searches reports whether the spec asks a question.
+func (s Spec) Searches() bool { return s.Frontier || s.AddsJobs() }
+
+// AddsJobs reports whether the search makes jobs of its own, as against choosing among those of the configs.
+func (s Spec) AddsJobs() bool { return s.SLO != nil || s.Bisect != nil }
+
+// Validate says what is wrong with a spec.
+func (s Spec) Validate() error {
+	switch {
+	case s.Frontier && s.AddsJobs(), s.SLO != nil && s.Bisect != nil:
+		return errors.New("a sweep asks one question, so --frontier, --slo and --bisect exclude each other")
+	case s.SLO != nil:
+		return s.SLO.validate()
+	case s.Bisect != nil:
+		return s.Bisect.validate()
+	}
+	return nil
+}
+
+// JobLimit is the most jobs that a sweep will have, if it starts with some.
+func (s Spec) JobLimit(firstJobs int) int {
+	switch {
+	case s.SLO != nil:
+		return firstJobs * maxSLOPoints
+	case s.Bisect != nil:
+		return s.Bisect.jobLimit()
+	}
+	return firstJobs
+}
+
+// A Step is what a sweep should do now.
+type Step struct {
+	// Add has new jobs.
+	Add []Addition
+	// Release has the deferred jobs that are to run, and Skip those that never will.
+	Release, Skip []Choice
+	// Admit has the jobs that need no longer wait for the canary.
+	Admit []job.ID
+	// Cancel has the jobs that a failure stops, and Revive those whose cause has since been acquitted.
+	Cancel []Halt
+	Revive []Revival
+
+	// Done says that the search has nothing more to choose.
+	Done bool
+	// Succeeded says that the sweep has done what was asked, although some of its jobs may have failed.
+	Succeeded bool
+	// Answers has what the search has found so far.
+	Answers []Answer
+}
+
+// A Choice is a decision on one job, with its explanation.
+type Choice struct {
+	Job job.ID
+	Why string
+}
+
+// An Addition is a new job, described by how it differs from one that the sweep has.
+type Addition struct {
+	// Key is unique within the sweep, so the job cannot be added twice.
+	Key     string
+	Like    *job.Job
+	Conc    int
+	Variant job.Variant
+	Repeat  int
+	// NodesOf, if set, is a job that has succeeded. The new job runs on the same nodes.
+	NodesOf job.ID
+	Why     string
+}
+
+// An Answer is what a search has found about one arm, curve or point.
+type Answer struct {
+	Subject string `json:"subject" doc:"The arm, curve or point that was searched"`
+	Text    string `json:"text" doc:"What was found, as a sentence"`
+	Final   bool   `json:"final" doc:"False while the search of this subject goes on"`
+	Job     job.ID `json:"job,omitempty" doc:"The job that shows the answer"`
+	Conc    int    `json:"conc,omitempty" doc:"The highest concurrency that met the objective; absent if none did"`
+	Image   string `json:"image,omitempty" doc:"The first bad image; absent if there is none, or if several could be it"`
+}
+
+// Next returns the next step of a sweep, given all its jobs in the order of their ids, and their accepted results.
+// A search reads the jobs' attempts, and an SLO search reads the results' metrics too.
+func Next(spec Spec, jobs []job.Job, results []job.Result) Step {
+	step := halt(jobs)
+	if len(step.Cancel)+len(step.Revive) > 0 {
+		return step // the search should see the jobs as they are after this
+	}
+	resultOf := map[job.ID]*job.Result{}
+	for i := range results {
+		resultOf[results[i].Job] = &results[i]
+	}
+	trials := make([]trial, len(jobs))
+	for i := range jobs {
+		trials[i] = trial{Job: &jobs[i], result: resultOf[jobs[i].ID]}
+	}
+	switch {
+	case spec.Frontier:
+		searchFrontier(trials, &step)
+	case spec.SLO != nil:
+		spec.SLO.search(trials, &step)
+	case spec.Bisect != nil:
+		spec.Bisect.search(trials, &step)
+	}
+	step.Done = true
+	for _, answer := range step.Answers {
+		step.Done = step.Done && answer.Final
+	}
+	return step
+}
+
+// A trial is a job with its result, which is nil until there is one.
+type trial struct {
+	*job.Job
+	result *job.Result
+}
+
+// lastFailure returns the latest failure of the trial's attempts, or nil.
+func (t trial) lastFailure() *job.Failure {
+	var last *job.Failure
+	for _, a := range t.Attempts {
+		if a.Failure != nil {
+			last = a.Failure
+		}
+	}
+	return last
+}
+
+// groupBy splits trials into those with the same key, in the order in which the keys first appear.
+func groupBy(trials []trial, key func(*job.Job) string) [][]trial {
+	var groups [][]trial
+	indexes := map[string]int{}
+	for _, t := range trials {
+		name := key(t.Job)
+		index, seen := indexes[name]
+		if !seen {
+			index = len(groups)
+			indexes[name] = index
+			groups = append(groups, nil)
+		}
+		groups[index] = append(groups[index], t)
+	}
+	return groups
+}

@@ -1,0 +1,251 @@
+package submission
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/sweep"
+	"gpusweep/internal/yamlfile"
+)
+
+const (
+	maxAxes    = 16
+	maxRepeats = 100
+	maxConc    = 1_000_000
+)
+
+// An Axis is one thing that a grid varies.
+type Axis struct {
+	Name   string   `json:"name" doc:"A flag of the server, env.NAME, image or conc"`
+	Values []string `json:"values" minItems:"1" doc:"The values to run; conc may have some that the configs lack"`
+}
+
+// configFields would be mistaken for flags of the server, and the results then labelled wrongly.
+var configFields = []string{
+	"tp", "pp", "ep", "dp-attn", "dcp-size", "pcp-size", "isl", "osl", "model", "precision", "framework", "runner",
+	"spec-decoding", "kv-offloading", "duration", "recipe",
+}
+
+// plainName is the name of an axis without the dashes of a flag.
+func plainName(name string) string { return strings.TrimPrefix(name, "--") }
+
+// checkGrid checks the axes and the repeats.
+func (o Options) checkGrid() yamlfile.Problems {
+	var problems yamlfile.Problems
+	var nowhere yamlfile.Pos
+	if o.Repeat < 0 || o.Repeat > maxRepeats {
+		problems.Addf(nowhere, "--repeat is from 1 to %d", maxRepeats)
+	}
+	if o.Repeat > 1 && o.Reuse {
+		problems.Addf(nowhere, "--repeat measures each point anew, so it cannot go with --reuse")
+	}
+	if len(o.Vary) > maxAxes {
+		problems.Addf(nowhere, "--vary is over the limit of %d names", maxAxes)
+		return problems
+	}
+	varied := map[string]bool{}
+	for _, axis := range o.Vary {
+		name := plainName(axis.Name)
+		if varied[name] {
+			problems.Addf(nowhere, "--vary names %.40q twice; list its values once, with commas", name)
+		}
+		varied[name] = true
+		if err := o.checkAxis(name, axis.Values); err != nil {
+			problems.Addf(nowhere, "--vary %.40q: %v", name, err)
+		}
+	}
+	return problems
+}
+
+func (o Options) checkAxis(name string, values []string) error {
+	variable, isVariable := strings.CutPrefix(name, job.VariedEnvPrefix)
+	_, inEnv := o.Env[variable]
+	_, inFlags := o.Flags[name]
+	_, inDashedFlags := o.Flags["--"+name]
+	switch {
+	case name == "" || len(name) > sweep.MaxNameBytes || strings.ContainsAny(name, "= \t\r\n\x00"):
+		return fmt.Errorf("expected a flag of the server, %sNAME, %s or %s", job.VariedEnvPrefix, job.VariedImage, job.VariedConc)
+	case slices.Contains(configFields, name):
+		return fmt.Errorf("%s is not a flag of the server; to compare its values, give each a search-space entry or a config", name)
+	case isVariable && inEnv, inFlags, inDashedFlags, name == job.VariedImage && o.Image != "":
+		return fmt.Errorf("%s is also given one value, by --flag, --env or --image", name)
+	case len(values) == 0:
+		return fmt.Errorf("%s has no values", name)
+	}
+	listed := map[string]bool{}
+	for _, value := range values {
+		if err := checkValue(name, value); err != nil {
+			return err
+		}
+		if listed[value] {
+			return fmt.Errorf("the value %.40q is listed twice", value)
+		}
+		listed[value] = true
+	}
+	return nil
+}
+
+func checkValue(name, value string) error {
+	const maxValueBytes = 4096
+	switch {
+	case len(value) > maxValueBytes || name == job.VariedImage && len(value) > sweep.MaxReferenceBytes:
+		return fmt.Errorf("the value %.40q is too long", value)
+	case strings.ContainsAny(value, "\r\n\x00"):
+		return fmt.Errorf("the value %.40q is not one line of text", value)
+	case value == "" && !strings.HasPrefix(name, job.VariedEnvPrefix):
+		return fmt.Errorf("%s has an empty value", name)
+	case name == job.VariedConc:
+		conc, err := strconv.Atoi(value)
+		if err != nil || conc < 1 || conc > maxConc {
+			return fmt.Errorf("%.40q is not a whole number from 1 to %d", value, maxConc)
+		}
+	}
+	return nil
+}
+
+// variants returns every combination of the axes but conc. Without axes, that is the one empty variant.
+// It fails if those would make too many jobs of some points.
+func (o Options) variants(points int) ([]job.Variant, error) {
+	axes := o.Vary
+	if o.Search.Bisect != nil { // so that every image is checked now, though few will run
+		axes = []Axis{{Name: job.VariedImage, Values: o.Search.Bisect.Images}}
+	}
+	tooMany := yamlfile.Pos{}.Errorf("with --vary and --repeat, the selection expands to more than %d jobs; narrow it", sweep.MaxRows)
+	jobs := max(points, 1) * max(o.Repeat, 1)
+	variants := []job.Variant{nil}
+	for _, axis := range axes {
+		name := plainName(axis.Name)
+		if name == job.VariedConc {
+			continue
+		}
+		jobs *= len(axis.Values)
+		if jobs > sweep.MaxRows {
+			return nil, tooMany
+		}
+		var longer []job.Variant
+		for _, variant := range variants {
+			for _, value := range axis.Values {
+				longer = append(longer, append(slices.Clone(variant), job.VariedValue{Name: name, Value: value}))
+			}
+		}
+		variants = longer
+	}
+	if jobs > sweep.MaxRows {
+		return nil, tooMany
+	}
+	return variants, nil
+}
+
+// with returns the options of one variant.
+func (o Options) with(variant job.Variant) Options {
+	o.variant = variant
+	for _, varied := range variant {
+		variable, isVariable := strings.CutPrefix(varied.Name, job.VariedEnvPrefix)
+		switch {
+		case varied.Name == job.VariedImage:
+			o.Image = varied.Value
+		case isVariable:
+			o.Env = withSetting(o.Env, variable, varied.Value)
+		default:
+			o.Flags = withSetting(o.Flags, varied.Name, varied.Value)
+		}
+	}
+	return o
+}
+
+func withSetting(settings map[string]string, name, value string) map[string]string {
+	changed := map[string]string{}
+	maps.Copy(changed, settings)
+	changed[name] = value
+	return changed
+}
+
+// variedConcs returns the values of the conc axis, the lowest first, or nil if there is none.
+func (o Options) variedConcs() []int {
+	var concs []int
+	for _, axis := range o.Vary {
+		if plainName(axis.Name) != job.VariedConc {
+			continue
+		}
+		for _, value := range axis.Values {
+			conc, _ := strconv.Atoi(value) // checkGrid has read it
+			concs = append(concs, conc)
+		}
+	}
+	return sortedSet(concs)
+}
+
+// laddersOf gathers the rows that differ only in concurrency. A row that is only an eval is in none.
+func laddersOf(rows []sweep.Row) (ladders [][]sweep.Row, evals []sweep.Row) {
+	indexes := map[string]int{}
+	for _, row := range rows {
+		if row.EvalOnly {
+			evals = append(evals, row)
+			continue
+		}
+		example := job.Job{Config: row.Config, Point: row.Point}
+		if row.Multinode() {
+			example.Point = gangPoint(&row)
+		}
+		key := example.Ladder()
+		index, seen := indexes[key]
+		if !seen {
+			index = len(ladders)
+			indexes[key] = index
+			ladders = append(ladders, nil)
+		}
+		ladders[index] = append(ladders[index], row)
+	}
+	return ladders, evals
+}
+
+// atConcs gives each ladder other concurrencies. A point that the config has too keeps its eval.
+func atConcs(rows []sweep.Row, concs []int) ([]sweep.Row, error) {
+	ladders, varied := laddersOf(rows)
+	if len(ladders)*len(concs) > sweep.MaxRows {
+		return nil, yamlfile.Pos{}.Errorf("with --vary conc, the selection expands to more than %d points; narrow it", sweep.MaxRows)
+	}
+	for _, ladder := range ladders {
+		template := ladder[0]
+		template.RunEval = false
+		if template.Multinode() && template.Scenario == job.FixedSeqLen {
+			template.Concs = concs
+			varied = append(varied, template)
+			continue
+		}
+		for _, conc := range concs {
+			row := template
+			row.Conc = conc
+			if row.Multinode() {
+				row.Concs = []int{conc}
+			}
+			hasEval := func(own sweep.Row) bool { return own.RunEval && own.Conc == conc && !own.Multinode() }
+			row.RunEval = slices.ContainsFunc(ladder, hasEval)
+			varied = append(varied, row)
+		}
+	}
+	return varied, nil
+}
+
+// repeatJobs makes several jobs of each. Each round comes whole before the
+// next, so an early look has every point, and a drift over time falls on all alike.
+func (p *Prepared) repeatJobs() {
+	if p.Repeat < 2 {
+		return
+	}
+	once := p.Jobs
+	p.Jobs = make([]job.Job, 0, p.Repeat*len(once))
+	for repeat := 1; repeat <= p.Repeat; repeat++ {
+		for _, j := range once {
+			j.Repeat = repeat
+			if j.Server != "" { // the start of a server is part of what varies from run to run
+				j.Server += "-" + strconv.Itoa(repeat)
+			}
+			p.Jobs = append(p.Jobs, j)
+		}
+	}
+}

@@ -1,0 +1,209 @@
+package submission
+
+import (
+	"slices"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/recipes"
+	"gpusweep/internal/recipes/gang"
+	"gpusweep/internal/strategy"
+	"gpusweep/internal/sweep"
+	"gpusweep/internal/yamlfile"
+)
+
+// maxSearchJobs bounds a search, since each of its decisions reads all its jobs.
+const maxSearchJobs = 5000
+
+// checkSearch checks the sweep's question, and that the other options go with it.
+func (o Options) checkSearch() yamlfile.Problems {
+	var problems yamlfile.Problems
+	var nowhere yamlfile.Pos
+	search := o.Search
+	if err := search.Validate(); err != nil {
+		problems.Addf(nowhere, "%v", err)
+		return problems
+	}
+	if search.Searches() && o.Repeat > 1 {
+		problems.Addf(nowhere, "--repeat cannot go with a search; repeat the points that the search finds")
+	}
+	if search.AddsJobs() && (o.Canary || o.FailFast || o.Reuse) {
+		problems.Addf(nowhere, "--slo and --bisect measure one point at a time and learn from failures, "+
+			"so they cannot go with --canary, --fail-fast or --reuse")
+	}
+	if search.Bisect == nil {
+		return problems
+	}
+	variesServer := slices.ContainsFunc(o.Vary, func(a Axis) bool { return plainName(a.Name) != job.VariedConc })
+	if variesServer || o.Image != "" || o.ShareServer {
+		problems.Addf(nowhere, "--bisect runs one point with each image, so it cannot go with --image, --share-server or a grid")
+	}
+	for _, image := range search.Bisect.Images {
+		problems.Merge(sweep.CheckText(nowhere, "the image", image, sweep.MaxReferenceBytes))
+	}
+	return problems
+}
+
+// chooseRows returns the rows that the grid and the search make of the selected ones.
+func (p *Prepared) chooseRows(rows []sweep.Row) ([]sweep.Row, error) {
+	if concs := p.variedConcs(); len(concs) > 0 {
+		var err error
+		rows, err = atConcs(rows, concs)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if !p.Search.AddsJobs() {
+		return rows, nil
+	}
+	if p.Search.SLO != nil {
+		p.ShareServer = true
+	}
+	// An eval at every step would cost much, and tell the search nothing.
+	rows = slices.DeleteFunc(rows, func(row sweep.Row) bool { return row.EvalOnly })
+	for i := range rows {
+		rows[i].RunEval = false
+	}
+	return rows, nil
+}
+
+// startSearch turns the checked jobs into those that the sweep's search starts with.
+func (p *Prepared) startSearch() error {
+	var err error
+	switch {
+	case len(p.Jobs) == 0:
+	case p.Search.Frontier:
+		for i := range p.Jobs {
+			p.Jobs[i].Deferred = true
+		}
+	case p.Search.SLO != nil:
+		err = p.startSLOSearch()
+	case p.Search.Bisect != nil:
+		err = p.startBisection()
+	}
+	if err == nil && p.Search.Searches() && p.Search.JobLimit(len(p.Jobs)) > maxSearchJobs {
+		return yamlfile.Pos{}.Errorf("the search could take more than %d jobs; narrow the selection", maxSearchJobs)
+	}
+	return err
+}
+
+// startSLOSearch keeps the middle point of each ladder.
+func (p *Prepared) startSLOSearch() error {
+	var nowhere yamlfile.Pos
+	slo := *p.Search.SLO // the caller's request stays as it was
+	p.Search.SLO = &slo
+	if slo.MinConc == 0 && p.Selection.MinConc != nil {
+		slo.MinConc = *p.Selection.MinConc
+	}
+	if slo.MaxConc == 0 && p.Selection.MaxConc != nil {
+		slo.MaxConc = *p.Selection.MaxConc
+	}
+	var order []string
+	ladders := map[string][]job.Job{}
+	highest := 0
+	for _, j := range p.Jobs {
+		if err := slo.CheckStored(j.Point.Scenario); err != nil {
+			return nowhere.Errorf("%s: %v", j.Config, err)
+		}
+		key := j.Ladder()
+		if ladders[key] == nil {
+			order = append(order, key)
+		}
+		ladders[key] = append(ladders[key], j)
+		highest = max(highest, j.Point.Conc)
+	}
+	if slo.MaxConc == 0 {
+		slo.MaxConc = max(strategy.DefaultMaxConc, 2*highest)
+	}
+	if err := p.Search.Validate(); err != nil {
+		return nowhere.Errorf("%v", err)
+	}
+
+	p.Jobs = nil
+	for _, key := range order {
+		example := ladders[key][0]
+		low, high := slo.Range(example.Point)
+		ladder := slices.DeleteFunc(ladders[key], func(j job.Job) bool { return j.Point.Conc < low || j.Point.Conc > high })
+		if len(ladder) == 0 {
+			return nowhere.Errorf("%s: %s has no concurrency from %d to %d to start from; give it one with --vary conc",
+				example.Config, example.ArmLabel(), low, high)
+		}
+		slices.SortFunc(ladder, func(a, b job.Job) int { return a.Point.Conc - b.Point.Conc })
+		first := ladder[(len(ladder)-1)/2]
+		first.Why = "it is the middle of the arm's concurrencies"
+		p.Jobs = append(p.Jobs, first)
+	}
+	return nil
+}
+
+// startBisection keeps the job of the first image.
+func (p *Prepared) startBisection() error {
+	images := len(p.Search.Bisect.Images)
+	if len(p.Jobs) != images {
+		return yamlfile.Pos{}.Errorf("--bisect needs one point, and the selection has %d; narrow it, as with --config-keys and --conc",
+			(len(p.Jobs)+images-1)/images)
+	}
+	first := p.Jobs[0]
+	first.Purpose = job.Bisection
+	first.Server = ""
+	first.Repeat = 1
+	first.Why = "it is the oldest image, and so the baseline"
+	p.Jobs = []job.Job{first}
+	return nil
+}
+
+// A Deriver makes the job that a search asks for, and checks it as a submission would.
+// With an error, it still returns a job that can be stored as failed.
+type Deriver func(*strategy.Addition) (job.Job, error)
+
+// Deriver returns the deriver of a prepared request.
+func (req *Request) Deriver() Deriver {
+	library, loadErr := recipes.Open(req.Recipes)
+	options := req.Options
+	copies := req.Copies
+	return func(a *strategy.Addition) (job.Job, error) {
+		varied := options.with(a.Variant)
+		derived := *a.Like
+		derived.Variant = a.Variant
+		derived.Repeat = a.Repeat
+		derived.Point = varied.apply(derived.Point)
+		derived.Point.Conc = a.Conc
+		if derived.Point.MaxConc > 0 && derived.Point.Scenario == job.Agentic {
+			derived.Point.MaxConc = a.Conc // an agentic row has one concurrency, and is sized for it
+		}
+		if loadErr != nil {
+			return derived, loadErr
+		}
+		checked, err := varied.checkPoint(library, copies, &sweep.Row{Config: derived.Config, Point: derived.Point})
+		if err != nil {
+			return derived, err
+		}
+		derived.Point = checked.Point
+		derived.Recipe = checked.Recipe
+		derived.Arm = checked.Arm
+		derived.Needs = checked.Needs
+		if derived.Purpose == job.Work {
+			derived.Server = checked.Server
+		}
+		return derived, nil
+	}
+}
+
+// checkPoint makes a job of a row that has only its config and its point, which may be a multi-node one.
+func (o Options) checkPoint(library *recipes.Library, copies gang.Copies, row *sweep.Row) (job.Job, error) {
+	if !row.Point.Multinode() {
+		checker := Checker{options: o, library: library, used: new(usage)}
+		checked, _, err := checker.Job(row)
+		return checked, err
+	}
+	renderer := &gangRenderer{options: o, library: library, checkout: copies}
+	files := &gang.Reader{Checkout: copies}
+	l, err := renderer.launch(row.Point, files, nil)
+	if err != nil {
+		return job.Job{}, err
+	}
+	checked, err := renderer.job(row, l, l.arm(files.Used), row.Conc)
+	if err != nil {
+		return job.Job{}, err
+	}
+	return checked, l.Errors.Err()
+}
