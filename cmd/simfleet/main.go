@@ -50,7 +50,7 @@ SIMFLEET_FAULT makes the server crash, hang, be slow, return errors or be
 never-ready; add :offload to strike only under KV offload. SIMFLEET_SCALE=N
 makes each cached token take the memory of N, for small traces.`,
 	}
-	root.AddCommand(installCommand(), agentCommand(), tracesCommand(), ggufCommand(), scenarioCommand())
+	root.AddCommand(installCommand(), agentCommand(), tracesCommand(), ggufCommand(), scenarioCommand(), searchCommand())
 	os.Exit(cli.Main(root, os.Args[1:]))
 }
 
