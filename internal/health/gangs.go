@@ -47,51 +47,6 @@ func (r *review) judgeAsMember(n *node.Node) {
 	r.testAsMember(n, c)
 }
 
-// failedGangs returns a node's failures that named no member, since it last passed in a gang that
-// could have shown the same fault. It leaves out the traits that the node is out for.
-func (r *review) failedGangs(n *node.Node) []*Attempt {
-	if !n.Facts.Fabric.Gangs {
-		return nil
-	}
-	var failures []*Attempt
-	var passedWith job.Traits
-	history := r.pool.History[n.Name]
-	for i := len(history) - 1; i >= 0 && r.now.Sub(history[i].Ended) < doubtLasts; i-- {
-		a := &history[i]
-		isUntested := func(t job.Trait) bool { return a.Traits.Has(t) && !passedWith.Has(t) }
-		switch {
-		case a.Gang == 0 || a.Started.Before(n.ScoredFrom):
-		case a.Passed:
-			passedWith = append(passedWith, a.Traits...)
-		case a.Unnamed && a.Share > 0 && !a.Void && slices.ContainsFunc(job.GangTraits, isUntested) && n.Bar(a.Traits, job.Work) == nil:
-			failures = append(failures, a)
-		}
-		if passedWith.Has(job.KVTransfer) { // most gangs have it, and it uses the whole fabric
-			break
-		}
-	}
-	return failures
-}
-
-// findSuspects returns the nodes with the longest run of failed gangs. A pool's hosts tend to stay together, since
-// they fall idle together. The scheduler splits these up, so that each further gang halves them whichever way it goes.
-func (r *review) findSuspects() []string {
-	var suspects []string
-	longest := 1
-	for i := range r.Nodes {
-		n := &r.Nodes[i]
-		failures := min(len(r.failedGangs(n)), tellingRun)
-		if failures > longest {
-			longest = failures
-			suspects = nil
-		}
-		if failures == longest {
-			suspects = append(suspects, n.Name)
-		}
-	}
-	return suspects
-}
-
 // worstMemberScore returns the higher of a node's scores as a member, for the traits that it is not out for.
 func (r *review) worstMemberScore(n *node.Node) (worstTrait job.Trait, worst score) {
 	for _, trait := range job.GangTraits {
@@ -209,54 +164,6 @@ func (r *review) standsOut(n *node.Node, s score) bool {
 	return true
 }
 
-// suspectsOf returns the attempts among which a failure is divided. That of a named node has only itself.
-func (r *review) suspectsOf(failure *Attempt) []*Attempt {
-	if !failure.Unnamed {
-		return []*Attempt{failure}
-	}
-	return r.peers().byGang[failure.Gang]
-}
-
-// countMemberships returns, for each node, how many of the failures it is a suspect in.
-func (r *review) countMemberships(failures []*Attempt) map[string]int {
-	counts := map[string]int{}
-	for _, failure := range failures {
-		for _, suspect := range r.suspectsOf(failure) {
-			counts[suspect.Node]++
-		}
-	}
-	return counts
-}
-
-// countPlaces is countNodes for failures that may be those of gangs. If one host was in all
-// of them, they count as that host. Otherwise each gang that named nobody counts as a node of its own.
-func (r *review) countPlaces(failures []*Attempt) int {
-	unnamed := filter(failures, func(a *Attempt) bool { return a.Unnamed })
-	if len(unnamed) == 0 {
-		return countNodes(failures)
-	}
-	for _, count := range r.countMemberships(failures) {
-		if count == len(failures) {
-			return 1
-		}
-	}
-	return len(unnamed) + countNodes(filter(failures, func(a *Attempt) bool { return !a.Unnamed }))
-}
-
-// explains reports whether a verdict on an attempt's own node accounts for its failure.
-func (r *review) explains(a *Attempt) bool {
-	covers := func(c node.Case) bool { return isAutomatic(c) && c.Covers(a.Traits) }
-	return a.Blamed || slices.ContainsFunc(r.peers().nodes[a.Node].Cases, covers)
-}
-
-func (r *review) someMemberExplains(a *Attempt) bool {
-	return !a.Passed && slices.ContainsFunc(r.suspectsOf(a), r.explains)
-}
-
-func (r *review) anotherMemberExplains(a *Attempt) bool {
-	return a.Unnamed && slices.ContainsFunc(r.suspectsOf(a), func(other *Attempt) bool { return other != a && r.explains(other) })
-}
-
 func memberGrounds(s score) string {
 	failures := s.failures()
 	return fmt.Sprintf("%d of its last %d such gangs failed (%s), and no other member's record explains them",
@@ -269,19 +176,4 @@ func countJobs(attempts []*Attempt) int {
 		jobs[a.Job] = true
 	}
 	return len(jobs)
-}
-
-// withSoundPeers returns a multi-node job that avoids the nodes whose latest such gang failed.
-// One of them may be the bad host, and would fail another node's probe.
-func (r *review) withSoundPeers(d *job.Demand) *job.Demand {
-	probe := *d
-	probe.FailedOn = nil
-	probe.Suspects = nil
-	for i := range r.Nodes {
-		n := &r.Nodes[i]
-		for range r.failedGangs(n) {
-			probe.FailedOn = append(probe.FailedOn, n.Name)
-		}
-	}
-	return &probe
 }
