@@ -15,13 +15,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
 	"gpusweep/internal/testrig"
+	"gpusweep/internal/testrig/browsertest"
 )
 
 // certificate writes one for a host that is its own authority, and returns its file and its key's.
@@ -179,13 +179,14 @@ func TestAgentIsConfinedToItsOwnSubjects(t *testing.T) {
 
 func TestBrowserSignsIn(t *testing.T) {
 	c := newCluster(t, "--auth")
-	b := newBrowser(t)
-	b.do(chromedp.Navigate(c.url+"/sweeps"), chromedp.SendKeys(`[name="token"]`, "wrong\r", chromedp.ByQuery))
-	b.await("not a live token")
-	b.do(chromedp.SendKeys(`[name="token"]`, c.as("v", "--role", "viewer").token+"\r", chromedp.ByQuery))
-	b.await("No sweeps")
-	b.click("header button")
-	b.await("An operator makes one")
-	b.do(chromedp.Navigate(c.url + "/sweeps"))
-	b.await("An operator makes one")
+	b := browsertest.Start(t).NewTab(t, c.url)
+	b.Open("/sweeps")
+	b.Type(`[name="token"]`, "wrong\r")
+	b.Await("not a live token")
+	b.Type(`[name="token"]`, c.as("v", "--role", "viewer").token+"\r")
+	b.Await("No sweeps")
+	b.Follow("header button")
+	b.Await("An operator makes one")
+	b.Open("/sweeps")
+	b.Await("An operator makes one")
 }

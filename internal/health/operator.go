@@ -14,6 +14,8 @@ type Order struct {
 	Reason string    `json:"reason" minLength:"1" maxLength:"500"`
 	By     string    `json:"by,omitempty" maxLength:"200"`
 	Trait  job.Trait `json:"trait,omitempty" enum:"kv-offload,spec-decoding,kv-transfer,wide" doc:"Absent means all work"`
+	// Exact tells the case that covers all work from every case, which an order without a trait otherwise means.
+	Exact bool `json:"exact,omitempty" doc:"Without a trait, lift only what covers all work, and leave what is for one trait"`
 	// Force makes a release skip probation.
 	Force bool `json:"force,omitempty" doc:"Release without probation"`
 }
@@ -31,8 +33,11 @@ func (o Order) event(n *node.Node, state node.State, now time.Time, participle s
 	return Event{At: now, Pool: n.Pool, Kind: OfNode, Subject: n.Name, State: string(state), Evidence: evidence}
 }
 
-// concerns reports whether the order is about a case: it names the case's trait, or none.
-func (o Order) concerns(c node.Case) bool { return o.Trait == allWork || o.Trait == c.Trait }
+// concerns reports whether the order is about a case: it names the case's trait, or means every case.
+func (o Order) concerns(c node.Case) bool {
+	everyCase := o.Trait == allWork && !o.Exact
+	return everyCase || o.Trait == c.Trait
+}
 
 // Cordon keeps work off a node until an operator says otherwise. What is running finishes.
 func Cordon(n *node.Node, o Order, now time.Time) (Event, error) {

@@ -8,10 +8,16 @@ import (
 	"gpusweep/internal/job"
 )
 
-const traitsOrNone = `coalesce(nullif(j.traits, ''), 'none')`
+const (
+	traitsOrNone = `coalesce(nullif(j.traits, ''), 'none')`
+	// notDiagnosis leaves out the runs of experiments. They repeat a known failure on purpose, and count only in their verdict.
+	notDiagnosis = `a.purpose <> 'diagnosis'`
+	// selectedFailure holds for the failures that have the class and the fingerprint among crashSource's arguments.
+	selectedFailure = `(a.state = 'failed' AND ($2 = '' OR a.class = $2) AND ($8 = '' OR a.fingerprint = $8))`
+)
 
 // crashSource returns the rest of a query on attempts a and jobs j, which has eight arguments.
-// A class or a fingerprint selects among the failures, and leaves the passes to compare them with.
+// It leaves the class and the fingerprint to selectedFailure, so that totals are of all attempts.
 func crashSource(f api.CrashFilter) (string, []any) {
 	since := time.Time{}
 	if f.Hours > 0 {
@@ -20,13 +26,11 @@ func crashSource(f api.CrashFilter) (string, []any) {
 	from := `
 		FROM attempts a LEFT JOIN jobs j ON j.id = a.job_id
 		WHERE a.ended_at > $1 AND NOT a.void AND a.state IN ('succeeded', 'failed')
-			AND ($2 = '' OR a.class = $2 OR a.state = 'succeeded')
 			AND ($3 = '' OR a.node IN (SELECT name FROM nodes WHERE pool = $3))
 			AND ($4 = '' OR a.node = $4)
 			AND ($5 = '' OR j.image = $5)
 			AND ($6 = '' OR j.config = $6)
-			AND ($7 = '' OR ` + traitsOrNone + ` = $7)
-			AND ($8 = '' OR a.fingerprint = $8 OR a.state = 'succeeded')`
+			AND ($7 = '' OR ` + traitsOrNone + ` = $7)`
 	return from, []any{
 		since, Clean(f.Class), Clean(f.Pool), Clean(f.Node), Clean(f.Image), Clean(f.Config), Clean(f.Traits),
 		Clean(f.Fingerprint),
@@ -47,6 +51,7 @@ const (
 // A pass has no fingerprint, so on that axis each count is out of all the node's attempts.
 func (s *Store) Crashes(ctx context.Context, f api.CrashFilter, by CrashAxis, names ...string) ([]api.CrashCount, error) {
 	from, args := crashSource(f)
+	from += ` AND ` + notDiagnosis
 	if len(names) > 0 {
 		from += ` AND a.node = ANY($9)`
 		args = append(args, names)
@@ -57,13 +62,14 @@ func (s *Store) Crashes(ctx context.Context, f api.CrashFilter, by CrashAxis, na
 	case ByTraits:
 		work = traitsOrNone
 	case ByFingerprint:
-		work = `a.fingerprint`
+		work = `CASE WHEN ` + selectedFailure + ` THEN a.fingerprint ELSE '' END`
 		total = `(sum(count(*)) OVER (PARTITION BY a.node))::bigint`
 	}
 	fields := func(c *api.CrashCount) []any { return []any{&c.Node, &c.Work, &c.Failed, &c.Attempts} }
 	return collect(ctx, s.db, fields, `
 		SELECT * FROM (
-			SELECT a.node, `+work+` AS work, count(*) FILTER (WHERE a.state = 'failed'), `+total+` AS total `+from+` GROUP BY 1, 2
+			SELECT a.node, `+work+` AS work, count(*) FILTER (WHERE `+selectedFailure+`), `+total+` AS total
+			`+from+` GROUP BY 1, 2
 		) counts WHERE work <> '' ORDER BY 1, 2`, replanned(args)...)
 }
 
@@ -71,7 +77,9 @@ func (s *Store) Crashes(ctx context.Context, f api.CrashFilter, by CrashAxis, na
 func (s *Store) WorstNodes(ctx context.Context, f api.CrashFilter) ([]string, error) {
 	from, args := crashSource(f)
 	return collect(ctx, s.db, column[string], `
-		SELECT name FROM nodes LEFT JOIN (SELECT a.node, count(*) `+from+` AND a.state = 'failed' GROUP BY 1) failures ON node = name
+		SELECT name FROM nodes LEFT JOIN (
+			SELECT a.node, count(*) `+from+` AND `+selectedFailure+` AND `+notDiagnosis+` GROUP BY 1
+		) failures ON node = name
 		WHERE ($3 = '' OR pool = $3) AND ($4 = '' OR name = $4) ORDER BY count DESC NULLS LAST, name`, replanned(args)...)
 }
 
@@ -79,25 +87,10 @@ func (s *Store) WorstNodes(ctx context.Context, f api.CrashFilter) ([]string, er
 func (s *Store) EndedAttempts(ctx context.Context, f api.CrashFilter, limit int) ([]job.Attempt, error) {
 	from, args := crashSource(f)
 	if f.Fingerprint != "" {
-		from += ` AND a.state = 'failed'`
+		from += ` AND ` + selectedFailure
+	} else {
+		from += ` AND (a.state = 'succeeded' OR ` + selectedFailure + `)`
 	}
 	latest := `SELECT a.seq ` + from + ` ORDER BY a.seq DESC LIMIT $9`
 	return attempts(ctx, s.db, `WHERE seq IN (`+latest+`) ORDER BY seq DESC`, replanned(append(args, limit))...)
-}
-
-// An Outcome is the little of an attempt that a strip of them shows.
-type Outcome struct {
-	Attempt job.AttemptID
-	Node    string
-	Job     job.ID
-	State   job.AttemptState
-	Class   string
-}
-
-// RecentOutcomes returns the latest attempts of some nodes, the oldest first.
-func (s *Store) RecentOutcomes(ctx context.Context, names []string, each int) ([]Outcome, error) {
-	return collect(ctx, s.db, func(o *Outcome) []any { return []any{&o.Attempt, &o.Node, &o.Job, &o.State, &o.Class} }, `
-		SELECT id, node, job_id, state, class FROM unnest($1::text[]) n (name), LATERAL (
-			SELECT * FROM attempts WHERE node = n.name AND state <> 'withdrawn' ORDER BY seq DESC LIMIT $2) a
-		ORDER BY seq`, names, each)
 }

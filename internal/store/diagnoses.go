@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
@@ -30,4 +31,24 @@ func (s *Store) Diagnosis(ctx context.Context, id job.SweepID) (*api.Diagnosis, 
 	fields := func(d *api.Diagnosis) []any { return []any{&d.Sweep, &d.Job, &d.Suspect, &d.Control, &d.Trait} }
 	found, err := collect(ctx, s.db, fields, `SELECT sweep_id, job_id, suspect, control, trait FROM diagnoses WHERE sweep_id = $1`, id)
 	return onlyOne(found, err, "diagnosis", id)
+}
+
+// DiagnosesOf returns the sweeps of the latest experiments in which a node was the suspect, the latest first.
+func (s *Store) DiagnosesOf(ctx context.Context, suspect string, limit int) ([]job.SweepID, error) {
+	ids, err := collect(ctx, s.db, column[job.SweepID],
+		`SELECT sweep_id FROM diagnoses WHERE suspect = $1 ORDER BY sweep_id DESC LIMIT $2`, suspect, limit)
+	if err != nil {
+		return nil, fmt.Errorf("listing the diagnoses of %s: %w", suspect, err)
+	}
+	return ids, nil
+}
+
+// DiagnosesBetween returns the sweeps from one id to another that are experiments.
+func (s *Store) DiagnosesBetween(ctx context.Context, first, last job.SweepID) ([]job.SweepID, error) {
+	ids, err := collect(ctx, s.db, column[job.SweepID],
+		`SELECT sweep_id FROM diagnoses WHERE sweep_id BETWEEN $1 AND $2`, first, last)
+	if err != nil {
+		return nil, fmt.Errorf("listing diagnoses: %w", err)
+	}
+	return ids, nil
 }

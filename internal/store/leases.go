@@ -55,6 +55,7 @@ func (l *Lease) GangIsOver() bool {
 // without a location goes to any agent of its instance, as it does in an upgrade.
 func (s *Store) Renew(ctx context.Context, h Heartbeat) (Lease, error) {
 	var l Lease
+	var wasOffline bool
 	err := s.db.QueryRow(ctx, `
 		WITH before AS (SELECT online, facts::text FROM nodes WHERE name = $1),
 		pool AS (INSERT INTO pools (name) VALUES ($2) ON CONFLICT DO NOTHING),
@@ -67,10 +68,11 @@ func (s *Store) Renew(ctx context.Context, h Heartbeat) (Lease, error) {
 			RETURNING facts::text)
 		SELECT coalesce(a.id::text, ''), coalesce(a.state, ''), coalesce(a.unwanted, false),
 			coalesce(a.serves <> '', false), coalesce(a.load, 0), coalesce((SELECT phase FROM gangs WHERE id = a.gang), ''),
-			NOT EXISTS (SELECT FROM before WHERE online AND before.facts = beat.facts)
+			NOT EXISTS (SELECT FROM before WHERE online AND before.facts = beat.facts),
+			EXISTS (SELECT FROM before WHERE NOT online)
 		FROM beat LEFT JOIN attempts a ON a.node = $1 AND a.open, `+withoutFlush,
 		h.Node, node.PoolOf(h.Labels), h.Labels, Clean(h.Instance), h.Facts, h.Unshipped, Clean(h.Location), h.TakeOver,
-	).Scan(&l.Open, &l.State, &l.Unwanted, &l.Serving, &l.Load, &l.Phase, &l.Changed)
+	).Scan(&l.Open, &l.State, &l.Unwanted, &l.Serving, &l.Load, &l.Phase, &l.Changed, &wasOffline)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return l, ErrLeaseHeld
@@ -78,6 +80,8 @@ func (s *Store) Renew(ctx context.Context, h Heartbeat) (Lease, error) {
 		return l, Conflict("the heartbeat cannot be stored: " + err.Error())
 	case err != nil:
 		return l, fmt.Errorf("renewing the lease of %s: %w", h.Node, err)
+	case wasOffline:
+		return l, s.recordReturn(ctx, h.Node)
 	}
 	return l, nil
 }
@@ -142,6 +146,7 @@ func (s *Store) Expire(ctx context.Context, pool string, lease time.Duration) ([
 		if len(silent) == 0 {
 			return nil, nil
 		}
+		recordSilence(tx, silent)
 		return silent, requeueFrom(ctx, tx, silent)
 	})
 }
@@ -150,6 +155,7 @@ func (s *Store) Expire(ctx context.Context, pool string, lease time.Duration) ([
 func (s *Store) Leave(ctx context.Context, name, pool string) error {
 	return s.inTransaction(ctx, func(tx *txn) error {
 		lockPool(tx, pool)
+		recordLeaving(tx, name)
 		tx.later(`UPDATE nodes SET online = false WHERE name = $1`, name)
 		return requeueFrom(ctx, tx, []string{name})
 	})

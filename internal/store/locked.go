@@ -84,7 +84,7 @@ func tallyEnded(traits string) string {
 	return `
 		INSERT INTO tallies (node, traits, class, attempts, seconds)
 		SELECT node, ` + traits + `, class, 1, extract(epoch FROM ended_at - created_at) FROM ended
-		WHERE state <> 'cancelled' AND action <> 'none'` + addToTally
+		WHERE state <> 'cancelled' AND action <> 'none' AND purpose <> 'diagnosis'` + addToTally
 }
 
 // end records how the attempt turned out, and counts it in its node's totals.
@@ -108,7 +108,7 @@ func (a *lockedAttempt) end(tx *txn, t job.Transition[job.AttemptState], end *jo
 	move := moveAttempts(t, `id = $1`,
 		`failure = $2`, `class = $3`, `action = $4`, `throughput = $5`, `reason = $6`, `fingerprint = $8`,
 		`progress = NULL`, `ended_at = clock_timestamp()`)
-	tx.later(`WITH ended AS (`+move+` RETURNING node, state, class, action, created_at, ended_at) `+tallyEnded("$7"),
+	tx.later(`WITH ended AS (`+move+` RETURNING node, purpose, state, class, action, created_at, ended_at) `+tallyEnded("$7"),
 		a.ID, failure, Clean(finding.Class), Clean(string(finding.Action)), throughput, Clean(end.Reason), a.traits,
 		Clean(finding.Fingerprint))
 	t.Apply(&a.State)

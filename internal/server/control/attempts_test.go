@@ -69,7 +69,7 @@ func TestClaim(t *testing.T) {
 	}
 
 	// Nor a cancel.
-	f.instruct("a", health.Uncordon, health.Order{})
+	f.instruct("a", health.Uncordon, health.Order{Reason: "repaired"})
 	n = f.assign()[0]
 	_, err := f.store.Cancel(t.Context(), store.JobFilter{Job: 1})
 	testrig.Check(t, err)

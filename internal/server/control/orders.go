@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"gpusweep/internal/api"
@@ -11,10 +12,14 @@ import (
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/store"
+	"gpusweep/internal/yamlfile"
 )
 
 // Instruct carries out an operator's order on a node.
 func (c *Controller) Instruct(ctx context.Context, name string, instruction health.Instruction, order health.Order) (*node.Profile, error) {
+	if err := checkReason(order); err != nil {
+		return nil, err
+	}
 	if err := c.store.UpdateNode(ctx, name, bindOrder(instruction, order)); err != nil {
 		return nil, err
 	}
@@ -24,11 +29,22 @@ func (c *Controller) Instruct(ctx context.Context, name string, instruction heal
 
 // RemoveNode takes a retired node out of the fleet, and closes the attempt that it was lost with.
 func (c *Controller) RemoveNode(ctx context.Context, name string, order health.Order) (*node.Profile, error) {
+	if err := checkReason(order); err != nil {
+		return nil, err
+	}
 	if err := c.store.RemoveNode(ctx, name, bindOrder(health.Remove, order)); err != nil {
 		return nil, err
 	}
 	c.pending.addAll()
 	return c.store.Profile(ctx, name)
+}
+
+// checkReason refuses an order whose reason would tell the next operator nothing.
+func checkReason(order health.Order) error {
+	if strings.TrimSpace(order.Reason) == "" {
+		return yamlfile.Pos{}.Errorf("the reason is blank; say why, for whoever reads the history")
+	}
+	return nil
 }
 
 // bindOrder makes an order into the change that the store applies to a node under its pool's lock.
@@ -46,6 +62,9 @@ func bindOrder(instruction health.Instruction, order health.Order) func(*node.No
 
 // Resume ends a pool's pause or incident on an operator's word.
 func (c *Controller) Resume(ctx context.Context, name string, order health.Order) (*api.Pool, error) {
+	if err := checkReason(order); err != nil {
+		return nil, err
+	}
 	pool, err := c.store.UpdatePool(ctx, name, func(p *api.Pool, now time.Time) (health.Event, error) {
 		if p.Outage.State == "" {
 			return health.Event{}, store.Conflict(name + " is not paused")

@@ -11,7 +11,7 @@ import (
 	"gpusweep/internal/store"
 )
 
-// Where a browser signs in, and the cookie that then carries its token.
+// Where a browser signs in, and the cookie that then carries the secret of its session.
 const (
 	SignInPath = "/signin"
 	Cookie     = "gpusweep_token"
@@ -26,11 +26,12 @@ func Guard(next http.Handler, st *store.Store, auth bool) http.Handler {
 	crossSite := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		switch err := crossSite.Check(r); {
+		crossSiteErr := crossSite.Check(r)
+		switch {
 		case !auth && !access.IsLoopback(r.Host):
 			WriteProblem(w, http.StatusForbidden, "this server answers only to localhost and loopback addresses, not to "+r.Host)
-		case err != nil:
-			WriteProblem(w, http.StatusForbidden, err.Error())
+		case crossSiteErr != nil:
+			WriteProblem(w, http.StatusForbidden, crossSiteErr.Error())
 		case !auth || isOpen(r.URL.EscapedPath()):
 			next.ServeHTTP(w, r)
 		default:
@@ -42,12 +43,18 @@ func Guard(next http.Handler, st *store.Store, auth bool) http.Handler {
 // isOpen matches whole paths as they were sent, so that no spelling of another can pass for one.
 var isOpen = regexp.MustCompile(`^(/healthz|/readyz|` + SignInPath + `|/static/\w+\.\w+)$`).MatchString
 
-func authenticate(w http.ResponseWriter, r *http.Request, next http.Handler, st *store.Store) {
-	secret, bearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-	if cookie, err := r.Cookie(Cookie); err == nil && !bearer {
-		secret = cookie.Value
+// tokenOf returns a request's bearer token or, if it has none, the token that its browser signed in with.
+func tokenOf(r *http.Request, st *store.Store) (*access.Token, error) {
+	secret, isBearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+	cookie, err := r.Cookie(Cookie)
+	if isBearer || err != nil {
+		return st.Authenticate(r.Context(), secret)
 	}
-	token, err := st.Authenticate(r.Context(), secret)
+	return st.SessionToken(r.Context(), cookie.Value)
+}
+
+func authenticate(w http.ResponseWriter, r *http.Request, next http.Handler, st *store.Store) {
+	token, err := tokenOf(r, st)
 	switch {
 	case err == nil && token.Role.Includes(access.Viewer):
 		w.Header().Set("Cache-Control", "no-store")

@@ -5,35 +5,38 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
+	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/store"
 )
 
-// tailBytes is how much of the end of a log a page shows.
-const tailBytes = 32 << 10
-
-func (s *site) job(ctx context.Context, r *http.Request) (*job.Job, error) {
-	var id job.ID
-	if id.UnmarshalText([]byte(r.PathValue("id"))) != nil {
-		return nil, store.NotFound("job " + r.PathValue("id"))
-	}
-	return s.control.Job(ctx, id)
-}
+const (
+	// tailBytes is how much of the end of a log a page shows.
+	tailBytes = 32 << 10
+	// maxTailBytes is how far that may grow while the reader has scrolled up or selected something.
+	maxTailBytes = 2 << 20
+)
 
 type attemptView struct {
 	*job.Attempt
+	// Host is set if the attempt is lost.
+	Host       *node.Profile
 	Plan       *plan.Plan
 	StageTimes []job.StageTime
-	Result     *job.Result
-	Timelines  []timeline
-	Excerpt    []logLine
-	Files      []api.StoredFile
-	File, Tail string
+	// Results has one result, or one for each load of a shared server.
+	Results   []job.Result
+	Timelines []timeline
+	Excerpt   []logLine
+	Files     []api.StoredFile
+	// Commands are as they ran, and Planned as the plan has them.
+	Commands, Planned string
+	Tail              *logTail
 }
 
 type logLine struct {
@@ -41,40 +44,117 @@ type logLine struct {
 	Deciding bool
 }
 
-func (s *site) attempt(ctx context.Context, r *http.Request) (_ *attemptView, err error) {
-	v := new(attemptView)
-	if v.Attempt, err = s.store.Attempt(ctx, job.AttemptID(r.PathValue("id"))); err != nil {
-		return nil, err
+// A logTail is a file from some offset on.
+type logTail struct {
+	File, Text string
+	From       int64
+}
+
+// Latest is the last of the attempt's results, or nil.
+func (v *attemptView) Latest() *job.Result {
+	if len(v.Results) == 0 {
+		return nil
 	}
-	v.StageTimes = job.TimingOf(job.Tally{}, *v.Attempt).Stages
-	if f := v.Failure; f != nil {
-		for line := range strings.Lines(f.Excerpt) {
-			v.Excerpt = append(v.Excerpt, logLine{line, f.Evidence != "" && strings.Contains(line, f.Evidence)})
-		}
-	}
-	if v.Plan, err = s.store.Plan(ctx, v.ID); err != nil {
-		return nil, err
-	}
-	if v.Files, err = s.store.Files(ctx, v.ID); err != nil {
-		return nil, err
-	}
-	if v.Timelines, err = s.timelines(ctx, v.ID, v.Files); err != nil {
-		return nil, err
-	}
-	results, err := s.store.Results(ctx, store.ResultFilter{JobFilter: store.JobFilter{Job: v.Job}, All: true}, store.Page{})
+	return &v.Results[len(v.Results)-1]
+}
+
+func (s *site) attempt(ctx context.Context, r *http.Request) (*attemptView, error) {
+	attempt, err := s.store.Attempt(ctx, job.AttemptID(r.PathValue("id")))
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(results, func(r job.Result) bool { return r.Attempt == v.ID }); i >= 0 {
-		v.Result = &results[i]
+	v := &attemptView{
+		Attempt:    attempt,
+		StageTimes: job.TimingOf(job.Tally{}, *attempt).Stages,
+		Excerpt:    excerptOf(attempt.Failure),
 	}
-	for _, name := range []string{cmp.Or(r.FormValue("file"), journal.ServerLog), journal.RunnerLog} {
-		if i := slices.IndexFunc(v.Files, func(f api.StoredFile) bool { return f.Name == name }); i >= 0 {
-			var tail strings.Builder
-			err := s.store.CopyFile(ctx, &tail, v.ID, v.Files[i], max(v.Files[i].Size-tailBytes, 0))
-			v.File, v.Tail = name, strings.ToValidUTF8(tail.String(), "\uFFFD")
-			return v, err
+	if attempt.State == job.AttemptLost {
+		v.Host, err = s.store.Profile(ctx, attempt.Node)
+		if err != nil {
+			return nil, err
 		}
 	}
-	return v, nil
+	v.Plan, err = s.store.Plan(ctx, v.ID)
+	if err != nil {
+		return nil, err
+	}
+	v.Results, err = s.resultsOfAttempt(ctx, attempt)
+	if err != nil {
+		return nil, err
+	}
+	v.Files, err = s.store.Files(ctx, v.ID)
+	if err != nil {
+		return nil, err
+	}
+	v.Timelines, err = s.timelines(ctx, attempt, v.Files)
+	if err != nil {
+		return nil, err
+	}
+	err = s.addCommands(ctx, v)
+	if err != nil {
+		return nil, err
+	}
+	v.Tail, err = s.tail(ctx, r, v.ID, v.Files)
+	return v, err
+}
+
+func excerptOf(failure *job.Failure) []logLine {
+	if failure == nil {
+		return nil
+	}
+	var lines []logLine
+	for line := range strings.Lines(failure.Excerpt) {
+		deciding := failure.Evidence != "" && strings.Contains(line, failure.Evidence)
+		lines = append(lines, logLine{Text: line, Deciding: deciding})
+	}
+	return lines
+}
+
+// resultsOfAttempt returns what an attempt measured, without the copies that later sweeps reuse.
+func (s *site) resultsOfAttempt(ctx context.Context, a *job.Attempt) ([]job.Result, error) {
+	jobs, err := s.store.JobsOfAttempt(ctx, a.ID)
+	if err != nil {
+		return nil, err
+	}
+	var own []job.Result
+	for _, id := range jobs {
+		found, err := s.store.Results(ctx, store.ResultFilter{JobFilter: store.JobFilter{Job: id}, All: true}, store.Page{})
+		if err != nil {
+			return nil, err
+		}
+		own = append(own, slices.DeleteFunc(found, func(r job.Result) bool { return r.Attempt != a.ID })...)
+	}
+	return own, nil
+}
+
+// tail returns the end of the file that a request names, or else of the server's log or the runner's, or nil.
+// The parameter log_from keeps its start in place, so that the text does not move under the reader.
+func (s *site) tail(ctx context.Context, r *http.Request, id job.AttemptID, files []api.StoredFile) (*logTail, error) {
+	file, found := fileNamed(files, cmp.Or(r.FormValue("file"), journal.ServerLog))
+	if !found {
+		file, found = fileNamed(files, journal.RunnerLog)
+	}
+	if !found {
+		return nil, nil
+	}
+	from := max(file.Size-tailBytes, 0)
+	pinned, err := strconv.ParseInt(r.FormValue("log_from"), 10, 64)
+	if err == nil {
+		from = min(from, max(pinned, file.Size-maxTailBytes, 0))
+	}
+	var text strings.Builder
+	err = s.store.CopyFile(ctx, &text, id, file, from)
+	if err != nil {
+		return nil, err
+	}
+	return &logTail{File: file.Name, Text: strings.ToValidUTF8(text.String(), "\uFFFD"), From: from}, nil
+}
+
+func fileNamed(files []api.StoredFile, name string) (api.StoredFile, bool) {
+	for _, file := range files {
+		if file.Name == name {
+			return file, true
+		}
+	}
+	return api.StoredFile{}, false
 }

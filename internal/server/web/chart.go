@@ -44,7 +44,8 @@ type chartGroup struct {
 	Title string
 	// Charts all have the same series.
 	Charts []chart
-	// HiddenArms counts the arms that are not drawn, and HiddenResults their results.
+	// Arms counts all the group's arms. HiddenArms counts those that are not drawn, and HiddenResults their results.
+	Arms          int
 	HiddenArms    int
 	HiddenResults int
 }
@@ -97,7 +98,10 @@ type ladder []*job.Result
 
 // chartsOf plots throughput against interactivity and against TTFT, once for each model and workload.
 // Each arm of each sweep is a series.
-func chartsOf(results []job.Result) []chartGroup {
+func chartsOf(results []job.Result) []chartGroup { return chartsFrom(results, 0) }
+
+// chartsFrom is chartsOf with the best few arms of each crowded group passed over, so that the others can be seen.
+func chartsFrom(results []job.Result, skippedArms int) []chartGroup {
 	byTitle := map[string][]job.Result{}
 	for _, r := range results {
 		if r.Summary.Requests > 0 { // an eval alone has nothing to plot
@@ -107,7 +111,7 @@ func chartsOf(results []job.Result) []chartGroup {
 	}
 	var groups []chartGroup
 	for _, title := range slices.Sorted(maps.Keys(byTitle)) {
-		groups = append(groups, newChartGroup(title, byTitle[title]))
+		groups = append(groups, newChartGroup(title, byTitle[title], skippedArms))
 	}
 	return groups
 }
@@ -119,15 +123,22 @@ func workloadOf(p job.Point) string {
 	return "agentic"
 }
 
-func newChartGroup(title string, results []job.Result) chartGroup {
+func newChartGroup(title string, results []job.Result, skippedArms int) chartGroup {
 	all := laddersOf(results)
-	drawn := bestLadders(all)
-	group := chartGroup{Title: title, HiddenArms: len(all) - len(drawn), HiddenResults: len(results)}
+	drawn := all
+	if len(all) > maxSeries {
+		lastPage := (len(all) - 1) / maxSeries * maxSeries
+		first := min(skippedArms, lastPage)
+		drawn = bestFirst(all)[first:min(first+maxSeries, len(all))]
+	}
+	group := chartGroup{Title: title, Arms: len(all), HiddenArms: len(all) - len(drawn), HiddenResults: len(results)}
 	for _, l := range drawn {
 		group.HiddenResults -= len(l)
 	}
 	labels := labelsOf(results, nil)
-	group.Charts = []chart{plot(drawn, labels, interactivity), plot(drawn, labels, timeToFirstToken)}
+	for _, against := range []figure{interactivity, timeToFirstToken} {
+		group.Charts = append(group.Charts, plot(drawn, slices.Concat(all...), labels, against))
+	}
 	return group
 }
 
@@ -150,11 +161,8 @@ func laddersOf(results []job.Result) []ladder {
 	return ladders
 }
 
-// bestLadders keeps at most maxSeries arms: first those with the most points on a frontier, then the fastest.
-func bestLadders(ladders []ladder) []ladder {
-	if len(ladders) <= maxSeries {
-		return ladders
-	}
+// bestFirst ranks arms: first those with the most points on a frontier, then the fastest.
+func bestFirst(ladders []ladder) []ladder {
 	all := slices.Concat(ladders...)
 	frontierPoints := map[armKey]int{}
 	for _, r := range slices.Concat(frontier(all, interactivity), frontier(all, timeToFirstToken)) {
@@ -167,7 +175,7 @@ func bestLadders(ladders []ladder) []ladder {
 			cmp.Compare(b.peakThroughput(), a.peakThroughput()),
 		)
 	})
-	return ranked[:maxSeries]
+	return ranked
 }
 
 func (l ladder) key() armKey { return armOfResult(l[0]).armKey }
@@ -179,9 +187,8 @@ func (l ladder) peakThroughput() (peak float64) {
 	return peak
 }
 
-// plot draws throughput against a figure.
-func plot(ladders []ladder, labels armLabels, against figure) chart {
-	all := slices.Concat(ladders...)
+// plot draws some arms' throughput against a figure. The axes and the frontier are those of all the results.
+func plot(ladders []ladder, all ladder, labels armLabels, against figure) chart {
 	var maxX float64
 	for _, r := range all {
 		maxX = max(maxX, against.of(&r.Summary))

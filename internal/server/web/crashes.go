@@ -15,21 +15,25 @@ import (
 )
 
 const (
-	// The matrix shows the worst of each, since more cannot be taken in.
-	maxMatrixRows, maxMatrixColumns = 50, 20
-	defaultHours                    = 24
-	maxGroups                       = 20
-	maxListed                       = 200
+	// The matrix shows this many nodes and configs at once, the worst first.
+	maxMatrixRows    = 50
+	maxMatrixColumns = 20
+
+	defaultHours = 24
+	maxGroups    = 20
 )
 
 type crashesView struct {
-	Filter                    api.CrashFilter
-	By                        string
-	Pools                     []api.Pool
-	Groups                    []crashGroup
-	Columns                   []matrixLine
-	Rows                      []matrixLine
-	HiddenRows, HiddenColumns int
+	Filter  api.CrashFilter
+	By      store.CrashAxis
+	Pools   []api.Pool
+	Classes []string
+	// UnknownClass says that no failure has ever had the filter's class.
+	UnknownClass bool
+
+	Rows, Columns         []matrixLine
+	RowPager, ColumnPager pager
+	Groups                []crashGroup
 }
 
 // A crashGroup is the failures with one fingerprint, and the link that lists them.
@@ -50,95 +54,101 @@ type matrixCell struct {
 	Link string
 }
 
-func filterOf(r *http.Request) api.CrashFilter {
-	hours, err := strconv.ParseUint(r.FormValue("hours"), 10, 20)
+func filterOf(query url.Values) api.CrashFilter {
+	hours, err := strconv.ParseUint(query.Get("hours"), 10, 20)
 	if err != nil {
 		hours = defaultHours
 	}
 	return api.CrashFilter{
-		Hours: int(hours), Pool: r.FormValue("pool"), Image: r.FormValue("image"), Class: r.FormValue("class"),
-		Node: r.FormValue("node"), Config: r.FormValue("config"), Traits: r.FormValue("traits"),
-		Fingerprint: r.FormValue("fingerprint"),
+		Hours:       int(hours),
+		Pool:        query.Get("pool"),
+		Image:       query.Get("image"),
+		Class:       query.Get("class"),
+		Node:        query.Get("node"),
+		Config:      query.Get("config"),
+		Traits:      query.Get("traits"),
+		Fingerprint: query.Get("fingerprint"),
 	}
 }
 
 func (s *site) crashes(ctx context.Context, r *http.Request) (*crashesView, error) {
-	v := &crashesView{Filter: filterOf(r), By: "config"}
-	if r.FormValue("by") == "traits" {
-		v.By = "traits"
+	query := r.URL.Query()
+	pools, err := s.store.Pools(ctx)
+	if err != nil {
+		return nil, err
 	}
+	classes, err := s.store.FailureClasses(ctx)
+	if err != nil {
+		return nil, err
+	}
+	v := &crashesView{Filter: filterOf(query), By: store.ByConfig, Pools: pools, Classes: classes}
+	if query.Get("by") == string(store.ByTraits) {
+		v.By = store.ByTraits
+	}
+	v.UnknownClass = v.Filter.Class != "" && !slices.Contains(classes, v.Filter.Class)
+	if v.UnknownClass {
+		return v, nil
+	}
+
 	// Failures are few, so finding the worst nodes first spares counting the others' passes.
 	worst, err := s.store.WorstNodes(ctx, v.Filter)
 	if err != nil {
 		return nil, err
 	}
-	v.HiddenRows = max(len(worst)-maxMatrixRows, 0)
-	counts, err := s.store.Crashes(ctx, v.Filter, store.CrashAxis(v.By), worst[:len(worst)-v.HiddenRows]...)
+	worst, v.RowPager = pageOf(worst, paging{query: query, param: "nodes_from", noun: "Nodes", anchor: "matrix", size: maxMatrixRows})
+	counts, err := s.store.Crashes(ctx, v.Filter, v.By, worst...)
 	if err != nil {
 		return nil, err
 	}
-	v.tabulate(counts, r.URL.Query())
-	v.Groups, err = s.crashGroups(ctx, v.Filter, r.URL.Query())
+	v.tabulate(counts, query)
+
+	groups, err := s.store.CrashGroups(ctx, v.Filter, maxGroups)
 	if err != nil {
 		return nil, err
 	}
-	v.Pools, err = s.store.Pools(ctx)
-	return v, err
+	for _, group := range groups {
+		link := attemptsLink(withParam(query, "fingerprint", group.Fingerprint), job.AttemptFailed)
+		v.Groups = append(v.Groups, crashGroup{CrashGroup: group, Link: link})
+	}
+	return v, nil
 }
 
-func (s *site) crashGroups(ctx context.Context, filter api.CrashFilter, query url.Values) ([]crashGroup, error) {
-	found, err := s.store.CrashGroups(ctx, filter, maxGroups)
-	if err != nil {
-		return nil, err
-	}
-	query.Del("by")
-	groups := make([]crashGroup, len(found))
-	for i, group := range found {
-		query.Set("fingerprint", group.Fingerprint)
-		groups[i] = crashGroup{CrashGroup: group, Link: "/attempts?" + query.Encode()}
-	}
-	return groups, nil
-}
-
+// tabulate lays the counts out as a matrix. A cell that has failures links to those, and any other to its attempts.
 func (v *crashesView) tabulate(counts []api.CrashCount, query url.Values) {
-	v.Rows, _ = worstLines(counts, maxMatrixRows, func(c api.CrashCount) string { return c.Node })
-	v.Columns, v.HiddenColumns = worstLines(counts, maxMatrixColumns, func(c api.CrashCount) string { return c.Work })
-	cells := map[[2]string]ratio{}
+	v.Rows = worstLines(counts, func(c api.CrashCount) string { return c.Node })
+	columns := worstLines(counts, func(c api.CrashCount) string { return c.Work })
+	columnPaging := paging{query: query, param: "columns_from", noun: "Columns", anchor: "matrix", size: maxMatrixColumns}
+	v.Columns, v.ColumnPager = pageOf(columns, columnPaging)
+
+	type place struct{ node, work string }
+	ratios := map[place]ratio{}
 	for _, c := range counts {
-		cells[[2]string{c.Node, c.Work}] = ratio{c.Failed, c.Attempts}
+		ratios[place{c.Node, c.Work}] = ratio{Failed: c.Failed, Attempts: c.Attempts}
 	}
-	query.Del("by")
 	for i := range v.Rows {
 		row := &v.Rows[i]
+		rowQuery := withParam(query, "node", row.Name)
 		for _, column := range v.Columns {
-			query.Set("node", row.Name)
-			query.Set(v.By, column.Name)
-			row.Cells = append(row.Cells, matrixCell{cells[[2]string{row.Name, column.Name}], "/attempts?" + query.Encode()})
+			cell := matrixCell{ratio: ratios[place{row.Name, column.Name}]}
+			var state job.AttemptState
+			if cell.Failed > 0 {
+				state = job.AttemptFailed
+			}
+			cell.Link = attemptsLink(withParam(rowQuery, string(v.By), column.Name), state)
+			row.Cells = append(row.Cells, cell)
 		}
 	}
 }
 
-func worstLines(counts []api.CrashCount, limit int, name func(api.CrashCount) string) (lines []matrixLine, hidden int) {
-	totals := map[string]matrixLine{}
+// worstLines sums the counts that have one name, and returns the sums, the most failures first.
+func worstLines(counts []api.CrashCount, nameOf func(api.CrashCount) string) []matrixLine {
+	lines := map[string]matrixLine{}
 	for _, c := range counts {
-		line := totals[name(c)]
-		line.Name = name(c)
-		line.add(ratio{c.Failed, c.Attempts})
-		totals[line.Name] = line
+		name := nameOf(c)
+		total := lines[name].plus(ratio{Failed: c.Failed, Attempts: c.Attempts})
+		lines[name] = matrixLine{Name: name, ratio: total}
 	}
-	lines = slices.SortedFunc(maps.Values(totals), func(a, b matrixLine) int {
+	return slices.SortedFunc(maps.Values(lines), func(a, b matrixLine) int {
 		return cmp.Or(cmp.Compare(b.Failed, a.Failed), cmp.Compare(a.Name, b.Name))
 	})
-	return lines[:min(len(lines), limit)], max(len(lines)-limit, 0)
-}
-
-type attemptsView struct {
-	Filter   api.CrashFilter
-	Attempts []job.Attempt
-}
-
-func (s *site) attempts(ctx context.Context, r *http.Request) (v attemptsView, err error) {
-	v.Filter = filterOf(r)
-	v.Attempts, err = s.store.EndedAttempts(ctx, v.Filter, maxListed)
-	return v, err
 }

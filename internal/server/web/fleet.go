@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"net/url"
 	"slices"
+	"time"
 
 	"gpusweep/internal/api"
+	"gpusweep/internal/health"
 	"gpusweep/internal/node"
 	"gpusweep/internal/store"
 )
@@ -15,12 +18,36 @@ const (
 	// A pool shows its worst nodes, unless it is asked for by name.
 	nodesPerPool = 25
 	stripLength  = 20
+	// maxAttention is how many nodes are singled out above the pools.
+	maxAttention = 10
+	// scoredPeriod is what the failure rates cover.
+	scoredPeriod = 24 * time.Hour
+	// overdueAfter is several missed heartbeats, and well within a lease.
+	overdueAfter = 30 * time.Second
 )
 
+// A host is a node, with what the pages say of it.
+type host struct{ node.Node }
+
+// Offline reports whether the node is missing. A Slurm host between pilots is not, and nor is a removed one.
+func (h host) Offline() bool { return !h.Online && !h.Away() && !h.Removed }
+
+// Overdue reports whether the node has missed some heartbeats, though its lease has yet to expire.
+func (h host) Overdue() bool { return h.Online && time.Since(h.LastHeartbeat) > overdueAfter }
+
+// Busy reports whether the node is known to be running something. An offline one may only hold a lost attempt.
+func (h host) Busy() bool { return h.Online && h.Running != nil }
+
+// unavailable reports whether something is wrong with the node, apart from any verdict.
+func (h host) unavailable() bool { return !h.Available() && !h.Away() }
+
 type fleetView struct {
-	Attention           []node.Profile
-	Pools               []poolView
-	Nodes, Out, Running int
+	Nodes, Busy, Offline, Restricted int
+	Period                           string
+	// Attention has the nodes that are offline or have a verdict against them, and MoreAttention counts the rest of those.
+	Attention     []*nodeRow
+	MoreAttention int
+	Pools         []poolView
 }
 
 type poolView struct {
@@ -29,15 +56,24 @@ type poolView struct {
 	Hidden int
 }
 
+// FailuresOf links to the failures behind a hold.
+func (poolView) FailuresOf(hold health.Hold) string {
+	return failuresLink(url.Values{string(hold.Kind): {hold.Subject}})
+}
+
 type nodeRow struct {
-	node.Profile
+	host
 	Own, Peers  ratio
 	SecondsLost float64
 	Strip       []store.Outcome
 }
 
 func (s *site) fleet(ctx context.Context, r *http.Request) (*fleetView, error) {
-	profiles, err := s.store.Profiles(ctx)
+	nodes, err := s.store.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	scores, err := s.store.NodeScores(ctx, scoredPeriod)
 	if err != nil {
 		return nil, err
 	}
@@ -45,67 +81,113 @@ func (s *site) fleet(ctx context.Context, r *http.Request) (*fleetView, error) {
 	if err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(profiles, worstFirst)
-	v, members, totals := &fleetView{Nodes: len(profiles)}, map[string][]*nodeRow{}, map[string]ratio{}
-	for _, p := range profiles {
-		if p.Evidence != "" {
-			v.Attention = append(v.Attention, p)
-		}
-		if p.State != node.Healthy || !p.Available() && !p.Away() {
-			v.Out++
-		}
-		if p.Running != nil {
-			v.Running++
-		}
-		row, total := newNodeRow(p), totals[p.Pool]
-		total.add(row.Own)
-		members[p.Pool], totals[p.Pool] = append(members[p.Pool], row), total
+	rows := nodeRowsOf(nodes, scores)
+	v := newFleetView(rows)
+	only := r.FormValue("pool")
+	v.Pools = poolViewsOf(pools, rows, only)
+	if only != "" && len(v.Pools) == 0 {
+		return nil, store.NotFound("pool " + only)
 	}
+	return v, s.addStrips(ctx, v.Pools)
+}
 
-	shown, only := map[string]*nodeRow{}, r.FormValue("pool")
-	var names []string
+// nodeRowsOf gives each node its score and that of the rest of its pool, and puts the worst nodes first.
+func nodeRowsOf(nodes []node.Node, scores []store.NodeScore) []*nodeRow {
+	scoreOf := map[string]store.NodeScore{}
+	for _, score := range scores {
+		scoreOf[score.Node] = score
+	}
+	rows := make([]*nodeRow, len(nodes))
+	poolTotals := map[string]ratio{}
+	for i, n := range nodes {
+		score := scoreOf[n.Name]
+		rows[i] = &nodeRow{host: host{n}, Own: ratioOf(score.Passed, score.Failed), SecondsLost: score.SecondsLost}
+		poolTotals[n.Pool] = poolTotals[n.Pool].plus(rows[i].Own)
+	}
+	for _, row := range rows {
+		row.Peers = poolTotals[row.Pool].minus(row.Own)
+	}
+	slices.SortStableFunc(rows, worstFirst)
+	return rows
+}
+
+func newFleetView(rows []*nodeRow) *fleetView {
+	v := &fleetView{Nodes: len(rows), Period: count(int(scoredPeriod.Hours()), "hour")}
+	for _, row := range rows {
+		switch {
+		case row.Offline():
+			v.Offline++
+		case row.State != node.Healthy || row.unavailable():
+			v.Restricted++
+		}
+		if row.Busy() {
+			v.Busy++
+		}
+		switch {
+		case row.Evidence == "" && !row.Offline():
+		case len(v.Attention) < maxAttention:
+			v.Attention = append(v.Attention, row)
+		default:
+			v.MoreAttention++
+		}
+	}
+	return v
+}
+
+// poolViewsOf returns the pools with their worst nodes, the worst pool first, or else only one pool with all its nodes.
+func poolViewsOf(pools []api.Pool, rows []*nodeRow, only string) []poolView {
+	members := map[string][]*nodeRow{}
+	for _, row := range rows {
+		members[row.Pool] = append(members[row.Pool], row)
+	}
+	var views []poolView
 	for _, pool := range pools {
-		rows := members[pool.Name]
-		if only == "" {
-			rows = rows[:min(len(rows), nodesPerPool)]
-		} else if only != pool.Name {
-			continue
+		all := members[pool.Name]
+		switch {
+		case len(all) == 0: // its only node has just joined or moved
+		case only == "":
+			shown := all[:min(len(all), nodesPerPool)]
+			views = append(views, poolView{Pool: pool, Nodes: shown, Hidden: len(all) - len(shown)})
+		case only == pool.Name:
+			views = append(views, poolView{Pool: pool, Nodes: all})
 		}
-		for _, row := range rows {
-			total := totals[pool.Name]
-			row.Peers = ratio{total.Failed - row.Own.Failed, total.Attempts - row.Own.Attempts}
-			shown[row.Name], names = row, append(names, row.Name)
-		}
-		v.Pools = append(v.Pools, poolView{pool, rows, len(members[pool.Name]) - len(rows)})
 	}
-	slices.SortStableFunc(v.Pools, func(a, b poolView) int {
-		if len(a.Nodes) == 0 || len(b.Nodes) == 0 { // a node has just moved
-			return len(b.Nodes) - len(a.Nodes)
+	slices.SortStableFunc(views, func(a, b poolView) int { return worstFirst(a.Nodes[0], b.Nodes[0]) })
+	return views
+}
+
+func (s *site) addStrips(ctx context.Context, pools []poolView) error {
+	var names []string
+	shown := map[string]*nodeRow{}
+	for _, pool := range pools {
+		for _, row := range pool.Nodes {
+			names = append(names, row.Name)
+			shown[row.Name] = row
 		}
-		return worstFirst(a.Nodes[0].Profile, b.Nodes[0].Profile)
-	})
+	}
 	outcomes, err := s.store.RecentOutcomes(ctx, names, stripLength)
-	for _, o := range outcomes {
-		shown[o.Node].Strip = append(shown[o.Node].Strip, o)
+	if err != nil {
+		return err
 	}
-	return v, err
+	for _, outcome := range outcomes {
+		row := shown[outcome.Node]
+		row.Strip = append(row.Strip, outcome)
+	}
+	return nil
 }
 
-func newNodeRow(p node.Profile) *nodeRow {
-	row := &nodeRow{Profile: p, Own: ratioOf(p.Passed, p.Crashed)}
-	for _, class := range p.Record.Classes() {
-		row.SecondsLost += class.Seconds
+// worstFirst orders nodes by their verdict, then by whether they are available, and then by their failure rate.
+func worstFirst(a, b *nodeRow) int {
+	byAvailability := 0
+	switch {
+	case a.unavailable() && !b.unavailable():
+		byAvailability = -1
+	case b.unavailable() && !a.unavailable():
+		byAvailability = 1
 	}
-	return row
-}
-
-func worstFirst(a, b node.Profile) int {
-	badness := func(p *node.Profile) float64 {
-		n := 4*float64(slices.Index(node.States, p.State)) + ratioOf(p.Passed, p.Crashed).share()
-		if !p.Available() && !p.Away() {
-			n += 2
-		}
-		return n
-	}
-	return cmp.Compare(badness(&b), badness(&a))
+	return cmp.Or(
+		cmp.Compare(slices.Index(node.States, b.State), slices.Index(node.States, a.State)),
+		byAvailability,
+		cmp.Compare(b.Own.share(), a.Own.share()),
+	)
 }

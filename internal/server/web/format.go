@@ -3,6 +3,8 @@ package web
 import (
 	"fmt"
 	"html/template"
+	"math"
+	"regexp"
 	"strings"
 	"time"
 
@@ -16,15 +18,17 @@ import (
 var formats = template.FuncMap{
 	"ago":      humanize.Time,
 	"bytes":    size,
-	"count":    count,
-	"join":     strings.Join,
-	"summary":  results.SummaryCells,
-	"headings": func() []any { return results.SummaryHeadings },
-	"seconds":  func(s float64) string { return span(time.Duration(s * float64(time.Second))) },
-	"rate":     rate,
 	"change":   results.FormatChange,
-	"glyph":    glyph,
+	"count":    count,
 	"ended":    func(t job.Tally) int { return t.Total - t.Queued - t.Running },
+	"glyph":    glyph,
+	"headings": func() []any { return results.SummaryHeadings },
+	"join":     strings.Join,
+	"linked":   linkJobs,
+	"rate":     rate,
+	"seconds":  func(s float64) string { return span(time.Duration(s * float64(time.Second))) },
+	"summary":  results.SummaryCells,
+	"utc":      func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 MST") },
 }
 
 // count writes a number with its noun, as in "1 job" or "1,200 jobs".
@@ -54,14 +58,20 @@ func span(d time.Duration) string {
 // A ratio is failures among attempts.
 type ratio struct{ Failed, Attempts int }
 
-func ratioOf(passed, failed int) ratio { return ratio{failed, passed + failed} }
+func ratioOf(passed, failed int) ratio { return ratio{Failed: failed, Attempts: passed + failed} }
 
-func (r *ratio) add(o ratio) { r.Failed, r.Attempts = r.Failed+o.Failed, r.Attempts+o.Attempts }
+func (r ratio) plus(other ratio) ratio {
+	return ratio{Failed: r.Failed + other.Failed, Attempts: r.Attempts + other.Attempts}
+}
+
+func (r ratio) minus(other ratio) ratio {
+	return ratio{Failed: r.Failed - other.Failed, Attempts: r.Attempts - other.Attempts}
+}
 
 func (r ratio) share() float64 { return float64(r.Failed) / float64(max(r.Attempts, 1)) }
 
-// Heat grades the ratio from 0, no failure, to 3.
-func (r ratio) Heat() int { return min(r.Failed, 1) + int(2.9*r.share()) }
+// Heat is 0 without a failure, and otherwise 1, 2 or 3 for each third of the attempts that failed.
+func (r ratio) Heat() int { return int(math.Ceil(3 * r.share())) }
 
 func rate(r ratio) string {
 	if r.Attempts == 0 {
@@ -73,9 +83,9 @@ func rate(r ratio) string {
 // glyph gives each state a shape, so that no page depends on colour.
 func glyph(state string) string {
 	switch state {
-	case "succeeded", "healthy":
+	case "succeeded", "healthy", "online":
 		return "✓"
-	case "failed", "quarantined":
+	case "failed", "quarantined", "offline":
 		return "✕"
 	case "running", "assigned":
 		return "▸"
@@ -83,4 +93,21 @@ func glyph(state string) string {
 		return "?"
 	}
 	return "–"
+}
+
+// A phrase is some text, and the job that is named after it, if any. The template "reason" draws a list of them.
+type phrase struct{ Text, Job string }
+
+var namedJob = regexp.MustCompile(`(?:^|[ (])(j[1-9][0-9]*)\b`)
+
+// linkJobs splits a reason at the jobs that it names, such as the canary that failed.
+func linkJobs(reason string) []phrase {
+	var phrases []phrase
+	done := 0
+	for _, match := range namedJob.FindAllStringSubmatchIndex(reason, -1) {
+		start, end := match[2], match[3]
+		phrases = append(phrases, phrase{Text: reason[done:start], Job: reason[start:end]})
+		done = end
+	}
+	return append(phrases, phrase{Text: reason[done:]})
 }

@@ -37,12 +37,7 @@ type memberView struct {
 	Processes []processView
 	// OtherLogs are those that belong to no process, such as the runner's.
 	OtherLogs []string
-	Excerpt   []gangLogLine
-}
-
-type gangLogLine struct {
-	Text     string
-	Deciding bool
+	Excerpt   []logLine
 }
 
 type processView struct {
@@ -130,10 +125,6 @@ func viewMember(g *job.Gang, index int, files []api.StoredFile) memberView {
 		}
 		m.Processes = append(m.Processes, p)
 	}
-	if f := m.Failure; f != nil {
-		for line := range strings.Lines(f.Excerpt) {
-			m.Excerpt = append(m.Excerpt, gangLogLine{Text: line, Deciding: f.Line > 0 && strings.Contains(line, f.Evidence)})
-		}
-	}
+	m.Excerpt = excerptOf(m.Failure)
 	return m
 }

@@ -75,16 +75,22 @@ func labelsOf(results []job.Result, jobs []job.Job) armLabels {
 		for _, describe := range varying {
 			words = append(words, describe(a))
 		}
-		words = append(words, a.point.Shape())
-		if a.point.Speculates() {
-			words = append(words, a.point.SpecDecoding)
-		}
+		words = append(words, baseLabel(a))
 		labels[a.armKey] = strings.Join(words, " ")
 	}
 	for _, describe := range tieBreakers {
 		labels.breakTies(arms, describe)
 	}
 	return labels
+}
+
+// baseLabel is what every label has: the arm's shape and its kind of speculation.
+func baseLabel(a *arm) string {
+	words := []string{a.point.Shape()}
+	if a.point.Speculates() {
+		words = append(words, a.point.SpecDecoding)
+	}
+	return strings.Join(words, " ")
 }
 
 func distinctArms(results []job.Result, jobs []job.Job) []*arm {

@@ -1,13 +1,12 @@
 package web
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"slices"
 	"time"
 
+	"gpusweep/internal/access"
 	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
@@ -15,15 +14,22 @@ import (
 	"gpusweep/internal/store"
 )
 
+// maxDiagnoses is how many of a node's latest experiments its page shows.
+const maxDiagnoses = 3
+
 type nodeView struct {
-	*nodeRow
-	Traits   []traitRow
-	Timeline []moment
+	host
+	Record     node.Record
+	MayOperate bool
+	AllTraits  job.Traits
+	Traits     []traitRow
+	Diagnoses  []*api.Diagnosis
+	Timeline   []moment
 	// LastFailed is the job that a diagnosis would rerun.
 	LastFailed job.ID
 }
 
-// A moment is an attempt or a change of verdict.
+// A moment is an attempt or an event.
 type moment struct {
 	At      time.Time
 	Attempt *job.Attempt
@@ -36,33 +42,84 @@ type traitRow struct {
 }
 
 func (s *site) node(ctx context.Context, r *http.Request) (*nodeView, error) {
-	p, err := s.store.Profile(ctx, r.PathValue("name"))
+	profile, err := s.store.Profile(ctx, r.PathValue("name"))
 	if err != nil {
 		return nil, err
 	}
-	v := &nodeView{nodeRow: newNodeRow(*p)}
-	for _, trait := range job.AllTraits {
-		v.Traits = append(v.Traits, traitRow{
-			Trait:   trait,
-			With:    ratioOf(p.Record.Count(func(t node.Total) bool { return t.Traits.Has(trait) })),
-			Without: ratioOf(p.Record.Count(func(t node.Total) bool { return !t.Traits.Has(trait) })),
-		})
+	attempts, err := s.store.NodeAttempts(ctx, profile.Name, health.Window)
+	if err != nil {
+		return nil, err
 	}
-	attempts, attemptErr := s.store.NodeAttempts(ctx, p.Name, health.Window)
-	events, eventErr := s.store.Events(ctx, p.Name, store.Page{Limit: health.Window})
-	for _, a := range attempts {
-		if v.Timeline = append(v.Timeline, moment{At: a.CreatedAt, Attempt: &a}); a.State == job.AttemptFailed {
-			v.LastFailed = cmp.Or(v.LastFailed, a.Job)
-		}
+	events, err := s.store.Events(ctx, profile.Name, store.Page{Limit: health.Window})
+	if err != nil {
+		return nil, err
 	}
-	for _, e := range events {
-		v.Timeline = append(v.Timeline, moment{At: e.At, Event: &e})
+	diagnoses, err := s.diagnosesOf(ctx, profile.Name)
+	if err != nil {
+		return nil, err
 	}
-	slices.SortStableFunc(v.Timeline, func(a, b moment) int { return b.At.Compare(a.At) })
-	return v, errors.Join(attemptErr, eventErr)
+	return &nodeView{
+		host:       host{profile.Node},
+		Record:     profile.Record,
+		MayOperate: access.May(ctx, access.Operator),
+		AllTraits:  job.AllTraits,
+		Traits:     traitRowsOf(profile.Record),
+		Diagnoses:  diagnoses,
+		Timeline:   momentsOf(attempts, events),
+		LastFailed: lastFailedJob(attempts),
+	}, nil
 }
 
-// Has reports whether the node has a case in a state.
-func (v *nodeView) Has(state node.State) bool {
-	return slices.ContainsFunc(v.Cases, func(c node.Case) bool { return c.State == state })
+func (s *site) diagnosesOf(ctx context.Context, suspect string) ([]*api.Diagnosis, error) {
+	ids, err := s.store.DiagnosesOf(ctx, suspect, maxDiagnoses)
+	if err != nil {
+		return nil, err
+	}
+	diagnoses := make([]*api.Diagnosis, len(ids))
+	for i, id := range ids {
+		diagnoses[i], err = s.control.Diagnosis(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return diagnoses, nil
+}
+
+// traitRowsOf splits a record by each trait. The traits of gangs appear only if the node has run such work.
+func traitRowsOf(record node.Record) []traitRow {
+	var rows []traitRow
+	for _, trait := range job.AllTraits {
+		row := traitRow{
+			Trait:   trait,
+			With:    ratioOf(record.Count(func(t node.Total) bool { return t.Traits.Has(trait) })),
+			Without: ratioOf(record.Count(func(t node.Total) bool { return !t.Traits.Has(trait) })),
+		}
+		if row.With.Attempts > 0 || !job.GangTraits.Has(trait) {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+// momentsOf merges attempts and events, the latest first.
+func momentsOf(attempts []job.Attempt, events []api.Event) []moment {
+	var moments []moment
+	for i := range attempts {
+		moments = append(moments, moment{At: attempts[i].CreatedAt, Attempt: &attempts[i]})
+	}
+	for i := range events {
+		moments = append(moments, moment{At: events[i].At, Event: &events[i]})
+	}
+	slices.SortStableFunc(moments, func(a, b moment) int { return b.At.Compare(a.At) })
+	return moments
+}
+
+// lastFailedJob returns the job of the latest failure that an experiment can repeat, or 0.
+func lastFailedJob(latestFirst []job.Attempt) job.ID {
+	for _, a := range latestFirst {
+		if a.State == job.AttemptFailed && a.Purpose != job.Diagnosis && a.Member == nil {
+			return a.Job
+		}
+	}
+	return 0
 }

@@ -1,78 +1,204 @@
 package web
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
+	"strings"
 
-	"gpusweep/internal/api"
+	"github.com/dustin/go-humanize"
+
+	"gpusweep/internal/access"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 	"gpusweep/internal/store"
 )
 
-// maxJobs is how many of a sweep's jobs and results a page reads.
-const maxJobs = 1000
-
-func (s *site) sweeps(ctx context.Context, r *http.Request) ([]job.Sweep, error) {
-	var before job.SweepID
-	_ = before.UnmarshalText([]byte(r.FormValue("before"))) // without one, the list starts at the latest
-	return s.store.Sweeps(ctx, store.Page{After: int64(before), Limit: 50})
-}
-
 type sweepView struct {
-	*job.Sweep
-	Listed     []job.Job
-	Results    []job.Result
+	sweepRow
+	MayChange, MaySubmit bool
+	Timing               *job.Timing
+	Labels               armLabels
+
 	Simulated  bool
 	Charts     []chartGroup
-	Timing     job.Timing
-	Diagnosis  *api.Diagnosis
-	Versus     string
-	Comparison results.Comparison
+	ChartPager pager
+
+	// Versus is the sweep to compare with, as it was typed, and VersusError is why that cannot be done.
+	Versus, VersusError string
+	Comparison          *comparison
+
+	Results     []job.Result
+	ResultPager pager
+
+	// JobState is the state that Listed is narrowed to, if any.
+	JobState job.State
+	JobTabs  []tab
+	Listed   []job.Job
+	JobPager pager
 }
 
-func (s *site) sweep(ctx context.Context, r *http.Request) (_ *sweepView, err error) {
-	v := &sweepView{Versus: r.FormValue("vs")}
-	if v.Sweep, v.Results, err = s.sweepWithResults(ctx, r.PathValue("id")); err != nil {
-		return nil, err
+func (v *sweepView) status() int {
+	if v.VersusError != "" {
+		return http.StatusNotFound
 	}
-	var earlier []job.Result
-	if v.Versus != "" {
-		if _, earlier, err = s.sweepWithResults(ctx, v.Versus); err != nil {
-			return nil, err
-		}
-		v.Comparison = results.Compare(earlier, v.Results)
-	}
-	shown := slices.Concat(v.Results, earlier)
-	v.Charts, v.Simulated = chartsOf(shown), slices.ContainsFunc(shown, func(r job.Result) bool { return r.Simulated })
-
-	filter := store.JobFilter{Sweep: v.ID, State: job.State(r.FormValue("state"))}
-	if !slices.Contains([]job.State{job.Queued, job.Running, job.Succeeded, job.Failed, job.Cancelled}, filter.State) {
-		filter.State = ""
-	}
-	if v.Listed, err = s.control.Jobs(ctx, filter, store.Page{Limit: maxJobs}); err != nil {
-		return nil, err
-	}
-	v.Timing = job.TimingOf(v.Jobs, job.AttemptsOf(v.Listed)...)
-	v.Diagnosis, err = s.control.Diagnosis(ctx, v.ID)
-	if _, ordinary := errors.AsType[store.NotFound](err); ordinary {
-		err = nil
-	}
-	return v, err
+	return http.StatusOK
 }
 
-func (s *site) sweepWithResults(ctx context.Context, name string) (*job.Sweep, []job.Result, error) {
+// mayChange reports whether the API would let the caller cancel or retry a sweep's jobs.
+func mayChange(ctx context.Context, sweep *job.Sweep) bool {
+	own := access.May(ctx, access.Submitter) && sweep.Submitter == access.Name(ctx, "")
+	return own || access.May(ctx, access.Operator)
+}
+
+func (s *site) sweep(ctx context.Context, r *http.Request) (*sweepView, error) {
+	query := r.URL.Query()
+	sweep, err := s.sweepNamed(ctx, r.PathValue("id"))
+	if err != nil {
+		return nil, err
+	}
+	rows, err := s.sweepRowsOf(ctx, []job.Sweep{*sweep})
+	if err != nil {
+		return nil, err
+	}
+	v := &sweepView{
+		sweepRow:  rows[0],
+		MayChange: mayChange(ctx, sweep),
+		MaySubmit: access.May(ctx, access.Submitter),
+		Versus:    strings.TrimSpace(query.Get("vs")),
+	}
+	v.Timing, err = s.timing(ctx, sweep)
+	if err != nil {
+		return nil, err
+	}
+	own, err := s.resultsOfSweep(ctx, sweep.ID)
+	if err != nil {
+		return nil, err
+	}
+	earlier, err := s.addComparison(ctx, v, own, query)
+	if err != nil {
+		return nil, err
+	}
+	err = s.addJobs(ctx, v, query)
+	if err != nil {
+		return nil, err
+	}
+	v.addCharts(slices.Concat(own, earlier), query)
+	v.Results, v.ResultPager = pageOf(own, paging{query: query, param: "results_from", noun: "Results", anchor: "results", size: pageRows})
+	v.Labels = labelsOf(own, v.Listed)
+	return v, nil
+}
+
+// timing is that of the whole sweep, whatever the page is narrowed to.
+func (s *site) timing(ctx context.Context, sweep *job.Sweep) (*job.Timing, error) {
+	jobs, err := s.store.Jobs(ctx, store.JobFilter{Sweep: sweep.ID}, store.Page{})
+	if err != nil {
+		return nil, err
+	}
+	return new(job.TimingOf(sweep.Jobs, job.AttemptsOf(jobs)...)), nil
+}
+
+func (s *site) sweepNamed(ctx context.Context, name string) (*job.Sweep, error) {
 	var id job.SweepID
 	if id.UnmarshalText([]byte(name)) != nil {
-		return nil, nil, store.NotFound("sweep " + name)
+		return nil, store.NotFound("sweep " + name)
 	}
-	sweep, err := s.store.Sweep(ctx, id)
+	return s.store.Sweep(ctx, id)
+}
+
+// resultsOfSweep returns every accepted result of a sweep, in the order of the jobs.
+func (s *site) resultsOfSweep(ctx context.Context, id job.SweepID) ([]job.Result, error) {
+	found, err := s.store.AllHeadlines(ctx, store.ResultFilter{JobFilter: store.JobFilter{Sweep: id}})
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	found, err := s.store.Results(ctx, store.ResultFilter{JobFilter: store.JobFilter{Sweep: id}}, store.Page{Limit: maxJobs})
-	slices.SortFunc(found, func(a, b job.Result) int { return int(a.Job - b.Job) })
-	return sweep, found, err
+	slices.SortFunc(found, func(a, b job.Result) int { return cmp.Compare(a.Job, b.Job) })
+	return found, nil
+}
+
+// addComparison compares the view's results with those of the sweep that was asked for, if any, and returns the latter.
+func (s *site) addComparison(ctx context.Context, v *sweepView, own []job.Result, query url.Values) ([]job.Result, error) {
+	if v.Versus == "" {
+		return nil, nil
+	}
+	other, err := s.sweepNamed(ctx, v.Versus)
+	if store.IsNotFound(err) {
+		v.VersusError = err.Error()
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	earlier, err := s.resultsOfSweep(ctx, other.ID)
+	if err != nil {
+		return nil, err
+	}
+	v.Comparison = newComparison(earlier, own, query)
+	if other.ID == v.ID {
+		return nil, nil // the charts have these already
+	}
+	return earlier, nil
+}
+
+func (v *sweepView) addCharts(results []job.Result, query url.Values) {
+	pages := paging{query: query, param: "arms_from", noun: "Arms", anchor: "charts", size: maxSeries}
+	v.Simulated = slices.ContainsFunc(results, func(r job.Result) bool { return r.Simulated })
+	v.Charts = chartsFrom(results, pages.offset())
+	mostArms := 0
+	for _, group := range v.Charts {
+		mostArms = max(mostArms, group.Arms)
+	}
+	v.ChartPager = pages.of(mostArms)
+}
+
+// A stateCount is how many of a sweep's jobs are in a state, or in any with "".
+type stateCount struct {
+	name  string
+	state job.State
+	jobs  int
+}
+
+func stateCountsOf(t job.Tally) []stateCount {
+	return []stateCount{
+		{"All", "", t.Total},
+		{"Queued", job.Queued, t.Queued},
+		{"Running", job.Running, t.Running},
+		{"Succeeded", job.Succeeded, t.Succeeded},
+		{"Failed", job.Failed, t.Failed},
+		{"Cancelled", job.Cancelled, t.Cancelled},
+	}
+}
+
+// addJobs lists a page of the jobs in the state that was asked for. Its links keep the rest of the query.
+func (s *site) addJobs(ctx context.Context, v *sweepView, query url.Values) error {
+	counts := stateCountsOf(v.Jobs)
+	chosen := counts[0]
+	for _, c := range counts {
+		if string(c.state) == query.Get("state") {
+			chosen = c
+		}
+	}
+	v.JobState = chosen.state
+	fromStart := withParam(query, "jobs_from", "")
+	for _, c := range counts {
+		if c.jobs > 0 || c == chosen {
+			v.JobTabs = append(v.JobTabs, tab{
+				Name:    fmt.Sprintf("%s (%s)", c.name, humanize.Comma(int64(c.jobs))),
+				Link:    "?" + withParam(fromStart, "state", string(c.state)).Encode() + "#jobs",
+				Current: c == chosen,
+			})
+		}
+	}
+
+	pages := paging{query: query, param: "jobs_from", noun: "Jobs", anchor: "jobs", size: pageRows}
+	v.JobPager = pages.of(chosen.jobs)
+	filter := store.JobFilter{Sweep: v.ID, State: chosen.state}
+	page, err := s.store.JobPage(ctx, filter, pages.offsetWithin(chosen.jobs), pageRows)
+	if err != nil {
+		return err
+	}
+	v.Listed, err = s.control.Jobs(ctx, filter, page)
+	return err
 }

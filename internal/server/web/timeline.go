@@ -2,10 +2,7 @@ package web
 
 import (
 	"context"
-	"errors"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"gpusweep/internal/api"
@@ -15,14 +12,19 @@ import (
 )
 
 const (
-	// maxPoints is about one for every two pixels. More rows than that are averaged.
-	maxPoints = 180
 	// maxTimelineBytes is several hours of eight GPUs. Of a longer file, the end is drawn.
 	maxTimelineBytes = 4 << 20
+	// A timeline of more seconds than this is labelled in minutes.
+	maxSecondsAxis = 300
 )
 
 // The plot's area within a timeline's viewBox.
-const lineLeft, lineRight, lineTop, lineBottom = 44.0, 390.0, 8.0, 150.0
+const (
+	lineLeft   = 44.0
+	lineRight  = 390.0
+	lineTop    = 8.0
+	lineBottom = 150.0
+)
 
 // A timeline is a chart of something over an attempt's workload.
 type timeline struct {
@@ -31,109 +33,80 @@ type timeline struct {
 	Series         []series
 }
 
-// A table is a CSV file of numbers by column. An empty cell is NaN.
-type table map[string][]float64
-
-func parseTable(header, text string) table {
-	t, names := table{}, strings.Split(header, ",")
-	for line := range strings.Lines(text) {
-		cells := strings.Split(strings.TrimSpace(line), ",")
-		if _, err := strconv.ParseFloat(cells[0], 64); err != nil || len(cells) != len(names) || !strings.HasSuffix(line, "\n") {
-			continue // the header, or a line that is not all here
-		}
-		for i, cell := range cells {
-			value, err := strconv.ParseFloat(cell, 64)
-			if err != nil || math.IsInf(value, 0) {
-				value = math.NaN()
-			}
-			t[names[i]] = append(t[names[i]], value)
-		}
-	}
-	return t
+// A curve is one line of a timeline.
+type curve struct {
+	name    string
+	samples []sample
 }
 
-func (s *site) table(ctx context.Context, id job.AttemptID, files []api.StoredFile, name, header string) (table, error) {
+// timelines draws an attempt's samples. On a shared server, they are those of its latest load.
+func (s *site) timelines(ctx context.Context, a *job.Attempt, files []api.StoredFile) ([]timeline, error) {
+	server, err := s.readTable(ctx, a, files, journal.ServerFile, results.TimelineHeader)
+	if err != nil {
+		return nil, err
+	}
+	gpus, err := s.readTable(ctx, a, files, journal.GPUFile, journal.GPUHeader)
+	if err != nil {
+		return nil, err
+	}
+	return timelinesOf(server, gpus), nil
+}
+
+// readTable returns an empty table if the attempt has no such file.
+func (s *site) readTable(ctx context.Context, a *job.Attempt, files []api.StoredFile, name, header string) (table, error) {
+	file, found := fileNamed(files, job.Load{Job: a.Job}.File(name))
+	if !found {
+		file, found = fileNamed(files, name)
+	}
+	if !found {
+		return table{}, nil
+	}
 	var text strings.Builder
-	var err error
-	if i := slices.IndexFunc(files, func(f api.StoredFile) bool { return f.Name == name }); i >= 0 {
-		err = s.store.CopyFile(ctx, &text, id, files[i], max(files[i].Size-maxTimelineBytes, 0))
+	err := s.store.CopyFile(ctx, &text, a.ID, file, max(file.Size-maxTimelineBytes, 0))
+	if err != nil {
+		return nil, err
 	}
-	rows := text.String()
-	return parseTable(header, rows[strings.IndexByte(rows, '\n')+1:]), err
-}
-
-func (s *site) timelines(ctx context.Context, id job.AttemptID, files []api.StoredFile) ([]timeline, error) {
-	server, serverErr := s.table(ctx, id, files, journal.ServerFile, results.TimelineHeader)
-	gpus, gpuErr := s.table(ctx, id, files, journal.GPUFile, journal.GPUHeader)
-	return timelinesOf(server, gpus), errors.Join(serverErr, gpuErr)
+	_, rows, _ := strings.Cut(text.String(), "\n") // the first line is the header, or the end of a row
+	return parseTable(header, rows), nil
 }
 
 func timelinesOf(server, gpus table) []timeline {
-	hits := func(column string) curve {
-		return server.curve(func(from, to int) float64 { // both are running totals
-			from = max(from-1, 0)
-			return 100 * (server[column][to-1] - server[column][from]) / (server["prompt_tokens"][to-1] - server["prompt_tokens"][from])
-		})
-	}
 	all := []timeline{
-		draw("KV cache in use, %", 100, named{"GPU", server.mean("kv_usage", 100)}),
-		draw("Prompt tokens from cache, %", 100, named{"GPU", hits("gpu_hit_tokens")}, named{"offloaded", hits("external_hit_tokens")}),
-		draw("Power per GPU of the host, W", 0, named{"mean", gpus.mean("watts", 1)}, named{"highest", gpus.curve(func(from, to int) float64 { return slices.Max(gpus["watts"][from:to]) })}),
+		draw("KV cache in use, %", 100,
+			curve{"GPU", server.mean("kv_usage", 100)}),
+		draw("Prompt tokens from cache, %", 100,
+			curve{"GPU", server.percentOf("gpu_hit_tokens", "prompt_tokens")},
+			curve{"offloaded", server.percentOf("external_hit_tokens", "prompt_tokens")}),
+		draw("Power per GPU of the host, W", 0,
+			curve{"mean", gpus.mean("watts", 1)},
+			curve{"highest", gpus.highest("watts")}),
 	}
 	return slices.DeleteFunc(all, func(t timeline) bool { return len(t.Series) == 0 })
 }
 
-// A curve is pairs of seconds and value.
-type curve [][2]float64
-
-type named struct {
-	name string
-	curve
-}
-
-// curve reduces runs of rows to one value each. It leaves out those that have none.
-func (t table) curve(reduce func(from, to int) float64) (c curve) {
-	times := t["time"]
-	for from, to := 0, 0; from < len(times); from = to {
-		width := (times[len(times)-1] - times[0]) / maxPoints
-		for to++; to < len(times) && times[to] <= times[from]+width; {
-			to++
-		}
-		if value, at := reduce(from, to), times[to-1]-times[0]; value >= 0 && value < 1e9 && at >= 0 && at < 1e9 {
-			c = append(c, [2]float64{at, value})
-		}
-	}
-	return c
-}
-
-func (t table) mean(column string, scale float64) curve {
-	return t.curve(func(from, to int) (sum float64) {
-		for _, value := range t[column][from:to] {
-			sum += value
-		}
-		return scale * sum / float64(to-from)
-	})
-}
-
-func draw(title string, maxY float64, curves ...named) timeline {
-	curves = slices.DeleteFunc(curves, func(c named) bool { return len(c.curve) < 2 })
-	var maxX float64
+// draw plots the curves that have a line to show, on an axis that reaches at least maxY.
+func draw(title string, maxY float64, curves ...curve) timeline {
+	curves = slices.DeleteFunc(curves, func(c curve) bool { return len(c.samples) < 2 })
+	var maxSeconds float64
 	for _, c := range curves {
-		for _, point := range c.curve {
-			maxX, maxY = max(maxX, point[0]), max(maxY, point[1])
+		for _, s := range c.samples {
+			maxSeconds = max(maxSeconds, s.seconds)
+			maxY = max(maxY, s.value)
 		}
 	}
-	t, unit := timeline{Title: title, Unit: "seconds"}, 1.0
-	if maxX > 300 {
-		t.Unit, unit = "minutes", 60
+	unit := "seconds"
+	unitSeconds := 1.0
+	if maxSeconds > maxSecondsAxis {
+		unit = "minutes"
+		unitSeconds = 60
 	}
-	var x, y func(float64) float64
-	t.XTicks, x = axis(maxX/unit, lineLeft, lineRight)
-	t.YTicks, y = axis(maxY, lineBottom, lineTop)
+	xTicks, x := axis(maxSeconds/unitSeconds, lineLeft, lineRight)
+	yTicks, y := axis(maxY, lineBottom, lineTop)
+	t := timeline{Title: title, Unit: unit, XTicks: xTicks, YTicks: yTicks}
 	for i, c := range curves {
 		var line strings.Builder
-		for _, point := range c.curve {
-			line.WriteString(dot{X: x(point[0] / unit), Y: y(point[1])}.coordinates())
+		for _, s := range c.samples {
+			line.WriteString(dot{X: x(s.seconds / unitSeconds), Y: y(s.value)}.coordinates())
 		}
 		t.Series = append(t.Series, series{Name: c.name, Line: line.String(), Colour: i})
 	}

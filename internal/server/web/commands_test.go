@@ -1,0 +1,34 @@
+package web
+
+import (
+	"slices"
+	"testing"
+)
+
+func TestCommandsAreReadFromTheRunnersLog(t *testing.T) {
+	const prefix = "2026-01-01 10:00:00 INFO gpusweep: "
+	log := prefix + "stage prepare\n" +
+		prefix + "$ sh -c 'echo it'\\''s\nfine'\nit's\n" +
+		prefix + "$ vllm serve m\n" +
+		prefix + "$ still being writ"
+	want := []string{"sh -c 'echo it'\\''s\nfine'", "vllm serve m"}
+	if got := commandsInLog(log); !slices.Equal(got, want) {
+		t.Errorf("the commands are %q, want %q", got, want)
+	}
+}
+
+func TestPasteableCommands(t *testing.T) {
+	const harmless = "vllm serve --max-num-batched-tokens 8 --eos-token x MAX_TOKENS=1"
+	for command, want := range map[string]string{
+		harmless:                          harmless,
+		"'A=b c' run":                     "env 'A=b c' run",
+		"A=1 HF_TOKEN=abc run":            "env A=1 HF_TOKEN='***' run",
+		`'DB_PASSWORD=it'\''s a' B=1 run`: "env DB_PASSWORD='***' B=1 run",
+		"run --api-key 'a b' --port 1":    "run --api-key '***' --port 1",
+		"run --hf-token=abc":              "run --hf-token='***'",
+	} {
+		if got := pasteable([]string{command}); got != want {
+			t.Errorf("%s became %s, want %s", command, got, want)
+		}
+	}
+}

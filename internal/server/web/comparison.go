@@ -1,0 +1,57 @@
+package web
+
+import (
+	"net/url"
+	"slices"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/results"
+)
+
+// A comparison is the change at each point that two sweeps share, and the results that have no partner.
+type comparison struct {
+	Shared, OnlyBefore, OnlyAfter int
+	Labels                        armLabels
+	Rows                          []comparisonRow
+	Pager                         pager
+}
+
+// A comparisonRow is a result of the later sweep, or one that only the earlier sweep has.
+type comparisonRow struct {
+	Result *job.Result
+	// Change is nil if the result has no partner.
+	Change *results.PointChange
+}
+
+func newComparison(before, after []job.Result, query url.Values) *comparison {
+	compared := results.Compare(before, after)
+	changeOf := map[job.ID]*results.PointChange{}
+	pairedBefore := map[job.ID]bool{}
+	for i, change := range compared.Points {
+		changeOf[change.After] = &compared.Points[i]
+		pairedBefore[change.Before] = true
+	}
+
+	var shared, onlyAfter, onlyBefore []comparisonRow
+	for i := range after {
+		row := comparisonRow{Result: &after[i], Change: changeOf[after[i].Job]}
+		if row.Change != nil {
+			shared = append(shared, row)
+		} else {
+			onlyAfter = append(onlyAfter, row)
+		}
+	}
+	for i := range before {
+		if !pairedBefore[before[i].Job] {
+			onlyBefore = append(onlyBefore, comparisonRow{Result: &before[i]})
+		}
+	}
+
+	c := &comparison{Shared: len(shared), OnlyBefore: len(onlyBefore), OnlyAfter: len(onlyAfter), Labels: labelsOf(before, nil)}
+	for key, label := range labelsOf(after, nil) {
+		c.Labels[key] = label
+	}
+	pages := paging{query: query, param: "changes_from", noun: "Points", anchor: "changes", size: pageRows}
+	c.Rows, c.Pager = pageOf(slices.Concat(shared, onlyAfter, onlyBefore), pages)
+	return c
+}

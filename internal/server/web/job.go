@@ -1,0 +1,51 @@
+package web
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/store"
+)
+
+// maxBlockers is how many of the failures that blocked a job its page lists.
+const maxBlockers = 10
+
+type jobView struct {
+	*job.Job
+	Label     string
+	MayChange bool
+	// Blockers are the latest failures of the job's arm, if those blocked the job. BlockersLink leads to all of them.
+	Blockers     []job.Attempt
+	BlockersLink string
+}
+
+func (s *site) job(ctx context.Context, r *http.Request) (*jobView, error) {
+	var id job.ID
+	name := r.PathValue("id")
+	if id.UnmarshalText([]byte(name)) != nil {
+		return nil, store.NotFound("job " + name)
+	}
+	j, err := s.control.Job(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	sweep, err := s.store.Sweep(ctx, j.Sweep)
+	if err != nil {
+		return nil, err
+	}
+	v := &jobView{Job: j, Label: baseLabel(new(armOfJob(j))), MayChange: mayChange(ctx, sweep)}
+
+	blocked, err := s.store.IsBlocked(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if !blocked {
+		return v, nil
+	}
+	v.BlockersLink = failuresLink(url.Values{"arm": {j.Arm}})
+	failures := store.AttemptQuery{Arm: j.Arm, State: job.AttemptFailed, Limit: maxBlockers}
+	v.Blockers, err = s.store.CountedAttempts(ctx, failures)
+	return v, err
+}

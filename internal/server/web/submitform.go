@@ -1,0 +1,281 @@
+package web
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"gpusweep/internal/submission"
+	"gpusweep/internal/yamlfile"
+)
+
+const (
+	// pastedName is what problems call a master file that was pasted.
+	pastedName = "master.yaml"
+	// These are limits of the API, which the form states before anything is sent there.
+	maxMasters  = 64
+	maxDuration = 7 * 24 * time.Hour
+)
+
+// A submitForm holds the fields as they were typed, so that a refused form comes back whole.
+type submitForm struct {
+	Masters []yamlfile.File
+	Runners yamlfile.File
+
+	Description, ConfigKeys, Concs, Image, Duration, Priority, Flags, Env string
+
+	Switches []formSwitch
+	// TodaysRecipes drops the recipe files of the sweep that is being run again.
+	TodaysRecipes bool
+
+	// unreadable lists the uploads that are not text.
+	unreadable yamlfile.Problems
+}
+
+// A formSwitch is a checkbox, and the setting that it stands for.
+type formSwitch struct {
+	Name, Label string
+	On          bool
+	setting     func(*submission.Request) *bool
+}
+
+func formSwitches() []formSwitch {
+	type request = submission.Request
+	return []formSwitch{
+		{Name: "fast", Label: "Fast: replay for 20 minutes", setting: func(r *request) *bool { return &r.Fast }},
+		{Name: "canary", Label: "Run one quick job first", setting: func(r *request) *bool { return &r.Canary }},
+		{Name: "fail_fast", Label: "Stop similar jobs after a failure", setting: func(r *request) *bool { return &r.FailFast }},
+		{Name: "reuse", Label: "Reuse earlier results", setting: func(r *request) *bool { return &r.Reuse }},
+		{Name: "share_server", Label: "Share servers between points", setting: func(r *request) *bool { return &r.ShareServer }},
+		{Name: "no_evals", Label: "Run no evals", setting: func(r *request) *bool { return &r.Selection.NoEvals }},
+		{Name: "skip_unsupported", Label: "Skip unsupported points", setting: func(r *request) *bool { return &r.SkipUnsupported }},
+	}
+}
+
+// formOf fills in the form from a request.
+func formOf(req *submission.Request) submitForm {
+	form := submitForm{
+		Masters:     req.Masters,
+		Runners:     req.Runners,
+		Description: req.Description,
+		ConfigKeys:  strings.Join(req.Selection.ConfigKeys, " "),
+		Concs:       strings.Trim(fmt.Sprint(req.Selection.Concs), "[]"),
+		Image:       req.Image,
+		Flags:       formatSettings(req.Flags),
+		Env:         formatSettings(req.Env),
+		Switches:    formSwitches(),
+	}
+	if req.Duration != 0 {
+		form.Duration = fmt.Sprintf("%ds", req.Duration)
+	}
+	if req.Priority != 0 {
+		form.Priority = strconv.FormatFloat(req.Priority, 'g', -1, 64)
+	}
+	for i, s := range form.Switches {
+		form.Switches[i].On = *s.setting(req)
+	}
+	return form
+}
+
+func formatSettings(settings map[string]string) string {
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		lines = append(lines, name+"="+settings[name])
+	}
+	return strings.Join(lines, "\n")
+}
+
+// readSubmitForm reads a posted form. Uploaded files take the place of pasted ones.
+func readSubmitForm(r *http.Request) (submitForm, error) {
+	err := r.ParseMultipartForm(maxSubmitForm)
+	if err != nil {
+		return submitForm{}, fmt.Errorf("reading the form, which may be up to %d MiB: %w", maxSubmitForm>>20, err)
+	}
+	text := func(name string) string { return strings.TrimSpace(unixLines(r.PostFormValue(name))) }
+	form := submitForm{
+		Runners:       yamlfile.File{Name: text("runners_name"), Content: unixLines(r.PostFormValue("runners"))},
+		Description:   text("description"),
+		ConfigKeys:    text("config_keys"),
+		Concs:         text("conc"),
+		Image:         text("image"),
+		Duration:      text("duration"),
+		Priority:      text("priority"),
+		Flags:         text("flags"),
+		Env:           text("env"),
+		Switches:      formSwitches(),
+		TodaysRecipes: text("todays_recipes") != "",
+	}
+	for i, s := range form.Switches {
+		form.Switches[i].On = text(s.Name) != ""
+	}
+	names := r.PostForm["master_name"]
+	for i, content := range r.PostForm["master"] {
+		file := yamlfile.File{Name: pastedName, Content: unixLines(content)}
+		if i < len(names) {
+			file.Name = names[i]
+		}
+		form.Masters = append(form.Masters, file)
+	}
+
+	masters, err := form.readUploads(r, "master_files")
+	if err != nil {
+		return submitForm{}, err
+	}
+	if len(masters) > 0 {
+		form.Masters = masters
+	}
+	runners, err := form.readUploads(r, "runners_file")
+	if err != nil {
+		return submitForm{}, err
+	}
+	if len(runners) > 0 {
+		form.Runners = runners[0]
+	}
+	return form, nil
+}
+
+// unixLines undoes what a browser does to the lines of a text area.
+func unixLines(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }
+
+// readUploads returns the text files of a field, and notes the others.
+func (f *submitForm) readUploads(r *http.Request, field string) ([]yamlfile.File, error) {
+	var files []yamlfile.File
+	for _, header := range r.MultipartForm.File[field] {
+		upload, err := header.Open()
+		if err != nil {
+			return nil, fmt.Errorf("opening %s: %w", header.Filename, err)
+		}
+		data, err := io.ReadAll(upload)
+		upload.Close()
+		if err != nil {
+			return nil, fmt.Errorf("reading %s: %w", header.Filename, err)
+		}
+		file := yamlfile.New(header.Filename, data)
+		if !utf8.ValidString(file.Content) || strings.ContainsRune(file.Content, 0) {
+			f.unreadable.Addf(yamlfile.Pos{File: file.Name}, "the file is not UTF-8 text; save it as that")
+			continue
+		}
+		files = append(files, file)
+	}
+	return files, nil
+}
+
+// applyTo sets what the form has fields for, and returns its mistakes.
+func (f *submitForm) applyTo(req *submission.Request) yamlfile.Problems {
+	var nowhere yamlfile.Pos
+	problems := slices.Clone(f.unreadable)
+	req.Masters = slices.DeleteFunc(slices.Clone(f.Masters), func(m yamlfile.File) bool { return strings.TrimSpace(m.Content) == "" })
+	if len(req.Masters) == 0 || len(req.Masters) > maxMasters {
+		problems.Addf(nowhere, "paste a config, or upload up to %d master files", maxMasters)
+	}
+	req.Runners = f.Runners
+	req.Description = f.Description
+	req.Image = f.Image
+	req.Selection.ConfigKeys = splitList(f.ConfigKeys)
+	for _, s := range f.Switches {
+		*s.setting(req) = s.On
+	}
+	if f.TodaysRecipes {
+		req.Recipes = nil
+	}
+
+	req.Selection.Concs = parseConcs(f.Concs, &problems)
+	req.Duration = parseSeconds(f.Duration, &problems)
+	req.Priority = parsePriority(f.Priority, &problems)
+	req.Flags = parseSettings("Server flags", f.Flags, &problems)
+	req.Env = parseSettings("Environment", f.Env, &problems)
+	return problems
+}
+
+// splitList splits at commas and spaces.
+func splitList(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+}
+
+func parseConcs(text string, problems *yamlfile.Problems) []int {
+	var concs []int
+	for _, word := range splitList(text) {
+		conc, err := strconv.Atoi(word)
+		if err != nil || conc < 1 {
+			problems.Addf(yamlfile.Pos{}, "Concurrencies: %q is not a whole number above 0", word)
+		}
+		concs = append(concs, conc)
+	}
+	return concs
+}
+
+// parseSeconds reads a duration such as "20m", or a bare number of seconds. An empty text is 0.
+func parseSeconds(text string, problems *yamlfile.Problems) int {
+	if text == "" {
+		return 0
+	}
+	duration, err := time.ParseDuration(text)
+	if err != nil {
+		duration, err = time.ParseDuration(text + "s")
+	}
+	if err != nil || duration < time.Second || duration > maxDuration || duration%time.Second != 0 {
+		problems.Addf(yamlfile.Pos{}, "Duration: %q is not whole seconds from 1s to a week, such as 90s or 20m", text)
+	}
+	return int(duration.Seconds())
+}
+
+func parsePriority(text string, problems *yamlfile.Problems) float64 {
+	if text == "" {
+		return 0
+	}
+	priority, err := strconv.ParseFloat(text, 64)
+	if err != nil || math.IsNaN(priority) || math.IsInf(priority, 0) {
+		problems.Addf(yamlfile.Pos{}, "Priority: %q is not a number", text)
+	}
+	return priority
+}
+
+// parseSettings reads one NAME=VALUE from each line.
+func parseSettings(field, text string, problems *yamlfile.Problems) map[string]string {
+	settings := map[string]string{}
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		if line == "" {
+			continue
+		}
+		name, value, found := strings.Cut(line, "=")
+		if !found {
+			problems.Addf(yamlfile.Pos{}, "%s: %q is not NAME=VALUE", field, line)
+		}
+		settings[strings.TrimSpace(name)] = strings.TrimSpace(value)
+	}
+	return settings
+}
+
+// settingsWithoutFields describes what is left of a request once an empty form has been applied to it.
+// It goes by the request's JSON, so that a new option is listed without a change here.
+func settingsWithoutFields(req submission.Request) ([]string, error) {
+	empty := submitForm{Switches: formSwitches(), TodaysRecipes: true}
+	empty.applyTo(&req)
+	encoded, err := json.Marshal(req)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the request: %w", err)
+	}
+	var settings map[string]json.RawMessage
+	err = json.Unmarshal(encoded, &settings)
+	if err != nil {
+		return nil, fmt.Errorf("listing the request's settings: %w", err)
+	}
+	var described []string
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		value := string(settings[name])
+		if name != "masters" && name != "runners" && value != "{}" {
+			described = append(described, fmt.Sprintf("%s: %.200s", name, value))
+		}
+	}
+	return described, nil
+}

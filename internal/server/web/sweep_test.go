@@ -1,0 +1,147 @@
+package web_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/chromedp/chromedp"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/testrig"
+)
+
+func armsAndModelsStayApart(d *dashboard) {
+	d.submit(config("tiny", 2, "none", "mtp"), config("other", 2, "mtp"))
+	d.sql(`UPDATE jobs SET point = point || '{"model-prefix": "big"}' WHERE config = 'other'`)
+	d.passAll()
+	d.Open("/sweeps/s1")
+	d.Shows("#charts h3", "big, agentic kimik2.5, agentic")
+	d.Shows(".frontiers:last-of-type .legend", "tp8 tp8 mtp Pareto frontier")
+	d.Shows(".chart text", "1,500")
+	d.Shows("#results", "j1 tiny kimik2.5 tp8 1", "j3 tiny kimik2.5 tp8 mtp 1", "j5 other big tp8 mtp 1")
+}
+
+func aComparisonListsWhatItLeavesOut(d *dashboard) {
+	d.submit(config("tiny", 1, "none", "mtp"))
+	d.submit(config("tiny", 3, "mtp"))
+	d.passAll()
+	d.Open("/sweeps/s2?vs=s1")
+	d.Shows("#changes", "share 1 point", "2 only in s2, and 1 only in s1", "j1 tiny tp8 1 only in s1")
+	d.Follow("#jobs .tabs a:last-child")
+	d.Shows("#changes", "Change since s1")
+
+	d.fill(`[name="vs"]`, "s99")
+	d.Follow("#compare button")
+	d.refresh()
+	d.Shows("main", "Sweep s2", "there is no sweep s99")
+	d.Shows(".tabs [aria-current]", "Succeeded")
+	d.Lacks("header", "out of date")
+}
+
+func aLargeSweepHasPages(d *dashboard) {
+	var configs []string
+	for i := range 30 {
+		configs = append(configs, config(fmt.Sprint("c", i), 35, "mtp"))
+	}
+	d.submit(configs...)
+	d.passAll()
+	d.Open("/sweeps/s1?results_from=800&jobs_from=1000")
+	d.Shows("#charts", "Not drawn: 6 more arms, with 210 results", "Arms 1 to 24 of 30", "c29")
+	d.Follow(`#charts [rel="next"]`)
+	d.wantCount(".chart:first-child a", 210)
+	d.Follow(`#results [rel="next"]`)
+	d.Shows("#results", "Results 1,001 to 1,050 of 1,050", "j1050")
+	d.Shows("#jobs", "Jobs 1,001 to 1,050 of 1,050", "j1001 ", "j1050")
+}
+
+func eachResultShowsWhetherItIsPublished(d *dashboard) {
+	d.submit(config("tiny", 2, "mtp"))
+	d.start(1, "a").pass(1000)
+	d.sql(`UPDATE jobs SET state = 'cancelled' WHERE id = 2`)
+	_, err := d.control.Publish(d.t.Context(), 1, job.Publication{Force: true})
+	testrig.Check(d.t, err)
+	d.Open("/sweeps/s1")
+	d.Click("#change button")
+	d.Await("Queued (1)")
+	d.start(2, "a").pass(2000)
+	d.refresh()
+	d.Shows("h1", "partly published")
+	d.Shows(`#results [data-key="j1"]`, "published")
+	d.Shows(`#results [data-key="j2"]`, "unofficial")
+	d.Open("/sweeps")
+	d.Shows("table", "partly published")
+}
+
+func aPastedConfigIsCheckedAndQueued(d *dashboard) {
+	const master = `[name="master"]`
+	const markup = "</textarea><b>text</b>"
+	text := "\n# " + markup + "\n" + config("tiny", 3, "mtp")
+	d.signInAs("sam", "submitter")
+	d.Open("/submit")
+	d.fill(master, strings.Replace(text, "precision", "precison", 1))
+	d.Follow("#check")
+	d.Shows("#problems", "master.yaml:7", "precison")
+	d.wantCount("#queue", 0)
+
+	d.fill(master, text)
+	d.fill(`[name="duration"]`, "soon")
+	d.Follow("#check")
+	d.Shows("#problems", `Duration: "soon"`)
+	d.wantEval(`document.querySelector("textarea").value`, text)
+
+	d.fill(`[name="duration"]`, "40m")
+	d.Follow("#check")
+	d.Shows("#preview", "3 points, for about 3.0 node-hours", "tiny tp8 mtp", "1, 2, 3")
+	d.fill(`[name="description"]`, markup)
+	d.wantCount("#queue", 0) // until the change has been checked
+	d.Follow("#check")
+	d.Follow("#queue")
+	d.Shows("main", "Sweep s1", markup, "0 of 3", "by sam")
+}
+
+func anUploadedConfigIsChecked(d *dashboard) {
+	upload := func(name string, data []byte) {
+		path := filepath.Join(d.t.TempDir(), name)
+		testrig.Check(d.t, os.WriteFile(path, data, 0o600))
+		d.Do(chromedp.SetUploadFiles(`[name="master_files"]`, []string{path}, chromedp.ByQuery))
+		d.Follow("#check")
+	}
+	d.Open("/submit")
+	upload("picture.png", []byte("\x89PNG\x00"))
+	d.Shows("#problems", "picture.png", "not UTF-8 text")
+
+	var fromPowerShell []byte
+	for _, unit := range utf16.Encode([]rune("\ufeff" + strings.ReplaceAll(config("tiny", 2, "mtp"), "\n", "\r\n"))) {
+		fromPowerShell = append(fromPowerShell, byte(unit), byte(unit>>8))
+	}
+	upload("windows.yaml", fromPowerShell)
+	d.Shows("main", "2 points", "Config: windows.yaml")
+}
+
+func aSweepRunsAgainWithChanges(d *dashboard) {
+	d.submit(config("tiny", 3, "mtp"))
+	d.Open("/sweeps/s1")
+	d.Follow(`[href^="/submit?from"]`)
+	d.Follow("#check")
+	d.Follow("#queue")
+	d.Follow(`[href^="/submit?from"]`)
+	d.fill(`[name="conc"]`, "1, 2")
+	d.fill(`[name="image"]`, "vllm/vllm-openai:v2")
+	d.Follow("#check")
+	d.Shows("#preview", "2 points", "s2 had 3 jobs")
+	d.Follow("#queue")
+	d.Shows("main", "Sweep s3", "by olga")
+
+	jobs := map[job.ID]*job.Job{}
+	for _, id := range []job.ID{1, 4, 7} {
+		j, err := d.store.Job(d.t.Context(), id)
+		testrig.Check(d.t, err)
+		jobs[id] = j
+	}
+	if jobs[4].Arm != jobs[1].Arm || jobs[7].Point.Image != "vllm/vllm-openai:v2" {
+		d.t.Errorf("unchanged, the arm went from %s to %s; changed, the image is %s", jobs[1].Arm, jobs[4].Arm, jobs[7].Point.Image)
+	}
+}

@@ -1,0 +1,70 @@
+package web
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"gpusweep/internal/api"
+	"gpusweep/internal/job"
+	"gpusweep/internal/store"
+)
+
+const sweepsPerPage = 50
+
+type sweepsView struct {
+	Sweeps []sweepRow
+	// Before is where the next page starts, or 0 if there is none.
+	Before job.SweepID
+}
+
+// A sweepRow is a sweep with what its state alone would misstate.
+type sweepRow struct {
+	job.Sweep
+	// Diagnosis is set if the sweep is an experiment, whose failures are its findings.
+	Diagnosis *api.Diagnosis
+	// PartlyPublished says that results have arrived since the sweep was published.
+	PartlyPublished bool
+}
+
+func (s *site) sweeps(ctx context.Context, r *http.Request) (*sweepsView, error) {
+	var before job.SweepID
+	_ = before.UnmarshalText([]byte(r.FormValue("before"))) // without one, the list starts at the latest
+	sweeps, err := s.store.Sweeps(ctx, store.Page{After: int64(before), Limit: sweepsPerPage + 1})
+	if err != nil {
+		return nil, err
+	}
+	v := new(sweepsView)
+	if len(sweeps) > sweepsPerPage {
+		sweeps = sweeps[:sweepsPerPage]
+		v.Before = sweeps[sweepsPerPage-1].ID
+	}
+	v.Sweeps, err = s.sweepRowsOf(ctx, sweeps)
+	return v, err
+}
+
+func (s *site) sweepRowsOf(ctx context.Context, latestFirst []job.Sweep) ([]sweepRow, error) {
+	if len(latestFirst) == 0 {
+		return nil, nil
+	}
+	experiments, err := s.store.DiagnosesBetween(ctx, latestFirst[len(latestFirst)-1].ID, latestFirst[0].ID)
+	if err != nil {
+		return nil, err
+	}
+	partly, err := s.store.PartlyPublished(ctx, latestFirst)
+	if err != nil {
+		return nil, err
+	}
+	rows := make([]sweepRow, len(latestFirst))
+	for i, sweep := range latestFirst {
+		rows[i] = sweepRow{Sweep: sweep, PartlyPublished: slices.Contains(partly, sweep.ID)}
+		if !slices.Contains(experiments, sweep.ID) {
+			continue
+		}
+		rows[i].Diagnosis, err = s.control.Diagnosis(ctx, sweep.ID)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return rows, nil
+}
