@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -18,7 +19,7 @@ func jobsCommand() *cobra.Command {
 		Use: "jobs [SWEEP|JOB]", Short: "List jobs, or show one with its attempts", Args: cobra.MaximumNArgs(1),
 		Example: "  orchestrator jobs s12 --state failed\n  orchestrator jobs j345",
 	}
-	state := cmd.Flags().String("state", "", "list only queued, running, succeeded, failed or cancelled jobs")
+	state := cmd.Flags().String("state", "", "list only queued, running, succeeded, failed, cancelled or skipped jobs")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		t, err := parseTarget(args)
 		switch {
@@ -34,14 +35,15 @@ func jobsCommand() *cobra.Command {
 func printJobs(w io.Writer, jobs []job.Job) error {
 	table := cli.NewTable(w, "JOB", "SWEEP", "MODEL", "ARM", "CONC", "STATE", "ATTEMPTS", "NODE", "DETAIL")
 	for _, j := range jobs {
-		node, detail := "", j.Reason
+		var node string
+		detail := cmp.Or(j.Reason, j.Why)
 		if n := len(j.Attempts); n > 0 && j.State != job.Queued {
 			node = whereItRan(j.Attempts[n-1])
 			if j.State == job.Running {
 				detail = activity(j.Attempts[n-1])
 			}
 		}
-		table.Row(j.ID, j.Sweep, j.Point.ModelPrefix, j.Point.Shape(), j.Point.Conc, j.State, len(j.Attempts), node, detail)
+		table.Row(j.ID, j.Sweep, j.Point.ModelPrefix, j.ArmLabel(), j.Point.Conc, j.State, len(j.Attempts), node, detail)
 	}
 	return table.Flush()
 }
@@ -72,8 +74,8 @@ func activity(a job.Attempt) string {
 func printJob(w io.Writer, j *job.Job) error {
 	err := cli.Fields(w,
 		"Job", fmt.Sprintf("%s of sweep %s", j.ID, j.Sweep), "Config", j.Config,
-		"Point", fmt.Sprintf("%s, conc %d, on %s", j.Point.Shape(), j.Point.Conc, j.Point.Runner),
-		"Recipe", j.Recipe, "State", string(j.State), "Reason", j.Reason)
+		"Point", fmt.Sprintf("%s, conc %d, on %s", j.ArmLabel(), j.Point.Conc, j.Point.Runner),
+		"Recipe", j.Recipe, "State", string(j.State), "Reason", j.Reason, "Chosen", j.Why)
 	if len(j.Attempts) == 0 || err != nil {
 		return err
 	}

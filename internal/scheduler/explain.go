@@ -158,6 +158,8 @@ func WhyWaiting(d *job.Demand, fleet []node.Node, pools map[string]health.Status
 			return whyGangWaits(d, nodes)
 		case len(d.FailedOn) > 0:
 			return fmt.Sprintf("waiting for a free node of %s, after failing on %s", d.Runner, strings.Join(d.FailedOn, ", "))
+		case len(d.RepeatsOn) > 0 && len(d.Only) != 1:
+			return fmt.Sprintf("waiting for a free node of %s, if possible one without another repeat of its point", d.Runner)
 		default:
 			return "waiting for a free node of " + d.Runner
 		}

@@ -72,7 +72,8 @@ func (o Options) newJob(row *sweep.Row, point job.Point, needs job.Needs) job.Jo
 		Variant:   o.variant,
 	}
 	if needs.Gang != nil {
-		j.Server = serverKey(row.Config, point.Runner, needs.Gang.Launch)
+		// The launch's own key leaves out flags and variables, which only a grid sets apart within a sweep.
+		j.Server = serverKey(row.Config, point.Runner, needs.Gang.Launch+o.variant.String())
 	}
 	if row.Priority != nil {
 		j.Priority += *row.Priority
