@@ -32,7 +32,7 @@ func (req *Request) expand() (expansion, error) {
 	if req.Changelog == nil {
 		selected.rows, err = catalog.Expand(req.Selection)
 	} else {
-		selected.rows, selected.changes, err = req.expandChangelog(catalog)
+		err = req.expandChangelog(catalog, &selected)
 	}
 	if err != nil {
 		return selected, err
@@ -44,25 +44,37 @@ func (req *Request) expand() (expansion, error) {
 	return selected, err
 }
 
-func (req *Request) expandChangelog(catalog *sweep.Catalog) ([]sweep.Row, []sweep.Change, error) {
+func (req *Request) expandChangelog(catalog *sweep.Catalog, selected *expansion) error {
 	if len(req.Selection.ConfigKeys) > 0 {
-		return nil, nil, yamlfile.Pos{}.Errorf("the changelog names the configs, so config-keys cannot")
+		return yamlfile.Pos{}.Errorf("the changelog names the configs, so config-keys cannot")
 	}
-	changes, err := req.Changelog.Added()
+	changes, warnings, err := req.newChanges()
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
+	selected.changes = changes
+	selected.warnings = append(selected.warnings, warnings...)
 	// Only an append-only entry is compared with the earlier master files.
 	var base *sweep.Catalog
 	appends := slices.ContainsFunc(changes, func(c sweep.Change) bool { return c.AppendOnly })
 	if appends && len(req.BaseMasters) > 0 {
 		base, err = sweep.Load(req.BaseMasters, req.Runners)
 		if err != nil {
-			return nil, nil, err
+			return err
 		}
 	}
-	rows, err := catalog.ExpandChanges(changes, req.Selection, base)
-	return rows, changes, err
+	selected.rows, err = catalog.ExpandChanges(changes, req.Selection, base)
+	return err
+}
+
+// newChanges returns the changelog's new entries. A pull request's checkout runs
+// as it is, so faults in the layout of its changelog are only warnings.
+func (req *Request) newChanges() ([]sweep.Change, yamlfile.Problems, error) {
+	if req.Checkout != nil {
+		return req.Changelog.AddedAnywhere()
+	}
+	changes, err := req.Changelog.Added()
+	return changes, nil, err
 }
 
 // describe takes the description and the link from the changelog's new entries, unless they are given.

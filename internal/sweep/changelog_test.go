@@ -61,6 +61,32 @@ func TestGateRefuses(t *testing.T) {
 	}
 }
 
+func TestPullRequestRunsWhereverItsEntriesStand(t *testing.T) {
+	third := entry("third", "XXX")
+	for head, want := range map[string]struct{ warning, refusal string }{
+		history + "\n" + third:                                {},
+		first + "\n" + third + "\n" + second:                  {warning: "inserted in the middle"},
+		third + first + second:                                {warning: "merge gate would refuse"},
+		history + third:                                       {warning: "one empty line"},
+		history + "  \n" + third + "  \n":                     {warning: "one empty line"},
+		first + "\n" + third:                                  {refusal: "history is overwritten"},
+		first + "\n" + entry("third", "PLACEHOLDER") + second: {refusal: "not this pull request's link"},
+		first + "\n" + third + "  colour: red\n" + second:     {refusal: "colour"},
+	} {
+		changes, warnings, err := sweep.Changelog{
+			Head: yamlfile.File{Name: "log.yaml", Content: head}, Base: yamlfile.File{Name: "base.yaml", Content: history},
+		}.AddedAnywhere()
+		if want.refusal != "" {
+			testrig.WantError(t, err, want.refusal)
+			continue
+		}
+		if err != nil || len(changes) != 1 || changes[0].Description[0] != "third" || (warnings == nil) != (want.warning == "") {
+			t.Fatalf("got %v with the warnings %v (%v) from:\n%s", changes, warnings, err, head)
+		}
+		testrig.WantText(t, fmt.Sprint(warnings.Err()), want.warning)
+	}
+}
+
 func TestAppendOnly(t *testing.T) {
 	changes, err := added(history + "\n" + entry("more", "XXX") + "  append-only: true\n")
 	testrig.Check(t, err)

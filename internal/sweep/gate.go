@@ -130,7 +130,6 @@ func (g *gate) checkGap(before int) {
 }
 
 func (g *gate) checkEntry(c *Change, earlier []Change) {
-	g.change(c)
 	line := c.Pos.Line
 	g.rule(strings.HasPrefix(g.lines[line-1], "- config-keys:"), line,
 		`an entry starts with "- config-keys:" in the first column`)
@@ -138,12 +137,18 @@ func (g *gate) checkEntry(c *Change, earlier []Change) {
 		oneEmptyLine := line > 2 && g.lines[line-2] == "\n" && g.lines[line-3] != "\n"
 		g.rule(oneEmptyLine, line, "put exactly one empty line before an entry")
 	}
+	g.checkContent(c, earlier)
+}
+
+// checkContent checks what a new entry says, as opposed to how it is laid out.
+func (g *gate) checkContent(c *Change, earlier []Change) {
+	g.change(c)
 	ownLink := numberedLink.MatchString(c.Link) && (g.PullRequest == "" || c.Link == g.PullRequest)
 	g.rule(ownLink || pendingLink.MatchString(c.Link), c.At("pr-link").Line,
 		"%q is not this pull request's link; write that, or XXX until there is one", c.Link)
 	for i := range earlier {
 		if c.repeats(&earlier[i]) {
-			g.rule(false, line, "this is a duplicate of the entry at line %d; remove it", earlier[i].Pos.Line)
+			g.rule(false, c.Pos.Line, "this is a duplicate of the entry at line %d; remove it", earlier[i].Pos.Line)
 		}
 	}
 }
