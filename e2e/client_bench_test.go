@@ -129,6 +129,7 @@ func BenchmarkBesideInferenceX(b *testing.B) {
 	_, ourOverhead := runFixed(b, url, short)
 	requests := (results.WarmupPerLane + results.RequestsPerLane) * point.Conc
 	tokens := float64(requests*(point.OSL-short.OSL)) * (1 + results.RangeRatio) / 2
+	b.Logf("our runs cost %+v and %+v, and InferenceX's %+v and %+v", ourCost, ourOverhead, theirCost, theirOverhead)
 	b.ReportMetric((ourCost.cpu-ourOverhead.cpu).Seconds()*1e6/tokens, "our-CPU-µs/token")
 	b.ReportMetric((theirCost.cpu-theirOverhead.cpu).Seconds()*1e6/tokens, "their-CPU-µs/token")
 	b.ReportMetric(ourCost.peakMB, "our-MB")

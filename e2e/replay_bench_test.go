@@ -109,9 +109,9 @@ func BenchmarkLanes(b *testing.B) {
 	// Replies are slow enough for nearly every lane to have one open.
 	server := &pacedServer{firstToken: 5 * time.Second, nextToken: 100 * time.Millisecond}
 	used := runAndWeigh(b, command("agent", "replay", "--url", server.start(b), "--model", "m", "--traces", dir, "--out", dir+"/out",
-		"--concurrency", "4096", "--warmup-requests-per-lane", "2", "--duration", "90s"))
+		"--concurrency", "4096", "--warmup-requests-per-lane", "0", "--duration", "60s"))
 	a := testrig.ReadJSON[results.Aggregate](b, filepath.Join(dir, "out", journal.ResultFile))
-	if a.Accounting.Errors > 0 {
+	if a.Run.Work.Failed > 0 {
 		b.Errorf("the requests went %+v", a.Accounting)
 	}
 	b.Logf("the work is %+v, with the warnings %q", *a.Run.Work, a.Warnings)

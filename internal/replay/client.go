@@ -113,7 +113,7 @@ func (c *client) send(ctx context.Context, req request, r *results.Record, onCon
 	ctx, flight := c.flights.begin(ctx)
 	defer c.flights.end(flight)
 	c.exchange(ctx, req, r, func(at float64) {
-		flight.heard.Store(int64(flight.sent + seconds(at)))
+		c.flights.hear(flight, seconds(at))
 		onContent(at)
 	})
 	if r.Error == nil {

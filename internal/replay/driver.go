@@ -61,6 +61,7 @@ func (d *driver) run(ctx context.Context) error {
 		return err
 	}
 	d.monitor.beginMeasuring(ctx)
+	d.flights.takeLongestWait() // those of the warm-up do not count
 	d.schedule.measure(d.now(), d.Duration)
 	err = d.drive(ctx)
 	d.bottleneck = watch.stop()
@@ -184,7 +185,7 @@ func (d *driver) watch(ctx context.Context, began time.Duration) error {
 // dropStragglers ends the requests that have outlasted the grace. One that has
 // been silent for far longer than any other had to wait was never going to be answered.
 func (d *driver) dropStragglers() {
-	d.giveUpOn(max(d.Grace, 2*seconds(d.tally.slowestTTFT)))
+	d.giveUpOn(max(d.Grace, 2*d.flights.takeLongestWait()))
 	d.flights.cancelSilent(0, errCutOff)
 }
 

@@ -15,6 +15,8 @@ type flights struct {
 	open map[*flight]struct{}
 	// lastEvent is when a request last ended, or was sent while none was in flight.
 	lastEvent time.Duration
+	// longestWait is the longest that any request has waited for its first content.
+	longestWait time.Duration
 }
 
 // A flight is one request. Its times count from the epoch.
@@ -40,6 +42,25 @@ func (f *flights) begin(ctx context.Context) (context.Context, *flight) {
 	}
 	f.open[one] = struct{}{}
 	return ctx, one
+}
+
+// hear notes that content has arrived for a request, some time after it was sent.
+func (f *flights) hear(one *flight, after time.Duration) {
+	before := one.heard.Swap(int64(one.sent + after))
+	if before == 0 {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.longestWait = max(f.longestWait, after)
+	}
+}
+
+// takeLongestWait returns the longest wait for a first content since it was last called.
+func (f *flights) takeLongestWait() time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	longest := f.longestWait
+	f.longestWait = 0
+	return longest
 }
 
 func (f *flights) end(one *flight) {

@@ -29,7 +29,6 @@ type tally struct {
 	lastFailure *results.RequestError
 	late        int
 	cutOff      int
-	slowestTTFT float64
 
 	overflows    int
 	lastOverflow *results.RequestError
@@ -44,7 +43,6 @@ func (t *tally) add(r *results.Record, delay time.Duration) error {
 		return nil
 	}
 	t.measured++
-	t.slowestTTFT = max(t.slowestTTFT, r.TTFT)
 	if delay > lateSend {
 		t.late++
 	}

@@ -18,7 +18,7 @@ const (
 	// maxIdle is well under the 5 s after which vLLM and SGLang close a connection that is not in use.
 	maxIdle = 2 * time.Second
 	// Every open stream has a read buffer, and only those being sent have a write buffer.
-	readBufferSize  = 1 << 10
+	readBufferSize  = 2 << 10
 	writeBufferSize = 16 << 10
 )
 
