@@ -10,8 +10,8 @@ import (
 
 const (
 	traitsOrNone = `coalesce(nullif(j.traits, ''), 'none')`
-	// notDiagnosis leaves out the runs of experiments. They repeat a known failure on purpose, and count only in their verdict.
-	notDiagnosis = `a.purpose <> 'diagnosis'`
+	// notExperiment leaves out diagnoses and bisections. They seek a failure on purpose, and count only in their verdict.
+	notExperiment = `a.purpose NOT IN ('diagnosis', 'bisection')`
 	// selectedFailure holds for the failures that have the class and the fingerprint among crashSource's arguments.
 	selectedFailure = `(a.state = 'failed' AND ($2 = '' OR a.class = $2) AND ($8 = '' OR a.fingerprint = $8))`
 )
@@ -51,7 +51,7 @@ const (
 // A pass has no fingerprint, so on that axis each count is out of all the node's attempts.
 func (s *Store) Crashes(ctx context.Context, f api.CrashFilter, by CrashAxis, names ...string) ([]api.CrashCount, error) {
 	from, args := crashSource(f)
-	from += ` AND ` + notDiagnosis
+	from += ` AND ` + notExperiment
 	if len(names) > 0 {
 		from += ` AND a.node = ANY($9)`
 		args = append(args, names)
@@ -78,7 +78,7 @@ func (s *Store) WorstNodes(ctx context.Context, f api.CrashFilter) ([]string, er
 	from, args := crashSource(f)
 	return collect(ctx, s.db, column[string], `
 		SELECT name FROM nodes LEFT JOIN (
-			SELECT a.node, count(*) `+from+` AND `+selectedFailure+` AND `+notDiagnosis+` GROUP BY 1
+			SELECT a.node, count(*) `+from+` AND `+selectedFailure+` AND `+notExperiment+` GROUP BY 1
 		) failures ON node = name
 		WHERE ($3 = '' OR pool = $3) AND ($4 = '' OR name = $4) ORDER BY count DESC NULLS LAST, name`, replanned(args)...)
 }

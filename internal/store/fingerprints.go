@@ -23,7 +23,7 @@ func (s *Store) CrashGroups(ctx context.Context, f api.CrashFilter, limit int) (
 		FROM (
 			SELECT a.fingerprint, count(*) AS failed, array_agg(DISTINCT a.node) AS nodes, array_agg(DISTINCT j.config) AS configs,
 				min(a.ended_at) AS first_at, max(a.ended_at) AS last_at, max(a.seq) AS seq
-			`+from+` AND `+selectedFailure+` AND `+notDiagnosis+` AND a.fingerprint <> ''
+			`+from+` AND `+selectedFailure+` AND `+notExperiment+` AND a.fingerprint <> ''
 			GROUP BY 1 ORDER BY failed DESC, last_at DESC LIMIT $9
 		) g JOIN attempts latest USING (seq) ORDER BY g.failed DESC, g.last_at DESC`, replanned(append(args, limit))...)
 	if err != nil {

@@ -84,7 +84,7 @@ func tallyEnded(traits string) string {
 	return `
 		INSERT INTO tallies (node, traits, class, attempts, seconds)
 		SELECT node, ` + traits + `, class, 1, extract(epoch FROM ended_at - created_at) FROM ended
-		WHERE state <> 'cancelled' AND action <> 'none' AND purpose <> 'diagnosis'` + addToTally
+		WHERE state <> 'cancelled' AND action <> 'none' AND purpose NOT IN ('diagnosis', 'bisection')` + addToTally
 }
 
 // end records how the attempt turned out, and counts it in its node's totals.

@@ -23,7 +23,7 @@ func (s *Store) RecentOutcomes(ctx context.Context, names []string, each int) ([
 	fields := func(o *Outcome) []any { return []any{&o.Attempt, &o.Node, &o.Job, &o.State, &o.Class} }
 	found, err := collect(ctx, s.db, fields, `
 		SELECT coalesce(part_of, id), node, job_id, state, class FROM unnest($1::text[]) n (name), LATERAL (
-			SELECT * FROM attempts a WHERE node = n.name AND state <> 'withdrawn' AND `+notDiagnosis+`
+			SELECT * FROM attempts a WHERE node = n.name AND state <> 'withdrawn' AND `+notExperiment+`
 			ORDER BY seq DESC LIMIT $2) a
 		ORDER BY seq`, names, each)
 	if err != nil {
@@ -73,7 +73,7 @@ type AttemptQuery struct {
 func (s *Store) CountedAttempts(ctx context.Context, q AttemptQuery) ([]job.Attempt, error) {
 	from, args := crashSource(q.CrashFilter)
 	latest := `
-		SELECT a.seq ` + from + ` AND ` + notDiagnosis + ` AND ($9 = '' OR j.arm = $9)
+		SELECT a.seq ` + from + ` AND ` + notExperiment + ` AND ($9 = '' OR j.arm = $9)
 			AND ($10 = '' OR a.state = $10) AND ($10 <> 'failed' OR ` + selectedFailure + `)
 		ORDER BY a.seq DESC OFFSET $11 LIMIT $12`
 	args = append(args, Clean(q.Arm), q.State, q.Offset, q.Limit)

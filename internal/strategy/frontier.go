@@ -91,6 +91,7 @@ func (c *curve) decide(step *Step) {
 	}
 
 	var best *forecast
+	skips := 0
 	for _, arm := range idleArms {
 		forecasts := c.forecastsOf(arm)
 		if len(forecasts) == 0 {
@@ -103,6 +104,7 @@ func (c *curve) decide(step *Step) {
 			for _, f := range forecasts {
 				step.Skip = append(step.Skip, f.skip())
 			}
+			skips += len(forecasts)
 		case loaded != nil && (endsKnown || loaded.RunSeconds < loaded.StartSeconds):
 			// To wait for more results would cost another start of the server.
 			step.Release = append(step.Release, top.release("its server is loaded, and it"))
@@ -112,9 +114,9 @@ func (c *curve) decide(step *Step) {
 		}
 	}
 	if best != nil && !busy {
-		step.Release = append(step.Release, best.release("of the points left it adds most: it"))
+		step.Release = append(step.Release, best.release("it adds the most of the points left, and"))
 	}
-	step.Answers = append(step.Answers, c.answer())
+	step.Answers = append(step.Answers, c.answer(skips))
 }
 
 // endsOf returns the lowest and the highest point of an arm, of those that have figures or may yet have them.
@@ -214,13 +216,16 @@ func (f forecast) skip() Choice {
 		f.rival.ID, f.rival.ArmLabel(), f.rival.Point.Conc, rival.ThroughputPerGPU, rival.Interactivity)}
 }
 
-func (c *curve) answer() Answer {
+// answer describes the curve as it will be once this step has skipped some more points.
+func (c *curve) answer(skips int) Answer {
 	first := c.points[0]
 	subject := first.Config
 	if first.Point.Scenario == job.FixedSeqLen {
 		subject += fmt.Sprintf(" %d/%d", first.Point.ISL, first.Point.OSL)
 	}
-	var ran, skipped, open int
+	ran := 0
+	skipped := skips
+	open := -skips
 	for _, t := range c.points {
 		switch {
 		case t.State == job.Succeeded:
