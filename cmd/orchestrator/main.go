@@ -18,6 +18,7 @@ func main() {
 		{"Serving", []*cobra.Command{serveCommand(), demoCommand(), readyCommand(), setAsideCommand()}},
 		{"Access", []*cobra.Command{tokensCommand(), auditCommand(), natsUsersCommand()}},
 		{"Sweeps", []*cobra.Command{submitCommand(), sweepsCommand(), jobsCommand(), attemptsCommand(), gangsCommand(), logsCommand(), resultsCommand(), cancelCommand(), retryCommand(), publishCommand()}},
+		{"Unattended runs", []*cobra.Command{schedulesCommand(), webhooksCommand()}},
 		{"Fleet", []*cobra.Command{nodesCommand(), poolsCommand(), eventsCommand(), diagnoseCommand(), crashesCommand()}},
 		{"Offline", []*cobra.Command{expandCommand(), lintCommand(), coverageCommand(), planCommand(), classifyCommand()}},
 	} {

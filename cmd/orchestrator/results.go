@@ -18,7 +18,11 @@ import (
 )
 
 func resultsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "results [SWEEP|JOB]", Short: "List, export or compare results", Example: "  orchestrator results s12 --json", Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{
+		Use: "results [SWEEP|JOB]", Short: "List, export or compare results", Args: cobra.MaximumNArgs(1),
+		Example: "  orchestrator results s12 --json\n  orchestrator results --config kimik2.5-fp4-b300-vllm --gpu-hour-price 4.50",
+	}
+	history := addHistoryFlags(cmd)
 	all := cmd.Flags().Bool("all", false, "include results that came too late to be accepted")
 	published := cmd.Flags().Bool("published", false, "list only published results")
 	format := cmd.Flags().String("format", "table", "table, markdown, csv, json, or inferencex for the files that its dashboard reads")
@@ -36,7 +40,13 @@ func resultsCommand() *cobra.Command {
 		if s.asJSON {
 			*format = "json"
 		}
-		query := api.ResultQuery{Sweep: t.sweep, Job: t.job, All: *all, Published: *published}
+		query := api.ResultQuery{Sweep: t.sweep, Job: t.job, All: *all, Published: *published, PointFilter: history.PointFilter}
+		if history.given() && (*format == "table" || *format == "markdown") {
+			return show(s, history.printer(*format == "markdown"))(s.Results(ctx, query))
+		}
+		if len(history.prices) > 0 {
+			return cli.Usagef("--gpu-hour-price works with --format table and markdown")
+		}
 		switch *format {
 		case "table":
 			return show(s, printResults)(s.Results(ctx, query))

@@ -33,6 +33,7 @@ func serveCommand() *cobra.Command {
 	cfg := server.Config{Lease: control.DefaultLease}
 	f := cmd.Flags()
 	f.StringVar(&cfg.Listen, "listen", server.DefaultListen, "the address to serve the API and the dashboard on")
+	f.StringVar(&cfg.PublicURL, "public-url", "", "the URL at which people reach the dashboard, for the links in notifications")
 	f.StringVar(&cfg.DataDir, "data-dir", cli.Home("orchestrator"), "where embedded Postgres and NATS keep their data")
 	f.StringVar(&cfg.DatabaseURL, "database-url", "", "use this Postgres, not an embedded one")
 	f.StringVar(&cfg.NATSURL, "nats-url", "", "use this NATS, with JetStream, not an embedded one")
@@ -49,7 +50,7 @@ func serveCommand() *cobra.Command {
 	cli.Paths(f, "data-dir", "recipes", "signatures", "tls-cert", "tls-key", "ca-file")
 	localAgent := f.Bool("local-agent", false, "also run an agent here, as the pool cluster:local")
 	cli.FromEnv(f, "listen", "data-dir", "database-url", "nats-url", "nats-listen", "recipes", "signatures", "lease",
-		"log-retention", "auth", "tls-cert", "tls-key", "ca-file", "local-agent")
+		"log-retention", "auth", "tls-cert", "tls-key", "ca-file", "local-agent", "public-url")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if os.Getenv("GOGC") == "" {
 			debug.SetGCPercent(70) // most of the heap is connections, which are never garbage

@@ -26,6 +26,7 @@ func submitCommand() *cobra.Command {
 		Use:   "submit " + modes,
 		Short: "Queue the selected points, and print the sweep's id",
 		Example: "  orchestrator submit --config-files configs/sweeps/kimik2.6-b300.yaml --max-conc 32 --watch\n" +
+			"  orchestrator submit --config-files configs/sweeps/kimik2.6-b300.yaml --schedule nightly --cron '0 2 * * *'\n" +
 			"  orchestrator submit --inferencex-dir . --changelog perf-changelog.yaml --base origin/main",
 	}
 	flags, f := selectionFlags(cmd).withOptions(cmd), cmd.Flags()
@@ -44,6 +45,7 @@ func submitCommand() *cobra.Command {
 	f.Var(&keep, "keep", "hold each sandbox for this long after its job ends, for agent shell")
 	dryRun := f.Bool("dry-run", false, "show the points, what would be reused and the cost, and queue nothing")
 	follow := f.Bool("watch", false, "show progress, and exit with the sweep's outcome")
+	schedule := addScheduleFlags(cmd)
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		if err := question.apply(&flags.Options); err != nil {
 			return err
@@ -61,6 +63,9 @@ func submitCommand() *cobra.Command {
 		}
 		if *dryRun {
 			return preview(ctx, s, req)
+		}
+		if schedule.given() {
+			return schedule.set(ctx, s, req)
 		}
 		receipt, err := send(ctx, s, req)
 		if err != nil {

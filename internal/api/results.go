@@ -15,6 +15,7 @@ import (
 type ResultQuery struct {
 	Sweep job.SweepID
 	Job   job.ID
+	PointFilter
 	// All adds the results that were not accepted.
 	All bool
 	// Published leaves out the results that have not been published.
@@ -27,6 +28,7 @@ func (q ResultQuery) query() url.Values {
 	setUnlessZero(query, "job", q.Job)
 	setUnlessZero(query, "all", q.All)
 	setUnlessZero(query, "published", q.Published)
+	q.AddTo(query)
 	return query
 }
 

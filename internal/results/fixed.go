@@ -19,7 +19,7 @@ const (
 
 // Fixed is the result of a run at fixed sequence lengths, in InferenceX's flat form.
 type Fixed struct {
-	fixedFields
+	FixedFields
 	// Stats is keyed like "p99.9_ttft", in seconds, and is flattened into the JSON.
 	Stats map[string]float64
 
@@ -29,7 +29,8 @@ type Fixed struct {
 	scriptConc int
 }
 
-type fixedFields struct {
+// FixedFields are the fields of a Fixed apart from its statistics.
+type FixedFields struct {
 	Identity
 	ISL          int     `json:"isl"`
 	OSL          int     `json:"osl"`
@@ -43,7 +44,7 @@ type fixedFields struct {
 // newFixed starts a result from its total and output tokens per second.
 func newFixed(p job.Point, total, output float64) *Fixed {
 	gpus := divisionOf(p)
-	fields := fixedFields{
+	fields := FixedFields{
 		Identity:     identify(p),
 		ISL:          p.ISL,
 		OSL:          p.OSL,
@@ -52,7 +53,7 @@ func newFixed(p job.Point, total, output float64) *Fixed {
 		InputPerGPU:  (total - output) / gpus.input,
 		Power:        Power{Schema: powerSchema},
 	}
-	return &Fixed{fixedFields: fields, Stats: map[string]float64{}}
+	return &Fixed{FixedFields: fields, Stats: map[string]float64{}}
 }
 
 // NewFixed aggregates a run whose measured phase took some seconds. gaps are those of its successful requests.
@@ -109,7 +110,7 @@ func (f *Fixed) set(key string, seconds float64) {
 
 // MarshalJSON implements json.Marshaler.
 func (f *Fixed) MarshalJSON() ([]byte, error) {
-	flat, err := membersOf(f.fixedFields)
+	flat, err := membersOf(f.FixedFields)
 	if err != nil {
 		return nil, err
 	}

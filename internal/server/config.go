@@ -16,6 +16,7 @@ import (
 	"gpusweep/internal/health"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/server/control"
+	"gpusweep/internal/server/notify"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -31,6 +32,8 @@ type Config struct {
 	Listen, NATSListen   string
 	DataDir              string
 	DatabaseURL, NATSURL string
+	// PublicURL is where people reach the dashboard.
+	PublicURL string
 	// CAFile holds the authorities to trust for an external NATS.
 	CAFile string
 	// Auth makes both listeners need tokens, and CertFile and KeyFile give both TLS.
@@ -55,6 +58,12 @@ func (cfg Config) check() (control.Config, error) {
 	}
 	if settings.Lease < 100*time.Millisecond {
 		return settings, errors.New("the lease must be at least 100ms")
+	}
+	if cfg.PublicURL != "" {
+		if _, err := notify.Origin(cfg.PublicURL); err != nil {
+			return settings, fmt.Errorf("--public-url: %w", err)
+		}
+		settings.PublicURL = cfg.PublicURL
 	}
 	for _, path := range cfg.SignatureFiles {
 		file, err := yamlfile.Read(path)

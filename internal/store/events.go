@@ -15,15 +15,28 @@ func insertEvent(tx *txn, e health.Event) {
 		e.At, e.Pool, e.Kind, e.Subject, e.State, Clean(e.Evidence), attempts)
 }
 
+const eventColumns = `id, at, pool, kind, subject, state, evidence, attempts`
+
+func eventFields(e *api.Event) []any {
+	return []any{&e.ID, &e.At, &e.Pool, &e.Kind, &e.Subject, &e.State, &e.Evidence, &e.Attempts}
+}
+
 // Events lists the events about a subject, or about all, the latest first.
 // Page.After is the id to go below.
 func (s *Store) Events(ctx context.Context, subject string, page Page) ([]api.Event, error) {
-	fields := func(e *api.Event) []any {
-		return []any{&e.ID, &e.At, &e.Pool, &e.Kind, &e.Subject, &e.State, &e.Evidence, &e.Attempts}
-	}
-	events, err := collect(ctx, s.db, fields, `
-		SELECT id, at, pool, kind, subject, state, evidence, attempts FROM events
-		WHERE ($1 = '' OR subject = $1) AND ($2 = 0 OR id < $2) ORDER BY id DESC LIMIT nullif($3, 0)`, Clean(subject), page.After, page.Limit)
+	return s.FindEvents(ctx, api.EventFilter{Subject: subject}, page)
+}
+
+// FindEvents is Events with a filter.
+func (s *Store) FindEvents(ctx context.Context, f api.EventFilter, page Page) ([]api.Event, error) {
+	var c conditions
+	c.match("subject", f.Subject)
+	c.match("pool", f.Pool)
+	c.match("kind", f.Kind)
+	c.match("state", f.State)
+	c.within("at", f.Since, f.Until)
+	selection := c.latestFirst("id", page)
+	events, err := collect(ctx, s.db, eventFields, `SELECT `+eventColumns+` FROM events WHERE `+selection, c.args...)
 	if err != nil {
 		return nil, fmt.Errorf("reading events: %w", err)
 	}

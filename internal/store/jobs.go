@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 )
 
@@ -29,11 +30,34 @@ func (f JobFilter) where() (string, []any) {
 	return where, []any{f.Sweep, f.Job, f.State}
 }
 
+// conditions is where, for a statement that adds conditions of its own.
+func (f JobFilter) conditions() *conditions {
+	where, args := f.where()
+	return &conditions{terms: []string{where}, args: args}
+}
+
 // Jobs lists jobs with their attempts.
 func (s *Store) Jobs(ctx context.Context, f JobFilter, page Page) ([]job.Job, error) {
-	where, args := f.where()
-	args = append(args, page.After, page.Limit)
-	return s.snapshotJobs(ctx, `WHERE `+where+` AND j.id > $4 ORDER BY j.id LIMIT nullif($5, 0)`, replanned(args)...)
+	return s.FindJobs(ctx, JobSearch{JobFilter: f}, page)
+}
+
+// A JobSearch selects jobs for a list, by more than can be cancelled or retried by. A zero field matches any.
+type JobSearch struct {
+	JobFilter
+	Point api.PointFilter
+	// Node keeps the jobs that have had an attempt on one node.
+	Node string
+}
+
+// FindJobs lists the jobs that a search selects, with their attempts.
+func (s *Store) FindJobs(ctx context.Context, search JobSearch, page Page) ([]job.Job, error) {
+	c := search.conditions()
+	c.matchPoint("j.point", search.Point)
+	if search.Node != "" {
+		c.add("j.id IN (SELECT job_id FROM attempts WHERE state <> 'withdrawn' AND node = " + c.bind(Clean(search.Node)) + ")")
+	}
+	selection := c.oldestFirst("j.id", page)
+	return s.snapshotJobs(ctx, `WHERE `+selection, replanned(c.args)...)
 }
 
 // Job returns one job with its attempts.

@@ -5,23 +5,40 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"time"
 
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 )
 
 // A ResultFilter selects the accepted results of some jobs.
 type ResultFilter struct {
 	JobFilter
+	Point api.PointFilter
+	// Node keeps the results that were measured on one node.
+	Node string
+	// Since and Until bound when the results were measured.
+	Since, Until time.Time
 	// All adds the results that were not accepted.
 	All bool
 	// Published leaves out the results that have not been published.
 	Published bool
 }
 
-// where returns the filter's condition on results r and jobs j, and its five arguments.
-func (f ResultFilter) where() (string, []any) {
-	where, args := f.JobFilter.where()
-	return where + ` AND (r.accepted OR $4) AND (r.published OR NOT $5)`, append(args, f.All, f.Published)
+// conditions returns the filter's conditions on results r and jobs j.
+func (f ResultFilter) conditions() *conditions {
+	c := f.JobFilter.conditions()
+	c.matchPoint("r.point", f.Point)
+	c.narrowBySeries(f.Point)
+	c.match("(SELECT node FROM attempts WHERE id = r.attempt_id)", f.Node)
+	c.within("r.created_at", f.Since, f.Until)
+	if !f.All {
+		c.add("r.accepted")
+	}
+	if f.Published {
+		c.add("r.published")
+	}
+	return c
 }
 
 // headlineColumns are all of a result but its metrics and its environment, which are most of its size.
@@ -40,10 +57,10 @@ const resultsWithIDs = ` FROM results r JOIN jobs j ON j.id = r.job_id JOIN atte
 // resultIDs selects results. Choosing them apart from reading them keeps the
 // sort narrow, and leaves the planner no way to read a large sweep badly.
 func (s *Store) resultIDs(ctx context.Context, f ResultFilter, page Page) ([]int64, error) {
-	where, args := f.where()
-	ids, err := collect(ctx, s.db, column[int64], `
-		SELECT r.id FROM results r JOIN jobs j ON j.id = r.job_id WHERE `+where+` AND r.id > $6 ORDER BY r.id LIMIT nullif($7, 0)`,
-		replanned(append(args, page.After, page.Limit))...)
+	c := f.conditions()
+	selection := c.oldestFirst("r.id", page)
+	ids, err := collect(ctx, s.db, column[int64], `SELECT r.id FROM results r JOIN jobs j ON j.id = r.job_id WHERE `+selection,
+		replanned(c.args)...)
 	if err != nil {
 		return nil, fmt.Errorf("selecting results: %w", err)
 	}
@@ -77,9 +94,9 @@ func (s *Store) Headlines(ctx context.Context, f ResultFilter) iter.Seq2[*job.Re
 			return
 		}
 		for batch := range slices.Chunk(ids, headlineBatch) {
-			found, err := collect(ctx, s.db, headlineFields, `SELECT `+headlineColumns+resultsWithIDs, replanned([]any{batch})...)
+			found, err := s.HeadlinesByID(ctx, batch)
 			if err != nil {
-				yield(nil, fmt.Errorf("reading results: %w", err))
+				yield(nil, err)
 				return
 			}
 			for i := range found {

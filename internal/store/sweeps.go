@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -124,7 +125,50 @@ func insertJobs(ctx context.Context, tx *txn, id job.SweepID, p *submission.Prep
 
 // Sweeps lists sweeps, the latest first. Page.After is the id to go below.
 func (s *Store) Sweeps(ctx context.Context, page Page) ([]job.Sweep, error) {
-	return s.sweeps(ctx, `($1 = 0 OR id < $1) ORDER BY id DESC LIMIT nullif($2, 0)`, page.After, page.Limit)
+	return s.FindSweeps(ctx, SweepFilter{}, page)
+}
+
+// A SweepFilter selects sweeps. A zero field matches any.
+type SweepFilter struct {
+	State             job.State
+	Submitter, Commit string
+	// Published leaves out the sweeps that have no published result.
+	Published bool
+	// Since and Until bound when the sweeps were submitted.
+	Since, Until time.Time
+}
+
+// FindSweeps is Sweeps with a filter. A sweep's state is derived from its jobs,
+// so a filter by state reads page after page until it has filled one.
+func (s *Store) FindSweeps(ctx context.Context, f SweepFilter, page Page) ([]job.Sweep, error) {
+	var found []job.Sweep
+	for {
+		var c conditions
+		c.match("submitter", f.Submitter)
+		c.match("commit", f.Commit)
+		c.within("created_at", f.Since, f.Until)
+		if f.Published {
+			c.add("published_at IS NOT NULL")
+		}
+		selection := c.latestFirst("id", page)
+		candidates, err := s.sweeps(ctx, selection, c.args...)
+		if err != nil {
+			return nil, err
+		}
+		for _, sweep := range candidates {
+			if f.State != "" && sweep.State != f.State {
+				continue
+			}
+			found = append(found, sweep)
+			if len(found) == page.Limit {
+				return found, nil
+			}
+		}
+		if page.Limit == 0 || len(candidates) < page.Limit {
+			return found, nil
+		}
+		page.After = int64(candidates[len(candidates)-1].ID)
+	}
 }
 
 // Sweep returns one sweep.

@@ -1,5 +1,5 @@
 // Package control is the orchestrator's moving parts: it answers agents, runs
-// the dispatch, expiry and retention loops, and carries out users' requests.
+// the background loops, such as dispatch, and carries out users' requests.
 // It reads from the store, has the pure packages decide, and writes the outcome.
 //
 // There is no leader. Any number of controllers can share a database.
@@ -14,6 +14,7 @@ import (
 
 	"gpusweep/internal/bus"
 	"gpusweep/internal/health"
+	"gpusweep/internal/server/notify"
 	"gpusweep/internal/store"
 	"gpusweep/internal/yamlfile"
 )
@@ -31,6 +32,8 @@ type Config struct {
 	Signatures []yamlfile.File
 	// LogRetention is how long attempts' files are kept, or 0 for ever.
 	LogRetention time.Duration
+	// PublicURL is where people reach the dashboard. Notifications link to it, if it is set.
+	PublicURL string
 	// Disconnect, if set, drops a node's connections to NATS, so that it must authenticate again.
 	Disconnect func(node string)
 }
@@ -42,6 +45,7 @@ type Controller struct {
 	bus   *bus.Conn
 
 	loops []*loop
+	courier *notify.Courier
 	// pending is the pools that the next dispatch pass should look at.
 	pending pendingPools
 	// queueless receives the nodes whose work queue is missing from NATS.
@@ -59,11 +63,15 @@ type Controller struct {
 func New(cfg Config, s *store.Store, b *bus.Conn) *Controller {
 	c := &Controller{Config: cfg, store: s, bus: b, queueless: make(chan string, 1024), planners: newPlannerCache()}
 	s.Notify = c.notify
+	c.courier = notify.NewCourier(s)
 	c.pending.wake = make(chan struct{}, 1)
 	c.loops = []*loop{
 		{name: "dispatch", interval: c.heartbeatInterval(), wake: c.pending.wake, pass: c.dispatch},
 		{name: "expiry", interval: c.heartbeatInterval(), pass: c.expire},
 		{name: "retention", interval: retentionInterval, pass: c.prune},
+		{name: "schedules", interval: scheduleInterval, pass: c.runSchedules},
+		{name: "notifications", interval: notificationInterval, pass: c.sendNotifications},
+		{name: "series", interval: seriesInterval, pass: c.fileResults},
 	}
 	return c
 }
@@ -90,6 +98,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	}
 	running.Go(func() { c.makeQueues(ctx) })
 	running.Wait()
+	c.courier.Stop()
 	return nil
 }
 

@@ -85,7 +85,12 @@ func checkPublishable(sweep *job.Sweep, results []job.Result, force bool) error 
 
 // Jobs lists jobs, each queued one with what it is waiting for.
 func (c *Controller) Jobs(ctx context.Context, f store.JobFilter, page store.Page) ([]job.Job, error) {
-	jobs, err := c.store.Jobs(ctx, f, page)
+	return c.FindJobs(ctx, store.JobSearch{JobFilter: f}, page)
+}
+
+// FindJobs is Jobs with more to select by.
+func (c *Controller) FindJobs(ctx context.Context, search store.JobSearch, page store.Page) ([]job.Job, error) {
+	jobs, err := c.store.FindJobs(ctx, search, page)
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,7 @@ type server struct {
 // Register adds the API, the health checks and the metrics to a mux.
 func Register(mux *http.ServeMux, st *store.Store, c *control.Controller) {
 	s := &server{router: humago.NewWithPrefix(mux, api.Prefix, routerConfig()), store: st, control: c}
-	s.router.UseMiddleware(s.authorize)
+	s.router.UseMiddleware(reportUnknownParameters, s.authorize)
 	s.accessRoutes()
 	s.pilotRoutes()
 	s.sweepRoutes()
@@ -37,6 +37,9 @@ func Register(mux *http.ServeMux, st *store.Store, c *control.Controller) {
 	s.resultRoutes()
 	s.nodeRoutes()
 	s.poolRoutes()
+	s.scheduleRoutes()
+	s.webhookRoutes()
+	completeDocument(s.router.OpenAPI())
 	mux.HandleFunc(api.Prefix+"/", func(w http.ResponseWriter, r *http.Request) {
 		WriteProblem(w, http.StatusNotFound, "there is no "+r.Method+" "+r.URL.Path+"; see "+api.Prefix+"/openapi.json")
 	})

@@ -35,13 +35,15 @@ func (s *server) checkFilter(ctx context.Context, f store.JobFilter) error {
 
 type listJobsInput struct {
 	Sweep sweepParam `query:"sweep"`
-	State job.State  `query:"state" enum:"queued,running,succeeded,failed,cancelled"`
+	State job.State  `query:"state" enum:"queued,running,succeeded,failed,cancelled,skipped"`
+	Node  string     `query:"node" doc:"Keep only the jobs that have had an attempt on this node"`
+	api.PointFilter
 	Paging
 }
 
 func (s *server) listJobs(ctx context.Context, in *listJobsInput) (api.List[job.Job], error) {
 	filter := store.JobFilter{Sweep: in.Sweep.SweepID, State: in.State}
-	jobs, err := s.control.Jobs(ctx, filter, in.page())
+	jobs, err := s.control.FindJobs(ctx, store.JobSearch{JobFilter: filter, Point: in.PointFilter, Node: in.Node}, in.page())
 	if err == nil && len(jobs) == 0 {
 		err = s.checkFilter(ctx, filter)
 	}

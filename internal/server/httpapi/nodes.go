@@ -2,6 +2,8 @@ package httpapi
 
 import (
 	"context"
+	"slices"
+	"strconv"
 
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
@@ -20,9 +22,22 @@ func (s *server) nodeRoutes() {
 	route(s, operation(access.Viewer, "GET /events", "list-events", "List changes of verdict, the latest first"), s.listEvents)
 }
 
-func (s *server) listNodes(ctx context.Context, _ *noInput) (api.List[node.Profile], error) {
+type listNodesInput struct {
+	Pool   string `query:"pool" doc:"Keep only the nodes of this pool"`
+	Label  string `query:"label" doc:"Keep only the nodes that have this label"`
+	State  string `query:"state" doc:"Keep only the nodes in this state, such as quarantined"`
+	Online string `query:"online" enum:"true,false" doc:"Keep only the nodes that are online, or only those that are not"`
+}
+
+func (in *listNodesInput) excludes(p node.Profile) bool {
+	differs := func(wanted, value string) bool { return wanted != "" && wanted != value }
+	lacksLabel := in.Label != "" && !slices.Contains(p.Labels, in.Label)
+	return lacksLabel || differs(in.Pool, p.Pool) || differs(in.State, string(p.State)) || differs(in.Online, strconv.FormatBool(p.Online))
+}
+
+func (s *server) listNodes(ctx context.Context, in *listNodesInput) (api.List[node.Profile], error) {
 	profiles, err := s.store.Profiles(ctx)
-	return unpaged(profiles), err
+	return unpaged(slices.DeleteFunc(profiles, in.excludes)), err
 }
 
 func (s *server) getNode(ctx context.Context, in *named) (*api.NodeDetail, error) {
@@ -64,11 +79,11 @@ func signed(ctx context.Context, order health.Order) health.Order {
 }
 
 type listEventsInput struct {
-	Subject string `query:"subject" doc:"A node, arm, image or pool"`
+	api.EventFilter
 	Paging
 }
 
 func (s *server) listEvents(ctx context.Context, in *listEventsInput) (api.List[api.Event], error) {
-	events, err := s.store.Events(ctx, in.Subject, in.page())
+	events, err := s.store.FindEvents(ctx, in.EventFilter, in.page())
 	return paged(in.Paging, events, func(e *api.Event) int64 { return e.ID }), err
 }

@@ -25,10 +25,16 @@ type ResultQuery struct {
 	Job       jobParam   `query:"job"`
 	All       bool       `query:"all" doc:"Include results that were not accepted"`
 	Published bool       `query:"published" doc:"Leave out results that have not been published"`
+	Node      string     `query:"node" doc:"Keep only the results that were measured on this node"`
+	api.PointFilter
+	api.Period
 }
 
 func (q ResultQuery) filter() store.ResultFilter {
-	return store.ResultFilter{JobFilter: store.JobFilter{Sweep: q.Sweep.SweepID, Job: q.Job.ID}, All: q.All, Published: q.Published}
+	return store.ResultFilter{
+		JobFilter: store.JobFilter{Sweep: q.Sweep.SweepID, Job: q.Job.ID},
+		Point:     q.PointFilter, Node: q.Node, Since: q.Since, Until: q.Until, All: q.All, Published: q.Published,
+	}
 }
 
 type listResultsInput struct {

@@ -71,9 +71,21 @@ func (s *server) preview(ctx context.Context, in *body[submission.Request]) (*ap
 	return s.control.Preview(ctx, in.Body)
 }
 
-func (s *server) listSweeps(ctx context.Context, in *Paging) (api.List[job.Sweep], error) {
-	sweeps, err := s.store.Sweeps(ctx, in.page())
-	return paged(*in, sweeps, func(s *job.Sweep) int64 { return int64(s.ID) }), err
+type listSweepsInput struct {
+	State     job.State `query:"state" enum:"queued,running,succeeded,failed,cancelled" doc:"Keep only the sweeps in this state"`
+	Submitter string    `query:"submitter" doc:"Keep only the sweeps of this submitter"`
+	Commit    string    `query:"commit" doc:"Keep only the sweeps of this commit, written as it was submitted"`
+	Published bool      `query:"published" doc:"Leave out the sweeps that have no published result"`
+	api.Period
+	Paging
+}
+
+func (s *server) listSweeps(ctx context.Context, in *listSweepsInput) (api.List[job.Sweep], error) {
+	filter := store.SweepFilter{
+		State: in.State, Submitter: in.Submitter, Commit: in.Commit, Published: in.Published, Since: in.Since, Until: in.Until,
+	}
+	sweeps, err := s.store.FindSweeps(ctx, filter, in.page())
+	return paged(in.Paging, sweeps, func(s *job.Sweep) int64 { return int64(s.ID) }), err
 }
 
 type sweepPath struct {

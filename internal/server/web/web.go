@@ -35,5 +35,7 @@ func Register(mux *http.ServeMux, st *store.Store, c *control.Controller) {
 	mux.Handle("GET /sweeps/{id}", page("sweep", s.sweep))
 	mux.Handle("GET /submit", page("submit", s.newSubmission))
 	mux.Handle("POST /submit", http.MaxBytesHandler(page("submit", s.checkSubmission), maxSubmitForm))
+	mux.Handle("GET /results", page("results", s.latestResults))
+	mux.Handle("GET /results/{id}", page("trend", s.trend))
 	mux.Handle("GET /jobs/{id}", page("job", s.job))
 }

@@ -1,0 +1,134 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"gpusweep/internal/api"
+	"gpusweep/internal/job"
+	"gpusweep/internal/results"
+	"gpusweep/internal/server/notify"
+	"gpusweep/internal/store"
+)
+
+const (
+	// notificationInterval is how often changes are announced and due deliveries are sent.
+	notificationInterval = 2 * time.Second
+	// eventsPerPass keeps a pass short when a whole fleet falls silent at once.
+	eventsPerPass = 200
+	// deliveryRetention is how long a delivery that is over stays in its webhook's list.
+	deliveryRetention = 30 * 24 * time.Hour
+)
+
+func (c *Controller) writer() notify.Writer { return notify.Writer{PublicURL: c.PublicURL} }
+
+// sendNotifications is one pass of the notification loop. It waits for no receiver.
+func (c *Controller) sendNotifications(ctx context.Context) error {
+	return errors.Join(c.announce(ctx), c.courier.Start(ctx))
+}
+
+// announce turns new events and ended sweeps into deliveries. It does so even without
+// a webhook, so that one that is added later is not sent the past.
+func (c *Controller) announce(ctx context.Context) error {
+	events, err := c.store.UnannouncedEvents(ctx, eventsPerPass)
+	if err != nil {
+		return err
+	}
+	sweeps, err := c.store.UnannouncedSweeps(ctx)
+	if err != nil {
+		return err
+	}
+	if len(events) == 0 && len(sweeps) == 0 {
+		return nil
+	}
+	webhooks, err := c.store.Webhooks(ctx)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, event := range events {
+		errs = append(errs, c.announceEvent(ctx, event, webhooks))
+	}
+	for _, sweep := range sweeps {
+		errs = append(errs, c.announceSweep(ctx, sweep, webhooks))
+	}
+	return errors.Join(errs...)
+}
+
+// toSubscribers addresses a notification to each webhook that wants it.
+func toSubscribers(webhooks []api.Webhook, n api.Notification) []store.Outgoing {
+	var outgoing []store.Outgoing
+	for _, webhook := range webhooks {
+		if notify.Wants(webhook, n.Type) {
+			outgoing = append(outgoing, store.Outgoing{Webhook: webhook.Name, Notification: n})
+		}
+	}
+	return outgoing
+}
+
+func (c *Controller) announceEvent(ctx context.Context, event api.Event, webhooks []api.Webhook) error {
+	notification, noteworthy := c.writer().OfEvent(event)
+	if !noteworthy {
+		return c.store.AnnounceEvent(ctx, event.ID, nil)
+	}
+	return c.store.AnnounceEvent(ctx, event.ID, toSubscribers(webhooks, notification))
+}
+
+func (c *Controller) announceSweep(ctx context.Context, unannounced store.UnannouncedSweep, webhooks []api.Webhook) error {
+	if unannounced.IsDiagnosis { // its jobs are meant to fail
+		return c.store.AnnounceSweep(ctx, unannounced, nil)
+	}
+	sweep, err := c.store.Sweep(ctx, unannounced.ID)
+	if err != nil {
+		return err
+	}
+	if !sweep.State.Ended() {
+		return nil
+	}
+	regressions, err := c.regressionsOf(ctx, sweep, webhooks)
+	if err != nil {
+		return err
+	}
+	outgoing := slices.Concat(toSubscribers(webhooks, c.writer().OfSweep(sweep)), regressions)
+	return c.store.AnnounceSweep(ctx, unannounced, outgoing)
+}
+
+// regressionsOf tells each webhook of the points of a sweep that fell by more than its own threshold.
+func (c *Controller) regressionsOf(ctx context.Context, sweep *job.Sweep, webhooks []api.Webhook) ([]store.Outgoing, error) {
+	subscribers := slices.DeleteFunc(slices.Clone(webhooks), func(w api.Webhook) bool { return !notify.Wants(w, api.SweepRegressed) })
+	if len(subscribers) == 0 {
+		return nil, nil
+	}
+	compared, err := c.compareWithPublished(ctx, sweep.ID)
+	if err != nil {
+		return nil, err
+	}
+	var outgoing []store.Outgoing
+	for _, webhook := range subscribers {
+		notification, regressed := c.writer().OfRegressions(sweep, compared, webhook.Threshold)
+		if regressed {
+			outgoing = append(outgoing, store.Outgoing{Webhook: webhook.Name, Notification: notification})
+		}
+	}
+	return outgoing, nil
+}
+
+// compareWithPublished compares a sweep's results with the latest published ones of their series.
+// A shortened or simulated result is therefore never held against a full one.
+func (c *Controller) compareWithPublished(ctx context.Context, id job.SweepID) ([]results.PointChange, error) {
+	measured, err := c.store.AllHeadlines(ctx, store.ResultFilter{JobFilter: store.JobFilter{Sweep: id}})
+	if err != nil {
+		return nil, err
+	}
+	keys := make([]string, len(measured))
+	for i := range measured {
+		keys[i] = results.SeriesOf(&measured[i]).Key
+	}
+	published, err := c.store.LatestPublished(ctx, keys, id)
+	if err != nil {
+		return nil, err
+	}
+	return results.Compare(published, measured).Points, nil
+}

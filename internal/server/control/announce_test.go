@@ -1,0 +1,223 @@
+package control
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"gpusweep/internal/api"
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
+	"gpusweep/internal/store"
+	"gpusweep/internal/submission"
+	"gpusweep/internal/testrig"
+)
+
+// An inbox is a webhook's receiver on loopback. It checks every signature.
+type inbox struct {
+	t  *testing.T
+	mu sync.Mutex
+	// answer, if set, replies in place of a plain 200.
+	answer   http.HandlerFunc
+	verifier *standardwebhooks.Webhook
+	got      []api.Notification
+	ids      []string
+}
+
+func (f *fixture) listen(name string, req api.WebhookRequest) *inbox {
+	in := &inbox{t: f.t}
+	server := httptest.NewServer(in)
+	f.t.Cleanup(server.Close)
+	f.t.Cleanup(f.courier.Stop)
+	req.Name = name
+	req.URL = server.URL + "/secret-path"
+	added, err := f.AddWebhook(f.t.Context(), req)
+	testrig.Check(f.t, err)
+	in.verifier, err = standardwebhooks.NewWebhook(added.Secret)
+	testrig.Check(f.t, err)
+	return in
+}
+
+func (in *inbox) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body) // a part would fail the signature's check
+	if err := in.verifier.Verify(body, r.Header); err != nil {
+		in.t.Error(err)
+	}
+	var n api.Notification
+	if err := json.Unmarshal(body, &n); err != nil {
+		in.t.Error(err)
+	}
+	in.mu.Lock()
+	in.got = append(in.got, n)
+	in.ids = append(in.ids, r.Header.Get("webhook-id"))
+	answer := in.answer
+	in.mu.Unlock()
+	if answer != nil {
+		answer(w, r)
+	}
+}
+
+func (in *inbox) answerWith(answer http.HandlerFunc) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.answer = answer
+}
+
+func (in *inbox) size() int {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return len(in.got)
+}
+
+// want checks the types of what has come since it was last called, and returns that.
+func (in *inbox) want(kinds ...api.NotificationType) []api.Notification {
+	in.t.Helper()
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	got := in.got
+	in.got = nil
+	if !slices.EqualFunc(got, kinds, func(n api.Notification, kind api.NotificationType) bool { return n.Type == kind }) {
+		in.t.Fatalf("received %+v, want %v", got, kinds)
+	}
+	return got
+}
+
+// deliver runs a pass of the notification loop, and waits for its senders.
+func (f *fixture) deliver() {
+	f.t.Helper()
+	testrig.Check(f.t, f.sendNotifications(f.t.Context()))
+	f.courier.Wait()
+}
+
+func TestEachEndOfASweepIsAnnouncedOnce(t *testing.T) {
+	f := newFixture(t, "a")
+	f.PublicURL = "https://dashboard.test/"
+	testrig.Check(t, f.Cancel(t.Context(), store.JobFilter{Sweep: f.submit("earlier", 1)}))
+	f.deliver()
+	in := f.listen("hook", api.WebhookRequest{})
+	sweep := store.JobFilter{Sweep: f.submit("vllm", 2)}
+	f.finish(f.start(), passed(1))
+	f.deliver()
+	in.want()
+
+	testrig.Check(t, f.Cancel(t.Context(), sweep))
+	other := f.newController()
+	other.PublicURL = f.PublicURL
+	var orchestrators sync.WaitGroup
+	orchestrators.Go(func() {
+		if err := other.announce(t.Context()); err != nil {
+			t.Error(err)
+		}
+	})
+	f.deliver()
+	orchestrators.Wait()
+	f.deliver()
+	ended := in.want(api.SweepCancelled)[0]
+	testrig.WantText(t, ended.Text+" "+ended.URL, "1 of 2 jobs succeeded, 1 cancelled", "https://dashboard.test/sweeps/s2")
+
+	// No pass sees the sweep while it is open again.
+	testrig.Check(t, f.Retry(t.Context(), sweep))
+	f.finish(f.start(), passed(1))
+	f.deliver()
+	f.deliver()
+	in.want(api.SweepSucceeded)
+}
+
+func TestFailuresOfSweepsNodesAndPoolsAreAnnounced(t *testing.T) {
+	f := newFixture(t, "a")
+	in := f.listen("hook", api.WebhookRequest{})
+	f.submit("vllm", 1)
+	f.sql(`UPDATE jobs SET state = 'failed', ended_at = now()`)
+	f.instruct("a", health.Cordon, health.Order{Reason: "no one is told of a cordon"})
+	f.sql(`INSERT INTO events (at, pool, kind, subject, state, evidence, attempts) VALUES
+		(now(), 'p', 'node', 'a', 'quarantined', 'It failed.', '[]'), (now(), 'p', 'node', 'a', 'offline', '', '[]'),
+		(now(), 'p', 'pool', 'p', 'paused', '', '[]')`)
+	f.deliver()
+	got := in.want(api.NodeQuarantined, api.NodeOffline, api.PoolPaused, api.SweepFailed)
+	testrig.WantText(t, got[0].Text, "The node a is quarantined.", "It failed.")
+}
+
+func TestARegressionIsHeldAgainstThePublishedResult(t *testing.T) {
+	f := newFixture(t, "a")
+	regressions := []api.NotificationType{api.SweepRegressed}
+	strict := f.listen("strict", api.WebhookRequest{Events: regressions})
+	lax := f.listen("lax", api.WebhookRequest{Events: regressions, Threshold: new(20.0)})
+	measure := func(options submission.Options, image string, throughput float64) job.SweepID {
+		id := f.submitWith(options, image, 1)
+		f.drain(func(*job.Attempt) *journal.End { return passed(throughput) })
+		testrig.Check(t, f.fileResults(t.Context()))
+		f.deliver()
+		return id
+	}
+	_, err := f.Publish(t.Context(), measure(submission.Options{}, "vllm:1", 1000), job.Publication{})
+	testrig.Check(t, err)
+	measure(submission.Options{}, "vllm:2", 2000) // never published, so it is no baseline
+	measure(submission.Options{}, "vllm:3", 960)
+	measure(submission.Options{Fast: true}, "vllm:3", 500)
+	strict.want()
+
+	measure(submission.Options{}, "vllm:4", 900)
+	lax.want()
+	got := strict.want(api.SweepRegressed)[0]
+	testrig.WantText(t, got.Text, "over 5% below", "throughput -10.0%")
+	if got.Data.Regressions[0].Before != 1 {
+		t.Errorf("the baseline is %s, want j1", got.Data.Regressions[0].Before)
+	}
+}
+
+func TestDeliveryOutlastsADeadReceiverAndARestart(t *testing.T) {
+	f := newFixture(t)
+	hung := f.listen("hung", api.WebhookRequest{})
+	hung.answerWith(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	moved := f.listen("moved", api.WebhookRequest{})
+	moved.answerWith(func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect) })
+	sound := f.listen("sound", api.WebhookRequest{})
+	testrig.Check(t, f.Cancel(t.Context(), store.JobFilter{Sweep: f.submit("vllm", 1)}))
+	testrig.Check(t, f.sendNotifications(t.Context()))
+	testrig.Eventually(t, "every receiver's first try", func() bool {
+		hooks, err := f.store.Webhooks(t.Context())
+		testrig.Check(t, err)
+		return hung.size() == 1 && strings.Contains(hooks[1].LastError, "307") && hooks[2].Pending == 0
+	})
+
+	f.courier.Stop()
+	f.Controller = f.newController()
+	hung.answerWith(nil)
+	f.sql(`UPDATE deliveries SET due_at = now(), tries = CASE webhook WHEN 'moved' THEN 100 ELSE tries END`)
+	f.deliver()
+	sound.want(api.SweepCancelled)
+	hung.want(api.SweepCancelled, api.SweepCancelled)
+	moved.want(api.SweepCancelled, api.SweepCancelled)
+	if hung.ids[0] != hung.ids[1] || hung.ids[0] == sound.ids[0] {
+		t.Errorf("the ids are %q and %q, want one for each delivery", hung.ids, sound.ids)
+	}
+	for name, want := range map[string]api.DeliveryState{"hung": api.DeliveryDelivered, "moved": api.DeliveryAbandoned} {
+		deliveries, err := f.store.Deliveries(t.Context(), name, store.Page{})
+		testrig.Check(t, err)
+		if deliveries[0].State != want {
+			t.Errorf("the delivery to %s is %s, want %s", name, deliveries[0].State, want)
+		}
+	}
+}
+
+func TestSlackIsSentTextThatMentionsNoOne(t *testing.T) {
+	f := newFixture(t)
+	f.PublicURL = "https://dashboard.test"
+	in := f.listen("slack", api.WebhookRequest{Format: api.FormatSlack})
+	req := request(submission.Options{}, "vllm", 1)
+	req.Description = "<!channel> R&D"
+	receipt, err := f.Submit(t.Context(), req)
+	testrig.Check(t, err)
+	testrig.Check(t, f.Cancel(t.Context(), store.JobFilter{Sweep: receipt.ID}))
+	f.deliver()
+	got := in.want("")[0] // Slack's form has only a text
+	testrig.WantText(t, got.Text, "(&lt;!channel&gt; R&amp;D) was cancelled", "<https://dashboard.test/sweeps/s1|")
+}

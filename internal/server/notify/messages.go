@@ -1,0 +1,155 @@
+// Package notify words notifications, and delivers them to webhooks.
+// Requests are signed as the Standard Webhooks specification says.
+package notify
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"gpusweep/internal/api"
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+	"gpusweep/internal/results"
+)
+
+const (
+	// maxRegressions is how many points a notification carries as data, and maxNamedRegressions how many its text names.
+	maxRegressions      = 100
+	maxNamedRegressions = 5
+)
+
+// A Writer words notifications.
+type Writer struct {
+	// PublicURL is where people reach the dashboard. Without it, notifications have no link.
+	PublicURL string
+}
+
+func (w Writer) link(path string) string {
+	if w.PublicURL == "" {
+		return ""
+	}
+	return strings.TrimSuffix(w.PublicURL, "/") + path
+}
+
+// Wants reports whether a webhook subscribes to a type of notification.
+func Wants(webhook api.Webhook, kind api.NotificationType) bool {
+	return len(webhook.Events) == 0 || slices.Contains(webhook.Events, kind)
+}
+
+// OfEvent reports what happened to a node or a pool. It returns false for an event that no one is told of.
+func (w Writer) OfEvent(e api.Event) (api.Notification, bool) {
+	kind := api.NotificationType(string(e.Kind) + "." + e.State)
+	if !slices.Contains(api.NotificationTypes, kind) {
+		return api.Notification{}, false
+	}
+	page := "/?pool=" + url.QueryEscape(e.Pool)
+	if e.Kind == health.OfNode {
+		page = "/nodes/" + url.PathEscape(e.Subject)
+	}
+	headline := fmt.Sprintf("The %s %s is %s.", e.Kind, e.Subject, e.State)
+	if kind == api.PoolIncident {
+		headline = fmt.Sprintf("The pool %s has an incident.", e.Subject)
+	}
+	return api.Notification{
+		Type: kind, Timestamp: e.At, Text: headline + "\n" + e.Evidence, URL: w.link(page),
+		Data: api.NotificationData{Event: &e},
+	}, true
+}
+
+// OfSweep reports that a sweep has ended.
+func (w Writer) OfSweep(sweep *job.Sweep) api.Notification {
+	var kind api.NotificationType
+	var outcome string
+	switch sweep.State {
+	case job.Failed:
+		kind = api.SweepFailed
+		outcome = "failed"
+	case job.Cancelled:
+		kind = api.SweepCancelled
+		outcome = "was cancelled"
+	default:
+		kind = api.SweepSucceeded
+		outcome = "succeeded"
+	}
+	jobs := sweep.Jobs
+	counts := fmt.Sprintf("%d of %s succeeded", jobs.Succeeded, english.Plural(jobs.Total, "job", ""))
+	if jobs.Failed > 0 {
+		counts += fmt.Sprintf(", %d failed", jobs.Failed)
+	}
+	if jobs.Cancelled > 0 {
+		counts += fmt.Sprintf(", %d cancelled", jobs.Cancelled)
+	}
+	if jobs.Skipped > 0 {
+		counts += fmt.Sprintf(", %d skipped", jobs.Skipped)
+	}
+	return w.aboutSweep(kind, sweep, fmt.Sprintf("%s: %s.", outcome, counts))
+}
+
+// OfRegressions reports the points of a sweep that fell by more than a percentage
+// against the published results. It returns false if there are none.
+func (w Writer) OfRegressions(sweep *job.Sweep, compared []results.PointChange, threshold float64) (api.Notification, bool) {
+	fallen := slices.DeleteFunc(slices.Clone(compared), func(c results.PointChange) bool { return !c.Regressed(threshold) })
+	if len(fallen) == 0 {
+		return api.Notification{}, false
+	}
+	lines := []string{fmt.Sprintf("is over %v%% below the published results at %d of %s.",
+		threshold, len(fallen), english.Plural(len(compared), "point", ""))}
+	for _, change := range fallen[:min(len(fallen), maxNamedRegressions)] {
+		lines = append(lines, describeChange(change))
+	}
+	if len(fallen) > maxNamedRegressions {
+		lines = append(lines, fmt.Sprintf("and %d more", len(fallen)-maxNamedRegressions))
+	}
+	n := w.aboutSweep(api.SweepRegressed, sweep, strings.Join(lines, "\n"))
+	n.Data.Regressions = fallen[:min(len(fallen), maxRegressions)]
+	return n, true
+}
+
+func describeChange(c results.PointChange) string {
+	var figures []string
+	add := func(name string, change *float64) {
+		if change != nil {
+			figures = append(figures, name+" "+results.FormatChange(change))
+		}
+	}
+	add("throughput", c.Throughput)
+	add("interactivity", c.Interactivity)
+	add("eval score", c.Score)
+	p := c.Point
+	line := fmt.Sprintf("%s, %s on %s, %s, conc %d: %s", c.After, p.ModelPrefix, p.GPUType(), p.Shape(), p.Conc, strings.Join(figures, ", "))
+	if len(c.Marks) > 0 {
+		line += " (" + strings.Join(c.Marks, ", ") + ")"
+	}
+	return line
+}
+
+// aboutSweep makes a notification whose text is the sweep's name followed by a predicate.
+func (w Writer) aboutSweep(kind api.NotificationType, sweep *job.Sweep, predicate string) api.Notification {
+	name := "Sweep " + sweep.ID.String()
+	if sweep.Description != "" {
+		name += fmt.Sprintf(" (%.200s)", sweep.Description)
+	}
+	return api.Notification{
+		Type: kind, Timestamp: *cmp.Or(sweep.EndedAt, &sweep.CreatedAt), Text: name + " " + predicate,
+		URL: w.link("/sweeps/" + sweep.ID.String()), Data: api.NotificationData{Sweep: sweep},
+	}
+}
+
+// OfMissedRun reports why a schedule that was due submitted nothing.
+func (w Writer) OfMissedRun(kind api.NotificationType, schedule string, due time.Time, why string) api.Notification {
+	return api.Notification{
+		Type: kind, Timestamp: due, Text: fmt.Sprintf("The schedule %s submitted nothing: %s", schedule, why),
+		URL: w.link("/sweeps"), Data: api.NotificationData{Schedule: schedule},
+	}
+}
+
+// OfTest is the notification that shows whether a webhook works.
+func (w Writer) OfTest(webhook string, now time.Time) api.Notification {
+	return api.Notification{Type: api.WebhookTest, Timestamp: now, Text: "This is a test of the webhook " + webhook + ".", URL: w.link("/")}
+}

@@ -1,0 +1,122 @@
+package notify
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"gpusweep/internal/api"
+	"gpusweep/internal/store"
+)
+
+const (
+	// postTimeout is how long a receiver has to answer.
+	postTimeout = 15 * time.Second
+	maxURLBytes = 2000
+)
+
+// client follows no redirect, so a notification goes only where an operator has said.
+var client = &http.Client{
+	Timeout:       postTimeout,
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+// NewSecret returns a key for signatures, in the form that the receivers' libraries take.
+func NewSecret() string {
+	key := make([]byte, 32)
+	rand.Read(key)
+	return "whsec_" + base64.StdEncoding.EncodeToString(key)
+}
+
+// Origin returns the scheme and host of an http or https URL. The rest may be secret, so no error repeats it.
+func Origin(address string) (string, error) {
+	if len(address) > maxURLBytes {
+		return "", fmt.Errorf("the URL is longer than %d bytes", maxURLBytes)
+	}
+	u, err := url.Parse(address)
+	if err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https") {
+		return "", errors.New("the URL must look like https://HOST/PATH or http://HOST/PATH")
+	}
+	return u.Scheme + "://" + u.Host, nil
+}
+
+// Post sends a notification once. Its errors hold neither the URL's path nor the receiver's answer.
+func Post(ctx context.Context, to *store.Destination, messageID string, n api.Notification) error {
+	req, err := signedRequest(ctx, to, messageID, n)
+	if err != nil {
+		return withoutURL(err)
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return withoutURL(err)
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode/100 != 2 {
+		return fmt.Errorf("the receiver answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
+	}
+	return nil
+}
+
+func withoutURL(err error) error {
+	withURL, ok := errors.AsType[*url.Error](err)
+	if ok {
+		return withURL.Err
+	}
+	return err
+}
+
+func signedRequest(ctx context.Context, to *store.Destination, messageID string, n api.Notification) (*http.Request, error) {
+	body, err := encode(to.Format, n)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the notification: %w", err)
+	}
+	signer, err := standardwebhooks.NewWebhook(to.Secret)
+	if err != nil {
+		return nil, fmt.Errorf("reading the secret: %w", err)
+	}
+	now := time.Now()
+	signature, err := signer.Sign(messageID, now, body)
+	if err != nil {
+		return nil, fmt.Errorf("signing the notification: %w", err)
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, to.URL, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("User-Agent", "gpusweep")
+	req.Header.Set(standardwebhooks.HeaderWebhookID, messageID)
+	req.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	req.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
+	return req, nil
+}
+
+// A slackMessage is the body of one of Slack's incoming webhooks.
+type slackMessage struct {
+	Text string `json:"text"`
+}
+
+// slackEscaper keeps a user's text from becoming a mention or a disguised link.
+var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
+
+func encode(format api.WebhookFormat, n api.Notification) ([]byte, error) {
+	if format != api.FormatSlack {
+		return json.Marshal(n)
+	}
+	text := slackEscaper.Replace(n.Text)
+	if n.URL != "" {
+		text += "\n<" + slackEscaper.Replace(n.URL) + "|Open in gpusweep>"
+	}
+	return json.Marshal(slackMessage{Text: text})
+}

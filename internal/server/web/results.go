@@ -1,0 +1,232 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"gpusweep/internal/api"
+	"gpusweep/internal/job"
+	"gpusweep/internal/results"
+	"gpusweep/internal/store"
+)
+
+const (
+	// maxLatestResults keeps the page quick. Models are left out whole to stay within it,
+	// since a frontier of some of a model's points would be wrong.
+	maxLatestResults = 2000
+	maxDays          = 36500
+	// pricePrefix starts the name of a parameter such as price.b300.
+	pricePrefix = "price."
+	// noMarks is the value of the parameter marks that selects the results that have none.
+	noMarks = "none"
+)
+
+// A resultsView is the latest result of each point, across sweeps.
+type resultsView struct {
+	Filter  store.SeriesFilter
+	Choices []filterChoice
+	// Images are those of the results shown.
+	Images []string
+	Prices []priceField
+	// AllRows lists every point, and not only those on a frontier.
+	AllRows bool
+	Groups  []hardwareGroup
+	// OtherModels match the filter, and are left out.
+	OtherModels []modelLink
+	// Filing says that older results are still being filed, as after an upgrade.
+	Filing   bool
+	Problems []string
+}
+
+// A filterChoice is a drop-down list. It has an empty option, for any, unless it is Required.
+type filterChoice struct {
+	Label, Name, Chosen string
+	Options             []string
+	Required            bool
+}
+
+type priceField struct{ GPU, Name, Value string }
+
+type modelLink struct{ Name, Link string }
+
+func (s *site) latestResults(ctx context.Context, r *http.Request) (*resultsView, error) {
+	query := r.URL.Query()
+	kinds, err := s.store.SeriesKinds(ctx)
+	if err != nil {
+		return nil, err
+	}
+	view := &resultsView{AllRows: query.Get("rows") == "all"}
+	view.readFilter(query, kinds)
+	prices, problems := pricesOf(query)
+	view.Problems = append(view.Problems, problems...)
+
+	heads, err := s.store.SeriesHeads(ctx, view.Filter)
+	if err != nil {
+		return nil, err
+	}
+	heads, leftOut := wholeModels(heads, maxLatestResults)
+	for _, model := range leftOut {
+		narrowed := maps.Clone(query)
+		narrowed.Set("model", model)
+		view.OtherModels = append(view.OtherModels, modelLink{Name: model, Link: "/results?" + narrowed.Encode()})
+	}
+	seriesOf := map[int64]int64{}
+	for _, head := range heads {
+		seriesOf[head.Result] = head.Series
+	}
+	latest, err := s.store.HeadlinesByID(ctx, slices.Collect(maps.Keys(seriesOf)))
+	if err != nil {
+		return nil, err
+	}
+	view.Filing, err = s.store.UnfiledSince(ctx, time.Minute)
+	if err != nil {
+		return nil, err
+	}
+	view.Images = distinct(latest, func(r job.Result) string { return r.Point.Image })
+	view.Prices = priceFields(query, distinct(latest, func(r job.Result) string { return r.Point.GPUType() }))
+	priceQuery := pricesAsQuery(prices)
+	board := hardwareBoard{
+		prices: prices, allRows: view.AllRows, gpus: distinct(kinds, func(k job.Series) string { return k.GPU }),
+		historyLink: func(r *job.Result) string { return fmt.Sprintf("/results/%d%s", seriesOf[r.ID], priceQuery) },
+	}
+	view.Groups = board.groups(latest)
+	return view, nil
+}
+
+// readFilter sets the filter from a query, and the lists that offer its other values.
+func (v *resultsView) readFilter(query url.Values, kinds []job.Series) {
+	get := func(name string) string { return strings.TrimSpace(query.Get(name)) }
+	f := &v.Filter
+	f.PointFilter = api.PointFilter{Config: get("config"), Model: get("model"), GPU: get("gpu"), Framework: get("framework"), Image: get("image")}
+	f.Published = get("published") == "true"
+	days, err := strconv.Atoi(cmp.Or(get("days"), "0"))
+	if err != nil || days < 0 || days > maxDays {
+		v.Problems = append(v.Problems, fmt.Sprintf("The days must be a whole number from 0 to %d, so results of any age are shown.", maxDays))
+		days = 0
+	}
+	f.Days = days
+
+	matching := slices.DeleteFunc(slices.Clone(kinds), func(k job.Series) bool { return !admits(f.PointFilter, k) })
+	marksOf := func(k job.Series) string { return cmp.Or(k.Marks, noMarks) }
+	marks := cmp.Or(get("marks"), plainestMarks(matching), noMarks)
+	if marks != noMarks {
+		f.Marks = marks
+	}
+
+	anyConfig := f.PointFilter
+	anyConfig.Config = ""
+	configs := slices.DeleteFunc(slices.Clone(kinds), func(k job.Series) bool { return !admits(anyConfig, k) })
+	v.Choices = []filterChoice{
+		{Label: "Model", Name: "model", Chosen: f.Model, Options: distinct(kinds, func(k job.Series) string { return k.Model })},
+		{Label: "GPU", Name: "gpu", Chosen: f.GPU, Options: distinct(kinds, func(k job.Series) string { return k.GPU })},
+		{Label: "Framework", Name: "framework", Chosen: f.Framework, Options: distinct(kinds, func(k job.Series) string { return k.Framework })},
+		{Label: "Config", Name: "config", Chosen: f.Config, Options: distinct(configs, func(k job.Series) string { return k.Config })},
+		{Label: "Marks", Name: "marks", Chosen: marks, Options: distinct(kinds, marksOf), Required: true},
+	}
+	for i := range v.Choices {
+		choice := &v.Choices[i]
+		if choice.Chosen != "" && !slices.Contains(choice.Options, choice.Chosen) { // the form must show what is filtered by
+			choice.Options = append(choice.Options, choice.Chosen)
+		}
+	}
+}
+
+// admits reports whether a series passes all of a filter but its image.
+func admits(f api.PointFilter, s job.Series) bool {
+	passes := func(wanted, value string) bool { return wanted == "" || wanted == value }
+	return passes(f.Config, s.Config) && passes(f.Model, s.Model) && passes(f.GPU, s.GPU) && passes(f.Framework, s.Framework)
+}
+
+// plainestMarks returns the shortest marks that any of some series has, which are none if it can be.
+func plainestMarks(kinds []job.Series) string {
+	if len(kinds) == 0 {
+		return ""
+	}
+	plainest := slices.MinFunc(kinds, func(a, b job.Series) int {
+		return cmp.Or(cmp.Compare(len(a.Marks), len(b.Marks)), cmp.Compare(a.Marks, b.Marks))
+	})
+	return plainest.Marks
+}
+
+// wholeModels keeps the heads of the models that were measured last, for as long as they number
+// at most limit, and names the other models. The first model is kept whatever its size.
+func wholeModels(heads []store.SeriesHead, limit int) (kept []store.SeriesHead, leftOut []string) {
+	var models []string
+	byModel := map[string][]store.SeriesHead{}
+	for _, head := range heads {
+		if byModel[head.Model] == nil {
+			models = append(models, head.Model)
+		}
+		byModel[head.Model] = append(byModel[head.Model], head)
+	}
+	for _, model := range models {
+		if len(kept) > 0 && len(kept)+len(byModel[model]) > limit {
+			leftOut = append(leftOut, model)
+			continue
+		}
+		kept = append(kept, byModel[model]...)
+	}
+	slices.Sort(leftOut)
+	return kept, leftOut
+}
+
+// distinct returns the values that some items have, sorted and each once.
+func distinct[T any](items []T, value func(T) string) []string {
+	seen := map[string]bool{}
+	for _, item := range items {
+		seen[value(item)] = true
+	}
+	return slices.Sorted(maps.Keys(seen))
+}
+
+// pricesOf reads the prices of a query, and says which it could not.
+func pricesOf(query url.Values) (prices results.Prices, problems []string) {
+	prices = results.Prices{}
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		gpu, isPrice := strings.CutPrefix(name, pricePrefix)
+		if !isPrice || query.Get(name) == "" {
+			continue
+		}
+		if err := prices.Set(gpu, query.Get(name)); err != nil {
+			problems = append(problems, fmt.Sprintf("No cost is shown for %s: %v.", gpu, err))
+		}
+	}
+	return prices, problems
+}
+
+// pricesAsQuery returns what carries prices to another page, with its question mark.
+func pricesAsQuery(prices results.Prices) string {
+	if len(prices) == 0 {
+		return ""
+	}
+	query := url.Values{}
+	for gpu, price := range prices {
+		query.Set(pricePrefix+gpu, strconv.FormatFloat(price, 'f', -1, 64))
+	}
+	return "?" + query.Encode()
+}
+
+// priceFields has a field for each GPU that is shown or has a price, so that filtering loses no price.
+func priceFields(query url.Values, shown []string) []priceField {
+	gpus := slices.Clone(shown)
+	for name := range query {
+		gpu, isPrice := strings.CutPrefix(name, pricePrefix)
+		if isPrice && query.Get(name) != "" {
+			gpus = append(gpus, gpu)
+		}
+	}
+	slices.Sort(gpus)
+	var fields []priceField
+	for _, gpu := range slices.Compact(gpus) {
+		fields = append(fields, priceField{GPU: gpu, Name: pricePrefix + gpu, Value: query.Get(pricePrefix + gpu)})
+	}
+	return fields
+}
