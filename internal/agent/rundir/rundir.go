@@ -3,6 +3,7 @@
 package rundir
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -66,10 +67,12 @@ func WriteJSON[T any](path string, v T) error {
 	if err != nil {
 		return err
 	}
-	f, err := os.Create(path + ".new")
+	// The name is unique, because two processes may write one file at once, as a job and agent stage do.
+	f, err := os.Create(path + ".new-" + rand.Text())
 	if err != nil {
 		return err
 	}
+	defer os.Remove(f.Name()) // it is still there only after an error
 	_, err = f.Write(append(data, '\n'))
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err
