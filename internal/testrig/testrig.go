@@ -37,6 +37,14 @@ func Missing(t testing.TB, format string, args ...any) {
 	t.Skipf(format, args...)
 }
 
+// Long marks one of the longest tests, which go test -short leaves out.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("this is one of the longest tests; make test LONG=1 runs it, as .ci/run does")
+	}
+}
+
 // Shared returns a path in the reference data, which is third-party material
 // kept beside the repository rather than in it.
 func Shared(t testing.TB, elem ...string) string {
