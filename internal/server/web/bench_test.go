@@ -61,11 +61,18 @@ func BenchmarkPages(b *testing.B) {
 	}
 	mux := http.NewServeMux()
 	web.Register(mux, st, control.New(control.Config{}, st, nil))
-	for _, page := range []string{"/", "/crashes", "/crashes?hours=168", "/crashes?hours=0", "/crashes?hours=0&class=gpu-hang&config=c7", "/?pool=p3", "/attempts?hours=0", "/crashes?hours=0&by=traits&pool=p3", "/attempts?hours=0&node=n7&config=c7", "/attempts/" + attempt, "/attempts?node=n7", "/nodes/n7", "/sweeps", "/sweeps/s9", "/jobs/j9"} {
+	for _, page := range []string{
+		"/", "/?pool=p3", "/nodes/n7",
+		"/crashes", "/crashes?hours=168", "/crashes?hours=0", "/crashes?hours=0&class=gpu-hang&config=c7",
+		"/crashes?hours=0&by=traits&pool=p3",
+		"/attempts?hours=0", "/attempts?hours=0&state=failed", "/attempts?hours=0&node=n7&config=c7", "/attempts?node=n7",
+		"/attempts/" + attempt, "/sweeps", "/sweeps/s9", "/jobs/j9",
+	} {
 		b.Run(strings.Replace(page, attempt, "ID", 1), func(b *testing.B) {
 			for b.Loop() {
 				w := httptest.NewRecorder()
-				if mux.ServeHTTP(w, httptest.NewRequest(http.MethodGet, page, nil)); w.Code != http.StatusOK {
+				mux.ServeHTTP(w, httptest.NewRequest(http.MethodGet, page, nil))
+				if w.Code != http.StatusOK {
 					b.Fatal(w.Body)
 				}
 			}

@@ -38,6 +38,8 @@ func TestInABrowser(t *testing.T) {
 		{"an old failure can be reached", anOldFailureCanBeReached},
 		{"commands are as they ran", commandsAreAsTheyRan},
 
+		{"time left is the API's", timeLeftIsTheAPIs},
+		{"a grid shows its variants and repeats", aGridShowsItsVariantsAndRepeats},
 		{"arms and models stay apart", armsAndModelsStayApart},
 		{"a comparison lists what it leaves out", aComparisonListsWhatItLeavesOut},
 		{"a large sweep has pages", aLargeSweepHasPages},

@@ -164,21 +164,25 @@ func laddersOf(results []job.Result) []ladder {
 // bestFirst ranks arms: first those with the most points on a frontier, then the fastest.
 func bestFirst(ladders []ladder) []ladder {
 	all := slices.Concat(ladders...)
-	frontierPoints := map[armKey]int{}
+	frontiersThrough := map[*job.Result]int{}
 	for _, r := range slices.Concat(frontier(all, interactivity), frontier(all, timeToFirstToken)) {
-		frontierPoints[armOfResult(r).armKey]++
+		frontiersThrough[r]++
+	}
+	frontierPoints := map[*job.Result]int{} // by the first result of each ladder
+	for _, l := range ladders {
+		for _, r := range l {
+			frontierPoints[l[0]] += frontiersThrough[r]
+		}
 	}
 	ranked := slices.Clone(ladders)
 	slices.SortStableFunc(ranked, func(a, b ladder) int {
 		return cmp.Or(
-			cmp.Compare(frontierPoints[b.key()], frontierPoints[a.key()]),
+			cmp.Compare(frontierPoints[b[0]], frontierPoints[a[0]]),
 			cmp.Compare(b.peakThroughput(), a.peakThroughput()),
 		)
 	})
 	return ranked
 }
-
-func (l ladder) key() armKey { return armOfResult(l[0]).armKey }
 
 func (l ladder) peakThroughput() (peak float64) {
 	for _, r := range l {
@@ -212,7 +216,7 @@ func plot(ladders []ladder, all ladder, labels armLabels, against figure) chart 
 	}
 	for i, l := range ladders {
 		s := series{
-			Name:   labels[l.key()],
+			Name:   labels.OfResult(*l[0]),
 			Detail: fmt.Sprintf("%s in %s, image %s", l[0].Config, l[0].Sweep, l[0].Point.Image),
 			Marker: markers[i%len(markers)],
 			Colour: i % colours,

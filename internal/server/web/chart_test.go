@@ -38,6 +38,7 @@ func TestEachModelAndWorkloadHasItsOwnCharts(t *testing.T) {
 	all[2].Point.Scenario = job.FixedSeqLen
 	all[2].Point.ISL = 8192
 	all[2].Point.OSL = 1024
+	all[3].Point.TP = 4
 	var got []string
 	for _, group := range chartsOf(all) {
 		got = append(got, fmt.Sprintf("%s: %d", group.Title, len(group.Charts[0].Series)))
@@ -52,6 +53,7 @@ func TestACrowdedChartKeepsItsFrontier(t *testing.T) {
 	var all []job.Result
 	for i := range maxSeries + 5 {
 		all = append(all, measured(strconv.Itoa(i), float64(100+i), 10))
+		all[i].Point.EP = i + 1
 	}
 	all = append(all, measured("slow but responsive", 1, 99))
 	group := chartsOf(all)[0]
@@ -73,7 +75,9 @@ func TestLabelsShowWhatDiffers(t *testing.T) {
 		{func(r *job.Result) { r.Point.Image = "org/engine:v2" }, "tp8 engine:v1 | tp8 engine:v2"},
 		{func(r *job.Result) { r.Sweep = 2 }, "tp8 s1 | tp8 s2"},
 		{func(r *job.Result) { r.Config = "other" }, "tp8 tiny | tp8 other"},
-		{func(*job.Result) {}, "tp8 #a | tp8 #b"},
+		{func(r *job.Result) { r.Variant = job.Variant{{Name: "max-num-seqs", Value: "8"}} }, "tp8 | tp8 max-num-seqs=8"},
+		{func(r *job.Result) { r.Point.Duration = 60 }, "tp8 #a | tp8 #b"},
+		{func(r *job.Result) { r.Point.Conc = 2 }, "tp8 | tp8"},
 	} {
 		pair := []job.Result{measured("a", 1, 1), measured("b", 1, 1)}
 		test.change(&pair[1])

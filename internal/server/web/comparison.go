@@ -1,6 +1,7 @@
 package web
 
 import (
+	"maps"
 	"net/url"
 	"slices"
 
@@ -23,8 +24,19 @@ type comparisonRow struct {
 	Change *results.PointChange
 }
 
+// mediansOf has one result for each point: its first run, with the median figures of all its runs.
+func mediansOf(runs []job.Result) []job.Result {
+	var medians []job.Result
+	for _, point := range results.Points(runs) {
+		medians = append(medians, point.Result)
+	}
+	return medians
+}
+
 func newComparison(before, after []job.Result, query url.Values) *comparison {
 	compared := results.Compare(before, after)
+	before = mediansOf(before)
+	after = mediansOf(after)
 	changeOf := map[job.ID]*results.PointChange{}
 	pairedBefore := map[job.ID]bool{}
 	for i, change := range compared.Points {
@@ -48,9 +60,7 @@ func newComparison(before, after []job.Result, query url.Values) *comparison {
 	}
 
 	c := &comparison{Shared: len(shared), OnlyBefore: len(onlyBefore), OnlyAfter: len(onlyAfter), Labels: labelsOf(before, nil)}
-	for key, label := range labelsOf(after, nil) {
-		c.Labels[key] = label
-	}
+	maps.Copy(c.Labels, labelsOf(after, nil))
 	pages := paging{query: query, param: "changes_from", noun: "Points", anchor: "changes", size: pageRows}
 	c.Rows, c.Pager = pageOf(slices.Concat(shared, onlyAfter, onlyBefore), pages)
 	return c

@@ -166,10 +166,16 @@ func config(name string, n int, speculation ...string) string {
 // submit queues a sweep in the name of "sam".
 func (d *dashboard) submit(configs ...string) {
 	d.t.Helper()
+	d.submitWith(submission.Options{}, configs...)
+}
+
+func (d *dashboard) submitWith(options submission.Options, configs ...string) {
+	d.t.Helper()
 	_, err := d.control.Submit(d.t.Context(), submission.Request{
 		Runners:   yamlfile.File{Name: "runners.yaml", Content: "labels: {}"},
 		Masters:   []yamlfile.File{{Name: "mine.yaml", Content: strings.Join(configs, "")}},
 		Submitter: "sam",
+		Options:   options,
 	})
 	testrig.Check(d.t, err)
 }

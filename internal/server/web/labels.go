@@ -9,26 +9,28 @@ import (
 	"gpusweep/internal/job"
 )
 
-// An armKey identifies one arm of one sweep.
+// An armKey is the same for the points of one sweep that differ only in concurrency.
 type armKey struct {
 	sweep  job.SweepID
-	config string
-	hash   string
+	ladder string
 }
 
 // An arm is what there is to say about the points of one armKey.
 type arm struct {
 	armKey
-	point  job.Point
-	recipe string
+	config, recipe, hash string
+	point                job.Point
+	variant              job.Variant
 }
 
 func armOfResult(r *job.Result) arm {
-	return arm{armKey: armKey{r.Sweep, r.Config, r.Arm}, point: r.Point, recipe: r.Recipe}
+	key := armKey{sweep: r.Sweep, ladder: r.Ladder()}
+	return arm{armKey: key, config: r.Config, recipe: r.Recipe, hash: r.Arm, point: r.Point, variant: r.Variant}
 }
 
 func armOfJob(j *job.Job) arm {
-	return arm{armKey: armKey{j.Sweep, j.Config, j.Arm}, point: j.Point, recipe: j.Recipe}
+	key := armKey{sweep: j.Sweep, ladder: j.Ladder()}
+	return arm{armKey: key, config: j.Config, recipe: j.Recipe, hash: j.Arm, point: j.Point, variant: j.Variant}
 }
 
 // A property describes one aspect of an arm in a word or two.
@@ -84,11 +86,14 @@ func labelsOf(results []job.Result, jobs []job.Job) armLabels {
 	return labels
 }
 
-// baseLabel is what every label has: the arm's shape and its kind of speculation.
+// baseLabel is what every label has: the arm's shape, its kind of speculation and its values of what its sweep varies.
 func baseLabel(a *arm) string {
 	words := []string{a.point.Shape()}
 	if a.point.Speculates() {
 		words = append(words, a.point.SpecDecoding)
+	}
+	if len(a.variant) > 0 {
+		words = append(words, a.variant.String())
 	}
 	return strings.Join(words, " ")
 }

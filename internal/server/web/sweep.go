@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"gpusweep/internal/access"
+	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
 )
@@ -21,6 +22,8 @@ type sweepView struct {
 	MayChange, MaySubmit bool
 	Timing               *job.Timing
 	Labels               armLabels
+	// Search is set if the sweep asks a question.
+	Search *api.Search
 
 	Simulated  bool
 	Charts     []chartGroup
@@ -69,9 +72,15 @@ func (s *site) sweep(ctx context.Context, r *http.Request) (*sweepView, error) {
 		MaySubmit: access.May(ctx, access.Submitter),
 		Versus:    strings.TrimSpace(query.Get("vs")),
 	}
-	v.Timing, err = s.timing(ctx, sweep)
+	v.Timing, err = s.control.Timing(ctx, sweep.ID)
 	if err != nil {
 		return nil, err
+	}
+	if sweep.Searches {
+		v.Search, err = s.control.Search(ctx, sweep.ID)
+		if err != nil {
+			return nil, err
+		}
 	}
 	own, err := s.resultsOfSweep(ctx, sweep.ID)
 	if err != nil {
@@ -89,15 +98,6 @@ func (s *site) sweep(ctx context.Context, r *http.Request) (*sweepView, error) {
 	v.Results, v.ResultPager = pageOf(own, paging{query: query, param: "results_from", noun: "Results", anchor: "results", size: pageRows})
 	v.Labels = labelsOf(own, v.Listed)
 	return v, nil
-}
-
-// timing is that of the whole sweep, whatever the page is narrowed to.
-func (s *site) timing(ctx context.Context, sweep *job.Sweep) (*job.Timing, error) {
-	jobs, err := s.store.Jobs(ctx, store.JobFilter{Sweep: sweep.ID}, store.Page{})
-	if err != nil {
-		return nil, err
-	}
-	return new(job.TimingOf(sweep.Jobs, job.AttemptsOf(jobs)...)), nil
 }
 
 func (s *site) sweepNamed(ctx context.Context, name string) (*job.Sweep, error) {
@@ -145,7 +145,7 @@ func (s *site) addComparison(ctx context.Context, v *sweepView, own []job.Result
 func (v *sweepView) addCharts(results []job.Result, query url.Values) {
 	pages := paging{query: query, param: "arms_from", noun: "Arms", anchor: "charts", size: maxSeries}
 	v.Simulated = slices.ContainsFunc(results, func(r job.Result) bool { return r.Simulated })
-	v.Charts = chartsFrom(results, pages.offset())
+	v.Charts = chartsFrom(mediansOf(results), pages.offset())
 	mostArms := 0
 	for _, group := range v.Charts {
 		mostArms = max(mostArms, group.Arms)
@@ -168,6 +168,7 @@ func stateCountsOf(t job.Tally) []stateCount {
 		{"Succeeded", job.Succeeded, t.Succeeded},
 		{"Failed", job.Failed, t.Failed},
 		{"Cancelled", job.Cancelled, t.Cancelled},
+		{"Skipped", job.Skipped, t.Skipped},
 	}
 }
 

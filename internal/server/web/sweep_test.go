@@ -2,16 +2,64 @@ package web_test
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"unicode/utf16"
 
 	"github.com/chromedp/chromedp"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/strategy"
+	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 )
+
+func timeLeftIsTheAPIs(d *dashboard) {
+	// shown returns the page's seconds, and checks them against the API's.
+	shown := func(query string) float64 {
+		d.Open("/sweeps/s1" + query)
+		d.Eval(`fetch("/api/v1/sweeps/s1/timing").then(reply => reply.json()).then(timing => window.timing = timing)`)
+		d.AwaitTrue("window.timing")
+		page, _ := strconv.ParseFloat(d.Eval(`document.querySelector("#time-left").dataset.seconds`), 64)
+		api, _ := strconv.ParseFloat(d.Eval(`window.timing.seconds_left`), 64)
+		if page <= 0 || math.Abs(page-api) > 120 { // the two are read at different moments
+			d.t.Errorf("with %q the page has %v seconds left, and the API %v", query, page, api)
+		}
+		return page
+	}
+	d.submit(config("tiny", 2, "mtp"))
+	shown("")
+	d.start(1, "a")
+	d.start(2, "b")
+	atStart := shown("?state=failed")
+	d.sql(`UPDATE attempts SET created_at = created_at - interval '10 min'`)
+	if later := shown(""); later > atStart-300 {
+		d.t.Errorf("ten minutes on, %v seconds are left of %v", later, atStart)
+	}
+}
+
+func aGridShowsItsVariantsAndRepeats(d *dashboard) {
+	grid := submission.Options{Repeat: 2, Vary: []submission.Axis{{Name: "max-num-seqs", Values: []string{"8", "16"}}}}
+	d.submitWith(grid, config("tiny", 1, "mtp"))
+	d.passAll()
+	d.Open("/sweeps/s1?vs=s1")
+	d.Shows(".legend", "tp8 mtp max-num-seqs=8 tp8 mtp max-num-seqs=16")
+	d.wantCount(".chart:first-child a", 2)
+	d.Shows("#results", "max-num-seqs=16 run 2")
+	d.Shows("#changes", "share 2 points", "+0.0% noise")
+	d.Lacks("#changes", "only in")
+
+	d.Follow(`[href^="/submit?from"]`)
+	d.Follow("#check")
+	d.Shows("main", "4 points", "Also kept from s1: repeat: 2 vary:")
+
+	d.submitWith(submission.Options{Search: strategy.Spec{Frontier: true}}, config("tiny", 4, "mtp"))
+	d.Open("/sweeps/s2")
+	d.Shows("#answers", "(so far)")
+}
 
 func armsAndModelsStayApart(d *dashboard) {
 	d.submit(config("tiny", 2, "none", "mtp"), config("other", 2, "mtp"))

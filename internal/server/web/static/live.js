@@ -10,6 +10,7 @@ const main = document.querySelector("main");
 const staleNotice = document.querySelector("#stale");
 let shownAt = new Date();
 let latestRequest = 0;
+let latestAnswered = 0;
 
 function showStale(cause) {
   staleNotice.value = `${cause} This page may be out of date: it is from ${shownAt.toLocaleTimeString()}.`;
@@ -30,7 +31,8 @@ export async function refresh() {
   } finally {
     clearTimeout(slowTimer);
   }
-  if (request !== latestRequest) return;
+  if (request < latestAnswered) return; // a later request overtook this one
+  latestAnswered = request;
 
   const fresh = new DOMParser().parseFromString(body, "text/html").querySelector("main");
   if (response.redirected && new URL(response.url).pathname === "/signin") {
