@@ -16,7 +16,7 @@ import (
 // A Grant is what a token is for.
 type Grant struct {
 	Name  string `json:"name" minLength:"1" maxLength:"200" doc:"Who holds it; sweeps and the audit log show this"`
-	Role  Role   `json:"role" enum:"viewer,submitter,operator,launcher,agent"`
+	Role  Role   `json:"role" enum:"viewer,submitter,operator,launcher,agent" doc:"What the token may do"`
 	Scope string `json:"scope,omitempty" maxLength:"200" doc:"An agent's node, or a launcher's pool"`
 	Pool  string `json:"pool,omitempty" maxLength:"200" doc:"The only pool that an agent, or a launcher's pilots, may join"`
 }
@@ -59,18 +59,18 @@ func (g Grant) CheckLabels(labels, taken []string) error {
 
 // A Token is a stored credential, without its secret.
 type Token struct {
-	ID int64 `json:"id"`
+	ID int64 `json:"id" doc:"The token's id"`
 	Grant
 	ParentID  int64      `json:"parent_id,omitempty" doc:"The token that a pilot's was made with, and is revoked with"`
-	CreatedBy string     `json:"created_by"`
-	CreatedAt time.Time  `json:"created_at"`
-	RevokedAt *time.Time `json:"revoked_at,omitempty"`
+	CreatedBy string     `json:"created_by" doc:"The name of the token that made it"`
+	CreatedAt time.Time  `json:"created_at" doc:"When it was made"`
+	RevokedAt *time.Time `json:"revoked_at,omitempty" doc:"When it was revoked, if it was"`
 }
 
 // Issued is a new token. Its secret is stored nowhere, so it is shown only this once.
 type Issued struct {
 	Token
-	Secret string `json:"secret"`
+	Secret string `json:"secret" doc:"What to send as the bearer token. It is never shown again"`
 }
 
 // NewSecret makes a secret, with a prefix that scanners can look for.

@@ -11,24 +11,24 @@ import (
 
 // An AuditEntry is one request for a change.
 type AuditEntry struct {
-	ID     int64     `json:"id"`
-	At     time.Time `json:"at"`
+	ID     int64     `json:"id" doc:"Its place in the log"`
+	At     time.Time `json:"at" doc:"When the request came"`
 	Actor  string    `json:"actor" doc:"The token's name; empty without authentication"`
 	Source string    `json:"source" doc:"The address that it came from"`
 	Action string    `json:"action" doc:"The operation's id"`
-	Path   string    `json:"path"`
+	Path   string    `json:"path" doc:"The request's path"`
 	Status int       `json:"status" doc:"0 if the orchestrator stopped before it knew"`
-	Detail string    `json:"detail,omitempty"`
+	Detail string    `json:"detail,omitempty" doc:"What the path does not say, such as the reason given"`
 }
 
 // A SetAside is a message from an agent that could not be acted on.
 type SetAside struct {
-	ID     int64     `json:"id"`
-	At     time.Time `json:"at"`
-	Node   string    `json:"node"`
+	ID     int64     `json:"id" doc:"Its place in the list"`
+	At     time.Time `json:"at" doc:"When it was set aside"`
+	Node   string    `json:"node" doc:"The node that sent it"`
 	Source string    `json:"source" doc:"The kind of request, or an attempt's journal"`
-	Reason string    `json:"reason"`
-	Data   string    `json:"data"`
+	Reason string    `json:"reason" doc:"Why it could not be acted on"`
+	Data   string    `json:"data" doc:"The message as it came"`
 }
 
 // Tokens lists the live tokens.

@@ -9,6 +9,6 @@ const Prefix = "/api/v1"
 
 // A List is one page of items.
 type List[T any] struct {
-	Items []T    `json:"items"`
+	Items []T    `json:"items" doc:"The items of this page"`
 	Next  string `json:"next" doc:"Pass as after to get the next page; empty on the last"`
 }

@@ -18,13 +18,13 @@ type Experiment struct {
 
 // A Diagnosis is a controlled experiment on one job. It runs as a sweep.
 type Diagnosis struct {
-	Sweep   job.SweepID       `json:"sweep"`
-	Job     job.ID            `json:"job"`
-	Suspect string            `json:"suspect"`
-	Control string            `json:"control"`
-	Trait   job.Trait         `json:"trait,omitempty"`
-	Cells   []Cell            `json:"cells"`
-	Verdict health.Conclusion `json:"verdict" enum:"pending,node,node-under-trait,config,not-reproduced,undetermined"`
+	Sweep   job.SweepID       `json:"sweep" doc:"The sweep that runs the experiment"`
+	Job     job.ID            `json:"job" doc:"The job that is being explained"`
+	Suspect string            `json:"suspect" doc:"The node that is under test"`
+	Control string            `json:"control" doc:"The node that it is compared with"`
+	Trait   job.Trait         `json:"trait,omitempty" doc:"The trait that the runs are made with and without"`
+	Cells   []Cell            `json:"cells" doc:"The runs of the experiment"`
+	Verdict health.Conclusion `json:"verdict" enum:"pending,node,node-under-trait,config,not-reproduced,undetermined" doc:"What the runs show to be at fault"`
 }
 
 // Sentence says what the verdict means.
@@ -47,11 +47,11 @@ func (d *Diagnosis) Sentence() string {
 
 // A Cell is one run of the experiment.
 type Cell struct {
-	Node      string    `json:"node"`
-	WithTrait bool      `json:"with_trait"`
-	Job       job.ID    `json:"job"`
-	State     job.State `json:"state"`
-	Class     string    `json:"class,omitempty"`
+	Node      string    `json:"node" doc:"The node that it runs on"`
+	WithTrait bool      `json:"with_trait" doc:"Whether the job keeps the trait that is under test"`
+	Job       job.ID    `json:"job" doc:"The job that makes the run"`
+	State     job.State `json:"state" doc:"That job's state"`
+	Class     string    `json:"class,omitempty" doc:"The class of its failure, if it failed"`
 }
 
 // Diagnose starts a controlled experiment on a job.

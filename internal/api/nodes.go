@@ -13,13 +13,13 @@ import (
 // A NodeDetail is a node with its latest attempts and verdicts.
 type NodeDetail struct {
 	node.Profile
-	Attempts []job.Attempt `json:"attempts"`
-	Events   []Event       `json:"events"`
+	Attempts []job.Attempt `json:"attempts" doc:"The node's latest attempts"`
+	Events   []Event       `json:"events" doc:"The node's latest events"`
 }
 
 // An Event is a stored change of verdict.
 type Event struct {
-	ID int64 `json:"id"`
+	ID int64 `json:"id" doc:"Its place in the list of events"`
 	health.Event
 }
 

@@ -32,7 +32,7 @@ type Wanted struct {
 
 // A PilotHost is where Slurm has started a pilot.
 type PilotHost struct {
-	Host string `json:"host"`
+	Host string `json:"host" doc:"The name of the host that Slurm has started the pilot on"`
 }
 
 // WantedPilots says which of the offered pilots there is work for.

@@ -11,7 +11,7 @@ import (
 
 // A Pool is a set of like nodes, and the verdicts on its work.
 type Pool struct {
-	Name      string `json:"name"`
+	Name      string `json:"name" doc:"The runner label that its nodes share"`
 	Reference job.ID `json:"reference,omitempty" doc:"The job that nodes' speeds are compared with"`
 	health.Status
 }

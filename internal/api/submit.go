@@ -18,7 +18,7 @@ type Receipt struct {
 // A Preview is what a submission would do.
 type Preview struct {
 	submission.Report
-	Points    []PlannedPoint `json:"points"`
+	Points    []PlannedPoint `json:"points" doc:"The jobs that would be queued"`
 	NodeHours float64        `json:"estimated_node_hours" doc:"If no job fails; for a search, if it reaches its job limit"`
 	GPUHours  float64        `json:"estimated_gpu_hours" doc:"The same estimate, by the GPUs that the jobs use"`
 	JobLimit  int            `json:"job_limit,omitempty" doc:"The most jobs that the sweep's search will have; absent without a search"`
@@ -26,12 +26,12 @@ type Preview struct {
 
 // A PlannedPoint is a job that has not been queued.
 type PlannedPoint struct {
-	Config   string       `json:"config"`
-	Recipe   string       `json:"recipe"`
-	Point    job.Point    `json:"point"`
-	Priority float64      `json:"priority"`
-	Canary   bool         `json:"canary,omitempty"`
-	Reuses   *job.Origin  `json:"reuses,omitempty"`
+	Config   string       `json:"config" doc:"The key of its config"`
+	Recipe   string       `json:"recipe" doc:"The recipe or script that would launch it"`
+	Point    job.Point    `json:"point" doc:"What it would measure"`
+	Priority float64      `json:"priority" doc:"Its priority; higher runs first"`
+	Canary   bool         `json:"canary,omitempty" doc:"It would run first, and the others only if it succeeds"`
+	Reuses   *job.Origin  `json:"reuses,omitempty" doc:"The earlier result that it would take, in place of running"`
 	Variant  job.Variant  `json:"variant,omitempty" doc:"The job's values of what the sweep varies"`
 	Repeat   int          `json:"repeat,omitempty" doc:"Which run of its point this is, from 1; absent unless points are repeated"`
 	Deferred bool         `json:"deferred,omitempty" doc:"The search will decide whether it runs"`

@@ -33,8 +33,8 @@ type Pool struct {
 
 // Status is the verdict on a pool's work, as opposed to its nodes.
 type Status struct {
-	Holds  []Hold `json:"holds,omitempty"`
-	Outage Outage `json:"outage,omitzero"`
+	Holds  []Hold `json:"holds,omitempty" doc:"The arms and images that are held or blocked"`
+	Outage Outage `json:"outage,omitzero" doc:"The fault that all of the pool's nodes share, if there is one"`
 }
 
 // An Attempt is a run of a job that ended in a pass or a failure, with just the facts that verdicts need.
@@ -101,13 +101,13 @@ type Verdict struct {
 
 // An Event is a change of verdict, with one sentence of evidence.
 type Event struct {
-	At       time.Time       `json:"at"`
-	Pool     string          `json:"pool"`
-	Kind     Kind            `json:"kind" enum:"node,arm,image,pool"`
-	Subject  string          `json:"subject"`
-	State    string          `json:"state"`
-	Evidence string          `json:"evidence"`
-	Attempts []job.AttemptID `json:"attempts"`
+	At       time.Time       `json:"at" doc:"When it happened"`
+	Pool     string          `json:"pool" doc:"The pool that it happened in"`
+	Kind     Kind            `json:"kind" enum:"node,arm,image,pool" doc:"The kind of its subject"`
+	Subject  string          `json:"subject" doc:"The node, arm, image or pool that it is about"`
+	State    string          `json:"state" doc:"What became of the subject, such as quarantined"`
+	Evidence string          `json:"evidence" doc:"Why, in one sentence"`
+	Attempts []job.AttemptID `json:"attempts" doc:"The attempts that it rests on"`
 }
 
 // Kind is what a verdict is on.

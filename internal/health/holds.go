@@ -26,11 +26,11 @@ type Arm struct {
 // A Hold slows or stops an arm or image that fails everywhere. Held work runs
 // one attempt at a time, lowest concurrency first; blocked work does not run.
 type Hold struct {
-	Kind     Kind      `json:"kind" enum:"arm,image"`
-	Subject  string    `json:"subject"`
-	Blocked  bool      `json:"blocked"`
-	Since    time.Time `json:"since"`
-	Evidence string    `json:"evidence"`
+	Kind     Kind      `json:"kind" enum:"arm,image" doc:"Whether an arm or an image is held"`
+	Subject  string    `json:"subject" doc:"The arm or the image"`
+	Blocked  bool      `json:"blocked" doc:"Its jobs do not run at all, and not just one at a time"`
+	Since    time.Time `json:"since" doc:"When the hold began"`
+	Evidence string    `json:"evidence" doc:"What it rests on, in words"`
 }
 
 // Covers reports whether the hold applies to work of this arm and image.

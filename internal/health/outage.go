@@ -20,12 +20,10 @@ const (
 
 // An Outage is a fault that all nodes share, such as storage or a registry.
 type Outage struct {
-	State OutageState `json:"state,omitempty"`
-	// Fabric limits the outage to the multi-node jobs whose workers talk to each other.
-	Fabric bool `json:"fabric,omitempty"`
-	// Since is when the pause began or, in the normal state, ended.
-	Since    time.Time `json:"since,omitzero"`
-	Evidence string    `json:"evidence,omitempty"`
+	State    OutageState `json:"state,omitempty" doc:"Whether the pool is paused or has an incident"`
+	Fabric   bool        `json:"fabric,omitempty" doc:"The outage stops only the multi-node jobs whose workers talk to each other"`
+	Since    time.Time   `json:"since,omitzero" doc:"When the pause began or, in the normal state, ended"`
+	Evidence string      `json:"evidence,omitempty" doc:"What it rests on, in words"`
 }
 
 // Stops reports whether the outage keeps jobs with these traits from starting.

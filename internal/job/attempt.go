@@ -64,31 +64,31 @@ var Stages = []Stage{StageSandbox, StageDownload, StagePrepare, StageSidecars, S
 
 // A StageStart says when a stage began, on the node's clock.
 type StageStart struct {
-	Stage   Stage     `json:"stage"`
-	At      time.Time `json:"at"`
+	Stage   Stage     `json:"stage" doc:"The stage that began"`
+	At      time.Time `json:"at" doc:"When it began, on the node's clock"`
 	Seconds float64   `json:"seconds,omitempty" doc:"How long it took, once it has ended"`
 }
 
 // An Attempt is one run of a job on a node.
 type Attempt struct {
-	ID        AttemptID    `json:"id"`
-	Job       ID           `json:"job"`
-	Node      string       `json:"node"`
-	Purpose   Purpose      `json:"purpose" enum:"work,probe,reference,diagnosis,bisection"`
-	State     AttemptState `json:"state" enum:"assigned,running,lost,succeeded,failed,cancelled,withdrawn"`
+	ID        AttemptID    `json:"id" doc:"The attempt's id"`
+	Job       ID           `json:"job" doc:"The job that it runs"`
+	Node      string       `json:"node" doc:"The node that it runs on"`
+	Purpose   Purpose      `json:"purpose" enum:"work,probe,reference,diagnosis,bisection" doc:"Why it runs: for its job's result, or as a test"`
+	State     AttemptState `json:"state" enum:"assigned,running,lost,succeeded,failed,cancelled,withdrawn" doc:"Where it is in its life"`
 	Open      bool         `json:"open" doc:"The attempt still holds its node, and its logs may grow"`
-	Stages    []StageStart `json:"stages"`
-	Progress  *Progress    `json:"progress,omitempty"`
-	Failure   *Failure     `json:"failure,omitempty"`
+	Stages    []StageStart `json:"stages" doc:"The stages that it has begun, in order"`
+	Progress  *Progress    `json:"progress,omitempty" doc:"The latest word of its workload"`
+	Failure   *Failure     `json:"failure,omitempty" doc:"Where and why it failed, if it did"`
 	Reason    string       `json:"reason,omitempty" doc:"What stopped an attempt that nobody cancelled"`
 	Refunded  bool         `json:"refunded,omitempty" doc:"The job got this try back, from a verdict or a retry"`
 	Blamed    bool         `json:"blamed,omitempty" doc:"A verdict found the node at fault for this failure"`
 	Void      bool         `json:"void,omitempty" doc:"The failure was part of an outage, and is evidence of nothing"`
-	Simulated bool         `json:"simulated,omitempty"`
+	Simulated bool         `json:"simulated,omitempty" doc:"Its node is a stand-in, so its figures are invented"`
 	Load      int          `json:"load,omitempty" doc:"On a shared server, the place of the job's load among the attempt's, from 1"`
 	Member    *Membership  `json:"member,omitempty" doc:"Set if the attempt is one host's part in a gang"`
-	CreatedAt time.Time    `json:"created_at"`
-	EndedAt   *time.Time   `json:"ended_at,omitempty"`
+	CreatedAt time.Time    `json:"created_at" doc:"When it was assigned to its node"`
+	EndedAt   *time.Time   `json:"ended_at,omitempty" doc:"When it ended, if it has"`
 }
 
 // Stage is the latest stage that the attempt reached.
@@ -101,11 +101,11 @@ func (a Attempt) Stage() Stage {
 
 // Progress is a running workload's latest word.
 type Progress struct {
-	Phase       string   `json:"phase"`
-	SecondsLeft int      `json:"seconds_left"`
-	InFlight    int      `json:"in_flight"`
-	Completed   int      `json:"completed"`
-	Errors      int      `json:"errors"`
+	Phase       string   `json:"phase" doc:"The phase that the load is in, such as its warm-up"`
+	SecondsLeft int      `json:"seconds_left" doc:"How much of the phase was left when this was reported"`
+	InFlight    int      `json:"in_flight" doc:"How many requests are being served"`
+	Completed   int      `json:"completed" doc:"How many requests have been completed"`
+	Errors      int      `json:"errors" doc:"How many requests have failed"`
 	KVUsage     *float64 `json:"kv_usage,omitempty" doc:"The share of the GPUs' KV cache in use, if the server says"`
 }
 

@@ -7,23 +7,22 @@ import (
 
 // A Gang is the attempts of one try of a multi-node job.
 type Gang struct {
-	ID      GangID       `json:"id"`
-	Job     ID           `json:"job" doc:"The job of the latest load"`
-	Phase   GangPhase    `json:"phase" enum:"preparing,checking,released,stopping,ended"`
-	Head    int          `json:"head" doc:"The member that sends the load"`
-	Members []GangMember `json:"members"`
-	// Verdict is set once the gang has ended.
-	Verdict    *GangVerdict `json:"verdict,omitempty"`
-	CreatedAt  time.Time    `json:"created_at"`
-	ReleasedAt *time.Time   `json:"released_at,omitempty"`
-	EndedAt    *time.Time   `json:"ended_at,omitempty"`
+	ID         GangID       `json:"id" doc:"The gang's id"`
+	Job        ID           `json:"job" doc:"The job of the latest load"`
+	Phase      GangPhase    `json:"phase" enum:"preparing,checking,released,stopping,ended" doc:"How far its members have come together"`
+	Head       int          `json:"head" doc:"The member that sends the load"`
+	Members    []GangMember `json:"members" doc:"Its attempts, one on each host"`
+	Verdict    *GangVerdict `json:"verdict,omitempty" doc:"Why it ended and who is at fault, once it has ended"`
+	CreatedAt  time.Time    `json:"created_at" doc:"When it was placed"`
+	ReleasedAt *time.Time   `json:"released_at,omitempty" doc:"When its members were let start their processes"`
+	EndedAt    *time.Time   `json:"ended_at,omitempty" doc:"When it ended, if it has"`
 }
 
 // A GangMember is one host's attempt in a gang.
 type GangMember struct {
 	Attempt
-	Roles  []Role       `json:"roles"`
-	Status MemberStatus `json:"status"`
+	Roles  []Role       `json:"roles" doc:"The roles of the processes on this host"`
+	Status MemberStatus `json:"status" doc:"The member's latest word"`
 
 	// Unwanted says that the job was cancelled, or got a result elsewhere.
 	Unwanted bool `json:"-"`

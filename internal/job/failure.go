@@ -8,7 +8,7 @@ import (
 
 // A Failure says where and why an attempt failed.
 type Failure struct {
-	Stage   Stage  `json:"stage"`
+	Stage   Stage  `json:"stage" doc:"The stage in which the attempt failed"`
 	Message string `json:"message" doc:"What the runner saw"`
 	Finding
 }
@@ -37,9 +37,9 @@ func (f *Failure) DecidingText() string { return cmp.Or(f.Evidence, f.Message, "
 // A Finding is what a log says about a failure. It is only a first guess:
 // comparison between nodes gives the verdict.
 type Finding struct {
-	Class    string `json:"class"`
-	Blame    Blame  `json:"blame" enum:"node,ambiguous,config,infrastructure,none"`
-	Action   Action `json:"action" enum:"quarantine,recheck,score,confirm,back-off,none"`
+	Class    string `json:"class" doc:"The kind of failure, by the name of the signature that matched"`
+	Blame    Blame  `json:"blame" enum:"node,ambiguous,config,infrastructure,none" doc:"Who the log alone suggests is at fault"`
+	Action   Action `json:"action" enum:"quarantine,recheck,score,confirm,back-off,none" doc:"What is done about a failure of this class"`
 	Log      string `json:"log,omitempty" doc:"The file that the line and excerpt are from"`
 	Line     int    `json:"line" doc:"The deciding line, from 1; 0 if there is none"`
 	Evidence string `json:"evidence" doc:"The text of that line"`

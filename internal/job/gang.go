@@ -10,16 +10,15 @@ import (
 // field names. A point that is not disaggregated keeps its workers on the prefill side, and its
 // decode side has a Count of 0.
 type Workers struct {
-	Count    int    `json:"num-worker"`
-	TP       int    `json:"tp"`
-	PP       int    `json:"pp"`
-	DCP      int    `json:"dcp-size"`
-	PCP      int    `json:"pcp-size"`
-	EP       int    `json:"ep"`
-	DPAttn   bool   `json:"dp-attn"`
-	Hardware string `json:"hardware,omitempty"`
-	// Settings are NAME=VALUE strings for the launcher, such as the CONFIG_FILE that names a recipe.
-	Settings []string `json:"additional-settings,omitempty"`
+	Count    int      `json:"num-worker" doc:"How many workers this side has"`
+	TP       int      `json:"tp" doc:"The tensor-parallel size of each worker"`
+	PP       int      `json:"pp" doc:"The pipeline-parallel size of each worker"`
+	DCP      int      `json:"dcp-size" doc:"The decode context-parallel size of each worker"`
+	PCP      int      `json:"pcp-size" doc:"The prefill context-parallel size of each worker"`
+	EP       int      `json:"ep" doc:"The expert-parallel size of each worker"`
+	DPAttn   bool     `json:"dp-attn" doc:"Whether attention is data-parallel"`
+	Hardware string   `json:"hardware,omitempty" doc:"This side's hardware, where the master file names it"`
+	Settings []string `json:"additional-settings,omitempty" doc:"NAME=VALUE strings for the launcher, such as the CONFIG_FILE that names a recipe"`
 
 	// The fields above are the master file's labels. The recipe decides what runs, and rendering it
 	// fills in the two fields below.

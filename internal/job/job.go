@@ -30,35 +30,35 @@ func (s State) Ended() bool { return s != Queued && s != Running }
 
 // A Sweep is one submission.
 type Sweep struct {
-	ID          SweepID    `json:"id"`
-	State       State      `json:"state" enum:"queued,running,succeeded,failed,cancelled"`
-	Description string     `json:"description"`
-	Submitter   string     `json:"submitter"`
-	Link        string     `json:"link,omitempty"`
-	Commit      string     `json:"commit,omitempty"`
-	PublishedBy string     `json:"published_by,omitempty"`
-	PublishedAt *time.Time `json:"published_at,omitempty"`
-	Jobs        Tally      `json:"jobs"`
+	ID          SweepID    `json:"id" doc:"The sweep's id, such as s12"`
+	State       State      `json:"state" enum:"queued,running,succeeded,failed,cancelled" doc:"Its state, which follows from those of its jobs"`
+	Description string     `json:"description" doc:"What it is for"`
+	Submitter   string     `json:"submitter" doc:"Who submitted it"`
+	Link        string     `json:"link,omitempty" doc:"Where it came from, such as a pull request"`
+	Commit      string     `json:"commit,omitempty" doc:"The commit that its configs are from"`
+	PublishedBy string     `json:"published_by,omitempty" doc:"Who last published its results"`
+	PublishedAt *time.Time `json:"published_at,omitempty" doc:"When its results were last published"`
+	Jobs        Tally      `json:"jobs" doc:"How many of its jobs are in each state"`
 	Searches    bool       `json:"searches,omitempty" doc:"The sweep asks a question, which /sweeps/{id}/search answers"`
 	Deciding    bool       `json:"deciding,omitempty" doc:"Its search may yet choose jobs, so it has not ended even if they all have"`
-	CreatedAt   time.Time  `json:"created_at"`
-	EndedAt     *time.Time `json:"ended_at,omitempty"`
+	CreatedAt   time.Time  `json:"created_at" doc:"When it was submitted"`
+	EndedAt     *time.Time `json:"ended_at,omitempty" doc:"When its last job ended, once the sweep has"`
 }
 
 // A Publication asks for a sweep's results to be made official.
 type Publication struct {
-	By    string `json:"by,omitempty" maxLength:"200"`
+	By    string `json:"by,omitempty" maxLength:"200" doc:"Who publishes; with authentication, the token's name is used instead"`
 	Force bool   `json:"force,omitempty" doc:"Publish although some jobs have no result, or some results have marks"`
 }
 
 // A Tally counts a sweep's jobs by state.
 type Tally struct {
-	Total     int `json:"total"`
-	Queued    int `json:"queued"`
-	Running   int `json:"running"`
-	Succeeded int `json:"succeeded"`
-	Failed    int `json:"failed"`
-	Cancelled int `json:"cancelled"`
+	Total     int `json:"total" doc:"All of the jobs"`
+	Queued    int `json:"queued" doc:"The jobs that wait to run"`
+	Running   int `json:"running" doc:"The jobs that are running"`
+	Succeeded int `json:"succeeded" doc:"The jobs that have a result"`
+	Failed    int `json:"failed" doc:"The jobs that were given up on"`
+	Cancelled int `json:"cancelled" doc:"The jobs that were cancelled"`
 	Skipped   int `json:"skipped,omitempty" doc:"Jobs that the sweep's search found needless"`
 }
 
@@ -79,20 +79,20 @@ func (t Tally) State() State {
 
 // A Job is one point of a sweep.
 type Job struct {
-	ID        ID         `json:"id"`
-	Sweep     SweepID    `json:"sweep"`
-	Config    string     `json:"config"`
-	Recipe    string     `json:"recipe"`
+	ID        ID         `json:"id" doc:"The job's id, such as j345"`
+	Sweep     SweepID    `json:"sweep" doc:"The sweep that it belongs to"`
+	Config    string     `json:"config" doc:"The key of its config"`
+	Recipe    string     `json:"recipe" doc:"The recipe or script that launches it"`
 	Arm       string     `json:"arm" doc:"Shared by points that differ only in concurrency; an edit to the config or recipe changes it"`
-	Point     Point      `json:"point"`
-	Needs     Needs      `json:"needs"`
-	Placement Placement  `json:"placement"`
-	Purpose   Purpose    `json:"purpose" enum:"work,diagnosis,bisection"`
-	State     State      `json:"state" enum:"queued,running,succeeded,failed,cancelled,skipped"`
-	Priority  float64    `json:"priority"`
+	Point     Point      `json:"point" doc:"What it measures"`
+	Needs     Needs      `json:"needs" doc:"What it requires of its node"`
+	Placement Placement  `json:"placement" doc:"The nodes that its submitter allows"`
+	Purpose   Purpose    `json:"purpose" enum:"work,diagnosis,bisection" doc:"Why it runs: for its result, or as part of an experiment"`
+	State     State      `json:"state" enum:"queued,running,succeeded,failed,cancelled,skipped" doc:"Where it is in its life"`
+	Priority  float64    `json:"priority" doc:"Its priority; higher runs first"`
 	Family    string     `json:"family,omitempty" doc:"Under fail-fast, the jobs that one failure cancels"`
 	Server    string     `json:"server,omitempty" doc:"The jobs of a sweep that have the same key here take turns on one launch of their server"`
-	Waits     bool       `json:"waits_for_canary,omitempty"`
+	Waits     bool       `json:"waits_for_canary,omitempty" doc:"It does not run until its sweep's canary has succeeded"`
 	Reuses    *Origin    `json:"reuses,omitempty" doc:"The earlier result that the job took, in place of running"`
 	NotBefore *time.Time `json:"not_before,omitempty" doc:"The job is backing off until then"`
 	Reason    string     `json:"reason,omitempty" doc:"Why the job is waiting, or why it ended without a result"`
@@ -107,16 +107,15 @@ type Job struct {
 	// Seen is the end of the job that its sweep's strategy has acted on, if there is one.
 	Seen State `json:"-"`
 
-	// Attempts are oldest first. Of a gang, they have one member: the one at fault, or else the head.
-	Attempts []Attempt `json:"attempts"`
+	Attempts []Attempt `json:"attempts" doc:"Its attempts, the oldest first. Of a gang, they have one member: the one at fault, or else the head"`
 }
 
 // Needs is what a job requires of its node. Falling short is never a fault.
 type Needs struct {
-	GPUs      int        `json:"gpus"`
-	DRAM      int64      `json:"dram_bytes,omitempty"`
-	Shm       int64      `json:"shm_bytes,omitempty"`
-	RDMA      bool       `json:"rdma,omitempty"`
+	GPUs      int        `json:"gpus" doc:"How many GPUs it uses"`
+	DRAM      int64      `json:"dram_bytes,omitempty" doc:"How much host memory it needs"`
+	Shm       int64      `json:"shm_bytes,omitempty" doc:"How large /dev/shm must be"`
+	RDMA      bool       `json:"rdma,omitempty" doc:"It needs an active RDMA device"`
 	Inputs    []Input    `json:"inputs,omitempty" doc:"What a node with downloads off must have staged"`
 	Container bool       `json:"container,omitempty" doc:"The job cannot run in the process sandbox"`
 	Features  []Feature  `json:"features,omitempty" doc:"What the node's agent must be able to do"`

@@ -27,9 +27,9 @@ const (
 
 // A GangVerdict says why a gang ended, and who is at fault.
 type GangVerdict struct {
-	Cause    GangCause `json:"cause" enum:"passed,cancelled,node-fault,config,member-error,member-gone,unreachable,member-exit,never-ready,unknown"`
+	Cause    GangCause `json:"cause" enum:"passed,cancelled,node-fault,config,member-error,member-gone,unreachable,member-exit,never-ready,unknown" doc:"Why the gang ended"`
 	AtFault  []int     `json:"at_fault,omitempty" doc:"The members that the evidence names"`
-	Evidence string    `json:"evidence"`
+	Evidence string    `json:"evidence" doc:"What shows that, in words"`
 }
 
 // A Judgement is a verdict, with what it makes of each member's attempt.

@@ -7,7 +7,7 @@ package job
 // it nothing.
 type Load struct {
 	Number int `json:"number" doc:"The load's place on its server, from 1"`
-	Job    ID  `json:"job"`
+	Job    ID  `json:"job" doc:"The job that the load measures"`
 }
 
 // File returns the name under which one of the load's artifacts is kept, such as "j12.result.json".

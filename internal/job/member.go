@@ -50,7 +50,7 @@ const (
 
 // A Membership is an attempt's place in a gang.
 type Membership struct {
-	Gang  GangID `json:"gang"`
+	Gang  GangID `json:"gang" doc:"The gang that the attempt is a member of"`
 	Index int    `json:"index" doc:"The member's place among the gang's hosts, from 0"`
 	Size  int    `json:"size" doc:"How many hosts the gang has"`
 	Role  Role   `json:"role" doc:"The first of the member's roles"`
@@ -73,7 +73,7 @@ const (
 
 // A MemberStatus is a member's latest word. Each replaces the one before, whole.
 type MemberStatus struct {
-	Step MemberStep `json:"step,omitempty" enum:"prepared,checked,launched,ready"`
+	Step MemberStep `json:"step,omitempty" enum:"prepared,checked,launched,ready" doc:"The latest step that the member has completed"`
 	// Unreachable goes with MemberChecked. A member that cannot reach some peers reports them and
 	// goes on waiting. Only all the reports together show which host is at fault.
 	Unreachable []int           `json:"unreachable,omitempty" doc:"The members that this one could not reach"`
@@ -100,13 +100,13 @@ const LoadProcess = "load"
 
 // A ProcessStatus describes one process of a member. Its log is the attempt's file NAME.log.
 type ProcessStatus struct {
-	Name       string       `json:"name"`
-	State      ProcessState `json:"state" enum:"waiting,starting,ready,exited"`
+	Name       string       `json:"name" doc:"The process's name; its log is the attempt's file NAME.log"`
+	State      ProcessState `json:"state" enum:"waiting,starting,ready,exited" doc:"How far the process has come"`
 	WaitingFor *ProcessRef  `json:"waiting_for,omitempty" doc:"Who must answer the check that holds the process back"`
 }
 
 // A ProcessRef names a process of a gang.
 type ProcessRef struct {
-	Member  int    `json:"member"`
-	Process string `json:"process"`
+	Member  int    `json:"member" doc:"The member's place in the gang, from 0"`
+	Process string `json:"process" doc:"The name of the process"`
 }

@@ -18,50 +18,49 @@ const (
 
 // A Component is a named, optionally versioned part of a serving stack.
 type Component struct {
-	Name    string `json:"name"`
-	Version string `json:"version,omitempty"`
+	Name    string `json:"name" doc:"The component's name"`
+	Version string `json:"version,omitempty" doc:"Its version, where the config gives one"`
 }
 
 // A Point is one expanded row of a config, under InferenceX's field names.
 type Point struct {
-	Image        string     `json:"image"`
-	Model        string     `json:"model"`
-	ModelPrefix  string     `json:"model-prefix"`
-	Precision    string     `json:"precision"`
-	Framework    string     `json:"framework"`
-	Runner       string     `json:"runner"`
-	Scenario     Scenario   `json:"scenario"`
-	SpecDecoding string     `json:"spec-decoding"`
-	Router       *Component `json:"router,omitempty"`
+	Image        string     `json:"image" doc:"The container image"`
+	Model        string     `json:"model" doc:"The model, as its Hugging Face repository or its path"`
+	ModelPrefix  string     `json:"model-prefix" doc:"The short name of the model, such as kimik2.5"`
+	Precision    string     `json:"precision" doc:"The precision of the weights, such as fp4"`
+	Framework    string     `json:"framework" doc:"The serving framework, such as vllm"`
+	Runner       string     `json:"runner" doc:"The label of the nodes that can run it"`
+	Scenario     Scenario   `json:"scenario" doc:"The kind of load: agentic-coding or fixed-seq-len"`
+	SpecDecoding string     `json:"spec-decoding" doc:"The kind of speculative decoding, or none"`
+	Router       *Component `json:"router,omitempty" doc:"The router in front of the engines, if there is one"`
 
-	TP     int  `json:"tp"`
-	PP     int  `json:"pp"`
-	DCP    int  `json:"dcp-size"`
-	PCP    int  `json:"pcp-size"`
-	EP     int  `json:"ep"`
-	DPAttn bool `json:"dp-attn"`
-	Conc   int  `json:"conc"`
+	TP     int  `json:"tp" doc:"The tensor-parallel size"`
+	PP     int  `json:"pp" doc:"The pipeline-parallel size"`
+	DCP    int  `json:"dcp-size" doc:"The decode context-parallel size"`
+	PCP    int  `json:"pcp-size" doc:"The prefill context-parallel size"`
+	EP     int  `json:"ep" doc:"The expert-parallel size"`
+	DPAttn bool `json:"dp-attn" doc:"Whether attention is data-parallel"`
+	Conc   int  `json:"conc" doc:"The concurrency: how many sessions or requests run at once"`
 
 	// A multi-node point has both of these, in place of the sizes above.
-	Prefill *Workers `json:"prefill,omitempty"`
-	Decode  *Workers `json:"decode,omitempty"`
+	Prefill *Workers `json:"prefill,omitempty" doc:"The prefill workers of a multi-node point"`
+	Decode  *Workers `json:"decode,omitempty" doc:"The decode workers of a multi-node point"`
 	// These are set only on multi-node points.
-	Disagg     bool   `json:"disagg,omitempty"`
+	Disagg     bool   `json:"disagg,omitempty" doc:"Prefill and decode run on separate workers"`
 	KVTransfer string `json:"kv-p2p-transfer,omitempty" doc:"The library that carries KV from prefill to decode"`
 	MaxConc    int    `json:"max-conc,omitempty" doc:"The row's highest concurrency, where the servers are sized for it"`
 
-	ISL         int `json:"isl,omitempty"`
-	OSL         int `json:"osl,omitempty"`
-	MaxModelLen int `json:"max-model-len,omitempty"`
+	ISL         int `json:"isl,omitempty" doc:"The length of a prompt in tokens, at fixed lengths"`
+	OSL         int `json:"osl,omitempty" doc:"The length of a reply in tokens, at fixed lengths"`
+	MaxModelLen int `json:"max-model-len,omitempty" doc:"The context length in tokens that the server is given"`
 
-	KVOffloading string     `json:"kv-offloading,omitempty"`
-	Backend      *Component `json:"kv-offload-backend,omitempty"`
+	KVOffloading string     `json:"kv-offloading,omitempty" doc:"Where KV is offloaded to, or none"`
+	Backend      *Component `json:"kv-offload-backend,omitempty" doc:"What offloads the KV, if it is offloaded"`
 	DRAMGB       int        `json:"total-cpu-dram-gb" doc:"Host memory for offloaded KV, in decimal GB for the whole job"`
 	Duration     int        `json:"duration,omitempty" doc:"Length of the measured phase, in seconds"`
 
-	// RunEval runs an accuracy eval after the load, and EvalOnly in place of it.
-	RunEval  bool `json:"run-eval,omitempty"`
-	EvalOnly bool `json:"eval-only,omitempty"`
+	RunEval  bool `json:"run-eval,omitempty" doc:"Run an accuracy eval after the load"`
+	EvalOnly bool `json:"eval-only,omitempty" doc:"Run an accuracy eval in place of the load"`
 }
 
 // GPUs is how many GPUs the point's engines occupy, over all of its hosts. DCP adds none.

@@ -9,42 +9,42 @@ import (
 
 // A Measurement is what a successful attempt reports.
 type Measurement struct {
-	Summary     Summary         `json:"summary"`
+	Summary     Summary         `json:"summary" doc:"The headline figures"`
 	Warnings    []string        `json:"warnings,omitempty" doc:"Reasons to doubt the figures"`
 	Sandbox     SandboxKind     `json:"sandbox,omitempty" doc:"With process, the engine was the host's own and not the image's"`
 	Metrics     json.RawMessage `json:"metrics" doc:"InferenceX's aggregate form"`
-	Environment Environment     `json:"environment,omitzero"`
+	Environment Environment     `json:"environment,omitzero" doc:"What the measurement was made with"`
 }
 
 // An Environment is what a measurement was made with. What could not be found out is absent.
 type Environment struct {
-	ImageDigest string   `json:"image_digest,omitempty"`
-	GPU         string   `json:"gpu,omitempty"`
-	Driver      string   `json:"driver,omitempty"`
+	ImageDigest string   `json:"image_digest,omitempty" doc:"The digest of the image that ran"`
+	GPU         string   `json:"gpu,omitempty" doc:"The GPU's product name"`
+	Driver      string   `json:"driver,omitempty" doc:"The version of the GPU's driver"`
 	Engine      string   `json:"engine,omitempty" doc:"The version that the server reported"`
-	Agent       string   `json:"agent,omitempty"`
+	Agent       string   `json:"agent,omitempty" doc:"The version of the agent"`
 	Commands    []string `json:"commands,omitempty" doc:"As they ran, with the node's paths and ports"`
 }
 
 // A Summary holds a result's headline figures. Latencies are medians.
 type Summary struct {
 	ThroughputPerGPU float64    `json:"throughput_per_gpu" doc:"Input and output tokens per second"`
-	OutputPerGPU     float64    `json:"output_throughput_per_gpu"`
+	OutputPerGPU     float64    `json:"output_throughput_per_gpu" doc:"Output tokens per second for each GPU"`
 	Interactivity    float64    `json:"interactivity" doc:"Output tokens per second per user"`
-	TTFT             float64    `json:"ttft_seconds"`
-	ITL              float64    `json:"itl_seconds"`
+	TTFT             float64    `json:"ttft_seconds" doc:"The median time to the first token"`
+	ITL              float64    `json:"itl_seconds" doc:"The median time between output tokens"`
 	CacheHitRate     *float64   `json:"cache_hit_rate" doc:"Null if the server does not report it"`
-	Requests         int        `json:"requests"`
+	Requests         int        `json:"requests" doc:"How many measured requests succeeded; 0 for an eval alone"`
 	JoulesPerToken   float64    `json:"joules_per_output_token,omitempty" doc:"Absent if power was not measured throughout"`
-	Eval             *EvalScore `json:"eval,omitempty"`
+	Eval             *EvalScore `json:"eval,omitempty" doc:"The score of the accuracy eval, if one ran"`
 	Work             *WorkDone  `json:"work,omitempty" doc:"Absent from an eval, and from the results of older agents"`
 }
 
 // An EvalScore is the lowest of an accuracy eval's scores.
 type EvalScore struct {
-	Name    string  `json:"name"`
-	Score   float64 `json:"score"`
-	Minimum float64 `json:"minimum"`
+	Name    string  `json:"name" doc:"The eval's name"`
+	Score   float64 `json:"score" doc:"The lowest of its scores"`
+	Minimum float64 `json:"minimum" doc:"The score below which the attempt fails"`
 }
 
 // A Driver is what made the load behind a result.
@@ -74,7 +74,7 @@ var SandboxKinds = []SandboxKind{SandboxProcess, SandboxDocker, SandboxPodman, S
 
 // Provenance says how a result was made.
 type Provenance struct {
-	Recipe       string            `json:"recipe"`
+	Recipe       string            `json:"recipe" doc:"The recipe or script that launched the server"`
 	Driver       Driver            `json:"driver" doc:"What made the load: native, aiperf or script"`
 	Patches      map[string]string `json:"patches,omitempty" doc:"The SHA-256 of each engine patch"`
 	Tree         tree.Hash         `json:"tree,omitempty" doc:"The checkout that the script came from"`
@@ -87,30 +87,30 @@ type Provenance struct {
 
 // A Result is a stored measurement with where it came from.
 type Result struct {
-	ID         int64     `json:"id"`
-	Job        ID        `json:"job"`
-	Sweep      SweepID   `json:"sweep"`
-	Attempt    AttemptID `json:"attempt"`
-	Node       string    `json:"node"`
-	Config     string    `json:"config"`
-	Arm        string    `json:"arm"`
+	ID         int64     `json:"id" doc:"The result's id"`
+	Job        ID        `json:"job" doc:"The job that it is the result of"`
+	Sweep      SweepID   `json:"sweep" doc:"That job's sweep"`
+	Attempt    AttemptID `json:"attempt" doc:"The attempt that measured it"`
+	Node       string    `json:"node" doc:"The node that it was measured on"`
+	Config     string    `json:"config" doc:"The key of its config"`
+	Arm        string    `json:"arm" doc:"Shared by points that differ only in concurrency"`
 	Point      Point     `json:"point" doc:"What was really launched"`
 	Variant    Variant   `json:"variant,omitempty" doc:"The job's values of what its sweep varies"`
 	Repeat     int       `json:"repeat,omitempty" doc:"Which run of its point this is, from 1; absent unless points are repeated"`
 	Accepted   bool      `json:"accepted" doc:"False if the job already had a result, or was cancelled"`
-	Simulated  bool      `json:"simulated"`
+	Simulated  bool      `json:"simulated" doc:"Its node is a stand-in, so its figures are invented"`
 	Published  bool      `json:"published" doc:"Until then, the result is unofficial"`
-	ReusedFrom *Origin   `json:"reused_from,omitempty"`
+	ReusedFrom *Origin   `json:"reused_from,omitempty" doc:"Where it was measured, if it is a copy of an earlier result"`
 	Provenance
-	CreatedAt time.Time `json:"created_at"`
+	CreatedAt time.Time `json:"created_at" doc:"When the measurement was first stored"`
 	Measurement
 }
 
 // An Origin is where a reused result was measured.
 type Origin struct {
-	Result int64   `json:"result"`
-	Job    ID      `json:"job"`
-	Sweep  SweepID `json:"sweep"`
+	Result int64   `json:"result" doc:"The id of the earlier result"`
+	Job    ID      `json:"job" doc:"The job that measured it"`
+	Sweep  SweepID `json:"sweep" doc:"That job's sweep"`
 }
 
 func (o Origin) String() string { return o.Job.String() + " in " + o.Sweep.String() }

@@ -4,14 +4,14 @@ package job
 type Timing struct {
 	SecondsLeft float64     `json:"seconds_left,omitempty" doc:"If the rest go as the past attempts of their configs, on as many nodes as now"`
 	GPUHours    *GPUHours   `json:"gpu_hours,omitempty" doc:"What became of the GPUs that the jobs held"`
-	Stages      []StageTime `json:"stages"`
+	Stages      []StageTime `json:"stages" doc:"The time that has gone into each stage"`
 }
 
 // A StageTime is the time in one stage, by the nodes' own clocks.
 type StageTime struct {
-	Stage   Stage   `json:"stage"`
-	Seconds float64 `json:"seconds"`
-	Share   float64 `json:"share"`
+	Stage   Stage   `json:"stage" doc:"The stage's name"`
+	Seconds float64 `json:"seconds" doc:"The time in it, summed over the attempts"`
+	Share   float64 `json:"share" doc:"Its share of the time in all stages, from 0 to 1"`
 }
 
 // TimingOf sums the stages that have ended, and estimates what is left of a sweep.

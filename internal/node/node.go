@@ -20,27 +20,27 @@ const SimulatedLabel = "simulated"
 
 // A Node is a physical host, known by its hostname.
 type Node struct {
-	Name   string   `json:"name"`
-	Pool   string   `json:"pool"`
-	Labels []string `json:"labels"`
-	Facts  Facts    `json:"facts"`
+	Name   string   `json:"name" doc:"The node's hostname"`
+	Pool   string   `json:"pool" doc:"The pool that it is in"`
+	Labels []string `json:"labels" doc:"The runner labels that it takes work for"`
+	Facts  Facts    `json:"facts" doc:"What its agent last reported of the host"`
 	Standing
-	Online        bool      `json:"online"`
-	LastHeartbeat time.Time `json:"last_heartbeat"`
+	Online        bool      `json:"online" doc:"Its agent is being heard"`
+	LastHeartbeat time.Time `json:"last_heartbeat" doc:"When its agent was last heard"`
 	Unshipped     int64     `json:"unshipped_bytes,omitempty" doc:"Logs and results that the node has yet to send"`
 	Removed       bool      `json:"removed,omitempty" doc:"An operator has taken it out of the fleet, and only its history is left"`
-	Running       *Running  `json:"running,omitempty"`
+	Running       *Running  `json:"running,omitempty" doc:"The attempt that holds it, if one does"`
 }
 
 // Running is the attempt that holds a node.
 type Running struct {
-	Attempt job.AttemptID `json:"attempt"`
-	Job     job.ID        `json:"job"`
-	Purpose job.Purpose   `json:"purpose"`
-	Stage   job.Stage     `json:"stage,omitempty"`
-	Arm     string        `json:"arm"`
-	Image   string        `json:"image"`
-	Gang    job.GangID    `json:"gang,omitempty"`
+	Attempt job.AttemptID `json:"attempt" doc:"The attempt's id"`
+	Job     job.ID        `json:"job" doc:"The job that it runs"`
+	Purpose job.Purpose   `json:"purpose" doc:"Why it runs: for its job's result, or as a test"`
+	Stage   job.Stage     `json:"stage,omitempty" doc:"The stage that it is in"`
+	Arm     string        `json:"arm" doc:"The arm of its job"`
+	Image   string        `json:"image" doc:"The container image of its job"`
+	Gang    job.GangID    `json:"gang,omitempty" doc:"Its gang, if the job is multi-node"`
 	Server  string        `json:"server,omitempty" doc:"The shared server that further jobs may get their turn on"`
 	Due     time.Time     `json:"due,omitzero" doc:"When the attempt is expected to free the node"`
 }

@@ -8,10 +8,10 @@ import (
 
 // A Total sums a node's ended attempts with one set of traits and one outcome.
 type Total struct {
-	Traits   job.Traits `json:"traits"`
+	Traits   job.Traits `json:"traits" doc:"The traits of the attempts' jobs"`
 	Class    string     `json:"class,omitempty" doc:"Absent for passes"`
-	Attempts int        `json:"attempts"`
-	Seconds  float64    `json:"seconds"`
+	Attempts int        `json:"attempts" doc:"How many attempts there were"`
+	Seconds  float64    `json:"seconds" doc:"How long they took in all"`
 }
 
 // A Record is how a node's attempts have gone, probes included.
@@ -48,7 +48,7 @@ func (r Record) Classes() (classes []Total) {
 // A Profile is a node with its record.
 type Profile struct {
 	Node
-	Passed  int    `json:"passed"`
-	Crashed int    `json:"crashes"`
-	Record  Record `json:"record"`
+	Passed  int    `json:"passed" doc:"How many of its attempts have passed"`
+	Crashed int    `json:"crashes" doc:"How many of its attempts have failed"`
+	Record  Record `json:"record" doc:"Its ended attempts, summed by traits and outcome"`
 }

@@ -38,17 +38,17 @@ const (
 // A Case keeps some or all work off a node. A node can have several: one that
 // is quarantined for a trait can still come under suspicion for the rest.
 type Case struct {
-	State    State     `json:"state"`
+	State    State     `json:"state" doc:"The state that this case puts the node in"`
 	Trait    job.Trait `json:"trait,omitempty" doc:"Absent means all work"`
-	Cause    Cause     `json:"cause"`
-	Since    time.Time `json:"since"`
-	Evidence string    `json:"evidence"`
+	Cause    Cause     `json:"cause" doc:"What opened the case"`
+	Since    time.Time `json:"since" doc:"When the case came into this state"`
+	Evidence string    `json:"evidence" doc:"What it rests on, in words"`
 
 	Grounds  string        `json:"grounds,omitempty" doc:"The figures in the evidence"`
 	Shared   job.Traits    `json:"shared_traits,omitempty" doc:"Traits that all the failures had"`
 	Untested job.Traits    `json:"untested_traits,omitempty" doc:"Those that a control might yet narrow the case to"`
-	Failed   int           `json:"failed,omitempty"`
-	Of       int           `json:"of,omitempty"`
+	Failed   int           `json:"failed,omitempty" doc:"How many of the attempts that it rests on failed"`
+	Of       int           `json:"of,omitempty" doc:"How many attempts it rests on"`
 	Wait     time.Duration `json:"wait_ns,omitempty" doc:"From quarantine to probation"`
 	Trial    bool          `json:"trial,omitempty" doc:"The node may take queued jobs, because none has passed to probe it with"`
 }
@@ -59,16 +59,14 @@ func (c *Case) Covers(traits job.Traits) bool { return c.Trait == "" || traits.H
 // A Standing is all that is held against a node.
 type Standing struct {
 	// These three summarise the rest, and are set by Summarize.
-	State    State      `json:"state" enum:"healthy,suspect,probation,quarantined,cordoned"`
+	State    State      `json:"state" enum:"healthy,suspect,probation,quarantined,cordoned" doc:"The node's state, which sums up its cases"`
 	Scope    job.Traits `json:"scope" doc:"The traits that the state applies to; empty means all work"`
-	Evidence string     `json:"evidence"`
+	Evidence string     `json:"evidence" doc:"What that state rests on, in words"`
 
-	Cases []Case `json:"cases,omitempty"`
-	// Alert is a suspicion that could not be acted on.
-	Alert      string `json:"alert,omitempty"`
-	AlertCause Cause  `json:"alert_cause,omitempty"`
-	// ScoredFrom leaves earlier attempts out of the node's scores.
-	ScoredFrom time.Time `json:"scored_from,omitzero"`
+	Cases      []Case    `json:"cases,omitempty" doc:"Each thing that is held against the node"`
+	Alert      string    `json:"alert,omitempty" doc:"A suspicion that could not be acted on"`
+	AlertCause Cause     `json:"alert_cause,omitempty" doc:"What raised the alert"`
+	ScoredFrom time.Time `json:"scored_from,omitzero" doc:"Attempts from before this time are left out of the node's scores"`
 }
 
 // Summarize sets State, Scope and Evidence from the worst of the cases.

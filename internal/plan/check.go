@@ -25,13 +25,11 @@ const (
 
 // A Check is tried again and again until it passes, or until its Timeout fails the attempt.
 type Check struct {
-	Kind   CheckKind `json:"kind" enum:"tcp,http,models,dynamo,sglang-router,completion"`
-	Target string    `json:"target"`
-	// Member and Process say who answers the check, and so who is being waited for.
-	Member  int    `json:"member"`
-	Process string `json:"process"`
-	// Prefill and Decode are the fewest engines that must have registered with a frontend.
-	Prefill int     `json:"prefill,omitempty"`
-	Decode  int     `json:"decode,omitempty"`
-	Timeout Seconds `json:"timeout_s"`
+	Kind    CheckKind `json:"kind" enum:"tcp,http,models,dynamo,sglang-router,completion" doc:"How the check is made"`
+	Target  string    `json:"target" doc:"The address or URL that is checked"`
+	Member  int       `json:"member" doc:"The member that answers the check, and so is being waited for"`
+	Process string    `json:"process" doc:"The process of that member that answers it"`
+	Prefill int       `json:"prefill,omitempty" doc:"The fewest prefill engines that must have registered with a frontend"`
+	Decode  int       `json:"decode,omitempty" doc:"The fewest decode engines that must have registered with a frontend"`
+	Timeout Seconds   `json:"timeout_s" doc:"Seconds after which the check fails the attempt"`
 }

@@ -35,69 +35,59 @@ const (
 type Host struct {
 	// Name is the node's name. srt-slurm's workers reach etcd and NATS by it, so it must resolve on
 	// every member: see Member.Hosts.
-	Name      string   `json:"name"`
-	Address   string   `json:"ip" doc:"Where the other members reach this one"`
-	Interface string   `json:"interface,omitempty" doc:"The network interface that has the address"`
-	RDMA      []string `json:"rdma,omitempty" doc:"The active RDMA devices"`
-	// NoDropDSCP and NoDropPriority name the lossless traffic class of AMD's NICs, as "nicctl show qos"
-	// gives it. A DSCP of 0 means that it is unknown.
-	NoDropDSCP     int `json:"no_drop_dscp,omitempty"`
-	NoDropPriority int `json:"no_drop_priority,omitempty"`
+	Name           string   `json:"name" doc:"The node's name"`
+	Address        string   `json:"ip" doc:"Where the other members reach this one"`
+	Interface      string   `json:"interface,omitempty" doc:"The network interface that has the address"`
+	RDMA           []string `json:"rdma,omitempty" doc:"The active RDMA devices"`
+	NoDropDSCP     int      `json:"no_drop_dscp,omitempty" doc:"The DSCP of the lossless traffic class of AMD's NICs, as nicctl show qos gives it; 0 if it is unknown"`
+	NoDropPriority int      `json:"no_drop_priority,omitempty" doc:"The priority of that lossless traffic class"`
 }
 
 // A Member is one host's part in a gang.
 type Member struct {
-	Index int    `json:"index" doc:"The member's place in Hosts"`
-	Hosts []Host `json:"hosts" doc:"The whole gang, in order"`
-	// Mounts give the container the paths that commands and recipes name, such as /model and /logs.
-	Mounts []Mount `json:"mounts,omitempty"`
-	// Copies are written before the plan's Prepare steps run.
-	Copies []Copy `json:"copies,omitempty"`
+	Index  int     `json:"index" doc:"The member's place in Hosts"`
+	Hosts  []Host  `json:"hosts" doc:"The whole gang, in order"`
+	Mounts []Mount `json:"mounts,omitempty" doc:"What gives the container the paths that commands and recipes name, such as /model and /logs"`
+	Copies []Copy  `json:"copies,omitempty" doc:"Files that are written before the plan's preparation steps run"`
 	// Privileged asks for what AMD's RDMA stack needs of a container: privileges, the host's IPC
 	// namespace, /dev/infiniband and unlimited locked memory.
-	Privileged bool `json:"privileged,omitempty"`
-	// Env is set for every process and preparation step, under the process's own Env.
-	Env map[string]string `json:"env,omitempty"`
+	Privileged bool              `json:"privileged,omitempty" doc:"The container gets the privileges that AMD's RDMA stack needs"`
+	Env        map[string]string `json:"env,omitempty" doc:"Set for every process and preparation step, under the process's own variables"`
 	// Processes are all started at the gang's release, each as soon as its After checks pass.
 	// The exit of any of them before teardown ends the gang, whatever its status.
-	Processes []GangProcess `json:"processes"`
-	// Head is set on the one member that sends the load.
-	Head *Head `json:"head,omitempty"`
+	Processes []GangProcess `json:"processes" doc:"The processes that are started at the gang's release"`
+	Head      *Head         `json:"head,omitempty" doc:"Set on the one member that sends the load"`
 }
 
 // A Mount shows a directory of the host inside the member's container.
 type Mount struct {
 	// Source is a path on the host, and may hold placeholders. One that starts with a placeholder
 	// is created if it is missing. An empty Source asks for a tmpfs.
-	Source string `json:"source,omitempty"`
-	Target string `json:"target"`
-	// Optional says to leave the mount out on a host that has no Source.
-	Optional bool `json:"optional,omitempty"`
+	Source   string `json:"source,omitempty" doc:"The path on the host, or empty for a tmpfs"`
+	Target   string `json:"target" doc:"The path in the container"`
+	Optional bool   `json:"optional,omitempty" doc:"Leave the mount out on a host that lacks the source"`
 }
 
 // A Copy is a file from a checkout, such as a setup script. Unlike a plan's Files, it is written
 // byte for byte, with no placeholders filled in.
 type Copy struct {
 	Path    string `json:"path" doc:"Relative to ${SCRATCH_DIR}"`
-	Content []byte `json:"content"`
+	Content []byte `json:"content" doc:"The file's bytes, in base64"`
 }
 
 // A Head says when a gang is ready for its load, and where its figures come from.
 type Head struct {
-	// Ready must pass, in order, before the first load or eval. The last check is a real request.
-	Ready []Check `json:"ready"`
-	// Metrics lists the Prometheus endpoint of every worker.
-	Metrics []Endpoint `json:"metrics,omitempty"`
-	// Flush lists URLs to POST to before each replay, which empty the workers' prefix caches.
-	Flush []string `json:"flush,omitempty"`
+	Ready   []Check    `json:"ready" doc:"The checks that must pass, in order, before the first load or eval. The last is a real request"`
+	Metrics []Endpoint `json:"metrics,omitempty" doc:"The Prometheus endpoint of every worker"`
+	Flush   []string   `json:"flush,omitempty" doc:"URLs to POST to before each replay, which empty the workers' prefix caches"`
 }
 
 // An Endpoint is a URL that one process of a worker serves.
 type Endpoint struct {
-	Role   job.Role `json:"role"`
-	Worker int      `json:"worker"`
-	Member int      `json:"member"`
-	URL    string   `json:"url"`
+	Role   job.Role `json:"role" doc:"The role of the worker"`
+	Worker int      `json:"worker" doc:"The worker's place within its role, from 0"`
+	Member int      `json:"member" doc:"The member that the process runs on"`
+	URL    string   `json:"url" doc:"The URL that it serves"`
 }
 
 // Host returns the member's own host.
@@ -132,21 +122,17 @@ var absolutePath = regexp.MustCompile(`(?:^|[\s"'=:,])/[^\s"'=:,]+`)
 
 // A GangProcess is one process of a member.
 type GangProcess struct {
-	// Name is unique in the gang and fit for a file name, as in "decode-0-rank1" or "etcd".
-	Name string   `json:"name"`
-	Role job.Role `json:"role"`
-	// Worker counts from 0 within the role, and Rank from 0 within the worker, whose leader is rank 0.
-	// Both are 0 for a process that is not a worker's.
-	Worker int   `json:"worker"`
-	Rank   int   `json:"rank"`
-	GPUs   []int `json:"gpus,omitempty" doc:"The host's GPUs that the process uses; Argv or Env already selects them"`
+	Name   string   `json:"name" doc:"Unique in the gang and fit for a file name, as in decode-0-rank1 or etcd"`
+	Role   job.Role `json:"role" doc:"What the process does in the gang"`
+	Worker int      `json:"worker" doc:"Its worker's place within the role, from 0; also 0 if it is not a worker's"`
+	Rank   int      `json:"rank" doc:"Its place within the worker, whose leader is 0; also 0 if it is not a worker's"`
+	GPUs   []int    `json:"gpus,omitempty" doc:"The host's GPUs that the process uses; Argv or Env already selects them"`
 
 	// Argv is empty if NATS or Proxy is set, or if the process is an MPI follower. See also Command.
-	Argv  []string          `json:"argv,omitempty"`
-	Env   map[string]string `json:"env,omitempty"`
-	Unset []string          `json:"unset,omitempty" doc:"Variables removed after Env is applied"`
-	// Prepend puts directories in front of what the image has in list variables such as PYTHONPATH.
-	Prepend map[string]string `json:"prepend,omitempty"`
+	Argv    []string          `json:"argv,omitempty" doc:"Its command and arguments"`
+	Env     map[string]string `json:"env,omitempty" doc:"Its environment variables"`
+	Unset   []string          `json:"unset,omitempty" doc:"Variables removed after Env is applied"`
+	Prepend map[string]string `json:"prepend,omitempty" doc:"Directories to put in front of what the image has in list variables such as PYTHONPATH"`
 	Ports   []int             `json:"ports,omitempty" doc:"The TCP ports that the process listens on"`
 
 	NATS  *NATS  `json:"nats,omitempty" doc:"The agent serves NATS itself"`
@@ -154,10 +140,10 @@ type GangProcess struct {
 	MPI   *MPI   `json:"mpi,omitempty" doc:"The worker's ranks share an MPI world"`
 
 	// After must pass before the process starts. The runner probes each check itself, over the fabric.
-	After []Check `json:"after,omitempty"`
+	After []Check `json:"after,omitempty" doc:"The checks that must pass before it starts"`
 	// Ready tells that the process has come up. It holds nothing back: it is for pages and for blame.
 	// It is empty for a process that serves nothing of its own, such as a follower rank.
-	Ready []Check `json:"ready,omitempty"`
+	Ready []Check `json:"ready,omitempty" doc:"The checks that tell that it has come up"`
 }
 
 // StopOrder ranks a process for teardown, lowest first: what takes requests, then workers, then
@@ -177,17 +163,15 @@ const Etcd = "etcd"
 
 // NATS is a NATS server with JetStream, on every interface, with its store in a fresh directory.
 type NATS struct {
-	Port       int `json:"port"`
-	MaxPayload int `json:"max_payload_bytes"`
+	Port       int `json:"port" doc:"The port that it listens on"`
+	MaxPayload int `json:"max_payload_bytes" doc:"The largest message that it takes"`
 }
 
 // A Proxy is an HTTP reverse proxy on every interface. It never buffers a reply.
 type Proxy struct {
-	Port      int      `json:"port"`
-	Upstreams []string `json:"upstreams" doc:"Each is ADDRESS:PORT"`
-	// HashHeader sends requests with the same value of this header to the same upstream.
-	// Without it, upstreams take turns.
-	HashHeader string `json:"hash_header,omitempty"`
+	Port       int      `json:"port" doc:"The port that it listens on"`
+	Upstreams  []string `json:"upstreams" doc:"Each is ADDRESS:PORT"`
+	HashHeader string   `json:"hash_header,omitempty" doc:"Requests with the same value of this header go to the same upstream. Without it, upstreams take turns"`
 }
 
 // MPI describes a worker whose ranks are started by mpirun, one for each GPU.

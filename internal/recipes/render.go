@@ -23,7 +23,7 @@ type Rendered struct {
 type Tweaks struct {
 	Env       map[string]string `json:"env,omitempty" doc:"Variables to set for the server"`
 	Flags     map[string]string `json:"flags,omitempty" doc:"Flags to set: true is a switch, and false removes one"`
-	Warmup    *int              `json:"warmup_requests_per_lane,omitempty" minimum:"0" maximum:"1000"`
+	Warmup    *int              `json:"warmup_requests_per_lane,omitempty" minimum:"0" maximum:"1000" doc:"Send this many requests on each lane before measuring, in place of 10"`
 	Driver    job.Driver        `json:"driver,omitempty" enum:"native,aiperf" doc:"What replays agentic traces"`
 	EvalLimit int               `json:"eval_limit,omitempty" minimum:"1" doc:"Evaluate only this many problems"`
 	Traces    string            `json:"traces,omitempty" maxLength:"1000" doc:"Replay this Hugging Face dataset, or this absolute path on the node"`

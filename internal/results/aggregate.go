@@ -14,17 +14,17 @@ import (
 // An Aggregate is the result of an agentic run. Its keys are InferenceX's, apart from Notes.Run.
 type Aggregate struct {
 	Identity
-	Scenario     job.Scenario   `json:"scenario_type"`
-	KVOffloading string         `json:"kv_offloading"`
-	Backend      *job.Component `json:"kv_offload_backend"`
-	DRAMGB       int            `json:"allocated_cpu_dram_gb"`
-	Dataset      Dataset        `json:"dataset"`
-	Total        int            `json:"num_requests_total"`
-	Successful   int            `json:"num_requests_successful"`
-	Accounting   Accounting     `json:"request_accounting"`
-	Requests     RequestMetrics `json:"request_metrics"`
-	Server       ServerMetrics  `json:"server_metrics"`
-	PoolTokens   *int64         `json:"kv_cache_pool_tokens"`
+	Scenario     job.Scenario   `json:"scenario_type" doc:"The kind of load, which is agentic-coding"`
+	KVOffloading string         `json:"kv_offloading" doc:"Where KV was offloaded to, or none"`
+	Backend      *job.Component `json:"kv_offload_backend" doc:"What offloaded the KV, or null"`
+	DRAMGB       int            `json:"allocated_cpu_dram_gb" doc:"Host memory for offloaded KV, in decimal GB"`
+	Dataset      Dataset        `json:"dataset" doc:"The corpus that was replayed"`
+	Total        int            `json:"num_requests_total" doc:"How many requests have a record"`
+	Successful   int            `json:"num_requests_successful" doc:"How many measured requests succeeded"`
+	Accounting   Accounting     `json:"request_accounting" doc:"What became of every request"`
+	Requests     RequestMetrics `json:"request_metrics" doc:"What the client saw of the measured requests that succeeded"`
+	Server       ServerMetrics  `json:"server_metrics" doc:"What the server reported of itself; a figure that it did not report is null"`
+	PoolTokens   *int64         `json:"kv_cache_pool_tokens" doc:"How many tokens the KV cache on the GPUs holds, or null"`
 	Notes
 	*Power
 
@@ -35,24 +35,24 @@ type Aggregate struct {
 
 // Identity says what was measured.
 type Identity struct {
-	Hardware     string         `json:"hw"`
-	Conc         int            `json:"conc"`
-	Image        string         `json:"image"`
-	Fingerprint  string         `json:"recipe_fingerprint"`
-	Model        string         `json:"model"`
-	ModelPrefix  string         `json:"infmax_model_prefix"`
-	Framework    string         `json:"framework"`
-	Precision    string         `json:"precision"`
-	SpecDecoding string         `json:"spec_decoding"`
-	Disagg       bool           `json:"disagg"`
-	Multinode    bool           `json:"is_multinode"`
-	TP           int            `json:"tp"`
-	PP           int            `json:"pp,omitempty"`
-	DCP          int            `json:"dcp_size,omitempty"`
-	PCP          int            `json:"pcp_size,omitempty"`
-	EP           int            `json:"ep"`
-	DPAttention  string         `json:"dp_attention"`
-	Router       *job.Component `json:"router,omitempty"`
+	Hardware     string         `json:"hw" doc:"The runner label"`
+	Conc         int            `json:"conc" doc:"The concurrency"`
+	Image        string         `json:"image" doc:"The container image"`
+	Fingerprint  string         `json:"recipe_fingerprint" doc:"InferenceX's identifier of the recipe; it may be empty"`
+	Model        string         `json:"model" doc:"The model, as its Hugging Face repository or its path"`
+	ModelPrefix  string         `json:"infmax_model_prefix" doc:"The short name of the model"`
+	Framework    string         `json:"framework" doc:"The serving framework"`
+	Precision    string         `json:"precision" doc:"The precision of the weights"`
+	SpecDecoding string         `json:"spec_decoding" doc:"The kind of speculative decoding, or none"`
+	Disagg       bool           `json:"disagg" doc:"Prefill and decode ran on separate workers"`
+	Multinode    bool           `json:"is_multinode" doc:"The point is a multi-node one"`
+	TP           int            `json:"tp" doc:"The tensor-parallel size"`
+	PP           int            `json:"pp,omitempty" doc:"The pipeline-parallel size"`
+	DCP          int            `json:"dcp_size,omitempty" doc:"The decode context-parallel size"`
+	PCP          int            `json:"pcp_size,omitempty" doc:"The prefill context-parallel size"`
+	EP           int            `json:"ep" doc:"The expert-parallel size"`
+	DPAttention  string         `json:"dp_attention" doc:"Whether attention was data-parallel, as the text true or false"`
+	Router       *job.Component `json:"router,omitempty" doc:"The router in front of the engines, if there was one"`
 	// Workers is set on a multi-node result, which has no pp, dcp_size or pcp_size of its own.
 	*Workers
 }
@@ -83,22 +83,22 @@ func identify(p job.Point) Identity {
 
 // Dataset names the corpus.
 type Dataset struct {
-	SourceType string `json:"source_type"`
-	Loader     string `json:"loader,omitempty"`
-	Name       string `json:"hf_dataset_name,omitempty"`
-	Split      string `json:"hf_split,omitempty"`
-	Path       string `json:"path,omitempty"`
-	Entries    int    `json:"num_dataset_entries"`
+	SourceType string `json:"source_type" doc:"Where the corpus came from"`
+	Loader     string `json:"loader,omitempty" doc:"The name of the loader that read it"`
+	Name       string `json:"hf_dataset_name,omitempty" doc:"Its dataset on Hugging Face"`
+	Split      string `json:"hf_split,omitempty" doc:"Its split of that dataset"`
+	Path       string `json:"path,omitempty" doc:"Its path on the node"`
+	Entries    int    `json:"num_dataset_entries" doc:"How many traces it has"`
 }
 
 // Accounting says what became of every request.
 type Accounting struct {
-	Total    int            `json:"records_total"`
-	Profiled int            `json:"records_profiled"`
-	Dropped  int            `json:"records_dropped_total"`
-	Warmup   int            `json:"records_warmup_dropped"`
-	Errors   int            `json:"records_error_dropped"`
-	Kinds    map[string]int `json:"error_categories"`
+	Total    int            `json:"records_total" doc:"How many requests have a record"`
+	Profiled int            `json:"records_profiled" doc:"How many of them the figures are computed over"`
+	Dropped  int            `json:"records_dropped_total" doc:"How many of them were left out"`
+	Warmup   int            `json:"records_warmup_dropped" doc:"How many were left out as part of the warm-up"`
+	Errors   int            `json:"records_error_dropped" doc:"How many were left out because they failed"`
+	Kinds    map[string]int `json:"error_categories" doc:"How many requests failed with each kind of error"`
 }
 
 // Observed is what a client saw of a run.

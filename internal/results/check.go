@@ -26,8 +26,8 @@ type Result interface {
 
 // Notes are what a result says beside its figures.
 type Notes struct {
-	Warnings []string `json:"warnings,omitempty"`
-	Run      *RunInfo `json:"gpusweep,omitempty"`
+	Warnings []string `json:"warnings,omitempty" doc:"Reasons to doubt the figures"`
+	Run      *RunInfo `json:"gpusweep,omitempty" doc:"How the built-in client made the load, if it did"`
 
 	evidence evidence
 	// work is set by Check.
@@ -36,14 +36,14 @@ type Notes struct {
 
 // RunInfo says how the built-in client made the load, so that its result cannot pass for an official one.
 type RunInfo struct {
-	Driver           job.Driver    `json:"driver"`
-	Duration         Number        `json:"duration_seconds"`
-	Warmup           int           `json:"warmup_requests_per_lane"`
-	RequestRate      Number        `json:"request_rate,omitempty"`
-	Calibrated       bool          `json:"calibrated"`
-	ContextOverflows int           `json:"context_overflows"`
-	AcceptanceLength Number        `json:"acceptance_length,omitempty"`
-	Work             *job.WorkDone `json:"work,omitempty"`
+	Driver           job.Driver    `json:"driver" doc:"What made the load"`
+	Duration         Number        `json:"duration_seconds" doc:"How long the measured phase was set to last"`
+	Warmup           int           `json:"warmup_requests_per_lane" doc:"How many requests each lane sent before measuring"`
+	RequestRate      Number        `json:"request_rate,omitempty" doc:"How many requests were started each second, if that was set"`
+	Calibrated       bool          `json:"calibrated" doc:"The prompts' lengths were calibrated against the server's tokenizer"`
+	ContextOverflows int           `json:"context_overflows" doc:"How many requests overflowed the model's context"`
+	AcceptanceLength Number        `json:"acceptance_length,omitempty" doc:"The tokens per speculative step that the server showed"`
+	Work             *job.WorkDone `json:"work,omitempty" doc:"What the load asked for, beside what the server did"`
 }
 
 func (n *Notes) notes() *Notes { return n }

@@ -10,24 +10,22 @@ import (
 
 // A Comparison is the change at each point that two sets of results share.
 type Comparison struct {
-	Points []PointChange `json:"points"`
-	// OnlyBefore and OnlyAfter count the results without a partner.
-	OnlyBefore int `json:"only_before"`
-	OnlyAfter  int `json:"only_after"`
+	Points     []PointChange `json:"points" doc:"The change at each point that both sides have"`
+	OnlyBefore int           `json:"only_before" doc:"How many of the earlier side's points have no partner"`
+	OnlyAfter  int           `json:"only_after" doc:"How many of the later side's points have no partner"`
 }
 
 // A PointChange compares the medians of two points' runs. Each figure is a
 // percentage, and is absent where the earlier point has none.
 type PointChange struct {
-	Point         job.Point `json:"point"`
-	Before        job.ID    `json:"before"`
-	After         job.ID    `json:"after"`
-	Throughput    *float64  `json:"throughput_per_gpu,omitempty"`
-	Interactivity *float64  `json:"interactivity,omitempty"`
-	TTFT          *float64  `json:"ttft,omitempty"`
-	Score         *float64  `json:"eval_score,omitempty"`
-	// Marks are those of either result.
-	Marks []string `json:"marks,omitempty"`
+	Point         job.Point `json:"point" doc:"The later side's point"`
+	Before        job.ID    `json:"before" doc:"The job of the earlier result"`
+	After         job.ID    `json:"after" doc:"The job of the later result"`
+	Throughput    *float64  `json:"throughput_per_gpu,omitempty" doc:"The change in throughput, in percent"`
+	Interactivity *float64  `json:"interactivity,omitempty" doc:"The change in interactivity, in percent"`
+	TTFT          *float64  `json:"ttft,omitempty" doc:"The change in the time to the first token, in percent"`
+	Score         *float64  `json:"eval_score,omitempty" doc:"The change in the eval's score, in percent"`
+	Marks         []string  `json:"marks,omitempty" doc:"The marks of either result"`
 
 	Variant    job.Variant `json:"variant,omitempty" doc:"The later point's values of what its sweep varies"`
 	RunsBefore int         `json:"runs_before" doc:"How many runs the earlier median is of"`

@@ -32,11 +32,11 @@ type Fixed struct {
 // FixedFields are the fields of a Fixed apart from its statistics.
 type FixedFields struct {
 	Identity
-	ISL          int     `json:"isl"`
-	OSL          int     `json:"osl"`
-	PerGPU       float64 `json:"tput_per_gpu"`
-	OutputPerGPU float64 `json:"output_tput_per_gpu"`
-	InputPerGPU  float64 `json:"input_tput_per_gpu"`
+	ISL          int     `json:"isl" doc:"The length of a prompt, in tokens"`
+	OSL          int     `json:"osl" doc:"The length of a reply, in tokens"`
+	PerGPU       float64 `json:"tput_per_gpu" doc:"Input and output tokens per second for each GPU"`
+	OutputPerGPU float64 `json:"output_tput_per_gpu" doc:"Output tokens per second for each GPU that decodes"`
+	InputPerGPU  float64 `json:"input_tput_per_gpu" doc:"Input tokens per second for each GPU that prefills"`
 	Power
 	Notes
 }

@@ -21,15 +21,15 @@ type PowerSample struct {
 
 // Power is the GPUs' energy over the measured phase. Each joules-per figure divides all of it.
 type Power struct {
-	Schema         int     `json:"power_metric_schema_version"`
-	Valid          int     `json:"power_valid"`
-	PerGPU         float64 `json:"avg_power_w,omitempty"`
-	Watts          float64 `json:"avg_total_gpu_power_w,omitempty"`
-	Joules         float64 `json:"total_gpu_energy_j,omitempty"`
-	PerQuery       float64 `json:"joules_per_successful_query,omitempty"`
-	PerInputToken  float64 `json:"joules_per_input_token,omitempty"`
-	PerOutputToken float64 `json:"joules_per_output_token,omitempty"`
-	PerToken       float64 `json:"joules_per_total_token,omitempty"`
+	Schema         int     `json:"power_metric_schema_version" doc:"The version of InferenceX's definitions of the power figures"`
+	Valid          int     `json:"power_valid" doc:"1 if power was measured throughout, or else 0"`
+	PerGPU         float64 `json:"avg_power_w,omitempty" doc:"The mean power of one GPU, in watts"`
+	Watts          float64 `json:"avg_total_gpu_power_w,omitempty" doc:"The mean power of all GPUs together, in watts"`
+	Joules         float64 `json:"total_gpu_energy_j,omitempty" doc:"The energy of all GPUs over the measured phase, in joules"`
+	PerQuery       float64 `json:"joules_per_successful_query,omitempty" doc:"All of the energy over the successful requests"`
+	PerInputToken  float64 `json:"joules_per_input_token,omitempty" doc:"All of the energy over the input tokens"`
+	PerOutputToken float64 `json:"joules_per_output_token,omitempty" doc:"All of the energy over the output tokens"`
+	PerToken       float64 `json:"joules_per_total_token,omitempty" doc:"All of the energy over the input and output tokens"`
 	RolePower
 }
 

@@ -7,51 +7,51 @@ import (
 
 // RequestMetrics is computed over the measured requests that succeeded.
 type RequestMetrics struct {
-	QPS     QPS `json:"qps"`
+	QPS     QPS `json:"qps" doc:"The requests completed in each whole second"`
 	Latency struct {
-		TTFT              Stats `json:"ttft"`
-		E2EL              Stats `json:"e2el"`
-		ITL               Stats `json:"itl"`
-		TPOT              Stats `json:"tpot"`
-		Interactivity     Stats `json:"intvty"`
-		E2EInteractivity  Stats `json:"e2e_norm_intvty"`
-		FullITL           Stats `json:"full_response_itl"`
-		FullInteractivity Stats `json:"full_response_intvty"`
-	} `json:"latency"`
+		TTFT              Stats `json:"ttft" doc:"Seconds from sending to the first chunk with content"`
+		E2EL              Stats `json:"e2el" doc:"Seconds from sending to the last chunk with content"`
+		ITL               Stats `json:"itl" doc:"Seconds between a request's output tokens, on average"`
+		TPOT              Stats `json:"tpot" doc:"The same as itl"`
+		Interactivity     Stats `json:"intvty" doc:"Output tokens per second per user: 1 over each statistic of itl"`
+		E2EInteractivity  Stats `json:"e2e_norm_intvty" doc:"Output tokens per second per user, with the wait for the first token counted"`
+		FullITL           Stats `json:"full_response_itl" doc:"As itl, but up to the end of the response and not its last content"`
+		FullInteractivity Stats `json:"full_response_intvty" doc:"1 over each statistic of full_response_itl"`
+	} `json:"latency" doc:"How long the requests took"`
 	Tokens struct {
-		Input          Stats `json:"input"`
-		Output         Stats `json:"output_actual"`
-		OutputExpected Stats `json:"output_expected"`
-	} `json:"tokens"`
-	Throughput Throughput `json:"throughput"`
+		Input          Stats `json:"input" doc:"The tokens in a prompt"`
+		Output         Stats `json:"output_actual" doc:"The tokens in a reply"`
+		OutputExpected Stats `json:"output_expected" doc:"The tokens that the trace asked for in a reply"`
+	} `json:"tokens" doc:"How long the prompts and replies were"`
+	Throughput Throughput `json:"throughput" doc:"Tokens per second, cached ones included"`
 	Cache      struct {
-		Theoretical *Number `json:"theoretical_cache_hit_rate"`
-	} `json:"cache"`
+		Theoretical *Number `json:"theoretical_cache_hit_rate" doc:"The hit rate that the traces' hashes allow, from 0 to 1"`
+	} `json:"cache" doc:"What the traces allow a prefix cache to do"`
 }
 
 // QPS describes completions per whole second.
 type QPS struct {
-	Window  int  `json:"window_seconds,omitempty"`
-	Samples *int `json:"samples,omitempty"`
+	Window  int  `json:"window_seconds,omitempty" doc:"The length of the windows that completions are counted in"`
+	Samples *int `json:"samples,omitempty" doc:"How many windows there were"`
 	Stats
 }
 
 // Throughput counts cached tokens too, from the first send to the last end.
 type Throughput struct {
-	Input    TokenRate `json:"input"`
-	Output   TokenRate `json:"output"`
-	Total    TokenRate `json:"total"`
-	Duration Number    `json:"duration_seconds"`
+	Input    TokenRate `json:"input" doc:"Input tokens, over all GPUs"`
+	Output   TokenRate `json:"output" doc:"Output tokens, over all GPUs"`
+	Total    TokenRate `json:"total" doc:"Input and output tokens, over all GPUs"`
+	Duration Number    `json:"duration_seconds" doc:"The time from the first send to the last end"`
 	PerGPU   struct {
-		Total  Number `json:"total_tput_tps"`
-		Output Number `json:"output_tput_tps"`
-		Input  Number `json:"input_tput_tps"`
-	} `json:"per_gpu"`
+		Total  Number `json:"total_tput_tps" doc:"Input and output tokens per second"`
+		Output Number `json:"output_tput_tps" doc:"Output tokens per second"`
+		Input  Number `json:"input_tput_tps" doc:"Input tokens per second"`
+	} `json:"per_gpu" doc:"The same rates for each GPU"`
 }
 
 // A TokenRate is tokens per second.
 type TokenRate struct {
-	PerSecond Number `json:"tokens_per_second"`
+	PerSecond Number `json:"tokens_per_second" doc:"The tokens over the duration"`
 }
 
 func requestMetrics(records []Record, gpus int) RequestMetrics {

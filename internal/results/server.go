@@ -9,62 +9,62 @@ import (
 // ServerMetrics is what the server said about the measured phase. Null means
 // that it did not say.
 type ServerMetrics struct {
-	Present bool   `json:"present"`
-	Adapter string `json:"adapter"`
-	Count   int    `json:"metric_count"`
+	Present bool   `json:"present" doc:"The server's metrics could be read"`
+	Adapter string `json:"adapter" doc:"The engine whose metric names were used"`
+	Count   int    `json:"metric_count" doc:"How many metrics the server had"`
 	Cache   struct {
-		GPUHitRate          *Number           `json:"gpu_cache_hit_rate"`
-		CPUHitRate          *Number           `json:"cpu_cache_hit_rate"`
-		ExternalHitRate     *Number           `json:"external_cache_hit_rate"`
-		OverallHitRate      *Number           `json:"overall_cache_hit_rate"`
-		Hits                *Number           `json:"prefix_cache_hits"`
-		Queries             *Number           `json:"prefix_cache_queries"`
-		ExternalHits        *Number           `json:"external_prefix_cache_hits"`
-		ExternalQueries     *Number           `json:"external_prefix_cache_queries"`
-		BySource            map[string]Number `json:"cached_tokens_by_source"`
-		FrontendHitRate     *Number           `json:"frontend_cache_hit_rate"`
-		RouterHitRate       *Number           `json:"router_kv_hit_rate"`
-		RouterSharedHitRate *Number           `json:"router_shared_cache_hit_rate"`
-		FrontendCached      *Number           `json:"frontend_cached_tokens"`
-		FrontendInput       *Number           `json:"frontend_input_tokens"`
-	} `json:"cache"`
+		GPUHitRate          *Number           `json:"gpu_cache_hit_rate" doc:"The share of tokens found in the GPUs' prefix cache"`
+		CPUHitRate          *Number           `json:"cpu_cache_hit_rate" doc:"The share of tokens found in the host's memory"`
+		ExternalHitRate     *Number           `json:"external_cache_hit_rate" doc:"The share of tokens found in an offload tier"`
+		OverallHitRate      *Number           `json:"overall_cache_hit_rate" doc:"The share of tokens found in any tier"`
+		Hits                *Number           `json:"prefix_cache_hits" doc:"The tokens found in the GPUs' prefix cache"`
+		Queries             *Number           `json:"prefix_cache_queries" doc:"The tokens looked for in the GPUs' prefix cache"`
+		ExternalHits        *Number           `json:"external_prefix_cache_hits" doc:"The tokens found in an offload tier"`
+		ExternalQueries     *Number           `json:"external_prefix_cache_queries" doc:"The tokens looked for in an offload tier"`
+		BySource            map[string]Number `json:"cached_tokens_by_source" doc:"The cached tokens, by the engine's name for their source"`
+		FrontendHitRate     *Number           `json:"frontend_cache_hit_rate" doc:"The share of input tokens that the frontend reported as cached"`
+		RouterHitRate       *Number           `json:"router_kv_hit_rate" doc:"The hit rate that a router reported"`
+		RouterSharedHitRate *Number           `json:"router_shared_cache_hit_rate" doc:"The hit rate that a router reported of a shared cache"`
+		FrontendCached      *Number           `json:"frontend_cached_tokens" doc:"The input tokens that the frontend reported as cached"`
+		FrontendInput       *Number           `json:"frontend_input_tokens" doc:"The input tokens that the frontend reported"`
+	} `json:"cache" doc:"How the prefix caches did; rates are from 0 to 1"`
 	KVCache struct {
-		GPUUsage       *Number `json:"gpu_usage_pct"`
-		GPUTotalTokens *int64  `json:"gpu_total_tokens"`
-		CPUUsage       *Number `json:"cpu_usage_pct"`
-		CPUUsedTokens  *Number `json:"cpu_used_tokens"`
-		CPUTotalTokens *Number `json:"cpu_total_tokens"`
-	} `json:"kv_cache"`
+		GPUUsage       *Number `json:"gpu_usage_pct" doc:"The highest share in use on the GPUs, from 0 to 1"`
+		GPUTotalTokens *int64  `json:"gpu_total_tokens" doc:"How many tokens the GPUs hold"`
+		CPUUsage       *Number `json:"cpu_usage_pct" doc:"The highest share in use in the host's memory, from 0 to 1"`
+		CPUUsedTokens  *Number `json:"cpu_used_tokens" doc:"The most tokens that were in the host's memory"`
+		CPUTotalTokens *Number `json:"cpu_total_tokens" doc:"How many tokens the host's memory holds"`
+	} `json:"kv_cache" doc:"How full the KV cache was"`
 	Offload struct {
-		BytesOut     *Number `json:"bytes_gpu_to_cpu"`
-		BytesIn      *Number `json:"bytes_cpu_to_gpu"`
-		TimeOut      *Number `json:"time_gpu_to_cpu"`
-		TimeIn       *Number `json:"time_cpu_to_gpu"`
-		BandwidthOut *Number `json:"bandwidth_gpu_to_cpu_bytes_per_second"`
-		BandwidthIn  *Number `json:"bandwidth_cpu_to_gpu_bytes_per_second"`
-	} `json:"kv_offload"`
+		BytesOut     *Number `json:"bytes_gpu_to_cpu" doc:"The bytes copied to the offload tier"`
+		BytesIn      *Number `json:"bytes_cpu_to_gpu" doc:"The bytes copied back to the GPUs"`
+		TimeOut      *Number `json:"time_gpu_to_cpu" doc:"The seconds spent copying to the offload tier"`
+		TimeIn       *Number `json:"time_cpu_to_gpu" doc:"The seconds spent copying back to the GPUs"`
+		BandwidthOut *Number `json:"bandwidth_gpu_to_cpu_bytes_per_second" doc:"The bytes copied to the offload tier, over the time that took"`
+		BandwidthIn  *Number `json:"bandwidth_cpu_to_gpu_bytes_per_second" doc:"The bytes copied back to the GPUs, over the time that took"`
+	} `json:"kv_offload" doc:"The traffic to and from an offload tier"`
 	Tokens struct {
-		Prompt     *Number `json:"prompt_total"`
-		Generation *Number `json:"generation_total"`
-		Completed  int     `json:"requests_completed"`
+		Prompt     *Number `json:"prompt_total" doc:"The prompt tokens"`
+		Generation *Number `json:"generation_total" doc:"The generated tokens"`
+		Completed  int     `json:"requests_completed" doc:"The completed requests"`
 		BySource   struct {
-			GPU      *Number           `json:"gpu_cache_hit"`
-			External *Number           `json:"cpu_or_external_cache_hit"`
-			Computed *Number           `json:"computed"`
-			Raw      map[string]Number `json:"raw"`
-		} `json:"prompt_by_source"`
-	} `json:"tokens"`
-	Sources []EngineMetrics `json:"sources"`
+			GPU      *Number           `json:"gpu_cache_hit" doc:"The tokens whose KV was on the GPUs"`
+			External *Number           `json:"cpu_or_external_cache_hit" doc:"The tokens whose KV was in an offload tier"`
+			Computed *Number           `json:"computed" doc:"The tokens whose KV had to be computed"`
+			Raw      map[string]Number `json:"raw" doc:"The tokens by the engine's own name for their source"`
+		} `json:"prompt_by_source" doc:"The prompt tokens, by where their KV came from"`
+	} `json:"tokens" doc:"What the server counted over the run"`
+	Sources []EngineMetrics `json:"sources" doc:"The share of each data-parallel engine"`
 }
 
 // EngineMetrics is one data-parallel engine's share.
 type EngineMetrics struct {
-	ID         string  `json:"id"`
-	Role       string  `json:"role"`
-	Prompt     *Number `json:"prompt_tokens"`
-	Generation *Number `json:"generation_tokens"`
-	HitRate    *Number `json:"prefix_cache_hit_rate"`
-	KVUsage    *Number `json:"gpu_kv_cache_usage_pct"`
+	ID         string  `json:"id" doc:"What tells the engine from the others"`
+	Role       string  `json:"role" doc:"The role of its worker"`
+	Prompt     *Number `json:"prompt_tokens" doc:"The prompt tokens that it served"`
+	Generation *Number `json:"generation_tokens" doc:"The tokens that it generated"`
+	HitRate    *Number `json:"prefix_cache_hit_rate" doc:"Its prefix cache's hit rate, from 0 to 1"`
+	KVUsage    *Number `json:"gpu_kv_cache_usage_pct" doc:"The highest share in use of its KV cache, from 0 to 1"`
 }
 
 func serverMetrics(r Readings, measured []Record) ServerMetrics {

@@ -33,12 +33,12 @@ func ratio(a, b *Number) *Number {
 
 // Stats describes a sample. An empty sample has no fields.
 type Stats struct {
-	Mean *Number `json:"mean,omitempty"`
-	P50  *Number `json:"p50,omitempty"`
-	P75  *Number `json:"p75,omitempty"`
-	P90  *Number `json:"p90,omitempty"`
-	P95  *Number `json:"p95,omitempty"`
-	Std  *Number `json:"std,omitempty"`
+	Mean *Number `json:"mean,omitempty" doc:"The mean"`
+	P50  *Number `json:"p50,omitempty" doc:"The median"`
+	P75  *Number `json:"p75,omitempty" doc:"The 75th percentile"`
+	P90  *Number `json:"p90,omitempty" doc:"The 90th percentile"`
+	P95  *Number `json:"p95,omitempty" doc:"The 95th percentile"`
+	Std  *Number `json:"std,omitempty" doc:"The standard deviation"`
 }
 
 func describe(sample []float64) Stats {

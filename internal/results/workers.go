@@ -9,27 +9,27 @@ import (
 
 // Workers is what InferenceX's results say of a multi-node point's two sides.
 type Workers struct {
-	KVTransfer string `json:"kv_p2p_transfer,omitempty"`
+	KVTransfer string `json:"kv_p2p_transfer,omitempty" doc:"The library that carried KV from prefill to decode"`
 
-	PrefillWorkers     int    `json:"prefill_num_workers"`
-	PrefillTP          int    `json:"prefill_tp"`
-	PrefillPP          int    `json:"prefill_pp"`
-	PrefillDCP         int    `json:"prefill_dcp_size"`
-	PrefillPCP         int    `json:"prefill_pcp_size"`
-	PrefillEP          int    `json:"prefill_ep"`
-	PrefillDPAttention string `json:"prefill_dp_attention"`
-	PrefillGPUs        int    `json:"num_prefill_gpu"`
-	PrefillHardware    string `json:"prefill_hw,omitempty"`
+	PrefillWorkers     int    `json:"prefill_num_workers" doc:"How many prefill workers there were"`
+	PrefillTP          int    `json:"prefill_tp" doc:"The tensor-parallel size of each prefill worker"`
+	PrefillPP          int    `json:"prefill_pp" doc:"The pipeline-parallel size of each prefill worker"`
+	PrefillDCP         int    `json:"prefill_dcp_size" doc:"The decode context-parallel size of each prefill worker"`
+	PrefillPCP         int    `json:"prefill_pcp_size" doc:"The prefill context-parallel size of each prefill worker"`
+	PrefillEP          int    `json:"prefill_ep" doc:"The expert-parallel size of each prefill worker"`
+	PrefillDPAttention string `json:"prefill_dp_attention" doc:"Whether the prefill workers' attention was data-parallel, as the text true or false"`
+	PrefillGPUs        int    `json:"num_prefill_gpu" doc:"How many GPUs the prefill workers had"`
+	PrefillHardware    string `json:"prefill_hw,omitempty" doc:"The hardware of the prefill workers"`
 
-	DecodeWorkers     int    `json:"decode_num_workers"`
-	DecodeTP          int    `json:"decode_tp"`
-	DecodePP          int    `json:"decode_pp"`
-	DecodeDCP         int    `json:"decode_dcp_size"`
-	DecodePCP         int    `json:"decode_pcp_size"`
-	DecodeEP          int    `json:"decode_ep"`
-	DecodeDPAttention string `json:"decode_dp_attention"`
-	DecodeGPUs        int    `json:"num_decode_gpu"`
-	DecodeHardware    string `json:"decode_hw,omitempty"`
+	DecodeWorkers     int    `json:"decode_num_workers" doc:"How many decode workers there were"`
+	DecodeTP          int    `json:"decode_tp" doc:"The tensor-parallel size of each decode worker"`
+	DecodePP          int    `json:"decode_pp" doc:"The pipeline-parallel size of each decode worker"`
+	DecodeDCP         int    `json:"decode_dcp_size" doc:"The decode context-parallel size of each decode worker"`
+	DecodePCP         int    `json:"decode_pcp_size" doc:"The prefill context-parallel size of each decode worker"`
+	DecodeEP          int    `json:"decode_ep" doc:"The expert-parallel size of each decode worker"`
+	DecodeDPAttention string `json:"decode_dp_attention" doc:"Whether the decode workers' attention was data-parallel, as the text true or false"`
+	DecodeGPUs        int    `json:"num_decode_gpu" doc:"How many GPUs the decode workers had"`
+	DecodeHardware    string `json:"decode_hw,omitempty" doc:"The hardware of the decode workers"`
 }
 
 // describeWorkers adds the keys of a multi-node point, and sums its sides up as InferenceX's agentic results do.
@@ -86,12 +86,12 @@ func divisionOf(p job.Point) division {
 
 // RolePower is the energy of each side of a disaggregated point.
 type RolePower struct {
-	PrefillJoules        float64 `json:"prefill_gpu_energy_j,omitempty"`
-	PrefillPerGPU        float64 `json:"prefill_avg_power_w,omitempty"`
-	PrefillPerInputToken float64 `json:"prefill_joules_per_input_token,omitempty"`
-	DecodeJoules         float64 `json:"decode_gpu_energy_j,omitempty"`
-	DecodePerGPU         float64 `json:"decode_avg_power_w,omitempty"`
-	DecodePerOutputToken float64 `json:"decode_joules_per_output_token,omitempty"`
+	PrefillJoules        float64 `json:"prefill_gpu_energy_j,omitempty" doc:"The energy of the prefill GPUs, in joules"`
+	PrefillPerGPU        float64 `json:"prefill_avg_power_w,omitempty" doc:"The mean power of one prefill GPU, in watts"`
+	PrefillPerInputToken float64 `json:"prefill_joules_per_input_token,omitempty" doc:"The energy of the prefill GPUs over the input tokens"`
+	DecodeJoules         float64 `json:"decode_gpu_energy_j,omitempty" doc:"The energy of the decode GPUs, in joules"`
+	DecodePerGPU         float64 `json:"decode_avg_power_w,omitempty" doc:"The mean power of one decode GPU, in watts"`
+	DecodePerOutputToken float64 `json:"decode_joules_per_output_token,omitempty" doc:"The energy of the decode GPUs over the output tokens"`
 }
 
 // rolePower splits the energy of each GPU, with those of decode last, between the two sides.

@@ -20,7 +20,7 @@ type Options struct {
 	Image    string `json:"image,omitempty" doc:"Use this image in place of each config's"`
 	recipes.Tweaks
 	Priority        float64       `json:"priority,omitempty" doc:"Higher runs first"`
-	Nodes           job.Placement `json:"nodes,omitzero"`
+	Nodes           job.Placement `json:"nodes,omitzero" doc:"The nodes that the jobs may run on"`
 	SkipUnsupported bool          `json:"skip_unsupported,omitempty" doc:"Leave out points that cannot be run yet, instead of refusing the sweep"`
 	Fast            bool          `json:"fast,omitempty" doc:"Replay for 1200 seconds, after one warm-up request per lane"`
 	Canary          bool          `json:"canary,omitempty" doc:"Run one quick job first, and the rest only if it succeeds"`

@@ -27,15 +27,15 @@ type Prepared struct {
 // A Report is what a submitter should know about an accepted request.
 type Report struct {
 	Chosen   []Choice           `json:"chosen_recipes" doc:"The recipe chosen for each config"`
-	Warnings yamlfile.Problems  `json:"warnings,omitempty"`
-	Skipped  []yamlfile.Problem `json:"skipped,omitempty"`
+	Warnings yamlfile.Problems  `json:"warnings,omitempty" doc:"What may be a mistake, and did not stop the request"`
+	Skipped  []yamlfile.Problem `json:"skipped,omitempty" doc:"The points that were left out, each with the reason"`
 }
 
 // A Choice is the recipe for some of a config's points.
 type Choice struct {
-	Config string `json:"config"`
-	Recipe string `json:"recipe"`
-	Points int    `json:"points"`
+	Config string `json:"config" doc:"The key of the config"`
+	Recipe string `json:"recipe" doc:"The recipe that was chosen"`
+	Points int    `json:"points" doc:"How many of the config's points it launches"`
 	Script string `json:"script,omitempty" doc:"The script of the sweep's tree that the points run"`
 	Reason string `json:"reason,omitempty" doc:"With a tree, why the points take the recipe or the script"`
 }

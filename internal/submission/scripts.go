@@ -16,7 +16,7 @@ import (
 // A Script is what a stored sweep knows about one script of its tree. It is
 // enough to plan a job with, so the tree need not be read again.
 type Script struct {
-	Path           string    `json:"path"`
+	Path           string    `json:"path" doc:"The script's path in the checkout"`
 	Fingerprint    tree.Hash `json:"fingerprint" doc:"Identifies the script and the files that it reads"`
 	NeedsContainer bool      `json:"needs_container,omitempty" doc:"The script writes to /workspace"`
 	Configs        []string  `json:"configs,omitempty" doc:"The configs that run it in place of a recipe"`

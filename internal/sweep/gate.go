@@ -10,8 +10,8 @@ import (
 
 // A Changelog is perf-changelog.yaml after a change and before it.
 type Changelog struct {
-	Head yamlfile.File `json:"head"`
-	Base yamlfile.File `json:"base"`
+	Head yamlfile.File `json:"head" doc:"The changelog after the change"`
+	Base yamlfile.File `json:"base" doc:"The changelog before the change"`
 	// PullRequest, if known, is the link that new entries must carry.
 	PullRequest string `json:"pull_request,omitempty" doc:"The link of the pull request that adds the entries"`
 }

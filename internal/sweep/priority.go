@@ -11,7 +11,7 @@ import (
 
 // A Ranking is ci-priority.yaml with the circumstances of one sweep.
 type Ranking struct {
-	Policy yamlfile.File `json:"policy"`
+	Policy yamlfile.File `json:"policy" doc:"InferenceX's ci-priority.yaml"`
 	Event  string        `json:"event,omitempty" doc:"What triggered the sweep, such as push"`
 	Labels []string      `json:"labels,omitempty" doc:"The pull request's labels"`
 }

@@ -17,8 +17,8 @@ const MaxSize = 8 << 20
 
 // A File is a named text. The name appears in error messages.
 type File struct {
-	Name    string `json:"name" minLength:"1" maxLength:"1024"`
-	Content string `json:"content"`
+	Name    string `json:"name" minLength:"1" maxLength:"1024" doc:"The file's name, which error messages use"`
+	Content string `json:"content" doc:"The file's text"`
 }
 
 // Read loads a file from disk as UTF-8.

@@ -13,9 +13,9 @@ import (
 
 // Pos is a place in a file. Lines and columns count from 1; 0 is unknown.
 type Pos struct {
-	File   string `json:"file,omitempty"`
-	Line   int    `json:"line,omitempty"`
-	Column int    `json:"column,omitempty"`
+	File   string `json:"file,omitempty" doc:"The name of the file"`
+	Line   int    `json:"line,omitempty" doc:"The line, counted from 1; 0 if it is unknown"`
+	Column int    `json:"column,omitempty" doc:"The column, counted from 1; 0 if it is unknown"`
 }
 
 func (p Pos) String() string {
@@ -36,7 +36,7 @@ func (p Pos) Errorf(format string, args ...any) error {
 // A Problem is one thing wrong with a user's file.
 type Problem struct {
 	Pos
-	Message string `json:"message"`
+	Message string `json:"message" doc:"What is wrong"`
 }
 
 func (p Problem) String() string {

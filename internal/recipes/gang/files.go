@@ -19,9 +19,9 @@ const (
 
 // A Location is a file or a directory in a repository.
 type Location struct {
-	Repo Repo   `json:"repo" enum:"InferenceX,srt-slurm"`
+	Repo Repo   `json:"repo" enum:"InferenceX,srt-slurm" doc:"The repository that has the file"`
 	Ref  string `json:"ref,omitempty" maxLength:"200" doc:"The branch, tag or commit of srt-slurm"`
-	Path string `json:"path" minLength:"1" maxLength:"1024"`
+	Path string `json:"path" minLength:"1" maxLength:"1024" doc:"The path within that repository"`
 }
 
 // String names the location in messages and results.
@@ -35,7 +35,7 @@ func (l Location) String() string {
 // A RepoFile is a copy of a file of a repository.
 type RepoFile struct {
 	Location
-	Content []byte `json:"content"`
+	Content []byte `json:"content" doc:"The file's bytes, in base64"`
 }
 
 // YAML returns the file for the YAML reader.

@@ -36,7 +36,7 @@ func (s *server) createToken(ctx context.Context, in *body[access.Grant]) (*acce
 }
 
 type revokeTokenInput struct {
-	Name       string `path:"name"`
+	Name       string `path:"name" doc:"The name of the token"`
 	KeepPilots bool   `query:"keep_pilots" doc:"Leave live the tokens of the pilots that were admitted with it"`
 }
 

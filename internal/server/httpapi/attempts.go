@@ -22,7 +22,7 @@ func (s *server) attemptRoutes() {
 }
 
 type listAttemptsInput struct {
-	Limit int `query:"limit" default:"200" minimum:"1" maximum:"5000"`
+	Limit int `query:"limit" default:"200" minimum:"1" maximum:"5000" doc:"The most items to return"`
 	api.CrashFilter
 }
 
@@ -32,7 +32,7 @@ func (s *server) listAttempts(ctx context.Context, in *listAttemptsInput) (api.L
 }
 
 type attemptPath struct {
-	ID job.AttemptID `path:"id"`
+	ID job.AttemptID `path:"id" doc:"The id of the attempt"`
 }
 
 func (s *server) getAttempt(ctx context.Context, in *attemptPath) (*api.AttemptDetail, error) {
@@ -56,8 +56,8 @@ func (s *server) getAttempt(ctx context.Context, in *attemptPath) (*api.AttemptD
 }
 
 type getFileInput struct {
-	ID     job.AttemptID `path:"id"`
-	Name   string        `path:"name"`
+	ID     job.AttemptID `path:"id" doc:"The id of the attempt"`
+	Name   string        `path:"name" doc:"The name of the file, such as server.log"`
 	Offset int64         `query:"offset" minimum:"0" doc:"The Next-Offset header of an earlier response"`
 }
 
@@ -83,7 +83,7 @@ func (s *server) getFile(ctx context.Context, in *getFileInput) (*huma.StreamRes
 }
 
 type countCrashesInput struct {
-	By string `query:"by" enum:"config,traits,fingerprint"`
+	By string `query:"by" enum:"config,traits,fingerprint" doc:"What to count by, beside the node; config unless set"`
 	api.CrashFilter
 }
 

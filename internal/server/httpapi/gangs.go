@@ -16,7 +16,7 @@ func (s *server) gangRoutes() {
 
 type listGangsInput struct {
 	Job   jobParam `query:"job" doc:"Only the gangs that have run this job"`
-	Limit int      `query:"limit" default:"50" minimum:"1" maximum:"5000"`
+	Limit int      `query:"limit" default:"50" minimum:"1" maximum:"5000" doc:"The most items to return"`
 }
 
 func (s *server) listGangs(ctx context.Context, in *listGangsInput) (api.List[job.Gang], error) {
@@ -30,7 +30,7 @@ func (s *server) listGangs(ctx context.Context, in *listGangsInput) (api.List[jo
 type gangParam struct{ job.GangID }
 
 type gangPath struct {
-	Gang gangParam `path:"id"`
+	Gang gangParam `path:"id" doc:"The id of the gang"`
 }
 
 func (s *server) getGang(ctx context.Context, in *gangPath) (*job.Gang, error) {

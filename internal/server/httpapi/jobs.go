@@ -34,8 +34,8 @@ func (s *server) checkFilter(ctx context.Context, f store.JobFilter) error {
 }
 
 type listJobsInput struct {
-	Sweep sweepParam `query:"sweep"`
-	State job.State  `query:"state" enum:"queued,running,succeeded,failed,cancelled,skipped"`
+	Sweep sweepParam `query:"sweep" doc:"Keep only the jobs of this sweep"`
+	State job.State  `query:"state" enum:"queued,running,succeeded,failed,cancelled,skipped" doc:"Keep only the jobs in this state"`
 	Node  string     `query:"node" doc:"Keep only the jobs that have had an attempt on this node"`
 	api.PointFilter
 	Paging
@@ -51,7 +51,7 @@ func (s *server) listJobs(ctx context.Context, in *listJobsInput) (api.List[job.
 }
 
 type jobPath struct {
-	Job jobParam `path:"id"`
+	Job jobParam `path:"id" doc:"The id of the job, such as j345"`
 }
 
 func (s *server) getJob(ctx context.Context, in *jobPath) (*job.Job, error) {
@@ -76,7 +76,7 @@ func (s *server) onJob(act jobAction) func(context.Context, *jobPath) (*job.Job,
 }
 
 type diagnoseInput struct {
-	Job  jobParam `path:"id"`
+	Job  jobParam `path:"id" doc:"The id of the job, such as j345"`
 	Body *api.Experiment
 }
 

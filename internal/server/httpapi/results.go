@@ -21,8 +21,8 @@ func (s *server) resultRoutes() {
 
 // A ResultQuery selects results.
 type ResultQuery struct {
-	Sweep     sweepParam `query:"sweep"`
-	Job       jobParam   `query:"job"`
+	Sweep     sweepParam `query:"sweep" doc:"Keep only the results of this sweep"`
+	Job       jobParam   `query:"job" doc:"Keep only the results of this job"`
 	All       bool       `query:"all" doc:"Include results that were not accepted"`
 	Published bool       `query:"published" doc:"Leave out results that have not been published"`
 	Node      string     `query:"node" doc:"Keep only the results that were measured on this node"`
@@ -75,7 +75,7 @@ func (s *server) exportResults(ctx context.Context, in *ResultQuery) (*huma.Stre
 }
 
 type compareInput struct {
-	Sweep sweepParam `path:"id"`
+	Sweep sweepParam `path:"id" doc:"The id of the later sweep"`
 	With  sweepParam `path:"with" doc:"The baseline"`
 }
 

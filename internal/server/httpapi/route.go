@@ -63,19 +63,19 @@ type noInput = struct{}
 
 // named is a request about whatever its path names.
 type named struct {
-	Name string `path:"name"`
+	Name string `path:"name" doc:"The name of the item, as its list gives it"`
 }
 
 // namedWith is a request with a body about whatever its path names.
 type namedWith[T any] struct {
-	Name string `path:"name"`
+	Name string `path:"name" doc:"The name of the item, as its list gives it"`
 	Body T
 }
 
 // Paging is the query that selects a page.
 type Paging struct {
-	After int64 `query:"after" minimum:"0"`
-	Limit int   `query:"limit" default:"500" minimum:"1" maximum:"5000"`
+	After int64 `query:"after" minimum:"0" doc:"The next of the page before"`
+	Limit int   `query:"limit" default:"500" minimum:"1" maximum:"5000" doc:"The most items to return in one page"`
 }
 
 func (p Paging) page() store.Page { return store.Page{After: p.After, Limit: p.Limit} }

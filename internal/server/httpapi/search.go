@@ -18,7 +18,7 @@ func (s *server) getSearch(ctx context.Context, in *sweepPath) (*api.Search, err
 }
 
 type rankArmsInput struct {
-	Sweep         sweepParam `path:"id"`
+	Sweep         sweepParam `path:"id" doc:"The id of the sweep, such as s12"`
 	Interactivity float64    `query:"interactivity" required:"true" exclusiveMinimum:"0" doc:"Output tokens per second per user"`
 }
 

@@ -89,7 +89,7 @@ func (s *server) listSweeps(ctx context.Context, in *listSweepsInput) (api.List[
 }
 
 type sweepPath struct {
-	Sweep sweepParam `path:"id"`
+	Sweep sweepParam `path:"id" doc:"The id of the sweep, such as s12"`
 }
 
 func (s *server) getSweep(ctx context.Context, in *sweepPath) (*job.Sweep, error) {
@@ -117,7 +117,7 @@ func (s *server) onSweep(act jobAction) func(context.Context, *sweepPath) (*job.
 }
 
 type publishInput struct {
-	Sweep sweepParam `path:"id"`
+	Sweep sweepParam `path:"id" doc:"The id of the sweep, such as s12"`
 	Body  job.Publication
 }
 

@@ -17,7 +17,7 @@ func (s *server) treeRoutes() {
 }
 
 type uploadTreeInput struct {
-	Hash tree.Hash `path:"hash" pattern:"^[0-9a-f]{64}$"`
+	Hash tree.Hash `path:"hash" pattern:"^[0-9a-f]{64}$" doc:"The SHA-256 that names the tree"`
 	Body api.TreeUpload
 }
 
