@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -74,6 +76,18 @@ func hostFlags(f *pflag.FlagSet) func() (agent.Host, error) {
 	f.StringVar(&h.Sandbox.SquashDir, "squash-dir", "",
 		"the directory where enroot and pyxis keep images (default WORK-DIR/squash)")
 
+	f.BoolVar(&h.Fabric.Gangs, "allow-gangs", false,
+		"take part in multi-node jobs, whose servers listen on the network without authentication")
+	f.StringVar(&h.Fabric.Interface, "fabric-interface", "",
+		"the network interface by which the hosts of a multi-node job reach this one (default that of the default route)")
+	f.StringVar(&h.Fabric.Address, "fabric-address", "",
+		"the IP address at which the hosts of a multi-node job reach this one (default that of --fabric-interface)")
+	f.StringVar(&h.Fabric.Domain, "nvlink-domain", "",
+		"a name shared by the hosts whose GPUs are on one NVLink fabric (default what nvidia-smi reports)")
+	f.StringVar(&h.Site.Etcd, "etcd", "",
+		"the etcd program for multi-node jobs that use Dynamo (default the one on the PATH)")
+
+	cli.Paths(f, "etcd")
 	cli.FromEnv(f, "models-dir", "datasets-dir", "inferencex-dir", "sandbox", "secrets")
 	cli.Paths(f, "models-dir", "staged-dir", "datasets-dir", "inferencex-dir", "mount", "secrets", "cache-dir", "squash-dir")
 	return o.read
@@ -115,6 +129,9 @@ func (o *hostOptions) read() (agent.Host, error) {
 	if err != nil {
 		return agent.Host{}, fmt.Errorf("finding the agent's own binary: %w", err)
 	}
+	if h.Fabric.Gangs && h.Site.Etcd == "" {
+		h.Site.Etcd, _ = exec.LookPath("etcd") // the checks warn of a host that has none
+	}
 	if err := resolveDirs(&h); err != nil {
 		return agent.Host{}, err
 	}
@@ -127,6 +144,9 @@ func (o *hostOptions) check() error {
 	}
 	if o.host.GPUs < 0 || o.dramGB < 0 || o.shmGB < 0 {
 		return errors.New("gpus, dram-gb and shm-gb may not be negative")
+	}
+	if address := o.host.Fabric.Address; address != "" && net.ParseIP(address) == nil {
+		return fmt.Errorf("fabric-address %q is not an IP address", address)
 	}
 	for _, entry := range o.host.Sandbox.Env {
 		if name, _, found := strings.Cut(entry, "="); !found || name == "" {
@@ -159,6 +179,7 @@ func resolveDirs(h *agent.Host) error {
 
 	dirs := []*string{
 		&h.WorkDir, &h.Site.ModelsDir, &h.Site.DatasetsDir, &h.Site.InferenceXDir, &h.Sandbox.SquashDir, &h.Sandbox.CacheDir,
+		&h.Site.Etcd,
 	}
 	for i := range h.Site.StagedDirs {
 		dirs = append(dirs, &h.Site.StagedDirs[i])

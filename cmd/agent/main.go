@@ -15,5 +15,6 @@ func main() {
 		runCommand(), slurmCommand(), doctorCommand(), stageCommand(), drainCommand(), shellCommand(), cleanCommand(),
 		execCommand(), importCommand(), replayCommand(), tracesCommand(),
 	)
+	root.AddCommand(gangCommands()...)
 	os.Exit(cli.Main(root, os.Args[1:]))
 }

@@ -127,5 +127,10 @@ func (a *agent) storeGrant(dir rundir.Dir, grant bus.Grant) error {
 	if err := rundir.WriteJSON(dir.Path(rundir.SignaturesFile), grant.Signatures); err != nil {
 		return err
 	}
+	if grant.GangSecret != "" {
+		if err := storeGangSecret(dir, grant.GangSecret); err != nil {
+			return err
+		}
+	}
 	return rundir.WriteJSON(dir.Path(rundir.PlanFile), grant.Plan)
 }

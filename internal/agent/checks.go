@@ -53,6 +53,7 @@ func (s survey) check() []Check {
 		checkModelDirs(s.Site.StagedDirs),
 		checkDisk(s.WorkDir),
 		checkKernelLog(s.kernelLogErr),
+		s.checkFabric(),
 	)
 }
 

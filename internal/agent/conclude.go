@@ -26,6 +26,10 @@ func (a *agent) conclude(ctx context.Context, dir rundir.Dir, trouble string) (*
 	saveKernelLog(ctx, dir)
 
 	end := chooseEnd(reported, dir.Has(rundir.CancelFile), trouble)
+	if end.State == job.AttemptCancelled {
+		end.Failure, err = a.errorBeforeStop(ctx, dir)
+		return end, cmp.Or(err, ctx.Err())
+	}
 	if end.Failure == nil {
 		return end, ctx.Err()
 	}

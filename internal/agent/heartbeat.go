@@ -72,6 +72,9 @@ func (a *agent) obey(orders bus.Orders) {
 	if orders.Skip != nil && orders.Skip.Attempt == a.held() {
 		_, _ = attemptDir(a.WorkDir, orders.Skip.Attempt).Mark(rundir.SkipLoadFile(orders.Skip.Number)) // likewise
 	}
+	if orders.Gang != nil && orders.Gang.Attempt == a.held() {
+		a.markPhase(orders.Gang)
+	}
 	if orders.Run != "" {
 		a.offer(orders.Run)
 	}

@@ -35,6 +35,8 @@ type Host struct {
 	MaxIdleMemory float64
 	// DRAM and Shm, if set, replace the host's own figures.
 	DRAM, Shm int64
+	// Fabric is what the site says of gangs. What it leaves empty is looked up.
+	Fabric node.Fabric
 }
 
 // A survey is one look at the host.
@@ -43,11 +45,14 @@ type survey struct {
 	gpus         gpu.Report
 	sandboxErr   error
 	kernelLogErr error
+	fabric       node.Fabric
+	fabricErr    error
 }
 
 func (h Host) survey(ctx context.Context) survey {
 	s := survey{Host: h, gpus: gpu.Inspect(ctx), sandboxErr: h.Sandbox.Check(ctx)}
 	_, _, s.kernelLogErr = gpu.KernelLog(ctx, math.Inf(1))
+	s.fabric, s.fabricErr = findFabric(h.Fabric, s.gpus)
 	return s
 }
 
@@ -80,6 +85,7 @@ func (s survey) facts(ctx context.Context) node.Facts {
 		Sandbox:     s.Sandbox.Kind,
 		Agent:       s.Version,
 		Features:    job.Features,
+		Fabric:      s.fabric,
 	}
 	if s.sandboxErr == nil {
 		f.Staged = append(f.Staged, s.Sandbox.Images(ctx)...)

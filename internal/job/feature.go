@@ -28,6 +28,7 @@ var Features = []Feature{
 	FeatureTelemetry,
 	FeatureFixedLoad,
 	FeatureSharedServer,
+	FeatureGang,
 	FeatureTree,
 	FeatureUnsetPrefix,
 }

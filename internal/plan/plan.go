@@ -160,7 +160,7 @@ func (w Workload) Limit() time.Duration {
 
 // Limit is how long the plan can take if every step uses all of its time.
 func (p *Plan) Limit() time.Duration {
-	total := p.Server.Ready.Timeout + p.Keep
+	total := p.Server.Ready.Timeout + p.Member.startLimit() + p.Keep
 	for _, d := range p.Downloads {
 		total += d.Timeout
 	}

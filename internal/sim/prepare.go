@@ -64,6 +64,8 @@ func python(ctx context.Context, args []string) error {
 		return pip(ctx, args[2:])
 	case len(args) > 2 && args[0] == "-m" && args[1] == "atom.entrypoints.openai_server":
 		return serveEngine(ctx, engines.ATOM, args[2:])
+	case len(args) > 1 && args[0] == "-m" && gangModules[args[1]] != nil:
+		return gangModules[args[1]](ctx, args[2:])
 	case len(args) == 3 && args[0] == "-m" && args[1] == "venv":
 		return venv(args[2])
 	case len(args) > 2 && args[0] == "-m" && strings.HasPrefix(args[1], "lm_eval"):
@@ -71,7 +73,7 @@ func python(ctx context.Context, args []string) error {
 	case len(args) > 2 && args[0] == "-m" && args[1] == "swebench.harness.run_evaluation":
 		return scoreSWEBench(args[2:])
 	case len(args) != 2 || args[0] != "-c" || !strings.HasPrefix(args[1], "import "):
-		return errors.New("this stand-in for Python only runs pip, venv, ATOM, the evals and imports")
+		return errors.New("this stand-in for Python only runs pip, venv, engines, the evals and imports")
 	case strings.Contains(args[1], "purelib"):
 		fmt.Println(sitePackages())
 		return nil
@@ -86,7 +88,8 @@ func python(ctx context.Context, args []string) error {
 }
 
 func pip(_ context.Context, args []string) error {
-	flags := newFlags("pip", []string{"find-links", "index-url", "extra-index-url"}, []string{"no-cache-dir", "no-deps", "force-reinstall", "upgrade", "quiet"})
+	flags := newFlags("pip", []string{"find-links", "index-url", "extra-index-url"},
+		[]string{"no-cache-dir", "no-deps", "force-reinstall", "upgrade", "quiet", "pre", "break-system-packages"})
 	wheels := flags.String("wheel-dir", "", "")
 	target := flags.String("target", "", "")
 	if err := flags.Parse(args); err != nil {

@@ -22,25 +22,28 @@ type Tool func(ctx context.Context, args []string) error
 
 // Tools maps each program's name to its stand-in.
 var Tools = map[string]Tool{
-	"vllm":            serveVLLM,
-	"trtllm-serve":    serveTRTLLM,
-	"mpirun":          mpirun,
-	"vllm-router":     serveRouter,
-	"lmcache":         serveLMCache,
-	"mooncake_master": serveMooncake,
-	"mini-extra":      sweAgent,
-	"aiperf":          aiperf,
-	"hf":              hf,
-	"python3":         python,
-	"pip":             pip,
-	"uv":              uv,
-	"patch":           patch,
-	"nvidia-smi":      nvidiaSMI,
-	"amd-smi":         amdSMI,
-	"rocm-smi":        rocmSMI,
-	"dmesg":           dmesg,
-	"enroot":          enroot,
-	"srun":            srun,
+	"vllm":                 serveVLLM,
+	"trtllm-serve":         serveTRTLLM,
+	"trtllm-llmapi-launch": llmapiLaunch,
+	"mpirun":               mpirun,
+	"vllm-router":          serveRouter,
+	"lmcache":              serveLMCache,
+	"mooncake_master":      serveMooncake,
+	"mini-extra":           sweAgent,
+	"aiperf":               aiperf,
+	"hf":                   hf,
+	"python3":              python,
+	"python":               python,
+	"etcd":                 engines.Etcd,
+	"pip":                  pip,
+	"uv":                   uv,
+	"patch":                patch,
+	"nvidia-smi":           nvidiaSMI,
+	"amd-smi":              amdSMI,
+	"rocm-smi":             rocmSMI,
+	"dmesg":                dmesg,
+	"enroot":               enroot,
+	"srun":                 srun,
 }
 
 // Install links the stand-ins for a host with such GPUs into dir, for PATH.
@@ -80,6 +83,9 @@ func serveVLLM(ctx context.Context, args []string) error {
 	hip, cuda := os.Getenv("HIP_VISIBLE_DEVICES"), os.Getenv("CUDA_VISIBLE_DEVICES")
 	if hip != "" && cuda != "" && hip != cuda {
 		return fmt.Errorf("ValueError: Inconsistent GPU visibility env vars: HIP_VISIBLE_DEVICES='%s' vs CUDA_VISIBLE_DEVICES='%s'", hip, cuda)
+	}
+	if os.Getenv("VLLM_NIXL_SIDE_CHANNEL_PORT") != "" { // which only the workers of a gang are given
+		return serveEngine(ctx, engines.VLLM(false), args[1:])
 	}
 	return serveEngine(ctx, vllm.Serve, args[1:])
 }

@@ -43,6 +43,8 @@ func nvidiaFields(index int) map[string]string {
 
 		"fabric.state":            "Completed",
 		"fabric.status":           "Success",
+		"fabric.clusterUuid":      "00000000-0000-0000-0000-000000000000",
+		"fabric.cliqueId":         "0",
 		"fabric.health.summary":   "N/A",
 		"fabric.health.bandwidth": "N/A",
 

@@ -35,6 +35,8 @@ type Device struct {
 	Watts, Celsius         float64
 	// Partitioning is how the GPU is split, such as MIG or DPX. It is Whole if it is not, and "" if that is unknown.
 	Partitioning string
+	// Domain is the same for GPUs that NVLink joins across hosts, and "" for any other.
+	Domain string
 	// Findings is what its tool says is wrong with it.
 	Findings []Finding
 }

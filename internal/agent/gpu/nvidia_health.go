@@ -13,7 +13,7 @@ var healthFields = []string{
 	"uuid", "compute_mode", "mig.mode.current", "retired_pages.pending", "fabric.state", "fabric.status",
 	"clocks_event_reasons.hw_thermal_slowdown", "clocks_event_reasons.hw_power_brake_slowdown",
 	"remapped_rows.pending", "remapped_rows.failure", "ecc.errors.uncorrected.aggregate.sram.thresholdExceeded",
-	"gpu_recovery_action", "fabric.health.bandwidth", "fabric.health.summary",
+	"fabric.clusterUuid", "fabric.cliqueId", "gpu_recovery_action", "fabric.health.bandwidth", "fabric.health.summary",
 }
 
 // olderFields are asked for in place of a field that the driver lacks.
@@ -94,6 +94,7 @@ func (d *Device) checkForErrorText(r row, fields []string) {
 // readHealth adds what the health fields say.
 func (d *Device) readHealth(r row) {
 	d.UUID = r["uuid"]
+	d.Domain = r.nvlinkDomain()
 	// These explain more than an error in a basic field does, so they go before any such finding.
 	basic := d.Findings
 	d.Findings = nil
@@ -107,6 +108,15 @@ func (d *Device) readHealth(r row) {
 	d.checkForErrorText(r, slices.Sorted(maps.Keys(r)))
 	d.checkFabric(r)
 	d.checkModes(r)
+}
+
+// nvlinkDomain names the rack and the partition of it that a GPU is in. Where NVLink stays within the host, the rack's id is zero.
+func (r row) nvlinkDomain() string {
+	cluster := r.value("fabric.clusterUuid")
+	if strings.Trim(cluster, "0-") == "" {
+		return ""
+	}
+	return cluster + "." + r.value("fabric.cliqueId")
 }
 
 func (d *Device) checkRecoveryAction(r row) {

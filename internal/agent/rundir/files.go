@@ -46,6 +46,8 @@ const (
 	OutputDir = "out"
 	// FilesDir holds the files of the plan, and what its commands write.
 	FilesDir = "files"
+	// ScratchDir holds what a gang's member needs only while it runs.
+	ScratchDir = "scratch"
 	// WorkspaceDir holds the copy of a checkout that a script runs in.
 	WorkspaceDir = "workspace"
 )

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net"
@@ -30,6 +31,9 @@ const (
 
 // expand fills the placeholders in a text of the plan. Each keeps the value that it first gets.
 func (r *run) expand(ctx context.Context, text string) (string, error) {
+	if r.member != nil {
+		text = r.member.unmounted.Unmounted(text)
+	}
 	return plan.Expand(r.relocateModels(text), func(name string) (string, error) {
 		if value, ok := r.bound[name]; ok {
 			return value, nil
@@ -69,6 +73,10 @@ func (r *run) choose(ctx context.Context, name string) (string, error) {
 		return r.site.DatasetsDir, nil
 	case plan.ResultDir:
 		return filepath.Abs(r.dir.Path(rundir.FilesDir))
+	case plan.LogDir, plan.ScratchDir, plan.CacheDir, plan.HubCache:
+		return r.site.MemberPath(r.dir, r.plan.Point.Model, name)
+	case plan.Unique:
+		return fmt.Sprintf("%016x%016x", rand.Uint64(), rand.Uint64()), nil
 	case plan.Workspace:
 		if err := os.MkdirAll(r.dir.Path(rundir.WorkspaceDir), 0o755); err != nil {
 			return "", err

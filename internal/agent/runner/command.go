@@ -17,6 +17,9 @@ func (r *run) command(ctx context.Context, p plan.Process) (*exec.Cmd, error) {
 	if len(p.Argv) == 0 {
 		return nil, fmt.Errorf("the plan has an empty command for %s", p.Name)
 	}
+	if r.member != nil {
+		p.Env = r.member.commandEnv(p)
+	}
 	var env []string
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
 		value, err := r.expand(ctx, p.Env[name])

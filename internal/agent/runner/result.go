@@ -19,10 +19,20 @@ func (r *run) accept(result results.Result) error {
 	return nil
 }
 
+// power ends the sampling, and returns the samples of each of the job's GPUs, with anything that went wrong.
+func (r *run) power() ([][]results.PowerSample, error) {
+	if r.member != nil {
+		return r.member.gangPower()
+	}
+	samples := r.meter.power(r.plan.Point.GPUs())
+	return samples, r.meter.err
+}
+
 // metered adds the energy figures to a result, accepts it, and writes its file.
 func (r *run) metered(result results.Result) error {
-	if err := result.SetPower(r.meter.power(r.plan.Point.GPUs())); err != nil {
-		r.logf("the result has no energy figures: %v", errors.Join(err, r.meter.err))
+	samples, samplingErr := r.power()
+	if err := result.SetPower(samples); err != nil {
+		r.logf("the result has no energy figures: %v", errors.Join(err, samplingErr))
 	}
 	if err := r.accept(result); err != nil {
 		return err

@@ -2,7 +2,8 @@
 // and needs nothing but its directory, so it outlives the agent that started it.
 //
 // stages.go lists the stages, and each has a file: download.go, prepare.go,
-// server.go (with the sidecars), workload.go and eval.go.
+// server.go (with the sidecars), workload.go and eval.go. A member of a gang
+// has stages of its own, which member.go lists.
 package runner
 
 import (
@@ -43,8 +44,10 @@ type run struct {
 	commands []string
 	// services are the server and the sidecars, in the order that they started.
 	services []*service
-	meter    *meter
-	corpus   *trace.Corpus
+	// member is nil unless the plan is that of a gang's member.
+	member *member
+	meter  *meter
+	corpus *trace.Corpus
 	// abort ends the run from any stage, as when the server dies.
 	abort context.CancelCauseFunc
 	// writes counts the progress events that are on their way to the journal.
@@ -84,7 +87,11 @@ func newRun(dir rundir.Dir, defaultSite staging.Site) (*run, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the site: %w", err)
 	}
-	return &run{dir: dir, plan: p, site: site, bound: map[string]string{}}, nil
+	r := &run{dir: dir, plan: p, site: site, bound: map[string]string{}}
+	if p.Member != nil {
+		r.member = newMember(r)
+	}
+	return r, nil
 }
 
 // lockDir takes the lock that tells the agent that the runner is alive.
@@ -110,8 +117,14 @@ func (r *run) runOnce(ctx context.Context, log io.Writer) (*journal.End, error) 
 	defer r.closeLogs()
 
 	end := r.execute(ctx)
+	if r.member != nil {
+		end = r.member.conclude(ctx, end)
+	}
 	reportErr := r.report(ctx, end)
 	r.stopServices()
+	if r.member != nil {
+		r.member.tearDown()
+	}
 	killErr := process.KillAll(func(p process.Info) bool { return p.Parent == os.Getpid() })
 	return end, errors.Join(reportErr, killErr)
 }
@@ -156,7 +169,10 @@ func (r *run) hold(ctx context.Context, keep time.Duration) {
 	_ = poll(ctx, r.cancelled) // either way, it is over
 }
 
-func (r *run) cancelled() bool { return r.dir.Has(rundir.CancelFile) }
+// cancelled reports whether the agent, or another member of the gang, has said to stop.
+func (r *run) cancelled() bool {
+	return r.dir.Has(rundir.CancelFile) || r.member != nil && r.member.dismissed.Load()
+}
 
 func (r *run) record(e journal.Event) error {
 	if err := journal.Append(r.dir.Path(journal.Runner), e); err != nil {

@@ -17,6 +17,9 @@ type stage struct {
 
 // stages lists what the plan needs, in order.
 func (r *run) stages() []stage {
+	if r.member != nil {
+		return r.member.stages()
+	}
 	kind := r.plan.Workload.Kind
 	stages := []stage{{job.StageDownload, r.download}}
 	if kind == plan.Stage {

@@ -28,6 +28,11 @@ const (
 func (r *run) workload(ctx context.Context) error {
 	limited, cancel := within(ctx, r.plan.Workload.Limit(), "the workload had not ended")
 	defer cancel()
+	if r.member != nil {
+		if err := r.member.beginLoad(limited); err != nil {
+			return err
+		}
+	}
 	r.meter = startMeter(limited, filepath.Join(r.artifactDir(), journal.GPUFile))
 	defer r.meter.stop()
 	err := r.load(limited)
@@ -45,6 +50,9 @@ func (r *run) workload(ctx context.Context) error {
 
 // checkServices finds an engine that died in the load's last moments, which fails too few requests to show.
 func (r *run) checkServices(ctx context.Context) error {
+	if r.member != nil {
+		return r.member.verifyGang(ctx)
+	}
 	for _, s := range r.services {
 		probe, cancel := context.WithTimeoutCause(ctx, finalProbe, s.failure("was no longer healthy at the end of the run"))
 		err := poll(probe, func() bool { return s.healthy(probe) })
@@ -97,6 +105,9 @@ func (r *run) loadConfig(ctx context.Context) (replay.Config, error) {
 		SessionHeader: w.SessionHeader,
 		Fixed:         w.Fixed,
 		Chat:          w.Chat,
+	}
+	if r.member != nil {
+		cfg.MetricsURLs = r.member.metricsURLs()
 	}
 	for _, field := range []*string{&cfg.URL, &cfg.EngineURL, &cfg.Model} {
 		expanded, err := r.expand(ctx, *field)

@@ -68,6 +68,9 @@ func (t containerTool) command(l *launch, image string) []string {
 	for _, name := range l.envNames() {
 		argv = append(argv, "--env", name)
 	}
+	if l.privileged {
+		argv = append(argv, "--privileged", "--ulimit=nofile=1048576:1048576")
+	}
 	if l.offline {
 		argv = append(argv, "--pull=never")
 	}

@@ -39,6 +39,8 @@ type launch struct {
 	// env is added to the agent's own. Of two entries with one name, the later counts.
 	env     []string
 	offline bool
+	// privileged lifts a container's limits, as AMD's RDMA stack needs.
+	privileged bool
 	// devices is the host's /dev.
 	devices fs.FS
 	// log takes the leader's output.
@@ -53,6 +55,11 @@ func (c Config) Start(ctx context.Context, agent string, dir rundir.Dir, site st
 		return fmt.Errorf("reading the plan: %w", err)
 	}
 	l := c.newLaunch(namePrefix+strings.ToLower(rand.Text()), agent, dir, &p, site)
+	if p.Member != nil && l.kind().traits().container {
+		if err := l.addMember(&p, site); err != nil {
+			return fmt.Errorf("preparing the mounts: %w", err)
+		}
+	}
 	if err := l.save(); err != nil {
 		return err
 	}

@@ -26,6 +26,8 @@ type Site struct {
 	// InferenceXDir is a checkout whose scripts the script recipe runs.
 	InferenceXDir string `json:"inferencex_dir,omitempty"`
 	NoDownloads   bool   `json:"no_downloads,omitempty"`
+	// Etcd is the path of the etcd that gangs are given, if the host has one.
+	Etcd string `json:"etcd,omitempty"`
 }
 
 // WheelsDir keeps the Python packages that were fetched ahead of time.

@@ -1,5 +1,5 @@
-// Package engines has stand-ins for TensorRT-LLM and ATOM. Each checks its own flags and speaks its own
-// dialect of HTTP, in front of the cache and the invented cost model of vLLM's stand-in.
+// Package engines has stand-ins for TensorRT-LLM and ATOM, and for the workers and frontends of a gang. Each
+// speaks its own dialect of HTTP, in front of the cache and the invented cost model of vLLM's stand-in.
 package engines
 
 import (

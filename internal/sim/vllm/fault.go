@@ -24,6 +24,7 @@ const (
 	Errors     FaultKind = "errors" // every third measured request fails
 	Slow       FaultKind = "slow"   // steps take twice as long
 	NeverReady FaultKind = "never-ready"
+	BadNIC     FaultKind = "bad-nic" // KV transfers to or from the host time out, a few requests in
 )
 
 // faultAfter is how many requests succeed first.
@@ -32,8 +33,8 @@ const faultAfter = 2
 // ParseFault reads "KIND" or "KIND:offload". The empty string is no fault.
 func ParseFault(text string) (Fault, error) {
 	kind, offloadOnly := strings.CutSuffix(text, ":offload")
-	if text != "" && !slices.Contains([]FaultKind{Crash, Hang, Errors, Slow, NeverReady}, FaultKind(kind)) {
-		return Fault{}, fmt.Errorf("fault %q is not crash, hang, errors, slow or never-ready, with or without :offload", text)
+	if text != "" && !slices.Contains([]FaultKind{Crash, Hang, Errors, Slow, NeverReady, BadNIC}, FaultKind(kind)) {
+		return Fault{}, fmt.Errorf("fault %q is not crash, hang, errors, slow, never-ready or bad-nic, with or without :offload", text)
 	}
 	return Fault{FaultKind(kind), offloadOnly}, nil
 }

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"gpusweep/internal/agent/mpi"
+	"gpusweep/internal/agent/services"
+)
+
+// gangCommands returns the commands that the runner of a gang's member starts. They are not for people.
+func gangCommands() []*cobra.Command {
+	commands := []*cobra.Command{natsCommand(), proxyCommand(), relayCommand(), rankCommand()}
+	for _, cmd := range commands {
+		cmd.Hidden = true
+	}
+	return commands
+}
+
+func natsCommand() *cobra.Command {
+	var nats services.NATS
+	cmd := &cobra.Command{
+		Use:   "nats",
+		Short: "Serve NATS to the processes of a gang",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return nats.Serve(cmd.Context()) },
+	}
+	f := cmd.Flags()
+	f.StringVar(&nats.Host, "host", "127.0.0.1", "the address to listen on")
+	f.IntVar(&nats.Port, "port", 4222, "the port to listen on")
+	f.Int32Var(&nats.MaxPayload, "max-payload", 1<<20, "the largest message, in bytes")
+	f.StringVar(&nats.StoreDir, "store-dir", "", "the directory for JetStream's files")
+	return cmd
+}
+
+func proxyCommand() *cobra.Command {
+	var proxy services.Proxy
+	cmd := &cobra.Command{
+		Use:   "proxy UPSTREAM...",
+		Short: "Spread requests over the frontends of a gang, in place of nginx",
+		Args:  cobra.MinimumNArgs(1),
+	}
+	address := cmd.Flags().String("listen", "127.0.0.1:8000", "the address and port to listen on")
+	cmd.Flags().StringVar(&proxy.HashHeader, "hash-header", "",
+		"a header whose value chooses the upstream (default the upstreams take turns)")
+	cmd.RunE = func(cmd *cobra.Command, upstreams []string) error {
+		proxy.Upstreams = upstreams
+		return proxy.Serve(cmd.Context(), *address)
+	}
+	return cmd
+}
+
+func relayCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:                mpi.RelayCommand + " ADDRESS WORD...",
+		Short:              "Pass mpirun's line to another member of the gang, in place of ssh",
+		Args:               cobra.MinimumNArgs(2),
+		DisableFlagParsing: true,
+		RunE:               func(cmd *cobra.Command, args []string) error { return mpi.Relay(cmd.Context(), args[0], args[1:]) },
+	}
+}
+
+func rankCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   mpi.RankCommand,
+		Short: "Run one MPI rank of a worker that spans hosts",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return mpi.RunRank(cmd.Context()) },
+	}
+}

@@ -1,0 +1,50 @@
+// Package services holds the servers that the agent's binary provides to a gang, because
+// engines' images lack them: NATS, and a proxy in place of nginx.
+package services
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+// What a result says of the gang that these served in, since either could move a figure.
+const (
+	NATSSubstitution  = "NATS was the agent's own, version " + server.VERSION
+	ProxySubstitution = "the agent's proxy stood in for nginx"
+)
+
+// NATS is a job's own NATS server, with JetStream and without authentication, as Dynamo expects.
+type NATS struct {
+	Host       string
+	Port       int
+	MaxPayload int32
+	StoreDir   string
+}
+
+// Serve runs until ctx ends. It logs to standard error, and exits the process if it cannot listen.
+func (n NATS) Serve(ctx context.Context) error {
+	s, err := server.NewServer(&server.Options{
+		Host:       n.Host,
+		Port:       n.Port,
+		MaxPayload: n.MaxPayload,
+		MaxPending: max(server.MAX_PENDING_SIZE, int64(n.MaxPayload)),
+		JetStream:  true,
+		StoreDir:   n.StoreDir,
+		NoSigs:     true,
+		Logtime:    true,
+	})
+	if err != nil {
+		return fmt.Errorf("configuring NATS: %w", err)
+	}
+	s.ConfigureLogger()
+	s.Start()
+	defer context.AfterFunc(ctx, s.Shutdown)()
+	s.WaitForShutdown()
+	if ctx.Err() == nil {
+		return errors.New("NATS shut itself down")
+	}
+	return nil
+}

@@ -1,0 +1,37 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"gpusweep/internal/sim/engines"
+)
+
+// gangModules maps the Python modules that multi-node recipes run to their stand-ins.
+var gangModules = map[string]Tool{
+	"dynamo.frontend":             engines.DynamoFrontend,
+	"dynamo.sglang":               engineTool(engines.SGLang(true)),
+	"dynamo.trtllm":               engineTool(engines.DynamoTRTLLM),
+	"dynamo.vllm":                 engineTool(engines.VLLM(true)),
+	"sglang.launch_server":        engineTool(engines.SGLang(false)),
+	"sglang_router.launch_router": engines.SGLangRouter,
+}
+
+func engineTool(server engines.Server) Tool {
+	return func(ctx context.Context, args []string) error { return serveEngine(ctx, server, args) }
+}
+
+// llmapiLaunch stands in for trtllm-llmapi-launch, and becomes its command on every rank.
+func llmapiLaunch(_ context.Context, args []string) error {
+	if len(args) == 0 {
+		return errors.New("usage: trtllm-llmapi-launch COMMAND [ARGUMENTS]")
+	}
+	program, err := exec.LookPath(args[0])
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(program, args, os.Environ())
+}
