@@ -152,6 +152,8 @@ type host struct {
 	cluster    *cluster
 	name, home string
 	env, flags []string
+	// enter is the command that runs another in the host's namespaces, if it has any.
+	enter []string
 }
 
 // newHost prepares a simulated host of an example pool, which start then starts.
@@ -173,6 +175,10 @@ func (c *cluster) addHost(name, gpu string, env ...string) *host {
 func (h *host) command(args ...string) *exec.Cmd {
 	cmd := command("agent", append(args, "--work-dir", h.home)...)
 	cmd.Env = slices.Concat(cmd.Env, h.env, []string{"SIMFLEET_HOME=" + h.home})
+	if h.enter != nil {
+		cmd.Path = h.enter[0]
+		cmd.Args = slices.Concat(h.enter, cmd.Args)
+	}
 	return cmd
 }
 

@@ -1,0 +1,235 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/process"
+	"gpusweep/internal/testrig"
+)
+
+func measuring(g job.Gang) bool { return g.Members[g.Head].Stage() == job.StageWorkload }
+
+// logOf returns the logs of a process in all of a host's attempts.
+func (h *host) logOf(process string) string {
+	paths, _ := filepath.Glob(filepath.Join(h.home, "attempts", "*", "out", process+".log"))
+	var all []byte
+	for _, path := range paths {
+		text, _ := os.ReadFile(path)
+		all = append(all, text...)
+	}
+	return string(all)
+}
+
+// killWith kills the processes of a host's attempt that have an argument, as the kernel might.
+func (h *host) killWith(argument string) {
+	t := h.cluster.t
+	killed := 0
+	for _, pid := range processesOf(t, h.home, h.daemon) {
+		if info, _ := process.Lookup(pid); slices.Contains(info.Args(), argument) {
+			testrig.Check(t, syscall.Kill(pid, syscall.SIGKILL))
+			killed++
+		}
+	}
+	if killed == 0 {
+		t.Fatalf("no process on %s has the argument %s", h.name, argument)
+	}
+}
+
+func (f *fabric) wantNothingLeft() {
+	for _, h := range f.hosts {
+		h.wantNoProcesses()
+		if left, _ := filepath.Glob(filepath.Join(h.home, "attempts", "*", "scratch")); len(left) > 0 {
+			f.t.Errorf("%v is left", left)
+		}
+	}
+}
+
+func TestGangOfANativeRecipe(t *testing.T) {
+	if !inNamespaces(t, fabricNamespaces...) {
+		return
+	}
+	f := startFabric(t, "b300", 3).start()
+	const wideDecode = "prefill: {num-worker: 1, tp: 8, ep: 1, dp-attn: false}, decode: {num-worker: 1, tp: 16, ep: 1, dp-attn: false}"
+
+	t.Log("two loads share a launch, which outlasts the orchestrator and every agent")
+	f.run(f.gangSweep(nativeGang, "{conc-list: [1, 2], "+wideDecode+"}")...).wants(0)
+	g := f.awaitGang(1, "launch", func(g job.Gang) bool {
+		return !slices.ContainsFunc(g.Members, func(m job.GangMember) bool {
+			return m.Status.Step != job.MemberLaunched && m.Status.Step != job.MemberReady
+		})
+	})
+	f.server.kill()
+	for _, h := range f.hosts {
+		h.kill()
+	}
+	head := f.hosts[g.Members[g.Head].Node]
+	testrig.Eventually(t, "the first load", func() bool { return strings.Contains(head.logOf("runner"), "load 1 is") })
+	f.serve()
+	f.start()
+	f.wantVerdict(1, job.CausePassed)
+	results := decode[[]job.Result](f.run("results", "--json"))
+	if len(results) != 2 {
+		t.Fatalf("there are %d results, want 2", len(results))
+	}
+	for _, r := range results {
+		testrig.WantText(t, strings.Join(r.Environment.Commands, "\n"), "# NATS was the agent's own")
+		if r.Point.GPUs() != 24 {
+			t.Errorf("%s is for %d GPUs, want 24", r.Job, r.Point.GPUs())
+		}
+		// A loaded machine can leave gaps between samples, which rightly voids the figures.
+		metrics := string(r.Metrics)
+		if !strings.Contains(metrics, "15360") && !strings.Contains(head.logOf("runner"), "went unsampled") {
+			t.Errorf("%s lacks the power of 24 GPUs at 640 W: %s", r.Job, metrics)
+		}
+	}
+	testrig.WantText(t, head.logOf("etcd"), "etcdserver")
+	f.wantNothingLeft()
+
+	t.Log("a member whose engine is killed is named, although its leader dies with it")
+	f.run(f.gangSweep(nativeGang, "{conc-list: [1000], "+wideDecode+"}")...).wants(0)
+	follower := f.awaitGang(2, "measure", measuring).Members[2].Node
+	f.hosts[follower].killWith("dynamo.vllm")
+	f.wantVerdict(2, job.CauseExit, follower)
+	f.run("cancel", "s2").wants(0)
+	f.awaitJob("j3", "end", ended)
+	f.wantNothingLeft()
+}
+
+func TestGangNamesAMemberThatItCannotReach(t *testing.T) {
+	if !inNamespaces(t, fabricNamespaces...) {
+		return
+	}
+	f := startFabric(t, "b300", 3).start()
+	const threeHosts = "prefill: {num-worker: 1, tp: 8, ep: 1, dp-attn: false}, decode: {num-worker: 2, tp: 8, ep: 1, dp-attn: false}"
+	shell(t, "ip link set n1-fabric nomaster") // its agent still reaches the orchestrator
+	f.run(f.gangSweep(nativeGang, "{conc-list: [1], "+threeHosts+"}")...).wants(0)
+	g := f.wantVerdict(1, job.CauseUnreachable, "n1")
+	if g.ReleasedAt != nil || f.hosts["n0"].logOf("etcd") != "" {
+		t.Error("the gang was started all the same")
+	}
+}
+
+func TestGangNamesAHostThatDies(t *testing.T) {
+	if !inNamespaces(t, fabricNamespaces...) {
+		return
+	}
+	f := startFabric(t, "b300", 2, "--lease", "10s").start()
+	f.run(f.gangSweep(nativeGang, "{conc-list: [1000], "+onePlusOne+"}")...).wants(0)
+	g := f.awaitGang(1, "measure", measuring)
+	dead := f.hosts[g.Members[1].Node]
+	dead.kill()
+	execute(t, dead.command("clean")).wants(0)
+	f.wantVerdict(1, job.CauseGone, dead.name)
+	f.hosts[g.Members[0].Node].wantNoProcesses()
+}
+
+func TestGangOfAnAMDRow(t *testing.T) {
+	if !inNamespaces(t, fabricNamespaces...) {
+		return
+	}
+	// These rows ask for RDMA. The mount is seen only in this test's namespace.
+	shell(t, `mount -t tmpfs none /sys/class; mkdir -p /sys/class/infiniband/rdma0/ports/1
+		echo "4: ACTIVE" >/sys/class/infiniband/rdma0/ports/1/state`)
+	f := startFabric(t, "mi355x", 2).start()
+	checkout := t.TempDir()
+	writeFile(t, filepath.Join(checkout, "benchmarks/multi_node/amd_utils/models.yaml"), `Model:
+  base_flags: --kv-cache-dtype fp8_e4m3
+  prefill: {no_dp: {max_running_requests: 8, chunked_prefill_size: 4096, cuda_graph_bs_range: 1-4}}
+  decode: {no_dp: {max_running_requests: 8, cuda_graph_bs_range: 1-4}}
+`)
+	sweep := f.gangSweep(`framework: sglang-disagg, runner: "cluster:mi355x-amds"`, "{conc-list: [2], "+onePlusOne+"}")
+	f.run(append(sweep, "--inferencex-dir", checkout, "--runner-config", "configs/runners.yaml")...).wants(0)
+	g := f.wantVerdict(1, job.CausePassed)
+	head := f.hosts[g.Members[0].Node]
+	testrig.WantText(t, head.logOf("runner"), "GLOO_SOCKET_IFNAME=eth1", "--disaggregation-ib-device rdma0")
+	testrig.WantText(t, head.logOf("router"), "gpusweep: stopping the router")
+	f.wantNothingLeft()
+}
+
+// srtSweep writes an srt-slurm recipe with a prefill worker of one host, and returns the arguments that submit it.
+func (c *cluster) srtSweep(framework string, gpusPerHost, decodeHosts, conc int, rest string) []string {
+	checkout := c.t.TempDir()
+	writeFile(c.t, filepath.Join(checkout, "benchmarks/multi_node/srt-slurm-recipes/test.yaml"), fmt.Sprintf(`name: test
+model: {path: model, container: engine, precision: fp8}
+resources: {gpu_type: b300, gpus_per_node: %d, prefill_nodes: 1, prefill_workers: 1, decode_nodes: %d, decode_workers: 1}
+benchmark: {type: sa-bench, isl: 64, osl: 8, concurrencies: [%d]}
+%s`, gpusPerHost, decodeHosts, conc, rest))
+	entry := fmt.Sprintf(`{conc-list: [%d], decode: {num-worker: 1, tp: %d, ep: 1, dp-attn: false},
+		prefill: {num-worker: 1, tp: %d, ep: 1, dp-attn: false, additional-settings: [CONFIG_FILE=recipes/test.yaml]}}`,
+		conc, gpusPerHost*decodeHosts, gpusPerHost)
+	sweep := c.gangSweep(`runner: "cluster:b300-nv", framework: `+framework, strings.ReplaceAll(entry, "\t", "  "))
+	return append(sweep, "--inferencex-dir", checkout, "--runner-config", "configs/runners.yaml")
+}
+
+func TestGangOfAnSrtSlurmRow(t *testing.T) {
+	if !inNamespaces(t, fabricNamespaces...) {
+		return
+	}
+	f := startFabric(t, "b300", 4).start()
+	f.run(f.srtSweep("dynamo-sglang", 8, 2, 2, `
+infra: {etcd_nats_dedicated_node: true}
+backend: {sglang_config: {prefill: {served-model-name: org/Model, tp-size: 8}, decode: {tp-size: 16}}}
+`)...).wants(0)
+	g := f.wantVerdict(1, job.CausePassed)
+	result := decode[[]job.Result](f.run("results", "--json"))[0]
+	testrig.WantText(t, strings.Join(result.Environment.Commands, "\n"), "# NATS was", "# the agent's proxy stood in for nginx")
+	if models, _ := filepath.Glob(filepath.Join(f.hosts[g.Members[0].Node].home, "models", "Model")); len(models) > 0 {
+		t.Error("the host that runs only etcd and NATS fetched the weights")
+	}
+	f.wantNothingLeft()
+}
+
+func TestGangUnderRealOpenMPI(t *testing.T) {
+	if !inNamespaces(t, fabricNamespaces...) {
+		return
+	}
+	f := startFabric(t, "b300", 3)
+	for _, h := range f.hosts {
+		h.useReal("mpirun", "orted", "sh")
+		// An agent in a Slurm job has these, and the engine would take them for its rank.
+		h.env = append(h.env, "SLURM_PROCID=0", "SLURM_NTASKS=1")
+	}
+	f.start()
+	const backend = "backend: {type: trtllm, trtllm_config: {prefill: {tensor_parallel_size: 2}, decode: {tensor_parallel_size: 4}}}\n"
+
+	f.run(f.srtSweep("dynamo-trt", 2, 2, 1, backend)...).wants(0)
+	g := f.wantVerdict(1, job.CausePassed)
+	testrig.WantText(t, f.hosts[g.Members[0].Node].logOf("prefill-0"), "rank 0 of 2", "rank 1 of 2")
+	testrig.WantText(t, f.hosts[g.Members[1].Node].logOf("decode-0"), "rank 0 of 4", "rank 1 of 4")
+	testrig.WantText(t, f.hosts[g.Members[2].Node].logOf("decode-0-rank1"), "rank 2 of 4", "rank 3 of 4")
+	f.wantNothingLeft()
+
+	t.Log("ranks that are killed name their own host, and not the one that runs mpirun")
+	f.run(f.srtSweep("dynamo-trt", 2, 2, 1000, backend)...).wants(0)
+	follower := f.awaitGang(2, "measure", measuring).Members[2].Node
+	f.hosts[follower].killWith("dynamo.trtllm")
+	f.wantVerdict(2, job.CauseExit, follower)
+	f.run("cancel", "s2").wants(0)
+	f.awaitJob("j2", "end", ended)
+	f.wantNothingLeft()
+}
+
+func TestBadNICShowsOnBothEndsOfATransfer(t *testing.T) {
+	c := newCluster(t)
+	sound := c.newHost("sound", "b300").onLoopback().start()
+	bad := c.newHost("bad", "b300", "SIMFLEET_FAULT=bad-nic").onLoopback().start()
+	t.Cleanup(sound.logAttemptsIfFailed)
+	t.Cleanup(bad.logAttemptsIfFailed)
+	c.run(c.gangSweep(nativeGang, "{conc-list: [2], "+onePlusOne+"}")...).wants(0)
+	// With two hosts, nothing tells which end is at fault.
+	g := c.wantVerdict(1, job.CauseUnknown)
+	for _, h := range []*host{sound, bad} {
+		testrig.WantText(t, h.logOf("prefill-0")+h.logOf("decode-0"), "NIXL transfer failed")
+	}
+	// The decode member's processes never failed, so only its log can have said this.
+	if f := g.Members[1].Failure; f == nil || f.Class != "rdma-error" {
+		t.Errorf("the decode member's failure is %+v, want an rdma-error", f)
+	}
+}
