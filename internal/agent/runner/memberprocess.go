@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gpusweep/internal/agent/mpi"
 	"gpusweep/internal/agent/peer"
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
@@ -53,7 +54,14 @@ func (m *member) prepareProcess(ctx context.Context, planned *plan.GangProcess) 
 	if p.spansHostsByMPI() {
 		return p, m.prepareMPILeader(ctx, p, agent)
 	}
-	return p, m.setCommand(ctx, p, m.argv(planned, plan.Literal(agent)))
+	if err := m.setCommand(ctx, p, m.argv(planned, plan.Literal(agent))); err != nil {
+		return nil, err
+	}
+	if p.MPI != nil {
+		// Even on one host, mpirun refuses to start unless it can find ssh, or something in its place.
+		p.cmd.Env = append(p.cmd.Env, "OMPI_MCA_plm_rsh_agent="+agent+" "+mpi.RelayCommand)
+	}
+	return p, nil
 }
 
 // argv returns a process's command, with the programs that the agent supplies. Those listen only on the fabric.
