@@ -117,6 +117,7 @@ func (a *agent) serve(ctx context.Context) error {
 	inherited := unfinished(a.WorkDir)
 	if len(inherited) > 0 {
 		a.hold(inherited[0]) // so that the checks do not take its job for a stray
+		a.recallFacts(attemptDir(a.WorkDir, inherited[0]))
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return a.heartbeat(ctx) })

@@ -128,7 +128,7 @@ func (a *agent) storeGrant(dir rundir.Dir, grant bus.Grant) error {
 		return err
 	}
 	if grant.GangSecret != "" {
-		if err := storeGangSecret(dir, grant.GangSecret); err != nil {
+		if err := a.storeMembership(dir, grant.GangSecret); err != nil {
 			return err
 		}
 	}

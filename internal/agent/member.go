@@ -9,16 +9,33 @@ import (
 	"gpusweep/internal/bus"
 	"gpusweep/internal/failure"
 	"gpusweep/internal/job"
+	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 )
 
-// storeGangSecret keeps the secret from the host's other users, since it lets its holder start processes on members.
-func storeGangSecret(dir rundir.Dir, secret string) error {
+// storeMembership writes what only a gang's member needs. The secret is kept from
+// the host's other users, since it lets its holder start processes on members.
+func (a *agent) storeMembership(dir rundir.Dir, secret string) error {
+	if err := rundir.WriteJSON(dir.Path(rundir.FactsFile), a.facts.Load()); err != nil {
+		return err
+	}
 	quoted, err := json.Marshal(secret)
 	if err != nil {
 		return err
 	}
 	return access.WriteSecret(dir.Path(rundir.GangSecretFile), string(quoted))
+}
+
+// recallFacts has an agent that takes over a member say at once what the last one said of the host. If it called
+// itself unready until it had looked, a head that asked just then would get no further load, and the launch would be lost.
+func (a *agent) recallFacts(dir rundir.Dir) {
+	facts, err := rundir.ReadJSON[node.Facts](dir.Path(rundir.FactsFile))
+	if err != nil {
+		return // the attempt is not a member
+	}
+	facts.Agent = a.Version
+	facts.Features = job.Features
+	a.setFacts(facts)
 }
 
 // markPhase tells a member's runner how far its gang has got. If that fails, the next heartbeat brings the phase again.

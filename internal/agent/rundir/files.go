@@ -14,6 +14,8 @@ const (
 	SiteFile = "site.json"
 	// SignaturesFile holds the failure signatures that the orchestrator adds to the built-in ones.
 	SignaturesFile = "signatures.json"
+	// FactsFile holds what the agent knew of the host when it claimed a gang's member.
+	FactsFile = "facts.json"
 	// LaunchFile is written before the sandbox starts, so that it starts at most once.
 	LaunchFile = "launch.json"
 	// CancelFile asks the runner to stop.
