@@ -18,13 +18,24 @@ import (
 
 const nobody = 65534
 
-// A slurmCluster is a real one of the hosts n1 and n2. Jobs in partition urgent preempt those in shared.
+// A slurmCluster is a real one. Jobs in partition urgent preempt those in shared.
 type slurmCluster struct {
 	t   *testing.T
 	dir string
 }
 
+// startSlurm starts a cluster of the hosts n1 and n2, which share the test's network.
 func startSlurm(t *testing.T) slurmCluster {
+	return startSlurmOn(t, `
+SlurmctldHost=localhost(127.0.0.1)
+CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
+NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=7001 CPUs=2
+NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=7002 CPUs=2
+`, exec.Command("slurmd", "-D", "-N", "n1"), exec.Command("slurmd", "-D", "-N", "n2"))
+}
+
+// startSlurmOn starts a cluster, given the lines of slurm.conf that say where its hosts are, and their daemons.
+func startSlurmOn(t *testing.T, hosts string, slurmds ...*exec.Cmd) slurmCluster {
 	for _, tool := range []string{"slurmctld", "slurmd", "sbatch", "munged", "ip"} {
 		testrig.Tool(t, tool, "apt-get install slurmctld slurmd slurm-client munge iproute2")
 	}
@@ -35,10 +46,8 @@ func startSlurm(t *testing.T) slurmCluster {
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	t.Setenv("SLURM_CONF", writeFile(t, filepath.Join(dir, "slurm.conf"), strings.ReplaceAll(`
 ClusterName=test
-SlurmctldHost=localhost(127.0.0.1)
 SlurmUser=root
 AuthInfo=socket=DIR/munge.sock
-CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
 StateSaveLocation=DIR/state
 SlurmdSpoolDir=DIR/%n
 SlurmctldPidFile=DIR/ctld.pid
@@ -49,8 +58,7 @@ SchedulerParameters=sched_interval=1,batch_sched_delay=0
 SlurmdParameters=config_overrides
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
-NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=7001 CPUs=2
-NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=7002 CPUs=2
+`+hosts+`
 PartitionName=shared Nodes=ALL Default=YES PriorityTier=1
 PartitionName=urgent Nodes=ALL PriorityTier=2
 `, "DIR", dir)))
@@ -58,12 +66,12 @@ PartitionName=urgent Nodes=ALL PriorityTier=2
 	startDaemon(t, exec.Command("munged", "-F", "-f", "--key-file="+dir+"/key", "--socket="+dir+"/munge.sock", "--pid-file="+dir+"/munge.pid", "--seed-file="+dir+"/seed"))
 	testrig.Eventually(t, "munge", func() bool { _, err := os.Stat(dir + "/munge.sock"); return err == nil })
 	startDaemon(t, exec.Command("slurmctld", "-D"))
-	for _, host := range []string{"n1", "n2"} {
-		startDaemon(t, exec.Command("slurmd", "-D", "-N", host))
+	for _, slurmd := range slurmds {
+		startDaemon(t, slurmd)
 	}
 	s := slurmCluster{t, dir}
 	testrig.Eventually(t, "Slurm's hosts", func() bool {
-		return execute(t, exec.Command("sinfo", "-h", "-p", "shared", "-o", "%T %D")).stdout == "idle 2\n"
+		return execute(t, exec.Command("sinfo", "-h", "-p", "shared", "-o", "%T %D")).stdout == fmt.Sprintf("idle %d\n", len(slurmds))
 	})
 	t.Cleanup(func() {
 		s.run("scancel", "--partition=shared")

@@ -18,6 +18,9 @@ import (
 	"gpusweep/internal/node"
 )
 
+// maxGangHosts is the most that the orchestrator's API lets a launcher offer.
+const maxGangHosts = 1000
+
 func slurmCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "slurm",
@@ -36,6 +39,10 @@ func slurmCommand() *cobra.Command {
 	sbatchArgs := f.StringArray("sbatch-arg", nil, "an argument to add to each sbatch, as in --sbatch-arg=--mem=0")
 	f.Var((*cli.Duration)(&launcher.Time), "time", "the Slurm time limit of each pilot")
 	f.IntVar(&launcher.MaxPilots, "max-pilots", 4, "how many hosts to hold or wait for, besides those that are needed by name")
+	f.IntVar(&launcher.MaxGangHosts, "max-gang-hosts", 18,
+		"with --allow-gangs, how many hosts to hold or wait for in all the allocations for multi-node jobs")
+	f.StringVar(&launcher.DomainArg, "domain-arg", "--segment="+slurm.SizeField,
+		"the argument of sbatch that keeps an allocation within one NVLink domain, for the jobs that need that")
 	f.Var((*cli.Duration)(&interval), "interval", "how often to compare Slurm's queue with the orchestrator's")
 	f.StringVar(&launcher.CredentialsDir, "credentials-dir", "",
 		"a directory with each host's password for an external NATS, as HOST.token")
@@ -51,6 +58,15 @@ func slurmCommand() *cobra.Command {
 		host, err := readHost()
 		if err != nil {
 			return err
+		}
+		if launcher.MaxGangHosts < 0 || launcher.MaxGangHosts > maxGangHosts {
+			return cli.Usagef("--max-gang-hosts must be from 0 to %d", maxGangHosts)
+		}
+		if host.Fabric.Address != "" {
+			return cli.Usagef("every pilot would get the same --fabric-address; give --fabric-interface instead")
+		}
+		if !host.Fabric.Gangs {
+			launcher.MaxGangHosts = 0
 		}
 		server, err := readServer()
 		if err != nil {

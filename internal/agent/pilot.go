@@ -46,7 +46,7 @@ func (p *Pilot) facts() *node.Pilot {
 		return nil
 	}
 	left := time.Until(p.Deadline) - p.Overhead
-	return &node.Pilot{Job: p.ID, MinutesLeft: max(int(left.Minutes()), 0)}
+	return &node.Pilot{Job: p.ID, MinutesLeft: max(int(left.Minutes()), 0), Hosts: p.Hosts}
 }
 
 // idleTimer fires once a pilot has waited long enough for work, and never for another agent.

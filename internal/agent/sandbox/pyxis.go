@@ -53,6 +53,9 @@ func (pyxis) command(l *launch) []string {
 	step := []string{
 		"srun", "--job-name=" + l.Name, "--nodes=1", "--ntasks=1", "--overlap", "--mpi=none", "--cpu-bind=none", "--export=ALL",
 	}
+	if host := os.Getenv("SLURMD_NODENAME"); host != "" {
+		step = append(step, "--nodelist="+host) // a gang's job has other hosts too
+	}
 	container := []string{
 		"--container-image=" + l.Squash,
 		"--container-mounts=" + strings.Join(mounts, ","),

@@ -24,6 +24,8 @@ const (
 type Job struct {
 	ID, Host string
 	Deadline time.Time
+	// Hosts is how many the job has, if it has several.
+	Hosts int
 }
 
 // Current returns the job that this process runs in.
@@ -31,6 +33,9 @@ func Current(ctx context.Context) (*Job, error) {
 	j := &Job{ID: os.Getenv("SLURM_JOB_ID"), Host: os.Getenv("SLURMD_NODENAME")}
 	if j.ID == "" || j.Host == "" {
 		return nil, errors.New("a pilot runs inside a Slurm job, and SLURM_JOB_ID or SLURMD_NODENAME is not set")
+	}
+	if hosts, _ := strconv.Atoi(os.Getenv("SLURM_JOB_NUM_NODES")); hosts > 1 {
+		j.Hosts = hosts
 	}
 	asked := time.Now()
 	rows, err := query(ctx, 1, "squeue", "--jobs", j.ID, "--format=%L")

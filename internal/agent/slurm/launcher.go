@@ -8,6 +8,8 @@ import (
 	"math"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -38,6 +40,10 @@ type Launcher struct {
 	// Args are for sbatch.
 	Args      []string
 	MaxPilots int
+	// MaxGangHosts bounds the hosts of all allocations for gangs. It is 0 where the site allows none.
+	MaxGangHosts int
+	// DomainArg is the argument of sbatch that keeps an allocation within one NVLink domain.
+	DomainArg string
 	// Time is each pilot's time limit.
 	Time time.Duration
 	// Overhead is the time that a job is allowed for all but its load.
@@ -95,9 +101,14 @@ func (l *Launcher) pass(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("listing the pilots: %w", err)
 	}
+	allocations, err := listAllocations(ctx, l.allocationName())
+	if err != nil {
+		return fmt.Errorf("listing the allocations: %w", err)
+	}
 	// One minute is allowed for the pilot itself to start.
 	loadMinutes := int((l.Time - l.Overhead).Minutes()) - 1
-	wanted, err := l.Client.WantedPilots(ctx, api.Offer{Labels: l.Labels, Pilots: l.MaxPilots, Minutes: loadMinutes})
+	offer := api.Offer{Labels: l.Labels, Pilots: l.MaxPilots, Minutes: loadMinutes, GangHosts: l.MaxGangHosts}
+	wanted, err := l.Client.WantedPilots(ctx, offer)
 	if api.Refused(err) {
 		return fmt.Errorf("%w: %w", errRefused, err)
 	}
@@ -107,12 +118,18 @@ func (l *Launcher) pass(ctx context.Context) error {
 	if wanted.TooLong > 0 {
 		l.warnOnce("too long", "some queued jobs are too long for any pilot; raise --time", "minutes for a load", loadMinutes)
 	}
-	credentialsErr := l.updateCredentials(ctx, pilots)
+	everyPilot := slices.Clone(pilots)
+	for _, a := range allocations {
+		everyPilot = append(everyPilot, a.pilots()...)
+	}
+	credentialsErr := l.updateCredentials(ctx, everyPilot)
 	hosts, err := listHosts(ctx)
 	if err != nil {
 		return errors.Join(credentialsErr, fmt.Errorf("listing the hosts: %w", err))
 	}
-	return errors.Join(credentialsErr, l.apply(ctx, planChanges(pilots, *wanted, hosts, l.MaxPilots)))
+	pilotsErr := l.apply(ctx, planChanges(pilots, *wanted, hosts, l.MaxPilots))
+	allocationsErr := l.applyAllocations(ctx, planAllocations(allocations, *wanted, hosts, l.MaxGangHosts))
+	return errors.Join(credentialsErr, pilotsErr, allocationsErr)
 }
 
 func (l *Launcher) warnOnce(key, message string, args ...any) {
@@ -179,19 +196,26 @@ func (l *Launcher) submit(ctx context.Context, placement ...string) error {
 }
 
 func (l *Launcher) sbatchArgs(placement []string) []string {
+	return slices.Concat(l.jobArgs(l.jobName(), 1), placement, []string{"--wrap=" + l.pilotLine("${SLURM_JOB_ID}")})
+}
+
+// jobArgs returns the arguments of sbatch that every job has.
+func (l *Launcher) jobArgs(name string, hosts int) []string {
+	args := []string{
+		"--parsable", "--nodes=" + strconv.Itoa(hosts), "--exclusive", "--no-requeue",
+		"--job-name=" + name,
+		fmt.Sprintf("--time=%.0f", math.Ceil(l.Time.Minutes())),
+		"--output=" + filepath.Join(l.Dir, "%j.log"),
+	}
+	return append(args, l.Args...)
+}
+
+// pilotLine returns the shell line that becomes a pilot. The pilot's id is in terms of Slurm's variables.
+func (l *Launcher) pilotLine(id string) string {
 	var command []string
 	for _, word := range l.Command {
 		command = append(command, plan.Literal(word))
 	}
-	command = append(command, "--token-file", plan.Literal(l.Dir)+"/${SLURM_JOB_ID}"+tokenSuffix)
-
-	args := []string{
-		"--parsable", "--nodes=1", "--exclusive", "--no-requeue",
-		"--job-name=" + l.jobName(),
-		fmt.Sprintf("--time=%.0f", math.Ceil(l.Time.Minutes())),
-		"--output=" + filepath.Join(l.Dir, "%j.log"),
-	}
-	args = append(args, l.Args...)
-	args = append(args, placement...)
-	return append(args, "--wrap=exec "+plan.CommandLine(command))
+	command = append(command, "--token-file", plan.Literal(l.Dir)+"/"+id+tokenSuffix)
+	return "exec " + plan.CommandLine(command)
 }
