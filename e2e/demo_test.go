@@ -21,7 +21,7 @@ import (
 	"gpusweep/internal/testrig"
 )
 
-// Not parallel: the demo is a fleet of seven, and wants the machine to itself.
+// Not parallel: the demo is a fleet of eleven, and wants the machine to itself.
 // It runs as `make install` leaves it, away from the checkout.
 func TestDemo(t *testing.T) {
 	prefix := t.TempDir()
@@ -46,7 +46,7 @@ func TestDemo(t *testing.T) {
 
 func wantDemoOutcome(t *testing.T, s demo.Snapshot, log string) {
 	good := 0
-	for i, want := range []job.State{job.Succeeded, job.Succeeded, job.Failed} {
+	for i, want := range []job.State{job.Succeeded, job.Succeeded, job.Failed, job.Succeeded}[:len(s.Sweeps)] {
 		good += s.Sweeps[i].Jobs.Succeeded
 		if s.Sweeps[i].State != want {
 			t.Errorf("%q is %s, want %s", s.Sweeps[i].Description, s.Sweeps[i].State, want)
@@ -67,6 +67,10 @@ func wantDemoOutcome(t *testing.T, s demo.Snapshot, log string) {
 	}
 	for _, n := range s.Nodes {
 		switch {
+		case n.Name == "b300-102":
+			if n.Crashed == 0 {
+				t.Errorf("the bad member was never named\n%s", log)
+			}
 		case n.Name != "mia1-p01-g11" && n.State != node.Healthy:
 			t.Errorf("a healthy node is blamed: %s", n.Evidence)
 		case n.Name != "mia1-p01-g11":

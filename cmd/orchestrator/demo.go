@@ -37,6 +37,9 @@ func demoCommand() *cobra.Command {
 		defer func() { err = errors.Join(err, d.Stop(ctx)) }()
 		cmd.PrintErrf("The dashboard is at %s. In another terminal, try:\n\n  export GPUSWEEP_SERVER=%[1]s\n  %[2]s jobs s1\n  %[2]s nodes mia1-p01-g11\n\n", d.URL, program())
 
+		if !d.HasGangs() {
+			cmd.PrintErrln("The disaggregated sweep is left out, because this machine has only one loopback address.")
+		}
 		final, err := d.Wait(ctx, demoProgress(cmd))
 		switch {
 		case ctx.Err() != nil:
@@ -79,7 +82,7 @@ func printDemo(cmd *cobra.Command, s *demo.Snapshot) error {
 	fmt.Fprintln(out)
 	err = errors.Join(err, printSweeps(out, s.Sweeps))
 	if slices.ContainsFunc(s.Sweeps, func(s job.Sweep) bool { return s.State == job.Failed }) {
-		fmt.Fprintf(out, "The last sweep is meant to fail; `%s pools` shows the verdict on it.\n", program())
+		fmt.Fprintf(out, "The third sweep is meant to fail; `%s pools` shows the verdict on it.\n", program())
 	}
 	fmt.Fprintln(out)
 	return errors.Join(err, printNodes(out, s.Nodes))

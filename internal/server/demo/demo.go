@@ -28,7 +28,12 @@ const (
 	patchName, patchText = "kimik3-mi355x.patch", "--- a/simulated\n+++ b/simulated\n@@ -0,0 +1 @@\n+simulated\n"
 )
 
-var sweeps = []struct{ file, description string }{
+// An exampleSweep is a master file in configs/sweeps.
+type exampleSweep struct{ file, description string }
+
+var gangSweep = exampleSweep{"disagg-b300.yaml", "Prefill and decode on separate hosts"}
+
+var sweeps = []exampleSweep{
 	{"kimik3-mi355x.yaml", "Kimi K3 on MI355X"},
 	{"kimik2.6-b300.yaml", "Kimi K2.6 on B300"},
 	{"too-few-gpus.yaml", "A config that cannot fit"},
@@ -91,19 +96,26 @@ func Start(ctx context.Context, listen, dataDir string) (_ *Demo, err error) {
 		return nil, err
 	}
 	if err := d.until(ctx, func(s *Snapshot) bool {
-		return len(slices.DeleteFunc(s.Nodes, func(n node.Profile) bool { return !n.Available() })) >= len(hosts)
+		return len(slices.DeleteFunc(s.Nodes, func(n node.Profile) bool { return !n.Available() })) >= len(d.fleet.hosts)
 	}); err != nil {
 		return nil, err
 	}
 	return d, d.submit(ctx)
 }
 
+// HasGangs reports whether the demo has its disaggregated sweep, which needs several loopback addresses.
+func (d *Demo) HasGangs() bool { return len(d.fleet.hosts) > len(hosts) }
+
 func (d *Demo) submit(ctx context.Context) error {
 	example := func(name string) yamlfile.File {
 		content, _ := configs.FS.ReadFile(name) // an empty file is refused below
 		return yamlfile.File{Name: "configs/" + name, Content: string(content)}
 	}
-	for _, s := range sweeps {
+	chosen := slices.Clone(sweeps)
+	if d.HasGangs() {
+		chosen = append(chosen, gangSweep)
+	}
+	for _, s := range chosen {
 		req := submission.Request{
 			Masters: []yamlfile.File{example("sweeps/" + s.file)}, Runners: example("runners.yaml"),
 			Options: submission.Options{Duration: seconds, Tweaks: recipes.Tweaks{Warmup: new(warmup)}}, Description: s.description, Submitter: "demo",
