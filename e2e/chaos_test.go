@@ -25,7 +25,7 @@ import (
 )
 
 var (
-	chaosJobs = flag.Int("chaos.jobs", 24, "how many jobs TestChaos runs")
+	chaosJobs = flag.Int("chaos.jobs", 24, "how many single-node jobs TestChaos runs; it adds a gang's job for every four")
 	chaosSeed = flag.Uint64("chaos.seed", 1, "the seed of its faults")
 )
 
@@ -60,13 +60,28 @@ func TestChaos(t *testing.T) {
 	c := startCluster(t, "--database-url", database, "--nats-url", "nats://"+n.address, "--lease", lease.String())
 	var hosts []*host
 	var links []*badLink
+	gangJobs := 0
+	if ownLoopback() != "" {
+		gangJobs = *chaosJobs / 4
+	}
 	for i := range 4 {
 		h, link := c.newHost(fmt.Sprint("n", i), "b300"), newBadLink(t, n.address, rng.Uint64())
 		h.flags = append(h.flags, "--nats-url", "nats://"+link.address, "--attempts-size", "1TB")
+		if gangJobs > 0 {
+			h.onLoopback()
+		}
 		hosts = append(hosts, h.start())
 		links = append(links, link)
 	}
 	c.run(c.sweep(1, jobsOf(*chaosJobs)...)...).wants(0)
+	// Each row is a launch of two loads, on two of the hosts that the other jobs are using.
+	var rows []string
+	for row := range gangJobs / 2 {
+		rows = append(rows, fmt.Sprintf("{conc-list: [1, %d], %s}", 2+row, onePlusOne))
+	}
+	if len(rows) > 0 {
+		c.run(c.gangSweep(nativeGang, strings.Join(rows, ", "))...).wants(0)
+	}
 
 	// Outages last long enough to matter, so these pauses are the test's input and not a way of waiting.
 	outage := func() { time.Sleep(time.Duration(rng.Int64N(int64(2 * lease)))) }
@@ -84,8 +99,9 @@ func TestChaos(t *testing.T) {
 		},
 	}
 	done := func() bool {
-		status, body := c.http(http.MethodGet, "/api/v1/sweeps/s1", "")
-		return status == http.StatusOK && testrig.Unmarshal[job.Sweep](t, []byte(body)).State.Ended()
+		status, body := c.http(http.MethodGet, "/api/v1/sweeps", "")
+		unfinished := func(s job.Sweep) bool { return !s.State.Ended() }
+		return status == http.StatusOK && !slices.ContainsFunc(testrig.Unmarshal[api.List[job.Sweep]](t, []byte(body)).Items, unfinished)
 	}
 	rounds := 0
 	for names := slices.Sorted(maps.Keys(faults)); rounds == 0 || !done(); rounds++ {
@@ -127,7 +143,7 @@ func TestChaos(t *testing.T) {
 		ran, mangled = ran+h.wantFaithfulRecord(stored), mangled+links[i].mangled.Load()
 		h.wantNoProcesses()
 	}
-	if aside := decode[[]api.SetAside](c.run("set-aside", "--json")); len(aside) > 0 || len(jobs) != *chaosJobs || ran < len(jobs) || mangled == 0 {
+	if aside := decode[[]api.SetAside](c.run("set-aside", "--json")); len(aside) > 0 || len(jobs) != *chaosJobs+2*len(rows) || ran < len(jobs) || mangled == 0 {
 		t.Errorf("%d jobs ran %d times, with %d messages mangled, and these set aside: %v", len(jobs), ran, mangled, aside)
 	}
 	t.Logf("%d jobs, %d runs, %d results, %d faults, %d messages repeated or delayed", len(jobs), ran, len(stored), rounds*len(faults), mangled)

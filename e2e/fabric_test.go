@@ -89,15 +89,23 @@ func (h *host) useReal(tools ...string) {
 	}
 }
 
-// onLoopback lets a host join gangs with no namespace, at an address that no other test has.
-func (h *host) onLoopback() *host {
-	t := h.cluster.t
+// ownLoopback returns an address that no other test has, or "" on a machine that has only 127.0.0.1.
+func ownLoopback() string {
 	address := fmt.Sprintf("127.%d.%d.%d", 1+rand.IntN(254), rand.IntN(256), 1+rand.IntN(254))
 	listener, err := net.Listen("tcp", address+":0")
 	if err != nil {
-		testrig.Missing(t, "this machine has only one loopback address: %v", err)
+		return ""
 	}
 	listener.Close()
+	return address
+}
+
+// onLoopback lets a host join gangs with no namespace.
+func (h *host) onLoopback() *host {
+	address := ownLoopback()
+	if address == "" {
+		testrig.Missing(h.cluster.t, "this machine has only one loopback address")
+	}
 	h.flags = append(h.flags, "--allow-gangs", "--fabric-address", address)
 	h.env = append(h.env, "SIMFLEET_ADDRESS="+address)
 	return h
@@ -118,7 +126,7 @@ func (h *host) logAttemptsIfFailed() {
 // gangSweep writes a multi-node config with some fields and one entry, and returns the arguments that submit it.
 func (c *cluster) gangSweep(fields, entry string) []string {
 	path := writeFile(c.t, filepath.Join(c.t.TempDir(), "master.yaml"), `gang:
-  {image: engine, model: org/Model, model-prefix: dsr1, precision: fp8, multinode: true, disagg: true, kv-p2p-transfer: nixl, `+fields+`,
+  {image: vllm, model: org/Model, model-prefix: dsr1, precision: fp8, multinode: true, disagg: true, kv-p2p-transfer: nixl, `+fields+`,
    scenarios: {fixed-seq-len: [{isl: 64, osl: 8, search-space: [`+entry+`]}]}}
 `)
 	return []string{"submit", "--config-files", path, "--no-evals"}

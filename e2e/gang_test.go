@@ -233,3 +233,25 @@ func TestBadNICShowsOnBothEndsOfATransfer(t *testing.T) {
 		t.Errorf("the decode member's failure is %+v, want an rdma-error", f)
 	}
 }
+
+func TestGangRunsInPodman(t *testing.T) {
+	c := newCluster(t)
+	var hosts []*host
+	var containers []func() int
+	for _, name := range []string{"staged", "bare"} {
+		h := c.newHost(name, "b300").onLoopback()
+		h.flags = append(h.flags, "--env", h.env[len(h.env)-1]) // the stand-ins' address
+		containers = append(containers, h.usePodman(t))
+		hosts = append(hosts, h)
+		t.Cleanup(h.logAttemptsIfFailed)
+	}
+	staged, bare := hosts[0], hosts[1]
+	writeFile(t, filepath.Join(staged.home, "models", "Model", "config.json"), "{}")
+	staged.start()
+	bare.start()
+	c.run(c.gangSweep(nativeGang, "{conc-list: [1], "+onePlusOne+"}")...).wants(0)
+	c.wantVerdict(1, job.CausePassed)
+	testrig.WantText(t, staged.logOf("runner"), "--model /model ")
+	testrig.WantText(t, bare.logOf("runner"), "--model "+filepath.Join(bare.home, "models", "Model"))
+	testrig.Eventually(t, "the containers to be removed", func() bool { return containers[0]()+containers[1]() == 0 })
+}
