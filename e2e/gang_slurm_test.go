@@ -30,6 +30,7 @@ func TestGangIsOneSlurmAllocation(t *testing.T) {
 
 	const pool, ours = "cluster:b300-nv", "--name=gpusweep-gang-cluster:b300-nv"
 	home := f.hosts["n0"].home // which the pilots share, as they would a cluster's file system
+	f.hosts["n0"].useReal("srun")
 	site := writeFile(t, filepath.Join(home, "site.yaml"), fmt.Sprintf(`{nats-url: %q, label: [%q, simulated], work-dir: %q,
   dram-gb: 3000, idle-exit: 15s, allow-gangs: true, slurm: {partition: shared, time: 2h, interval: 300ms}}`, f.natsURL, pool, home))
 	cmd := command("agent", "slurm", "--site", site, "--server", f.url)
