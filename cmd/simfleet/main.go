@@ -40,7 +40,7 @@ func main() {
 		Long: `Stand-ins for a GPU fleet. Every figure that comes from them is simulated.
 
 Besides the commands below, simfleet acts as vllm, trtllm-serve, mpirun,
-ATOM (through python3 -m), vllm-router, lmcache,
+ATOM, SGLang, its router and Dynamo (through python3 -m), etcd, vllm-router, lmcache,
 mooncake_master, hf, pip, uv, python3, patch, mini-extra, aiperf, dmesg, enroot,
 srun, nvidia-smi, amd-smi and rocm-smi:
 
@@ -48,7 +48,10 @@ srun, nvidia-smi, amd-smi and rocm-smi:
 
 SIMFLEET_FAULT makes the server crash, hang, be slow, return errors or be
 never-ready; add :offload to strike only under KV offload. SIMFLEET_SCALE=N
-makes each cached token take the memory of N, for small traces.`,
+makes each cached token take the memory of N, for small traces.
+
+In a gang, SIMFLEET_FAULT=bad-nic makes the host's KV transfers time out, and
+SIMFLEET_ADDRESS keeps its servers to one address, such as 127.0.0.2.`,
 	}
 	root.AddCommand(installCommand(), agentCommand(), tracesCommand(), ggufCommand(), scenarioCommand(), searchCommand())
 	os.Exit(cli.Main(root, os.Args[1:]))
