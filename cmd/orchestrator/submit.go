@@ -192,7 +192,8 @@ func (w watcher) report(jobs []job.Job) {
 			once(name+j.Why, "%s is chosen: %s", name, j.Why)
 		}
 		for _, a := range j.Attempts {
-			switch key := string(a.ID) + string(a.State); {
+			key := fmt.Sprint(j.ID, a.ID, a.State) // the jobs of a shared server have one attempt
+			switch {
 			case a.Failure != nil:
 				once(key, "%s failed on %s: %s", name, a.Node, a.Failure.Brief())
 			case a.State != job.AttemptAssigned:
