@@ -4,8 +4,6 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-
 	"gpusweep/internal/testrig/browsertest"
 )
 
@@ -48,12 +46,3 @@ func TestDashboardLeadsFromACrashToItsLog(t *testing.T) {
 		}
 	}
 }
-
-// A browser is a tab that is given whole URLs.
-type browser struct{ browsertest.Tab }
-
-func newBrowser(t *testing.T) browser { return browser{browsertest.Start(t).NewTab(t, "")} }
-
-func (b browser) do(actions ...chromedp.Action) { b.Do(actions...) }
-func (b browser) click(selector string)         { b.Click(selector) }
-func (b browser) await(text string)             { b.Await(text) }

@@ -11,14 +11,13 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/process"
 	"gpusweep/internal/results"
 	"gpusweep/internal/server/demo"
 	"gpusweep/internal/testrig"
+	"gpusweep/internal/testrig/browsertest"
 )
 
 // Not parallel: the demo is a fleet of eleven, and wants the machine to itself.
@@ -107,34 +106,35 @@ func TestInterruptedDemoLeavesNothingRunning(t *testing.T) {
 }
 
 func tourDemo(t *testing.T, c *cluster) {
-	b := newBrowser(t)
-	b.do(chromedp.Navigate(c.url))
-	b.await("is quarantined for kv-offload")
-	b.click(".alert a")
-	b.await("Failures by trait")
-	b.do(chromedp.SendKeys(`[name="reason"]`, "reseated", chromedp.ByQuery))
-	b.click(`[data-post$="/release"]`)
-	b.await("reseated")
+	b := browsertest.Start(t).NewTab(t, c.url)
+	b.Open("/")
+	b.Await("is quarantined for kv-offload")
+	b.Click(".alert a")
+	b.Await("Failures by trait")
+	b.Type(`[name="reason"]`, "reseated")
+	b.Click(`[data-post$="/release"]`)
+	b.Await("reseated")
 
-	b.do(chromedp.Navigate(c.url + "/sweeps/s1"))
-	b.await("Pareto frontier")
-	b.click(`td a[href^="/attempts/"]`)
+	b.Open("/sweeps/s1")
+	b.Await("Pareto frontier")
+	b.Click(`td a[href^="/attempts/"]`)
 	for _, text := range []string{"KV cache in use", "Prompt tokens from cache", "Power per GPU", "Made with", "simulated"} {
-		b.await(text)
+		b.Await(text)
 	}
 	_, csv := c.http(http.MethodGet, "/api/v1/sweeps/s1/results.csv", "")
 	testrig.WantText(t, csv, "throughput_per_gpu", "\ns1,j1,")
 
 	const agree = "window.confirm = () => true"
-	b.do(chromedp.Navigate(c.url + "/sweeps/s3"))
-	b.click(`[data-post$="/retry"]`)
-	b.await("Cancel")
-	b.do(chromedp.Evaluate(agree, nil))
-	b.click(`[data-post$="/cancel"]`)
-	b.await("cancelled")
-	b.do(chromedp.Navigate(c.url+"/nodes/mia1-p01-g11"), chromedp.Evaluate(agree, nil))
-	b.click(`[data-post$="/diagnose"]`)
-	b.await("Verdict on mia1-p01-g11")
+	b.Open("/sweeps/s3")
+	b.Click(`[data-post$="/retry"]`)
+	b.Await("Cancel")
+	b.Eval(agree)
+	b.Click(`[data-post$="/cancel"]`)
+	b.Await("cancelled")
+	b.Open("/nodes/mia1-p01-g11")
+	b.Eval(agree)
+	b.Click(`[data-post$="/diagnose"]`)
+	b.Await("Verdict on mia1-p01-g11")
 
 	// The same is on the command line.
 	attempt := decode[[]job.Attempt](c.run("attempts", "--node", "mia1-p01-g11", "--json"))[0].ID

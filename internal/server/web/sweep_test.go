@@ -142,7 +142,7 @@ func aPastedConfigIsCheckedAndQueued(d *dashboard) {
 
 	d.fill(`[name="duration"]`, "40m")
 	d.Follow("#check")
-	d.Shows("#preview", "3 points, for about 3.0 node-hours", "tiny tp8 mtp", "1, 2, 3")
+	d.Shows("#preview", "3 points, for about 3.00 node-hours", "tiny tp8 mtp", "1, 2, 3")
 	d.fill(`[name="description"]`, markup)
 	d.wantCount("#queue", 0) // until the change has been checked
 	d.Follow("#check")
