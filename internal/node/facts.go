@@ -11,24 +11,24 @@ import (
 // Facts is what an agent reports about its host. A zero value means unknown,
 // except that a host with no GPUs and no GPUError really has none.
 type Facts struct {
-	GPUs        int             `json:"gpus"`
-	GPUName     string          `json:"gpu_name,omitempty"`
+	GPUs        int             `json:"gpus" doc:"How many GPUs the host has"`
+	GPUName     string          `json:"gpu_name,omitempty" doc:"The GPUs' product name"`
 	GPUError    string          `json:"gpu_error,omitempty" doc:"Why the GPUs could not be counted"`
-	Driver      string          `json:"driver,omitempty"`
-	MECFirmware int             `json:"mec_firmware,omitempty"`
-	DRAM        int64           `json:"dram_bytes,omitempty"`
-	Shm         int64           `json:"shm_bytes,omitempty"`
-	RDMA        []string        `json:"rdma_active,omitempty"`
+	Driver      string          `json:"driver,omitempty" doc:"The version of the GPUs' driver"`
+	MECFirmware int             `json:"mec_firmware,omitempty" doc:"The version of an AMD GPU's MEC firmware"`
+	DRAM        int64           `json:"dram_bytes,omitempty" doc:"How much memory the host has"`
+	Shm         int64           `json:"shm_bytes,omitempty" doc:"The size of /dev/shm"`
+	RDMA        []string        `json:"rdma_active,omitempty" doc:"The RDMA devices that are active"`
 	Models      []string        `json:"models,omitempty" doc:"Directories in the models directory"`
 	Firmware    string          `json:"firmware,omitempty" doc:"The first GPU's VBIOS"`
-	FreeShm     int64           `json:"free_shm_bytes,omitempty"`
+	FreeShm     int64           `json:"free_shm_bytes,omitempty" doc:"How much of /dev/shm is free"`
 	FreeDisk    int64           `json:"free_disk_bytes,omitempty" doc:"Where models are downloaded"`
-	Sandbox     job.SandboxKind `json:"sandbox,omitempty"`
+	Sandbox     job.SandboxKind `json:"sandbox,omitempty" doc:"How the agent confines an attempt's processes"`
 	Staged      []job.Input     `json:"staged,omitempty" doc:"Images, datasets and wheels that need no download"`
-	NoDownloads bool            `json:"no_downloads,omitempty"`
+	NoDownloads bool            `json:"no_downloads,omitempty" doc:"The node downloads nothing, and runs only what is staged on it"`
 	Agent       string          `json:"agent,omitempty" doc:"Its version"`
 	Features    []job.Feature   `json:"features,omitempty" doc:"What the agent can do that earlier ones could not"`
-	Fabric      Fabric          `json:"fabric,omitzero"`
+	Fabric      Fabric          `json:"fabric,omitzero" doc:"How the node reaches other hosts in a multi-node job"`
 	Pilot       *Pilot          `json:"pilot,omitempty" doc:"Set if the agent runs in a Slurm job, and so comes and goes"`
 	Unready     string          `json:"unready,omitempty" doc:"The preflight check that keeps the node from taking jobs"`
 	Warnings    []string        `json:"warnings,omitempty" doc:"What the preflight checks found that jobs can run with"`
@@ -59,14 +59,14 @@ func (f *Facts) barsGangs() string {
 
 // An Allocation is several hosts that Slurm is to lend at once, as one job with a pilot on each.
 type Allocation struct {
-	Hosts     int      `json:"hosts"`
+	Hosts     int      `json:"hosts" doc:"How many hosts Slurm is to lend at once"`
 	OneDomain bool     `json:"one_nvlink_domain,omitempty" doc:"The hosts must share an NVLink domain"`
 	Exclude   []string `json:"exclude" doc:"Hosts that may not run the gang that the allocation is for"`
 }
 
 // A Pilot is the Slurm job that an agent runs in.
 type Pilot struct {
-	Job         string `json:"job"`
+	Job         string `json:"job" doc:"The id of the Slurm job"`
 	MinutesLeft int    `json:"minutes_left" doc:"For a job's load, once its start and clean-up are allowed for"`
 	Hosts       int    `json:"hosts,omitempty" doc:"How many hosts the Slurm job has, if it has several"`
 }

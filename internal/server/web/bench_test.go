@@ -45,6 +45,7 @@ func BenchmarkPages(b *testing.B) {
 	testrig.Check(b, err)
 	defer conn.Close(b.Context())
 	pgtest.Exec(b, url, largeFleet)
+	pgtest.Exec(b, url, resultsOfPasses)
 	pgtest.Exec(b, url, "VACUUM ANALYZE") // as Postgres would have done over those hours
 
 	// One attempt has an hour's samples of eight GPUs, shipped every ten seconds.
@@ -67,6 +68,8 @@ func BenchmarkPages(b *testing.B) {
 		"/crashes?hours=0&by=traits&pool=p3",
 		"/attempts?hours=0", "/attempts?hours=0&state=failed", "/attempts?hours=0&node=n7&config=c7", "/attempts?node=n7",
 		"/attempts/" + attempt, "/sweeps", "/sweeps/s9", "/jobs/j9",
+		"/results", "/results?model=m3&price.b300=4", "/results?model=m3&rows=all", "/results?config=c7", "/results?published=true",
+		"/results?image=vllm:2", "/results?gpu=h200&days=7", "/results/351?price.mi355x=3",
 	} {
 		b.Run(strings.Replace(page, attempt, "ID", 1), func(b *testing.B) {
 			for b.Loop() {

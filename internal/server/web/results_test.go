@@ -33,12 +33,6 @@ const resultsOfPasses = `
 			LATERAL (SELECT (a.job_id - 1) / 15000 AS run, (a.job_id - 1) % 50 AS point) place
 		WHERE a.state = 'succeeded' ORDER BY a.job_id`
 
-// resultsPages are the views that BenchmarkPages times.
-var resultsPages = []string{
-	"/results", "/results?model=m3&price.b300=4", "/results?model=m3&rows=all", "/results?config=c7", "/results?published=true",
-	"/results?image=vllm:2", "/results?gpu=h200&days=7", "/results/351?price.mi355x=3",
-}
-
 // nineNights has run three points of the configs c0 and c10, which are one model on two types of GPU, on each of nine nights.
 const nineNights = `
 	INSERT INTO pools (name) VALUES ('p');
