@@ -12,21 +12,18 @@ import (
 // A Plan is a recipe rendered for one point and one node.
 type Plan struct {
 	job.Provenance
-	// Point is what is really launched, which is what the result is labelled with.
-	Point     job.Point         `json:"point"`
-	Needs     job.Needs         `json:"needs"`
-	Downloads []Download        `json:"downloads"`
-	Files     map[string]string `json:"files" doc:"Written under ${RESULT_DIR} before anything runs"`
-	Prepare   []Step            `json:"prepare"`
-	Sidecars  []Process         `json:"sidecars"`
-	Server    Process           `json:"server"`
-	Workload  Workload          `json:"workload"`
-	Eval      *Eval             `json:"eval,omitempty"`
-	// EngineDownloads are those that the server makes by itself, unless they are staged.
-	EngineDownloads []Download `json:"engine_downloads,omitempty"`
-	Keep            Seconds    `json:"keep_s,omitempty" doc:"How long the sandbox is held after the job ends"`
-	// Member is set, in place of Server and Sidecars, on the plan of one host of a gang.
-	Member *Member `json:"member,omitempty"`
+	Point           job.Point         `json:"point" doc:"What is really launched, which is what the result is labelled with"`
+	Needs           job.Needs         `json:"needs" doc:"What the plan requires of its node"`
+	Downloads       []Download        `json:"downloads" doc:"What is fetched from Hugging Face first"`
+	Files           map[string]string `json:"files" doc:"Written under ${RESULT_DIR} before anything runs"`
+	Prepare         []Step            `json:"prepare" doc:"The steps that prepare the sandbox, in order"`
+	Sidecars        []Process         `json:"sidecars" doc:"The processes that run beside the server"`
+	Server          Process           `json:"server" doc:"The process that serves the model"`
+	Workload        Workload          `json:"workload" doc:"The load that is measured"`
+	Eval            *Eval             `json:"eval,omitempty" doc:"The accuracy eval, if there is one"`
+	EngineDownloads []Download        `json:"engine_downloads,omitempty" doc:"The downloads that the server makes by itself, unless they are staged"`
+	Keep            Seconds           `json:"keep_s,omitempty" doc:"How long the sandbox is held after the job ends"`
+	Member          *Member           `json:"member,omitempty" doc:"Set, in place of the server and sidecars, on the plan of one host of a gang"`
 }
 
 // Seconds is a duration that reads well in JSON.
@@ -41,41 +38,37 @@ func (s Seconds) Duration() time.Duration { return time.Duration(float64(s) * fl
 // A Download fetches a Hugging Face repository, unless Dir already holds it.
 // Without a Dir, it goes into the Hub's own cache.
 type Download struct {
-	Repo    string  `json:"repo"`
-	Type    string  `json:"type" enum:"model,dataset"`
-	Dir     string  `json:"to"`
-	Timeout Seconds `json:"timeout_s"`
+	Repo    string  `json:"repo" doc:"The repository on Hugging Face"`
+	Type    string  `json:"type" enum:"model,dataset" doc:"The kind of repository"`
+	Dir     string  `json:"to" doc:"The directory to download into; without it, the Hub's own cache"`
+	Timeout Seconds `json:"timeout_s" doc:"Seconds after which the download fails the attempt"`
 }
 
 // A Step prepares the sandbox: an install, a patch or a check.
 type Step struct {
-	Name string `json:"name"`
-	// Unless is a command whose success shows that the step is not needed.
-	Unless []string `json:"unless,omitempty"`
-	// Dir, if set, is made for the commands to run in.
-	Dir      string     `json:"dir,omitempty"`
-	Commands [][]string `json:"commands"`
-	Timeout  Seconds    `json:"timeout_s"`
-	// Online says that the commands download something.
-	Online bool `json:"online,omitempty"`
+	Name     string     `json:"name" doc:"The step's name in logs"`
+	Unless   []string   `json:"unless,omitempty" doc:"A command whose success shows that the step is not needed"`
+	Dir      string     `json:"dir,omitempty" doc:"If set, a directory that is made for the commands to run in"`
+	Commands [][]string `json:"commands" doc:"The commands to run in order, each with its arguments"`
+	Timeout  Seconds    `json:"timeout_s" doc:"Seconds after which the step fails the attempt"`
+	Online   bool       `json:"online,omitempty" doc:"The commands download something"`
 }
 
 // A Process is the server or one of its sidecars.
 type Process struct {
-	Name  string            `json:"name"`
-	Argv  []string          `json:"argv"`
-	Env   map[string]string `json:"env"`
-	Unset []string          `json:"unset,omitempty"`
-	Ready Readiness         `json:"ready"`
-	// AfterServer starts a sidecar once the server is ready, not before it.
-	AfterServer bool `json:"after_server,omitempty"`
+	Name        string            `json:"name" doc:"The process's name, which is also that of its log"`
+	Argv        []string          `json:"argv" doc:"Its command and arguments"`
+	Env         map[string]string `json:"env" doc:"The environment variables to set"`
+	Unset       []string          `json:"unset,omitempty" doc:"The environment variables to remove"`
+	Ready       Readiness         `json:"ready" doc:"How to tell that it has come up"`
+	AfterServer bool              `json:"after_server,omitempty" doc:"Start this sidecar once the server is ready, and not before it"`
 }
 
 // Readiness says when a process may be relied on: once URL answers 200 or,
 // without a URL, once it has stayed alive for Timeout.
 type Readiness struct {
-	URL     string  `json:"http,omitempty"`
-	Timeout Seconds `json:"timeout_s"`
+	URL     string  `json:"http,omitempty" doc:"The URL that answers once the process is ready"`
+	Timeout Seconds `json:"timeout_s" doc:"Seconds to wait for the URL or, without one, that the process must stay alive"`
 }
 
 // WorkloadKind is what is run against a ready server.
@@ -95,29 +88,24 @@ const (
 
 // A Workload is the measurement.
 type Workload struct {
-	Kind  WorkloadKind `json:"kind"`
-	URL   string       `json:"url"`
-	Model string       `json:"model" doc:"The name that the server answers to"`
-	// EngineURL serves /metrics and /tokenize, which a router in front may not.
-	EngineURL string `json:"engine_url"`
-	Corpus    string `json:"corpus" doc:"The traces' Hugging Face id, or their path on the node"`
-	Traces    string `json:"traces"`
-	// MaxContext, when set, drops traces that would not fit the model.
-	MaxContext    int     `json:"max_context,omitempty"`
-	SessionHeader string  `json:"session_header,omitempty"`
-	Duration      Seconds `json:"duration_s"`
-	Warmup        int     `json:"warmup_requests_per_lane"`
-	StallTimeout  Seconds `json:"stall_timeout_s"`
-	// Acceptance is the synthetic acceptance length that the server should show.
-	Acceptance float64 `json:"acceptance_length,omitempty"`
-	// Chat sends fixed-length prompts through the chat template.
-	Chat   bool       `json:"chat,omitempty"`
-	Script *ScriptRun `json:"script,omitempty"`
-	Client *Process   `json:"client,omitempty" doc:"AIPerf's command"`
+	Kind          WorkloadKind `json:"kind" doc:"What makes the load"`
+	URL           string       `json:"url" doc:"Where the requests are sent"`
+	Model         string       `json:"model" doc:"The name that the server answers to"`
+	EngineURL     string       `json:"engine_url" doc:"Serves /metrics and /tokenize, which a router in front may not"`
+	Corpus        string       `json:"corpus" doc:"The traces' Hugging Face id, or their path on the node"`
+	Traces        string       `json:"traces" doc:"The corpus to replay"`
+	MaxContext    int          `json:"max_context,omitempty" doc:"If set, traces that would not fit in this many tokens are dropped"`
+	SessionHeader string       `json:"session_header,omitempty" doc:"The header that carries each request's session to a router"`
+	Duration      Seconds      `json:"duration_s" doc:"Seconds to measure for"`
+	Warmup        int          `json:"warmup_requests_per_lane" doc:"How many requests each lane sends before measuring"`
+	StallTimeout  Seconds      `json:"stall_timeout_s" doc:"Seconds without progress after which the load fails"`
+	Acceptance    float64      `json:"acceptance_length,omitempty" doc:"The synthetic acceptance length that the server should show"`
+	Chat          bool         `json:"chat,omitempty" doc:"Send fixed-length prompts through the chat template"`
+	Script        *ScriptRun   `json:"script,omitempty" doc:"The script of InferenceX's that launches the server and makes the load"`
+	Client        *Process     `json:"client,omitempty" doc:"AIPerf's command"`
 	// Fixed changes the fixed-length load. A plan that sets it needs job.FeatureFixedLoad.
-	Fixed FixedLoad `json:"fixed,omitzero"`
-	// Telemetry describes the engine. Without it, the agent tries those that it knows.
-	Telemetry *Telemetry `json:"telemetry,omitempty"`
+	Fixed     FixedLoad  `json:"fixed,omitzero" doc:"Changes to the fixed-length load"`
+	Telemetry *Telemetry `json:"telemetry,omitempty" doc:"Describes the engine's metrics. Without it, the agent tries the engines that it knows"`
 }
 
 // Loader is AIPerf's name for a published corpus.
@@ -143,8 +131,8 @@ const (
 // An Eval measures accuracy, and fails the attempt below a minimum.
 type Eval struct {
 	Step
-	Format  EvalFormat `json:"format"`
-	Minimum float64    `json:"minimum"`
+	Format  EvalFormat `json:"format" doc:"The form in which the eval writes its scores"`
+	Minimum float64    `json:"minimum" doc:"The score below which the attempt fails"`
 }
 
 // workloadOverhead covers calibration, warm-up, draining and shutdown.

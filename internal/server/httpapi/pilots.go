@@ -21,7 +21,7 @@ func (s *server) wantPilots(ctx context.Context, in *api.Offer) (api.Wanted, err
 
 // A PilotPath names a pilot by its pool and Slurm job.
 type PilotPath struct {
-	Pool string `path:"name"`
+	Pool string `path:"name" doc:"The name of the pool"`
 	Job  string `path:"job" pattern:"^[0-9]{1,20}([.][A-Za-z0-9_.-]{1,253})?$" doc:"The Slurm job's id, followed by a dot and the host in a gang's allocation"`
 }
 
