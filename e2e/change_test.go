@@ -61,13 +61,15 @@ func TestResultsAreReusedComparedAndPublished(t *testing.T) {
 
 	// To the orchestrator, a host without the label is a real one. This one is slow, too.
 	h.kill()
-	h.flags, h.env = []string{"--label", "cluster:b300-nv", "--dram-gb", "3000"}, append(h.env, "SIMFLEET_FAULT=slow")
+	h.flags = []string{"--label", "cluster:b300-nv", "--dram-gb", "3000"}
+	h.env = append(h.env, "SIMFLEET_FAULT=slow")
 	h.start()
 	c.run(append(args, "--watch")...).wants(0)
 	c.run("results", "compare", "s1", "s2", "--threshold", "5", "--format", "markdown").wants(1, "| j1 | j2 |", "SIMULATED", "1 point fell by more than 5%")
 	c.run("results", "compare", "s2", "s1", "--threshold", "5").wants(0)
 
-	if c.run("results", "s2").wants(0, "staged"); len(decode[[]job.Result](c.run("results", "s2", "--json"))[0].Warnings) == 0 { // a busy machine can get it flagged
+	c.run("results", "s2").wants(0, "staged")
+	if len(decode[[]job.Result](c.run("results", "s2", "--json"))[0].Warnings) == 0 { // a busy machine can get it flagged
 		c.run(append(args, "--reuse", "--watch")...).wants(0, "j3 reuses the result of j2 in s2", "vllm is a tag")
 	}
 

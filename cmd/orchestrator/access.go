@@ -118,7 +118,8 @@ func natsUsersCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if fmt.Fprintf(&users, "  {user: %q, password: %q", name, password); i > 0 {
+			fmt.Fprintf(&users, "  {user: %q, password: %q", name, password)
+			if i > 0 {
 				publish, subscribe := bus.Permissions(name)
 				fmt.Fprintf(&users, ", permissions: {\n    publish: [\"%s\"],\n    subscribe: [\"%s\"]}", strings.Join(publish, `", "`), strings.Join(subscribe, `", "`))
 			}

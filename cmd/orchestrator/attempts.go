@@ -30,7 +30,7 @@ func attemptsCommand() *cobra.Command {
 }
 
 func printAttempt(w io.Writer, a *api.AttemptDetail) error {
-	err := errors.Join(printAttempts(w, []job.Attempt{a.Attempt}), printStages(w, job.TimingOf(job.Tally{}, a.Attempt)))
+	err := errors.Join(printAttempts(w, []job.Attempt{a.Attempt}), printStages(w, job.TimingOf(a.Attempt)))
 	if len(a.EarlierLoads) > 0 {
 		fmt.Fprintln(w, "\nEarlier loads on the same server:")
 		err = errors.Join(err, printAttempts(w, a.EarlierLoads))

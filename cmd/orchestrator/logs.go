@@ -93,7 +93,9 @@ func (t *tail) step(ctx context.Context) (done bool, err error) {
 	if err != nil || !last || !t.follow || t.job == 0 || t.number != 0 {
 		return last, err
 	}
-	t.attempt, t.offset, t.printed = "", 0, append(t.printed, t.attempt)
+	t.printed = append(t.printed, t.attempt)
+	t.attempt = ""
+	t.offset = 0
 	return false, nil
 }
 

@@ -39,7 +39,8 @@ func nodesCommand() *cobra.Command {
 
 func traitFlag(cmd *cobra.Command, trait *job.Trait, usage string) {
 	cmd.Flags().Func("trait", usage+": "+strings.ReplaceAll(job.AllTraits.String(), ",", " or "), func(text string) error {
-		if *trait = job.Trait(text); !job.AllTraits.Has(*trait) {
+		*trait = job.Trait(text)
+		if !job.AllTraits.Has(*trait) {
 			return errors.New("the traits are " + job.AllTraits.String())
 		}
 		return nil

@@ -26,7 +26,8 @@ func expandCommand() *cobra.Command {
 			return err
 		}
 		rows, warnings, err := req.Expand()
-		if printWarnings(cmd, warnings); err != nil {
+		printWarnings(cmd, warnings)
+		if err != nil {
 			return err
 		}
 		return json.NewEncoder(cmd.OutOrStdout()).Encode(rows)

@@ -54,7 +54,8 @@ func submitCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		req.Submitter, req.Key = username(), cmp.Or(req.Key, rand.Text())
+		req.Submitter = username()
+		req.Key = cmp.Or(req.Key, rand.Text())
 		req.Keep = int(math.Ceil(time.Duration(keep).Seconds()))
 		req.Commit = cmp.Or(req.Commit, commitOf(ctx, cmp.Or(flags.inferencexDir, filepath.Dir(flags.masters[0]))))
 		req, err = flags.uploadCheckout(ctx, s, req)
@@ -71,7 +72,8 @@ func submitCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if printReport(cmd, receipt.Report); !receipt.Created {
+		printReport(cmd, receipt.Report)
+		if !receipt.Created {
 			cmd.PrintErrln("This request was submitted before; nothing new is queued.")
 		}
 		if !*follow {

@@ -15,7 +15,7 @@ func (h GPUHours) Total() float64 { return h.Measuring + h.Loading + h.Lost + h.
 
 // SweepTiming accounts for a sweep's jobs. It is given the GPU-seconds that nodes spent between them.
 func SweepTiming(jobs []Job, gpuSecondsBetween float64, now time.Time) Timing {
-	timing := TimingOf(Tally{}, AttemptsOf(jobs)...)
+	timing := TimingOf(AttemptsOf(jobs)...)
 	timing.SecondsLeft = secondsLeft(jobs, now)
 	hours := &GPUHours{Idle: gpuSecondsBetween / 3600}
 	for i := range jobs {

@@ -14,28 +14,21 @@ type StageTime struct {
 	Share   float64 `json:"share" doc:"Its share of the time in all stages, from 0 to 1"`
 }
 
-// TimingOf sums the stages that have ended, and estimates what is left of a sweep.
-func TimingOf(t Tally, attempts ...Attempt) Timing {
+// TimingOf sums the stages that have ended.
+func TimingOf(attempts ...Attempt) Timing {
 	timing := Timing{Stages: []StageTime{}}
-	var total, passing, passed float64
+	var total float64
 	seconds := map[Stage]float64{}
 	for _, a := range attempts {
 		for _, s := range a.Stages {
 			seconds[s.Stage] += s.Seconds
 			total += s.Seconds
 		}
-		if a.State == AttemptSucceeded && a.EndedAt != nil {
-			passing += a.EndedAt.Sub(a.CreatedAt).Seconds()
-			passed++
-		}
 	}
 	for _, stage := range Stages {
 		if seconds[stage] > 0 {
 			timing.Stages = append(timing.Stages, StageTime{stage, seconds[stage], seconds[stage] / total})
 		}
-	}
-	if passed > 0 && t.Running > 0 {
-		timing.SecondsLeft = passing / passed * (float64(t.Queued)/float64(t.Running) + 0.5)
 	}
 	return timing
 }

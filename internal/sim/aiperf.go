@@ -41,7 +41,8 @@ func aiperf(ctx context.Context, args []string) error {
 		err = trace.Small.Write(cfg.Dir)
 	}
 	if err == nil {
-		cfg.Corpus, cfg.Duration = trace.Open(ctx, cfg.Dir, 0), time.Duration(*seconds)*time.Second
+		cfg.Corpus = trace.Open(ctx, cfg.Dir, 0)
+		cfg.Duration = time.Duration(*seconds) * time.Second
 		_, err = replay.Run(ctx, cfg)
 	}
 	if err != nil {

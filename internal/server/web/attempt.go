@@ -65,7 +65,7 @@ func (s *site) attempt(ctx context.Context, r *http.Request) (*attemptView, erro
 	}
 	v := &attemptView{
 		Attempt:    attempt,
-		StageTimes: job.TimingOf(job.Tally{}, *attempt).Stages,
+		StageTimes: job.TimingOf(*attempt).Stages,
 		Excerpt:    excerptOf(attempt.Failure),
 	}
 	if attempt.State == job.AttemptLost {

@@ -117,7 +117,8 @@ func momentsOf(attempts []job.Attempt, events []api.Event) []moment {
 // lastFailedJob returns the job of the latest failure that an experiment can repeat, or 0.
 func lastFailedJob(latestFirst []job.Attempt) job.ID {
 	for _, a := range latestFirst {
-		if a.State == job.AttemptFailed && a.Purpose != job.Diagnosis && a.Member == nil {
+		isExperiment := a.Purpose == job.Diagnosis || a.Purpose == job.Bisection
+		if a.State == job.AttemptFailed && !isExperiment && a.Member == nil {
 			return a.Job
 		}
 	}
