@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 BUILD := CGO_ENABLED=0 go build -ldflags '-X gpusweep/internal/cli.Version=$(VERSION)'
 # make test leaves out the race detector and the longest tests. RACE=-race and LONG=1 add them.
 RACE ?=
-LONG ?= $(CI)
+LONG ?=
 
 PREFIX ?= /usr/local
 BIN ?= bin

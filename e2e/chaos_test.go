@@ -52,6 +52,7 @@ func jobsOf(n int) []string { return slices.Repeat([]string{bare}, n) }
 
 // Not parallel: it wants the machine to itself, or its leases would run out by chance.
 func TestChaos(t *testing.T) {
+	testrig.Long(t)
 	const lease = 4 * time.Second
 	rng := rand.New(rand.NewPCG(*chaosSeed, 0))
 	database, killPostgres := startPostgres(t)

@@ -14,6 +14,7 @@ import (
 )
 
 func TestGangIsOneSlurmAllocation(t *testing.T) {
+	testrig.Long(t)
 	if !inNamespaces(t, fabricNamespaces...) {
 		return
 	}

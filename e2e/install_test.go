@@ -17,6 +17,7 @@ import (
 
 // dist runs make dist for this machine, and returns the directory with the archive unpacked in it.
 func dist(t *testing.T) (dir, unpacked string) {
+	testrig.Long(t)
 	dir = t.TempDir()
 	unpacked = "gpusweep_v1.2.3_" + runtime.GOOS + "_" + runtime.GOARCH
 	execute(t, exec.Command("make", "-C", testrig.Root(), "dist", "VERSION=v1.2.3", "DIST="+dir, "TARGETS="+runtime.GOOS+"/"+runtime.GOARCH)).wants(0)

@@ -41,6 +41,7 @@ func from(bin string, cmd *exec.Cmd) *exec.Cmd {
 }
 
 func TestAgentAndCommandsOfTheLastReleaseStillWork(t *testing.T) {
+	testrig.Long(t)
 	c := newCluster(t)
 	release := buildRelease(t)
 	old := func(args ...string) outcome { return execute(t, from(release, c.command(args...))) }

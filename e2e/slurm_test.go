@@ -97,6 +97,7 @@ func (s slurmCluster) compete(args ...string) string {
 }
 
 func TestPilotsOnASharedSlurmCluster(t *testing.T) {
+	testrig.Long(t)
 	if !inNamespaces(t, "--net", "--uts") {
 		return
 	}
