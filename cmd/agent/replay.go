@@ -121,7 +121,7 @@ func (o *replayOptions) check() error {
 	switch {
 	case forTraces != "" && forFixed != "":
 		return cli.Usagef("--%s is for traces and --%s for fixed lengths; give only one of them", forTraces, forFixed)
-	case o.traces == "" && !(o.flags.Changed("isl") && o.flags.Changed("osl")):
+	case o.traces == "" && (!o.flags.Changed("isl") || !o.flags.Changed("osl")):
 		return cli.Usagef("give --traces, or both --isl and --osl")
 	case o.Point.Conc < 1 || o.Point.Conc > maxLanes:
 		return cli.Usagef("--concurrency must be from 1 to %d", maxLanes)

@@ -132,17 +132,17 @@ func (p Point) Shape() string {
 
 // parallelism names the sizes of one engine, leaving out those that are 1.
 func parallelism(tp, pp, ep, dcp, pcp int, dpAttention bool) string {
-	name := fmt.Sprintf("tp%d", tp)
+	words := []string{fmt.Sprintf("tp%d", tp)}
 	for _, dim := range []struct {
 		name string
 		size int
 	}{{"pp", pp}, {"ep", ep}, {"dcp", dcp}, {"pcp", pcp}} {
 		if dim.size > 1 {
-			name += fmt.Sprintf(" %s%d", dim.name, dim.size)
+			words = append(words, fmt.Sprintf("%s%d", dim.name, dim.size))
 		}
 	}
 	if dpAttention {
-		name += " dpa"
+		words = append(words, "dpa")
 	}
-	return name
+	return strings.Join(words, " ")
 }

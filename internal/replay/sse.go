@@ -118,9 +118,9 @@ type streamReader struct {
 	onContent func(at float64)
 
 	// arrived is when the latest bytes came, so that the time spent parsing one event is not added to the next.
-	arrived   time.Time
-	lastShape shape
-	usage     *usage
+	arrived      time.Time
+	lastShape    shape
+	usage        *usage
 	sawReasoning bool
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // ServerMetrics is what the server said about the measured phase. Null means
@@ -191,13 +192,13 @@ func engineShares(r Readings) []EngineMetrics {
 		return shares
 	}
 	idOf := func(s Series) string {
-		id := roleOf(s) + "|" + s.Endpoint
+		parts := []string{roleOf(s), s.Endpoint}
 		for _, label := range r.engine.RankLabels {
 			if value, ok := s.Labels[label]; ok {
-				id += "|" + label + "=" + value
+				parts = append(parts, label+"="+value)
 			}
 		}
-		return id
+		return strings.Join(parts, "|")
 	}
 	names := r.engine.Metrics
 	ids := map[string]bool{}

@@ -86,7 +86,7 @@ func parseSampleTime(text string, zone *time.Location) (time.Time, error) {
 }
 
 // HasPower reports whether the result has valid energy figures.
-func (a *Aggregate) HasPower() bool { return a.Power != nil && a.Power.Valid == 1 }
+func (a *Aggregate) HasPower() bool { return a.Power != nil && a.Valid == 1 }
 
 // AddPower gives energy figures to a result that a script wrote without them. That happens when the
 // job uses only some of a host's GPUs, since the script expects to see no others. The measured phase

@@ -2,6 +2,7 @@ package scheduler_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -148,7 +149,7 @@ func TestALargeGangIsNotStarved(t *testing.T) {
 func TestSlurmIsAskedForOneAllocationForEachGang(t *testing.T) {
 	offer := scheduler.Offer{Labels: []string{"p"}, Pilots: 4, Minutes: 600, GangHosts: 7}
 	row := []*job.Demand{changed(sized(1, 3, 1), sharing(4)), changed(sized(2, 3, 1), sharing(8))}
-	queue := append(row, sized(3, 1, 1), sized(4, 9, 1), changed(sized(5, 4, 1), oneDomain), sized(6, 2, 1))
+	queue := slices.Concat(row, []*job.Demand{sized(3, 1, 1), sized(4, 9, 1), changed(sized(5, 4, 1), oneDomain), sized(6, 2, 1)})
 	pool := &health.Pool{}
 	wanted := scheduler.Pilots(health.Default, pool, queue, offer, noon)
 	if got := fmt.Sprint(wanted.Pilots, wanted.Gangs); got != "1 [{3 false []} {4 true []}]" {

@@ -140,7 +140,8 @@ func unwelcome(v *health.Verdict, work []*job.Demand) []string {
 func usable(n *node.Node, d *job.Demand, now time.Time) bool {
 	unfit := n.Facts.Unready != "" || n.Facts.Misses(d.Needs) != ""
 	current := n.Online || now.Sub(n.LastHeartbeat) < failedHostWait
-	return !(unfit && current) && d.Allows(n.Name) && n.Bar(d.Traits, d.Purpose) == nil
+	ruledOut := unfit && current
+	return !ruledOut && d.Allows(n.Name) && n.Bar(d.Traits, d.Purpose) == nil
 }
 
 // probed returns the hosts without a pilot that the health code would test if they had one.

@@ -82,7 +82,7 @@ func withAttempt(history []health.Attempt, a health.Attempt) []health.Attempt {
 	}
 	history = slices.Insert(history, i, a)
 	seen := 0 // reference runs, from the latest back
-	for i := len(history) - 1; i >= 0; i-- {
+	for i := range slices.Backward(history) {
 		reference := history[i].Passed && history[i].Purpose == job.Reference
 		if reference {
 			seen++

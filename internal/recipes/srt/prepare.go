@@ -212,12 +212,14 @@ func (c *configFiles) copyMentioned() {
 			c.missing(name)
 		}
 	}
-	for i := 0; i < len(c.taken); i++ { // taken grows as the loop runs
+	searched := 0
+	for searched < len(c.taken) { // taken grows as the loop runs
 		for _, file := range c.list() {
-			if mentions(c.taken[i], file) {
+			if mentions(c.taken[searched], file) {
 				c.take(file, file.Path)
 			}
 		}
+		searched++
 	}
 }
 

@@ -178,7 +178,9 @@ func TestDeliveryOutlastsADeadReceiverAndARestart(t *testing.T) {
 	hung := f.listen("hung", api.WebhookRequest{})
 	hung.answerWith(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	moved := f.listen("moved", api.WebhookRequest{})
-	moved.answerWith(func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect) })
+	moved.answerWith(func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
+	})
 	sound := f.listen("sound", api.WebhookRequest{})
 	testrig.Check(t, f.Cancel(t.Context(), store.JobFilter{Sweep: f.submit("vllm", 1)}))
 	testrig.Check(t, f.sendNotifications(t.Context()))

@@ -44,7 +44,7 @@ type Controller struct {
 	store *store.Store
 	bus   *bus.Conn
 
-	loops []*loop
+	loops   []*loop
 	courier *notify.Courier
 	// pending is the pools that the next dispatch pass should look at.
 	pending pendingPools

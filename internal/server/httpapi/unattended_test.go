@@ -31,7 +31,7 @@ func TestOnlyOperatorsSetWebhooksAndNoOneSeesTheirSecretsAgain(t *testing.T) {
 	f := newFixture(t)
 	submitter := f.token("submitter", access.Submitter)
 	operator := f.token("operator", access.Operator)
-	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/hidden" {
 			panic(http.ErrAbortHandler)
 		}

@@ -49,8 +49,8 @@ type hardwareGroup struct {
 type hardwareRow struct {
 	*job.Result
 	GPU, Label, History string
-	Cost, Energy string
-	OnFrontier   bool
+	Cost, Energy        string
+	OnFrontier          bool
 }
 
 // A hardwareBoard lays out the latest results.

@@ -260,7 +260,7 @@ func parseSettings(field, text string, problems *yamlfile.Problems) map[string]s
 // It goes by the request's JSON, so that a new option is listed without a change here.
 func settingsWithoutFields(req submission.Request) ([]string, error) {
 	empty := submitForm{Switches: formSwitches(), TodaysRecipes: true}
-	empty.applyTo(&req)
+	_ = empty.applyTo(&req) // its one mistake is that it has no config
 	encoded, err := json.Marshal(req)
 	if err != nil {
 		return nil, fmt.Errorf("encoding the request: %w", err)

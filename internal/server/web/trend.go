@@ -23,7 +23,7 @@ const trendLength = 200
 type trendView struct {
 	// Latest is the latest result on the page.
 	Latest *job.Result
-	Label string
+	Label  string
 	Marks  string
 	Charts []trendChart
 	// Rows are the latest first.

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -145,7 +146,7 @@ func routerWorkers(a arguments) ([]instance, error) {
 		workers = append(workers, instance{Component: component, Address: parsed.Host, Transfer: transfer})
 	}
 	for _, words := range a.each("--prefill") {
-		words = append(words[:len(words):len(words)], sglangBootstrapPort)
+		words = append(slices.Clip(words), sglangBootstrapPort)
 		add("prefill", words[0], words[1])
 	}
 	for _, words := range append(a.each("--decode"), a.each("--worker-urls")...) {
@@ -172,7 +173,7 @@ func DynamoFrontend(ctx context.Context, args []string) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) {
 		prefill, decode := f.instances()
-		listing := map[string][]instance{"instances": append(prefill[:len(prefill):len(prefill)], decode...)}
+		listing := map[string][]instance{"instances": slices.Concat(prefill, decode)}
 		_ = json.NewEncoder(w).Encode(listing) // the client has gone
 	})
 	return f.serve(ctx, cmp.Or(arguments(args).value("--http-port"), "8000"), mux)
