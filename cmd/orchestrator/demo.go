@@ -31,6 +31,10 @@ func demoCommand() *cobra.Command {
 		if errors.Is(err, syscall.EADDRINUSE) && !f.Changed("listen") {
 			d, err = demo.Start(ctx, "127.0.0.1:0", *dataDir)
 		}
+		if err != nil && ctx.Err() != nil {
+			cmd.PrintErrln("Interrupted; everything has been stopped.")
+			return nil
+		}
 		if err != nil {
 			return err
 		}
