@@ -178,6 +178,7 @@ func rolesSeeTheirOwnActions(d *dashboard) {
 		{"otto", access.Operator, "Submit Cancel Run again with changes Cancel Release Cordon"},
 	} {
 		d.signInAs(test.name, test.role)
+		d.Open("/")
 		actions := []string{d.Text(`nav [href="/submit"]`)}
 		for _, path := range []string{"/sweeps/s1", "/jobs/j1", "/nodes/a"} {
 			d.Open(path)
