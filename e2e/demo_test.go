@@ -23,6 +23,7 @@ import (
 // Not parallel: the demo is a fleet of eleven, and wants the machine to itself.
 // It runs as `make install` leaves it, away from the checkout.
 func TestDemo(t *testing.T) {
+	testrig.Long(t)
 	prefix := t.TempDir()
 	install := exec.Command("make", "install", "PREFIX="+prefix, "BIN="+t.TempDir())
 	install.Dir = testrig.Root()

@@ -70,6 +70,7 @@ func failOver(t testing.TB) map[string]time.Duration {
 }
 
 func TestWorkGoesOnWithoutAnOrchestratorOrANATSServer(t *testing.T) {
+	testrig.Long(t)
 	t.Parallel()
 	t.Log(failOver(t))
 }

@@ -52,6 +52,7 @@ func (f *fabric) wantNothingLeft() {
 }
 
 func TestGangOfANativeRecipe(t *testing.T) {
+	testrig.Long(t)
 	if !inNamespaces(t, fabricNamespaces...) {
 		return
 	}
@@ -103,6 +104,7 @@ func TestGangOfANativeRecipe(t *testing.T) {
 }
 
 func TestGangNamesAMemberThatItCannotReach(t *testing.T) {
+	testrig.Long(t)
 	if !inNamespaces(t, fabricNamespaces...) {
 		return
 	}
@@ -169,6 +171,7 @@ benchmark: {type: sa-bench, isl: 64, osl: 8, concurrencies: [%d]}
 }
 
 func TestGangOfAnSrtSlurmRow(t *testing.T) {
+	testrig.Long(t)
 	if !inNamespaces(t, fabricNamespaces...) {
 		return
 	}
@@ -187,6 +190,7 @@ backend: {sglang_config: {prefill: {served-model-name: org/Model, tp-size: 8}, d
 }
 
 func TestGangUnderRealOpenMPI(t *testing.T) {
+	testrig.Long(t)
 	if !inNamespaces(t, fabricNamespaces...) {
 		return
 	}

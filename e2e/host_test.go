@@ -178,6 +178,7 @@ func TestRebootEndsTheAttemptAndTheJobRunsAgain(t *testing.T) {
 }
 
 func TestHungToolIsAFindingAndDoesNotBlockTheHeartbeat(t *testing.T) {
+	testrig.Long(t)
 	c := newCluster(t, "--lease", "2s")
 	h := c.newHost("a", "b300")
 	tool := filepath.Join(h.home, "bin", "nvidia-smi")

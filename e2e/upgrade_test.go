@@ -115,6 +115,7 @@ func TestAgentsMayLagAndBadMessagesAreSetAside(t *testing.T) {
 
 // This follows the manual, onto another machine's data directory.
 func TestRestoredBackupGetsLaterResultsFromTheNodes(t *testing.T) {
+	testrig.Long(t)
 	dump, psql := testrig.Tool(t, "pg_dump", "it comes with Postgres"), testrig.Tool(t, "psql", "it comes with Postgres")
 	c := newCluster(t)
 	c.addHost("a", "b300")
