@@ -30,13 +30,17 @@ func (s *Store) PastRuns(ctx context.Context, jobs []job.Job) ([]job.PastRun, er
 	fields := func(r *row) []any {
 		return []any{&r.run.Config, &r.run.Point, &r.run.Simulated, &r.run.Shortened, &r.attempt.Stages, &r.attempt.EndedAt}
 	}
+	// With equality, stale statistics can have the planner walk all jobs by id for each config. With
+	// ranges, only the index by config gives the order. OFFSET 0 keeps each look-up by its key.
 	rows, err := collect(ctx, s.db, fields, `
 		SELECT c.config, j.point, a.simulated, coalesce((r.provenance ->> 'shortened')::boolean, false), a.stages, a.ended_at
 		FROM unnest($1::text[], $2::text[]) c (config, runner), LATERAL (
-			SELECT id, point, purpose FROM jobs WHERE config = c.config AND runner = c.runner AND state = 'succeeded' AND reuses IS NULL
-			ORDER BY id DESC LIMIT $3) j
-		JOIN results r ON r.job_id = j.id AND r.accepted
-		JOIN attempts a ON a.job_id = j.id AND a.purpose = j.purpose AND a.state = 'succeeded' AND NOT a.follows`,
+			SELECT id, point, purpose FROM jobs
+			WHERE config BETWEEN c.config AND c.config AND runner BETWEEN c.runner AND c.runner AND state = 'succeeded' AND reuses IS NULL
+			ORDER BY config, runner, id DESC LIMIT $3) j,
+		LATERAL (SELECT provenance FROM results WHERE job_id = j.id AND accepted OFFSET 0) r,
+		LATERAL (SELECT simulated, stages, ended_at, purpose, state, follows FROM attempts WHERE job_id = j.id OFFSET 0) a
+		WHERE a.purpose = j.purpose AND a.state = 'succeeded' AND NOT a.follows`,
 		configs, runners, pastRunsPerConfig)
 	if err != nil {
 		return nil, fmt.Errorf("reading how long past jobs took: %w", err)

@@ -52,7 +52,7 @@ func (v *View) mergeHistory(ctx context.Context, tx *txn, names []string, from s
 		SELECT coalesce(a.part_of, a.id), a.seq, a.job_id, a.node, j.arm, j.image, j.traits, a.purpose, a.state = 'succeeded', a.class, a.action, a.throughput,
 			a.fingerprint, a.refunded, a.blamed, a.void, a.created_at, a.ended_at,
 			coalesce(a.gang, 0), a.follows, a.state = 'failed' AND a.share < 1, a.share
-		FROM `+from+` JOIN jobs j ON j.id = a.job_id ORDER BY a.seq`, append([]any{names}, args...)...)
+		FROM `+from+`, LATERAL (SELECT arm, image, traits FROM jobs WHERE id = a.job_id OFFSET 0) j ORDER BY a.seq`, append([]any{names}, args...)...)
 	if err != nil {
 		return fmt.Errorf("reading the nodes' latest attempts: %w", err)
 	}

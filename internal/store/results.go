@@ -52,7 +52,13 @@ func headlineFields(r *job.Result) []any {
 	}
 }
 
-const resultsWithIDs = ` FROM results r JOIN jobs j ON j.id = r.job_id JOIN attempts a ON a.id = r.attempt_id WHERE r.id = ANY($1) ORDER BY r.id`
+// resultsWithIDs looks up each result's job and attempt by its key. Without
+// OFFSET 0, the planner would scan all jobs and attempts for each batch of results.
+const resultsWithIDs = `
+	FROM results r,
+		LATERAL (SELECT * FROM jobs WHERE id = r.job_id OFFSET 0) j,
+		LATERAL (SELECT * FROM attempts WHERE id = r.attempt_id OFFSET 0) a
+	WHERE r.id = ANY($1) ORDER BY r.id`
 
 // resultIDs selects results. Choosing them apart from reading them keeps the
 // sort narrow, and leaves the planner no way to read a large sweep badly.
