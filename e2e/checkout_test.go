@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"os"
 	"os/exec"
@@ -15,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"gpusweep/internal/agent/services"
 	"gpusweep/internal/job"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/testrig"
@@ -182,7 +182,7 @@ func newCatalogCheckout(b *testing.B) checkout {
 func countingProxy(t testing.TB, upstream string, sent *atomic.Int64) string {
 	target, err := url.Parse(upstream)
 	testrig.Check(t, err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy := (&services.Proxy{Upstreams: []string{target.Host}}).Handler()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		sent.Add(req.ContentLength)
 		proxy.ServeHTTP(w, req)

@@ -5,8 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"gpusweep/internal/agent/services"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/results"
@@ -35,7 +34,7 @@ func startSink(b *testing.B) sink {
 		_ = vllm.Serve(b.Context(), []string{"m", "--port", "0", "-tp", "8"}, vllm.Options{Log: io.Discard, Listening: func(addr string) { engine <- addr }})
 	}()
 	s, mux := sink{arrived: make(chan time.Time, 1)}, http.NewServeMux()
-	mux.Handle("/tokenize", httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: <-engine}))
+	mux.Handle("/tokenize", (&services.Proxy{Upstreams: []string{<-engine}}).Handler())
 	mux.HandleFunc("/v1/chat/completions", func(w http.ResponseWriter, r *http.Request) {
 		select {
 		case s.arrived <- time.Now():

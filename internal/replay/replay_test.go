@@ -7,7 +7,6 @@ import (
 	"math"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"gpusweep/internal/agent/services"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/replay"
@@ -170,7 +170,7 @@ func TestBrokenTokenizeIsReplacedByUsage(t *testing.T) {
 	engine, err := url.Parse(cfg.URL)
 	testrig.Check(t, err)
 	mux := http.NewServeMux()
-	mux.Handle("/v1/", httputil.NewSingleHostReverseProxy(engine))
+	mux.Handle("/v1/", (&services.Proxy{Upstreams: []string{engine.Host}}).Handler())
 	mux.HandleFunc("/tokenize", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "Integer exceeds 64-bit range", http.StatusInternalServerError)
 	})

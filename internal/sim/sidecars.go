@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/http/httputil"
 	"net/url"
 	"strconv"
 	"time"
+
+	"gpusweep/internal/agent/services"
 
 	"github.com/spf13/pflag"
 )
@@ -101,7 +102,8 @@ func serveRouter(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	mux, proxy := http.NewServeMux(), httputil.NewSingleHostReverseProxy(target)
+	proxy := (&services.Proxy{Upstreams: []string{target.Host}}).Handler()
+	mux := http.NewServeMux()
 	mux.Handle("/v1/", proxy)
 	mux.Handle("/health", proxy)
 	return serveHTTP(ctx, *host, *port, mux)

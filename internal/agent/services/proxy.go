@@ -36,7 +36,7 @@ func (p *Proxy) Serve(ctx context.Context, address string) error {
 	if len(p.Upstreams) == 0 {
 		return errors.New("the proxy has no upstream")
 	}
-	server := &http.Server{Addr: address, Handler: p.handler(), ReadHeaderTimeout: time.Minute}
+	server := &http.Server{Addr: address, Handler: p.Handler(), ReadHeaderTimeout: time.Minute}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	slog.Info("proxying", "address", address, "upstreams", p.Upstreams)
 	err := server.ListenAndServe()
@@ -46,8 +46,9 @@ func (p *Proxy) Serve(ctx context.Context, address string) error {
 	return err
 }
 
-func (p *Proxy) handler() http.Handler {
-	return &httputil.ReverseProxy{
+// Handler passes each request to one of the upstreams.
+func (p *Proxy) Handler() http.Handler {
+	proxy := &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme = "http"
 			r.Out.URL.Host = p.choose(r.In)
@@ -60,6 +61,17 @@ func (p *Proxy) handler() http.Handler {
 		FlushInterval: -1,
 		BufferPool:    new(bufferPool),
 	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// By default the server closes a request's body when the reply begins. If the transport has
+		// yet to see the end of that body, it drops the upstream connection, and the stream breaks.
+		if err := http.NewResponseController(w).EnableFullDuplex(); err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		// The connection can take another request only once this body is used up.
+		defer r.Body.Close()
+		proxy.ServeHTTP(w, r)
+	})
 }
 
 func (p *Proxy) choose(r *http.Request) string {
