@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"gpusweep/internal/agent/gpu"
+	"gpusweep/internal/agent/nic"
 	"gpusweep/internal/node"
 )
 
@@ -43,6 +45,15 @@ func findFabric(given node.Fabric, gpus gpu.Report) (node.Fabric, error) {
 		return unknown, err
 	}
 	return fabric, nil
+}
+
+// inspectNICs adds what AMD's NICs say of RDMA.
+func (s *survey) inspectNICs(ctx context.Context) {
+	var nics nic.Report
+	nics, s.nicErr = nic.Inspect(ctx)
+	s.fabric.NoDropDSCP = nics.DSCP
+	s.fabric.NoDropPriority = nics.Priority
+	s.fabric.Lossy = nics.Lossy
 }
 
 // chooseAddress finds the interface that has a given address, or the first IPv4 address of a given interface.
@@ -126,6 +137,12 @@ func (s survey) checkFabric() Check {
 	case s.fabricErr != nil:
 		check.Warning = s.fabricErr.Error()
 		check.Fix = "say where other hosts reach this one, with --fabric-interface or --fabric-address"
+	case s.fabric.Lossy != "":
+		check.Warning = s.fabric.Lossy + ", so this host joins no gang"
+		check.Fix = "set PFC and DCQCN up on every NIC; nicctl show qos and nicctl show dcqcn list the settings"
+	case s.nicErr != nil:
+		check.Warning = "the NICs' settings are not checked: " + s.nicErr.Error()
+		check.Fix = "let the agent run nicctl, which needs root"
 	case s.Site.Etcd == "":
 		check.Warning = "etcd is not on the PATH, and gangs that use Dynamo need it unless their image has it"
 		check.Fix = "install etcd, or give its path with --etcd"

@@ -47,12 +47,16 @@ type survey struct {
 	kernelLogErr error
 	fabric       node.Fabric
 	fabricErr    error
+	nicErr       error
 }
 
 func (h Host) survey(ctx context.Context) survey {
 	s := survey{Host: h, gpus: gpu.Inspect(ctx), sandboxErr: h.Sandbox.Check(ctx)}
 	_, _, s.kernelLogErr = gpu.KernelLog(ctx, math.Inf(1))
 	s.fabric, s.fabricErr = findFabric(h.Fabric, s.gpus)
+	if s.fabric.Gangs {
+		s.inspectNICs(ctx)
+	}
 	return s
 }
 

@@ -42,6 +42,10 @@ type Fabric struct {
 	Interface string `json:"interface,omitempty" doc:"The network interface that has the address"`
 	// Domain is empty if it is unknown, or if NVLink stays within the host. Such hosts count as one domain.
 	Domain string `json:"nvlink_domain,omitempty" doc:"The same on hosts whose GPUs share an NVLink fabric"`
+
+	NoDropDSCP     int    `json:"no_drop_dscp,omitempty" doc:"The DSCP of the lossless traffic class of AMD's NICs; 0 if it is unknown"`
+	NoDropPriority int    `json:"no_drop_priority,omitempty" doc:"The priority of that lossless traffic class"`
+	Lossy          string `json:"lossy,omitempty" doc:"The setting of AMD's NICs that would slow RDMA down, which keeps the host out of gangs"`
 }
 
 // barsGangs says why the host cannot be a member of a gang, or returns "".
@@ -53,6 +57,8 @@ func (f *Facts) barsGangs() string {
 		return "needs a gang, whose servers listen on the fabric; allow that with agent run --allow-gangs"
 	case f.Fabric.Address == "":
 		return "needs a gang, and the agent has found no address for its peers to use"
+	case f.Fabric.Lossy != "":
+		return "needs a gang, and " + f.Fabric.Lossy
 	}
 	return ""
 }

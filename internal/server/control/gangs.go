@@ -22,7 +22,14 @@ func gangAssignment(a scheduler.Assignment, fleet []node.Node) store.GangAssignm
 	hosts := make([]plan.Host, len(a.Gang))
 	for i, name := range a.Gang {
 		facts := &fleet[slices.IndexFunc(fleet, func(n node.Node) bool { return n.Name == name })].Facts
-		hosts[i] = plan.Host{Name: name, Address: facts.Fabric.Address, Interface: facts.Fabric.Interface, RDMA: facts.RDMA}
+		hosts[i] = plan.Host{
+			Name:           name,
+			Address:        facts.Fabric.Address,
+			Interface:      facts.Fabric.Interface,
+			RDMA:           facts.RDMA,
+			NoDropDSCP:     facts.Fabric.NoDropDSCP,
+			NoDropPriority: facts.Fabric.NoDropPriority,
+		}
 	}
 	return store.GangAssignment{
 		Job: a.Job.Job, Purpose: a.Purpose, Needs: a.Job.Needs.Gang, Hosts: hosts, Server: a.Server, Due: a.Due,
