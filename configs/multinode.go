@@ -19,6 +19,11 @@ var (
 	//go:embed multi-node/amd.yaml
 	AMD string
 
+	// PortedScripts has the hashes of the scripts that these tables were written from.
+	//
+	//go:embed multi-node/ported.yaml
+	PortedScripts string
+
 	// BuildDynamo is the script that builds Dynamo from a commit.
 	//
 	//go:embed multi-node/build-dynamo.sh

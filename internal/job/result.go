@@ -83,6 +83,8 @@ type Provenance struct {
 	Shortened    bool              `json:"shortened" doc:"The duration, warm-up, corpus or eval was not the full one"`
 	Experimental bool              `json:"experimental" doc:"The submission overrode the recipe, image, flags or environment"`
 	SharedServer *Load             `json:"shared_server,omitempty" doc:"Set if the server was launched for several jobs"`
+
+	ChangedScripts []string `json:"changed_scripts,omitempty" doc:"InferenceX's multi-node scripts whose changes the launch did not follow"`
 }
 
 // A Result is a stored measurement with where it came from.
@@ -126,6 +128,9 @@ func (r *Result) Marks() []string {
 	}
 	if r.Experimental {
 		marks = append(marks, "experimental")
+	}
+	if len(r.ChangedScripts) > 0 {
+		marks = append(marks, "script-changed")
 	}
 	if r.Sandbox == SandboxProcess && !r.Simulated {
 		marks = append(marks, "no-image")

@@ -49,6 +49,7 @@ func (r *Recipe) RenderClient(launch *gang.Launch, conc int, tweaks Tweaks) (*Re
 	out := g.out
 	out.Point = point
 	out.Recipe = launch.Recipe
+	out.ChangedScripts = launch.ChangedScripts
 	maps.Copy(out.Patches, launch.Patches)
 	aimAt(&out.Plan, launch)
 	if out.Workload.Kind == plan.Replay && len(load.AIPerfArgs) > 0 {

@@ -83,6 +83,9 @@ func Render(p job.Point, files *gang.Reader, hosts []plan.Host) (*gang.Launch, e
 	if err != nil {
 		return nil, err
 	}
+	if err := r.checkScripts(files); err != nil {
+		return nil, err
+	}
 	r.describeLoad()
 	r.launch.CountGPUs()
 	return r.launch, nil

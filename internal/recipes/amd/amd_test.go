@@ -2,6 +2,7 @@ package amd_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,13 +32,17 @@ func point(change func(*job.Point)) job.Point {
 	return p
 }
 
+func fileAt(path, content string) gang.RepoFile {
+	return gang.RepoFile{Location: gang.Location{Repo: gang.InferenceX, Path: path}, Content: []byte(content)}
+}
+
+func modelFiles() gang.Copies {
+	const dir = "benchmarks/multi_node/amd_utils/"
+	return gang.Copies{fileAt(dir+"models.yaml", models), fileAt(dir+"models_atom.yaml", "M: {env: A=1, tp_dp_flags: --dp}")}
+}
+
 func render(p job.Point, hosts []plan.Host) (*gang.Launch, error) {
-	file := func(name, content string) gang.RepoFile {
-		at := gang.Location{Repo: gang.InferenceX, Path: "benchmarks/multi_node/amd_utils/" + name}
-		return gang.RepoFile{Location: at, Content: []byte(content)}
-	}
-	files := gang.Copies{file("models.yaml", models), file("models_atom.yaml", "M: {env: A=1, tp_dp_flags: --dp}")}
-	return amd.Render(p, &gang.Reader{Checkout: files}, hosts)
+	return amd.Render(p, &gang.Reader{Checkout: modelFiles()}, hosts)
 }
 
 func line(p gang.Process) string { return fmt.Sprint(p.Env, " ", strings.Join(p.Argv, " ")) }
@@ -76,6 +81,25 @@ func TestATOM(t *testing.T) {
 	testrig.Check(t, err)
 	testrig.WantText(t, line(launch.Processes[1]), "A:1", "-tp 8 --dp --block-size 128", "--max-num-seqs 64",
 		`"kv_consumer","kv_connector":"mooncake","proxy_ip":"10.0.0.11"`)
+}
+
+func TestAChangedScriptIsReportedOnlyForTheRowsThatWouldRunIt(t *testing.T) {
+	const edited = "benchmarks/multi_node/amd_utils/env.sh"
+	files := append(modelFiles(), fileAt(edited, "export A=2"), fileAt("runners/launch_mi355x-amds.sh", "exit"))
+	for framework, want := range map[string][]string{"sglang-disagg": {edited}, "atom-disagg": nil} {
+		p := point(func(p *job.Point) { p.Framework = framework })
+		reader := &gang.Reader{Checkout: files}
+		launch, err := amd.Render(p, reader, nil)
+		testrig.Check(t, err)
+		testrig.WantError(t, launch.Warnings.Err(), "launch_mi355x-amds.sh: launcher-changed")
+
+		// A claim renders the row again, from the sweep's copies alone.
+		again, err := amd.Render(p, &gang.Reader{Checkout: reader.Used}, nil)
+		testrig.Check(t, err)
+		if !slices.Equal(launch.ChangedScripts, want) || !slices.Equal(again.ChangedScripts, want) {
+			t.Errorf("%s: %v and then %v have changed, want %v", framework, launch.ChangedScripts, again.ChangedScripts, want)
+		}
+	}
 }
 
 func TestRefusals(t *testing.T) {

@@ -41,6 +41,8 @@ type Launch struct {
 
 	// Patches has the hash of each engine patch, as in job.Provenance.
 	Patches map[string]string
+	// ChangedScripts is as in job.Provenance.
+	ChangedScripts []string
 
 	// Env is the container's environment on each member.
 	Env        []map[string]string

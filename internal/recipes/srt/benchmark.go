@@ -13,7 +13,8 @@ import (
 
 const (
 	// agenticCommand is the one custom benchmark that is understood: InferenceX's usual replay.
-	agenticCommand = "bash /infmax-workspace/benchmarks/multi_node/agentic_srt.sh"
+	agenticCommand = "bash /infmax-workspace/" + agenticScript
+	agenticScript  = "benchmarks/multi_node/agentic_srt.sh"
 	// defaultWarmupRate is in requests a second.
 	defaultWarmupRate = 250
 )

@@ -62,6 +62,9 @@ func Render(p job.Point, image string, files *gang.Reader, hosts []plan.Host) (*
 	if err := spec.Render(r.launch, hosts); err != nil {
 		return nil, r.At("resources").Errorf("%v", err)
 	}
+	if err := r.checkScripts(); err != nil {
+		return nil, err
+	}
 	r.inheritSettings()
 	r.countGPUs(spec)
 	return r.launch, nil
@@ -156,6 +159,16 @@ func (r *reading) chooseImage(override string) {
 			"the row is labelled %s, but the recipe's %s is what runs, and the results say so", point.Image, own)
 		point.Image = own
 	}
+}
+
+// checkScripts reports any change to the scripts that InferenceX would run around the recipe.
+func (r *reading) checkScripts() error {
+	if r.launch.Point.Scenario == job.Agentic {
+		if err := r.launch.CheckScripts(r.files, agenticScript); err != nil {
+			return err
+		}
+	}
+	return r.launch.CheckLauncher(r.files, r.launcher.Name)
 }
 
 // inheritSettings passes a row's other settings to every process, as Slurm does with the launcher's environment.
