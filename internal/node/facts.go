@@ -68,6 +68,7 @@ type Allocation struct {
 	Hosts     int      `json:"hosts" doc:"How many hosts Slurm is to lend at once"`
 	OneDomain bool     `json:"one_nvlink_domain,omitempty" doc:"The hosts must share an NVLink domain"`
 	Exclude   []string `json:"exclude" doc:"Hosts that may not run the gang that the allocation is for"`
+	With      string   `json:"with,omitempty" doc:"A host that must be one of them, because the gang is its probe"`
 }
 
 // A Pilot is the Slurm job that an agent runs in.

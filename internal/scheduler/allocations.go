@@ -8,30 +8,45 @@ import (
 	"gpusweep/internal/node"
 )
 
-// allocations returns what Slurm should lend for the gangs that are not about to start. Each gets one
-// allocation, since separate pilots would hold their hosts, and then exit, while waiting for each other.
-func allocations(v *health.Verdict, queue []*job.Demand, starting []Assignment, offer Offer) []node.Allocation {
-	arriving, held := presentAllocations(v)
-	room := offer.GangHosts - held
+// waitingGangs returns the gangs of the queue that are not about to start, and would if they had hosts.
+func waitingGangs(v *health.Verdict, queue []*job.Demand, starting []Assignment) []gangRequest {
 	p := &pass{Verdict: v}
 	queue = p.firstOfEachServer(queue)
 	turns := nextUnderHolds(v.Holds, queue)
-
-	var wanted []node.Allocation
+	var waiting []gangRequest
 	for _, d := range queue {
 		starts := slices.ContainsFunc(starting, func(a Assignment) bool { return a.Job == d })
-		if d.Needs.Gang == nil || starts || d.Hosts() > offer.GangHosts || v.Outage.Stops(d.Traits) || p.heldBack(d, turns) {
+		if d.Needs.Gang != nil && !starts && !v.Outage.Stops(d.Traits) && !p.heldBack(d, turns) {
+			waiting = append(waiting, gangRequest{Demand: d})
+		}
+	}
+	return waiting
+}
+
+// allocations returns what Slurm should lend for some gangs. Each gets one allocation,
+// since separate pilots would hold their hosts, and then exit, while waiting for each other.
+func allocations(v *health.Verdict, gangs []gangRequest, offer Offer) []node.Allocation {
+	arriving, held := presentAllocations(v)
+	room := offer.GangHosts - held
+	var wanted []node.Allocation
+	for _, g := range gangs {
+		if g.Hosts() > offer.GangHosts {
 			continue
 		}
-		if i := slices.IndexFunc(arriving, func(hosts int) bool { return hosts >= d.Hosts() }); i >= 0 {
+		if i := slices.IndexFunc(arriving, func(hosts int) bool { return hosts >= g.Hosts() }); i >= 0 {
 			arriving = slices.Delete(arriving, i, i+1)
 			continue
 		}
-		if d.Hosts() > room {
+		if g.Hosts() > room {
 			break // smaller gangs would use up the room that this one is waiting for
 		}
-		room -= d.Hosts()
-		wanted = append(wanted, node.Allocation{Hosts: d.Hosts(), OneDomain: d.Needs.Gang.OneDomain, Exclude: unfitForGang(v, d)})
+		room -= g.Hosts()
+		wanted = append(wanted, node.Allocation{
+			Hosts:     g.Hosts(),
+			OneDomain: g.Needs.Gang.OneDomain,
+			Exclude:   unfitForGang(v, g),
+			With:      g.tested,
+		})
 	}
 	return wanted
 }
@@ -61,12 +76,12 @@ func presentAllocations(v *health.Verdict) (unused []int, held int) {
 
 // unfitForGang returns the known hosts that a gang's allocation should not have. A host that was
 // named in its failures is among them for a while, after which the pool may have no other to give.
-func unfitForGang(v *health.Verdict, d *job.Demand) []string {
+func unfitForGang(v *health.Verdict, g gangRequest) []string {
 	hosts := []string{}
 	for i := range v.Nodes {
 		n := &v.Nodes[i]
-		justFailed := failuresOn(n.Name, d) > 0 && v.At.Sub(d.FailedAt) < pilotWait
-		if justFailed || !usable(n, d, v.At) {
+		justFailed := failuresOn(n.Name, g.Demand) > 0 && v.At.Sub(g.FailedAt) < pilotWait
+		if n.Name != g.tested && (justFailed || !usable(n, g.Demand, v.At)) {
 			hosts = append(hosts, n.Name)
 		}
 	}

@@ -37,7 +37,7 @@ type Wanted struct {
 	Present []string
 	// TooLong counts the queued jobs that no pilot would have time for.
 	TooLong int
-	// Gangs has one allocation for each waiting gang that no present pilots can form.
+	// Gangs has one allocation for each waiting gang, or gang probe, that no present pilots can form.
 	Gangs []node.Allocation
 }
 
@@ -47,7 +47,15 @@ func Pilots(policy health.Policy, pool *health.Pool, queue []*job.Demand, offer 
 	fitting := slices.DeleteFunc(slices.Clone(queue), func(d *job.Demand) bool {
 		return d.RunTime.Minutes() > float64(offer.Minutes)
 	})
-	w := Wanted{Present: []string{}, Hosts: probed(policy, pool, offer, now), TooLong: len(queue) - len(fitting)}
+	w := Wanted{Present: []string{}, Hosts: []string{}, TooLong: len(queue) - len(fitting)}
+	var gangs []gangRequest
+	for _, probe := range probesOfAbsent(policy, pool, offer, now) {
+		if probe.Job.Hosts() == 1 {
+			w.Hosts = append(w.Hosts, probe.Node)
+		} else {
+			gangs = append(gangs, gangRequest{Demand: probe.Job, tested: probe.Node})
+		}
+	}
 	for i := range v.Nodes {
 		if n := &v.Nodes[i]; n.Available() {
 			w.Present = append(w.Present, n.Name)
@@ -70,7 +78,8 @@ func Pilots(policy health.Policy, pool *health.Pool, queue []*job.Demand, offer 
 	w.Hosts = slices.Compact(w.Hosts)
 	w.Pilots = len(work)
 	w.Exclude = unwelcome(&v, work)
-	w.Gangs = allocations(&v, fitting, assignments, offer)
+	gangs = append(gangs, waitingGangs(&v, fitting, assignments)...)
+	w.Gangs = allocations(&v, gangs, offer)
 	return w
 }
 
@@ -144,8 +153,8 @@ func usable(n *node.Node, d *job.Demand, now time.Time) bool {
 	return !ruledOut && d.Allows(n.Name) && n.Bar(d.Traits, d.Purpose) == nil
 }
 
-// probed returns the hosts without a pilot that the health code would test if they had one.
-func probed(policy health.Policy, pool *health.Pool, offer Offer, now time.Time) []string {
+// probesOfAbsent returns the probes that the health code would run on the hosts without a pilot, if they had one.
+func probesOfAbsent(policy health.Policy, pool *health.Pool, offer Offer, now time.Time) []health.Probe {
 	imagined := *pool
 	imagined.Nodes = slices.Clone(pool.Nodes)
 	away := map[string]*node.Node{}
@@ -159,14 +168,14 @@ func probed(policy health.Policy, pool *health.Pool, offer Offer, now time.Time)
 			away[n.Name] = n
 		}
 	}
-	hosts := []string{}
+	var probes []health.Probe
 	v := policy.Review(&imagined, now)
 	for _, p := range v.Probes {
 		n := away[p.Node]
-		// A routine check of speed is not worth a shared host's time, and one pilot cannot run a gang.
-		if n != nil && p.Job.Hosts() == 1 && (len(n.Cases) > 0 || v.Outage.State != "") {
-			hosts = append(hosts, p.Node)
+		// A routine check of speed is not worth a shared host's time.
+		if n != nil && (len(n.Cases) > 0 || v.Outage.State != "") {
+			probes = append(probes, p)
 		}
 	}
-	return hosts
+	return probes
 }

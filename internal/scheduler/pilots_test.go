@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -45,6 +47,38 @@ func TestPilots(t *testing.T) {
 		w := scheduler.Pilots(health.Default, &health.Pool{Nodes: tc.nodes}, queue, scheduler.Offer{Labels: []string{"p"}, Pilots: 3, Minutes: 120}, now)
 		if got := fmt.Sprint(w.Pilots, " except ", w.Exclude, " and ", w.Hosts); got != tc.want {
 			t.Errorf("%s: %s, want %s", name, got, tc.want)
+		}
+	}
+}
+
+func TestASuspectMemberGetsAnAllocationForItsProbe(t *testing.T) {
+	v := gangPool(0, 0, 0, 0)
+	for i := range v.Nodes {
+		v.Nodes[i].Online = false
+		v.Nodes[i].Facts.Pilot = new(node.Pilot)
+	}
+	onProbation := node.Case{State: node.Probation, Cause: node.Failures, Trait: job.KVTransfer, Shared: job.Traits{job.KVTransfer}, Since: noon}
+	v.Nodes[1].Cases = []node.Case{onProbation}
+	v.Nodes[3].Cases = []node.Case{{State: node.Quarantined, Cause: node.Failures, Trait: job.KVTransfer, Since: noon, Wait: time.Hour}}
+	proven := sized(1, 2, 1)
+	proven.Traits = job.Traits{job.KVTransfer}
+
+	pool := &health.Pool{Nodes: v.Nodes, Proven: []*job.Demand{proven}}
+	w := scheduler.Pilots(health.Default, pool, nil, scheduler.Offer{Labels: []string{"p"}, Minutes: 120, GangHosts: 4}, noon)
+	want := []node.Allocation{{Hosts: 2, With: "b", Exclude: []string{"d"}}}
+	if diff := cmp.Diff(want, w.Gangs); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAnAllocationTakesNoSingleJobUntilAllItsPilotsHaveArrived(t *testing.T) {
+	for arrived, want := range map[int]int{1: 0, 2: 1} {
+		v := gangPool(make([]int, arrived)...)
+		for i := range v.Nodes {
+			v.Nodes[i].Facts.Pilot = &node.Pilot{Job: "7", Hosts: 2, MinutesLeft: 120}
+		}
+		if got := len(scheduler.Assign(v, []*job.Demand{sized(1, 1, 1)})); got != want {
+			t.Errorf("with %d pilots, %d jobs start, want %d", arrived, got, want)
 		}
 	}
 }

@@ -101,15 +101,29 @@ func stockFor(d *job.Demand) func(*node.Node) int {
 	}
 }
 
-// lentForGang reports whether a node is one of several that Slurm lent at once, and a waiting gang
-// could use them. Their pilots arrive one by one, and the first must not be given other work.
+// lentForGang reports whether a node is one of several that Slurm lent at once, and a gang could use them.
+// Their pilots arrive one by one, and the first must not be given other work. A probe shows only with its own host.
 func (p *pass) lentForGang(n *node.Node) bool {
 	pilot := n.Facts.Pilot
 	if pilot == nil || pilot.Hosts < 2 {
 		return false
 	}
+	if p.arrivedIn(pilot.Job) < pilot.Hosts {
+		return true
+	}
 	return slices.ContainsFunc(p.gangs, func(d *job.Demand) bool {
 		placed := slices.ContainsFunc(p.assignments, func(a Assignment) bool { return a.Job == d })
 		return !placed && d.Hosts() > 1 && d.Hosts() <= pilot.Hosts && eligible(n, d)
 	})
+}
+
+// arrivedIn counts the nodes whose latest pilot is one of a Slurm job's.
+func (p *pass) arrivedIn(slurmJob string) int {
+	count := 0
+	for i := range p.Nodes {
+		if pilot := p.Nodes[i].Facts.Pilot; pilot != nil && pilot.Job == slurmJob {
+			count++
+		}
+	}
+	return count
 }

@@ -24,8 +24,8 @@ const SizeField = "{hosts}"
 // submitted one by one would each hold a host, and then give it back, while waiting for the rest.
 type allocation struct {
 	pilot
-	size      int
-	oneDomain bool
+	size    int
+	comment string
 	// hosts is empty until the job runs.
 	hosts []string
 }
@@ -39,8 +39,17 @@ func (a allocation) pilots() []pilot {
 	return pilots
 }
 
-// oneDomainComment marks, in Slurm's record of a job, that it was submitted for hosts in one NVLink domain.
-const oneDomainComment = "one-nvlink-domain"
+// commentOn says, in Slurm's record of a job, what else an allocation was submitted for besides its size.
+func commentOn(w node.Allocation) string {
+	comment := "any-domain"
+	if w.OneDomain {
+		comment = "one-nvlink-domain"
+	}
+	if w.With != "" {
+		comment += ",with=" + w.With
+	}
+	return comment
+}
 
 // listAllocations returns this user's jobs of one name, for as long as Slurm remembers them.
 func listAllocations(ctx context.Context, jobName string) ([]allocation, error) {
@@ -51,7 +60,7 @@ func listAllocations(ctx context.Context, jobName string) ([]allocation, error) 
 	}
 	var allocations []allocation
 	for _, row := range rows {
-		a := allocation{pilot: pilot{id: row[0], state: row[1], host: row[2]}, oneDomain: row[4] == oneDomainComment}
+		a := allocation{pilot: pilot{id: row[0], state: row[1], host: row[2]}, comment: row[4]}
 		a.size, err = strconv.Atoi(row[3])
 		if err != nil {
 			return nil, fmt.Errorf("squeue gave the size of job %s as %q", a.id, row[3])
@@ -83,7 +92,8 @@ type allocationChanges struct {
 // maxHosts bounds the hosts that they hold or wait for, in all.
 func planAllocations(existing []allocation, wanted api.Wanted, hosts cluster, maxHosts int) allocationChanges {
 	c := allocationChanges{keepWaiting: map[string][]string{}}
-	unserved := slices.Clone(wanted.Gangs)
+	// A probe whose host Slurm cannot lend would wait for ever, and keep other gangs from its room.
+	unserved := slices.DeleteFunc(slices.Clone(wanted.Gangs), func(w node.Allocation) bool { return w.With != "" && !hosts[w.With] })
 	room := maxHosts
 	byID := map[string]allocation{}
 	var jobs []pilot
@@ -97,7 +107,7 @@ func planAllocations(existing []allocation, wanted api.Wanted, hosts cluster, ma
 
 	for _, job := range bySeniority(jobs) {
 		a := byID[job.id]
-		i := slices.IndexFunc(unserved, func(w node.Allocation) bool { return w.Hosts == a.size && w.OneDomain == a.oneDomain })
+		i := slices.IndexFunc(unserved, func(w node.Allocation) bool { return w.Hosts == a.size && commentOn(w) == a.comment })
 		if a.pending() && i < 0 {
 			c.cancel = append(c.cancel, a.id)
 			continue
@@ -159,12 +169,12 @@ func (l *Launcher) applyAllocations(ctx context.Context, c allocationChanges) er
 
 // allocationArgs returns the arguments of sbatch.
 func (l *Launcher) allocationArgs(w node.Allocation) []string {
-	args := l.jobArgs(l.allocationName(), w.Hosts)
+	args := append(l.jobArgs(l.allocationName(), w.Hosts), "--comment="+commentOn(w))
 	if len(w.Exclude) > 0 {
 		args = append(args, "--exclude="+strings.Join(w.Exclude, ","))
 	}
-	if w.OneDomain {
-		args = append(args, "--comment="+oneDomainComment)
+	if w.With != "" {
+		args = append(args, "--nodelist="+w.With) // Slurm adds the rest
 	}
 	if w.OneDomain && l.DomainArg != "" {
 		args = append(args, strings.ReplaceAll(l.DomainArg, SizeField, strconv.Itoa(w.Hosts)))
