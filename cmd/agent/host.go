@@ -87,9 +87,8 @@ func hostFlags(f *pflag.FlagSet) func() (agent.Host, error) {
 	f.StringVar(&h.Site.Etcd, "etcd", "",
 		"the etcd program for multi-node jobs that use Dynamo (default the one on the PATH)")
 
-	cli.Paths(f, "etcd")
 	cli.FromEnv(f, "models-dir", "datasets-dir", "inferencex-dir", "sandbox", "secrets")
-	cli.Paths(f, "models-dir", "staged-dir", "datasets-dir", "inferencex-dir", "mount", "secrets", "cache-dir", "squash-dir")
+	cli.Paths(f, "models-dir", "staged-dir", "datasets-dir", "inferencex-dir", "mount", "secrets", "cache-dir", "squash-dir", "etcd")
 	return o.read
 }
 
