@@ -12,7 +12,11 @@ SEED ?= 1
 # Where test-vllm installs vLLM. One benchmark uses its Python.
 export VLLM_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpusweep-ci/vllm-0.10.2
 
-.PHONY: build install dist demo test test-vllm test-inferencex chaos lint bench scenarios postgres clean
+# wildcard expands a leading ~.
+absolute = $(abspath $(or $(wildcard $(1)),$(1)))
+INFERENCEX_FLAGS = -inferencex.dir '$(call absolute,$(DIR))' -inferencex.keys '$(or $(KEYS),*)' $(if $(EVALS),-inferencex.evals)
+
+.PHONY: build install dist demo test test-vllm test-inferencex test-inferencex-gangs chaos lint bench scenarios postgres clean
 
 build:
 	$(BUILD) -o $(BIN)/ ./cmd/...
@@ -37,8 +41,11 @@ test-vllm: postgres
 
 test-inferencex: postgres
 	$(if $(DIR),,$(error name an InferenceX checkout with DIR=PATH))
-	go test -count=1 -timeout 2h -v -run 'TestInferenceX$$' ./e2e \
-		-inferencex.dir '$(abspath $(or $(wildcard $(DIR)),$(DIR)))' -inferencex.keys '$(or $(KEYS),*)' $(if $(EVALS),-inferencex.evals)
+	go test -count=1 -timeout 2h -v -run 'TestInferenceX$$' ./e2e $(INFERENCEX_FLAGS)
+
+test-inferencex-gangs: postgres
+	$(if $(and $(DIR),$(SRT_SLURM_DIR)),,$(error name an InferenceX checkout with DIR=PATH, and a clone of srt-slurm with SRT_SLURM_DIR=PATH))
+	go test -count=1 -timeout 2h -v -run TestInferenceXGangs ./e2e $(INFERENCEX_FLAGS) -inferencex.srt-slurm '$(call absolute,$(SRT_SLURM_DIR))'
 
 chaos: postgres
 	go test -count=1 -timeout 1h -v -run TestChaos ./e2e -chaos.jobs 200 -chaos.seed $(SEED)

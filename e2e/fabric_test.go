@@ -79,6 +79,15 @@ func (f *fabric) start() *fabric {
 	return f
 }
 
+// pretendAMDHosts gives the machine an RDMA device, and ATOM's router where its image has it.
+// The mounts are seen only in the test's namespace.
+func pretendAMDHosts(t *testing.T) {
+	shell(t, `mount -t tmpfs none /sys/class; mkdir -p /sys/class/infiniband/rdma0/ports/1
+		echo "4: ACTIVE" >/sys/class/infiniband/rdma0/ports/1/state
+		mount -t tmpfs none /usr/local/bin`)
+	testrig.Check(t, os.Symlink(filepath.Join(binDir, "simfleet"), "/usr/local/bin/atomesh"))
+}
+
 // useReal puts real programs on a host's PATH, in place of any stand-ins.
 func (h *host) useReal(tools ...string) {
 	t := h.cluster.t
@@ -125,11 +134,15 @@ func (h *host) logAttemptsIfFailed() {
 
 // gangSweep writes a multi-node config with some fields and one entry, and returns the arguments that submit it.
 func (c *cluster) gangSweep(fields, entry string) []string {
-	path := writeFile(c.t, filepath.Join(c.t.TempDir(), "master.yaml"), `gang:
+	return []string{"submit", "--config-files", c.gangMaster(fields, "isl: 64, osl: 8", entry), "--no-evals"}
+}
+
+// gangMaster writes a master file with one multi-node config, and returns its path.
+func (c *cluster) gangMaster(fields, lengths, entry string) string {
+	return writeFile(c.t, filepath.Join(c.t.TempDir(), "master.yaml"), `gang:
   {image: vllm, model: org/Model, model-prefix: dsr1, precision: fp8, multinode: true, disagg: true, kv-p2p-transfer: nixl, `+fields+`,
-   scenarios: {fixed-seq-len: [{isl: 64, osl: 8, search-space: [`+entry+`]}]}}
+   scenarios: {fixed-seq-len: [{`+lengths+`, search-space: [`+entry+`]}]}}
 `)
-	return []string{"submit", "--config-files", path, "--no-evals"}
 }
 
 const (

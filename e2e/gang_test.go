@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -51,6 +50,17 @@ func (f *fabric) wantNothingLeft() {
 	}
 }
 
+// wantKilledFollowerNamed kills an engine on the third host of a gang under load, and checks that this host takes the blame.
+func (f *fabric) wantKilledFollowerNamed(id job.GangID, engine string) {
+	g := f.awaitGang(id, "measure", measuring)
+	follower := g.Members[2].Node
+	f.hosts[follower].killWith(engine)
+	f.wantVerdict(id, job.CauseExit, follower)
+	f.cancelJob(g.Job)
+	f.awaitJob(g.Job.String(), "end", ended)
+	f.wantNothingLeft()
+}
+
 func TestGangOfANativeRecipe(t *testing.T) {
 	testrig.Long(t)
 	if !inNamespaces(t, fabricNamespaces...) {
@@ -95,12 +105,7 @@ func TestGangOfANativeRecipe(t *testing.T) {
 
 	t.Log("a member whose engine is killed is named, although its leader dies with it")
 	f.run(f.gangSweep(nativeGang, "{conc-list: [1000], "+wideDecode+"}")...).wants(0)
-	follower := f.awaitGang(2, "measure", measuring).Members[2].Node
-	f.hosts[follower].killWith("dynamo.vllm")
-	f.wantVerdict(2, job.CauseExit, follower)
-	f.run("cancel", "s2").wants(0)
-	f.awaitJob("j3", "end", ended)
-	f.wantNothingLeft()
+	f.wantKilledFollowerNamed(2, "dynamo.vllm")
 }
 
 func TestGangNamesAMemberThatItCannotReach(t *testing.T) {
@@ -130,94 +135,6 @@ func TestGangNamesAHostThatDies(t *testing.T) {
 	execute(t, dead.command("clean")).wants(0)
 	f.wantVerdict(1, job.CauseGone, dead.name)
 	f.hosts[g.Members[0].Node].wantNoProcesses()
-}
-
-func TestGangOfAnAMDRow(t *testing.T) {
-	if !inNamespaces(t, fabricNamespaces...) {
-		return
-	}
-	// These rows ask for RDMA. The mount is seen only in this test's namespace.
-	shell(t, `mount -t tmpfs none /sys/class; mkdir -p /sys/class/infiniband/rdma0/ports/1
-		echo "4: ACTIVE" >/sys/class/infiniband/rdma0/ports/1/state`)
-	f := startFabric(t, "mi355x", 2).start()
-	checkout := t.TempDir()
-	writeFile(t, filepath.Join(checkout, "benchmarks/multi_node/amd_utils/models.yaml"), `Model:
-  base_flags: --kv-cache-dtype fp8_e4m3
-  prefill: {no_dp: {max_running_requests: 8, chunked_prefill_size: 4096, cuda_graph_bs_range: 1-4}}
-  decode: {no_dp: {max_running_requests: 8, cuda_graph_bs_range: 1-4}}
-`)
-	sweep := f.gangSweep(`framework: sglang-disagg, runner: "cluster:mi355x-amds"`, "{conc-list: [2], "+onePlusOne+"}")
-	f.run(append(sweep, "--inferencex-dir", checkout, "--runner-config", "configs/runners.yaml")...).wants(0)
-	g := f.wantVerdict(1, job.CausePassed)
-	head := f.hosts[g.Members[0].Node]
-	testrig.WantText(t, head.logOf("runner"), "GLOO_SOCKET_IFNAME=eth1", "--disaggregation-ib-device rdma0")
-	testrig.WantText(t, head.logOf("router"), "gpusweep: stopping the router")
-	f.wantNothingLeft()
-}
-
-// srtSweep writes an srt-slurm recipe with a prefill worker of one host, and returns the arguments that submit it.
-func (c *cluster) srtSweep(framework string, gpusPerHost, decodeHosts, conc int, rest string) []string {
-	checkout := c.t.TempDir()
-	writeFile(c.t, filepath.Join(checkout, "benchmarks/multi_node/srt-slurm-recipes/test.yaml"), fmt.Sprintf(`name: test
-model: {path: model, container: engine, precision: fp8}
-resources: {gpu_type: b300, gpus_per_node: %d, prefill_nodes: 1, prefill_workers: 1, decode_nodes: %d, decode_workers: 1}
-benchmark: {type: sa-bench, isl: 64, osl: 8, concurrencies: [%d]}
-%s`, gpusPerHost, decodeHosts, conc, rest))
-	entry := fmt.Sprintf(`{conc-list: [%d], decode: {num-worker: 1, tp: %d, ep: 1, dp-attn: false},
-		prefill: {num-worker: 1, tp: %d, ep: 1, dp-attn: false, additional-settings: [CONFIG_FILE=recipes/test.yaml]}}`,
-		conc, gpusPerHost*decodeHosts, gpusPerHost)
-	sweep := c.gangSweep(`runner: "cluster:b300-nv", framework: `+framework, strings.ReplaceAll(entry, "\t", "  "))
-	return append(sweep, "--inferencex-dir", checkout, "--runner-config", "configs/runners.yaml")
-}
-
-func TestGangOfAnSrtSlurmRow(t *testing.T) {
-	testrig.Long(t)
-	if !inNamespaces(t, fabricNamespaces...) {
-		return
-	}
-	f := startFabric(t, "b300", 4).start()
-	f.run(f.srtSweep("dynamo-sglang", 8, 2, 2, `
-infra: {etcd_nats_dedicated_node: true}
-backend: {sglang_config: {prefill: {served-model-name: org/Model, tp-size: 8}, decode: {tp-size: 16}}}
-`)...).wants(0)
-	g := f.wantVerdict(1, job.CausePassed)
-	result := decode[[]job.Result](f.run("results", "--json"))[0]
-	testrig.WantText(t, strings.Join(result.Environment.Commands, "\n"), "# NATS was", "# the agent's proxy stood in for nginx")
-	if models, _ := filepath.Glob(filepath.Join(f.hosts[g.Members[0].Node].home, "models", "Model")); len(models) > 0 {
-		t.Error("the host that runs only etcd and NATS fetched the weights")
-	}
-	f.wantNothingLeft()
-}
-
-func TestGangUnderRealOpenMPI(t *testing.T) {
-	testrig.Long(t)
-	if !inNamespaces(t, fabricNamespaces...) {
-		return
-	}
-	f := startFabric(t, "b300", 3)
-	for _, h := range f.hosts {
-		h.useReal("mpirun", "orted", "sh")
-		// An agent in a Slurm job has these, and the engine would take them for its rank.
-		h.env = append(h.env, "SLURM_PROCID=0", "SLURM_NTASKS=1")
-	}
-	f.start()
-	const backend = "backend: {type: trtllm, trtllm_config: {prefill: {tensor_parallel_size: 2}, decode: {tensor_parallel_size: 4}}}\n"
-
-	f.run(f.srtSweep("dynamo-trt", 2, 2, 1, backend)...).wants(0)
-	g := f.wantVerdict(1, job.CausePassed)
-	testrig.WantText(t, f.hosts[g.Members[0].Node].logOf("prefill-0"), "rank 0 of 2", "rank 1 of 2")
-	testrig.WantText(t, f.hosts[g.Members[1].Node].logOf("decode-0"), "rank 0 of 4", "rank 1 of 4")
-	testrig.WantText(t, f.hosts[g.Members[2].Node].logOf("decode-0-rank1"), "rank 2 of 4", "rank 3 of 4")
-	f.wantNothingLeft()
-
-	t.Log("ranks that are killed name their own host, and not the one that runs mpirun")
-	f.run(f.srtSweep("dynamo-trt", 2, 2, 1000, backend)...).wants(0)
-	follower := f.awaitGang(2, "measure", measuring).Members[2].Node
-	f.hosts[follower].killWith("dynamo.trtllm")
-	f.wantVerdict(2, job.CauseExit, follower)
-	f.run("cancel", "s2").wants(0)
-	f.awaitJob("j2", "end", ended)
-	f.wantNothingLeft()
 }
 
 func TestBadNICShowsOnBothEndsOfATransfer(t *testing.T) {

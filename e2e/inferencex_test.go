@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -42,7 +43,7 @@ func TestInferenceX(t *testing.T) {
 		}
 	}
 	c.run(append([]string{"submit"}, selection...)...).wants(0)
-	chosen := c.keepOneJobOfEachConfig()
+	chosen := c.keepOneJobOfEachConfig(byInterest)
 	c.addScriptHosts(chosen)
 
 	passed := 0
@@ -60,8 +61,8 @@ func TestInferenceX(t *testing.T) {
 	t.Logf("%d of %d configs reached a stored result", passed, len(chosen))
 }
 
-// keepOneJobOfEachConfig cancels the others. It prefers offload and a router, which take a script down its longer paths.
-func (c *cluster) keepOneJobOfEachConfig() []job.Job {
+// byInterest puts offload and a router last, since they take a script down its longer paths.
+func byInterest(a, b job.Job) int {
 	interest := func(j job.Job) (score int) {
 		if j.Point.Backend != nil {
 			score += 2
@@ -71,10 +72,15 @@ func (c *cluster) keepOneJobOfEachConfig() []job.Job {
 		}
 		return score
 	}
+	return cmp.Compare(interest(a), interest(b))
+}
+
+// keepOneJobOfEachConfig keeps the job that is greatest in some order, and cancels the others.
+func (c *cluster) keepOneJobOfEachConfig(compare func(a, b job.Job) int) []job.Job {
 	chosen := map[string]job.Job{}
 	jobs := decode[[]job.Job](c.run("jobs", "s1", "--json"))
 	for _, j := range jobs {
-		if best, ok := chosen[j.Config]; !ok || interest(j) > interest(best) {
+		if best, ok := chosen[j.Config]; !ok || compare(j, best) > 0 {
 			chosen[j.Config] = j
 		}
 	}
@@ -120,7 +126,7 @@ func (c *cluster) awaitFirstTries(waiting []job.Job) (tried []job.Job) {
 		}
 		waiting = slices.DeleteFunc(waiting, func(j job.Job) bool {
 			j = latest[j.ID]
-			if len(j.Attempts) == 0 || j.Attempts[0].EndedAt == nil {
+			if len(j.Attempts) == 0 || j.Attempts[0].EndedAt == nil || j.Attempts[0].Open {
 				return false
 			}
 			if !j.State.Ended() {

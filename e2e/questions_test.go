@@ -5,6 +5,7 @@ import (
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
+	"gpusweep/internal/testrig"
 )
 
 func TestAnSLOSearchKeepsItsServerLoaded(t *testing.T) {
@@ -25,4 +26,23 @@ func TestAnSLOSearchKeepsItsServerLoaded(t *testing.T) {
 	c.run("results", "s1", "--format", "csv").wants(0, ",max-num-seqs\n", ",8\n")
 	c.run("results", "best", "s1", "--interactivity", "0.01").wants(0, "is tp8 max-num-seqs=8")
 	c.run("sweeps", "s1").wants(0, "GPU-hours")
+}
+
+func TestAGangAnswersAnSLOSearchAndAnEval(t *testing.T) {
+	testrig.Long(t)
+	c := newCluster(t)
+	for _, name := range []string{"a", "b"} {
+		t.Cleanup(c.newHost(name, "b300").onLoopback().start().logAttemptsIfFailed)
+	}
+	search := c.gangSweep(nativeGang, "{conc-list: [1, 2], "+onePlusOne+"}")
+	c.run(append(search, "--slo", "p90 ttft < 600s", "--watch")...).wants(0, "goes no higher than 2")
+	if loads := decode[[]job.Result](c.run("results", "s1", "--json")); len(loads) != 2 {
+		t.Errorf("want a load at 1 and one at 2, got %+v", loads)
+	}
+
+	withEval := c.gangMaster(nativeGang, "isl: 8192, osl: 1024", "{conc-list: [16], "+onePlusOne+"}")
+	c.run("submit", "--config-files", withEval, "--evals-only", "--watch").wants(0)
+	if score := decode[[]job.Result](c.run("results", "s2", "--json"))[0].Summary.Eval; score == nil {
+		t.Error("the eval has no score")
+	}
 }

@@ -40,9 +40,9 @@ func main() {
 		Long: `Stand-ins for a GPU fleet. Every figure that comes from them is simulated.
 
 Besides the commands below, simfleet acts as vllm, trtllm-serve, mpirun,
-ATOM, SGLang, its router and Dynamo (through python3 -m), etcd, vllm-router, lmcache,
-mooncake_master, hf, pip, uv, python3, patch, mini-extra, aiperf, dmesg, enroot,
-srun, nvidia-smi, amd-smi and rocm-smi:
+numactl, ATOM, SGLang, its router and Dynamo (through python3 -m), etcd, atomesh,
+vllm-router, lmcache, mooncake_master, hf, pip, uv, python3, patch, mini-extra,
+aiperf, dmesg, enroot, srun, nvidia-smi, amd-smi and rocm-smi:
 
   simfleet vllm serve MODEL --port 8000
 

@@ -3,9 +3,6 @@ package sim
 import (
 	"context"
 	"errors"
-	"os"
-	"os/exec"
-	"syscall"
 
 	"gpusweep/internal/sim/engines"
 )
@@ -29,9 +26,13 @@ func llmapiLaunch(_ context.Context, args []string) error {
 	if len(args) == 0 {
 		return errors.New("usage: trtllm-llmapi-launch COMMAND [ARGUMENTS]")
 	}
-	program, err := exec.LookPath(args[0])
-	if err != nil {
-		return err
+	return become(args)
+}
+
+// numactl becomes its command, and binds no memory.
+func numactl(_ context.Context, args []string) error {
+	if len(args) < 3 || args[0] != "-m" {
+		return errors.New("usage: numactl -m NODES COMMAND [ARGUMENTS]")
 	}
-	return syscall.Exec(program, args, os.Environ())
+	return become(args[2:])
 }

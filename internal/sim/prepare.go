@@ -89,7 +89,7 @@ func python(ctx context.Context, args []string) error {
 
 func pip(_ context.Context, args []string) error {
 	flags := newFlags("pip", []string{"find-links", "index-url", "extra-index-url"},
-		[]string{"no-cache-dir", "no-deps", "force-reinstall", "upgrade", "quiet", "pre", "break-system-packages"})
+		[]string{"no-cache-dir", "no-deps", "force-reinstall", "upgrade", "quiet", "pre", "no-index", "editable", "break-system-packages"})
 	wheels := flags.String("wheel-dir", "", "")
 	target := flags.String("target", "", "")
 	if err := flags.Parse(args); err != nil {

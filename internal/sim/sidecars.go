@@ -7,10 +7,12 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
 	"gpusweep/internal/agent/services"
+	"gpusweep/internal/sim/engines"
 
 	"github.com/spf13/pflag"
 )
@@ -63,12 +65,12 @@ func serveLMCache(ctx context.Context, args []string) error {
 	if flags.NArg() != 1 || flags.Arg(0) != "server" || *size <= 0 {
 		return errors.New("usage: lmcache server --l1-size-gb N [options]")
 	}
-	engines, err := listen(ctx, *host, *port)
+	listener, err := listen(ctx, *host, *port)
 	if err != nil {
 		return err
 	}
 	go func() {
-		for conn, err := engines.Accept(); err == nil; conn, err = engines.Accept() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			fmt.Fprintln(conn, *size*(1<<30))
 			conn.Close()
 		}
@@ -79,6 +81,9 @@ func serveLMCache(ctx context.Context, args []string) error {
 }
 
 func serveMooncake(ctx context.Context, args []string) error {
+	if slices.Contains(args, "--enable_http_metadata_server=true") { // which only a gang's master is given
+		return engines.MooncakeMaster(ctx, args)
+	}
 	flags := newFlags("mooncake_master", []string{"eviction_high_watermark_ratio", "eviction_ratio", "default_kv_lease_ttl", "metrics_port"}, nil)
 	port := flags.Int("port", 50051, "")
 	if err := flags.Parse(args); err != nil {

@@ -27,6 +27,8 @@ var Tools = map[string]Tool{
 	"trtllm-llmapi-launch": llmapiLaunch,
 	"mpirun":               mpirun,
 	"vllm-router":          serveRouter,
+	"atomesh":              engines.Atomesh,
+	"numactl":              numactl,
 	"lmcache":              serveLMCache,
 	"mooncake_master":      serveMooncake,
 	"mini-extra":           sweAgent,
@@ -105,11 +107,16 @@ func mpirun(_ context.Context, args []string) error {
 	if *ranks != 1 || flags.NArg() == 0 {
 		return errors.New("usage: mpirun -n 1 PROGRAM [ARGUMENTS]")
 	}
-	program, err := exec.LookPath(flags.Arg(0))
+	return become(flags.Args())
+}
+
+// become replaces this process with a command.
+func become(argv []string) error {
+	program, err := exec.LookPath(argv[0])
 	if err != nil {
 		return err
 	}
-	return syscall.Exec(program, flags.Args(), os.Environ())
+	return syscall.Exec(program, argv, os.Environ())
 }
 
 // serveEngine runs an engine's stand-in with the fault and the scale that the environment asks for.

@@ -3,6 +3,7 @@ package engines
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -17,6 +18,12 @@ import (
 
 // ATOM runs with the arguments of `python3 -m atom.entrypoints.openai_server`.
 func ATOM(ctx context.Context, args []string, options vllm.Options) error {
+	var kv atomTransfer
+	_ = json.Unmarshal([]byte(arguments(args).value("--kv-transfer-config")), &kv) // one host's flags are checked below
+	if kv.HandshakePort != 0 {
+		return atomWorker(ctx, args, kv, options)
+	}
+
 	var l launch
 	flags := newFlags("atom",
 		`block-size cudagraph-capture-sizes cudagraph-mode decode-context-parallel-size draft-model gpu-memory-utilization
@@ -66,6 +73,25 @@ func ATOM(ctx context.Context, args []string, options vllm.Options) error {
 		return mux
 	}
 	return l.serve(ctx, options)
+}
+
+// An atomTransfer is the --kv-transfer-config of a gang's worker.
+type atomTransfer struct {
+	Role          string `json:"kv_role"`
+	HandshakePort int    `json:"handshake_port"`
+}
+
+func atomWorker(ctx context.Context, a arguments, kv atomTransfer, options vllm.Options) error {
+	w, err := newWorker(a)
+	if err != nil {
+		return err
+	}
+	w.port = a.number("--server-port")
+	w.mode = map[string]string{"kv_producer": "prefill", "kv_consumer": "decode"}[kv.Role]
+	w.transferPort = strconv.Itoa(kv.HandshakePort)
+	w.metrics = atomMetrics
+	options.AnyModel = true
+	return w.run(ctx, options)
 }
 
 func atomMetrics(r reading) map[string]float64 {

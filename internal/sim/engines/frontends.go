@@ -101,8 +101,15 @@ func (f *frontend) serve(ctx context.Context, port string, mux *http.ServeMux) e
 
 // SGLangRouter runs with the arguments of `python -m sglang_router.launch_router`.
 func SGLangRouter(ctx context.Context, args []string) error {
-	a := arguments(args)
-	workers, err := routerWorkers(a)
+	return route(ctx, args, sglangBootstrapPort)
+}
+
+// Atomesh runs with the arguments of atomesh, which is ATOM's router.
+func Atomesh(ctx context.Context, args []string) error { return route(ctx, args, atomHandshakePort) }
+
+// route serves as a router whose prefill workers hand out KV on a port, unless its arguments give another.
+func route(ctx context.Context, a arguments, transferPort string) error {
+	workers, err := routerWorkers(a, transferPort)
 	if err != nil {
 		return err
 	}
@@ -117,11 +124,13 @@ func SGLangRouter(ctx context.Context, args []string) error {
 	})
 
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /readiness", func(w http.ResponseWriter, _ *http.Request) {
+	ready := func(w http.ResponseWriter, _ *http.Request) {
 		if prefill, decode := f.instances(); len(prefill)+len(decode) < len(workers) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
-	})
+	}
+	mux.HandleFunc("GET /readiness", ready)
+	mux.HandleFunc("GET /v1/models", ready)
 	mux.HandleFunc("GET /workers", func(w http.ResponseWriter, _ *http.Request) {
 		prefill, decode := f.instances()
 		counted := "regular_count"
@@ -133,7 +142,7 @@ func SGLangRouter(ctx context.Context, args []string) error {
 	return f.serve(ctx, cmp.Or(a.value("--port"), "30000"), mux)
 }
 
-func routerWorkers(a arguments) ([]instance, error) {
+func routerWorkers(a arguments, usualTransferPort string) ([]instance, error) {
 	var workers []instance
 	var failure error
 	add := func(component, text, transferPort string) {
@@ -146,7 +155,7 @@ func routerWorkers(a arguments) ([]instance, error) {
 		workers = append(workers, instance{Component: component, Address: parsed.Host, Transfer: transfer})
 	}
 	for _, words := range a.each("--prefill") {
-		words = append(slices.Clip(words), sglangBootstrapPort)
+		words = append(slices.Clip(words), usualTransferPort)
 		add("prefill", words[0], words[1])
 	}
 	for _, words := range append(a.each("--decode"), a.each("--worker-urls")...) {

@@ -18,6 +18,7 @@ import (
 const (
 	sglangBootstrapPort = "8998"
 	vllmMasterPort      = "29501"
+	atomHandshakePort   = "6301"
 )
 
 // A worker is one process of a gang's engine. It makes the connections that the real one
@@ -159,6 +160,9 @@ func (w *worker) run(parent context.Context, options vllm.Options) error {
 }
 
 func (w *worker) serveUntilDead(ctx context.Context, die context.CancelCauseFunc, options vllm.Options) error {
+	if err := joinMooncake(ctx); err != nil {
+		return err
+	}
 	if w.rendezvous != "" {
 		if err := w.meet(ctx, die); err != nil {
 			return err
