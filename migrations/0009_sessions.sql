@@ -6,6 +6,3 @@ CREATE TABLE sessions (
     token_id   bigint NOT NULL REFERENCES tokens ON DELETE CASCADE,
     expires_at timestamptz NOT NULL
 );
-
--- The dashboard offers the classes that failures have had.
-CREATE INDEX attempts_by_class ON attempts (class) WHERE state = 'failed';

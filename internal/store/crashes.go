@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	traitsOrNone = `coalesce(nullif(j.traits, ''), 'none')`
+	traitsOrNone = `coalesce(nullif(a.job_traits, ''), 'none')`
 	// notExperiment leaves out diagnoses and bisections. They seek a failure on purpose, and count only in their verdict.
 	notExperiment = `a.purpose NOT IN ('diagnosis', 'bisection')`
 	// selectedFailure holds for the failures that have the class and the fingerprint among crashSource's arguments.
@@ -18,6 +18,7 @@ const (
 
 // crashSource returns the rest of a query on attempts a and jobs j, which has eight arguments.
 // It leaves the class and the fingerprint to selectedFailure, so that totals are of all attempts.
+// Postgres drops the join unless something of j is used.
 func crashSource(f api.CrashFilter) (string, []any) {
 	since := time.Time{}
 	if f.Hours > 0 {
@@ -29,7 +30,7 @@ func crashSource(f api.CrashFilter) (string, []any) {
 			AND ($3 = '' OR a.node IN (SELECT name FROM nodes WHERE pool = $3))
 			AND ($4 = '' OR a.node = $4)
 			AND ($5 = '' OR j.image = $5)
-			AND ($6 = '' OR j.config = $6)
+			AND ($6 = '' OR a.job_config = $6)
 			AND ($7 = '' OR ` + traitsOrNone + ` = $7)`
 	return from, []any{
 		since, Clean(f.Class), Clean(f.Pool), Clean(f.Node), Clean(f.Image), Clean(f.Config), Clean(f.Traits),
@@ -56,7 +57,7 @@ func (s *Store) Crashes(ctx context.Context, f api.CrashFilter, by CrashAxis, na
 		from += ` AND a.node = ANY($9)`
 		args = append(args, names)
 	}
-	work := `j.config`
+	work := `a.job_config`
 	total := `count(*)`
 	switch by {
 	case ByTraits:

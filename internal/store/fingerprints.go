@@ -21,7 +21,7 @@ func (s *Store) CrashGroups(ctx context.Context, f api.CrashFilter, limit int) (
 	rows, err := collect(ctx, s.db, fields, `
 		SELECT g.fingerprint, g.failed, g.nodes, g.configs, g.first_at, g.last_at, latest.id, latest.failure
 		FROM (
-			SELECT a.fingerprint, count(*) AS failed, array_agg(DISTINCT a.node) AS nodes, array_agg(DISTINCT j.config) AS configs,
+			SELECT a.fingerprint, count(*) AS failed, array_agg(DISTINCT a.node) AS nodes, array_agg(DISTINCT a.job_config) AS configs,
 				min(a.ended_at) AS first_at, max(a.ended_at) AS last_at, max(a.seq) AS seq
 			`+from+` AND `+selectedFailure+` AND `+notExperiment+` AND a.fingerprint <> ''
 			GROUP BY 1 ORDER BY failed DESC, last_at DESC LIMIT $9

@@ -22,17 +22,18 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 
 // largeFleet is 1,000 nodes in 10 pools that have each run a job an hour for 1,000 hours.
 const largeFleet = `
-	SET session_replication_role = replica; -- skips the foreign keys' checks
+	SET session_replication_role = replica; -- skips the triggers and the foreign keys' checks
 	INSERT INTO pools (name) SELECT 'p' || i FROM generate_series(0, 9) i;
 	INSERT INTO nodes SELECT 'n' || i, 'p' || i % 10, '{}', '', '{}', '{}', true, now() FROM generate_series(0, 999) i;
 	INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) SELECT '', '', '', '', '', '' FROM generate_series(1, 2000);
 	INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, waits, family, priority, turn)
 		SELECT 1 + i / 500, 'c' || i / 50 % 300, '', '', 'work', '{"runner": "", "image": "", "conc": 1}', '{}', '{}', '', 'succeeded', false, false, '', 0, 0
 		FROM generate_series(0, 999999) i;
-	INSERT INTO attempts (job_id, node, purpose, state, class, open, ended_at)
-		SELECT 1 + i, 'n' || i % 1000, 'work', CASE WHEN i % 23 = 0 THEN 'failed' ELSE 'succeeded' END, CASE WHEN i % 23 = 0 THEN 'gpu-hang' ELSE '' END,
-			false, now() - (999999 - i) * interval '3.6 s'
-		FROM generate_series(0, 999999) i;
+	INSERT INTO attempts (job_id, job_config, node, purpose, state, class, fingerprint, failure, open, ended_at)
+		SELECT 1 + i, 'c' || i / 50 % 300, 'n' || i % 1000, 'work', CASE WHEN failed THEN 'failed' ELSE 'succeeded' END,
+			CASE WHEN failed THEN 'gpu-hang' ELSE '' END, CASE WHEN failed THEN left(md5((i % 61)::text), 12) ELSE '' END,
+			CASE WHEN failed THEN '{"class": "gpu-hang"}'::json END, false, now() - (999999 - i) * interval '3.6 s'
+		FROM generate_series(0, 999999) i, LATERAL (SELECT i % 23 = 0 AS failed) outcome;
 	INSERT INTO tallies SELECT node, '', class, count(*), 3600 * count(*) FROM attempts GROUP BY node, class`
 
 // The target is 300 ms for every page.
