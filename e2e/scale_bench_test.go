@@ -116,8 +116,35 @@ func (a *lightAgent) beat(ctx context.Context, facts node.Facts) {
 	}
 }
 
-// work reports how long it waited from each job's end for its next assignment.
-func (a *lightAgent) work(ctx context.Context, waited func(time.Duration)) {
+// A handover is a node going from one attempt to the next.
+type handover struct {
+	ended, offered time.Time
+	// gang is the same for the members of one gang, and empty for a single-node job.
+	gang string
+}
+
+// waitsOf returns, for each job, how long it took to be assigned once all its nodes were idle. They are sorted.
+func waitsOf(handovers []handover) (waits []time.Duration, gangs int) {
+	whole := map[string]handover{}
+	for _, h := range handovers {
+		if h.gang == "" {
+			waits = append(waits, h.offered.Sub(h.ended))
+			continue
+		}
+		others := whole[h.gang]
+		whole[h.gang] = handover{ended: later(h.ended, others.ended), offered: later(h.offered, others.offered)}
+	}
+	for _, h := range whole {
+		waits = append(waits, h.offered.Sub(h.ended))
+	}
+	slices.Sort(waits)
+	return waits, len(whole)
+}
+
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
+
+// work takes jobs, and reports each handover.
+func (a *lightAgent) work(ctx context.Context, report func(handover)) {
 	var ended time.Time
 	for length := rand.N(jobLength); ctx.Err() == nil; {
 		var id job.AttemptID
@@ -133,7 +160,7 @@ func (a *lightAgent) work(ctx context.Context, waited func(time.Duration)) {
 		}
 		a.holding.Store(&id)
 		if !ended.IsZero() {
-			waited(offered.Sub(ended))
+			report(handover{ended: ended, offered: offered, gang: grant.GangSecret})
 		}
 		ship := func(file string, events ...journal.Event) {
 			var data bytes.Buffer
@@ -173,13 +200,15 @@ func sleep(ctx context.Context, d time.Duration) bool {
 }
 
 // tenThousandPoints is a hundred configs at a hundred concurrencies. With gangs, every fifth is on 2 to 8 hosts.
-func tenThousandPoints(b *testing.B, image string, gangs bool) string {
+// Sweeps take turns, so each has its gangs at other places.
+func tenThousandPoints(b *testing.B, sweep int, gangs bool) string {
+	image := fmt.Sprint("image", sweep)
 	concs := strings.Join(strings.Fields(fmt.Sprint(rand.Perm(101))), ",")
 	concs = regexp.MustCompile(`\b0,|,0\b`).ReplaceAllString(concs, "")
 	var master strings.Builder
 	for i := range 100 {
-		if gangs && i%5 == 4 {
-			master.WriteString(gangConfig(fmt.Sprint("c", i), fmt.Sprint(image, ":", i), 2+i%7, concs))
+		if gangs && (i+sweep)%5 == 4 {
+			master.WriteString(gangConfig(fmt.Sprint("c", i), fmt.Sprint(image, ":", i), 2+(i+3*sweep)%7, concs))
 			continue
 		}
 		fmt.Fprintf(&master, `c%d: {image: "%s:%[1]d", model: org/Kimi-K2.6, model-prefix: kimik2.5, precision: fp4, framework: vllm, runner: %[3]q, multinode: false,
@@ -226,7 +255,7 @@ func BenchmarkScale(b *testing.B) {
 	})
 }
 
-// With gangs, a node's wait includes the time that it is reserved for one, and the CPU is counted for each member.
+// With gangs, jobs and CPU time are counted for each member.
 func BenchmarkScaleWithGangs(b *testing.B) { benchmarkScale(b, true, gangFactsOf) }
 
 func benchmarkScale(b *testing.B, gangs bool, factsOf func(int) node.Facts) {
@@ -238,9 +267,14 @@ func benchmarkScale(b *testing.B, gangs bool, factsOf func(int) node.Facts) {
 			defer running.Wait()
 			defer stop()
 			var mu sync.Mutex
-			var waits []time.Duration
+			var handovers []handover
+			note := func(h handover) {
+				mu.Lock()
+				defer mu.Unlock()
+				handovers = append(handovers, h)
+			}
 			for _, a := range startLightAgents(ctx, b, c, &running, nodes, factsOf) {
-				running.Go(func() { a.work(ctx, func(d time.Duration) { mu.Lock(); waits = append(waits, d); mu.Unlock() }) })
+				running.Go(func() { a.work(ctx, note) })
 			}
 			pgtest.Exec(b, c.databaseURL(), pastAttempts)
 			pgtest.Exec(b, c.databaseURL(), "VACUUM ANALYZE") // that history is a day old
@@ -248,7 +282,7 @@ func benchmarkScale(b *testing.B, gangs bool, factsOf func(int) node.Facts) {
 			// The first submission sets the whole fleet to work, and the others follow without a pause.
 			var submissions []float64
 			for i := range nodes / 100 {
-				master, began := tenThousandPoints(b, fmt.Sprint("image", i), gangs), time.Now()
+				master, began := tenThousandPoints(b, i, gangs), time.Now()
 				c.run("submit", "--config-files", master).wants(0)
 				submissions = append(submissions, time.Since(began).Seconds())
 			}
@@ -257,7 +291,7 @@ func benchmarkScale(b *testing.B, gangs bool, factsOf func(int) node.Facts) {
 			b.ReportMetric(slices.Max(submissions), "submit-max-s")
 			sleep(ctx, jobLength)
 			mu.Lock()
-			waits = nil
+			handovers = nil
 			mu.Unlock()
 			cpu, steal := cpuOf(b, c.server.PID()), stolen(b)
 			sleep(ctx, 3*jobLength)
@@ -266,14 +300,19 @@ func benchmarkScale(b *testing.B, gangs bool, factsOf func(int) node.Facts) {
 
 			mu.Lock()
 			defer mu.Unlock()
-			slices.Sort(waits)
+			waits, gangsStarted := waitsOf(handovers)
+			var idle time.Duration
+			for _, h := range handovers {
+				idle += h.offered.Sub(h.ended)
+			}
+			b.ReportMetric(100*float64(gangsStarted)/float64(len(waits)), "%-gangs")
+			b.ReportMetric(idle.Seconds()*1000/float64(len(handovers)), "mean-idle-ms")
 			_, peak := memoryOf(c.server.PID())
-			b.ReportMetric(float64(len(waits))/(3*jobLength).Seconds(), "jobs/s")
+			b.ReportMetric(float64(len(handovers))/(3*jobLength).Seconds(), "jobs/s")
 			b.ReportMetric(waits[len(waits)/2].Seconds()*1000, "p50-ms")
 			b.ReportMetric(waits[len(waits)*99/100].Seconds()*1000, "p99-ms")
-			b.ReportMetric(1000*cpu/float64(len(waits)), "CPU-ms/job")
+			b.ReportMetric(1000*cpu/float64(len(handovers)), "CPU-ms/job")
 			b.ReportMetric(peak, "peak-MB")
-			waits = nil
 		})
 	}
 }

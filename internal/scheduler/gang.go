@@ -37,6 +37,8 @@ type gangRequest struct {
 // A candidate is a node that could be one of a gang's hosts.
 type candidate struct {
 	*node.Node
+	// place is the node's in the pool, which breaks ties.
+	place int
 	// busy says that the gang cannot have the node now, and freeAt when it is expected to.
 	busy    bool
 	freeAt  time.Time
@@ -82,7 +84,7 @@ func (p *pass) placeGang(g gangRequest) {
 // candidates returns the nodes that could run the gang now or later, the soonest first.
 func (p *pass) candidates(g gangRequest, offered []*node.Node) []candidate {
 	stock := stockFor(g.Demand)
-	var found []candidate
+	found := make([]candidate, 0, len(p.Nodes))
 	for i := range p.Nodes {
 		n := &p.Nodes[i]
 		running := p.runningOn(n)
@@ -90,7 +92,7 @@ func (p *pass) candidates(g gangRequest, offered []*node.Node) []candidate {
 		if !isOffered && (running == nil || p.reservation != nil) || !g.admits(n) {
 			continue
 		}
-		c := candidate{Node: n, busy: !isOffered}
+		c := candidate{Node: n, place: i, busy: !isOffered}
 		if isOffered {
 			c.stocked = stock(n)
 		} else {
@@ -98,8 +100,8 @@ func (p *pass) candidates(g gangRequest, offered []*node.Node) []candidate {
 		}
 		found = append(found, c)
 	}
-	slices.SortStableFunc(found, func(a, b candidate) int {
-		return cmp.Or(compareBools(a.busy, b.busy), a.freeAt.Compare(b.freeAt), cmp.Compare(b.stocked, a.stocked))
+	slices.SortFunc(found, func(a, b candidate) int {
+		return cmp.Or(compareBools(a.busy, b.busy), a.freeAt.Compare(b.freeAt), cmp.Compare(b.stocked, a.stocked), a.place-b.place)
 	})
 	return found
 }

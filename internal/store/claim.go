@@ -68,7 +68,7 @@ func (s *Store) Grant(ctx context.Context, c *Claim, token string, p *plan.Plan)
 	}
 	return s.inTransaction(ctx, func(tx *txn) error {
 		tx.planByIndexes()
-		lockJobOf(tx, c.Attempt.ID)
+		tx.later(lockJobOfAttempt, c.Attempt.ID)
 		tag, err := tx.Exec(ctx, moveAttempts(job.ClaimAttempt, unchanged, `token = $4`, `plan = $5`, `simulated = $6`, `load = $7`),
 			c.Attempt.ID, c.attemptVersion, c.nodeVersion, Clean(token), p, c.Node.Simulated(), load)
 		if err != nil {
@@ -105,7 +105,8 @@ func (s *Store) Refuse(ctx context.Context, c *Claim, r Refusal) error {
 		} else {
 			a.move(tx, r.Transition)
 		}
-		return a.close(ctx, tx)
+		a.close(tx)
+		return a.settle(ctx, tx)
 	})
 }
 

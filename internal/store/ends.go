@@ -22,10 +22,10 @@ func (in *ingestion) endForGood(ctx context.Context, end *journal.End) error {
 		// The runner gave up waiting just as it was given another job, which therefore never ran.
 		end = &journal.End{State: job.AttemptCancelled}
 	}
-	if err := in.end(ctx, end); err != nil {
-		return err
+	if a.Member != nil {
+		in.unsettled = true // even if its load had ended, its gang now stops
 	}
-	return a.settleGang(ctx, in.tx)
+	return in.end(ctx, end)
 }
 
 // end records the end of the attempt's load, unless it has one, and what that means for its job.
@@ -40,16 +40,11 @@ func (in *ingestion) end(ctx context.Context, end *journal.End) error {
 	}
 	a.end(in.tx, transition, end)
 	in.Ended = true
-	switch {
-	case end.State != job.AttemptSucceeded:
-		return settle(ctx, in.tx, a.Job)
-	case a.isProbe():
-		return a.settleGang(ctx, in.tx) // its figures are never published
+	in.unsettled = true
+	if end.State != job.AttemptSucceeded || a.isProbe() { // a probe's figures are never published
+		return nil
 	}
-	if err := in.storeResult(ctx, end.Measurement); err != nil {
-		return err
-	}
-	return a.settleGang(ctx, in.tx)
+	return in.storeResult(ctx, end.Measurement)
 }
 
 // storeResult stores a measurement. The first result or cancel to commit

@@ -66,7 +66,11 @@ func (s *Store) GangSetup(ctx context.Context, id job.GangID) (*GangSetup, error
 
 // Gang returns a gang with its members.
 func (s *Store) Gang(ctx context.Context, id job.GangID) (*job.Gang, error) {
-	found, err := gangs(ctx, s.db, `a.gang = $1`, id)
+	return readGang(ctx, s.db, id)
+}
+
+func readGang(ctx context.Context, q querier, id job.GangID) (*job.Gang, error) {
+	found, err := gangs(ctx, q, `a.gang = $1`, id)
 	return onlyOne(found, err, "gang", id)
 }
 
@@ -181,6 +185,14 @@ func (a *lockedAttempt) settleGang(ctx context.Context, tx *txn) error {
 	if a.Member == nil {
 		return nil
 	}
+	// Members report together, and wait for each other's lock. Only the last report of each step changes anything.
+	g, err := readGang(ctx, tx, a.Member.Gang)
+	if err != nil {
+		return err
+	}
+	if g.Phase != job.GangEnded && g.NextPhase() == g.Phase {
+		return nil
+	}
 	return settle(ctx, tx, a.Job)
 }
 
@@ -220,16 +232,16 @@ func (s *Store) GangNodes(ctx context.Context, id job.GangID) ([]node.Node, erro
 	return nodes(ctx, s.db, `n.name IN (SELECT node FROM attempts WHERE gang = $1 AND open)`, id)
 }
 
-// noteStatus stores a member's latest word, and lets its gang move on if the member has reached a barrier.
-func (a *lockedAttempt) noteStatus(ctx context.Context, tx *txn, status *job.MemberStatus) error {
+// noteStatus stores a member's latest word. Its gang may move on if the member has reached a barrier.
+func (in *ingestion) noteStatus(status *job.MemberStatus) {
+	a := in.attempt
 	if a.Member == nil || a.EndedAt != nil {
-		return nil
+		return
 	}
-	tx.later(`UPDATE attempts SET status = $2 WHERE id = $1`, a.ID, status)
-	if status.Step != job.MemberPrepared && status.Step != job.MemberChecked {
-		return nil
+	in.tx.later(`UPDATE attempts SET status = $2 WHERE id = $1`, a.ID, status)
+	if status.Step == job.MemberPrepared || status.Step == job.MemberChecked {
+		in.unsettled = true
 	}
-	return a.settleGang(ctx, tx)
 }
 
 // memberEnd returns the end to record for what a member reports. Only the head

@@ -80,6 +80,8 @@ func (s *Store) ingestLog(ctx context.Context, c Chunk) (Ingested, error) {
 type ingestion struct {
 	tx      *txn
 	attempt *lockedAttempt
+	// unsettled says that the present event has changed something that the attempt's job or gang depends on.
+	unsettled bool
 	Ingested
 }
 
@@ -151,6 +153,7 @@ func (in *ingestion) applyOrSetAside(ctx context.Context, e journal.Event) error
 
 func (in *ingestion) apply(ctx context.Context, e journal.Event) error {
 	a := in.attempt
+	in.unsettled = false
 	if e.Stage != "" {
 		a.Stages = append(slices.Clone(a.Stages), job.StageStart{Stage: job.Stage(Clean(string(e.Stage))), At: e.At})
 		job.TimeStages(a.Stages, time.Time{}) // the two journals arrive in either order
@@ -159,9 +162,7 @@ func (in *ingestion) apply(ctx context.Context, e journal.Event) error {
 		a.Progress = e.Progress
 	}
 	if e.Member != nil {
-		if err := a.noteStatus(ctx, in.tx, e.Member); err != nil {
-			return err
-		}
+		in.noteStatus(e.Member)
 	}
 	if e.LoadEnd != nil {
 		if err := in.end(ctx, e.LoadEnd); err != nil {
@@ -177,7 +178,11 @@ func (in *ingestion) apply(ctx context.Context, e journal.Event) error {
 		in.Ended = true
 		job.TimeStages(a.Stages, e.At)
 		a.move(in.tx, job.LoseAttempt) // if it never said how it ended
-		return a.close(ctx, in.tx)
+		a.close(in.tx)
+		in.unsettled = true
 	}
-	return nil
+	if !in.unsettled {
+		return nil
+	}
+	return a.settle(ctx, in.tx)
 }

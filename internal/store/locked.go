@@ -33,23 +33,22 @@ func noSuchAttempt(name string, id job.AttemptID) error {
 	return NotFound(fmt.Sprintf("attempt %s on %s", id, name))
 }
 
-// lockJobOf has the transaction's next statement wait for the lock on an attempt's job.
-func lockJobOf(tx *txn, id job.AttemptID) {
-	tx.later(`SELECT FROM jobs WHERE id = (SELECT job_id FROM attempts WHERE id = $1) FOR NO KEY UPDATE`, id)
-}
+// lockJobOfAttempt waits for the lock on the job of attempt $1.
+const lockJobOfAttempt = `SELECT id FROM jobs WHERE id = (SELECT job_id FROM attempts WHERE id = $1) FOR NO KEY UPDATE`
 
 // lockAttempt locks an attempt and its job, provided that the attempt is the node's own.
 func lockAttempt(ctx context.Context, tx *txn, name string, id job.AttemptID) (*lockedAttempt, error) {
 	if !isAttemptID(id) {
 		return nil, noSuchAttempt(name, id)
 	}
-	lockJobOf(tx, id)
+	var locked job.ID
+	tx.scanLater(&locked, lockJobOfAttempt, id)
 	a, err := readLocked(ctx, tx, name, id)
-	if err != nil || a.Load <= 1 && a.Member == nil {
+	if err != nil || a.Job == locked {
 		return a, err
 	}
-	// The attempt may have moved on to another job while we waited for the lock of the last. Now it cannot.
-	lockJobOf(tx, id)
+	// The attempt moved on to another job while we waited for the lock of the last. Now it cannot.
+	tx.later(lockJobOfAttempt, id)
 	return readLocked(ctx, tx, name, id)
 }
 
@@ -122,8 +121,8 @@ func (a *lockedAttempt) move(tx *txn, t job.Transition[job.AttemptState]) {
 }
 
 // close frees the node of an attempt that nothing more will be heard of, and
-// adds its stages to the node's totals.
-func (a *lockedAttempt) close(ctx context.Context, tx *txn) error {
+// adds its stages to the node's totals. The caller must then settle it.
+func (a *lockedAttempt) close(tx *txn) {
 	a.Open = false
 	tx.later(`
 		WITH closed AS (UPDATE attempts SET open = false, ended_at = coalesce(ended_at, now()), stages = $2 WHERE id = $1)
@@ -131,8 +130,15 @@ func (a *lockedAttempt) close(ctx context.Context, tx *txn) error {
 		SELECT $3, stage, count(*), coalesce(sum(seconds), 0) FROM jsonb_to_recordset($2) s (stage text, seconds float8)
 		WHERE stage = ANY($4) GROUP BY stage`+addToStageTally,
 		a.ID, a.Stages, a.Node, job.Stages)
-	if a.jobState == job.Succeeded {
+}
+
+// settle works out what a change to the attempt means for its job, and for its gang.
+func (a *lockedAttempt) settle(ctx context.Context, tx *txn) error {
+	switch {
+	case a.Member != nil:
 		return a.settleGang(ctx, tx)
+	case a.jobState == job.Succeeded:
+		return nil
 	}
 	return settle(ctx, tx, a.Job)
 }

@@ -40,6 +40,7 @@ func (s *Store) RemoveNode(ctx context.Context, name string, allow func(*node.No
 			return err
 		}
 		a.move(tx, job.LoseAttempt)
-		return a.close(ctx, tx)
+		a.close(tx)
+		return a.settle(ctx, tx)
 	})
 }

@@ -80,6 +80,13 @@ func (tx *txn) later(sql string, args ...any) {
 	tx.waiting = append(tx.waiting, &pgx.QueuedQuery{SQL: sql, Arguments: args})
 }
 
+// scanLater is like later, for a statement with at most one row. That is scanned into dest, which otherwise stays as it is.
+func (tx *txn) scanLater(dest any, sql string, args ...any) {
+	query := &pgx.QueuedQuery{SQL: sql, Arguments: args}
+	query.QueryRow(func(row pgx.Row) error { return row.Scan(dest) })
+	tx.waiting = append(tx.waiting, query)
+}
+
 // planByIndexes is for the transactions that run for every job, and read a few rows by their keys.
 //
 // Left to itself, Postgres plans some of their statements anew each time, which
@@ -91,13 +98,17 @@ func (tx *txn) planByIndexes() {
 
 // send returns results of which only the statement's own is left to read.
 func (tx *txn) send(ctx context.Context, sql string, args []any) pgx.BatchResults {
-	ahead := len(tx.waiting)
+	ahead := tx.waiting
 	batch := &pgx.Batch{QueuedQueries: tx.waiting}
 	tx.waiting = nil
 	batch.Queue(sql, args...)
 	results := tx.conn.SendBatch(ctx, batch)
-	for range ahead {
-		_, _ = results.Exec() // every later read repeats the error
+	for _, query := range ahead { // every later read repeats an error
+		if query.Fn != nil {
+			_ = query.Fn(results)
+		} else {
+			_, _ = results.Exec()
+		}
 	}
 	return results
 }

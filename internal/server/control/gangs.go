@@ -57,5 +57,22 @@ func (c *Controller) checkGangSizes(ctx context.Context, p *submission.Prepared)
 	if err != nil {
 		return err
 	}
-	return p.Exclude(func(j *job.Job) string { return scheduler.TooLarge(j.Demand(), fleet) })
+	// The jobs of one request may all use the same nodes, so a gang's shape decides.
+	type shape struct {
+		runner    string
+		hosts     int
+		oneDomain bool
+	}
+	reasons := map[shape]string{}
+	return p.Exclude(func(j *job.Job) string {
+		gang := j.Needs.Gang
+		if gang == nil {
+			return ""
+		}
+		key := shape{runner: j.Point.Runner, hosts: len(gang.Members), oneDomain: gang.OneDomain}
+		if _, known := reasons[key]; !known {
+			reasons[key] = scheduler.TooLarge(j.Demand(), fleet)
+		}
+		return reasons[key]
+	})
 }

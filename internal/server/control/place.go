@@ -58,7 +58,7 @@ func (s *queueSearch) place(ctx context.Context, queue queueReader, v *health.Ve
 		if err != nil {
 			return nil, err
 		}
-		schedule := scheduler.Plan(v, head[:min(len(head), len(free))])
+		schedule := scheduler.Plan(v, firstSinglesAndGangs(head, len(free)))
 		if usesAll(schedule, free) {
 			return schedule.Assignments, nil
 		}
@@ -74,6 +74,20 @@ func (s *queueSearch) place(ctx context.Context, queue queueReader, v *health.Ve
 		return schedule.Assignments, nil
 	}
 	return s.searchDeeper(ctx, queue, v, window, schedule)
+}
+
+// firstSinglesAndGangs cuts a queue off after some single-node jobs. Gangs do not count, since
+// those that wait for hosts gather at its head. Beyond that, a window may have left out earlier jobs.
+func firstSinglesAndGangs(queue []*job.Demand, singles int) []*job.Demand {
+	for i, d := range queue {
+		if d.Needs.Gang == nil {
+			singles--
+		}
+		if singles == 0 {
+			return queue[:i+1]
+		}
+	}
+	return queue
 }
 
 // usesAll reports whether a schedule gives each of some nodes work, or reserves it for a gang.
