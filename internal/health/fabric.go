@@ -15,6 +15,9 @@ const fabricFailures = job.MaxTries + 1
 // pauseIfGangsFail pauses the jobs that need the fabric, once the latest of them have all
 // failed and no one host was in all those gangs. The pool's single-node work goes on.
 func (r *review) pauseIfGangsFail() {
+	if r.Partial {
+		return // it takes a look at every node, and the next whole review is soon enough
+	}
 	failures := r.latestGangFailures()
 	if len(failures) < fabricFailures || r.countPlaces(failures) < 2 || countArms(failures) < 2 {
 		return
@@ -29,7 +32,7 @@ func (r *review) pauseIfGangsFail() {
 }
 
 // goodGangJob returns a multi-node job that should pass on the node and its peers if the fabric is sound, or nil.
-// It is nil on Slurm, which lends a gang's hosts only for work, so that no test could end the pause.
+// It is nil on Slurm, where the test could wait hours for its hosts, with every gang paused meanwhile.
 func (r *review) goodGangJob(n *node.Node) *job.Demand {
 	if n.Facts.Pilot != nil || n.Bar(job.GangTraits, job.Work) != nil {
 		return nil

@@ -101,7 +101,10 @@ func (p *pass) candidates(g gangRequest, offered []*node.Node) []candidate {
 		found = append(found, c)
 	}
 	slices.SortFunc(found, func(a, b candidate) int {
-		return cmp.Or(compareBools(a.busy, b.busy), a.freeAt.Compare(b.freeAt), cmp.Compare(b.stocked, a.stocked), a.place-b.place)
+		if a.busy != b.busy {
+			return compareBools(a.busy, b.busy)
+		}
+		return cmp.Or(a.freeAt.Compare(b.freeAt), b.stocked-a.stocked, a.place-b.place)
 	})
 	return found
 }

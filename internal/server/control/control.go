@@ -53,6 +53,7 @@ type Controller struct {
 
 	// The rest only saves work, and a restart loses nothing by forgetting it.
 	planners      *plannerCache
+	gangPlans     *gangPlanCache
 	pools         poolStates
 	pilotPools    poolStates
 	queueCheck    queueCheck
@@ -61,7 +62,14 @@ type Controller struct {
 
 // New returns a controller that is not yet running.
 func New(cfg Config, s *store.Store, b *bus.Conn) *Controller {
-	c := &Controller{Config: cfg, store: s, bus: b, queueless: make(chan string, 1024), planners: newPlannerCache()}
+	c := &Controller{
+		Config:    cfg,
+		store:     s,
+		bus:       b,
+		queueless: make(chan string, 1024),
+		planners:  newPlannerCache(),
+		gangPlans: newGangPlanCache(),
+	}
 	s.Notify = c.notify
 	c.courier = notify.NewCourier(s)
 	c.pending.wake = make(chan struct{}, 1)

@@ -33,7 +33,9 @@ type poolState struct {
 	reviewedAt time.Time
 	// gangProbes are those of the last such pass that are still waiting for peers.
 	gangProbes []health.Probe
-	search     queueSearch
+	// suspects are those of the pool's failed gangs. They are found at most once between two such passes.
+	suspects *[]string
+	search   queueSearch
 }
 
 type poolStates struct {
@@ -161,6 +163,7 @@ func (c *Controller) review(ctx context.Context, pass *store.Pass, state *poolSt
 		pool.Unproven = last.Unproven
 		verdict := c.Policy.ReviewIdle(pool, pass.Now)
 		state.repeatGangProbes(&verdict)
+		state.rememberSuspects(&verdict)
 		return verdict, nil
 	}
 	pool, err := pass.Evidence(ctx)
@@ -169,6 +172,7 @@ func (c *Controller) review(ctx context.Context, pass *store.Pass, state *poolSt
 	}
 	state.reviewed = pool
 	state.reviewedAt = time.Now()
+	state.suspects = nil
 	verdict := c.Policy.Review(pool, pass.Now)
 	state.gangProbes = slices.DeleteFunc(slices.Clone(verdict.Probes), func(p health.Probe) bool { return p.Job.Needs.Gang == nil })
 	return verdict, nil
@@ -182,4 +186,15 @@ func (s *poolState) repeatGangProbes(v *health.Verdict) {
 		return !slices.ContainsFunc(v.Nodes, waits)
 	})
 	v.Probes = append(v.Probes, s.gangProbes...)
+}
+
+// rememberSuspects has a partial review's verdict give the suspects that an earlier one found, if any did.
+func (s *poolState) rememberSuspects(v *health.Verdict) {
+	find := v.Suspects
+	v.Suspects = func() []string {
+		if s.suspects == nil {
+			s.suspects = new(find())
+		}
+		return *s.suspects
+	}
 }

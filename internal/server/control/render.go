@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -32,11 +33,30 @@ func (c *Controller) render(ctx context.Context, claim *store.Claim, j *job.Job)
 	if err != nil {
 		return nil, err
 	}
-	plans, err := planners.gang(j, setup.Hosts)
+	renderGang := sync.OnceValues(func() ([]*plan.Plan, error) { return planners.gang(j, setup.Hosts) })
+	if earlier, found, _ := c.gangPlans.PeekOrAdd(gangLoad{member.Gang, j.ID}, renderGang); found {
+		renderGang = earlier
+	}
+	plans, err := renderGang()
 	if err != nil {
 		return nil, renderError{err}
 	}
-	return plans[member.Index], nil
+	own := *plans[member.Index] // the caller sets some of its fields
+	return &own, nil
+}
+
+// A gangLoad is one of the jobs that a gang runs.
+type gangLoad struct {
+	gang job.GangID
+	job  job.ID
+}
+
+// A gangPlanCache holds the plans of the latest gangs. They are rendered together, and the members claim them at once.
+type gangPlanCache = lru.Cache[gangLoad, func() ([]*plan.Plan, error)]
+
+func newGangPlanCache() *gangPlanCache {
+	cache, _ := lru.New[gangLoad, func() ([]*plan.Plan, error)](32) // it fails only for a size of 0
+	return cache
 }
 
 // planners render the jobs of one sweep.
