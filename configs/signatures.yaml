@@ -175,7 +175,7 @@ signatures:
     rank: complaint
     loud: true
     text: [after connection broken by, failed to fetch, failed to download, "downloading http"]
-    match: 'name resolution|name or service not known|dns error|unreachable|timed? ?out|connection (refused|reset)|\b(403|429|50[0234]) [a-z]'
+    match: 'name resolution|name or service not known|no such host|dns error|unreachable|timed? ?out|connection (refused|reset)|\b(403|429|50[0234]) [a-z]'
     unless: 'huggingface|hf\.co|hfhub|hf_hub'
   - {class: kernel-unsupported, text: ["unsatisfied condition: cuda", the nvidia driver on your system is too old]}
   - {class: invalid-config, text: [externally-managed-environment, inconsistent gpu visibility env]}

@@ -85,7 +85,7 @@ func hostFlags(f *pflag.FlagSet) func() (agent.Host, error) {
 	f.StringVar(&h.Fabric.Domain, "nvlink-domain", "",
 		"a name shared by the hosts whose GPUs are on one NVLink fabric (default what nvidia-smi reports)")
 	f.StringVar(&h.Site.Etcd, "etcd", "",
-		"the etcd program for multi-node jobs that use Dynamo (default the one on the PATH)")
+		"the etcd program for multi-node jobs that use Dynamo (default the one on the PATH, or else a download of etcd's own release)")
 
 	cli.FromEnv(f, "models-dir", "datasets-dir", "inferencex-dir", "sandbox", "secrets")
 	cli.Paths(f, "models-dir", "staged-dir", "datasets-dir", "inferencex-dir", "mount", "secrets", "cache-dir", "squash-dir", "etcd")
@@ -129,7 +129,7 @@ func (o *hostOptions) read() (agent.Host, error) {
 		return agent.Host{}, fmt.Errorf("finding the agent's own binary: %w", err)
 	}
 	if h.Fabric.Gangs && h.Site.Etcd == "" {
-		h.Site.Etcd, _ = exec.LookPath("etcd") // the checks warn of a host that has none
+		h.Site.Etcd, _ = exec.LookPath("etcd") // without one, a gang that needs it downloads it
 	}
 	if err := resolveDirs(&h); err != nil {
 		return agent.Host{}, err

@@ -143,8 +143,8 @@ func (s survey) checkFabric() Check {
 	case s.nicErr != nil:
 		check.Warning = "the NICs' settings are not checked: " + s.nicErr.Error()
 		check.Fix = "let the agent run nicctl, which needs root"
-	case s.Site.Etcd == "":
-		check.Warning = "etcd is not on the PATH, and gangs that use Dynamo need it unless their image has it"
+	case s.Site.Etcd == "" && s.Site.NoDownloads:
+		check.Warning = "etcd is not on the PATH and downloads are off, so gangs that use Dynamo may find none"
 		check.Fix = "install etcd, or give its path with --etcd"
 	}
 	return check

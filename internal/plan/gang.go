@@ -161,6 +161,9 @@ func (p *GangProcess) StopOrder() int {
 // Etcd is the first word of the command that starts etcd. Images do not have it, so the agent supplies it.
 const Etcd = "etcd"
 
+// IsEtcd reports whether the process is the gang's etcd.
+func (p *GangProcess) IsEtcd() bool { return len(p.Argv) > 0 && p.Argv[0] == Etcd }
+
 // NATS is a NATS server with JetStream, on every interface, with its store in a fresh directory.
 type NATS struct {
 	Port       int `json:"port" doc:"The port that it listens on"`

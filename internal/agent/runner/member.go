@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,10 +17,14 @@ import (
 
 	"gpusweep/internal/agent/peer"
 	"gpusweep/internal/agent/rundir"
+	"gpusweep/internal/agent/staging"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
 )
+
+// etcdDownloadTimeout is ample for some 20 MB, and bounds how long the other members wait for a stuck download.
+const etcdDownloadTimeout = 10 * time.Minute
 
 // A member is the part of a run that belongs to a gang. Its stages are in this file. Its processes
 // are in memberprocess.go, its dealings with other members in peers.go, and its end in teardown.go.
@@ -82,15 +87,37 @@ func (m *member) stages() []stage {
 	return stages
 }
 
-// download fetches the member's inputs. A host that runs only services has none.
+// download fetches the member's inputs. A host that runs only services needs no weights.
 func (m *member) download(ctx context.Context) error {
 	if err := m.findMounts(); err != nil {
 		return fmt.Errorf("preparing the mounts: %w", err)
+	}
+	if err := m.findEtcd(ctx); err != nil {
+		return fmt.Errorf("the gang needs etcd, and the agent was given none with --etcd: %w", err)
 	}
 	if len(m.run.plan.Downloads) == 0 && m.run.plan.Needs.GPUs == 0 && !m.isHead() {
 		return nil
 	}
 	return m.run.download(ctx)
+}
+
+// findEtcd installs the pinned release of etcd, if this member runs one and neither its host nor its image has it.
+func (m *member) findEtcd(ctx context.Context) error {
+	needed := slices.ContainsFunc(m.Processes, func(p plan.GangProcess) bool { return p.IsEtcd() })
+	if !needed || m.run.site.Etcd != "" {
+		return nil
+	}
+	if _, err := exec.LookPath(plan.Etcd); err == nil {
+		return nil
+	}
+	release, err := staging.EtcdRelease()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := within(ctx, etcdDownloadTimeout, "timed out")
+	defer cancel()
+	m.run.site.Etcd, err = m.run.site.Install(ctx, release)
+	return err
 }
 
 // findMounts makes the member's directories, and notes which of them are not where commands expect them.

@@ -5,11 +5,14 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"gpusweep/internal/agent/peer"
 	"gpusweep/internal/agent/rundir"
+	"gpusweep/internal/agent/staging"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
@@ -149,6 +152,27 @@ func TestAMembersProcessGetsItsVariablesAndPaths(t *testing.T) {
 	release(t, members)
 	<-m.end
 	testrig.WantText(t, m.logOf("worker"), "member,,/own:/image,http://"+m.member.Host().Address+":2379\n${UNTOUCHED}")
+}
+
+func TestAMemberWithoutEtcdUsesThePinnedRelease(t *testing.T) {
+	pinned, err := staging.EtcdRelease()
+	if err != nil {
+		t.Skip(err)
+	}
+	t.Setenv("PATH", t.TempDir())
+	etcd := plan.GangProcess{Name: "etcd", Argv: []string{plan.Etcd, "--data-dir", "data"}}
+	r := newTestRun(t, plan.Plan{Member: &plan.Member{Hosts: []plan.Host{{}}, Processes: []plan.GangProcess{etcd}}})
+	r.site.NoDownloads = true
+	m := newMember(r)
+	testrig.WantError(t, m.download(t.Context()), "--etcd", "downloads are off")
+
+	program := filepath.Join(r.site.ModelsDir, ".programs", pinned.Program)
+	testrig.Check(t, os.MkdirAll(filepath.Dir(program), 0o755))
+	writeTestFile(t, program, "")
+	testrig.Check(t, m.download(t.Context()))
+	if argv := m.argv(&etcd, "agent"); !slices.Equal(argv, []string{program, "--data-dir", "data"}) {
+		t.Errorf("etcd is started as %q", argv)
+	}
 }
 
 func TestATakenPortIsFound(t *testing.T) {

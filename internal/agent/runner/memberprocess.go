@@ -77,7 +77,7 @@ func (m *member) argv(p *plan.GangProcess, agent string) []string {
 		listen := net.JoinHostPort(address, strconv.Itoa(p.Proxy.Port))
 		options := []string{agent, "proxy", "--listen", listen, "--hash-header=" + plan.Literal(p.Proxy.HashHeader)}
 		return slices.Concat(options, p.Proxy.Upstreams)
-	case len(p.Argv) > 0 && p.Argv[0] == plan.Etcd && m.run.site.Etcd != "":
+	case p.IsEtcd() && m.run.site.Etcd != "":
 		return slices.Concat([]string{plan.Literal(m.run.site.Etcd)}, p.Argv[1:])
 	}
 	return m.Command(p, "")
@@ -93,9 +93,6 @@ func (m *member) setCommand(ctx context.Context, p *memberProcess, argv []string
 	cmd, err := m.run.command(ctx, plan.Process{Name: p.Name, Argv: argv, Env: m.environment(p.GangProcess), Unset: unset})
 	if err != nil {
 		return err
-	}
-	if cmd.Err != nil && argv[0] == plan.Etcd {
-		return fmt.Errorf("%w; install etcd on this host, or give its path to the agent with --etcd", cmd.Err)
 	}
 	if cmd.Err != nil {
 		return cmd.Err
