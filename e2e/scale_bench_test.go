@@ -200,19 +200,21 @@ func sleep(ctx context.Context, d time.Duration) bool {
 }
 
 // tenThousandPoints is a hundred configs at a hundred concurrencies. With gangs, every fifth is on 2 to 8 hosts.
-// Sweeps take turns, so each has its gangs at other places.
+// Sweeps take turns, so each has its gangs at other places. They share no config, or past runs would give
+// some jobs far shorter estimates than others, and those would overtake the gangs by borrowing their hosts.
 func tenThousandPoints(b *testing.B, sweep int, gangs bool) string {
 	image := fmt.Sprint("image", sweep)
 	concs := strings.Join(strings.Fields(fmt.Sprint(rand.Perm(101))), ",")
 	concs = regexp.MustCompile(`\b0,|,0\b`).ReplaceAllString(concs, "")
 	var master strings.Builder
 	for i := range 100 {
+		config := fmt.Sprintf("s%dc%d", sweep, i)
 		if gangs && (i+sweep)%5 == 4 {
-			master.WriteString(gangConfig(fmt.Sprint("c", i), fmt.Sprint(image, ":", i), 2+(i+3*sweep)%7, concs))
+			master.WriteString(gangConfig(config, fmt.Sprint(image, ":", i), 2+(i+3*sweep)%7, concs))
 			continue
 		}
-		fmt.Fprintf(&master, `c%d: {image: "%s:%[1]d", model: org/Kimi-K2.6, model-prefix: kimik2.5, precision: fp4, framework: vllm, runner: %[3]q, multinode: false,
-  scenarios: {agentic-coding: [{search-space: [{tp: 8, spec-decoding: mtp, kv-offloading: none, conc-list: %[4]s}]}]}}`+"\n", i, image, scalePool, concs)
+		fmt.Fprintf(&master, `%s: {image: "%s:%d", model: org/Kimi-K2.6, model-prefix: kimik2.5, precision: fp4, framework: vllm, runner: %q, multinode: false,
+  scenarios: {agentic-coding: [{search-space: [{tp: 8, spec-decoding: mtp, kv-offloading: none, conc-list: %s}]}]}}`+"\n", config, image, i, scalePool, concs)
 	}
 	return writeFile(b, filepath.Join(b.TempDir(), "master.yaml"), master.String())
 }
