@@ -188,7 +188,7 @@ signatures:
   - class: model-not-found
     text: [repositorynotfounderror, revisionnotfounderror, repository not found, revision not found,
       is not a valid model identifier, invalid repository id or local directory, hfvalidationerror,
-      repo id must be in the form, the hub has no repository]
+      repo id must be in the form, incorrect path_or_model_id, the hub has no repository]
   - {class: model-not-found, text: ["' not found"], match: "^(error: )?(model|dataset|repository|revision) '[^']+' not found(\\.|$)"}
   # A directory without weights is a wrong path, or a copy that never finished.
   - {class: model-not-found, ambiguous: true, text: [cannot find any model weights]}
