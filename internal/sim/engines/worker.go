@@ -84,8 +84,10 @@ func SGLang(behindDynamo bool) Server {
 		w.leads = a.number("--node-rank") == 0
 		w.headless = !w.leads
 		w.metrics = sglangMetrics
-		w.acceptance, _ = strconv.ParseFloat(os.Getenv("SGLANG_SIMULATE_ACC_LEN"), 64) // or 0
 		w.draftTokens = a.number("--speculative-num-steps")
+		simulated, _ := strconv.ParseFloat(os.Getenv("SGLANG_SIMULATE_ACC_LEN"), 64) // or 0
+		// SGLang caps a length that the draft cannot reach, where vLLM refuses it.
+		w.acceptance = min(simulated, float64(w.draftTokens+1))
 		if behindDynamo {
 			w.joinDynamo("backend")
 		}
