@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -63,10 +64,13 @@ func TestGangsOfAMDRows(t *testing.T) {
 	f.wantNothingLeft()
 }
 
+// srtRecipePath is where srtSweep puts its recipe in the checkout.
+const srtRecipePath = "benchmarks/multi_node/srt-slurm-recipes/test.yaml"
+
 // srtSweep writes an srt-slurm recipe with a prefill worker of one host, and returns the arguments that submit it.
 func (c *cluster) srtSweep(framework string, gpusPerHost, decodeHosts, conc int, rest string) []string {
 	checkout := c.t.TempDir()
-	writeFile(c.t, filepath.Join(checkout, "benchmarks/multi_node/srt-slurm-recipes/test.yaml"), fmt.Sprintf(`name: test
+	writeFile(c.t, filepath.Join(checkout, srtRecipePath), fmt.Sprintf(`name: test
 model: {path: model, container: engine, precision: fp8}
 resources: {gpu_type: b300, gpus_per_node: %d, prefill_nodes: 1, prefill_workers: 1, decode_nodes: %d, decode_workers: 1}
 benchmark: {type: sa-bench, isl: 64, osl: 8, concurrencies: [%d]}
@@ -121,6 +125,23 @@ func TestGangUnderRealOpenMPI(t *testing.T) {
 	t.Log("ranks that are killed name their own host, and not the one that runs mpirun")
 	f.run(f.srtSweep("dynamo-trt", 2, 2, 1000, backend)...).wants(0)
 	f.wantKilledFollowerNamed(2, "dynamo.trtllm")
+}
+
+func TestAGangThatServesAHubIDUsesTheHostsWeights(t *testing.T) {
+	c := newCluster(t)
+	for _, name := range []string{"a", "b"} {
+		t.Cleanup(c.newHost(name, "b300").onLoopback().start().logAttemptsIfFailed)
+	}
+	submit := c.srtSweep("dynamo-sglang", 8, 1, 2, `backend: {sglang_config: {prefill: {tp-size: 8}, decode: {tp-size: 8}}}`)
+	recipe := filepath.Join(submit[slices.Index(submit, "--inferencex-dir")+1], srtRecipePath)
+	text, err := os.ReadFile(recipe)
+	testrig.Check(t, err)
+	writeFile(t, recipe, strings.Replace(string(text), "path: model", `path: "hf:org/Model"`, 1))
+
+	c.run(submit...).wants(0)
+	c.wantVerdict(1, job.CausePassed) // the stand-ins download nothing for themselves
+	result := decode[[]job.Result](c.run("results", "--json"))[0]
+	testrig.WantText(t, strings.Join(result.Environment.Commands, "\n"), "--model-path org/Model ")
 }
 
 func TestGangWithMooncakeAndASetupScript(t *testing.T) {

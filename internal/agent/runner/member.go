@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
@@ -17,17 +14,13 @@ import (
 
 	"gpusweep/internal/agent/peer"
 	"gpusweep/internal/agent/rundir"
-	"gpusweep/internal/agent/staging"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
 )
 
-// etcdDownloadTimeout is ample for some 20 MB, and bounds how long the other members wait for a stuck download.
-const etcdDownloadTimeout = 10 * time.Minute
-
-// A member is the part of a run that belongs to a gang. Its stages are in this file. Its processes
-// are in memberprocess.go, its dealings with other members in peers.go, and its end in teardown.go.
+// A member is the part of a run that belongs to a gang. Its stages are in this file. Its files are in memberfiles.go,
+// its processes in memberprocess.go, its dealings with other members in peers.go, and its end in teardown.go.
 type member struct {
 	*plan.Member
 	run    *run
@@ -101,57 +94,14 @@ func (m *member) download(ctx context.Context) error {
 	return m.run.download(ctx)
 }
 
-// findEtcd installs the pinned release of etcd, if this member runs one and neither its host nor its image has it.
-func (m *member) findEtcd(ctx context.Context) error {
-	needed := slices.ContainsFunc(m.Processes, func(p plan.GangProcess) bool { return p.IsEtcd() })
-	if !needed || m.run.site.Etcd != "" {
-		return nil
-	}
-	if _, err := exec.LookPath(plan.Etcd); err == nil {
-		return nil
-	}
-	release, err := staging.EtcdRelease()
-	if err != nil {
-		return err
-	}
-	ctx, cancel := within(ctx, etcdDownloadTimeout, "timed out")
-	defer cancel()
-	m.run.site.Etcd, err = m.run.site.Install(ctx, release)
-	return err
-}
-
-// findMounts makes the member's directories, and notes which of them are not where commands expect them.
-func (m *member) findMounts() error {
-	r := m.run
-	if err := os.MkdirAll(r.dir.Path(rundir.ScratchDir), 0o755); err != nil {
-		return err
-	}
-	mounts, err := r.site.MemberMounts(r.dir, &r.plan)
-	if err != nil {
-		return err
-	}
-	for _, mount := range mounts {
-		if mount.Own {
-			if err := os.MkdirAll(mount.Path, 0o755); err != nil {
-				return err
-			}
-		}
-		source, sourceErr := os.Stat(mount.Path)
-		target, targetErr := os.Stat(mount.Target)
-		mounted := sourceErr == nil && targetErr == nil && os.SameFile(source, target)
-		// A container sees a path of the recipe's choosing only at its target.
-		if !mounted && (sourceErr == nil || mount.Weights) {
-			m.unmounted.Mounts = append(m.unmounted.Mounts, mount.Mount)
-		}
-	}
-	return nil
-}
-
 // prepare is the stage that ends with the gang's release. All that can fail on one host alone is done
 // here, since a member that fails before the release is replaced at no cost to the job.
 func (m *member) prepare(ctx context.Context) error {
 	if err := m.writeCopies(); err != nil {
 		return fmt.Errorf("writing the recipe's files: %w", err)
+	}
+	if err := m.linkWeights(ctx); err != nil {
+		return fmt.Errorf("showing the engines the weights: %w", err)
 	}
 	if err := m.run.prepare(ctx); err != nil {
 		return err
@@ -186,23 +136,6 @@ func (m *member) prepare(ctx context.Context) error {
 		m.unreachable = unreachable
 	})
 	return poll(ctx, func() bool { return m.run.dir.Has(rundir.ReleaseFile) })
-}
-
-func (m *member) writeCopies() error {
-	root, err := os.OpenRoot(m.run.dir.Path(rundir.ScratchDir))
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	for _, file := range m.Copies {
-		if err := root.MkdirAll(filepath.Dir(file.Path), 0o755); err != nil {
-			return err
-		}
-		if err := root.WriteFile(file.Path, file.Content, 0o755); err != nil { // it may be a script
-			return err
-		}
-	}
-	return nil
 }
 
 // checkPorts finds a stray process on one of a member's ports, which would otherwise answer in an engine's place.

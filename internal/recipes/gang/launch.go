@@ -38,6 +38,7 @@ type Launch struct {
 	Mounts          []plan.Mount
 	Copies          []plan.Copy
 	Files           map[string]string
+	WeightsLink     string
 
 	// Patches has the hash of each engine patch, as in job.Provenance.
 	Patches map[string]string
@@ -117,6 +118,17 @@ func (l *Launch) MountWeights(target string) {
 	if !strings.HasPrefix(l.Point.Model, "/") {
 		l.Downloads = append(l.Downloads, ModelDownload(l.Point.Model, plan.ModelPath))
 	}
+}
+
+// ServeByID is for engines that are given a model's Hub id. If that is the point's model, they
+// get the host's own weights under that name. Any other model they download for themselves.
+func (l *Launch) ServeByID(id string) {
+	if id != l.Point.Model {
+		l.EngineDownloads = append(l.EngineDownloads, ModelDownload(id, ""))
+		return
+	}
+	l.Downloads = append(l.Downloads, ModelDownload(id, plan.ModelPath))
+	l.WeightsLink = id
 }
 
 // ModelDownload fetches a model into a directory, or into the Hub's cache if that is empty.

@@ -71,6 +71,7 @@ func (l *Launch) Plans(client *plan.Plan) []*plan.Plan {
 			p.Prepare = append(p.Prepare, l.Prepare...)
 			p.Member.Mounts = l.Mounts
 			p.Member.Copies = l.Copies
+			p.Member.WeightsLink = l.WeightsLink
 			maps.Copy(p.Files, l.Files)
 		}
 		if i == l.HeadIndex {

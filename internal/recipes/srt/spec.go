@@ -10,7 +10,6 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/recipes/roles"
 	"gpusweep/internal/yamlfile"
 )
@@ -142,7 +141,7 @@ func (r *reading) nameModel(spec *roles.Spec) {
 	if id, onHub := strings.CutPrefix(r.Model.Path, "hf:"); onHub {
 		spec.Model = plan.Literal(id)
 		spec.ServedName = path.Base(spec.Model)
-		r.launch.EngineDownloads = append(r.launch.EngineDownloads, gang.ModelDownload(id, ""))
+		r.launch.ServeByID(id)
 	}
 	if spec.Engine == roles.TRTLLM {
 		return
