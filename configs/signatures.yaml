@@ -372,7 +372,7 @@ signatures:
   - {class: invalid-result, late: true, text: ["the result is not valid: "]}
   - {class: invalid-config, late: true, text: ["because the traces overflow the model's context"]}
   - {class: eval-below-minimum, late: true, text: [", below the minimum of "]}
-  - {class: node-rebooted, rank: symptom, late: true, text: [the node rebooted during the attempt]}
+  - {class: node-rebooted, rank: sign, late: true, text: [the node rebooted during the attempt]}
 
   # An assertion points at the config only if it says what it wanted, and that is nothing about the host.
   - class: engine-assertion

@@ -82,7 +82,7 @@ func (c *Classifier) Explain(message string) job.Finding {
 	fromLogs := c.Finding()
 	s, _ := c.catalog.scan("", strings.NewReader(message)) // a string reads without error
 	said := s.suspects.choose()
-	if c.best != nil && (said == nil || weightOf(said, false) <= c.weight) {
+	if c.explains(said) {
 		return fromLogs
 	}
 	f := c.catalog.Finding(Unknown)
@@ -94,4 +94,18 @@ func (c *Classifier) Explain(message string) job.Finding {
 	f.Log = fromLogs.Log
 	f.Excerpt = fromLogs.Excerpt
 	return f
+}
+
+// explains reports whether the logs say at least as much as the runner did, which may be nil.
+func (c *Classifier) explains(said *suspect) bool {
+	switch {
+	case c.best == nil:
+		return false
+	case said == nil:
+		return true
+	case said.Rank == symptom && c.best.Rank == death:
+		return true // the runner watches from outside, where a death shows as failed requests or a stall
+	default:
+		return weightOf(said, false) <= c.weight
+	}
 }
