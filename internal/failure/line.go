@@ -53,6 +53,8 @@ var (
 
 	// recovery matches a program that says how it will get over an error.
 	recovery = regexp.MustCompile(`(?i)retrying|will retry|falling back|fall(?:s| )?back to`)
+	// noRecovery matches an exception that uses such words to give advice, or to say that it has given up.
+	noRecovery = regexp.MustCompile(`^[\w.]+(?:Error|Exception): .*(?i:\b(?:to|allow|cannot|no) fall ?back|(?:after|before|try) retrying)`)
 	// sourceCode matches code and commands that are shown, not run.
 	sourceCode = regexp.MustCompile(`^(?:\++ |File "|raise |assert |except |logger\.|f?["'].*["'],?\)?$)`)
 	// exceptionName matches how the last line of a traceback begins.
@@ -83,7 +85,7 @@ func parseLine(raw []byte) *line {
 	if l.level == levelUnstated {
 		l.level = levelOf(prefixLevel.FindSubmatch(l.prefix))
 	}
-	if !l.isCalm() && recovery.Match(l.message) {
+	if !l.isCalm() && recovery.Match(l.message) && !noRecovery.Match(l.message) {
 		l.level = levelInfo
 	}
 	return l
