@@ -34,9 +34,12 @@ func scenarioCommand() *cobra.Command {
 				chosen = []scenario.Scenario{s}
 			}
 			var reports []scenario.Report
-			for _, s := range chosen {
+			for i, s := range chosen {
 				if err := cmd.Context().Err(); err != nil {
 					return err
+				}
+				if len(chosen) > 1 && !asJSON {
+					fmt.Fprintf(cmd.ErrOrStderr(), "Running %s, %d of %d.\n", s.Name, i+1, len(chosen))
 				}
 				reports = append(reports, s.Run(firstSeed, seeds))
 			}
