@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path"
 	"slices"
 
 	"gpusweep/internal/agent/rundir"
@@ -84,6 +86,15 @@ func isStaged(d plan.Download, dir string) bool {
 		return staging.HasDataset(dir)
 	}
 	return staging.HasModel(dir)
+}
+
+// linkAsRepo puts a link to the weights in a working directory, under their Hub id.
+// Engines and tokenizers look for a directory of that name before they ask the Hub.
+func linkAsRepo(workDir *os.Root, id, weights string) error {
+	if err := workDir.MkdirAll(path.Dir(id), 0o755); err != nil {
+		return err
+	}
+	return workDir.Symlink(weights, id)
 }
 
 // openCorpus starts reading the traces, so that they are parsed while the server loads and not while GPUs wait.

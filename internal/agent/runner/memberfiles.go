@@ -92,8 +92,5 @@ func (m *member) linkWeights(ctx context.Context) error {
 		return err
 	}
 	defer root.Close()
-	if err := root.MkdirAll(filepath.Dir(m.WeightsLink), 0o755); err != nil {
-		return err
-	}
-	return root.Symlink(weights, m.WeightsLink)
+	return linkAsRepo(root, m.WeightsLink, weights)
 }

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"slices"
 
@@ -97,10 +96,7 @@ func (s *scriptRun) offerModel(ctx context.Context, cmd *exec.Cmd) error {
 	if err != nil || !staging.IsRepoID(id) {
 		return err
 	}
-	if err := s.workspace.MkdirAll(path.Dir(id), 0o755); err != nil {
-		return err
-	}
-	if err := s.workspace.Symlink(staged, id); err != nil {
+	if err := linkAsRepo(s.workspace, id, staged); err != nil {
 		return err
 	}
 	bin, err := filepath.Abs(s.dir.Path(rundir.FilesDir, "bin"))
