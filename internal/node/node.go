@@ -30,6 +30,9 @@ type Node struct {
 	Unshipped     int64     `json:"unshipped_bytes,omitempty" doc:"Logs and results that the node has yet to send"`
 	Removed       bool      `json:"removed,omitempty" doc:"An operator has taken it out of the fleet, and only its history is left"`
 	Running       *Running  `json:"running,omitempty" doc:"The attempt that holds it, if one does"`
+
+	// IdleSince is when the scheduler first saw the node without an attempt. It is not stored.
+	IdleSince time.Time `json:"-"`
 }
 
 // Running is the attempt that holds a node.

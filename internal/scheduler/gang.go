@@ -34,17 +34,6 @@ type gangRequest struct {
 	poolSuspects []string
 }
 
-// A candidate is a node that could be one of a gang's hosts.
-type candidate struct {
-	*node.Node
-	// place is the node's in the pool, which breaks ties.
-	place int
-	// busy says that the gang cannot have the node now, and freeAt when it is expected to.
-	busy    bool
-	freeAt  time.Time
-	stocked int
-}
-
 // offered returns the idle nodes that a job may take.
 func (p *pass) offered(d *job.Demand) []*node.Node {
 	r := p.reservation
@@ -79,43 +68,6 @@ func (p *pass) placeGang(g gangRequest) {
 	case p.reservation == nil:
 		p.reserve(g, best, bestGroup)
 	}
-}
-
-// candidates returns the nodes that could run the gang now or later, the soonest first.
-func (p *pass) candidates(g gangRequest, offered []*node.Node) []candidate {
-	stock := stockFor(g.Demand)
-	found := make([]candidate, 0, len(p.Nodes))
-	for i := range p.Nodes {
-		n := &p.Nodes[i]
-		running := p.runningOn(n)
-		isOffered := running == nil && slices.Contains(offered, n)
-		if !isOffered && (running == nil || p.reservation != nil) || !g.admits(n) {
-			continue
-		}
-		c := candidate{Node: n, place: i, busy: !isOffered}
-		if isOffered {
-			c.stocked = stock(n)
-		} else {
-			c.freeAt = running.Due
-		}
-		found = append(found, c)
-	}
-	slices.SortFunc(found, func(a, b candidate) int {
-		if a.busy != b.busy {
-			return compareBools(a.busy, b.busy)
-		}
-		return cmp.Or(a.freeAt.Compare(b.freeAt), b.stocked-a.stocked, a.place-b.place)
-	})
-	return found
-}
-
-// admits reports whether a node may be one of the gang's hosts. The peers of a tested node must be in good standing.
-func (g gangRequest) admits(n *node.Node) bool {
-	purpose := g.purpose
-	if g.tested != "" && n.Name != g.tested {
-		purpose = job.Work
-	}
-	return n.Available() && n.Suits(g.Demand) && n.Bar(g.Traits, purpose) == nil
 }
 
 // groups splits the candidates into the sets within which a gang can form. It leaves out the

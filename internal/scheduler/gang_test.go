@@ -52,6 +52,15 @@ func inDomains(domains string) func(*health.Verdict) {
 	}
 }
 
+// idleFor says for how many minutes each node has been idle.
+func idleFor(minutes ...time.Duration) func(*health.Verdict) {
+	return func(v *health.Verdict) {
+		for i := range v.Nodes {
+			v.Nodes[i].IdleSince = noon.Add(-minutes[i] * time.Minute)
+		}
+	}
+}
+
 func oneDomain(d *job.Demand) { d.Needs.Gang.OneDomain = true }
 
 func sharing(conc int) func(*job.Demand) {
@@ -68,6 +77,7 @@ func TestGangsAndSharedServers(t *testing.T) {
 		queue queue
 		want  string
 	}{
+		"the longest idle first":          {changed(gangPool(0, 0, 0), idleFor(1, 2, 3)), queue{sized(1, 2, 1), sized(2, 1, 1)}, "j1:bc j2:a"},
 		"all members at once":             {gangPool(0, 0, 0), queue{sized(1, 2, 1), sized(2, 1, 1)}, "j1:ab j2:c"},
 		"or none, and the idle ones wait": {gangPool(0, 0, 2), queue{sized(1, 3, 1), sized(2, 1, 3)}, ""},
 		"a job that ends sooner borrows":  {gangPool(0, 0, 2), queue{sized(1, 3, 1), sized(2, 1, 3), sized(3, 2, 1)}, "j3:ab"},

@@ -1,8 +1,6 @@
 package scheduler
 
 import (
-	"slices"
-
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 )
@@ -10,14 +8,9 @@ import (
 // firstOfEachServer leaves out of the queue the jobs that will get their turn on a shared server.
 // Of the jobs whose server is not loaded yet, the lowest concurrency takes the place of the first.
 func (p *pass) firstOfEachServer(queue []*job.Demand) []*job.Demand {
-	if !slices.ContainsFunc(queue, func(d *job.Demand) bool { return d.Server != "" }) {
+	loaded := p.loadedServers(queue)
+	if len(loaded) == 0 {
 		return queue
-	}
-	loaded := map[string]bool{}
-	for i := range p.Nodes {
-		if n := &p.Nodes[i]; n.Running != nil && n.Online {
-			loaded[n.Running.Server] = true
-		}
 	}
 	var first []*job.Demand
 	places := map[string]int{}
@@ -35,6 +28,29 @@ func (p *pass) firstOfEachServer(queue []*job.Demand) []*job.Demand {
 		}
 	}
 	return first
+}
+
+// loadedServers says, of each server that the queue's jobs share, whether it is running on a node.
+func (p *pass) loadedServers(queue []*job.Demand) map[string]bool {
+	loaded := map[string]bool{}
+	for _, d := range queue {
+		if d.Server != "" {
+			loaded[d.Server] = false
+		}
+	}
+	if len(loaded) == 0 {
+		return nil
+	}
+	for i := range p.Nodes {
+		n := &p.Nodes[i]
+		if n.Running == nil || !n.Online {
+			continue
+		}
+		if _, wanted := loaded[n.Running.Server]; wanted {
+			loaded[n.Running.Server] = true
+		}
+	}
+	return loaded
 }
 
 // nextUnderHolds returns, for each hold, the one job that it lets through.

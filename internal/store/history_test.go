@@ -4,29 +4,40 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"testing"
+	"time"
 
 	"gpusweep/internal/health"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/testrig/pgtest"
 )
 
-func TestKeptHistoryEqualsOneReadAfresh(t *testing.T) {
-	t.Parallel()
-	ctx, rng := t.Context(), rand.New(rand.NewPCG(1, 2))
-	s, err := Open(ctx, pgtest.NewDatabase(t))
+// storeWithTwoNodes has the nodes a and b in the pool p, and one job.
+func storeWithTwoNodes(t *testing.T) *Store {
+	s, err := Open(t.Context(), pgtest.NewDatabase(t))
 	testrig.Check(t, err)
-	defer s.Close()
-	testrig.Check(t, exec(ctx, s.db, `
+	t.Cleanup(s.Close)
+	testrig.Check(t, exec(t.Context(), s.db, `
 		INSERT INTO pools (name) VALUES ('p'), ('other');
 		INSERT INTO nodes VALUES ('a', 'p', '{}', '', '{}', '{}', true, now()), ('b', 'p', '{}', '', '{}', '{}', true, now());
 		INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) VALUES ('', '', '', '', '', '');
 		INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, waits, family, priority, turn)
 			VALUES (1, '', '', '', 'work', '{"runner": "", "image": "", "conc": 1}', '{}', '{}', '', false, false, '', 0, 0)`))
+	return s
+}
+
+func refresh(t *testing.T, s *Store, v *View) {
+	testrig.Check(t, s.LockPool(t.Context(), v, func(p *Pass) error {
+		_, err := p.Nodes(t.Context())
+		return err
+	}))
+}
+
+func TestKeptHistoryEqualsOneReadAfresh(t *testing.T) {
+	t.Parallel()
+	ctx, rng := t.Context(), rand.New(rand.NewPCG(1, 2))
+	s := storeWithTwoNodes(t)
 	history := func(v *View) map[string][]health.Attempt {
-		testrig.Check(t, s.LockPool(ctx, v, func(p *Pass) error {
-			_, err := p.Nodes(ctx)
-			return err
-		}))
+		refresh(t, s, v)
 		return v.history
 	}
 	view := NewView("p")
@@ -47,5 +58,24 @@ func TestKeptHistoryEqualsOneReadAfresh(t *testing.T) {
 	}
 	if longest <= health.Window {
 		t.Errorf("no reference run outlived the window of %d attempts", longest)
+	}
+}
+
+func TestViewRemembersSinceWhenANodeIsIdle(t *testing.T) {
+	t.Parallel()
+	s := storeWithTwoNodes(t)
+	view := NewView("p")
+	idleSince := func(change string) time.Time {
+		testrig.Check(t, exec(t.Context(), s.db, change))
+		refresh(t, s, view)
+		return view.nodes[0].IdleSince
+	}
+	first := idleSince(`SELECT`)
+	if got := idleSince(`UPDATE nodes SET facts = '{"gpus": 8}'`); first.IsZero() || !got.Equal(first) {
+		t.Errorf("the node was idle since %v, and with new facts since %v", first, got)
+	}
+	idleSince(`INSERT INTO attempts (job_id, node, purpose) VALUES (1, 'a', 'work')`)
+	if got := idleSince(`UPDATE attempts SET open = false, state = 'withdrawn'`); !got.After(first) {
+		t.Errorf("after an attempt, the node is still idle since %v", got)
 	}
 }

@@ -91,10 +91,14 @@ func (v *View) update(ctx context.Context, tx *txn, changed, ran []string, since
 	if err != nil {
 		return err
 	}
+	now := time.Now()
 	var joined, behind []string
 	for _, n := range fresh {
 		i, known := slices.BinarySearchFunc(v.nodes, n.Name, func(n node.Node, name string) int { return strings.Compare(n.Name, name) })
 		isMember := n.Pool == v.pool && !n.Removed
+		if n.Running == nil {
+			n.IdleSince = now
+		}
 		switch {
 		case !isMember && known:
 			v.nodes = slices.Delete(v.nodes, i, i+1)
@@ -109,6 +113,9 @@ func (v *View) update(ctx context.Context, tx *txn, changed, ran []string, since
 			movedOn := n.Running == nil || was != nil && was.Attempt != n.Running.Attempt
 			if movedOn || slices.Contains(ran, n.Name) {
 				behind = append(behind, n.Name)
+			}
+			if n.Running == nil && was == nil {
+				n.IdleSince = v.nodes[i].IdleSince
 			}
 			v.nodes[i] = n
 		}

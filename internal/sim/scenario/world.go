@@ -244,6 +244,7 @@ func (w *world) finish(h *host) {
 	r.Ended = w.clock()
 	h.running = nil
 	h.Running = nil
+	h.IdleSince = r.Ended
 	if !r.acquitted {
 		history := append(w.pool.History[h.Name], r.Attempt) //nolint:gocritic // it is stored on the next line
 		w.pool.History[h.Name] = history[max(len(history)-health.Window, 0):]

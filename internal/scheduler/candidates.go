@@ -1,0 +1,108 @@
+package scheduler
+
+import (
+	"cmp"
+	"container/heap"
+	"slices"
+	"time"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+)
+
+// A candidate is a node that could be one of a gang's hosts.
+type candidate struct {
+	*node.Node
+	// busy says that the gang cannot have the node now, and freeAt when it is expected to.
+	busy   bool
+	freeAt time.Time
+}
+
+// candidates returns the nodes that could run the gang now or later, the soonest first.
+// It leaves out those that will be free too late to matter, which in a large pool is nearly all.
+func (p *pass) candidates(g gangRequest, offered []*node.Node) []candidate {
+	found := idleCandidates(g, offered)
+	if p.reservation != nil || g.hasAllItCouldChoose(found) {
+		return found
+	}
+	for busy := range p.busyNodes {
+		// Nodes that fall free together all count, since reserve looks for spare ones among them.
+		if g.hasAllItCouldChoose(found) && busy.freeAt.After(last(found).freeAt) {
+			break
+		}
+		if g.admits(busy.Node) {
+			found = append(found, busy)
+		}
+	}
+	return found
+}
+
+// idleCandidates puts first the nodes that have the gang's inputs, and then those that have been idle longest.
+// In any fixed order, the last node would be left over and reserved for one gang after another.
+func idleCandidates(g gangRequest, offered []*node.Node) []candidate {
+	var found []candidate
+	stock := stockFor(g.Demand)
+	stocked := map[string]int{}
+	for _, n := range offered {
+		if g.admits(n) {
+			found = append(found, candidate{Node: n})
+			stocked[n.Name] = stock(n)
+		}
+	}
+	slices.SortStableFunc(found, func(a, b candidate) int {
+		return cmp.Or(stocked[b.Name]-stocked[a.Name], a.IdleSince.Compare(b.IdleSince))
+	})
+	return found
+}
+
+// busyNodes yields the nodes that hold an attempt, in the order in which they are expected to fall idle.
+// Few are wanted, so they are not all sorted.
+func (p *pass) busyNodes(yield func(candidate) bool) {
+	busy := make(soonestFree, 0, len(p.Nodes))
+	for i := range p.Nodes {
+		n := &p.Nodes[i]
+		if running := p.runningOn(n); running != nil {
+			busy = append(busy, candidate{Node: n, busy: true, freeAt: running.Due})
+		}
+	}
+	heap.Init(&busy)
+	for len(busy) > 0 && yield(busy[0]) {
+		heap.Pop(&busy)
+	}
+}
+
+// soonestFree is a heap of busy nodes.
+type soonestFree []candidate
+
+func (h soonestFree) Len() int      { return len(h) }
+func (h soonestFree) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h *soonestFree) Push(c any)   { *h = append(*h, c.(candidate)) }
+
+func (h soonestFree) Less(i, j int) bool {
+	if h[i].freeAt.Equal(h[j].freeAt) {
+		return h[i].Name < h[j].Name
+	}
+	return h[i].freeAt.Before(h[j].freeAt)
+}
+
+func (h *soonestFree) Pop() any {
+	popped := last(*h)
+	*h = (*h)[:len(*h)-1]
+	return popped
+}
+
+// hasAllItCouldChoose reports whether the soonest candidates are enough, even if they include every host
+// that the gang would rather avoid. That is not known for a gang that needs one domain, or one certain node.
+func (g gangRequest) hasAllItCouldChoose(soonest []candidate) bool {
+	avoided := len(g.FailedOn) + len(g.Suspects) + len(g.poolSuspects)
+	return !g.Needs.Gang.OneDomain && g.tested == "" && len(soonest) >= g.Hosts()+avoided
+}
+
+// admits reports whether a node may be one of the gang's hosts. The peers of a tested node must be in good standing.
+func (g gangRequest) admits(n *node.Node) bool {
+	purpose := g.purpose
+	if g.tested != "" && n.Name != g.tested {
+		purpose = job.Work
+	}
+	return n.Available() && n.Suits(g.Demand) && n.Bar(g.Traits, purpose) == nil
+}
