@@ -34,6 +34,8 @@ type queueReader interface {
 type queueSearch struct {
 	// resting has, for each node that the whole queue had nothing for, when to search that far again.
 	resting map[string]time.Time
+	// reserved is how many nodes the last pass kept for a gang.
+	reserved int
 }
 
 // place returns the verdict's probes, and a job for every idle node that the queue has one for.
@@ -53,14 +55,19 @@ func (s *queueSearch) place(ctx context.Context, queue queueReader, v *health.Ve
 
 	if v.Partial {
 		// In a busy pool the head of the queue usually fits, and then looking further would change nothing.
-		window.Depth = len(free)
-		head, err := queue.Queue(ctx, window)
-		if err != nil {
-			return nil, err
-		}
-		schedule := scheduler.Plan(v, firstSinglesAndGangs(head, len(free)))
-		if usesAll(schedule, free) {
-			return schedule.Assignments, nil
+		// The nodes that were reserved usually stay so, or go to their gang, and need no further job.
+		unreserved := max(len(free)-s.reserved, 1)
+		for _, depth := range slices.Compact([]int{unreserved, len(free)}) {
+			window.Depth = depth
+			head, err := queue.Queue(ctx, window)
+			if err != nil {
+				return nil, err
+			}
+			schedule := scheduler.Plan(v, firstSinglesAndGangs(head, depth))
+			if usesAll(schedule, free) {
+				s.reserved = len(schedule.Reserved)
+				return schedule.Assignments, nil
+			}
 		}
 	}
 
@@ -70,6 +77,7 @@ func (s *queueSearch) place(ctx context.Context, queue queueReader, v *health.Ve
 		return nil, err
 	}
 	schedule := scheduler.Plan(v, jobs)
+	s.reserved = len(schedule.Reserved)
 	if len(jobs) < window.Depth || v.Outage.Stops(nil) {
 		return schedule.Assignments, nil
 	}

@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -59,6 +60,38 @@ func (q *fakeQueue) Queue(_ context.Context, w store.Window) ([]*job.Demand, err
 	head := q.jobs[:min(len(q.jobs), w.Depth)]
 	q.read += len(head)
 	return append([]*job.Demand{}, head...), nil
+}
+
+func TestNoJobsAreReadForNodesThatStayReserved(t *testing.T) {
+	gang := &job.Demand{Job: 1, Purpose: job.Work, Runner: pool}
+	gang.Needs.Gang = &job.GangNeeds{Members: make([]job.MemberNeeds, 6)}
+	queue := &fakeQueue{jobs: []*job.Demand{gang}}
+	for id := range job.ID(100) {
+		queue.jobs = append(queue.jobs, &job.Demand{Job: id + 2, Purpose: job.Work, Runner: pool})
+	}
+	v := &health.Verdict{At: time.Now(), Partial: true}
+	for i := range 7 {
+		name := fmt.Sprint("n", i+1)
+		v.Nodes = append(v.Nodes, node.Node{Name: name, Labels: []string{pool}, Online: true, Facts: gangFacts(name), Running: new(node.Running)})
+	}
+	var search queueSearch
+	place := func(fallIdle ...int) []scheduler.Assignment {
+		for _, i := range fallIdle {
+			v.Nodes[i].Running = nil
+		}
+		queue.read = 0
+		assignments, err := search.place(t.Context(), queue, v)
+		testrig.Check(t, err)
+		return assignments
+	}
+	for i := range 5 {
+		if assignments := place(i); assignments != nil || queue.read != 1 {
+			t.Fatalf("with %d idle nodes, a pass read %d jobs and assigned %v", i+1, queue.read, assignments)
+		}
+	}
+	if assignments := place(5, 6); len(assignments) != 2 || len(assignments[0].Gang) != 6 {
+		t.Errorf("assigned %v, want the gang and one more job", assignments)
+	}
 }
 
 func TestFruitlessSearchOfALongQueueIsNotRepeatedAtOnce(t *testing.T) {
