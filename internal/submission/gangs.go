@@ -178,7 +178,7 @@ func (row gangRow) concs(l *launched) []int {
 func sortedSet(numbers []int) []int { return slices.Compact(slices.Sorted(slices.Values(numbers))) }
 
 // check turns a row into its jobs, by rendering the plans of each, and fills in its outcome.
-func (r *gangRenderer) check(row gangRow, out *outcome) error {
+func (r *gangRenderer) check(row gangRow, out *outcome, used *usage) error {
 	var refused yamlfile.Problems
 	for _, point := range launchesOf(row.Row) {
 		files := &gang.Reader{Checkout: r.checkout}
@@ -190,7 +190,7 @@ func (r *gangRenderer) check(row gangRow, out *outcome) error {
 		out.used = out.used.With(files.Used...)
 		arm := l.arm(files.Used)
 		for _, conc := range row.concs(l) {
-			checked, err := r.job(row.Row, l, arm, conc)
+			checked, err := r.job(row.Row, l, arm, conc, used)
 			if err != nil {
 				return err
 			}
@@ -204,12 +204,13 @@ func (r *gangRenderer) check(row gangRow, out *outcome) error {
 }
 
 // job returns the job of a launch at one concurrency.
-func (r *gangRenderer) job(row *sweep.Row, l *launched, arm string, conc int) (job.Job, error) {
+func (r *gangRenderer) job(row *sweep.Row, l *launched, arm string, conc int, used *usage) (job.Job, error) {
 	plans, err := r.plans(l, conc)
 	if err != nil {
 		return job.Job{}, renderError{inRow(row, yamlfile.ProblemsOf(err)).Err()}
 	}
 	head := plans[l.HeadIndex] // which has the largest plan
+	used.addPlan(head)
 	if err := checkPlanSize(head); err != nil {
 		return job.Job{}, rowError(row, err)
 	}

@@ -3,13 +3,16 @@ package submission_test
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"gpusweep/configs"
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/recipes"
 	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
@@ -177,4 +180,18 @@ func TestRowsThatNothingLaunches(t *testing.T) {
 		_, err := submission.Prepare(gangRequest(framework, "", submission.Options{}), builtInRecipes(t))
 		testrig.WantError(t, err, want)
 	}
+}
+
+func TestGangsCountTowardsTheLimitOnPlans(t *testing.T) {
+	req := gangRequest("dynamo-vllm", "", submission.Options{})
+	req.Env = map[string]string{"A": strings.Repeat("x", 99_000)}
+	concs := make([]string, 6000)
+	for i := range concs {
+		concs[i] = strconv.Itoa(i + 1)
+	}
+	req.Masters[0].Content = strings.Replace(req.Masters[0].Content, "16, 64", strings.Join(concs, ","), 1)
+	builtIn, err := recipes.ReadDir(configs.Recipes())
+	testrig.Check(t, err)
+	_, err = submission.Prepare(req, builtIn)
+	testrig.WantError(t, err, "512 MiB together")
 }

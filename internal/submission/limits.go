@@ -94,7 +94,7 @@ func checkPlanSize(p *plan.Plan) error {
 		longestEscape = len(`\u0000`)
 		otherFields   = 64 << 10
 	)
-	if p.Member == nil && longestEscape*p.TextBytes()+otherFields <= maxPlanBytes {
+	if longestEscape*p.TextBytes()+otherFields <= maxPlanBytes {
 		return nil
 	}
 	encoded, err := json.Marshal(p)
@@ -113,11 +113,16 @@ type usage struct {
 	jobBytes      atomic.Int64
 }
 
-// addPlan leaves the patches out, since plans share their text.
+// addPlan leaves out the patches and a gang's copies of files, since plans share their text.
 func (u *usage) addPlan(p *plan.Plan) {
 	size := p.TextBytes()
 	for name := range p.Patches {
 		size -= len(p.Files["patches/"+name])
+	}
+	if p.Member != nil {
+		for _, file := range p.Member.Copies {
+			size -= len(file.Content)
+		}
 	}
 	u.renderedBytes.Add(int64(size))
 }

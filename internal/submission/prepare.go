@@ -251,7 +251,7 @@ func (req *Request) checkRows(library *recipes.Library, rows []sweep.Row, routin
 				case out.routing.Route == RouteNone:
 					out.err = rowError(&rows[i], errors.New(out.routing.Reason))
 				case rows[i].Multinode():
-					out.err = req.gangRenderer(library).check(req.gangRow(&rows[i]), out)
+					out.err = req.gangRenderer(library).check(req.gangRow(&rows[i]), out, used)
 				default:
 					out.jobs = make([]job.Job, 1)
 					out.jobs[0], out.warnings, out.err = checker.Job(&rows[i])

@@ -201,7 +201,7 @@ func (o Options) checkPoint(library *recipes.Library, copies gang.Copies, row *s
 	if err != nil {
 		return job.Job{}, err
 	}
-	checked, err := renderer.job(row, l, l.arm(files.Used), row.Conc)
+	checked, err := renderer.job(row, l, l.arm(files.Used), row.Conc, new(usage))
 	if err != nil {
 		return job.Job{}, err
 	}
