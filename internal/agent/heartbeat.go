@@ -110,20 +110,24 @@ func (a *agent) followQueue(ctx context.Context) {
 		a.hasQueue.Store(true)
 		backoff.Reset()
 	}
-	notified := func(id job.AttemptID) {
-		if id == a.held() {
-			a.beatSoon() // the answer will say what has changed
-		} else {
-			a.offer(id)
-		}
-	}
 	for {
-		err := a.conn.Consume(ctx, found, notified)
+		err := a.conn.Consume(ctx, found, a.takeNotice)
 		a.hasQueue.Store(false)
 		slog.Debug("waiting for the work queue", "cause", err)
 		if !retry.Sleep(ctx, backoff.Next()) {
 			return
 		}
+	}
+}
+
+func (a *agent) takeNotice(n bus.Notice) {
+	switch {
+	case n.Attempt != a.held():
+		a.offer(n.Attempt)
+	case n.PassesBarrier():
+		a.markPhase(&bus.GangOrders{Attempt: n.Attempt, Phase: n.Phase})
+	default:
+		a.beatSoon() // the answer will say what has changed
 	}
 }
 

@@ -175,16 +175,17 @@ func TestQueueCarriesNoticesOnceItIsMade(t *testing.T) {
 	testrig.WantError(t, agent.Consume(t.Context(), nil, nil), "finding the work queue")
 
 	testrig.Check(t, orchestrator.EnsureQueue(t.Context(), "b300-001.example"))
-	testrig.Check(t, orchestrator.Notify("b300-002.example", "another's"))
-	testrig.Check(t, orchestrator.Notify("b300-001.example", "its own"))
+	testrig.Check(t, orchestrator.Notify("b300-002.example", Notice{Attempt: "another's"}))
+	sent := Notice{Attempt: "its own", Phase: job.GangReleased}
+	testrig.Check(t, orchestrator.Notify("b300-001.example", sent))
 	ctx, cancel := context.WithCancel(t.Context())
-	var got job.AttemptID
-	_ = agent.Consume(ctx, func() {}, func(id job.AttemptID) {
-		got = id
+	var got Notice
+	_ = agent.Consume(ctx, func() {}, func(n Notice) {
+		got = n
 		cancel()
 	})
-	if got != "its own" {
-		t.Errorf("the agent was told of %q", got)
+	if got != sent {
+		t.Errorf("the agent was told of %+v", got)
 	}
 }
 

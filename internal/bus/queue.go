@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"gpusweep/internal/job"
@@ -13,8 +14,11 @@ import (
 
 const (
 	stream = "GPUSWEEP_ASSIGNMENTS"
-	// maxQueued is how many notices wait for one node. Only the latest matters.
-	maxQueued = 8
+	// phaseHeader has a notice's Phase. The agents of earlier releases read only the body, which is its Attempt.
+	phaseHeader = "Gpusweep-Phase"
+	// maxQueued is how many notices wait for one node. Only the latest matters, and with
+	// more, NATS would search the notices of all other nodes each time that it drops one.
+	maxQueued = 1
 	// An agent looks its queue up again after this many notices, or this long.
 	fetchSize    = 16
 	fetchTimeout = 30 * time.Second
@@ -55,16 +59,31 @@ func (c *Conn) createConsumer(ctx context.Context, node string) error {
 	return nil
 }
 
-// Notify puts an attempt on its node's queue: to be claimed or, if the node
-// holds it already, to be asked about. If the message is lost, the next
-// heartbeat says the same.
-func (c *Conn) Notify(node string, attempt job.AttemptID) error {
-	return c.nc.Publish(queueSubject(token(node)), []byte(attempt))
+// A Notice names an attempt to be claimed or, if the node holds it already, one of which there is news.
+type Notice struct {
+	Attempt job.AttemptID
+	// Phase is set if the news is that the attempt's gang has entered it.
+	Phase job.GangPhase
+}
+
+// PassesBarrier reports whether the notice only lets a member go on. A gang never goes back, so that
+// holds however late the notice is. For any other news, the agent asks with a heartbeat.
+func (n Notice) PassesBarrier() bool {
+	return n.Phase == job.GangChecking || n.Phase == job.GangReleased
+}
+
+// Notify puts a notice on a node's queue. If the message is lost, the next heartbeat says the same.
+func (c *Conn) Notify(node string, n Notice) error {
+	msg := &nats.Msg{Subject: queueSubject(token(node)), Data: []byte(n.Attempt)}
+	if n.Phase != "" {
+		msg.Header = nats.Header{phaseHeader: {string(n.Phase)}}
+	}
+	return c.nc.PublishMsg(msg)
 }
 
 // Consume passes on the agent's notices until ctx ends or the queue is
 // found to be missing. It calls found each time that it has found the queue.
-func (c *Conn) Consume(ctx context.Context, found func(), notified func(job.AttemptID)) error {
+func (c *Conn) Consume(ctx context.Context, found func(), notified func(Notice)) error {
 	for {
 		// Looking the consumer up each time is what notices that NATS lost it.
 		consumer, err := c.js.Consumer(ctx, stream, c.id)
@@ -78,7 +97,7 @@ func (c *Conn) Consume(ctx context.Context, found func(), notified func(job.Atte
 	}
 }
 
-func fetch(ctx context.Context, consumer jetstream.Consumer, notified func(job.AttemptID)) error {
+func fetch(ctx context.Context, consumer jetstream.Consumer, notified func(Notice)) error {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	batch, err := consumer.Fetch(fetchSize, jetstream.FetchContext(ctx))
@@ -86,7 +105,7 @@ func fetch(ctx context.Context, consumer jetstream.Consumer, notified func(job.A
 		return err
 	}
 	for msg := range batch.Messages() {
-		notified(job.AttemptID(msg.Data()))
+		notified(Notice{Attempt: job.AttemptID(msg.Data()), Phase: job.GangPhase(msg.Headers().Get(phaseHeader))})
 		_ = msg.Ack() // a redelivery does no harm
 	}
 	return nil

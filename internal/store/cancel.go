@@ -13,6 +13,8 @@ import (
 type Notice struct {
 	Node    string
 	Attempt job.AttemptID
+	// Phase is set if the news is that the attempt's gang has entered it.
+	Phase job.GangPhase
 }
 
 func noticeFields(n *Notice) []any { return []any{&n.Node, &n.Attempt} }

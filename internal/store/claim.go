@@ -26,6 +26,9 @@ type Claim struct {
 	Unwanted bool
 	// Serving says that the attempt may run further jobs on its server.
 	Serving bool
+	// GangHosts and GangSecret are set for a member of a gang. They never change.
+	GangHosts  []plan.Host
+	GangSecret string
 
 	// The transactions that had last changed the attempt and the node.
 	attemptVersion, nodeVersion int64
@@ -40,13 +43,15 @@ func (s *Store) ReadClaim(ctx context.Context, name string, id job.AttemptID) (*
 		return nil, noSuchAttempt(name, id)
 	}
 	fields := func(c *Claim) []any {
-		own := []any{&c.Claimed, &c.Token, &c.Unwanted, &c.Serving, &c.attemptVersion, &c.nodeVersion}
+		own := []any{&c.Claimed, &c.Token, &c.Unwanted, &c.Serving, &c.GangHosts, &c.GangSecret, &c.attemptVersion, &c.nodeVersion}
 		return slices.Concat(attemptFields(&c.Attempt), jobFields(&c.Job), nodeFields(&c.Node), own)
 	}
 	found, err := collect(ctx, s.db, fields, `
 		SELECT `+attemptColumns+`, `+jobColumns+`, `+nodeColumns+`,
-			a.plan IS NOT NULL, coalesce(a.token, ''), a.unwanted, a.serves <> '', coalesce(a.changed, 0), coalesce(n.changed, 0)
-		FROM attempts a JOIN jobs j ON j.id = a.job_id JOIN nodes n ON n.name = a.node WHERE a.id = $1 AND a.node = $2`, id, name)
+			a.plan IS NOT NULL, coalesce(a.token, ''), a.unwanted, a.serves <> '', g.hosts, coalesce(g.secret, ''),
+			coalesce(a.changed, 0), coalesce(n.changed, 0)
+		FROM attempts a JOIN jobs j ON j.id = a.job_id JOIN nodes n ON n.name = a.node LEFT JOIN gangs g ON g.id = a.gang
+		WHERE a.id = $1 AND a.node = $2`, id, name)
 	if err != nil {
 		return nil, fmt.Errorf("reading the claim of attempt %s: %w", id, err)
 	}
@@ -68,7 +73,8 @@ func (s *Store) Grant(ctx context.Context, c *Claim, token string, p *plan.Plan)
 	}
 	return s.inTransaction(ctx, func(tx *txn) error {
 		tx.planByIndexes()
-		tx.later(lockJobOfAttempt, c.Attempt.ID)
+		// The lock keeps out whatever would change the job. A gang's members, which claim at the same time, share it.
+		tx.later(`SELECT FROM jobs WHERE id = $1 FOR SHARE`, c.Job.ID)
 		tag, err := tx.Exec(ctx, moveAttempts(job.ClaimAttempt, unchanged, `token = $4`, `plan = $5`, `simulated = $6`, `load = $7`),
 			c.Attempt.ID, c.attemptVersion, c.nodeVersion, Clean(token), p, c.Node.Simulated(), load)
 		if err != nil {

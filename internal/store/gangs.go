@@ -51,19 +51,6 @@ func (p *Pass) AssignGang(ctx context.Context, a GangAssignment) ([]Notice, erro
 	return notices, nil
 }
 
-// A GangSetup is what the members of a gang are told when they claim their attempts.
-type GangSetup struct {
-	Hosts  []plan.Host
-	Secret string
-}
-
-// GangSetup returns the setup of a gang, which never changes.
-func (s *Store) GangSetup(ctx context.Context, id job.GangID) (*GangSetup, error) {
-	fields := func(g *GangSetup) []any { return []any{&g.Hosts, &g.Secret} }
-	found, err := collect(ctx, s.db, fields, `SELECT hosts, secret FROM gangs WHERE id = $1`, id)
-	return onlyOne(found, err, "gang", id)
-}
-
 // Gang returns a gang with its members.
 func (s *Store) Gang(ctx context.Context, id job.GangID) (*job.Gang, error) {
 	return readGang(ctx, s.db, id)
@@ -115,87 +102,6 @@ func gangs(ctx context.Context, q querier, where string, args ...any) ([]job.Gan
 	return found, nil
 }
 
-// advanceGangs takes the gangs of a locked job as far as their members' reports
-// allow. It reports whether one that works for the job has yet to be judged.
-func advanceGangs(ctx context.Context, tx *txn, j *job.Job) (underway bool, _ error) {
-	found, err := gangs(ctx, tx, `a.job_id = $1 AND g.phase <> 'ended'`, j.ID)
-	if err != nil {
-		return false, err
-	}
-	for i := range found {
-		g := &found[i]
-		for next := g.NextPhase(); next != g.Phase; next = g.NextPhase() {
-			enterPhase(tx, g, next)
-		}
-		if g.Phase == job.GangEnded {
-			storeJudgement(tx, g, j)
-		} else if g.Members[g.Head].Purpose == j.Purpose {
-			underway = true
-		}
-	}
-	return underway, nil
-}
-
-// enterPhase records a gang's new phase. Its members are told once that is committed.
-func enterPhase(tx *txn, g *job.Gang, phase job.GangPhase) {
-	g.Phase = phase
-	tx.later(`
-		UPDATE gangs SET phase = $2, released_at = CASE WHEN $2 = 'released' THEN now() ELSE released_at END,
-			ended_at = CASE WHEN $2 = 'ended' THEN now() END
-		WHERE id = $1`, g.ID, phase)
-	for i := range g.Members {
-		m := &g.Members[i]
-		if phase == job.GangStopping && job.WithdrawAttempt.Apply(&m.State) {
-			m.Reason = "its gang was stopped first"
-			tx.later(moveAttempts(job.WithdrawAttempt, `id = $1`, `open = false`, `ended_at = now()`, `reason = $2`), m.ID, m.Reason)
-		}
-		if m.State == job.AttemptRunning {
-			tx.notices = append(tx.notices, Notice{Node: m.Node, Attempt: m.ID})
-		}
-	}
-}
-
-// storeJudgement gives each member its final state, and counts it in its node's totals.
-// Until now, a member's failure had the action none, which kept it out of the evidence.
-func storeJudgement(tx *txn, g *job.Gang, j *job.Job) {
-	judgement := g.Judge()
-	refund := judgement.Replaces(g, j.Attempts)
-	tx.later(`UPDATE gangs SET verdict = $2 WHERE id = $1`, g.ID, judgement.GangVerdict)
-	for i, outcome := range judgement.Outcomes {
-		m := &g.Members[i]
-		tx.later(`UPDATE attempts SET serves = '', follows = $2 WHERE id = $1`, m.ID, i != judgement.Lead)
-		transition := job.JudgeMember(outcome.State)
-		if !transition.Allows(m.State) {
-			continue
-		}
-		var finding job.Finding
-		if outcome.State == job.AttemptFailed {
-			finding = outcome.Failure.Finding
-		}
-		move := moveAttempts(transition, `id = $1`,
-			`failure = $2`, `class = $3`, `action = $4`, `share = $5`, `reason = $6`, `refunded = $7`, `fingerprint = $9`)
-		tx.later(`WITH ended AS (`+move+` RETURNING *) `+tallyEnded("$8"),
-			m.ID, outcome.Failure, Clean(finding.Class), Clean(string(finding.Action)), outcome.Share, Clean(outcome.Reason),
-			refund && outcome.State == job.AttemptFailed, j.Point.Traits().String(), Clean(finding.Fingerprint))
-	}
-}
-
-// settleGang acts on a change to a member of a gang, and does nothing for any other attempt.
-func (a *lockedAttempt) settleGang(ctx context.Context, tx *txn) error {
-	if a.Member == nil {
-		return nil
-	}
-	// Members report together, and wait for each other's lock. Only the last report of each step changes anything.
-	g, err := readGang(ctx, tx, a.Member.Gang)
-	if err != nil {
-		return err
-	}
-	if g.Phase != job.GangEnded && g.NextPhase() == g.Phase {
-		return nil
-	}
-	return settle(ctx, tx, a.Job)
-}
-
 // gang returns the id of the attempt's gang, or 0.
 func (a *lockedAttempt) gang() job.GangID {
 	if a.Member == nil {
@@ -232,16 +138,13 @@ func (s *Store) GangNodes(ctx context.Context, id job.GangID) ([]node.Node, erro
 	return nodes(ctx, s.db, `n.name IN (SELECT node FROM attempts WHERE gang = $1 AND open)`, id)
 }
 
-// noteStatus stores a member's latest word. Its gang may move on if the member has reached a barrier.
+// noteStatus stores a member's latest word.
 func (in *ingestion) noteStatus(status *job.MemberStatus) {
 	a := in.attempt
 	if a.Member == nil || a.EndedAt != nil {
 		return
 	}
 	in.tx.later(`UPDATE attempts SET status = $2 WHERE id = $1`, a.ID, status)
-	if status.Step == job.MemberPrepared || status.Step == job.MemberChecked {
-		in.unsettled = true
-	}
 }
 
 // memberEnd returns the end to record for what a member reports. Only the head

@@ -85,45 +85,76 @@ type ingestion struct {
 	Ingested
 }
 
-func (s *Store) ingestJournal(ctx context.Context, c Chunk, apply func(*ingestion, context.Context, journal.Event) error) (Ingested, error) {
-	events, damaged := journal.Parse(c.Data)
-	return transact(ctx, s, func(tx *txn) (Ingested, error) {
+// An applier applies one event of a journal.
+type applier func(*ingestion, context.Context, journal.Event) error
+
+func (s *Store) ingestJournal(ctx context.Context, c Chunk, apply applier) (Ingested, error) {
+	events, damaged := parseChunk(c)
+	lock := lockAttemptAlone
+	if slices.ContainsFunc(events, func(e journal.Event) bool { return e.End != nil || e.LoadEnd != nil || e.Empty }) {
+		lock = lockAttempt
+	}
+	in, err := transact(ctx, s, func(tx *txn) (*ingestion, error) {
 		tx.planByIndexes()
-		a, err := lockAttempt(ctx, tx, c.Node, c.Attempt)
+		a, err := lock(ctx, tx, c.Node, c.Attempt)
 		if err != nil {
-			return Ingested{}, err
+			return nil, err
 		}
 		if !a.claimed {
-			return Ingested{}, errNeverClaimed
+			return nil, errNeverClaimed
 		}
 		next, taken, err := appendChunk(ctx, tx, c)
-		if err != nil || !taken {
-			return Ingested{Next: next}, err
-		}
 		in := &ingestion{tx: tx, attempt: a, Ingested: Ingested{Next: next, Pool: a.pool}}
-		for _, e := range events {
-			if c.File == journal.Runner { // only the agent can end an attempt
-				e.End = nil
-				e.LoadEnd = nil
-				e.Empty = false
-			}
-			if e.End != nil && e.End.Failure != nil {
-				c.Vet(e.End.Failure)
-			}
-			if err := apply(in, ctx, e); err != nil {
-				return Ingested{}, err
-			}
+		if err != nil || !taken {
+			return in, err
 		}
-		if slices.ContainsFunc(events, func(e journal.Event) bool { return e.Stage != "" || e.Progress != nil }) {
-			tx.later(`UPDATE attempts SET stages = $2, progress = CASE WHEN ended_at IS NULL THEN $3::json END WHERE id = $1`,
-				a.ID, a.Stages, a.Progress)
+		if err := in.applyAll(ctx, events, apply); err != nil {
+			return nil, err
 		}
 		if damaged > 0 {
 			source := string(c.Attempt) + "/" + c.File
 			err = putAside(ctx, tx, api.SetAside{Node: c.Node, Source: source, Reason: "some lines are not events", Data: string(c.Data)})
 		}
-		return in.Ingested, err
+		return in, err
 	})
+	if err != nil {
+		return Ingested{}, err
+	}
+	if phase := in.attempt.gangPhase; phase == job.GangPreparing || phase == job.GangChecking {
+		err = s.passBarrier(ctx, in.attempt)
+	}
+	return in.Ingested, err
+}
+
+// parseChunk returns the events in a chunk of a journal, and how many of its lines are not events.
+func parseChunk(c Chunk) (events []journal.Event, damaged int) {
+	events, damaged = journal.Parse(c.Data)
+	for i := range events {
+		e := &events[i]
+		if c.File == journal.Runner { // only the agent can end an attempt
+			e.End = nil
+			e.LoadEnd = nil
+			e.Empty = false
+		}
+		if e.End != nil && e.End.Failure != nil {
+			c.Vet(e.End.Failure)
+		}
+	}
+	return events, damaged
+}
+
+func (in *ingestion) applyAll(ctx context.Context, events []journal.Event, apply applier) error {
+	for _, e := range events {
+		if err := apply(in, ctx, e); err != nil {
+			return err
+		}
+	}
+	if slices.ContainsFunc(events, func(e journal.Event) bool { return e.Stage != "" || e.Progress != nil }) {
+		a := in.attempt
+		in.tx.later(`UPDATE attempts SET stages = $2, progress = CASE WHEN ended_at IS NULL THEN $3::json END WHERE id = $1`,
+			a.ID, a.Stages, a.Progress)
+	}
+	return nil
 }
 
 // applyOrSetAside passes over what cannot be stored of an event, so that it

@@ -9,7 +9,7 @@ import (
 )
 
 // A lockedAttempt is an attempt that a transaction may change, with the little
-// that it needs of the attempt's job. It holds the locks of both.
+// that it needs of the attempt's job. It holds the locks of both, unless it is from lockAttemptAlone.
 type lockedAttempt struct {
 	job.Attempt
 	// claimed says that the node has been given the plan.
@@ -49,6 +49,14 @@ func lockAttempt(ctx context.Context, tx *txn, name string, id job.AttemptID) (*
 	}
 	// The attempt moved on to another job while we waited for the lock of the last. Now it cannot.
 	tx.later(lockJobOfAttempt, id)
+	return readLocked(ctx, tx, name, id)
+}
+
+// lockAttemptAlone leaves the job unlocked. The transaction must then change nothing but the attempt's progress and files.
+func lockAttemptAlone(ctx context.Context, tx *txn, name string, id job.AttemptID) (*lockedAttempt, error) {
+	if !isAttemptID(id) {
+		return nil, noSuchAttempt(name, id)
+	}
 	return readLocked(ctx, tx, name, id)
 }
 

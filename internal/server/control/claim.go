@@ -45,14 +45,7 @@ func (c *Controller) answerClaim(ctx context.Context, name string, request bus.C
 	if why, refusal := checkClaim(claim, request); why != "" {
 		return bus.Grant{Refusal: why}, c.store.Refuse(ctx, claim, refusal)
 	}
-	var grant bus.Grant
-	if member := claim.Attempt.Member; member != nil {
-		setup, err := c.store.GangSetup(ctx, member.Gang)
-		if err != nil {
-			return bus.Grant{}, err
-		}
-		grant.GangSecret = setup.Secret
-	}
+	grant := bus.Grant{GangSecret: claim.GangSecret}
 	if claim.Claimed {
 		grant.Plan, err = c.store.Plan(ctx, request.Attempt)
 		return grant, err

@@ -118,6 +118,6 @@ func (c *Controller) Ready(ctx context.Context) error {
 // notify tells nodes about attempts. If that fails, their heartbeats will.
 func (c *Controller) notify(notices []store.Notice) {
 	for _, n := range notices {
-		_ = c.bus.Notify(n.Node, n.Attempt)
+		_ = c.bus.Notify(n.Node, bus.Notice{Attempt: n.Attempt, Phase: n.Phase})
 	}
 }

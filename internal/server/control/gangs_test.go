@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"gpusweep/internal/bus"
@@ -212,6 +213,40 @@ func TestAGangStartsTogetherAndServesItsRow(t *testing.T) {
 			t.Errorf("%s has the warnings %v and the attempts %+v", r.Job, r.Warnings, f.job(r.Job).Attempts)
 		}
 	}
+}
+
+func TestMembersThatReportAtOncePassEachBarrier(t *testing.T) {
+	f := newGangFixture(t, 3)
+	for range 5 {
+		sweep := f.submitGang("4")
+		g := f.formGang()
+		for _, barrier := range []struct {
+			step job.MemberStep
+			next job.GangPhase
+		}{{job.MemberPrepared, job.GangChecking}, {job.MemberChecked, job.GangReleased}} {
+			var reporting sync.WaitGroup
+			for _, m := range g.members {
+				reporting.Go(func() { m.reach(barrier.step) })
+			}
+			reporting.Wait()
+			g.wantPhase(barrier.next)
+		}
+		_, err := f.store.Cancel(t.Context(), store.JobFilter{Sweep: sweep})
+		testrig.Check(t, err)
+		g.obeyStop(0, 1, 2)
+	}
+}
+
+func TestARepeatedReportPassesTheBarrierThatACrashLeftClosed(t *testing.T) {
+	f := newGangFixture(t, 3)
+	f.submitGang("4")
+	g := f.formGang().reach(job.MemberPrepared)
+	f.sql(`UPDATE gangs SET phase = 'preparing'`) // as if the orchestrator had died once the last report was stored
+
+	last := g.members[2]
+	last.shipped = 0
+	last.reach(job.MemberPrepared)
+	g.wantPhase(job.GangChecking)
 }
 
 func TestOneCrashIsOneTryAndOneNode(t *testing.T) {

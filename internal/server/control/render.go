@@ -29,11 +29,7 @@ func (c *Controller) render(ctx context.Context, claim *store.Claim, j *job.Job)
 		}
 		return rendered, nil
 	}
-	setup, err := c.store.GangSetup(ctx, member.Gang)
-	if err != nil {
-		return nil, err
-	}
-	renderGang := sync.OnceValues(func() ([]*plan.Plan, error) { return planners.gang(j, setup.Hosts) })
+	renderGang := sync.OnceValues(func() ([]*plan.Plan, error) { return planners.gang(j, claim.GangHosts) })
 	if earlier, found, _ := c.gangPlans.PeekOrAdd(gangLoad{member.Gang, j.ID}, renderGang); found {
 		renderGang = earlier
 	}
