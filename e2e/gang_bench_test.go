@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -18,6 +19,16 @@ import (
 	"gpusweep/internal/plan"
 	"gpusweep/internal/testrig"
 )
+
+// A runner looks for a marker every 100 ms, and an agent ships its journal every 250 ms.
+const (
+	runnerPoll = 100 * time.Millisecond
+	agentPoll  = 250 * time.Millisecond
+)
+
+// untilNextShipment is how long an event waits in a real agent's journal. Each agent has a timer
+// of its own, so the members of a gang do not report in the same instant.
+func untilNextShipment() time.Duration { return rand.N(agentPoll) }
 
 // gangFactsOf are those of the light agent with a number. Nothing ever connects to its address.
 func gangFactsOf(number int) node.Facts {
@@ -86,12 +97,14 @@ func (m *lightMember) pass(ctx context.Context, delay func() time.Duration) bool
 // run plays a member to the end of its attempt, and returns that end. The head takes some time over its load.
 func (m *lightMember) run(ctx context.Context, isHead bool, length time.Duration, end *journal.End) *journal.End {
 	stopped := &journal.End{State: job.AttemptCancelled}
-	if !m.pass(ctx, func() time.Duration { return 0 }) {
+	if !m.pass(ctx, untilNextShipment) {
 		return stopped
 	}
+	sleep(ctx, untilNextShipment())
 	m.report(ctx, journal.Event{Stage: job.StageWorkload, Member: &job.MemberStatus{Step: job.MemberReady}})
 	if !isHead {
 		m.await(ctx)
+		sleep(ctx, untilNextShipment())
 		return stopped
 	}
 	sleep(ctx, length)
@@ -101,12 +114,7 @@ func (m *lightMember) run(ctx context.Context, isHead bool, length time.Duration
 // The target is 3 s from the last member being prepared to all 18 being launched. The agents are
 // light ones, which wait as long as a real agent and its runner can take to notice a change.
 func BenchmarkGangRelease(b *testing.B) {
-	const (
-		hosts = 18
-		// A runner looks for a marker every 100 ms, and an agent ships its journal every 250 ms.
-		runnerPoll = 100 * time.Millisecond
-		agentPoll  = 250 * time.Millisecond
-	)
+	const hosts = 18
 	c := startCluster(b, "--lease", "2m")
 	ctx, stop := context.WithCancel(b.Context())
 	var running sync.WaitGroup

@@ -42,7 +42,7 @@ type lightAgent struct {
 	holding      atomic.Pointer[job.AttemptID]
 	offers       chan job.AttemptID
 	queueMissing atomic.Bool
-	// orders has the answer to the latest heartbeat, and beatNow brings the next one forward.
+	// orders has what a gang's member is told, and beatNow brings the next heartbeat forward.
 	orders  chan bus.Orders
 	beatNow chan struct{}
 }
@@ -57,7 +57,7 @@ func startLightAgents(
 		testrig.Check(b, err)
 		b.Cleanup(conn.Close)
 		a := &lightAgent{
-			conn: conn, offers: make(chan job.AttemptID, 4), orders: make(chan bus.Orders, 1), beatNow: make(chan struct{}, 1),
+			conn: conn, offers: make(chan job.AttemptID, 4), orders: make(chan bus.Orders, 16), beatNow: make(chan struct{}, 1),
 		}
 		a.queueMissing.Store(true)
 		agents = append(agents, a)
@@ -74,9 +74,13 @@ func startLightAgents(
 	return agents
 }
 
-func (a *lightAgent) notified(id job.AttemptID) {
-	if held := a.holding.Load(); held == nil || *held != id {
-		a.offer(id)
+func (a *lightAgent) notified(n bus.Notice) {
+	if held := a.holding.Load(); held == nil || *held != n.Attempt {
+		a.offer(n.Attempt)
+		return
+	}
+	if n.PassesBarrier() {
+		a.obey(bus.Orders{Gang: &bus.GangOrders{Attempt: n.Attempt, Phase: n.Phase}})
 		return
 	}
 	select {
@@ -108,11 +112,18 @@ func (a *lightAgent) beat(ctx context.Context, facts node.Facts) {
 		if err == nil && orders.Run != "" {
 			a.offer(orders.Run)
 		}
-		select {
-		case <-a.orders: // nobody has read the last
-		default:
-		}
-		a.orders <- orders
+		a.obey(orders)
+	}
+}
+
+// obey passes orders on to the member that may be waiting for them.
+func (a *lightAgent) obey(orders bus.Orders) {
+	if orders.Gang == nil && orders.Stop == "" {
+		return
+	}
+	select {
+	case a.orders <- orders:
+	default: // the next heartbeat brings them again
 	}
 }
 
@@ -199,15 +210,15 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// tenThousandPoints is a hundred configs at a hundred concurrencies. With gangs, every fifth is on 2 to 8 hosts.
+// tenThousandPoints is 500 configs at 20 concurrencies. With gangs, every fifth is on 2 to 8 hosts.
 // Sweeps take turns, so each has its gangs at other places. They share no config, or past runs would give
 // some jobs far shorter estimates than others, and those would overtake the gangs by borrowing their hosts.
 func tenThousandPoints(b *testing.B, sweep int, gangs bool) string {
 	image := fmt.Sprint("image", sweep)
-	concs := strings.Join(strings.Fields(fmt.Sprint(rand.Perm(101))), ",")
+	concs := strings.Join(strings.Fields(fmt.Sprint(rand.Perm(21))), ",")
 	concs = regexp.MustCompile(`\b0,|,0\b`).ReplaceAllString(concs, "")
 	var master strings.Builder
-	for i := range 100 {
+	for i := range 500 {
 		config := fmt.Sprintf("s%dc%d", sweep, i)
 		if gangs && (i+sweep)%5 == 4 {
 			master.WriteString(gangConfig(config, fmt.Sprint(image, ":", i), 2+(i+3*sweep)%7, concs))
@@ -228,6 +239,12 @@ const pastAttempts = `
 	INSERT INTO attempts (job_id, node, purpose, state, open, created_at, ended_at)
 		SELECT 50 * n + i, name, 'work', CASE WHEN (n + i) % 47 = 0 THEN 'failed' ELSE 'succeeded' END, false, now() - interval '1 day', now() - interval '1 day'
 		FROM (SELECT name, row_number() OVER () - 1 FROM nodes) _ (name, n), generate_series(1, 50) i`
+
+// trueEstimates has the scheduler expect what a light job takes on average, and not the hour that its
+// point asks for. Otherwise it would lend a gang's hosts away, and fewer than a fifth of the jobs started would be gangs.
+var trueEstimates = fmt.Sprintf(`
+	CREATE FUNCTION estimate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.due = NEW.created_at + '%s'; RETURN NEW; END $$;
+	CREATE TRIGGER estimate BEFORE INSERT ON attempts FOR EACH ROW EXECUTE FUNCTION estimate()`, jobLength)
 
 // cpuOf sums the CPU time of a process and its descendants, dead ones included.
 func cpuOf(b *testing.B, pid int) (seconds float64) {
@@ -279,6 +296,7 @@ func benchmarkScale(b *testing.B, gangs bool, factsOf func(int) node.Facts) {
 				running.Go(func() { a.work(ctx, note) })
 			}
 			pgtest.Exec(b, c.databaseURL(), pastAttempts)
+			pgtest.Exec(b, c.databaseURL(), trueEstimates)
 			pgtest.Exec(b, c.databaseURL(), "VACUUM ANALYZE") // that history is a day old
 
 			// The first submission sets the whole fleet to work, and the others follow without a pause.
