@@ -66,8 +66,9 @@ func (p *Pass) Queue(ctx context.Context, w Window) ([]*job.Demand, error) {
 		}
 	}
 	const isHeld = `coalesce(arm = ANY($5) OR image = ANY($6), false) AND purpose = 'work'`
+	// The ids are an array so that each is looked up. For a join, a plan that was made while jobs were few would read them all.
 	queue, err := demands(ctx, p.tx, `
-		WHERE j.id IN (
+		WHERE j.id = ANY(ARRAY(
 			SELECT next.id FROM unnest($1::text[]) r (runner), unnest($2::text[]) t (traits), LATERAL (
 				SELECT id FROM jobs WHERE `+isDue+` AND runner = r.runner AND traits = t.traits AND NOT (`+isHeld+`)
 					AND NOT (`+awaitsItsServer("jobs")+`)
@@ -76,7 +77,7 @@ func (p *Pass) Queue(ctx context.Context, w Window) ([]*job.Demand, error) {
 			UNION ALL (
 				SELECT DISTINCT ON (arm) id FROM jobs
 				WHERE ($5::text[] IS NOT NULL OR $6::text[] IS NOT NULL) AND `+isDue+` AND runner = ANY($1) AND `+isHeld+`
-				ORDER BY arm, conc, id DESC))
+				ORDER BY arm, conc, id DESC)))
 		ORDER BY `+queueOrder, w.Runners, traitNames(w.Traits), w.Depth, w.Nodes, heldArms, heldImages)
 	if err != nil {
 		return nil, fmt.Errorf("reading the queue: %w", err)

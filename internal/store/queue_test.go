@@ -1,0 +1,35 @@
+package store
+
+import (
+	"testing"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/testrig"
+)
+
+// Postgres keeps a statement's plan until it next analyses the table, which can be long after a large submission.
+func TestQueueThatWasFirstReadWhileShortIsNotReadWhole(t *testing.T) {
+	t.Parallel()
+	ctx, s := t.Context(), storeWithTwoNodes(t)
+	testrig.Check(t, exec(ctx, s.db, `ANALYZE`))
+	window := Window{Runners: []string{""}, Traits: job.TraitSets(), Depth: 3, Nodes: []string{"a"}}
+	testrig.Check(t, s.LockPool(ctx, NewView("p"), func(p *Pass) error {
+		_, err := p.Queue(ctx, window)
+		testrig.Check(t, err)
+		testrig.Check(t, exec(ctx, p.tx, `
+			INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, waits, family, priority, turn)
+			SELECT 1, '', '', '', 'work', point, '{}', '{}', '', false, false, '', 0, i FROM jobs, generate_series(1, 1000) i`))
+		rowsRead := func() (rows int) {
+			const query = `SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'jobs'`
+			testrig.Check(t, p.tx.QueryRow(ctx, query).Scan(&rows))
+			return rows
+		}
+
+		before := rowsRead()
+		queue, err := p.Queue(ctx, window)
+		if read := rowsRead() - before; len(queue) != window.Depth || read > 100 {
+			t.Errorf("finding %d jobs read %d rows", len(queue), read)
+		}
+		return err
+	}))
+}
