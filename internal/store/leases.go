@@ -51,12 +51,49 @@ func (l *Lease) GangIsOver() bool {
 	return stopped && (l.State == job.AttemptRunning || l.State == job.AttemptLost)
 }
 
+// leaseColumns describe the open attempt a of a node, if it has one.
+const leaseColumns = `coalesce(a.id::text, ''), coalesce(a.state, ''), coalesce(a.unwanted, false),
+	coalesce(a.serves <> '', false), coalesce(a.load, 0), coalesce((SELECT phase FROM gangs WHERE id = a.gang), '')`
+
+func leaseFields(l *Lease) []any {
+	return []any{&l.Open, &l.State, &l.Unwanted, &l.Serving, &l.Load, &l.Phase}
+}
+
 // Renew registers a node or renews its lease, or returns ErrLeaseHeld. A lease
 // without a location goes to any agent of its instance, as it does in an upgrade.
 func (s *Store) Renew(ctx context.Context, h Heartbeat) (Lease, error) {
-	var l Lease
+	l, err := s.renewUnchanged(ctx, h)
+	if errors.Is(err, pgx.ErrNoRows) {
+		l, err = s.register(ctx, h)
+	}
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return l, ErrLeaseHeld
+	case unstorable(err):
+		return l, Conflict("the heartbeat cannot be stored: " + err.Error())
+	case err != nil:
+		return l, fmt.Errorf("renewing the lease of %s: %w", h.Node, err)
+	}
+	return l, nil
+}
+
+// renewUnchanged serves a heartbeat that says what the last one did, as nearly all do. For any other, it returns pgx.ErrNoRows.
+func (s *Store) renewUnchanged(ctx context.Context, h Heartbeat) (l Lease, err error) {
+	err = s.db.QueryRow(ctx, `
+		WITH beat AS (
+			UPDATE nodes SET unshipped = $6, last_heartbeat = now()
+			WHERE name = $1 AND online AND NOT removed AND labels = $2 AND instance = $3 AND location = $4 AND facts::text = $5::json::text
+			RETURNING name)
+		SELECT `+leaseColumns+` FROM beat LEFT JOIN attempts a ON a.node = $1 AND a.open, `+withoutFlush,
+		h.Node, h.Labels, Clean(h.Instance), Clean(h.Location), h.Facts, h.Unshipped,
+	).Scan(leaseFields(&l)...)
+	return l, err
+}
+
+// register stores all that a heartbeat says, or returns pgx.ErrNoRows if another agent has the node.
+func (s *Store) register(ctx context.Context, h Heartbeat) (l Lease, err error) {
 	var wasOffline bool
-	err := s.db.QueryRow(ctx, `
+	err = s.db.QueryRow(ctx, `
 		WITH before AS (SELECT online, facts::text FROM nodes WHERE name = $1),
 		pool AS (INSERT INTO pools (name) VALUES ($2) ON CONFLICT DO NOTHING),
 		beat AS (
@@ -66,24 +103,16 @@ func (s *Store) Renew(ctx context.Context, h Heartbeat) (Lease, error) {
 				online = true, last_heartbeat = now(), removed = false
 			WHERE NOT nodes.online OR nodes.instance = $4 AND (nodes.location IN ('', $7) OR $8)
 			RETURNING facts::text)
-		SELECT coalesce(a.id::text, ''), coalesce(a.state, ''), coalesce(a.unwanted, false),
-			coalesce(a.serves <> '', false), coalesce(a.load, 0), coalesce((SELECT phase FROM gangs WHERE id = a.gang), ''),
+		SELECT `+leaseColumns+`,
 			NOT EXISTS (SELECT FROM before WHERE online AND before.facts = beat.facts),
 			EXISTS (SELECT FROM before WHERE NOT online)
 		FROM beat LEFT JOIN attempts a ON a.node = $1 AND a.open, `+withoutFlush,
 		h.Node, node.PoolOf(h.Labels), h.Labels, Clean(h.Instance), h.Facts, h.Unshipped, Clean(h.Location), h.TakeOver,
-	).Scan(&l.Open, &l.State, &l.Unwanted, &l.Serving, &l.Load, &l.Phase, &l.Changed, &wasOffline)
-	switch {
-	case errors.Is(err, pgx.ErrNoRows):
-		return l, ErrLeaseHeld
-	case unstorable(err):
-		return l, Conflict("the heartbeat cannot be stored: " + err.Error())
-	case err != nil:
-		return l, fmt.Errorf("renewing the lease of %s: %w", h.Node, err)
-	case wasOffline:
-		return l, s.recordReturn(ctx, h.Node)
+	).Scan(append(leaseFields(&l), &l.Changed, &wasOffline)...)
+	if err == nil && wasOffline {
+		err = s.recordReturn(ctx, h.Node)
 	}
-	return l, nil
+	return l, err
 }
 
 // A LeaseHolder is the agent that a node was last heard from.
