@@ -40,6 +40,7 @@ type Conn struct {
 	nc      *nats.Conn
 	js      jetstream.JetStream
 	storage jetstream.StorageType
+	closed  chan struct{}
 	// id is an agent's node, as a token, or tells an orchestrator from the others.
 	id string
 	// Rejected, if set, is told of each request that can never be served.
@@ -73,7 +74,7 @@ func connect(cfg Config, id string, options []nats.Option) (*Conn, error) {
 	if cfg.CAFile != "" {
 		options = append(options, nats.RootCAs(cfg.CAFile))
 	}
-	c := &Conn{id: id, storage: cfg.QueueStorage}
+	c := &Conn{id: id, storage: cfg.QueueStorage, closed: make(chan struct{})}
 	options = append(options,
 		nats.RetryOnFailedConnect(true),
 		nats.MaxReconnects(-1),
@@ -82,6 +83,7 @@ func connect(cfg Config, id string, options []nats.Option) (*Conn, error) {
 		nats.ReconnectJitter(reconnectJitter, reconnectJitter),
 		nats.ReconnectBufSize(-1), // nothing is buffered while disconnected: a stale request is worse than none
 		nats.PingInterval(pingInterval),
+		nats.ClosedHandler(func(*nats.Conn) { close(c.closed) }),
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) { c.noteError(err) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { c.noteError(err) }),
 	)

@@ -22,16 +22,21 @@ type Handler[Request, Reply any] func(ctx context.Context, node string, request 
 // which NATS can authorise, and never from the payload.
 func (m Method[Request, Reply]) Serve(ctx context.Context, c *Conn, handle Handler[Request, Reply]) error {
 	work := &workload{slots: make(chan struct{}, maxInProgress)}
+	// The workers last, because a new goroutine would spend a tenth of a request's time on growing its stack.
+	tasks := make(chan func(), maxInProgress)
+	for range maxInProgress {
+		go c.runTasks(tasks)
+	}
 	receive := func(msg *nats.Msg) {
 		node, ok := sender(msg)
 		if !ok {
 			return
 		}
 		done := work.begin(msg.Header.Get(requestIDHeader))
-		go func() {
+		tasks <- func() {
 			defer done()
 			m.answer(ctx, c, node, msg, handle)
-		}()
+		}
 	}
 	volunteer := func(msg *nats.Msg) {
 		_, ok := sender(msg)
@@ -55,6 +60,18 @@ func (m Method[Request, Reply]) Serve(ctx context.Context, c *Conn, handle Handl
 		}
 	}
 	return nil
+}
+
+// runTasks works until the connection closes.
+func (c *Conn) runTasks(tasks <-chan func()) {
+	for {
+		select {
+		case <-c.closed:
+			return
+		case task := <-tasks:
+			task()
+		}
+	}
 }
 
 // sender returns the node that sent a message. It reports false if the answer
