@@ -32,8 +32,13 @@ func (o Outage) Stops(traits job.Traits) bool {
 }
 
 // watchForOutage pauses a pool in which many nodes fail at once, and tests it with a job known to be good.
-func (r *review) watchForOutage() {
-	if !r.Outage.Stops(nil) {
+// Counting the failures takes a look at every node, so it is done only if one of the judged nodes is among them.
+func (r *review) watchForOutage(judged []*node.Node) {
+	failedLast := func(n *node.Node) bool {
+		a := r.latestAttempt(n)
+		return a != nil && !a.Passed
+	}
+	if !r.Outage.Stops(nil) && slices.ContainsFunc(judged, failedLast) {
 		r.pauseIfManyFail()
 	}
 	if r.Outage.State == "" {

@@ -64,7 +64,7 @@ func (r *review) judgeNodes(include func(*node.Node) bool) {
 			judged = append(judged, &r.Nodes[i])
 		}
 	}
-	r.watchForOutage()
+	r.watchForOutage(judged)
 	for _, n := range judged {
 		r.judgeHardware(n)
 	}
