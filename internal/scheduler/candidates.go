@@ -13,6 +13,8 @@ import (
 // A candidate is a node that could be one of a gang's hosts.
 type candidate struct {
 	*node.Node
+	// place is the node's in the pool, which breaks ties.
+	place int
 	// busy says that the gang cannot have the node now, and freeAt when it is expected to.
 	busy   bool
 	freeAt time.Time
@@ -21,7 +23,7 @@ type candidate struct {
 // candidates returns the nodes that could run the gang now or later, the soonest first.
 // It leaves out those that will be free too late to matter, which in a large pool is nearly all.
 func (p *pass) candidates(g gangRequest, offered []*node.Node) []candidate {
-	found := idleCandidates(g, offered)
+	found := p.idleCandidates(g, offered)
 	if p.reservation != nil || g.hasAllItCouldChoose(found) {
 		return found
 	}
@@ -37,22 +39,32 @@ func (p *pass) candidates(g gangRequest, offered []*node.Node) []candidate {
 	return found
 }
 
-// idleCandidates puts first the nodes that have the gang's inputs, and then those that have been idle longest.
-// In any fixed order, the last node would be left over and reserved for one gang after another.
-func idleCandidates(g gangRequest, offered []*node.Node) []candidate {
+// idleCandidates puts first the nodes that have the gang's inputs.
+func (p *pass) idleCandidates(g gangRequest, offered []*node.Node) []candidate {
 	var found []candidate
 	stock := stockFor(g.Demand)
 	stocked := map[string]int{}
-	for _, n := range offered {
-		if g.admits(n) {
-			found = append(found, candidate{Node: n})
+	for i := range p.Nodes {
+		if n := &p.Nodes[i]; slices.Contains(offered, n) && g.admits(n) {
+			found = append(found, candidate{Node: n, place: i})
 			stocked[n.Name] = stock(n)
 		}
 	}
-	slices.SortStableFunc(found, func(a, b candidate) int {
-		return cmp.Or(stocked[b.Name]-stocked[a.Name], a.IdleSince.Compare(b.IdleSince))
+	slices.SortFunc(found, func(a, b candidate) int {
+		return cmp.Or(stocked[b.Name]-stocked[a.Name], p.compareTurns(a, b))
 	})
 	return found
+}
+
+// compareTurns orders two idle nodes that suit a gang equally.
+//
+// In a large pool, the one that has been idle longer goes first. Otherwise the pool's last would be left over, and
+// reserved for one gang after another. A small pool keeps its order, which in the gang scenarios excludes fewer healthy hosts.
+func (p *pass) compareTurns(a, b candidate) int {
+	if len(p.Nodes) > LargePool && !a.IdleSince.Equal(b.IdleSince) {
+		return a.IdleSince.Compare(b.IdleSince)
+	}
+	return a.place - b.place
 }
 
 // busyNodes yields the nodes that hold an attempt, in the order in which they are expected to fall idle.
@@ -62,7 +74,7 @@ func (p *pass) busyNodes(yield func(candidate) bool) {
 	for i := range p.Nodes {
 		n := &p.Nodes[i]
 		if running := p.runningOn(n); running != nil {
-			busy = append(busy, candidate{Node: n, busy: true, freeAt: running.Due})
+			busy = append(busy, candidate{Node: n, place: i, busy: true, freeAt: running.Due})
 		}
 	}
 	heap.Init(&busy)
@@ -80,7 +92,7 @@ func (h *soonestFree) Push(c any)   { *h = append(*h, c.(candidate)) }
 
 func (h soonestFree) Less(i, j int) bool {
 	if h[i].freeAt.Equal(h[j].freeAt) {
-		return h[i].Name < h[j].Name
+		return h[i].place < h[j].place
 	}
 	return h[i].freeAt.Before(h[j].freeAt)
 }

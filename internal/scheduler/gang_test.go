@@ -52,11 +52,11 @@ func inDomains(domains string) func(*health.Verdict) {
 	}
 }
 
-// idleFor says for how many minutes each node has been idle.
+// idleFor says for how many minutes each of the first nodes has been idle.
 func idleFor(minutes ...time.Duration) func(*health.Verdict) {
 	return func(v *health.Verdict) {
-		for i := range v.Nodes {
-			v.Nodes[i].IdleSince = noon.Add(-minutes[i] * time.Minute)
+		for i, idle := range minutes {
+			v.Nodes[i].IdleSince = noon.Add(-idle * time.Minute)
 		}
 	}
 }
@@ -77,7 +77,11 @@ func TestGangsAndSharedServers(t *testing.T) {
 		queue queue
 		want  string
 	}{
-		"the longest idle first":          {changed(gangPool(0, 0, 0), idleFor(1, 2, 3)), queue{sized(1, 2, 1), sized(2, 1, 1)}, "j1:bc j2:a"},
+		"a small pool keeps its order": {changed(gangPool(0, 0, 0), idleFor(1, 2, 3)), queue{sized(1, 2, 1), sized(2, 1, 1)}, "j1:ab j2:c"},
+		"a large one goes by time idle": {
+			changed(gangPool(append([]int{0, 0, 0}, slices.Repeat([]int{1}, scheduler.LargePool)...)...), idleFor(1, 2, 3)),
+			queue{sized(1, 2, 1), sized(2, 1, 1)}, "j1:bc j2:a",
+		},
 		"all members at once":             {gangPool(0, 0, 0), queue{sized(1, 2, 1), sized(2, 1, 1)}, "j1:ab j2:c"},
 		"or none, and the idle ones wait": {gangPool(0, 0, 2), queue{sized(1, 3, 1), sized(2, 1, 3)}, ""},
 		"a job that ends sooner borrows":  {gangPool(0, 0, 2), queue{sized(1, 3, 1), sized(2, 1, 3), sized(3, 2, 1)}, "j3:ab"},

@@ -11,6 +11,9 @@ import (
 	"gpusweep/internal/node"
 )
 
+// LargePool is the number of nodes above which a pool is large: some job in it ends nearly all the time.
+const LargePool = 100
+
 // An Assignment is a job to start on an idle node, or on several.
 type Assignment struct {
 	// Node is the one that runs the load.

@@ -16,13 +16,9 @@ import (
 	"gpusweep/internal/store"
 )
 
-const (
-	// In a pool of more than largePool nodes, jobs end faster than all the nodes can be judged.
-	largePool = 100
-	// reviewInterval is how often all the nodes of such a pool are judged. In
-	// between, a pass judges only the nodes that are about to get work.
-	reviewInterval = 2 * time.Second
-)
+// reviewInterval is how often all the nodes of a large pool are judged, since its jobs end faster
+// than that can be done. In between, a pass judges only the nodes that are about to get work.
+const reviewInterval = 2 * time.Second
 
 // A poolState is what one orchestrator remembers of a pool between passes.
 type poolState struct {
@@ -153,7 +149,7 @@ func openAttempts(ctx context.Context, pass *store.Pass, v *health.Verdict, assi
 // review reads the evidence on a pool, and has the health policy weigh it.
 func (c *Controller) review(ctx context.Context, pass *store.Pass, state *poolState) (health.Verdict, error) {
 	last := state.reviewed
-	if last != nil && len(last.Nodes) > largePool && time.Since(state.reviewedAt) < reviewInterval {
+	if last != nil && len(last.Nodes) > scheduler.LargePool && time.Since(state.reviewedAt) < reviewInterval {
 		pool, err := pass.Nodes(ctx)
 		if err != nil {
 			return health.Verdict{}, err
