@@ -45,11 +45,11 @@ func (p *Pass) Evidence(ctx context.Context) (*health.Pool, error) {
 // provenJobs returns the last few jobs that passed, for each runner and each set of traits.
 func (p *Pass) provenJobs(ctx context.Context, runners []string) ([]*job.Demand, error) {
 	return demands(ctx, p.tx, `
-		WHERE j.id IN (
+		WHERE j.id = ANY(ARRAY(
 			SELECT latest.id FROM unnest($1::text[]) r (runner), unnest($2::text[]) t (traits), LATERAL (
 				SELECT id FROM jobs
 				WHERE state = 'succeeded' AND runner = r.runner AND traits = t.traits AND purpose = 'work' AND NOT placement ? 'only'
-				ORDER BY ended_at DESC LIMIT 3) latest)
+				ORDER BY ended_at DESC LIMIT 3) latest))
 		ORDER BY j.ended_at DESC`, runners, traitNames(job.TraitSets()))
 }
 

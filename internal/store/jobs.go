@@ -124,7 +124,7 @@ func lockJob(ctx context.Context, tx *txn, id job.ID) (*job.Job, error) {
 // lockJobsOf locks the jobs of the attempts that meet a condition, and returns their ids.
 func lockJobsOf(ctx context.Context, tx *txn, attemptsWhere string, args ...any) ([]job.ID, error) {
 	ids, err := collect(ctx, tx, column[job.ID],
-		`SELECT id FROM jobs WHERE id IN (SELECT job_id FROM attempts WHERE `+attemptsWhere+`) ORDER BY id FOR NO KEY UPDATE`, args...)
+		`SELECT id FROM jobs WHERE id = ANY(ARRAY(SELECT job_id FROM attempts WHERE `+attemptsWhere+`)) ORDER BY id FOR NO KEY UPDATE`, args...)
 	if err != nil {
 		return nil, fmt.Errorf("locking jobs: %w", err)
 	}

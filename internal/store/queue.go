@@ -66,7 +66,6 @@ func (p *Pass) Queue(ctx context.Context, w Window) ([]*job.Demand, error) {
 		}
 	}
 	const isHeld = `coalesce(arm = ANY($5) OR image = ANY($6), false) AND purpose = 'work'`
-	// The ids are an array so that each is looked up. For a join, a plan that was made while jobs were few would read them all.
 	queue, err := demands(ctx, p.tx, `
 		WHERE j.id = ANY(ARRAY(
 			SELECT next.id FROM unnest($1::text[]) r (runner), unnest($2::text[]) t (traits), LATERAL (

@@ -8,14 +8,19 @@ import (
 )
 
 // Postgres keeps a statement's plan until it next analyses the table, which can be long after a large submission.
-func TestQueueThatWasFirstReadWhileShortIsNotReadWhole(t *testing.T) {
+func TestPassThatWasPlannedForFewJobsDoesNotReadThemAll(t *testing.T) {
 	t.Parallel()
 	ctx, s := t.Context(), storeWithTwoNodes(t)
-	testrig.Check(t, exec(ctx, s.db, `ANALYZE`))
+	testrig.Check(t, exec(ctx, s.db, `UPDATE nodes SET labels = '{""}'; UPDATE jobs SET state = 'succeeded', ended_at = now(); ANALYZE`))
 	window := Window{Runners: []string{""}, Traits: job.TraitSets(), Depth: 3, Nodes: []string{"a"}}
 	testrig.Check(t, s.LockPool(ctx, NewView("p"), func(p *Pass) error {
-		_, err := p.Queue(ctx, window)
-		testrig.Check(t, err)
+		read := func() {
+			_, err := p.Evidence(ctx)
+			testrig.Check(t, err)
+			_, err = p.Queue(ctx, window)
+			testrig.Check(t, err)
+		}
+		read()
 		testrig.Check(t, exec(ctx, p.tx, `
 			INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, waits, family, priority, turn)
 			SELECT 1, '', '', '', 'work', point, '{}', '{}', '', false, false, '', 0, i FROM jobs, generate_series(1, 1000) i`))
@@ -26,10 +31,10 @@ func TestQueueThatWasFirstReadWhileShortIsNotReadWhole(t *testing.T) {
 		}
 
 		before := rowsRead()
-		queue, err := p.Queue(ctx, window)
-		if read := rowsRead() - before; len(queue) != window.Depth || read > 100 {
-			t.Errorf("finding %d jobs read %d rows", len(queue), read)
+		read()
+		if rows := rowsRead() - before; rows < window.Depth || rows > 100 {
+			t.Errorf("a pass read %d of 1,000 jobs", rows)
 		}
-		return err
+		return nil
 	}))
 }

@@ -92,6 +92,8 @@ func (tx *txn) scanLater(dest any, sql string, args ...any) {
 // Left to itself, Postgres plans some of their statements anew each time, which
 // costs more than running them. It plans others once, while the tables are small
 // enough to scan, and keeps scanning them as they grow.
+//
+// It may still join a whole index to a subquery, so such statements say id = ANY(ARRAY(SELECT ...)), which looks each id up.
 func (tx *txn) planByIndexes() {
 	tx.later(`SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('enable_seqscan', 'off', true)`)
 }
