@@ -60,6 +60,7 @@ func (s *Spec) Render(launch *gang.Launch, hosts []plan.Host) error {
 	launch.Load.Model = s.ServedName
 	launch.Load.Telemetry = s.telemetry()
 	b.addInfra()
+	launch.Processes = slices.Grow(launch.Processes, len(b.ranks)+1)
 	for _, r := range b.ranks {
 		b.addWorker(r)
 	}

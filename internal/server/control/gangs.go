@@ -49,11 +49,11 @@ func (c *Controller) abandonGangs(ctx context.Context) error {
 // checkGangSizes refuses a request with a gang that is larger than its pool, or skips such
 // gangs if the request allows that. It is checked only here, and not for jobs that are
 // queued already, because the nodes of a pool that is starting register one by one.
-func (c *Controller) checkGangSizes(ctx context.Context, p *submission.Prepared) error {
+func checkGangSizes(p *submission.Prepared, readFleet fleetReader) error {
 	if !slices.ContainsFunc(p.Jobs, func(j job.Job) bool { return j.Needs.Gang != nil }) {
 		return nil
 	}
-	fleet, err := c.store.Nodes(ctx)
+	fleet, err := readFleet()
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ func (c *Controller) SetSchedule(ctx context.Context, name string, req api.Sched
 	if err != nil {
 		return nil, err
 	}
-	prepared, err := c.prepare(ctx, &req.Request)
+	prepared, err := c.prepare(ctx, &req.Request, c.fleetOnce(ctx))
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
@@ -32,7 +33,8 @@ func (c *Controller) Submit(ctx context.Context, req submission.Request) (*api.R
 			return receipt, err
 		}
 	}
-	prepared, err := c.prepare(ctx, &req)
+	fleet := c.fleetOnce(ctx)
+	prepared, err := c.prepare(ctx, &req, fleet)
 	if err != nil {
 		return nil, err
 	}
@@ -49,13 +51,21 @@ func (c *Controller) Submit(ctx context.Context, req submission.Request) (*api.R
 	if err != nil {
 		return nil, err
 	}
-	c.failImpossibleOf(ctx, id, prepared.Jobs)
+	c.failImpossibleOf(ctx, id, prepared.Jobs, fleet)
 	c.pending.addAll()
 	sweep, err := c.store.Sweep(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	return &api.Receipt{Sweep: *sweep, Report: prepared.Report, Created: true}, nil
+}
+
+// A fleetReader lists the nodes for the checks of one request.
+type fleetReader func() ([]node.Node, error)
+
+// fleetOnce returns a fleetReader that reads them when they are first needed, and not again.
+func (c *Controller) fleetOnce(ctx context.Context) fleetReader {
+	return sync.OnceValues(func() ([]node.Node, error) { return c.store.Nodes(ctx) })
 }
 
 func hashRequest(req *submission.Request) (string, error) {
@@ -84,8 +94,8 @@ func (c *Controller) earlierReceipt(ctx context.Context, key, requestHash string
 
 // failImpossibleOf fails at once a new sweep's jobs that no node could hold.
 // It ignores errors, because the expiry loop makes the same check.
-func (c *Controller) failImpossibleOf(ctx context.Context, id job.SweepID, jobs []job.Job) {
-	fleet, err := c.store.Nodes(ctx)
+func (c *Controller) failImpossibleOf(ctx context.Context, id job.SweepID, jobs []job.Job, readFleet fleetReader) {
+	fleet, err := readFleet()
 	if err != nil {
 		return
 	}
@@ -97,7 +107,7 @@ func (c *Controller) failImpossibleOf(ctx context.Context, id job.SweepID, jobs 
 
 // Preview checks a request as Submit does, and queues nothing.
 func (c *Controller) Preview(ctx context.Context, req submission.Request) (*api.Preview, error) {
-	p, err := c.prepare(ctx, &req)
+	p, err := c.prepare(ctx, &req, c.fleetOnce(ctx))
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +127,7 @@ func (c *Controller) Preview(ctx context.Context, req submission.Request) (*api.
 }
 
 // prepare turns a request into checked jobs, and adds what only the database knows about them.
-func (c *Controller) prepare(ctx context.Context, req *submission.Request) (*submission.Prepared, error) {
+func (c *Controller) prepare(ctx context.Context, req *submission.Request, fleet fleetReader) (*submission.Prepared, error) {
 	library, err := c.Recipes()
 	if err != nil {
 		return nil, err
@@ -129,10 +139,10 @@ func (c *Controller) prepare(ctx context.Context, req *submission.Request) (*sub
 	if err != nil {
 		return nil, err
 	}
-	if err := c.checkPlacement(ctx, p); err != nil {
+	if err := checkPlacement(p, fleet); err != nil {
 		return nil, err
 	}
-	if err := c.checkGangSizes(ctx, p); err != nil {
+	if err := checkGangSizes(p, fleet); err != nil {
 		return nil, err
 	}
 	if err := c.estimate(ctx, p.Jobs); err != nil {
@@ -152,12 +162,12 @@ func (c *Controller) prepare(ctx context.Context, req *submission.Request) (*sub
 }
 
 // checkPlacement warns of unknown nodes: a misspelt exclusion excludes nothing.
-func (c *Controller) checkPlacement(ctx context.Context, p *submission.Prepared) error {
+func checkPlacement(p *submission.Prepared, readFleet fleetReader) error {
 	named := slices.Concat(p.Nodes.Only, p.Nodes.Except)
 	if len(named) == 0 {
 		return nil
 	}
-	fleet, err := c.store.Nodes(ctx)
+	fleet, err := readFleet()
 	if err != nil {
 		return err
 	}
