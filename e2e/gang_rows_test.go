@@ -107,8 +107,10 @@ func TestGangUnderRealOpenMPI(t *testing.T) {
 		return
 	}
 	f := startFabric(t, "b300", 3)
+	temporary := t.TempDir()
 	for _, h := range f.hosts {
 		h.useReal("mpirun", "orted", "sh")
+		h.env = append(h.env, "TMPDIR="+temporary)
 		// An agent in a Slurm job has these, and the engine would take them for its rank.
 		h.env = append(h.env, "SLURM_PROCID=0", "SLURM_NTASKS=1")
 	}
@@ -125,6 +127,9 @@ func TestGangUnderRealOpenMPI(t *testing.T) {
 	t.Log("ranks that are killed name their own host, and not the one that runs mpirun")
 	f.run(f.srtSweep("dynamo-trt", 2, 2, 1000, backend)...).wants(0)
 	f.wantKilledFollowerNamed(2, "dynamo.trtllm")
+	if left, _ := filepath.Glob(filepath.Join(temporary, "ompi.*")); len(left) > 0 {
+		t.Errorf("Open MPI has left %v", left)
+	}
 }
 
 func TestAGangThatServesAHubIDUsesTheHostsWeights(t *testing.T) {

@@ -55,6 +55,8 @@ type Share struct {
 	// Argv is each rank's command on this host, and PlannedArgv is the same with its placeholders open.
 	Argv        []string `json:"argv"`
 	PlannedArgv []string `json:"planned_argv"`
+	// TempDir is the ranks' TMPDIR. That of mpirun and its daemon is too long for the sockets that engines put there.
+	TempDir string `json:"temp_dir"`
 	// Log takes the ranks' output.
 	Log string `json:"log"`
 	// ExitFile is written, as a JSON string, by a rank that ends by itself.
@@ -110,6 +112,7 @@ func RunRank(ctx context.Context) error {
 	// The engine stays in this process group, which is what mpirun signals.
 	cmd := exec.Command(share.Argv[0], share.Argv[1:]...)
 	cmd.Dir = string(share.Dir)
+	cmd.Env = append(cmd.Environ(), "TMPDIR="+share.TempDir)
 	cmd.Stdout = log
 	cmd.Stderr = log
 	exit := cmd.Run()

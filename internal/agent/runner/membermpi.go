@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"gpusweep/internal/agent/mpi"
 	"gpusweep/internal/agent/peer"
@@ -67,13 +69,26 @@ func (m *member) setMPICommand(ctx context.Context, p *memberProcess, launcher, 
 		Dir:         rundir.Dir(dir),
 		Argv:        rank.Args,
 		PlannedArgv: rankArgv,
+		TempDir:     tempDirOf(p.cmd.Env),
 		// Open MPI's daemon closes the files that it inherits, so ranks open the log's pipe by its name.
 		Log:      fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), p.log.Fd()),
 		ExitFile: m.rankExitFile(p),
 	}
 	path := share.Dir.Path(rundir.ScratchDir, p.Name+".json")
 	p.cmd.Env = append(p.cmd.Env, mpi.AgentVar+"="+agent, mpi.ShareVar+"="+path)
+	// Open MPI leaves its own files behind when it is killed, and the scratch directory is always removed.
+	p.cmd.Env = append(p.cmd.Env, "TMPDIR="+share.Dir.Path(rundir.ScratchDir))
 	return rundir.WriteJSON(path, share)
+}
+
+// tempDirOf returns where a process with some environment would put its temporary files.
+func tempDirOf(env []string) string {
+	for _, variable := range slices.Backward(env) {
+		if dir, found := strings.CutPrefix(variable, "TMPDIR="); found {
+			return dir
+		}
+	}
+	return "/tmp"
 }
 
 // takeRanks answers a leader's relay.
