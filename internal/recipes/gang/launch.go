@@ -116,24 +116,18 @@ const downloadTimeout = 6 * time.Hour
 func (l *Launch) MountWeights(target string) {
 	l.Mounts = append(l.Mounts, plan.Mount{Source: plan.ModelPath, Target: target})
 	if !strings.HasPrefix(l.Point.Model, "/") {
-		l.Downloads = append(l.Downloads, ModelDownload(l.Point.Model, plan.ModelPath))
+		l.Downloads = append(l.Downloads, l.modelDownload())
 	}
 }
 
-// ServeByID is for engines that are given a model's Hub id. If that is the point's model, they
-// get the host's own weights under that name. Any other model they download for themselves.
-func (l *Launch) ServeByID(id string) {
-	if id != l.Point.Model {
-		l.EngineDownloads = append(l.EngineDownloads, ModelDownload(id, ""))
-		return
-	}
-	l.Downloads = append(l.Downloads, ModelDownload(id, plan.ModelPath))
-	l.WeightsLink = id
+// ServeByID is for engines that are given the Hub id of the point's model. They get the host's own weights under that name.
+func (l *Launch) ServeByID() {
+	l.Downloads = append(l.Downloads, l.modelDownload())
+	l.WeightsLink = l.Point.Model
 }
 
-// ModelDownload fetches a model into a directory, or into the Hub's cache if that is empty.
-func ModelDownload(repo, dir string) plan.Download {
-	return plan.Download{Repo: repo, Type: "model", Dir: dir, Timeout: plan.In(downloadTimeout)}
+func (l *Launch) modelDownload() plan.Download {
+	return plan.Download{Repo: l.Point.Model, Type: "model", Dir: plan.ModelPath, Timeout: plan.In(downloadTimeout)}
 }
 
 // How long a router that calls itself ready may take to answer its first request.

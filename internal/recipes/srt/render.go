@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -211,4 +212,19 @@ func (r *reading) countGPUs(spec *roles.Spec) {
 // warnf notes something that a submitter should know. The rule names its kind.
 func (r *reading) warnf(pos yamlfile.Pos, rule, format string, args ...any) {
 	r.launch.Warnings.Addf(pos, rule+": "+format, args...)
+}
+
+var hubID = regexp.MustCompile(`^(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}$`)
+
+// chooseModel labels the point with the model that the recipe names by its Hub id.
+func (r *reading) chooseModel(id string) {
+	point := &r.launch.Point
+	switch {
+	case !hubID.MatchString(id):
+		r.problems.Addf(r.Model.At("path"), "a model on the Hub is written as hf:ORG/NAME, not as hf:%.80s", id)
+	case id != point.Model:
+		r.warnf(r.Model.At("path"), "model-mismatch",
+			"the row is labelled %s, but the recipe's %s is what runs, and the results say so", point.Model, id)
+		point.Model = id
+	}
 }

@@ -141,7 +141,8 @@ func (r *reading) nameModel(spec *roles.Spec) {
 	if id, onHub := strings.CutPrefix(r.Model.Path, "hf:"); onHub {
 		spec.Model = plan.Literal(id)
 		spec.ServedName = path.Base(spec.Model)
-		r.launch.ServeByID(id)
+		r.chooseModel(id)
+		r.launch.ServeByID()
 	}
 	if spec.Engine == roles.TRTLLM {
 		return

@@ -162,6 +162,7 @@ func TestRefusals(t *testing.T) {
 		`frontend.type "trtllm_serve"`:        {recipe: plain + "frontend: {type: trtllm_serve}"},
 		"vllm_config has no effect":           {recipe: plain + "backend: {vllm_config: {decode: {a: 1}}}"},
 		"write it as JSON":                    {recipe: plain + "backend: {sglang_config: {decode: {a: {b: 1}}}}"},
+		"written as hf:ORG/NAME":              {recipe: "model: {path: 'hf:/etc', container: alias}\n" + fixedLoad + pair},
 		"not the hash of a commit":            {recipe: plain + "dynamo: {hash: 'main; reboot'}"},
 		"a path under configs/":               {recipe: plain + "setup_script: ../../x.sh"},
 		"one of base, zip_override_z[i]":      {recipe: variants},
@@ -220,5 +221,17 @@ resources: {prefill_nodes: 1, prefill_workers: 1, decode_nodes: 2, decode_worker
 	testrig.WantText(t, launch.Warnings.Error(), "image-mismatch", "length-mismatch", "add up to 8 GPUs, but the recipe launches 12")
 	if p := launch.Point; p.Image != "org/engine:2" || p.ISL != 1024 || p.Decode.GPUs() != 8 || !p.Wide() {
 		t.Errorf("the point is labelled %+v, with decode %+v", p, p.Decode)
+	}
+}
+
+func TestAnotherHubModelIsTheOnlyOneFetchedAndLabelsTheResult(t *testing.T) {
+	launch, err := row{recipe: "model: {path: 'hf:other/N', container: alias}\n" + fixedLoad + pair}.render()
+	testrig.Check(t, err)
+	testrig.WantText(t, launch.Warnings.Error(), "model-mismatch", "labelled org/M, but the recipe's other/N")
+	if launch.Point.Model != "other/N" || launch.WeightsLink != "other/N" {
+		t.Errorf("the point has the model %s, and the weights are linked as %s", launch.Point.Model, launch.WeightsLink)
+	}
+	if fetched := slices.Concat(launch.Downloads, launch.EngineDownloads); len(fetched) != 1 || fetched[0].Repo != "other/N" {
+		t.Errorf("the members fetch %+v", fetched)
 	}
 }
