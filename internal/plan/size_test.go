@@ -27,8 +27,8 @@ func fillTexts(v reflect.Value, text string) (count int) {
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		return fillTexts(v.Index(0), text)
 	case v.Kind() == reflect.Struct:
-		for i := range v.NumField() {
-			count += fillTexts(v.Field(i), text)
+		for _, field := range v.Fields() {
+			count += fillTexts(field, text)
 		}
 	}
 	return count
