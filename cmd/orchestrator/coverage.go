@@ -19,7 +19,7 @@ func coverageCommand() *cobra.Command {
 			"  orchestrator coverage --inferencex-dir . --changelog perf-changelog.yaml --base origin/main",
 	}
 	flags := selectionFlags(cmd).withOptions(cmd)
-	asJSON := cmd.Flags().Bool("json", false, "print a JSON list, with an entry for each config and route")
+	asJSON := cmd.Flags().Bool("json", false, "print a JSON list, with all the sources and reasons of each config and route")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		req, err := flags.read(cmd.Context(), args)
 		if err != nil {
@@ -49,9 +49,20 @@ func coverageCommand() *cobra.Command {
 func printCoverage(w io.Writer, coverage []submission.Coverage) error {
 	table := cli.NewTable(w, "CONFIG", "POINTS", "ROUTE", "SOURCE", "REASON")
 	for _, entry := range coverage {
-		table.Row(entry.Config, entry.Points, entry.Route, entry.Source, entry.Reason)
+		table.Row(entry.Config, entry.Points, entry.Route, firstOf(entry.Sources), firstOf(entry.Reasons))
 	}
 	return table.Flush()
+}
+
+// firstOf keeps a table narrow: a multi-node config can have dozens of recipes, each with a long path.
+func firstOf(texts []string) string {
+	switch len(texts) {
+	case 0:
+		return ""
+	case 1:
+		return texts[0]
+	}
+	return fmt.Sprintf("%s (and %d more)", texts[0], len(texts)-1)
 }
 
 func coverageTotal(coverage []submission.Coverage) string {

@@ -15,6 +15,10 @@ type Coverage struct {
 	Route  Route  `json:"route"`
 	Source string `json:"source"`
 	Reason string `json:"reason"`
+
+	// Sources and Reasons are the distinct texts that Source and Reason join.
+	Sources []string `json:"-"`
+	Reasons []string `json:"-"`
 }
 
 // Cover checks a request as Prepare does, and returns an entry for each config and route.
@@ -60,23 +64,28 @@ func cover(rows []sweep.Row, outcomes []outcome) []Coverage {
 	}
 	entries := make([]Coverage, len(order))
 	for i, k := range order {
+		sources := distinct(groups[k], func(r Routing) string { return r.Source })
+		reasons := distinct(groups[k], func(r Routing) string { return r.Reason })
 		entries[i] = Coverage{
-			Config: k.config,
-			Points: points[k],
-			Route:  k.route,
-			Source: joinDistinct(groups[k], ", ", func(r Routing) string { return r.Source }),
-			Reason: joinDistinct(groups[k], "; ", func(r Routing) string { return r.Reason }),
+			Config:  k.config,
+			Points:  points[k],
+			Route:   k.route,
+			Source:  strings.Join(sources, ", "),
+			Reason:  strings.Join(reasons, "; "),
+			Sources: sources,
+			Reasons: reasons,
 		}
 	}
 	return entries
 }
 
-func joinDistinct(routings []Routing, separator string, field func(Routing) string) string {
+// distinct returns each text that a field of the routings has, once and in their order.
+func distinct(routings []Routing, field func(Routing) string) []string {
 	var texts []string
 	for _, routing := range routings {
 		if text := field(routing); text != "" && !slices.Contains(texts, text) {
 			texts = append(texts, text)
 		}
 	}
-	return strings.Join(texts, separator)
+	return texts
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
+	"slices"
 	"strings"
 	"testing"
 
@@ -154,7 +155,10 @@ func TestAMissingScriptIsRoutedButNotSubmitted(t *testing.T) {
 	coverage, _, err := submission.Cover(req, builtInRecipes(t))
 	testrig.Check(t, err)
 	if len(coverage) != 1 || coverage[0].Route != submission.RouteSrtSlurm || !strings.Contains(coverage[0].Reason, "deps.sh") {
-		t.Errorf("the coverage is %+v", coverage)
+		t.Fatalf("the coverage is %+v", coverage)
+	}
+	if entry := coverage[0]; !slices.Equal(entry.Sources, []string{entry.Source}) || !slices.Equal(entry.Reasons, []string{entry.Reason}) {
+		t.Errorf("the sources and reasons of %+v should be one each", entry)
 	}
 }
 
