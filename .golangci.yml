@@ -53,7 +53,7 @@ linters:
         # The packages that decide. They take values and return values.
         decisions:
           list-mode: lax
-          files: ["!$test", "**/internal/{sweep,recipes,submission,scheduler,health,failure,results,strategy}/**"]
+          files: ["!$test", "**/internal/{inferencex,launch,recipes,submission,scheduler,health,failure,measure,analysis,strategy}/**"]
           allow:
             - gpusweep/internal/job
             - gpusweep/internal/node
@@ -62,20 +62,22 @@ linters:
             - gpusweep/internal/access
             - gpusweep/internal/tree
             - gpusweep/internal/yamlfile
-            - gpusweep/internal/sweep
+            - gpusweep/internal/inferencex
+            - gpusweep/internal/launch
             - gpusweep/internal/recipes
             - gpusweep/internal/submission
             - gpusweep/internal/scheduler
             - gpusweep/internal/health
             - gpusweep/internal/failure
-            - gpusweep/internal/results
+            - gpusweep/internal/measure
+            - gpusweep/internal/analysis
             - gpusweep/internal/strategy
           deny:
             - {pkg: gpusweep/internal, desc: decisions import only shared types and each other}
         # The packages that speak a protocol.
         protocols:
           list-mode: lax
-          files: ["!$test", "**/internal/{api,bus,replay}/**"]
+          files: ["!$test", "**/internal/{api,bus,load}/**"]
           allow:
             - gpusweep/internal/job
             - gpusweep/internal/node
@@ -86,15 +88,17 @@ linters:
             - gpusweep/internal/process
             - gpusweep/internal/yamlfile
             - gpusweep/internal/retry
-            - gpusweep/internal/sweep
+            - gpusweep/internal/inferencex
+            - gpusweep/internal/launch
             - gpusweep/internal/recipes
             - gpusweep/internal/submission
             - gpusweep/internal/scheduler
             - gpusweep/internal/health
             - gpusweep/internal/failure
-            - gpusweep/internal/results
+            - gpusweep/internal/measure
+            - gpusweep/internal/analysis
             - gpusweep/internal/strategy
-            - gpusweep/internal/replay/trace
+            - gpusweep/internal/load/trace
           deny:
             - {pkg: gpusweep/internal, desc: a protocol may not import what uses it}
         # The store is SQL only.

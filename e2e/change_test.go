@@ -10,7 +10,7 @@ import (
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
+	"gpusweep/internal/measure"
 	"gpusweep/internal/testrig"
 )
 
@@ -76,7 +76,7 @@ func TestResultsAreReusedComparedAndPublished(t *testing.T) {
 	export := []string{"results", "s1", "--format", "inferencex", "--out", t.TempDir()}
 	c.run(export...).wants(1, "simulated, shortened", "not replayed by AIPerf")
 	path := c.run(append(export, "--allow-unofficial")...).wants(0, "bmk_agentic_test_tp8_conc2_j1_simulated").stdout
-	if a := testrig.ReadJSON[results.Aggregate](t, strings.TrimSpace(path)); a.Successful == 0 {
+	if a := testrig.ReadJSON[measure.Aggregate](t, strings.TrimSpace(path)); a.Successful == 0 {
 		t.Errorf("exported %+v", a)
 	}
 	c.run("results", "--format", "csv").wants(0, "s2,j2,a,test,org/Kimi-K2.6")

@@ -13,7 +13,7 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
-	"gpusweep/internal/results"
+	"gpusweep/internal/measure"
 	"gpusweep/internal/testrig"
 )
 
@@ -42,7 +42,7 @@ func runFixed(b *testing.B, url string, p job.Point) (fixedResult, cost) {
 	used := runAndWeigh(b, command("agent", "replay", "--url", url, "--model", "m", "--out", out,
 		"--isl", strconv.Itoa(p.ISL), "--osl", strconv.Itoa(p.OSL), "--concurrency", strconv.Itoa(p.Conc)))
 	result := testrig.ReadJSON[fixedResult](b, filepath.Join(out, journal.ResultFile))
-	if work := result.Run.Work; work.Completed != results.RequestsPerLane*p.Conc || work.Differs {
+	if work := result.Run.Work; work.Completed != measure.RequestsPerLane*p.Conc || work.Differs {
 		b.Errorf("the work is %+v", work)
 	}
 	if len(result.Warnings) > 0 {
@@ -56,7 +56,7 @@ func BenchmarkStreams(b *testing.B) {
 	const streams = 16_384
 	server := &pacedServer{firstToken: 2 * time.Second, nextToken: 500 * time.Millisecond, gather: streams}
 	_, used := runFixed(b, server.start(b), job.Point{ISL: 1024, OSL: 5, Conc: streams})
-	const requests = (results.WarmupPerLane + results.RequestsPerLane) * streams
+	const requests = (measure.WarmupPerLane + measure.RequestsPerLane) * streams
 	b.ReportMetric(used.peakMB, "peak-MB")
 	b.ReportMetric(used.cpu.Seconds()*1000/requests, "CPU-ms/request")
 	b.ReportMetric(float64(server.mostOpen.Load()), "streams")
@@ -78,7 +78,7 @@ func runInferenceXClient(b *testing.B, url string, p job.Point) (fixedResult, co
 		"--backend", "vllm", "--base-url", url, "--model", "m", "--tokenizer", filepath.Join(vllm, "models", "tiny"),
 		"--dataset-name", "random", "--random-range-ratio", "0.8",
 		"--random-input-len", strconv.Itoa(p.ISL), "--random-output-len", strconv.Itoa(p.OSL),
-		"--num-prompts", strconv.Itoa(results.RequestsPerLane*p.Conc), "--num-warmups", strconv.Itoa(results.WarmupPerLane*p.Conc),
+		"--num-prompts", strconv.Itoa(measure.RequestsPerLane*p.Conc), "--num-warmups", strconv.Itoa(measure.WarmupPerLane*p.Conc),
 		"--max-concurrency", strconv.Itoa(p.Conc), "--request-rate", "inf", "--ignore-eos", "--disable-tqdm",
 		"--percentile-metrics", "ttft,tpot,itl,e2el", "--save-result", "--result-dir", out, "--result-filename", "client.json")
 	cmd.Env = []string{"HOME=" + out, "TMPDIR=" + out, "HF_HUB_OFFLINE=1", "PYTHONPATH=" + filepath.Join(vllm, "shim")}
@@ -86,9 +86,9 @@ func runInferenceXClient(b *testing.B, url string, p job.Point) (fixedResult, co
 
 	data, err := os.ReadFile(filepath.Join(out, "client.json"))
 	testrig.Check(b, err)
-	result, err := results.ReadFixed(p, data)
+	result, err := measure.ReadFixed(p, data)
 	testrig.Check(b, err)
-	measurement, err := results.Measure(result)
+	measurement, err := measure.Measure(result)
 	testrig.Check(b, err)
 	if len(measurement.Warnings) > 0 {
 		b.Errorf("its result is flagged: %q", measurement.Warnings)
@@ -127,8 +127,8 @@ func BenchmarkBesideInferenceX(b *testing.B) {
 	short.OSL = 10
 	_, theirOverhead := runInferenceXClient(b, url, short)
 	_, ourOverhead := runFixed(b, url, short)
-	requests := (results.WarmupPerLane + results.RequestsPerLane) * point.Conc
-	tokens := float64(requests*(point.OSL-short.OSL)) * (1 + results.RangeRatio) / 2
+	requests := (measure.WarmupPerLane + measure.RequestsPerLane) * point.Conc
+	tokens := float64(requests*(point.OSL-short.OSL)) * (1 + measure.RangeRatio) / 2
 	b.Logf("our runs cost %+v and %+v, and InferenceX's %+v and %+v", ourCost, ourOverhead, theirCost, theirOverhead)
 	b.ReportMetric((ourCost.cpu-ourOverhead.cpu).Seconds()*1e6/tokens, "our-CPU-µs/token")
 	b.ReportMetric((theirCost.cpu-theirOverhead.cpu).Seconds()*1e6/tokens, "their-CPU-µs/token")

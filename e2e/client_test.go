@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"gpusweep/internal/journal"
-	"gpusweep/internal/results"
+	"gpusweep/internal/measure"
 	"gpusweep/internal/testrig"
 )
 
 // fixedResult is what the tests read of a fixed-length result.
 type fixedResult struct {
-	results.Notes
+	measure.Notes
 	Throughput       float64 `json:"tput_per_gpu"`
 	OutputThroughput float64 `json:"output_tput_per_gpu"`
 	TTFT             float64 `json:"median_ttft"`

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/measure"
 	"gpusweep/internal/node"
-	"gpusweep/internal/results"
 	"gpusweep/internal/testrig"
 )
 
@@ -36,7 +36,7 @@ func TestResultCarriesItsEvidence(t *testing.T) {
 	}
 	testrig.WantText(t, strings.Join(r.Environment.Commands, "\n"), "vllm serve "+filepath.Join(h.home, "models", "Kimi-K2.6"))
 	// The stand-in's eight GPUs each draw 810 W. A busy machine may leave a gap in the samples.
-	a := testrig.Unmarshal[results.Aggregate](t, r.Metrics)
+	a := testrig.Unmarshal[measure.Aggregate](t, r.Metrics)
 	if a.Valid == 0 {
 		c.run("logs", "j1", "--file", "runner.log").wants(0, "went unsampled")
 	} else if want := 8 * 810 * float64(a.Requests.Throughput.Duration); a.Watts != 8*810 || math.Abs(a.Joules/want-1) > 1e-4 || r.Summary.JoulesPerToken == 0 {

@@ -9,7 +9,7 @@ import (
 
 	"gpusweep/configs"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
+	"gpusweep/internal/measure"
 	"gpusweep/internal/testrig"
 )
 
@@ -30,7 +30,7 @@ func TestRealLlamaServer(t *testing.T) {
 		"--duration", "8", "--warmup-requests-per-lane", "1", "--watch").wants(0, "recipe llamacpp-cpu")
 
 	result := decode[[]job.Result](c.run("results", "--json"))[0]
-	a := testrig.Unmarshal[results.Aggregate](t, result.Metrics)
+	a := testrig.Unmarshal[measure.Aggregate](t, result.Metrics)
 	if result.Simulated || !a.Run.Calibrated || a.Accounting.Errors > 0 || *result.Summary.CacheHitRate <= 0 {
 		t.Errorf("result is %+v, run %+v", result.Summary, a.Run)
 	}
@@ -38,9 +38,9 @@ func TestRealLlamaServer(t *testing.T) {
 	// In this model's ChatML, with one token per letter, a message costs its
 	// role and 4 more, and the prompt 12 more. The marker is 20 tokens.
 	const marker, frame, user, assistant = 20, 12, 4 + len("user"), 4 + len("assistant")
-	previous, later := map[string]results.Record{}, 0
+	previous, later := map[string]measure.Record{}, 0
 	for dec := json.NewDecoder(strings.NewReader(c.run("logs", "j1", "--file", "requests.jsonl").wants(0).stdout)); dec.More(); {
-		var r results.Record
+		var r measure.Record
 		testrig.Check(t, dec.Decode(&r))
 		if want := r.RecordedInput + marker + frame + user + r.Turn*(user+assistant); r.InputTokens != want || r.OutputTokens != r.RequestedOutput {
 			t.Errorf("%s turn %d: the server counted %d in and %d out, want %d and %d", r.Stream, r.Turn, r.InputTokens, r.OutputTokens, want, r.RequestedOutput)

@@ -15,8 +15,8 @@ import (
 
 	"gpusweep/internal/agent/services"
 	"gpusweep/internal/journal"
-	"gpusweep/internal/replay/trace"
-	"gpusweep/internal/results"
+	"gpusweep/internal/load/trace"
+	"gpusweep/internal/measure"
 	"gpusweep/internal/sim/vllm"
 	"gpusweep/internal/testrig"
 )
@@ -109,7 +109,7 @@ func BenchmarkLanes(b *testing.B) {
 	server := &pacedServer{firstToken: 5 * time.Second, nextToken: 100 * time.Millisecond}
 	used := runAndWeigh(b, command("agent", "replay", "--url", server.start(b), "--model", "m", "--traces", dir, "--out", dir+"/out",
 		"--concurrency", "4096", "--warmup-requests-per-lane", "0", "--duration", "60s"))
-	a := testrig.ReadJSON[results.Aggregate](b, filepath.Join(dir, "out", journal.ResultFile))
+	a := testrig.ReadJSON[measure.Aggregate](b, filepath.Join(dir, "out", journal.ResultFile))
 	if a.Run.Work.Failed > 0 {
 		b.Errorf("the requests went %+v", a.Accounting)
 	}

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
+	"gpusweep/internal/measure"
 	"gpusweep/internal/testrig"
 )
 
@@ -36,7 +36,7 @@ func TestSweepGoesInAndResultsComeOut(t *testing.T) {
 		t.Fatalf("%d results, want 3", len(got))
 	}
 	for _, r := range got {
-		a := testrig.Unmarshal[results.Aggregate](t, r.Metrics)
+		a := testrig.Unmarshal[measure.Aggregate](t, r.Metrics)
 		if !r.Simulated || !r.Shortened || r.Node != h.name || a.Conc != 4 || a.TP != 8 || r.Summary.Requests != a.Successful {
 			t.Errorf("%s is mislabelled: %+v", r.Job, r)
 		}
@@ -76,7 +76,7 @@ func TestDataParallelAttentionRunsBehindTheRouter(t *testing.T) {
 	c.addHost("a", "b300")
 	c.run(append(c.sweep(1, "{tp: 8, ep: 8, dp-attn: true, spec-decoding: mtp, kv-offloading: none, conc-list: [2]}"), "--watch")...).wants(0)
 	c.run("logs", "j1", "--file", "runner.log").wants(0, "--tensor-parallel-size 1 --data-parallel-size 8", "the vllm-router is ready")
-	if a := testrig.Unmarshal[results.Aggregate](t, decode[[]job.Result](c.run("results", "--json"))[0].Metrics); !a.Run.Calibrated || !a.Server.Present {
+	if a := testrig.Unmarshal[measure.Aggregate](t, decode[[]job.Result](c.run("results", "--json"))[0].Metrics); !a.Run.Calibrated || !a.Server.Present {
 		t.Errorf("the engine was not reached past the router: %+v", a.Run)
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
+	"gpusweep/internal/measure"
 	"gpusweep/internal/testrig"
 )
 
@@ -98,7 +98,7 @@ func TestRealVLLMReplaysRealTraces(t *testing.T) {
 	testrig.Check(t, err)
 	c := vllmBox(t)
 	c.run(oneGPU("--traces", traces, "--duration", "2m")...).wants(0, "vllm-local")
-	a := testrig.Unmarshal[results.Aggregate](t, c.firstResult().Metrics)
+	a := testrig.Unmarshal[measure.Aggregate](t, c.firstResult().Metrics)
 	if !a.Run.Calibrated || a.Server.Adapter != "vllm" || a.PoolTokens == nil || a.Server.KVCache.GPUUsage == nil {
 		t.Errorf("the run is %+v, and the server's metrics are %+v", a.Run, a.Server)
 	}
@@ -117,7 +117,7 @@ func expectedHitRate(t *testing.T, requests, traces string) float64 {
 	var hits, blocks float64
 	played := map[string]bool{}
 	for line := range strings.Lines(requests) {
-		r := testrig.Unmarshal[results.Record](t, []byte(line))
+		r := testrig.Unmarshal[measure.Record](t, []byte(line))
 		playedBefore := played[r.Stream]
 		played[r.Stream] = true
 		if r.Warmup {

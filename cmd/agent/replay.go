@@ -10,12 +10,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
-	"gpusweep/internal/replay"
-	"gpusweep/internal/replay/trace"
-	"gpusweep/internal/results"
+	"gpusweep/internal/load"
+	"gpusweep/internal/load/trace"
+	"gpusweep/internal/measure"
 )
 
 // The limits of `agent replay`. A client has only so many ports for its connections to one server.
@@ -33,7 +34,7 @@ var (
 
 // replayOptions are the flags of `agent replay`.
 type replayOptions struct {
-	replay.Config
+	load.Config
 	flags      *pflag.FlagSet
 	traces     string
 	maxContext int
@@ -63,8 +64,8 @@ func replayCommand() *cobra.Command {
 			cmd.PrintErrln("warning:", warning)
 		}
 		cmd.PrintErrln("wrote", filepath.Join(o.Dir, journal.ResultFile))
-		table := cli.NewTable(cmd.OutOrStdout(), results.SummaryHeadings...)
-		table.Row(results.SummaryCells(summary)...)
+		table := cli.NewTable(cmd.OutOrStdout(), analysis.SummaryHeadings...)
+		table.Row(analysis.SummaryCells(summary)...)
 		return table.Flush()
 	}
 	return cmd
@@ -94,7 +95,7 @@ func newReplayOptions(f *pflag.FlagSet) *replayOptions {
 
 	f.IntVar(&o.Point.ISL, "isl", 0, "send prompts of up to this many tokens, in place of traces")
 	f.IntVar(&o.Point.OSL, "osl", 0, "with --isl, ask for replies of up to this many tokens")
-	f.Float64Var(&o.rangeRatio, "range-ratio", results.RangeRatio,
+	f.Float64Var(&o.rangeRatio, "range-ratio", measure.RangeRatio,
 		"the shortest prompt and reply, as a share of --isl and --osl; 1 makes all the same length")
 	f.IntVar(&o.Fixed.Requests, "requests", 0,
 		"with --isl, how many requests to measure (default 10 for each unit of concurrency, or 30 s of --request-rate)")
@@ -147,7 +148,7 @@ func (o *replayOptions) check() error {
 
 func (o *replayOptions) run(ctx context.Context) (job.Summary, []string, error) {
 	if o.traces == "" {
-		result, err := replay.RunFixed(ctx, o.fixedConfig())
+		result, err := load.RunFixed(ctx, o.fixedConfig())
 		if err != nil {
 			return job.Summary{}, nil, err
 		}
@@ -155,22 +156,22 @@ func (o *replayOptions) run(ctx context.Context) (job.Summary, []string, error) 
 	}
 	cfg := o.Config
 	cfg.Corpus = trace.Open(ctx, o.traces, o.maxContext)
-	cfg.Dataset = results.Dataset{SourceType: "local", Path: o.traces}
-	result, err := replay.Run(ctx, cfg)
+	cfg.Dataset = measure.Dataset{SourceType: "local", Path: o.traces}
+	result, err := load.Run(ctx, cfg)
 	if err != nil {
 		return job.Summary{}, nil, err
 	}
 	return result.Summary(), result.Warnings, nil
 }
 
-func (o *replayOptions) fixedConfig() replay.Config {
+func (o *replayOptions) fixedConfig() load.Config {
 	cfg := o.Config
 	cfg.Point.Scenario = job.FixedSeqLen
 	cfg.Fixed.RangeRatio = &o.rangeRatio
 	if math.IsInf(cfg.Fixed.Rate, 1) { // the way that other clients write no limit
 		cfg.Fixed.Rate = 0
 	}
-	warmupPerLane := results.WarmupPerLane
+	warmupPerLane := measure.WarmupPerLane
 	if o.flags.Changed("warmup-requests-per-lane") {
 		warmupPerLane = o.Warmup
 	}

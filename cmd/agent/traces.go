@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/cli"
-	"gpusweep/internal/replay/trace"
+	"gpusweep/internal/load/trace"
 )
 
 func tracesCommand() *cobra.Command {

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpusweep/internal/cli"
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/process"
-	"gpusweep/internal/sweep"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -24,7 +24,7 @@ type changeFlags struct {
 	base        string
 	baseMasters []string
 	policy      string
-	ranking     sweep.Ranking
+	ranking     inferencex.Ranking
 }
 
 func (r *requestFlags) addChangeFlags(f *pflag.FlagSet) {
@@ -50,7 +50,7 @@ func (r *requestFlags) readChange(ctx context.Context) (err error) {
 	if err != nil || r.changelog == "" {
 		return err
 	}
-	r.Changelog = &sweep.Changelog{PullRequest: r.Link}
+	r.Changelog = &inferencex.Changelog{PullRequest: r.Link}
 	r.Changelog.Head, err = yamlfile.Read(r.changelog)
 	if err != nil {
 		return err

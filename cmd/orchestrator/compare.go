@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 )
 
 // publishedSide is the argument of `results compare` that stands for the latest published results.
@@ -46,15 +46,15 @@ func compareCommand() *cobra.Command {
 			return err
 		}
 
-		var objections []results.Objection
+		var objections []analysis.Objection
 		if cmd.Flags().Changed("threshold") {
 			// What is published holds every config, and a single job stands for its own point alone.
 			whole := args[0] != publishedSide && !after.isJob
-			objections = results.Gate(before.Side, after.Side, *threshold, whole)
+			objections = analysis.Gate(before.Side, after.Side, *threshold, whole)
 		}
 		verdict := objectionsError(objections, *threshold)
 
-		c := results.Compare(before.Results, after.Results)
+		c := analysis.Compare(before.Results, after.Results)
 		if len(c.Points) == 0 {
 			return errors.Join(fmt.Errorf("%s and %s have no point with a result in both", args[0], args[1]), verdict)
 		}
@@ -74,7 +74,7 @@ func compareCommand() *cobra.Command {
 
 // A side is one argument of `results compare`.
 type side struct {
-	results.Side
+	analysis.Side
 	isJob bool
 }
 
@@ -114,14 +114,14 @@ func jobsToCompare(ctx context.Context, s session, query api.ResultQuery) ([]job
 }
 
 // objectionsError lists the objections by kind, with the first few of each. It returns nil if there are none.
-func objectionsError(objections []results.Objection, threshold float64) error {
+func objectionsError(objections []analysis.Objection, threshold float64) error {
 	const shownOfEach = 5
 	headings := []string{
-		results.Fell:         fmt.Sprintf("fell by more than %v%%", threshold),
-		results.NoResult:     "without a result",
-		results.Missing:      "missing",
-		results.NoBaseline:   "without a baseline",
-		results.Incomparable: "where the work done was not the work asked for",
+		analysis.Fell:         fmt.Sprintf("fell by more than %v%%", threshold),
+		analysis.NoResult:     "without a result",
+		analysis.Missing:      "missing",
+		analysis.NoBaseline:   "without a baseline",
+		analysis.Incomparable: "where the work done was not the work asked for",
 	}
 	details := make([][]string, len(headings))
 	for _, o := range objections {
@@ -141,13 +141,13 @@ func objectionsError(objections []results.Objection, threshold float64) error {
 	return errors.Join(errs...)
 }
 
-func printComparison(w io.Writer, c results.Comparison, markdown bool) error {
-	isSimulated := func(p results.PointChange) bool { return slices.Contains(p.Marks, "simulated") }
+func printComparison(w io.Writer, c analysis.Comparison, markdown bool) error {
+	isSimulated := func(p analysis.PointChange) bool { return slices.Contains(p.Marks, "simulated") }
 	if slices.ContainsFunc(c.Points, isSimulated) {
 		fmt.Fprintln(w, simulatedNotice)
 	}
 	headings := []any{"BEFORE", "AFTER", "MODEL", "ARM", "CONC", "THROUGHPUT", "INTERACTIVITY", "TTFT", "EVAL", "MARKS"}
-	repeated := slices.ContainsFunc(c.Points, func(p results.PointChange) bool { return p.RunsBefore+p.RunsAfter > 2 })
+	repeated := slices.ContainsFunc(c.Points, func(p analysis.PointChange) bool { return p.RunsBefore+p.RunsAfter > 2 })
 	if repeated {
 		headings = append(headings, "RUNS")
 	}
@@ -157,11 +157,11 @@ func printComparison(w io.Writer, c results.Comparison, markdown bool) error {
 		change := func(percent *float64, isNoise bool) string {
 			switch {
 			case percent == nil || p.Noise == nil:
-				return results.FormatChange(percent)
+				return analysis.FormatChange(percent)
 			case isNoise:
-				return results.FormatChange(percent) + " (noise)"
+				return analysis.FormatChange(percent) + " (noise)"
 			}
-			return results.FormatChange(percent) + " (real)"
+			return analysis.FormatChange(percent) + " (real)"
 		}
 		cells := []any{
 			p.Before, p.After, p.Point.ModelPrefix, strings.TrimSpace(p.Point.Shape() + " " + p.Variant.String()), p.Point.Conc,

@@ -9,8 +9,8 @@ import (
 	"iter"
 	"strings"
 
+	"gpusweep/internal/inferencex/export"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 )
 
 // resultStream yields results one at a time, so that an export of any size takes little memory.
@@ -52,7 +52,7 @@ func exportInferenceX(w io.Writer, found resultStream, dir string, allowUnoffici
 		if r.Point.EvalOnly {
 			continue
 		}
-		if reasons := results.Unofficial(r); reasons != nil && !allowUnofficial {
+		if reasons := export.Unofficial(r); reasons != nil && !allowUnofficial {
 			return fmt.Errorf("the result of %s is not an official one (%s); pass --allow-unofficial to export it anyway",
 				r.Job, strings.Join(reasons, ", "))
 		}
@@ -68,7 +68,7 @@ func exportInferenceX(w io.Writer, found resultStream, dir string, allowUnoffici
 		if !checked[r.ID] {
 			continue // it has no load, or arrived after the check
 		}
-		path, err := results.WriteInferenceX(dir, r)
+		path, err := export.WriteInferenceX(dir, r)
 		if err != nil {
 			return err
 		}

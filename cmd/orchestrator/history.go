@@ -11,20 +11,20 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 )
 
 // historyFlags select results across sweeps, and put a price on them.
 type historyFlags struct {
 	api.PointFilter
-	prices results.Prices
+	prices analysis.Prices
 }
 
 func addHistoryFlags(cmd *cobra.Command) *historyFlags {
-	flags := &historyFlags{prices: results.Prices{}}
+	flags := &historyFlags{prices: analysis.Prices{}}
 	f := cmd.Flags()
 	f.StringVar(&flags.Config, "config", "", "show the results of this config `KEY`, each point over time")
 	f.StringVar(&flags.Model, "model", "", "show the results of this model prefix, such as kimik2.5, each point over time")
@@ -67,7 +67,7 @@ func (f *historyFlags) printer(markdown bool) func(io.Writer, []job.Result) erro
 		table := cli.NewTableAs(w, markdown, "CONFIG", "ARM", "CONC", "MEASURED", "SWEEP", "JOB", "TOK/S/GPU", "CHANGE", "TOK/S/USER",
 			"TTFT", "EVAL", "COST/MTOK", "J/TOKEN", "STATUS", "MARKS", "WHAT CHANGED")
 		for _, series := range bySeries(found) {
-			for _, step := range results.Steps(series) {
+			for _, step := range analysis.Steps(series) {
 				table.Row(f.historyCells(step)...)
 			}
 		}
@@ -75,19 +75,19 @@ func (f *historyFlags) printer(markdown bool) func(io.Writer, []job.Result) erro
 	}
 }
 
-func (f *historyFlags) historyCells(step results.Step) []any {
+func (f *historyFlags) historyCells(step analysis.Step) []any {
 	figures := map[any]any{}
-	for i, cell := range results.SummaryCells(step.Summary) {
-		figures[results.SummaryHeadings[i]] = cell
+	for i, cell := range analysis.SummaryCells(step.Summary) {
+		figures[analysis.SummaryHeadings[i]] = cell
 	}
 	status := "staged"
 	if step.Published {
 		status = "published"
 	}
 	return []any{
-		step.Config, results.PointLabel(step.Result), step.Point.Conc, step.CreatedAt.Local().Format("2006-01-02 15:04"), step.Sweep, step.Job,
-		figures["TOK/S/GPU"], results.FormatChange(step.Throughput), figures["TOK/S/USER"], figures["TTFT"], figures["EVAL"],
-		results.FormatAmount(f.prices.PerMillionTokens(step.Result)), results.FormatAmount(step.Summary.JoulesPerToken),
+		step.Config, analysis.PointLabel(step.Result), step.Point.Conc, step.CreatedAt.Local().Format("2006-01-02 15:04"), step.Sweep, step.Job,
+		figures["TOK/S/GPU"], analysis.FormatChange(step.Throughput), figures["TOK/S/USER"], figures["TTFT"], figures["EVAL"],
+		analysis.FormatAmount(f.prices.PerMillionTokens(step.Result)), analysis.FormatAmount(step.Summary.JoulesPerToken),
 		status, strings.Join(step.Marks(), ","), strings.Join(step.Changes, "; "),
 	}
 }
@@ -96,7 +96,7 @@ func (f *historyFlags) historyCells(step results.Step) []any {
 func bySeries(found []job.Result) [][]job.Result {
 	byKey := map[string][]job.Result{}
 	for i := range found {
-		key := results.SeriesOf(&found[i]).Key
+		key := analysis.SeriesOf(&found[i]).Key
 		byKey[key] = append(byKey[key], found[i])
 	}
 	return slices.SortedFunc(maps.Values(byKey), func(a, b []job.Result) int {
@@ -104,7 +104,7 @@ func bySeries(found []job.Result) [][]job.Result {
 		second := &b[0]
 		return cmp.Or(
 			cmp.Compare(first.Config, second.Config),
-			cmp.Compare(results.PointLabel(first), results.PointLabel(second)),
+			cmp.Compare(analysis.PointLabel(first), analysis.PointLabel(second)),
 			cmp.Compare(first.Point.Conc, second.Point.Conc),
 			cmp.Compare(first.ID, second.ID),
 		)

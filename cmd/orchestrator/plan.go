@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/cli"
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
@@ -20,7 +21,6 @@ import (
 	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/server"
 	"gpusweep/internal/submission"
-	"gpusweep/internal/sweep"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -42,8 +42,8 @@ func planCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		multiNode := slices.DeleteFunc(slices.Clone(rows), func(row sweep.Row) bool { return !row.Multinode() })
-		rows = slices.DeleteFunc(rows, sweep.Row.Multinode)
+		multiNode := slices.DeleteFunc(slices.Clone(rows), func(row inferencex.Row) bool { return !row.Multinode() })
+		rows = slices.DeleteFunc(rows, inferencex.Row.Multinode)
 		if len(multiNode) > 0 && (*diff || *against != "") && !flags.SkipUnsupported {
 			return cli.Usagef("--diff and --against compare single-node points only; add --single-node")
 		}
@@ -135,7 +135,7 @@ func loadLibrary(own []yamlfile.File) (*recipes.Library, error) {
 }
 
 // plans renders single-node rows with the built-in recipes and some others. Without a host, none is assumed.
-func (r *requestFlags) plans(rows []sweep.Row, host *node.Facts, own []yamlfile.File) ([]*plan.Plan, error) {
+func (r *requestFlags) plans(rows []inferencex.Row, host *node.Facts, own []yamlfile.File) ([]*plan.Plan, error) {
 	library, err := loadLibrary(own)
 	if err != nil {
 		return nil, err
@@ -170,7 +170,7 @@ func (r *requestFlags) plans(rows []sweep.Row, host *node.Facts, own []yamlfile.
 	return plans, nil
 }
 
-func (r *requestFlags) planRow(library *recipes.Library, row *sweep.Row, host *node.Facts) (*plan.Plan, error) {
+func (r *requestFlags) planRow(library *recipes.Library, row *inferencex.Row, host *node.Facts) (*plan.Plan, error) {
 	_, rendered, err := r.For(row.Config, row.Point).Render(library, row.Point, *cmp.Or(host, new(node.Facts)))
 	if err != nil {
 		return nil, err
@@ -186,7 +186,7 @@ func (r *requestFlags) planRow(library *recipes.Library, row *sweep.Row, host *n
 }
 
 // rows returns the selection or, with a point's file, that point and the host that the file describes.
-func (r *requestFlags) rows(ctx context.Context, args []string, pointFile string) ([]sweep.Row, *node.Facts, error) {
+func (r *requestFlags) rows(ctx context.Context, args []string, pointFile string) ([]inferencex.Row, *node.Facts, error) {
 	if pointFile == "" {
 		req, err := r.read(ctx, args)
 		if err != nil {
@@ -208,11 +208,11 @@ func (r *requestFlags) rows(ctx context.Context, args []string, pointFile string
 	}
 	if row != nil {
 		row.Config = pointFile
-		return []sweep.Row{*row}, nil, nil
+		return []inferencex.Row{*row}, nil, nil
 	}
 	point, facts, err := recipes.ParseInputs(data)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", pointFile, err)
 	}
-	return []sweep.Row{{Config: pointFile, Point: point}}, &facts, nil
+	return []inferencex.Row{{Config: pointFile, Point: point}}, &facts, nil
 }

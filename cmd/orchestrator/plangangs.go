@@ -6,12 +6,12 @@ import (
 	"strings"
 
 	"gpusweep/internal/cli"
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/recipes/gang"
-	"gpusweep/internal/sweep"
 )
 
 // gangs renders multi-node rows for example hosts, and prints what lint finds in them.
-func (r *requestFlags) gangs(rows []sweep.Row) ([]*gang.Description, error) {
+func (r *requestFlags) gangs(rows []inferencex.Row) ([]*gang.Description, error) {
 	if len(rows) == 0 {
 		return nil, nil
 	}

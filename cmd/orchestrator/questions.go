@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 	"gpusweep/internal/strategy"
 	"gpusweep/internal/submission"
 )
@@ -134,7 +134,7 @@ func bestCommand() *cobra.Command {
 		if !(*interactivity > 0) {
 			return cli.Usagef("--interactivity is required, in tokens per second per user")
 		}
-		return show(s, func(w io.Writer, rankings *api.List[results.ArmRanking]) error {
+		return show(s, func(w io.Writer, rankings *api.List[analysis.ArmRanking]) error {
 			if len(rankings.Items) == 0 {
 				return fmt.Errorf("%s has no results of a load yet", id)
 			}
@@ -148,7 +148,7 @@ func bestCommand() *cobra.Command {
 	})
 }
 
-func printRanking(w io.Writer, ranking results.ArmRanking, interactivity float64) error {
+func printRanking(w io.Writer, ranking analysis.ArmRanking, interactivity float64) error {
 	if len(ranking.Arms) == 0 {
 		fmt.Fprintf(w, "%s: no arm reaches %g tok/s/user\n", cli.Plain(ranking.Workload), interactivity)
 		return nil

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 )
 
 func resultsCommand() *cobra.Command {
@@ -78,7 +78,7 @@ func writeResults(w io.Writer, found []job.Result, markdown bool) error {
 	}
 	varied := variedColumnsOf(found)
 	table := cli.NewTableAs(w, markdown, slices.Concat(
-		[]any{"JOB", "MODEL", "ARM"}, varied.headings(), []any{"CONC", "NODE"}, results.SummaryHeadings, []any{"STATUS", "MARKS"})...)
+		[]any{"JOB", "MODEL", "ARM"}, varied.headings(), []any{"CONC", "NODE"}, analysis.SummaryHeadings, []any{"STATUS", "MARKS"})...)
 	for _, r := range found {
 		status := "staged"
 		if r.Published {
@@ -86,7 +86,7 @@ func writeResults(w io.Writer, found []job.Result, markdown bool) error {
 		}
 		table.Row(slices.Concat(
 			[]any{r.Job, r.Point.ModelPrefix, r.Point.Shape()}, varied.cells(r.Variant), []any{r.Point.Conc, r.Node},
-			results.SummaryCells(r.Summary), []any{status, strings.Join(r.Marks(), ",")})...)
+			analysis.SummaryCells(r.Summary), []any{status, strings.Join(r.Marks(), ",")})...)
 	}
 	err := errors.Join(table.Flush(), writeMedians(w, found, markdown))
 	for _, r := range found {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 )
 
 // variedColumns are the columns of a table for what its rows vary.
@@ -44,7 +44,7 @@ func (names variedColumns) cells(variant job.Variant) []any {
 
 // writeMedians adds a table of the points that ran more than once, if there are any.
 func writeMedians(w io.Writer, found []job.Result, markdown bool) error {
-	points := slices.DeleteFunc(results.Points(found), func(p results.MeasuredPoint) bool {
+	points := slices.DeleteFunc(analysis.Points(found), func(p analysis.MeasuredPoint) bool {
 		return len(p.Runs) < 2 || p.Point.EvalOnly
 	})
 	if len(points) == 0 {
@@ -61,9 +61,9 @@ func writeMedians(w io.Writer, found []job.Result, markdown bool) error {
 		}
 		table.Row(slices.Concat([]any{p.Point.ModelPrefix, p.Point.Shape()}, varied.cells(p.Variant), []any{
 			p.Point.Conc, len(p.Runs), len(nodes),
-			fmt.Sprintf("%.0f (%.1f%%)", p.Summary.ThroughputPerGPU, p.Spread(results.ThroughputFigure)),
-			fmt.Sprintf("%.1f (%.1f%%)", p.Summary.Interactivity, p.Spread(results.InteractivityFigure)),
-			fmt.Sprintf("%.0f ms (%.1f%%)", 1000*p.Summary.TTFT, p.Spread(results.TTFTFigure)),
+			fmt.Sprintf("%.0f (%.1f%%)", p.Summary.ThroughputPerGPU, p.Spread(analysis.ThroughputFigure)),
+			fmt.Sprintf("%.1f (%.1f%%)", p.Summary.Interactivity, p.Spread(analysis.InteractivityFigure)),
+			fmt.Sprintf("%.0f ms (%.1f%%)", 1000*p.Summary.TTFT, p.Spread(analysis.TTFTFigure)),
 			strings.Join(p.Marks(), ","),
 		})...)
 	}

@@ -15,9 +15,9 @@ import (
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
+	"gpusweep/internal/load/trace"
 	"gpusweep/internal/node"
 	"gpusweep/internal/process"
-	"gpusweep/internal/replay/trace"
 	"gpusweep/internal/sim"
 	"gpusweep/internal/sim/image"
 	"gpusweep/internal/sim/tinygguf"

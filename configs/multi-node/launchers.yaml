@@ -1,6 +1,6 @@
 # What InferenceX's launchers (runners/launch_NAME.sh, at 843c6254) do before they call srt-slurm.
 # In every list, the first entry whose "when" matches the row is used. A value in "when" is a glob,
-# or a list of them. internal/recipes/srt/launcher.go describes the fields.
+# or a list of them. internal/inferencex/srt/launcher.go describes the fields.
 
 # The refs of srt-slurm that launchers check out, with the dialect of each (see dialects.yaml).
 # A fork's dialect is inferred, as its source was not read.

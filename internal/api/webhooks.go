@@ -6,8 +6,8 @@ import (
 	"net/url"
 	"time"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 )
 
 // A NotificationType says what a notification reports.
@@ -48,10 +48,10 @@ type Notification struct {
 
 // NotificationData has the fields that suit a notification's type.
 type NotificationData struct {
-	Sweep       *job.Sweep            `json:"sweep,omitempty" doc:"The sweep as it ended"`
-	Regressions []results.PointChange `json:"regressions,omitempty" doc:"The first 100 points that fell by more than the threshold"`
-	Event       *Event                `json:"event,omitempty" doc:"The event of the node or pool"`
-	Schedule    string                `json:"schedule,omitempty" doc:"The name of the schedule"`
+	Sweep       *job.Sweep             `json:"sweep,omitempty" doc:"The sweep as it ended"`
+	Regressions []analysis.PointChange `json:"regressions,omitempty" doc:"The first 100 points that fell by more than the threshold"`
+	Event       *Event                 `json:"event,omitempty" doc:"The event of the node or pool"`
+	Schedule    string                 `json:"schedule,omitempty" doc:"The name of the schedule"`
 }
 
 // A WebhookFormat is the form of the body that a webhook receives.

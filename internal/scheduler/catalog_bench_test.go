@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"gpusweep/internal/health"
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/scheduler"
-	"gpusweep/internal/sweep"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
 )
@@ -57,9 +57,9 @@ func catalogQueues(b *testing.B) map[string][]*job.Demand {
 		testrig.Check(b, err)
 		return yamlfile.File{Name: name, Content: string(content)}
 	}
-	catalog, err := sweep.Load([]yamlfile.File{read("nvidia-master.yaml"), read("amd-master.yaml")}, read("runners.yaml"))
+	catalog, err := inferencex.Load([]yamlfile.File{read("nvidia-master.yaml"), read("amd-master.yaml")}, read("runners.yaml"))
 	testrig.Check(b, err)
-	rows, err := catalog.Expand(sweep.Selection{NoEvals: true})
+	rows, err := catalog.Expand(inferencex.Selection{NoEvals: true})
 	testrig.Check(b, err)
 
 	queues := map[string][]*job.Demand{}
@@ -75,10 +75,10 @@ func catalogQueues(b *testing.B) map[string][]*job.Demand {
 }
 
 // gangOf sizes a gang by its row's labels, since a third of the recipes are not in InferenceX.
-func gangOf(row *sweep.Row) *job.GangNeeds {
+func gangOf(row *inferencex.Row) *job.GangNeeds {
 	perHost := gpusPerHost(row.Runner)
 	hosts := 0
-	for _, side := range []*sweep.Worker{row.Prefill, row.Decode} {
+	for _, side := range []*inferencex.Worker{row.Prefill, row.Decode} {
 		gpus := side.Count * side.TP * max(side.PP, 1)
 		hosts += (gpus + perHost - 1) / perHost
 	}

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"gpusweep/internal/journal"
-	"gpusweep/internal/replay"
-	"gpusweep/internal/replay/trace"
-	"gpusweep/internal/results"
+	"gpusweep/internal/load"
+	"gpusweep/internal/load/trace"
+	"gpusweep/internal/measure"
 )
 
 // venv makes an environment whose pip and aiperf are stand-ins.
@@ -29,7 +29,7 @@ func aiperf(ctx context.Context, args []string) error {
 		trajectory-start-min-ratio trajectory-start-max-ratio trace-idle-gap-cap-seconds warmup-grace-period num-dataset-entries slice-duration
 		server-metrics tokenizer public-dataset max-context-length`),
 		strings.Fields(`streaming use-server-token-count no-gpu-telemetry tokenizer-trust-remote-code unsafe-override apply-chat-template`))
-	cfg := replay.Config{StallTimeout: time.Minute}
+	cfg := load.Config{StallTimeout: time.Minute}
 	flags.StringVar(&cfg.URL, "url", "", "")
 	flags.StringVar(&cfg.Model, "model", "", "")
 	flags.StringVar(&cfg.Dir, "output-artifact-dir", "", "")
@@ -43,13 +43,13 @@ func aiperf(ctx context.Context, args []string) error {
 	if err == nil {
 		cfg.Corpus = trace.Open(ctx, cfg.Dir, 0)
 		cfg.Duration = time.Duration(*seconds) * time.Second
-		_, err = replay.Run(ctx, cfg)
+		_, err = load.Run(ctx, cfg)
 	}
 	if err != nil {
 		return err
 	}
 	return errors.Join(convertRequests(cfg.Dir),
-		writeFile(filepath.Join(cfg.Dir, results.AIPerfSummary), []byte(`{"metadata": {"submission_valid": false, "submission_invalid_reasons": ["simulated"]}}`)))
+		writeFile(filepath.Join(cfg.Dir, measure.AIPerfSummary), []byte(`{"metadata": {"submission_valid": false, "submission_invalid_reasons": ["simulated"]}}`)))
 }
 
 func convertRequests(dir string) error {
@@ -59,7 +59,7 @@ func convertRequests(dir string) error {
 	}
 	var converted bytes.Buffer
 	for line := range bytes.Lines(native) {
-		var r results.Record
+		var r measure.Record
 		if err := json.Unmarshal(line, &r); err != nil {
 			return err
 		}
@@ -67,11 +67,11 @@ func convertRequests(dir string) error {
 			return err
 		}
 	}
-	return writeFile(filepath.Join(dir, results.AIPerfRequests), converted.Bytes())
+	return writeFile(filepath.Join(dir, measure.AIPerfRequests), converted.Bytes())
 }
 
-func asAIPerf(r results.Record) results.AIPerfRecord {
-	out := results.AIPerfRecord{Error: r.Error}
+func asAIPerf(r measure.Record) measure.AIPerfRecord {
+	out := measure.AIPerfRecord{Error: r.Error}
 	out.Metadata.Start = r.Start.UnixNano()
 	out.Metadata.End = r.End.UnixNano()
 	if r.Warmup {
@@ -83,8 +83,8 @@ func asAIPerf(r results.Record) results.AIPerfRecord {
 	m := &out.Metrics
 	m.TTFT.Value = 1000 * r.TTFT
 	m.E2EL.Value = 1000 * r.E2EL
-	m.In = &results.AIPerfValue{Value: float64(r.InputTokens)}
-	m.Out = &results.AIPerfValue{Value: float64(r.OutputTokens)}
-	m.OutMismatch = &results.AIPerfValue{Value: 100 * (m.Out.Value/float64(r.RequestedOutput) - 1)}
+	m.In = &measure.AIPerfValue{Value: float64(r.InputTokens)}
+	m.Out = &measure.AIPerfValue{Value: float64(r.OutputTokens)}
+	m.OutMismatch = &measure.AIPerfValue{Value: 100 * (m.Out.Value/float64(r.RequestedOutput) - 1)}
 	return out
 }

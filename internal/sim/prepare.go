@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"gpusweep/internal/replay/trace"
+	"gpusweep/internal/load/trace"
 	"gpusweep/internal/sim/engines"
 )
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 )
 
 const (
@@ -217,7 +217,7 @@ func (b *bisector) judge(c *candidate, why string) (verdict, *request) {
 		return verdict{}, &request{c, why}
 	}
 	baseline := b.testable[0]
-	figure, change := worstChange(results.Median(baseline.measured()), results.Median(runs))
+	figure, change := worstChange(analysis.Median(baseline.measured()), analysis.Median(runs))
 	measured := fmt.Sprintf("%s %+.1f%% against %s", figure, change, baseline.image)
 	if math.Abs(change+b.threshold) < max(b.threshold/2, closeMargin) {
 		for _, repeated := range []*candidate{c, baseline} {

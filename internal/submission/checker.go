@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"maps"
 
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/recipes"
-	"gpusweep/internal/sweep"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -37,7 +37,7 @@ func (req *Request) Checker() (*Checker, error) {
 
 // Job turns one single-node row into a job, by rendering and linting its plan, and also returns
 // lint's warnings. The row needs only its Config and its Point. The error is a yamlfile.Problems.
-func (c *Checker) Job(row *sweep.Row) (job.Job, yamlfile.Problems, error) {
+func (c *Checker) Job(row *inferencex.Row) (job.Job, yamlfile.Problems, error) {
 	recipe, rendered, err := c.options.For(row.Config, row.Point).Render(c.library, row.Point, node.Facts{})
 	if err != nil {
 		return job.Job{}, nil, renderError{rowError(row, err)}
@@ -61,7 +61,7 @@ func (c *Checker) Job(row *sweep.Row) (job.Job, yamlfile.Problems, error) {
 }
 
 // newJob returns the job of one of a row's points, apart from its recipe and its arm.
-func (o Options) newJob(row *sweep.Row, point job.Point, needs job.Needs) job.Job {
+func (o Options) newJob(row *inferencex.Row, point job.Point, needs job.Needs) job.Job {
 	j := job.Job{
 		Config:    row.Config,
 		Point:     point,
@@ -90,7 +90,7 @@ type renderError struct{ error }
 func (e renderError) Unwrap() error { return e.error }
 
 // rowError locates an error at a row's search-space entry, on one line.
-func rowError(row *sweep.Row, err error) error {
+func rowError(row *inferencex.Row, err error) error {
 	return row.Pos.Errorf("%s: %s", row.Config, oneLine(err))
 }
 

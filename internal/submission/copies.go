@@ -5,9 +5,9 @@ import (
 	"io/fs"
 	"slices"
 
+	"gpusweep/internal/inferencex/srt"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/recipes/gang"
-	"gpusweep/internal/recipes/srt"
 )
 
 func (req *Request) gangRenderer(library *recipes.Library) *gangRenderer {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"gpusweep/internal/sweep"
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -40,7 +40,7 @@ func Cover(req Request, serverRecipes []yamlfile.File) ([]Coverage, yamlfile.Pro
 	return cover(selected.rows, outcomes), append(selected.warnings, warnings...), nil
 }
 
-func cover(rows []sweep.Row, outcomes []outcome) []Coverage {
+func cover(rows []inferencex.Row, outcomes []outcome) []Coverage {
 	type key struct {
 		config string
 		route  Route

@@ -5,26 +5,26 @@ import (
 	"slices"
 	"strings"
 
-	"gpusweep/internal/sweep"
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/yamlfile"
 )
 
 // An expansion is what a request's files select.
 type expansion struct {
-	rows     []sweep.Row
-	changes  []sweep.Change // the changelog's new entries
+	rows     []inferencex.Row
+	changes  []inferencex.Change // the changelog's new entries
 	warnings yamlfile.Problems
 }
 
 // Expand returns the selected rows, and warnings about the files.
-func (req *Request) Expand() ([]sweep.Row, yamlfile.Problems, error) {
+func (req *Request) Expand() ([]inferencex.Row, yamlfile.Problems, error) {
 	selected, err := req.expand()
 	return selected.rows, selected.warnings, err
 }
 
 // expand returns the warnings that it has found even with an error, since they may explain it.
 func (req *Request) expand() (expansion, error) {
-	catalog, err := sweep.Load(req.Masters, req.Runners)
+	catalog, err := inferencex.Load(req.Masters, req.Runners)
 	if err != nil {
 		return expansion{}, err
 	}
@@ -44,7 +44,7 @@ func (req *Request) expand() (expansion, error) {
 	return selected, err
 }
 
-func (req *Request) expandChangelog(catalog *sweep.Catalog, selected *expansion) error {
+func (req *Request) expandChangelog(catalog *inferencex.Catalog, selected *expansion) error {
 	if len(req.Selection.ConfigKeys) > 0 {
 		return yamlfile.Pos{}.Errorf("the changelog names the configs, so config-keys cannot")
 	}
@@ -55,10 +55,10 @@ func (req *Request) expandChangelog(catalog *sweep.Catalog, selected *expansion)
 	selected.changes = changes
 	selected.warnings = append(selected.warnings, warnings...)
 	// Only an append-only entry is compared with the earlier master files.
-	var base *sweep.Catalog
-	appends := slices.ContainsFunc(changes, func(c sweep.Change) bool { return c.AppendOnly })
+	var base *inferencex.Catalog
+	appends := slices.ContainsFunc(changes, func(c inferencex.Change) bool { return c.AppendOnly })
 	if appends && len(req.BaseMasters) > 0 {
-		base, err = sweep.Load(req.BaseMasters, req.Runners)
+		base, err = inferencex.Load(req.BaseMasters, req.Runners)
 		if err != nil {
 			return err
 		}
@@ -69,7 +69,7 @@ func (req *Request) expandChangelog(catalog *sweep.Catalog, selected *expansion)
 
 // newChanges returns the changelog's new entries. A pull request's checkout runs
 // as it is, so faults in the layout of its changelog are only warnings.
-func (req *Request) newChanges() ([]sweep.Change, yamlfile.Problems, error) {
+func (req *Request) newChanges() ([]inferencex.Change, yamlfile.Problems, error) {
 	if req.Checkout != nil {
 		return req.Changelog.AddedAnywhere()
 	}
@@ -78,7 +78,7 @@ func (req *Request) newChanges() ([]sweep.Change, yamlfile.Problems, error) {
 }
 
 // describe takes the description and the link from the changelog's new entries, unless they are given.
-func (req *Request) describe(changes []sweep.Change) {
+func (req *Request) describe(changes []inferencex.Change) {
 	if req.Changelog == nil {
 		return
 	}

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"slices"
 
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
-	"gpusweep/internal/sweep"
 )
 
-func (req *Request) gangRow(row *sweep.Row) gangRow {
+func (req *Request) gangRow(row *inferencex.Row) gangRow {
 	s := req.Selection
 	return gangRow{
 		Row:      row,
@@ -21,7 +21,7 @@ func (req *Request) gangRow(row *sweep.Row) gangRow {
 }
 
 // gangPoint returns a multi-node row as a point, at its highest concurrency.
-func gangPoint(row *sweep.Row) job.Point {
+func gangPoint(row *inferencex.Row) job.Point {
 	point := row.Point
 	point.Prefill = workersOf(row.Prefill)
 	point.Decode = workersOf(row.Decode)
@@ -33,7 +33,7 @@ func gangPoint(row *sweep.Row) job.Point {
 	return point
 }
 
-func workersOf(w *sweep.Worker) *job.Workers {
+func workersOf(w *inferencex.Worker) *job.Workers {
 	return &job.Workers{
 		Count:    w.Count,
 		TP:       w.TP,
@@ -49,7 +49,7 @@ func workersOf(w *sweep.Worker) *job.Workers {
 
 // launchesOf returns a point for each launch of a row. An eval gets a launch of its own, as in
 // InferenceX, since the servers that a load is measured on may fake their acceptance or their routing.
-func launchesOf(row *sweep.Row) []job.Point {
+func launchesOf(row *inferencex.Row) []job.Point {
 	load := gangPoint(row)
 	eval := load
 	eval.RunEval = true
@@ -66,7 +66,7 @@ func launchesOf(row *sweep.Row) []job.Point {
 
 // ParseGangRow reads a multi-node row as InferenceX's generator writes it. It returns nil for JSON
 // that has no workers, which is a single-node point.
-func ParseGangRow(data []byte) (*sweep.Row, error) {
+func ParseGangRow(data []byte) (*inferencex.Row, error) {
 	var kind struct {
 		Prefill, Decode json.RawMessage
 	}
@@ -75,17 +75,17 @@ func ParseGangRow(data []byte) (*sweep.Row, error) {
 	}
 	var in struct {
 		job.Point
-		Prefill      *sweep.Worker `json:"prefill"`
-		Decode       *sweep.Worker `json:"decode"`
-		Concs        []int         `json:"conc"`
-		ScenarioType job.Scenario  `json:"scenario-type"`
-		EvalConc     int           `json:"eval-conc"`
-		EvalAllConcs bool          `json:"eval-all-concs"`
+		Prefill      *inferencex.Worker `json:"prefill"`
+		Decode       *inferencex.Worker `json:"decode"`
+		Concs        []int              `json:"conc"`
+		ScenarioType job.Scenario       `json:"scenario-type"`
+		EvalConc     int                `json:"eval-conc"`
+		EvalAllConcs bool               `json:"eval-all-concs"`
 	}
 	if err := json.Unmarshal(data, &in); err != nil {
 		return nil, fmt.Errorf("reading a multi-node row: %w", err)
 	}
-	row := &sweep.Row{
+	row := &inferencex.Row{
 		Point:        in.Point,
 		Prefill:      in.Prefill,
 		Decode:       in.Decode,

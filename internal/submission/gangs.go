@@ -8,13 +8,13 @@ import (
 	"fmt"
 	"slices"
 
+	"gpusweep/internal/inferencex"
+	"gpusweep/internal/inferencex/amd"
+	"gpusweep/internal/inferencex/srt"
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
-	"gpusweep/internal/recipes/amd"
 	"gpusweep/internal/recipes/gang"
-	"gpusweep/internal/recipes/srt"
-	"gpusweep/internal/sweep"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -146,7 +146,7 @@ func (req *Request) GangPlanner() GangPlanner {
 
 // A gangRow is a multi-node row of a request.
 type gangRow struct {
-	*sweep.Row
+	*inferencex.Row
 	// narrowed says that the selection has left out some of the row's concurrencies, or may have.
 	narrowed bool
 	// varied says that the submitter named the concurrencies.
@@ -204,7 +204,7 @@ func (r *gangRenderer) check(row gangRow, out *outcome, used *usage) error {
 }
 
 // job returns the job of a launch at one concurrency.
-func (r *gangRenderer) job(row *sweep.Row, l *launched, arm string, conc int, used *usage) (job.Job, error) {
+func (r *gangRenderer) job(row *inferencex.Row, l *launched, arm string, conc int, used *usage) (job.Job, error) {
 	plans, err := r.plans(l, conc)
 	if err != nil {
 		return job.Job{}, renderError{inRow(row, yamlfile.ProblemsOf(err)).Err()}
@@ -221,7 +221,7 @@ func (r *gangRenderer) job(row *sweep.Row, l *launched, arm string, conc int, us
 }
 
 // inRow names a row's config in problems, and puts those that have no place at the config's first row.
-func inRow(row *sweep.Row, problems yamlfile.Problems) yamlfile.Problems {
+func inRow(row *inferencex.Row, problems yamlfile.Problems) yamlfile.Problems {
 	var named yamlfile.Problems
 	for _, problem := range problems {
 		if problem.File == "" {
@@ -261,7 +261,7 @@ func (l *launched) arm(files gang.Copies) string {
 
 // DescribeGangs renders a multi-node row for example hosts. It returns a description of each
 // launch, with the head's load at the lowest concurrency, and what lint found.
-func (req *Request) DescribeGangs(library *recipes.Library, row *sweep.Row) ([]*gang.Description, yamlfile.Problems, error) {
+func (req *Request) DescribeGangs(library *recipes.Library, row *inferencex.Row) ([]*gang.Description, yamlfile.Problems, error) {
 	renderer := req.gangRenderer(library)
 	var descriptions []*gang.Description
 	var findings yamlfile.Problems

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
-	"gpusweep/internal/sweep"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -67,7 +67,7 @@ func (o Options) checkAxis(name string, values []string) error {
 	_, inFlags := o.Flags[name]
 	_, inDashedFlags := o.Flags["--"+name]
 	switch {
-	case name == "" || len(name) > sweep.MaxNameBytes || strings.ContainsAny(name, "= \t\r\n\x00"):
+	case name == "" || len(name) > inferencex.MaxNameBytes || strings.ContainsAny(name, "= \t\r\n\x00"):
 		return fmt.Errorf("expected a flag of the server, %sNAME, %s or %s", job.VariedEnvPrefix, job.VariedImage, job.VariedConc)
 	case slices.Contains(configFields, name):
 		return fmt.Errorf("%s is not a flag of the server; to compare its values, give each a search-space entry or a config", name)
@@ -92,7 +92,7 @@ func (o Options) checkAxis(name string, values []string) error {
 func checkValue(name, value string) error {
 	const maxValueBytes = 4096
 	switch {
-	case len(value) > maxValueBytes || name == job.VariedImage && len(value) > sweep.MaxReferenceBytes:
+	case len(value) > maxValueBytes || name == job.VariedImage && len(value) > inferencex.MaxReferenceBytes:
 		return fmt.Errorf("the value %.40q is too long", value)
 	case strings.ContainsAny(value, "\r\n\x00"):
 		return fmt.Errorf("the value %.40q is not one line of text", value)
@@ -114,7 +114,7 @@ func (o Options) variants(points int) ([]job.Variant, error) {
 	if o.Search.Bisect != nil { // so that every image is checked now, though few will run
 		axes = []Axis{{Name: job.VariedImage, Values: o.Search.Bisect.Images}}
 	}
-	tooMany := yamlfile.Pos{}.Errorf("with --vary and --repeat, the selection expands to more than %d jobs; narrow it", sweep.MaxRows)
+	tooMany := yamlfile.Pos{}.Errorf("with --vary and --repeat, the selection expands to more than %d jobs; narrow it", inferencex.MaxRows)
 	jobs := max(points, 1) * max(o.Repeat, 1)
 	variants := []job.Variant{nil}
 	for _, axis := range axes {
@@ -123,7 +123,7 @@ func (o Options) variants(points int) ([]job.Variant, error) {
 			continue
 		}
 		jobs *= len(axis.Values)
-		if jobs > sweep.MaxRows {
+		if jobs > inferencex.MaxRows {
 			return nil, tooMany
 		}
 		var longer []job.Variant
@@ -134,7 +134,7 @@ func (o Options) variants(points int) ([]job.Variant, error) {
 		}
 		variants = longer
 	}
-	if jobs > sweep.MaxRows {
+	if jobs > inferencex.MaxRows {
 		return nil, tooMany
 	}
 	return variants, nil
@@ -180,7 +180,7 @@ func (o Options) variedConcs() []int {
 }
 
 // laddersOf gathers the rows that differ only in concurrency. A row that is only an eval is in none.
-func laddersOf(rows []sweep.Row) (ladders [][]sweep.Row, evals []sweep.Row) {
+func laddersOf(rows []inferencex.Row) (ladders [][]inferencex.Row, evals []inferencex.Row) {
 	indexes := map[string]int{}
 	for _, row := range rows {
 		if row.EvalOnly {
@@ -204,10 +204,10 @@ func laddersOf(rows []sweep.Row) (ladders [][]sweep.Row, evals []sweep.Row) {
 }
 
 // atConcs gives each ladder other concurrencies. A point that the config has too keeps its eval.
-func atConcs(rows []sweep.Row, concs []int) ([]sweep.Row, error) {
+func atConcs(rows []inferencex.Row, concs []int) ([]inferencex.Row, error) {
 	ladders, varied := laddersOf(rows)
-	if len(ladders)*len(concs) > sweep.MaxRows {
-		return nil, yamlfile.Pos{}.Errorf("with --vary conc, the selection expands to more than %d points; narrow it", sweep.MaxRows)
+	if len(ladders)*len(concs) > inferencex.MaxRows {
+		return nil, yamlfile.Pos{}.Errorf("with --vary conc, the selection expands to more than %d points; narrow it", inferencex.MaxRows)
 	}
 	for _, ladder := range ladders {
 		template := ladder[0]
@@ -223,7 +223,7 @@ func atConcs(rows []sweep.Row, concs []int) ([]sweep.Row, error) {
 			if row.Multinode() {
 				row.Concs = []int{conc}
 			}
-			hasEval := func(own sweep.Row) bool { return own.RunEval && own.Conc == conc && !own.Multinode() }
+			hasEval := func(own inferencex.Row) bool { return own.RunEval && own.Conc == conc && !own.Multinode() }
 			row.RunEval = slices.ContainsFunc(ladder, hasEval)
 			varied = append(varied, row)
 		}

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/sweep"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -30,10 +30,10 @@ const (
 func (req *Request) checkLimits() yamlfile.Problems {
 	var problems yamlfile.Problems
 	var nowhere yamlfile.Pos
-	problems.Merge(sweep.CheckText(nowhere, "the image", req.Image, sweep.MaxReferenceBytes))
+	problems.Merge(inferencex.CheckText(nowhere, "the image", req.Image, inferencex.MaxReferenceBytes))
 	for _, file := range req.Recipes {
 		name := strings.TrimSuffix(path.Base(file.Name), ".yaml")
-		problems.Merge(sweep.CheckText(nowhere, "the recipe file", name, sweep.MaxNameBytes))
+		problems.Merge(inferencex.CheckText(nowhere, "the recipe file", name, inferencex.MaxNameBytes))
 		if strings.ContainsRune(file.Content, 0) {
 			problems.Addf(yamlfile.Pos{File: file.Name}, "the file is not text; save it as UTF-8")
 		}
@@ -44,7 +44,7 @@ func (req *Request) checkLimits() yamlfile.Problems {
 			continue
 		}
 		for _, name := range nodes {
-			problems.Merge(sweep.CheckText(nowhere, "the node", name, sweep.MaxNameBytes))
+			problems.Merge(inferencex.CheckText(nowhere, "the node", name, inferencex.MaxNameBytes))
 		}
 	}
 
@@ -67,19 +67,19 @@ func (req *Request) checkLimits() yamlfile.Problems {
 }
 
 // checkPointCount counts each concurrency of a multi-node row, since each becomes a job.
-func checkPointCount(rows []sweep.Row) error {
+func checkPointCount(rows []inferencex.Row) error {
 	points := 0
 	for i := range rows {
 		points += max(len(rows[i].Concs), 1)
-		if points > sweep.MaxRows {
-			return rows[i].Pos.Errorf("the selection expands to more than %d points; narrow it", sweep.MaxRows)
+		if points > inferencex.MaxRows {
+			return rows[i].Pos.Errorf("the selection expands to more than %d points; narrow it", inferencex.MaxRows)
 		}
 	}
 	return nil
 }
 
 // pointsOf counts as checkPointCount does.
-func pointsOf(rows []sweep.Row) int {
+func pointsOf(rows []inferencex.Row) int {
 	points := 0
 	for i := range rows {
 		points += max(len(rows[i].Concs), 1)

@@ -1,7 +1,7 @@
 package submission
 
 import (
-	"gpusweep/internal/sweep"
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -10,7 +10,7 @@ type armName struct {
 	config, shape, specDecoding string
 }
 
-func armNameOf(row sweep.Row) armName {
+func armNameOf(row inferencex.Row) armName {
 	return armName{config: row.Config, shape: row.Shape(), specDecoding: row.SpecDecoding}
 }
 

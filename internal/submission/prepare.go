@@ -7,10 +7,10 @@ import (
 	"slices"
 	"sync"
 
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/recipes/gang"
-	"gpusweep/internal/sweep"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -137,7 +137,7 @@ func (r *Report) NothingToRun(req *Request) error {
 }
 
 // addJobs makes a job of each row, or skips the row, or reports why it cannot run.
-func (p *Prepared) addJobs(library *recipes.Library, rows []sweep.Row) error {
+func (p *Prepared) addJobs(library *recipes.Library, rows []inferencex.Row) error {
 	outcomes, warnings, err := p.check(library, rows)
 	if err != nil {
 		return err
@@ -170,7 +170,7 @@ func (p *Prepared) addJobs(library *recipes.Library, rows []sweep.Row) error {
 }
 
 // Unsupported is the refusal of a row that has no route.
-func Unsupported(row *sweep.Row, routing Routing) error {
+func Unsupported(row *inferencex.Row, routing Routing) error {
 	return row.Pos.Errorf("%s: %s; narrow the selection, or pass --skip-unsupported to run the rest",
 		row.Config, routing.Reason)
 }
@@ -199,7 +199,7 @@ func (p *Prepared) skip(reasons yamlfile.Problems) {
 
 // An outcome is a row's route, and what checking it gave. Only a multi-node row has several jobs.
 type outcome struct {
-	row      *sweep.Row
+	row      *inferencex.Row
 	variant  job.Variant
 	routing  Routing
 	jobs     []job.Job
@@ -213,7 +213,7 @@ type outcome struct {
 }
 
 // check routes the rows, and then checks them in each variant of the grid.
-func (req *Request) check(library *recipes.Library, rows []sweep.Row) ([]outcome, yamlfile.Problems, error) {
+func (req *Request) check(library *recipes.Library, rows []inferencex.Row) ([]outcome, yamlfile.Problems, error) {
 	routings, warnings, err := req.Route(library, rows)
 	if err != nil {
 		return nil, nil, err
@@ -236,7 +236,7 @@ func (req *Request) check(library *recipes.Library, rows []sweep.Row) ([]outcome
 }
 
 // checkRows fills in an outcome for each row, on every core.
-func (req *Request) checkRows(library *recipes.Library, rows []sweep.Row, routings []Routing, outcomes []outcome, used *usage) {
+func (req *Request) checkRows(library *recipes.Library, rows []inferencex.Row, routings []Routing, outcomes []outcome, used *usage) {
 	workers := runtime.GOMAXPROCS(0)
 	var running sync.WaitGroup
 	for worker := range workers {

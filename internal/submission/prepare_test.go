@@ -7,11 +7,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/submission"
-	"gpusweep/internal/sweep"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
 )
@@ -122,7 +122,7 @@ func TestCheckerMakesTheJobsThatPrepareDoes(t *testing.T) {
 	checker, err := stored.Checker()
 	testrig.Check(t, err)
 
-	row := sweep.Row{Config: "c", Point: stored.Jobs[0].Point}
+	row := inferencex.Row{Config: "c", Point: stored.Jobs[0].Point}
 	for _, wantJob := range want {
 		row.Conc = wantJob.Point.Conc
 		got, _, err := checker.Job(&row)

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/recipes"
-	"gpusweep/internal/sweep"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -40,7 +40,7 @@ type Routing struct {
 //
 // With a checkout, a recipe runs only while its script, and every file that the script reads, are
 // as they were when it was ported. Any edit to one of them could be the point of a pull request.
-func (req *Request) Route(library *recipes.Library, rows []sweep.Row) ([]Routing, yamlfile.Problems, error) {
+func (req *Request) Route(library *recipes.Library, rows []inferencex.Row) ([]Routing, yamlfile.Problems, error) {
 	r := &router{req: req, library: library, takenOver: map[scriptUse]Routing{}}
 	req.Scripts = nil
 	if req.Checkout != nil {
@@ -78,7 +78,7 @@ type router struct {
 // A scriptUse stands for the points of a config that share a script.
 type scriptUse struct{ config, script string }
 
-func (r *router) route(row *sweep.Row) (Routing, error) {
+func (r *router) route(row *inferencex.Row) (Routing, error) {
 	switch {
 	case row.Multinode():
 		return r.req.gangRoute(r.library, gangPoint(row)), nil
@@ -182,7 +182,7 @@ func (r *router) changedSincePorts(recipe *recipes.Recipe, script *Script) (fewe
 	return fewest, nil
 }
 
-func (r *router) takeOver(row *sweep.Row, script *Script, routing Routing) {
+func (r *router) takeOver(row *inferencex.Row, script *Script, routing Routing) {
 	r.takenOver[scriptUse{row.Config, script.Path}] = routing
 	script.Configs = append(script.Configs, row.Config)
 	if row.Scenario != job.Agentic {

@@ -3,11 +3,11 @@ package submission
 import (
 	"slices"
 
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/strategy"
-	"gpusweep/internal/sweep"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -38,13 +38,13 @@ func (o Options) checkSearch() yamlfile.Problems {
 		problems.Addf(nowhere, "--bisect runs one point with each image, so it cannot go with --image, --share-server or a grid")
 	}
 	for _, image := range search.Bisect.Images {
-		problems.Merge(sweep.CheckText(nowhere, "the image", image, sweep.MaxReferenceBytes))
+		problems.Merge(inferencex.CheckText(nowhere, "the image", image, inferencex.MaxReferenceBytes))
 	}
 	return problems
 }
 
 // chooseRows returns the rows that the grid and the search make of the selected ones.
-func (p *Prepared) chooseRows(rows []sweep.Row) ([]sweep.Row, error) {
+func (p *Prepared) chooseRows(rows []inferencex.Row) ([]inferencex.Row, error) {
 	if concs := p.variedConcs(); len(concs) > 0 {
 		var err error
 		rows, err = atConcs(rows, concs)
@@ -59,7 +59,7 @@ func (p *Prepared) chooseRows(rows []sweep.Row) ([]sweep.Row, error) {
 		p.ShareServer = true
 	}
 	// An eval at every step would cost much, and tell the search nothing.
-	rows = slices.DeleteFunc(rows, func(row sweep.Row) bool { return row.EvalOnly })
+	rows = slices.DeleteFunc(rows, func(row inferencex.Row) bool { return row.EvalOnly })
 	for i := range rows {
 		rows[i].RunEval = false
 	}
@@ -173,7 +173,7 @@ func (req *Request) Deriver() Deriver {
 		if loadErr != nil {
 			return derived, loadErr
 		}
-		checked, err := varied.checkPoint(library, copies, &sweep.Row{Config: derived.Config, Point: derived.Point})
+		checked, err := varied.checkPoint(library, copies, &inferencex.Row{Config: derived.Config, Point: derived.Point})
 		if err != nil {
 			return derived, err
 		}
@@ -189,7 +189,7 @@ func (req *Request) Deriver() Deriver {
 }
 
 // checkPoint makes a job of a row that has only its config and its point, which may be a multi-node one.
-func (o Options) checkPoint(library *recipes.Library, copies gang.Copies, row *sweep.Row) (job.Job, error) {
+func (o Options) checkPoint(library *recipes.Library, copies gang.Copies, row *inferencex.Row) (job.Job, error) {
 	if !row.Point.Multinode() {
 		checker := Checker{options: o, library: library, used: new(usage)}
 		checked, _, err := checker.Job(row)

@@ -4,22 +4,22 @@
 package submission
 
 import (
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/recipes/gang"
-	"gpusweep/internal/sweep"
 	"gpusweep/internal/tree"
 	"gpusweep/internal/yamlfile"
 )
 
 // A Request is a sweep as it is submitted.
 type Request struct {
-	Masters     []yamlfile.File   `json:"masters" minItems:"1" maxItems:"64" doc:"Master files, merged in order"`
-	Runners     yamlfile.File     `json:"runners" doc:"The file of runner labels and their hardware"`
-	Recipes     []yamlfile.File   `json:"recipes,omitempty" maxItems:"1000" doc:"Files that add to, or replace, those of the server's recipe library"`
-	Selection   sweep.Selection   `json:"selection,omitzero" doc:"Which of the master files' points to run; all unless set"`
-	Changelog   *sweep.Changelog  `json:"changelog,omitempty" doc:"Narrows the selection to what its new entries ask for"`
-	BaseMasters []yamlfile.File   `json:"base_masters,omitempty" maxItems:"64" doc:"The master files before the change, for append-only entries"`
-	Ranking     *sweep.Ranking    `json:"ranking,omitempty" doc:"Adds to each point's priority"`
-	TreeFiles   map[string]string `json:"tree_files,omitempty" doc:"For each file that is sent without content, by name, its path in the tree"`
+	Masters     []yamlfile.File       `json:"masters" minItems:"1" maxItems:"64" doc:"Master files, merged in order"`
+	Runners     yamlfile.File         `json:"runners" doc:"The file of runner labels and their hardware"`
+	Recipes     []yamlfile.File       `json:"recipes,omitempty" maxItems:"1000" doc:"Files that add to, or replace, those of the server's recipe library"`
+	Selection   inferencex.Selection  `json:"selection,omitzero" doc:"Which of the master files' points to run; all unless set"`
+	Changelog   *inferencex.Changelog `json:"changelog,omitempty" doc:"Narrows the selection to what its new entries ask for"`
+	BaseMasters []yamlfile.File       `json:"base_masters,omitempty" maxItems:"64" doc:"The master files before the change, for append-only entries"`
+	Ranking     *inferencex.Ranking   `json:"ranking,omitempty" doc:"Adds to each point's priority"`
+	TreeFiles   map[string]string     `json:"tree_files,omitempty" doc:"For each file that is sent without content, by name, its path in the tree"`
 	// Checkout is the opened Tree. Prepare needs it, and a stored sweep does not have it.
 	Checkout *tree.Tree `json:"-"`
 	// Copies and SrtSlurm supply the files that multi-node rows are read from. A stored sweep has only Copies.

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"gpusweep/internal/journal"
+	"gpusweep/internal/measure"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/process"
-	"gpusweep/internal/results"
 )
 
 // aiperf runs InferenceX's client, and aggregates what it leaves.
@@ -29,14 +29,14 @@ func (r *run) aiperf(ctx context.Context) error {
 	exit := process.Run(ctx, cmd)
 	dir = artifactsIn(dir)
 	missing := errors.Join(
-		r.keep(filepath.Join(dir, results.AIPerfRequests)),
-		r.keep(filepath.Join(dir, results.AIPerfSummary)),
+		r.keep(filepath.Join(dir, measure.AIPerfRequests)),
+		r.keep(filepath.Join(dir, measure.AIPerfSummary)),
 	)
 	if missing != nil || ctx.Err() != nil {
 		return fmt.Errorf("AIPerf did not finish; see %s: %w", journal.RunnerLog, errors.Join(exit, missing, context.Cause(ctx)))
 	}
 
-	result, err := results.ReadAIPerf(r.plan.Point, os.DirFS(dir), time.Local, w.Telemetry)
+	result, err := measure.ReadAIPerf(r.plan.Point, os.DirFS(dir), time.Local, w.Telemetry)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (r *run) aiperf(ctx context.Context) error {
 
 // artifactsIn returns the directory that holds AIPerf's files, which may be one level below the one that it was given.
 func artifactsIn(dir string) string {
-	deeper, _ := fs.Glob(os.DirFS(dir), "*/"+results.AIPerfRequests) // the pattern is well formed
+	deeper, _ := fs.Glob(os.DirFS(dir), "*/"+measure.AIPerfRequests) // the pattern is well formed
 	if len(deeper) == 1 {
 		return filepath.Join(dir, filepath.Dir(deeper[0]))
 	}

@@ -10,8 +10,8 @@ import (
 
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/agent/staging"
+	"gpusweep/internal/load/trace"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/replay/trace"
 )
 
 // download is the stage that puts the models and the traces in place.

@@ -15,8 +15,8 @@ import (
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
+	"gpusweep/internal/measure"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/results"
 )
 
 const (
@@ -90,11 +90,11 @@ func (m *member) metricsURLs() []string {
 }
 
 // gangPower ends the sampling on every member. It returns the prefill GPUs' samples and then the decode GPUs'.
-func (m *member) gangPower() ([][]results.PowerSample, error) {
+func (m *member) gangPower() ([][]measure.PowerSample, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), meterTimeout)
 	defer cancel()
-	prefill := make([][][]results.PowerSample, len(m.Hosts))
-	decode := make([][][]results.PowerSample, len(m.Hosts))
+	prefill := make([][][]measure.PowerSample, len(m.Hosts))
+	decode := make([][][]measure.PowerSample, len(m.Hosts))
 	errs := m.forAll(func(index int) (err error) {
 		var power peer.Power
 		if index == m.Index {
@@ -113,11 +113,11 @@ func (m *member) gangPower() ([][]results.PowerSample, error) {
 	return slices.Concat(slices.Concat(prefill...), slices.Concat(decode...)), nil
 }
 
-func onOwnClock(gpus [][]peer.Sample, now time.Time) [][]results.PowerSample {
-	converted := make([][]results.PowerSample, len(gpus))
+func onOwnClock(gpus [][]peer.Sample, now time.Time) [][]measure.PowerSample {
+	converted := make([][]measure.PowerSample, len(gpus))
 	for i, samples := range gpus {
 		for _, sample := range samples {
-			converted[i] = append(converted[i], results.PowerSample{At: now.Add(-sample.Age), Watts: sample.Watts})
+			converted[i] = append(converted[i], measure.PowerSample{At: now.Add(-sample.Age), Watts: sample.Watts})
 		}
 	}
 	return converted

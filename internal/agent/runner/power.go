@@ -14,7 +14,7 @@ import (
 
 	"gpusweep/internal/agent/gpu"
 	"gpusweep/internal/journal"
-	"gpusweep/internal/results"
+	"gpusweep/internal/measure"
 )
 
 const (
@@ -30,7 +30,7 @@ type meter struct {
 	file    *os.File
 	rows    *bufio.Writer
 	rounds  int
-	samples map[int][]results.PowerSample
+	samples map[int][]measure.PowerSample
 	busy    map[int]bool
 	err     error
 	// stop takes a last sample. It may be called again.
@@ -39,7 +39,7 @@ type meter struct {
 
 // startMeter writes its samples to a file until it is stopped. A meter that fails has no samples, and says why in err.
 func startMeter(ctx context.Context, path string) *meter {
-	m := &meter{samples: map[int][]results.PowerSample{}, busy: map[int]bool{}, stop: func() {}}
+	m := &meter{samples: map[int][]measure.PowerSample{}, busy: map[int]bool{}, stop: func() {}}
 	m.file, m.err = os.Create(path)
 	if m.err != nil {
 		return m
@@ -79,7 +79,7 @@ func (m *meter) sample(ctx context.Context) {
 	for _, d := range devices {
 		fmt.Fprintf(m.rows, "%.3f,%d,%v,%v,%v\n", float64(now.UnixMilli())/1000, d.Index, d.Watts, d.UsedMiB, d.Celsius)
 		if d.Watts > 0 {
-			m.samples[d.Index] = append(m.samples[d.Index], results.PowerSample{At: now, Watts: d.Watts})
+			m.samples[d.Index] = append(m.samples[d.Index], measure.PowerSample{At: now, Watts: d.Watts})
 		}
 		if d.TotalMiB > 0 && d.UsedMiB > busyShare*d.TotalMiB {
 			m.busy[d.Index] = true
@@ -92,16 +92,16 @@ func (m *meter) sample(ctx context.Context) {
 }
 
 // power returns the meter's samples of a job's GPUs.
-func (m *meter) power(gpus int) [][]results.PowerSample {
+func (m *meter) power(gpus int) [][]measure.PowerSample {
 	m.stop()
 	return m.ofJob(m.samples, gpus)
 }
 
 // ofJob picks a job's GPUs from all that were sampled. They are told by their
 // memory, because the vendor's tool may number them otherwise than the engine does.
-func (m *meter) ofJob(all map[int][]results.PowerSample, gpus int) [][]results.PowerSample {
+func (m *meter) ofJob(all map[int][]measure.PowerSample, gpus int) [][]measure.PowerSample {
 	m.stop()
-	var samples [][]results.PowerSample
+	var samples [][]measure.PowerSample
 	for _, index := range slices.Sorted(maps.Keys(all)) {
 		firstFew := len(m.busy) == 0 && index < gpus // the best guess if no GPU looked busy
 		if m.busy[index] || firstFew || len(all) == gpus {

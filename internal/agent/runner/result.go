@@ -4,13 +4,13 @@ import (
 	"errors"
 	"fmt"
 
-	"gpusweep/internal/replay"
-	"gpusweep/internal/results"
+	"gpusweep/internal/load"
+	"gpusweep/internal/measure"
 )
 
 // accept checks a result, and takes it as the attempt's measurement. Every driver's result comes through here.
-func (r *run) accept(result results.Result) error {
-	measurement, err := results.Measure(result)
+func (r *run) accept(result measure.Result) error {
+	measurement, err := measure.Measure(result)
 	if err != nil {
 		return err
 	}
@@ -20,7 +20,7 @@ func (r *run) accept(result results.Result) error {
 }
 
 // power ends the sampling, and returns the samples of each of the job's GPUs, with anything that went wrong.
-func (r *run) power() ([][]results.PowerSample, error) {
+func (r *run) power() ([][]measure.PowerSample, error) {
 	if r.member != nil {
 		return r.member.gangPower()
 	}
@@ -29,7 +29,7 @@ func (r *run) power() ([][]results.PowerSample, error) {
 }
 
 // metered adds the energy figures to a result, accepts it, and writes its file.
-func (r *run) metered(result results.Result) error {
+func (r *run) metered(result measure.Result) error {
 	samples, samplingErr := r.power()
 	if err := result.SetPower(samples); err != nil {
 		r.logf("the result has no energy figures: %v", errors.Join(err, samplingErr))
@@ -37,7 +37,7 @@ func (r *run) metered(result results.Result) error {
 	if err := r.accept(result); err != nil {
 		return err
 	}
-	if err := replay.WriteResult(r.artifactDir(), r.measurement.Metrics); err != nil {
+	if err := load.WriteResult(r.artifactDir(), r.measurement.Metrics); err != nil {
 		return fmt.Errorf("writing the result: %w", err)
 	}
 	return nil

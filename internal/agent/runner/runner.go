@@ -22,9 +22,9 @@ import (
 	"gpusweep/internal/agent/staging"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
+	"gpusweep/internal/load/trace"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/process"
-	"gpusweep/internal/replay/trace"
 )
 
 // A run is the state of one execution of a plan.

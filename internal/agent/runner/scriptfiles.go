@@ -13,7 +13,7 @@ import (
 
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/journal"
-	"gpusweep/internal/results"
+	"gpusweep/internal/measure"
 )
 
 const (
@@ -162,7 +162,7 @@ func (s *scriptRun) takeScriptResult() error {
 	if err != nil {
 		return err
 	}
-	result, err := results.ReadScript(s.plan.Point, data)
+	result, err := measure.ReadScript(s.plan.Point, data)
 	if err != nil {
 		return err
 	}
@@ -173,21 +173,21 @@ func (s *scriptRun) takeScriptResult() error {
 }
 
 // addPower uses the script's own samples, as InferenceX would, and failing that the runner's.
-func (s *scriptRun) addPower(result results.Result) error {
+func (s *scriptRun) addPower(result measure.Result) error {
 	setPower := result.SetPower
-	if aggregate, agentic := result.(*results.Aggregate); agentic {
+	if aggregate, agentic := result.(*measure.Aggregate); agentic {
 		if aggregate.HasPower() {
 			return nil
 		}
 		dir := aiperfDir
-		if deeper := s.glob(aiperfDir + "/*/" + results.AIPerfRequests); len(deeper) == 1 {
+		if deeper := s.glob(aiperfDir + "/*/" + measure.AIPerfRequests); len(deeper) == 1 {
 			dir = path.Dir(deeper[0])
 		}
 		artifacts, err := fs.Sub(s.workspace.FS(), dir)
 		if err != nil {
 			return err
 		}
-		setPower = func(gpus [][]results.PowerSample) error { return aggregate.AddPower(gpus, artifacts, time.Local) }
+		setPower = func(gpus [][]measure.PowerSample) error { return aggregate.AddPower(gpus, artifacts, time.Local) }
 	}
 	samples, scriptErr := s.scriptsSamples()
 	if scriptErr == nil {
@@ -203,7 +203,7 @@ func (s *scriptRun) addPower(result results.Result) error {
 }
 
 // scriptsSamples returns the power samples that the script took of the job's GPUs.
-func (s *scriptRun) scriptsSamples() ([][]results.PowerSample, error) {
+func (s *scriptRun) scriptsSamples() ([][]measure.PowerSample, error) {
 	names := s.glob("results/gpu_metrics.csv", "gpu_metrics.csv")
 	if len(names) == 0 {
 		return nil, errors.New("it wrote no gpu_metrics.csv")
@@ -213,7 +213,7 @@ func (s *scriptRun) scriptsSamples() ([][]results.PowerSample, error) {
 		return nil, err
 	}
 	defer file.Close()
-	samples, err := results.ReadGPUMetrics(file, time.Local)
+	samples, err := measure.ReadGPUMetrics(file, time.Local)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", names[0], err)
 	}

@@ -10,9 +10,9 @@ import (
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
+	"gpusweep/internal/load"
+	"gpusweep/internal/measure"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/replay"
-	"gpusweep/internal/results"
 )
 
 const (
@@ -73,11 +73,11 @@ func (r *run) load(ctx context.Context) error {
 	case plan.Replay:
 		return r.replay(ctx, cfg)
 	case plan.AIPerf:
-		monitor := replay.StartMonitor(ctx, cfg)
+		monitor := load.StartMonitor(ctx, cfg)
 		defer monitor.Close()
 		return r.aiperf(ctx)
 	case plan.Fixed:
-		result, err := replay.RunFixed(ctx, cfg)
+		result, err := load.RunFixed(ctx, cfg)
 		if err != nil {
 			return err
 		}
@@ -88,9 +88,9 @@ func (r *run) load(ctx context.Context) error {
 }
 
 // loadConfig is the plan's workload with this node's ports and paths.
-func (r *run) loadConfig(ctx context.Context) (replay.Config, error) {
+func (r *run) loadConfig(ctx context.Context) (load.Config, error) {
 	w := r.plan.Workload
-	cfg := replay.Config{
+	cfg := load.Config{
 		Point:         r.plan.Point,
 		URL:           w.URL,
 		EngineURL:     w.EngineURL,
@@ -112,22 +112,22 @@ func (r *run) loadConfig(ctx context.Context) (replay.Config, error) {
 	for _, field := range []*string{&cfg.URL, &cfg.EngineURL, &cfg.Model} {
 		expanded, err := r.expand(ctx, *field)
 		if err != nil {
-			return replay.Config{}, err
+			return load.Config{}, err
 		}
 		*field = expanded
 	}
 	return cfg, nil
 }
 
-func (r *run) replay(ctx context.Context, cfg replay.Config) error {
+func (r *run) replay(ctx context.Context, cfg load.Config) error {
 	w := r.plan.Workload
 	cfg.Corpus = r.corpus
 	cfg.PoolTokens = r.poolTokens()
-	cfg.Dataset = results.Dataset{SourceType: "local", Path: w.Corpus}
+	cfg.Dataset = measure.Dataset{SourceType: "local", Path: w.Corpus}
 	if w.Corpus != w.Traces {
-		cfg.Dataset = results.Dataset{SourceType: "public_dataset", Loader: w.Loader(), Name: w.Corpus, Split: "train"}
+		cfg.Dataset = measure.Dataset{SourceType: "public_dataset", Loader: w.Loader(), Name: w.Corpus, Split: "train"}
 	}
-	result, err := replay.Run(ctx, cfg)
+	result, err := load.Run(ctx, cfg)
 	if err != nil {
 		return err
 	}
@@ -153,5 +153,5 @@ func (r *run) poolTokens() int64 {
 		return 0
 	}
 	defer log.Close()
-	return results.PoolTokens(log, r.plan.Workload.Telemetry)
+	return measure.PoolTokens(log, r.plan.Workload.Telemetry)
 }

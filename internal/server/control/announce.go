@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 	"gpusweep/internal/server/notify"
 	"gpusweep/internal/store"
 )
@@ -117,18 +117,18 @@ func (c *Controller) regressionsOf(ctx context.Context, sweep *job.Sweep, webhoo
 
 // compareWithPublished compares a sweep's results with the latest published ones of their series.
 // A shortened or simulated result is therefore never held against a full one.
-func (c *Controller) compareWithPublished(ctx context.Context, id job.SweepID) ([]results.PointChange, error) {
+func (c *Controller) compareWithPublished(ctx context.Context, id job.SweepID) ([]analysis.PointChange, error) {
 	measured, err := c.store.AllHeadlines(ctx, store.ResultFilter{JobFilter: store.JobFilter{Sweep: id}})
 	if err != nil {
 		return nil, err
 	}
 	keys := make([]string, len(measured))
 	for i := range measured {
-		keys[i] = results.SeriesOf(&measured[i]).Key
+		keys[i] = analysis.SeriesOf(&measured[i]).Key
 	}
 	published, err := c.store.LatestPublished(ctx, keys, id)
 	if err != nil {
 		return nil, err
 	}
-	return results.Compare(published, measured).Points, nil
+	return analysis.Compare(published, measured).Points, nil
 }

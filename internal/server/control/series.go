@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 )
 
 const (
@@ -30,7 +30,7 @@ func (c *Controller) fileResults(ctx context.Context) error {
 		}
 		seriesByResult := map[int64]job.Series{}
 		for i := range unfiled {
-			seriesByResult[unfiled[i].ID] = results.SeriesOf(&unfiled[i])
+			seriesByResult[unfiled[i].ID] = analysis.SeriesOf(&unfiled[i])
 		}
 		if err := c.store.FileResults(ctx, seriesByResult); err != nil {
 			return err

@@ -6,7 +6,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"gpusweep/internal/api"
-	"gpusweep/internal/results"
+	"gpusweep/internal/measure"
 )
 
 const schemaPrefix = "#/components/schemas/"
@@ -42,8 +42,8 @@ func describeMetrics(schemas map[string]*huma.Schema) {
 	registry := huma.NewMapRegistry(schemaPrefix, func(t reflect.Type, hint string) string {
 		return "Metrics" + huma.DefaultSchemaNamer(t, hint)
 	})
-	agentic := registry.Schema(reflect.TypeFor[results.Aggregate](), true, "")
-	fixed := registry.Schema(reflect.TypeFor[results.FixedFields](), true, "")
+	agentic := registry.Schema(reflect.TypeFor[measure.Aggregate](), true, "")
+	fixed := registry.Schema(reflect.TypeFor[measure.FixedFields](), true, "")
 	for name, schema := range registry.Map() {
 		schema.Required = nil
 		schema.AdditionalProperties = true

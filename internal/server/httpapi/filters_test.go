@@ -6,9 +6,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"gpusweep/internal/access"
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/testrig/pgtest"
 )
@@ -35,7 +35,7 @@ func TestFilters(t *testing.T) {
 	// One result is filed under its series and one is not yet, and filters must find both.
 	unfiled, err := f.store.UnfiledResults(t.Context(), 1)
 	testrig.Check(t, err)
-	testrig.Check(t, f.store.FileResults(t.Context(), map[int64]job.Series{unfiled[0].ID: results.SeriesOf(&unfiled[0])}))
+	testrig.Check(t, f.store.FileResults(t.Context(), map[int64]job.Series{unfiled[0].ID: analysis.SeriesOf(&unfiled[0])}))
 
 	for _, test := range []struct{ path, field, want string }{
 		{"/results?config=c", "job", `["j1"]`},

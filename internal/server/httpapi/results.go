@@ -6,9 +6,9 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"gpusweep/internal/access"
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 	"gpusweep/internal/store"
 )
 
@@ -60,7 +60,7 @@ func (s *server) exportResults(ctx context.Context, in *ResultQuery) (*huma.Stre
 	if err := s.checkFilter(ctx, filter.JobFilter); err != nil {
 		return nil, err
 	}
-	var extra results.ExtraColumns
+	var extra analysis.ExtraColumns
 	var err error
 	extra.Varied, extra.Repeat, err = s.store.VariedNames(ctx, filter.JobFilter)
 	if err != nil {
@@ -79,7 +79,7 @@ type compareInput struct {
 	With  sweepParam `path:"with" doc:"The baseline"`
 }
 
-func (s *server) compare(ctx context.Context, in *compareInput) (*results.Comparison, error) {
+func (s *server) compare(ctx context.Context, in *compareInput) (*analysis.Comparison, error) {
 	before, err := s.headlinesOf(ctx, in.With.SweepID)
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func (s *server) compare(ctx context.Context, in *compareInput) (*results.Compar
 	if err != nil {
 		return nil, err
 	}
-	return new(results.Compare(before, after)), nil
+	return new(analysis.Compare(before, after)), nil
 }
 
 func (s *server) headlinesOf(ctx context.Context, id job.SweepID) ([]job.Result, error) {

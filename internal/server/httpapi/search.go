@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"gpusweep/internal/access"
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
-	"gpusweep/internal/results"
 )
 
 func (s *server) searchRoutes() {
@@ -22,7 +22,7 @@ type rankArmsInput struct {
 	Interactivity float64    `query:"interactivity" required:"true" exclusiveMinimum:"0" doc:"Output tokens per second per user"`
 }
 
-func (s *server) rankArms(ctx context.Context, in *rankArmsInput) (api.List[results.ArmRanking], error) {
+func (s *server) rankArms(ctx context.Context, in *rankArmsInput) (api.List[analysis.ArmRanking], error) {
 	found, err := s.headlinesOf(ctx, in.Sweep.SweepID)
-	return api.List[results.ArmRanking]{Items: results.RankArms(found, in.Interactivity)}, err
+	return api.List[analysis.ArmRanking]{Items: analysis.RankArms(found, in.Interactivity)}, err
 }

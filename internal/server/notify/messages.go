@@ -12,10 +12,10 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 )
 
 const (
@@ -93,8 +93,8 @@ func (w Writer) OfSweep(sweep *job.Sweep) api.Notification {
 
 // OfRegressions reports the points of a sweep that fell by more than a percentage
 // against the published results. It returns false if there are none.
-func (w Writer) OfRegressions(sweep *job.Sweep, compared []results.PointChange, threshold float64) (api.Notification, bool) {
-	fallen := slices.DeleteFunc(slices.Clone(compared), func(c results.PointChange) bool { return !c.Regressed(threshold) })
+func (w Writer) OfRegressions(sweep *job.Sweep, compared []analysis.PointChange, threshold float64) (api.Notification, bool) {
+	fallen := slices.DeleteFunc(slices.Clone(compared), func(c analysis.PointChange) bool { return !c.Regressed(threshold) })
 	if len(fallen) == 0 {
 		return api.Notification{}, false
 	}
@@ -111,11 +111,11 @@ func (w Writer) OfRegressions(sweep *job.Sweep, compared []results.PointChange, 
 	return n, true
 }
 
-func describeChange(c results.PointChange) string {
+func describeChange(c analysis.PointChange) string {
 	var figures []string
 	add := func(name string, change *float64) {
 		if change != nil {
-			figures = append(figures, name+" "+results.FormatChange(change))
+			figures = append(figures, name+" "+analysis.FormatChange(change))
 		}
 	}
 	add("throughput", c.Throughput)

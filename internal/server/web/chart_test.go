@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
+	"gpusweep/internal/measure"
 )
 
 // measured returns a result of a small agentic point.
@@ -99,7 +99,7 @@ func TestAxisEndsOnARoundFigure(t *testing.T) {
 }
 
 func TestTimelines(t *testing.T) {
-	server := parseTable(results.TimelineHeader, "100,0.5,1,0,1000,0,,0,\n101,1,1,0,2000,500,,0,\n102,1,1,0,2000,500,,0,\n103,0,1,0,3000,1500,,0,\n104,0.2,1")
+	server := parseTable(measure.TimelineHeader, "100,0.5,1,0,1000,0,,0,\n101,1,1,0,2000,500,,0,\n102,1,1,0,2000,500,,0,\n103,0,1,0,3000,1500,,0,\n104,0.2,1")
 	got := fmt.Sprint(server.mean("kv_usage", 100))
 	if want := "[{0 50} {1 100} {2 100} {3 0}]"; got != want {
 		t.Errorf("KV usage is %s, want %s", got, want)

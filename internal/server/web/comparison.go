@@ -5,8 +5,8 @@ import (
 	"net/url"
 	"slices"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 )
 
 // A comparison is the change at each point that two sweeps share, and the results that have no partner.
@@ -21,23 +21,23 @@ type comparison struct {
 type comparisonRow struct {
 	Result *job.Result
 	// Change is nil if the result has no partner.
-	Change *results.PointChange
+	Change *analysis.PointChange
 }
 
 // mediansOf has one result for each point: its first run, with the median figures of all its runs.
 func mediansOf(runs []job.Result) []job.Result {
 	var medians []job.Result
-	for _, point := range results.Points(runs) {
+	for _, point := range analysis.Points(runs) {
 		medians = append(medians, point.Result)
 	}
 	return medians
 }
 
 func newComparison(before, after []job.Result, query url.Values) *comparison {
-	compared := results.Compare(before, after)
+	compared := analysis.Compare(before, after)
 	before = mediansOf(before)
 	after = mediansOf(after)
-	changeOf := map[job.ID]*results.PointChange{}
+	changeOf := map[job.ID]*analysis.PointChange{}
 	pairedBefore := map[job.ID]bool{}
 	for i, change := range compared.Points {
 		changeOf[change.After] = &compared.Points[i]

@@ -11,23 +11,23 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 )
 
 var formats = template.FuncMap{
 	"ago":      humanize.Time,
 	"bytes":    size,
-	"change":   results.FormatChange,
+	"change":   analysis.FormatChange,
 	"count":    count,
 	"ended":    func(t job.Tally) int { return t.Total - t.Queued - t.Running },
 	"glyph":    glyph,
-	"headings": func() []any { return results.SummaryHeadings },
+	"headings": func() []any { return analysis.SummaryHeadings },
 	"join":     strings.Join,
 	"linked":   linkJobs,
 	"rate":     rate,
 	"seconds":  func(s float64) string { return span(time.Duration(s * float64(time.Second))) },
-	"summary":  results.SummaryCells,
+	"summary":  analysis.SummaryCells,
 	"utc":      func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 MST") },
 }
 

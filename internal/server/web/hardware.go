@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 )
 
 // maxHardwareRows is how many points one model and workload lists.
@@ -31,7 +31,7 @@ var (
 	}
 )
 
-func costQuantity(prices results.Prices) quantity {
+func costQuantity(prices analysis.Prices) quantity {
 	return quantity{label: "Cost per million tokens", of: prices.PerMillionTokens}
 }
 
@@ -55,7 +55,7 @@ type hardwareRow struct {
 
 // A hardwareBoard lays out the latest results.
 type hardwareBoard struct {
-	prices  results.Prices
+	prices  analysis.Prices
 	allRows bool
 	// gpus lists every type that has a result, so that each keeps its colour under any filter.
 	gpus        []string
@@ -103,8 +103,8 @@ func (b hardwareBoard) group(title string, points []*job.Result) hardwareGroup {
 
 func (b hardwareBoard) row(r *job.Result, onFrontier bool) hardwareRow {
 	return hardwareRow{
-		Result: r, GPU: r.Point.GPUType(), Label: results.PointLabel(r), History: b.historyLink(r), OnFrontier: onFrontier,
-		Cost: results.FormatAmount(b.prices.PerMillionTokens(r)), Energy: results.FormatAmount(r.Summary.JoulesPerToken),
+		Result: r, GPU: r.Point.GPUType(), Label: analysis.PointLabel(r), History: b.historyLink(r), OnFrontier: onFrontier,
+		Cost: analysis.FormatAmount(b.prices.PerMillionTokens(r)), Energy: analysis.FormatAmount(r.Summary.JoulesPerToken),
 	}
 }
 
@@ -145,8 +145,8 @@ func (b hardwareBoard) plot(frontiers map[string][]*job.Result, q quantity) char
 		var line strings.Builder
 		for _, r := range known[gpu] {
 			d := dot{X: x(r.Summary.Interactivity), Y: y(q.of(r)), Attempt: r.Attempt}
-			d.Title = fmt.Sprintf("%s, %s, conc %d: %s at %.3g", r.Config, results.PointLabel(r), r.Point.Conc,
-				results.FormatAmount(q.of(r)), r.Summary.Interactivity)
+			d.Title = fmt.Sprintf("%s, %s, conc %d: %s at %.3g", r.Config, analysis.PointLabel(r), r.Point.Conc,
+				analysis.FormatAmount(q.of(r)), r.Summary.Interactivity)
 			line.WriteString(d.coordinates())
 			s.Dots = append(s.Dots, d)
 		}

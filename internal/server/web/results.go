@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 	"gpusweep/internal/store"
 )
 
@@ -188,8 +188,8 @@ func distinct[T any](items []T, value func(T) string) []string {
 }
 
 // pricesOf reads the prices of a query, and says which it could not.
-func pricesOf(query url.Values) (prices results.Prices, problems []string) {
-	prices = results.Prices{}
+func pricesOf(query url.Values) (prices analysis.Prices, problems []string) {
+	prices = analysis.Prices{}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		gpu, isPrice := strings.CutPrefix(name, pricePrefix)
 		if !isPrice || query.Get(name) == "" {
@@ -203,7 +203,7 @@ func pricesOf(query url.Values) (prices results.Prices, problems []string) {
 }
 
 // pricesAsQuery returns what carries prices to another page, with its question mark.
-func pricesAsQuery(prices results.Prices) string {
+func pricesAsQuery(prices analysis.Prices) string {
 	if len(prices) == 0 {
 		return ""
 	}

@@ -8,7 +8,7 @@ import (
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
-	"gpusweep/internal/results"
+	"gpusweep/internal/measure"
 )
 
 const (
@@ -41,7 +41,7 @@ type curve struct {
 
 // timelines draws an attempt's samples. On a shared server, they are those of its latest load.
 func (s *site) timelines(ctx context.Context, a *job.Attempt, files []api.StoredFile) ([]timeline, error) {
-	server, err := s.readTable(ctx, a, files, journal.ServerFile, results.TimelineHeader)
+	server, err := s.readTable(ctx, a, files, journal.ServerFile, measure.TimelineHeader)
 	if err != nil {
 		return nil, err
 	}

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
-	"gpusweep/internal/results"
 	"gpusweep/internal/store"
 )
 
@@ -35,7 +35,7 @@ type trendView struct {
 }
 
 type trendRow struct {
-	results.Step
+	analysis.Step
 	Cost, Energy string
 }
 
@@ -71,7 +71,7 @@ func (s *site) trend(ctx context.Context, r *http.Request) (*trendView, error) {
 	if len(found) == 0 {
 		return nil, missing
 	}
-	steps := results.Steps(found)
+	steps := analysis.Steps(found)
 	hasOlder := len(found) > trendLength
 	if hasOlder && len(steps) > 1 {
 		steps = steps[1:]
@@ -90,11 +90,11 @@ func (s *site) trend(ctx context.Context, r *http.Request) (*trendView, error) {
 	return view, nil
 }
 
-func newTrendView(steps []results.Step, query url.Values) *trendView {
+func newTrendView(steps []analysis.Step, query url.Values) *trendView {
 	prices, problems := pricesOf(query)
 	latest := steps[len(steps)-1].Result
 	view := &trendView{
-		Latest: latest, Label: results.PointLabel(latest), Marks: results.SeriesOf(latest).Marks, Problems: problems,
+		Latest: latest, Label: analysis.PointLabel(latest), Marks: analysis.SeriesOf(latest).Marks, Problems: problems,
 		Prices: priceFields(query, []string{latest.Point.GPUType()}),
 	}
 	siblings := url.Values{"config": {latest.Config}, "rows": {"all"}, "marks": {view.Marks}}
@@ -104,7 +104,7 @@ func newTrendView(steps []results.Step, query url.Values) *trendView {
 	view.Config = "/results?" + siblings.Encode()
 	for _, step := range slices.Backward(steps) {
 		view.Rows = append(view.Rows, trendRow{
-			Step: step, Cost: results.FormatAmount(prices.PerMillionTokens(step.Result)), Energy: results.FormatAmount(step.Summary.JoulesPerToken),
+			Step: step, Cost: analysis.FormatAmount(prices.PerMillionTokens(step.Result)), Energy: analysis.FormatAmount(step.Summary.JoulesPerToken),
 		})
 	}
 	quantities := []quantity{
@@ -132,7 +132,7 @@ func evalScore(r *job.Result) float64 {
 }
 
 // plotTrend draws a quantity at each step where it is known.
-func plotTrend(steps []results.Step, q quantity) trendChart {
+func plotTrend(steps []analysis.Step, q quantity) trendChart {
 	var most float64
 	for _, step := range steps {
 		most = max(most, q.of(step.Result))
@@ -151,7 +151,7 @@ func plotTrend(steps []results.Step, q quantity) trendChart {
 			continue
 		}
 		d := dot{X: at, Y: y(value), Attempt: step.Attempt}
-		d.Title = fmt.Sprintf("%s on %s: %s", step.Sweep, step.CreatedAt.UTC().Format(time.DateOnly), results.FormatAmount(value))
+		d.Title = fmt.Sprintf("%s on %s: %s", step.Sweep, step.CreatedAt.UTC().Format(time.DateOnly), analysis.FormatAmount(value))
 		line.WriteString(d.coordinates())
 		c.Dots = append(c.Dots, d)
 	}

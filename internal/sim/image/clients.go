@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"gpusweep/internal/results"
+	"gpusweep/internal/measure"
 )
 
 // fixedClient stands in for InferenceX's fixed-length client. A real run would take minutes, so it
@@ -96,8 +96,8 @@ func aiperf(ctx context.Context, args []string) error {
 	dir := option(args, "--output-artifact-dir")
 	err := os.MkdirAll(dir, 0o755)
 	for name, content := range map[string]string{
-		results.AIPerfRequests:       records.String(),
-		results.AIPerfSummary:        fmt.Sprintf(aiperfSummary, start.Format(layout), start.Add(measured).Format(layout), requests),
+		measure.AIPerfRequests:       records.String(),
+		measure.AIPerfSummary:        fmt.Sprintf(aiperfSummary, start.Format(layout), start.Add(measured).Format(layout), requests),
 		"server_metrics_export.json": `{"metrics": ` + metrics + `}`,
 		"server_metrics_export.csv":  "metric\n",
 	} {

@@ -1,0 +1,159 @@
+package inferencex
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/yamlfile"
+)
+
+// A Row is a point with where it came from and what only InferenceX's
+// generator says about it. Its JSON is the generator's.
+type Row struct {
+	job.Point
+	Config  string       // the config's key
+	Pos     yamlfile.Pos // of the search-space entry
+	ExpName string
+
+	// Multi-node rows have workers instead of a topology, and a list of
+	// concurrencies instead of one.
+	Prefill, Decode *Worker
+	Concs           []int
+	Disagg          bool
+	KVTransfer      string
+
+	marked       bool // whether to write run-eval, which agentic rows lack without evals
+	EvalConc     int
+	EvalAllConcs bool
+
+	Fingerprint string   // of a changelog's throughput rows
+	Priority    *float64 // once the row is ranked
+}
+
+// Multinode reports whether the row spans hosts.
+func (r Row) Multinode() bool { return r.Prefill != nil }
+
+func (r Row) concs() []int {
+	if r.Multinode() {
+		return r.Concs
+	}
+	return []int{r.Conc}
+}
+
+func seqName(isl, osl int) string {
+	switch [2]int{isl, osl} {
+	case [2]int{1024, 1024}:
+		return "1k1k"
+	case [2]int{8192, 1024}:
+		return "8k1k"
+	}
+	return fmt.Sprintf("%d_%d", isl, osl)
+}
+
+func (r Row) expName() string {
+	switch {
+	case r.Scenario == job.FixedSeqLen:
+		return r.ModelPrefix + "_" + seqName(r.ISL, r.OSL)
+	case r.Multinode():
+		name := fmt.Sprintf("%s_p%s_d%s_conc%d", r.ModelPrefix, r.Prefill.name(), r.Decode.name(), r.Concs[0])
+		if r.Backend != nil {
+			name += "_kvdram-" + r.Backend.Name
+		}
+		return name
+	}
+	name := fmt.Sprintf("%s_tp%d_conc%d_kv%s", r.ModelPrefix, r.TP, r.Conc, r.KVOffloading)
+	if r.Backend != nil {
+		name += "-" + r.Backend.Name
+	}
+	if r.Speculates() {
+		name += "_spec-" + r.SpecDecoding
+	}
+	return name
+}
+
+func (w *Worker) name() string {
+	name := fmt.Sprintf("%dx%d", w.Count, w.TP)
+	if w.EP != 1 {
+		name += fmt.Sprintf("ep%d", w.EP)
+	}
+	if w.DPAttn {
+		name += "dpa"
+	}
+	return name
+}
+
+// rowJSON has the keys of every kind of row; each kind leaves some out.
+type rowJSON struct {
+	Image        string          `json:"image"`
+	Model        string          `json:"model"`
+	ModelPrefix  string          `json:"model-prefix"`
+	Precision    string          `json:"precision"`
+	Framework    string          `json:"framework"`
+	Runner       string          `json:"runner"`
+	ISL          int             `json:"isl,omitzero"`
+	OSL          int             `json:"osl,omitzero"`
+	MaxModelLen  int             `json:"max-model-len,omitzero"`
+	TP           int             `json:"tp,omitzero"`
+	PP           int             `json:"pp,omitzero"`
+	DCP          int             `json:"dcp-size,omitzero"`
+	PCP          int             `json:"pcp-size,omitzero"`
+	EP           int             `json:"ep,omitzero"`
+	DPAttn       *bool           `json:"dp-attn,omitzero"`
+	Prefill      *Worker         `json:"prefill,omitzero"`
+	Decode       *Worker         `json:"decode,omitzero"`
+	SpecDecoding string          `json:"spec-decoding"`
+	Conc         json.RawMessage `json:"conc"`
+	KVOffloading string          `json:"kv-offloading,omitzero"`
+	Backend      *job.Component  `json:"kv-offload-backend,omitzero"`
+	DRAMGB       *int            `json:"total-cpu-dram-gb,omitzero"`
+	Duration     int             `json:"duration,omitzero"`
+	ExpName      string          `json:"exp-name"`
+	Disagg       *bool           `json:"disagg,omitzero"`
+	Scenario     job.Scenario    `json:"scenario-type,omitzero"`
+	Router       *job.Component  `json:"router,omitzero"`
+	KVTransfer   string          `json:"kv-p2p-transfer,omitzero"`
+	RunEval      *bool           `json:"run-eval,omitzero"`
+	EvalOnly     bool            `json:"eval-only,omitzero"`
+	EvalConc     int             `json:"eval-conc,omitzero"`
+	EvalAllConcs bool            `json:"eval-all-concs,omitzero"`
+	Fingerprint  string          `json:"recipe-fingerprint,omitzero"`
+	Priority     string          `json:"priority,omitzero"`
+}
+
+// MarshalJSON writes exactly the keys that InferenceX's generator does.
+func (r Row) MarshalJSON() ([]byte, error) {
+	out := rowJSON{
+		Image: r.Image, Model: r.Model, ModelPrefix: r.ModelPrefix,
+		Precision: r.Precision, Framework: r.Framework, Runner: r.Runner,
+		ISL: r.ISL, OSL: r.OSL, MaxModelLen: r.MaxModelLen, TP: r.TP, PP: r.PP, DCP: r.DCP, PCP: r.PCP, EP: r.EP,
+		Prefill: r.Prefill, Decode: r.Decode, SpecDecoding: r.SpecDecoding,
+		KVOffloading: r.KVOffloading, Backend: r.Backend,
+		Duration: r.Duration, ExpName: r.ExpName, Router: r.Router, KVTransfer: r.KVTransfer,
+		EvalOnly: r.EvalOnly, EvalConc: r.EvalConc, EvalAllConcs: r.EvalAllConcs, Fingerprint: r.Fingerprint,
+	}
+	if r.Priority != nil {
+		out.Priority = fmt.Sprintf("%.3f", *r.Priority)
+	}
+	if r.marked {
+		out.RunEval = &r.RunEval
+	}
+	var err error
+	if r.Multinode() {
+		out.Conc, err = json.Marshal(r.Concs)
+	} else {
+		out.DPAttn = &r.DPAttn
+		out.Conc, err = json.Marshal(r.Conc)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if r.Scenario == job.Agentic {
+		out.Scenario = r.Scenario
+		out.DRAMGB = &r.DRAMGB
+	}
+	if r.Multinode() || r.Scenario == job.FixedSeqLen {
+		out.Disagg = &r.Disagg
+	}
+	return json.Marshal(out)
+}
