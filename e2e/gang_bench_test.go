@@ -34,8 +34,7 @@ func untilNextShipment() time.Duration { return rand.N(agentPoll) }
 func gangFactsOf(number int) node.Facts {
 	return node.Facts{
 		GPUs: 8, GPUName: "simulated", DRAM: 3e12, Models: []string{"Kimi-K2.6"}, RDMA: []string{"rdma0"},
-		Features: append(slices.Clone(job.Features), job.FeatureGang),
-		Fabric:   node.Fabric{Gangs: true, Address: fmt.Sprintf("127.1.%d.%d", number/250, number%250+1), Interface: "lo"},
+		Fabric: node.Fabric{Gangs: true, Address: fmt.Sprintf("127.1.%d.%d", number/250, number%250+1), Interface: "lo"},
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package migrations embeds the schema's history. A released file is never edited.
+// Package migrations is the schema's history. A released migration is never edited.
 package migrations
 
 import "embed"

@@ -14,7 +14,6 @@ import (
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/inferencex"
-	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
@@ -176,9 +175,7 @@ func (r *requestFlags) planRow(library *recipes.Library, row *inferencex.Row, ho
 		return nil, err
 	}
 	if host != nil {
-		facts := *host
-		facts.Features = job.Features // a point's file describes a host, and not its agent
-		if shortfall := facts.Misses(rendered.Needs); shortfall != "" {
+		if shortfall := host.Misses(rendered.Needs); shortfall != "" {
 			return nil, fmt.Errorf("on that host, the point %s", shortfall)
 		}
 	}

@@ -88,7 +88,6 @@ func (s survey) facts(ctx context.Context) node.Facts {
 		NoDownloads: s.Site.NoDownloads,
 		Sandbox:     s.Sandbox.Kind,
 		Agent:       s.Version,
-		Features:    job.Features,
 		Fabric:      s.fabric,
 	}
 	if s.sandboxErr == nil {

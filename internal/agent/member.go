@@ -34,7 +34,6 @@ func (a *agent) recallFacts(dir rundir.Dir) {
 		return // the attempt is not a member
 	}
 	facts.Agent = a.Version
-	facts.Features = job.Features
 	a.setFacts(facts)
 }
 

@@ -74,6 +74,7 @@ type Attempt struct {
 	ID        AttemptID    `json:"id" doc:"The attempt's id"`
 	Job       ID           `json:"job" doc:"The job that it runs"`
 	Node      string       `json:"node" doc:"The node that it runs on"`
+	GPUs      []int        `json:"gpus,omitempty" doc:"The node's GPUs that it holds, by their places among those that the node reports"`
 	Purpose   Purpose      `json:"purpose" enum:"work,probe,reference,diagnosis,bisection" doc:"Why it runs: for its job's result, or as a test"`
 	State     AttemptState `json:"state" enum:"assigned,running,lost,succeeded,failed,cancelled,withdrawn" doc:"Where it is in its life"`
 	Open      bool         `json:"open" doc:"The attempt still holds its node, and its logs may grow"`

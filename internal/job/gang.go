@@ -44,7 +44,8 @@ func (w *Workers) shape() string {
 	return fmt.Sprintf("%dx%s", w.Count, parallelism(w.TP, w.PP, w.EP, w.DCP, w.PCP, w.DPAttn))
 }
 
-// Multinode reports whether the point runs on a gang. A gang may have a single host.
+// Multinode reports whether the point is described as InferenceX's multi-node rows are, with a prefill
+// and a decode side. Its workers may still fit on one host: a job's Needs say how many hosts it takes.
 func (p Point) Multinode() bool { return p.Prefill != nil }
 
 // TransfersKV reports whether prefill workers hand their KV cache to separate decode workers.
@@ -71,7 +72,7 @@ func (p Point) Setting(name string) string {
 	return found
 }
 
-// A Role is what a process does in a gang.
+// A Role is what a process does in a launch.
 type Role string
 
 // The roles. The first three are those of workers, which are the engines that hold GPUs.
@@ -84,14 +85,12 @@ const (
 	RoleMooncake Role = "mooncake_master" // the index of a Mooncake KV store
 	RoleFrontend Role = "frontend"        // takes requests and hands them to workers
 	RoleRouter   Role = "router"          // the same, for SGLang's and ATOM's own routers
+	RoleSidecar  Role = "sidecar"         // a service that one host's server depends on, such as a KV store
 	RoleProxy    Role = "nginx"           // spreads requests over several frontends
 )
 
 // IsWorker reports whether processes of the role hold GPUs.
 func (r Role) IsWorker() bool { return r == RolePrefill || r == RoleDecode || r == RoleAgg }
-
-// FeatureGang is had by an agent that can run a member's plan.
-const FeatureGang Feature = "gang"
 
 // GangNeeds is what a multi-node job requires of its hosts as a group. The rest of the job's Needs
 // applies to every member, and its GPUs is the most that any member uses.

@@ -112,14 +112,14 @@ type Job struct {
 
 // Needs is what a job requires of its node. Falling short is never a fault.
 type Needs struct {
-	GPUs      int        `json:"gpus" doc:"How many GPUs it uses"`
-	DRAM      int64      `json:"dram_bytes,omitempty" doc:"How much host memory it needs"`
-	Shm       int64      `json:"shm_bytes,omitempty" doc:"How large /dev/shm must be"`
-	RDMA      bool       `json:"rdma,omitempty" doc:"It needs an active RDMA device"`
-	Inputs    []Input    `json:"inputs,omitempty" doc:"What a node with downloads off must have staged"`
-	Container bool       `json:"container,omitempty" doc:"The job cannot run in the process sandbox"`
-	Features  []Feature  `json:"features,omitempty" doc:"What the node's agent must be able to do"`
-	Gang      *GangNeeds `json:"gang,omitempty" doc:"Set for a multi-node job"`
+	GPUs       int        `json:"gpus" doc:"How many GPUs it uses"`
+	DRAM       int64      `json:"dram_bytes,omitempty" doc:"How much host memory it needs"`
+	Shm        int64      `json:"shm_bytes,omitempty" doc:"How large /dev/shm must be"`
+	RDMA       bool       `json:"rdma,omitempty" doc:"It needs an active RDMA device"`
+	Inputs     []Input    `json:"inputs,omitempty" doc:"What a node with downloads off must have staged"`
+	Container  bool       `json:"container,omitempty" doc:"The job cannot run in the process sandbox"`
+	HostAccess bool       `json:"host_access,omitempty" doc:"The job mounts paths of the host, or runs with privileges"`
+	Gang       *GangNeeds `json:"gang,omitempty" doc:"Set for a job on several hosts"`
 }
 
 // A Placement is a submitter's choice of nodes.

@@ -146,3 +146,34 @@ func parallelism(tp, pp, ep, dcp, pcp int, dpAttention bool) string {
 	}
 	return strings.Join(words, " ")
 }
+
+// A RoleWorkers is the workers of a point that have one role.
+type RoleWorkers struct {
+	Role Role
+	Workers
+}
+
+// Roles returns the point's workers, role by role, in whichever form its config describes them.
+// A point without prefill and decode sides has one aggregated worker.
+func (p Point) Roles() []RoleWorkers {
+	switch {
+	case !p.Multinode():
+		return []RoleWorkers{{RoleAgg, Workers{Count: 1, TP: p.TP, PP: p.PP, DCP: p.DCP, PCP: p.PCP, EP: p.EP, DPAttn: p.DPAttn}}}
+	case p.TransfersKV():
+		return []RoleWorkers{{RolePrefill, *p.Prefill}, {RoleDecode, *p.Decode}}
+	}
+	return []RoleWorkers{{RoleAgg, *p.Prefill}}
+}
+
+// WithRole returns the point with other workers in one of its roles.
+func (p Point) WithRole(w RoleWorkers) Point {
+	switch {
+	case !p.Multinode():
+		p.TP, p.PP, p.DCP, p.PCP, p.EP, p.DPAttn = w.TP, w.PP, w.DCP, w.PCP, w.EP, w.DPAttn
+	case w.Role == RoleDecode:
+		p.Decode = &w.Workers
+	default:
+		p.Prefill = &w.Workers
+	}
+	return p
+}

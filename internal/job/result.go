@@ -77,6 +77,8 @@ type Provenance struct {
 	Recipe       string            `json:"recipe" doc:"The recipe or script that launched the server"`
 	Driver       Driver            `json:"driver" doc:"What made the load: native, aiperf or script"`
 	Patches      map[string]string `json:"patches,omitempty" doc:"The SHA-256 of each engine patch"`
+	Flags        map[string]string `json:"flags,omitempty" doc:"The server's flags that the submission set, with those that it varied"`
+	Env          map[string]string `json:"env,omitempty" doc:"The server's variables that the submission set, with those that it varied"`
 	Tree         tree.Hash         `json:"tree,omitempty" doc:"The checkout that the script came from"`
 	ScriptPath   string            `json:"script_path,omitempty" doc:"The script's path in that checkout"`
 	Launch       string            `json:"launch,omitempty" doc:"A hash of the plan as it is for any host; only equal launches share results"`

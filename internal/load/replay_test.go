@@ -200,11 +200,11 @@ func TestLaterLoadsDoNotHitTheCacheOfEarlierOnes(t *testing.T) {
 	// This trace has a system prompt, which comes before the marker of a play.
 	cfg.Corpus = trace.Open(t.Context(), filepath.Join("testdata", "system-prompt.json"), 0)
 	cfg.Duration = time.Second
-	for load := range 2 {
+	for round := range 2 {
 		_, err := load.Run(t.Context(), cfg)
 		testrig.Check(t, err)
 		if first := readRequests(t, cfg)[0]; *first.CachedTokens != 0 {
-			t.Errorf("the first prompt of replay %d had %d tokens in the cache", load, *first.CachedTokens)
+			t.Errorf("the first prompt of replay %d had %d tokens in the cache", round, *first.CachedTokens)
 		}
 	}
 }

@@ -27,7 +27,6 @@ type Facts struct {
 	Staged      []job.Input     `json:"staged,omitempty" doc:"Images, datasets and wheels that need no download"`
 	NoDownloads bool            `json:"no_downloads,omitempty" doc:"The node downloads nothing, and runs only what is staged on it"`
 	Agent       string          `json:"agent,omitempty" doc:"Its version"`
-	Features    []job.Feature   `json:"features,omitempty" doc:"What the agent can do that earlier ones could not"`
 	Fabric      Fabric          `json:"fabric,omitzero" doc:"How the node reaches other hosts in a multi-node job"`
 	Pilot       *Pilot          `json:"pilot,omitempty" doc:"Set if the agent runs in a Slurm job, and so comes and goes"`
 	Unready     string          `json:"unready,omitempty" doc:"The preflight check that keeps the node from taking jobs"`
@@ -51,8 +50,6 @@ type Fabric struct {
 // barsGangs says why the host cannot be a member of a gang, or returns "".
 func (f *Facts) barsGangs() string {
 	switch {
-	case !slices.Contains(f.Features, job.FeatureGang):
-		return "needs an agent that can join a gang; upgrade the agent"
 	case !f.Fabric.Gangs:
 		return "needs a gang, whose servers listen on the fabric; allow that with agent run --allow-gangs"
 	case f.Fabric.Address == "":
@@ -121,14 +118,11 @@ func (f *Facts) Misses(n job.Needs) string {
 		return "needs an active RDMA device and has none"
 	case n.Container && f.Sandbox == job.SandboxProcess:
 		return "needs a container sandbox, because its script writes to /workspace"
+	case n.HostAccess && !f.Fabric.Gangs:
+		return "needs to mount paths of the host; allow that with agent run --allow-gangs"
 	}
 	if n.Gang != nil && f.barsGangs() != "" {
 		return f.barsGangs()
-	}
-	for _, feature := range n.Features {
-		if !slices.Contains(f.Features, feature) {
-			return fmt.Sprintf("needs an agent with the feature %q; upgrade the agent", feature)
-		}
 	}
 	for _, in := range n.Inputs {
 		if f.NoDownloads && !f.Has(in) {

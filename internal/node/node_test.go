@@ -20,8 +20,6 @@ func TestHostSaysWhyItCannotTakeAJob(t *testing.T) {
 		"uncounted GPUs":        {node.Facts{GPUError: "no driver"}, job.Needs{GPUs: 1}, "no driver"},
 		"too little shm":        {node.Facts{Shm: 1e9}, job.Needs{Shm: 2e9}, "/dev/shm"},
 		"no RDMA":               {node.Facts{}, job.Needs{RDMA: true}, "RDMA"},
-		"an agent that is old":  {node.Facts{}, job.Needs{Features: job.Features}, "upgrade the agent"},
-		"an agent that is new":  {node.Facts{Features: job.Features}, job.Needs{Features: job.Features}, ""},
 		"a model to download":   {node.Facts{}, job.Needs{Inputs: []job.Input{"model M"}}, ""},
 		"a model it cannot get": {node.Facts{NoDownloads: true}, job.Needs{Inputs: []job.Input{"model M"}}, "not staged"},
 		"a model that it has":   {node.Facts{NoDownloads: true, Models: []string{"M"}}, job.Needs{Inputs: []job.Input{"model M"}}, ""},

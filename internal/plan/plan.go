@@ -103,9 +103,8 @@ type Workload struct {
 	Chat          bool         `json:"chat,omitempty" doc:"Send fixed-length prompts through the chat template"`
 	Script        *ScriptRun   `json:"script,omitempty" doc:"The script of InferenceX's that launches the server and makes the load"`
 	Client        *Process     `json:"client,omitempty" doc:"AIPerf's command"`
-	// Fixed changes the fixed-length load. A plan that sets it needs job.FeatureFixedLoad.
-	Fixed     FixedLoad  `json:"fixed,omitzero" doc:"Changes to the fixed-length load"`
-	Telemetry *Telemetry `json:"telemetry,omitempty" doc:"Describes the engine's metrics. Without it, the agent tries the engines that it knows"`
+	Fixed         FixedLoad    `json:"fixed,omitzero" doc:"Changes to the fixed-length load"`
+	Telemetry     *Telemetry   `json:"telemetry,omitempty" doc:"Describes the engine's metrics. Without it, the agent tries the engines that it knows"`
 }
 
 // Loader is AIPerf's name for a published corpus.

@@ -9,7 +9,7 @@ import (
 var prefixPattern = regexp.MustCompile(`^\w+\*$`)
 
 // IsPrefixPattern reports whether an entry of a process's Unset, such as SLURM_*, stands for every
-// variable that starts so. A plan with one needs job.FeatureUnsetPrefix.
+// variable that starts so.
 func IsPrefixPattern(entry string) bool {
 	return strings.HasSuffix(entry, "*") && prefixPattern.MatchString(entry)
 }

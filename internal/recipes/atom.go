@@ -1,7 +1,6 @@
 package recipes
 
 import (
-	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 )
 
@@ -36,7 +35,6 @@ var atomEngine = &engine{
 	connectors: map[string]connector{"lmcache": {reads: []string{"config"}, connect: connectATOMLMCache}},
 	healthPath: "/health",
 	telemetry:  &plan.ATOMTelemetry,
-	features:   []job.Feature{job.FeatureTelemetry},
 }
 
 func launchATOM(g *rendering) ([]string, object) {

@@ -9,7 +9,6 @@ import (
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes/gang"
-	"gpusweep/internal/yamlfile"
 )
 
 // GangClientRecipe names the recipe that has the eval of the gangs that srt-slurm's or AMD's files describe.
@@ -53,7 +52,7 @@ func (r *Recipe) RenderClient(launch *gang.Launch, conc int, tweaks Tweaks) (*Re
 	maps.Copy(out.Patches, launch.Patches)
 	aimAt(&out.Plan, launch)
 	if out.Workload.Kind == plan.Replay && len(load.AIPerfArgs) > 0 {
-		out.Warnings.Addf(yamlfile.Pos{}, "client-differs: the recipe has AIPerf run with %s, which the native client "+
+		out.Warnings.Notef("client-differs: the recipe has AIPerf run with %s, which the native client "+
 			"does not do; submit with --driver aiperf", strings.Join(load.AIPerfArgs, " "))
 	}
 	return out, nil

@@ -30,8 +30,6 @@ type engine struct {
 	healthPath string
 	// telemetry names the metrics and the version URL. Without it, the agent tries those that it knows.
 	telemetry *plan.Telemetry
-	// features are what an agent must be able to do to run the engine.
-	features []job.Feature
 	// aiperfEnv holds defaults for the server's environment when AIPerf is its client.
 	aiperfEnv map[string]string
 

@@ -42,7 +42,6 @@ func ParseInputs(data []byte) (job.Point, node.Facts, error) {
 		Shm:         in.Host.ShmGiB * gib,
 		MECFirmware: in.Host.MECFirmware,
 		RDMA:        in.Host.RDMA,
-		Features:    job.Features,
 	}
 	if in.Host.Staged {
 		facts.Models = []string{path.Base(in.Model)}

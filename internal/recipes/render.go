@@ -199,8 +199,4 @@ func (g *rendering) launch() {
 		g.out.Sidecars[i].Env = g.out.Server.Env
 		g.out.Sidecars[i].Unset = g.out.Server.Unset
 	}
-	g.out.Needs.Features = append(g.out.Needs.Features, g.engine.features...)
-	if slices.ContainsFunc(g.unset, plan.IsPrefixPattern) {
-		g.out.Needs.Features = append(g.out.Needs.Features, job.FeatureUnsetPrefix)
-	}
 }

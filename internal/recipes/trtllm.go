@@ -34,7 +34,6 @@ var trtllmEngine = &engine{
 	connectors:      map[string]connector{"host-cache": {connect: connectHostCache}},
 	healthPath:      "/health",
 	telemetry:       &plan.TRTLLMTelemetry,
-	features:        []job.Feature{job.FeatureTelemetry},
 	lint:            lintTRTLLM,
 }
 

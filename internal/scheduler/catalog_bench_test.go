@@ -90,7 +90,6 @@ func runPool(b *testing.B, label string, racks int, queue []*job.Demand, rng *ra
 	v := &health.Verdict{At: noon}
 	for i := range racks * rackSize {
 		n := node.Node{Name: fmt.Sprint("host-", i), Labels: []string{label}, Online: true}
-		n.Facts.Features = []job.Feature{job.FeatureGang}
 		n.Facts.Fabric = node.Fabric{Gangs: true, Address: "simulated", Domain: fmt.Sprint(i / rackSize)}
 		v.Nodes = append(v.Nodes, n)
 	}

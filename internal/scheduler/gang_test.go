@@ -20,7 +20,6 @@ func gangPool(hoursLeft ...int) *health.Verdict {
 	v := &health.Verdict{At: noon}
 	for i, hours := range hoursLeft {
 		n := node.Node{Name: string(rune('a' + i)), Labels: []string{"p"}, Online: true}
-		n.Facts.Features = []job.Feature{job.FeatureGang, job.FeatureSharedServer}
 		n.Facts.Fabric = node.Fabric{Gangs: true, Address: "192.0.2.1"}
 		if hours != 0 {
 			n.Running = &node.Running{Due: noon.Add(time.Duration(hours) * time.Hour)}

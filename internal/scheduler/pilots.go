@@ -125,7 +125,7 @@ func (f *imaginedFleet) addNamed(name string, d *job.Demand, offer Offer) {
 
 // idealHost is an idle host that nothing is known against, and that is large enough for any job.
 func idealHost(name string, offer Offer) node.Node {
-	facts := node.Facts{GPUs: math.MaxInt, RDMA: []string{"any"}, Features: job.Features}
+	facts := node.Facts{GPUs: math.MaxInt, RDMA: []string{"any"}}
 	return node.Node{Name: name, Labels: offer.Labels, Online: true, Facts: facts}
 }
 

@@ -123,11 +123,7 @@ func (p *pass) placeSingle(d *job.Demand) {
 	if n == nil {
 		return
 	}
-	a := Assignment{Node: n.Name, Job: d, Purpose: d.Purpose}
-	if slices.Contains(n.Facts.Features, job.FeatureSharedServer) {
-		a.Server = d.Server
-	}
-	p.assign(a)
+	p.assign(Assignment{Node: n.Name, Job: d, Purpose: d.Purpose, Server: d.Server})
 }
 
 func (p *pass) assign(a Assignment) {

@@ -19,7 +19,7 @@ func (p *Prepared) Exclude(reason func(*job.Job) string) error {
 		case p.SkipUnsupported:
 			p.skip(yamlfile.Problems{{Message: j.Config + ": " + why}})
 		default:
-			problems.Addf(yamlfile.Pos{}, "%s: %s; narrow the selection, or pass --skip-unsupported to run the rest", j.Config, why)
+			problems.Notef("%s: %s; narrow the selection, or pass --skip-unsupported to run the rest", j.Config, why)
 		}
 		chosen := slices.IndexFunc(p.Chosen, func(c Choice) bool { return c.Config == j.Config && c.Recipe == j.Recipe && c.Points > 0 })
 		if chosen >= 0 {

@@ -46,7 +46,7 @@ func (req *Request) expand() (expansion, error) {
 
 func (req *Request) expandChangelog(catalog *inferencex.Catalog, selected *expansion) error {
 	if len(req.Selection.ConfigKeys) > 0 {
-		return yamlfile.Pos{}.Errorf("the changelog names the configs, so config-keys cannot")
+		return yamlfile.Invalidf("the changelog names the configs, so config-keys cannot")
 	}
 	changes, warnings, err := req.newChanges()
 	if err != nil {

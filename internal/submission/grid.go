@@ -36,26 +36,25 @@ func plainName(name string) string { return strings.TrimPrefix(name, "--") }
 // checkGrid checks the axes and the repeats.
 func (o Options) checkGrid() yamlfile.Problems {
 	var problems yamlfile.Problems
-	var nowhere yamlfile.Pos
 	if o.Repeat < 0 || o.Repeat > maxRepeats {
-		problems.Addf(nowhere, "--repeat is from 1 to %d", maxRepeats)
+		problems.Notef("--repeat is from 1 to %d", maxRepeats)
 	}
 	if o.Repeat > 1 && o.Reuse {
-		problems.Addf(nowhere, "--repeat measures each point anew, so it cannot go with --reuse")
+		problems.Notef("--repeat measures each point anew, so it cannot go with --reuse")
 	}
 	if len(o.Vary) > maxAxes {
-		problems.Addf(nowhere, "--vary is over the limit of %d names", maxAxes)
+		problems.Notef("--vary is over the limit of %d names", maxAxes)
 		return problems
 	}
 	varied := map[string]bool{}
 	for _, axis := range o.Vary {
 		name := plainName(axis.Name)
 		if varied[name] {
-			problems.Addf(nowhere, "--vary names %.40q twice; list its values once, with commas", name)
+			problems.Notef("--vary names %.40q twice; list its values once, with commas", name)
 		}
 		varied[name] = true
 		if err := o.checkAxis(name, axis.Values); err != nil {
-			problems.Addf(nowhere, "--vary %.40q: %v", name, err)
+			problems.Notef("--vary %.40q: %v", name, err)
 		}
 	}
 	return problems
@@ -114,7 +113,7 @@ func (o Options) variants(points int) ([]job.Variant, error) {
 	if o.Search.Bisect != nil { // so that every image is checked now, though few will run
 		axes = []Axis{{Name: job.VariedImage, Values: o.Search.Bisect.Images}}
 	}
-	tooMany := yamlfile.Pos{}.Errorf("with --vary and --repeat, the selection expands to more than %d jobs; narrow it", inferencex.MaxRows)
+	tooMany := yamlfile.Invalidf("with --vary and --repeat, the selection expands to more than %d jobs; narrow it", inferencex.MaxRows)
 	jobs := max(points, 1) * max(o.Repeat, 1)
 	variants := []job.Variant{nil}
 	for _, axis := range axes {
@@ -207,7 +206,7 @@ func laddersOf(rows []inferencex.Row) (ladders [][]inferencex.Row, evals []infer
 func atConcs(rows []inferencex.Row, concs []int) ([]inferencex.Row, error) {
 	ladders, varied := laddersOf(rows)
 	if len(ladders)*len(concs) > inferencex.MaxRows {
-		return nil, yamlfile.Pos{}.Errorf("with --vary conc, the selection expands to more than %d points; narrow it", inferencex.MaxRows)
+		return nil, yamlfile.Invalidf("with --vary conc, the selection expands to more than %d points; narrow it", inferencex.MaxRows)
 	}
 	for _, ladder := range ladders {
 		template := ladder[0]

@@ -29,22 +29,21 @@ const (
 // checkLimits checks the parts of a request that are copied into each of its jobs or plans.
 func (req *Request) checkLimits() yamlfile.Problems {
 	var problems yamlfile.Problems
-	var nowhere yamlfile.Pos
-	problems.Merge(inferencex.CheckText(nowhere, "the image", req.Image, inferencex.MaxReferenceBytes))
+	problems.Merge(inferencex.CheckText(yamlfile.Pos{}, "the image", req.Image, inferencex.MaxReferenceBytes))
 	for _, file := range req.Recipes {
 		name := strings.TrimSuffix(path.Base(file.Name), ".yaml")
-		problems.Merge(inferencex.CheckText(nowhere, "the recipe file", name, inferencex.MaxNameBytes))
+		problems.Merge(inferencex.CheckText(yamlfile.Pos{}, "the recipe file", name, inferencex.MaxNameBytes))
 		if strings.ContainsRune(file.Content, 0) {
 			problems.Addf(yamlfile.Pos{File: file.Name}, "the file is not text; save it as UTF-8")
 		}
 	}
 	for _, nodes := range [][]string{req.Nodes.Only, req.Nodes.Except} {
 		if len(nodes) > maxNamedNodes {
-			problems.Addf(nowhere, "a list of nodes is over the limit of %d", maxNamedNodes)
+			problems.Notef("a list of nodes is over the limit of %d", maxNamedNodes)
 			continue
 		}
 		for _, name := range nodes {
-			problems.Merge(inferencex.CheckText(nowhere, "the node", name, inferencex.MaxNameBytes))
+			problems.Merge(inferencex.CheckText(yamlfile.Pos{}, "the node", name, inferencex.MaxNameBytes))
 		}
 	}
 
@@ -56,12 +55,12 @@ func (req *Request) checkLimits() yamlfile.Problems {
 		for name, value := range settings {
 			tweakBytes += len(name) + len("=") + len(value)
 			if strings.ContainsRune(name+value, 0) {
-				problems.Addf(nowhere, "the setting %.40q holds a NUL character", name)
+				problems.Notef("the setting %.40q holds a NUL character", name)
 			}
 		}
 	}
 	if tweakBytes > maxTweakBytes {
-		problems.Addf(nowhere, "--env and --flag are over the limit of %d bytes together", maxTweakBytes)
+		problems.Notef("--env and --flag are over the limit of %d bytes together", maxTweakBytes)
 	}
 	return problems
 }
@@ -161,13 +160,12 @@ func textBytes[T ~string](texts []T) int {
 
 // err says which limit has been passed, if any. It is a yamlfile.Problems.
 func (u *usage) err() error {
-	var nowhere yamlfile.Pos
 	switch {
 	case u.renderedBytes.Load() > maxRenderedBytes:
-		return nowhere.Errorf("the points' plans are over the limit of %d MiB together; narrow the selection",
+		return yamlfile.Invalidf("the points' plans are over the limit of %d MiB together; narrow the selection",
 			maxRenderedBytes>>20)
 	case u.jobBytes.Load() > maxJobBytes:
-		return nowhere.Errorf("the jobs' names, nodes, downloads and findings are over the limit of %d MiB together; "+
+		return yamlfile.Invalidf("the jobs' names, nodes, downloads and findings are over the limit of %d MiB together; "+
 			"narrow the selection", maxJobBytes>>20)
 	}
 	return nil

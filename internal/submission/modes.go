@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"gpusweep/internal/job"
-	"gpusweep/internal/yamlfile"
 )
 
 // CanaryJob returns the index of the job to run before the others, or -1 if there is none.
@@ -48,7 +47,7 @@ func canaryRank(point job.Point) int {
 func (p *Prepared) WarnOfReuse() {
 	for _, j := range p.Jobs {
 		if j.Reuses != nil && !strings.Contains(j.Point.Image, "@sha256:") {
-			p.Warnings.Addf(yamlfile.Pos{},
+			p.Warnings.Notef(
 				"%s is a tag, which may have moved since the reused results were measured; pin it by digest", j.Point.Image)
 		}
 	}

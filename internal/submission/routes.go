@@ -190,7 +190,7 @@ func (r *router) takeOver(row *inferencex.Row, script *Script, routing Routing) 
 	}
 	for _, path := range r.finder.reads[script.Path] {
 		if r.req.Checkout.EmptySubmodule(path) {
-			r.warnings.Addf(yamlfile.Pos{},
+			r.warnings.Notef(
 				"the submodule %s is empty, and agentic scripts will fail to install it; run git submodule update --init", path)
 		}
 	}

@@ -115,8 +115,8 @@ func TestRoutes(t *testing.T) {
 			testrig.Check(t, err)
 			for _, j := range prepared.Jobs {
 				byScript := tc.route == submission.RouteScript
-				if (j.Recipe == "script") != byScript || slices.Contains(j.Needs.Features, job.FeatureTree) != byScript {
-					t.Errorf("a job has recipe %s and needs %v", j.Recipe, j.Needs.Features)
+				if (j.Recipe == "script") != byScript {
+					t.Errorf("a job has recipe %s", j.Recipe)
 				}
 			}
 		})

@@ -58,7 +58,6 @@ func (o Options) useTree(rendered *recipes.Rendered) error {
 	rendered.Tree = o.Tree
 	rendered.ScriptPath = script.Path
 	rendered.Needs.Container = script.NeedsContainer
-	rendered.Needs.Features = append(rendered.Needs.Features, job.FeatureTree)
 	return nil
 }
 

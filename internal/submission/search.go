@@ -17,17 +17,16 @@ const maxSearchJobs = 5000
 // checkSearch checks the sweep's question, and that the other options go with it.
 func (o Options) checkSearch() yamlfile.Problems {
 	var problems yamlfile.Problems
-	var nowhere yamlfile.Pos
 	search := o.Search
 	if err := search.Validate(); err != nil {
-		problems.Addf(nowhere, "%v", err)
+		problems.Notef("%v", err)
 		return problems
 	}
 	if search.Searches() && o.Repeat > 1 {
-		problems.Addf(nowhere, "--repeat cannot go with a search; repeat the points that the search finds")
+		problems.Notef("--repeat cannot go with a search; repeat the points that the search finds")
 	}
 	if search.AddsJobs() && (o.Canary || o.FailFast || o.Reuse) {
-		problems.Addf(nowhere, "--slo and --bisect measure one point at a time and learn from failures, "+
+		problems.Notef("--slo and --bisect measure one point at a time and learn from failures, " +
 			"so they cannot go with --canary, --fail-fast or --reuse")
 	}
 	if search.Bisect == nil {
@@ -35,10 +34,10 @@ func (o Options) checkSearch() yamlfile.Problems {
 	}
 	variesServer := slices.ContainsFunc(o.Vary, func(a Axis) bool { return plainName(a.Name) != job.VariedConc })
 	if variesServer || o.Image != "" || o.ShareServer {
-		problems.Addf(nowhere, "--bisect runs one point with each image, so it cannot go with --image, --share-server or a grid")
+		problems.Notef("--bisect runs one point with each image, so it cannot go with --image, --share-server or a grid")
 	}
 	for _, image := range search.Bisect.Images {
-		problems.Merge(inferencex.CheckText(nowhere, "the image", image, inferencex.MaxReferenceBytes))
+		problems.Merge(inferencex.CheckText(yamlfile.Pos{}, "the image", image, inferencex.MaxReferenceBytes))
 	}
 	return problems
 }
@@ -81,14 +80,13 @@ func (p *Prepared) startSearch() error {
 		err = p.startBisection()
 	}
 	if err == nil && p.Search.Searches() && p.Search.JobLimit(len(p.Jobs)) > maxSearchJobs {
-		return yamlfile.Pos{}.Errorf("the search could take more than %d jobs; narrow the selection", maxSearchJobs)
+		return yamlfile.Invalidf("the search could take more than %d jobs; narrow the selection", maxSearchJobs)
 	}
 	return err
 }
 
 // startSLOSearch keeps the middle point of each ladder.
 func (p *Prepared) startSLOSearch() error {
-	var nowhere yamlfile.Pos
 	slo := *p.Search.SLO // the caller's request stays as it was
 	p.Search.SLO = &slo
 	if slo.MinConc == 0 && p.Selection.MinConc != nil {
@@ -102,7 +100,7 @@ func (p *Prepared) startSLOSearch() error {
 	highest := 0
 	for _, j := range p.Jobs {
 		if err := slo.CheckStored(j.Point.Scenario); err != nil {
-			return nowhere.Errorf("%s: %v", j.Config, err)
+			return yamlfile.Invalidf("%s: %v", j.Config, err)
 		}
 		key := j.Ladder()
 		if ladders[key] == nil {
@@ -115,7 +113,7 @@ func (p *Prepared) startSLOSearch() error {
 		slo.MaxConc = max(strategy.DefaultMaxConc, 2*highest)
 	}
 	if err := p.Search.Validate(); err != nil {
-		return nowhere.Errorf("%v", err)
+		return yamlfile.Invalidf("%v", err)
 	}
 
 	p.Jobs = nil
@@ -124,7 +122,7 @@ func (p *Prepared) startSLOSearch() error {
 		low, high := slo.Range(example.Point)
 		ladder := slices.DeleteFunc(ladders[key], func(j job.Job) bool { return j.Point.Conc < low || j.Point.Conc > high })
 		if len(ladder) == 0 {
-			return nowhere.Errorf("%s: %s has no concurrency from %d to %d to start from; give it one with --vary conc",
+			return yamlfile.Invalidf("%s: %s has no concurrency from %d to %d to start from; give it one with --vary conc",
 				example.Config, example.ArmLabel(), low, high)
 		}
 		slices.SortFunc(ladder, func(a, b job.Job) int { return a.Point.Conc - b.Point.Conc })
@@ -139,7 +137,7 @@ func (p *Prepared) startSLOSearch() error {
 func (p *Prepared) startBisection() error {
 	images := len(p.Search.Bisect.Images)
 	if len(p.Jobs) != images {
-		return yamlfile.Pos{}.Errorf("--bisect needs one point, and the selection has %d; narrow it, as with --config-keys and --conc",
+		return yamlfile.Invalidf("--bisect needs one point, and the selection has %d; narrow it, as with --config-keys and --conc",
 			(len(p.Jobs)+images-1)/images)
 	}
 	first := p.Jobs[0]

@@ -3,8 +3,6 @@ package submission
 import (
 	"crypto/sha256"
 	"fmt"
-
-	"gpusweep/internal/yamlfile"
 )
 
 // sharedArm ends the arm of a single-node job that may share its server, so
@@ -41,7 +39,7 @@ func (p *Prepared) warnOfLoneServers() {
 		if j.Server == "" {
 			why = "a script starts its own server, and AIPerf would send prompts that the server has cached"
 		}
-		p.Warnings.Addf(yamlfile.Pos{}, "%s: no two points can share a server, since %s", j.Config, why)
+		p.Warnings.Notef("%s: no two points can share a server, since %s", j.Config, why)
 		shares[j.Config] = true // one warning for each config
 	}
 }

@@ -156,3 +156,19 @@ func ProblemsOf(err error) Problems {
 	}
 	return Problems{{Message: err.Error()}}
 }
+
+// Invalid is the error for a mistake in a request that lies in no file, such as an option out of range.
+type Invalid string
+
+// Invalidf formats an Invalid.
+func Invalidf(format string, args ...any) error {
+	return Invalid(shorten(fmt.Sprintf(format, args...)))
+}
+
+func (e Invalid) Error() string { return string(e) }
+
+// Unwrap lets the mistake be reported together with those that have a place.
+func (e Invalid) Unwrap() error { return Problems{{Message: string(e)}} }
+
+// Notef records a problem that lies in no file.
+func (ps *Problems) Notef(format string, args ...any) { ps.Addf(Pos{}, format, args...) }

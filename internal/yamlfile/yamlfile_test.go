@@ -73,7 +73,7 @@ func TestAliasesCannotMultiplyALongText(t *testing.T) {
 
 func TestLongMessagesKeepBothEnds(t *testing.T) {
 	var problems yamlfile.Problems
-	problems.Addf(yamlfile.Pos{}, "the key %s is wrong; remove it", strings.Repeat("é", 1<<20))
+	problems.Notef("the key %s is wrong; remove it", strings.Repeat("é", 1<<20))
 	testrig.WantText(t, problems.Error(), "the key é", "é is wrong; remove it")
 	if size := len(problems.Error()); size > 4100 {
 		t.Errorf("the message is %d bytes long", size)

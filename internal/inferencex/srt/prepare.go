@@ -14,7 +14,6 @@ import (
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/recipes/roles"
-	"gpusweep/internal/yamlfile"
 )
 
 const (
@@ -98,10 +97,10 @@ func (c *configFiles) take(file gang.RepoFile, name string) {
 func (c *configFiles) missing(name string) {
 	const rule = "missing-file: a recipe needs srt-slurm's "
 	if c.listErr != nil {
-		c.launch.Errors.Addf(yamlfile.Pos{}, rule+"%s, and %v", name, c.listErr)
+		c.launch.Errors.Notef(rule+"%s, and %v", name, c.listErr)
 		return
 	}
-	c.launch.Errors.Addf(yamlfile.Pos{}, rule+"%s, which is not there at %s; see --srt-slurm-dir", name, c.ref)
+	c.launch.Errors.Notef(rule+"%s, which is not there at %s; see --srt-slurm-dir", name, c.ref)
 }
 
 // addSetupScript finds the recipe's setup script, and has every member run it.

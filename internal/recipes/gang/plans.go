@@ -22,10 +22,9 @@ func (l *Launch) Needs() job.Needs {
 		OneDomain: len(l.Hosts) > 1 && isRackScale(l.Point),
 	}
 	needs := job.Needs{
-		DRAM:     int64(l.Point.DRAMGB) * 1e9,
-		RDMA:     l.RDMA,
-		Features: []job.Feature{job.FeatureGang},
-		Gang:     gang,
+		DRAM: int64(l.Point.DRAMGB) * 1e9,
+		RDMA: l.RDMA,
+		Gang: gang,
 	}
 	for _, workers := range []bool{true, false} {
 		for _, p := range l.Processes {
@@ -49,7 +48,6 @@ func (l *Launch) Needs() job.Needs {
 // eval alone, which the head takes on. Every plan has the same Needs, but for its own GPUs and Inputs.
 func (l *Launch) Plans(client *plan.Plan) []*plan.Plan {
 	needs := l.Needs()
-	needs.Features = append(needs.Features, client.Needs.Features...)
 	needs.Gang.Launch = l.key()
 	plans := make([]*plan.Plan, len(l.Hosts))
 	for i := range plans {

@@ -54,7 +54,7 @@ func (f *fixture) newController() *Controller {
 
 func (f *fixture) beat(name string, holding job.AttemptID) bus.Orders {
 	f.t.Helper()
-	return f.beatWith(name, node.Facts{GPUs: 8, Features: job.Features}, holding)
+	return f.beatWith(name, node.Facts{GPUs: 8}, holding)
 }
 
 func (f *fixture) beatWith(name string, facts node.Facts, holding job.AttemptID) bus.Orders {

@@ -20,7 +20,7 @@ import (
 // gangFacts are those of a host that is named after its number.
 func gangFacts(name string) node.Facts {
 	return node.Facts{
-		GPUs: 8, RDMA: []string{"rdma0"}, Features: append(slices.Clone(job.Features), job.FeatureGang),
+		GPUs: 8, RDMA: []string{"rdma0"},
 		Fabric: node.Fabric{Gangs: true, Address: "192.0.2." + strings.TrimPrefix(name, "n"), Interface: "eth0"},
 	}
 }

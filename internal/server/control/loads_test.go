@@ -185,10 +185,10 @@ func TestALoadThatTheRunnerNeverSawCostsNothing(t *testing.T) {
 func TestAServerTakesNoLoadThatANewAttemptWouldNot(t *testing.T) {
 	for name, change := range map[string]func(*fixture, *player){
 		"the pilot is short of time": func(f *fixture, p *player) {
-			f.beatWith("a", node.Facts{GPUs: 8, Features: job.Features, Pilot: &node.Pilot{Job: "1", MinutesLeft: 59}}, p.Attempt)
+			f.beatWith("a", node.Facts{GPUs: 8, Pilot: &node.Pilot{Job: "1", MinutesLeft: 59}}, p.Attempt)
 		},
 		"the agent is draining": func(f *fixture, p *player) {
-			f.beatWith("a", node.Facts{GPUs: 8, Features: job.Features, Unready: "draining"}, p.Attempt)
+			f.beatWith("a", node.Facts{GPUs: 8, Unready: "draining"}, p.Attempt)
 		},
 		"the node is cordoned": func(f *fixture, _ *player) { f.instruct("a", health.Cordon, health.Order{Reason: "test"}) },
 	} {

@@ -42,7 +42,7 @@ func (c *Controller) RemoveNode(ctx context.Context, name string, order health.O
 // checkReason refuses an order whose reason would tell the next operator nothing.
 func checkReason(order health.Order) error {
 	if strings.TrimSpace(order.Reason) == "" {
-		return yamlfile.Pos{}.Errorf("the reason is blank; say why, for whoever reads the history")
+		return yamlfile.Invalidf("the reason is blank; say why, for whoever reads the history")
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 
 func TestJobsThatFitNowhereDoNotHideTheRest(t *testing.T) {
 	f := newFixture(t)
-	f.beatWith("a", node.Facts{GPUs: 8, Features: job.Features, Pilot: &node.Pilot{Job: "1", MinutesLeft: 30}}, "")
+	f.beatWith("a", node.Facts{GPUs: 8, Pilot: &node.Pilot{Job: "1", MinutesLeft: 30}}, "")
 	f.submitWith(submission.Options{Priority: 1}, "an-hour", 1100)
 	short := f.submitWith(submission.Options{Duration: 60}, "a-minute", 2)
 
@@ -28,22 +28,6 @@ func TestJobsThatFitNowhereDoNotHideTheRest(t *testing.T) {
 	}
 	f.drain(allPass)
 	f.wantSweep(short, job.Tally{Total: 2, Succeeded: 2})
-}
-
-func TestAgentGetsOnlyWorkThatItUnderstands(t *testing.T) {
-	f := newFixture(t)
-	f.beatWith("a", node.Facts{GPUs: 8}, "")
-	f.submit("image", 1)
-	f.sql(`UPDATE jobs SET needs = needs || '{"features": ["features"]}'`)
-	if assigned := f.assign(); assigned != nil {
-		t.Fatalf("an agent without the feature was given %v", assigned)
-	}
-	j, err := f.Job(t.Context(), 1)
-	testrig.Check(t, err)
-	testrig.WantText(t, j.Reason, "upgrade the agent")
-
-	f.beat("a", "")
-	f.start()
 }
 
 // A fakeQueue counts how many jobs are read from it.

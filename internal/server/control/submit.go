@@ -174,7 +174,7 @@ func checkPlacement(p *submission.Prepared, readFleet fleetReader) error {
 	known := namesOf(fleet)
 	for _, name := range named {
 		if err := node.CheckName(name); err != nil {
-			return yamlfile.Pos{}.Errorf("%v", err)
+			return yamlfile.Invalidf("%v", err)
 		}
 		if !slices.Contains(known, name) {
 			message := fmt.Sprintf("no node has registered as %q%s", name, yamlfile.Suggest(name, known))

@@ -12,7 +12,7 @@ import (
 // Issue makes a token in the caller's name.
 func (c *Controller) Issue(ctx context.Context, grant access.Grant) (*access.Issued, error) {
 	if err := grant.Check(); err != nil {
-		return nil, yamlfile.Pos{}.Errorf("%v", err)
+		return nil, yamlfile.Invalidf("%v", err)
 	}
 	if grant.Role == access.Launcher {
 		grant.Pool = grant.Scope

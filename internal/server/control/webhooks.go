@@ -22,7 +22,7 @@ import (
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 
 // invalid is the error for a request that is wrong whatever the present state.
-func invalid(format string, args ...any) error { return yamlfile.Pos{}.Errorf(format, args...) }
+func invalid(format string, args ...any) error { return yamlfile.Invalidf(format, args...) }
 
 func checkName(name string) error {
 	if !namePattern.MatchString(name) {

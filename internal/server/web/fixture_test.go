@@ -137,7 +137,7 @@ func (d *dashboard) sql(statement string, args ...any) {
 
 func (d *dashboard) beat(name string) {
 	d.t.Helper()
-	facts := node.Facts{GPUs: 8, Features: job.Features}
+	facts := node.Facts{GPUs: 8}
 	_, err := d.store.Renew(d.t.Context(), store.Heartbeat{Node: name, Instance: name, Labels: []string{pool}, Facts: facts})
 	testrig.Check(d.t, err)
 }

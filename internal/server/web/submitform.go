@@ -171,11 +171,10 @@ func (f *submitForm) readUploads(r *http.Request, field string) ([]yamlfile.File
 
 // applyTo sets what the form has fields for, and returns its mistakes.
 func (f *submitForm) applyTo(req *submission.Request) yamlfile.Problems {
-	var nowhere yamlfile.Pos
 	problems := slices.Clone(f.unreadable)
 	req.Masters = slices.DeleteFunc(slices.Clone(f.Masters), func(m yamlfile.File) bool { return strings.TrimSpace(m.Content) == "" })
 	if len(req.Masters) == 0 || len(req.Masters) > maxMasters {
-		problems.Addf(nowhere, "paste a config, or upload up to %d master files", maxMasters)
+		problems.Notef("paste a config, or upload up to %d master files", maxMasters)
 	}
 	req.Runners = f.Runners
 	req.Description = f.Description
@@ -206,7 +205,7 @@ func parseConcs(text string, problems *yamlfile.Problems) []int {
 	for _, word := range splitList(text) {
 		conc, err := strconv.Atoi(word)
 		if err != nil || conc < 1 {
-			problems.Addf(yamlfile.Pos{}, "Concurrencies: %q is not a whole number above 0", word)
+			problems.Notef("Concurrencies: %q is not a whole number above 0", word)
 		}
 		concs = append(concs, conc)
 	}
@@ -223,7 +222,7 @@ func parseSeconds(text string, problems *yamlfile.Problems) int {
 		duration, err = time.ParseDuration(text + "s")
 	}
 	if err != nil || duration < time.Second || duration > maxDuration || duration%time.Second != 0 {
-		problems.Addf(yamlfile.Pos{}, "Duration: %q is not whole seconds from 1s to a week, such as 90s or 20m", text)
+		problems.Notef("Duration: %q is not whole seconds from 1s to a week, such as 90s or 20m", text)
 	}
 	return int(duration.Seconds())
 }
@@ -234,7 +233,7 @@ func parsePriority(text string, problems *yamlfile.Problems) float64 {
 	}
 	priority, err := strconv.ParseFloat(text, 64)
 	if err != nil || math.IsNaN(priority) || math.IsInf(priority, 0) {
-		problems.Addf(yamlfile.Pos{}, "Priority: %q is not a number", text)
+		problems.Notef("Priority: %q is not a number", text)
 	}
 	return priority
 }
@@ -249,7 +248,7 @@ func parseSettings(field, text string, problems *yamlfile.Problems) map[string]s
 		}
 		name, value, found := strings.Cut(line, "=")
 		if !found {
-			problems.Addf(yamlfile.Pos{}, "%s: %q is not NAME=VALUE", field, line)
+			problems.Notef("%s: %q is not NAME=VALUE", field, line)
 		}
 		settings[strings.TrimSpace(name)] = strings.TrimSpace(value)
 	}

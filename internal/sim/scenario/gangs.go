@@ -16,7 +16,7 @@ const (
 )
 
 // gangFacts are those of a host that can join a gang.
-var gangFacts = node.Facts{Features: []job.Feature{job.FeatureGang}, Fabric: node.Fabric{Gangs: true, Address: "simulated"}}
+var gangFacts = node.Facts{Fabric: node.Fabric{Gangs: true, Address: "simulated"}}
 
 // drawGang makes three arms in five multi-node, on 2 to 8 hosts. Four in five of
 // those are disaggregated, and the others and a quarter of those have wide workers.
