@@ -16,8 +16,6 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/klauspost/compress/zstd"
-	"github.com/pressly/goose/v3"
-	"github.com/pressly/goose/v3/lock"
 
 	"gpusweep/migrations"
 )
@@ -75,31 +73,12 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the database: %w", err)
 	}
-	if err := migrate(ctx, db); err != nil {
+	migrating := stdlib.OpenDBFromPool(db)
+	if err := errors.Join(migrations.Up(ctx, migrating), migrating.Close()); err != nil {
 		db.Close()
 		return nil, fmt.Errorf("opening the database: %w", err)
 	}
 	return &Store{db: db}, nil
-}
-
-func migrate(ctx context.Context, pool *pgxpool.Pool) error {
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 600))
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectPostgres, stdlib.OpenDBFromPool(pool), migrations.FS, goose.WithSessionLocker(locker))
-	if err != nil {
-		return err
-	}
-	defer provider.Close()
-	if _, err := provider.Up(ctx); err != nil {
-		return err
-	}
-	current, known, err := provider.GetVersions(ctx)
-	if err == nil && current > known {
-		return fmt.Errorf("its schema is version %d, and this orchestrator knows only %d; run a newer release", current, known)
-	}
-	return err
 }
 
 // Close closes every connection.
@@ -124,7 +103,8 @@ func clock(ctx context.Context, q querier) (now time.Time, err error) {
 
 // Neither constructor can fail without a reader, a writer or a bad option.
 var (
-	compressor, _   = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2), zstd.WithWindowSize(256<<10))
+	compressor, _ = zstd.NewWriter(nil,
+		zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2), zstd.WithWindowSize(256<<10))
 	decompressor, _ = zstd.NewReader(nil)
 )
 
