@@ -20,6 +20,20 @@ func exec(ctx context.Context, q querier, sql string, args ...any) error {
 	return err
 }
 
+// queryRows runs a query, and scans each column into the field of T that has its name, ignoring case and
+// underscores, or that has it as its db tag. Embedded structs are searched too, and where two fields
+// have one name the later wins. A field may lack a column, but every column needs an exported field.
+func queryRows[T any](ctx context.Context, q querier, sql string, args ...any) ([]T, error) {
+	rows, _ := q.Query(ctx, sql, args...) // CollectRows returns the error
+	return pgx.CollectRows(rows, pgx.RowToStructByNameLax[T])
+}
+
+// queryColumn runs a query that has one column.
+func queryColumn[T any](ctx context.Context, q querier, sql string, args ...any) ([]T, error) {
+	rows, _ := q.Query(ctx, sql, args...) // CollectRows returns the error
+	return pgx.CollectRows(rows, pgx.RowTo[T])
+}
+
 // collect runs a query, with fields saying where each row's columns go.
 func collect[T any](ctx context.Context, q querier, fields func(*T) []any, sql string, args ...any) ([]T, error) {
 	rows, _ := q.Query(ctx, sql, args...) // CollectRows returns the error
@@ -42,8 +56,3 @@ func onlyOne[T any](items []T, err error, what string, name any) (*T, error) {
 	}
 	return &items[0], nil
 }
-
-// replanned has a query planned anew for its arguments. Postgres otherwise
-// settles on one plan for all arguments, which is bad for some of them where
-// filters can be off, or a list can be short or long.
-func replanned(args []any) []any { return append([]any{pgx.QueryExecModeCacheDescribe}, args...) }
