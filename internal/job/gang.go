@@ -17,6 +17,7 @@ type Workers struct {
 	PCP      int      `json:"pcp-size" doc:"The prefill context-parallel size of each worker"`
 	EP       int      `json:"ep" doc:"The expert-parallel size of each worker"`
 	DPAttn   bool     `json:"dp-attn" doc:"Whether attention is data-parallel"`
+	DP       int      `json:"dp,omitempty" doc:"How many data-parallel copies of those sizes each worker has, where dp-attn does not say it"`
 	Hardware string   `json:"hardware,omitempty" doc:"This side's hardware, where the master file names it"`
 	Settings []string `json:"additional-settings,omitempty" doc:"NAME=VALUE strings for the launcher, such as the CONFIG_FILE that names a recipe"`
 
@@ -37,11 +38,11 @@ func (w *Workers) GPUs() int {
 }
 
 // LabelledGPUs is how many GPUs the master file says that the side has in all.
-func (w *Workers) LabelledGPUs() int { return w.Count * w.TP * w.PP * w.PCP }
+func (w *Workers) LabelledGPUs() int { return w.Count * w.Sizes().GPUs() }
 
 // shape names the side's workers, as in "2xtp8 ep8 dpa".
 func (w *Workers) shape() string {
-	return fmt.Sprintf("%dx%s", w.Count, parallelism(w.TP, w.PP, w.EP, w.DCP, w.PCP, w.DPAttn))
+	return fmt.Sprintf("%dx%s", w.Count, w.Sizes())
 }
 
 // Multinode reports whether the point is described as InferenceX's multi-node rows are, with a prefill

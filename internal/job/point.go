@@ -40,6 +40,7 @@ type Point struct {
 	PCP    int  `json:"pcp-size" doc:"The prefill context-parallel size"`
 	EP     int  `json:"ep" doc:"The expert-parallel size"`
 	DPAttn bool `json:"dp-attn" doc:"Whether attention is data-parallel"`
+	DP     int  `json:"dp,omitempty" doc:"How many data-parallel copies of the sizes above there are, where dp-attn does not say it"`
 	Conc   int  `json:"conc" doc:"The concurrency: how many sessions or requests run at once"`
 
 	// A multi-node point has both of these, in place of the sizes above.
@@ -68,7 +69,7 @@ func (p Point) GPUs() int {
 	if p.Multinode() {
 		return p.Prefill.GPUs() + p.Decode.GPUs()
 	}
-	return p.TP * p.PP * p.PCP
+	return p.TP * p.PP * p.PCP * max(p.DP, 1)
 }
 
 // typicalRun is a rough figure for a load or an eval that has no set duration.
@@ -112,7 +113,7 @@ func (p Point) Shape() string {
 	var s strings.Builder
 	switch {
 	case !p.Multinode():
-		s.WriteString(parallelism(p.TP, p.PP, p.EP, p.DCP, p.PCP, p.DPAttn))
+		s.WriteString(p.Roles()[0].Sizes().String())
 	case p.TransfersKV():
 		s.WriteString(p.Prefill.shape() + " + " + p.Decode.shape())
 	default:
@@ -130,23 +131,6 @@ func (p Point) Shape() string {
 	return s.String()
 }
 
-// parallelism names the sizes of one engine, leaving out those that are 1.
-func parallelism(tp, pp, ep, dcp, pcp int, dpAttention bool) string {
-	words := []string{fmt.Sprintf("tp%d", tp)}
-	for _, dim := range []struct {
-		name string
-		size int
-	}{{"pp", pp}, {"ep", ep}, {"dcp", dcp}, {"pcp", pcp}} {
-		if dim.size > 1 {
-			words = append(words, fmt.Sprintf("%s%d", dim.name, dim.size))
-		}
-	}
-	if dpAttention {
-		words = append(words, "dpa")
-	}
-	return strings.Join(words, " ")
-}
-
 // A RoleWorkers is the workers of a point that have one role.
 type RoleWorkers struct {
 	Role Role
@@ -158,7 +142,8 @@ type RoleWorkers struct {
 func (p Point) Roles() []RoleWorkers {
 	switch {
 	case !p.Multinode():
-		return []RoleWorkers{{RoleAgg, Workers{Count: 1, TP: p.TP, PP: p.PP, DCP: p.DCP, PCP: p.PCP, EP: p.EP, DPAttn: p.DPAttn}}}
+		one := Workers{Count: 1, TP: p.TP, PP: p.PP, DCP: p.DCP, PCP: p.PCP, EP: p.EP, DPAttn: p.DPAttn, DP: p.DP}
+		return []RoleWorkers{{RoleAgg, one}}
 	case p.TransfersKV():
 		return []RoleWorkers{{RolePrefill, *p.Prefill}, {RoleDecode, *p.Decode}}
 	}
@@ -169,7 +154,8 @@ func (p Point) Roles() []RoleWorkers {
 func (p Point) WithRole(w RoleWorkers) Point {
 	switch {
 	case !p.Multinode():
-		p.TP, p.PP, p.DCP, p.PCP, p.EP, p.DPAttn = w.TP, w.PP, w.DCP, w.PCP, w.EP, w.DPAttn
+		p.TP, p.PP, p.DCP, p.PCP, p.EP = w.TP, w.PP, w.DCP, w.PCP, w.EP
+		p.DPAttn, p.DP = w.DPAttn, w.DP
 	case w.Role == RoleDecode:
 		p.Decode = &w.Workers
 	default:
