@@ -1,5 +1,3 @@
-// Package analysis alone decides when two results are of the same point, what a frontier is,
-// and how an arm is named. It takes results and returns conclusions, and does no I/O.
 package analysis
 
 import (

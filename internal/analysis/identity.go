@@ -1,0 +1,187 @@
+// Package analysis alone decides when two results are of the same point, which results can be
+// trusted, what a frontier is, and how an arm is named. It takes results and returns conclusions,
+// and does no I/O.
+//
+// A workload is what is asked of a model. An arm is one way of serving a workload, and a point is an
+// arm at one concurrency. The setup is the part of an arm that people edit from one sweep to the next,
+// such as the image. Two arms of one sweep that differ only in their setups are called siblings, and
+// are never mixed. Between sweeps, a point with another setup is still the same point.
+package analysis
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpusweep/internal/job"
+)
+
+// A Workload is a model under one kind of traffic. Results of different workloads never share a frontier.
+type Workload struct {
+	// Model is the model's prefix, which its checkpoints in several precisions share.
+	Model    string
+	Scenario job.Scenario
+	ISL, OSL int
+}
+
+// WorkloadOf returns the workload that a point measures.
+func WorkloadOf(p job.Point) Workload {
+	return Workload{Model: cmp.Or(p.ModelPrefix, p.Model), Scenario: p.Scenario, ISL: p.ISL, OSL: p.OSL}
+}
+
+func (w Workload) String() string {
+	if w.Scenario == job.FixedSeqLen {
+		return fmt.Sprintf("%s, %d tokens in, %d out", w.Model, w.ISL, w.OSL)
+	}
+	return w.Model + ", agentic"
+}
+
+// A Curve is a workload on one pool. Its arms compete for one frontier.
+type Curve struct {
+	Workload
+	Runner string
+}
+
+func (c Curve) String() string {
+	if c.Scenario == job.FixedSeqLen {
+		return fmt.Sprintf("%s on %s, %d/%d", c.Model, c.Runner, c.ISL, c.OSL)
+	}
+	return fmt.Sprintf("%s on %s, %s", c.Model, c.Runner, c.Scenario)
+}
+
+// An Arm is equal for the jobs and results of a sweep that differ only in concurrency.
+// It leaves out what follows from the concurrency, such as the size of a multi-node row's servers.
+type Arm struct {
+	Curve
+	Config string
+
+	checkpoint, precision, framework string
+	speculation                      string
+	offloadTier, offloadBackend      string
+	// workers has the count and the parallel sizes of each role.
+	workers  string
+	evalOnly bool
+	// variant has the varied values in the order of their names.
+	variant string
+	setup   setup
+}
+
+// A setup is the part of an arm that can be edited without making its points new ones.
+type setup struct {
+	image, router, offloadVersion, kvTransfer string
+	dramGB, maxModelLen, duration             int
+	// settings has the launcher's variables for each role, among them the path of the recipe.
+	settings string
+}
+
+// ArmOf returns the arm of a config's point in one cell of a grid.
+func ArmOf(config string, p job.Point, v job.Variant) Arm {
+	var workers, settings strings.Builder
+	for _, role := range p.Roles() {
+		fmt.Fprintf(&workers, "%s %dx tp%d pp%d ep%d dcp%d pcp%d dpa=%t %q;", role.Role, role.Count, role.TP,
+			max(role.PP, 1), max(role.EP, 1), max(role.DCP, 1), max(role.PCP, 1), role.DPAttn, role.Hardware)
+	}
+	for _, s := range settingsOf(p) {
+		fmt.Fprintf(&settings, "%q=%q ", s.name, s.value)
+	}
+	return Arm{
+		Curve:  Curve{Workload: WorkloadOf(p), Runner: p.Runner},
+		Config: config, checkpoint: p.Model, precision: p.Precision, framework: p.Framework,
+		speculation: cmp.Or(p.SpecDecoding, "none"),
+		offloadTier: cmp.Or(p.KVOffloading, "none"), offloadBackend: p.Offload(),
+		workers: workers.String(), evalOnly: p.EvalOnly, variant: variantKey(v),
+		setup: setup{
+			image: p.Image, router: componentName(p.Router), offloadVersion: componentName(p.Backend),
+			kvTransfer: p.KVTransfer, dramGB: p.DRAMGB, maxModelLen: p.MaxModelLen, duration: p.Duration,
+			settings: settings.String(),
+		},
+	}
+}
+
+// ArmOfJob returns the arm that a job measures.
+func ArmOfJob(j *job.Job) Arm { return ArmOf(j.Config, j.Point, j.Variant) }
+
+// ArmOfResult returns the arm that a result measured.
+func ArmOfResult(r *job.Result) Arm { return ArmOf(r.Config, r.Point, r.Variant) }
+
+// variantKey is the same for the same values, whatever the order of a grid's axes.
+func variantKey(v job.Variant) string {
+	values := make([]string, len(v))
+	for i, varied := range v {
+		values[i] = fmt.Sprintf("%q=%q", varied.Name, varied.Value)
+	}
+	slices.Sort(values)
+	return strings.Join(values, " ")
+}
+
+// A setting is a name with its value.
+type setting struct{ name, value string }
+
+// settingsOf returns the launcher's variables of all of a point's workers, in the order of their names.
+// A launcher sees one environment, so the side that sets a variable does not matter.
+func settingsOf(p job.Point) []setting {
+	var settings []setting
+	for _, side := range []*job.Workers{p.Prefill, p.Decode} {
+		if side == nil {
+			continue
+		}
+		for _, text := range side.Settings {
+			name, _, _ := strings.Cut(text, "=")
+			settings = append(settings, setting{name, p.Setting(name)})
+		}
+	}
+	slices.SortFunc(settings, func(a, b setting) int { return cmp.Compare(a.name, b.name) })
+	return slices.Compact(settings)
+}
+
+func componentName(c *job.Component) string {
+	if c == nil {
+		return "none"
+	}
+	return strings.TrimSpace(c.Name + " " + c.Version)
+}
+
+// A point is equal for the repeats of one job.
+type point struct {
+	Arm
+	conc int
+}
+
+func pointOfJob(j *job.Job) point       { return point{ArmOfJob(j), j.Point.Conc} }
+func pointOfResult(r *job.Result) point { return point{ArmOfResult(r), r.Point.Conc} }
+
+// anySetup is equal for a point and all that edits have made of it, and so for its siblings too.
+func (p point) anySetup() point {
+	p.setup = setup{}
+	return p
+}
+
+// anyConfig is equal for the same point under another config's key.
+func (p point) anyConfig() point {
+	p.Config = ""
+	return p
+}
+
+// anyVariant is equal for the cells of a grid and for the point as its config has it.
+func (p point) anyVariant() point {
+	p.variant = ""
+	return p
+}
+
+// GroupBy splits items into those with the same key, in the order in which the keys first appear.
+func GroupBy[T any, K comparable](items []T, key func(T) K) [][]T {
+	var groups [][]T
+	indexes := map[K]int{}
+	for _, item := range items {
+		k := key(item)
+		index, seen := indexes[k]
+		if !seen {
+			index = len(groups)
+			indexes[k] = index
+			groups = append(groups, nil)
+		}
+		groups[index] = append(groups[index], item)
+	}
+	return groups
+}
