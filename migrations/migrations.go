@@ -18,7 +18,9 @@ import (
 var inSQL embed.FS
 
 // inGo holds the migrations that are written in Go, by their numbers.
-var inGo = map[int64]func(context.Context, *sql.Tx) error{}
+var inGo = map[int64]func(context.Context, *sql.Tx) error{
+	17: storeLatency,
+}
 
 // lockWait is how many seconds an orchestrator waits for another that is migrating the same database.
 const lockWait = 3600

@@ -10,6 +10,7 @@ import (
 // A Measurement is what a successful attempt reports.
 type Measurement struct {
 	Summary     Summary         `json:"summary" doc:"The headline figures"`
+	Latency     Latency         `json:"latency,omitzero" doc:"The latency statistics, in one form for every kind of load"`
 	Warnings    []string        `json:"warnings,omitempty" doc:"Reasons to doubt the figures"`
 	Sandbox     SandboxKind     `json:"sandbox,omitempty" doc:"With process, the engine was the host's own and not the image's"`
 	Metrics     json.RawMessage `json:"metrics" doc:"InferenceX's aggregate form"`

@@ -24,10 +24,8 @@ type Aggregate struct {
 	Requests     RequestMetrics `json:"request_metrics" doc:"What the client saw of the measured requests that succeeded"`
 	Server       ServerMetrics  `json:"server_metrics" doc:"What the server reported of itself; a figure that it did not report is null"`
 	PoolTokens   *int64         `json:"kv_cache_pool_tokens" doc:"How many tokens the KV cache on the GPUs holds, or null"`
-	Notes
-	*Power
+	Common
 
-	span span
 	// original is a script's own file, which is stored as it is.
 	original json.RawMessage
 }
@@ -123,7 +121,7 @@ func New(p job.Point, seen Observed) *Aggregate {
 		Accounting:   account(seen.Records, len(measured)),
 		Requests:     requestMetrics(measured, p.GPUs()),
 		Server:       serverMetrics(seen.Server, measured),
-		span:         spanOf(p, measured),
+		Common:       Common{span: spanOf(p, measured)},
 	}
 	a.PoolTokens = a.Server.KVCache.GPUTotalTokens
 	a.evidence = evidenceOf(p, seen, measured)
@@ -159,21 +157,24 @@ func (a *Aggregate) SetPoolTokens(tokens int64) {
 
 // Summary returns the figures that tables and charts show.
 func (a *Aggregate) Summary() job.Summary {
-	latency := a.Requests.Latency
-	s := job.Summary{
-		ThroughputPerGPU: float64(a.Requests.Throughput.PerGPU.Total),
-		OutputPerGPU:     float64(a.Requests.Throughput.PerGPU.Output),
-		Interactivity:    latency.Interactivity.median(),
-		TTFT:             latency.TTFT.median(),
-		ITL:              latency.ITL.median(),
-		CacheHitRate:     (*float64)(a.Server.Cache.OverallHitRate),
-		Requests:         a.Successful,
-		Work:             a.work,
-	}
-	if a.Power != nil {
-		s.JoulesPerToken = a.PerOutputToken
-	}
+	perGPU := a.Requests.Throughput.PerGPU
+	s := a.summary(float64(perGPU.Total), float64(perGPU.Output), a.latency())
+	s.CacheHitRate = (*float64)(a.Server.Cache.OverallHitRate)
 	return s
+}
+
+func (a *Aggregate) latency() job.Latency {
+	l := &a.Requests.Latency
+	return job.Latency{
+		TTFT:              l.TTFT.statistics(),
+		E2EL:              l.E2EL.statistics(),
+		TPOT:              l.ITL.statistics(), // in this form the two are the same, and a script may give only ITL
+		ITL:               l.ITL.statistics(),
+		Interactivity:     l.Interactivity.statistics(),
+		E2EInteractivity:  l.E2EInteractivity.statistics(),
+		FullITL:           l.FullITL.statistics(),
+		FullInteractivity: l.FullInteractivity.statistics(),
+	}
 }
 
 func (a *Aggregate) metrics() (json.RawMessage, error) {

@@ -18,10 +18,36 @@ type Result interface {
 	Warn(format string, args ...any)
 
 	notes() *Notes
+	latency() job.Latency
 	// check runs the checks that only this form of result has the figures for.
 	check(*checker)
 	// metrics returns the result in InferenceX's form.
 	metrics() (json.RawMessage, error)
+}
+
+// Common is what results of both forms have.
+type Common struct {
+	Notes
+	*Power
+
+	span span
+}
+
+// summary returns the headline figures of a result with some throughputs and latencies.
+func (c *Common) summary(perGPU, outputPerGPU float64, latency job.Latency) job.Summary {
+	s := job.Summary{
+		ThroughputPerGPU: perGPU,
+		OutputPerGPU:     outputPerGPU,
+		Interactivity:    latency.Interactivity.P50,
+		TTFT:             latency.TTFT.P50,
+		ITL:              latency.TPOT.P50,
+		Requests:         c.evidence.work.Completed,
+		Work:             c.work,
+	}
+	if c.Power != nil {
+		s.JoulesPerToken = c.PerOutputToken
+	}
+	return s
 }
 
 // Notes are what a result says beside its figures.
@@ -89,7 +115,7 @@ func Measure(r Result) (job.Measurement, error) {
 	if err != nil {
 		return job.Measurement{}, invalidf("it cannot be written as JSON: %w", err)
 	}
-	return job.Measurement{Summary: r.Summary(), Warnings: r.notes().Warnings, Metrics: metrics}, nil
+	return job.Measurement{Summary: r.Summary(), Latency: r.latency(), Warnings: r.notes().Warnings, Metrics: metrics}, nil
 }
 
 // invalidf describes a result that cannot be true or cannot be read. A failure

@@ -23,7 +23,6 @@ type Fixed struct {
 	// Stats is keyed like "p99.9_ttft", in seconds, and is flattened into the JSON.
 	Stats map[string]float64
 
-	span   span
 	server ServerMetrics
 	// scriptConc is the concurrency that a script says that it ran, or 0.
 	scriptConc int
@@ -37,8 +36,7 @@ type FixedFields struct {
 	PerGPU       float64 `json:"tput_per_gpu" doc:"Input and output tokens per second for each GPU"`
 	OutputPerGPU float64 `json:"output_tput_per_gpu" doc:"Output tokens per second for each GPU that decodes"`
 	InputPerGPU  float64 `json:"input_tput_per_gpu" doc:"Input tokens per second for each GPU that prefills"`
-	Power
-	Notes
+	Common
 }
 
 // newFixed starts a result from its total and output tokens per second.
@@ -51,7 +49,7 @@ func newFixed(p job.Point, total, output float64) *Fixed {
 		PerGPU:       total / gpus.total,
 		OutputPerGPU: output / gpus.output,
 		InputPerGPU:  (total - output) / gpus.input,
-		Power:        Power{Schema: powerSchema},
+		Common:       Common{Power: &Power{Schema: powerSchema}},
 	}
 	return &Fixed{FixedFields: fields, Stats: map[string]float64{}}
 }
@@ -140,17 +138,21 @@ func membersOf[T any](value T) (map[string]json.RawMessage, error) {
 }
 
 // Summary returns the figures that tables and charts show.
-func (f *Fixed) Summary() job.Summary {
-	return job.Summary{
-		ThroughputPerGPU: f.PerGPU,
-		OutputPerGPU:     f.OutputPerGPU,
-		Interactivity:    f.Stats["median_intvty"],
-		TTFT:             f.Stats["median_ttft"],
-		ITL:              f.Stats["median_tpot"],
-		Requests:         f.evidence.work.Completed,
-		JoulesPerToken:   f.PerOutputToken,
-		Work:             f.work,
+func (f *Fixed) Summary() job.Summary { return f.summary(f.PerGPU, f.OutputPerGPU, f.latency()) }
+
+func (f *Fixed) latency() job.Latency {
+	of := func(metric string) job.Statistics {
+		return job.Statistics{
+			Mean: f.Stats["mean_"+metric],
+			P50:  f.Stats["median_"+metric],
+			P75:  f.Stats["p75_"+metric],
+			P90:  f.Stats["p90_"+metric],
+			P95:  f.Stats["p95_"+metric],
+			P99:  f.Stats["p99_"+metric],
+			P999: f.Stats["p99.9_"+metric],
+		}
 	}
+	return job.Latency{TTFT: of("ttft"), E2EL: of("e2el"), TPOT: of("tpot"), ITL: of("itl"), Interactivity: of("intvty")}
 }
 
 func (f *Fixed) metrics() (json.RawMessage, error) { return json.Marshal(f) }

@@ -124,16 +124,8 @@ func (s span) integrate(samples []PowerSample) (joules float64, _ error) {
 
 // SetPower adds the energy figures, given each GPU's samples, or says why they are invalid.
 // A gang's GPUs are those of its prefill workers, and then those of its decode workers.
-func (a *Aggregate) SetPower(gpus [][]PowerSample) error {
-	power, err := a.span.power(gpus)
-	a.Power = &power
-	return err
-}
-
-// SetPower adds the energy figures, given each GPU's samples, or says why they are invalid.
-// A gang's GPUs are those of its prefill workers, and then those of its decode workers.
-func (f *Fixed) SetPower(gpus [][]PowerSample) error {
-	power, err := f.span.power(gpus)
-	f.Power = power
+func (c *Common) SetPower(gpus [][]PowerSample) error {
+	power, err := c.span.power(gpus)
+	c.Power = &power
 	return err
 }

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"strconv"
+
+	"gpusweep/internal/job"
 )
 
 // A Number is exported with five decimals.
@@ -99,3 +101,13 @@ func describeRate(times []float64) Stats {
 
 func (s Stats) median() float64 { return float64(orZero(s.P50)) }
 func (s Stats) mean() float64   { return float64(orZero(s.Mean)) }
+
+func (s Stats) statistics() job.Statistics {
+	return job.Statistics{
+		Mean: s.mean(),
+		P50:  s.median(),
+		P75:  float64(orZero(s.P75)),
+		P90:  float64(orZero(s.P90)),
+		P95:  float64(orZero(s.P95)),
+	}
+}

@@ -76,10 +76,10 @@ func (in *ingestion) storeResult(ctx context.Context, m *job.Measurement) error 
 	decides := job.Succeed.Apply(&a.jobState)
 	in.tx.later(`
 		WITH decided AS (`+moveJobs(job.Succeed, `id = $2`, `reason = ''`, `blocked = false`)+`)
-		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, environment)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, environment, latency)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
 		a.ID, a.Job, decides && a.Purpose != job.Diagnosis, launched.Provenance, launched.Point,
-		Clean(string(m.Sandbox)), m.Summary, warnings, Clean(string(m.Metrics)), m.Environment)
+		Clean(string(m.Sandbox)), m.Summary, warnings, Clean(string(m.Metrics)), m.Environment, m.Latency)
 	if decides && hasRivals {
 		in.Stop, err = stopAttempts(ctx, in.tx, []int64{int64(a.Job)})
 	}

@@ -41,7 +41,7 @@ func (f ResultFilter) conditions() *conditions {
 	return c
 }
 
-// headlineColumns are all of a result but its metrics and its environment, which are most of its size.
+// headlineColumns are all of a result but its latency, its metrics and its environment, which are most of its size.
 const headlineColumns = `r.id, j.id, j.sweep_id, a.id, a.node, j.config, j.arm, r.point, r.accepted, a.simulated, r.provenance,
 	r.published, j.reuses, r.created_at, r.sandbox, r.summary, r.warnings, j.variant, j.repeat`
 
@@ -79,8 +79,8 @@ func (s *Store) Results(ctx context.Context, f ResultFilter, page Page) ([]job.R
 	if err != nil {
 		return nil, err
 	}
-	fields := func(r *job.Result) []any { return append(headlineFields(r), &r.Metrics, &r.Environment) }
-	found, err := collect(ctx, s.db, fields, `SELECT `+headlineColumns+`, r.metrics, r.environment`+resultsWithIDs, replanned([]any{ids})...)
+	fields := func(r *job.Result) []any { return append(headlineFields(r), &r.Latency, &r.Metrics, &r.Environment) }
+	found, err := collect(ctx, s.db, fields, `SELECT `+headlineColumns+`, r.latency, r.metrics, r.environment`+resultsWithIDs, replanned([]any{ids})...)
 	if err != nil {
 		return nil, fmt.Errorf("reading results: %w", err)
 	}

@@ -61,7 +61,7 @@ func (s *Store) FindReusable(ctx context.Context, jobs []job.Job, launches []str
 func adoptReused(ctx context.Context, tx *txn, id job.SweepID) error {
 	return exec(ctx, tx, `
 		WITH done AS (`+moveJobs(job.Reuse, `sweep_id = $1 AND reuses IS NOT NULL`)+` RETURNING id, reuses)
-		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, environment, created_at)
-		SELECT attempt_id, done.id, true, provenance, point, sandbox, summary, warnings, metrics, environment, created_at
+		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, latency, warnings, metrics, environment, created_at)
+		SELECT attempt_id, done.id, true, provenance, point, sandbox, summary, latency, warnings, metrics, environment, created_at
 		FROM done JOIN results r ON r.id = (reuses ->> 'result')::bigint ORDER BY done.id`, id)
 }

@@ -1,8 +1,6 @@
 package strategy
 
 import (
-	"cmp"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -15,7 +13,7 @@ import (
 // An objective is a bound on one latency figure, such as "p90 TTFT < 2s".
 type objective struct {
 	statistic string // such as "p90"
-	metric    string // as a result's metrics name it
+	metric    string // as job.Latency names it
 	// bound is in seconds, or in tokens per second for a rate.
 	bound     float64
 	inclusive bool
@@ -61,7 +59,8 @@ func parseObjective(text string) (objective, error) {
 		inclusive: parts[4] == "=",
 	}
 	if !slices.Contains(storedMetrics[job.Agentic], o.metric) {
-		return objective{}, fmt.Errorf("%s is not one of %s", o.metric, strings.Join(storedMetrics[job.Agentic], ", "))
+		known := strings.Join(storedMetrics[job.Agentic], ", ")
+		return objective{}, fmt.Errorf("%s is not one of %s", o.metric, known)
 	}
 	bound, err := strconv.ParseFloat(parts[5], 64)
 	if err != nil || bound == 0 {
@@ -93,20 +92,6 @@ func (o objective) checkStored(scenario job.Scenario) error {
 	}
 	return fmt.Errorf("%s results have no %s; they have the %s of %s", scenario, o.name(),
 		strings.Join(storedStatistics[scenario], ", "), strings.Join(storedMetrics[scenario], ", "))
-}
-
-// read returns the objective's figure from a result's metrics, in either of their forms, or 0 if they lack it.
-func (o objective) read(metrics json.RawMessage) float64 {
-	var agentic struct {
-		Requests struct {
-			Latency map[string]map[string]float64 `json:"latency"`
-		} `json:"request_metrics"`
-	}
-	_ = json.Unmarshal(metrics, &agentic) // a field of another type is left out, and the others are still read
-	var fixed map[string]float64
-	_ = json.Unmarshal(metrics, &fixed) // the same goes for the fields here that are not numbers
-	flatName := strings.Replace(o.statistic, "p50", "median", 1) + "_" + o.metric
-	return cmp.Or(agentic.Requests.Latency[o.metric][o.statistic], fixed[flatName])
 }
 
 // strain is how much of the bound a figure uses. Above 1, the objective is missed.

@@ -147,7 +147,7 @@ func readTrial(objectives []objective, t trial, arm []trial) (reading, error) {
 	r.met = true
 	var shown []string
 	for _, o := range objectives {
-		figure := o.read(t.result.Metrics)
+		figure := t.result.Latency.Figure(o.statistic, o.metric)
 		if figure <= 0 {
 			return r, fmt.Errorf("the result of %s has no %s", t.ID, o.name())
 		}

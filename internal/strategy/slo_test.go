@@ -1,8 +1,6 @@
 package strategy_test
 
 import (
-	"encoding/json"
-	"fmt"
 	"testing"
 
 	"gpusweep/internal/job"
@@ -49,7 +47,7 @@ func search(t *testing.T, spec strategy.Spec, first job.Job, run func(*job.Job) 
 }
 
 func withTTFT(seconds float64) outcome {
-	return outcome{Measurement: job.Measurement{Metrics: json.RawMessage(fmt.Sprintf(`{"hw": "x", "p90_ttft": %g}`, seconds))}}
+	return outcome{Measurement: job.Measurement{Latency: job.Latency{TTFT: job.Statistics{P90: seconds}}}}
 }
 
 func sloOf(objective string) strategy.Spec {

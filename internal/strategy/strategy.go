@@ -97,7 +97,7 @@ type Answer struct {
 }
 
 // Next returns the next step of a sweep, given all its jobs in the order of their ids, and their accepted results.
-// A search reads the jobs' attempts, and an SLO search reads the results' metrics too.
+// A search reads the jobs' attempts, and an SLO search reads the results' latencies too.
 func Next(spec Spec, jobs []job.Job, results []job.Result) Step {
 	step := halt(jobs)
 	if len(step.Cancel)+len(step.Revive) > 0 {

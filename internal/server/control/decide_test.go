@@ -1,7 +1,6 @@
 package control
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -112,7 +111,7 @@ func TestRepeatsRunOnDifferentNodes(t *testing.T) {
 func (f *fixture) slowsWithLoad(a *job.Attempt) *journal.End {
 	end := passed(1)
 	ttft := 0.05 * float64(f.job(a.Job).Point.Conc)
-	end.Measurement.Metrics = json.RawMessage(fmt.Sprintf(`{"request_metrics": {"latency": {"ttft": {"p90": %g}}}}`, ttft))
+	end.Measurement.Latency.TTFT.P90 = ttft
 	return end
 }
 
