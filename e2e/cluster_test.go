@@ -19,6 +19,7 @@ import (
 	"gpusweep/internal/node"
 	"gpusweep/internal/server"
 	"gpusweep/internal/testrig"
+	"gpusweep/internal/testrig/storetest"
 )
 
 // A cluster is an orchestrator with whatever agents a test adds.
@@ -28,17 +29,30 @@ type cluster struct {
 	flags, env   []string
 	server       *daemon
 	url, natsURL string
+	// database is the URL of its database in the tests' shared Postgres, or empty if it uses another.
+	database string
 	// token and caFile are for an orchestrator that needs them.
 	token, caFile string
 }
 
+// embeddedPostgres is the flag with which a cluster runs its own Postgres, as a new user's does.
+const embeddedPostgres = "--database-url="
+
+// newCluster is startCluster for a test that runs in parallel with others.
 func newCluster(t *testing.T, flags ...string) *cluster {
 	t.Parallel()
 	return startCluster(t, flags...)
 }
 
+// startCluster starts an orchestrator. Unless the flags say otherwise, a test's gets a database in the shared Postgres,
+// which saves seconds. A benchmark's runs its own, so that the figures include waiting for the disk.
 func startCluster(t testing.TB, flags ...string) *cluster {
 	c := &cluster{t: t, dir: t.TempDir(), flags: flags, url: "http://127.0.0.1:0", natsURL: "nats://127.0.0.1:0"}
+	_, isBenchmark := t.(*testing.B)
+	namesDatabase := slices.ContainsFunc(flags, func(f string) bool { return strings.HasPrefix(f, "--database-url") })
+	if !isBenchmark && !namesDatabase {
+		c.database = storetest.NewDatabase(t)
+	}
 	c.serve()
 	return c
 }
@@ -49,7 +63,7 @@ var serving = regexp.MustCompile(`serving url=(\S+) nats=(\S+)\n`)
 func (c *cluster) serve() {
 	c.t.Helper()
 	cmd := command("orchestrator", slices.Concat([]string{
-		"serve", "--data-dir", c.dir, "--lease", "20s",
+		"serve", "--data-dir", c.dir, "--database-url", c.database, "--lease", "20s",
 		"--listen", address(c.url), "--nats-listen", address(c.natsURL),
 	}, c.flags)...)
 	cmd.Env = append(cmd.Env, c.env...)
@@ -65,8 +79,11 @@ func (c *cluster) serve() {
 	}
 }
 
-// databaseURL reaches the embedded Postgres, the way that the manual says to.
+// databaseURL reaches the cluster's database. It finds an embedded one the way that the manual says to.
 func (c *cluster) databaseURL() string {
+	if c.database != "" {
+		return c.database
+	}
 	url, err := access.ReadSecret(filepath.Join(c.dir, server.DatabaseURLFile))
 	testrig.Check(c.t, err)
 	return url
@@ -190,30 +207,38 @@ func (h *host) start() *host {
 	}
 	h.launch()
 	h.await(c.t, "registered")
-	testrig.Eventually(c.t, h.name+" to report its facts", func() bool { return get[node.Profile](c, "/nodes/"+h.name).Facts.GPUError == "" })
+	testrig.Eventually(c.t, h.name+" to report its facts", func() bool {
+		return get[node.Profile](c, "/nodes/"+h.name).Facts.GPUError == ""
+	})
 	return h
 }
 
 // launch starts the agent, and waits for nothing.
 func (h *host) launch() {
-	h.daemon = startDaemon(h.cluster.t, h.command(append([]string{"run", "--nats-url", h.cluster.natsURL, "--name", h.name}, h.flags...)...))
+	args := append([]string{"run", "--nats-url", h.cluster.natsURL, "--name", h.name}, h.flags...)
+	h.daemon = startDaemon(h.cluster.t, h.command(args...))
 }
 
 // wantNoProcesses fails the test if anything of an attempt is left on the host.
 func (h *host) wantNoProcesses() {
 	t := h.cluster.t
 	t.Helper()
-	testrig.Eventually(t, "the processes of "+h.name+" to be gone", func() bool { return len(processesOf(t, h.home, h.daemon)) == 0 })
+	testrig.Eventually(t, "the processes of "+h.name+" to be gone", func() bool {
+		return len(processesOf(t, h.home, h.daemon)) == 0
+	})
 }
 
 // sweep writes a config for Kimi K2.6 on B300, and returns the arguments that
 // submit it with a measured phase of some seconds.
 func (c *cluster) sweep(seconds int, entries ...string) []string {
 	path := writeFile(c.t, filepath.Join(c.t.TempDir(), "master.yaml"), `test:
-  {image: vllm, model: org/Kimi-K2.6, model-prefix: kimik2.5, precision: fp4, framework: vllm, runner: "cluster:b300-nv", multinode: false,
+  {image: vllm, model: org/Kimi-K2.6, model-prefix: kimik2.5, precision: fp4, framework: vllm, `+
+		`runner: "cluster:b300-nv", multinode: false,
    scenarios: {agentic-coding: [{dram-utilization: 0.8, search-space: [`+strings.Join(entries, ", ")+`]}]}}
 `)
-	return []string{"submit", "--config-files", path, "--duration", fmt.Sprint(seconds), "--warmup-requests-per-lane", "1"}
+	return []string{
+		"submit", "--config-files", path, "--duration", fmt.Sprint(seconds), "--warmup-requests-per-lane", "1",
+	}
 }
 
 const (

@@ -100,7 +100,7 @@ exit 1
 }
 
 func TestARecheckBlamesTheNodeWhichIsThenRemoved(t *testing.T) {
-	c := newCluster(t)
+	c := newCluster(t, "--lease", "5s") // the test waits for it to run out
 	state := filepath.Join(t.TempDir(), "gpu-state")
 	sick := c.addHost("a", "b300", "SIMFLEET_GPU_STATE="+state)
 	server := writeFile(t, filepath.Join(t.TempDir(), "server.sh"), `#!/bin/sh

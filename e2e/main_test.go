@@ -5,10 +5,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -17,6 +17,7 @@ import (
 
 	"gpusweep/internal/process"
 	"gpusweep/internal/testrig"
+	"gpusweep/internal/testrig/pgtest"
 )
 
 var binDir string
@@ -33,7 +34,8 @@ func inNamespaces(t *testing.T, kinds ...string) bool {
 		testrig.Missing(t, "this test makes namespaces of its own, which needs root")
 	}
 	t.Parallel()
-	cmd := exec.Command(testrig.Tool(t, "unshare", "it needs Linux"), append(kinds, os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")...)
+	args := slices.Concat(kinds, []string{os.Args[0], "-test.run=^" + t.Name() + "$", "-test.v"})
+	cmd := exec.Command(testrig.Tool(t, "unshare", "it needs Linux"), args...)
 	cmd.Env = append(os.Environ(), binariesVar+"="+binDir)
 	if o := execute(t, cmd).wants(0); strings.Contains(o.stdout, "--- SKIP") {
 		t.Skip(o.stdout)
@@ -43,34 +45,29 @@ func inNamespaces(t *testing.T, kinds ...string) bool {
 
 func TestMain(m *testing.M) {
 	if config := os.Getenv(natsVar); config != "" {
-		fmt.Fprintln(os.Stderr, serveNATS(config))
-		os.Exit(1)
+		log.Fatal(serveNATS(config))
 	}
-	binDir = os.Getenv(binariesVar)
-	if binDir != "" {
-		os.Exit(m.Run())
+	if binDir = os.Getenv(binariesVar); binDir == "" {
+		if err := build(); err != nil {
+			os.RemoveAll(binDir)
+			log.Fatal(err)
+		}
+		defer os.RemoveAll(binDir)
 	}
-	var err error
-	if binDir, err = os.MkdirTemp("", "gpusweep-e2e-"); err == nil {
-		err = errors.Join(os.Chmod(binDir, 0o755), build()) // one test runs them as another user
-	}
-	status := 1
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-	} else {
-		status = m.Run()
-	}
-	os.RemoveAll(binDir)
-	os.Exit(status)
+	testrig.Overlap()
+	pgtest.Main(m)
 }
 
-// build gives the product the race detector if this test has it.
-func build() error {
-	flags := "-race=false"
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		flags = "-race"
+// build makes binDir and the binaries in it. The product gets the race detector if this test has it.
+func build() (err error) {
+	if binDir, err = os.MkdirTemp("", "gpusweep-e2e-"); err != nil {
+		return err
 	}
-	for _, args := range [][]string{{flags, "./cmd/orchestrator", "./cmd/agent"}, {"./cmd/simfleet"}} {
+	if err := os.Chmod(binDir, 0o755); err != nil { // one test runs them as another user
+		return err
+	}
+	race := fmt.Sprint("-race=", testrig.Race())
+	for _, args := range [][]string{{race, "./cmd/orchestrator", "./cmd/agent"}, {"./cmd/simfleet"}} {
 		cmd := exec.Command("go", append([]string{"build", "-o", binDir + "/"}, args...)...)
 		cmd.Dir = testrig.Root()
 		if out, err := cmd.CombinedOutput(); err != nil {
@@ -83,7 +80,8 @@ func build() error {
 func command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(binDir, name), args...)
 	cmd.Dir = testrig.Root()
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "GPUSWEEP_") }), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "GPUSWEEP_") })
+	cmd.Env = append(cmd.Env, "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	return cmd
 }
 
@@ -133,13 +131,13 @@ type daemon struct {
 
 func startDaemon(t testing.TB, cmd *exec.Cmd) *daemon {
 	t.Helper()
-	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	output, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	testrig.Check(t, err)
-	defer log.Close()
-	cmd.Stdout, cmd.Stderr = log, log
+	defer output.Close()
+	cmd.Stdout, cmd.Stderr = output, output
 	p, err := process.Start(cmd)
 	testrig.Check(t, err)
-	d := &daemon{p, log.Name()}
+	d := &daemon{p, output.Name()}
 	t.Cleanup(func() {
 		_ = syscall.Kill(p.PID(), syscall.SIGCONT)
 		d.Stop(syscall.SIGTERM, time.Minute)

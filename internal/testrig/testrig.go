@@ -6,10 +6,15 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
+	"flag"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -42,6 +47,26 @@ func Long(t testing.TB) {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("this is one of the longest tests; make test LONG=1 runs it, as .ci/run does")
+	}
+}
+
+// Race reports whether this test was built with the race detector.
+func Race() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// Overlap lets more tests run at once than there are cores, for a package whose tests spend most of their time
+// waiting. Call it from TestMain. It only changes the default of go test's -parallel.
+func Overlap() {
+	const most = 24 // their orchestrators' connections must fit in one Postgres
+	perCore := 3
+	if Race() {
+		perCore = 2 // the detector turns much of the waiting into work
+	}
+	parallel := min(perCore*runtime.GOMAXPROCS(0), most)
+	if err := flag.Set("test.parallel", strconv.Itoa(parallel)); err != nil {
+		panic(err)
 	}
 }
 
