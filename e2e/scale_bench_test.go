@@ -189,7 +189,7 @@ func (a *lightAgent) work(ctx context.Context, report func(handover)) {
 			end.Failure.Finding = job.Finding{Class: "gpu-hang", Action: job.Score}
 		}
 		member := &lightMember{lightAgent: a, attempt: id}
-		if grant.Plan.Member != nil {
+		if grant.Plan.Member.InGang() {
 			end = member.run(ctx, grant.Plan.Member.Head != nil, length, end)
 		} else {
 			ship(journal.Runner, journal.Event{Stage: job.StageServer}, journal.Event{Stage: job.StageWorkload})

@@ -87,7 +87,7 @@ func planCommand() *cobra.Command {
 func printPlansAsJSON(w io.Writer, plans []*plan.Plan, gangs []*gang.Description, onlyFirst bool) error {
 	list := []any{} // the two kinds have different keys
 	for _, p := range plans {
-		list = append(list, p)
+		list = append(list, p.Print())
 	}
 	for _, g := range gangs {
 		list = append(list, g)

@@ -18,8 +18,8 @@ const NextOffsetHeader = "Next-Offset"
 // An AttemptDetail is an attempt with what it ran and what it wrote.
 type AttemptDetail struct {
 	job.Attempt
-	Plan  *plan.Plan   `json:"plan,omitempty" doc:"What the node was told to run, once it has claimed the attempt"`
-	Files []StoredFile `json:"files" doc:"Its stored logs and artifacts"`
+	Plan  *plan.Printed `json:"plan,omitempty" doc:"What the node was told to run, once it has claimed the attempt"`
+	Files []StoredFile  `json:"files" doc:"Its stored logs and artifacts"`
 	// The attempt itself describes its latest load.
 	EarlierLoads []job.Attempt `json:"earlier_loads,omitempty" doc:"On a shared server, the attempt as each earlier job's load ended"`
 }

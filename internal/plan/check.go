@@ -1,11 +1,14 @@
 package plan
 
-// A CheckKind is a way of telling that something in a gang is ready.
+// A CheckKind is a way of telling that something in a launch is ready.
 type CheckKind string
 
-// The kinds of check. The Target of the first is ADDRESS:PORT, and that of the others is a URL.
+// The kinds of check. A Target is a URL, unless its kind says otherwise.
 const (
-	// CheckTCP passes once the port accepts a connection.
+	// CheckAlive is for a process that answers nothing, and has no Target. It passes once
+	// its Process, which is on the same member, has been running for the Timeout.
+	CheckAlive CheckKind = "alive"
+	// CheckTCP passes once its Target, an ADDRESS:PORT, accepts a connection.
 	CheckTCP CheckKind = "tcp"
 	// CheckHTTP passes once a GET is answered with 200.
 	CheckHTTP CheckKind = "http"
@@ -25,8 +28,8 @@ const (
 
 // A Check is tried again and again until it passes, or until its Timeout fails the attempt.
 type Check struct {
-	Kind    CheckKind `json:"kind" enum:"tcp,http,models,dynamo,sglang-router,completion" doc:"How the check is made"`
-	Target  string    `json:"target" doc:"The address or URL that is checked"`
+	Kind    CheckKind `json:"kind" enum:"alive,tcp,http,models,dynamo,sglang-router,completion" doc:"How the check is made"`
+	Target  string    `json:"target,omitempty" doc:"The address or URL that is checked"`
 	Member  int       `json:"member" doc:"The member that answers the check, and so is being waited for"`
 	Process string    `json:"process" doc:"The process of that member that answers it"`
 	Prefill int       `json:"prefill,omitempty" doc:"The fewest prefill engines that must have registered with a frontend"`

@@ -32,7 +32,7 @@ func Diff(from, to *Plan) []Change {
 
 func (p *Plan) settings() settings {
 	all := settings{"image": p.Point.Image}
-	for _, process := range p.Processes() {
+	for _, process := range p.Member.Processes {
 		for name, value := range Flags(process.Argv) {
 			all[process.Name+" "+name] = value
 		}

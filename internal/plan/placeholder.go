@@ -24,6 +24,10 @@ const (
 	Port = "${PORT}"
 )
 
+// PortRun is how many ports in a row are free from each port that a node allocates, since
+// engines give each of their ranks the next one.
+const PortRun = 50
+
 // NamedPort returns the placeholder of a further port, which the node allocates.
 func NamedPort(name string) string {
 	return "${PORT_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")) + "}"

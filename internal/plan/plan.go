@@ -9,7 +9,7 @@ import (
 	"gpusweep/internal/job"
 )
 
-// A Plan is a recipe rendered for one point and one node.
+// A Plan is all that one node does for one point.
 type Plan struct {
 	job.Provenance
 	Point           job.Point         `json:"point" doc:"What is really launched, which is what the result is labelled with"`
@@ -17,13 +17,11 @@ type Plan struct {
 	Downloads       []Download        `json:"downloads" doc:"What is fetched from Hugging Face first"`
 	Files           map[string]string `json:"files" doc:"Written under ${RESULT_DIR} before anything runs"`
 	Prepare         []Step            `json:"prepare" doc:"The steps that prepare the sandbox, in order"`
-	Sidecars        []Process         `json:"sidecars" doc:"The processes that run beside the server"`
-	Server          Process           `json:"server" doc:"The process that serves the model"`
+	Member          Member            `json:"member" doc:"The node's part in the launch: its processes, and on the head how to tell that the launch is ready"`
 	Workload        Workload          `json:"workload" doc:"The load that is measured"`
 	Eval            *Eval             `json:"eval,omitempty" doc:"The accuracy eval, if there is one"`
 	EngineDownloads []Download        `json:"engine_downloads,omitempty" doc:"The downloads that the server makes by itself, unless they are staged"`
 	Keep            Seconds           `json:"keep_s,omitempty" doc:"How long the sandbox is held after the job ends"`
-	Member          *Member           `json:"member,omitempty" doc:"Set, in place of the server and sidecars, on the plan of one host of a gang"`
 }
 
 // Seconds is a duration that reads well in JSON.
@@ -52,23 +50,6 @@ type Step struct {
 	Commands [][]string `json:"commands" doc:"The commands to run in order, each with its arguments"`
 	Timeout  Seconds    `json:"timeout_s" doc:"Seconds after which the step fails the attempt"`
 	Online   bool       `json:"online,omitempty" doc:"The commands download something"`
-}
-
-// A Process is the server or one of its sidecars.
-type Process struct {
-	Name        string            `json:"name" doc:"The process's name, which is also that of its log"`
-	Argv        []string          `json:"argv" doc:"Its command and arguments"`
-	Env         map[string]string `json:"env" doc:"The environment variables to set"`
-	Unset       []string          `json:"unset,omitempty" doc:"The environment variables to remove"`
-	Ready       Readiness         `json:"ready" doc:"How to tell that it has come up"`
-	AfterServer bool              `json:"after_server,omitempty" doc:"Start this sidecar once the server is ready, and not before it"`
-}
-
-// Readiness says when a process may be relied on: once URL answers 200 or,
-// without a URL, once it has stayed alive for Timeout.
-type Readiness struct {
-	URL     string  `json:"http,omitempty" doc:"The URL that answers once the process is ready"`
-	Timeout Seconds `json:"timeout_s" doc:"Seconds to wait for the URL or, without one, that the process must stay alive"`
 }
 
 // WorkloadKind is what is run against a ready server.
@@ -147,15 +128,12 @@ func (w Workload) Limit() time.Duration {
 
 // Limit is how long the plan can take if every step uses all of its time.
 func (p *Plan) Limit() time.Duration {
-	total := p.Server.Ready.Timeout + p.Member.startLimit() + p.Keep
+	total := p.Member.startLimit() + p.Keep
 	for _, d := range p.Downloads {
 		total += d.Timeout
 	}
 	for _, s := range p.Prepare {
 		total += s.Timeout
-	}
-	for _, s := range p.Sidecars {
-		total += s.Ready.Timeout
 	}
 	if p.Eval != nil {
 		total += p.Eval.Timeout

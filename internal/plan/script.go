@@ -1,10 +1,10 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -13,9 +13,7 @@ import (
 // placeholders become shell variables. Nothing ever executes this text.
 func (p *Plan) Script() string {
 	var b strings.Builder
-	if p.Member != nil {
-		b.WriteString(p.Member.mountsScript())
-	}
+	b.WriteString(p.Member.mountsScript())
 	for _, d := range p.Downloads {
 		fmt.Fprintln(&b, CommandLine(d.Argv(d.Dir)))
 	}
@@ -32,13 +30,7 @@ func (p *Plan) Script() string {
 		b.WriteString(Process{Env: s.Env, Argv: []string{"bash", s.Candidates[0]}}.script())
 		return b.String()
 	}
-	if p.Member != nil {
-		b.WriteString(p.Member.script())
-	} else {
-		for _, process := range p.Processes() {
-			b.WriteString("\n" + process.script())
-		}
-	}
+	b.WriteString(p.Member.script())
 	if client := p.Workload.Client; client != nil {
 		b.WriteString("\n" + client.script())
 	}
@@ -64,19 +56,6 @@ func (s Step) script() string {
 		line = CommandLine(s.Unless) + " || " + line
 	}
 	return line + "\n"
-}
-
-// Processes returns the sidecars and the server in the order that they start.
-func (p *Plan) Processes() []Process {
-	var before, after []Process
-	for _, s := range p.Sidecars {
-		if s.AfterServer {
-			after = append(after, s)
-		} else {
-			before = append(before, s)
-		}
-	}
-	return slices.Concat(before, []Process{p.Server}, after)
 }
 
 // Argv returns the command that downloads the repository into dir.
@@ -115,34 +94,65 @@ func unsetOptions(entry string) string {
 	return fmt.Sprintf(`$(env | sed -n 's/^\(%s[A-Za-z0-9_]*\)=.*/-u \1/p')`, prefix)
 }
 
-// CommandLine quotes an argument list for a POSIX shell.
-func CommandLine(argv []string) string {
-	words := make([]string, len(argv))
-	for i, arg := range argv {
-		words[i] = quote(arg)
+// script writes a member's processes as shell commands, with what each waits for as a comment.
+func (m *Member) script() string {
+	var b strings.Builder
+	for i := range m.Processes {
+		p := &m.Processes[i]
+		fmt.Fprintf(&b, "\n# %s", p.Name)
+		if len(p.GPUs) > 0 {
+			fmt.Fprintf(&b, ", on GPUs %s", strings.Trim(fmt.Sprint(p.GPUs), "[]"))
+		}
+		if waits := waitsFor(p.After); waits != "" {
+			fmt.Fprintf(&b, ", after %s", waits)
+		}
+		b.WriteString("\n")
+
+		switch {
+		case p.NATS != nil:
+			fmt.Fprintf(&b, "# The agent serves NATS at %s, for messages of up to %d MiB.\n",
+				p.NATS.Listen, p.NATS.MaxPayload>>20)
+		case p.Proxy != nil:
+			fmt.Fprintf(&b, "# The agent spreads %s over %s.\n", p.Proxy.Listen, strings.Join(p.Proxy.Upstreams, ", "))
+		case len(p.Argv) == 0:
+			fmt.Fprintf(&b, "# mpirun on %s starts these ranks, through the agent.\n", m.Hosts[p.MPI.Members[0]].Name)
+		default:
+			b.WriteString(m.pasteable(p).script())
+		}
 	}
-	return strings.Join(words, " ")
+	return b.String()
 }
 
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// quote writes a word for a shell, with its placeholders as the shell's variables.
-func quote(word string) string {
-	if plainWord.MatchString(word) {
-		return word
+// pasteable returns a process as a person would start it, with ssh in place of the agent's relay.
+func (m *Member) pasteable(p *Process) Process {
+	env := map[string]string{}
+	maps.Copy(env, m.Env)
+	maps.Copy(env, p.Env)
+	for name, directories := range p.Prepend {
+		env[name] = directories + ":${" + name + "}"
 	}
-	// NUL cannot occur in an argument, so it can mark where the variables go.
-	marked, _ := Expand(word, func(p string) (string, error) { return "\x00" + p + "\x00", nil })
+	for _, name := range p.Unset {
+		delete(env, name)
+	}
+	return Process{Argv: m.Command(p, "ssh"), Env: env, Unset: p.Unset}
+}
+
+func waitsFor(checks []Check) string {
+	var names []string
+	for _, check := range checks {
+		names = append(names, check.Process)
+	}
+	return strings.Join(slices.Compact(names), ", ")
+}
+
+// mountsScript lists what the member's container has to be started with.
+func (m *Member) mountsScript() string {
 	var b strings.Builder
-	for i, part := range strings.Split(strings.ReplaceAll(marked, `\u0000`, "\x00"), "\x00") {
-		switch {
-		case i%2 == 1:
-			b.WriteString(`"` + part + `"`)
-		case plainWord.MatchString(part):
-			b.WriteString(part)
-		case part != "" || word == "":
-			b.WriteString("'" + strings.ReplaceAll(part, "'", `'\''`) + "'")
-		}
+	for _, mount := range m.Mounts {
+		fmt.Fprintf(&b, "# mount %q at %q\n", cmp.Or(mount.Source, "tmpfs"), mount.Target)
+	}
+	for _, file := range m.Copies {
+		fmt.Fprintf(&b, "# copy %q, of %d bytes, into %s\n", file.Path, len(file.Content), ScratchDir)
 	}
 	return b.String()
 }

@@ -16,17 +16,14 @@ func (p *Plan) CanShareServer() bool {
 // ServerKey is a hash of all that the plan does before its load. Two plans with one key can share a launch.
 // It leaves out the downloads, which differ with what the host has already.
 func (p *Plan) ServerKey() string {
-	server := Plan{Files: p.Files, Prepare: p.Prepare, Sidecars: p.Sidecars, Server: p.Server}
+	server := Plan{Files: p.Files, Prepare: p.Prepare, Member: p.Member}
+	server.Member.Head = nil // it describes the load
+	server.Member.GPUs = nil
 	server.Point.Image = p.Point.Image
 	server.Point.Model = p.Point.Model
 	// The traces are read once, while the server loads.
 	server.Workload.Traces = p.Workload.Traces
 	server.Workload.MaxContext = p.Workload.MaxContext
-	if p.Member != nil {
-		member := *p.Member
-		member.Head = nil // it describes the load
-		server.Member = &member
-	}
 	encoded, _ := json.Marshal(server) // a plan holds nothing that cannot be encoded
 	hash := sha256.Sum256(encoded)
 	return hex.EncodeToString(hash[:8])

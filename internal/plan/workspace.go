@@ -12,11 +12,12 @@ const DefaultMount = "/workspace"
 
 // A ScriptRun is a script of an InferenceX checkout, and the environment that its workflow would set.
 type ScriptRun struct {
-	Candidates []string          `json:"candidates" doc:"Paths in the checkout. The first that exists is run"`
-	Env        map[string]string `json:"env" doc:"The environment that the script's workflow would set"`
-	Result     string            `json:"result" doc:"The file that the script writes"`
-	Timeout    Seconds           `json:"timeout_s" doc:"Seconds after which the script fails the attempt"`
-	Mount      string            `json:"mount,omitempty" doc:"Where a container has the checkout, if not at /workspace"`
+	Candidates   []string          `json:"candidates" doc:"Paths in the checkout. The first that exists is run"`
+	Env          map[string]string `json:"env" doc:"The environment that the script's workflow would set"`
+	Result       string            `json:"result" doc:"The file that the script writes"`
+	Timeout      Seconds           `json:"timeout_s" doc:"Seconds after which the script fails the attempt"`
+	ReadyTimeout Seconds           `json:"ready_timeout_s" doc:"Seconds that the script's server may take to come up"`
+	Mount        string            `json:"mount,omitempty" doc:"Where a container has the checkout, if not at /workspace"`
 }
 
 // MountPoint returns where a container has the checkout.

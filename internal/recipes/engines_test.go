@@ -173,7 +173,7 @@ func TestListFunctions(t *testing.T) {
 	} {
 		got, err := renderWhole(t, `command: ["$(`+expression+`)"]`, recipes.Tweaks{})
 		testrig.Check(t, err)
-		same(t, expression, []string{want}, got.Server.Argv)
+		same(t, expression, []string{want}, got.Server().Argv)
 	}
 }
 
@@ -182,7 +182,7 @@ func TestVariablesMayHaveTheNamesThatCameLater(t *testing.T) {
 	got, err := renderWhole(t, `command: [serve, "$(offload_bytes + acceptance_length + draft_tokens + uniq + sort + eval_only)"]
 vars: {offload_bytes: 1, acceptance_length: 2, draft_tokens: 3, uniq: 4, sort: 5, eval_only: 6}`, recipes.Tweaks{})
 	testrig.Check(t, err)
-	same(t, "command", []string{"serve", "21"}, got.Server.Argv)
+	same(t, "command", []string{"serve", "21"}, got.Server().Argv)
 }
 
 func TestOffloadingConnectorNeedsShmForItsPool(t *testing.T) {

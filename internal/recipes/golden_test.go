@@ -88,7 +88,7 @@ func TestPlansMatchInferenceXScripts(t *testing.T) {
 				case len(got.Errors) > len(got.Patches): // the operator supplies those
 					t.Errorf("lint refuses the plan: %v", got.Errors)
 				case golden.has("probe-abort"):
-					if got.Server.Env["HSA_NO_SCRATCH_RECLAIM"] != "1" {
+					if got.Server().Env["HSA_NO_SCRATCH_RECLAIM"] != "1" {
 						t.Error("unknown firmware did not get the workaround")
 					}
 				default:
@@ -117,11 +117,11 @@ func same[T any](t *testing.T, what string, want, got T) {
 }
 
 func (g goldenPoint) compareProcesses(t *testing.T, got *recipes.Rendered) {
-	if len(got.Sidecars) != len(g.Plan.Sidecars) {
-		t.Fatalf("%d sidecars, want %d", len(got.Sidecars), len(g.Plan.Sidecars))
+	if len(got.Print().Sidecars) != len(g.Plan.Sidecars) {
+		t.Fatalf("%d sidecars, want %d", len(got.Print().Sidecars), len(g.Plan.Sidecars))
 	}
 	want := append([]goldenProcess{g.Plan.Server}, g.Plan.Sidecars...)
-	for i, process := range slices.Insert(got.Sidecars, 0, got.Server) {
+	for i, process := range slices.Insert(got.Print().Sidecars, 0, *got.Print().Server) {
 		flags := flagsOf(process.Argv)
 		for _, d := range g.Defects {
 			if d.Rule == "parsers-missing" && i == 0 {

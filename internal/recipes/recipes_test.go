@@ -66,7 +66,7 @@ func TestValues(t *testing.T) {
 	} {
 		got, err := render(t, tc.body, point())
 		testrig.Check(t, err)
-		argv := got.Server.Argv[slices.Index(got.Server.Argv, "--tensor-parallel-size")+2:]
+		argv := got.Server().Argv[slices.Index(got.Server().Argv, "--tensor-parallel-size")+2:]
 		if diff := cmp.Diff(tc.want, argv); diff != "" {
 			t.Errorf("%s:\n%s", tc.body, diff)
 		}
@@ -130,7 +130,7 @@ func TestConfigValueStaysOneArgument(t *testing.T) {
 	p.Model = `a b'; $(tp) ${PORT} "c"`
 	got, err := render(t, "flags: {--x: $(model)}", p)
 	testrig.Check(t, err)
-	arg, err := plan.Expand(got.Server.Argv[len(got.Server.Argv)-1], func(string) (string, error) { return "filled", nil })
+	arg, err := plan.Expand(got.Server().Argv[len(got.Server().Argv)-1], func(string) (string, error) { return "filled", nil })
 	if err != nil || arg != p.Model {
 		t.Errorf("the server gets %q (%v), want %q", arg, err, p.Model)
 	}

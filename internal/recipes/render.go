@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -55,6 +56,8 @@ type rendering struct {
 	imports  []string
 	// settings is what speculation and offload leave for the launch of an engine that reads a file.
 	settings object
+	// sidecars start before the server, and routers once it is ready.
+	sidecars, routers []plan.Process
 }
 
 // Render returns the plan for a point on a host. Its error is a
@@ -113,7 +116,7 @@ func emptyPlan(recipe string, p job.Point) plan.Plan {
 		Downloads:  []plan.Download{},
 		Files:      map[string]string{},
 		Prepare:    []plan.Step{},
-		Sidecars:   []plan.Process{},
+		Member:     plan.Member{Hosts: []plan.Host{plan.Loopback}, Head: &plan.Head{Ready: []plan.Check{}}, Processes: []plan.Process{}},
 	}
 }
 
@@ -185,18 +188,24 @@ func (g *rendering) launch() {
 		g.unsetVariable("CUDA_VISIBLE_DEVICES")
 	}
 	command, ownFlags := g.engine.launch(g)
-	g.out.Server = plan.Process{
-		Name:  "server",
-		Argv:  commandLine(command, ownFlags, g.flags),
-		Env:   g.env.texts(),
-		Unset: g.unset,
-		Ready: plan.Readiness{
-			URL:     loopback(g.enginePort()) + g.engine.healthPath,
-			Timeout: plan.In(cmp.Or(g.recipe.file.Timeout.Ready, defaultReadyTimeout)),
-		},
+	server := plan.Process{Name: "server", Role: job.RoleAgg, Argv: commandLine(command, ownFlags, g.flags)}
+	for gpu := range g.out.Needs.GPUs {
+		server.GPUs = append(server.GPUs, gpu)
 	}
-	for i := range g.out.Sidecars {
-		g.out.Sidecars[i].Env = g.out.Server.Env
-		g.out.Sidecars[i].Unset = g.out.Server.Unset
+	server.Ready = answers(loopback(g.enginePort())+g.engine.healthPath, cmp.Or(g.recipe.file.Timeout.Ready, defaultReadyTimeout))
+	env := g.env.texts()
+	member := &g.out.Member
+	for _, group := range [][]plan.Process{g.sidecars, {server}, g.routers} {
+		after := slices.Clone(member.Head.Ready)
+		for _, p := range group {
+			p.Env, p.Unset, p.After = env, g.unset, after
+			p.Ready[0].Process = p.Name
+			member.Head.Ready = append(member.Head.Ready, p.Ready...)
+			member.Processes = append(member.Processes, p)
+		}
 	}
+}
+
+func answers(url string, within time.Duration) []plan.Check {
+	return []plan.Check{{Kind: plan.CheckHTTP, Target: url, Timeout: plan.In(within)}}
 }

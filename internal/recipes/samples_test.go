@@ -51,7 +51,7 @@ func TestSamplePlans(t *testing.T) {
 			encoder := json.NewEncoder(&got)
 			encoder.SetIndent("", "  ")
 			encoder.SetEscapeHTML(false)
-			testrig.Check(t, encoder.Encode(rendered.Plan))
+			testrig.Check(t, encoder.Encode(rendered.Print()))
 			if *update {
 				testrig.Check(t, os.WriteFile(sample+".plan.json", got.Bytes(), 0o644))
 			}

@@ -81,7 +81,7 @@ func (g *rendering) script() {
 	} else if installsInWorkspace.MatchString(g.point.Image) {
 		run.Mount = "/ix"
 	}
-	g.out.Server.Ready.Timeout = plan.In(cmp.Or(g.recipe.file.Timeout.Ready, scriptReadyTimeout))
+	run.ReadyTimeout = plan.In(cmp.Or(g.recipe.file.Timeout.Ready, scriptReadyTimeout))
 	g.out.Driver = job.DriverScript
 	g.out.Workload.Kind = plan.Script
 	g.out.Workload.Script = run

@@ -89,9 +89,9 @@ func addVLLMRouter(g *rendering) {
 		version = plan.Literal(router.Version)
 	}
 	g.installs = append(g.installs, pip([]string{"vllm-router==" + version}, nil))
-	g.out.Sidecars = append(g.out.Sidecars, plan.Process{
-		Name:        "vllm-router",
-		AfterServer: true,
+	g.routers = append(g.routers, plan.Process{
+		Name: "vllm-router",
+		Role: job.RoleRouter,
 		Argv: []string{
 			"vllm-router", "--worker-urls", loopback(g.enginePort()), "--policy", "consistent_hash",
 			"--intra-node-data-parallel-size", strconv.Itoa(vllmReplicas(g.point)),
@@ -99,7 +99,7 @@ func addVLLMRouter(g *rendering) {
 			"--prometheus-host", loopbackHost, "--prometheus-port", plan.NamedPort("router-metrics"),
 			"--request-timeout-secs", "14400", "--disable-retries",
 		},
-		Ready: plan.Readiness{URL: loopback(plan.Port) + "/health", Timeout: plan.In(sidecarTimeout)},
+		Ready: answers(loopback(plan.Port)+"/health", sidecarTimeout),
 	})
 }
 

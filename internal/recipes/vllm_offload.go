@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 )
 
@@ -83,10 +84,11 @@ func connectMooncake(g *rendering, o *offload) {
 
 	flags := object{{"--port", toDatum(port)}}
 	g.merge(&flags, o.Sidecar)
-	g.out.Sidecars = append(g.out.Sidecars, plan.Process{
+	g.sidecars = append(g.sidecars, plan.Process{
+		Role:  job.RoleSidecar,
 		Name:  "mooncake_master",
 		Argv:  commandLine([]string{"mooncake_master"}, flags),
-		Ready: plan.Readiness{Timeout: plan.In(mooncakeSettle)},
+		Ready: []plan.Check{{Kind: plan.CheckAlive, Timeout: plan.In(mooncakeSettle)}},
 	})
 	setKVTransfer(g, o, object{{"kv_connector", toDatum("MooncakeStoreConnector")}}, nil)
 }
@@ -130,10 +132,11 @@ func addLMCacheServer(g *rendering, o *offload, name string, servers int) string
 		g.out.Needs.Shm += size * gib * 10 / 9
 	}
 	lintLMCache(g, o, flags)
-	g.out.Sidecars = append(g.out.Sidecars, plan.Process{
+	g.sidecars = append(g.sidecars, plan.Process{
+		Role:  job.RoleSidecar,
 		Name:  name,
 		Argv:  commandLine([]string{"lmcache", "server"}, flags),
-		Ready: plan.Readiness{URL: loopback(httpPort) + "/healthcheck", Timeout: plan.In(sidecarTimeout)},
+		Ready: answers(loopback(httpPort)+"/healthcheck", sidecarTimeout),
 	})
 	return port
 }

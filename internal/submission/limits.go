@@ -88,14 +88,6 @@ func pointsOf(rows []inferencex.Row) int {
 
 // checkPlanSize refuses a plan that is too large to send.
 func checkPlanSize(p *plan.Plan) error {
-	// Encoding would be a fifth of a submission's time, and few plans come near the limit.
-	const (
-		longestEscape = len(`\u0000`)
-		otherFields   = 64 << 10
-	)
-	if longestEscape*p.TextBytes()+otherFields <= maxPlanBytes {
-		return nil
-	}
 	encoded, err := json.Marshal(p)
 	if err != nil {
 		return fmt.Errorf("encoding the plan: %w", err)
@@ -114,16 +106,8 @@ type usage struct {
 
 // addPlan leaves out the patches and a gang's copies of files, since plans share their text.
 func (u *usage) addPlan(p *plan.Plan) {
-	size := p.TextBytes()
-	for name := range p.Patches {
-		size -= len(p.Files["patches/"+name])
-	}
-	if p.Member != nil {
-		for _, file := range p.Member.Copies {
-			size -= len(file.Content)
-		}
-	}
-	u.renderedBytes.Add(int64(size))
+	encoded, _ := json.Marshal(p)
+	u.renderedBytes.Add(int64(len(encoded)))
 }
 
 // addOutcome counts the text that is kept of a row.

@@ -156,7 +156,7 @@ func readEntry[T any](r *reading, files *gang.Reader, name string, keys ...strin
 
 // addWorker adds a worker's process, which serves on a port.
 func (r *reading) addWorker(w worker, argv []string, env *environment, port int, timeout time.Duration) gang.Process {
-	p := gang.Process{Member: w.member, GangProcess: plan.GangProcess{
+	p := gang.Process{Member: w.member, Process: plan.Process{
 		Name:    fmt.Sprintf("%s-%d", w.role, w.index),
 		Role:    w.role,
 		Worker:  w.index,
@@ -177,7 +177,7 @@ func (r *reading) addWorker(w worker, argv []string, env *environment, port int,
 
 // addRouter adds the router to the first host. It starts once every worker is ready.
 func (r *reading) addRouter(argv []string, env *environment, readyPath string, timeout time.Duration, ports ...int) {
-	p := gang.Process{GangProcess: plan.GangProcess{
+	p := gang.Process{Process: plan.Process{
 		Name:    "router",
 		Role:    job.RoleRouter,
 		Argv:    argv,

@@ -71,7 +71,7 @@ func (l *Launch) Describe(concs []int, members []*plan.Plan) (*Description, erro
 		}
 		d.Processes = append(d.Processes, describeProcess(p))
 		if p.Proxy != nil {
-			d.Nginx = &DescribedProxy{Listen: p.Proxy.Port, Upstreams: p.Proxy.Upstreams}
+			d.Nginx = &DescribedProxy{Listen: p.Ports[0], Upstreams: p.Proxy.Upstreams}
 			if p.Proxy.HashHeader != "" {
 				d.Nginx.HashHeader = &p.Proxy.HashHeader
 			}

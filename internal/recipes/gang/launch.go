@@ -57,7 +57,7 @@ type Launch struct {
 // A Process is a process of the gang, with the member that runs it.
 type Process struct {
 	Member int
-	plan.GangProcess
+	plan.Process
 }
 
 // A Load is what the client needs to know of a launch.

@@ -59,9 +59,8 @@ func (l *Launch) Plans(client *plan.Plan) []*plan.Plan {
 			Downloads:  []plan.Download{},
 			Files:      map[string]string{},
 			Prepare:    []plan.Step{},
-			Sidecars:   []plan.Process{},
 			Workload:   plan.Workload{Kind: plan.NoLoad},
-			Member:     l.member(i),
+			Member:     *l.member(i),
 		}
 		if l.runsEngineCode(i) {
 			p.Downloads = append(p.Downloads, l.Downloads...)
@@ -106,7 +105,7 @@ func (l *Launch) member(index int) *plan.Member {
 	}
 	for _, p := range l.Processes {
 		if p.Member == index {
-			member.Processes = append(member.Processes, p.GangProcess)
+			member.Processes = append(member.Processes, p.Process)
 		}
 	}
 	return member

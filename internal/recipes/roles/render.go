@@ -134,7 +134,7 @@ func (b *builder) locate(placement Placement) (int, error) {
 
 // addWorker adds one process of a worker.
 func (b *builder) addWorker(r *rank) {
-	p := gang.Process{Member: r.member, GangProcess: plan.GangProcess{
+	p := gang.Process{Member: r.member, Process: plan.Process{
 		Name:   fmt.Sprintf("%s-%d", r.role.Name, r.index),
 		Role:   r.role.Name,
 		Worker: r.index,

@@ -27,13 +27,13 @@ const (
 // addInfra adds the services that workers depend on.
 func (b *builder) addInfra() {
 	if b.Frontend.Kind == Dynamo || b.DedicatedInfra {
-		b.addService(infraTimeout, plan.GangProcess{
+		b.addService(infraTimeout, plan.Process{
 			Name:  "nats",
 			Role:  job.RoleInfra,
-			NATS:  &plan.NATS{Port: natsPort, MaxPayload: cmp.Or(b.NATSPayloadMiB, 1) << 20},
+			NATS:  &plan.NATS{Listen: ":" + strconv.Itoa(natsPort), MaxPayload: cmp.Or(b.NATSPayloadMiB, 1) << 20},
 			Ports: []int{natsPort},
 		}, natsPort)
-		b.addService(infraTimeout, plan.GangProcess{
+		b.addService(infraTimeout, plan.Process{
 			Name: "etcd",
 			Role: job.RoleInfra,
 			Argv: []string{
@@ -58,7 +58,7 @@ func (b *builder) addInfra() {
 	if slices.Contains(argv, fmt.Sprintf("--metrics_port=%d", mooncakeMetricsPort)) {
 		ports = append(ports, mooncakeMetricsPort)
 	}
-	master := plan.GangProcess{Name: "mooncake-master", Role: job.RoleMooncake, Argv: argv, Ports: ports}
+	master := plan.Process{Name: "mooncake-master", Role: job.RoleMooncake, Argv: argv, Ports: ports}
 	b.addService(mooncakeTimeout, master, ports...)
 	if b.Engine == VLLM {
 		address := gang.Quote(b.launch.Address(infraMember, mooncakePort))
@@ -67,8 +67,8 @@ func (b *builder) addInfra() {
 }
 
 // addService adds a process to the infra member, and has workers wait until some of its ports are open.
-func (b *builder) addService(timeout time.Duration, service plan.GangProcess, ports ...int) {
-	p := gang.Process{Member: infraMember, GangProcess: service}
+func (b *builder) addService(timeout time.Duration, service plan.Process, ports ...int) {
+	p := gang.Process{Member: infraMember, Process: service}
 	for _, port := range ports {
 		p.Ready = append(p.Ready, b.launch.Check(plan.CheckTCP, p, port, "", timeout))
 	}
@@ -111,10 +111,10 @@ func (b *builder) addFrontends() error {
 		return nil
 	}
 
-	proxy := gang.Process{Member: b.head, GangProcess: plan.GangProcess{
+	proxy := gang.Process{Member: b.head, Process: plan.Process{
 		Name:  "proxy",
 		Role:  job.RoleProxy,
-		Proxy: &plan.Proxy{Port: publicPort, HashHeader: strings.ToLower(b.Frontend.HashHeader)},
+		Proxy: &plan.Proxy{Listen: ":" + strconv.Itoa(publicPort), HashHeader: strings.ToLower(b.Frontend.HashHeader)},
 		Ports: []int{publicPort},
 	}}
 	proxy.Ready = []plan.Check{launch.Check(plan.CheckTCP, proxy, publicPort, "", infraTimeout)}
@@ -130,7 +130,7 @@ func (b *builder) addFrontends() error {
 
 // addFrontend adds one frontend, and has the head wait until every worker has registered with it.
 func (b *builder) addFrontend(name string, member, port int) gang.Process {
-	p := gang.Process{Member: member, GangProcess: plan.GangProcess{
+	p := gang.Process{Member: member, Process: plan.Process{
 		Name:  name,
 		Role:  job.RoleFrontend,
 		Env:   map[string]string{},

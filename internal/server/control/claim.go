@@ -61,8 +61,8 @@ func (c *Controller) answerClaim(ctx context.Context, name string, request bus.C
 	if claim.Attempt.Purpose != job.Work && claim.Attempt.Purpose != job.Bisection {
 		grant.Plan.Keep = 0 // nobody is waiting to look at a probe
 	}
-	sendsLoads := grant.Plan.Member == nil || grant.Plan.Member.Head != nil
-	if claim.Serving && sendsLoads {
+	grant.Plan.Member.GPUs = claim.Attempt.GPUs
+	if claim.Serving && !grant.Plan.IsFollower() {
 		grant.Plan.SharedServer = &job.Load{Number: 1, Job: claim.Job.ID}
 	}
 	return grant, c.store.Grant(ctx, claim, request.Token, grant.Plan)

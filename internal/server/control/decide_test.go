@@ -76,7 +76,7 @@ func TestAGridReachesThePlansAndTheResults(t *testing.T) {
 		launched, err := f.store.Plan(t.Context(), a.ID)
 		testrig.Check(t, err)
 		want := "--max-num-seqs " + f.job(a.Job).Variant.Value("max-num-seqs")
-		testrig.WantText(t, strings.Join(launched.Server.Argv, " "), want)
+		testrig.WantText(t, strings.Join(launched.Server().Argv, " "), want)
 		return passed(1)
 	})
 	var labels []string

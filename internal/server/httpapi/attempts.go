@@ -48,7 +48,7 @@ func (s *server) getAttempt(ctx context.Context, in *attemptPath) (*api.AttemptD
 	if err != nil {
 		return nil, err
 	}
-	detail := &api.AttemptDetail{Attempt: *attempt, Plan: plan, Files: files}
+	detail := &api.AttemptDetail{Attempt: *attempt, Plan: plan.Print(), Files: files}
 	if attempt.Load > 1 {
 		detail.EarlierLoads, err = s.store.EarlierLoads(ctx, in.ID)
 	}

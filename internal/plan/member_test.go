@@ -34,16 +34,16 @@ func TestCommand(t *testing.T) {
 	engine := []string{"engine"}
 	wide := &plan.MPI{Members: []int{1, 2}, Ranks: 8}
 	for _, test := range []struct {
-		process plan.GangProcess
+		process plan.Process
 		want    string
 	}{
-		{plan.GangProcess{Argv: engine}, "engine"},
-		{plan.GangProcess{Argv: engine, MPI: &plan.MPI{Members: []int{0}, Ranks: 2}}, mpirun + "-np 2 engine"},
+		{plan.Process{Argv: engine}, "engine"},
+		{plan.Process{Argv: engine, MPI: &plan.MPI{Members: []int{0}, Ranks: 2}}, mpirun + "-np 2 engine"},
 		{
-			plan.GangProcess{Argv: engine, MPI: wide},
+			plan.Process{Argv: engine, MPI: wide},
 			mpirun + "-np 8 -H 10.0.0.2:4,10.0.0.3:4 --mca plm_rsh_no_tree_spawn 1 --mca plm_rsh_agent relay engine",
 		},
-		{plan.GangProcess{MPI: wide, Rank: 1}, ""},
+		{plan.Process{MPI: wide, Rank: 1}, ""},
 	} {
 		if got := strings.Join(member.Command(&test.process, "relay"), " "); got != test.want {
 			t.Errorf("got %q, want %q", got, test.want)
