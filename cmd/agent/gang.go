@@ -25,8 +25,7 @@ func natsCommand() *cobra.Command {
 		RunE:  func(cmd *cobra.Command, _ []string) error { return nats.Serve(cmd.Context()) },
 	}
 	f := cmd.Flags()
-	f.StringVar(&nats.Host, "host", "127.0.0.1", "the address to listen on")
-	f.IntVar(&nats.Port, "port", 4222, "the port to listen on")
+	f.StringVar(&nats.Listen, "listen", "127.0.0.1:4222", "the address and port to listen on")
 	f.Int32Var(&nats.MaxPayload, "max-payload", 1<<20, "the largest message, in bytes")
 	f.StringVar(&nats.StoreDir, "store-dir", "", "the directory for JetStream's files")
 	return cmd

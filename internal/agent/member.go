@@ -52,7 +52,7 @@ func (a *agent) markPhase(orders *bus.GangOrders) {
 // An engine can log a fatal error and stay alive, in which case another member is the first to fail.
 func (a *agent) errorBeforeStop(ctx context.Context, dir rundir.Dir) (*job.Failure, error) {
 	p, _ := rundir.ReadJSON[plan.Plan](dir.Path(rundir.PlanFile)) // without a plan, nothing ran
-	if p.Member == nil || len(p.Member.Processes) == 0 || !dir.Has(rundir.ReleaseFile) {
+	if !p.Member.InGang() || len(p.Member.Processes) == 0 || !dir.Has(rundir.ReleaseFile) {
 		return nil, nil
 	}
 	f := &job.Failure{Stage: job.StageServer, Message: "the member was stopped with its gang"}

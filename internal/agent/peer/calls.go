@@ -13,7 +13,7 @@ const (
 	// Verify has a member repeat the readiness checks of its processes, and fails if one does.
 	Verify Call[Nothing, Nothing] = "/verify"
 	// StartMeter has a member sample its GPUs for a load.
-	StartMeter Call[Load, Nothing] = "/meter/start"
+	StartMeter Call[Meter, Nothing] = "/meter/start"
 	// StopMeter ends the sampling, and returns the samples.
 	StopMeter Call[Nothing, Power] = "/meter/stop"
 	// Stop tells a member that the gang is over. By the reply, the member has recorded its
@@ -33,14 +33,14 @@ type Caller struct {
 type State struct {
 	// Member is its index, which shows up two hosts that report one address.
 	Member int `json:"member"`
-	// Running has the plan.GangProcess.StopOrder of each process that is still running.
+	// Running has the plan.Process.StopOrder of each process that is still running.
 	Running []int `json:"running"`
 	// Substitutions names what the agent serves on the member in place of upstream's programs.
 	Substitutions []string `json:"substitutions"`
 }
 
-// A Load names the job whose load is about to start. It is 0 if the gang runs only one.
-type Load struct {
+// A Meter names the job whose load is about to be sampled. That is 0 if the gang runs only one.
+type Meter struct {
 	Job job.ID `json:"job,omitempty"`
 }
 

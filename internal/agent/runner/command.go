@@ -17,9 +17,7 @@ func (r *run) command(ctx context.Context, p plan.Process) (*exec.Cmd, error) {
 	if len(p.Argv) == 0 {
 		return nil, fmt.Errorf("the plan has an empty command for %s", p.Name)
 	}
-	if r.member != nil {
-		p.Env = r.member.commandEnv(p)
-	}
+	p.Env = r.member.commandEnv(p)
 	var env []string
 	for _, name := range slices.Sorted(maps.Keys(p.Env)) {
 		value, err := r.expand(ctx, p.Env[name])
@@ -44,22 +42,19 @@ func (r *run) command(ctx context.Context, p plan.Process) (*exec.Cmd, error) {
 	return cmd, nil
 }
 
-func (r *run) expandAll(ctx context.Context, texts []string) ([]string, error) {
-	expanded := make([]string, len(texts))
-	for i, text := range texts {
-		value, err := r.expand(ctx, text)
-		if err != nil {
-			return nil, err
-		}
-		expanded[i] = value
-	}
-	return expanded, nil
-}
-
 // inheritedEnv returns the runner's environment without the variables that a process unsets.
 func inheritedEnv(p plan.Process) []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return p.Unsets(name)
 	})
+}
+
+// commandEnv puts the member's own variables under those of any command, and removes those that it unsets.
+func (m *member) commandEnv(p plan.Process) map[string]string {
+	env := map[string]string{}
+	maps.Copy(env, m.Env)
+	maps.Copy(env, p.Env)
+	maps.DeleteFunc(env, func(name, _ string) bool { return p.Unsets(name) })
+	return env
 }

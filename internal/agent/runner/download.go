@@ -5,8 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
+	"os/exec"
 	"slices"
+	"time"
 
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/agent/staging"
@@ -88,15 +89,6 @@ func isStaged(d plan.Download, dir string) bool {
 	return staging.HasModel(dir)
 }
 
-// linkAsRepo puts a link to the weights in a working directory, under their Hub id.
-// Engines and tokenizers look for a directory of that name before they ask the Hub.
-func linkAsRepo(workDir *os.Root, id, weights string) error {
-	if err := workDir.MkdirAll(path.Dir(id), 0o755); err != nil {
-		return err
-	}
-	return workDir.Symlink(weights, id)
-}
-
 // openCorpus starts reading the traces, so that they are parsed while the server loads and not while GPUs wait.
 func (r *run) openCorpus(ctx context.Context) error {
 	traces, err := r.traces(ctx)
@@ -124,4 +116,67 @@ func (r *run) traces(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("generating traces: %w", err)
 	}
 	return dir, nil
+}
+
+// download fetches the member's inputs. A host that runs only services needs no weights.
+func (m *member) download(ctx context.Context) error {
+	if err := m.findMounts(); err != nil {
+		return fmt.Errorf("preparing the mounts: %w", err)
+	}
+	if err := m.findEtcd(ctx); err != nil {
+		return fmt.Errorf("the launch needs etcd, and the agent was given none with --etcd: %w", err)
+	}
+	if len(m.run.plan.Downloads) == 0 && m.run.plan.Needs.GPUs == 0 && !m.isHead() {
+		return nil
+	}
+	return m.run.download(ctx)
+}
+
+// etcdDownloadTimeout is ample for some 20 MB, and bounds how long the other members wait for a stuck download.
+const etcdDownloadTimeout = 10 * time.Minute
+
+// findEtcd installs the pinned release of etcd, if this member runs one and neither its host nor its image has it.
+func (m *member) findEtcd(ctx context.Context) error {
+	needed := slices.ContainsFunc(m.Processes, func(p plan.Process) bool { return p.IsEtcd() })
+	if !needed || m.run.site.Etcd != "" {
+		return nil
+	}
+	if _, err := exec.LookPath(plan.Etcd); err == nil {
+		return nil
+	}
+	release, err := staging.EtcdRelease()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := within(ctx, etcdDownloadTimeout, "timed out")
+	defer cancel()
+	m.run.site.Etcd, err = m.run.site.Install(ctx, release)
+	return err
+}
+
+// findMounts makes the member's directories, and notes which of them are not where commands expect them.
+func (m *member) findMounts() error {
+	r := m.run
+	if err := os.MkdirAll(r.dir.Path(rundir.ScratchDir), 0o755); err != nil {
+		return err
+	}
+	mounts, err := r.site.MemberMounts(r.dir, &r.plan)
+	if err != nil {
+		return err
+	}
+	for _, mount := range mounts {
+		if mount.Own {
+			if err := os.MkdirAll(mount.Path, 0o755); err != nil {
+				return err
+			}
+		}
+		source, sourceErr := os.Stat(mount.Path)
+		target, targetErr := os.Stat(mount.Target)
+		mounted := sourceErr == nil && targetErr == nil && os.SameFile(source, target)
+		// A container sees a path of the recipe's choosing only at its target.
+		if !mounted && (sourceErr == nil || mount.Weights) {
+			m.unmounted.Mounts = append(m.unmounted.Mounts, mount.Mount)
+		}
+	}
+	return nil
 }

@@ -10,14 +10,17 @@ import (
 func TestJobsGetOnlyGPUsThatTheRunnerMayUse(t *testing.T) {
 	for _, tc := range []struct {
 		env  map[string]string
+		held []int
 		want string
 	}{
-		{nil, "0,1"},
-		{map[string]string{"CUDA_VISIBLE_DEVICES": "4,5,6"}, "4,5"},
-		{map[string]string{"HIP_VISIBLE_DEVICES": "2,3", "CUDA_VISIBLE_DEVICES": "0,1,2,3"}, "2,3"},
-		{map[string]string{"ROCR_VISIBLE_DEVICES": "4,5,6,7", "CUDA_VISIBLE_DEVICES": "4,5,6,7"}, "0,1"},
+		{nil, nil, "0,1"},
+		{map[string]string{"CUDA_VISIBLE_DEVICES": "4,5,6"}, nil, "4,5"},
+		{map[string]string{"HIP_VISIBLE_DEVICES": "2,3", "CUDA_VISIBLE_DEVICES": "0,1,2,3"}, nil, "2,3"},
+		{map[string]string{"ROCR_VISIBLE_DEVICES": "4,5,6,7", "CUDA_VISIBLE_DEVICES": "4,5,6,7"}, nil, "0,1"},
+		{nil, []int{2, 5, 6}, "2,5"},
+		{map[string]string{"CUDA_VISIBLE_DEVICES": "4,5,6,7"}, []int{2, 3}, "6,7"},
 	} {
-		if got := gpuList(2, func(name string) string { return tc.env[name] }); got != tc.want {
+		if got := gpuList(2, tc.held, func(name string) string { return tc.env[name] }); got != tc.want {
 			t.Errorf("with %v, two GPUs are %s, want %s", tc.env, got, tc.want)
 		}
 	}

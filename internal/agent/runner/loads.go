@@ -23,14 +23,13 @@ var errSkipped = errors.New("the load's job was cancelled")
 // runLoads runs one load after another on a server that is ready, and returns the end of the last.
 // It stops when a load fails, or when the agent has no further load for it.
 func (r *run) runLoads(ctx context.Context, signalled func() bool) *journal.End {
-	environment := r.measurement.Environment
+	serverMeasurement := r.measurement
 	serverCommands := slices.Clip(r.commands)
 	for {
-		r.measurement = job.Measurement{Environment: environment}
+		r.measurement = serverMeasurement
 		r.commands = serverCommands
-		number := r.plan.SharedServer.Number
 		end := r.runLoad(ctx, signalled)
-		end.Load = number
+		end.Load = r.currentLoad().Number
 		if end.Failure != nil || r.cancelled() {
 			return end
 		}
@@ -49,14 +48,24 @@ func (r *run) runLoads(ctx context.Context, signalled func() bool) *journal.End 
 	}
 }
 
+// currentLoad names the load in progress. It is zero for the only load of a server that is not shared.
+func (r *run) currentLoad() job.Load {
+	if r.plan.SharedServer == nil {
+		return job.Load{}
+	}
+	return *r.plan.SharedServer
+}
+
 // runLoad runs the plan's workload and eval, unless the agent says to skip them.
 func (r *run) runLoad(ctx context.Context, signalled func() bool) *journal.End {
-	load := *r.plan.SharedServer
+	load := r.currentLoad()
 	skipped := func() bool { return r.dir.Has(rundir.SkipLoadFile(load.Number)) }
 	if skipped() {
 		return &journal.End{State: job.AttemptCancelled}
 	}
-	r.logf("load %d is %s, at concurrency %d", load.Number, load.Job, r.plan.Point.Conc)
+	if load.Number > 0 {
+		r.logf("load %d is %s, at concurrency %d", load.Number, load.Job, r.plan.Point.Conc)
+	}
 	if err := r.clearLoadDirs(ctx); err != nil {
 		return endAfter(job.StageWorkload, err, r.cancelled(), signalled())
 	}
@@ -70,7 +79,9 @@ func (r *run) runLoad(ctx context.Context, signalled func() bool) *journal.End {
 	}()
 	end := r.runStages(loadCtx, r.loadStages(), signalled)
 	if end == nil {
-		return r.succeeded()
+		measurement := r.measurement
+		measurement.Environment.Commands = r.commands
+		return &journal.End{State: job.AttemptSucceeded, Measurement: &measurement}
 	}
 	if errors.Is(context.Cause(loadCtx), errSkipped) {
 		return &journal.End{State: job.AttemptCancelled}
@@ -84,7 +95,7 @@ func (r *run) clearLoadDirs(ctx context.Context) error {
 	if err := os.MkdirAll(r.artifactDir(), 0o755); err != nil {
 		return err
 	}
-	if r.plan.Eval == nil || r.plan.SharedServer.Number == 1 {
+	if r.plan.Eval == nil || r.currentLoad().Number <= 1 {
 		return nil
 	}
 	reports, err := r.evalOutputs(ctx)
@@ -101,6 +112,9 @@ func (r *run) clearLoadDirs(ctx context.Context) error {
 
 // nextLoad reports how a load ended, and waits for the plan of the next. That is nil if there is none.
 func (r *run) nextLoad(ctx context.Context, end *journal.End) (*plan.Plan, error) {
+	if r.plan.SharedServer == nil {
+		return nil, nil
+	}
 	if err := rundir.WriteJSON(r.dir.Path(rundir.LoadEndFile(end.Load)), end); err != nil {
 		return nil, fmt.Errorf("reporting the end of the load: %w", err)
 	}
@@ -113,11 +127,14 @@ func (r *run) nextLoad(ctx context.Context, end *journal.End) (*plan.Plan, error
 	return rundir.ReadJSON[*plan.Plan](r.dir.Path(answer))
 }
 
-// artifactDir is where the load in progress leaves its files. On a shared
-// server, each load has a directory of its own, which is named after its job.
-func (r *run) artifactDir() string {
-	if load := r.plan.SharedServer; load != nil {
-		return r.dir.Path(rundir.OutputDir, load.Job.String())
+// artifactDir is where the load in progress leaves its files.
+func (r *run) artifactDir() string { return r.artifactDirOf(r.currentLoad().Job) }
+
+// artifactDirOf is where a job's load leaves its files. On a shared server, each load has a
+// directory of its own, which is named after its job. Otherwise the id is 0.
+func (r *run) artifactDirOf(id job.ID) string {
+	if id == 0 {
+		return r.dir.Path(rundir.OutputDir)
 	}
-	return r.dir.Path(rundir.OutputDir)
+	return r.dir.Path(rundir.OutputDir, id.String())
 }

@@ -26,7 +26,7 @@ type testMember struct {
 }
 
 // startTestGang starts a member for each list of processes, and returns once all are prepared.
-func startTestGang(t *testing.T, processes ...[]plan.GangProcess) []testMember {
+func startTestGang(t *testing.T, processes ...[]plan.Process) []testMember {
 	network := fmt.Sprintf("127.%d.%d", 1+rand.IntN(254), rand.IntN(256))
 	var hosts []plan.Host
 	for i := range processes {
@@ -40,13 +40,12 @@ func startTestGang(t *testing.T, processes ...[]plan.GangProcess) []testMember {
 
 	var members []testMember
 	for i := range processes {
-		r := newTestRun(t, plan.Plan{Member: &plan.Member{
+		r := newTestRun(t, plan.Plan{Member: plan.Member{
 			Index: i, Hosts: hosts, Processes: processes[i],
 			Env:    map[string]string{"SHARED": "member", "DROPPED": "member"},
 			Mounts: []plan.Mount{{Source: plan.ScratchDir + "/configs", Target: "/no-such-configs"}},
 			Copies: []plan.Copy{{Path: "configs/data", Content: []byte("${UNTOUCHED}")}},
 		}})
-		r.member = newMember(r)
 		testrig.Check(t, rundir.WriteJSON(r.dir.Path(rundir.GangSecretFile), "hush"))
 		m := testMember{r, make(chan *journal.End, 1)}
 		done := make(chan struct{})
@@ -98,18 +97,18 @@ func release(t *testing.T, members []testMember) {
 func TestAnyExitEndsTheGangInOrder(t *testing.T) {
 	dir := t.TempDir()
 	// Each says when it is stopped. The worker takes its time, which the store on another host must wait for.
-	lasting := func(name string, role job.Role, delay string) plan.GangProcess {
+	lasting := func(name string, role job.Role, delay string) plan.Process {
 		script := fmt.Sprintf("trap 'sleep %s; echo %s >>%s/order; exit' TERM; echo up; while :; do sleep 0.05; done", delay, name, dir)
-		return plan.GangProcess{Name: name, Role: role, Argv: shell(script)}
+		return plan.Process{Name: name, Role: role, Argv: shell(script)}
 	}
-	quitter := plan.GangProcess{Name: "quitter", Role: job.RoleDecode, Argv: shell("until [ -e " + dir + "/quit ]; do sleep 0.05; done")}
-	blocked := plan.GangProcess{Name: "blocked", Role: job.RoleRouter, Argv: shell("echo started"), After: []plan.Check{
+	quitter := plan.Process{Name: "quitter", Role: job.RoleDecode, Argv: shell("until [ -e " + dir + "/quit ]; do sleep 0.05; done")}
+	blocked := plan.Process{Name: "blocked", Role: job.RoleRouter, Argv: shell("echo started"), After: []plan.Check{
 		{Kind: "never passes", Member: 0, Process: "store", Timeout: 600},
 	}}
 	members := startTestGang(t,
-		[]plan.GangProcess{lasting("store", job.RoleInfra, "0"), lasting("frontend", job.RoleFrontend, "0")},
-		[]plan.GangProcess{lasting("worker", job.RolePrefill, "0.3"), blocked},
-		[]plan.GangProcess{quitter},
+		[]plan.Process{lasting("store", job.RoleInfra, "0"), lasting("frontend", job.RoleFrontend, "0")},
+		[]plan.Process{lasting("worker", job.RolePrefill, "0.3"), blocked},
+		[]plan.Process{quitter},
 	)
 	if log := members[0].logOf("store"); log != "" {
 		t.Errorf("a process started before the release: %s", log)
@@ -139,13 +138,13 @@ func TestAnyExitEndsTheGangInOrder(t *testing.T) {
 
 func TestAMembersProcessGetsItsVariablesAndPaths(t *testing.T) {
 	t.Setenv("LIST", "/image")
-	members := startTestGang(t, []plan.GangProcess{{
+	members := startTestGang(t, []plan.Process{{
 		Name:    "worker",
 		Argv:    shell(`echo "$SHARED,$DROPPED,$LIST,$STORE"; cat /no-such-configs/data`),
 		Env:     map[string]string{"STORE": "http://n0:2379"},
 		Unset:   []string{"DROPPED"},
 		Prepend: map[string]string{"LIST": "/own"},
-	}})
+	}}, nil)
 	m := members[0]
 	_, err := peer.Ask.Send(t.Context(), m.member.Host().Address, "another gang's", peer.Caller{})
 	testrig.WantError(t, err, "401")
@@ -160,10 +159,10 @@ func TestAMemberWithoutEtcdUsesThePinnedRelease(t *testing.T) {
 		t.Skip(err)
 	}
 	t.Setenv("PATH", t.TempDir())
-	etcd := plan.GangProcess{Name: "etcd", Argv: []string{plan.Etcd, "--data-dir", "data"}}
-	r := newTestRun(t, plan.Plan{Member: &plan.Member{Hosts: []plan.Host{{}}, Processes: []plan.GangProcess{etcd}}})
+	etcd := plan.Process{Name: "etcd", Argv: []string{plan.Etcd, "--data-dir", "data"}}
+	r := newTestRun(t, plan.Plan{Member: plan.Member{Hosts: []plan.Host{{}}, Processes: []plan.Process{etcd}}})
 	r.site.NoDownloads = true
-	m := newMember(r)
+	m := r.member
 	testrig.WantError(t, m.download(t.Context()), "--etcd", "downloads are off")
 
 	program := filepath.Join(r.site.ModelsDir, ".programs", pinned.Program)
@@ -173,14 +172,6 @@ func TestAMemberWithoutEtcdUsesThePinnedRelease(t *testing.T) {
 	if argv := m.argv(&etcd, "agent"); !slices.Equal(argv, []string{program, "--data-dir", "data"}) {
 		t.Errorf("etcd is started as %q", argv)
 	}
-}
-
-func TestATakenPortIsFound(t *testing.T) {
-	stray, err := net.Listen("tcp", "127.0.0.1:0")
-	testrig.Check(t, err)
-	defer stray.Close()
-	port := stray.Addr().(*net.TCPAddr).Port
-	testrig.WantError(t, checkPorts("127.0.0.1", []int{port}), fmt.Sprint("port ", port), "address already in use")
 }
 
 func TestFrontendListings(t *testing.T) {

@@ -50,13 +50,13 @@ func (m *member) listen(ctx context.Context) (err error) {
 		}
 		return peer.Nothing{}, err
 	})
-	peer.StartMeter.Handle(mux, func(_ context.Context, load peer.Load) (peer.Nothing, error) {
+	peer.StartMeter.Handle(mux, func(_ context.Context, load peer.Meter) (peer.Nothing, error) {
 		return peer.Nothing{}, m.startMeter(ctx, load)
 	})
 	peer.StopMeter.Handle(mux, func(context.Context, peer.Nothing) (peer.Power, error) { return m.stopMeter() })
 	peer.Stop.Handle(mux, m.dismiss)
 	peer.StartRanks.Handle(mux, m.takeRanks)
-	m.server, err = peer.Listen(m.Host().Address, m.secret, mux)
+	m.peerServer, err = peer.Listen(m.Host().Address, m.secret, mux)
 	return err
 }
 
@@ -78,7 +78,7 @@ func (m *member) state() peer.State {
 	return state
 }
 
-// ask returns the state of a member, which may be this one.
+// ask returns the state of another member.
 func (m *member) ask(ctx context.Context, index int) (peer.State, error) {
 	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
 	defer cancel()
@@ -100,6 +100,16 @@ func (m *member) forAll(action func(index int) error) []error {
 	return errs
 }
 
+// forPeers is forAll without this member. So on one host, it does nothing.
+func (m *member) forPeers(action func(index int) error) []error {
+	return m.forAll(func(index int) error {
+		if index == m.Index {
+			return nil
+		}
+		return action(index)
+	})
+}
+
 // firstError names the first member whose call failed, if any did.
 func (m *member) firstError(errs []error) error {
 	for index, err := range errs {
@@ -108,23 +118,6 @@ func (m *member) firstError(errs []error) error {
 		}
 	}
 	return nil
-}
-
-// checkPeers returns the members that this one cannot reach.
-func (m *member) checkPeers(ctx context.Context) (unreachable []int) {
-	errs := m.forAll(func(index int) error {
-		return keepTrying(ctx, reachTimeout, func(ctx context.Context) error {
-			_, err := m.ask(ctx, index)
-			return err
-		})
-	})
-	for index, err := range errs {
-		if err != nil && index != m.Index {
-			m.run.logf("cannot reach %s: %v", m.Hosts[index].Name, err)
-			unreachable = append(unreachable, index)
-		}
-	}
-	return unreachable
 }
 
 // watchPeer ends the head's run once a member is gone. The orchestrator cannot know that: to it, a host
@@ -153,8 +146,9 @@ func (m *member) watchPeer(ctx context.Context, index int) {
 // gatherSubstitutions lists what the agents of all members serve in place of upstream's programs.
 func (m *member) gatherSubstitutions(ctx context.Context) ([]string, error) {
 	found := make([][]string, len(m.Hosts))
-	errs := m.forAll(func(index int) error {
-		return keepTrying(ctx, peerSilence, func(ctx context.Context) error {
+	found[m.Index] = m.state().Substitutions
+	errs := m.forPeers(func(index int) error {
+		return m.keepTrying(ctx, peerSilence, func(ctx context.Context) error {
 			state, err := m.ask(ctx, index)
 			found[index] = state.Substitutions
 			return err
@@ -162,3 +156,17 @@ func (m *member) gatherSubstitutions(ctx context.Context) ([]string, error) {
 	})
 	return slices.Concat(found...), m.firstError(errs)
 }
+
+// follow waits for the gang's end. The head gives up on a member that it cannot reach, so a
+// member that has not heard from the head for much longer than that has nothing left to serve.
+func (m *member) follow(ctx context.Context) error {
+	m.headHeard.Store(new(time.Now()))
+	if err := poll(ctx, func() bool { return time.Since(*m.headHeard.Load()) > headSilence }); err != nil {
+		return err
+	}
+	m.run.logf("nothing has been heard from the head for %s, so the gang is over", headSilence)
+	m.dismissed.Store(true)
+	return errors.New("the head has gone")
+}
+
+func (m *member) caller() peer.Caller { return peer.Caller{Member: m.Index, Head: m.isHead()} }

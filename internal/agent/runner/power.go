@@ -1,112 +1,113 @@
 package runner
 
 import (
-	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
-	"gpusweep/internal/agent/gpu"
+	"gpusweep/internal/agent/peer"
+	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/measure"
+	"gpusweep/internal/plan"
 )
 
-const (
-	// busyShare of a GPU's memory in use shows that it serves the job.
-	busyShare = 0.1
-	// flushEvery keeps the rows from being shipped a second at a time.
-	flushEvery = 10
-)
+// meterTimeout allows for a slow sample, which each call to a meter waits for.
+const meterTimeout = 90 * time.Second
 
-// A meter samples the GPUs every second. It is the runner's and not the
-// agent's, so that restarting the agent leaves no gap.
-type meter struct {
-	file    *os.File
-	rows    *bufio.Writer
-	rounds  int
-	samples map[int][]measure.PowerSample
-	busy    map[int]bool
-	err     error
-	// stop takes a last sample. It may be called again.
-	stop func()
-}
-
-// startMeter writes its samples to a file until it is stopped. A meter that fails has no samples, and says why in err.
-func startMeter(ctx context.Context, path string) *meter {
-	m := &meter{samples: map[int][]measure.PowerSample{}, busy: map[int]bool{}, stop: func() {}}
-	m.file, m.err = os.Create(path)
-	if m.err != nil {
-		return m
-	}
-	m.rows = bufio.NewWriter(m.file)
-	fmt.Fprintln(m.rows, journal.GPUHeader)
-	m.sample(ctx)
-
-	quit := make(chan struct{})
-	var sampling sync.WaitGroup
-	sampling.Go(func() { m.sampleUntil(ctx, quit) })
-	m.stop = sync.OnceFunc(func() {
-		close(quit)
-		sampling.Wait()
+// power ends the sampling on every member. It returns the prefill GPUs' samples and then the decode GPUs'.
+func (m *member) power() ([][]measure.PowerSample, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), meterTimeout)
+	defer cancel()
+	prefill := make([][][]measure.PowerSample, len(m.Hosts))
+	decode := make([][][]measure.PowerSample, len(m.Hosts))
+	errs := m.forAll(func(index int) (err error) {
+		var power peer.Power
+		if index == m.Index {
+			power, err = workersPower(m.run.meter, m.Processes)
+		} else {
+			power, err = peer.StopMeter.Send(ctx, m.Hosts[index].Address, m.secret, peer.Nothing{})
+		}
+		now := time.Now()
+		prefill[index] = onOwnClock(power.Prefill, now)
+		decode[index] = onOwnClock(power.Decode, now)
+		return err
 	})
-	return m
+	if err := m.firstError(errs); err != nil {
+		return nil, err
+	}
+	return slices.Concat(slices.Concat(prefill...), slices.Concat(decode...)), nil
 }
 
-func (m *meter) sampleUntil(ctx context.Context, quit <-chan struct{}) {
-	tick := time.Tick(time.Second)
-	for {
-		select {
-		case <-tick:
-			m.sample(ctx)
-		case <-quit:
-			m.sample(ctx)
-			m.err = errors.Join(m.err, m.rows.Flush(), m.file.Close())
-			return
+func onOwnClock(gpus [][]peer.Sample, now time.Time) [][]measure.PowerSample {
+	converted := make([][]measure.PowerSample, len(gpus))
+	for i, samples := range gpus {
+		for _, sample := range samples {
+			converted[i] = append(converted[i], measure.PowerSample{At: now.Add(-sample.Age), Watts: sample.Watts})
 		}
 	}
+	return converted
 }
 
-func (m *meter) sample(ctx context.Context) {
-	devices, err := gpu.Sample(ctx)
-	m.err = cmp.Or(m.err, err)
+// startMeter starts a follower's sampling for a load, in place of any that a failed or skipped load left running.
+func (m *member) startMeter(ctx context.Context, load peer.Meter) error {
+	m.meterMu.Lock()
+	defer m.meterMu.Unlock()
+	if m.meter != nil {
+		m.meter.stop()
+	}
+	dir := m.run.artifactDirOf(load.Job)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	m.meter = startMeter(ctx, filepath.Join(dir, journal.GPUFile))
+	return nil
+}
+
+func (m *member) stopMeter() (peer.Power, error) {
+	m.meterMu.Lock()
+	defer m.meterMu.Unlock()
+	if m.meter == nil {
+		return peer.Power{}, errors.New("its GPUs were not being sampled")
+	}
+	stopped := m.meter
+	m.meter = nil
+	return workersPower(stopped, m.Processes)
+}
+
+// workersPower stops a meter, and divides its samples among the roles of a member's workers.
+func workersPower(meter *meter, processes []plan.Process) (peer.Power, error) {
+	roles := map[int]job.Role{}
+	for _, p := range processes {
+		for _, gpu := range p.GPUs {
+			roles[gpu] = p.Role
+		}
+	}
+	sampled := meter.power(len(roles))
+	if len(roles) == 0 {
+		return peer.Power{}, nil
+	}
+	if len(sampled) != len(roles) {
+		mismatch := fmt.Errorf("%d GPUs were sampled, and its workers have %d", len(sampled), len(roles))
+		return peer.Power{}, errors.Join(mismatch, meter.err)
+	}
+	var power peer.Power
 	now := time.Now()
-	for _, d := range devices {
-		fmt.Fprintf(m.rows, "%.3f,%d,%v,%v,%v\n", float64(now.UnixMilli())/1000, d.Index, d.Watts, d.UsedMiB, d.Celsius)
-		if d.Watts > 0 {
-			m.samples[d.Index] = append(m.samples[d.Index], measure.PowerSample{At: now, Watts: d.Watts})
+	for i, gpu := range slices.Sorted(maps.Keys(roles)) {
+		var samples []peer.Sample
+		for _, sample := range sampled[i] {
+			samples = append(samples, peer.Sample{Age: now.Sub(sample.At), Watts: sample.Watts})
 		}
-		if d.TotalMiB > 0 && d.UsedMiB > busyShare*d.TotalMiB {
-			m.busy[d.Index] = true
-		}
-	}
-	m.rounds++
-	if m.rounds%flushEvery == 0 {
-		_ = m.rows.Flush() // the last one reports any error
-	}
-}
-
-// power returns the meter's samples of a job's GPUs.
-func (m *meter) power(gpus int) [][]measure.PowerSample {
-	m.stop()
-	return m.ofJob(m.samples, gpus)
-}
-
-// ofJob picks a job's GPUs from all that were sampled. They are told by their
-// memory, because the vendor's tool may number them otherwise than the engine does.
-func (m *meter) ofJob(all map[int][]measure.PowerSample, gpus int) [][]measure.PowerSample {
-	m.stop()
-	var samples [][]measure.PowerSample
-	for _, index := range slices.Sorted(maps.Keys(all)) {
-		firstFew := len(m.busy) == 0 && index < gpus // the best guess if no GPU looked busy
-		if m.busy[index] || firstFew || len(all) == gpus {
-			samples = append(samples, all[index])
+		if roles[gpu] == job.RoleDecode {
+			power.Decode = append(power.Decode, samples)
+		} else {
+			power.Prefill = append(power.Prefill, samples)
 		}
 	}
-	return samples
+	return power, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 
 	"gpusweep/internal/agent/rundir"
@@ -12,7 +13,27 @@ import (
 	"gpusweep/internal/process"
 )
 
-// prepare is the stage that writes the plan's files, and runs its installs and patches.
+// prepare is the stage that readies the sandbox for the launch. In a gang, it ends with the release.
+func (m *member) prepare(ctx context.Context) error {
+	if err := m.writeCopies(); err != nil {
+		return fmt.Errorf("writing the recipe's files: %w", err)
+	}
+	if err := m.linkWeights(ctx); err != nil {
+		return fmt.Errorf("showing the engines the weights: %w", err)
+	}
+	if err := m.run.prepare(ctx); err != nil {
+		return err
+	}
+	if err := m.resolveChecks(ctx); err != nil {
+		return err
+	}
+	if !m.InGang() {
+		return nil
+	}
+	return m.awaitRelease(ctx)
+}
+
+// prepare writes the plan's files, and runs its installs and patches.
 func (r *run) prepare(ctx context.Context) error {
 	if err := r.writeFiles(ctx); err != nil {
 		return fmt.Errorf("writing the plan's files: %w", err)
@@ -97,4 +118,46 @@ func (r *run) canSkip(ctx context.Context, step plan.Step) bool {
 	}
 	r.logf("no need to %s", step.Name)
 	return true
+}
+
+func (m *member) writeCopies() error {
+	root, err := os.OpenRoot(m.run.dir.Path(rundir.ScratchDir))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, file := range m.Copies {
+		if err := root.MkdirAll(filepath.Dir(file.Path), 0o755); err != nil {
+			return err
+		}
+		if err := root.WriteFile(file.Path, file.Content, 0o755); err != nil { // it may be a script
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *member) linkWeights(ctx context.Context) error {
+	if m.WeightsLink == "" {
+		return nil
+	}
+	weights, err := m.run.expand(ctx, plan.ModelPath)
+	if err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(string(m.run.dir))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return linkAsRepo(root, m.WeightsLink, weights)
+}
+
+// linkAsRepo puts a link to the weights in a working directory, under their Hub id.
+// Engines and tokenizers look for a directory of that name before they ask the Hub.
+func linkAsRepo(workDir *os.Root, id, weights string) error {
+	if err := workDir.MkdirAll(path.Dir(id), 0o755); err != nil {
+		return err
+	}
+	return workDir.Symlink(weights, id)
 }

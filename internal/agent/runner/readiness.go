@@ -17,28 +17,97 @@ import (
 	"gpusweep/internal/retry"
 )
 
-// checkBackoff starts quickly, for services, and ends slowly, for engines that load for many minutes.
-var checkBackoff = retry.Backoff{First: 50 * time.Millisecond, Max: time.Second}
+// probeTimeout is how long a process gets to answer one request about its state.
+const probeTimeout = 10 * time.Second
 
-// patient is for a gang's checks, which set their own time limits. It uses no proxy.
-var patient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+var (
+	// gangBackoff starts quickly, for services, and ends slowly, since many members may wait for one process.
+	gangBackoff = retry.Backoff{First: 50 * time.Millisecond, Max: time.Second}
+	// localBackoff is for a launch on one host, where asking often costs nothing.
+	localBackoff = retry.Backoff{First: pollInterval / 2, Max: pollInterval}
+)
 
-// await tries a check until it passes or its time is up. The model is what a completion asks for.
-func (m *member) await(ctx context.Context, check plan.Check, model string) error {
-	err := keepTrying(ctx, check.Timeout.Duration(), func(ctx context.Context) error { return try(ctx, check, model) })
+// direct asks the launch's own processes, and so uses no proxy. Its callers set their own time limits.
+var direct = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+
+// resolveChecks fills the placeholders of every check, so that the checks can then be made from any goroutine.
+func (m *member) resolveChecks(ctx context.Context) (err error) {
+	var checks []plan.Check
+	for _, p := range m.processes {
+		checks = slices.Concat(checks, p.After, p.Ready)
+	}
+	if m.isHead() {
+		checks = append(checks, m.Head.Ready...)
+	}
+	m.targets = map[string]string{}
+	for _, check := range checks {
+		m.targets[check.Target], err = m.run.expand(ctx, check.Target)
+		if err != nil {
+			return fmt.Errorf("the check of the %s: %w", check.Process, err)
+		}
+	}
+	m.model, err = m.run.expand(ctx, m.run.plan.Workload.Model)
+	return err
+}
+
+// await waits until a check has passed. One that a process of this member makes of itself is not made twice.
+func (m *member) await(ctx context.Context, check plan.Check) error {
+	p := m.ownProcess(check)
+	if p == nil {
+		return m.probe(ctx, check)
+	}
+	if i := slices.Index(p.Ready, check); i >= 0 {
+		return awaitClosed(ctx, p.passed[i])
+	}
+	err := m.probe(ctx, check)
+	if err != nil && ctx.Err() == nil {
+		return &loggedError{err, logName(p.Name)}
+	}
+	return err
+}
+
+// probe tries a check until it passes or its time is up.
+func (m *member) probe(ctx context.Context, check plan.Check) error {
+	limit := check.Timeout.Duration()
+	if check.Kind == plan.CheckAlive {
+		return m.awaitUptime(ctx, check)
+	}
+	check.Target = m.targets[check.Target]
+	err := m.keepTrying(ctx, limit, func(ctx context.Context) error { return try(ctx, check, m.model) })
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
 	// The last answer is only logged: it is no sign of an error on this host.
 	m.run.logf("the last check of %s: %v", check.Target, err)
-	return fmt.Errorf("the %s on %s was not ready after %s", check.Process, m.Hosts[check.Member].Name, check.Timeout.Duration())
+	if !m.InGang() {
+		return fmt.Errorf("the %s was not ready after %s", check.Process, limit)
+	}
+	return fmt.Errorf("the %s on %s was not ready after %s", check.Process, m.Hosts[check.Member].Name, limit)
+}
+
+// awaitUptime waits until a check's process has run for the check's Timeout. Its exit would end ctx.
+func (m *member) awaitUptime(ctx context.Context, check plan.Check) error {
+	p := m.ownProcess(check)
+	if p == nil {
+		return fmt.Errorf("the plan waits for the %s to stay alive, and this host has no such process", check.Process)
+	}
+	if err := awaitClosed(ctx, p.started); err != nil {
+		return err
+	}
+	if !retry.Sleep(ctx, time.Until(p.startedAt.Add(check.Timeout.Duration()))) {
+		return context.Cause(ctx)
+	}
+	return nil
 }
 
 // keepTrying repeats an action until it succeeds. It returns the last error after the limit, or why ctx ended.
-func keepTrying(ctx context.Context, limit time.Duration, action func(context.Context) error) error {
+func (m *member) keepTrying(ctx context.Context, limit time.Duration, action func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	backoff := checkBackoff
+	backoff := localBackoff
+	if m.InGang() {
+		backoff = gangBackoff
+	}
 	for {
 		err := action(limited)
 		if err == nil {
@@ -97,7 +166,7 @@ func request(ctx context.Context, method, url string, body []byte) ([]byte, erro
 		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	resp, err := patient.Do(req)
+	resp, err := direct.Do(req)
 	if err != nil {
 		return nil, err
 	}
@@ -156,10 +225,30 @@ func judgeListing(check plan.Check, body []byte) error {
 			}
 		}
 	default:
-		return fmt.Errorf("this agent cannot make a check of kind %q; upgrade it", check.Kind)
+		return fmt.Errorf("there is no check of kind %q", check.Kind)
 	}
 	if prefill < check.Prefill || decode < check.Decode {
 		return fmt.Errorf("%d of %d prefill and %d of %d decode engines have registered", prefill, check.Prefill, decode, check.Decode)
 	}
 	return nil
+}
+
+// verify repeats the readiness checks. It finds an engine that died in a load's last
+// moments, which fails too few requests to show, while its process has yet to exit.
+func (m *member) verify(ctx context.Context) error {
+	for _, p := range m.processes {
+		for _, check := range p.Ready {
+			check.Timeout = plan.In(finalProbe)
+			if check.Kind == plan.CheckAlive || m.probe(ctx, check) == nil {
+				continue
+			}
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			return p.failure("was no longer healthy at the end of the run")
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.exit
 }

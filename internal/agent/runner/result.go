@@ -19,20 +19,11 @@ func (r *run) accept(result measure.Result) error {
 	return nil
 }
 
-// power ends the sampling, and returns the samples of each of the job's GPUs, with anything that went wrong.
-func (r *run) power() ([][]measure.PowerSample, error) {
-	if r.member != nil {
-		return r.member.gangPower()
-	}
-	samples := r.meter.power(r.plan.Point.GPUs())
-	return samples, r.meter.err
-}
-
 // metered adds the energy figures to a result, accepts it, and writes its file.
 func (r *run) metered(result measure.Result) error {
-	samples, samplingErr := r.power()
+	samples, samplingErr := r.member.power()
 	if err := result.SetPower(samples); err != nil {
-		r.logf("the result has no energy figures: %v", errors.Join(err, samplingErr))
+		r.logf("the result has no energy figures: %v", errors.Join(err, samplingErr, r.meter.err))
 	}
 	if err := r.accept(result); err != nil {
 		return err

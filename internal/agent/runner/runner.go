@@ -1,9 +1,10 @@
 // Package runner executes one plan, stage by stage. It runs inside the sandbox
 // and needs nothing but its directory, so it outlives the agent that started it.
 //
-// stages.go lists the stages, and each has a file: download.go, prepare.go,
-// server.go (with the sidecars), workload.go and eval.go. A member of a gang
-// has stages of its own, which member.go lists.
+// stages.go lists the stages, and each has a file: download.go, prepare.go, launch.go (the sidecars and
+// the server), workload.go, eval.go and teardown.go. loads.go runs the workload and eval of each load.
+// They are the same on one host as on many. What only a gang needs is in barrier.go, peers.go and mpi.go.
+// A script of InferenceX's launches and measures by itself, and the files named script follow it from outside.
 package runner
 
 import (
@@ -40,12 +41,13 @@ type run struct {
 
 	// bound has the placeholders that have been filled so far.
 	bound map[string]string
+	ports portAllocator
 	// commands are those that have been run, as a shell would spell them.
 	commands []string
-	// services are the server and the sidecars, in the order that they started.
-	services []*service
-	// member is nil unless the plan is that of a gang's member.
+	// member supervises the plan's processes.
 	member *member
+	// script is nil unless the plan's workload is a script.
+	script *scriptRun
 	meter  *meter
 	corpus *trace.Corpus
 	// abort ends the run from any stage, as when the server dies.
@@ -59,7 +61,7 @@ type run struct {
 // site applies if the directory has no site file. Run owns the process that
 // calls it: it ends by killing every descendant.
 func Run(ctx context.Context, dir rundir.Dir, site staging.Site, log io.Writer) (*journal.End, error) {
-	r, err := newRun(dir, site)
+	r, err := readRun(dir, site)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +78,7 @@ func Run(ctx context.Context, dir rundir.Dir, site staging.Site, log io.Writer) 
 	return end, err
 }
 
-func newRun(dir rundir.Dir, defaultSite staging.Site) (*run, error) {
+func readRun(dir rundir.Dir, defaultSite staging.Site) (*run, error) {
 	p, err := rundir.ReadJSON[plan.Plan](dir.Path(rundir.PlanFile))
 	if err != nil {
 		return nil, fmt.Errorf("reading the plan: %w", err)
@@ -87,11 +89,19 @@ func newRun(dir rundir.Dir, defaultSite staging.Site) (*run, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the site: %w", err)
 	}
-	r := &run{dir: dir, plan: p, site: site, bound: map[string]string{}}
-	if p.Member != nil {
-		r.member = newMember(r)
+	if len(p.Member.Hosts) == 0 {
+		return nil, errors.New("the plan names no host, so it is of an earlier release; render it again")
 	}
-	return r, nil
+	return newRun(dir, p, site), nil
+}
+
+func newRun(dir rundir.Dir, p plan.Plan, site staging.Site) *run {
+	r := &run{dir: dir, plan: p, site: site, bound: map[string]string{}, ports: newPortAllocator()}
+	r.member = newMember(r)
+	if p.Workload.Kind == plan.Script {
+		r.script = &scriptRun{run: r, spec: p.Workload.Script, followed: map[string]*followedLog{}}
+	}
+	return r
 }
 
 // lockDir takes the lock that tells the agent that the runner is alive.
@@ -116,15 +126,9 @@ func (r *run) runOnce(ctx context.Context, log io.Writer) (*journal.End, error) 
 	r.log = own
 	defer r.closeLogs()
 
-	end := r.execute(ctx)
-	if r.member != nil {
-		end = r.member.conclude(ctx, end)
-	}
+	end := r.member.conclude(ctx, r.execute(ctx))
 	reportErr := r.report(ctx, end)
-	r.stopServices()
-	if r.member != nil {
-		r.member.tearDown()
-	}
+	r.member.tearDown()
 	killErr := process.KillAll(func(p process.Info) bool { return p.Parent == os.Getpid() })
 	return end, errors.Join(reportErr, killErr)
 }
@@ -171,7 +175,7 @@ func (r *run) hold(ctx context.Context, keep time.Duration) {
 
 // cancelled reports whether the agent, or another member of the gang, has said to stop.
 func (r *run) cancelled() bool {
-	return r.dir.Has(rundir.CancelFile) || r.member != nil && r.member.dismissed.Load()
+	return r.dir.Has(rundir.CancelFile) || r.member.dismissed.Load()
 }
 
 func (r *run) record(e journal.Event) error {

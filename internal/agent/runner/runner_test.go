@@ -21,13 +21,16 @@ import (
 // newTestRun returns a run that is ready to execute. Unlike Run, that leaves the test's other processes alone.
 func newTestRun(t *testing.T, p plan.Plan) *run {
 	t.Helper()
-	r := &run{dir: rundir.Dir(t.TempDir()), plan: p, site: staging.Site{ModelsDir: t.TempDir()}, bound: map[string]string{}}
+	if p.Member.Hosts == nil {
+		p.Member = alone(p.Member.Processes...)
+	}
+	r := newRun(rundir.Dir(t.TempDir()), p, staging.Site{ModelsDir: t.TempDir()})
 	testrig.Check(t, os.Mkdir(r.dir.Path(rundir.OutputDir), 0o755))
 	log, err := r.openLog(journal.RunnerLog)
 	testrig.Check(t, err)
 	r.log = log
 	t.Cleanup(func() {
-		r.stopServices()
+		r.member.tearDown()
 		r.closeLogs()
 	})
 	return r
@@ -35,9 +38,19 @@ func newTestRun(t *testing.T, p plan.Plan) *run {
 
 func shell(script string) []string { return []string{"sh", "-c", script} }
 
+// alone returns a launch on one host, which is ready once all of its processes are.
+func alone(processes ...plan.Process) plan.Member {
+	m := plan.Member{Hosts: []plan.Host{plan.Loopback}, Processes: processes, Head: &plan.Head{}}
+	for _, p := range processes {
+		m.Head.Ready = append(m.Head.Ready, p.Ready...)
+	}
+	return m
+}
+
 // shellService is never ready, so only its exit ends the wait for it.
-func shellService(name, script string) plan.Process {
-	return plan.Process{Name: name, Argv: shell(script), Ready: plan.Readiness{Timeout: 600}}
+func shellService(name string, role job.Role, script string) plan.Process {
+	alive := plan.Check{Kind: plan.CheckAlive, Process: name, Timeout: 600}
+	return plan.Process{Name: name, Role: role, Argv: shell(script), Ready: []plan.Check{alive}}
 }
 
 func shellStep(name string, scripts ...string) plan.Step {
@@ -58,13 +71,14 @@ func writeTestFile(t *testing.T, path, content string) string {
 func TestStagesOfAPlan(t *testing.T) {
 	for want, p := range map[string]plan.Plan{
 		"download prepare server workload":          {Workload: plan.Workload{Kind: plan.Replay}},
-		"download prepare sidecars server workload": {Workload: plan.Workload{Kind: plan.Fixed}, Sidecars: make([]plan.Process, 1)},
+		"download prepare sidecars server workload": {Workload: plan.Workload{Kind: plan.Fixed}, Member: alone(plan.Process{Role: job.RoleSidecar})},
 		"download prepare server eval":              {Workload: plan.Workload{Kind: plan.NoLoad}, Eval: &plan.Eval{}},
 		"download prepare server workload eval":     {Workload: plan.Workload{Kind: plan.Script}, Eval: &plan.Eval{}},
 		"download prepare":                          {Workload: plan.Workload{Kind: plan.Stage}, Eval: &plan.Eval{}},
 	} {
 		var names []string
-		for _, s := range (&run{plan: p}).stages() {
+		r := newRun("", p, staging.Site{})
+		for _, s := range append(r.serverStages(), r.loadStages()...) {
 			names = append(names, string(s.name))
 		}
 		if got := strings.Join(names, " "); got != want {
@@ -88,6 +102,9 @@ func TestFailuresNameTheirStageAndLog(t *testing.T) {
 	unready := httptest.NewServer(http.NotFoundHandler())
 	defer unready.Close()
 	up := plan.Process{Name: "server", Argv: []string{"sleep", "600"}}
+	hung := up
+	hung.Ready = []plan.Check{{Kind: plan.CheckHTTP, Target: unready.URL, Process: "server", Timeout: 0.01}}
+	const crash = "(while echo; do sleep 0.1; done) & echo crash >&2; exit 1"
 	slow := shellStep("install", "sleep 600")
 	slow.Timeout = 0.01
 	for name, tc := range map[string]struct {
@@ -109,23 +126,23 @@ func TestFailuresNameTheirStageAndLog(t *testing.T) {
 			stage: job.StagePrepare, message: "escapes", log: journal.RunnerLog,
 		},
 		"a placeholder is from a later release": {
-			plan:  plan.Plan{Server: plan.Process{Name: "server", Argv: []string{"${NOVEL}"}}},
+			plan:  plan.Plan{Member: alone(plan.Process{Name: "server", Argv: []string{"${NOVEL}"}})},
 			stage: job.StageServer, message: "${NOVEL}: this agent does not know", log: journal.RunnerLog,
 		},
 		"a sidecar exits": {
-			plan:  plan.Plan{Sidecars: []plan.Process{shellService("store", "echo bye")}},
+			plan:  plan.Plan{Member: alone(shellService("store", job.RoleSidecar, "echo bye"))},
 			stage: job.StageSidecars, message: "the store exited", log: "store.log", logText: "bye",
 		},
 		"the server dies, and a child of it lives on": {
-			plan:  plan.Plan{Server: shellService("server", "(while echo; do sleep 0.1; done) & echo crash >&2; exit 1")},
+			plan:  plan.Plan{Member: alone(shellService("server", job.RoleAgg, crash))},
 			stage: job.StageServer, message: "the server died (exit status 1)", log: journal.ServerLog, logText: "crash",
 		},
 		"the server never gets ready": {
-			plan:  plan.Plan{Server: plan.Process{Name: "server", Argv: up.Argv, Ready: plan.Readiness{URL: unready.URL, Timeout: 0.01}}},
+			plan:  plan.Plan{Member: alone(hung)},
 			stage: job.StageServer, message: "the server was not ready after 10ms", log: journal.ServerLog,
 		},
 		"the eval leaves nothing": {
-			plan:  plan.Plan{Server: up, Eval: &plan.Eval{Step: shellStep("gsm8k", "true")}},
+			plan:  plan.Plan{Member: alone(up), Eval: &plan.Eval{Step: shellStep("gsm8k", "true")}},
 			stage: job.StageEval, message: "gsm8k left no report", log: journal.RunnerLog,
 		},
 	} {

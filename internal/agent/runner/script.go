@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,9 +16,6 @@ import (
 	"gpusweep/internal/plan"
 	"gpusweep/internal/process"
 )
-
-// defaultScriptReady is for the plans of earlier orchestrators, which set no limit of their own.
-const defaultScriptReady = 3 * time.Hour
 
 // A scriptRun follows one of InferenceX's scripts, which installs, serves and measures by itself.
 // The script says nothing of how far it has got, so its stages are told from outside:
@@ -38,17 +34,21 @@ type scriptRun struct {
 	servers []seenServer
 }
 
-// scriptStages lists the stages that follow the download, for a plan with a script.
-func (r *run) scriptStages() []stage {
-	s := &scriptRun{run: r, spec: r.plan.Workload.Script, followed: map[string]*followedLog{}}
-	stages := []stage{
+// serverStages lists the stages from the download until the script's server answers.
+func (s *scriptRun) serverStages() []stage {
+	return []stage{
 		{job.StagePrepare, s.explained(s.start)},
 		{job.StageServer, s.explained(s.awaitServer)},
 	}
-	if !r.plan.Point.EvalOnly {
+}
+
+// loadStages lists the stages in which the script uses its server.
+func (s *scriptRun) loadStages() []stage {
+	var stages []stage
+	if !s.plan.Point.EvalOnly {
 		stages = append(stages, stage{job.StageWorkload, s.explained(s.awaitLoad)})
 	}
-	if r.plan.Eval != nil {
+	if s.plan.Eval != nil {
 		stages = append(stages, stage{job.StageEval, s.explained(s.awaitEval)})
 	}
 	return stages
@@ -86,8 +86,7 @@ func (s *scriptRun) start(ctx context.Context) error {
 }
 
 func (s *scriptRun) awaitServer(ctx context.Context) error {
-	limit := cmp.Or(s.plan.Server.Ready.Timeout.Duration(), defaultScriptReady)
-	limited, cancel := within(ctx, limit, "the server was not ready")
+	limited, cancel := within(ctx, s.spec.ReadyTimeout.Duration(), "the server was not ready")
 	defer cancel()
 	var lastLook time.Time
 	err := s.until(limited, func() bool {
@@ -160,7 +159,8 @@ func (s *scriptRun) exited() bool { return s.process.Exited(0) }
 
 // serving reports whether something answers on the script's port, be it the engine or a router.
 func (s *scriptRun) serving(ctx context.Context) bool {
-	return s.port != "" && (&service{health: loopback(s.port) + "/health"}).healthy(ctx)
+	health := plan.Check{Kind: plan.CheckHTTP, Target: loopback(s.port) + "/health"}
+	return s.port != "" && try(ctx, health, "") == nil
 }
 
 func loopback(port string) string { return "http://127.0.0.1:" + port }

@@ -36,10 +36,11 @@ func newScriptRun(t *testing.T, script string, server http.HandlerFunc) *run {
 	r := newTestRun(t, plan.Plan{
 		Point: job.Point{Model: "org/M", Scenario: job.FixedSeqLen, TP: 4, PP: 1, PCP: 1, Conc: 1, ISL: 100, OSL: 10},
 		Workload: plan.Workload{Kind: plan.Script, StallTimeout: 600, Script: &plan.ScriptRun{
-			Candidates: []string{"absent.sh", "run.sh"},
-			Env:        map[string]string{"MODEL": "org/M", "PORT": plan.Port, "JOURNAL": "../" + journal.Runner},
-			Result:     "result.json",
-			Timeout:    600,
+			Candidates:   []string{"absent.sh", "run.sh"},
+			Env:          map[string]string{"MODEL": "org/M", "PORT": plan.Port, "JOURNAL": "../" + journal.Runner},
+			Result:       "result.json",
+			Timeout:      600,
+			ReadyTimeout: 600,
 		}},
 	})
 	r.site.InferenceXDir = t.TempDir()

@@ -15,32 +15,31 @@ type stage struct {
 	run  func(context.Context) error
 }
 
-// stages lists what the plan needs, in order.
-func (r *run) stages() []stage {
-	if r.member != nil {
-		return r.member.stages()
-	}
-	kind := r.plan.Workload.Kind
-	stages := []stage{{job.StageDownload, r.download}}
-	if kind == plan.Stage {
+// serverStages lists what the plan needs before its first load. On a gang's follower, the last never succeeds.
+func (r *run) serverStages() []stage {
+	m := r.member
+	stages := []stage{{job.StageDownload, m.download}}
+	switch {
+	case r.plan.Workload.Kind == plan.Stage:
 		return append(stages, stage{job.StagePrepare, r.prefetch})
+	case r.script != nil:
+		return append(stages, r.script.serverStages()...)
 	}
-	if kind == plan.Script {
-		return append(stages, r.scriptStages()...)
+	stages = append(stages, stage{job.StagePrepare, m.prepare})
+	if len(m.sidecars()) > 0 {
+		stages = append(stages, stage{job.StageSidecars, m.launchSidecars})
 	}
-	stages = append(stages, stage{job.StagePrepare, r.prepare})
-	if len(r.plan.Sidecars) > 0 {
-		stages = append(stages, stage{job.StageSidecars, r.startSidecars})
-	}
-	stages = append(stages, stage{job.StageServer, r.startServer})
-	if r.plan.SharedServer != nil {
-		return stages // each load then has its own
-	}
-	return append(stages, r.loadStages()...)
+	return append(stages, stage{job.StageServer, m.launchServer})
 }
 
 // loadStages lists what is run against a server that is ready.
 func (r *run) loadStages() []stage {
+	switch {
+	case r.plan.Workload.Kind == plan.Stage:
+		return nil
+	case r.script != nil:
+		return r.script.loadStages()
+	}
 	var stages []stage
 	if r.plan.Workload.Kind != plan.NoLoad {
 		stages = append(stages, stage{job.StageWorkload, r.workload})
@@ -63,13 +62,10 @@ func (r *run) execute(outer context.Context) *journal.End {
 	}()
 
 	signalled := func() bool { return outer.Err() != nil }
-	if end := r.runStages(ctx, r.stages(), signalled); end != nil {
+	if end := r.runStages(ctx, r.serverStages(), signalled); end != nil {
 		return end
 	}
-	if r.plan.SharedServer != nil {
-		return r.runLoads(ctx, signalled)
-	}
-	return r.succeeded()
+	return r.runLoads(ctx, signalled)
 }
 
 // runStages returns the attempt's end if one of the stages fails, and otherwise nil.
@@ -84,12 +80,6 @@ func (r *run) runStages(ctx context.Context, stages []stage, signalled func() bo
 		}
 	}
 	return nil
-}
-
-func (r *run) succeeded() *journal.End {
-	measurement := r.measurement
-	measurement.Environment.Commands = r.commands
-	return &journal.End{State: job.AttemptSucceeded, Measurement: &measurement}
 }
 
 func (r *run) runStage(ctx context.Context, s stage) error {

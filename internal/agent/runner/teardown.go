@@ -16,6 +16,9 @@ import (
 	"gpusweep/internal/journal"
 )
 
+// stopGrace is how long a server gets to release its GPUs in good order.
+const stopGrace = time.Minute
+
 // Together these stay within the time that an agent gives a cancelled runner.
 const (
 	// announceTimeout is how long the other members get to note that the gang is stopping.
@@ -53,6 +56,9 @@ func (m *member) dismiss(_ context.Context, caller peer.Caller) (peer.Nothing, e
 // conclude tells the other members that the gang is over, before anything is signalled on any
 // of them, and returns the attempt's end.
 func (m *member) conclude(ctx context.Context, end *journal.End) *journal.End {
+	if !m.InGang() {
+		return end
+	}
 	m.freeze() // from here on, the member's state is only read
 	if m.step != job.MemberLaunched && m.step != job.MemberReady {
 		return end // before the release, only the orchestrator ends a gang
@@ -81,20 +87,20 @@ func (m *member) conclude(ctx context.Context, end *journal.End) *journal.End {
 func (m *member) announceStop(ctx context.Context) (silent []int) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), announceTimeout)
 	defer cancel()
-	errs := m.forAll(func(index int) error {
+	errs := m.forPeers(func(index int) error {
 		_, err := peer.Stop.Send(ctx, m.Hosts[index].Address, m.secret, m.caller())
 		return err
 	})
 	noPath := []error{context.DeadlineExceeded, syscall.EHOSTUNREACH, syscall.ENETUNREACH}
 	for index, err := range errs {
-		if index != m.Index && slices.ContainsFunc(noPath, func(kind error) bool { return errors.Is(err, kind) }) {
+		if slices.ContainsFunc(noPath, func(kind error) bool { return errors.Is(err, kind) }) {
 			silent = append(silent, index)
 		}
 	}
 	return silent
 }
 
-// tearDown stops the member's processes, each in its turn among those of the whole gang.
+// tearDown stops the member's processes, each in its turn among those of the whole launch.
 func (m *member) tearDown() {
 	m.freeze()
 	turns := map[int][]*memberProcess{}
@@ -115,8 +121,8 @@ func (m *member) tearDown() {
 		}
 		stopping.Wait()
 	}
-	if m.server != nil {
-		m.server.Close()
+	if m.peerServer != nil {
+		m.peerServer.Close()
 	}
 	_, _ = m.stopMeter() // one may be left from a load that failed
 	if err := os.RemoveAll(m.run.dir.Path(rundir.ScratchDir)); err != nil {
@@ -128,7 +134,7 @@ func (m *member) tearDown() {
 func (m *member) awaitTurn(turn int) {
 	ctx, cancel := context.WithTimeout(context.Background(), turnTimeout)
 	defer cancel()
-	m.forAll(func(index int) error {
+	m.forPeers(func(index int) error {
 		return poll(ctx, func() bool {
 			state, err := m.ask(ctx, index)
 			return err != nil || !slices.ContainsFunc(state.Running, func(order int) bool { return order < turn })

@@ -38,19 +38,13 @@ func versionPaths(engine *plan.Telemetry) []string {
 }
 
 func versionAt(ctx context.Context, url string) string {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return ""
-	}
-	resp, err := direct.Do(req)
-	if err != nil {
-		return ""
-	}
-	defer resp.Body.Close()
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	body, _ := request(ctx, http.MethodGet, url, nil) // an error page has no version
 	var reply struct {
 		Version string `json:"version"`
 		Build   string `json:"build_info"`
 	}
-	_ = json.NewDecoder(resp.Body).Decode(&reply) // an error page has no version
+	_ = json.Unmarshal(body, &reply) // nor has a reply of another form
 	return cmp.Or(reply.Version, reply.Build)
 }

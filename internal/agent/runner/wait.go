@@ -25,3 +25,13 @@ func poll(ctx context.Context, condition func() bool) error {
 func within(ctx context.Context, limit time.Duration, what string) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("%s after %s", what, limit))
 }
+
+// awaitClosed waits until a channel is closed, or returns why ctx ended.
+func awaitClosed(ctx context.Context, c <-chan struct{}) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-c:
+		return nil
+	}
+}

@@ -3,10 +3,12 @@ package runner
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"time"
 
+	"gpusweep/internal/agent/peer"
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -22,23 +24,23 @@ const (
 	serverExitWait = 2 * time.Second
 	// finalProbe allows for a server that is still aborting dropped requests.
 	finalProbe = 30 * time.Second
+	// flushTimeout allows for a worker that refuses to flush while the last requests drain.
+	flushTimeout = 2 * time.Minute
 )
 
 // workload puts the load on the server, and takes the result.
 func (r *run) workload(ctx context.Context) error {
 	limited, cancel := within(ctx, r.plan.Workload.Limit(), "the workload had not ended")
 	defer cancel()
-	if r.member != nil {
-		if err := r.member.beginLoad(limited); err != nil {
-			return err
-		}
+	if err := r.member.beginLoad(limited); err != nil {
+		return err
 	}
 	r.meter = startMeter(limited, filepath.Join(r.artifactDir(), journal.GPUFile))
 	defer r.meter.stop()
 	err := r.load(limited)
 	r.writes.Wait()
 	if err == nil {
-		return r.checkServices(ctx)
+		return r.member.verifyLaunch(ctx)
 	}
 	select {
 	case <-ctx.Done():
@@ -46,22 +48,6 @@ func (r *run) workload(ctx context.Context) error {
 	case <-time.After(serverExitWait):
 		return &loggedError{err, journal.ServerLog}
 	}
-}
-
-// checkServices finds an engine that died in the load's last moments, which fails too few requests to show.
-func (r *run) checkServices(ctx context.Context) error {
-	if r.member != nil {
-		return r.member.verifyGang(ctx)
-	}
-	for _, s := range r.services {
-		probe, cancel := context.WithTimeoutCause(ctx, finalProbe, s.failure("was no longer healthy at the end of the run"))
-		err := poll(probe, func() bool { return s.healthy(probe) })
-		cancel()
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (r *run) load(ctx context.Context) error {
@@ -83,7 +69,7 @@ func (r *run) load(ctx context.Context) error {
 		}
 		return r.metered(result)
 	default:
-		return fmt.Errorf("this agent cannot run a workload of kind %q; upgrade it", kind)
+		return fmt.Errorf("there is no workload of kind %q", kind)
 	}
 }
 
@@ -106,8 +92,12 @@ func (r *run) loadConfig(ctx context.Context) (load.Config, error) {
 		Fixed:         w.Fixed,
 		Chat:          w.Chat,
 	}
-	if r.member != nil {
-		cfg.MetricsURLs = r.member.metricsURLs()
+	for _, endpoint := range r.member.Head.Metrics {
+		url, err := r.expand(ctx, endpoint.URL)
+		if err != nil {
+			return load.Config{}, err
+		}
+		cfg.MetricsURLs = append(cfg.MetricsURLs, url)
 	}
 	for _, field := range []*string{&cfg.URL, &cfg.EngineURL, &cfg.Model} {
 		expanded, err := r.expand(ctx, *field)
@@ -154,4 +144,56 @@ func (r *run) poolTokens() int64 {
 	}
 	defer log.Close()
 	return measure.PoolTokens(log, r.plan.Workload.Telemetry)
+}
+
+// beginLoad empties the workers' caches where the plan says to, and has the other members sample their GPUs.
+func (m *member) beginLoad(ctx context.Context) error {
+	urls, err := m.run.expandAll(ctx, m.Head.Flush)
+	if err != nil {
+		return err
+	}
+	for _, url := range urls {
+		err := m.keepTrying(ctx, flushTimeout, func(ctx context.Context) error {
+			_, err := request(ctx, http.MethodPost, url, nil)
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("emptying a worker's cache at %s: %w", url, err)
+		}
+	}
+	load := peer.Meter{Job: m.run.currentLoad().Job}
+	ctx, cancel := context.WithTimeout(ctx, meterTimeout)
+	defer cancel()
+	errs := m.forPeers(func(index int) error {
+		_, err := peer.StartMeter.Send(ctx, m.Hosts[index].Address, m.secret, load)
+		return err
+	})
+	if err := m.firstError(errs); err != nil {
+		m.run.logf("power is not measured on every member: %v", err) // the result will have no energy figures
+	}
+	return nil
+}
+
+// verifyLaunch checks, after a load, that every process of every member is still serving.
+func (m *member) verifyLaunch(ctx context.Context) error {
+	limited, cancel := context.WithTimeout(ctx, finalProbe+peerSilence)
+	defer cancel()
+	errs := m.forAll(func(index int) error {
+		if index == m.Index {
+			return m.verify(ctx)
+		}
+		_, err := peer.Verify.Send(limited, m.Hosts[index].Address, m.secret, peer.Nothing{})
+		return err
+	})
+	if errs[m.Index] != nil {
+		return errs[m.Index]
+	}
+	for index, err := range errs {
+		if err != nil {
+			// The member reports its own error. Quoting it here would have it counted against the head too.
+			m.run.logf("the last call to %s: %v", m.Hosts[index].Name, err)
+			return fmt.Errorf("the member %s did not last to the end of the run", m.Hosts[index].Name)
+		}
+	}
+	return nil
 }

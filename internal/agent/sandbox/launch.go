@@ -55,7 +55,7 @@ func (c Config) Start(ctx context.Context, agent string, dir rundir.Dir, site st
 		return fmt.Errorf("reading the plan: %w", err)
 	}
 	l := c.newLaunch(namePrefix+strings.ToLower(rand.Text()), agent, dir, &p, site)
-	if p.Member != nil && l.kind().traits().container {
+	if l.kind().traits().container {
 		if err := l.addMember(&p, site); err != nil {
 			return fmt.Errorf("preparing the mounts: %w", err)
 		}

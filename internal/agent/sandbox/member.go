@@ -3,15 +3,18 @@ package sandbox
 import (
 	"fmt"
 	"os"
+	"slices"
 
 	"gpusweep/internal/agent/staging"
 	"gpusweep/internal/plan"
 )
 
-// addMember gives a container what the plan of a gang's member asks for.
+// addMember gives a container the privileges, programs and mounts that its launch asks for.
 func (l *launch) addMember(p *plan.Plan, site staging.Site) error {
 	l.privileged = p.Member.Privileged
-	l.share(Mount{From: site.Etcd, ReadOnly: true})
+	if slices.ContainsFunc(p.Member.Processes, func(p plan.Process) bool { return p.IsEtcd() }) {
+		l.share(Mount{From: site.Etcd, ReadOnly: true})
+	}
 	mounts, err := site.MemberMounts(l.dir, p)
 	if err != nil {
 		return err

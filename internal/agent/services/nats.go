@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 
 	"github.com/nats-io/nats-server/v2/server"
 )
@@ -18,17 +19,20 @@ const (
 
 // NATS is a job's own NATS server, with JetStream and without authentication, as Dynamo expects.
 type NATS struct {
-	Host       string
-	Port       int
+	Listen     string // as ADDRESS:PORT
 	MaxPayload int32
 	StoreDir   string
 }
 
 // Serve runs until ctx ends. It logs to standard error, and exits the process if it cannot listen.
 func (n NATS) Serve(ctx context.Context) error {
+	address, err := net.ResolveTCPAddr("tcp", n.Listen)
+	if err != nil {
+		return fmt.Errorf("the address for NATS: %w", err)
+	}
 	s, err := server.NewServer(&server.Options{
-		Host:       n.Host,
-		Port:       n.Port,
+		Host:       address.IP.String(),
+		Port:       address.Port,
 		MaxPayload: n.MaxPayload,
 		MaxPending: max(server.MAX_PENDING_SIZE, int64(n.MaxPayload)),
 		JetStream:  true,

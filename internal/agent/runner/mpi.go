@@ -27,7 +27,7 @@ func (m *member) rankExitFile(p *memberProcess) string {
 
 // prepareMPILeader prepares the mpirun of a worker that spans hosts.
 func (m *member) prepareMPILeader(ctx context.Context, p *memberProcess, agent string) error {
-	wrapped := *p.GangProcess
+	wrapped := *p.Process
 	wrapped.Argv = mpi.RankArgv
 	mpirun := m.Command(&wrapped, plan.Literal(agent)+" "+mpi.RelayCommand)
 	return m.setMPICommand(ctx, p, mpirun, p.Argv)

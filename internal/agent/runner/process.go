@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"gpusweep/internal/agent/mpi"
 	"gpusweep/internal/agent/peer"
@@ -20,9 +21,16 @@ import (
 
 // A memberProcess is one process of a member, from before its start.
 type memberProcess struct {
-	*plan.GangProcess
+	*plan.Process
+	// cmd and log are nil until the process is prepared.
 	cmd *exec.Cmd
 	log *os.File
+	// started is closed once the process runs, which it has since startedAt.
+	started   chan struct{}
+	startedAt time.Time
+	// ready is closed once all of its Ready checks have passed, and each of passed once the check in that place has.
+	ready  chan struct{}
+	passed []chan struct{}
 	// ranks brings an MPI follower the line that starts it.
 	ranks chan peer.Ranks
 
@@ -31,56 +39,77 @@ type memberProcess struct {
 	status  job.ProcessStatus
 }
 
+func newMemberProcess(planned *plan.Process) *memberProcess {
+	p := &memberProcess{
+		Process: planned,
+		started: make(chan struct{}),
+		ready:   make(chan struct{}),
+		ranks:   make(chan peer.Ranks, 1),
+		status:  job.ProcessStatus{Name: planned.Name, State: job.ProcessWaiting},
+	}
+	for range p.Ready {
+		p.passed = append(p.passed, make(chan struct{}))
+	}
+	return p
+}
+
+func logName(process string) string { return process + ".log" }
+
 // failure returns an error about the process that points to its log.
 func (p *memberProcess) failure(format string, args ...any) error {
 	return &loggedError{fmt.Errorf("the %s %s", p.Name, fmt.Sprintf(format, args...)), logName(p.Name)}
 }
 
 // prepareProcess opens a process's log and works out its command, so that starting it needs nothing more of the run.
-func (m *member) prepareProcess(ctx context.Context, planned *plan.GangProcess) (*memberProcess, error) {
-	log, err := m.run.openLog(logName(planned.Name))
-	if err != nil {
-		return nil, err
+func (m *member) prepareProcess(ctx context.Context, p *memberProcess) (err error) {
+	if p.log != nil {
+		return nil // a gang prepares its processes before the release
 	}
-	p := &memberProcess{GangProcess: planned, log: log, status: job.ProcessStatus{Name: planned.Name, State: job.ProcessWaiting}}
-	if p.followsMPI() {
-		p.ranks = make(chan peer.Ranks, 1)
-		return p, nil
+	p.log, err = m.run.openLog(logName(p.Name))
+	if err != nil || p.followsMPI() {
+		return err
 	}
 	agent, err := os.Executable()
 	if err != nil {
-		return nil, fmt.Errorf("finding the agent's own binary: %w", err)
+		return fmt.Errorf("finding the agent's own binary: %w", err)
 	}
 	if p.spansHostsByMPI() {
-		return p, m.prepareMPILeader(ctx, p, agent)
+		return m.prepareMPILeader(ctx, p, agent)
 	}
-	if err := m.setCommand(ctx, p, m.argv(planned, plan.Literal(agent))); err != nil {
-		return nil, err
+	if err := m.setCommand(ctx, p, m.argv(p.Process, plan.Literal(agent))); err != nil {
+		return err
 	}
 	if p.MPI != nil {
 		// Even on one host, mpirun refuses to start unless it can find ssh, or something in its place.
 		p.cmd.Env = append(p.cmd.Env, "OMPI_MCA_plm_rsh_agent="+agent+" "+mpi.RelayCommand)
 	}
-	return p, nil
+	return nil
 }
 
-// argv returns a process's command, with the programs that the agent supplies. Those listen only on the fabric.
-func (m *member) argv(p *plan.GangProcess, agent string) []string {
-	address := m.Host().Address
+// argv returns a process's command, with the programs that the agent supplies.
+func (m *member) argv(p *plan.Process, agent string) []string {
 	switch {
 	case p.NATS != nil:
 		return []string{
-			agent, "nats", "--host", address, "--port", strconv.Itoa(p.NATS.Port),
+			agent, "nats", "--listen", m.listenAddress(p.NATS.Listen),
 			"--max-payload", strconv.Itoa(p.NATS.MaxPayload), "--store-dir", plan.ScratchDir + "/nats",
 		}
 	case p.Proxy != nil:
-		listen := net.JoinHostPort(address, strconv.Itoa(p.Proxy.Port))
+		listen := m.listenAddress(p.Proxy.Listen)
 		options := []string{agent, "proxy", "--listen", listen, "--hash-header=" + plan.Literal(p.Proxy.HashHeader)}
 		return slices.Concat(options, p.Proxy.Upstreams)
 	case p.IsEtcd() && m.run.site.Etcd != "":
 		return slices.Concat([]string{plan.Literal(m.run.site.Etcd)}, p.Argv[1:])
 	}
 	return m.Command(p, "")
+}
+
+// listenAddress keeps a service that names only its port to the member's own address, and off other interfaces.
+func (m *member) listenAddress(planned string) string {
+	if port, found := strings.CutPrefix(planned, ":"); found {
+		return net.JoinHostPort(m.Host().Address, port)
+	}
+	return planned
 }
 
 // setCommand prepares the command of a process, with its environment and its log.
@@ -90,7 +119,8 @@ func (m *member) setCommand(ctx context.Context, p *memberProcess, argv []string
 		unset = slices.Concat(unset, []string{"SLURM_*"})
 	}
 	delete(m.run.bound, plan.Unique) // each process draws its own
-	cmd, err := m.run.command(ctx, plan.Process{Name: p.Name, Argv: argv, Env: m.environment(p.GangProcess), Unset: unset})
+	env := m.environment(p.Process)
+	cmd, err := m.run.command(ctx, plan.Process{Name: p.Name, Argv: argv, Env: env, Unset: unset})
 	if err != nil {
 		return err
 	}
@@ -103,12 +133,14 @@ func (m *member) setCommand(ctx context.Context, p *memberProcess, argv []string
 	return nil
 }
 
-// environment returns the variables that the plan gives a process. A member's name in a URL becomes its
-// fabric address, since the name may not resolve, or may resolve to an address on another network.
-func (m *member) environment(p *plan.GangProcess) map[string]string {
+// environment returns the variables that the plan gives a process. In a gang, a member's name in a URL
+// becomes its fabric address, since the name may not resolve, or may resolve to an address on another network.
+func (m *member) environment(p *plan.Process) map[string]string {
 	var namesAndAddresses []string
 	for _, host := range m.Hosts {
-		namesAndAddresses = append(namesAndAddresses, "://"+host.Name+":", "://"+net.JoinHostPort(host.Address, ""))
+		if m.InGang() {
+			namesAndAddresses = append(namesAndAddresses, "://"+host.Name+":", "://"+net.JoinHostPort(host.Address, ""))
+		}
 	}
 	byAddress := strings.NewReplacer(namesAndAddresses...)
 
@@ -127,20 +159,11 @@ func (m *member) environment(p *plan.GangProcess) map[string]string {
 	return env
 }
 
-// commandEnv puts the member's own variables under those of any command, and removes those that it unsets.
-func (m *member) commandEnv(p plan.Process) map[string]string {
-	env := map[string]string{}
-	maps.Copy(env, m.Env)
-	maps.Copy(env, p.Env)
-	maps.DeleteFunc(env, func(name, _ string) bool { return p.Unsets(name) })
-	return env
-}
-
 // bringUp starts a process once what it depends on is there, and waits until it is ready.
 func (m *member) bringUp(ctx context.Context, p *memberProcess) error {
 	for _, check := range p.After {
 		m.update(func() { p.status.WaitingFor = &job.ProcessRef{Member: check.Member, Process: check.Process} })
-		if err := m.await(ctx, check, ""); err != nil {
+		if err := m.await(ctx, check); err != nil {
 			return err
 		}
 	}
@@ -152,20 +175,25 @@ func (m *member) bringUp(ctx context.Context, p *memberProcess) error {
 	if err := m.start(ctx, p); err != nil {
 		return err
 	}
-	for _, check := range p.Ready {
-		if err := m.await(ctx, check, ""); err != nil {
+	for i, check := range p.Ready {
+		if err := m.probe(ctx, check); err != nil {
 			return &loggedError{err, logName(p.Name)}
 		}
+		if i == len(p.Ready)-1 {
+			m.run.logf("the %s is ready", p.Name)
+		}
+		close(p.passed[i])
 	}
 	m.update(func() {
 		if p.status.State == job.ProcessStarting {
 			p.status.State = job.ProcessReady
 		}
 	})
+	close(p.ready)
 	return nil
 }
 
-// start starts a process, unless the gang is stopping. Its exit, whenever that comes, aborts the run.
+// start starts a process, unless the launch is stopping. Its exit, whenever that comes, aborts the run.
 func (m *member) start(ctx context.Context, p *memberProcess) error {
 	var running *process.Process
 	var err error
@@ -182,6 +210,8 @@ func (m *member) start(ctx context.Context, p *memberProcess) error {
 		return context.Canceled
 	}
 	m.run.logf("started the %s", p.Name)
+	p.startedAt = time.Now()
+	close(p.started)
 	if p.spansHostsByMPI() {
 		go m.watchRanks(ctx, p)
 	}
@@ -205,24 +235,4 @@ func (m *member) exited(p *memberProcess, failure error) {
 		}
 	})
 	m.run.abort(failure)
-}
-
-// verify repeats the readiness checks. It finds an engine that died in a load's last
-// moments, which fails too few requests to show, while its process has yet to exit.
-func (m *member) verify(ctx context.Context) error {
-	for _, p := range m.processes {
-		for _, check := range p.Ready {
-			check.Timeout = plan.In(finalProbe)
-			if m.await(ctx, check, "") == nil {
-				continue
-			}
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			return p.failure("was no longer healthy at the end of the run")
-		}
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.exit
 }

@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
-	"net"
 	"os"
 	"path"
 	"path/filepath"
@@ -22,18 +20,9 @@ import (
 	"gpusweep/internal/process"
 )
 
-// Ports are picked below the kernel's ephemeral range, so that no outgoing
-// connection takes one in the minutes before the server binds it.
-const (
-	firstPort = 15000
-	portCount = 14000
-)
-
 // expand fills the placeholders in a text of the plan. Each keeps the value that it first gets.
 func (r *run) expand(ctx context.Context, text string) (string, error) {
-	if r.member != nil {
-		text = r.member.unmounted.Unmounted(text)
-	}
+	text = r.member.unmounted.Unmounted(text)
 	return plan.Expand(r.relocateModels(text), func(name string) (string, error) {
 		if value, ok := r.bound[name]; ok {
 			return value, nil
@@ -83,44 +72,49 @@ func (r *run) choose(ctx context.Context, name string) (string, error) {
 		}
 		return filepath.Abs(r.dir.Path(rundir.WorkspaceDir))
 	case plan.GPUs, plan.ROCrGPUs:
-		return gpuList(r.plan.Needs.GPUs, os.Getenv), nil
+		return gpuList(r.plan.Needs.GPUs, r.member.GPUs, os.Getenv), nil
 	case plan.SitePackages:
 		out, err := process.Output(ctx, time.Minute, "python3", "-c", `import sysconfig; print(sysconfig.get_path("purelib"))`)
 		return strings.TrimSpace(string(out)), err
 	}
 	if plan.IsPort(name) {
-		return r.freePort()
+		return r.ports.allocate()
 	}
 	return "", errors.New("this agent does not know the placeholder; upgrade it")
 }
 
-// gpuList returns the first of the GPUs that the runner may use, as in "0,1,2,3". A plan's value replaces
-// the runner's own CUDA_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES, so it has to stay within them.
-func gpuList(count int, getenv func(string) string) string {
+// gpuList returns the first GPUs of those that the attempt holds, as in "0,1,2,3". With no set of its own,
+// an attempt holds them all. A plan's value replaces the runner's own CUDA_VISIBLE_DEVICES or
+// HIP_VISIBLE_DEVICES, so it has to stay within them.
+func gpuList(count int, held []int, getenv func(string) string) string {
+	places := held[:min(count, len(held))]
+	if len(held) == 0 {
+		for place := range count {
+			places = append(places, place)
+		}
+	}
 	allowed := strings.Split(cmp.Or(getenv("HIP_VISIBLE_DEVICES"), getenv("CUDA_VISIBLE_DEVICES")), ",")
 	// ROCR_VISIBLE_DEVICES acts before those two, and numbers the GPUs that it leaves from 0.
-	if allowed[0] != "" && len(allowed) >= count && getenv("ROCR_VISIBLE_DEVICES") == "" {
-		return strings.Join(allowed[:count], ",")
-	}
-	ids := make([]string, count)
-	for i := range ids {
-		ids[i] = strconv.Itoa(i)
+	renumbered := allowed[0] != "" && getenv("ROCR_VISIBLE_DEVICES") == "" &&
+		!slices.ContainsFunc(places, func(place int) bool { return place >= len(allowed) })
+	ids := make([]string, len(places))
+	for i, place := range places {
+		ids[i] = strconv.Itoa(place)
+		if renumbered {
+			ids[i] = allowed[place]
+		}
 	}
 	return strings.Join(ids, ",")
 }
 
-// freePort returns a port that nothing listens on, and that no other placeholder has.
-func (r *run) freePort() (string, error) {
-	taken := slices.Collect(maps.Values(r.bound))
-	for range 100 {
-		port := strconv.Itoa(firstPort + rand.IntN(portCount))
-		if slices.Contains(taken, port) {
-			continue
+func (r *run) expandAll(ctx context.Context, texts []string) ([]string, error) {
+	expanded := make([]string, len(texts))
+	for i, text := range texts {
+		value, err := r.expand(ctx, text)
+		if err != nil {
+			return nil, err
 		}
-		listener, err := net.Listen("tcp", "127.0.0.1:"+port)
-		if err == nil {
-			return port, listener.Close()
-		}
+		expanded[i] = value
 	}
-	return "", errors.New("found no free port")
+	return expanded, nil
 }
