@@ -85,7 +85,7 @@ func TestNoProcessOutlivesItsAttempt(t *testing.T) {
 }
 
 func TestJobSurvivesKillingEverythingElse(t *testing.T) {
-	c := newCluster(t)
+	c := newCluster(t, embeddedPostgres)
 	h := c.addHost("a", "b300")
 	watcher := startDaemon(t, c.command(append(c.sweep(4, plain, offloaded), "--watch")...))
 	watcher.await(t, "running on a")

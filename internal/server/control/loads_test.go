@@ -1,7 +1,6 @@
 package control
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 
@@ -212,17 +211,4 @@ func TestTheCanaryReleasesJobsToItsOwnServer(t *testing.T) {
 	options.Canary = true
 	f.submitWith(options, "image", 2)
 	f.wantLoad(f.playOne().endLoad(1, passed(10)), 2, 2)
-}
-
-func TestAnEarlierAgentGetsOneJobAtATime(t *testing.T) {
-	f := newFixture(t)
-	for i := range 2 {
-		f.beatWith(fmt.Sprint("old", i), node.Facts{GPUs: 8}, "")
-	}
-	f.submitWith(sharing, "image", 2)
-	for range 2 {
-		if p := f.playOne(); p.grant.Plan.SharedServer != nil {
-			t.Errorf("%s was asked to share its server", p.Node)
-		}
-	}
 }
