@@ -35,11 +35,13 @@ func TestResultCarriesItsEvidence(t *testing.T) {
 		t.Errorf("the environment is %+v", e)
 	}
 	testrig.WantText(t, strings.Join(r.Environment.Commands, "\n"), "vllm serve "+filepath.Join(h.home, "models", "Kimi-K2.6"))
-	// The stand-in's eight GPUs each draw 810 W. A busy machine may leave a gap in the samples.
+	// The stand-in's eight GPUs each draw 810 W.
 	a := testrig.Unmarshal[measure.Aggregate](t, r.Metrics)
-	if a.Valid == 0 {
-		c.run("logs", "j1", "--file", "runner.log").wants(0, "went unsampled")
-	} else if want := 8 * 810 * float64(a.Requests.Throughput.Duration); a.Watts != 8*810 || math.Abs(a.Joules/want-1) > 1e-4 || r.Summary.JoulesPerToken == 0 {
+	if !a.HasPower() {
+		t.Fatalf("power was not measured:\n%s", c.run("logs", "j1", "--file", "runner.log").stdout)
+	}
+	want := 8 * 810 * float64(a.Requests.Throughput.Duration)
+	if a.Watts != 8*810 || math.Abs(a.Joules/want-1) > 1e-4 || r.Summary.JoulesPerToken == 0 {
 		t.Errorf("power is %+v, want %.0f J", a.Power, want)
 	}
 	c.run("logs", "j1", "--file", "gpu.csv").wants(0, ",7,810,283,58\n")

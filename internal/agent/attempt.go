@@ -24,6 +24,10 @@ func (a *agent) attend(ctx context.Context, id job.AttemptID) {
 	}
 	a.hold(id)
 	dir := attemptDir(a.WorkDir, id)
+	if dir.Has(rundir.PlanFile) && !claimedUnderThisProtocol(dir) {
+		retry.Until(ctx, defaultBackoff, "discarding an attempt", func() error { return a.discard(dir) })
+		return
+	}
 	if dir.Has(rundir.ShippedFile) {
 		a.shipAgain(ctx, id, dir)
 		return
@@ -121,6 +125,9 @@ func claimToken(dir rundir.Dir) (string, error) {
 
 // storeGrant writes the plan last, since that file says that the claim is complete.
 func (a *agent) storeGrant(dir rundir.Dir, grant bus.Grant) error {
+	if err := rundir.WriteJSON(dir.Path(rundir.ProtocolFile), bus.Protocol); err != nil {
+		return err
+	}
 	if err := rundir.WriteJSON(dir.Path(rundir.SiteFile), a.Site); err != nil {
 		return err
 	}

@@ -3,9 +3,12 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
 
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/agent/sandbox"
+	"gpusweep/internal/bus"
 )
 
 // Clean destroys the sandboxes that a stopped agent left running, even if their directories have been deleted.
@@ -41,4 +44,20 @@ func (a *agent) destroyStrays() error {
 		a.setUnready(err.Error())
 	}
 	return err
+}
+
+func claimedUnderThisProtocol(dir rundir.Dir) bool {
+	protocol, _ := rundir.ReadJSON[int](dir.Path(rundir.ProtocolFile)) // without the file, it was not
+	return protocol == bus.Protocol
+}
+
+// discard destroys an attempt that an agent of another protocol left, and deletes its directory. No
+// orchestrator could read its reports, so it sends none, and nothing counts against the job or the node.
+func (a *agent) discard(dir rundir.Dir) error {
+	slog.Info("discarding an attempt of another release", "dir", dir)
+	if err := cancelAndDestroy(dir); err != nil {
+		a.setUnready("an attempt of another release is left: " + err.Error())
+		return err
+	}
+	return os.RemoveAll(string(dir))
 }

@@ -20,7 +20,7 @@ func TestTakeNotice(t *testing.T) {
 		"the first barrier is passed":      {bus.Notice{Attempt: "held", Phase: job.GangChecking}, effects{checksPeers: true}},
 		"the second also passes the first": {bus.Notice{Attempt: "held", Phase: job.GangReleased}, effects{checksPeers: true, released: true}},
 		"a stop is asked about":            {bus.Notice{Attempt: "held", Phase: job.GangStopping}, effects{asked: true}},
-		"as is news without a phase":       {bus.Notice{Attempt: "held"}, effects{asked: true}},
+		"as is a change without a phase":   {bus.Notice{Attempt: "held"}, effects{asked: true}},
 	} {
 		a := newAgent(Config{})
 		a.WorkDir = t.TempDir()

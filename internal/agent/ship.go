@@ -191,12 +191,8 @@ func (s *shipper) sendPart(ctx context.Context, p part) error {
 		if len(data) == 0 {
 			return nil // the file has shrunk
 		}
-		before := s.stored[p.file]
 		if err := s.sendChunk(ctx, bus.Chunk{File: p.file, Offset: p.start, Gap: p.gap, Data: data}); err != nil {
 			return err
-		}
-		if p.gap > 0 && s.stored[p.file] == before {
-			s.abandon(p.file, "the orchestrator is too old to take the end of a file without its middle")
 		}
 		p.start += int64(len(data))
 		p.gap = 0

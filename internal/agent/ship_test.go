@@ -41,15 +41,12 @@ func TestPartsToSend(t *testing.T) {
 
 // A receiver takes chunks by the orchestrator's rule, and notes how much it had when the attempt ended and closed.
 type receiver struct {
-	sizes                       map[string]int64
-	received, atEnd, atClose    int64
-	ignoresGaps, hadResultAtEnd bool
+	sizes                    map[string]int64
+	received, atEnd, atClose int64
+	hadResultAtEnd           bool
 }
 
 func (r *receiver) take(_ context.Context, chunk bus.Chunk) (bus.Receipt, error) {
-	if r.ignoresGaps {
-		chunk.Gap = 0
-	}
 	if chunk.Offset-chunk.Gap != r.sizes[chunk.File] {
 		return bus.Receipt{Next: r.sizes[chunk.File]}, nil
 	}
@@ -107,15 +104,6 @@ func TestSmallLogsAreCompleteWhenTheEndArrives(t *testing.T) {
 	testrig.Check(t, s.catchUp(t.Context()))
 	if want := int64(1<<20 + 5); r.atEnd != want {
 		t.Errorf("the end came after %d bytes, want %d", r.atEnd, want)
-	}
-}
-
-func TestAttemptClosesThoughTheOrchestratorTakesNoGap(t *testing.T) {
-	s, r := endedAttempt(t, map[string]int64{journal.ServerLog: 1 << 30})
-	r.ignoresGaps = true
-	testrig.Check(t, s.catchUp(t.Context()))
-	if r.atClose != kept {
-		t.Errorf("the attempt closed after %d bytes, want %d", r.atClose, kept)
 	}
 }
 

@@ -3,6 +3,8 @@ package bus
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -96,53 +98,34 @@ func TestAgentKeepsToOneOrchestratorUntilItFailsOrStops(t *testing.T) {
 	wantReply(t, agent, "b300-001.example")
 }
 
-func TestLateRequestIsCopiedToOneOtherOrchestrator(t *testing.T) {
+func TestLateRequestIsAnsweredByAnotherOrchestrator(t *testing.T) {
 	url := startNATS(t)
 	agent := newAgent(t, url)
 	agent.prefer(newOrchestrator(t, url, neverAnswer).id)
-	var copies atomic.Int32
 	for range 3 {
 		newOrchestrator(t, url, func(context.Context, string, string) (string, error) {
-			copies.Add(1)
-			return "standby", nil
+			return "another", nil
 		})
 	}
-	wantReply(t, agent, "standby")
-	if n := copies.Load(); n != 1 {
-		t.Errorf("the three standbys got %d copies, want 1", n)
-	}
+	wantReply(t, agent, "another")
 }
 
-func TestSlowOrchestratorGetsNoCopyOfItsOwnRequest(t *testing.T) {
+func TestSlowOrchestratorDropsCopiesOfItsOwnRequest(t *testing.T) {
 	url := startNATS(t)
 	agent := newAgent(t, url)
-	asked, err := newAgent(t, url).nc.SubscribeSync(echo.subject("*", toStandby))
+	asked, err := newAgent(t, url).nc.SubscribeSync(echo.subject("*", toAnyIdle))
 	testrig.Check(t, err)
 	var copies atomic.Int32
 	newOrchestrator(t, url, func(ctx context.Context, _, _ string) (string, error) {
 		copies.Add(1)
-		for range 2 { // by the second question, a copy that followed the first would have come
+		for range 2 { // by the second copy, the first would have been taken
 			if _, err := asked.NextMsgWithContext(ctx); err != nil {
 				return "", err
 			}
 		}
-		return "slow", nil
+		return fmt.Sprint("requests in hand: ", copies.Load()), nil
 	})
-	wantReply(t, agent, "slow")
-	if n := copies.Load(); n != 1 {
-		t.Errorf("the orchestrator got the request %d times", n)
-	}
-}
-
-func TestLateRequestReachesAnOrchestratorOfAnEarlierRelease(t *testing.T) {
-	url := startNATS(t)
-	earlier := newAgent(t, url)
-	_, err := earlier.nc.Subscribe(echo.subject("*", toAny), func(*nats.Msg) {})
-	testrig.Check(t, err)
-	_, err = earlier.nc.Subscribe(echo.subject("*", toAll), func(msg *nats.Msg) { _ = msg.Respond([]byte(`{"reply":"earlier"}`)) })
-	testrig.Check(t, err)
-	testrig.Check(t, earlier.Ping(t.Context()))
-	wantReply(t, newAgent(t, url), "earlier")
+	wantReply(t, agent, "requests in hand: 1")
 }
 
 func TestCallFailsWithoutAnOrchestrator(t *testing.T) {
@@ -152,15 +135,15 @@ func TestCallFailsWithoutAnOrchestrator(t *testing.T) {
 	}
 }
 
-func TestOrchestratorAtItsLimitIsNoStandby(t *testing.T) {
-	work := &workload{slots: make(chan struct{}, 2)}
+func TestOrchestratorAtItsLimitTakesNoCopy(t *testing.T) {
+	work := &inProgress{slots: make(chan struct{}, 2)}
 	done := work.begin("a")
 	if work.couldTake("a") || !work.couldTake("b") {
 		t.Error("with room, it should take only a request that it does not have")
 	}
 	work.begin("b")
 	if work.couldTake("c") {
-		t.Error("it offers to take a request while full")
+		t.Error("it takes a copy while full")
 	}
 	done()
 	if !work.couldTake("a") {
@@ -203,11 +186,10 @@ func TestSender(t *testing.T) {
 	}
 }
 
-func TestCheckVersion(t *testing.T) {
-	for _, header := range []string{"", "1", "2"} {
-		testrig.Check(t, checkVersion(header))
+func TestOnlyTheSameProtocolIsServed(t *testing.T) {
+	testrig.Check(t, checkProtocol(strconv.Itoa(Protocol)))
+	testrig.WantError(t, checkProtocol(strconv.Itoa(Protocol+1)), "upgrade the orchestrators first")
+	for _, older := range []string{"", "two", strconv.Itoa(Protocol - 1)} {
+		testrig.WantError(t, checkProtocol(older), "install the orchestrator's release of the agent")
 	}
-	testrig.WantError(t, checkVersion("3"), "upgrade the orchestrators first")
-	testrig.WantError(t, checkVersion("0"), "upgrade the agent")
-	testrig.WantError(t, checkVersion("two"), "upgrade the agent")
 }

@@ -14,12 +14,8 @@ import (
 	"gpusweep/internal/retry"
 )
 
-const (
-	// failoverDelay is about how long a request goes unanswered before another orchestrator is sought.
-	failoverDelay = time.Second
-	// standbyTimeout is how long the orchestrators have to say that they could take a copy.
-	standbyTimeout = time.Second
-)
+// failoverDelay is about how long a request goes unanswered before a copy of it is sent, and then each further copy.
+const failoverDelay = time.Second
 
 // Call makes the request. Any error may pass, so the caller tries again.
 func (m Method[Request, Reply]) Call(ctx context.Context, c *Conn, request Request) (Reply, error) {
@@ -34,7 +30,7 @@ func (m Method[Request, Reply]) Call(ctx context.Context, c *Conn, request Reque
 	pending := &call{
 		conn:    c,
 		subject: func(to string) string { return m.subject(c.id, to) },
-		header:  nats.Header{versionHeader: {strconv.Itoa(Version)}, requestIDHeader: {rand.Text()}},
+		header:  nats.Header{protocolHeader: {strconv.Itoa(Protocol)}, requestIDHeader: {rand.Text()}},
 		data:    data,
 	}
 	reply, err := pending.await(ctx)
@@ -56,10 +52,9 @@ func (m Method[Request, Reply]) Call(ctx context.Context, c *Conn, request Reque
 // A call is one request, which may have to be copied to another orchestrator.
 //
 // An agent keeps to one orchestrator for as long as that answers, because NATS would go
-// on giving a frozen one its share of the requests for minutes. When an answer is late,
-// the agent asks who could take a copy, and sends one to the first that says so. An
-// orchestrator that has the request already, or is at its limit, keeps quiet. So a slow
-// database, which slows all of them alike, does not also multiply their load.
+// on giving a frozen one its share of the requests for minutes. While an answer is late,
+// the agent sends copies to any orchestrator. One that has the request already, or is at
+// its limit, drops the copy, so that a slow database does not pile requests up.
 type call struct {
 	conn    *Conn
 	subject func(to string) string
@@ -67,71 +62,52 @@ type call struct {
 	data    []byte
 }
 
-// An outcome is what came of one copy of a request.
-type outcome struct {
-	reply []byte
-	err   error
-}
-
-// await sends the request, and returns the first reply to any copy of it.
+// await sends the request, and returns the first reply to it or to any copy of it.
 func (c *call) await(ctx context.Context) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	outcomes := make(chan outcome)
-	unanswered := 0
-	start := func(send func(context.Context) ([]byte, error)) {
-		unanswered++
-		go func() {
-			reply, err := send(ctx)
-			select {
-			case outcomes <- outcome{reply, err}:
-			case <-ctx.Done():
-			}
-		}()
+	replies := make(chan []byte, 1)
+	deliver := func(reply []byte) {
+		select {
+		case replies <- reply:
+		default: // another was first
+		}
 	}
-
-	start(c.sendToPreferred)
-	backoff := retry.Backoff{First: failoverDelay, Max: requestTimeout}
-	late := time.After(backoff.Next())
+	failed := make(chan error, 1)
+	go func() {
+		reply, err := c.sendToPreferred(ctx)
+		if err != nil {
+			failed <- err
+			return
+		}
+		deliver(reply)
+	}()
 	for {
 		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-late:
-			start(c.sendToStandby)
-			late = time.After(backoff.Next())
-		case o := <-outcomes:
-			unanswered--
-			if o.err == nil || unanswered == 0 {
-				return o.reply, o.err
-			}
+		case reply := <-replies:
+			return reply, nil
+		case err := <-failed:
+			return nil, err
+		case <-time.After(retry.Jitter(failoverDelay)):
+			go func() {
+				if reply, err := c.send(ctx, toAnyIdle); err == nil {
+					deliver(reply)
+				}
+			}()
 		}
 	}
 }
 
 func (c *call) sendToPreferred(ctx context.Context) ([]byte, error) {
-	reply, err := c.request(ctx, c.conn.preference(), c.data)
+	reply, err := c.send(ctx, c.conn.preference())
 	if errors.Is(err, nats.ErrNoResponders) { // it has stopped
-		return c.request(ctx, toAny, c.data)
+		return c.send(ctx, toAny)
 	}
 	return reply, err
 }
 
-func (c *call) sendToStandby(ctx context.Context) ([]byte, error) {
-	asking, cancel := context.WithTimeout(ctx, standbyTimeout)
-	defer cancel()
-	standby, err := c.request(asking, toStandby, nil)
-	if errors.Is(err, nats.ErrNoResponders) { // the orchestrators are of an earlier release
-		return c.request(ctx, toAll, c.data)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return c.request(ctx, string(standby), c.data)
-}
-
-func (c *call) request(ctx context.Context, to string, data []byte) ([]byte, error) {
-	reply, err := c.conn.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: c.subject(to), Header: c.header, Data: data})
+func (c *call) send(ctx context.Context, to string) ([]byte, error) {
+	reply, err := c.conn.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: c.subject(to), Header: c.header, Data: c.data})
 	if err != nil {
 		return nil, err
 	}

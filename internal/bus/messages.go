@@ -26,7 +26,7 @@ type Heartbeat struct {
 	Instance string `json:"instance"`
 	// Location tells apart two agents with one Instance, as on a cloned disk. It
 	// stays the same when an agent restarts, and changes when its host does.
-	Location string `json:"location,omitempty"`
+	Location string `json:"location"`
 	// Waited is how long this agent has been told to wait, without a break.
 	Waited time.Duration `json:"waited,omitempty"`
 	Labels []string      `json:"labels"`
@@ -34,7 +34,7 @@ type Heartbeat struct {
 	// Holding is the attempt that the agent is attending to.
 	Holding job.AttemptID `json:"holding,omitempty"`
 	// QueueMissing says that the agent cannot find its work queue in NATS.
-	QueueMissing bool `json:"deaf,omitempty"`
+	QueueMissing bool `json:"queue_missing,omitempty"`
 	// Unshipped is how many bytes the agent has yet to send.
 	Unshipped int64 `json:"unshipped,omitempty"`
 	// Leaving is a pilot's last word.
@@ -45,7 +45,7 @@ type Heartbeat struct {
 type Orders struct {
 	// Refusal, if set, is why this agent may not act for the node.
 	Refusal string `json:"refusal,omitempty"`
-	// Wait, if set, is why it may not do so yet. Only an agent that gives a Location is told this.
+	// Wait, if set, is why it may not do so yet.
 	Wait string `json:"wait,omitempty"`
 	// Run is the attempt to claim, or to carry on with.
 	Run job.AttemptID `json:"run,omitempty"`

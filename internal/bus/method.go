@@ -1,16 +1,20 @@
 package bus
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
 )
 
 const (
-	// Version is that of the messages. An orchestrator also serves the one before, so that agents can be upgraded later.
-	Version = 2
-	// versionHeader is absent from a request of version 1.
-	versionHeader = "Gpusweep-Version"
+	// Protocol numbers all that an agent and an orchestrator must agree on: the messages, the plans and the
+	// journals. An orchestrator serves only agents with its own number, so any change to those raises it.
+	Protocol = 3
+	// protocolHeader keeps its name in every release, as do the subject and the envelope's Error of a
+	// heartbeat. That lets any two releases tell each other that they differ.
+	protocolHeader = "Gpusweep-Version"
 	// requestIDHeader is the same on every copy of one request.
 	requestIDHeader = "Gpusweep-Request"
 
@@ -21,14 +25,15 @@ const (
 const (
 	// toAny is for whichever one orchestrator NATS picks.
 	toAny = ""
-	// toAll is for every orchestrator. The agents of earlier releases send their slow requests there.
-	toAll = "all"
-	// toStandby asks which orchestrators could take a copy of a request. It carries only the request's id.
-	toStandby = "standby"
+	// toAnyIdle is the same for a copy of a late request, which an orchestrator drops if it has no room for it.
+	toAnyIdle = "copy"
 )
 
 // A Method is one kind of request from an agent.
 type Method[Request, Reply any] struct{ name string }
+
+// Name is the method's part of a subject.
+func (m Method[_, _]) Name() string { return m.name }
 
 func (m Method[_, _]) subject(token, to string) string {
 	subject := "gpusweep.node." + token + "." + m.name
@@ -46,19 +51,18 @@ type envelope[Reply any] struct {
 	From string `json:"from,omitempty"`
 }
 
-// checkVersion returns an error unless this orchestrator can serve a request with that version header.
-func checkVersion(header string) error {
-	version := 1
-	if header != "" {
-		version, _ = strconv.Atoi(header) // what is not a number counts as too old
+// ErrProtocol is the cause of a refusal to serve an agent of another release.
+var ErrProtocol = errors.New("the agent and the orchestrator are of different releases")
+
+// checkProtocol returns an ErrProtocol unless a request's header has this orchestrator's number.
+func checkProtocol(header string) error {
+	protocol, _ := strconv.Atoi(header) // what is not a number counts as older
+	if protocol == Protocol {
+		return nil
 	}
-	switch {
-	case version > Version:
-		const advice = "upgrade the orchestrators first"
-		return fmt.Errorf("the agent's messages are of version %d, and this orchestrator's of %d; %s", version, Version, advice)
-	case version < Version-1:
-		const advice = "upgrade the agent"
-		return fmt.Errorf("the agent's messages are of version %.20q, and this orchestrator's of %d; %s", header, Version, advice)
+	advice := "install the orchestrator's release of the agent on this host, and restart the agent"
+	if protocol > Protocol {
+		advice = "upgrade the orchestrators first, or install their release of the agent on this host"
 	}
-	return nil
+	return fmt.Errorf("%w (protocol %.20s and %d): %s", ErrProtocol, cmp.Or(header, "unknown"), Protocol, advice)
 }

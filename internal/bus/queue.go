@@ -2,11 +2,11 @@ package bus
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"gpusweep/internal/job"
@@ -14,8 +14,6 @@ import (
 
 const (
 	stream = "GPUSWEEP_ASSIGNMENTS"
-	// phaseHeader has a notice's Phase. The agents of earlier releases read only the body, which is its Attempt.
-	phaseHeader = "Gpusweep-Phase"
 	// maxQueued is how many notices wait for one node. Only the latest matters, and with
 	// more, NATS would search the notices of all other nodes each time that it drops one.
 	maxQueued = 1
@@ -59,26 +57,26 @@ func (c *Conn) createConsumer(ctx context.Context, node string) error {
 	return nil
 }
 
-// A Notice names an attempt to be claimed or, if the node holds it already, one of which there is news.
+// A Notice names an attempt to be claimed or, if the node holds it already, one that has changed.
 type Notice struct {
-	Attempt job.AttemptID
-	// Phase is set if the news is that the attempt's gang has entered it.
-	Phase job.GangPhase
+	Attempt job.AttemptID `json:"attempt"`
+	// Phase is set if the change is that the attempt's gang has entered it.
+	Phase job.GangPhase `json:"phase,omitempty"`
 }
 
 // PassesBarrier reports whether the notice only lets a member go on. A gang never goes back, so that
-// holds however late the notice is. For any other news, the agent asks with a heartbeat.
+// holds however late the notice is. For any other change, the agent asks with a heartbeat.
 func (n Notice) PassesBarrier() bool {
 	return n.Phase == job.GangChecking || n.Phase == job.GangReleased
 }
 
 // Notify puts a notice on a node's queue. If the message is lost, the next heartbeat says the same.
 func (c *Conn) Notify(node string, n Notice) error {
-	msg := &nats.Msg{Subject: queueSubject(token(node)), Data: []byte(n.Attempt)}
-	if n.Phase != "" {
-		msg.Header = nats.Header{phaseHeader: {string(n.Phase)}}
+	data, err := json.Marshal(n)
+	if err != nil {
+		return fmt.Errorf("encoding a notice: %w", err)
 	}
-	return c.nc.PublishMsg(msg)
+	return c.nc.Publish(queueSubject(token(node)), data)
 }
 
 // Consume passes on the agent's notices until ctx ends or the queue is
@@ -105,7 +103,10 @@ func fetch(ctx context.Context, consumer jetstream.Consumer, notified func(Notic
 		return err
 	}
 	for msg := range batch.Messages() {
-		notified(Notice{Attempt: job.AttemptID(msg.Data()), Phase: job.GangPhase(msg.Headers().Get(phaseHeader))})
+		var notice Notice
+		if json.Unmarshal(msg.Data(), &notice) == nil { // the next heartbeat says what a damaged one did
+			notified(notice)
+		}
 		_ = msg.Ack() // a redelivery does no harm
 	}
 	return nil

@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -21,7 +22,7 @@ type Handler[Request, Reply any] func(ctx context.Context, node string, request 
 // them with any other orchestrator. The node's name comes from the subject,
 // which NATS can authorise, and never from the payload.
 func (m Method[Request, Reply]) Serve(ctx context.Context, c *Conn, handle Handler[Request, Reply]) error {
-	work := &workload{slots: make(chan struct{}, maxInProgress)}
+	work := &inProgress{slots: make(chan struct{}, maxInProgress)}
 	// The workers last, because a new goroutine would spend a tenth of a request's time on growing its stack.
 	tasks := make(chan func(), maxInProgress)
 	for range maxInProgress {
@@ -38,10 +39,9 @@ func (m Method[Request, Reply]) Serve(ctx context.Context, c *Conn, handle Handl
 			m.answer(ctx, c, node, msg, handle)
 		}
 	}
-	volunteer := func(msg *nats.Msg) {
-		_, ok := sender(msg)
-		if ok && work.couldTake(msg.Header.Get(requestIDHeader)) {
-			_ = msg.Respond([]byte(c.id)) // the agent asks again
+	receiveCopy := func(msg *nats.Msg) {
+		if work.couldTake(msg.Header.Get(requestIDHeader)) {
+			receive(msg)
 		}
 	}
 
@@ -51,8 +51,7 @@ func (m Method[Request, Reply]) Serve(ctx context.Context, c *Conn, handle Handl
 	}{
 		{toAny, "orchestrators", receive},
 		{c.id, "", receive},
-		{toAll, "", receive},
-		{toStandby, "", volunteer},
+		{toAnyIdle, "orchestrators", receiveCopy},
 	}
 	for _, s := range subscriptions {
 		if _, err := c.nc.QueueSubscribe(m.subject("*", s.to), s.group, s.handler); err != nil {
@@ -81,7 +80,9 @@ func sender(msg *nats.Msg) (node string, ok bool) {
 	return nodeOf(token), strings.HasPrefix(msg.Reply, inbox(token)+".")
 }
 
-func (m Method[Request, Reply]) answer(ctx context.Context, c *Conn, node string, msg *nats.Msg, handle Handler[Request, Reply]) {
+func (m Method[Request, Reply]) answer(
+	ctx context.Context, c *Conn, node string, msg *nats.Msg, handle Handler[Request, Reply],
+) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	answer := envelope[Reply]{From: c.id}
@@ -95,13 +96,14 @@ func (m Method[Request, Reply]) answer(ctx context.Context, c *Conn, node string
 		answer.Error = err.Error()
 	}
 	replyErr := respond(msg, answer)
-	if (err != nil || replyErr != nil) && ctx.Err() == nil {
+	// An agent of another release goes on asking until it is replaced, and Rejected has reported it.
+	if (err != nil || replyErr != nil) && ctx.Err() == nil && !errors.Is(err, ErrProtocol) {
 		slog.Warn("request failed", "method", m.name, "node", node, "cause", answer.Error, "reply", replyErr)
 	}
 }
 
 func decode[Request any](msg *nats.Msg) (request Request, _ error) {
-	if err := checkVersion(msg.Header.Get(versionHeader)); err != nil {
+	if err := checkProtocol(msg.Header.Get(protocolHeader)); err != nil {
 		return request, err
 	}
 	err := json.Unmarshal(msg.Data, &request)
@@ -116,14 +118,14 @@ func respond[Reply any](msg *nats.Msg, answer envelope[Reply]) error {
 	return msg.Respond(data)
 }
 
-// A workload is the requests of one kind that an orchestrator is working on.
-type workload struct {
+// inProgress holds the requests of one kind that an orchestrator is working on.
+type inProgress struct {
 	slots chan struct{}
 	ids   sync.Map
 }
 
 // begin waits for a free slot, and returns the function that frees it.
-func (w *workload) begin(id string) (done func()) {
+func (w *inProgress) begin(id string) (done func()) {
 	w.ids.Store(id, true)
 	w.slots <- struct{}{}
 	return func() {
@@ -133,7 +135,7 @@ func (w *workload) begin(id string) (done func()) {
 }
 
 // couldTake reports whether a copy of a request would be new here, and be started at once.
-func (w *workload) couldTake(id string) bool {
-	_, inProgress := w.ids.Load(id)
-	return !inProgress && len(w.slots) < cap(w.slots)
+func (w *inProgress) couldTake(id string) bool {
+	_, known := w.ids.Load(id)
+	return !known && len(w.slots) < cap(w.slots)
 }

@@ -20,6 +20,8 @@ type Event struct {
 	At       time.Time     `json:"at"`
 	Stage    job.Stage     `json:"stage,omitempty"`
 	Progress *job.Progress `json:"progress,omitempty"`
+	// Command is one that the runner is about to run, as a shell would spell it.
+	Command string `json:"command,omitempty"`
 	// Member is the latest status of a gang's member. Only the runner reports it.
 	Member *job.MemberStatus `json:"member,omitempty"`
 	// LoadEnd ends one load of a shared server, and settles its job. The attempt may go on
@@ -101,6 +103,18 @@ func Parse(data []byte) (events []Event, damaged int) {
 		}
 	}
 	return events, damaged
+}
+
+// Commands returns those in a journal, in order.
+func Commands(data []byte) []string {
+	var commands []string
+	events, _ := Parse(data)
+	for _, e := range events {
+		if e.Command != "" {
+			commands = append(commands, e.Command)
+		}
+	}
+	return commands
 }
 
 // WholeLines drops a last line that is still being written.

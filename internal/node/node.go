@@ -61,6 +61,8 @@ func (n *Node) Activity() string {
 		return "removed"
 	case n.Away():
 		return "no pilot"
+	case !n.Online && n.Facts.Unready != "":
+		return "offline, and not ready: " + n.Facts.Unready
 	case !n.Online:
 		return "offline"
 	case n.Facts.Unready != "":

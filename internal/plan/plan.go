@@ -81,6 +81,7 @@ type Workload struct {
 	Warmup        int          `json:"warmup_requests_per_lane" doc:"How many requests each lane sends before measuring"`
 	StallTimeout  Seconds      `json:"stall_timeout_s" doc:"Seconds without progress after which the load fails"`
 	Acceptance    float64      `json:"acceptance_length,omitempty" doc:"The synthetic acceptance length that the server should show"`
+	RequirePower  bool         `json:"require_power,omitempty" doc:"The attempt fails unless power was measured throughout the load"`
 	Chat          bool         `json:"chat,omitempty" doc:"Send fixed-length prompts through the chat template"`
 	Script        *ScriptRun   `json:"script,omitempty" doc:"The script of InferenceX's that launches the server and makes the load"`
 	Client        *Process     `json:"client,omitempty" doc:"AIPerf's command"`

@@ -1,8 +1,8 @@
 package rundir
 
-// Everything in a Dir is named here, by who writes it. An agent picks up the
-// directories of the release before it, so no name ever changes. The journals
-// and the files in OutputDir are named in package journal, since they leave the host.
+// Everything in a Dir is named here, by who writes it. The journals and the files in
+// OutputDir are named in package journal, since they leave the host. An agent must be able to
+// destroy what any other release left, so PlanFile, ProtocolFile and SandboxFile keep their names.
 
 // What the agent writes.
 const (
@@ -10,6 +10,8 @@ const (
 	TokenFile = "claim.json"
 	// PlanFile holds the plan. It is written last, and so says that the claim was granted.
 	PlanFile = "plan.json"
+	// ProtocolFile holds the protocol number that the attempt was claimed under.
+	ProtocolFile = "protocol.json"
 	// SiteFile says where the host keeps models and datasets.
 	SiteFile = "site.json"
 	// SignaturesFile holds the failure signatures that the orchestrator adds to the built-in ones.
@@ -48,7 +50,7 @@ const (
 	OutputDir = "out"
 	// FilesDir holds the files of the plan, and what its commands write.
 	FilesDir = "files"
-	// ScratchDir holds what a gang's member needs only while it runs.
+	// ScratchDir holds what a launch needs only while it runs.
 	ScratchDir = "scratch"
 	// WorkspaceDir holds the copy of a checkout that a script runs in.
 	WorkspaceDir = "workspace"

@@ -9,10 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
 )
 
-// command prepares a command of the plan, and logs it as it will run.
+// command prepares a command of the plan, and records it as it will run.
 func (r *run) command(ctx context.Context, p plan.Process) (*exec.Cmd, error) {
 	if len(p.Argv) == 0 {
 		return nil, fmt.Errorf("the plan has an empty command for %s", p.Name)
@@ -31,8 +32,8 @@ func (r *run) command(ctx context.Context, p plan.Process) (*exec.Cmd, error) {
 		return nil, err
 	}
 	line := plan.CommandLine(slices.Concat(env, argv))
-	r.commands = append(r.commands, fmt.Sprintf("%.16000s", line))
 	r.logf("$ %s", line)
+	r.noteCommand(line)
 
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir = string(r.dir)
@@ -40,6 +41,15 @@ func (r *run) command(ctx context.Context, p plan.Process) (*exec.Cmd, error) {
 	cmd.Stderr = r.log
 	cmd.Env = slices.Concat(inheritedEnv(p), r.site.Env(), env)
 	return cmd, nil
+}
+
+// noteCommand adds a command to the result, and to the journal, which has it even if there is no result.
+func (r *run) noteCommand(line string) {
+	line = fmt.Sprintf("%.16000s", line)
+	r.commands = append(r.commands, line)
+	if err := r.record(journal.Event{Command: line}); err != nil {
+		r.logf("%v", err)
+	}
 }
 
 // inheritedEnv returns the runner's environment without the variables that a process unsets.

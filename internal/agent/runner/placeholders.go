@@ -80,7 +80,7 @@ func (r *run) choose(ctx context.Context, name string) (string, error) {
 	if plan.IsPort(name) {
 		return r.ports.allocate()
 	}
-	return "", errors.New("this agent does not know the placeholder; upgrade it")
+	return "", errors.New("there is no such placeholder")
 }
 
 // gpuList returns the first GPUs of those that the attempt holds, as in "0,1,2,3". With no set of its own,

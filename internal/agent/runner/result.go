@@ -23,7 +23,9 @@ func (r *run) accept(result measure.Result) error {
 func (r *run) metered(result measure.Result) error {
 	samples, samplingErr := r.member.power()
 	if err := result.SetPower(samples); err != nil {
-		r.logf("the result has no energy figures: %v", errors.Join(err, samplingErr, r.meter.err))
+		if err := r.lackPower(errors.Join(err, samplingErr, r.meter.err)); err != nil {
+			return err
+		}
 	}
 	if err := r.accept(result); err != nil {
 		return err
@@ -31,5 +33,14 @@ func (r *run) metered(result measure.Result) error {
 	if err := load.WriteResult(r.artifactDir(), r.measurement.Metrics); err != nil {
 		return fmt.Errorf("writing the result: %w", err)
 	}
+	return nil
+}
+
+// lackPower deals with a load whose power was not measured. That fails the attempt only if the plan requires power.
+func (r *run) lackPower(cause error) error {
+	if r.plan.Workload.RequirePower {
+		return fmt.Errorf("the recipe requires power, which was not measured throughout the load: %w", cause)
+	}
+	r.logf("the result has no energy figures: %v", cause)
 	return nil
 }

@@ -125,9 +125,9 @@ func TestFailuresNameTheirStageAndLog(t *testing.T) {
 			plan:  plan.Plan{Files: map[string]string{"../plan.json": ""}},
 			stage: job.StagePrepare, message: "escapes", log: journal.RunnerLog,
 		},
-		"a placeholder is from a later release": {
+		"a placeholder is unknown": {
 			plan:  plan.Plan{Member: alone(plan.Process{Name: "server", Argv: []string{"${NOVEL}"}})},
-			stage: job.StageServer, message: "${NOVEL}: this agent does not know", log: journal.RunnerLog,
+			stage: job.StageServer, message: "${NOVEL}: there is no such placeholder", log: journal.RunnerLog,
 		},
 		"a sidecar exits": {
 			plan:  plan.Plan{Member: alone(shellService("store", job.RoleSidecar, "echo bye"))},
@@ -189,6 +189,11 @@ func TestCommandGetsThePlansEnvironment(t *testing.T) {
 	})
 	testrig.Check(t, err)
 	testrig.Check(t, cmd.Run())
+	data, err := os.ReadFile(r.dir.Path(journal.Runner))
+	testrig.Check(t, err)
+	if got := journal.Commands(data); len(got) != 1 || !strings.HasPrefix(got[0], "REPLACED=0,1,2,3 SAME=") {
+		t.Errorf("the journal has %s", data)
+	}
 	port, other := r.bound[plan.Port], r.bound[plan.NamedPort("store")]
 	if port == other {
 		t.Errorf("both ports are %s", port)

@@ -88,6 +88,16 @@ func TestScriptsPowerComesFromTheJobsGPUs(t *testing.T) {
 	}
 }
 
+func TestRequiredPowerThatWasNotMeasuredFailsTheAttempt(t *testing.T) {
+	r := newScriptRun(t, writeResult, nil)
+	r.plan.Workload.RequirePower = true
+	end := r.execute(t.Context())
+	if end.Failure == nil {
+		t.Fatalf("the run ended as %s", end.State)
+	}
+	testrig.WantText(t, end.Failure.Message, "requires power, which was not measured")
+}
+
 func TestScriptThatIgnoresModelPathGetsTheStagedModel(t *testing.T) {
 	tools := t.TempDir()
 	writeTestFile(t, filepath.Join(tools, "hf"), "#!/bin/sh\necho \"fetching $2\"")

@@ -167,7 +167,9 @@ func (s *scriptRun) takeScriptResult() error {
 		return err
 	}
 	if err := s.addPower(result); err != nil {
-		s.logf("the result has no energy figures: %v", err)
+		if err := s.lackPower(err); err != nil {
+			return err
+		}
 	}
 	return s.accept(result)
 }

@@ -85,7 +85,7 @@ func (s *scriptRun) recordCommands() {
 		}
 	}
 	for _, command := range commands {
-		s.commands = append(s.commands, fmt.Sprintf("%.16000s", command))
+		s.noteCommand(command)
 	}
 }
 

@@ -29,7 +29,7 @@ func (s Site) MemberPath(dir rundir.Dir, model, placeholder string) (string, err
 	case plan.HubCache:
 		return filepath.Join(s.HubDir(), "hub"), nil
 	}
-	return "", errors.New("this agent does not know the placeholder; upgrade it")
+	return "", errors.New("there is no such placeholder")
 }
 
 // A Mount is one of a member's mounts, with its path on this host.

@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -54,23 +55,32 @@ func (c *Controller) renew(ctx context.Context, name string, h bus.Heartbeat) (s
 	return c.store.Renew(ctx, beat)
 }
 
+// refuseProtocol shows on a node why its agent is not served, and so keeps jobs off it. Its lease is left to expire.
+func (c *Controller) refuseProtocol(ctx context.Context, name string, heartbeat []byte, why error) error {
+	var sender struct {
+		Instance string `json:"instance"`
+	}
+	if err := json.Unmarshal(heartbeat, &sender); err != nil {
+		return err
+	}
+	return c.store.MarkUnready(ctx, name, sender.Instance, why.Error())
+}
+
 // checkTakeOver returns nil if an agent may take a lease that is held from another location.
 //
 // With the same instance, it is either on a host that has rebooted or on a clone of that
 // host. Only time tells which: the holder is heard again, or it stays silent. The newcomer
 // must itself have waited through that silence, since after an outage everyone has been silent.
 func checkTakeOver(name string, holder store.LeaseHolder, h bus.Heartbeat, longSilence time.Duration) error {
-	// The agents of earlier releases give no location, and do not count their wait.
-	waitedEnough := h.Waited >= longSilence || h.Location == ""
 	switch {
 	case holder.Instance != h.Instance:
 		const advice = "stop it and wait for its lease to expire, or choose another --name"
 		return store.Conflict(fmt.Sprintf("another agent is online as %s; %s", name, advice))
 	case holder.Silence+beatSlack < h.Waited:
 		const advice = "give this one its own --name and an empty --work-dir"
-		return store.Conflict(fmt.Sprintf(
-			"another agent is online as %s, and the two have copies of one work directory, as from a cloned disk; %s", name, advice))
-	case holder.Silence < longSilence || !waitedEnough:
+		const cause = "the two have copies of one work directory, as from a cloned disk"
+		return store.Conflict(fmt.Sprintf("another agent is online as %s, and %s; %s", name, cause, advice))
+	case holder.Silence < longSilence || h.Waited < longSilence:
 		return errWait
 	}
 	return nil

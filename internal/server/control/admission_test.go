@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -31,8 +32,6 @@ func TestCheckTakeOver(t *testing.T) {
 		{"the holder's last heartbeat was late", "same", "there", 4500 * time.Millisecond, 5 * second, "wait"},
 		{"the holder is heard again", "same", "there", 2 * second, 5 * second, "refused"},
 		{"the holder has gone", "same", "there", 17 * second, 15 * second, "taken"},
-		{"an earlier release, too soon", "same", "", 2 * second, 0, "wait"},
-		{"an earlier release", "same", "", 15 * second, 0, "taken"},
 	}
 	for _, test := range tests {
 		holder := store.LeaseHolder{Instance: "same", Silence: test.silence}
@@ -68,7 +67,7 @@ func (f *fixture) answer(name string, h bus.Heartbeat) string {
 }
 
 func TestCloneIsRefusedAndARebootedHostTakesOver(t *testing.T) {
-	f := newFixture(t, "a") // by an agent that gives no location
+	f := newFixture(t)
 	original := bus.Heartbeat{Location: "here"}
 	testrig.WantText(t, f.answer("a", original), "accepted")
 
@@ -80,6 +79,26 @@ func TestCloneIsRefusedAndARebootedHostTakesOver(t *testing.T) {
 	testrig.WantText(t, f.answer("a", bus.Heartbeat{Location: "rebooted"}), "wait")
 	testrig.WantText(t, f.answer("a", bus.Heartbeat{Location: "rebooted", Waited: 16 * time.Second}), "accepted")
 	testrig.WantText(t, f.answer("a", original), "wait")
+}
+
+func TestAgentOfAnotherProtocolKeepsJobsOffItsNode(t *testing.T) {
+	f := newFixture(t)
+	testrig.WantText(t, f.answer("a", bus.Heartbeat{}), "accepted")
+	refuse := func(instance string) {
+		f.setAside(t.Context(), "a", bus.Heartbeats.Name(), fmt.Appendf(nil, `{"instance": %q}`, instance), bus.ErrProtocol)
+	}
+	refuse("another under the same name")
+	if n := f.node("a"); !n.Available() {
+		t.Errorf("a second agent has left the node %s", n.Activity())
+	}
+	refuse("instance")
+	if n := f.node("a"); n.Available() || n.Facts.Unready != bus.ErrProtocol.Error() {
+		t.Errorf("after the refusal, the node is %s", n.Activity())
+	}
+	testrig.WantText(t, f.answer("a", bus.Heartbeat{}), "accepted")
+	if n := f.node("a"); !n.Available() {
+		t.Errorf("after the upgrade, the node is %s", n.Activity())
+	}
 }
 
 func (f *fixture) issue(grant access.Grant) context.Context {

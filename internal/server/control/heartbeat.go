@@ -23,8 +23,7 @@ func (c *Controller) heartbeat(ctx context.Context, name string, h bus.Heartbeat
 		return orders, nil
 	}
 	lease, err := c.renew(ctx, name, h)
-	// An agent of an earlier release would take such orders for consent, so it gets the error and tries again.
-	if errors.Is(err, errWait) && h.Location != "" {
+	if errors.Is(err, errWait) {
 		orders.Wait = err.Error()
 		return orders, nil
 	}
@@ -87,7 +86,8 @@ func (c *Controller) makeQueues(ctx context.Context) {
 			if err == nil {
 				streak = failureStreak{}
 			} else if ctx.Err() == nil && streak.add(err, time.Now()) {
-				slog.Warn("cannot create a node's work queue, so its jobs start only at heartbeats; is JetStream enabled?", "node", name, "cause", err)
+				slog.Warn("cannot create a node's work queue, so its jobs start only at heartbeats; is JetStream enabled?",
+					"node", name, "cause", err)
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"errors"
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/bus"
@@ -40,4 +41,7 @@ func (c *Controller) ingest(ctx context.Context, name string, chunk bus.Chunk) (
 func (c *Controller) setAside(ctx context.Context, name, method string, data []byte, why error) {
 	message := api.SetAside{Node: name, Source: method, Reason: why.Error(), Data: string(data)}
 	_ = c.store.PutAside(ctx, message) // if this fails, the sender will repeat its request
+	if method == bus.Heartbeats.Name() && errors.Is(why, bus.ErrProtocol) {
+		_ = c.refuseProtocol(ctx, name, data, why) // likewise
+	}
 }

@@ -1,21 +1,8 @@
 package web
 
 import (
-	"slices"
 	"testing"
 )
-
-func TestCommandsAreReadFromTheRunnersLog(t *testing.T) {
-	const prefix = "2026-01-01 10:00:00 INFO gpusweep: "
-	log := prefix + "stage prepare\n" +
-		prefix + "$ sh -c 'echo it'\\''s\nfine'\nit's\n" +
-		prefix + "$ vllm serve m\n" +
-		prefix + "$ still being writ"
-	want := []string{"sh -c 'echo it'\\''s\nfine'", "vllm serve m"}
-	if got := commandsInLog(log); !slices.Equal(got, want) {
-		t.Errorf("the commands are %q, want %q", got, want)
-	}
-}
 
 func TestPasteableCommands(t *testing.T) {
 	const harmless = "vllm serve --max-num-batched-tokens 8 --eos-token x MAX_TOKENS=1"

@@ -160,7 +160,7 @@ func anOldFailureCanBeReached(d *dashboard) {
 func commandsAreAsTheyRan(d *dashboard) {
 	d.submit(config("tiny", 1, "mtp"))
 	r := d.start(1, "a")
-	r.write(journal.RunnerLog, "2026-01-01 10:00:00 INFO gpusweep: $ HF_TOKEN=hunter2 vllm serve /models/m --port 15001\nother output\n")
+	r.report(journal.Runner, journal.Event{Command: "HF_TOKEN=hunter2 vllm serve /models/m --port 15001"})
 	r.fail("gpu-oom")
 	d.Open(r.path())
 	d.Eval(`navigator.clipboard.writeText = async text => window.copied = text`)
