@@ -9,15 +9,14 @@ import (
 )
 
 // waitingGangs returns the gangs of the queue that are not about to start, and would if they had hosts.
-func waitingGangs(v *health.Verdict, queue []*job.Demand, starting []Assignment) []gangRequest {
+func waitingGangs(v *health.Verdict, queue []*job.Demand, starting []Assignment) []request {
 	p := &pass{Verdict: v}
 	queue = p.firstOfEachServer(queue)
 	turns := nextUnderHolds(v.Holds, queue)
-	var waiting []gangRequest
+	var waiting []request
 	for _, d := range queue {
-		starts := slices.ContainsFunc(starting, func(a Assignment) bool { return a.Job == d })
-		if d.Needs.Gang != nil && !starts && !v.Outage.Stops(d.Traits) && !p.heldBack(d, turns) {
-			waiting = append(waiting, gangRequest{Demand: d})
+		if d.Needs.Gang != nil && !starts(starting, d) && !v.Outage.Stops(d.Traits) && !p.heldBack(d, turns) {
+			waiting = append(waiting, requestFor(d))
 		}
 	}
 	return waiting
@@ -25,7 +24,7 @@ func waitingGangs(v *health.Verdict, queue []*job.Demand, starting []Assignment)
 
 // allocations returns what Slurm should lend for some gangs. Each gets one allocation,
 // since separate pilots would hold their hosts, and then exit, while waiting for each other.
-func allocations(v *health.Verdict, gangs []gangRequest, offer Offer) []node.Allocation {
+func allocations(v *health.Verdict, gangs []request, offer Offer) []node.Allocation {
 	arriving, held := presentAllocations(v)
 	room := offer.GangHosts - held
 	var wanted []node.Allocation
@@ -76,11 +75,11 @@ func presentAllocations(v *health.Verdict) (unused []int, held int) {
 
 // unfitForGang returns the known hosts that a gang's allocation should not have. A host that was
 // named in its failures is among them for a while, after which the pool may have no other to give.
-func unfitForGang(v *health.Verdict, g gangRequest) []string {
+func unfitForGang(v *health.Verdict, g request) []string {
 	hosts := []string{}
 	for i := range v.Nodes {
 		n := &v.Nodes[i]
-		justFailed := failuresOn(n.Name, g.Demand) > 0 && v.At.Sub(g.FailedAt) < pilotWait
+		justFailed := count(g.FailedOn, n.Name) > 0 && v.At.Sub(g.FailedAt) < pilotWait
 		if n.Name != g.tested && (justFailed || !usable(n, g.Demand, v.At)) {
 			hosts = append(hosts, n.Name)
 		}

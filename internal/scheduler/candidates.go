@@ -6,15 +6,16 @@ import (
 	"slices"
 	"time"
 
-	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
 
 // A candidate is a node that could be one of a gang's hosts.
 type candidate struct {
 	*node.Node
-	// place is the node's in the pool, which breaks ties.
+	// place is the node's index in the pool, which breaks ties.
 	place int
+	// staged rates what an idle node has of the gang's inputs.
+	staged int
 	// busy says that the gang cannot have the node now, and freeAt when it is expected to.
 	busy   bool
 	freeAt time.Time
@@ -22,7 +23,7 @@ type candidate struct {
 
 // candidates returns the nodes that could run the gang now or later, the soonest first.
 // It leaves out those that will be free too late to matter, which in a large pool is nearly all.
-func (p *pass) candidates(g gangRequest, offered []*node.Node) []candidate {
+func (p *pass) candidates(g request, offered []*node.Node) []candidate {
 	found := p.idleCandidates(g, offered)
 	if p.reservation != nil || g.hasAllItCouldChoose(found) {
 		return found
@@ -40,18 +41,16 @@ func (p *pass) candidates(g gangRequest, offered []*node.Node) []candidate {
 }
 
 // idleCandidates puts first the nodes that have the gang's inputs.
-func (p *pass) idleCandidates(g gangRequest, offered []*node.Node) []candidate {
+func (p *pass) idleCandidates(g request, offered []*node.Node) []candidate {
 	var found []candidate
-	stock := stockFor(g.Demand)
-	stocked := map[string]int{}
+	inputs := inputsOf(g.Demand)
 	for i := range p.Nodes {
 		if n := &p.Nodes[i]; slices.Contains(offered, n) && g.admits(n) {
-			found = append(found, candidate{Node: n, place: i})
-			stocked[n.Name] = stock(n)
+			found = append(found, candidate{Node: n, place: i, staged: inputs.stagedOn(n)})
 		}
 	}
 	slices.SortFunc(found, func(a, b candidate) int {
-		return cmp.Or(stocked[b.Name]-stocked[a.Name], p.compareTurns(a, b))
+		return cmp.Or(b.staged-a.staged, p.compareTurns(a, b))
 	})
 	return found
 }
@@ -59,7 +58,8 @@ func (p *pass) idleCandidates(g gangRequest, offered []*node.Node) []candidate {
 // compareTurns orders two idle nodes that suit a gang equally.
 //
 // In a large pool, the one that has been idle longer goes first. Otherwise the pool's last would be left over, and
-// reserved for one gang after another. A small pool keeps its order, which in the gang scenarios excludes fewer healthy hosts.
+// reserved for one gang after another. A small pool keeps its order, with which the gang scenarios exclude fewer
+// healthy hosts.
 func (p *pass) compareTurns(a, b candidate) int {
 	if len(p.Nodes) > LargePool && !a.IdleSince.Equal(b.IdleSince) {
 		return a.IdleSince.Compare(b.IdleSince)
@@ -105,16 +105,7 @@ func (h *soonestFree) Pop() any {
 
 // hasAllItCouldChoose reports whether the soonest candidates are enough, even if they include every host
 // that the gang would rather avoid. That is not known for a gang that needs one domain, or one certain node.
-func (g gangRequest) hasAllItCouldChoose(soonest []candidate) bool {
+func (g request) hasAllItCouldChoose(soonest []candidate) bool {
 	avoided := len(g.FailedOn) + len(g.Suspects) + len(g.poolSuspects)
 	return !g.Needs.Gang.OneDomain && g.tested == "" && len(soonest) >= g.Hosts()+avoided
-}
-
-// admits reports whether a node may be one of the gang's hosts. The peers of a tested node must be in good standing.
-func (g gangRequest) admits(n *node.Node) bool {
-	purpose := g.purpose
-	if g.tested != "" && n.Name != g.tested {
-		purpose = job.Work
-	}
-	return n.Available() && n.Suits(g.Demand) && n.Bar(g.Traits, purpose) == nil
 }

@@ -36,7 +36,8 @@ func TestLookingAtTheSoonestNodesIsEnough(t *testing.T) {
 		got := scheduler.Plan(pool, []*job.Demand{gang})
 		want := scheduler.Plan(pool, []*job.Demand{changed(gang, oneDomain)})
 		sameHosts := func(a, b scheduler.Assignment) bool { return slices.Equal(a.Gang, b.Gang) }
-		if !slices.EqualFunc(got.Assignments, want.Assignments, sameHosts) || !slices.Equal(got.Reserved, want.Reserved) {
+		if !slices.EqualFunc(got.Assignments, want.Assignments, sameHosts) ||
+			!slices.Equal(got.Reserved, want.Reserved) {
 			t.Fatalf("with the hours left %v and the job %+v: got %+v, want %+v", hoursLeft, gang, got, want)
 		}
 		started += len(got.Assignments)

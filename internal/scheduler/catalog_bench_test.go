@@ -22,7 +22,8 @@ import (
 // rackSize is how many hosts share an NVLink domain on GB200 and GB300. It is also the largest gang of the catalog.
 const rackSize = 18
 
-// The target is 90%. Each runner label of InferenceX's catalog is a pool of one rack, or of two, and gets all its points at once.
+// The target is 90%. Each runner label of InferenceX's catalog is a pool of one rack, or of two,
+// and gets all its points at once.
 // A job takes between half and one and a half times what the scheduler expects. A GPU counts as busy while
 // a job holds its host. The figure is simulated.
 func BenchmarkCatalog(b *testing.B) {
@@ -57,7 +58,8 @@ func catalogQueues(b *testing.B) map[string][]*job.Demand {
 		testrig.Check(b, err)
 		return yamlfile.File{Name: name, Content: string(content)}
 	}
-	catalog, err := inferencex.Load([]yamlfile.File{read("nvidia-master.yaml"), read("amd-master.yaml")}, read("runners.yaml"))
+	catalog, err := inferencex.Load([]yamlfile.File{read("nvidia-master.yaml"), read("amd-master.yaml")},
+		read("runners.yaml"))
 	testrig.Check(b, err)
 	rows, err := catalog.Expand(inferencex.Selection{NoEvals: true})
 	testrig.Check(b, err)
@@ -65,7 +67,9 @@ func catalogQueues(b *testing.B) map[string][]*job.Demand {
 	queues := map[string][]*job.Demand{}
 	for i := range rows {
 		row := &rows[i]
-		d := &job.Demand{Job: job.ID(i + 1), Purpose: job.Work, Runner: row.Runner, RunTime: row.RunTime(), Loads: len(row.Concs)}
+		d := &job.Demand{
+			Job: job.ID(i + 1), Purpose: job.Work, Runner: row.Runner, RunTime: row.RunTime(), Loads: len(row.Concs),
+		}
 		if row.Multinode() {
 			d.Needs.Gang = gangOf(row)
 		}

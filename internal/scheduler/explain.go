@@ -15,7 +15,8 @@ import (
 // maxExamples keeps a reason readable in a large pool.
 const maxExamples = 3
 
-func candidates(d *job.Demand, fleet []node.Node) iter.Seq[*node.Node] {
+// namedBy yields the nodes that have a job's runner label, and that its sweep allows.
+func namedBy(d *job.Demand, fleet []node.Node) iter.Seq[*node.Node] {
 	return func(yield func(*node.Node) bool) {
 		for i := range fleet {
 			if n := &fleet[i]; n.Serves(d.Runner) && d.Allows(n.Name) && !yield(n) {
@@ -36,7 +37,7 @@ func examples(reasons []string) string {
 // with the figures, or "". A pool with no nodes may yet get one that can.
 func Impossible(d *job.Demand, fleet []node.Node) string {
 	var reasons []string
-	for n := range candidates(d, fleet) {
+	for n := range namedBy(d, fleet) {
 		lack := n.Facts.Lacks(d.Needs)
 		if lack == "" {
 			return ""
@@ -52,9 +53,8 @@ func Impossible(d *job.Demand, fleet []node.Node) string {
 // TooLarge returns why the known nodes of a gang's pool are too few for it, or "".
 // A pool with no nodes may yet get enough, and Slurm may have hosts that it has never lent.
 func TooLarge(d *job.Demand, fleet []node.Node) string {
-	nodes := slices.Collect(candidates(d, fleet))
-	onSlurm := slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Facts.Pilot != nil })
-	if d.Needs.Gang == nil || len(nodes) == 0 || onSlurm {
+	nodes := slices.Collect(namedBy(d, fleet))
+	if d.Needs.Gang == nil || len(nodes) == 0 || slices.ContainsFunc(nodes, isOnSlurm) {
 		return ""
 	}
 	if most := mostInOneGang(d, nodes); most < d.Hosts() {
@@ -62,6 +62,8 @@ func TooLarge(d *job.Demand, fleet []node.Node) string {
 	}
 	return ""
 }
+
+func isOnSlurm(n *node.Node) bool { return n.Facts.Pilot != nil }
 
 // mostInOneGang returns how many of some nodes one gang could have.
 func mostInOneGang(d *job.Demand, nodes []*node.Node) (most int) {
@@ -100,13 +102,16 @@ func whyGangWaits(d *job.Demand, nodes []*node.Node) string {
 	most := mostInOneGang(d, fit)
 	switch {
 	case most >= d.Hosts():
-		return fmt.Sprintf("waiting for %s of %s at once; %d are idle", hostsOfGang(d), d.Runner, mostInOneGang(d, idle))
-	case slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Facts.Pilot != nil }):
-		return fmt.Sprintf("waiting for Slurm to lend %s of %s at once; agent slurm says how that is going", hostsOfGang(d), d.Runner)
+		return fmt.Sprintf("waiting for %s of %s at once; %d are idle",
+			hostsOfGang(d), d.Runner, mostInOneGang(d, idle))
+	case slices.ContainsFunc(nodes, isOnSlurm):
+		return fmt.Sprintf("waiting for Slurm to lend %s of %s at once; agent slurm says how that is going",
+			hostsOfGang(d), d.Runner)
 	case reasons == nil:
 		return fmt.Sprintf("needs %s, and %s has %d", hostsOfGang(d), d.Runner, most)
 	}
-	return fmt.Sprintf("needs %s, and only %d of %s can take it now: %s", hostsOfGang(d), most, d.Runner, examples(reasons))
+	return fmt.Sprintf("needs %s, and only %d of %s can take it now: %s",
+		hostsOfGang(d), most, d.Runner, examples(reasons))
 }
 
 // whyUnfit says why a node cannot take a job even when it is idle, or returns "".
@@ -126,9 +131,9 @@ func whyUnfit(d *job.Demand, n *node.Node) string {
 
 // WhyWaiting says what a queued job is waiting for.
 func WhyWaiting(d *job.Demand, fleet []node.Node, pools map[string]health.Status) string {
-	nodes := slices.Collect(candidates(d, fleet))
+	nodes := slices.Collect(namedBy(d, fleet))
 	if !slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Online }) {
-		if slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Away() && n.Suits(d) && n.Bar(d.Traits, d.Purpose) == nil }) {
+		if slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Away() && accepts(n, d) }) {
 			return fmt.Sprintf("waiting for Slurm to start a pilot of %s; agent slurm says how that is going", d.Runner)
 		}
 		if len(d.Only)+len(d.Except) > 0 {
@@ -157,9 +162,11 @@ func WhyWaiting(d *job.Demand, fleet []node.Node, pools map[string]health.Status
 		case d.Hosts() > 1:
 			return whyGangWaits(d, nodes)
 		case len(d.FailedOn) > 0:
-			return fmt.Sprintf("waiting for a free node of %s, after failing on %s", d.Runner, strings.Join(d.FailedOn, ", "))
+			return fmt.Sprintf("waiting for a free node of %s, after failing on %s",
+				d.Runner, strings.Join(d.FailedOn, ", "))
 		case len(d.RepeatsOn) > 0 && len(d.Only) != 1:
-			return fmt.Sprintf("waiting for a free node of %s, if possible one without another repeat of its point", d.Runner)
+			return fmt.Sprintf(
+				"waiting for a free node of %s, if possible one without another repeat of its point", d.Runner)
 		default:
 			return "waiting for a free node of " + d.Runner
 		}

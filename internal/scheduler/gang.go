@@ -24,16 +24,6 @@ type reservation struct {
 	until time.Time
 }
 
-// A gangRequest is a multi-node job to place, as work or as a probe.
-type gangRequest struct {
-	*job.Demand
-	purpose job.Purpose
-	// tested is the node that a probe is for, which must be one of the hosts.
-	tested string
-	// poolSuspects are the hosts that are likeliest to be behind the pool's failed gangs.
-	poolSuspects []string
-}
-
 // offered returns the idle nodes that a job may take.
 func (p *pass) offered(d *job.Demand) []*node.Node {
 	r := p.reservation
@@ -44,7 +34,7 @@ func (p *pass) offered(d *job.Demand) []*node.Node {
 }
 
 // placeGang starts a gang if all its hosts are idle. Otherwise it reserves hosts, unless another gang has.
-func (p *pass) placeGang(g gangRequest) {
+func (p *pass) placeGang(g request) {
 	offered := p.offered(g.Demand)
 	if p.reservation != nil && len(offered) < g.Hosts() {
 		return
@@ -72,12 +62,12 @@ func (p *pass) placeGang(g gangRequest) {
 
 // groups splits the candidates into the sets within which a gang can form. It leaves out the
 // nodes that were named in the job's failures, as far as the gang can do without them.
-func (g gangRequest) groups(candidates []candidate) [][]candidate {
+func (g request) groups(candidates []candidate) [][]candidate {
 	for allowed := range len(g.FailedOn) + 1 {
 		var groups [][]candidate
 		places := map[string]int{}
 		for _, c := range candidates {
-			if failuresOn(c.Name, g.Demand) > allowed && c.Name != g.tested {
+			if count(g.FailedOn, c.Name) > allowed && c.Name != g.tested {
 				continue
 			}
 			domain := ""
@@ -105,7 +95,7 @@ type quota struct {
 }
 
 // halfOf allows half of some suspect hosts, or as many as the gang needs if the group has too few others.
-func (g gangRequest) halfOf(suspects []string, group []candidate) *quota {
+func (g request) halfOf(suspects []string, group []candidate) *quota {
 	others := 0
 	for _, c := range group {
 		if !slices.Contains(suspects, c.Name) {
@@ -117,7 +107,7 @@ func (g gangRequest) halfOf(suspects []string, group []candidate) *quota {
 
 // choose returns the soonest hosts of a group, or nil. After a failure that named no member, it takes at
 // most half of that gang, and half of the pool's suspects. However the new gang does, it then halves them.
-func (g gangRequest) choose(group []candidate) []candidate {
+func (g request) choose(group []candidate) []candidate {
 	ofJob, ofPool := g.halfOf(g.Suspects, group), g.halfOf(g.poolSuspects, group)
 	if hosts := g.chooseWithin(group, ofJob, ofPool); hosts != nil {
 		return hosts
@@ -125,7 +115,7 @@ func (g gangRequest) choose(group []candidate) []candidate {
 	return g.chooseWithin(group, g.halfOf(g.Suspects, group))
 }
 
-func (g gangRequest) chooseWithin(group []candidate, quotas ...*quota) []candidate {
+func (g request) chooseWithin(group []candidate, quotas ...*quota) []candidate {
 	peersLeft := g.Hosts()
 	if g.tested != "" {
 		peersLeft--
@@ -164,12 +154,16 @@ func preferable(hosts, group, otherHosts, otherGroup []candidate) bool {
 		return len(group)
 	}
 	a, b := last(hosts), last(otherHosts)
-	return cmp.Or(compareBools(a.busy, b.busy), a.freeAt.Compare(b.freeAt), cmp.Compare(idle(group), idle(otherGroup))) < 0
+	return cmp.Or(
+		compareBools(a.busy, b.busy),
+		a.freeAt.Compare(b.freeAt),
+		cmp.Compare(idle(group), idle(otherGroup)),
+	) < 0
 }
 
 // startGang gives the hosts their places. Each retry turns the order by a third, so that even in
 // a pool with no spare host, a failure that follows a host can be told from one that follows a role.
-func (p *pass) startGang(g gangRequest, hosts []candidate) {
+func (p *pass) startGang(g request, hosts []candidate) {
 	order := make([]string, len(hosts))
 	for i, host := range hosts {
 		order[i] = host.Name
@@ -187,7 +181,7 @@ func (p *pass) startGang(g gangRequest, hosts []candidate) {
 
 // reserve keeps a gang's idle hosts for it. If more hosts than it needs are expected
 // by its start, as when a larger gang ends, that many of the idle ones stay free for others.
-func (p *pass) reserve(g gangRequest, hosts, group []candidate) {
+func (p *pass) reserve(g request, hosts, group []candidate) {
 	r := &reservation{until: last(hosts).freeAt}
 	spare := 0
 	// An attempt that is overdue may go on for any time, so it is not counted on.
@@ -211,7 +205,9 @@ func (p *pass) reserve(g gangRequest, hosts, group []candidate) {
 		}
 	}
 	p.reservation = r
-	p.idle = slices.DeleteFunc(p.idle, func(n *node.Node) bool { return slices.Contains(r.nodes, n) || n.Name == g.tested })
+	p.idle = slices.DeleteFunc(p.idle, func(n *node.Node) bool {
+		return slices.Contains(r.nodes, n) || n.Name == g.tested
+	})
 }
 
 func last(hosts []candidate) candidate { return hosts[len(hosts)-1] }

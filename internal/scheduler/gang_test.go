@@ -31,7 +31,9 @@ func gangPool(hoursLeft ...int) *health.Verdict {
 
 // sized returns a job that holds some hosts for some hours.
 func sized(id job.ID, hosts, hours int) *job.Demand {
-	d := &job.Demand{Job: id, Purpose: job.Work, Runner: "p", RunTime: time.Duration(hours)*time.Hour - job.TypicalStart}
+	d := &job.Demand{
+		Job: id, Purpose: job.Work, Runner: "p", RunTime: time.Duration(hours)*time.Hour - job.TypicalStart,
+	}
 	if hosts > 1 {
 		d.Needs.Gang = &job.GangNeeds{Members: make([]job.MemberNeeds, hosts)}
 	}
@@ -76,17 +78,24 @@ func TestGangsAndSharedServers(t *testing.T) {
 		queue queue
 		want  string
 	}{
-		"a small pool keeps its order": {changed(gangPool(0, 0, 0), idleFor(1, 2, 3)), queue{sized(1, 2, 1), sized(2, 1, 1)}, "j1:ab j2:c"},
+		"a small pool keeps its order": {
+			changed(gangPool(0, 0, 0), idleFor(1, 2, 3)), queue{sized(1, 2, 1), sized(2, 1, 1)}, "j1:ab j2:c",
+		},
 		"a large one goes by time idle": {
-			changed(gangPool(append([]int{0, 0, 0}, slices.Repeat([]int{1}, scheduler.LargePool)...)...), idleFor(1, 2, 3)),
+			changed(gangPool(append([]int{0, 0, 0}, slices.Repeat([]int{1}, scheduler.LargePool)...)...),
+				idleFor(1, 2, 3)),
 			queue{sized(1, 2, 1), sized(2, 1, 1)}, "j1:bc j2:a",
 		},
 		"all members at once":             {gangPool(0, 0, 0), queue{sized(1, 2, 1), sized(2, 1, 1)}, "j1:ab j2:c"},
 		"or none, and the idle ones wait": {gangPool(0, 0, 2), queue{sized(1, 3, 1), sized(2, 1, 3)}, ""},
-		"a job that ends sooner borrows":  {gangPool(0, 0, 2), queue{sized(1, 3, 1), sized(2, 1, 3), sized(3, 2, 1)}, "j3:ab"},
+		"a job that ends sooner borrows": {
+			gangPool(0, 0, 2), queue{sized(1, 3, 1), sized(2, 1, 3), sized(3, 2, 1)}, "j3:ab",
+		},
 		"nothing is lent past a due time": {gangPool(0, 0, -1), queue{sized(1, 3, 1), sized(2, 1, 1)}, ""},
-		"hosts that it will not need":     {gangPool(0, 0, 2, 2), queue{sized(1, 3, 1), sized(2, 1, 9), sized(3, 1, 9)}, "j2:b"},
-		"a gang that cannot form":         {gangPool(0, 0), queue{sized(1, 3, 1), sized(2, 1, 9)}, "j2:a"},
+		"hosts that it will not need": {
+			gangPool(0, 0, 2, 2), queue{sized(1, 3, 1), sized(2, 1, 9), sized(3, 1, 9)}, "j2:b",
+		},
+		"a gang that cannot form": {gangPool(0, 0), queue{sized(1, 3, 1), sized(2, 1, 9)}, "j2:a"},
 		"one NVLink domain": {
 			changed(gangPool(0, 0, 0), inDomains("xyy")), queue{changed(sized(1, 2, 1), oneDomain)}, "j1:bc",
 		},
@@ -94,13 +103,16 @@ func TestGangsAndSharedServers(t *testing.T) {
 			changed(gangPool(0, 0, 0, 0, 0), inDomains("xxxyy")), queue{changed(sized(1, 2, 1), oneDomain)}, "j1:de",
 		},
 		"only its own domain is reserved": {
-			changed(gangPool(0, 3, 0, 1), inDomains("xxyy")), queue{changed(sized(1, 2, 1), oneDomain), sized(2, 1, 9), sized(3, 1, 9)}, "j2:a",
+			changed(gangPool(0, 3, 0, 1), inDomains("xxyy")),
+			queue{changed(sized(1, 2, 1), oneDomain), sized(2, 1, 9), sized(3, 1, 9)}, "j2:a",
 		},
 		"a retry waits to do without the named member": {
-			gangPool(0, 0, 1), queue{changed(sized(1, 2, 1), func(d *job.Demand) { d.FailedOn = []string{"a"} }), sized(2, 1, 9)}, "j2:a",
+			gangPool(0, 0, 1),
+			queue{changed(sized(1, 2, 1), func(d *job.Demand) { d.FailedOn = []string{"a"} }), sized(2, 1, 9)}, "j2:a",
 		},
 		"or keeps half of the suspects": {
-			gangPool(0, 0, 0, 0), queue{changed(sized(1, 2, 1), func(d *job.Demand) { d.Suspects = []string{"a", "b"} })}, "j1:ac",
+			gangPool(0, 0, 0, 0),
+			queue{changed(sized(1, 2, 1), func(d *job.Demand) { d.Suspects = []string{"a", "b"} })}, "j1:ac",
 		},
 		"or, with no spare host, changes the roles": {
 			gangPool(0, 0, 0), queue{changed(sized(1, 3, 1), func(d *job.Demand) {
@@ -109,11 +121,15 @@ func TestGangsAndSharedServers(t *testing.T) {
 			})}, "j1:bca",
 		},
 		"the first pilots of an allocation wait for the rest": {
-			changed(gangPool(0), func(v *health.Verdict) { v.Nodes[0].Facts.Pilot = &node.Pilot{Hosts: 2, MinutesLeft: 600} }),
+			changed(gangPool(0), func(v *health.Verdict) {
+				v.Nodes[0].Facts.Pilot = &node.Pilot{Hosts: 2, MinutesLeft: 600}
+			}),
 			queue{sized(1, 1, 1), sized(2, 2, 1)}, "",
 		},
 		"a server starts once, with its lowest load": {
-			gangPool(0, 0), queue{changed(sized(1, 1, 1), sharing(8)), sized(2, 1, 1), changed(sized(3, 1, 1), sharing(4))}, "j3:a j2:b",
+			gangPool(0, 0),
+			queue{changed(sized(1, 1, 1), sharing(8)), sized(2, 1, 1), changed(sized(3, 1, 1), sharing(4))},
+			"j3:a j2:b",
 		},
 		"and not while it is loaded": {
 			changed(gangPool(1, 0), func(v *health.Verdict) { v.Nodes[0].Running.Server = "s1/key" }),
@@ -162,7 +178,8 @@ func TestALargeGangIsNotStarved(t *testing.T) {
 func TestSlurmIsAskedForOneAllocationForEachGang(t *testing.T) {
 	offer := scheduler.Offer{Labels: []string{"p"}, Pilots: 4, Minutes: 600, GangHosts: 7}
 	row := []*job.Demand{changed(sized(1, 3, 1), sharing(4)), changed(sized(2, 3, 1), sharing(8))}
-	queue := slices.Concat(row, []*job.Demand{sized(3, 1, 1), sized(4, 9, 1), changed(sized(5, 4, 1), oneDomain), sized(6, 2, 1)})
+	queue := slices.Concat(row,
+		[]*job.Demand{sized(3, 1, 1), sized(4, 9, 1), changed(sized(5, 4, 1), oneDomain), sized(6, 2, 1)})
 	pool := &health.Pool{}
 	wanted := scheduler.Pilots(health.Default, pool, queue, offer, noon)
 	if got := fmt.Sprint(wanted.Pilots, wanted.Gangs); got != "1 [{3 false [] } {4 true [] }]" {

@@ -22,7 +22,7 @@ type Offer struct {
 	Pilots int
 	// Minutes is how long a load each pilot has time for.
 	Minutes int
-	// GangHosts is how many hosts it may hold in all its allocations for gangs.
+	// GangHosts is how many hosts it may hold in all its allocations for gangs. It is 0 where the site allows none.
 	GangHosts int
 }
 
@@ -48,12 +48,12 @@ func Pilots(policy health.Policy, pool *health.Pool, queue []*job.Demand, offer 
 		return d.RunTime.Minutes() > float64(offer.Minutes)
 	})
 	w := Wanted{Present: []string{}, Hosts: []string{}, TooLong: len(queue) - len(fitting)}
-	var gangs []gangRequest
+	var gangs []request
 	for _, probe := range probesOfAbsent(policy, pool, offer, now) {
 		if probe.Job.Hosts() == 1 {
 			w.Hosts = append(w.Hosts, probe.Node)
 		} else {
-			gangs = append(gangs, gangRequest{Demand: probe.Job, tested: probe.Node})
+			gangs = append(gangs, requestForProbe(probe))
 		}
 	}
 	for i := range v.Nodes {
@@ -107,7 +107,8 @@ func imagineFleet(v *health.Verdict, queue []*job.Demand, offer Offer) *imagined
 	return fleet
 }
 
-// addNamed gives a pilot to a host that a job names, if it could use one. A job's runner is a host's name only if such a host is known.
+// addNamed gives a pilot to a host that a job names, if it could use one.
+// A job's runner is a host's name only if such a host is known.
 func (f *imaginedFleet) addNamed(name string, d *job.Demand, offer Offer) {
 	host := idealHost(name, offer)
 	i := slices.IndexFunc(f.Nodes, func(n node.Node) bool { return n.Name == name })
@@ -123,9 +124,10 @@ func (f *imaginedFleet) addNamed(name string, d *job.Demand, offer Offer) {
 	f.named[name] = true
 }
 
-// idealHost is an idle host that nothing is known against, and that is large enough for any job.
+// idealHost is an idle host that nothing is known against, and that is large enough for any job. If the site allows
+// gangs, jobs may also mount its paths, since one permission covers both. It has no address, and so joins no gang.
 func idealHost(name string, offer Offer) node.Node {
-	facts := node.Facts{GPUs: math.MaxInt, RDMA: []string{"any"}}
+	facts := node.Facts{GPUs: math.MaxInt, RDMA: []string{"any"}, Fabric: node.Fabric{Gangs: offer.GangHosts > 0}}
 	return node.Node{Name: name, Labels: offer.Labels, Online: true, Facts: facts}
 }
 
@@ -135,7 +137,7 @@ func unwelcome(v *health.Verdict, work []*job.Demand) []string {
 	for i := range v.Nodes {
 		n := &v.Nodes[i]
 		welcome := func(d *job.Demand) bool {
-			return usable(n, d, v.At) && failuresOn(n.Name, d) <= fewestFailures(d, v)
+			return usable(n, d, v.At) && count(d.FailedOn, n.Name) <= fewestFailures(d, v)
 		}
 		if n.Bar(nil, job.Work) != nil || len(work) > 0 && !slices.ContainsFunc(work, welcome) {
 			hosts = append(hosts, n.Name)

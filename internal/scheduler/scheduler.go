@@ -37,7 +37,13 @@ func (a *Assignment) Nodes() []string {
 }
 
 func (a *Assignment) running() *node.Running {
-	return &node.Running{Job: a.Job.Job, Arm: a.Job.Arm, Image: a.Job.Image, Purpose: a.Purpose, Server: a.Server, Due: a.Due}
+	d := a.Job
+	return &node.Running{Job: d.Job, Arm: d.Arm, Image: d.Image, Purpose: a.Purpose, Server: a.Server, Due: a.Due}
+}
+
+// starts reports whether one of the assignments is a job's.
+func starts(assignments []Assignment, d *job.Demand) bool {
+	return slices.ContainsFunc(assignments, func(a Assignment) bool { return a.Job == d })
 }
 
 // A Schedule is what to do with a pool's idle nodes.
@@ -56,8 +62,8 @@ type pass struct {
 	// started has the attempts of this pass, by node.
 	started     map[string]*node.Running
 	reservation *reservation
-	// gangs are the multi-node jobs of the queue.
-	gangs []*job.Demand
+	// queue has the jobs that need nodes of their own, in order.
+	queue []*job.Demand
 }
 
 // Assign is Plan for a caller that needs only the assignments.
@@ -74,13 +80,38 @@ func Plan(v *health.Verdict, queue []*job.Demand) Schedule {
 	}
 	p.placeProbes()
 	if !v.Outage.Stops(nil) {
-		p.placeJobs(p.firstOfEachServer(queue))
+		p.placeJobs(queue)
 	}
 	schedule := Schedule{Assignments: p.assignments}
 	if p.reservation != nil {
 		schedule.Reserved = append(names(p.reservation.nodes), p.reservation.tested...)
 	}
 	return schedule
+}
+
+// A request is a job to place, as work or as a probe.
+type request struct {
+	*job.Demand
+	purpose job.Purpose
+	// tested is the node that a probe is for, which must be one of the hosts.
+	tested string
+	// poolSuspects are the hosts that are likeliest to be behind the pool's failed gangs. Only a gang has them.
+	poolSuspects []string
+}
+
+func requestFor(d *job.Demand) request { return request{Demand: d, purpose: d.Purpose} }
+
+func requestForProbe(probe health.Probe) request {
+	return request{Demand: probe.Job, purpose: probe.Purpose, tested: probe.Node}
+}
+
+// admits reports whether a node may be one of the job's hosts. The peers of a tested node must be in good standing.
+func (r request) admits(n *node.Node) bool {
+	purpose := r.purpose
+	if r.tested != "" && n.Name != r.tested {
+		purpose = job.Work
+	}
+	return n.Available() && n.Bar(r.Traits, purpose) == nil && n.Suits(r.Demand)
 }
 
 // placeProbes starts with those of one node, whose nodes a gang must not take as peers.
@@ -92,38 +123,33 @@ func (p *pass) placeProbes() {
 	}
 	for _, probe := range p.Probes {
 		if probe.Job.Needs.Gang != nil {
-			p.placeGang(gangRequest{Demand: probe.Job, purpose: probe.Purpose, tested: probe.Node})
+			p.placeGang(requestForProbe(probe))
 		}
 	}
 }
 
 func (p *pass) placeJobs(queue []*job.Demand) {
-	for _, d := range queue {
-		if d.Needs.Gang != nil {
-			p.gangs = append(p.gangs, d)
-		}
+	if !p.hasNodesLeft() {
+		return
 	}
-	turns := nextUnderHolds(p.Holds, queue)
-	for _, d := range queue {
-		if len(p.idle) == 0 && (p.reservation == nil || len(p.reservation.nodes) == 0) {
-			return
-		}
+	p.queue = p.firstOfEachServer(queue)
+	turns := nextUnderHolds(p.Holds, p.queue)
+	for _, d := range p.queue {
 		switch {
+		case !p.hasNodesLeft():
+			return
 		case p.Outage.Stops(d.Traits), p.heldBack(d, turns):
 		case d.Needs.Gang != nil:
-			p.placeGang(gangRequest{Demand: d, purpose: d.Purpose})
+			p.placeGang(requestFor(d))
 		default:
 			p.placeSingle(d)
 		}
 	}
 }
 
-func (p *pass) placeSingle(d *job.Demand) {
-	n := p.bestNode(d, p.offered(d))
-	if n == nil {
-		return
-	}
-	p.assign(Assignment{Node: n.Name, Job: d, Purpose: d.Purpose, Server: d.Server})
+// hasNodesLeft reports whether any idle node could still be given or lent to a job.
+func (p *pass) hasNodesLeft() bool {
+	return len(p.idle) > 0 || p.reservation != nil && len(p.reservation.nodes) > 0
 }
 
 func (p *pass) assign(a Assignment) {
@@ -169,8 +195,13 @@ func After(v *health.Verdict, schedule Schedule) *health.Verdict {
 	return &after
 }
 
-func eligible(n *node.Node, d *job.Demand) bool {
-	return n.Available() && n.Suits(d) && n.Bar(d.Traits, d.Purpose) == nil
+// eligible reports whether a node could run a job, now or when it is next idle.
+func eligible(n *node.Node, d *job.Demand) bool { return n.Available() && accepts(n, d) }
+
+// accepts reports whether a job suits a node and no case keeps it off, whether or not the node is there.
+// A barred node stays idle and is asked about every job of the queue, so the cheaper test comes first.
+func accepts(n *node.Node, d *job.Demand) bool {
+	return n.Bar(d.Traits, d.Purpose) == nil && n.Suits(d)
 }
 
 func names(nodes []*node.Node) []string {

@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"slices"
-	"sync"
 	"time"
 
 	"gpusweep/internal/health"
@@ -13,96 +12,88 @@ import (
 // pilotWait is how long a retry waits for Slurm to lend another host. The others may all be drained.
 const pilotWait = 30 * time.Minute
 
-// failuresOn counts how often a job has failed on a node.
-func failuresOn(name string, d *job.Demand) int {
-	count := 0
-	for _, failed := range d.FailedOn {
-		if failed == name {
-			count++
+// count returns how often a node is in a list.
+func count(names []string, name string) int {
+	times := 0
+	for _, other := range names {
+		if other == name {
+			times++
 		}
 	}
-	return count
+	return times
+}
+
+// fewestOn returns how often the least listed node is in a list, among the nodes of a pool that qualify.
+func fewestOn(list []string, pool []node.Node, qualifies func(*node.Node) bool) int {
+	fewest := len(list)
+	for i := 0; i < len(pool) && fewest > 0; i++ {
+		if n := &pool[i]; qualifies(n) {
+			fewest = min(fewest, count(list, n.Name))
+		}
+	}
+	return fewest
 }
 
 // fewestFailures returns how often a job has failed on the node where it has
 // failed least, of those that could run it now or once they are idle. A retry
 // waits for such a node, since trying the same one again would prove nothing.
 func fewestFailures(d *job.Demand, v *health.Verdict) int {
-	fewest := len(d.FailedOn)
-	for i := 0; i < len(v.Nodes) && fewest > 0; i++ {
-		n := &v.Nodes[i]
+	return fewestOn(d.FailedOn, v.Nodes, func(n *node.Node) bool {
 		reachable := n.Available() || n.Away() && v.At.Sub(d.FailedAt) < pilotWait
-		if reachable && n.Suits(d) && n.Bar(d.Traits, d.Purpose) == nil {
-			fewest = min(fewest, failuresOn(n.Name, d))
-		}
-	}
-	return fewest
+		return reachable && accepts(n, d)
+	})
 }
 
-// repeatsOn counts the other repeats of a job's point that a node has had.
-func repeatsOn(name string, d *job.Demand) int {
-	count := 0
-	for _, used := range d.RepeatsOn {
-		if used == name {
-			count++
-		}
+// placeSingle gives a single-node job the idle node that has most of its inputs. It takes only a node where the job
+// has failed least and, among those, one with the fewest other repeats of its point, since the spread of the repeats
+// is meant to show how nodes differ too. If all such nodes are busy, the job waits.
+func (p *pass) placeSingle(d *job.Demand) {
+	offered := p.offered(d)
+	first := slices.IndexFunc(offered, func(n *node.Node) bool { return eligible(n, d) })
+	if first < 0 {
+		return
 	}
-	return count
-}
+	failures := fewestFailures(d, p.Verdict)
+	failedLeast := func(n *node.Node) bool { return eligible(n, d) && count(d.FailedOn, n.Name) <= failures }
+	repeats := fewestOn(d.RepeatsOn, p.Nodes, failedLeast)
 
-// fewestRepeats is like fewestFailures for the other repeats of a job's point, among the nodes where the job has
-// failed least. A repeat waits for such a node, since the spread is meant to show how nodes differ too.
-func fewestRepeats(d *job.Demand, v *health.Verdict, fewestFailures int) int {
-	fewest := len(d.RepeatsOn)
-	for i := 0; i < len(v.Nodes) && fewest > 0; i++ {
-		n := &v.Nodes[i]
-		if n.Available() && n.Suits(d) && n.Bar(d.Traits, d.Purpose) == nil && failuresOn(n.Name, d) <= fewestFailures {
-			fewest = min(fewest, repeatsOn(n.Name, d))
-		}
-	}
-	return fewest
-}
-
-// bestNode picks one of some idle nodes for a single-node job, or nil.
-func (p *pass) bestNode(d *job.Demand, idle []*node.Node) (best *node.Node) {
-	if len(idle) == 0 {
-		return nil
-	}
-	fewest := fewestFailures(d, p.Verdict)
-	repeats := fewestRepeats(d, p.Verdict, fewest)
-	stock := stockFor(d)
-	most := -1
-	for _, n := range idle {
-		if !eligible(n, d) || failuresOn(n.Name, d) > fewest || repeatsOn(n.Name, d) > repeats || p.lentForGang(n) {
+	var best *node.Node
+	inputs, mostStaged := inputsOf(d), -1
+	for _, n := range offered[first:] {
+		if !failedLeast(n) || count(d.RepeatsOn, n.Name) > repeats || p.lentForGang(n) {
 			continue
 		}
-		if stocked := stock(n); stocked > most {
+		if staged := inputs.stagedOn(n); staged > mostStaged {
 			best = n
-			most = stocked
+			mostStaged = staged
 		}
 	}
-	return best
+	if best != nil {
+		p.assign(Assignment{Node: best.Name, Job: d, Purpose: d.Purpose, Server: d.Server})
+	}
 }
 
-// stockFor returns a function that rates a node by what it has of a job's inputs.
-// The weights, which can be 1.5 TB, count for more than the image.
-func stockFor(d *job.Demand) func(*node.Node) int {
-	model := job.RepoInput("model", d.Model)
-	image := sync.OnceValue(func() job.Input { return job.ImageInput(d.Image) })
-	return func(n *node.Node) int {
-		stocked := 0
-		if n.Facts.Has(model) {
-			stocked += 2
-		}
-		if len(n.Facts.Staged) > 0 && slices.Contains(n.Facts.Staged, image()) {
-			stocked++
-		}
-		return stocked
+// inputs are the large downloads of a job, which a node that has them is spared.
+type inputs struct{ model, image job.Input }
+
+func inputsOf(d *job.Demand) inputs {
+	return inputs{model: job.RepoInput("model", d.Model), image: job.ImageInput(d.Image)}
+}
+
+// stagedOn rates a node by what it has of the inputs. The weights, which can be 1.5 TB, count for more than the image.
+func (in inputs) stagedOn(n *node.Node) int {
+	rating := 0
+	if n.Facts.Has(in.model) {
+		rating += 2
 	}
+	if slices.Contains(n.Facts.Staged, in.image) {
+		rating++
+	}
+	return rating
 }
 
 // lentForGang reports whether a node is one of several that Slurm lent at once, and a gang could use them.
-// Their pilots arrive one by one, and the first must not be given other work. A probe shows only with its own host.
+// Their pilots arrive one by one, and the first must not be given other work before the last has come.
 func (p *pass) lentForGang(n *node.Node) bool {
 	pilot := n.Facts.Pilot
 	if pilot == nil || pilot.Hosts < 2 {
@@ -111,19 +102,18 @@ func (p *pass) lentForGang(n *node.Node) bool {
 	if p.arrivedIn(pilot.Job) < pilot.Hosts {
 		return true
 	}
-	return slices.ContainsFunc(p.gangs, func(d *job.Demand) bool {
-		placed := slices.ContainsFunc(p.assignments, func(a Assignment) bool { return a.Job == d })
-		return !placed && d.Hosts() > 1 && d.Hosts() <= pilot.Hosts && eligible(n, d)
+	return slices.ContainsFunc(p.queue, func(d *job.Demand) bool {
+		return d.Hosts() > 1 && d.Hosts() <= pilot.Hosts && !starts(p.assignments, d) && eligible(n, d)
 	})
 }
 
 // arrivedIn counts the nodes whose latest pilot is one of a Slurm job's.
 func (p *pass) arrivedIn(slurmJob string) int {
-	count := 0
+	arrived := 0
 	for i := range p.Nodes {
 		if pilot := p.Nodes[i].Facts.Pilot; pilot != nil && pilot.Job == slurmJob {
-			count++
+			arrived++
 		}
 	}
-	return count
+	return arrived
 }

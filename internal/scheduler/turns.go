@@ -1,6 +1,8 @@
 package scheduler
 
 import (
+	"slices"
+
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 )
@@ -8,10 +10,10 @@ import (
 // firstOfEachServer leaves out of the queue the jobs that will get their turn on a shared server.
 // Of the jobs whose server is not loaded yet, the lowest concurrency takes the place of the first.
 func (p *pass) firstOfEachServer(queue []*job.Demand) []*job.Demand {
-	loaded := p.loadedServers(queue)
-	if len(loaded) == 0 {
+	if !slices.ContainsFunc(queue, func(d *job.Demand) bool { return d.Server != "" }) {
 		return queue
 	}
+	loaded := p.loadedServers()
 	var first []*job.Demand
 	places := map[string]int{}
 	for _, d := range queue {
@@ -30,23 +32,11 @@ func (p *pass) firstOfEachServer(queue []*job.Demand) []*job.Demand {
 	return first
 }
 
-// loadedServers says, of each server that the queue's jobs share, whether it is running on a node.
-func (p *pass) loadedServers(queue []*job.Demand) map[string]bool {
+// loadedServers returns the shared servers that are running on a node.
+func (p *pass) loadedServers() map[string]bool {
 	loaded := map[string]bool{}
-	for _, d := range queue {
-		if d.Server != "" {
-			loaded[d.Server] = false
-		}
-	}
-	if len(loaded) == 0 {
-		return nil
-	}
 	for i := range p.Nodes {
-		n := &p.Nodes[i]
-		if n.Running == nil || !n.Online {
-			continue
-		}
-		if _, wanted := loaded[n.Running.Server]; wanted {
+		if n := &p.Nodes[i]; n.Online && n.Running != nil && n.Running.Server != "" {
 			loaded[n.Running.Server] = true
 		}
 	}
