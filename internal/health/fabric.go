@@ -65,17 +65,11 @@ func (r *review) latestGangFailures() []*Attempt {
 			from = a.Ended
 		}
 	}
-	failures := filter(recent, func(a *Attempt) bool { return a.isOpenFailure() && a.Action != job.Confirm && a.Ended.After(from) })
+	failures := filter(recent, func(a *Attempt) bool {
+		return a.isOpenFailure() && a.Action != job.Confirm && a.Ended.After(from)
+	})
 	if len(failures) < fabricFailures {
 		return nil
 	}
 	return slices.DeleteFunc(failures, r.someMemberExplains)
-}
-
-func countArms(attempts []*Attempt) int {
-	arms := map[string]bool{}
-	for _, a := range attempts {
-		arms[a.Arm] = true
-	}
-	return len(arms)
 }

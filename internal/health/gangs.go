@@ -17,8 +17,9 @@ import (
 const (
 	// doubtLasts is how long a gang's failure keeps its hosts in doubt, if they pass nothing meanwhile.
 	doubtLasts = 24 * time.Hour
-	// tellingRun is how many of its latest failed gangs a host must not share with any one other, to stand out.
-	tellingRun = 3
+	// gangsCompared is how many of a host's latest failed gangs are compared with other hosts'.
+	// It stands out only if no other host was in all of them.
+	gangsCompared = 3
 )
 
 // judgeAsMember weighs the failed gangs that a node was in, where no member was named.
@@ -68,29 +69,24 @@ func (r *review) testAsMember(n *node.Node, c *node.Case) {
 	failedProbe := slices.ContainsFunc(probes, failed)
 	switch {
 	case s.bits < r.SuspectAsMemberAt:
-		r.closeCase(n, c, probes, fmt.Sprintf("is no longer suspect%s: its latest gangs do not set it apart", forTrait(c.Trait)))
+		r.clearSuspicion(n, c, probes, "its latest gangs do not set it apart")
 	case failedProbe && s.bits >= r.QuarantineAt && r.confirmations(s) >= r.Confirmations && r.fabricWorksSince(s):
-		c.Grounds = memberGrounds(s) + ", and it failed a job known to be good among sound peers"
-		c.Failed = len(s.failures())
-		c.Of = len(s.streak)
-		c.Wait = r.FirstWait
-		r.Blame = append(r.Blame, ids(s.failures())...)
-		r.move(n, c, node.Quarantined, s.streak, fmt.Sprintf("is quarantined%s: %s", forTrait(c.Trait), c.Grounds))
+		r.quarantine(n, c, s, memberGrounds(s)+", and it failed a job known to be good among sound peers")
 	case r.now.Sub(c.Since) >= r.SuspectFor && !failedProbe, r.now.Sub(c.Since) >= 4*r.SuspectFor:
-		n.ScoredFrom = r.now
-		r.closeCase(n, c, s.streak, fmt.Sprintf("is no longer suspect%s: nothing confirmed its failures in %.0f hours",
-			forTrait(c.Trait), r.now.Sub(c.Since).Hours()))
+		r.letSuspicionLapse(n, c, s, r.now.Sub(c.Since))
 	case !failedProbe || s.bits < r.QuarantineAt:
 		r.probe(n, r.provenJobWith(n, c.Shared), job.Probe)
 	}
 }
 
-// fabricWorksSince reports whether a gang has passed since a score's last failure, which an outage would otherwise explain.
+// fabricWorksSince reports whether a gang has passed since a score's last failure.
+// Until one has, an outage could explain the failures.
 func (r *review) fabricWorksSince(s score) bool {
 	failures := s.failures()
 	latest := failures[len(failures)-1]
 	return slices.ContainsFunc(r.peers().gangRuns, func(a *Attempt) bool {
-		return a.Passed && a.Traits.Overlaps(job.GangTraits) && a.Started.After(latest.Started) && a.Ended.After(latest.Ended)
+		isLater := a.Started.After(latest.Started) && a.Ended.After(latest.Ended)
+		return isLater && a.Passed && a.Traits.Overlaps(job.GangTraits)
 	})
 }
 
@@ -102,20 +98,12 @@ func (r *review) memberScore(n *node.Node, trait job.Trait) score {
 		return a.Traits.Has(trait) && isEvidence && !a.Void && !a.Started.Before(n.ScoredFrom)
 	}
 	// Peers can only lighten a failure, so most nodes need no comparison with them.
-	upperBound, start := addUp(history, inScope, func(*Attempt) float64 { return weight(r.ChanceFailure) })
+	upperBound, start := addUp(history, inScope, func(*Attempt) float64 { return r.maxWeight })
 	if upperBound < r.SuspectAsMemberAt {
 		return score{}
 	}
-	history = history[start:]
 	counts := func(a *Attempt) bool { return inScope(a) && (a.Passed || !r.anotherMemberExplains(a)) }
-	bits, start := addUp(history, counts, func(a *Attempt) float64 { return weight(r.rateWithout(n, a, trait)) })
-	s := score{bits: bits}
-	for i := start; i < len(history); i++ {
-		if counts(&history[i]) {
-			s.streak = append(s.streak, &history[i])
-		}
-	}
-	return s
+	return scoreOf(history[start:], counts, func(a *Attempt) float64 { return weight(r.rateWithout(n, a, trait)) })
 }
 
 // rateWithout is how often the gangs that a node was not in fail work like a failure's.
@@ -144,11 +132,11 @@ func (r *review) rateWithout(n *node.Node, failure *Attempt, trait job.Trait) fl
 // While one of them was in all the same gangs, or has the higher score, the two cannot be told apart.
 func (r *review) standsOut(n *node.Node, s score) bool {
 	failures := s.failures()
-	if !slices.ContainsFunc(failures, func(a *Attempt) bool { return a.Unnamed }) {
+	if !slices.ContainsFunc(failures, unnamed) {
 		return false // the node's ordinary score deals with these
 	}
 	// It is the latest failures that count, since an earlier one may have been chance.
-	failures = failures[max(len(failures)-tellingRun, 0):]
+	failures = failures[max(len(failures)-gangsCompared, 0):]
 	together := r.countMemberships(failures)
 	for i := range r.Nodes {
 		other := &r.Nodes[i]
@@ -168,12 +156,4 @@ func memberGrounds(s score) string {
 	failures := s.failures()
 	return fmt.Sprintf("%d of its last %d such gangs failed (%s), and no other member's record explains them",
 		len(failures), len(s.streak), failures[len(failures)-1].Class)
-}
-
-func countJobs(attempts []*Attempt) int {
-	jobs := map[job.ID]bool{}
-	for _, a := range attempts {
-		jobs[a.Job] = true
-	}
-	return len(jobs)
 }

@@ -58,7 +58,8 @@ type Attempt struct {
 	Action      job.Action
 	Fingerprint string
 
-	// Gang is set on the attempts of a gang's members. All but one of them follow, so that the gang can be counted once.
+	// Gang is set on the attempts of a gang's members.
+	// Follows is set on all of them but one, so that the gang can be counted once.
 	Gang    job.GangID
 	Follows bool
 	// Unnamed says that the attempt failed with its gang, whose verdict did not name this member.
@@ -72,9 +73,9 @@ type Attempt struct {
 	Void     bool
 }
 
-// tellsOfWork reports whether the attempt shows how its work does, because neither its node nor an outage
+// isEvidenceOnWork reports whether the attempt shows how its work does, because neither its node nor an outage
 // explains it. Only one member of a gang does.
-func (a *Attempt) tellsOfWork() bool { return !a.Void && !a.Blamed && !a.Follows }
+func (a *Attempt) isEvidenceOnWork() bool { return !a.Void && !a.Blamed && !a.Follows }
 
 // isOpenFailure reports whether the attempt is a failure that still counts against its job.
 func (a *Attempt) isOpenFailure() bool { return !a.Passed && !a.Void && !a.Refunded }
@@ -121,7 +122,8 @@ const (
 	OfPool  Kind = "pool"
 )
 
-// A Probe asks for a job that has passed to be run again on an idle node. For a multi-node job, the scheduler adds sound peers.
+// A Probe asks for a job that has passed to be run again on an idle node.
+// For a multi-node job, the scheduler adds sound peers.
 type Probe struct {
 	Node    string
 	Job     *job.Demand

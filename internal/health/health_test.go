@@ -27,19 +27,26 @@ func newStory(t *testing.T, nodes int) *story {
 	for i := range nodes {
 		s.Nodes = append(s.Nodes, node.Node{Name: string(rune('a' + i)), Labels: []string{"pool"}, Online: true})
 	}
-	s.Proven = []*job.Demand{{Job: 100, Runner: "pool", Arm: "proven", Traits: offload}, {Job: 101, Runner: "pool", Arm: "control"}}
+	s.Proven = []*job.Demand{
+		{Job: 100, Runner: "pool", Arm: "proven", Traits: offload},
+		{Job: 101, Runner: "pool", Arm: "control"},
+	}
 	return s
 }
 
 // add records attempts written as "a1-" or "b2+": node, job and outcome. They share an arm.
 func (s *story) add(action job.Action, attempts string) {
 	for text := range strings.FieldsSeq(attempts) {
-		s.record(text[:1], &job.Demand{Job: job.ID(text[1] - '0'), Arm: "arm", Traits: offload}, job.Work, text[2] == '+', action)
+		d := &job.Demand{Job: job.ID(text[1] - '0'), Arm: "arm", Traits: offload}
+		s.record(text[:1], d, job.Work, text[2] == '+', action)
 	}
 }
 
 func (s *story) record(name string, d *job.Demand, purpose job.Purpose, passed bool, action job.Action) {
-	a := health.Attempt{ID: job.AttemptID(fmt.Sprint(s.now.Unix())), Job: d.Job, Node: name, Arm: d.Arm, Traits: d.Traits, Purpose: purpose, Passed: passed, Started: s.now}
+	a := health.Attempt{
+		ID: job.AttemptID(fmt.Sprint(s.now.Unix())), Job: d.Job, Node: name, Arm: d.Arm, Traits: d.Traits,
+		Purpose: purpose, Passed: passed, Started: s.now,
+	}
 	s.now = s.now.Add(time.Minute)
 	if !passed {
 		a.Class = "crash"
@@ -113,7 +120,8 @@ func TestQuarantineWaitsForRetriesAndIsThenNarrowed(t *testing.T) {
 	s.add(job.Score, "c2+")
 	s.want(0, "quarantined")
 	s.probe(withoutOffload)
-	s.want(0, "quarantined for kv-offload", "failed 4 of 4", "other nodes passed 2 of 2", "passed a control without kv-offload")
+	s.want(0, "quarantined for kv-offload",
+		"failed 4 of 4", "other nodes passed 2 of 2", "passed a control without kv-offload")
 	if n := &s.Nodes[0]; n.Bar(nil, job.Work) != nil || n.Bar(offload, job.Work) == nil {
 		t.Error("the scope is not kept to")
 	}
@@ -166,7 +174,8 @@ func TestPauseEndsWhenAGoodJobPassesOnAnUnsuspectedNode(t *testing.T) {
 	s := newStory(t, 9)
 	s.add(job.Score, "a1- b2- c3-")
 	v := s.review()
-	if v.Outage.State != health.Paused || len(v.Probes) != 1 || slices.Contains([]string{"a", "b", "c"}, v.Probes[0].Node) {
+	if v.Outage.State != health.Paused || len(v.Probes) != 1 ||
+		slices.Contains([]string{"a", "b", "c"}, v.Probes[0].Node) {
 		t.Fatalf("outage %+v with probes %+v", v.Outage, v.Probes)
 	}
 	s.probe(always)
@@ -189,7 +198,9 @@ func TestDiagnose(t *testing.T) {
 		{f, job.Cancelled, p, p}: health.Undetermined,
 		{f, job.Running, p, p}:   health.Pending,
 	} {
-		if got := health.Diagnose(health.Trial{With: cells[0], Without: cells[1]}, health.Trial{With: cells[2], Without: cells[3]}); got != want {
+		suspect := health.Trial{With: cells[0], Without: cells[1]}
+		control := health.Trial{With: cells[2], Without: cells[3]}
+		if got := health.Diagnose(suspect, control); got != want {
 			t.Errorf("%v gives %s, want %s", cells, got, want)
 		}
 	}

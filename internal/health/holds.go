@@ -2,11 +2,9 @@ package health
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"gpusweep/internal/job"
-	"gpusweep/internal/node"
 )
 
 // An Arm describes an arm that has failed and has never passed, and so may be a bad config.
@@ -146,16 +144,9 @@ func describeFailures(failures []*Attempt) string {
 
 // failuresOnSoundNodes returns the failures that fit a condition, except those that a case against their node explains.
 func (r *review) failuresOnSoundNodes(keep func(*Attempt) bool) []*Attempt {
-	var failures []*Attempt
-	for i := range r.Nodes {
-		n := &r.Nodes[i]
-		failures = append(failures, r.attemptsOn(n, func(a *Attempt) bool {
-			explains := func(c node.Case) bool { return isAutomatic(c) && c.Covers(a.Traits) }
-			isOpen := a.isOpenFailure() && !a.Follows && keep(a)
-			return isOpen && !slices.ContainsFunc(n.Cases, explains) && !r.anotherMemberExplains(a)
-		})...)
-	}
-	return failures
+	return filter(r.failures(), func(a *Attempt) bool {
+		return a.isOpenFailure() && !a.Follows && keep(a) && !r.isUnderCase(a) && !r.anotherMemberExplains(a)
+	})
 }
 
 // isWidespread reports whether failures are on too many nodes to be the nodes' fault.

@@ -3,6 +3,7 @@ package health
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -42,14 +43,14 @@ func (r *review) judgeScores(n *node.Node) {
 	canProgress := confirmed && probeJob != nil
 	switch {
 	case s.bits < r.SuspectAt:
-		r.closeCase(n, c, r.probesSince(n, c),
-			"is no longer suspect: its latest attempts, and its peers', do not set it apart")
+		r.clearSuspicion(n, c, r.probesSince(n, c), "its latest attempts, and its peers', do not set it apart")
 	case s.bits >= r.QuarantineAt && confirmed:
-		r.quarantine(n, c, s)
+		c.Shared = r.sharedTraits(n, s)
+		c.Untested = c.Shared
+		r.quarantine(n, c, s, r.grounds(s))
+		r.narrow(n, c)
 	case r.now.Sub(c.Since) >= r.SuspectFor && !canProgress:
-		n.ScoredFrom = r.now
-		r.closeCase(n, c, s.streak,
-			fmt.Sprintf("is no longer suspect: nothing confirmed its failures in %.0f hours", r.SuspectFor.Hours()))
+		r.letSuspicionLapse(n, c, s, r.SuspectFor)
 	case s.bits < r.QuarantineAt:
 		r.probe(n, probeJob, job.Probe)
 	}
@@ -72,18 +73,26 @@ func (r *review) suspect(n *node.Node, s score) *node.Case {
 	return c
 }
 
+// clearSuspicion closes a suspect node's case.
+func (r *review) clearSuspicion(n *node.Node, c *node.Case, attempts []*Attempt, why string) {
+	r.closeCase(n, c, attempts, fmt.Sprintf("is no longer suspect%s: %s", forTrait(c.Trait), why))
+}
+
+// letSuspicionLapse clears a node that has waited in vain, and starts its scores afresh.
+func (r *review) letSuspicionLapse(n *node.Node, c *node.Case, s score, waited time.Duration) {
+	n.ScoredFrom = r.now
+	r.clearSuspicion(n, c, s.streak, fmt.Sprintf("nothing confirmed its failures in %.0f hours", waited.Hours()))
+}
+
 // quarantine finds a suspect node at fault, which gives its failed jobs their tries back.
-func (r *review) quarantine(n *node.Node, c *node.Case, s score) {
+func (r *review) quarantine(n *node.Node, c *node.Case, s score, grounds string) {
 	failures := s.failures()
-	c.Grounds = r.grounds(s)
-	c.Shared = r.sharedTraits(n, s)
-	c.Untested = c.Shared
+	c.Grounds = grounds
 	c.Failed = len(failures)
 	c.Of = len(s.streak)
 	c.Wait = r.FirstWait
 	r.Blame = append(r.Blame, ids(failures)...)
-	r.move(n, c, node.Quarantined, s.streak, "is quarantined: "+c.Grounds)
-	r.narrow(n, c)
+	r.move(n, c, node.Quarantined, s.streak, fmt.Sprintf("is quarantined%s: %s", forTrait(c.Trait), grounds))
 }
 
 // grounds sets a node's streak beside what its peers did with the same arms.
@@ -92,7 +101,7 @@ func (r *review) grounds(s score) string {
 	latest := failures[len(failures)-1]
 	peerAttempts := r.attemptsInPool(func(a *Attempt) bool {
 		sameArm := func(failure *Attempt) bool { return failure.Arm == a.Arm }
-		return a.Node != latest.Node && a.tellsOfWork() && slices.ContainsFunc(failures, sameArm)
+		return a.Node != latest.Node && a.isEvidenceOnWork() && slices.ContainsFunc(failures, sameArm)
 	})
 	own := fmt.Sprintf("it failed %d of %d (%s)", len(failures), len(s.streak), latest.Class)
 	if len(peerAttempts) == 0 {
@@ -121,19 +130,15 @@ func (r *review) judgeHardware(n *node.Node) {
 	r.move(n, c, node.Quarantined, faults, "is quarantined until an operator releases it: "+grounds)
 }
 
-// hardwareFaults returns those that no verdict has dealt with. A node that the cap
-// has kept in service lives a fault down by passing a job.
+// hardwareFaults returns a node's hardware faults that no verdict has dealt with. Those before its latest
+// pass are left out, so that a node that the cap has kept in service can clear itself.
 func (r *review) hardwareFaults(n *node.Node) []*Attempt {
-	var faults []*Attempt
 	history := r.pool.History[n.Name]
-	for i := range history {
-		a := &history[i]
-		switch {
-		case a.Passed:
-			faults = nil
-		case a.Action == job.Quarantine && !a.Blamed:
-			faults = append(faults, a)
-		}
+	start := len(history)
+	for start > 0 && !history[start-1].Passed {
+		start--
 	}
-	return faults
+	return appendMatching(nil, history[start:], func(a *Attempt) bool {
+		return a.Action == job.Quarantine && !a.Blamed
+	})
 }

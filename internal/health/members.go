@@ -23,7 +23,8 @@ func (r *review) failedGangs(n *node.Node) []*Attempt {
 		case a.Gang == 0 || a.Started.Before(n.ScoredFrom):
 		case a.Passed:
 			passedWith = append(passedWith, a.Traits...)
-		case a.Unnamed && a.Share > 0 && !a.Void && slices.ContainsFunc(job.GangTraits, isUntested) && n.Bar(a.Traits, job.Work) == nil:
+		case a.Void || !a.Unnamed || a.Share == 0 || n.Bar(a.Traits, job.Work) != nil:
+		case slices.ContainsFunc(job.GangTraits, isUntested):
 			failures = append(failures, a)
 		}
 		if passedWith.Has(job.KVTransfer) { // most gangs have it, and it uses the whole fabric
@@ -40,7 +41,7 @@ func (r *review) findSuspects() []string {
 	longest := 1
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
-		failures := min(len(r.failedGangs(n)), tellingRun)
+		failures := min(len(r.failedGangs(n)), gangsCompared)
 		if failures > longest {
 			longest = failures
 			suspects = nil
@@ -52,12 +53,22 @@ func (r *review) findSuspects() []string {
 	return suspects
 }
 
+func (r *review) groupUnnamed() map[job.GangID][]*Attempt {
+	gangs := map[job.GangID][]*Attempt{}
+	for _, a := range r.failures() {
+		if a.Unnamed {
+			gangs[a.Gang] = append(gangs[a.Gang], a)
+		}
+	}
+	return gangs
+}
+
 // suspectsOf returns the attempts among which a failure is divided. That of a named node has only itself.
 func (r *review) suspectsOf(failure *Attempt) []*Attempt {
 	if !failure.Unnamed {
 		return []*Attempt{failure}
 	}
-	return r.peers().byGang[failure.Gang]
+	return r.unnamedByGang()[failure.Gang]
 }
 
 // countMemberships returns, for each node, how many of the failures it is a suspect in.
@@ -74,8 +85,8 @@ func (r *review) countMemberships(failures []*Attempt) map[string]int {
 // countPlaces is countNodes for failures that may be those of gangs. If one host was in all
 // of them, they count as that host. Otherwise each gang that named nobody counts as a node of its own.
 func (r *review) countPlaces(failures []*Attempt) int {
-	unnamed := filter(failures, func(a *Attempt) bool { return a.Unnamed })
-	if len(unnamed) == 0 {
+	gangs := len(filter(failures, unnamed))
+	if gangs == 0 {
 		return countNodes(failures)
 	}
 	for _, count := range r.countMemberships(failures) {
@@ -83,13 +94,18 @@ func (r *review) countPlaces(failures []*Attempt) int {
 			return 1
 		}
 	}
-	return len(unnamed) + countNodes(filter(failures, func(a *Attempt) bool { return !a.Unnamed }))
+	return gangs + countNodes(filter(failures, named))
 }
 
 // explains reports whether a verdict on an attempt's own node accounts for its failure.
 func (r *review) explains(a *Attempt) bool {
+	return a.Blamed || r.isUnderCase(a)
+}
+
+// isUnderCase reports whether a verdict keeps work like an attempt's off its node.
+func (r *review) isUnderCase(a *Attempt) bool {
 	covers := func(c node.Case) bool { return isAutomatic(c) && c.Covers(a.Traits) }
-	return a.Blamed || slices.ContainsFunc(r.peers().nodes[a.Node].Cases, covers)
+	return slices.ContainsFunc(r.nodesByName()[a.Node].Cases, covers)
 }
 
 func (r *review) someMemberExplains(a *Attempt) bool {
@@ -97,7 +113,8 @@ func (r *review) someMemberExplains(a *Attempt) bool {
 }
 
 func (r *review) anotherMemberExplains(a *Attempt) bool {
-	return a.Unnamed && slices.ContainsFunc(r.suspectsOf(a), func(other *Attempt) bool { return other != a && r.explains(other) })
+	explains := func(other *Attempt) bool { return other != a && r.explains(other) }
+	return a.Unnamed && slices.ContainsFunc(r.suspectsOf(a), explains)
 }
 
 // withSoundPeers returns a multi-node job that avoids the nodes whose latest such gang failed.

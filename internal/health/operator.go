@@ -42,7 +42,9 @@ func (o Order) concerns(c node.Case) bool {
 // Cordon keeps work off a node until an operator says otherwise. What is running finishes.
 func Cordon(n *node.Node, o Order, now time.Time) (Event, error) {
 	e := o.event(n, node.Cordoned, now, "cordoned")
-	n.Cases = slices.DeleteFunc(n.Cases, func(c node.Case) bool { return c.State == node.Cordoned && c.Trait == o.Trait })
+	n.Cases = slices.DeleteFunc(n.Cases, func(c node.Case) bool {
+		return c.State == node.Cordoned && c.Trait == o.Trait
+	})
 	openCase(n, node.Case{State: node.Cordoned, Trait: o.Trait, Cause: node.Operator, Since: now, Evidence: e.Evidence})
 	n.Summarize()
 	return e, nil
@@ -65,8 +67,8 @@ func Release(n *node.Node, o Order, now time.Time) (Event, error) {
 		return isAutomatic(c) && o.concerns(c) && (o.Force || c.State == node.Quarantined)
 	}
 	if !slices.ContainsFunc(n.Cases, applies) {
-		return Event{}, fmt.Errorf(
-			"%s has no such quarantine; uncordon lifts a cordon, and a forced release ends suspicion or probation", n.Name)
+		return Event{}, fmt.Errorf("%s has no such quarantine; "+
+			"uncordon lifts a cordon, and a forced release ends suspicion or probation", n.Name)
 	}
 	if o.Force {
 		n.Cases = slices.DeleteFunc(n.Cases, applies)
@@ -96,7 +98,8 @@ func Remove(n *node.Node, o Order, now time.Time) (Event, error) {
 	case n.Online:
 		return Event{}, fmt.Errorf("%s is online, and would register again; stop its agent first, or cordon it", n.Name)
 	case o.Trait != allWork:
-		return Event{}, fmt.Errorf("a node is removed for all work; to keep only %s jobs off %s, cordon it", o.Trait, n.Name)
+		return Event{}, fmt.Errorf(
+			"a node is removed for all work; to keep only %s jobs off %s, cordon it", o.Trait, n.Name)
 	}
 	return o.event(n, "removed", now, "removed"), nil
 }

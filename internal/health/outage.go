@@ -62,7 +62,8 @@ func (r *review) watchForOutage(judged []*node.Node) {
 		r.testPool(tests)
 	case len(r.Void) == 0: // otherwise the next review resumes, once the void attempts are out of the scores
 		r.Outage = Outage{Since: r.now}
-		r.record(OfPool, r.pool.Name, "resumed", tests, r.pool.Name+" is running again: a job known to be good has passed.")
+		evidence := r.pool.Name + " is running again: a job known to be good has passed."
+		r.record(OfPool, r.pool.Name, "resumed", tests, evidence)
 	}
 }
 
@@ -72,8 +73,8 @@ func (r *review) pauseIfManyFail() {
 	if len(failures) < max(severalNodes, thirdOfPool) || r.nodeToTestOn(r.goodJob, nil) == nil {
 		return
 	}
-	evidence := fmt.Sprintf("%s is paused to try a job known to be good: %d of its %d nodes failed their latest attempt.",
-		r.pool.Name, len(failures), r.size)
+	evidence := fmt.Sprintf("%s is paused to try a job known to be good: "+
+		"%d of its %d nodes failed their latest attempt.", r.pool.Name, len(failures), r.size)
 	r.Outage = Outage{State: Paused, Since: r.now, Evidence: evidence}
 	r.record(OfPool, r.pool.Name, string(Paused), failures, evidence)
 }
@@ -83,7 +84,8 @@ func (r *review) declareIncident(tests []*Attempt) {
 	r.Outage.Evidence = fmt.Sprintf("%s has an incident: a job known to be good failed on %d nodes, "+
 		"so recent failures count against no node and no job.", r.pool.Name, countNodes(tests))
 	if r.Outage.Fabric {
-		r.Outage.Evidence = fmt.Sprintf("%s has an incident in its fabric: a job known to be good failed on gangs with no host in common, "+
+		r.Outage.Evidence = fmt.Sprintf("%s has an incident in its fabric: "+
+			"a job known to be good failed on gangs with no host in common, "+
 			"so recent failures of gangs count against no node and no job.", r.pool.Name)
 	}
 	r.record(OfPool, r.pool.Name, string(Incident), tests, r.Outage.Evidence)
@@ -92,8 +94,8 @@ func (r *review) declareIncident(tests []*Attempt) {
 // voidRecentFailures takes back an incident's failures, and the holds that came of them.
 func (r *review) voidRecentFailures() {
 	from := r.Outage.Since.Add(-r.VoidBefore)
-	r.Void = ids(r.attemptsInPool(func(a *Attempt) bool {
-		return !a.Passed && !a.Void && r.Outage.Stops(a.Traits) && !a.Ended.Before(from)
+	r.Void = ids(filter(r.failures(), func(a *Attempt) bool {
+		return !a.Void && r.Outage.Stops(a.Traits) && !a.Ended.Before(from)
 	}))
 	r.Holds = slices.DeleteFunc(slices.Clone(r.Holds), func(h Hold) bool { return !h.Since.Before(from) })
 }
@@ -135,7 +137,7 @@ func (r *review) goodJob(n *node.Node) *job.Demand {
 	return nil
 }
 
-// What tells against a node as the one to test a pool on. Each outweighs all that follow it together.
+// These penalties rank the nodes that a pool could be tested on. Each outweighs all that follow it together.
 const (
 	perEarlierTest = 8
 	justFailed     = 4
@@ -192,7 +194,8 @@ func (r *review) testPool(tests []*Attempt) {
 	if n == nil || !n.Idle() || slices.ContainsFunc(r.Nodes, isTesting) {
 		return
 	}
-	isRepeat := r.Outage.State == Incident || slices.ContainsFunc(tests, func(a *Attempt) bool { return a.Node == n.Name })
+	ranHere := func(a *Attempt) bool { return a.Node == n.Name }
+	isRepeat := r.Outage.State == Incident || slices.ContainsFunc(tests, ranHere)
 	justTested := slices.ContainsFunc(tests, func(a *Attempt) bool { return r.now.Sub(a.Ended) < r.IncidentRetry })
 	if isRepeat && justTested {
 		return

@@ -28,14 +28,12 @@ type peers struct {
 	// byJob has every attempt of the jobs that have failed.
 	byJob map[job.ID][]*Attempt
 	// byError has the failures that have a fingerprint.
-	byError  map[imageError][]*Attempt
+	byError map[imageError][]*Attempt
+	// byArm has the arms that have failed.
 	byArm    map[string]*tally
 	byTraits []tally // indexed by traitSet
-	// byGang has the members of each gang whose failure named none of them.
-	byGang map[job.GangID][]*Attempt
 	// gangRuns has one attempt for each load of each gang.
 	gangRuns []*Attempt
-	nodes    map[string]*node.Node
 }
 
 // An imageError is one error, by its fingerprint, under one image.
@@ -62,24 +60,21 @@ func (r *review) sumPeers() *peers {
 	p := &peers{
 		byJob:    map[job.ID][]*Attempt{},
 		byError:  map[imageError][]*Attempt{},
-		nodes:    make(map[string]*node.Node, len(r.Nodes)),
-		byGang:   map[job.GangID][]*Attempt{},
 		byArm:    map[string]*tally{},
 		byTraits: make([]tally, 1<<len(job.AllTraits)),
 	}
-	for _, a := range r.attemptsInPool(failed) {
+	for _, a := range r.failures() {
 		p.byJob[a.Job] = nil
-		if a.Unnamed {
-			p.byGang[a.Gang] = append(p.byGang[a.Gang], a)
+		if p.byArm[a.Arm] == nil {
+			p.byArm[a.Arm] = new(tally)
 		}
-		if a.Fingerprint != "" && a.tellsOfWork() {
+		if a.Fingerprint != "" && a.isEvidenceOnWork() {
 			key := imageError{a.Image, a.Fingerprint}
 			p.byError[key] = append(p.byError[key], a)
 		}
 	}
 	for i := range r.Nodes {
 		n := &r.Nodes[i]
-		p.nodes[n.Name] = n
 		history := r.pool.History[n.Name]
 		for j := range history {
 			r.addPeerAttempt(p, n, &history[j])
@@ -95,22 +90,17 @@ func (r *review) addPeerAttempt(p *peers, n *node.Node, a *Attempt) {
 	if a.Gang != 0 && !a.Follows {
 		p.gangRuns = append(p.gangRuns, a)
 	}
-	arm := p.byArm[a.Arm]
-	if arm == nil {
-		arm = new(tally)
-		p.byArm[a.Arm] = arm
-	}
-	if a.tellsOfWork() {
+	if arm := p.byArm[a.Arm]; arm != nil && a.isEvidenceOnWork() {
 		arm.add(a)
 	}
-	if r.tellsOfTraits(n, a) {
+	if r.isEvidenceOnTraits(n, a) {
 		p.byTraits[traitSet(a.Traits)].add(a)
 	}
 }
 
-// tellsOfTraits reports whether an attempt shows how sound work with its traits does on a sound node.
-func (r *review) tellsOfTraits(n *node.Node, a *Attempt) bool {
-	return a.tellsOfWork() && n.Bar(a.Traits, job.Work) == nil && r.unprovenArm(a.Arm) == nil
+// isEvidenceOnTraits reports whether an attempt shows how sound work with its traits does on a sound node.
+func (r *review) isEvidenceOnTraits(n *node.Node, a *Attempt) bool {
+	return a.isEvidenceOnWork() && n.Bar(a.Traits, job.Work) == nil && r.unprovenArm(a.Arm) == nil
 }
 
 // peerFailureRate is how often other nodes fail work like a failure's. It is the worst of their rates
@@ -119,7 +109,7 @@ func (r *review) peerFailureRate(n *node.Node, failure *Attempt) float64 {
 	all := r.peers()
 	var sameJob tally
 	for _, a := range all.byJob[failure.Job] {
-		if a.Node != failure.Node && a.tellsOfWork() {
+		if a.Node != failure.Node && a.isEvidenceOnWork() {
 			sameJob.add(a)
 		}
 	}
@@ -129,10 +119,10 @@ func (r *review) peerFailureRate(n *node.Node, failure *Attempt) float64 {
 	history := r.pool.History[n.Name]
 	for i := range history {
 		a := &history[i]
-		if a.Arm == failure.Arm && a.tellsOfWork() {
+		if a.Arm == failure.Arm && a.isEvidenceOnWork() {
 			ownArm.add(a)
 		}
-		if slices.Equal(a.Traits, failure.Traits) && r.tellsOfTraits(n, a) {
+		if slices.Equal(a.Traits, failure.Traits) && r.isEvidenceOnTraits(n, a) {
 			ownTraits.add(a)
 		}
 	}
@@ -170,7 +160,10 @@ func (r *review) unprovenArm(id string) *Arm {
 func (r *review) passedElsewhere(failure *Attempt) bool {
 	runs := r.peers().byJob[failure.Job]
 	return slices.ContainsFunc(runs, func(a *Attempt) bool {
-		wasFellowMember := func(own *Attempt) bool { return a.Gang != 0 && own.Gang == a.Gang && own.Node == failure.Node }
-		return a.Passed && a.Node != failure.Node && !a.Ended.Before(failure.Ended) && !slices.ContainsFunc(runs, wasFellowMember)
+		if !a.Passed || a.Node == failure.Node || a.Ended.Before(failure.Ended) {
+			return false
+		}
+		isFellowMember := func(own *Attempt) bool { return own.Gang == a.Gang && own.Node == failure.Node }
+		return a.Gang == 0 || !slices.ContainsFunc(runs, isFellowMember)
 	})
 }

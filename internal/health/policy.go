@@ -37,7 +37,8 @@ type Policy struct {
 
 	// ReferenceEvery is how often each node runs the pool's reference job.
 	ReferenceEvery time.Duration
-	// SlowBelow is the share of the pool's norm under which a node is slow. It is over three times the usual noise away.
+	// SlowBelow is the share of the pool's norm under which a node is slow.
+	// The gap is over three times the usual noise.
 	SlowBelow float64
 }
 

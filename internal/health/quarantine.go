@@ -29,8 +29,8 @@ func (r *review) advanceQuarantines(n *node.Node) {
 		if c.State == node.Quarantined && r.isDueForProbation(n, c) {
 			hours := r.now.Sub(c.Since).Hours()
 			grounds := cmp.Or(c.Grounds, "it had a hardware fault")
-			r.move(n, c, node.Probation, nil,
-				fmt.Sprintf("is on probation%s after %.0f hours in quarantine, where %s", forTrait(c.Trait), hours, grounds))
+			r.move(n, c, node.Probation, nil, fmt.Sprintf(
+				"is on probation%s after %.0f hours in quarantine, where %s", forTrait(c.Trait), hours, grounds))
 		}
 		if c.State == node.Probation {
 			r.advanceProbation(n, c)
@@ -64,8 +64,8 @@ func (r *review) narrow(n *node.Node, c *node.Case) {
 			c.Trait = untested[lacking]
 			c.Untested = nil
 			n.ScoredFrom = r.now
-			r.move(n, c, node.Quarantined, []*Attempt{control},
-				fmt.Sprintf("is quarantined%s: %s, and it passed a control without %s", forTrait(c.Trait), c.Grounds, c.Trait))
+			r.move(n, c, node.Quarantined, []*Attempt{control}, fmt.Sprintf(
+				"is quarantined%s: %s, and it passed a control without %s", forTrait(c.Trait), c.Grounds, c.Trait))
 			return
 		}
 		untested = slices.DeleteFunc(untested, isLacking)
@@ -107,7 +107,9 @@ func (r *review) advanceProbation(n *node.Node, c *node.Case) {
 		purpose = job.Reference
 	}
 	// Besides probes, these include trial jobs.
-	runs := r.attemptsOn(n, func(a *Attempt) bool { return !a.Void && !a.Started.Before(c.Since) && c.Covers(a.Traits) })
+	runs := r.attemptsOn(n, func(a *Attempt) bool {
+		return !a.Void && !a.Started.Before(c.Since) && c.Covers(a.Traits)
+	})
 	passes := filter(runs, passed)
 	last := r.endOfProbation(c, runs)
 
@@ -167,7 +169,8 @@ func (r *review) setTrial(n *node.Node, c *node.Case, trial bool) {
 	}
 	c.Trial = trial
 	if trial {
-		evidence := fmt.Sprintf("%s takes a trial job from the queue, since no job has passed to probe it with.", n.Name)
+		evidence := fmt.Sprintf(
+			"%s takes a trial job from the queue, since no job has passed to probe it with.", n.Name)
 		r.record(OfNode, n.Name, string(node.Probation), nil, evidence)
 	}
 	r.changed(n)

@@ -17,6 +17,13 @@ type review struct {
 	now  time.Time
 	// size counts the nodes that are there, or out by a verdict.
 	size int
+	// maxWeight is the weight of a failure that no peer shares.
+	maxWeight float64
+	// failures returns all the failures in the pool's history, node by node.
+	failures func() []*Attempt
+	// unnamedByGang returns the members of each gang whose failure named none of them.
+	unnamedByGang func() map[job.GangID][]*Attempt
+	nodesByName   func() map[string]*node.Node
 	// norm returns the pool's usual throughput on its reference job, or 0.
 	norm func() float64
 	// cachedPeers is nil until peers is called, and again after a node's standing has changed.
@@ -45,6 +52,10 @@ func (p Policy) ReviewIdle(pool *Pool, now time.Time) Verdict {
 
 func (p Policy) newReview(pool *Pool, nodes []node.Node, now time.Time) *review {
 	r := &review{Policy: p, pool: pool, now: now, Verdict: Verdict{At: now, Nodes: nodes, Status: pool.Status}}
+	r.maxWeight = weight(p.ChanceFailure)
+	r.failures = sync.OnceValue(func() []*Attempt { return r.attemptsInPool(failed) })
+	r.unnamedByGang = sync.OnceValue(r.groupUnnamed)
+	r.nodesByName = sync.OnceValue(r.indexNodes)
 	r.Suspects = sync.OnceValue(r.findSuspects)
 	r.norm = sync.OnceValue(r.findNorm)
 	for i := range r.Nodes {
@@ -55,6 +66,14 @@ func (p Policy) newReview(pool *Pool, nodes []node.Node, now time.Time) *review 
 		}
 	}
 	return r
+}
+
+func (r *review) indexNodes() map[string]*node.Node {
+	nodes := make(map[string]*node.Node, len(r.Nodes))
+	for i := range r.Nodes {
+		nodes[r.Nodes[i].Name] = &r.Nodes[i]
+	}
+	return nodes
 }
 
 func (r *review) judgeNodes(include func(*node.Node) bool) {
@@ -128,23 +147,26 @@ func (r *review) closeCase(n *node.Node, c *node.Case, attempts []*Attempt, pred
 
 // attemptsOn returns a node's attempts that fit a condition, oldest first.
 func (r *review) attemptsOn(n *node.Node, keep func(*Attempt) bool) []*Attempt {
-	var attempts []*Attempt
-	history := r.pool.History[n.Name]
-	for i := range history {
-		if keep(&history[i]) {
-			attempts = append(attempts, &history[i])
-		}
-	}
-	return attempts
+	return appendMatching(nil, r.pool.History[n.Name], keep)
 }
 
 // attemptsInPool returns every node's attempts that fit a condition, node by node.
 func (r *review) attemptsInPool(keep func(*Attempt) bool) []*Attempt {
 	var attempts []*Attempt
 	for i := range r.Nodes {
-		attempts = append(attempts, r.attemptsOn(&r.Nodes[i], keep)...)
+		attempts = appendMatching(attempts, r.pool.History[r.Nodes[i].Name], keep)
 	}
 	return attempts
+}
+
+// appendMatching adds to a list the attempts of a history that fit a condition.
+func appendMatching(list []*Attempt, history []Attempt, keep func(*Attempt) bool) []*Attempt {
+	for i := range history {
+		if keep(&history[i]) {
+			list = append(list, &history[i])
+		}
+	}
+	return list
 }
 
 // latestAttempt returns a node's latest attempt, or nil.
@@ -170,6 +192,10 @@ func passed(a *Attempt) bool { return a.Passed }
 
 func failed(a *Attempt) bool { return !a.Passed }
 
+func named(a *Attempt) bool { return !a.Unnamed }
+
+func unnamed(a *Attempt) bool { return a.Unnamed }
+
 func ids(attempts []*Attempt) []job.AttemptID {
 	list := make([]job.AttemptID, len(attempts))
 	for i, a := range attempts {
@@ -178,13 +204,23 @@ func ids(attempts []*Attempt) []job.AttemptID {
 	return list
 }
 
-// countNodes returns how many different nodes ran the attempts.
 func countNodes(attempts []*Attempt) int {
-	var names []string
+	return countDistinct(attempts, func(a *Attempt) string { return a.Node })
+}
+
+func countArms(attempts []*Attempt) int {
+	return countDistinct(attempts, func(a *Attempt) string { return a.Arm })
+}
+
+func countJobs(attempts []*Attempt) int {
+	return countDistinct(attempts, func(a *Attempt) job.ID { return a.Job })
+}
+
+// countDistinct returns how many different keys the attempts have.
+func countDistinct[K comparable](attempts []*Attempt, key func(*Attempt) K) int {
+	seen := map[K]bool{}
 	for _, a := range attempts {
-		if !slices.Contains(names, a.Node) {
-			names = append(names, a.Node)
-		}
+		seen[key(a)] = true
 	}
-	return len(names)
+	return len(seen)
 }

@@ -28,9 +28,22 @@ var scopes = append(job.Traits{allWork}, job.AllTraits...)
 
 // worstScore returns the highest of a node's scores, or a zero one if none reaches suspicion.
 func (r *review) worstScore(n *node.Node) score {
+	history := r.pool.History[n.Name]
+	history = history[max(len(history)-Window, 0):]
+	// Passes before the first failure change no score, and most nodes have too few failures for any to matter.
+	first, failures := len(history), 0
+	for i := range history {
+		if !history[i].Passed {
+			first = min(first, i)
+			failures++
+		}
+	}
 	var worst score
+	if float64(failures)*r.maxWeight < r.SuspectAt {
+		return worst
+	}
 	for _, scope := range scopes {
-		if s := r.scoreFor(n, scope); s.bits > worst.bits {
+		if s := r.scoreFor(n, history[first:], scope); s.bits > worst.bits {
 			worst = s
 		}
 	}
@@ -38,39 +51,32 @@ func (r *review) worstScore(n *node.Node) score {
 }
 
 // scoreFor returns one of a node's scores, or a zero one if it does not reach suspicion.
-func (r *review) scoreFor(n *node.Node, scope job.Trait) score {
-	history := r.pool.History[n.Name]
-	history = history[max(len(history)-Window, 0):]
+func (r *review) scoreFor(n *node.Node, history []Attempt, scope job.Trait) score {
 	counts := func(a *Attempt) bool {
 		return (scope == allWork || a.Traits.Has(scope)) && r.isScored(n, a)
 	}
-
 	// Peers can only lighten a failure, so most nodes need no comparison with them.
-	upperBound, start := addUp(history, counts, func(a *Attempt) float64 { return a.part() * weight(r.ChanceFailure) })
+	upperBound, start := addUp(history, counts, func(a *Attempt) float64 { return a.part() * r.maxWeight })
 	if upperBound < r.SuspectAt {
 		return score{}
 	}
-	history = history[start:]
-	bits, start := addUp(history, counts, func(a *Attempt) float64 {
+	s := scoreOf(history[start:], counts, func(a *Attempt) float64 {
 		if r.anotherMemberExplains(a) {
 			return 0
 		}
 		return a.part() * weight(r.peerFailureRate(n, a))
 	})
-	if bits < r.SuspectAt {
+	// Parts of gangs' failures add to a node's own, and are not enough by themselves.
+	if s.bits < r.SuspectAt || !slices.ContainsFunc(s.failures(), named) {
 		return score{}
 	}
-
-	s := score{bits: bits}
-	for i := start; i < len(history); i++ {
-		if counts(&history[i]) {
-			s.streak = append(s.streak, &history[i])
-		}
-	}
-	if !slices.ContainsFunc(s.failures(), func(a *Attempt) bool { return !a.Unnamed }) {
-		return score{} // parts of failures add to a node's own, and are not enough by themselves
-	}
 	return s
+}
+
+// scoreOf is addUp with the attempts that the sum rests on.
+func scoreOf(history []Attempt, counts func(*Attempt) bool, weigh func(*Attempt) float64) score {
+	bits, start := addUp(history, counts, weigh)
+	return score{bits: bits, streak: appendMatching(nil, history[start:], counts)}
 }
 
 // part is how much of a failure is held against the attempt's node.
@@ -116,13 +122,7 @@ func addUp(history []Attempt, counts func(*Attempt) bool, weigh func(*Attempt) f
 
 // confirmations counts the failed jobs in the streak that other nodes then passed.
 func (r *review) confirmations(s score) int {
-	jobs := map[job.ID]bool{}
-	for _, a := range s.failures() {
-		if r.passedElsewhere(a) {
-			jobs[a.Job] = true
-		}
-	}
-	return len(jobs)
+	return countJobs(filter(s.failures(), r.passedElsewhere))
 }
 
 // sharedTraits returns the traits common to the failures that tell against the node: those that most peers pass.

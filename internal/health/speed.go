@@ -16,28 +16,40 @@ func (r *review) checkSpeed(n *node.Node) {
 	if r.size < severalNodes || reference == nil || n.Bar(reference.Traits, job.Work) != nil {
 		return
 	}
-	runs := r.attemptsOn(n, r.isReference)
-	if len(runs) == 0 || r.now.Sub(runs[len(runs)-1].Ended) >= r.ReferenceEvery {
+	latest := r.latestReferenceRun(n)
+	if latest == nil || r.now.Sub(latest.Ended) >= r.ReferenceEvery {
 		r.probe(n, reference, job.Reference)
 		return
 	}
-	slow, lastNormal := r.latestSlowRuns(n, runs)
+	slow, lastNormal := r.latestSlowRuns(n)
 	switch {
 	case len(slow) >= 2:
 		r.Taints = append(r.Taints, Taint{Node: n.Name, Since: lastNormal, Reason: n.Name + " was later found slow"})
 		r.quarantineAsSlow(n, slow)
-	case len(slow) == 1 && runs[len(runs)-1].Passed:
+	case len(slow) == 1 && latest.Passed:
 		r.probe(n, reference, job.Reference)
 	default:
 		r.clearAlert(n, node.Slowness)
 	}
 }
 
+// latestReferenceRun returns a node's latest run of the reference job, or nil.
+func (r *review) latestReferenceRun(n *node.Node) *Attempt {
+	history := r.pool.History[n.Name]
+	for i := len(history) - 1; i >= 0; i-- {
+		if r.isReference(&history[i]) {
+			return &history[i]
+		}
+	}
+	return nil
+}
+
 // latestSlowRuns returns a node's slow reference runs since its last normal one, the latest first, and when that ended.
-func (r *review) latestSlowRuns(n *node.Node, runs []*Attempt) (slow []*Attempt, lastNormal time.Time) {
-	for _, a := range slices.Backward(runs) {
-		switch {
-		case !a.Passed:
+func (r *review) latestSlowRuns(n *node.Node) (slow []*Attempt, lastNormal time.Time) {
+	history := r.pool.History[n.Name]
+	for i := len(history) - 1; i >= 0; i-- {
+		switch a := &history[i]; {
+		case !a.Passed || !r.isReference(a):
 			continue
 		case !r.isSlow(a):
 			return slow, a.Ended
@@ -79,7 +91,7 @@ func (r *review) speed(a *Attempt) float64 {
 func (r *review) findNorm() float64 {
 	var throughputs []float64
 	for _, history := range r.pool.History {
-		for i := range slices.Backward(history) {
+		for i := len(history) - 1; i >= 0; i-- {
 			a := &history[i]
 			if a.Passed && r.isReference(a) {
 				throughputs = append(throughputs, a.Throughput)
