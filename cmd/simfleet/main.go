@@ -53,7 +53,9 @@ makes each cached token take the memory of N, for small traces.
 In a gang, SIMFLEET_FAULT=bad-nic makes the host's KV transfers time out, and
 SIMFLEET_ADDRESS keeps its servers to one address, such as 127.0.0.2.`,
 	}
-	root.AddCommand(installCommand(), agentCommand(), tracesCommand(), ggufCommand(), scenarioCommand(), searchCommand())
+	root.AddCommand(
+		installCommand(), agentCommand(), tracesCommand(), ggufCommand(), scenarioCommand(), searchCommand(),
+	)
 	os.Exit(cli.Main(root, os.Args[1:]))
 }
 
@@ -104,10 +106,15 @@ func agentCommand() *cobra.Command {
 		home, homeErr := filepath.Abs(args[0])
 		agent, agentErr := process.Sibling("agent")
 		tools := filepath.Join(home, "bin")
-		if err := errors.Join(homeErr, agentErr, sim.Install(tools, *gpu), os.Setenv("PATH", tools), os.Setenv("SIMFLEET_HOME", home)); err != nil {
+		if err := errors.Join(homeErr, agentErr, sim.Install(tools, *gpu)); err != nil {
 			return err
 		}
-		argv := []string{agent, "run", "--work-dir", home, "--label", node.SimulatedLabel, "--dram-gb", "3000", "--shm-gb", "1500"}
+		if err := errors.Join(os.Setenv("PATH", tools), os.Setenv("SIMFLEET_HOME", home)); err != nil {
+			return err
+		}
+		argv := []string{
+			agent, "run", "--work-dir", home, "--label", node.SimulatedLabel, "--dram-gb", "3000", "--shm-gb", "1500",
+		}
 		return syscall.Exec(agent, append(argv, args[1:]...), os.Environ())
 	}
 	return cmd

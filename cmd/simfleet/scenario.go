@@ -2,12 +2,18 @@ package main
 
 import (
 	"fmt"
+	"io"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/sim/scenario"
 )
+
+// gcPercent lets the heap grow to many times its live size. A run keeps only a few
+// megabytes, so the default would spend a fifth of the time collecting garbage.
+const gcPercent = 1000
 
 func scenarioCommand() *cobra.Command {
 	var (
@@ -33,6 +39,7 @@ func scenarioCommand() *cobra.Command {
 				}
 				chosen = []scenario.Scenario{s}
 			}
+			debug.SetGCPercent(gcPercent)
 			var reports []scenario.Report
 			for i, s := range chosen {
 				if err := cmd.Context().Err(); err != nil {
@@ -49,16 +56,7 @@ func scenarioCommand() *cobra.Command {
 			case asJSON:
 				return cli.JSON(cmd.OutOrStdout(), reports)
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "Simulated means of %d runs, as gpusweep / three strikes / no policy.\n", seeds)
-			table := cli.NewTable(cmd.OutOrStdout(), "SCENARIO", "ATTEMPTS LOST", "P95", "HEALTHY NODES EXCLUDED", "ATTEMPTS ON BAD WORK", "GOOD JOBS LOST")
-			for _, r := range reports {
-				table.Row(r.Scenario,
-					fmt.Sprintf("%.1f / %.1f / %.0f", r.LostAttempts, r.Strikes.LostAttempts, r.None.LostAttempts), r.LostP95,
-					fmt.Sprintf("%.3f / %.2f / %.0f", r.FalseExclusions, r.Strikes.FalseExclusions, r.None.FalseExclusions),
-					fmt.Sprintf("%.0f / %.0f / %.0f", r.BadWorkAttempts, r.Strikes.BadWorkAttempts, r.None.BadWorkAttempts),
-					fmt.Sprintf("%.2f / %.1f / %.1f", r.GoodJobsLost, r.Strikes.GoodJobsLost, r.None.GoodJobsLost))
-			}
-			return table.Flush()
+			return printReports(cmd.OutOrStdout(), reports, seeds)
 		},
 	}
 	for _, s := range scenario.All {
@@ -69,4 +67,18 @@ func scenarioCommand() *cobra.Command {
 	cmd.Flags().Uint64Var(&firstSeed, "first-seed", 1, "seed of the first run")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+func printReports(out io.Writer, reports []scenario.Report, seeds int) error {
+	fmt.Fprintf(out, "Simulated means of %d runs, as gpusweep / three strikes / no policy.\n", seeds)
+	table := cli.NewTable(out,
+		"SCENARIO", "ATTEMPTS LOST", "P95", "HEALTHY NODES EXCLUDED", "ATTEMPTS ON BAD WORK", "GOOD JOBS LOST")
+	for _, r := range reports {
+		table.Row(r.Scenario,
+			fmt.Sprintf("%.1f / %.1f / %.0f", r.LostAttempts, r.Strikes.LostAttempts, r.None.LostAttempts), r.LostP95,
+			fmt.Sprintf("%.3f / %.2f / %.0f", r.FalseExclusions, r.Strikes.FalseExclusions, r.None.FalseExclusions),
+			fmt.Sprintf("%.0f / %.0f / %.0f", r.BadWorkAttempts, r.Strikes.BadWorkAttempts, r.None.BadWorkAttempts),
+			fmt.Sprintf("%.2f / %.1f / %.1f", r.GoodJobsLost, r.Strikes.GoodJobsLost, r.None.GoodJobsLost))
+	}
+	return table.Flush()
 }

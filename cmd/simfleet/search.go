@@ -47,7 +47,8 @@ Each point has arm, gpus, conc, interactivity, tput_per_gpu and seconds.`,
 		table := cli.NewTable(cmd.OutOrStdout(), "CURVE", "POINTS MEASURED", "GPU-SECONDS", "FRONTIER WITHIN 2%")
 		for _, o := range append(outcomes, ladders.Total(outcomes)) {
 			share := 100 * o.GPUSeconds / max(o.FullGPUSeconds, 1)
-			table.Row(o.Name, len(o.Measured), fmt.Sprintf("%.1f%%", share), fmt.Sprintf("%d of %d", o.Reached, o.Frontier))
+			table.Row(o.Name, len(o.Measured), fmt.Sprintf("%.1f%%", share),
+				fmt.Sprintf("%d of %d", o.Reached, o.Frontier))
 		}
 		return table.Flush()
 	}

@@ -29,14 +29,16 @@ func findPostgres(major string) (string, error) {
 	}
 	for _, pattern := range []string{
 		"/usr/lib/postgresql/*", "/usr/pgsql-*", "/opt/homebrew/opt/postgresql*", "/usr/local/opt/postgresql*",
-		"/home/linuxbrew/.linuxbrew/opt/postgresql*", "/Applications/Postgres.app/Contents/Versions/*", filepath.Join(home, ".gpusweep", "postgres"),
+		"/home/linuxbrew/.linuxbrew/opt/postgresql*", "/Applications/Postgres.app/Contents/Versions/*",
+		filepath.Join(home, ".gpusweep", "postgres"),
 	} {
 		found, _ := filepath.Glob(filepath.Join(pattern, "bin", "initdb")) // the patterns are well formed
 		slices.Reverse(found)
 		candidates = append(candidates, found...)
 	}
 	if len(candidates) == 0 {
-		return "", fmt.Errorf("no Postgres server is installed. Pass --database-url, or install one:\n\n  %s", installCommand())
+		return "", fmt.Errorf(
+			"no Postgres server is installed. Pass --database-url, or install one:\n\n  %s", installCommand())
 	}
 	ofVersion := regexp.MustCompile(`[/@-]` + regexp.QuoteMeta(major) + `/`)
 	return filepath.Dir(candidates[max(slices.IndexFunc(candidates, ofVersion.MatchString), 0)]), nil

@@ -50,7 +50,10 @@ func StartNATS(cfg NATSConfig) (*NATS, error) {
 	if port == 0 {
 		port = server.RANDOM_PORT
 	}
-	options := &server.Options{Host: host, Port: port, JetStream: true, StoreDir: dir, NoSigs: true, NoLog: true, TLSConfig: cfg.TLS, TLSTimeout: 10, AuthTimeout: 10}
+	options := &server.Options{
+		Host: host, Port: port, JetStream: true, StoreDir: dir, NoSigs: true, NoLog: true,
+		TLSConfig: cfg.TLS, TLSTimeout: 10, AuthTimeout: 10,
+	}
 	if cfg.Admit != nil {
 		options.CustomClientAuthentication = gate{n.secret, cfg.Admit}
 	}
@@ -91,7 +94,8 @@ func (g gate) Check(c server.ClientAuthentication) bool {
 // Connect connects the orchestrator, within the process. Assignments are only
 // hints, so they need not compete with Postgres for the disk.
 func (n *NATS) Connect() (*bus.Conn, error) {
-	return bus.Connect(bus.Config{QueueStorage: jetstream.MemoryStorage}, nats.InProcessServer(n.server), nats.UserInfo("orchestrator", n.secret))
+	return bus.Connect(bus.Config{QueueStorage: jetstream.MemoryStorage},
+		nats.InProcessServer(n.server), nats.UserInfo("orchestrator", n.secret))
 }
 
 // Disconnect drops a node's connections.

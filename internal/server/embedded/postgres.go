@@ -146,13 +146,14 @@ func (p *Postgres) launch(ctx context.Context) (*process.Process, error) {
 	defer cancel()
 	for !server.Exited(20*time.Millisecond) && ctx.Err() == nil {
 		if conn, err := pgconn.Connect(ctx, p.URL("postgres")); err == nil {
-			_ = conn.Close(ctx) // it was only a knock
+			_ = conn.Close(ctx) // the server answers, which is all that was asked
 			return server, nil
 		}
 	}
 	server.Stop(syscall.SIGINT, time.Minute)
-	said, _ := os.ReadFile(logPath) // the path is given in any case
-	return nil, fmt.Errorf("the embedded Postgres did not start; %s ends:\n%s", logPath, said[max(len(said)-600, 0):])
+	logged, _ := os.ReadFile(logPath) // the path is given in any case
+	tail := logged[max(len(logged)-600, 0):]
+	return nil, fmt.Errorf("the embedded Postgres did not start; %s ends:\n%s", logPath, tail)
 }
 
 func (p *Postgres) supervise(ctx context.Context, server *process.Process) {

@@ -98,7 +98,7 @@ func (w *world) apply(v *health.Verdict) {
 		}
 	}
 	w.pool.Status = v.Status
-	if len(v.Holds) > 0 {
+	if slices.ContainsFunc(v.Holds, func(h health.Hold) bool { return h.Blocked }) {
 		w.queue = slices.DeleteFunc(w.queue, func(d *job.Demand) bool {
 			return isBlocked(v.Holds, d.Arm) && job.Block.Apply(&w.job(d.Job).state)
 		})

@@ -110,7 +110,10 @@ var All = []Scenario{
 		Name: "offload-bad-config", About: "One node fails only offload jobs, and every tenth arm always fails",
 		nodeFaults: []nodeFault{failsOffload}, workFault: failsWhen(isTenthArm, 1),
 	},
-	{Name: "intermittent", About: "One node fails 40% of jobs", nodeFaults: []nodeFault{{from: faultStart, failShare: 0.4}}},
+	{
+		Name: "intermittent", About: "One node fails 40% of jobs",
+		nodeFaults: []nodeFault{{from: faultStart, failShare: 0.4}},
+	},
 	{
 		Name: "black-hole", About: "One node fails in 20 seconds",
 		nodeFaults: []nodeFault{{from: faultStart, failShare: 1, atOnce: true}},
@@ -130,12 +133,18 @@ var All = []Scenario{
 	{Name: "flaky-offload", About: "Offload fails 30% everywhere", workFault: failsWhen(usesOffload, 0.3)},
 	{Name: "flaky-config", About: "Every tenth arm fails 50%", workFault: failsWhen(isTenthArm, 0.5)},
 	{Name: "bad-config", About: "Every tenth arm always fails", workFault: failsWhen(isTenthArm, 1)},
-	{Name: "bad-config-2", About: "Every tenth arm always fails, on 2 nodes", nodes: 2, workFault: failsWhen(isTenthArm, 1)},
+	{
+		Name: "bad-config-2", About: "Every tenth arm always fails, on 2 nodes",
+		nodes: 2, workFault: failsWhen(isTenthArm, 1),
+	},
 	{
 		Name: "bad-config-alike", About: "Every tenth arm always fails, with one error",
 		workFault: failsWhen(isTenthArm, 1), fingerprints: true,
 	},
-	{Name: "bad-image", About: "One image, of ten arms, always fails", badImage: true, workFault: failsWhen(hasBadImage, 1)},
+	{
+		Name: "bad-image", About: "One image, of ten arms, always fails",
+		badImage: true, workFault: failsWhen(hasBadImage, 1),
+	},
 	{
 		Name: "bad-point", About: "Every tenth arm fails only at its lowest concurrency",
 		workFault: failsWhen(isLowestOfTenthArm, 1),
@@ -147,12 +156,18 @@ var All = []Scenario{
 		Name: "gang-bad-nic", About: "One host fails every KV transfer, which shows only as timeouts on both ends",
 		gangs: true, nodeFaults: []nodeFault{{from: faultStart, failShare: 1, trait: job.KVTransfer}},
 	},
-	{Name: "gang-dead-member", About: "One host's engines never come up, alone or in a gang", gangs: true, nodeFaults: oneBadNode},
+	{
+		Name: "gang-dead-member", About: "One host's engines never come up, alone or in a gang",
+		gangs: true, nodeFaults: oneBadNode,
+	},
 	{
 		Name: "gang-bad-config", About: "Every tenth arm always fails, and a gang's logs show only timeouts",
 		gangs: true, workFault: failsWhen(isTenthArm, 1),
 	},
-	{Name: "gang-fabric-outage", About: "In hours 24 to 28 every gang that starts fails", gangs: true, fabricOutage: true},
+	{
+		Name: "gang-fabric-outage", About: "In hours 24 to 28 every gang that starts fails",
+		gangs: true, fabricOutage: true,
+	},
 
 	{
 		Name: "retry", About: "Every tenth arm always fails, and all failed jobs are retried three times",
@@ -168,7 +183,8 @@ var All = []Scenario{
 	},
 	{
 		Name: "release-alone", About: "A pool's only node breaks on its first job, and is mended and released",
-		nodes: 1, nodeFaults: []nodeFault{{until: time.Hour, failShare: 1, inKernel: true}}, steps: atHours(releaseNodes, 2),
+		nodes: 1, nodeFaults: []nodeFault{{until: time.Hour, failShare: 1, inKernel: true}},
+		steps: atHours(releaseNodes, 2),
 	},
 	{
 		Name: "remove", About: "Of 5 nodes, one fails everything and is removed, and then another does",

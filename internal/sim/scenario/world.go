@@ -135,7 +135,9 @@ func (w *world) addArm(arm int) {
 	for point := range pointsPerArm {
 		d.Job = job.ID(len(w.jobs) + 1)
 		d.Conc = 1 << point
-		w.jobs = append(w.jobs, &simJob{Demand: new(d), arm: arm, state: job.Queued, gangs: map[job.AttemptID][]string{}})
+		w.jobs = append(w.jobs, &simJob{
+			Demand: new(d), arm: arm, state: job.Queued, gangs: map[job.AttemptID][]string{},
+		})
 	}
 }
 
@@ -226,7 +228,8 @@ func (w *world) start(a scheduler.Assignment) {
 	}
 	if a.Purpose == job.Work {
 		job.Start.Apply(&runs[0].job.state)
-		w.queue = slices.DeleteFunc(w.queue, func(queued *job.Demand) bool { return queued == d })
+		i := slices.Index(w.queue, d)
+		w.queue = slices.Delete(w.queue, i, i+1)
 	}
 	var took time.Duration
 	if a.Gang == nil {
@@ -268,7 +271,8 @@ func (w *world) finish(h *host) {
 			}
 		}
 		failure := &job.Failure{Finding: job.Finding{Action: r.Action, Fingerprint: r.Fingerprint}}
-		r.job.failures = append(r.job.failures, job.Attempt{ID: r.ID, Node: r.Node, State: job.AttemptFailed, Failure: failure})
+		r.job.failures = append(r.job.failures,
+			job.Attempt{ID: r.ID, Node: r.Node, State: job.AttemptFailed, Failure: failure})
 		w.settle(r.job)
 	}
 }

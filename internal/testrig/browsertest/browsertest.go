@@ -95,7 +95,8 @@ func (tab Tab) Type(selector, keys string) {
 // Text returns the visible text of all that a selector matches, with single spaces between the words.
 func (tab Tab) Text(selector string) string {
 	tab.t.Helper()
-	text := tab.Eval(fmt.Sprintf("[...document.querySelectorAll(%q)].map(e => e.innerText ?? e.textContent).join(' ')", selector))
+	const script = "[...document.querySelectorAll(%q)].map(e => e.innerText ?? e.textContent).join(' ')"
+	text := tab.Eval(fmt.Sprintf(script, selector))
 	return strings.Join(strings.Fields(text), " ")
 }
 
@@ -125,9 +126,10 @@ func (tab Tab) Await(text string) {
 // AwaitTrue waits until a page has loaded, and a JavaScript condition holds on it.
 func (tab Tab) AwaitTrue(condition string) {
 	tab.t.Helper()
+	script := "document.readyState == 'complete' && Boolean(" + condition + ")"
 	testrig.Eventually(tab.t, condition, func() bool {
 		var holds bool
-		err := chromedp.Run(tab.ctx, chromedp.Evaluate("document.readyState == 'complete' && Boolean("+condition+")", &holds))
+		err := chromedp.Run(tab.ctx, chromedp.Evaluate(script, &holds))
 		return err == nil && holds // it fails while the tab navigates
 	})
 }
