@@ -115,12 +115,12 @@ func execCommand() *cobra.Command {
 	}
 	readHost := hostFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		host, err := readHost()
+		machine, err := readHost()
 		if err != nil {
 			return err
 		}
 		dir := rundir.Dir(args[0])
-		end, err := runner.Run(cmd.Context(), dir, host.Site, os.Stderr)
+		end, err := runner.Run(cmd.Context(), dir, machine.Site, os.Stderr)
 		if err != nil {
 			return err
 		}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusweep/internal/agent"
+	"gpusweep/internal/agent/host"
 	"gpusweep/internal/cli"
 )
 
@@ -21,15 +21,15 @@ func doctorCommand() *cobra.Command {
 	readHost := hostFlags(cmd.Flags())
 	asJSON := cmd.Flags().Bool("json", false, "print the checks as JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		host, err := readHost()
+		machine, err := readHost()
 		if err != nil {
 			return err
 		}
-		checks := host.Doctor(cmd.Context())
+		checks := machine.Doctor(cmd.Context())
 		if err := printChecks(cmd.OutOrStdout(), checks, *asJSON); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(checks, func(c agent.Check) bool { return c.Problem != "" }) {
+		if slices.ContainsFunc(checks, func(c host.Check) bool { return c.Problem != "" }) {
 			return errors.New("this host would take no jobs")
 		}
 		return nil
@@ -37,7 +37,7 @@ func doctorCommand() *cobra.Command {
 	return cmd
 }
 
-func printChecks(w io.Writer, checks []agent.Check, asJSON bool) error {
+func printChecks(w io.Writer, checks []host.Check, asJSON bool) error {
 	if asJSON {
 		return cli.JSON(w, checks)
 	}

@@ -14,7 +14,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"gpusweep/internal/access"
-	"gpusweep/internal/agent"
+	"gpusweep/internal/agent/host"
+	"gpusweep/internal/agent/mask"
 	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
@@ -26,7 +27,7 @@ const defaultMaxIdleMemory = 0.1
 
 // hostOptions are the flags that describe this host.
 type hostOptions struct {
-	host          agent.Host
+	host          host.Host
 	workDir       *string
 	dramGB, shmGB int64
 	mounts        []string
@@ -34,9 +35,9 @@ type hostOptions struct {
 }
 
 // hostFlags registers the flags that describe this host, and returns their reader.
-func hostFlags(f *pflag.FlagSet) func() (agent.Host, error) {
+func hostFlags(f *pflag.FlagSet) func() (host.Host, error) {
 	o := &hostOptions{
-		host:    agent.Host{Version: cli.Version, MaxIdleMemory: defaultMaxIdleMemory},
+		host:    host.Host{Version: cli.Version, MaxIdleMemory: defaultMaxIdleMemory},
 		workDir: workDirFlags(f),
 	}
 	h := &o.host
@@ -102,9 +103,9 @@ func workDirFlags(f *pflag.FlagSet) *string {
 }
 
 // read checks the flags, and returns the host that they describe.
-func (o *hostOptions) read() (agent.Host, error) {
+func (o *hostOptions) read() (host.Host, error) {
 	if err := o.check(); err != nil {
-		return agent.Host{}, cli.Usagef("%w", err)
+		return host.Host{}, cli.Usagef("%w", err)
 	}
 	h := o.host
 	h.WorkDir = *o.workDir
@@ -113,7 +114,7 @@ func (o *hostOptions) read() (agent.Host, error) {
 	for _, text := range o.mounts {
 		mount, err := sandbox.ParseMount(text)
 		if err != nil {
-			return agent.Host{}, cli.Usagef("%w", err)
+			return host.Host{}, cli.Usagef("%w", err)
 		}
 		h.Sandbox.Mounts = append(h.Sandbox.Mounts, mount)
 	}
@@ -121,18 +122,18 @@ func (o *hostOptions) read() (agent.Host, error) {
 	var err error
 	h.Secrets, err = readSecrets(o.secretsFile)
 	if err != nil {
-		return agent.Host{}, err
+		return host.Host{}, err
 	}
 	h.Sandbox.Env = slices.Concat(h.Sandbox.Env, h.Secrets)
 	h.Executable, err = os.Executable()
 	if err != nil {
-		return agent.Host{}, fmt.Errorf("finding the agent's own binary: %w", err)
+		return host.Host{}, fmt.Errorf("finding the agent's own binary: %w", err)
 	}
 	if h.Fabric.Gangs && h.Site.Etcd == "" {
 		h.Site.Etcd, _ = exec.LookPath("etcd") // without one, a gang that needs it downloads it
 	}
 	if err := resolveDirs(&h); err != nil {
-		return agent.Host{}, err
+		return host.Host{}, err
 	}
 	return h, nil
 }
@@ -163,7 +164,7 @@ func readSecrets(path string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, err := agent.ParseSecrets(text)
+	entries, err := mask.ParseSecrets(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -171,7 +172,7 @@ func readSecrets(path string) ([]string, error) {
 }
 
 // resolveDirs fills in the defaults, and makes every path absolute, so that a container can be given it.
-func resolveDirs(h *agent.Host) error {
+func resolveDirs(h *host.Host) error {
 	h.Site.ModelsDir = cmp.Or(h.Site.ModelsDir, filepath.Join(h.WorkDir, "models"))
 	h.Site.DatasetsDir = cmp.Or(h.Site.DatasetsDir, filepath.Join(h.WorkDir, "datasets"))
 	h.Sandbox.SquashDir = cmp.Or(h.Sandbox.SquashDir, filepath.Join(h.WorkDir, "squash"))

@@ -55,17 +55,17 @@ func slurmCommand() *cobra.Command {
 		if launcher.MaxPilots < 1 || launcher.Time < pilot.Overhead+2*time.Minute {
 			return cli.Usagef("--max-pilots must be at least 1, and --time must leave some minutes after --overhead")
 		}
-		host, err := readHost()
+		machine, err := readHost()
 		if err != nil {
 			return err
 		}
 		if launcher.MaxGangHosts < 0 || launcher.MaxGangHosts > maxGangHosts {
 			return cli.Usagef("--max-gang-hosts must be from 0 to %d", maxGangHosts)
 		}
-		if host.Fabric.Address != "" {
+		if machine.Fabric.Address != "" {
 			return cli.Usagef("every pilot would get the same --fabric-address; give --fabric-interface instead")
 		}
-		if !host.Fabric.Gangs {
+		if !machine.Fabric.Gangs {
 			launcher.MaxGangHosts = 0
 		}
 		server, err := readServer()
@@ -78,15 +78,15 @@ func slurmCommand() *cobra.Command {
 		}
 		launcher.Labels = cfg.Labels
 		launcher.Overhead = pilot.Overhead
-		launcher.Dir = filepath.Join(host.WorkDir, "pilots")
+		launcher.Dir = filepath.Join(machine.WorkDir, "pilots")
 		// The operator's own arguments go last, where they outrank these.
-		launcher.Args = append(resourceArgs(host.GPUs, *partition, *account), *sbatchArgs...)
+		launcher.Args = append(resourceArgs(machine.GPUs, *partition, *account), *sbatchArgs...)
 
 		site := filepath.Join(launcher.Dir, "site.json")
 		if err := writePilotSite(f, site); err != nil {
 			return fmt.Errorf("writing the pilots' settings: %w", err)
 		}
-		launcher.Command = []string{host.Executable, "run", "--pilot", "--site", site}
+		launcher.Command = []string{machine.Executable, "run", "--pilot", "--site", site}
 		unsetOwnVariables()
 		return launcher.Run(cmd.Context(), interval)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/agent"
+	"gpusweep/internal/agent/host"
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 )
@@ -25,7 +26,7 @@ func stageCommand() *cobra.Command {
 	}
 	readHost := hostFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		host, err := readHost()
+		machine, err := readHost()
 		if err != nil {
 			return err
 		}
@@ -33,13 +34,13 @@ func stageCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return stageAll(cmd, host, plans)
+		return stageAll(cmd, machine, plans)
 	}
 	return cmd
 }
 
 // stageAll tries each input once, however many plans have it, and goes on after a failure.
-func stageAll(cmd *cobra.Command, host agent.Host, plans []plan.Plan) error {
+func stageAll(cmd *cobra.Command, machine host.Host, plans []plan.Plan) error {
 	var failures []error
 	tried := map[job.Input]bool{}
 	for _, p := range plans {
@@ -50,7 +51,7 @@ func stageAll(cmd *cobra.Command, host agent.Host, plans []plan.Plan) error {
 		for _, in := range inputs {
 			tried[in] = true
 		}
-		if err := host.Stage(cmd.Context(), p, cmd.ErrOrStderr()); err != nil {
+		if err := agent.Stage(cmd.Context(), machine, p, cmd.ErrOrStderr()); err != nil {
 			failures = append(failures, err)
 			continue
 		}

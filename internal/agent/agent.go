@@ -1,6 +1,8 @@
 // Package agent is the daemon on a GPU host. It keeps the node's lease, claims
 // attempts, watches over their sandboxes and ships what they write.
 //
+// The host's checks, the masking of secrets and the shipping are in the packages host, mask and ship.
+//
 // All of its state is on disk, so it can be killed at any moment and a new
 // agent carries on with the same attempt.
 package agent
@@ -13,6 +15,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"gpusweep/internal/agent/host"
+	"gpusweep/internal/agent/mask"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
@@ -33,7 +38,7 @@ var defaultBackoff = retry.Backoff{First: 250 * time.Millisecond, Max: 4 * time.
 
 // Config is what an operator says about a host.
 type Config struct {
-	Host
+	host.Host
 	Bus    bus.Config
 	Name   string
 	Labels []string
@@ -49,7 +54,7 @@ type agent struct {
 	Config
 	conn     *bus.Conn
 	identity identity
-	secrets  secrets
+	secrets  mask.Secrets
 	metrics  *metrics
 
 	// registered is closed once an orchestrator has accepted this agent for its node.
@@ -72,7 +77,7 @@ type agent struct {
 func newAgent(cfg Config) *agent {
 	a := &agent{
 		Config:     cfg,
-		secrets:    findSecrets(slices.Concat(os.Environ(), cfg.Sandbox.Env), cfg.Secrets, cfg.Bus.Token),
+		secrets:    mask.Find(slices.Concat(os.Environ(), cfg.Sandbox.Env), cfg.Secrets, cfg.Bus.Token),
 		registered: make(chan struct{}),
 		offers:     make(chan job.AttemptID, 1),
 		beatNow:    make(chan struct{}, 1),

@@ -7,6 +7,8 @@ import (
 	"os"
 	"sync"
 
+	"gpusweep/internal/agent/ship"
+
 	"github.com/google/uuid"
 
 	"gpusweep/internal/agent/rundir"
@@ -40,14 +42,14 @@ func (a *agent) attend(ctx context.Context, id job.AttemptID) {
 	}
 	// After a restart, the heartbeat has no facts yet. A busy node needs no checks.
 	if a.facts.Load().Unready == startingNote {
-		a.setFacts(a.survey(ctx).facts(ctx))
+		a.setFacts(a.Describe(ctx))
 	}
 	slog.Info("attending", "attempt", id, "dir", dir)
 
 	shipper := a.newShipper(id, dir)
 	running, stopFollowing := context.WithCancel(ctx)
 	var following sync.WaitGroup
-	following.Go(func() { shipper.follow(running) })
+	following.Go(func() { shipper.Follow(running, defaultBackoff) })
 	ended := retry.Until(ctx, defaultBackoff, "supervising", func() error { return a.supervise(ctx, dir) })
 	stopFollowing()
 	following.Wait()
@@ -55,13 +57,25 @@ func (a *agent) attend(ctx context.Context, id job.AttemptID) {
 		return
 	}
 
-	shipped := retry.Until(ctx, defaultBackoff, "shipping", func() error { return shipper.catchUp(ctx) })
+	shipped := retry.Until(ctx, defaultBackoff, "shipping", func() error { return shipper.CatchUp(ctx) })
 	if !shipped {
 		return
 	}
 	_, _ = dir.Mark(rundir.ShippedFile) // without it, a later agent only ships again
 	a.metrics.count(dir)
 	prune(a.WorkDir, a.AttemptsSize)
+}
+
+func (a *agent) newShipper(id job.AttemptID, dir rundir.Dir) *ship.Shipper {
+	return ship.New(ship.Config{
+		Attempt: id,
+		Dir:     dir,
+		Secrets: a.secrets,
+		Send: func(ctx context.Context, chunk bus.Chunk) (bus.Receipt, error) {
+			return bus.Chunks.Call(ctx, a.conn, chunk)
+		},
+		SetUnshipped: a.metrics.setUnshipped,
+	})
 }
 
 // shipAgain deals with an attempt that is offered after it was shipped.
@@ -74,7 +88,7 @@ func (a *agent) shipAgain(ctx context.Context, id job.AttemptID, dir rundir.Dir)
 	if err != nil || grant.Plan == nil {
 		return
 	}
-	if err := a.newShipper(id, dir).catchUp(ctx); err != nil {
+	if err := a.newShipper(id, dir).CatchUp(ctx); err != nil {
 		return
 	}
 	// If the attempt is still open, a claim with another token frees the node.

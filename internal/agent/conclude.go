@@ -37,7 +37,7 @@ func (a *agent) conclude(ctx context.Context, dir rundir.Dir, trouble string) (*
 		reason := fmt.Sprintf("Slurm job %s was preempted, cancelled or out of time", slurmJob)
 		return &journal.End{State: job.AttemptCancelled, Reason: reason}, ctx.Err()
 	}
-	end.Failure.Message = a.secrets.maskText(end.Failure.Message)
+	end.Failure.Message = a.secrets.Text(end.Failure.Message)
 	if diskWasFull { // no log could say so
 		end.Failure.Message += "; there is no space left on device under " + a.WorkDir
 	}

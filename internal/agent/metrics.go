@@ -76,7 +76,7 @@ func (m *metrics) count(dir rundir.Dir) {
 	agentEvents := readEvents(dir.Path(journal.Agent))
 	for _, event := range agentEvents {
 		if event.End != nil {
-			m.attempts.WithLabelValues(outcomeLabel(event.End)).Inc()
+			m.attempts.WithLabelValues(endLabel(event.End)).Inc()
 		}
 	}
 	var stages []job.StageStart
@@ -99,7 +99,7 @@ func readEvents(path string) []journal.Event {
 	return events
 }
 
-func outcomeLabel(end *journal.End) string {
+func endLabel(end *journal.End) string {
 	if end.Failure != nil && end.Failure.Class != "" {
 		return end.Failure.Class
 	}

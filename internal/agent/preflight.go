@@ -4,7 +4,8 @@ import (
 	"context"
 	"time"
 
-	"gpusweep/internal/agent/gpu"
+	"gpusweep/internal/agent/host"
+
 	"gpusweep/internal/node"
 	"gpusweep/internal/retry"
 )
@@ -21,13 +22,13 @@ const (
 // watchHost keeps the facts fresh while the node is idle. It is apart from
 // the heartbeat, which a hung vendor tool must not block.
 func (a *agent) watchHost(ctx context.Context) {
-	var checkedAt, stockedAt time.Time
+	var checkedAt, lastStaged time.Time
 	for {
-		stocked := a.Site.Stocked()
-		due := a.facts.Load().Unready != "" || time.Since(checkedAt) > checkInterval || !stocked.Equal(stockedAt)
+		staged := a.Site.LastStaged()
+		due := a.facts.Load().Unready != "" || time.Since(checkedAt) > checkInterval || !staged.Equal(lastStaged)
 		if due && a.held() == "" {
 			checkedAt = time.Now()
-			stockedAt = stocked
+			lastStaged = staged
 			a.preflight(ctx)
 		}
 		if !retry.Sleep(ctx, recheckInterval) {
@@ -54,41 +55,27 @@ func (a *agent) preflight(ctx context.Context) string {
 
 // check is the work of preflight. Only one runs at a time.
 func (a *agent) check(ctx context.Context) (unready string) {
-	if lowOnDisk(a.WorkDir) {
+	if host.LowOnDisk(a.WorkDir) {
 		prune(a.WorkDir, 0)
 	} else {
 		keepReserve(a.WorkDir)
 	}
-	s := a.expectedHost().survey(ctx)
-	facts := s.facts(ctx)
-	facts.Unready, facts.Warnings = summarize(s.check())
+	facts, gpus := a.expectedHost().Preflight(ctx)
 	if facts.Unready == "" {
-		a.gpusWhenReady.Store(int64(len(s.gpus.Devices)))
+		a.gpusWhenReady.Store(int64(gpus))
 	}
 	a.setFacts(facts)
-	return a.secrets.maskText(facts.Unready)
+	return a.secrets.Text(facts.Unready)
 }
 
 // expectedHost is the host as the operator describes it. Without --gpus, it is
 // expected to have the GPUs that it had when it last passed its checks.
-func (a *agent) expectedHost() Host {
-	host := a.Host
-	if host.GPUs == 0 {
-		host.GPUs = int(a.gpusWhenReady.Load())
+func (a *agent) expectedHost() host.Host {
+	expected := a.Host
+	if expected.GPUs == 0 {
+		expected.GPUs = int(a.gpusWhenReady.Load())
 	}
-	return host
-}
-
-// hostFault looks at the GPUs again after a failure, and returns what is wrong that no
-// job could have caused on a sound host, or "". That is the host's own evidence. Held
-// memory, heat, and a full disk or /dev/shm are not, since a job leaves those behind.
-func (a *agent) hostFault(ctx context.Context) string {
-	for _, check := range gpuChecks(gpu.Inspect(ctx), a.expectedHost().gpuExpectations()) {
-		if check.Problem != "" && gpu.Topic(check.Name).Hardware() {
-			return a.secrets.maskText(check.Name + ": " + check.Problem)
-		}
-	}
-	return ""
+	return expected
 }
 
 func (a *agent) setUnready(reason string) {
@@ -99,11 +86,11 @@ func (a *agent) setUnready(reason string) {
 
 // setFacts changes what the heartbeats say of the host. It masks the fields that quote a tool.
 func (a *agent) setFacts(facts node.Facts) {
-	facts.Unready = a.secrets.maskText(facts.Unready)
-	facts.GPUError = a.secrets.maskText(facts.GPUError)
+	facts.Unready = a.secrets.Text(facts.Unready)
+	facts.GPUError = a.secrets.Text(facts.GPUError)
 	var warnings []string
 	for _, warning := range facts.Warnings {
-		warnings = append(warnings, a.secrets.maskText(warning))
+		warnings = append(warnings, a.secrets.Text(warning))
 	}
 	facts.Warnings = warnings
 

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"gpusweep/internal/agent/host"
+
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/journal"
@@ -18,7 +20,7 @@ import (
 
 // Stage fetches what a plan would download: its image, models, traces and
 // wheels. It works in the sandbox, since the tools for that are the image's.
-func (h Host) Stage(ctx context.Context, p plan.Plan, log io.Writer) error {
+func Stage(ctx context.Context, h host.Host, p plan.Plan, log io.Writer) error {
 	p.Workload.Kind = plan.Stage
 	p.Keep = 0
 	h.Site.NoDownloads = false
@@ -72,6 +74,9 @@ func awaitStaging(ctx context.Context, dir rundir.Dir, log io.Writer) error {
 	return nil
 }
 
+// copyInterval is how far the output of agent stage may lag behind the log.
+const copyInterval = 250 * time.Millisecond
+
 // copyGrowing copies a log as it is written, until stop is called. The copy is only for show, so errors are dropped.
 func copyGrowing(w io.Writer, path string) (stop func()) {
 	file, err := os.Open(path)
@@ -81,7 +86,7 @@ func copyGrowing(w io.Writer, path string) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var copying sync.WaitGroup
 	copying.Go(func() {
-		for retry.Sleep(ctx, shipInterval) {
+		for retry.Sleep(ctx, copyInterval) {
 			_, _ = io.Copy(w, file)
 		}
 	})

@@ -25,7 +25,7 @@ type launch struct {
 	Pilot string `json:"pilot,omitempty"`
 }
 
-// A supervision is one pass through the steps of an attempt.
+// A supervision is one pass through the actions of an attempt.
 type supervision struct {
 	agent *agent
 	dir   rundir.Dir
@@ -40,7 +40,7 @@ type supervision struct {
 	survivors error
 }
 
-// supervise runs the attempt to its end and journals that. Every step can be
+// supervise runs the attempt to its end and journals that. Every action can be
 // repeated, by this agent or the next.
 func (a *agent) supervise(ctx context.Context, dir rundir.Dir) error {
 	if !dir.Has(rundir.PlanFile) {
@@ -57,7 +57,7 @@ func (a *agent) supervise(ctx context.Context, dir rundir.Dir) error {
 	if err := s.findSandbox(); err != nil {
 		return err
 	}
-	for next := s.situation().stepAfter(stepBegin); next != stepDone; next = s.situation().stepAfter(next) {
+	for next := s.situation().actionAfter(actionBegin); next != actionDone; next = s.situation().actionAfter(next) {
 		if err := s.take(ctx, next); err != nil {
 			return err
 		}
@@ -81,28 +81,28 @@ func (s *supervision) situation() situation {
 	}
 }
 
-// take carries out one step.
-func (s *supervision) take(ctx context.Context, next step) (err error) {
+// take carries out one action.
+func (s *supervision) take(ctx context.Context, next action) (err error) {
 	switch next {
-	case stepLaunch:
+	case actionLaunch:
 		if err := s.launch(ctx); err != nil {
 			s.trouble = "cannot start the sandbox: " + err.Error()
 		}
 		return s.findSandbox()
-	case stepWatch:
+	case actionWatch:
 		s.trouble, err = s.watchLoads(ctx)
 		if err == nil {
 			s.imageDigest = s.box.Digest(ctx)
 		}
-	case stepStop:
+	case actionStop:
 		s.survivors = s.box.Stop()
-	case stepConclude:
+	case actionConclude:
 		return s.journalEnd(ctx)
-	case stepKeep:
+	case actionKeep:
 		_, err = watch(ctx, s.dir, s.box, untilGone)
-	case stepDestroy:
+	case actionDestroy:
 		s.survivors = s.box.Destroy()
-	case stepFree:
+	case actionFree:
 		return s.journal(journal.Event{Empty: true})
 	}
 	return err

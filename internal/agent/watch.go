@@ -42,8 +42,8 @@ type runnerStatus struct {
 	sinceLaunch, sinceCancel time.Duration
 	// startLimit is the sandbox's time to start the runner, and planLimit the sum of the plan's own limits.
 	startLimit, planLimit time.Duration
-	// follows says that the runner lasts for as long as its gang's head, whatever its own plan's limits.
-	follows bool
+	// isFollower says that the runner lasts for as long as its gang's head, whatever its own plan's limits.
+	isFollower bool
 }
 
 // verdict reports whether the wait is over and, if so, what to report should the runner have left no word.
@@ -59,7 +59,7 @@ func (r runnerStatus) verdict(until watchEnd) (trouble string, over bool) {
 		return "the runner did not start", true
 	case r.sinceCancel > cancelGrace:
 		return "the runner did not stop", true
-	case !r.follows && r.sinceLaunch > r.startLimit+r.planLimit+overtime:
+	case !r.isFollower && r.sinceLaunch > r.startLimit+r.planLimit+overtime:
 		return "the runner overran every time limit of the plan", true
 	}
 	return "", false
@@ -86,7 +86,7 @@ func watch(ctx context.Context, dir rundir.Dir, box *sandbox.Sandbox, until watc
 		}
 		status := lookAtRunner(dir, box)
 		status.planLimit = planLimit
-		status.follows = p.IsFollower()
+		status.isFollower = p.IsFollower()
 		status.sinceLaunch = time.Since(launched.At)
 		if !cancelledAt.IsZero() {
 			status.sinceCancel = time.Since(cancelledAt)

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"crypto/rand"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -72,7 +71,7 @@ func prune(workDir string, limit int64) {
 			continue
 		}
 		count++
-		bytes += treeSize(string(dir))
+		bytes += dir.Size()
 		if count <= maxShippedAttempts && bytes <= limit {
 			continue
 		}
@@ -82,29 +81,9 @@ func prune(workDir string, limit int64) {
 	}
 }
 
-// size returns that of a file, or 0 if there is none.
-func size(path string) int64 {
-	info, err := os.Stat(path)
-	if err != nil {
-		return 0
-	}
-	return info.Size()
-}
-
-// treeSize adds up the files that can be seen under a directory.
-func treeSize(dir string) (bytes int64) {
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			bytes += size(path)
-		}
-		return nil
-	})
-	return bytes
-}
-
 func keepReserve(workDir string) {
 	path := filepath.Join(workDir, reserveFile)
-	if size(path) >= reserveSize {
+	if rundir.FileSize(path) >= reserveSize {
 		return
 	}
 	filling := make([]byte, reserveSize)

@@ -91,3 +91,23 @@ func ReadJSON[T any](path string) (v T, err error) {
 	}
 	return v, nil
 }
+
+// FileSize returns the size of a file, or 0 if there is none.
+func FileSize(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
+// Size adds up the files that can be seen under the directory.
+func (d Dir) Size() (bytes int64) {
+	_ = filepath.WalkDir(string(d), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			bytes += FileSize(path)
+		}
+		return nil
+	})
+	return bytes
+}

@@ -2,8 +2,6 @@ package runner
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,16 +25,10 @@ type testMember struct {
 
 // startTestGang starts a member for each list of processes, and returns once all are prepared.
 func startTestGang(t *testing.T, processes ...[]plan.Process) []testMember {
-	network := fmt.Sprintf("127.%d.%d", 1+rand.IntN(254), rand.IntN(256))
 	var hosts []plan.Host
-	for i := range processes {
-		hosts = append(hosts, plan.Host{Name: fmt.Sprint("n", i), Address: fmt.Sprint(network, ".", i+1)})
+	for i, address := range testrig.LoopbackAddresses(t, len(processes)) {
+		hosts = append(hosts, plan.Host{Name: fmt.Sprint("n", i), Address: address})
 	}
-	probe, err := net.Listen("tcp", hosts[0].Address+":0")
-	if err != nil {
-		testrig.Missing(t, "this machine has only one loopback address: %v", err)
-	}
-	probe.Close()
 
 	var members []testMember
 	for i := range processes {

@@ -119,8 +119,8 @@ func visibleNames(dir string) []string {
 	return names
 }
 
-// Stocked returns when something was last downloaded or copied in, without looking at what.
-func (s Site) Stocked() time.Time {
+// LastStaged returns when something was last downloaded or copied in, without looking at what.
+func (s Site) LastStaged() time.Time {
 	var latest time.Time
 	for _, dir := range slices.Concat(s.StagedDirs, []string{s.ModelsDir, s.DatasetsDir, s.receiptsDir()}) {
 		info, err := os.Stat(dir)

@@ -14,57 +14,57 @@ import (
 	"gpusweep/internal/testrig"
 )
 
-func TestStepsOfAnAttempt(t *testing.T) {
+func TestActionsOfAnAttempt(t *testing.T) {
 	tests := []struct {
 		name      string
 		situation situation
-		want      []step
+		want      []action
 	}{
-		{"a new attempt", situation{}, []step{stepLaunch, stepWatch, stepStop, stepConclude, stepFree}},
-		{"cancelled before its launch", situation{unwanted: true}, []step{stepConclude, stepFree}},
+		{"a new attempt", situation{}, []action{actionLaunch, actionWatch, actionStop, actionConclude, actionFree}},
+		{"cancelled before its launch", situation{unwanted: true}, []action{actionConclude, actionFree}},
 		{
 			"inherited while it runs",
 			situation{launched: true, hasSandbox: true},
-			[]step{stepWatch, stepStop, stepConclude, stepFree},
+			[]action{actionWatch, actionStop, actionConclude, actionFree},
 		},
-		{"inherited between its launch and its sandbox", situation{launched: true}, []step{stepConclude, stepFree}},
+		{"inherited between its launch and its sandbox", situation{launched: true}, []action{actionConclude, actionFree}},
 		{
 			"a sandbox that did not start",
 			situation{launched: true, hasSandbox: true, watched: true},
-			[]step{stepStop, stepConclude, stepFree},
+			[]action{actionStop, actionConclude, actionFree},
 		},
 		{
 			"an unpacked image is removed after the result",
 			situation{launched: true, hasSandbox: true, unpacked: true},
-			[]step{stepWatch, stepStop, stepConclude, stepDestroy, stepFree},
+			[]action{actionWatch, actionStop, actionConclude, actionDestroy, actionFree},
 		},
 		{
 			"a kept sandbox stays up past the result",
 			situation{launched: true, hasSandbox: true, kept: true},
-			[]step{stepWatch, stepConclude, stepKeep, stepDestroy, stepFree},
+			[]action{actionWatch, actionConclude, actionKeep, actionDestroy, actionFree},
 		},
 		{
 			"inherited while it is kept",
 			situation{launched: true, hasSandbox: true, kept: true, concluded: true},
-			[]step{stepKeep, stepDestroy, stepFree},
+			[]action{actionKeep, actionDestroy, actionFree},
 		},
 		{
 			"survivors hold the node, and not the result",
 			situation{launched: true, hasSandbox: true, survivors: true},
-			[]step{stepWatch, stepStop, stepConclude},
+			[]action{actionWatch, actionStop, actionConclude},
 		},
-		{"an attempt that ended without a launch is never launched", situation{concluded: true}, []step{stepFree}},
+		{"an attempt that ended without a launch is never launched", situation{concluded: true}, []action{actionFree}},
 	}
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
 			s := test.situation
-			var got []step
-			for next := s.stepAfter(stepBegin); next != stepDone; next = s.stepAfter(next) {
+			var got []action
+			for next := s.actionAfter(actionBegin); next != actionDone; next = s.actionAfter(next) {
 				got = append(got, next)
-				s.hasSandbox = s.hasSandbox || next == stepLaunch
+				s.hasSandbox = s.hasSandbox || next == actionLaunch
 			}
 			if !slices.Equal(got, test.want) {
-				t.Errorf("got the steps %v, want %v", got, test.want)
+				t.Errorf("got the actions %v, want %v", got, test.want)
 			}
 		})
 	}

@@ -1,4 +1,5 @@
-package agent
+// Package host describes the machine that an agent runs on, and checks that it is fit to take a job.
+package host
 
 import (
 	"cmp"
@@ -58,6 +59,17 @@ func (h Host) survey(ctx context.Context) survey {
 		s.inspectNICs(ctx)
 	}
 	return s
+}
+
+// Describe returns the host's facts, without judging it.
+func (h Host) Describe(ctx context.Context) node.Facts { return h.survey(ctx).facts(ctx) }
+
+// Preflight returns the host's facts with the outcome of its checks, and how many GPUs were found.
+func (h Host) Preflight(ctx context.Context) (facts node.Facts, gpus int) {
+	s := h.survey(ctx)
+	facts = s.facts(ctx)
+	facts.Unready, facts.Warnings = summarize(s.check())
+	return facts, len(s.gpus.Devices)
 }
 
 // jobEnvironment returns the variables that a job starts with, as far as they choose its GPUs.

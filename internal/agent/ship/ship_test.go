@@ -1,4 +1,4 @@
-package agent
+package ship
 
 import (
 	"context"
@@ -69,7 +69,7 @@ func (r *receiver) take(_ context.Context, chunk bus.Chunk) (bus.Receipt, error)
 }
 
 // endedAttempt returns the shipper of a closed attempt with files of some sizes.
-func endedAttempt(t *testing.T, sizes map[string]int64) (*shipper, *receiver) {
+func endedAttempt(t *testing.T, sizes map[string]int64) (*Shipper, *receiver) {
 	dir := rundir.Dir(t.TempDir())
 	testrig.Check(t, os.Mkdir(dir.Path(rundir.OutputDir), 0o755))
 	for name, size := range sizes {
@@ -79,15 +79,12 @@ func endedAttempt(t *testing.T, sizes map[string]int64) (*shipper, *receiver) {
 	testrig.Check(t, journal.Append(dir.Path(journal.Agent), journal.Event{End: journal.Failed(job.StageServer, "it died")}))
 	testrig.Check(t, journal.Append(dir.Path(journal.Agent), journal.Event{Empty: true}))
 	r := &receiver{sizes: map[string]int64{}}
-	s := newAgent(Config{}).newShipper("", dir)
-	s.secrets = secrets{}
-	s.send = r.take
-	return s, r
+	return New(Config{Dir: dir, Send: r.take, SetUnshipped: func(int64) {}}), r
 }
 
 func TestEndDoesNotWaitForAHugeLogOfWhichOnlyTheKeptIsShipped(t *testing.T) {
 	s, r := endedAttempt(t, map[string]int64{"a-flood.log": 1 << 30, journal.ResultFile: 100})
-	testrig.Check(t, s.catchUp(t.Context()))
+	testrig.Check(t, s.CatchUp(t.Context()))
 	if r.atEnd != roundBudget || !r.hadResultAtEnd {
 		t.Errorf("the end came after %d bytes, want %d with the result among them: %+v", r.atEnd, roundBudget, r)
 	}
@@ -101,7 +98,7 @@ func TestEndDoesNotWaitForAHugeLogOfWhichOnlyTheKeptIsShipped(t *testing.T) {
 
 func TestSmallLogsAreCompleteWhenTheEndArrives(t *testing.T) {
 	s, r := endedAttempt(t, map[string]int64{journal.ServerLog: 1 << 20, journal.RunnerLog: 5})
-	testrig.Check(t, s.catchUp(t.Context()))
+	testrig.Check(t, s.CatchUp(t.Context()))
 	if want := int64(1<<20 + 5); r.atEnd != want {
 		t.Errorf("the end came after %d bytes, want %d", r.atEnd, want)
 	}
@@ -109,14 +106,14 @@ func TestSmallLogsAreCompleteWhenTheEndArrives(t *testing.T) {
 
 func TestEverythingIsShippedAgainAfterTheDatabaseIsRestored(t *testing.T) {
 	s, r := endedAttempt(t, map[string]int64{journal.ServerLog: 1000})
-	testrig.Check(t, s.catchUp(t.Context()))
+	testrig.Check(t, s.CatchUp(t.Context()))
 	clear(r.sizes)
-	testrig.Check(t, journal.Append(s.dir.Path(journal.Runner), journal.Event{Stage: job.StageCleanup}))
-	testrig.Check(t, s.catchUp(t.Context()))
+	testrig.Check(t, journal.Append(s.Dir.Path(journal.Runner), journal.Event{Stage: job.StageCleanup}))
+	testrig.Check(t, s.CatchUp(t.Context()))
 	clear(r.sizes)
-	testrig.Check(t, journal.Append(s.dir.Path(journal.Runner), journal.Event{Stage: job.StageCleanup}))
-	testrig.Check(t, s.catchUp(t.Context()))
-	if r.sizes[journal.ServerLog] != 1000 || r.sizes[journal.Agent] != size(s.dir.Path(journal.Agent)) {
+	testrig.Check(t, journal.Append(s.Dir.Path(journal.Runner), journal.Event{Stage: job.StageCleanup}))
+	testrig.Check(t, s.CatchUp(t.Context()))
+	if r.sizes[journal.ServerLog] != 1000 || r.sizes[journal.Agent] != rundir.FileSize(s.Dir.Path(journal.Agent)) {
 		t.Errorf("the orchestrator has %v", r.sizes)
 	}
 }
@@ -124,8 +121,8 @@ func TestEverythingIsShippedAgainAfterTheDatabaseIsRestored(t *testing.T) {
 func TestHalfALineOfAJournalWaits(t *testing.T) {
 	s, r := endedAttempt(t, nil)
 	const whole = `{"stage":"server"}` + "\n"
-	testrig.Check(t, os.WriteFile(s.dir.Path(journal.Runner), []byte(whole+strings.TrimSpace(whole)), 0o644))
-	testrig.Check(t, s.catchUp(t.Context()))
+	testrig.Check(t, os.WriteFile(s.Dir.Path(journal.Runner), []byte(whole+strings.TrimSpace(whole)), 0o644))
+	testrig.Check(t, s.CatchUp(t.Context()))
 	if got := r.sizes[journal.Runner]; got != int64(len(whole)) {
 		t.Errorf("%d bytes were shipped, want %d", got, len(whole))
 	}

@@ -1,4 +1,5 @@
-package agent
+// Package mask keeps a host's secrets out of all that leaves it: logs, journals and the messages of failures.
+package mask
 
 import (
 	"bytes"
@@ -15,15 +16,15 @@ import (
 // maxEscapeLength is the most bytes that one escaped character takes: four bytes, each percent-encoded twice.
 const maxEscapeLength = 20
 
-// secrets masks the values that must not leave the host, however they are escaped.
-type secrets struct {
+// Secrets masks the values that must not leave the host, however they are escaped.
+type Secrets struct {
 	patterns []*regexp.Regexp
 	// longest is the most bytes that any of the patterns can match.
 	longest int
 }
 
-func newSecrets(values []string) secrets {
-	var s secrets
+func newSecrets(values []string) Secrets {
+	var s Secrets
 	for _, value := range values {
 		var source strings.Builder
 		length := 0
@@ -77,7 +78,7 @@ func escapesOf(r rune) []string {
 }
 
 // mask overwrites the secrets in place, so that offsets stay those of the file.
-func (s secrets) mask(data []byte) {
+func (s Secrets) mask(data []byte) {
 	// All are found first, since one secret may hold another.
 	var spans [][]int
 	for _, pattern := range s.patterns {
@@ -92,7 +93,8 @@ func (s secrets) mask(data []byte) {
 	}
 }
 
-func (s secrets) maskText(text string) string {
+// Text returns a text with its secrets masked.
+func (s Secrets) Text(text string) string {
 	data := []byte(text)
 	s.mask(data)
 	return string(data)
@@ -101,7 +103,7 @@ func (s secrets) maskText(text string) string {
 // A maskedFile reads a file with its secrets masked.
 type maskedFile struct {
 	file    *os.File
-	secrets secrets
+	secrets Secrets
 }
 
 // ReadAt implements io.ReaderAt. It reads a margin at each side too, to catch a secret that lies across either end.
@@ -120,8 +122,8 @@ func (m maskedFile) ReadAt(p []byte, offset int64) (int, error) {
 	return copied, nil
 }
 
-// open returns the whole of a file, masked.
-func (s secrets) open(path string) (io.ReadCloser, error) {
+// Open returns the whole of a file, masked.
+func (s Secrets) Open(path string) (io.ReadCloser, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -132,8 +134,8 @@ func (s secrets) open(path string) (io.ReadCloser, error) {
 	}{io.NewSectionReader(maskedFile{file, s}, 0, math.MaxInt64), file}, nil
 }
 
-// readPart returns up to length bytes of a file, masked.
-func (s secrets) readPart(path string, offset, length int64) ([]byte, error) {
+// ReadPart returns up to length bytes of a file, masked.
+func (s Secrets) ReadPart(path string, offset, length int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err

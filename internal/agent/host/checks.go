@@ -1,4 +1,4 @@
-package agent
+package host
 
 import (
 	"cmp"
@@ -127,7 +127,7 @@ func checkDisk(workDir string) Check {
 	if err := os.MkdirAll(workDir, 0o755); err != nil {
 		return Check{Name: "disk", Problem: err.Error(), Fix: "choose a --work-dir that this user may write to"}
 	}
-	if !lowOnDisk(workDir) {
+	if !LowOnDisk(workDir) {
 		return Check{Name: "disk"}
 	}
 	_, free := staging.Space(workDir)
@@ -135,7 +135,8 @@ func checkDisk(workDir string) Check {
 	return Check{Name: "disk", Problem: problem, Fix: "free some space, or choose another --work-dir"}
 }
 
-func lowOnDisk(dir string) bool {
+// LowOnDisk reports whether a directory has too little room for an attempt.
+func LowOnDisk(dir string) bool {
 	total, free := staging.Space(dir)
 	return total > 0 && free < minFreeDisk
 }

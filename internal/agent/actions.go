@@ -1,22 +1,22 @@
 package agent
 
-// A step is one part of an attempt's life on its node.
-type step int
+// An action is one thing that the agent does in an attempt's life on its node.
+type action int
 
-// The steps, in the order in which they happen. An attempt skips those that it does not need.
+// The actions, in the order in which they happen. An attempt skips those that it does not need.
 const (
-	stepBegin    step = iota
-	stepLaunch        // start the sandbox
-	stepWatch         // wait for the runner to end
-	stepStop          // kill whatever is left in the sandbox
-	stepConclude      // journal how the attempt ended, which settles its job
-	stepKeep          // wait while the sandbox is held open for a person
-	stepDestroy       // remove a kept sandbox, or an unpacked image
-	stepFree          // journal that nothing is left, which frees the node
-	stepDone
+	actionBegin    action = iota
+	actionLaunch          // start the sandbox
+	actionWatch           // wait for the runner to end
+	actionStop            // kill whatever is left in the sandbox
+	actionConclude        // journal how the attempt ended, which settles its job
+	actionKeep            // wait while the sandbox is held open for a person
+	actionDestroy         // remove a kept sandbox, or an unpacked image
+	actionFree            // journal that nothing is left, which frees the node
+	actionDone
 )
 
-// A situation is what is known of an attempt between two steps.
+// A situation is what is known of an attempt between two actions.
 type situation struct {
 	// launched says that some agent has begun to start the sandbox.
 	launched bool
@@ -36,32 +36,32 @@ type situation struct {
 	survivors bool
 }
 
-// stepAfter returns the next step that the attempt needs.
-func (s situation) stepAfter(last step) step {
+// actionAfter returns the next action that the attempt needs.
+func (s situation) actionAfter(last action) action {
 	next := last + 1
-	for next < stepDone && !s.needs(next) {
+	for next < actionDone && !s.needs(next) {
 		next++
 	}
 	return next
 }
 
-// needs reports whether a step applies. A result waits for nothing slow: not
+// needs reports whether an action applies. A result waits for nothing slow: not
 // for survivors, a kept sandbox or an image's removal. The node waits for all three.
-func (s situation) needs(candidate step) bool {
+func (s situation) needs(candidate action) bool {
 	switch candidate {
-	case stepLaunch:
+	case actionLaunch:
 		return !s.launched && !s.unwanted && !s.concluded
-	case stepWatch:
+	case actionWatch:
 		return s.hasSandbox && !s.watched && !s.concluded
-	case stepStop:
+	case actionStop:
 		return s.hasSandbox && !s.kept
-	case stepConclude:
+	case actionConclude:
 		return !s.concluded
-	case stepKeep:
+	case actionKeep:
 		return s.hasSandbox && s.kept
-	case stepDestroy:
+	case actionDestroy:
 		return s.hasSandbox && (s.kept || s.unpacked)
-	case stepFree:
+	case actionFree:
 		return !s.survivors
 	default:
 		return false

@@ -1,4 +1,4 @@
-package agent
+package mask
 
 import (
 	"encoding/base64"
@@ -13,13 +13,10 @@ import (
 	"strings"
 	"testing"
 
-	"gpusweep/internal/agent/rundir"
-	"gpusweep/internal/job"
-	"gpusweep/internal/journal"
 	"gpusweep/internal/testrig"
 )
 
-func declare(value string) secrets { return findSecrets(nil, []string{"NAME=" + value}, "") }
+func declare(value string) Secrets { return Find(nil, []string{"NAME=" + value}, "") }
 
 // inJSON returns a text as it stands between the quotes of a JSON string.
 func inJSON(text string) string {
@@ -46,7 +43,7 @@ func TestSecretsAreMaskedInEveryEncoding(t *testing.T) {
 		for name, encode := range encodings {
 			encoded := encode(secret)
 			want := "key " + strings.Repeat("*", len(encoded)) + " end"
-			if got := declare(secret).maskText("key " + encoded + " end"); got != want {
+			if got := declare(secret).Text("key " + encoded + " end"); got != want {
 				t.Errorf("%s of %s: got %s", name, strconv.Quote(secret), got)
 			}
 		}
@@ -59,7 +56,7 @@ func TestMaskedJSONIsStillJSON(t *testing.T) {
 		"new-password":   "a\new-password",
 		`"quoted"secret`: `say "quoted"secret"`,
 	} {
-		masked := declare(secret).maskText(`"` + inJSON(text) + `"`)
+		masked := declare(secret).Text(`"` + inJSON(text) + `"`)
 		if !json.Valid([]byte(masked)) || !strings.Contains(masked, "********") {
 			t.Errorf("masking %q in %q gave %s", secret, text, masked)
 		}
@@ -74,7 +71,7 @@ func TestWhatCountsAsASecret(t *testing.T) {
 		"HOME=/home/somebody-else",
 		"HTTPS_PROXY=http://alice:p%40ssw0rd!@proxy:3128",
 	}
-	s := findSecrets(environment, []string{"LICENCE=very secret", "REGION=eu-1"}, "gsw_AGENTTOKEN")
+	s := Find(environment, []string{"LICENCE=very secret", "REGION=eu-1"}, "gsw_AGENTTOKEN")
 	for text, hidden := range map[string]bool{
 		"hf_0123456789ab":     true,
 		"very secret":         true,
@@ -91,7 +88,7 @@ func TestWhatCountsAsASecret(t *testing.T) {
 		if hidden {
 			want = strings.Repeat("*", len(text))
 		}
-		if got := s.maskText(text); got != want {
+		if got := s.Text(text); got != want {
 			t.Errorf("%s became %s", text, got)
 		}
 	}
@@ -104,41 +101,19 @@ func TestSecretsAreMaskedWhereverAChunkEnds(t *testing.T) {
 	testrig.Check(t, os.WriteFile(path, []byte(log), 0o644))
 	s := declare("Tr0ub4dor&3xyz")
 	for cut := range int64(len(log)) {
-		first, err := s.readPart(path, 0, cut)
+		first, err := s.ReadPart(path, 0, cut)
 		testrig.Check(t, err)
-		second, err := s.readPart(path, cut, 100)
+		second, err := s.ReadPart(path, cut, 100)
 		testrig.Check(t, err)
 		if got := string(first) + string(second); got != want {
 			t.Errorf("cut at %d: got %q", cut, got)
 		}
 	}
-	file, err := s.open(path)
+	file, err := s.Open(path)
 	testrig.Check(t, err)
 	defer file.Close()
 	if got, err := io.ReadAll(file); err != nil || string(got) != want {
 		t.Errorf("read whole: got %q, %v", got, err)
-	}
-}
-
-func TestFailureHoldsNoPartOfASecret(t *testing.T) {
-	const secret = "Tr0ub4dor&3xyz"
-	a := newAgent(Config{Host: Host{WorkDir: t.TempDir(), Secrets: []string{"PASSWORD=" + secret}}})
-	dir := rundir.Dir(t.TempDir())
-	testrig.Check(t, os.Mkdir(dir.Path(rundir.OutputDir), 0o755))
-	// The classifier shortens a long line, which is likely to cut one of these in two.
-	log := "ValueError: cannot sign in with " + strings.Repeat(secret, 100) + "\n"
-	testrig.Check(t, os.WriteFile(dir.Path(rundir.OutputDir, journal.ServerLog), []byte(log), 0o644))
-	reported := journal.Failed(job.StageServer, "the server died: %s", url.QueryEscape(secret))
-	reported.Failure.Log = journal.ServerLog
-	testrig.Check(t, journal.Append(dir.Path(journal.Runner), journal.Event{End: reported}))
-
-	end, err := a.conclude(t.Context(), dir, "the runner died")
-	testrig.Check(t, err)
-	text, err := json.Marshal(end)
-	testrig.Check(t, err)
-	testrig.WantText(t, string(text), "cannot sign in with ****", "the server died: ****")
-	if strings.Contains(string(text), "Tr0") {
-		t.Errorf("a part of the secret is in %s", text)
 	}
 }
 

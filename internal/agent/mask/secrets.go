@@ -1,4 +1,4 @@
-package agent
+package mask
 
 import (
 	"encoding/base64"
@@ -21,9 +21,9 @@ var (
 	assignment = regexp.MustCompile(`^(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(?:"(.*)"|'(.*)'|(.*))$`)
 )
 
-// findSecrets gathers what must not leave the host: whatever looks like a credential in the
+// Find gathers what must not leave the host: whatever looks like a credential in the
 // environment, every value that the operator has declared as NAME=VALUE, and the agent's own token.
-func findSecrets(environment, declared []string, token string) secrets {
+func Find(environment, declared []string, token string) Secrets {
 	values := []string{token}
 	for _, entry := range declared {
 		_, value, _ := strings.Cut(entry, "=")

@@ -1,4 +1,5 @@
-package agent
+// Package ship copies an attempt's journals, logs and artifacts to the orchestrator, in chunks and by offset.
+package ship
 
 import (
 	"context"
@@ -11,6 +12,8 @@ import (
 	"slices"
 	"time"
 
+	"gpusweep/internal/agent/mask"
+
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/job"
@@ -19,20 +22,28 @@ import (
 )
 
 const (
-	shipInterval = 250 * time.Millisecond
+	// interval is the pause between two looks at the files.
+	interval = 250 * time.Millisecond
 	// roundBudget is how many bytes of logs a round sends before it turns to the
 	// journals again. So it is the most that an attempt's end waits for.
 	roundBudget = 4 << 20
 )
 
-// A shipper copies an attempt's files to the orchestrator. It keeps no record on
+// Config says what to ship, and where to.
+type Config struct {
+	Attempt job.AttemptID
+	Dir     rundir.Dir
+	Secrets mask.Secrets
+	// Send delivers one chunk.
+	Send func(context.Context, bus.Chunk) (bus.Receipt, error)
+	// SetUnshipped is told how many bytes are waiting.
+	SetUnshipped func(bytes int64)
+}
+
+// A Shipper copies an attempt's files to the orchestrator. It keeps no record on
 // disk: every receipt says where to go on from.
-type shipper struct {
-	send    func(context.Context, bus.Chunk) (bus.Receipt, error)
-	attempt job.AttemptID
-	dir     rundir.Dir
-	secrets secrets
-	metrics *metrics
+type Shipper struct {
+	Config
 
 	// outputs has the path of each log and artifact, as they were last listed.
 	outputs map[string]string
@@ -46,36 +57,26 @@ type shipper struct {
 	progress journalProgress
 }
 
-func (a *agent) newShipper(id job.AttemptID, dir rundir.Dir) *shipper {
-	return &shipper{
-		send: func(ctx context.Context, chunk bus.Chunk) (bus.Receipt, error) {
-			return bus.Chunks.Call(ctx, a.conn, chunk)
-		},
-		attempt:   id,
-		dir:       dir,
-		secrets:   a.secrets,
-		metrics:   a.metrics,
-		stored:    map[string]int64{},
-		abandoned: map[string]bool{},
-	}
+// New returns a shipper that takes the orchestrator to have nothing, until a receipt says otherwise.
+func New(cfg Config) *Shipper {
+	return &Shipper{Config: cfg, stored: map[string]int64{}, abandoned: map[string]bool{}}
 }
 
-// follow ships as the files grow, until ctx ends.
-func (s *shipper) follow(ctx context.Context) {
-	backoff := defaultBackoff
-	delay := shipInterval
+// Follow ships as the files grow, until ctx ends. The backoff spaces its tries in an outage.
+func (s *Shipper) Follow(ctx context.Context, backoff retry.Backoff) {
+	delay := interval
 	for retry.Sleep(ctx, delay) {
-		if err := s.catchUp(ctx); err != nil {
+		if err := s.CatchUp(ctx); err != nil {
 			delay = backoff.Next() // the heartbeat logs an outage
 		} else {
-			delay = shipInterval
+			delay = interval
 			backoff.Reset()
 		}
 	}
 }
 
-// catchUp ships until nothing is left to send.
-func (s *shipper) catchUp(ctx context.Context) error {
+// CatchUp ships until nothing is left to send.
+func (s *Shipper) CatchUp(ctx context.Context) error {
 	for {
 		complete, err := s.round(ctx)
 		if err != nil || complete {
@@ -87,18 +88,18 @@ func (s *shipper) catchUp(ctx context.Context) error {
 // round sends the runner's journal, some of the logs, and then the agent's journal
 // as it was when the round began. The line that closes the attempt is held back
 // until the logs are complete. The line that ends it, and settles its job, is not.
-func (s *shipper) round(ctx context.Context) (complete bool, _ error) {
+func (s *Shipper) round(ctx context.Context) (complete bool, _ error) {
 	s.rewound = false
 	if err := s.readProgress(); err != nil {
 		return false, err
 	}
 	backlog := s.backlog()
-	runnerSize := size(s.dir.Path(journal.Runner))
+	runnerSize := rundir.FileSize(s.Dir.Path(journal.Runner))
 	waiting := max(runnerSize-s.stored[journal.Runner], 0) + max(s.progress.size-s.stored[journal.Agent], 0)
 	for _, part := range backlog {
 		waiting += part.length()
 	}
-	s.metrics.setUnshipped(waiting)
+	s.SetUnshipped(waiting)
 
 	if err := s.sendJournal(ctx, journal.Runner, runnerSize); err != nil {
 		return false, err
@@ -118,14 +119,14 @@ func (s *shipper) round(ctx context.Context) (complete bool, _ error) {
 	}
 	complete = logsComplete && !s.rewound
 	if complete {
-		s.metrics.setUnshipped(0)
+		s.SetUnshipped(0)
 	}
 	return complete, nil
 }
 
-func (s *shipper) readProgress() error {
-	path := s.dir.Path(journal.Agent)
-	if size(path) == s.progress.size {
+func (s *Shipper) readProgress() error {
+	path := s.Dir.Path(journal.Agent)
+	if rundir.FileSize(path) == s.progress.size {
 		return nil
 	}
 	data, err := os.ReadFile(path)
@@ -137,11 +138,11 @@ func (s *shipper) readProgress() error {
 }
 
 // backlog lists what is to be sent of each log and artifact.
-func (s *shipper) backlog() (parts []part) {
-	s.outputs = listOutputs(s.dir)
+func (s *Shipper) backlog() (parts []part) {
+	s.outputs = listOutputs(s.Dir)
 	for _, name := range slices.Sorted(maps.Keys(s.outputs)) {
 		if name != journal.Agent && name != journal.Runner && !s.abandoned[name] {
-			parts = append(parts, partsToSend(name, s.stored[name], size(s.outputs[name]), s.progress.ended)...)
+			parts = append(parts, partsToSend(name, s.stored[name], rundir.FileSize(s.outputs[name]), s.progress.ended)...)
 		}
 	}
 	return parts
@@ -170,7 +171,7 @@ func listOutputs(dir rundir.Dir) map[string]string {
 	return paths
 }
 
-func (s *shipper) haveSent(parts []part) bool {
+func (s *Shipper) haveSent(parts []part) bool {
 	for _, part := range parts {
 		if s.stored[part.file] < part.end && !s.abandoned[part.file] {
 			return false
@@ -180,10 +181,10 @@ func (s *shipper) haveSent(parts []part) bool {
 }
 
 // sendPart stops early if a receipt says that the orchestrator is elsewhere in the file.
-func (s *shipper) sendPart(ctx context.Context, p part) error {
+func (s *Shipper) sendPart(ctx context.Context, p part) error {
 	path := s.outputs[p.file]
 	for p.length() > 0 && s.stored[p.file] == p.start-p.gap && !s.abandoned[p.file] {
-		data, err := s.secrets.readPart(path, p.start, min(p.length(), bus.MaxChunk))
+		data, err := s.Secrets.ReadPart(path, p.start, min(p.length(), bus.MaxChunk))
 		if err != nil {
 			s.abandon(p.file, err.Error())
 			return nil
@@ -201,10 +202,10 @@ func (s *shipper) sendPart(ctx context.Context, p part) error {
 }
 
 // sendJournal sends the whole lines of a journal up to an offset.
-func (s *shipper) sendJournal(ctx context.Context, name string, end int64) error {
+func (s *Shipper) sendJournal(ctx context.Context, name string, end int64) error {
 	for s.stored[name] < end && !s.abandoned[name] {
 		offset := s.stored[name]
-		data, err := s.secrets.readPart(s.dir.Path(name), offset, min(end-offset, bus.MaxChunk))
+		data, err := s.Secrets.ReadPart(s.Dir.Path(name), offset, min(end-offset, bus.MaxChunk))
 		if errors.Is(err, fs.ErrNotExist) {
 			s.abandon(name, err.Error())
 			return nil
@@ -224,9 +225,9 @@ func (s *shipper) sendJournal(ctx context.Context, name string, end int64) error
 	return nil
 }
 
-func (s *shipper) sendChunk(ctx context.Context, chunk bus.Chunk) error {
-	chunk.Attempt = s.attempt
-	receipt, err := s.send(ctx, chunk)
+func (s *Shipper) sendChunk(ctx context.Context, chunk bus.Chunk) error {
+	chunk.Attempt = s.Attempt
+	receipt, err := s.Send(ctx, chunk)
 	if err != nil {
 		return fmt.Errorf("sending %s: %w", chunk.File, err)
 	}
@@ -242,7 +243,7 @@ func (s *shipper) sendChunk(ctx context.Context, chunk bus.Chunk) error {
 	return nil
 }
 
-func (s *shipper) abandon(name, reason string) {
+func (s *Shipper) abandon(name, reason string) {
 	s.abandoned[name] = true
-	slog.Warn("cannot ship a file", "attempt", s.attempt, "file", name, "reason", reason)
+	slog.Warn("cannot ship a file", "attempt", s.Attempt, "file", name, "reason", reason)
 }

@@ -1,4 +1,4 @@
-package agent
+package host
 
 import (
 	"errors"
@@ -50,15 +50,14 @@ func TestOnlyHardwareIsTheHostsOwnEvidence(t *testing.T) {
 		}
 		testrig.Check(t, os.WriteFile(filepath.Join(dir, "nvidia-smi"), []byte(script), 0o700))
 	}
-	a := newAgent(Config{Host: Host{MaxIdleMemory: 0.1}})
-	a.gpusWhenReady.Store(2)
+	h := Host{GPUs: 2, MaxIdleMemory: 0.1}
 	for want, gpus := range map[string][]string{
 		"":                        {"900, 90, 0", "1, 30, 0"},
 		"gpus: found 1 of 2 GPUs": {"1, 30, 0"},
 		"ecc: GPU 1 has 4 uncorrectable ECC errors": {"900, 30, 0", "1, 30, 4"},
 	} {
 		setGPUs(gpus...)
-		if got := a.hostFault(t.Context()); got != want {
+		if got := h.Fault(t.Context(), "", "unknown"); got != want {
 			t.Errorf("with the GPUs %q: got %q, want %q", gpus, got, want)
 		}
 	}

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"slices"
 
 	"gpusweep/internal/agent/gpu"
 	"gpusweep/internal/agent/rundir"
-	"gpusweep/internal/agent/staging"
 	"gpusweep/internal/failure"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -18,35 +16,12 @@ import (
 
 // explain fills in a failure's finding from the attempt's logs, and then from the host's own evidence.
 func (a *agent) explain(ctx context.Context, dir rundir.Dir, f *job.Failure) error {
-	if err := classify(dir, a.secrets.open, f); err != nil {
+	if err := classify(dir, a.secrets.Open, f); err != nil {
 		return err
 	}
-	f.HostFault = a.recheck(ctx, dir, f.Class)
+	f.HostFault = a.secrets.Text(a.expectedHost().Fault(ctx, dir, f.Class))
 	failure.Vet(f)
 	return nil
-}
-
-// recheck returns what is wrong with the host after a failure of some class, or "". Beyond
-// faults of the hardware, it looks only at what the class complains of, since a job that
-// crashed for another reason may well leave memory in use or a disk full.
-func (a *agent) recheck(ctx context.Context, dir rundir.Dir, class string) string {
-	if fault := a.hostFault(ctx); fault != "" {
-		return fault
-	}
-	var checks []Check
-	switch class {
-	case "gpu-memory-held":
-		checks = slices.DeleteFunc(gpuChecks(gpu.Inspect(ctx), a.expectedHost().gpuExpectations()),
-			func(c Check) bool { return gpu.Topic(c.Name) != gpu.TopicMemory })
-	case "container-runtime":
-		checks = append(checks, checkSandbox(a.Sandbox.Check(ctx)))
-	case "disk-full":
-		if _, free := staging.Space(a.WorkDir); free+treeSize(string(dir)) < minFreeDisk { // not just the job's own files
-			checks = append(checks, checkDisk(a.WorkDir))
-		}
-	}
-	problem, _ := summarize(checks)
-	return a.secrets.maskText(problem)
 }
 
 // saveKernelLog keeps what the kernel has logged since the launch. A line in that file can take the

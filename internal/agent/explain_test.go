@@ -1,0 +1,37 @@
+package agent
+
+import (
+	"encoding/json"
+	"net/url"
+	"os"
+	"strings"
+	"testing"
+
+	"gpusweep/internal/agent/host"
+	"gpusweep/internal/agent/rundir"
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
+	"gpusweep/internal/testrig"
+)
+
+func TestFailureHoldsNoPartOfASecret(t *testing.T) {
+	const secret = "Tr0ub4dor&3xyz"
+	a := newAgent(Config{Host: host.Host{WorkDir: t.TempDir(), Secrets: []string{"PASSWORD=" + secret}}})
+	dir := rundir.Dir(t.TempDir())
+	testrig.Check(t, os.Mkdir(dir.Path(rundir.OutputDir), 0o755))
+	// The classifier shortens a long line, which is likely to cut one of these in two.
+	log := "ValueError: cannot sign in with " + strings.Repeat(secret, 100) + "\n"
+	testrig.Check(t, os.WriteFile(dir.Path(rundir.OutputDir, journal.ServerLog), []byte(log), 0o644))
+	reported := journal.Failed(job.StageServer, "the server died: %s", url.QueryEscape(secret))
+	reported.Failure.Log = journal.ServerLog
+	testrig.Check(t, journal.Append(dir.Path(journal.Runner), journal.Event{End: reported}))
+
+	end, err := a.conclude(t.Context(), dir, "the runner died")
+	testrig.Check(t, err)
+	text, err := json.Marshal(end)
+	testrig.Check(t, err)
+	testrig.WantText(t, string(text), "cannot sign in with ****", "the server died: ****")
+	if strings.Contains(string(text), "Tr0") {
+		t.Errorf("a part of the secret is in %s", text)
+	}
+}
