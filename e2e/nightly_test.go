@@ -56,7 +56,7 @@ func TestAScheduledSweepIsAnnouncedAndJoinsItsHistory(t *testing.T) {
 	awaitNotification("Sweep s2")
 	h.kill()
 	pgtest.Exec(t, c.databaseURL(), `
-		UPDATE hearing SET since = now() - interval '1 day';
+		UPDATE uptime SET since = now() - interval '1 day';
 		UPDATE nodes SET last_heartbeat = now() - interval '1 hour'`)
 	awaitNotification("The node a is offline.")
 }

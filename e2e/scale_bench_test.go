@@ -233,17 +233,21 @@ func tenThousandPoints(b *testing.B, sweep int, gangs bool) string {
 // pastAttempts gives each node a full window of history.
 const pastAttempts = `
 	INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) VALUES ('', '', '', '', '', '');
-	INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, waits, family, priority, turn, ended_at)
-		SELECT 1, '', '', 'old' || i % 100, 'work', '{"runner": "retired", "image": "", "conc": 1}', '{}', '{}', '', 'succeeded', false, false, '', 0, 0, now()
+	INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, family, priority, turn, ended_at)
+		SELECT 1, '', '', 'old' || i % 100, 'work', '{"runner": "retired", "image": "", "conc": 1}', '{}', '{}', '', 'succeeded', false, '', 0, 0, now()
 		FROM generate_series(1, 50 * (SELECT count(*) FROM nodes)) i;
-	INSERT INTO attempts (job_id, node, purpose, state, open, created_at, ended_at)
-		SELECT 50 * n + i, name, 'work', CASE WHEN (n + i) % 47 = 0 THEN 'failed' ELSE 'succeeded' END, false, now() - interval '1 day', now() - interval '1 day'
-		FROM (SELECT name, row_number() OVER () - 1 FROM nodes) _ (name, n), generate_series(1, 50) i`
+	WITH ended AS (
+		INSERT INTO loads (attempt_id, job_id, node, purpose, state, created_at, ended_at)
+		SELECT gen_random_uuid(), 50 * n + i, name, 'work', CASE WHEN (n + i) % 47 = 0 THEN 'failed' ELSE 'succeeded' END,
+			now() - interval '1 day', now() - interval '1 day'
+		FROM (SELECT name, row_number() OVER () - 1 FROM nodes) _ (name, n), generate_series(1, 50) i
+		RETURNING attempt_id, node)
+	INSERT INTO attempts (id, node, open) SELECT *, false FROM ended`
 
 // trueEstimates has the scheduler expect what a light job takes on average, and not the hour that its
 // point asks for. Otherwise it would lend a gang's hosts away, and fewer than a fifth of the jobs started would be gangs.
 var trueEstimates = fmt.Sprintf(`
-	CREATE FUNCTION estimate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.due = NEW.created_at + '%s'; RETURN NEW; END $$;
+	CREATE FUNCTION estimate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.due = clock_timestamp() + '%s'; RETURN NEW; END $$;
 	CREATE TRIGGER estimate BEFORE INSERT ON attempts FOR EACH ROW EXECUTE FUNCTION estimate()`, jobLength)
 
 // cpuOf sums the CPU time of a process and its descendants, dead ones included.

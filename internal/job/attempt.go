@@ -69,7 +69,18 @@ type StageStart struct {
 	Seconds float64   `json:"seconds,omitempty" doc:"How long it took, once it has ended"`
 }
 
-// An Attempt is one run of a job on a node.
+// A Refund is why a failure does not use up one of its job's tries.
+type Refund string
+
+// The reasons for a refund.
+const (
+	RefundByVerdict      Refund = "verdict"     // a verdict blamed its node, or a node of its gang
+	RefundByRetry        Refund = "retry"       // someone asked for the job's arm to start afresh
+	RefundForReplacement Refund = "replacement" // its gang failed before its release, and only needed other hosts
+)
+
+// An Attempt holds some GPUs of a node, and runs a job on them. With a shared server it runs one
+// job after another, and then this describes it as it stands for one of those loads.
 type Attempt struct {
 	ID        AttemptID    `json:"id" doc:"The attempt's id"`
 	Job       ID           `json:"job" doc:"The job that it runs"`
@@ -83,13 +94,14 @@ type Attempt struct {
 	Failure   *Failure     `json:"failure,omitempty" doc:"Where and why it failed, if it did"`
 	Reason    string       `json:"reason,omitempty" doc:"What stopped an attempt that nobody cancelled"`
 	Refunded  bool         `json:"refunded,omitempty" doc:"The job got this try back, from a verdict or a retry"`
+	Refund    Refund       `json:"-"` // why, if it is refunded
 	Blamed    bool         `json:"blamed,omitempty" doc:"A verdict found the node at fault for this failure"`
 	Void      bool         `json:"void,omitempty" doc:"The failure was part of an outage, and is evidence of nothing"`
 	Simulated bool         `json:"simulated,omitempty" doc:"Its node is a stand-in, so its figures are invented"`
 	Load      int          `json:"load,omitempty" doc:"On a shared server, the place of the job's load among the attempt's, from 1"`
 	Member    *Membership  `json:"member,omitempty" doc:"Set if the attempt is one host's part in a gang"`
 	CreatedAt time.Time    `json:"created_at" doc:"When it was assigned to its node"`
-	EndedAt   *time.Time   `json:"ended_at,omitempty" doc:"When it ended, if it has"`
+	EndedAt   *time.Time   `json:"ended_at,omitempty" doc:"When it ended or was lost, if it has"`
 }
 
 // Stage is the latest stage that the attempt reached.

@@ -119,7 +119,7 @@ func TestOnlySomeFailuresBeforeTheReleaseAreFree(t *testing.T) {
 			g.ReleasedAt = nil
 		}
 		j := g.Judge()
-		if got := j.Replaces(g, slices.Repeat([]Attempt{{Refunded: true}}, tc.earlier)); got != tc.want {
+		if got := j.Replaces(g, slices.Repeat([]Attempt{{Refund: RefundForReplacement}}, tc.earlier)); got != tc.want {
 			t.Errorf("%+v: got %t", tc, got)
 		}
 	}

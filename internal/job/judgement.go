@@ -138,7 +138,7 @@ func (j *Judgement) Replaces(g *Gang, earlier []Attempt) bool {
 	}
 	replaced := 0
 	for _, a := range earlier {
-		if a.Refunded {
+		if a.Refund == RefundForReplacement {
 			replaced++
 		}
 	}

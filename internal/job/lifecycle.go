@@ -74,10 +74,13 @@ var (
 	LoseAttempt = Transition[AttemptState]{From: []AttemptState{AttemptRunning}, To: AttemptLost}
 	// ResumeAttempt happens when the node is back before its job has gone to another.
 	ResumeAttempt = Transition[AttemptState]{From: []AttemptState{AttemptLost}, To: AttemptRunning}
-	// StartNextLoad happens when a shared server is given another job. The attempt that
-	// sends the loads has ended the one before, and the other members of its gang are still running.
-	StartNextLoad = Transition[AttemptState]{From: []AttemptState{AttemptSucceeded, AttemptCancelled, AttemptRunning}, To: AttemptRunning}
 )
+
+// MakeWayForLoad returns the transition of a load whose shared server is given another job. The
+// attempt that sends the loads has ended it already, and the other members of its gang end theirs alike.
+func MakeWayForLoad(as AttemptState) Transition[AttemptState] {
+	return Transition[AttemptState]{From: []AttemptState{AttemptSucceeded, AttemptCancelled, AttemptRunning}, To: as}
+}
 
 // JudgeMember returns the transition by which a gang's verdict overrules the end that a member reported.
 // A member that only suffered from another's fault is cancelled, and one that hung is failed.

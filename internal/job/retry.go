@@ -68,7 +68,7 @@ func nextTry(attempts []Attempt) Settlement {
 		return giveUp("failed %d times: %s", len(counted), last.Failure.Brief())
 	case triesLeft:
 		return Settlement{Transition: Requeue}
-	case last.Member != nil && last.Member.Size > 1:
+	case last.Member != nil:
 		return giveUp("%d gangs failed, the last being %s: %s", len(counted), last.Member.Gang, last.Failure.Brief())
 	case len(nodes) == 1:
 		return giveUp("failed %d times, all on %s, so whether the node or the config is at fault is undetermined: %s",

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/google/uuid"
 
@@ -11,25 +10,28 @@ import (
 	"gpusweep/internal/plan"
 )
 
-// An earlier load of a shared server goes by the id of the attempt that it is part of.
-const attemptColumns = `coalesce(a.part_of, a.id), a.job_id, a.node, a.purpose, a.state, a.open, a.stages, a.progress, a.failure, a.reason,
-	a.refunded, a.blamed, a.void, a.simulated, a.load, a.member, a.created_at, a.ended_at`
+// The joins between attempts a and loads l.
+const (
+	withLatestLoad = ` CROSS JOIN LATERAL (SELECT * FROM loads WHERE attempt_id = a.id AND latest` + byKey + `) l `
+	withItsAttempt = ` CROSS JOIN LATERAL (SELECT * FROM attempts WHERE id = l.attempt_id` + byKey + `) a `
+)
 
-func attemptFields(a *job.Attempt) []any {
-	return []any{
-		&a.ID, &a.Job, &a.Node, &a.Purpose, &a.State, &a.Open, &a.Stages, &a.Progress, &a.Failure, &a.Reason,
-		&a.Refunded, &a.Blamed, &a.Void, &a.Simulated, &a.Load, &a.Member, &a.CreatedAt, &a.EndedAt,
-	}
-}
+// isLatestLoad selects the latest load of attempt $1.
+const isLatestLoad = `attempt_id = $1 AND latest`
 
-// attempts runs the rest of a query on attempts a.
+// isUnderway holds for a load l of an attempt a that has yet to start, or that may still be running.
+const isUnderway = `a.open AND (l.ended_at IS NULL OR l.state = 'lost')`
+
+// attemptColumns are those of a job.Attempt, which is an attempt a as it stands for one of its loads l.
+const attemptColumns = `a.id, a.node, a.gpus, a.simulated, a.member, a.open AND l.latest AS open,
+	l.job_id AS job, l.number AS load, l.purpose, l.state, l.stages, l.progress, l.failure, l.reason,
+	l.refund, l.refund <> '' AS refunded, l.blamed, l.void, l.created_at, l.ended_at`
+
+// attempts runs the rest of a query on loads l and their attempts a.
 func attempts(ctx context.Context, q querier, rest string, args ...any) ([]job.Attempt, error) {
-	found, err := collect(ctx, q, attemptFields, `SELECT `+attemptColumns+` FROM attempts a `+rest, args...)
+	found, err := queryRows[job.Attempt](ctx, q, `SELECT `+attemptColumns+` FROM loads l`+withItsAttempt+rest, args...)
 	if err != nil {
 		return nil, fmt.Errorf("reading attempts: %w", err)
-	}
-	for _, a := range found {
-		job.TimeStages(a.Stages, time.Time{}) // earlier releases stored them as they arrived
 	}
 	return found, nil
 }
@@ -42,19 +44,22 @@ func (s *Store) Attempt(ctx context.Context, id job.AttemptID) (*job.Attempt, er
 	if !isAttemptID(id) {
 		return nil, NotFound("attempt " + id)
 	}
-	found, err := attempts(ctx, s.db, `WHERE id = $1`, id)
+	found, err := attempts(ctx, s.db, `WHERE `+isLatestLoad, id)
 	return onlyOne(found, err, "attempt", id)
 }
 
 // NodeAttempts returns a node's latest attempts, probes included, the latest first.
 func (s *Store) NodeAttempts(ctx context.Context, name string, limit int) ([]job.Attempt, error) {
-	return attempts(ctx, s.db, `WHERE node = $1 AND state <> 'withdrawn' ORDER BY seq DESC LIMIT $2`, name, limit)
+	return attempts(ctx, s.db, `WHERE l.node = $1 AND state <> 'withdrawn' ORDER BY seq DESC LIMIT $2`, name, limit)
 }
 
-// Plan returns what an attempt was told to run, or nil if it was never claimed.
+// Plan returns what an attempt was last told to run, or nil if it was never claimed.
 func (s *Store) Plan(ctx context.Context, id job.AttemptID) (*plan.Plan, error) {
 	var p *plan.Plan
-	if err := s.db.QueryRow(ctx, `SELECT plan FROM attempts WHERE id = $1`, id).Scan(&p); err != nil {
+	// Of a gang, only the head is given a plan for each load.
+	err := s.db.QueryRow(ctx, `
+		SELECT plan FROM loads WHERE attempt_id = $1 ORDER BY plan IS NULL, seq DESC LIMIT 1`, id).Scan(&p)
+	if err != nil {
 		return nil, fmt.Errorf("reading the plan of attempt %s: %w", id, err)
 	}
 	return p, nil

@@ -19,7 +19,8 @@ func (s *Store) CloseAudit(ctx context.Context, e *api.AuditEntry) error {
 
 // Audit lists entries, the latest first. Page.After is the id to go below.
 func (s *Store) Audit(ctx context.Context, page Page) ([]api.AuditEntry, error) {
-	return collect(ctx, s.db, func(e *api.AuditEntry) []any {
-		return []any{&e.ID, &e.At, &e.Actor, &e.Source, &e.Action, &e.Path, &e.Status, &e.Detail}
-	}, `SELECT id, at, actor, source, action, path, status, detail FROM audit WHERE $1 = 0 OR id < $1 ORDER BY id DESC LIMIT nullif($2, 0)`, page.After, page.Limit)
+	var c conditions
+	selection := c.latestFirst("id", page)
+	return queryRows[api.AuditEntry](ctx, s.db,
+		`SELECT id, at, actor, source, action, path, status, detail FROM audit WHERE `+selection, c.args...)
 }

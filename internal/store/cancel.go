@@ -13,11 +13,9 @@ import (
 type Notice struct {
 	Node    string
 	Attempt job.AttemptID
-	// Phase is set if the news is that the attempt's gang has entered it.
+	// Phase is set if the attempt's gang has just entered it.
 	Phase job.GangPhase
 }
-
-func noticeFields(n *Notice) []any { return []any{&n.Node, &n.Attempt} }
 
 // Cancel ends the selected jobs that have not ended, and returns the attempts
 // to stop, which include those whose sandboxes are being kept.
@@ -30,7 +28,7 @@ func (s *Store) Cancel(ctx context.Context, f JobFilter) ([]Notice, error) {
 		}
 		// What is cancelled on request stays so, whatever becomes of the job that had cancelled it already.
 		tx.later(`UPDATE jobs j SET halted_by = 0 WHERE `+where+` AND halted_by <> 0`, args...)
-		ids, err := collect(ctx, tx, column[int64], moveJobs(job.Cancel, lockedInOrder, `reason = 'cancelled on request'`)+` RETURNING id`, args...)
+		ids, err := queryColumn[int64](ctx, tx, moveJobs(job.Cancel, lockedInOrder, `reason = 'cancelled on request'`)+` RETURNING id`, args...)
 		if err != nil {
 			return nil, fmt.Errorf("cancelling jobs: %w", err)
 		}
@@ -38,9 +36,11 @@ func (s *Store) Cancel(ctx context.Context, f JobFilter) ([]Notice, error) {
 		if err != nil {
 			return nil, err
 		}
-		kept, err := collect(ctx, tx, noticeFields, `
-			UPDATE attempts a SET unwanted = true FROM jobs j
-			WHERE j.id = a.job_id AND a.open AND a.ended_at IS NOT NULL AND `+where+` RETURNING a.node, a.id`, args...)
+		kept, err := queryRows[Notice](ctx, tx, `
+			UPDATE loads l SET unwanted = true FROM jobs j
+			WHERE j.id = l.job_id AND l.latest AND `+oneOf("l.attempt_id", `SELECT id FROM attempts WHERE open`)+`
+				AND l.ended_at IS NOT NULL AND l.state <> 'lost' AND `+where+`
+			RETURNING l.node, l.attempt_id AS attempt`, args...)
 		if err != nil {
 			return nil, fmt.Errorf("releasing kept sandboxes: %w", err)
 		}
@@ -51,19 +51,19 @@ func (s *Store) Cancel(ctx context.Context, f JobFilter) ([]Notice, error) {
 // stopAttempts withdraws the unclaimed attempts of some locked jobs, and
 // returns the claimed ones, which their nodes must stop.
 func stopAttempts(ctx context.Context, tx *txn, jobs []int64) ([]Notice, error) {
-	const isLive = `id = ANY(array(SELECT id FROM live))`
-	notices, err := collect(ctx, tx, noticeFields, `
-		WITH own AS MATERIALIZED (SELECT id, ended_at, purpose FROM attempts WHERE job_id = ANY($1)),
-		live AS (SELECT id FROM own WHERE ended_at IS NULL AND purpose NOT IN ('probe', 'reference')),
-		withdrawn AS (`+moveAttempts(job.WithdrawAttempt, isLive, `open = false`, `ended_at = now()`)+`)
-		UPDATE attempts SET unwanted = true WHERE `+isLive+` AND state <> 'assigned' RETURNING node, id`, jobs)
+	isLive := oneOf("seq", `
+		SELECT seq FROM (SELECT * FROM loads WHERE job_id = ANY($1)`+byKey+`) l`+withItsAttempt+`
+		WHERE `+isUnderway+` AND purpose NOT IN ('probe', 'reference')`)
+	tx.later(withdraw(isLive), jobs)
+	notices, err := queryRows[Notice](ctx, tx,
+		`UPDATE loads SET unwanted = true WHERE `+isLive+` RETURNING node, attempt_id AS attempt`, jobs)
 	if err != nil {
 		return nil, fmt.Errorf("stopping attempts: %w", err)
 	}
 	// A gang cannot go on without a member that was withdrawn.
-	withGangs, err := collect(ctx, tx, column[job.ID], `
-		SELECT a.job_id FROM attempts a JOIN gangs g ON g.id = a.gang
-		WHERE a.job_id = ANY($1) AND a.state = 'withdrawn' AND g.phase <> 'ended'`, jobs)
+	withGangs, err := queryColumn[job.ID](ctx, tx, `
+		SELECT l.job_id FROM loads l`+withItsAttempt+`
+		WHERE l.job_id = ANY($1) AND l.state = 'withdrawn' AND (SELECT phase FROM gangs WHERE id = a.gang) <> 'ended'`, jobs)
 	if err != nil {
 		return nil, fmt.Errorf("looking for gangs to stop: %w", err)
 	}
@@ -76,8 +76,9 @@ func stopAttempts(ctx context.Context, tx *txn, jobs []int64) ([]Notice, error) 
 func (s *Store) Retry(ctx context.Context, f JobFilter) (int, error) {
 	where, args := f.where()
 	// A job waits only for a canary whose end is yet to be acted on, or that is retried with it.
-	const waits = `waits = NOT canary AND EXISTS (
-		SELECT FROM jobs c WHERE c.sweep_id = j.sweep_id AND c.canary AND (c.seen = '' OR $2 = 0 AND c.state IN ('failed', 'cancelled')))`
+	waits := forCanary.setIf(`NOT canary AND EXISTS (
+		SELECT FROM jobs c WHERE c.sweep_id = j.sweep_id AND c.canary
+			AND (c.seen = '' OR $2 = 0 AND c.state IN ('failed', 'cancelled')))`)
 	retry := moveJobs(job.Retry, where, `reason = ''`, `blocked = false`, `seen = ''`, `halted_by = 0`,
 		`retry = false`, `not_before = NULL`, waits)
 	return transact(ctx, s, func(tx *txn) (int, error) {
@@ -91,7 +92,7 @@ func (s *Store) Retry(ctx context.Context, f JobFilter) (int, error) {
 		tx.later(`
 			UPDATE jobs SET halted_by = 0 WHERE halted_by = $1 AND $1 <> 0
 				AND sweep_id = (SELECT sweep_id FROM jobs WHERE id = $1)`, f.Job)
-		arms, err := collect(ctx, tx, column[string], retry+` RETURNING arm`, args...)
+		arms, err := queryColumn[string](ctx, tx, retry+` RETURNING arm`, args...)
 		if err != nil {
 			return 0, fmt.Errorf("queueing jobs again: %w", err)
 		}
@@ -107,8 +108,8 @@ func (s *Store) Retry(ctx context.Context, f JobFilter) (int, error) {
 		}
 		// The whole arm starts afresh, or its other jobs' failures would block it again at once.
 		tx.later(`
-			UPDATE attempts SET refunded = true
-			WHERE state = 'failed' AND job_id IN (SELECT id FROM jobs WHERE arm = ANY($1) AND state IN ('queued', 'failed'))`, arms)
+			UPDATE loads SET refund = 'retry' WHERE state = 'failed' AND job_id IN (
+				SELECT id FROM jobs WHERE arm = ANY($1) AND state IN ('queued', 'failed'))`, arms)
 		return max(len(arms), int(resumed.RowsAffected())), nil
 	})
 }

@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+
+	"github.com/jackc/pgx/v5"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -42,27 +43,47 @@ func (s *Store) ReadClaim(ctx context.Context, name string, id job.AttemptID) (*
 	if !isAttemptID(id) {
 		return nil, noSuchAttempt(name, id)
 	}
-	fields := func(c *Claim) []any {
-		own := []any{&c.Claimed, &c.Token, &c.Unwanted, &c.Serving, &c.GangHosts, &c.GangSecret, &c.attemptVersion, &c.nodeVersion}
-		return slices.Concat(attemptFields(&c.Attempt), jobFields(&c.Job), nodeFields(&c.Node), own)
+	var attempt struct {
+		job.Attempt
+		Token                      string
+		Claimed, Unwanted, Serving bool
+		Hosts                      []plan.Host
+		Secret                     string
+		Version                    int64
 	}
-	found, err := collect(ctx, s.db, fields, `
-		SELECT `+attemptColumns+`, `+jobColumns+`, `+nodeColumns+`,
-			a.plan IS NOT NULL, coalesce(a.token, ''), a.unwanted, a.serves <> '', g.hosts, coalesce(g.secret, ''),
-			coalesce(a.changed, 0), coalesce(n.changed, 0)
-		FROM attempts a JOIN jobs j ON j.id = a.job_id JOIN nodes n ON n.name = a.node LEFT JOIN gangs g ON g.id = a.gang
+	var host struct {
+		nodeRow
+		Version int64
+	}
+	var claimed job.Job
+	// The attempt is read first, so if its job changes in between, then its version is out of date.
+	var batch pgx.Batch
+	queueRow(&batch, &attempt, `
+		SELECT `+attemptColumns+`, a.token IS NOT NULL AS claimed, coalesce(a.token, '') AS token, l.unwanted,
+			a.shared_server <> '' AS serving, g.hosts, coalesce(g.secret, '') AS secret,
+			coalesce(l.changed, 0) AS version
+		FROM attempts a`+withLatestLoad+`LEFT JOIN LATERAL (SELECT * FROM gangs WHERE id = a.gang`+byKey+`) g ON true
 		WHERE a.id = $1 AND a.node = $2`, id, name)
+	queueRow(&batch, &claimed, `SELECT `+jobColumns+` FROM jobs j WHERE id = (`+jobOfAttempt+`)`, id)
+	queueRow(&batch, &host, `SELECT `+nodeColumns+`, coalesce(changed, 0) AS version FROM nodes n WHERE name = $1`, name)
+	err := s.db.SendBatch(ctx, &batch).Close()
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, noSuchAttempt(name, id)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the claim of attempt %s: %w", id, err)
 	}
-	if len(found) == 0 {
-		return nil, noSuchAttempt(name, id)
-	}
-	return &found[0], nil
+	return &Claim{
+		Attempt: attempt.Attempt, Job: claimed, Node: host.node(),
+		Claimed: attempt.Claimed, Token: attempt.Token, Unwanted: attempt.Unwanted, Serving: attempt.Serving,
+		GangHosts: attempt.Hosts, GangSecret: attempt.Secret,
+		attemptVersion: attempt.Version, nodeVersion: host.Version,
+	}, nil
 }
 
-// unchanged is the condition that attempt $1 and its node still have the versions $2 and $3.
-const unchanged = `a.id = $1 AND coalesce(a.changed, 0) = $2 AND (SELECT coalesce(changed, 0) FROM nodes WHERE name = a.node) = $3`
+// unchanged selects the latest load l of attempt $1, if it and its node still have the versions $2 and $3.
+const unchanged = isLatestLoad + ` AND coalesce(l.changed, 0) = $2
+	AND (SELECT coalesce(changed, 0) FROM nodes WHERE name = l.node) = $3`
 
 // Grant stores an attempt's plan, and starts the attempt. Since it fails with
 // ErrStale after any change, no assignment outlives a cancel or an exclusion.
@@ -75,7 +96,9 @@ func (s *Store) Grant(ctx context.Context, c *Claim, token string, p *plan.Plan)
 		tx.planByIndexes()
 		// The lock keeps out whatever would change the job. A gang's members, which claim at the same time, share it.
 		tx.later(`SELECT FROM jobs WHERE id = $1 FOR SHARE`, c.Job.ID)
-		tag, err := tx.Exec(ctx, moveAttempts(job.ClaimAttempt, unchanged, `token = $4`, `plan = $5`, `simulated = $6`, `load = $7`),
+		tag, err := tx.Exec(ctx, `
+			WITH claimed AS (`+moveLoads(job.ClaimAttempt, unchanged, `plan = $5`, `number = $7`)+` RETURNING seq)
+			UPDATE attempts SET token = $4, simulated = $6 WHERE id = $1 AND EXISTS (SELECT FROM claimed)`,
 			c.Attempt.ID, c.attemptVersion, c.nodeVersion, Clean(token), p, c.Node.Simulated(), load)
 		if err != nil {
 			return fmt.Errorf("granting attempt %s: %w", c.Attempt.ID, err)
@@ -122,7 +145,7 @@ func lockUnchanged(ctx context.Context, tx *txn, c *Claim) (*lockedAttempt, erro
 	if err != nil {
 		return nil, err
 	}
-	tag, err := tx.Exec(ctx, `SELECT FROM attempts a WHERE `+unchanged, a.ID, c.attemptVersion, c.nodeVersion)
+	tag, err := tx.Exec(ctx, `SELECT FROM loads l WHERE `+unchanged, a.ID, c.attemptVersion, c.nodeVersion)
 	if err != nil {
 		return nil, fmt.Errorf("checking that attempt %s is unchanged: %w", a.ID, err)
 	}

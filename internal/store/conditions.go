@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/job"
 )
 
 // conditions builds a WHERE clause from only the filters that are on, so that the planner can use their indexes.
@@ -41,7 +41,7 @@ func (c *conditions) within(column string, since, until time.Time) {
 }
 
 // matchPoint adds a filter's conditions on jobs j and a column that holds a point.
-func (c *conditions) matchPoint(point string, f api.PointFilter) {
+func (c *conditions) matchPoint(point string, f job.PointFilter) {
 	c.match("j.config", f.Config)
 	c.match(point+" ->> 'model-prefix'", f.Model)
 	c.match("substring("+point+" ->> 'runner' FROM '^(?:cluster:)?([^-_]*)')", f.GPU) // as job.Point.GPUType does

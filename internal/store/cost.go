@@ -24,32 +24,29 @@ func (s *Store) PastRuns(ctx context.Context, jobs []job.Job) ([]job.PastRun, er
 		}
 	}
 	type row struct {
-		run     job.PastRun
-		attempt job.Attempt
+		job.PastRun
+		Stages  []job.StageStart
+		EndedAt *time.Time
 	}
-	fields := func(r *row) []any {
-		return []any{&r.run.Config, &r.run.Point, &r.run.Simulated, &r.run.Shortened, &r.attempt.Stages, &r.attempt.EndedAt}
-	}
-	// With equality, stale statistics can have the planner walk all jobs by id for each config. With
-	// ranges, only the index by config gives the order. OFFSET 0 keeps each look-up by its key.
-	rows, err := collect(ctx, s.db, fields, `
-		SELECT c.config, j.point, a.simulated, coalesce((r.provenance ->> 'shortened')::boolean, false), a.stages, a.ended_at
+	rows, err := queryRows[row](ctx, s.db, `
+		SELECT c.config, j.point, a.simulated, l.stages, l.ended_at,
+			coalesce((r.provenance ->> 'shortened')::boolean, false) AS shortened
 		FROM unnest($1::text[], $2::text[]) c (config, runner), LATERAL (
 			SELECT id, point, purpose FROM jobs
-			WHERE config BETWEEN c.config AND c.config AND runner BETWEEN c.runner AND c.runner AND state = 'succeeded' AND reuses IS NULL
+			WHERE `+equalsInOrder("config", "c.config")+` AND `+equalsInOrder("runner", "c.runner")+`
+				AND state = 'succeeded' AND reuses IS NULL
 			ORDER BY config, runner, id DESC LIMIT $3) j,
-		LATERAL (SELECT provenance FROM results WHERE job_id = j.id AND accepted OFFSET 0) r,
-		LATERAL (SELECT simulated, stages, ended_at, purpose, state, follows FROM attempts WHERE job_id = j.id OFFSET 0) a
-		WHERE a.purpose = j.purpose AND a.state = 'succeeded' AND NOT a.follows`,
+		LATERAL (SELECT provenance FROM results WHERE job_id = j.id AND accepted`+byKey+`) r,
+		LATERAL (SELECT * FROM loads WHERE job_id = j.id`+byKey+`) l`+withItsAttempt+`
+		WHERE l.purpose = j.purpose AND l.state = 'succeeded' AND NOT l.secondary`,
 		configs, runners, pastRunsPerConfig)
 	if err != nil {
 		return nil, fmt.Errorf("reading how long past jobs took: %w", err)
 	}
 	runs := make([]job.PastRun, len(rows))
 	for i, r := range rows {
-		job.TimeStages(r.attempt.Stages, time.Time{}) // earlier releases stored them as they arrived
-		runs[i] = r.run
-		runs[i].Spent = r.attempt.Spent()
+		runs[i] = r.PastRun
+		runs[i].Spent = job.Attempt{Stages: r.Stages, EndedAt: r.EndedAt}.Spent()
 	}
 	return runs, nil
 }
@@ -60,8 +57,8 @@ func (s *Store) GPUSecondsBetweenJobs(ctx context.Context, id job.SweepID) (seco
 	err = s.db.QueryRow(ctx, `
 		SELECT coalesce(sum((j.needs ->> 'gpus')::int
 			* greatest(extract(epoch FROM a.created_at - greatest(earlier.ended_at, j.queued_at)), 0)), 0)
-		FROM jobs j JOIN attempts a ON a.job_id = j.id AND a.purpose = j.purpose AND a.state <> 'withdrawn', LATERAL (
-			SELECT job_id, ended_at FROM attempts WHERE node = a.node AND seq < a.seq ORDER BY seq DESC LIMIT 1) earlier
+		FROM jobs j JOIN loads a ON a.job_id = j.id AND a.purpose = j.purpose AND a.state <> 'withdrawn', LATERAL (
+			SELECT job_id, ended_at FROM loads WHERE node = a.node AND seq < a.seq ORDER BY seq DESC LIMIT 1) earlier
 		WHERE j.sweep_id = $1 AND earlier.ended_at IS NOT NULL AND (SELECT sweep_id FROM jobs WHERE id = earlier.job_id) = $1`,
 		id).Scan(&seconds)
 	if err != nil {

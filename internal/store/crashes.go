@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	traitsOrNone = `coalesce(nullif(a.job_traits, ''), 'none')`
+	traitsOrNone = `coalesce(nullif(l.job_traits, ''), 'none')`
 	// notExperiment leaves out diagnoses and bisections. They seek a failure on purpose, and count only in their verdict.
-	notExperiment = `a.purpose NOT IN ('diagnosis', 'bisection')`
+	notExperiment = `l.purpose NOT IN ('diagnosis', 'bisection')`
 	// selectedFailure holds for the failures that have the class and the fingerprint among crashSource's arguments.
-	selectedFailure = `(a.state = 'failed' AND ($2 = '' OR a.class = $2) AND ($8 = '' OR a.fingerprint = $8))`
+	selectedFailure = `(l.state = 'failed' AND ($2 = '' OR l.class = $2) AND ($8 = '' OR l.fingerprint = $8))`
 )
 
-// crashSource returns the rest of a query on attempts a and jobs j, which has eight arguments.
+// crashSource returns the rest of a query on loads l and jobs j, which has eight arguments.
 // It leaves the class and the fingerprint to selectedFailure, so that totals are of all attempts.
 // Postgres drops the join unless something of j is used.
 func crashSource(f api.CrashFilter) (string, []any) {
@@ -25,12 +25,12 @@ func crashSource(f api.CrashFilter) (string, []any) {
 		since = time.Now().Add(-time.Duration(f.Hours) * time.Hour)
 	}
 	from := `
-		FROM attempts a LEFT JOIN jobs j ON j.id = a.job_id
-		WHERE a.ended_at > $1 AND NOT a.void AND a.state IN ('succeeded', 'failed')
-			AND ($3 = '' OR a.node IN (SELECT name FROM nodes WHERE pool = $3))
-			AND ($4 = '' OR a.node = $4)
+		FROM loads l LEFT JOIN jobs j ON j.id = l.job_id
+		WHERE l.ended_at > $1 AND NOT l.void AND l.state IN ('succeeded', 'failed')
+			AND ($3 = '' OR l.node IN (SELECT name FROM nodes WHERE pool = $3))
+			AND ($4 = '' OR l.node = $4)
 			AND ($5 = '' OR j.image = $5)
-			AND ($6 = '' OR a.job_config = $6)
+			AND ($6 = '' OR l.job_config = $6)
 			AND ($7 = '' OR ` + traitsOrNone + ` = $7)`
 	return from, []any{
 		since, Clean(f.Class), Clean(f.Pool), Clean(f.Node), Clean(f.Image), Clean(f.Config), Clean(f.Traits),
@@ -54,22 +54,22 @@ func (s *Store) Crashes(ctx context.Context, f api.CrashFilter, by CrashAxis, na
 	from, args := crashSource(f)
 	from += ` AND ` + notExperiment
 	if len(names) > 0 {
-		from += ` AND a.node = ANY($9)`
+		from += ` AND l.node = ANY($9)`
 		args = append(args, names)
 	}
-	work := `a.job_config`
+	work := `l.job_config`
 	total := `count(*)`
 	switch by {
 	case ByTraits:
 		work = traitsOrNone
 	case ByFingerprint:
-		work = `CASE WHEN ` + selectedFailure + ` THEN a.fingerprint ELSE '' END`
-		total = `(sum(count(*)) OVER (PARTITION BY a.node))::bigint`
+		work = `CASE WHEN ` + selectedFailure + ` THEN l.fingerprint ELSE '' END`
+		total = `(sum(count(*)) OVER (PARTITION BY l.node))::bigint`
 	}
-	fields := func(c *api.CrashCount) []any { return []any{&c.Node, &c.Work, &c.Failed, &c.Attempts} }
-	return collect(ctx, s.db, fields, `
+	return queryRows[api.CrashCount](ctx, s.db, `
 		SELECT * FROM (
-			SELECT a.node, `+work+` AS work, count(*) FILTER (WHERE `+selectedFailure+`), `+total+` AS total
+			SELECT l.node, `+work+` AS work, count(*) FILTER (WHERE `+selectedFailure+`) AS failed,
+				`+total+` AS attempts
 			`+from+` GROUP BY 1, 2
 		) counts WHERE work <> '' ORDER BY 1, 2`, replanned(args)...)
 }
@@ -77,9 +77,9 @@ func (s *Store) Crashes(ctx context.Context, f api.CrashFilter, by CrashAxis, na
 // WorstNodes returns the nodes that a filter admits, those with the most failures first.
 func (s *Store) WorstNodes(ctx context.Context, f api.CrashFilter) ([]string, error) {
 	from, args := crashSource(f)
-	return collect(ctx, s.db, column[string], `
+	return queryColumn[string](ctx, s.db, `
 		SELECT name FROM nodes LEFT JOIN (
-			SELECT a.node, count(*) `+from+` AND `+selectedFailure+` AND `+notExperiment+` GROUP BY 1
+			SELECT l.node, count(*) `+from+` AND `+selectedFailure+` AND `+notExperiment+` GROUP BY 1
 		) failures ON node = name
 		WHERE ($3 = '' OR pool = $3) AND ($4 = '' OR name = $4) ORDER BY count DESC NULLS LAST, name`, replanned(args)...)
 }
@@ -90,8 +90,8 @@ func (s *Store) EndedAttempts(ctx context.Context, f api.CrashFilter, limit int)
 	if f.Fingerprint != "" {
 		from += ` AND ` + selectedFailure
 	} else {
-		from += ` AND (a.state = 'succeeded' OR ` + selectedFailure + `)`
+		from += ` AND (l.state = 'succeeded' OR ` + selectedFailure + `)`
 	}
-	latest := `SELECT a.seq ` + from + ` ORDER BY a.seq DESC LIMIT $9`
+	latest := `SELECT l.seq ` + from + ` ORDER BY l.seq DESC LIMIT $9`
 	return attempts(ctx, s.db, `WHERE seq IN (`+latest+`) ORDER BY seq DESC`, replanned(append(args, limit))...)
 }

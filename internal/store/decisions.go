@@ -10,8 +10,8 @@ import (
 
 // UndecidedSweeps returns the sweeps whose strategies have something new to act on.
 func (s *Store) UndecidedSweeps(ctx context.Context) ([]job.SweepID, error) {
-	ids, err := collect(ctx, s.db, column[job.SweepID], `
-		SELECT sweep_id FROM jobs WHERE news UNION SELECT id FROM sweeps WHERE due ORDER BY 1`)
+	ids, err := queryColumn[job.SweepID](ctx, s.db, `
+		SELECT sweep_id FROM jobs WHERE needs_decision UNION SELECT id FROM sweeps WHERE due ORDER BY 1`)
 	if err != nil {
 		return nil, fmt.Errorf("looking for sweeps with something to decide: %w", err)
 	}
@@ -37,7 +37,9 @@ func (s *Store) Decide(ctx context.Context, id job.SweepID, fn func(*Decision) e
 			return err
 		}
 		tx.later(`UPDATE sweeps SET due = false WHERE id = $1 AND due`, id)
-		tx.later(`UPDATE jobs SET seen = CASE WHEN state IN ('queued', 'running') THEN '' ELSE state END WHERE sweep_id = $1 AND news`, id)
+		tx.later(`
+			UPDATE jobs SET seen = CASE WHEN state IN ('queued', 'running') THEN '' ELSE state END
+			WHERE sweep_id = $1 AND needs_decision`, id)
 		return fn(d)
 	})
 }
@@ -51,7 +53,7 @@ func (d *Decision) read(ctx context.Context) error {
 	}
 	const locked = `WHERE j.sweep_id = $1 ORDER BY j.id FOR NO KEY UPDATE`
 	if !d.Spec.Searches() {
-		d.Jobs, err = collect(ctx, d.tx, jobFields, `SELECT `+jobColumns+` FROM jobs j `+locked, d.sweep)
+		d.Jobs, err = queryRows[job.Job](ctx, d.tx, `SELECT `+jobColumns+` FROM jobs j `+locked, d.sweep)
 		return err
 	}
 	d.Jobs, err = jobsWithAttempts(ctx, d.tx, locked, d.sweep)
@@ -79,20 +81,20 @@ func searchResults(ctx context.Context, q querier, id job.SweepID, spec strategy
 func (d *Decision) Apply(ctx context.Context, step *strategy.Step) ([]Notice, error) {
 	tx := d.tx
 	for _, c := range step.Release {
-		tx.later(`UPDATE jobs SET deferred = false, why = $2 WHERE id = $1`, c.Job, Clean(c.Why))
+		tx.later(`UPDATE jobs SET `+forSearch.lift()+`, why = $2 WHERE id = $1`, c.Job, Clean(c.Why))
 	}
 	for _, c := range step.Skip {
 		tx.later(moveJobs(job.Skip, `id = $1`, `reason = $2`, `seen = 'skipped'`), c.Job, Clean(c.Why))
 	}
 	if len(step.Admit) > 0 {
-		tx.later(`UPDATE jobs SET waits = false WHERE id = ANY($1)`, asNumbers(step.Admit))
+		tx.later(`UPDATE jobs SET `+forCanary.lift()+` WHERE id = ANY($1)`, asNumbers(step.Admit))
 	}
 	revived := map[bool][]job.ID{}
 	for _, r := range step.Revive {
 		revived[r.WaitsForCanary] = append(revived[r.WaitsForCanary], r.Job)
 	}
 	for waits, ids := range revived {
-		tx.later(moveJobs(job.Revive, `id = ANY($1)`, `reason = ''`, `halted_by = 0`, `waits = $2`), asNumbers(ids), waits)
+		tx.later(moveJobs(job.Revive, `id = ANY($1)`, `reason = ''`, `halted_by = 0`, forCanary.setIf(`$2`)), asNumbers(ids), waits)
 	}
 	if d.Spec.Searches() {
 		var outcome job.State
@@ -116,7 +118,7 @@ func (d *Decision) cancel(ctx context.Context, halts []strategy.Halt) ([]Notice,
 		byCause[cause] = append(byCause[cause], h.Job)
 	}
 	for cause, ids := range byCause {
-		d.tx.later(moveJobs(job.Cancel, `id = ANY($1)`, `reason = $2`, `halted_by = $3`, `waits = false`),
+		d.tx.later(moveJobs(job.Cancel, `id = ANY($1)`, `reason = $2`, `halted_by = $3`, forCanary.lift()),
 			asNumbers(ids), cause.Reason, cause.Cause)
 	}
 	return stopAttempts(ctx, d.tx, asNumbers(all))
@@ -132,7 +134,7 @@ func asNumbers(ids []job.ID) []int64 {
 
 // NodesOf returns the nodes that made a job's result.
 func (d *Decision) NodesOf(ctx context.Context, id job.ID) ([]string, error) {
-	nodes, err := collect(ctx, d.tx, column[string], `
+	nodes, err := queryColumn[string](ctx, d.tx, `
 		SELECT DISTINCT coalesce(member.node, a.node)
 		FROM results r JOIN attempts a ON a.id = r.attempt_id LEFT JOIN attempts member ON member.gang = a.gang
 		WHERE r.job_id = $1 AND r.accepted ORDER BY 1`, id)
@@ -148,8 +150,9 @@ func (d *Decision) Add(a *strategy.Addition, j *job.Job, refusal string) {
 	key := Clean(a.Key)
 	d.tx.later(`
 		INSERT INTO jobs (sweep_id, key, config, recipe, arm, purpose, point, needs, placement, traits, server,
-			variant, repeat, estimate, why, priority, turn, family, canary, waits, searched)
-		SELECT sweep_id, $2, config, $3, $4, purpose, $5, $6, $7, $8, $9, $10, $11, $12, $13, priority, turn, family, false, false, true
+			variant, repeat, estimate, why, priority, turn, family, canary, searched)
+		SELECT sweep_id, $2, config, $3, $4, purpose, $5, $6, $7, $8, $9, $10, $11, $12, $13, priority, turn,
+			family, false, true
 		FROM jobs WHERE id = $1 ON CONFLICT (sweep_id, key) WHERE key IS NOT NULL DO NOTHING`,
 		a.Like.ID, key, j.Recipe, j.Arm, &j.Point, &j.Needs, &j.Placement, j.Point.Traits().String(), j.Server,
 		j.Variant, j.Repeat, j.Estimate, Clean(a.Why))
@@ -165,6 +168,6 @@ func (s *Store) SearchResults(ctx context.Context, id job.SweepID, spec strategy
 
 // Strategy returns the question that a sweep asks, which is empty if it has no search.
 func (s *Store) Strategy(ctx context.Context, id job.SweepID) (*strategy.Spec, error) {
-	specs, err := collect(ctx, s.db, column[strategy.Spec], `SELECT coalesce(strategy, '{}') FROM sweeps WHERE id = $1`, id)
+	specs, err := queryColumn[strategy.Spec](ctx, s.db, `SELECT coalesce(strategy, '{}') FROM sweeps WHERE id = $1`, id)
 	return onlyOne(specs, err, "sweep", id)
 }

@@ -25,13 +25,9 @@ func queueDeliveries(tx *txn, outgoing []Outgoing) {
 
 const deliveryColumns = `id, message_id::text, notification, state, tries, error, created_at`
 
-func deliveryFields(d *api.Delivery) []any {
-	return []any{&d.ID, &d.MessageID, &d.Notification, &d.State, &d.Tries, &d.Error, &d.CreatedAt}
-}
-
 // Deliveries lists a webhook's deliveries, the latest first. Page.After is the id to go below.
 func (s *Store) Deliveries(ctx context.Context, webhook string, page Page) ([]api.Delivery, error) {
-	found, err := collect(ctx, s.db, deliveryFields, `
+	found, err := queryRows[api.Delivery](ctx, s.db, `
 		SELECT `+deliveryColumns+` FROM deliveries WHERE webhook = $1 AND ($2 = 0 OR id < $2) ORDER BY id DESC LIMIT nullif($3, 0)`,
 		Clean(webhook), page.After, page.Limit)
 	if err != nil {
@@ -42,7 +38,7 @@ func (s *Store) Deliveries(ctx context.Context, webhook string, page Page) ([]ap
 
 // DueWebhooks names the webhooks that have a delivery to be tried now.
 func (s *Store) DueWebhooks(ctx context.Context) ([]string, error) {
-	names, err := collect(ctx, s.db, column[string], `
+	names, err := queryColumn[string](ctx, s.db, `
 		SELECT name FROM webhooks WHERE EXISTS (SELECT FROM deliveries WHERE webhook = name AND state = 'pending' AND due_at <= now())`)
 	if err != nil {
 		return nil, fmt.Errorf("looking for due deliveries: %w", err)
@@ -53,7 +49,7 @@ func (s *Store) DueWebhooks(ctx context.Context) ([]string, error) {
 // LeaseDelivery counts a try of the webhook's delivery that has been due for longest, and keeps other
 // senders off it for a while. It fails with NotFound if none is due.
 func (s *Store) LeaseDelivery(ctx context.Context, webhook string, lease time.Duration) (*api.Delivery, error) {
-	found, err := collect(ctx, s.db, deliveryFields, `
+	found, err := queryRows[api.Delivery](ctx, s.db, `
 		UPDATE deliveries SET tries = tries + 1, due_at = now() + $2::interval
 		WHERE id = (
 			SELECT id FROM deliveries WHERE webhook = $1 AND state = 'pending' AND due_at <= now()

@@ -28,14 +28,14 @@ func (s *Store) CreateDiagnosis(ctx context.Context, d api.Diagnosis, p *submiss
 
 // Diagnosis returns how an experiment was set up, without its cells or its verdict.
 func (s *Store) Diagnosis(ctx context.Context, id job.SweepID) (*api.Diagnosis, error) {
-	fields := func(d *api.Diagnosis) []any { return []any{&d.Sweep, &d.Job, &d.Suspect, &d.Control, &d.Trait} }
-	found, err := collect(ctx, s.db, fields, `SELECT sweep_id, job_id, suspect, control, trait FROM diagnoses WHERE sweep_id = $1`, id)
+	found, err := queryRows[api.Diagnosis](ctx, s.db,
+		`SELECT sweep_id AS sweep, job_id AS job, suspect, control, trait FROM diagnoses WHERE sweep_id = $1`, id)
 	return onlyOne(found, err, "diagnosis", id)
 }
 
 // DiagnosesOf returns the sweeps of the latest experiments in which a node was the suspect, the latest first.
 func (s *Store) DiagnosesOf(ctx context.Context, suspect string, limit int) ([]job.SweepID, error) {
-	ids, err := collect(ctx, s.db, column[job.SweepID],
+	ids, err := queryColumn[job.SweepID](ctx, s.db,
 		`SELECT sweep_id FROM diagnoses WHERE suspect = $1 ORDER BY sweep_id DESC LIMIT $2`, suspect, limit)
 	if err != nil {
 		return nil, fmt.Errorf("listing the diagnoses of %s: %w", suspect, err)
@@ -45,7 +45,7 @@ func (s *Store) DiagnosesOf(ctx context.Context, suspect string, limit int) ([]j
 
 // DiagnosesBetween returns the sweeps from one id to another that are experiments.
 func (s *Store) DiagnosesBetween(ctx context.Context, first, last job.SweepID) ([]job.SweepID, error) {
-	ids, err := collect(ctx, s.db, column[job.SweepID],
+	ids, err := queryColumn[job.SweepID](ctx, s.db,
 		`SELECT sweep_id FROM diagnoses WHERE sweep_id BETWEEN $1 AND $2`, first, last)
 	if err != nil {
 		return nil, fmt.Errorf("listing diagnoses: %w", err)

@@ -11,7 +11,7 @@ import (
 // endForGood records the end of the whole attempt, after which its server takes no further load.
 func (in *ingestion) endForGood(ctx context.Context, end *journal.End) error {
 	a := in.attempt
-	if !a.serving {
+	if !a.Serving {
 		return in.end(ctx, end)
 	}
 	in.Ended = true
@@ -59,10 +59,13 @@ func (in *ingestion) storeResult(ctx context.Context, m *job.Measurement) error 
 	var hasRivals bool
 	var endedEarly []string
 	err := in.tx.QueryRow(ctx, `
-		SELECT plan, (SELECT bool_or(ended_at IS NULL AND NOT coalesce(gang = a.gang, false)) FROM attempts WHERE job_id = $2),
-			CASE WHEN gang IS NOT NULL THEN array(SELECT node FROM attempts WHERE gang = a.gang AND state || '' = 'failed') END
-		FROM attempts a WHERE id = $1`,
-		a.ID, a.Job).Scan(&launched, &hasRivals, &endedEarly)
+		SELECT plan,
+			EXISTS (
+				SELECT FROM loads l`+withItsAttempt+`
+				WHERE l.job_id = $2 AND `+isUnderway+` AND NOT coalesce(a.gang = $3, false)),
+			array(SELECT a.node FROM attempts a`+withLatestLoad+`WHERE a.gang = $3 AND l.state = 'failed')
+		FROM loads WHERE `+isLatestLoad,
+		a.ID, a.Job, a.gang()).Scan(&launched, &hasRivals, &endedEarly)
 	if err != nil {
 		return fmt.Errorf("ending attempt %s: %w", a.ID, err)
 	}
@@ -70,10 +73,11 @@ func (in *ingestion) storeResult(ctx context.Context, m *job.Measurement) error 
 	for _, w := range m.Warnings {
 		warnings = append(warnings, Clean(w))
 	}
-	for _, name := range endedEarly { // a frontend routes around a dead worker, which leaves fewer GPUs than the result counts
+	// A frontend routes around a dead worker, which leaves fewer GPUs than the result counts.
+	for _, name := range endedEarly {
 		warnings = append(warnings, "the gang's member on "+name+" failed before this result arrived")
 	}
-	decides := job.Succeed.Apply(&a.jobState)
+	decides := job.Succeed.Apply(&a.JobState)
 	in.tx.later(`
 		WITH decided AS (`+moveJobs(job.Succeed, `id = $2`, `reason = ''`, `blocked = false`)+`)
 		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, environment, latency)

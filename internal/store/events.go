@@ -36,7 +36,7 @@ func (s *Store) FindEvents(ctx context.Context, f api.EventFilter, page Page) ([
 	c.match("state", f.State)
 	c.within("at", f.Since, f.Until)
 	selection := c.latestFirst("id", page)
-	events, err := collect(ctx, s.db, eventFields, `SELECT `+eventColumns+` FROM events WHERE `+selection, c.args...)
+	events, err := queryRows[api.Event](ctx, s.db, `SELECT `+eventColumns+` FROM events WHERE `+selection, c.args...)
 	if err != nil {
 		return nil, fmt.Errorf("reading events: %w", err)
 	}

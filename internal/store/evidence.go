@@ -44,12 +44,12 @@ func (p *Pass) Evidence(ctx context.Context) (*health.Pool, error) {
 
 // provenJobs returns the last few jobs that passed, for each runner and each set of traits.
 func (p *Pass) provenJobs(ctx context.Context, runners []string) ([]*job.Demand, error) {
-	return demands(ctx, p.tx, `
-		WHERE j.id = ANY(ARRAY(
-			SELECT latest.id FROM unnest($1::text[]) r (runner), unnest($2::text[]) t (traits), LATERAL (
-				SELECT id FROM jobs
-				WHERE state = 'succeeded' AND runner = r.runner AND traits = t.traits AND purpose = 'work' AND NOT placement ? 'only'
-				ORDER BY ended_at DESC LIMIT 3) latest))
+	return demands(ctx, p.tx, `WHERE `+oneOf("j.id", `
+		SELECT latest.id FROM unnest($1::text[]) r (runner), unnest($2::text[]) t (traits), LATERAL (
+			SELECT id FROM jobs
+			WHERE state = 'succeeded' AND runner = r.runner AND traits = t.traits AND purpose = 'work'
+				AND NOT placement ? 'only'
+			ORDER BY ended_at DESC LIMIT 3) latest`)+`
 		ORDER BY j.ended_at DESC`, runners, traitNames(job.TraitSets()))
 }
 
@@ -60,7 +60,7 @@ func (p *Pass) unprovenArms(ctx context.Context, runners []string) ([]health.Arm
 	if len(arms) == 0 {
 		return nil, nil
 	}
-	passed, err := collect(ctx, p.tx, column[string], `
+	passed, err := queryColumn[string](ctx, p.tx, `
 		SELECT arm FROM unnest($1::text[]) a (arm) WHERE EXISTS (SELECT FROM jobs WHERE arm = a.arm AND state = 'succeeded')`, arms)
 	if err != nil {
 		return nil, err
@@ -71,15 +71,12 @@ func (p *Pass) unprovenArms(ctx context.Context, runners []string) ([]health.Arm
 
 	type row struct {
 		health.Arm
-		config string
-		point  job.Point
+		Config string
+		Point  job.Point
 	}
-	fields := func(r *row) []any {
-		return []any{&r.ID, &r.config, &r.point, &r.Lowest, &r.LowestFailed, &r.ImagePassed}
-	}
-	rows, err := collect(ctx, p.tx, fields, `
-		SELECT j.arm, j.config, j.point, j.id, j.state = 'failed',
-			EXISTS (SELECT FROM jobs WHERE state = 'succeeded' AND image = j.image AND runner = ANY($2))
+	rows, err := queryRows[row](ctx, p.tx, `
+		SELECT j.arm AS id, j.config, j.point, j.id AS lowest, j.state = 'failed' AS lowest_failed,
+			EXISTS (SELECT FROM jobs WHERE state = 'succeeded' AND image = j.image AND runner = ANY($2)) AS image_passed
 		FROM unnest($1::text[]) a (arm), LATERAL (
 			SELECT * FROM jobs WHERE arm = a.arm AND state <> 'cancelled' AND purpose = 'work' ORDER BY conc, id DESC LIMIT 1) j`,
 		slices.DeleteFunc(arms, hasPassed), runners)
@@ -88,8 +85,8 @@ func (p *Pass) unprovenArms(ctx context.Context, runners []string) ([]health.Arm
 	}
 	var unproven []health.Arm
 	for _, r := range rows {
-		r.Name = r.config + " at " + r.point.Shape()
-		r.Image = r.point.Image
+		r.Name = r.Config + " at " + r.Point.Shape()
+		r.Image = r.Point.Image
 		unproven = append(unproven, r.Arm)
 	}
 	return unproven, nil

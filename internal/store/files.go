@@ -58,35 +58,35 @@ func appendChunk(ctx context.Context, tx *txn, c Chunk) (size int64, taken bool,
 
 // Files lists an attempt's files.
 func (s *Store) Files(ctx context.Context, id job.AttemptID) ([]api.StoredFile, error) {
-	return collect(ctx, s.db, func(f *api.StoredFile) []any { return []any{&f.Name, &f.Size} }, `SELECT name, size FROM files WHERE attempt_id = $1 ORDER BY name`, id)
+	return queryRows[api.StoredFile](ctx, s.db, `SELECT name, size FROM files WHERE attempt_id = $1 ORDER BY name`, id)
 }
 
 // CopyFile writes the bytes of a file from an offset up to its Size, with a
 // note in place of any part that was dropped.
 func (s *Store) CopyFile(ctx context.Context, w io.Writer, id job.AttemptID, f api.StoredFile, offset int64) error {
 	type chunk struct {
-		start, stop int64
-		data        []byte
+		Start, Stop int64
+		Data        []byte
 	}
 	for offset < f.Size {
 		// In batches, so that a slow reader holds no connection.
-		chunks, err := collect(ctx, s.db, func(c *chunk) []any { return []any{&c.start, &c.stop, &c.data} }, `
+		chunks, err := queryRows[chunk](ctx, s.db, `
 			SELECT start, stop, data FROM chunks WHERE attempt_id = $1 AND name = $2 AND stop > $3 AND stop <= $4 ORDER BY stop LIMIT 64`, id, f.Name, offset, f.Size)
 		if err != nil || len(chunks) == 0 {
 			return err
 		}
 		for _, c := range chunks {
-			data, err := decompressor.DecodeAll(c.data, nil)
+			data, err := decompressor.DecodeAll(c.Data, nil)
 			if err != nil {
 				return err
 			}
-			if c.start > offset {
-				data = append(fmt.Appendf(nil, "\n[gpusweep: %d bytes are not kept]\n", c.start-offset), data...)
+			if c.Start > offset {
+				data = append(fmt.Appendf(nil, "\n[gpusweep: %d bytes are not kept]\n", c.Start-offset), data...)
 			}
-			if _, err := w.Write(data[max(offset-c.start, 0):]); err != nil {
+			if _, err := w.Write(data[max(offset-c.Start, 0):]); err != nil {
 				return err
 			}
-			offset = c.stop
+			offset = c.Stop
 		}
 	}
 	return nil
@@ -97,7 +97,9 @@ func (s *Store) CopyFile(ctx context.Context, w io.Writer, id job.AttemptID, f a
 func (s *Store) PruneFiles(ctx context.Context, age time.Duration) (int64, error) {
 	tag, err := s.db.Exec(ctx, `
 		DELETE FROM files WHERE attempt_id IN (
-			SELECT id FROM attempts a WHERE ended_at < now() - $1::interval AND NOT open AND EXISTS (SELECT FROM files WHERE attempt_id = a.id)
+			SELECT a.id FROM loads l JOIN attempts a ON a.id = l.attempt_id
+			WHERE l.latest AND l.ended_at < now() - $1::interval AND NOT a.open
+				AND EXISTS (SELECT FROM files WHERE attempt_id = a.id)
 				AND NOT EXISTS (SELECT FROM results WHERE attempt_id = a.id AND published)
 			LIMIT 100)`, age)
 	return tag.RowsAffected(), err

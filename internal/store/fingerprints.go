@@ -19,13 +19,13 @@ func (s *Store) CrashGroups(ctx context.Context, f api.CrashFilter, limit int) (
 	}
 	from, args := crashSource(f)
 	rows, err := collect(ctx, s.db, fields, `
-		SELECT g.fingerprint, g.failed, g.nodes, g.configs, g.first_at, g.last_at, latest.id, latest.failure
+		SELECT g.fingerprint, g.failed, g.nodes, g.configs, g.first_at, g.last_at, latest.attempt_id, latest.failure
 		FROM (
-			SELECT a.fingerprint, count(*) AS failed, array_agg(DISTINCT a.node) AS nodes, array_agg(DISTINCT a.job_config) AS configs,
-				min(a.ended_at) AS first_at, max(a.ended_at) AS last_at, max(a.seq) AS seq
-			`+from+` AND `+selectedFailure+` AND `+notExperiment+` AND a.fingerprint <> ''
+			SELECT l.fingerprint, count(*) AS failed, array_agg(DISTINCT l.node) AS nodes, array_agg(DISTINCT l.job_config) AS configs,
+				min(l.ended_at) AS first_at, max(l.ended_at) AS last_at, max(l.seq) AS seq
+			`+from+` AND `+selectedFailure+` AND `+notExperiment+` AND l.fingerprint <> ''
 			GROUP BY 1 ORDER BY failed DESC, last_at DESC LIMIT $9
-		) g JOIN attempts latest USING (seq) ORDER BY g.failed DESC, g.last_at DESC`, replanned(append(args, limit))...)
+		) g JOIN loads latest USING (seq) ORDER BY g.failed DESC, g.last_at DESC`, replanned(append(args, limit))...)
 	if err != nil {
 		return nil, fmt.Errorf("grouping failures by fingerprint: %w", err)
 	}
@@ -45,7 +45,7 @@ func (s *Store) FillFingerprints(ctx context.Context, limit int, fingerprint fun
 		failure job.Failure
 	}
 	rows, err := collect(ctx, s.db, func(r *row) []any { return []any{&r.id, &r.failure} }, `
-		SELECT id, coalesce(failure, '{}') FROM attempts
+		SELECT attempt_id, coalesce(failure, '{}') FROM loads
 		WHERE state = 'failed' AND fingerprint = '' ORDER BY seq DESC LIMIT $1`, limit)
 	if err != nil {
 		return fmt.Errorf("reading failures without a fingerprint: %w", err)
@@ -53,7 +53,7 @@ func (s *Store) FillFingerprints(ctx context.Context, limit int, fingerprint fun
 	// Each has a transaction of its own, so that this never holds one attempt's lock while it waits for another's.
 	for _, r := range rows {
 		r.failure.Fingerprint = fingerprint(&r.failure)
-		err := exec(ctx, s.db, `UPDATE attempts SET fingerprint = $2, failure = $3 WHERE id = $1`,
+		err := exec(ctx, s.db, `UPDATE loads SET fingerprint = $2, failure = $3 WHERE `+isLatestLoad,
 			r.id, r.failure.Fingerprint, r.failure)
 		if err != nil {
 			return fmt.Errorf("storing the fingerprint of attempt %s: %w", r.id, err)

@@ -27,3 +27,14 @@ func oneOf(key, subquery string) string { return key + ` = ANY(ARRAY(` + subquer
 // settles on one plan for all arguments, which is bad for some of them where
 // filters can be off, or a list can be short or long.
 func replanned(args []any) []any { return append([]any{pgx.QueryExecModeCacheDescribe}, args...) }
+
+// planByIndexes is for the transactions that run for every job, and read a few rows by their keys.
+//
+// Left to itself, Postgres plans some of their statements anew each time, which
+// costs more than running them. It plans others once, while the tables are small
+// enough to scan, and keeps scanning them as they grow.
+// It may still join a whole index to a subquery, so such statements use oneOf and byKey.
+func (tx *txn) planByIndexes() {
+	tx.later(`SELECT set_config('plan_cache_mode', 'force_generic_plan', true),
+		set_config('enable_seqscan', 'off', true)`)
+}

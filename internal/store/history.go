@@ -14,45 +14,46 @@ import (
 // A node's history is the latest health.Window of the attempts that are weighed,
 // and its latest reference runs, which a run of short jobs would otherwise push out.
 const (
-	weighed    = `a.state IN ('succeeded', 'failed') AND a.action <> 'none' AND a.purpose NOT IN ('diagnosis', 'bisection')`
+	weighed    = `l.state IN ('succeeded', 'failed') AND l.action <> 'none' AND ` + notExperiment
 	references = 4
 )
 
 func (v *View) loadHistory(ctx context.Context, tx *txn, names []string) error {
 	return v.mergeHistory(ctx, tx, names, `
 		unnest($1::text[]) n (name), LATERAL (
-			(SELECT seq FROM attempts a WHERE node = n.name AND `+weighed+` ORDER BY seq DESC LIMIT $2)
-			UNION (SELECT seq FROM attempts WHERE node = n.name AND state = 'succeeded' AND purpose = 'reference' ORDER BY seq DESC LIMIT $3)
-		) latest JOIN attempts a USING (seq)`, health.Window, references)
+			(SELECT seq FROM loads l WHERE node = n.name AND `+weighed+` ORDER BY seq DESC LIMIT $2)
+			UNION (
+				SELECT seq FROM loads WHERE node = n.name AND state = 'succeeded' AND purpose = 'reference'
+				ORDER BY seq DESC LIMIT $3)
+		) recent JOIN loads l USING (seq)`, health.Window, references)
 }
 
 // extendHistory takes in what has changed since a horizon. That is few attempts, where a node's own are many.
 func (v *View) extendHistory(ctx context.Context, tx *txn, names []string, since int64) error {
 	return v.mergeHistory(ctx, tx, names, `
 		(SELECT * FROM (
-			SELECT * FROM attempts WHERE changed BETWEEN $2 AND (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint) OFFSET 0) a
-		WHERE node = ANY($1) AND `+weighed+`) a`, since)
+			SELECT * FROM loads
+			WHERE changed BETWEEN $2 AND (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint)`+byKey+`) l
+		WHERE node = ANY($1) AND `+weighed+`) l`, since)
 }
 
-// mergeHistory reads a FROM item of attempts a, whose first argument is the nodes' names.
+// mergeHistory reads a FROM item of loads l, whose first argument is the nodes' names.
 func (v *View) mergeHistory(ctx context.Context, tx *txn, names []string, from string, args ...any) error {
 	if len(names) == 0 {
 		return nil
 	}
 	type row struct {
 		health.Attempt
-		traits string
+		JobTraits string
+		Secondary bool
 	}
-	rows, err := collect(ctx, tx, func(r *row) []any {
-		return []any{
-			&r.ID, &r.Seq, &r.Job, &r.Node, &r.Arm, &r.Image, &r.traits, &r.Purpose, &r.Passed, &r.Class, &r.Action, &r.Throughput,
-			&r.Fingerprint, &r.Refunded, &r.Blamed, &r.Void, &r.Started, &r.Ended, &r.Gang, &r.Follows, &r.Unnamed, &r.Share,
-		}
-	}, `
-		SELECT coalesce(a.part_of, a.id), a.seq, a.job_id, a.node, j.arm, j.image, j.traits, a.purpose, a.state = 'succeeded', a.class, a.action, a.throughput,
-			a.fingerprint, a.refunded, a.blamed, a.void, a.created_at, a.ended_at,
-			coalesce(a.gang, 0), a.follows, a.state = 'failed' AND a.share < 1, a.share
-		FROM `+from+`, LATERAL (SELECT arm, image, traits FROM jobs WHERE id = a.job_id OFFSET 0) j ORDER BY a.seq`, append([]any{names}, args...)...)
+	rows, err := queryRows[row](ctx, tx, `
+		SELECT a.id, l.seq, l.job_id AS job, l.node, j.arm, j.image, j.traits AS job_traits, l.purpose,
+			l.state = 'succeeded' AS passed, l.class, l.action, l.throughput, l.fingerprint,
+			l.refund <> '' AS refunded, l.blamed, l.void, l.created_at AS started, l.ended_at AS ended,
+			coalesce(a.gang, 0) AS gang, l.secondary, l.state = 'failed' AND l.share < 1 AS unnamed, l.share
+		FROM `+from+withItsAttempt+`, LATERAL (SELECT * FROM jobs WHERE id = l.job_id`+byKey+`) j
+		ORDER BY l.seq`, append([]any{names}, args...)...)
 	if err != nil {
 		return fmt.Errorf("reading the nodes' latest attempts: %w", err)
 	}
@@ -61,7 +62,8 @@ func (v *View) mergeHistory(ctx context.Context, tx *txn, names []string, from s
 		r.Arm = intern(r.Arm)
 		r.Image = intern(r.Image)
 		r.Purpose = intern(r.Purpose)
-		r.Traits = job.ParseTraits(intern(r.traits))
+		r.Traits = job.ParseTraits(intern(r.JobTraits))
+		r.Follows = r.Secondary
 		v.history[r.Node] = withAttempt(v.history[r.Node], r.Attempt)
 		if i, known := slices.BinarySearch(v.failedArms, r.Arm); !known && !r.Passed {
 			v.failedArms = slices.Insert(v.failedArms, i, r.Arm)

@@ -20,8 +20,8 @@ func storeWithTwoNodes(t *testing.T) *Store {
 		INSERT INTO pools (name) VALUES ('p'), ('other');
 		INSERT INTO nodes VALUES ('a', 'p', '{}', '', '{}', '{}', true, now()), ('b', 'p', '{}', '', '{}', '{}', true, now());
 		INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) VALUES ('', '', '', '', '', '');
-		INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, waits, family, priority, turn)
-			VALUES (1, '', '', '', 'work', '{"runner": "", "image": "", "conc": 1}', '{}', '{}', '', false, false, '', 0, 0)`))
+		INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, family, priority, turn)
+			VALUES (1, '', '', '', 'work', '{"runner": "", "image": "", "conc": 1}', '{}', '{}', '', false, '', 0, 0)`))
 	return s
 }
 
@@ -45,10 +45,12 @@ func TestKeptHistoryEqualsOneReadAfresh(t *testing.T) {
 	longest := 0
 	for step := range 100 {
 		for range rng.IntN(10) {
-			testrig.Check(t, exec(ctx, s.db, `INSERT INTO attempts (job_id, node, purpose, state, open, ended_at) VALUES (1, $1, $2, $3, false, now())`,
+			testrig.Check(t, exec(ctx, s.db, `
+				WITH a AS (INSERT INTO attempts (node, open) VALUES ($1, false) RETURNING id)
+				INSERT INTO loads (attempt_id, job_id, node, purpose, state, ended_at) SELECT id, 1, $1, $2, $3, now() FROM a`,
 				pick("a", "b"), pick("work", "work", "work", "probe", "diagnosis", []string{"reference", "work"}[step/20%2]), pick("succeeded", "succeeded", "succeeded", "failed", "lost")))
 		}
-		testrig.Check(t, exec(ctx, s.db, `UPDATE attempts SET refunded = true, state = replace(state, 'lost', 'failed') WHERE seq % 40 = $1`, rng.IntN(40)))
+		testrig.Check(t, exec(ctx, s.db, `UPDATE loads SET refund = 'retry', state = replace(state, 'lost', 'failed') WHERE seq % 40 = $1`, rng.IntN(40)))
 		testrig.Check(t, exec(ctx, s.db, `UPDATE nodes SET pool = $1 WHERE name = 'b'`, pick("p", "p", "p", "p", "other")))
 		kept, fresh := history(view), history(NewView("p"))
 		longest = max(longest, len(kept["a"]))
@@ -74,8 +76,10 @@ func TestViewRemembersSinceWhenANodeIsIdle(t *testing.T) {
 	if got := idleSince(`UPDATE nodes SET facts = '{"gpus": 8}'`); first.IsZero() || !got.Equal(first) {
 		t.Errorf("the node was idle since %v, and with new facts since %v", first, got)
 	}
-	idleSince(`INSERT INTO attempts (job_id, node, purpose) VALUES (1, 'a', 'work')`)
-	if got := idleSince(`UPDATE attempts SET open = false, state = 'withdrawn'`); !got.After(first) {
+	idleSince(`
+		WITH a AS (INSERT INTO attempts (node) VALUES ('a') RETURNING id)
+		INSERT INTO loads (attempt_id, job_id, node, purpose) SELECT id, 1, 'a', 'work' FROM a`)
+	if got := idleSince(`UPDATE attempts SET open = false; UPDATE loads SET state = 'withdrawn'`); !got.After(first) {
 		t.Errorf("after an attempt, the node is still idle since %v", got)
 	}
 }

@@ -61,8 +61,8 @@ func (s *Store) ingestLog(ctx context.Context, c Chunk) (Ingested, error) {
 	}
 	return transact(ctx, s, func(tx *txn) (Ingested, error) {
 		tx.planByIndexes()
-		claimed, err := collect(ctx, tx, column[bool],
-			`SELECT plan IS NOT NULL FROM attempts WHERE id = $1 AND node = $2 FOR NO KEY UPDATE`, c.Attempt, c.Node)
+		claimed, err := queryColumn[bool](ctx, tx,
+			`SELECT token IS NOT NULL FROM attempts WHERE id = $1 AND node = $2 FOR NO KEY UPDATE`, c.Attempt, c.Node)
 		switch {
 		case err != nil:
 			return Ingested{}, fmt.Errorf("locking attempt %s: %w", c.Attempt, err)
@@ -100,11 +100,11 @@ func (s *Store) ingestJournal(ctx context.Context, c Chunk, apply applier) (Inge
 		if err != nil {
 			return nil, err
 		}
-		if !a.claimed {
+		if !a.Claimed {
 			return nil, errNeverClaimed
 		}
 		next, taken, err := appendChunk(ctx, tx, c)
-		in := &ingestion{tx: tx, attempt: a, Ingested: Ingested{Next: next, Pool: a.pool}}
+		in := &ingestion{tx: tx, attempt: a, Ingested: Ingested{Next: next, Pool: a.Pool}}
 		if err != nil || !taken {
 			return in, err
 		}
@@ -120,7 +120,7 @@ func (s *Store) ingestJournal(ctx context.Context, c Chunk, apply applier) (Inge
 	if err != nil {
 		return Ingested{}, err
 	}
-	if phase := in.attempt.gangPhase; phase == job.GangPreparing || phase == job.GangChecking {
+	if phase := in.attempt.GangPhase; phase == job.GangPreparing || phase == job.GangChecking {
 		err = s.passBarrier(ctx, in.attempt)
 	}
 	return in.Ingested, err
@@ -151,8 +151,9 @@ func (in *ingestion) applyAll(ctx context.Context, events []journal.Event, apply
 	}
 	if slices.ContainsFunc(events, func(e journal.Event) bool { return e.Stage != "" || e.Progress != nil }) {
 		a := in.attempt
-		in.tx.later(`UPDATE attempts SET stages = $2, progress = CASE WHEN ended_at IS NULL THEN $3::json END WHERE id = $1`,
-			a.ID, a.Stages, a.Progress)
+		in.tx.later(`
+			UPDATE loads SET stages = $2, progress = CASE WHEN state IN ('running', 'lost') THEN $3::json END
+			WHERE `+isLatestLoad, a.ID, a.Stages, a.Progress)
 	}
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 )
 
@@ -44,7 +43,7 @@ func (s *Store) Jobs(ctx context.Context, f JobFilter, page Page) ([]job.Job, er
 // A JobSearch selects jobs for a list, by more than can be cancelled or retried by. A zero field matches any.
 type JobSearch struct {
 	JobFilter
-	Point api.PointFilter
+	Point job.PointFilter
 	// Node keeps the jobs that have had an attempt on one node.
 	Node string
 }
@@ -54,7 +53,7 @@ func (s *Store) FindJobs(ctx context.Context, search JobSearch, page Page) ([]jo
 	c := search.conditions()
 	c.matchPoint("j.point", search.Point)
 	if search.Node != "" {
-		c.add("j.id IN (SELECT job_id FROM attempts WHERE state <> 'withdrawn' AND node = " + c.bind(Clean(search.Node)) + ")")
+		c.add("j.id IN (SELECT job_id FROM loads WHERE state <> 'withdrawn' AND node = " + c.bind(Clean(search.Node)) + ")")
 	}
 	selection := c.oldestFirst("j.id", page)
 	return s.snapshotJobs(ctx, `WHERE `+selection, replanned(c.args)...)
@@ -76,21 +75,31 @@ func (s *Store) snapshotJobs(ctx context.Context, rest string, args ...any) (fou
 	return found, err
 }
 
-const jobColumns = `j.id, j.sweep_id, j.config, j.recipe, j.arm, j.purpose, j.point, j.needs, j.placement, j.state, j.reason,
-	j.priority, j.family, j.server, j.waits, j.reuses, CASE WHEN j.not_before > now() THEN j.not_before END,
-	j.variant, j.repeat, j.estimate, j.canary, j.halted_by, j.deferred AND j.state = 'queued', j.why, j.seen`
+// jobColumns are those of a job.Job, apart from its attempts.
+const jobColumns = `j.id, j.sweep_id AS sweep, j.config, j.recipe, j.arm, j.purpose, j.point, j.needs, j.placement,
+	j.state, j.reason, j.priority, j.family, j.server, j.reuses, j.variant, j.repeat, j.estimate, j.canary,
+	j.halted_by, j.why, j.seen, CASE WHEN j.not_before > now() THEN j.not_before END AS not_before,
+	'canary' = ANY(j.held_for) AS waits, 'search' = ANY(j.held_for) AND j.state = 'queued' AS deferred`
 
-func jobFields(j *job.Job) []any {
-	return []any{
-		&j.ID, &j.Sweep, &j.Config, &j.Recipe, &j.Arm, &j.Purpose, &j.Point, &j.Needs, &j.Placement, &j.State, &j.Reason,
-		&j.Priority, &j.Family, &j.Server, &j.Waits, &j.Reuses, &j.NotBefore,
-		&j.Variant, &j.Repeat, &j.Estimate, &j.Canary, &j.HaltedBy, &j.Deferred, &j.Why, &j.Seen,
-	}
+// A hold is something that a queued job waits for besides a node. The column held_for lists a job's holds.
+type hold string
+
+const (
+	forCanary hold = "canary" // the sweep's canary has yet to succeed
+	forSearch hold = "search" // the sweep's search has yet to choose the job
+)
+
+// lift returns the assignment that takes the hold off a job.
+func (h hold) lift() string { return fmt.Sprintf(`held_for = array_remove(held_for, '%s')`, h) }
+
+// setIf returns the assignment after which a job has the hold only if a condition is true.
+func (h hold) setIf(condition string) string {
+	return fmt.Sprintf(`%s || CASE WHEN %s THEN ARRAY['%s'] END`, h.lift(), condition, h)
 }
 
 // jobsWithAttempts runs the rest of a query on jobs j, and adds each job's own attempts.
 func jobsWithAttempts(ctx context.Context, q querier, rest string, args ...any) ([]job.Job, error) {
-	found, err := collect(ctx, q, jobFields, `SELECT `+jobColumns+` FROM jobs j `+rest, args...)
+	found, err := queryRows[job.Job](ctx, q, `SELECT `+jobColumns+` FROM jobs j `+rest, args...)
 	if err != nil {
 		return nil, fmt.Errorf("reading jobs: %w", err)
 	}
@@ -105,7 +114,9 @@ func jobsWithAttempts(ctx context.Context, q querier, rest string, args ...any) 
 		byID[j.ID] = j
 		ids = append(ids, int64(j.ID))
 	}
-	own, err := attempts(ctx, q, `WHERE job_id = ANY($1) AND purpose NOT IN ('probe', 'reference') AND state <> 'withdrawn' AND NOT follows ORDER BY seq`, ids)
+	own, err := attempts(ctx, q, `
+		WHERE job_id = ANY($1) AND purpose NOT IN ('probe', 'reference') AND state <> 'withdrawn' AND NOT secondary
+		ORDER BY seq`, ids)
 	if err != nil {
 		return nil, err
 	}
@@ -121,10 +132,10 @@ func lockJob(ctx context.Context, tx *txn, id job.ID) (*job.Job, error) {
 	return onlyOne(found, err, "job", id)
 }
 
-// lockJobsOf locks the jobs of the attempts that meet a condition, and returns their ids.
+// lockJobsOf locks the jobs of the attempts a that meet a condition, and returns their ids.
 func lockJobsOf(ctx context.Context, tx *txn, attemptsWhere string, args ...any) ([]job.ID, error) {
-	ids, err := collect(ctx, tx, column[job.ID],
-		`SELECT id FROM jobs WHERE id = ANY(ARRAY(SELECT job_id FROM attempts WHERE `+attemptsWhere+`)) ORDER BY id FOR NO KEY UPDATE`, args...)
+	theirs := oneOf("id", `SELECT l.job_id FROM attempts a`+withLatestLoad+`WHERE `+attemptsWhere)
+	ids, err := queryColumn[job.ID](ctx, tx, `SELECT id FROM jobs WHERE `+theirs+` ORDER BY id FOR NO KEY UPDATE`, args...)
 	if err != nil {
 		return nil, fmt.Errorf("locking jobs: %w", err)
 	}

@@ -17,7 +17,7 @@ type Heartbeat struct {
 	Node string
 	// Instance tells apart two agents that use one name.
 	Instance string
-	// Location tells apart two agents with one Instance, or is "" if the agent does not say.
+	// Location tells apart two agents with one Instance.
 	Location string
 	// TakeOver has the lease move to this Location, if the Instance is the same.
 	TakeOver  bool
@@ -51,16 +51,13 @@ func (l *Lease) GangIsOver() bool {
 	return stopped && (l.State == job.AttemptRunning || l.State == job.AttemptLost)
 }
 
-// leaseColumns describe the open attempt a of a node, if it has one.
-const leaseColumns = `coalesce(a.id::text, ''), coalesce(a.state, ''), coalesce(a.unwanted, false),
-	coalesce(a.serves <> '', false), coalesce(a.load, 0), coalesce((SELECT phase FROM gangs WHERE id = a.gang), '')`
+// leaseOfBeat ends a query with the Lease of node $1, provided that a table named beat has a row.
+const leaseOfBeat = `coalesce(a.id::text, '') AS open, coalesce(l.state, '') AS state,
+	coalesce(l.unwanted, false) AS unwanted, coalesce(a.shared_server <> '', false) AS serving,
+	coalesce(l.number, 0) AS load, coalesce((SELECT phase FROM gangs WHERE id = a.gang), '') AS phase
+	FROM beat LEFT JOIN (attempts a` + withLatestLoad + `) ON a.node = $1 AND a.open, ` + withoutFlush
 
-func leaseFields(l *Lease) []any {
-	return []any{&l.Open, &l.State, &l.Unwanted, &l.Serving, &l.Load, &l.Phase}
-}
-
-// Renew registers a node or renews its lease, or returns ErrLeaseHeld. A lease
-// without a location goes to any agent of its instance, as it does in an upgrade.
+// Renew registers a node or renews its lease, or returns ErrLeaseHeld.
 func (s *Store) Renew(ctx context.Context, h Heartbeat) (Lease, error) {
 	l, err := s.renewUnchanged(ctx, h)
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -78,22 +75,23 @@ func (s *Store) Renew(ctx context.Context, h Heartbeat) (Lease, error) {
 }
 
 // renewUnchanged serves a heartbeat that says what the last one did, as nearly all do. For any other, it returns pgx.ErrNoRows.
-func (s *Store) renewUnchanged(ctx context.Context, h Heartbeat) (l Lease, err error) {
-	err = s.db.QueryRow(ctx, `
+func (s *Store) renewUnchanged(ctx context.Context, h Heartbeat) (Lease, error) {
+	return queryRow[Lease](ctx, s.db, `
 		WITH beat AS (
 			UPDATE nodes SET unshipped = $6, last_heartbeat = now()
 			WHERE name = $1 AND online AND NOT removed AND labels = $2 AND instance = $3 AND location = $4 AND facts::text = $5::json::text
 			RETURNING name)
-		SELECT `+leaseColumns+` FROM beat LEFT JOIN attempts a ON a.node = $1 AND a.open, `+withoutFlush,
-		h.Node, h.Labels, Clean(h.Instance), Clean(h.Location), h.Facts, h.Unshipped,
-	).Scan(leaseFields(&l)...)
-	return l, err
+		SELECT `+leaseOfBeat,
+		h.Node, h.Labels, Clean(h.Instance), Clean(h.Location), h.Facts, h.Unshipped)
 }
 
 // register stores all that a heartbeat says, or returns pgx.ErrNoRows if another agent has the node.
-func (s *Store) register(ctx context.Context, h Heartbeat) (l Lease, err error) {
-	var wasOffline bool
-	err = s.db.QueryRow(ctx, `
+func (s *Store) register(ctx context.Context, h Heartbeat) (Lease, error) {
+	type row struct {
+		Lease
+		WasOffline bool
+	}
+	l, err := queryRow[row](ctx, s.db, `
 		WITH before AS (SELECT online, facts::text FROM nodes WHERE name = $1),
 		pool AS (INSERT INTO pools (name) VALUES ($2) ON CONFLICT DO NOTHING),
 		beat AS (
@@ -101,18 +99,15 @@ func (s *Store) register(ctx context.Context, h Heartbeat) (l Lease, err error) 
 			VALUES ($1, $2, $3, $4, $5, $6, $7, true, now())
 			ON CONFLICT (name) DO UPDATE SET pool = $2, labels = $3, instance = $4, facts = $5, unshipped = $6, location = $7,
 				online = true, last_heartbeat = now(), removed = false
-			WHERE NOT nodes.online OR nodes.instance = $4 AND (nodes.location IN ('', $7) OR $8)
+			WHERE NOT nodes.online OR nodes.instance = $4 AND (nodes.location = $7 OR $8)
 			RETURNING facts::text)
-		SELECT `+leaseColumns+`,
-			NOT EXISTS (SELECT FROM before WHERE online AND before.facts = beat.facts),
-			EXISTS (SELECT FROM before WHERE NOT online)
-		FROM beat LEFT JOIN attempts a ON a.node = $1 AND a.open, `+withoutFlush,
-		h.Node, node.PoolOf(h.Labels), h.Labels, Clean(h.Instance), h.Facts, h.Unshipped, Clean(h.Location), h.TakeOver,
-	).Scan(append(leaseFields(&l), &l.Changed, &wasOffline)...)
-	if err == nil && wasOffline {
+		SELECT NOT EXISTS (SELECT FROM before WHERE online AND before.facts = beat.facts) AS changed,
+			EXISTS (SELECT FROM before WHERE NOT online) AS was_offline, `+leaseOfBeat,
+		h.Node, node.PoolOf(h.Labels), h.Labels, Clean(h.Instance), h.Facts, h.Unshipped, Clean(h.Location), h.TakeOver)
+	if err == nil && l.WasOffline {
 		err = s.recordReturn(ctx, h.Node)
 	}
-	return l, err
+	return l.Lease, err
 }
 
 // A LeaseHolder is the agent that a node was last heard from.
@@ -124,8 +119,8 @@ type LeaseHolder struct {
 
 // LeaseHolder returns the agent that a node was last heard from.
 func (s *Store) LeaseHolder(ctx context.Context, name string) (LeaseHolder, error) {
-	var h LeaseHolder
-	err := s.db.QueryRow(ctx, `SELECT instance, now() - last_heartbeat FROM nodes WHERE name = $1`, name).Scan(&h.Instance, &h.Silence)
+	h, err := queryRow[LeaseHolder](ctx, s.db,
+		`SELECT instance, now() - last_heartbeat AS silence FROM nodes WHERE name = $1`, name)
 	if err != nil {
 		return h, fmt.Errorf("finding who holds the lease of %s: %w", name, err)
 	}
@@ -139,9 +134,9 @@ func (s *Store) ResumeAttempt(ctx context.Context, name string, id job.AttemptID
 		if err != nil {
 			return err
 		}
-		wanted := a.isProbe() || a.jobState == job.Queued
+		wanted := a.isProbe() || a.JobState == job.Queued
 		if a.Member != nil {
-			wanted = a.gangPhase == job.GangReleased
+			wanted = a.GangPhase == job.GangReleased
 		}
 		if !a.Open || !wanted || !job.ResumeAttempt.Allows(a.State) {
 			return nil
@@ -154,7 +149,7 @@ func (s *Store) ResumeAttempt(ctx context.Context, name string, id job.AttemptID
 // NoteListening notes that this orchestrator can hear heartbeats now. After a
 // gap in which none could, the silence of nodes is counted afresh.
 func (s *Store) NoteListening(ctx context.Context, gap time.Duration) error {
-	err := exec(ctx, s.db, `UPDATE hearing SET since = CASE WHEN now() - until > $1::interval THEN now() ELSE since END, until = now()`, gap)
+	err := exec(ctx, s.db, `UPDATE uptime SET since = CASE WHEN now() - until > $1::interval THEN now() ELSE since END, until = now()`, gap)
 	if err != nil {
 		return fmt.Errorf("noting that heartbeats can be heard: %w", err)
 	}
@@ -166,8 +161,8 @@ func (s *Store) NoteListening(ctx context.Context, gap time.Duration) error {
 func (s *Store) Expire(ctx context.Context, pool string, lease time.Duration) ([]string, error) {
 	return transact(ctx, s, func(tx *txn) ([]string, error) {
 		lockPool(tx, pool)
-		silent, err := collect(ctx, tx, column[string], `
-			UPDATE nodes SET online = false FROM hearing
+		silent, err := queryColumn[string](ctx, tx, `
+			UPDATE nodes SET online = false FROM uptime
 			WHERE pool = $1 AND online AND until - greatest(last_heartbeat, since) > $2::interval RETURNING name`, pool, lease)
 		if err != nil {
 			return nil, fmt.Errorf("expiring the leases of %s: %w", pool, err)
@@ -192,12 +187,13 @@ func (s *Store) Leave(ctx context.Context, name, pool string) error {
 
 // requeueFrom takes their work away from some nodes that have gone offline.
 func requeueFrom(ctx context.Context, tx *txn, names []string) error {
-	const theirs = `node = ANY($1) AND open`
-	ids, err := lockJobsOf(ctx, tx, theirs+` AND state IN ('assigned', 'running')`, names)
+	const theirs = `a.node = ANY($1) AND a.open`
+	ids, err := lockJobsOf(ctx, tx, theirs+` AND l.state IN ('assigned', 'running')`, names)
 	if err != nil {
 		return err
 	}
-	tx.later(moveAttempts(job.WithdrawAttempt, theirs, `open = false`, `ended_at = now()`), names)
-	tx.later(moveAttempts(job.LoseAttempt, theirs), names)
+	theirLoads := `latest AND ` + oneOf("attempt_id", `SELECT id FROM attempts a WHERE `+theirs)
+	tx.later(withdraw(theirLoads), names)
+	tx.later(moveLoads(job.LoseAttempt, theirLoads), names)
 	return settleAll(ctx, tx, ids)
 }

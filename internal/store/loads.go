@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
@@ -13,23 +12,25 @@ import (
 // attempt that is expected to ask for further loads. It spells the server's name as job.Demand does.
 func awaitsItsServer(jobs string) string {
 	return fmt.Sprintf(`%[1]s.server <> '' AND (
-		SELECT count(*) > 0 FROM attempts a WHERE a.serves = 's' || %[1]s.sweep_id || '/' || %[1]s.server AND a.serves <> ''
-			AND a.open AND a.state <> 'lost' AND (SELECT online FROM nodes WHERE name = a.node))`, jobs)
+		SELECT count(*) > 0 FROM attempts a
+		WHERE a.shared_server = 's' || %[1]s.sweep_id || '/' || %[1]s.server AND a.shared_server <> '' AND a.open
+			AND (SELECT state FROM loads WHERE attempt_id = a.id AND latest) <> 'lost'
+			AND (SELECT online FROM nodes WHERE name = a.node))`, jobs)
 }
 
 // waitingForServer is the rest of a query on the jobs j that could be the next load of attempt $1. It leaves
 // out those that have failed on the attempt's hosts, since trying the same ones again would prove nothing.
 const waitingForServer = `
-	FROM jobs j WHERE (j.sweep_id, j.server) = (SELECT sweep_id, server FROM jobs WHERE id = (SELECT job_id FROM attempts WHERE id = $1))
+	FROM jobs j WHERE (j.sweep_id, j.server) = (SELECT sweep_id, server FROM jobs WHERE id = (` + jobOfAttempt + `))
 		AND j.server <> '' AND j.purpose = 'work' AND ` + isDue + ` AND NOT EXISTS (
-			SELECT FROM attempts failed, attempts own
+			SELECT FROM loads failed, attempts own
 			WHERE failed.job_id = j.id AND failed.state = 'failed' AND NOT failed.void AND own.id = $1
 				AND (failed.node = own.node OR failed.node IN (SELECT node FROM attempts WHERE gang = own.gang)))`
 
 // NextLoad returns the job that an attempt's server should take next, or nil. That is the lowest
 // concurrency, since a higher one is likelier to bring the server down.
 func (s *Store) NextLoad(ctx context.Context, id job.AttemptID) (*job.Job, error) {
-	found, err := collect(ctx, s.db, jobFields, `SELECT `+jobColumns+waitingForServer+` ORDER BY j.conc, j.id LIMIT 1`, id)
+	found, err := queryRows[job.Job](ctx, s.db, `SELECT `+jobColumns+waitingForServer+` ORDER BY j.conc, j.id LIMIT 1`, id)
 	if err != nil {
 		return nil, fmt.Errorf("looking for the next load of attempt %s: %w", id, err)
 	}
@@ -41,7 +42,7 @@ func (s *Store) NextLoad(ctx context.Context, id job.AttemptID) (*job.Job, error
 
 // EarlierLoads returns the loads that an attempt ran before its latest, each as the attempt then stood.
 func (s *Store) EarlierLoads(ctx context.Context, id job.AttemptID) ([]job.Attempt, error) {
-	return attempts(ctx, s.db, `WHERE part_of = $1 ORDER BY seq`, id)
+	return attempts(ctx, s.db, `WHERE attempt_id = $1 AND NOT latest ORDER BY seq`, id)
 }
 
 // StartLoad gives an attempt whose load has ended its next job, along with the other
@@ -62,8 +63,8 @@ func (s *Store) StartLoad(ctx context.Context, c *Claim, next job.ID, p *plan.Pl
 		if tag.RowsAffected() == 0 {
 			return ErrStale
 		}
-		moveOn(tx, a, next, p)
-		if a.jobState == job.Succeeded {
+		a.addLoad(tx, next, p)
+		if a.JobState == job.Succeeded {
 			return nil
 		}
 		return settle(ctx, tx, a.Job) // it may have been cancelled and then retried
@@ -85,36 +86,20 @@ func checkGangIsWhole(ctx context.Context, tx *txn, head *lockedAttempt) error {
 	return nil
 }
 
-// moveOn points the rows of an attempt, and of its gang, at another job. It keeps what each
-// was as a closed row, in its old place in the node's history. So nothing that reads attempts needs to
-// know of shared servers: every job has attempts of its own, and a pass counts for every member.
-func moveOn(tx *txn, a *lockedAttempt, next job.ID, p *plan.Plan) {
-	move := moveAttempts(job.StartNextLoad, `a.id = old.id`,
-		`seq = DEFAULT`, `job_id = $2`, `unwanted = false`, `stages = '[]'`, `progress = NULL`, `throughput = 0`, `action = ''`,
-		`created_at = clock_timestamp()`, `ended_at = NULL`,
-		`plan = CASE WHEN a.id = $1 THEN $3::json ELSE a.plan END`, `load = CASE WHEN a.id = $1 THEN $4::int ELSE 0 END`)
+// addLoad gives the attempt, and each other member of its gang, a load for another job.
+// The members' loads so far end as the head's did, so that a pass counts for every node.
+func (a *lockedAttempt) addLoad(tx *txn, next job.ID, p *plan.Plan) {
+	members := oneOf("attempt_id", `SELECT $1::uuid UNION SELECT id FROM attempts WHERE gang = $2`)
+	end := moveLoads(job.MakeWayForLoad(a.State), `latest AND `+members, `latest = false`, `progress = NULL`)
 	tx.later(`
-		WITH old AS MATERIALIZED (
-			SELECT * FROM attempts WHERE id = $1 UNION ALL SELECT * FROM attempts WHERE gang = $5 AND part_of IS NULL AND id <> $1),
-		moved AS (`+fromOld(move)+` RETURNING a.id),
-		kept AS (
-			INSERT INTO attempts (seq, part_of, job_id, node, purpose, state, open, plan, simulated, stages, throughput,
-				load, gang, member, follows, created_at, ended_at) OVERRIDING SYSTEM VALUE
-			SELECT seq, id, job_id, node, purpose, $6, false, CASE WHEN id = $1 THEN plan END, simulated, stages, throughput,
-				load, gang, member, follows, created_at, coalesce(ended_at, clock_timestamp())
-			FROM old WHERE id IN (SELECT id FROM moved) RETURNING node, stages, follows, ended_at - created_at AS took),
-		passed AS (
-			INSERT INTO tallies (node, traits, class, attempts, seconds)
-			SELECT node, $7, '', 1, extract(epoch FROM took) FROM kept WHERE follows AND $6 = 'succeeded' `+addToTally+`)
-		INSERT INTO stage_tallies (node, stage, count, seconds)
-		SELECT node, stage, count(*), coalesce(sum(seconds), 0) FROM kept, jsonb_to_recordset(stages) s (stage text, seconds float8)
-		WHERE stage = ANY($8) GROUP BY node, stage `+addToStageTally,
-		a.ID, next, p, p.SharedServer.Number, a.gang(), a.State, a.traits, job.Stages)
-}
-
-// fromOld has an UPDATE of moveAttempts read the rows named old.
-func fromOld(update string) string {
-	return strings.Replace(update, " WHERE (", " FROM old WHERE (", 1)
+		WITH ended AS (`+end+` RETURNING *),
+		passed AS (`+tallyEnded("$6", `attempt_id <> $1`)+`),
+		timed AS (`+tallyStages("ended", "$7")+`)
+		INSERT INTO loads (attempt_id, node, purpose, secondary, job_id, state, plan, number, created_at)
+		SELECT attempt_id, node, purpose, secondary, $3, 'running', CASE WHEN attempt_id = $1 THEN $4::json END,
+			CASE WHEN attempt_id = $1 THEN $5::int ELSE 0 END, clock_timestamp()
+		FROM ended`,
+		a.ID, a.gang(), next, p, p.SharedServer.Number, a.JobTraits, job.Stages)
 }
 
 // EndLoads notes that an attempt will run no further load. Its server's other
@@ -131,8 +116,8 @@ func (s *Store) EndLoads(ctx context.Context, c *Claim) error {
 }
 
 func (a *lockedAttempt) stopServing(tx *txn) {
-	if a.serving {
-		a.serving = false
-		tx.later(`UPDATE attempts SET serves = '' WHERE id = $1`, a.ID)
+	if a.Serving {
+		a.Serving = false
+		tx.later(`UPDATE attempts SET shared_server = '' WHERE id = $1`, a.ID)
 	}
 }

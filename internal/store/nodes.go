@@ -12,23 +12,33 @@ import (
 
 const nodeColumns = `n.name, n.pool, n.labels, n.facts, n.standing, n.online, n.last_heartbeat, n.unshipped, n.removed`
 
-func nodeFields(n *node.Node) []any {
-	return []any{&n.Name, &n.Pool, &n.Labels, &n.Facts, &n.Standing, &n.Online, &n.LastHeartbeat, &n.Unshipped, &n.Removed}
+// A nodeRow has nodeColumns. A node embeds its standing, so pgx would look for a column for each of the standing's fields.
+type nodeRow struct {
+	node.Node
+	Stored node.Standing `db:"standing"`
+}
+
+func (r *nodeRow) node() node.Node {
+	r.Standing = r.Stored
+	return r.Node
 }
 
 // nodes returns the nodes n that meet a condition, each with what it is running.
 func nodes(ctx context.Context, q querier, where string, args ...any) ([]node.Node, error) {
-	found, err := collect(ctx, q, func(n *node.Node) []any { return append(nodeFields(n), &n.Running) }, `
+	rows, err := queryRows[nodeRow](ctx, q, `
 		SELECT `+nodeColumns+`, (
-			SELECT json_build_object('attempt', a.id, 'job', 'j' || j.id, 'purpose', a.purpose, 'arm', j.arm, 'image', j.image,
-				'stage', a.stages -> -1 ->> 'stage', 'gang', 'g' || a.gang, 'due', a.due,
-				'server', CASE WHEN a.state <> 'lost' THEN a.serves END)
-			FROM attempts a JOIN jobs j ON j.id = a.job_id WHERE a.node = n.name AND a.open)
+			SELECT json_build_object('attempt', a.id, 'job', 'j' || j.id, 'purpose', l.purpose, 'arm', j.arm,
+				'image', j.image, 'stage', l.stages -> -1 ->> 'stage', 'gang', 'g' || a.gang, 'due', a.due,
+				'server', CASE WHEN l.state <> 'lost' THEN a.shared_server END)
+			FROM attempts a`+withLatestLoad+`, LATERAL (SELECT * FROM jobs WHERE id = l.job_id`+byKey+`) j
+			WHERE a.node = n.name AND a.open) AS running
 		FROM nodes n WHERE `+where+` ORDER BY n.pool, n.name`, args...)
 	if err != nil {
 		return nil, fmt.Errorf("reading nodes: %w", err)
 	}
-	for i := range found {
+	found := make([]node.Node, len(rows))
+	for i := range rows {
+		found[i] = rows[i].node()
 		found[i].Summarize()
 	}
 	return found, nil
@@ -70,18 +80,19 @@ func (s *Store) profiles(ctx context.Context, where string, args ...any) ([]node
 	}
 	type row struct {
 		node.Total
-		name, traits string
+		Node, JobTraits string
 	}
-	rows, err := collect(ctx, s.db, func(r *row) []any { return []any{&r.name, &r.traits, &r.Class, &r.Attempts, &r.Seconds} }, `
-		SELECT t.node, t.traits, t.class, t.attempts, t.seconds FROM tallies t JOIN nodes n ON n.name = t.node
+	rows, err := queryRows[row](ctx, s.db, `
+		SELECT t.node, t.traits AS job_traits, t.class, t.attempts, t.seconds
+		FROM tallies t JOIN nodes n ON n.name = t.node
 		WHERE `+where+` ORDER BY t.class, t.traits`, args...)
 	if err != nil {
 		return nil, fmt.Errorf("reading the nodes' records: %w", err)
 	}
 	records := map[string]node.Record{}
 	for _, r := range rows {
-		r.Traits = job.ParseTraits(r.traits)
-		records[r.name] = append(records[r.name], r.Total)
+		r.Traits = job.ParseTraits(r.JobTraits)
+		records[r.Node] = append(records[r.Node], r.Total)
 	}
 	profiles := make([]node.Profile, len(fleet))
 	for i, n := range fleet {

@@ -31,7 +31,7 @@ func (s *Store) AddObjects(ctx context.Context, objects tree.Objects) error {
 
 // Objects returns those of the objects that are stored. It stops, in the order given, before their size passes a limit.
 func (s *Store) Objects(ctx context.Context, hashes []tree.Hash, maxBytes int) (tree.Objects, error) {
-	rows, err := collect(ctx, s.db, column[[]byte], `
+	rows, err := queryColumn[[]byte](ctx, s.db, `
 		SELECT data FROM (
 			SELECT data, sum(size) OVER (ORDER BY position) AS total
 			FROM unnest($1::text[]) WITH ORDINALITY wanted (hash, position) JOIN objects USING (hash)) found
@@ -64,7 +64,7 @@ func (s *Store) KeepObjects(ctx context.Context, hashes []tree.Hash) ([]tree.Has
 func (s *Store) updateObjects(ctx context.Context, hashes []tree.Hash, set, where string) ([]tree.Hash, error) {
 	absent, err := transact(ctx, s, func(tx *txn) ([]tree.Hash, error) {
 		tx.later(`UPDATE objects SET `+set+` WHERE hash = ANY($1) AND NOT kept AND `+where, hashes)
-		return collect(ctx, tx, column[tree.Hash], `
+		return queryColumn[tree.Hash](ctx, tx, `
 			SELECT hash FROM unnest($1::text[]) wanted (hash)
 			WHERE NOT EXISTS (SELECT FROM objects WHERE hash = wanted.hash)`, hashes)
 	})

@@ -9,8 +9,8 @@ import (
 	"gpusweep/internal/job"
 )
 
-// An Outcome is the little of an attempt that a strip of them shows.
-type Outcome struct {
+// An AttemptBrief is the little of an attempt that a strip of them shows.
+type AttemptBrief struct {
 	Attempt job.AttemptID
 	Node    string
 	Job     job.ID
@@ -18,16 +18,15 @@ type Outcome struct {
 	Class   string
 }
 
-// RecentOutcomes returns the latest attempts of some nodes, the oldest first, without the runs of diagnoses.
-func (s *Store) RecentOutcomes(ctx context.Context, names []string, each int) ([]Outcome, error) {
-	fields := func(o *Outcome) []any { return []any{&o.Attempt, &o.Node, &o.Job, &o.State, &o.Class} }
-	found, err := collect(ctx, s.db, fields, `
-		SELECT coalesce(part_of, id), node, job_id, state, class FROM unnest($1::text[]) n (name), LATERAL (
-			SELECT * FROM attempts a WHERE node = n.name AND state <> 'withdrawn' AND `+notExperiment+`
-			ORDER BY seq DESC LIMIT $2) a
+// RecentAttempts returns the latest attempts of some nodes, the oldest first, without the runs of diagnoses.
+func (s *Store) RecentAttempts(ctx context.Context, names []string, each int) ([]AttemptBrief, error) {
+	found, err := queryRows[AttemptBrief](ctx, s.db, `
+		SELECT attempt_id AS attempt, node, job_id AS job, state, class FROM unnest($1::text[]) n (name), LATERAL (
+			SELECT * FROM loads l WHERE node = n.name AND state <> 'withdrawn' AND `+notExperiment+`
+			ORDER BY seq DESC LIMIT $2) l
 		ORDER BY seq`, names, each)
 	if err != nil {
-		return nil, fmt.Errorf("reading the nodes' recent outcomes: %w", err)
+		return nil, fmt.Errorf("reading the nodes' recent attempts: %w", err)
 	}
 	return found, nil
 }
@@ -45,14 +44,14 @@ type NodeScore struct {
 // A failure counts against its node if a verdict or the host's own evidence blames the node, or if
 // the same job has passed on another try. Those of outages and of shared infrastructure never do.
 func (s *Store) NodeScores(ctx context.Context, period time.Duration) ([]NodeScore, error) {
-	fields := func(n *NodeScore) []any { return []any{&n.Node, &n.Passed, &n.Failed, &n.SecondsLost} }
-	found, err := collect(ctx, s.db, fields, `
-		SELECT node, count(*) FILTER (WHERE state = 'succeeded'), count(*) FILTER (WHERE state = 'failed'),
-			coalesce(sum(extract(epoch FROM ended_at - created_at)) FILTER (WHERE state = 'failed'), 0)
-		FROM attempts a
+	found, err := queryRows[NodeScore](ctx, s.db, `
+		SELECT node, count(*) FILTER (WHERE state = 'succeeded') AS passed,
+			count(*) FILTER (WHERE state = 'failed') AS failed,
+			coalesce(sum(extract(epoch FROM ended_at - created_at)) FILTER (WHERE state = 'failed'), 0) AS seconds_lost
+		FROM loads l
 		WHERE ended_at > $1 AND NOT void AND `+weighed+` AND (
 			state = 'succeeded' OR blamed OR action IN ('quarantine', 'recheck')
-			OR action <> 'back-off' AND (SELECT state FROM jobs WHERE id = a.job_id) = 'succeeded')
+			OR action <> 'back-off' AND (SELECT state FROM jobs WHERE id = l.job_id) = 'succeeded')
 		GROUP BY node`, replanned([]any{time.Now().Add(-period)})...)
 	if err != nil {
 		return nil, fmt.Errorf("scoring the nodes: %w", err)
@@ -73,17 +72,17 @@ type AttemptQuery struct {
 func (s *Store) CountedAttempts(ctx context.Context, q AttemptQuery) ([]job.Attempt, error) {
 	from, args := crashSource(q.CrashFilter)
 	latest := `
-		SELECT a.seq ` + from + ` AND ` + notExperiment + ` AND ($9 = '' OR j.arm = $9)
-			AND ($10 = '' OR a.state = $10) AND ($10 <> 'failed' OR ` + selectedFailure + `)
-		ORDER BY a.seq DESC OFFSET $11 LIMIT $12`
+		SELECT l.seq ` + from + ` AND ` + notExperiment + ` AND ($9 = '' OR j.arm = $9)
+			AND ($10 = '' OR l.state = $10) AND ($10 <> 'failed' OR ` + selectedFailure + `)
+		ORDER BY l.seq DESC OFFSET $11 LIMIT $12`
 	args = append(args, Clean(q.Arm), q.State, q.Offset, q.Limit)
 	return attempts(ctx, s.db, `WHERE seq IN (`+latest+`) ORDER BY seq DESC`, replanned(args)...)
 }
 
 // FailureClasses lists the classes that failures have had.
 func (s *Store) FailureClasses(ctx context.Context) ([]string, error) {
-	classes, err := collect(ctx, s.db, column[string],
-		`SELECT DISTINCT class FROM attempts WHERE state = 'failed' AND class <> '' ORDER BY class`)
+	classes, err := queryColumn[string](ctx, s.db,
+		`SELECT DISTINCT class FROM loads WHERE state = 'failed' AND class <> '' ORDER BY class`)
 	if err != nil {
 		return nil, fmt.Errorf("listing the classes of failure: %w", err)
 	}
@@ -92,7 +91,7 @@ func (s *Store) FailureClasses(ctx context.Context) ([]string, error) {
 
 // IsBlocked reports whether a job was failed by a verdict on its arm.
 func (s *Store) IsBlocked(ctx context.Context, id job.ID) (bool, error) {
-	found, err := collect(ctx, s.db, column[bool], `SELECT blocked AND state = 'failed' FROM jobs WHERE id = $1`, id)
+	found, err := queryColumn[bool](ctx, s.db, `SELECT blocked AND state = 'failed' FROM jobs WHERE id = $1`, id)
 	blocked, err := onlyOne(found, err, "job", id)
 	if err != nil {
 		return false, err
@@ -108,7 +107,7 @@ func (s *Store) PartlyPublished(ctx context.Context, sweeps []job.Sweep) ([]job.
 			published = append(published, int64(sweep.ID))
 		}
 	}
-	ids, err := collect(ctx, s.db, column[job.SweepID], `
+	ids, err := queryColumn[job.SweepID](ctx, s.db, `
 		SELECT DISTINCT j.sweep_id FROM jobs j JOIN results r ON r.job_id = j.id
 		WHERE j.sweep_id = ANY($1) AND r.accepted AND NOT r.published`, replanned([]any{published})...)
 	if err != nil {
@@ -119,8 +118,8 @@ func (s *Store) PartlyPublished(ctx context.Context, sweeps []job.Sweep) ([]job.
 
 // JobsOfAttempt returns an attempt's job or, if it has a shared server, that of each of its loads.
 func (s *Store) JobsOfAttempt(ctx context.Context, id job.AttemptID) ([]job.ID, error) {
-	ids, err := collect(ctx, s.db, column[job.ID],
-		`SELECT job_id FROM attempts WHERE id = $1 OR part_of = $1 GROUP BY job_id ORDER BY min(load)`, id)
+	ids, err := queryColumn[job.ID](ctx, s.db,
+		`SELECT job_id FROM loads WHERE attempt_id = $1 GROUP BY job_id ORDER BY min(seq)`, id)
 	if err != nil {
 		return nil, fmt.Errorf("listing the jobs of attempt %s: %w", id, err)
 	}

@@ -67,15 +67,20 @@ func (s *Store) runPass(ctx context.Context, v *View, fn func(*Pass) error) erro
 }
 
 func (p *Pass) readPool(ctx context.Context) error {
-	p.Pool = new(api.Pool)
-	err := p.tx.QueryRow(ctx, `SELECT `+poolColumns+`, clock_timestamp() FROM pools, `+withoutFlush+` WHERE name = $1`, p.view.pool).
-		Scan(append(poolFields(p.Pool), &p.Now)...)
+	type row struct {
+		poolRow
+		Now time.Time
+	}
+	r, err := queryRow[row](ctx, p.tx,
+		`SELECT `+poolColumns+`, clock_timestamp() AS now FROM pools, `+withoutFlush+` WHERE name = $1`, p.view.pool)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return NotFound("pool " + p.view.pool)
 	}
 	if err != nil {
 		return fmt.Errorf("reading pool %s: %w", p.view.pool, err)
 	}
+	p.Pool = new(r.pool())
+	p.Now = r.Now
 	return nil
 }
 

@@ -9,16 +9,24 @@ import (
 
 // gangStanding returns a gang with only what decides its phase, which is far quicker to read than all of it.
 func gangStanding(ctx context.Context, q querier, id job.GangID) (*job.Gang, error) {
-	g := &job.Gang{ID: id}
-	fields := func(m *job.GangMember) []any {
-		return []any{&g.Phase, &g.Head, &m.ID, &m.Node, &m.State, &m.Open, &m.Serving, &m.Status}
+	type row struct {
+		job.GangMember
+		Phase job.GangPhase
+		Head  int
 	}
-	var err error
-	g.Members, err = collect(ctx, q, fields, `
-		SELECT g.phase, g.head, a.id, a.node, a.state, a.open, a.serves <> '', coalesce(a.status, '{}')
-		FROM attempts a JOIN gangs g ON g.id = a.gang WHERE a.gang = $1 AND a.part_of IS NULL ORDER BY a.member -> 'index'`, id)
+	rows, err := queryRows[row](ctx, q, `
+		SELECT g.phase, g.head, a.id, a.node, l.state, a.open, a.shared_server <> '' AS serving,
+			coalesce(a.status, '{}') AS status
+		FROM attempts a JOIN gangs g ON g.id = a.gang`+withLatestLoad+`
+		WHERE a.gang = $1 ORDER BY a.member -> 'index'`, id)
 	if err != nil {
 		return nil, fmt.Errorf("reading where gang %s stands: %w", id, err)
+	}
+	g := &job.Gang{ID: id, Members: make([]job.GangMember, len(rows))}
+	for i, r := range rows {
+		g.Phase = r.Phase
+		g.Head = r.Head
+		g.Members[i] = r.GangMember
 	}
 	return g, nil
 }
@@ -65,7 +73,8 @@ func (a *lockedAttempt) settleGang(ctx context.Context, tx *txn) error {
 // advanceGangs takes the gangs of a locked job as far as their members' reports
 // allow. It reports whether one that works for the job has yet to be judged.
 func advanceGangs(ctx context.Context, tx *txn, j *job.Job) (underway bool, _ error) {
-	found, err := gangs(ctx, tx, `a.job_id = $1 AND g.phase <> 'ended'`, j.ID)
+	ofTheJob := oneOf("a.id", `SELECT attempt_id FROM loads WHERE job_id = $1`)
+	found, err := gangs(ctx, tx, ofTheJob+` AND l.job_id = $1 AND g.phase <> 'ended'`, j.ID)
 	if err != nil {
 		return false, err
 	}
@@ -94,7 +103,7 @@ func enterPhase(tx *txn, g *job.Gang, phase job.GangPhase) {
 		m := &g.Members[i]
 		if phase == job.GangStopping && job.WithdrawAttempt.Apply(&m.State) {
 			m.Reason = "its gang was stopped first"
-			tx.later(moveAttempts(job.WithdrawAttempt, `id = $1`, `open = false`, `ended_at = now()`, `reason = $2`), m.ID, m.Reason)
+			tx.later(withdraw(isLatestLoad, `reason = $2`), m.ID, m.Reason)
 		}
 		if m.State == job.AttemptRunning {
 			tx.notices = append(tx.notices, Notice{Node: m.Node, Attempt: m.ID, Phase: phase})
@@ -106,24 +115,29 @@ func enterPhase(tx *txn, g *job.Gang, phase job.GangPhase) {
 // Until now, a member's failure had the action none, which kept it out of the evidence.
 func storeJudgement(tx *txn, g *job.Gang, j *job.Job) {
 	judgement := g.Judge()
-	refund := judgement.Replaces(g, j.Attempts)
+	replaced := judgement.Replaces(g, j.Attempts)
 	tx.later(`UPDATE gangs SET verdict = $2 WHERE id = $1`, g.ID, judgement.GangVerdict)
+	tx.later(`UPDATE attempts SET shared_server = '' WHERE gang = $1 AND shared_server <> ''`, g.ID)
 	for i, outcome := range judgement.Outcomes {
 		m := &g.Members[i]
-		follows := i != judgement.Lead
+		secondary := i != judgement.Lead
 		transition := job.JudgeMember(outcome.State)
 		if !transition.Allows(m.State) {
-			tx.later(`UPDATE attempts SET serves = '', follows = $2 WHERE id = $1`, m.ID, follows)
+			tx.later(`UPDATE loads SET secondary = $2 WHERE `+isLatestLoad, m.ID, secondary)
 			continue
 		}
 		var finding job.Finding
+		var refund job.Refund
 		if outcome.State == job.AttemptFailed {
 			finding = outcome.Failure.Finding
+			if replaced {
+				refund = job.RefundForReplacement
+			}
 		}
-		move := moveAttempts(transition, `id = $1`, `serves = ''`, `follows = $10`,
-			`failure = $2`, `class = $3`, `action = $4`, `share = $5`, `reason = $6`, `refunded = $7`, `fingerprint = $9`)
-		tx.later(`WITH ended AS (`+move+` RETURNING *) `+tallyEnded("$8"),
+		move := moveLoads(transition, isLatestLoad, `secondary = $10`,
+			`failure = $2`, `class = $3`, `action = $4`, `share = $5`, `reason = $6`, `refund = $7`, `fingerprint = $9`)
+		tx.later(`WITH ended AS (`+move+` RETURNING *) `+tallyEnded("$8", "true"),
 			m.ID, outcome.Failure, Clean(finding.Class), Clean(string(finding.Action)), outcome.Share, Clean(outcome.Reason),
-			refund && outcome.State == job.AttemptFailed, j.Point.Traits().String(), Clean(finding.Fingerprint), follows)
+			refund, j.Point.Traits().String(), Clean(finding.Fingerprint), secondary)
 	}
 }

@@ -10,14 +10,27 @@ import (
 	"gpusweep/internal/job"
 )
 
-const poolColumns = `name, coalesce(reference_job, 0), status`
+const poolColumns = `name, coalesce(reference_job, 0) AS reference, status`
 
-func poolFields(p *api.Pool) []any { return []any{&p.Name, &p.Reference, &p.Status} }
+// A poolRow has poolColumns. A pool embeds its status, so pgx would look for a column for each of the status's fields.
+type poolRow struct {
+	Name      string
+	Reference job.ID
+	Status    health.Status
+}
+
+func (r poolRow) pool() api.Pool {
+	return api.Pool{Name: r.Name, Reference: r.Reference, Status: r.Status}
+}
 
 func pools(ctx context.Context, q querier, where string, args ...any) ([]api.Pool, error) {
-	found, err := collect(ctx, q, poolFields, `SELECT `+poolColumns+` FROM pools WHERE `+where+` ORDER BY name`, args...)
+	rows, err := queryRows[poolRow](ctx, q, `SELECT `+poolColumns+` FROM pools WHERE `+where+` ORDER BY name`, args...)
 	if err != nil {
 		return nil, fmt.Errorf("reading pools: %w", err)
+	}
+	found := make([]api.Pool, len(rows))
+	for i, r := range rows {
+		found[i] = r.pool()
 	}
 	return found, nil
 }

@@ -28,6 +28,20 @@ func queryRows[T any](ctx context.Context, q querier, sql string, args ...any) (
 	return pgx.CollectRows(rows, pgx.RowToStructByNameLax[T])
 }
 
+// queryRow is queryRows for a query that has one row. Without a row, it returns pgx.ErrNoRows.
+func queryRow[T any](ctx context.Context, q querier, sql string, args ...any) (T, error) {
+	rows, _ := q.Query(ctx, sql, args...) // CollectOneRow returns the error
+	return pgx.CollectOneRow(rows, pgx.RowToStructByNameLax[T])
+}
+
+// queueRow is queryRow for a query that travels in a batch.
+func queueRow[T any](batch *pgx.Batch, dest *T, sql string, args ...any) {
+	batch.Queue(sql, args...).Query(func(rows pgx.Rows) (err error) {
+		*dest, err = pgx.CollectOneRow(rows, pgx.RowToStructByNameLax[T])
+		return err
+	})
+}
+
 // queryColumn runs a query that has one column.
 func queryColumn[T any](ctx context.Context, q querier, sql string, args ...any) ([]T, error) {
 	rows, _ := q.Query(ctx, sql, args...) // CollectRows returns the error

@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// isDue selects the jobs that wait only for a node.
-	isDue = `state = 'queued' AND NOT waits AND NOT deferred AND (not_before IS NULL OR not_before <= now())`
+	// isDue selects the jobs that wait only for a node. Without statistics, the planner
+	// would take an equality on held_for to be rare, and sort the whole queue.
+	isDue = `state = 'queued' AND cardinality(held_for) < 1 AND (not_before IS NULL OR not_before <= now())`
 	// queueOrder puts retries first, then high priorities, and then has sweeps take turns.
 	queueOrder = `retry DESC, priority DESC, turn, id`
 )
@@ -27,7 +28,7 @@ func (p *Pass) QueuedRunners(ctx context.Context, nodes []node.Node) ([]string, 
 // jobs in a state, queued or succeeded. It hops from one label to the next in
 // that state's index, so it reads one row for each, however many jobs there are.
 func (p *Pass) runnersWith(ctx context.Context, state job.State, nodes []node.Node) ([]string, error) {
-	runners, err := collect(ctx, p.tx, column[string], fmt.Sprintf(`
+	runners, err := queryColumn[string](ctx, p.tx, fmt.Sprintf(`
 		WITH RECURSIVE r (name) AS (
 			(SELECT runner FROM jobs WHERE state = '%[1]s' ORDER BY runner, traits LIMIT 1)
 			UNION ALL
@@ -67,7 +68,7 @@ func (p *Pass) Queue(ctx context.Context, w Window) ([]*job.Demand, error) {
 	}
 	const isHeld = `coalesce(arm = ANY($5) OR image = ANY($6), false) AND purpose = 'work'`
 	queue, err := demands(ctx, p.tx, `
-		WHERE j.id = ANY(ARRAY(
+		WHERE `+oneOf("j.id", `
 			SELECT next.id FROM unnest($1::text[]) r (runner), unnest($2::text[]) t (traits), LATERAL (
 				SELECT id FROM jobs WHERE `+isDue+` AND runner = r.runner AND traits = t.traits AND NOT (`+isHeld+`)
 					AND NOT (`+awaitsItsServer("jobs")+`)
@@ -76,7 +77,7 @@ func (p *Pass) Queue(ctx context.Context, w Window) ([]*job.Demand, error) {
 			UNION ALL (
 				SELECT DISTINCT ON (arm) id FROM jobs
 				WHERE ($5::text[] IS NOT NULL OR $6::text[] IS NOT NULL) AND `+isDue+` AND runner = ANY($1) AND `+isHeld+`
-				ORDER BY arm, conc, id DESC)))
+				ORDER BY arm, conc, id DESC)`)+`
 		ORDER BY `+queueOrder, w.Runners, traitNames(w.Traits), w.Depth, w.Nodes, heldArms, heldImages)
 	if err != nil {
 		return nil, fmt.Errorf("reading the queue: %w", err)
@@ -99,52 +100,53 @@ func (p *Pass) QueueForLabels(ctx context.Context, labels []string, depth int) (
 
 // nodesOfRepeats lists where the other repeats of a job j have run or are running.
 // Jobs that share a server move together, so any of theirs counts.
-const nodesOfRepeats = `CASE WHEN j.repeat > 0 THEN array(
+var nodesOfRepeats = `CASE WHEN j.repeat > 0 THEN array(
 	SELECT node FROM (
-		SELECT DISTINCT other.repeat, a.node FROM jobs other JOIN attempts a ON a.job_id = other.id AND a.purpose = other.purpose
-		WHERE other.arm = j.arm AND other.state IN ('running', 'succeeded') AND other.sweep_id = j.sweep_id AND other.repeat <> j.repeat
-			AND (other.conc = j.conc OR j.server <> '') AND a.state || '' IN ('assigned', 'running', 'succeeded')) used) END`
+		SELECT DISTINCT other.repeat, l.node
+		FROM jobs other JOIN loads l ON l.job_id = other.id AND l.purpose = other.purpose
+		WHERE other.arm = j.arm AND other.state IN ('running', 'succeeded') AND other.sweep_id = j.sweep_id
+			AND other.repeat <> j.repeat AND (other.conc = j.conc OR j.server <> '')
+			AND ` + unindexed("l.state") + ` IN ('assigned', 'running', 'succeeded')) used) END`
 
 // demands runs the rest of a query on jobs j. Of their attempts, it reads only where and when they failed.
 func demands(ctx context.Context, q querier, rest string, args ...any) ([]*job.Demand, error) {
 	type row struct {
-		job             job.Job
-		loads, failures int
-		failedOn        []string
-		suspects        [][]string
-		failedAt        *time.Time
-		repeatsOn       []string
+		job.Job
+		Loads, Failures     int
+		FailedOn, RepeatsOn []string
+		FailedAt            *time.Time
+		Suspects            [][]string
 	}
-	fields := func(r *row) []any {
-		return append(jobFields(&r.job), &r.repeatsOn, &r.loads, &r.failures, &r.failedOn, &r.failedAt, &r.suspects)
-	}
-	rows, err := collect(ctx, q, fields, `
-		SELECT `+jobColumns+`, `+nodesOfRepeats+`,
+	rows, err := queryRows[row](ctx, q, `
+		SELECT `+jobColumns+`, `+nodesOfRepeats+` AS repeats_on, failures, failed_on, failed_at,
 			CASE WHEN j.server = '' THEN 1 ELSE (
-				SELECT count(*) FROM jobs WHERE sweep_id = j.sweep_id AND server = j.server AND server <> '' AND state || '' = 'queued') END,
-			tries, failed_on, failed_at,
+				SELECT count(*) FROM jobs
+				WHERE sweep_id = j.sweep_id AND server = j.server AND server <> '' AND `+unindexed("state")+` = 'queued')
+			END AS loads,
 			CASE WHEN unnamed IS NOT NULL THEN (
-				SELECT json_agg(array(SELECT node FROM attempts WHERE gang = u.gang AND part_of IS NULL) ORDER BY u.gang)
-				FROM unnest(unnamed) u (gang)) END
+				SELECT json_agg(array(SELECT node FROM attempts WHERE gang = a.gang) ORDER BY a.gang)
+				FROM unnest(unnamed) l (attempt_id)`+withItsAttempt+`)
+			END AS suspects
 		FROM jobs j LEFT JOIN LATERAL (
-			SELECT count(*) FILTER (WHERE NOT a.follows) AS tries, max(a.ended_at) AS failed_at,
-				array_agg(a.node ORDER BY a.seq) FILTER (WHERE a.share = 1) AS failed_on,
-				array_agg(a.gang) FILTER (WHERE a.share < 1 AND NOT a.follows) AS unnamed
-			FROM attempts a
-			WHERE a.job_id = j.id AND a.state IS NOT DISTINCT FROM 'failed' AND NOT a.void AND a.purpose = j.purpose) failures ON true `+rest, args...)
+			SELECT count(*) FILTER (WHERE NOT l.secondary) AS failures, max(l.ended_at) AS failed_at,
+				array_agg(l.node ORDER BY l.seq) FILTER (WHERE l.share = 1) AS failed_on,
+				array_agg(l.attempt_id) FILTER (WHERE l.share < 1 AND NOT l.secondary) AS unnamed
+			FROM loads l
+			WHERE l.job_id = j.id AND `+unindexed("l.state")+` = 'failed' AND NOT l.void AND l.purpose = j.purpose
+		) failed ON true `+rest, args...)
 	if err != nil {
 		return nil, err
 	}
 	list := make([]*job.Demand, len(rows))
 	for i, r := range rows {
-		d := r.job.Demand()
-		d.Loads = r.loads
-		d.RepeatsOn = r.repeatsOn
-		if r.failedAt != nil {
-			d.Failures = r.failures
-			d.FailedOn = r.failedOn
-			d.FailedAt = *r.failedAt
-			d.NoteSuspects(r.suspects)
+		d := r.Demand()
+		d.Loads = r.Loads
+		d.RepeatsOn = r.RepeatsOn
+		if r.FailedAt != nil {
+			d.Failures = r.Failures
+			d.FailedOn = r.FailedOn
+			d.FailedAt = *r.FailedAt
+			d.NoteSuspects(r.Suspects)
 		}
 		list[i] = d
 	}
@@ -160,57 +162,24 @@ func traitNames(sets []job.Traits) []string {
 	return names
 }
 
-// An Assignment is a job to start on an idle node.
-type Assignment struct {
-	Node    string
-	Job     job.ID
-	Purpose job.Purpose
-	// Server, if set, lets the attempt go on to the other jobs that share the job's server.
-	Server string
-	// Due is when the attempt is expected to free its node.
-	Due time.Time
-}
-
-// Assign opens attempts, except where a cancel or another pool has got to the job first.
-func (p *Pass) Assign(ctx context.Context, assignments []Assignment) ([]Notice, error) {
-	if len(assignments) == 0 {
-		return nil, nil
-	}
-	var jobs, started []int64
-	var nodes, servers []string
-	var dues []time.Time
-	var purposes []job.Purpose
-	for _, a := range assignments {
-		jobs = append(jobs, int64(a.Job))
-		nodes = append(nodes, a.Node)
-		purposes = append(purposes, a.Purpose)
-		servers = append(servers, a.Server)
-		dues = append(dues, a.Due)
-		if a.Purpose != job.Probe && a.Purpose != job.Reference { // those only borrow a job that has passed
-			started = append(started, int64(a.Job))
-		}
-	}
-	notices, err := collect(ctx, p.tx, noticeFields, `
-		WITH started AS (`+moveJobs(job.Start, `id = ANY($5)`, `reason = ''`)+` RETURNING id)
-		INSERT INTO attempts (job_id, node, purpose, serves, due, created_at)
-		SELECT a.*, $4 FROM unnest($1::bigint[], $2::text[], $3::text[], $6::text[], $7::timestamptz[]) a (id, name, purpose)
-		WHERE id IN (SELECT id FROM started) OR purpose IN ('probe', 'reference')
-		RETURNING node, id`, jobs, nodes, purposes, p.Now, started, servers, dues)
-	if err != nil {
-		return nil, fmt.Errorf("opening attempts: %w", err)
-	}
-	return notices, nil
-}
-
 // QueuedKinds returns the distinct requirements of the selected jobs that are queued. Of each, only
 // Runner, Placement, and Needs without its inputs are set.
 func (s *Store) QueuedKinds(ctx context.Context, f JobFilter) ([]job.Demand, error) {
 	where, args := f.where()
-	kinds, err := collect(ctx, s.db, func(d *job.Demand) []any { return []any{&d.Runner, &d.Needs, &d.Placement} }, `
-		SELECT DISTINCT runner, needs - 'inputs', placement
+	type row struct {
+		Runner    string
+		Needs     job.Needs
+		Placement job.Placement
+	}
+	rows, err := queryRows[row](ctx, s.db, `
+		SELECT DISTINCT runner, needs - 'inputs' AS needs, placement
 		FROM (SELECT DISTINCT runner, needs, placement FROM jobs j WHERE `+where+` AND j.state = 'queued') kinds`, args...)
 	if err != nil {
 		return nil, fmt.Errorf("reading what queued jobs need: %w", err)
+	}
+	kinds := make([]job.Demand, len(rows))
+	for i, r := range rows {
+		kinds[i] = job.Demand{Runner: r.Runner, Needs: r.Needs, Placement: r.Placement}
 	}
 	return kinds, nil
 }

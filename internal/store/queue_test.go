@@ -22,8 +22,8 @@ func TestPassThatWasPlannedForFewJobsDoesNotReadThemAll(t *testing.T) {
 		}
 		read()
 		testrig.Check(t, exec(ctx, p.tx, `
-			INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, waits, family, priority, turn)
-			SELECT 1, '', '', '', 'work', point, '{}', '{}', '', false, false, '', 0, i FROM jobs, generate_series(1, 1000) i`))
+			INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, family, priority, turn)
+			SELECT 1, '', '', '', 'work', point, '{}', '{}', '', false, '', 0, i FROM jobs, generate_series(1, 1000) i`))
 		rowsRead := func() (rows int) {
 			const query = `SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'jobs'`
 			testrig.Check(t, p.tx.QueryRow(ctx, query).Scan(&rows))

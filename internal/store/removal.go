@@ -23,7 +23,7 @@ func (s *Store) RemoveNode(ctx context.Context, name string, allow func(*node.No
 			return err
 		}
 		// Heartbeats do not take the pool's lock, so one may have arrived since the node was read.
-		removed, err := collect(ctx, tx, column[string],
+		removed, err := queryColumn[string](ctx, tx,
 			`UPDATE nodes SET removed = true WHERE name = $1 AND NOT online RETURNING name`, n.Name)
 		if err != nil {
 			return fmt.Errorf("removing %s: %w", n.Name, err)

@@ -25,14 +25,15 @@ func (s *Store) FindReusable(ctx context.Context, jobs []job.Job, launches []str
 		points[i] = j.Point
 	}
 	rows, err := s.db.Query(ctx, `
-		SELECT DISTINCT ON (n) n - 1, r.id, j.id, j.sweep_id, CASE WHEN recorded IS NULL THEN a.plan END
+		SELECT DISTINCT ON (n) n - 1, r.id, j.id, j.sweep_id, CASE WHEN recorded IS NULL THEN l.plan END
 		FROM unnest($1::text[], $2::jsonb[], $6::text[]) WITH ORDINALITY wanted (arm, point, launch, n)
 		JOIN jobs j USING (arm, point)
 		JOIN results r ON r.job_id = j.id
-		JOIN attempts a ON a.id = r.attempt_id AND j.reuses IS NULL,
+		JOIN attempts a ON a.id = r.attempt_id AND j.reuses IS NULL
+		JOIN loads l ON l.attempt_id = a.id AND l.job_id = j.id,
 		LATERAL (SELECT r.provenance ->> 'launch') _ (recorded)
 		WHERE r.accepted AND NOT a.simulated AND r.warnings = '{}'
-			AND (recorded = wanted.launch OR recorded IS NULL AND a.plan IS NOT NULL)
+			AND (recorded = wanted.launch OR recorded IS NULL AND l.plan IS NOT NULL)
 			AND (r.provenance ->> 'driver' <> $5 OR r.provenance ->> 'tree' <> '')
 			AND (coalesce(cardinality($3::text[]), 0) = 0 OR a.node = ANY($3)) AND NOT coalesce(a.node = ANY($4), false)
 		ORDER BY n, recorded IS NULL, r.id DESC`,

@@ -9,11 +9,8 @@ import (
 	"gpusweep/internal/job"
 )
 
-const scheduleColumns = `name, cron, zone, description, owner, next_at, coalesce(last_sweep, 0), last_at, last_outcome, created_at`
-
-func scheduleFields(s *api.Schedule) []any {
-	return []any{&s.Name, &s.Cron, &s.Zone, &s.Description, &s.Owner, &s.NextAt, &s.LastSweep, &s.LastAt, &s.LastOutcome, &s.CreatedAt}
-}
+const scheduleColumns = `name, cron, zone, description, owner, next_at, coalesce(last_sweep, 0) AS last_sweep,
+	last_at, last_outcome, created_at`
 
 // A StoredSchedule is a schedule with all that running it takes.
 type StoredSchedule struct {
@@ -30,7 +27,7 @@ func (s *Store) Now(ctx context.Context) (time.Time, error) { return clock(ctx, 
 // SetSchedule stores a schedule. One of the same name is replaced, and keeps its last run and its pause.
 // Unless takeOver is set, that one must have the same owner.
 func (s *Store) SetSchedule(ctx context.Context, set StoredSchedule, takeOver bool) (*api.Schedule, error) {
-	stored, err := collect(ctx, s.db, scheduleFields, `
+	stored, err := queryRows[api.Schedule](ctx, s.db, `
 		INSERT INTO schedules AS old (name, cron, zone, description, request, owner, needs_token, next_at)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 		ON CONFLICT (name) DO UPDATE SET cron = $2, zone = $3, description = $4, request = $5, owner = $6, needs_token = $7,
@@ -49,7 +46,7 @@ func (s *Store) SetSchedule(ctx context.Context, set StoredSchedule, takeOver bo
 
 // Schedules lists the schedules by name.
 func (s *Store) Schedules(ctx context.Context) ([]api.Schedule, error) {
-	found, err := collect(ctx, s.db, scheduleFields, `SELECT `+scheduleColumns+` FROM schedules ORDER BY name`)
+	found, err := queryRows[api.Schedule](ctx, s.db, `SELECT `+scheduleColumns+` FROM schedules ORDER BY name`)
 	if err != nil {
 		return nil, fmt.Errorf("reading schedules: %w", err)
 	}
@@ -58,27 +55,26 @@ func (s *Store) Schedules(ctx context.Context) ([]api.Schedule, error) {
 
 // Schedule returns one schedule.
 func (s *Store) Schedule(ctx context.Context, name string) (*api.Schedule, error) {
-	found, err := collect(ctx, s.db, scheduleFields, `SELECT `+scheduleColumns+` FROM schedules WHERE name = $1`, Clean(name))
+	found, err := queryRows[api.Schedule](ctx, s.db, `SELECT `+scheduleColumns+` FROM schedules WHERE name = $1`, Clean(name))
 	return onlyOne(found, err, "schedule", name)
 }
 
 // MoveSchedule sets when a schedule runs next. Nil pauses it.
 func (s *Store) MoveSchedule(ctx context.Context, name string, next *time.Time) (*api.Schedule, error) {
-	found, err := collect(ctx, s.db, scheduleFields, `
+	found, err := queryRows[api.Schedule](ctx, s.db, `
 		UPDATE schedules SET next_at = $2 WHERE name = $1 RETURNING `+scheduleColumns, Clean(name), next)
 	return onlyOne(found, err, "schedule", name)
 }
 
 // RemoveSchedule deletes a schedule.
 func (s *Store) RemoveSchedule(ctx context.Context, name string) (*api.Schedule, error) {
-	found, err := collect(ctx, s.db, scheduleFields, `DELETE FROM schedules WHERE name = $1 RETURNING `+scheduleColumns, Clean(name))
+	found, err := queryRows[api.Schedule](ctx, s.db, `DELETE FROM schedules WHERE name = $1 RETURNING `+scheduleColumns, Clean(name))
 	return onlyOne(found, err, "schedule", name)
 }
 
 // DueSchedules lists the schedules whose time has come, the earliest first.
 func (s *Store) DueSchedules(ctx context.Context) ([]StoredSchedule, error) {
-	fields := func(d *StoredSchedule) []any { return append(scheduleFields(&d.Schedule), &d.Request, &d.NeedsToken) }
-	due, err := collect(ctx, s.db, fields, `
+	due, err := queryRows[StoredSchedule](ctx, s.db, `
 		SELECT `+scheduleColumns+`, request, needs_token FROM schedules WHERE next_at <= now() ORDER BY next_at, name`)
 	if err != nil {
 		return nil, fmt.Errorf("reading the due schedules: %w", err)

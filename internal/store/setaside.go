@@ -37,6 +37,8 @@ func putAside(ctx context.Context, q querier, m api.SetAside) error {
 
 // SetAside lists those messages, the latest first. Page.After is the id to go below.
 func (s *Store) SetAside(ctx context.Context, page Page) ([]api.SetAside, error) {
-	return collect(ctx, s.db, func(m *api.SetAside) []any { return []any{&m.ID, &m.At, &m.Node, &m.Source, &m.Reason, &m.Data} },
-		`SELECT id, at, node, source, reason, encode(data, 'escape') FROM set_aside WHERE $1 = 0 OR id < $1 ORDER BY id DESC LIMIT nullif($2, 0)`, page.After, page.Limit)
+	var c conditions
+	selection := c.latestFirst("id", page)
+	return queryRows[api.SetAside](ctx, s.db, `
+		SELECT id, at, node, source, reason, encode(data, 'escape') AS data FROM set_aside WHERE `+selection, c.args...)
 }

@@ -25,7 +25,7 @@ type Submitted struct {
 
 // Submitted returns the sweep that was submitted with an idempotency key.
 func (s *Store) Submitted(ctx context.Context, key string) (*Submitted, error) {
-	found, err := collect(ctx, s.db, func(e *Submitted) []any { return []any{&e.ID, &e.RequestHash, &e.Report} },
+	found, err := queryRows[Submitted](ctx, s.db,
 		`SELECT id, request_hash, report FROM sweeps WHERE idempotency_key = $1`, Clean(key))
 	return onlyOne(found, err, "sweep with the key", key)
 }
@@ -96,8 +96,8 @@ func firstTurn(ctx context.Context, tx *txn, l lane) (turn int64, err error) {
 func insertJobs(ctx context.Context, tx *txn, id job.SweepID, p *submission.Prepared) error {
 	columns := []string{
 		"sweep_id", "config", "recipe", "arm", "purpose", "point", "needs", "placement", "traits",
-		"priority", "turn", "canary", "waits", "family", "server", "reuses",
-		"variant", "repeat", "estimate", "searched", "deferred", "why",
+		"priority", "turn", "canary", "held_for", "family", "server", "reuses",
+		"variant", "repeat", "estimate", "searched", "why",
 	}
 	canary := p.CanaryJob()
 	nextTurn := map[lane]int64{}
@@ -113,11 +113,17 @@ func insertJobs(ctx context.Context, tx *txn, id job.SweepID, p *submission.Prep
 			}
 		}
 		nextTurn[l] = turn + 1
-		waits := canary >= 0 && i != canary && j.Reuses == nil
+		holds := []hold{}
+		if canary >= 0 && i != canary && j.Reuses == nil {
+			holds = append(holds, forCanary)
+		}
+		if j.Deferred && i != canary {
+			holds = append(holds, forSearch)
+		}
 		rows[i] = []any{
 			int64(id), j.Config, j.Recipe, j.Arm, string(j.Purpose), &j.Point, &j.Needs, &j.Placement, j.Point.Traits().String(),
-			j.Priority, turn, i == canary, waits, j.Family, j.Server, j.Reuses,
-			j.Variant, j.Repeat, j.Estimate, p.Search.Searches(), j.Deferred && i != canary, j.Why,
+			j.Priority, turn, i == canary, holds, j.Family, j.Server, j.Reuses,
+			j.Variant, j.Repeat, j.Estimate, p.Search.Searches(), j.Why,
 		}
 	}
 	return tx.copyFrom(ctx, "jobs", columns, rows)
@@ -178,37 +184,40 @@ func (s *Store) Sweep(ctx context.Context, id job.SweepID) (*job.Sweep, error) {
 }
 
 func (s *Store) sweeps(ctx context.Context, where string, args ...any) ([]job.Sweep, error) {
-	fields := func(w *job.Sweep) []any {
-		t := &w.Jobs
-		return []any{
-			&w.ID, &w.Description, &w.Submitter, &w.Link, &w.Commit, &w.PublishedBy, &w.PublishedAt, &w.CreatedAt,
-			&w.Searches, &w.Deciding, &w.State,
-			&w.EndedAt, &t.Total, &t.Queued, &t.Running, &t.Succeeded, &t.Failed, &t.Cancelled, &t.Skipped,
-		}
+	type row struct {
+		job.Sweep
+		job.Tally
+		Outcome job.State
 	}
-	sweeps, err := collect(ctx, s.db, fields, `
+	rows, err := queryRows[row](ctx, s.db, `
 		SELECT s.id, s.description, s.submitter, s.link, s.commit, s.published_by, s.published_at, s.created_at,
-			s.strategy IS NOT NULL, s.deciding, s.outcome, t.*
+			s.strategy IS NOT NULL AS searches, s.deciding, s.outcome, t.*
 		FROM (SELECT * FROM sweeps WHERE `+where+`) s, LATERAL (
-			SELECT max(ended_at), count(*),
-				count(*) FILTER (WHERE state = 'queued'), count(*) FILTER (WHERE state = 'running'), count(*) FILTER (WHERE state = 'succeeded'),
-				count(*) FILTER (WHERE state = 'failed'), count(*) FILTER (WHERE state = 'cancelled'), count(*) FILTER (WHERE state = 'skipped')
+			SELECT max(ended_at) AS ended_at, count(*) AS total,
+				count(*) FILTER (WHERE state = 'queued') AS queued,
+				count(*) FILTER (WHERE state = 'running') AS running,
+				count(*) FILTER (WHERE state = 'succeeded') AS succeeded,
+				count(*) FILTER (WHERE state = 'failed') AS failed,
+				count(*) FILTER (WHERE state = 'cancelled') AS cancelled,
+				count(*) FILTER (WHERE state = 'skipped') AS skipped
 			FROM jobs WHERE sweep_id = s.id) t
 		ORDER BY s.id DESC`, args...)
 	if err != nil {
 		return nil, fmt.Errorf("reading sweeps: %w", err)
 	}
-	for i := range sweeps {
+	sweeps := make([]job.Sweep, len(rows))
+	for i, r := range rows {
 		sweep := &sweeps[i]
+		*sweep = r.Sweep
+		sweep.Jobs = r.Tally
 		ofJobs := sweep.Jobs.State()
-		outcome := sweep.State
 		switch {
 		case !ofJobs.Ended():
 			sweep.State = ofJobs
 		case sweep.Deciding:
 			sweep.State = job.Running
 		default:
-			sweep.State = cmp.Or(outcome, ofJobs)
+			sweep.State = cmp.Or(r.Outcome, ofJobs)
 		}
 		if !sweep.State.Ended() {
 			sweep.EndedAt = nil
@@ -219,7 +228,7 @@ func (s *Store) sweeps(ctx context.Context, where string, args ...any) ([]job.Sw
 
 // Request returns what a sweep was submitted with, and the recipe files as they then were.
 func (s *Store) Request(ctx context.Context, id job.SweepID) (*submission.Request, error) {
-	rows, err := collect(ctx, s.db, column[[]byte], `SELECT request FROM sweeps WHERE id = $1`, id)
+	rows, err := queryColumn[[]byte](ctx, s.db, `SELECT request FROM sweeps WHERE id = $1`, id)
 	packed, err := onlyOne(rows, err, "sweep", id)
 	if err != nil {
 		return nil, err

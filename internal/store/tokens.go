@@ -7,11 +7,7 @@ import (
 	"gpusweep/internal/access"
 )
 
-const tokenColumns = `id, name, role, scope, pool, coalesce(parent_id, 0), created_by, created_at, revoked_at`
-
-func tokenFields(t *access.Token) []any {
-	return []any{&t.ID, &t.Name, &t.Role, &t.Scope, &t.Pool, &t.ParentID, &t.CreatedBy, &t.CreatedAt, &t.RevokedAt}
-}
+const tokenColumns = `id, name, role, scope, pool, coalesce(parent_id, 0) AS parent_id, created_by, created_at, revoked_at`
 
 // Issue makes a token.
 func (s *Store) Issue(ctx context.Context, g access.Grant, by string) (*access.Issued, error) {
@@ -22,7 +18,7 @@ func (s *Store) Issue(ctx context.Context, g access.Grant, by string) (*access.I
 func (s *Store) IssueChild(ctx context.Context, g access.Grant, parent *access.Token) (*access.Issued, error) {
 	return transact(ctx, s, func(tx *txn) (*access.Issued, error) {
 		// The lock makes a revocation either come first, or wait and then find the child.
-		live, err := collect(ctx, tx, column[int64], `SELECT id FROM tokens WHERE id = $1 AND revoked_at IS NULL FOR SHARE`, parent.ID)
+		live, err := queryColumn[int64](ctx, tx, `SELECT id FROM tokens WHERE id = $1 AND revoked_at IS NULL FOR SHARE`, parent.ID)
 		id, err := onlyOne(live, err, "token", parent.Name)
 		if err != nil {
 			return nil, err
@@ -33,7 +29,7 @@ func (s *Store) IssueChild(ctx context.Context, g access.Grant, parent *access.T
 
 func insertToken(ctx context.Context, q querier, g access.Grant, by string, parentID *int64) (*access.Issued, error) {
 	secret := access.NewSecret()
-	made, err := collect(ctx, q, tokenFields, `
+	made, err := queryRows[access.Token](ctx, q, `
 		INSERT INTO tokens (name, role, scope, pool, parent_id, hash, created_by) VALUES ($1, $2, $3, $4, $5, $6, $7)
 		ON CONFLICT DO NOTHING RETURNING `+tokenColumns,
 		Clean(g.Name), g.Role, Clean(g.Scope), Clean(g.Pool), parentID, access.Hash(secret), Clean(by))
@@ -47,7 +43,7 @@ func insertToken(ctx context.Context, q querier, g access.Grant, by string, pare
 }
 
 func liveTokens(ctx context.Context, q querier, where string, args ...any) ([]access.Token, error) {
-	return collect(ctx, q, tokenFields, `SELECT `+tokenColumns+` FROM tokens WHERE revoked_at IS NULL AND `+where+` ORDER BY id`, args...)
+	return queryRows[access.Token](ctx, q, `SELECT `+tokenColumns+` FROM tokens WHERE revoked_at IS NULL AND `+where+` ORDER BY id`, args...)
 }
 
 // Authenticate returns the live token that has a secret.
@@ -78,7 +74,7 @@ func (s *Store) ConfiningTokens(ctx context.Context, node string) ([]access.Toke
 
 // TakenNames returns those of some labels that are the name of a node, or of a pool that has one.
 func (s *Store) TakenNames(ctx context.Context, labels []string) ([]string, error) {
-	taken, err := collect(ctx, s.db, column[string], `
+	taken, err := queryColumn[string](ctx, s.db, `
 		SELECT label FROM unnest($1::text[]) label WHERE EXISTS (SELECT FROM nodes WHERE name = label OR pool = label)`, labels)
 	if unstorable(err) {
 		return nil, Conflict("the labels cannot be stored: " + err.Error())
@@ -112,5 +108,5 @@ func (s *Store) RevokeWithChildren(ctx context.Context, name string) ([]access.T
 }
 
 func revokeTokens(ctx context.Context, q querier, where string, args ...any) ([]access.Token, error) {
-	return collect(ctx, q, tokenFields, `UPDATE tokens SET revoked_at = now() WHERE revoked_at IS NULL AND `+where+` RETURNING `+tokenColumns, args...)
+	return queryRows[access.Token](ctx, q, `UPDATE tokens SET revoked_at = now() WHERE revoked_at IS NULL AND `+where+` RETURNING `+tokenColumns, args...)
 }

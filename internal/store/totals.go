@@ -12,11 +12,13 @@ type Backlog struct {
 
 // Backlogs returns the backlog of every runner that has one.
 func (s *Store) Backlogs(ctx context.Context) ([]Backlog, error) {
-	return collect(ctx, s.db, func(b *Backlog) []any { return []any{&b.Runner, &b.Queued, &b.Running, &b.Wait} }, `
-		SELECT runner, count(queued_at), count(*) - count(queued_at), coalesce(extract(epoch FROM now() - min(queued_at)), 0)
+	return queryRows[Backlog](ctx, s.db, `
+		SELECT runner, count(queued_at) AS queued, count(*) - count(queued_at) AS running,
+			coalesce(extract(epoch FROM now() - min(queued_at)), 0) AS wait
 		FROM (
 			SELECT runner, queued_at FROM jobs WHERE state = 'queued'
-			UNION ALL SELECT runner, NULL FROM jobs WHERE state = 'running' AND id IN (SELECT job_id FROM attempts WHERE open)) unfinished
+			UNION ALL SELECT runner, NULL FROM jobs WHERE state = 'running' AND id IN (
+				SELECT l.job_id FROM attempts a`+withLatestLoad+`WHERE a.open)) unfinished
 		GROUP BY runner ORDER BY runner`)
 }
 
@@ -29,6 +31,30 @@ type StageTotal struct {
 
 // StageTotals returns them all.
 func (s *Store) StageTotals(ctx context.Context) ([]StageTotal, error) {
-	return collect(ctx, s.db, func(t *StageTotal) []any { return []any{&t.Pool, &t.Stage, &t.Count, &t.Seconds} },
-		`SELECT pool, stage, sum(count)::bigint, sum(seconds) FROM stage_tallies JOIN nodes ON name = node GROUP BY 1, 2`)
+	return queryRows[StageTotal](ctx, s.db, `
+		SELECT pool, stage, sum(count)::bigint AS count, sum(seconds) AS seconds
+		FROM stage_tallies JOIN nodes ON name = node GROUP BY 1, 2`)
+}
+
+// tallyEnded returns the statement that adds to their nodes' totals those loads of a table
+// named ended that meet a condition. Its first argument stands for their traits.
+func tallyEnded(traits, where string) string {
+	return `
+		INSERT INTO tallies (node, traits, class, attempts, seconds)
+		SELECT node, ` + traits + `, class, 1, extract(epoch FROM ended_at - created_at) FROM ended l
+		WHERE ` + weighed + ` AND ` + where + `
+		ON CONFLICT (node, traits, class) DO UPDATE
+		SET attempts = tallies.attempts + 1, seconds = tallies.seconds + excluded.seconds`
+}
+
+// tallyStages returns the statement that adds the stages of a table of loads to their nodes' totals.
+// Its second argument stands for the stages that are counted.
+func tallyStages(loads, known string) string {
+	return `
+		INSERT INTO stage_tallies (node, stage, count, seconds)
+		SELECT node, stage, count(*), coalesce(sum(seconds), 0)
+		FROM ` + loads + `, jsonb_to_recordset(stages) s (stage text, seconds float8)
+		WHERE stage = ANY(` + known + `) GROUP BY node, stage
+		ON CONFLICT (node, stage) DO UPDATE
+		SET count = stage_tallies.count + excluded.count, seconds = stage_tallies.seconds + excluded.seconds`
 }

@@ -9,9 +9,8 @@ import (
 	"gpusweep/internal/job"
 )
 
-// startsFrom returns the condition that a row's state is one that a transition
-// starts from. It is written so that no index can serve it: with stale
-// statistics, the planner would scan the whole queue's index to find one job.
+// startsFrom returns the condition that a row's state is one that a transition starts from.
+// Like unindexed, it is written so that no index can serve it.
 func startsFrom[S ~string](t job.Transition[S], column string) string {
 	states := make([]string, len(t.From))
 	for i, state := range t.From {
@@ -37,10 +36,25 @@ func moveJobs(t job.Transition[job.State], where string, set ...string) string {
 	return fmt.Sprintf("UPDATE jobs j SET %s WHERE (%s) AND %s", strings.Join(columns, ", "), where, startsFrom(t, "j.state"))
 }
 
-// moveAttempts is to attempts a what moveJobs is to jobs.
-func moveAttempts(t job.Transition[job.AttemptState], where string, set ...string) string {
-	columns := append([]string{fmt.Sprintf("state = '%s'", t.To)}, set...)
-	return fmt.Sprintf("UPDATE attempts a SET %s WHERE (%s) AND %s", strings.Join(columns, ", "), where, startsFrom(t, "a.state"))
+// moveLoads is to loads l what moveJobs is to jobs. The state of an attempt is that of its latest load.
+// A load's clock stops when it is lost, and runs on only if it is resumed.
+func moveLoads(t job.Transition[job.AttemptState], where string, set ...string) string {
+	endedAt := "coalesce(l.ended_at, clock_timestamp())"
+	if t.To == job.AttemptRunning {
+		endedAt = "NULL"
+	} else if t.To == job.AttemptSucceeded { // a lost load that delivers a result did run on
+		endedAt = "coalesce(CASE WHEN l.state <> 'lost' THEN l.ended_at END, clock_timestamp())"
+	}
+	columns := append([]string{fmt.Sprintf("state = '%s'", t.To), "ended_at = " + endedAt}, set...)
+	return fmt.Sprintf("UPDATE loads l SET %s WHERE (%s) AND %s",
+		strings.Join(columns, ", "), where, startsFrom(t, "l.state"))
+}
+
+// withdraw returns the statement that takes back the unclaimed attempts whose loads l meet a condition,
+// and frees their nodes.
+func withdraw(where string, set ...string) string {
+	return `WITH withdrawn AS (` + moveLoads(job.WithdrawAttempt, where, set...) + ` RETURNING attempt_id)
+		UPDATE attempts SET open = false WHERE ` + oneOf("id", `SELECT attempt_id FROM withdrawn`)
 }
 
 // settle works out again, from its attempts, the state of a job that has no result.

@@ -22,6 +22,9 @@ type txn struct {
 // transactionTries is how often a transaction is started before its error is the caller's.
 const transactionTries = 5
 
+// errStartOver has a transaction rolled back and run again.
+var errStartOver = errors.New("the rows changed while their locks were being taken")
+
 // inTransaction runs fn in a transaction, and again if Postgres rolled that back for no fault of fn's.
 func (s *Store) inTransaction(ctx context.Context, fn func(*txn) error) (err error) {
 	for range transactionTries {
@@ -47,7 +50,7 @@ func (s *Store) tryTransaction(ctx context.Context, fn func(*txn) error) (again 
 	tx.later(`BEGIN`)
 	err = fn(tx)
 	if err != nil {
-		again = conn.Conn().IsClosed()
+		again = conn.Conn().IsClosed() || errors.Is(err, errStartOver)
 	} else {
 		err = tx.commit(ctx)
 		again = pgconn.SafeToRetry(err)
@@ -80,22 +83,12 @@ func (tx *txn) later(sql string, args ...any) {
 	tx.waiting = append(tx.waiting, &pgx.QueuedQuery{SQL: sql, Arguments: args})
 }
 
-// scanLater is like later, for a statement with at most one row. That is scanned into dest, which otherwise stays as it is.
+// scanLater is like later, for a statement with at most one row.
+// That is scanned into dest, which otherwise stays as it is.
 func (tx *txn) scanLater(dest any, sql string, args ...any) {
 	query := &pgx.QueuedQuery{SQL: sql, Arguments: args}
 	query.QueryRow(func(row pgx.Row) error { return row.Scan(dest) })
 	tx.waiting = append(tx.waiting, query)
-}
-
-// planByIndexes is for the transactions that run for every job, and read a few rows by their keys.
-//
-// Left to itself, Postgres plans some of their statements anew each time, which
-// costs more than running them. It plans others once, while the tables are small
-// enough to scan, and keeps scanning them as they grow.
-//
-// It may still join a whole index to a subquery, so such statements say id = ANY(ARRAY(SELECT ...)), which looks each id up.
-func (tx *txn) planByIndexes() {
-	tx.later(`SELECT set_config('plan_cache_mode', 'force_generic_plan', true), set_config('enable_seqscan', 'off', true)`)
 }
 
 // send returns results of which only the statement's own is left to read.

@@ -36,7 +36,7 @@ func TestStatementsSentLaterCommitOrFailTogether(t *testing.T) {
 			tx.later(add, name)
 			return struct{}{}, c.rest(tx)
 		})
-		stored, readErr := collect(ctx, s.db, column[string], `SELECT name FROM pools`)
+		stored, readErr := queryColumn[string](ctx, s.db, `SELECT name FROM pools`)
 		testrig.Check(t, readErr)
 		if (err == nil) != c.commits || slices.Contains(stored, name) != c.commits || slices.Contains(stored, "undone") {
 			t.Errorf("%s: got %v, and stored %q", name, err, stored)

@@ -22,8 +22,9 @@ func (p *Pass) Enforce(ctx context.Context, v *health.Verdict) error {
 	}
 	for _, t := range v.Taints {
 		p.tx.later(`
-			UPDATE results r SET warnings = warnings || $3::text FROM attempts a
-			WHERE a.id = r.attempt_id AND a.node = $1 AND a.ended_at > $2 AND NOT $3 = ANY(warnings)`, t.Node, t.Since, t.Reason)
+			UPDATE results r SET warnings = warnings || $3::text FROM loads l
+			WHERE l.attempt_id = r.attempt_id AND l.latest AND l.node = $1 AND l.ended_at > $2
+				AND NOT $3 = ANY(warnings)`, t.Node, t.Since, t.Reason)
 	}
 	if err := refundAttempts(ctx, p.tx, v); err != nil {
 		return fmt.Errorf("giving tries back: %w", err)
@@ -43,14 +44,16 @@ func refundAttempts(ctx context.Context, tx *txn, v *health.Verdict) error {
 	if len(all) == 0 {
 		return nil
 	}
-	const named = `id = ANY($1::text[]::uuid[])`
-	ids, err := lockJobsOf(ctx, tx, named, all)
+	const named = `ANY($1::text[]::uuid[])`
+	ids, err := lockJobsOf(ctx, tx, `a.id = `+named, all)
 	if err != nil {
 		return err
 	}
-	tx.later(`UPDATE attempts SET blamed = true, refunded = true WHERE `+named, v.Blame)
-	tx.later(`UPDATE attempts SET refunded = true WHERE state = 'failed' AND gang IN (SELECT gang FROM attempts WHERE `+named+`)`, v.Blame)
-	tx.later(`UPDATE attempts SET void = true WHERE `+named, v.Void)
+	peers := oneOf("attempt_id",
+		`SELECT id FROM attempts WHERE `+oneOf("gang", `SELECT gang FROM attempts WHERE id = `+named))
+	tx.later(`UPDATE loads SET blamed = true, refund = 'verdict' WHERE latest AND attempt_id = `+named, v.Blame)
+	tx.later(`UPDATE loads SET refund = 'verdict' WHERE `+peers+` AND `+unindexed("state")+` = 'failed'`, v.Blame)
+	tx.later(`UPDATE loads SET void = true WHERE latest AND attempt_id = `+named, v.Void)
 	return settleAll(ctx, tx, ids)
 }
 
@@ -67,7 +70,7 @@ func enforceBlocks(ctx context.Context, tx *txn, before, after []health.Hold) er
 		if !h.Blocked || blocked[h.Subject] {
 			continue
 		}
-		ids, err := collect(ctx, tx, column[job.ID], `UPDATE jobs SET blocked = false WHERE arm = $1 AND blocked RETURNING id`, h.Subject)
+		ids, err := queryColumn[job.ID](ctx, tx, `UPDATE jobs SET blocked = false WHERE arm = $1 AND blocked RETURNING id`, h.Subject)
 		if err != nil {
 			return err
 		}

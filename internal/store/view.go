@@ -62,8 +62,9 @@ func (v *View) refresh(ctx context.Context, tx *txn) error {
 			SELECT pg_snapshot_xmin(s)::text::bigint AS horizon, pg_snapshot_xmax(s)::text::bigint AS limit FROM pg_current_snapshot() s),
 		changes AS (
 			-- The pool's nodes whose attempts have changed.
-			SELECT a.node, a.ended_at IS NOT NULL AS ran FROM attempts a
-			WHERE a.changed BETWEEN $2 AND (SELECT "limit" FROM now) AND (SELECT pool FROM nodes WHERE name = a.node) = $1
+			SELECT l.node, l.ended_at IS NOT NULL AS ran FROM loads l
+			WHERE l.changed BETWEEN $2 AND (SELECT "limit" FROM now)
+				AND (SELECT pool FROM nodes WHERE name = l.node) = $1
 			-- The nodes that have changed themselves, in any pool, since one may have left this pool.
 			UNION SELECT name, false FROM nodes WHERE changed BETWEEN $2 AND (SELECT "limit" FROM now)
 			-- All the pool's nodes, if the view's horizon is in the future.

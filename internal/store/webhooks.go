@@ -16,17 +16,14 @@ type Destination struct {
 
 // webhookColumns are those of a webhook w that may be shown.
 const webhookColumns = `w.name, w.origin, w.format, w.events, w.threshold, w.created_by, w.created_at,
-	(SELECT count(*) FROM deliveries WHERE webhook = w.name AND state = 'pending'),
-	coalesce((SELECT error FROM deliveries WHERE webhook = w.name AND tries > 0 ORDER BY id DESC LIMIT 1), '')`
-
-func webhookFields(w *api.Webhook) []any {
-	return []any{&w.Name, &w.Origin, &w.Format, &w.Events, &w.Threshold, &w.CreatedBy, &w.CreatedAt, &w.Pending, &w.LastError}
-}
+	(SELECT count(*) FROM deliveries WHERE webhook = w.name AND state = 'pending') AS pending,
+	coalesce((SELECT error FROM deliveries WHERE webhook = w.name AND tries > 0 ORDER BY id DESC LIMIT 1), '')
+		AS last_error`
 
 // AddWebhook stores a webhook with its secrets.
 func (s *Store) AddWebhook(ctx context.Context, w api.Webhook, url, secret string) (*api.Webhook, error) {
 	events := append([]api.NotificationType{}, w.Events...) // a list even if empty
-	added, err := collect(ctx, s.db, webhookFields, `
+	added, err := queryRows[api.Webhook](ctx, s.db, `
 		INSERT INTO webhooks AS w (name, url, secret, origin, format, events, threshold, created_by)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING RETURNING `+webhookColumns,
 		w.Name, url, secret, Clean(w.Origin), w.Format, events, w.Threshold, Clean(w.CreatedBy))
@@ -41,7 +38,7 @@ func (s *Store) AddWebhook(ctx context.Context, w api.Webhook, url, secret strin
 
 // Webhooks lists the webhooks by name.
 func (s *Store) Webhooks(ctx context.Context) ([]api.Webhook, error) {
-	found, err := collect(ctx, s.db, webhookFields, `SELECT `+webhookColumns+` FROM webhooks w ORDER BY name`)
+	found, err := queryRows[api.Webhook](ctx, s.db, `SELECT `+webhookColumns+` FROM webhooks w ORDER BY name`)
 	if err != nil {
 		return nil, fmt.Errorf("reading webhooks: %w", err)
 	}
@@ -50,19 +47,18 @@ func (s *Store) Webhooks(ctx context.Context) ([]api.Webhook, error) {
 
 // Webhook returns one webhook.
 func (s *Store) Webhook(ctx context.Context, name string) (*api.Webhook, error) {
-	found, err := collect(ctx, s.db, webhookFields, `SELECT `+webhookColumns+` FROM webhooks w WHERE name = $1`, Clean(name))
+	found, err := queryRows[api.Webhook](ctx, s.db, `SELECT `+webhookColumns+` FROM webhooks w WHERE name = $1`, Clean(name))
 	return onlyOne(found, err, "webhook", name)
 }
 
 // Destination returns the secrets of a webhook.
 func (s *Store) Destination(ctx context.Context, name string) (*Destination, error) {
-	fields := func(d *Destination) []any { return []any{&d.URL, &d.Secret, &d.Format} }
-	found, err := collect(ctx, s.db, fields, `SELECT url, secret, format FROM webhooks WHERE name = $1`, Clean(name))
+	found, err := queryRows[Destination](ctx, s.db, `SELECT url, secret, format FROM webhooks WHERE name = $1`, Clean(name))
 	return onlyOne(found, err, "webhook", name)
 }
 
 // RemoveWebhook deletes a webhook with its deliveries.
 func (s *Store) RemoveWebhook(ctx context.Context, name string) (*api.Webhook, error) {
-	found, err := collect(ctx, s.db, webhookFields, `DELETE FROM webhooks w WHERE name = $1 RETURNING `+webhookColumns, Clean(name))
+	found, err := queryRows[api.Webhook](ctx, s.db, `DELETE FROM webhooks w WHERE name = $1 RETURNING `+webhookColumns, Clean(name))
 	return onlyOne(found, err, "webhook", name)
 }

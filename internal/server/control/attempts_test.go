@@ -126,11 +126,11 @@ func TestLease(t *testing.T) {
 		return silent
 	}
 
-	f.sql(`UPDATE nodes SET last_heartbeat = now() - interval '1 hour'; UPDATE hearing SET since = now() - interval '2 hours', until = now() - interval '1 hour'`)
+	f.sql(`UPDATE nodes SET last_heartbeat = now() - interval '1 hour'; UPDATE uptime SET since = now() - interval '2 hours', until = now() - interval '1 hour'`)
 	if silent := expire(); len(silent) > 0 {
 		t.Errorf("%v was blamed for our own outage", silent)
 	}
-	silence := `UPDATE nodes SET last_heartbeat = now() - interval '1 hour' WHERE name = 'a'; UPDATE hearing SET since = now() - interval '2 hours'`
+	silence := `UPDATE nodes SET last_heartbeat = now() - interval '1 hour' WHERE name = 'a'; UPDATE uptime SET since = now() - interval '2 hours'`
 	f.sql(silence)
 	expire()
 	f.wantJob(1, job.Queued)

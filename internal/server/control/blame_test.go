@@ -55,7 +55,7 @@ func TestAPassLiftsTheBlockOnItsArm(t *testing.T) {
 	f.finish(first[0], failed(job.Confirm))
 	f.finish(first[1], failed(job.Confirm))
 	// The hold lets nothing start beside the third point, so the lowest is given a second failure here.
-	f.sql(`UPDATE attempts SET job_id = 2 WHERE state = 'failed'; UPDATE jobs SET state = 'failed' WHERE id = 2`)
+	f.sql(`UPDATE loads SET job_id = 2 WHERE state = 'failed'; UPDATE jobs SET state = 'failed' WHERE id = 2`)
 	f.Controller = f.newController()
 	f.assign()
 	f.wantJob(7, job.Failed, "blocked as a config fault")
@@ -137,7 +137,7 @@ func TestFailuresAreGroupedByFingerprint(t *testing.T) {
 	}
 	check()
 
-	f.sql(`UPDATE attempts SET fingerprint = ''`) // as an earlier release stored them
+	f.sql(`UPDATE loads SET fingerprint = ''`) // as an earlier release stored them
 	testrig.Check(t, f.fillFingerprints(t.Context()))
 	check()
 }

@@ -11,7 +11,8 @@ import (
 	"gpusweep/internal/strategy"
 )
 
-// decide lets the strategy of each sweep that has news take its next step. With none, it costs one query.
+// decide lets the strategy of each sweep whose jobs have changed take its next step.
+// With no such sweep, it costs one query.
 func (c *Controller) decide(ctx context.Context) error {
 	sweeps, err := c.store.UndecidedSweeps(ctx)
 	if err != nil {

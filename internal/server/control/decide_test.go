@@ -185,8 +185,9 @@ func TestEstimatesComeFromPastAttempts(t *testing.T) {
 	f := newFixture(t, "a")
 	id := f.submit("v1", 2)
 	f.drain(allPass)
-	f.sql(`UPDATE attempts SET stages = '[{"stage": "server", "at": "2026-01-01T00:00:00Z"},
-		{"stage": "workload", "at": "2026-01-01T00:05:00Z"}, {"stage": "cleanup", "at": "2026-01-01T01:15:00Z", "seconds": 1}]'`)
+	f.sql(`UPDATE loads SET stages = '[{"stage": "server", "at": "2026-01-01T00:00:00Z", "seconds": 300},
+		{"stage": "workload", "at": "2026-01-01T00:05:00Z", "seconds": 4200},
+		{"stage": "cleanup", "at": "2026-01-01T01:15:00Z", "seconds": 1}]'`)
 
 	preview, err := f.Preview(t.Context(), request(submission.Options{Duration: 600}, "v2", 1))
 	testrig.Check(t, err)

@@ -115,7 +115,11 @@ func (c *Controller) dispatchPool(ctx context.Context, pool string) ([]store.Not
 		if err != nil {
 			return err
 		}
-		assigned, err = openAttempts(ctx, pass, &verdict, assignments)
+		seated := make([]store.Assignment, len(assignments))
+		for i := range assignments {
+			seated[i] = seat(&assignments[i], verdict.Nodes)
+		}
+		assigned, err = pass.Assign(ctx, seated)
 		return err
 	})
 	if err != nil {
@@ -127,23 +131,24 @@ func (c *Controller) dispatchPool(ctx context.Context, pool string) ([]store.Not
 	return assigned, nil
 }
 
-// openAttempts stores a pass's assignments, and returns the attempts that their nodes are to claim.
-func openAttempts(ctx context.Context, pass *store.Pass, v *health.Verdict, assignments []scheduler.Assignment) ([]store.Notice, error) {
-	var singles []store.Assignment
-	var members []store.Notice
-	for _, a := range assignments {
-		if a.Gang == nil {
-			singles = append(singles, store.Assignment{Node: a.Node, Job: a.Job.Job, Purpose: a.Purpose, Server: a.Server, Due: a.Due})
-			continue
+// seat says what each of an assignment's attempts holds. A host runs one attempt at a time, which gets its first GPUs.
+func seat(a *scheduler.Assignment, fleet []node.Node) store.Assignment {
+	seated := store.Assignment{Job: a.Job.Job, Purpose: a.Purpose, Server: a.Server, Due: a.Due}
+	for i, name := range a.Nodes() {
+		s := store.Seat{Node: name}
+		gpus := a.Job.Needs.GPUs
+		if gang := a.Job.Needs.Gang; gang != nil {
+			gpus = gang.Members[i].GPUs
+			s.Role = gang.Members[i].Roles[0]
+			seated.Head = gang.Head
+			seated.Hosts = append(seated.Hosts, hostOf(name, fleet))
 		}
-		opened, err := pass.AssignGang(ctx, gangAssignment(a, v.Nodes))
-		if err != nil {
-			return nil, err
+		for gpu := range gpus {
+			s.GPUs = append(s.GPUs, gpu)
 		}
-		members = append(members, opened...)
+		seated.Seats = append(seated.Seats, s)
 	}
-	opened, err := pass.Assign(ctx, singles)
-	return append(opened, members...), err
+	return seated
 }
 
 // review reads the evidence on a pool, and has the health policy weigh it.

@@ -18,6 +18,7 @@ import (
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/testrig/natstest"
 	"gpusweep/internal/testrig/pgtest"
+	"gpusweep/internal/testrig/storetest"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -35,7 +36,7 @@ type fixture struct {
 
 func newFixture(t *testing.T, nodes ...string) *fixture {
 	t.Parallel()
-	f := &fixture{t: t, url: pgtest.NewDatabase(t)}
+	f := &fixture{t: t, url: storetest.NewDatabase(t)}
 	f.Controller = f.newController()
 	for _, name := range nodes {
 		f.beat(name, "")

@@ -9,7 +9,6 @@ import (
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/scheduler"
-	"gpusweep/internal/store"
 	"gpusweep/internal/submission"
 )
 
@@ -17,22 +16,16 @@ import (
 // The head's runner outlives its agent, so the gang may still deliver a result.
 const headlessLeases = 5
 
-// gangAssignment describes a gang's hosts as its plans will need them.
-func gangAssignment(a scheduler.Assignment, fleet []node.Node) store.GangAssignment {
-	hosts := make([]plan.Host, len(a.Gang))
-	for i, name := range a.Gang {
-		facts := &fleet[slices.IndexFunc(fleet, func(n node.Node) bool { return n.Name == name })].Facts
-		hosts[i] = plan.Host{
-			Name:           name,
-			Address:        facts.Fabric.Address,
-			Interface:      facts.Fabric.Interface,
-			RDMA:           facts.RDMA,
-			NoDropDSCP:     facts.Fabric.NoDropDSCP,
-			NoDropPriority: facts.Fabric.NoDropPriority,
-		}
-	}
-	return store.GangAssignment{
-		Job: a.Job.Job, Purpose: a.Purpose, Needs: a.Job.Needs.Gang, Hosts: hosts, Server: a.Server, Due: a.Due,
+// hostOf describes a node as the plans of its gang will need it.
+func hostOf(name string, fleet []node.Node) plan.Host {
+	facts := &fleet[slices.IndexFunc(fleet, func(n node.Node) bool { return n.Name == name })].Facts
+	return plan.Host{
+		Name:           name,
+		Address:        facts.Fabric.Address,
+		Interface:      facts.Fabric.Interface,
+		RDMA:           facts.RDMA,
+		NoDropDSCP:     facts.Fabric.NoDropDSCP,
+		NoDropPriority: facts.Fabric.NoDropPriority,
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/node"
+	"gpusweep/internal/scheduler"
 	"gpusweep/internal/store"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
@@ -327,6 +328,70 @@ func TestAMemberThatFailsBeforeTheReleaseIsReplaced(t *testing.T) {
 	}
 }
 
+func TestRetryGivesAGangItsFreeReplacementsBack(t *testing.T) {
+	f := newGangFixture(t, 12)
+	sweep := f.submitGang("4")
+	failToPrepare := func() {
+		g := f.formGang()
+		g.members[1].exit(failedAs("disk-full"))
+		g.obeyStop(0, 2)
+		f.sql(`UPDATE loads SET action = 'none', ended_at = ended_at - interval '1 day'`) // no verdict sees a pattern
+	}
+	for range 4 {
+		failToPrepare()
+	}
+	f.wantTries(1, 1)
+
+	_, err := f.store.Cancel(t.Context(), store.JobFilter{Sweep: sweep})
+	testrig.Check(t, err)
+	_, err = f.store.Retry(t.Context(), store.JobFilter{Sweep: sweep})
+	testrig.Check(t, err)
+	for range 3 {
+		failToPrepare()
+	}
+	f.wantTries(1, 0)
+	failToPrepare()
+	f.wantTries(1, 1)
+}
+
+func TestEachAttemptHoldsItsOwnGPUs(t *testing.T) {
+	for name, tc := range map[string]struct {
+		needs job.Needs
+		nodes []string
+		want  [][]int
+	}{
+		"one host": {job.Needs{GPUs: 2}, nil, [][]int{{0, 1}}},
+		"a gang": {
+			job.Needs{GPUs: 3, Gang: &job.GangNeeds{Members: []job.MemberNeeds{
+				{GPUs: 3, Roles: []job.Role{job.RoleAgg}}, {Roles: []job.Role{job.RoleInfra}},
+			}}},
+			[]string{"n1", "n2"}, [][]int{{0, 1, 2}, {}},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newGangFixture(t, 2)
+			f.submit("img", 1)
+			fleet, err := f.store.Nodes(t.Context())
+			testrig.Check(t, err)
+			a := &scheduler.Assignment{Node: "n1", Gang: tc.nodes, Job: &job.Demand{Job: 1, Needs: tc.needs}, Purpose: job.Work}
+			var opened []store.Notice
+			testrig.Check(t, f.store.LockPool(t.Context(), store.NewView(pool), func(p *store.Pass) error {
+				opened, err = p.Assign(t.Context(), []store.Assignment{seat(a, fleet)})
+				return err
+			}))
+			var held [][]int
+			for _, n := range opened {
+				attempt, err := f.store.Attempt(t.Context(), n.Attempt)
+				testrig.Check(t, err)
+				held = append(held, attempt.GPUs)
+			}
+			if !slices.EqualFunc(held, tc.want, slices.Equal) {
+				t.Errorf("the attempts hold %v, want %v", held, tc.want)
+			}
+		})
+	}
+}
+
 func TestAFailedPreflightDissolvesTheGang(t *testing.T) {
 	f := newGangFixture(t, 4)
 	f.submitGang("4")
@@ -362,7 +427,7 @@ func TestAGangOutlivesASilentAgent(t *testing.T) {
 
 	f.silence(head.Node)
 	f.sql(`UPDATE nodes SET last_heartbeat = now() - interval '1 hour' WHERE NOT online`)
-	f.sql(`UPDATE hearing SET since = now() - interval '1 hour', until = now()`)
+	f.sql(`UPDATE uptime SET since = now() - interval '1 hour', until = now()`)
 	testrig.Check(t, f.abandonGangs(t.Context()))
 	g.obeyStop(1, 2)
 	g.wantVerdict(job.CauseGone, 0)

@@ -40,12 +40,12 @@ func (c *Controller) answerLoad(ctx context.Context, name string, request bus.Lo
 	case a.Load == request.Number:
 		stored, err := c.store.Plan(ctx, a.ID)
 		return bus.LoadGrant{Plan: stored}, err
-	case a.Load == request.Number-1 && a.EndedAt == nil:
+	case a.Load == request.Number-1 && (a.State == job.AttemptRunning || a.State == job.AttemptLost):
 		return bus.LoadGrant{Wait: true}, nil
 	}
 
 	var next *plan.Plan
-	if a.Load == request.Number-1 && a.Load < maxLoads && job.StartNextLoad.Allows(a.State) {
+	if a.Load == request.Number-1 && a.Load < maxLoads && a.State != job.AttemptFailed {
 		next, err = c.nextLoad(ctx, claim)
 		if err != nil {
 			return bus.LoadGrant{}, err

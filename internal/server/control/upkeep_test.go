@@ -28,7 +28,7 @@ func TestRetentionSparesOpenAttemptsAndPublishedResults(t *testing.T) {
 		attempts = append(attempts, n)
 	}
 	testrig.Check(t, f.store.Publish(t.Context(), sweep, []int64{f.results(false)[0].ID}, "x"))
-	f.sql(`UPDATE attempts SET ended_at = now() - interval '2 days' WHERE job_id <> 3`)
+	f.sql(`UPDATE loads SET ended_at = now() - interval '2 days' WHERE job_id <> 3`)
 	_, err := f.store.PruneFiles(t.Context(), 24*time.Hour)
 	testrig.Check(t, err)
 	for i, why := range []string{"published", "", "recent", "open"} {

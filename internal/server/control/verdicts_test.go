@@ -77,7 +77,7 @@ func TestOutageBlamesNobodyAndLosesNothing(t *testing.T) {
 		t.Error("a failure in the outage still counts")
 	}
 
-	f.sql(`UPDATE attempts SET ended_at = ended_at - interval '11 minutes'`)
+	f.sql(`UPDATE loads SET ended_at = ended_at - interval '11 minutes'`)
 	f.drain(allPass)
 	f.wantSweep(id, job.Tally{Total: 9, Succeeded: 9})
 }

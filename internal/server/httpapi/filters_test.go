@@ -19,9 +19,13 @@ const twoResults = `
 	INSERT INTO nodes VALUES ('a', 'p', '{x}', '', '{}', '{}', true, now()), ('b', 'p', '{}', '', '{}', '{}', false, now());
 	INSERT INTO events (at, pool, kind, subject, state, evidence, attempts) VALUES (now(), 'p', 'node', 'b', 'offline', '', '[]');
 	UPDATE jobs SET config = 'd', point = point || '{"runner": "h200_1", "image": "other"}' WHERE id = 2;
-	INSERT INTO attempts (job_id, node, purpose, state, open) VALUES (1, 'a', 'work', 'succeeded', false), (2, 'b', 'work', 'succeeded', false);
+	WITH ended AS (
+		INSERT INTO loads (attempt_id, job_id, node, purpose, state)
+		VALUES (gen_random_uuid(), 1, 'a', 'work', 'succeeded'), (gen_random_uuid(), 2, 'b', 'work', 'succeeded')
+		RETURNING attempt_id, node)
+	INSERT INTO attempts (id, node, open) SELECT *, false FROM ended;
 	INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics)
-		SELECT a.id, j.id, true, '{}', j.point, '', '{}', '{}', '{}' FROM attempts a JOIN jobs j ON j.id = a.job_id ORDER BY j.id`
+		SELECT a.attempt_id, j.id, true, '{}', j.point, '', '{}', '{}', '{}' FROM loads a JOIN jobs j ON j.id = a.job_id ORDER BY j.id`
 
 func TestFilters(t *testing.T) {
 	t.Parallel()

@@ -22,6 +22,7 @@ import (
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/testrig/natstest"
 	"gpusweep/internal/testrig/pgtest"
+	"gpusweep/internal/testrig/storetest"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -36,7 +37,7 @@ type fixture struct {
 }
 
 func newFixture(t testing.TB) *fixture {
-	f := &fixture{t: t, url: pgtest.NewDatabase(t)}
+	f := &fixture{t: t, url: storetest.NewDatabase(t)}
 	var err error
 	f.store, err = store.Open(t.Context(), f.url)
 	testrig.Check(t, err)

@@ -26,15 +26,16 @@ const largeFleet = `
 	INSERT INTO pools (name) SELECT 'p' || i FROM generate_series(0, 9) i;
 	INSERT INTO nodes SELECT 'n' || i, 'p' || i % 10, '{}', '', '{}', '{}', true, now() FROM generate_series(0, 999) i;
 	INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) SELECT '', '', '', '', '', '' FROM generate_series(1, 2000);
-	INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, waits, family, priority, turn)
-		SELECT 1 + i / 500, 'c' || i / 50 % 300, '', '', 'work', '{"runner": "", "image": "", "conc": 1}', '{}', '{}', '', 'succeeded', false, false, '', 0, 0
+	INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, family, priority, turn)
+		SELECT 1 + i / 500, 'c' || i / 50 % 300, '', '', 'work', '{"runner": "", "image": "", "conc": 1}', '{}', '{}', '', 'succeeded', false, '', 0, 0
 		FROM generate_series(0, 999999) i;
-	INSERT INTO attempts (job_id, job_config, node, purpose, state, class, fingerprint, failure, open, ended_at)
-		SELECT 1 + i, 'c' || i / 50 % 300, 'n' || i % 1000, 'work', CASE WHEN failed THEN 'failed' ELSE 'succeeded' END,
+	INSERT INTO loads (attempt_id, job_id, job_config, node, purpose, state, class, fingerprint, failure, ended_at)
+		SELECT gen_random_uuid(), 1 + i, 'c' || i / 50 % 300, 'n' || i % 1000, 'work', CASE WHEN failed THEN 'failed' ELSE 'succeeded' END,
 			CASE WHEN failed THEN 'gpu-hang' ELSE '' END, CASE WHEN failed THEN left(md5((i % 61)::text), 12) ELSE '' END,
-			CASE WHEN failed THEN '{"class": "gpu-hang"}'::json END, false, now() - (999999 - i) * interval '3.6 s'
+			CASE WHEN failed THEN '{"class": "gpu-hang"}'::json END, now() - (999999 - i) * interval '3.6 s'
 		FROM generate_series(0, 999999) i, LATERAL (SELECT i % 23 = 0 AS failed) outcome;
-	INSERT INTO tallies SELECT node, '', class, count(*), 3600 * count(*) FROM attempts GROUP BY node, class`
+	INSERT INTO attempts (id, node, open) SELECT attempt_id, node, false FROM loads;
+	INSERT INTO tallies SELECT node, '', class, count(*), 3600 * count(*) FROM loads GROUP BY node, class`
 
 // The target is 300 ms for every page.
 func BenchmarkPages(b *testing.B) {
@@ -51,7 +52,8 @@ func BenchmarkPages(b *testing.B) {
 
 	// One attempt has an hour's samples of eight GPUs, shipped every ten seconds.
 	var attempt string
-	testrig.Check(b, conn.QueryRow(b.Context(), `UPDATE attempts SET plan = '{}' WHERE seq = 1 RETURNING id`).Scan(&attempt))
+	testrig.Check(b, conn.QueryRow(b.Context(), `
+		UPDATE attempts SET token = '' WHERE id = (SELECT attempt_id FROM loads WHERE seq = 1) RETURNING id`).Scan(&attempt))
 	for at, offset := 0, int64(0); at < 3600; at += 10 {
 		var rows []byte
 		for i := range 80 {

@@ -29,7 +29,7 @@ import (
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/testrig/browsertest"
 	"gpusweep/internal/testrig/natstest"
-	"gpusweep/internal/testrig/pgtest"
+	"gpusweep/internal/testrig/storetest"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -49,7 +49,7 @@ type dashboard struct {
 }
 
 func newDashboard(t *testing.T, browser browsertest.Browser) *dashboard {
-	database := pgtest.NewDatabase(t)
+	database := storetest.NewDatabase(t)
 	st, err := store.Open(t.Context(), database)
 	testrig.Check(t, err)
 	t.Cleanup(st.Close)
@@ -192,9 +192,10 @@ func (d *dashboard) start(id job.ID, node string) *run {
 	d.t.Helper()
 	r := &run{dashboard: d, node: node, sizes: map[string]int64{}}
 	err := d.db.QueryRow(d.t.Context(), `
-		WITH j AS (UPDATE jobs SET state = 'running' WHERE id = $1 RETURNING *)
-		INSERT INTO attempts (job_id, node, purpose, state, plan)
-		SELECT id, $2, purpose, 'running', json_build_object('point', point) FROM j RETURNING id`, id, node).Scan(&r.id)
+		WITH j AS (UPDATE jobs SET state = 'running' WHERE id = $1 RETURNING *),
+		a AS (INSERT INTO attempts (node, token) VALUES ($2, '') RETURNING id)
+		INSERT INTO loads (attempt_id, job_id, node, purpose, state, plan)
+		SELECT a.id, j.id, $2, purpose, 'running', json_build_object('point', point) FROM a, j RETURNING attempt_id`, id, node).Scan(&r.id)
 	testrig.Check(d.t, err)
 	return r
 }
@@ -241,10 +242,11 @@ func (d *dashboard) passAll() {
 	d.sql(`
 		WITH j AS (UPDATE jobs SET state = 'succeeded' WHERE state = 'queued' RETURNING *),
 		a AS (
-			INSERT INTO attempts (job_id, node, purpose, state, open, ended_at)
-			SELECT id, 'a', purpose, 'succeeded', false, now() FROM j RETURNING id, job_id)
+			INSERT INTO loads (attempt_id, job_id, node, purpose, state, ended_at)
+			SELECT gen_random_uuid(), id, 'a', purpose, 'succeeded', now() FROM j RETURNING attempt_id, job_id),
+		closed AS (INSERT INTO attempts (id, node, open) SELECT attempt_id, 'a', false FROM a)
 		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics)
-		SELECT a.id, j.id, true, '{}', point, 'docker',
+		SELECT a.attempt_id, j.id, true, '{}', point, 'docker',
 			jsonb_build_object('requests', 1, 'throughput_per_gpu', 1000 * conc + j.id, 'interactivity', 100.0 / conc, 'ttft_seconds', conc),
 			'{}', '{}'
 		FROM a JOIN j ON j.id = a.job_id`)

@@ -65,7 +65,7 @@ type nodeRow struct {
 	host
 	Own, Peers  ratio
 	SecondsLost float64
-	Strip       []store.Outcome
+	Strip       []store.AttemptBrief
 }
 
 func (s *site) fleet(ctx context.Context, r *http.Request) (*fleetView, error) {
@@ -165,7 +165,7 @@ func (s *site) addStrips(ctx context.Context, pools []poolView) error {
 			shown[row.Name] = row
 		}
 	}
-	outcomes, err := s.store.RecentOutcomes(ctx, names, stripLength)
+	outcomes, err := s.store.RecentAttempts(ctx, names, stripLength)
 	if err != nil {
 		return err
 	}

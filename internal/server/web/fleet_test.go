@@ -25,7 +25,7 @@ func offlineStandsOut(d *dashboard) {
 	d.Shows("main", "measuring, 58s left")
 
 	d.sql(`UPDATE nodes SET last_heartbeat = now() - interval '10 min' WHERE name = 'a'`)
-	d.sql(`UPDATE hearing SET since = now() - interval '1 h', until = now()`)
+	d.sql(`UPDATE uptime SET since = now() - interval '1 h', until = now()`)
 	_, err := d.store.Expire(d.t.Context(), pool, time.Minute)
 	testrig.Check(d.t, err)
 	d.refresh()
@@ -111,7 +111,7 @@ func aBlockedConfigCountsAgainstNoNode(d *dashboard) {
 	d.start(4, "b").pass(1000)
 	old := d.start(5, "a").fail("gpu-hang")
 	d.start(5, "b").pass(1000)
-	d.sql(`UPDATE attempts SET ended_at = now() - interval '25 h' WHERE id = $1`, old.id)
+	d.sql(`UPDATE loads SET ended_at = now() - interval '25 h' WHERE attempt_id = $1`, old.id)
 
 	d.Open("/")
 	d.Shows(".fleet", "Fails in 24 hours")

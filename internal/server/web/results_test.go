@@ -21,7 +21,7 @@ const resultsOfPasses = `
 		SELECT 1 + i, i, 'c' || i / 50, 'm' || i / 50 % 10, (ARRAY['b300', 'mi355x', 'h200'])[1 + i / 50 % 3], 'vllm', ''
 		FROM generate_series(0, 14999) i;
 	INSERT INTO results (attempt_id, job_id, accepted, published, provenance, point, sandbox, summary, warnings, metrics, created_at, series)
-		SELECT a.id, a.job_id, true, run % 7 = 0, '{"recipe": "r"}',
+		SELECT a.attempt_id, a.job_id, true, run % 7 = 0, '{"recipe": "r"}',
 			jsonb_build_object('image', 'vllm:' || run / 7, 'model', s.model, 'model-prefix', s.model, 'framework', 'vllm', 'precision', 'fp4',
 				'runner', 'cluster:' || s.gpu, 'scenario', 'agentic-coding', 'tp', 1 << (point / 10)::int, 'conc', 1 << (point % 10)::int),
 			'docker',
@@ -29,7 +29,7 @@ const resultsOfPasses = `
 				'interactivity', 200 / (1 + point % 10) + 5 * (point / 10), 'ttft_seconds', 0.1 * (1 + point % 10), 'requests', 100,
 				'joules_per_output_token', 9.0 / (1 + point % 10)),
 			'{}', '{}', a.ended_at, s.id
-		FROM attempts a JOIN series s ON s.id = 1 + (a.job_id - 1) % 15000,
+		FROM loads a JOIN series s ON s.id = 1 + (a.job_id - 1) % 15000,
 			LATERAL (SELECT (a.job_id - 1) / 15000 AS run, (a.job_id - 1) % 50 AS point) place
 		WHERE a.state = 'succeeded' ORDER BY a.job_id`
 
@@ -38,13 +38,16 @@ const nineNights = `
 	INSERT INTO pools (name) VALUES ('p');
 	INSERT INTO nodes VALUES ('n', 'p', '{}', '', '{}', '{}', true, now());
 	INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) SELECT '', '', '', '', '', '' FROM generate_series(0, 8);
-	INSERT INTO jobs (id, sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, waits, family, priority, turn)
+	INSERT INTO jobs (id, sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, family, priority, turn)
 		OVERRIDING SYSTEM VALUE
 		SELECT 1 + 15000 * night + i, 1 + night, 'c' || i / 50, '', '', 'work', '{"runner": "", "image": "", "conc": 1}', '{}', '{}', '',
-			'succeeded', false, false, '', 0, 0
+			'succeeded', false, '', 0, 0
 		FROM generate_series(0, 8) night, unnest(ARRAY[0, 1, 4, 500, 501, 504]) i;
-	INSERT INTO attempts (job_id, node, purpose, state, open, ended_at)
-		SELECT id, 'n', 'work', 'succeeded', false, now() - (10 - sweep_id) * interval '25 hours' FROM jobs`
+	WITH ended AS (
+		INSERT INTO loads (attempt_id, job_id, node, purpose, state, ended_at)
+		SELECT gen_random_uuid(), id, 'n', 'work', 'succeeded', now() - (10 - sweep_id) * interval '25 hours' FROM jobs
+		RETURNING attempt_id, node)
+	INSERT INTO attempts (id, node, open) SELECT *, false FROM ended`
 
 func TestResultsAcrossSweeps(t *testing.T) {
 	t.Parallel()

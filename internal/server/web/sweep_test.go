@@ -35,7 +35,7 @@ func timeLeftIsTheAPIs(d *dashboard) {
 	d.start(1, "a")
 	d.start(2, "b")
 	atStart := shown("?state=failed")
-	d.sql(`UPDATE attempts SET created_at = created_at - interval '10 min'`)
+	d.sql(`UPDATE loads SET created_at = created_at - interval '10 min'`)
 	if later := shown(""); later > atStart-300 {
 		d.t.Errorf("ten minutes on, %v seconds are left of %v", later, atStart)
 	}
