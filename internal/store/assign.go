@@ -28,8 +28,8 @@ type Assignment struct {
 type Seat struct {
 	Node string `json:"node"`
 	GPUs []int  `json:"gpus"`
-	// Role is set for a member of a gang.
-	Role job.Role `json:"role"`
+	// Roles are set for a member of a gang.
+	Roles []job.Role `json:"roles"`
 }
 
 // Assign opens each assignment's attempts, or none of them if a cancel or another pool has got to the job first.
@@ -53,14 +53,15 @@ func (p *Pass) Assign(ctx context.Context, assignments []Assignment) ([]Notice, 
 			WHERE job_id IN (SELECT id FROM started) OR purpose IN ('probe', 'reference')),
 		seated AS MATERIALIZED (
 			SELECT gen_random_uuid() AS id, * FROM assigned,
-				ROWS FROM (json_to_recordset(seats) AS (node text, gpus int[], role text)) WITH ORDINALITY seat),
+				ROWS FROM (json_to_recordset(seats) AS (node text, gpus int[], roles jsonb)) WITH ORDINALITY seat),
 		formed AS (
 			INSERT INTO gangs (id, hosts, head, created_at) OVERRIDING SYSTEM VALUE
 			SELECT gang, hosts, head, $4 FROM assigned WHERE gang IS NOT NULL),
 		opened AS (
 			INSERT INTO attempts (id, node, gpus, shared_server, due, gang, member)
 			SELECT id, node, coalesce(gpus, '{}'), server, due, gang, CASE WHEN gang IS NOT NULL THEN jsonb_build_object(
-				'gang', 'g' || gang, 'index', ordinality - 1, 'size', json_array_length(seats), 'role', role) END
+				'gang', 'g' || gang, 'index', ordinality - 1, 'size', json_array_length(seats),
+				'role', roles -> 0, 'roles', roles) END
 			FROM seated)
 		INSERT INTO loads (attempt_id, node, job_id, purpose, secondary, created_at)
 		SELECT id, node, job_id, purpose, ordinality - 1 <> head, $4 FROM seated

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"gpusweep/internal/api"
@@ -94,4 +95,33 @@ func (s *Store) EndedAttempts(ctx context.Context, f api.CrashFilter, limit int)
 	}
 	latest := `SELECT l.seq ` + from + ` ORDER BY l.seq DESC LIMIT $9`
 	return attempts(ctx, s.db, `WHERE seq IN (`+latest+`) ORDER BY seq DESC`, replanned(append(args, limit))...)
+}
+
+// CrashGroups groups the failures that a filter selects by fingerprint, the commonest first.
+func (s *Store) CrashGroups(ctx context.Context, f api.CrashFilter, limit int) ([]api.CrashGroup, error) {
+	type row struct {
+		api.CrashGroup
+		Failure job.Failure
+	}
+	from, args := crashSource(f)
+	rows, err := queryRows[row](ctx, s.db, `
+		SELECT g.fingerprint, g.failed, g.nodes, g.configs, g.first_at, g.last_at,
+			latest.attempt_id AS example, latest.failure
+		FROM (
+			SELECT l.fingerprint, count(*) AS failed, array_agg(DISTINCT l.node) AS nodes,
+				array_agg(DISTINCT l.job_config) AS configs,
+				min(l.ended_at) AS first_at, max(l.ended_at) AS last_at, max(l.seq) AS seq
+			`+from+` AND `+selectedFailure+` AND `+notExperiment+` AND l.fingerprint <> ''
+			GROUP BY 1 ORDER BY failed DESC, last_at DESC LIMIT $9
+		) g JOIN loads latest USING (seq) ORDER BY g.failed DESC, g.last_at DESC`, replanned(append(args, limit))...)
+	if err != nil {
+		return nil, fmt.Errorf("grouping failures by fingerprint: %w", err)
+	}
+	groups := make([]api.CrashGroup, len(rows))
+	for i, r := range rows {
+		groups[i] = r.CrashGroup
+		groups[i].Class = r.Failure.Class
+		groups[i].Evidence = r.Failure.DecidingText()
+	}
+	return groups, nil
 }

@@ -46,8 +46,7 @@ func gangs(ctx context.Context, q querier, where string, args ...any) ([]job.Gan
 	}
 	rows, err := queryRows[row](ctx, q, `
 		SELECT `+attemptColumns+`, coalesce(a.status, '{}') AS status, l.unwanted, a.shared_server <> '' AS serving,
-			(SELECT coalesce(needs -> 'gang' -> 'members' -> (a.member ->> 'index')::int -> 'roles',
-				jsonb_build_array(a.member -> 'role')) FROM jobs WHERE id = l.job_id) AS roles,
+			a.member -> 'roles' AS roles,
 			g.phase, g.head, g.verdict, g.created_at AS placed_at, g.released_at, g.ended_at AS gang_ended_at
 		FROM attempts a JOIN gangs g ON g.id = a.gang`+withLatestLoad+`
 		WHERE `+where+` ORDER BY g.id, a.member -> 'index'`, args...)

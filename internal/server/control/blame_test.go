@@ -117,27 +117,20 @@ func TestFailuresAreGroupedByFingerprint(t *testing.T) {
 		end.Failure.Evidence = evidence[a.Node]
 		return end
 	})
-	check := func() {
-		t.Helper()
-		groups, err := f.store.CrashGroups(t.Context(), api.CrashFilter{}, 10)
-		testrig.Check(t, err)
-		if len(groups) != 2 || !slices.Equal(groups[0].Nodes, []string{"a", "b"}) || groups[1].Evidence != evidence["c"] {
-			t.Fatalf("the groups are %+v", groups)
-		}
-		alike, err := f.store.EndedAttempts(t.Context(), api.CrashFilter{Fingerprint: groups[0].Fingerprint}, 10)
-		testrig.Check(t, err)
-		if len(alike) != 2 || alike[0].Failure.Fingerprint != groups[0].Fingerprint {
-			t.Errorf("the first group's attempts are %+v", alike)
-		}
-		counts, err := f.store.Crashes(t.Context(), api.CrashFilter{}, store.ByFingerprint)
-		testrig.Check(t, err)
-		if len(counts) != 3 || counts[0] != (api.CrashCount{Node: "a", Work: groups[0].Fingerprint, Failed: 1, Attempts: 1}) {
-			t.Errorf("the counts are %+v", counts)
-		}
+	t.Helper()
+	groups, err := f.store.CrashGroups(t.Context(), api.CrashFilter{}, 10)
+	testrig.Check(t, err)
+	if len(groups) != 2 || !slices.Equal(groups[0].Nodes, []string{"a", "b"}) || groups[1].Evidence != evidence["c"] {
+		t.Fatalf("the groups are %+v", groups)
 	}
-	check()
-
-	f.sql(`UPDATE loads SET fingerprint = ''`) // as an earlier release stored them
-	testrig.Check(t, f.fillFingerprints(t.Context()))
-	check()
+	alike, err := f.store.EndedAttempts(t.Context(), api.CrashFilter{Fingerprint: groups[0].Fingerprint}, 10)
+	testrig.Check(t, err)
+	if len(alike) != 2 || alike[0].Failure.Fingerprint != groups[0].Fingerprint {
+		t.Errorf("the first group's attempts are %+v", alike)
+	}
+	counts, err := f.store.Crashes(t.Context(), api.CrashFilter{}, store.ByFingerprint)
+	testrig.Check(t, err)
+	if len(counts) != 3 || counts[0] != (api.CrashCount{Node: "a", Work: groups[0].Fingerprint, Failed: 1, Attempts: 1}) {
+		t.Errorf("the counts are %+v", counts)
+	}
 }

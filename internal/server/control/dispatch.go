@@ -139,7 +139,7 @@ func seat(a *scheduler.Assignment, fleet []node.Node) store.Assignment {
 		gpus := a.Job.Needs.GPUs
 		if gang := a.Job.Needs.Gang; gang != nil {
 			gpus = gang.Members[i].GPUs
-			s.Role = gang.Members[i].Roles[0]
+			s.Roles = gang.Members[i].Roles
 			seated.Head = gang.Head
 			seated.Hosts = append(seated.Hosts, hostOf(name, fleet))
 		}

@@ -7,12 +7,9 @@ import (
 
 const retentionInterval = 10 * time.Minute
 
-// prune is one pass of the retention loop. It brings older failures up to date, deletes
-// unused trees and old deliveries, and then old logs and artifacts, a few at a time so that it holds nothing up.
+// prune is one pass of the retention loop. It deletes unused trees and old deliveries,
+// and then old logs and artifacts, a few at a time so that it holds nothing up.
 func (c *Controller) prune(ctx context.Context) error {
-	if err := c.fillFingerprints(ctx); err != nil {
-		return err
-	}
 	if err := c.store.PruneObjects(ctx, unusedTreeRetention); err != nil {
 		return err
 	}
