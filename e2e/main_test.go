@@ -68,7 +68,8 @@ func build() (err error) {
 	}
 	race := fmt.Sprint("-race=", testrig.Race())
 	for _, args := range [][]string{{race, "./cmd/orchestrator", "./cmd/agent"}, {"./cmd/simfleet"}} {
-		cmd := exec.Command("go", append([]string{"build", "-o", binDir + "/"}, args...)...)
+		// Leaving out the debugger's tables halves the time to link.
+		cmd := exec.Command("go", append([]string{"build", "-ldflags=-w", "-o", binDir + "/"}, args...)...)
 		cmd.Dir = testrig.Root()
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("%w\n%s", err, out)

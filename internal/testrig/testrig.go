@@ -153,12 +153,12 @@ func AsJSON(t testing.TB, v any) any {
 // Eventually waits for a condition. The limit only ends a test that is failing.
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	limit, tick := time.After(2*time.Minute), time.Tick(20*time.Millisecond)
-	for !condition() {
-		select {
-		case <-limit:
+	for start := time.Now(); !condition(); {
+		waited := time.Since(start)
+		if waited > 2*time.Minute {
 			t.Fatalf("gave up waiting for %s", what)
-		case <-tick:
 		}
+		// Asking can be costly, as through the API, so a long wait asks less often than a short one.
+		time.Sleep(min(max(waited/4, 5*time.Millisecond), 100*time.Millisecond))
 	}
 }
