@@ -9,24 +9,24 @@ import (
 	"gpusweep/internal/node"
 )
 
-// A step is something that an operator does at a time.
-type step struct {
+// An action is something that an operator does at a time.
+type action struct {
 	at   time.Duration
 	take func(*world)
 }
 
-func atHours(take func(*world), hours ...int) []step {
-	steps := make([]step, len(hours))
+func atHours(take func(*world), hours ...int) []action {
+	actions := make([]action, len(hours))
 	for i, hour := range hours {
-		steps[i] = step{at: time.Duration(hour) * time.Hour, take: take}
+		actions[i] = action{at: time.Duration(hour) * time.Hour, take: take}
 	}
-	return steps
+	return actions
 }
 
-func (w *world) takeDueSteps() {
-	for len(w.steps) > 0 && w.steps[0].at <= w.now {
-		w.steps[0].take(w)
-		w.steps = w.steps[1:]
+func (w *world) takeDueActions() {
+	for len(w.actions) > 0 && w.actions[0].at <= w.now {
+		w.actions[0].take(w)
+		w.actions = w.actions[1:]
 	}
 }
 
