@@ -4,6 +4,8 @@ BUILD := CGO_ENABLED=0 go build -ldflags '-X gpusweep/internal/cli.Version=$(VER
 RACE ?=
 LONG ?=
 TEST_FLAGS = $(RACE) $(if $(LONG),,-short) -timeout 40m
+# Two for each core, since many tests wait for a server or a browser.
+PACKAGES_AT_ONCE ?= $(shell echo $$((2 * $$(nproc 2>/dev/null || sysctl -n hw.ncpu))))
 
 PREFIX ?= /usr/local
 BIN ?= bin
@@ -38,7 +40,7 @@ test: test-packages test-e2e
 # Go's cache skips the packages that have not changed. It cannot see the reference data
 # or the tools outside the repository, so the long run does without it.
 test-packages: postgres
-	go test $(TEST_FLAGS) $(if $(LONG),-count=1) $$(go list ./... | grep -v /e2e$$)
+	go test $(TEST_FLAGS) -p $(PACKAGES_AT_ONCE) $(if $(LONG),-count=1) $$(go list ./... | grep -v /e2e$$)
 
 # -count=1, because Go's cache cannot see that these tests depend on the binaries.
 test-e2e: postgres
