@@ -38,14 +38,16 @@ func certificate(t *testing.T, host string) (cert, key string) {
 	encoded, err := x509.MarshalPKCS8PrivateKey(private)
 	testrig.Check(t, errors.Join(signErr, err))
 	write := func(kind string, data []byte) string {
-		return writeFile(t, filepath.Join(t.TempDir(), "pem"), string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data})))
+		return writeFile(t, filepath.Join(t.TempDir(), "pem"),
+			string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data})))
 	}
 	return write("CERTIFICATE", signed), write("PRIVATE KEY", encoded)
 }
 
 func TestRolesOverTLS(t *testing.T) {
 	cert, key := certificate(t, "127.0.0.1")
-	c := newCluster(t, "--config", writeFile(t, key+".yaml", fmt.Sprintf("auth: true\ntls-cert: %s\ntls-key: %s\n", cert, key)))
+	c := newCluster(t, "--config", writeFile(t, key+".yaml",
+		fmt.Sprintf("auth: true\ntls-cert: %s\ntls-key: %s\n", cert, key)))
 	c.run("sweeps").wants(1, "certificate")
 	c.caFile = cert
 	viewer := c.as("v", "--role", "viewer")
@@ -74,7 +76,8 @@ func TestRolesOverTLS(t *testing.T) {
 	for _, e := range decode[[]api.AuditEntry](c.run("audit", "--json")) {
 		audit = append(audit, fmt.Sprintln(e.Actor, e.Action, e.Status, e.Detail))
 	}
-	testrig.WantText(t, strings.Join(audit, ""), "v submit 403", "ci submit 201 s1", "other retry-sweep 403", "loose cable", "create-token 200 a, as agent a")
+	testrig.WantText(t, strings.Join(audit, ""), "v submit 403", "ci submit 201 s1", "other retry-sweep 403",
+		"loose cable", "create-token 200 a, as agent a")
 
 	// Every route but a few needs a token, whatever is added later.
 	stranger := *c
@@ -89,17 +92,22 @@ func TestRolesOverTLS(t *testing.T) {
 			if status, _ := stranger.http(method, "/api/v1"+path, "{}"); status != http.StatusUnauthorized {
 				t.Errorf("a stranger's %s %s: status %d", method, path, status)
 			}
-			if status, _ := viewer.http(method, "/api/v1"+path, "{}"); method != http.MethodGet && status != http.StatusForbidden {
+			status, _ := viewer.http(method, "/api/v1"+path, "{}")
+			if method != http.MethodGet && status != http.StatusForbidden {
 				t.Errorf("a viewer's %s %s: status %d", method, path, status)
 			}
 		}
 	}
-	for path, want := range map[string]int{"/healthz": 200, "/signin": 200, "/metrics": 401, "/": 303, "/static/../nodes/a": 303, "/static/app.css": 200, "/api/v1/nodes/..%2F..%2F..%2Fstatic%2Fapp.css": 401} {
+	for path, want := range map[string]int{
+		"/healthz": 200, "/signin": 200, "/metrics": 401, "/": 303, "/static/../nodes/a": 303, "/static/app.css": 200,
+		"/api/v1/nodes/..%2F..%2F..%2Fstatic%2Fapp.css": 401,
+	} {
 		if status, _ := stranger.http(http.MethodGet, path, ""); status != want {
 			t.Errorf("%s: status %d, want %d", path, status, want)
 		}
 	}
-	if status, _ := c.http(http.MethodPost, "/api/v1/sweeps/s1/cancel", "", "Sec-Fetch-Site", "cross-site"); status != http.StatusForbidden {
+	status, _ := c.http(http.MethodPost, "/api/v1/sweeps/s1/cancel", "", "Sec-Fetch-Site", "cross-site")
+	if status != http.StatusForbidden {
 		t.Errorf("a cross-site request: status %d", status)
 	}
 }
@@ -107,7 +115,10 @@ func TestRolesOverTLS(t *testing.T) {
 func TestAgentsReachNATSByAnotherNameThanItsCertificates(t *testing.T) {
 	t.Parallel()
 	cert, key := certificate(t, "*.example.com")
-	c := &cluster{t: t, dir: t.TempDir(), url: "http://127.0.0.1:0", natsURL: "nats://127.0.0.1:0", flags: []string{"--local-agent", "--tls-cert", cert, "--tls-key", key}}
+	c := &cluster{
+		t: t, dir: t.TempDir(), url: "http://127.0.0.1:0", natsURL: "nats://127.0.0.1:0",
+		flags: []string{"--local-agent", "--tls-cert", cert, "--tls-key", key},
+	}
 	c.env = c.newHost("box", "b300", "SIMFLEET_HOME="+c.dir).env
 	c.serve()
 	c.server.await(t, "registered")
@@ -124,15 +135,21 @@ func wantConfined(t testing.TB, url, password string) {
 		t.Error("a's password works for b")
 	}
 	violations := make(chan error, 10)
-	conn, err := nats.Connect(url, nats.UserInfo("a", password), nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { violations <- err }))
+	conn, err := nats.Connect(url, nats.UserInfo("a", password),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			violations <- err
+		}))
 	testrig.Check(t, err)
 	defer conn.Close()
 	publish := func(subject string) error { return conn.Publish(subject, nil) }
 	subscribe := func(subject string) error { _, err := conn.SubscribeSync(subject); return err }
 	for subject, try := range map[string]func(string) error{
 		"gpusweep.node.b.ship": publish, "gpusweep.assign.a": publish, "_INBOX_gpusweep.b.x": publish,
-		"$JS.API.CONSUMER.MSG.NEXT.GPUSWEEP_ASSIGNMENTS.b": publish, "$JS.API.STREAM.DELETE.GPUSWEEP_ASSIGNMENTS": publish,
-		"gpusweep.assign.b": subscribe, "gpusweep.node.>": subscribe, "_INBOX_gpusweep.b.>": subscribe,
+		"$JS.API.CONSUMER.MSG.NEXT.GPUSWEEP_ASSIGNMENTS.b": publish,
+		"$JS.API.STREAM.DELETE.GPUSWEEP_ASSIGNMENTS":       publish,
+		"gpusweep.assign.b":                                subscribe,
+		"gpusweep.node.>":                                  subscribe,
+		"_INBOX_gpusweep.b.>":                              subscribe,
 	} {
 		testrig.Check(t, try(subject))
 		testrig.Eventually(t, subject+" to be refused", func() bool { return len(violations) > 0 })

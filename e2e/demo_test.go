@@ -63,7 +63,8 @@ func wantDemoOutcome(t *testing.T, s demo.Snapshot, log string) {
 		}
 	}
 	if len(s.Results) != good || len(byJob) != good || onBadNode == 0 {
-		t.Errorf("%d results for %d of %d jobs, %d of them from the quarantined node", len(s.Results), len(byJob), good, onBadNode)
+		t.Errorf("%d results for %d of %d jobs, %d of them from the quarantined node", len(s.Results), len(byJob),
+			good, onBadNode)
 	}
 	for _, n := range s.Nodes {
 		switch {
@@ -119,7 +120,9 @@ func tourDemo(t *testing.T, c *cluster) {
 	b.Open("/sweeps/s1")
 	b.Await("Pareto frontier")
 	b.Click(`td a[href^="/attempts/"]`)
-	for _, text := range []string{"KV cache in use", "Prompt tokens from cache", "Power per GPU", "Made with", "simulated"} {
+	for _, text := range []string{
+		"KV cache in use", "Prompt tokens from cache", "Power per GPU", "Made with", "simulated",
+	} {
 		b.Await(text)
 	}
 	_, csv := c.http(http.MethodGet, "/api/v1/sweeps/s1/results.csv", "")

@@ -26,7 +26,8 @@ func TestExclusionsHoldAcrossARestart(t *testing.T) {
 	c := newCluster(t)
 	c.addHost("a", "b300")
 	c.addHost("b", "b300")
-	c.run("nodes", "cordon", "a", "--trait", "kv-offload", "--reason", "bad DIMM").wants(0, "cordoned for kv-offload", "bad DIMM")
+	c.run("nodes", "cordon", "a", "--trait", "kv-offload", "--reason", "bad DIMM").
+		wants(0, "cordoned for kv-offload", "bad DIMM")
 	c.server.kill()
 	c.serve()
 	for trait, want := range map[string]string{"kv-offload": "a\n", "spec-decoding": "\n"} {
@@ -34,7 +35,8 @@ func TestExclusionsHoldAcrossARestart(t *testing.T) {
 			t.Errorf("the list for %s is %q, want %q", trait, got, want)
 		}
 	}
-	c.run(append(c.sweep(1, offloaded, plain), "--exclude-nodes", "b", "c")...).wants(0, `no node has registered as "c"`)
+	c.run(append(c.sweep(1, offloaded, plain), "--exclude-nodes", "b", "c")...).
+		wants(0, `no node has registered as "c"`)
 	if j := c.awaitJob("j2", "end", ended); j.Attempts[0].Node != "a" {
 		t.Errorf("j2 ran on %s", j.Attempts[0].Node)
 	}
@@ -67,7 +69,9 @@ exit 0
 	bad.env = bad.env[1:]
 	bad.start()
 	c.run("nodes", "release", "a-bad", "--reason", "reseated").wants(0, "probation")
-	testrig.Eventually(t, "readmission", func() bool { return get[node.Profile](c, "/nodes/a-bad").State == node.Healthy })
+	testrig.Eventually(t, "readmission", func() bool {
+		return get[node.Profile](c, "/nodes/a-bad").State == node.Healthy
+	})
 	c.run("nodes", "a-bad").wants(0, "readmitted: it passed 5 of 5 probes")
 }
 
@@ -109,7 +113,9 @@ echo 'RuntimeError: CUDA error: an illegal memory access was encountered'
 exit 1
 `)
 	c.run(c.withRecipe(c.sweep(1, bare), "command: ["+server+"]")...).wants(0)
-	j := c.awaitJob("j1", "fail once", func(j job.Job) bool { return len(j.Attempts) > 0 && j.Attempts[0].Failure != nil })
+	j := c.awaitJob("j1", "fail once", func(j job.Job) bool {
+		return len(j.Attempts) > 0 && j.Attempts[0].Failure != nil
+	})
 	if f := j.Attempts[0].Failure; f.Blame != job.BlameNode || f.Action != job.Recheck || f.HostFault == "" {
 		t.Errorf("the failure is %+v", f)
 	}

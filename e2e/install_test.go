@@ -20,7 +20,8 @@ func dist(t *testing.T) (dir, unpacked string) {
 	testrig.Long(t)
 	dir = t.TempDir()
 	unpacked = "gpusweep_v1.2.3_" + runtime.GOOS + "_" + runtime.GOARCH
-	execute(t, exec.Command("make", "-C", testrig.Root(), "dist", "VERSION=v1.2.3", "DIST="+dir, "TARGETS="+runtime.GOOS+"/"+runtime.GOARCH)).wants(0)
+	execute(t, exec.Command("make", "-C", testrig.Root(), "dist", "VERSION=v1.2.3", "DIST="+dir,
+		"TARGETS="+runtime.GOOS+"/"+runtime.GOARCH)).wants(0)
 	execute(t, exec.Command("tar", "-C", dir, "-xf", filepath.Join(dir, unpacked+".tar.gz"))).wants(0)
 	return dir, filepath.Join(dir, unpacked)
 }
@@ -32,7 +33,8 @@ func TestPackages(t *testing.T) {
 		execute(t, exec.Command(filepath.Join(unpacked, "bin", name), "--version")).wants(0, "v1.2.3")
 	}
 	t.Run("deb", func(t *testing.T) {
-		dpkg, deb := testrig.Tool(t, "dpkg-deb", "it comes with Debian"), filepath.Join(dir, "gpusweep_v1.2.3_"+runtime.GOARCH+".deb")
+		dpkg := testrig.Tool(t, "dpkg-deb", "it comes with Debian")
+		deb := filepath.Join(dir, "gpusweep_v1.2.3_"+runtime.GOARCH+".deb")
 		execute(t, exec.Command(dpkg, "--field", deb, "Version")).wants(0, "1.2.3")
 		execute(t, exec.Command(dpkg, "--extract", deb, dir)).wants(0)
 		execute(t, exec.Command(filepath.Join(dir, "usr", "bin", "agent"), "--version")).wants(0, "v1.2.3")
@@ -46,11 +48,15 @@ func TestPackages(t *testing.T) {
 // wantImageToRunAJob builds the image from the binaries, and runs the containers that the Compose file runs from it.
 func wantImageToRunAJob(t *testing.T, unpacked string) {
 	podman, files := wrapPodman(t, t.TempDir()), t.TempDir()
-	testrig.Check(t, errors.Join(os.Chmod(files, 0o755), os.Rename(filepath.Join(unpacked, "bin"), filepath.Join(files, "bin"))))
-	execute(t, exec.Command(podman, "build", "--pull=never", "--file", filepath.Join(testrig.Root(), "deploy", "Dockerfile"),
+	testrig.Check(t, errors.Join(os.Chmod(files, 0o755),
+		os.Rename(filepath.Join(unpacked, "bin"), filepath.Join(files, "bin"))))
+	execute(t, exec.Command(podman, "build", "--pull=never", "--file",
+		filepath.Join(testrig.Root(), "deploy", "Dockerfile"),
 		"--build-context", "files="+files, "--tag", "gpusweep", testrig.Root())).wants(0)
 	run := func(args ...string) *exec.Cmd {
-		return exec.Command(podman, append([]string{"run", "--rm", "--pull=never", "--network=host", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"}, args...)...)
+		return exec.Command(podman, append([]string{
+			"run", "--rm", "--pull=never", "--network=host", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024",
+		}, args...)...)
 	}
 
 	database, _ := startPostgres(t)
@@ -59,25 +65,31 @@ func wantImageToRunAJob(t *testing.T, unpacked string) {
 	n := newNATS(t, "")
 	n.start()
 	listen := freeAddress(t)
-	startDaemon(t, run("--name=orchestrator", "--volume=orchestrator:/data", "--volume="+sockets+":/socket", "--env=GPUSWEEP_AUTH=true", "--env=GPUSWEEP_LISTEN="+listen,
-		"--env=GPUSWEEP_DATABASE_URL=postgres://postgres@/postgres?host=/socket", "--env=GPUSWEEP_NATS_URL="+n.address, "gpusweep")).await(t, "serving url=")
+	startDaemon(t, run("--name=orchestrator", "--volume=orchestrator:/data", "--volume="+sockets+":/socket",
+		"--env=GPUSWEEP_AUTH=true", "--env=GPUSWEEP_LISTEN="+listen,
+		"--env=GPUSWEEP_DATABASE_URL=postgres://postgres@/postgres?host=/socket", "--env=GPUSWEEP_NATS_URL="+n.address,
+		"gpusweep")).await(t, "serving url=")
 	execute(t, exec.Command(podman, "exec", "orchestrator", "orchestrator", "ready", "--server", listen)).wants(0)
 	for range 2 { // as at each docker compose up
 		execute(t, run("--volume=orchestrator:/data:ro", "--volume=token:/shared", "gpusweep",
-			"tokens", "create", "prometheus", "--role", "viewer", "--out", "/shared/prometheus.token", "--server", listen, "--token-file", "/data/operator.token")).wants(0)
+			"tokens", "create", "prometheus", "--role", "viewer", "--out", "/shared/prometheus.token",
+			"--server", listen, "--token-file", "/data/operator.token")).wants(0)
 	}
-	startDaemon(t, run("--init", "--volume=simulated:/data", "--entrypoint=simfleet", "gpusweep", "agent", "/data", "--", "--nats-url", n.address, "--label", "cluster:b300-nv"))
+	startDaemon(t, run("--init", "--volume=simulated:/data", "--entrypoint=simfleet", "gpusweep", "agent", "/data",
+		"--", "--nats-url", n.address, "--label", "cluster:b300-nv"))
 
 	c := &cluster{t: t, url: "http://" + listen}
 	c.token = strings.TrimSpace(execute(t, exec.Command(podman, "exec", "orchestrator", "orchestrator",
-		"tokens", "create", "ci", "--role", "submitter", "--server", listen, "--token-file", "/data/operator.token")).wants(0).stdout)
+		"tokens", "create", "ci", "--role", "submitter",
+		"--server", listen, "--token-file", "/data/operator.token")).wants(0).stdout)
 	c.run(append(c.sweep(1, plain), "--watch")...).wants(0, "SIMULATED")
 }
 
 func TestComposeFile(t *testing.T) {
 	t.Parallel()
 	compose := testrig.Tool(t, "docker-compose", "micromamba create -p DIR -c conda-forge docker-compose")
-	config := execute(t, exec.Command(compose, "-f", filepath.Join(testrig.Root(), "docker-compose.yml"), "--profile", "simulated", "config", "--format", "json")).wants(0).stdout
+	config := execute(t, exec.Command(compose, "-f", filepath.Join(testrig.Root(), "docker-compose.yml"),
+		"--profile", "simulated", "config", "--format", "json")).wants(0).stdout
 	services := gjson.Get(config, "services").Map()
 	for _, name := range []string{"postgres", "nats", "orchestrator", "prometheus", "grafana"} {
 		if s := services[name]; !s.Get("healthcheck.test").Exists() || !s.Get("volumes").Exists() {
@@ -103,7 +115,8 @@ func TestComposeFile(t *testing.T) {
 		}
 	}
 	promtool := testrig.Tool(t, "promtool", "apt-get install prometheus")
-	execute(t, exec.Command(promtool, "check", "config", "--syntax-only", filepath.Join(testrig.Root(), "deploy", "prometheus.yaml"))).wants(0)
+	execute(t, exec.Command(promtool, "check", "config", "--syntax-only",
+		filepath.Join(testrig.Root(), "deploy", "prometheus.yaml"))).wants(0)
 }
 
 func TestOrchestratorsUnitGetsItsPrivateFiles(t *testing.T) {
@@ -118,7 +131,8 @@ func TestOrchestratorsUnitGetsItsPrivateFiles(t *testing.T) {
 	testrig.Check(t, os.WriteFile(path, []byte(unit), 0o644))
 	analyze := testrig.Tool(t, "systemd-analyze", "apt-get install systemd")
 	// It only warns of a line that it cannot read.
-	if o := execute(t, exec.Command(analyze, "verify", path)).wants(0); strings.Contains(o.stderr, filepath.Base(path)) {
+	o := execute(t, exec.Command(analyze, "verify", path)).wants(0)
+	if strings.Contains(o.stderr, filepath.Base(path)) {
 		t.Error(o.stderr)
 	}
 }

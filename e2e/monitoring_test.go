@@ -41,8 +41,11 @@ func startPrometheus(t *testing.T, c *cluster) *cluster {
 		return nil
 	}
 	p, dir := &cluster{t: t, url: "http://" + freeAddress(t)}, t.TempDir()
-	config := writeFile(t, filepath.Join(dir, "config.yaml"), fmt.Sprintf("scrape_configs: [{job_name: demo, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]", address(c.url)))
-	startDaemon(t, exec.Command("prometheus", "--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", address(p.url)))
+	config := writeFile(t, filepath.Join(dir, "config.yaml"),
+		fmt.Sprintf("scrape_configs: [{job_name: demo, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]",
+			address(c.url)))
+	startDaemon(t, exec.Command("prometheus", "--config.file", config, "--storage.tsdb.path", dir,
+		"--web.listen-address", address(p.url)))
 	return p
 }
 
@@ -55,13 +58,17 @@ func wantGrafanaToShowSomething(t *testing.T, prometheus *cluster) {
 	if len(queries) == 0 {
 		t.Fatal("the dashboard has no query")
 	}
-	queries = append(queries, gjson.Result{Str: regexp.MustCompile(`label_values\((\w+), (\w+)\)`).ReplaceAllString(gjson.GetBytes(dashboard, "templating.list.1.query").Str, `$1{$2!=""}`)})
+	labelValues := regexp.MustCompile(`label_values\((\w+), (\w+)\)`)
+	variable := gjson.GetBytes(dashboard, "templating.list.1.query").Str
+	queries = append(queries, gjson.Result{Str: labelValues.ReplaceAllString(variable, `$1{$2!=""}`)})
 	for _, q := range queries {
 		form := url.Values{
 			"query": {strings.NewReplacer("$pool", ".+", "$__range", "24h").Replace(q.Str)},
-			"start": {fmt.Sprint(time.Now().Add(-10 * time.Minute).Unix())}, "end": {fmt.Sprint(time.Now().Unix())}, "step": {"2"},
+			"start": {fmt.Sprint(time.Now().Add(-10 * time.Minute).Unix())}, "end": {fmt.Sprint(time.Now().Unix())},
+			"step": {"2"},
 		}
-		if _, reply := prometheus.http(http.MethodGet, "/api/v1/query_range?"+form.Encode(), ""); gjson.Get(reply, "data.result.#").Int() == 0 {
+		_, reply := prometheus.http(http.MethodGet, "/api/v1/query_range?"+form.Encode(), "")
+		if gjson.Get(reply, "data.result.#").Int() == 0 {
 			t.Errorf("%s gives %s", q.Str, reply)
 		}
 	}

@@ -39,7 +39,8 @@ type natsServer struct {
 
 func newNATS(t testing.TB, settings string) *natsServer {
 	n := &natsServer{t: t, address: freeAddress(t), data: filepath.Join(t.TempDir(), "data")}
-	n.config = writeFile(t, n.data+".conf", fmt.Sprintf("listen: %q\njetstream {store_dir: %q}\n%s", n.address, n.data, settings))
+	n.config = writeFile(t, n.data+".conf",
+		fmt.Sprintf("listen: %q\njetstream {store_dir: %q}\n%s", n.address, n.data, settings))
 	return n
 }
 
@@ -55,7 +56,8 @@ var portsTaken atomic.Int32
 // freeAddress picks below the ports that runners and outgoing connections take, so that it stays free.
 func freeAddress(t testing.TB) string {
 	for range 1000 {
-		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10000+(os.Getpid()*50+int(portsTaken.Add(1)))%5000)); err == nil {
+		l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10000+(os.Getpid()*50+int(portsTaken.Add(1)))%5000))
+		if err == nil {
 			defer l.Close()
 			return l.Addr().String()
 		}

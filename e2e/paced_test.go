@@ -98,9 +98,11 @@ func (s *pacedServer) complete(w http.ResponseWriter, r *http.Request) {
 	for sent := 0; sent < output && r.Context().Err() == nil; sent++ {
 		time.Sleep(time.Until(due))
 		due = due.Add(s.nextToken)
-		_, _ = io.WriteString(w, `data: {"id":"cmpl-8f3b1c2d4e5f60718293a4b5c6d7e8f9","object":"text_completion","created":1790000000,`+
-			`"model":"m","choices":[{"index":0,"text":" word","logprobs":null,"finish_reason":null}],"usage":null}`+"\n\n")
+		_, _ = io.WriteString(w, `data: {"id":"cmpl-8f3b1c2d4e5f60718293a4b5c6d7e8f9",`+
+			`"object":"text_completion","created":1790000000,"model":"m",`+
+			`"choices":[{"index":0,"text":" word","logprobs":null,"finish_reason":null}],"usage":null}`+"\n\n")
 		_ = http.NewResponseController(w).Flush()
 	}
-	fmt.Fprintf(w, `data: {"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d}}`+"\n\ndata: [DONE]\n\n", prompt, output)
+	fmt.Fprintf(w, `data: {"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d}}`+"\n\ndata: [DONE]\n\n",
+		prompt, output)
 }

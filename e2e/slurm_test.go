@@ -40,8 +40,9 @@ func startSlurmOn(t *testing.T, hosts string, slurmds ...*exec.Cmd) slurmCluster
 		testrig.Tool(t, tool, "apt-get install slurmctld slurmd slurm-client munge iproute2")
 	}
 	// Slurm resolves names only if some address is not 127.0.0.1.
-	execute(t, exec.Command("sh", "-ec", "ip link set lo up; ip addr add 127.0.0.2/8 dev lo; hostname localhost")).wants(0)
-	dir, err := os.MkdirTemp("", "slurm") //nolint:usetesting // another user must reach it, and a socket's path is short
+	shell(t, "ip link set lo up; ip addr add 127.0.0.2/8 dev lo; hostname localhost")
+	//nolint:usetesting // another user must reach it, and a socket's path is short
+	dir, err := os.MkdirTemp("", "slurm")
 	testrig.Check(t, errors.Join(err, os.Chmod(dir, 0o755)))
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	t.Setenv("SLURM_CONF", writeFile(t, filepath.Join(dir, "slurm.conf"), strings.ReplaceAll(`
@@ -63,7 +64,8 @@ PartitionName=shared Nodes=ALL Default=YES PriorityTier=1
 PartitionName=urgent Nodes=ALL PriorityTier=2
 `, "DIR", dir)))
 	execute(t, exec.Command("mungekey", "-c", "-k", dir+"/key")).wants(0)
-	startDaemon(t, exec.Command("munged", "-F", "-f", "--key-file="+dir+"/key", "--socket="+dir+"/munge.sock", "--pid-file="+dir+"/munge.pid", "--seed-file="+dir+"/seed"))
+	startDaemon(t, exec.Command("munged", "-F", "-f", "--key-file="+dir+"/key", "--socket="+dir+"/munge.sock",
+		"--pid-file="+dir+"/munge.pid", "--seed-file="+dir+"/seed"))
 	testrig.Eventually(t, "munge", func() bool { _, err := os.Stat(dir + "/munge.sock"); return err == nil })
 	startDaemon(t, exec.Command("slurmctld", "-D"))
 	for _, slurmd := range slurmds {
@@ -71,7 +73,8 @@ PartitionName=urgent Nodes=ALL PriorityTier=2
 	}
 	s := slurmCluster{t, dir}
 	testrig.Eventually(t, "Slurm's hosts", func() bool {
-		return execute(t, exec.Command("sinfo", "-h", "-p", "shared", "-o", "%T %D")).stdout == fmt.Sprintf("idle %d\n", len(slurmds))
+		states := execute(t, exec.Command("sinfo", "-h", "-p", "shared", "-o", "%T %D")).stdout
+		return states == fmt.Sprintf("idle %d\n", len(slurmds))
 	})
 	t.Cleanup(func() {
 		s.run("scancel", "--partition=shared")
@@ -88,12 +91,15 @@ func (s slurmCluster) run(name string, args ...string) string {
 
 func (s slurmCluster) awaitQueue(format, want string, args ...string) {
 	s.t.Helper()
-	testrig.Eventually(s.t, fmt.Sprintf("squeue %s to print %q", format, want), func() bool { return s.run("squeue", append(args, "-h", "-o", format)...) == want })
+	testrig.Eventually(s.t, fmt.Sprintf("squeue %s to print %q", format, want), func() bool {
+		return s.run("squeue", append(args, "-h", "-o", format)...) == want
+	})
 }
 
 // compete submits another team's job, and returns its id.
 func (s slurmCluster) compete(args ...string) string {
-	return s.run("sbatch", append(args, "--parsable", "--output=/dev/null", "--job-name=theirs", "--wrap=exec sleep 3600")...)
+	return s.run("sbatch", append(args, "--parsable", "--output=/dev/null", "--job-name=theirs",
+		"--wrap=exec sleep 3600")...)
 }
 
 func TestPilotsOnASharedSlurmCluster(t *testing.T) {
@@ -107,10 +113,12 @@ func TestPilotsOnASharedSlurmCluster(t *testing.T) {
 	execute(t, command("simfleet", "install", filepath.Join(home, "bin"))).wants(0)
 	testrig.Check(t, os.Chown(home, nobody, nobody))
 	site := writeFile(t, filepath.Join(home, "site.yaml"), fmt.Sprintf(
-		"nats-url: %s\nlabel: [%s, simulated]\nwork-dir: %s\ndram-gb: 3000\nidle-exit: 3s\nslurm: {partition: shared, time: 1h, interval: 300ms, max-pilots: 1}\n", c.natsURL, pool, home))
+		"nats-url: %s\nlabel: [%s, simulated]\nwork-dir: %s\ndram-gb: 3000\nidle-exit: 3s\n"+
+			"slurm: {partition: shared, time: 1h, interval: 300ms, max-pilots: 1}\n", c.natsURL, pool, home))
 	cmd := command("agent", "slurm", "--site", site, "--server", c.url)
 	cmd.Dir, cmd.SysProcAttr = home, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
-	cmd.Env = append(cmd.Env, "PATH="+home+"/bin:/usr/bin", "SIMFLEET_HOME="+home, "GPUSWEEP_TOKEN="+c.as("login", "--role", "launcher", "--scope", pool).token)
+	cmd.Env = append(cmd.Env, "PATH="+home+"/bin:/usr/bin", "SIMFLEET_HOME="+home,
+		"GPUSWEEP_TOKEN="+c.as("login", "--role", "launcher", "--scope", pool).token)
 	launcher := startDaemon(t, cmd)
 	t.Cleanup(func() {
 		logs, _ := filepath.Glob(filepath.Join(home, "pilots", "*.log"))
@@ -179,11 +187,15 @@ echo '[ 9.0] NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.' > `+ho
 	launcher.await(t, "--nodelist=n1")
 	s.awaitQueue("%i", "")
 	c.run("nodes", "release", "n1", "--reason", "reseated").wants(0)
-	testrig.Eventually(t, "a probe of n1", func() bool { return get[api.NodeDetail](c, "/nodes/n1").Attempts[0].Purpose == job.Probe })
+	testrig.Eventually(t, "a probe of n1", func() bool {
+		return get[api.NodeDetail](c, "/nodes/n1").Attempts[0].Purpose == job.Probe
+	})
 
 	c.run("nodes", "cordon", "n1", "--reason", "enough").wants(0)
 	s.awaitQueue("%i", "")
-	testrig.Eventually(t, "the pilots' credentials to be revoked", func() bool { return !strings.Contains(c.run("tokens").wants(0).stdout, "pilot") })
+	testrig.Eventually(t, "the pilots' credentials to be revoked", func() bool {
+		return !strings.Contains(c.run("tokens").wants(0).stdout, "pilot")
+	})
 	if left := processesOf(t, home, launcher); len(left) > 1 { // the launcher may be asking Slurm something
 		t.Errorf("processes %v are left", left)
 	}

@@ -16,8 +16,10 @@ import (
 func TestSweepGoesInAndResultsComeOut(t *testing.T) {
 	c := newCluster(t)
 	submit := []string{
-		"submit", "test-config", "--config-files", "configs/sweeps/kimik2.6-b300.yaml", "configs/sweeps/kimik3-mi355x.yaml",
-		"--config-keys", "kimik3*", "--conc", "4", "--duration", "1", "--warmup-requests-per-lane", "1", "--idempotency-key", "once",
+		"submit", "test-config",
+		"--config-files", "configs/sweeps/kimik2.6-b300.yaml", "configs/sweeps/kimik3-mi355x.yaml",
+		"--config-keys", "kimik3*", "--conc", "4", "--duration", "1", "--warmup-requests-per-lane", "1",
+		"--idempotency-key", "once",
 	}
 	c.run(submit...).wants(1, "kimik3-mi355x-dspark.yaml:", "needs patches/kimik3-mi355x.patch")
 	library := t.TempDir()
@@ -37,10 +39,13 @@ func TestSweepGoesInAndResultsComeOut(t *testing.T) {
 	}
 	for _, r := range got {
 		a := testrig.Unmarshal[measure.Aggregate](t, r.Metrics)
-		if !r.Simulated || !r.Shortened || r.Node != h.name || a.Conc != 4 || a.TP != 8 || r.Summary.Requests != a.Successful {
+		if !r.Simulated || !r.Shortened || r.Node != h.name || a.Conc != 4 || a.TP != 8 ||
+			r.Summary.Requests != a.Successful {
 			t.Errorf("%s is mislabelled: %+v", r.Job, r)
 		}
-		if s := r.Summary; s.ThroughputPerGPU <= 0 || s.TTFT <= 0 || s.ITL <= 0 || s.Interactivity <= 0 || *s.CacheHitRate < 0.5 || a.PoolTokens == nil {
+		s := r.Summary
+		if s.ThroughputPerGPU <= 0 || s.TTFT <= 0 || s.ITL <= 0 || s.Interactivity <= 0 || *s.CacheHitRate < 0.5 ||
+			a.PoolTokens == nil {
 			t.Errorf("%s has figures %+v", r.Job, s)
 		}
 		if length := a.Run.AcceptanceLength; length < 2.4 || length > 2.6 {
@@ -50,12 +55,15 @@ func TestSweepGoesInAndResultsComeOut(t *testing.T) {
 
 	testrig.Check(t, logs.Err()) // it ends with the job
 	testrig.WantText(t, logs.log(), "attempt 1 on g09.example.com", "Application startup complete", "Shutting down")
-	c.run("logs", "j2", "--file", "runner.log").wants(0, "no need to apply patches/", "lmcache==0.5.4rc4", "--l1-size-gb 1675", "HIP_VISIBLE_DEVICES=0,1,2,3,4,5,6,7")
+	c.run("logs", "j2", "--file", "runner.log").wants(0, "no need to apply patches/", "lmcache==0.5.4rc4",
+		"--l1-size-gb 1675", "HIP_VISIBLE_DEVICES=0,1,2,3,4,5,6,7")
 	c.run("logs", "j2", "--file", "nope").wants(1, "lmcache.log", "result.json")
 	c.run("sweeps").wants(0, "s1", "3 succeeded")
 	c.run("nodes").wants(0, "g09.example.com", "healthy")
 	for path, want := range map[string]string{
-		"/healthz": "ok", "/readyz": "ok", "/api/v1/openapi.json": `"/sweeps/{id}/cancel"`, "/api/v1/jobs?limit=2": `"next":"2"`,
+		"/healthz": "ok", "/readyz": "ok", "/api/v1/openapi.json": `"/sweeps/{id}/cancel"`,
+		"/api/v1/jobs?limit=2": `"next":"2"`,
+
 		"/metrics": `gpusweep_attempts_total{class="passed",node="g09.example.com",pool="cluster:mi355x-amds"} 3`,
 	} {
 		_, body := c.http(http.MethodGet, path, "")
@@ -74,9 +82,12 @@ func TestSweepGoesInAndResultsComeOut(t *testing.T) {
 func TestDataParallelAttentionRunsBehindTheRouter(t *testing.T) {
 	c := newCluster(t)
 	c.addHost("a", "b300")
-	c.run(append(c.sweep(1, "{tp: 8, ep: 8, dp-attn: true, spec-decoding: mtp, kv-offloading: none, conc-list: [2]}"), "--watch")...).wants(0)
-	c.run("logs", "j1", "--file", "runner.log").wants(0, "--tensor-parallel-size 1 --data-parallel-size 8", "the vllm-router is ready")
-	if a := testrig.Unmarshal[measure.Aggregate](t, decode[[]job.Result](c.run("results", "--json"))[0].Metrics); !a.Run.Calibrated || !a.Server.Present {
+	c.run(append(c.sweep(1, "{tp: 8, ep: 8, dp-attn: true, spec-decoding: mtp, kv-offloading: none, conc-list: [2]}"),
+		"--watch")...).wants(0)
+	c.run("logs", "j1", "--file", "runner.log").
+		wants(0, "--tensor-parallel-size 1 --data-parallel-size 8", "the vllm-router is ready")
+	a := testrig.Unmarshal[measure.Aggregate](t, decode[[]job.Result](c.run("results", "--json"))[0].Metrics)
+	if !a.Run.Calibrated || !a.Server.Present {
 		t.Errorf("the engine was not reached past the router: %+v", a.Run)
 	}
 }
@@ -91,12 +102,15 @@ func TestBadInputIsRefusedAndQueuesNothing(t *testing.T) {
 	} {
 		c.run(c.sweep(1, plain, entry)...).wants(1, "master.yaml:", want)
 	}
-	c.run(append(c.sweep(1, plain), "--config-keys", "tset")...).wants(1, `no config key matches "tset"; did you mean "test"?`)
-	c.run(append(c.withRecipe(c.sweep(1, bare), "engine: vllm"), "--evals-only")...).wants(1, "own.yaml:", "eval-ignored")
+	c.run(append(c.sweep(1, plain), "--config-keys", "tset")...).
+		wants(1, `no config key matches "tset"; did you mean "test"?`)
+	c.run(append(c.withRecipe(c.sweep(1, bare), "engine: vllm"), "--evals-only")...).
+		wants(1, "own.yaml:", "eval-ignored")
 	c.run(append(c.sweep(1, plain), "--min-conc", "99")...).wants(1, "no points to run")
 
 	master, _ := json.Marshal("a: {imag: x}")
-	request := `{"masters":[{"name":"m.yaml","content":` + string(master) + `}],"runners":{"name":"r.yaml","content":"labels: {}"}}`
+	request := `{"masters":[{"name":"m.yaml","content":` + string(master) + `}],` +
+		`"runners":{"name":"r.yaml","content":"labels: {}"}}`
 	for _, tc := range []struct {
 		body    string
 		headers []string
@@ -110,7 +124,8 @@ func TestBadInputIsRefusedAndQueuesNothing(t *testing.T) {
 		{request, []string{"Sec-Fetch-Site", "cross-site"}, http.StatusForbidden, "cross-origin"},
 		{request, []string{"Host", "rebound.example.com"}, http.StatusForbidden, "only to localhost"},
 	} {
-		if status, body := c.http(http.MethodPost, "/api/v1/sweeps", tc.body, tc.headers...); status != tc.status || !strings.Contains(body, tc.want) {
+		status, body := c.http(http.MethodPost, "/api/v1/sweeps", tc.body, tc.headers...)
+		if status != tc.status || !strings.Contains(body, tc.want) {
 			t.Errorf("%.40s: got %d %.300s, want %d with %q", tc.body, status, body, tc.status, tc.want)
 		}
 	}
@@ -156,19 +171,24 @@ func TestOfflineCommands(t *testing.T) {
 	t.Parallel()
 	run := func(args ...string) outcome { return execute(t, command("orchestrator", args...)) }
 	const b300 = "configs/sweeps/kimik2.6-b300.yaml"
-	if rows := decode[[]json.RawMessage](run("expand", "full-sweep", "--config-files", b300, "--conc", "32", "64", "--no-evals")); len(rows) != 5 {
+	rows := decode[[]json.RawMessage](run("expand", "full-sweep", "--config-files", b300, "--conc", "32", "64",
+		"--no-evals"))
+	if len(rows) != 5 {
 		t.Errorf("%d rows, want 5", len(rows))
 	}
 	run("lint", "--config-files", b300).wants(0, "12 points with recipe kimik2.6-b300-eagle3")
-	run("plan", "--config-files", b300, "--conc", "128").wants(0, "--decode-context-parallel-size 4", `"cpu_bytes_to_use":1199000000000`)
-	log := writeFile(t, filepath.Join(t.TempDir(), "log"), "ok\nNVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.\n")
+	run("plan", "--config-files", b300, "--conc", "128").
+		wants(0, "--decode-context-parallel-size 4", `"cpu_bytes_to_use":1199000000000`)
+	log := writeFile(t, filepath.Join(t.TempDir(), "log"),
+		"ok\nNVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.\n")
 	if f := decode[job.Finding](run("classify", log, "--json")); f.Class != "gpu-off-bus" || f.Line != 2 {
 		t.Errorf("got %+v", f)
 	}
 	run("serve", "--listen", "0.0.0.0:0", "--data-dir", t.TempDir()).wants(1, "refusing to listen")
 	for _, usage := range [][]string{
 		{"bogus"}, {"sweeps", "--bogus"}, {"submit"}, {"cancel", "12"}, {"nodes", "cordon", "a"},
-		{"expand", "test-config", "--config-files", b300}, {"expand", "--config-files", b300, "--no-evals", "--evals-only"},
+		{"expand", "test-config", "--config-files", b300},
+		{"expand", "--config-files", b300, "--no-evals", "--evals-only"},
 	} {
 		run(usage...).wants(2, "--help")
 	}
