@@ -24,7 +24,8 @@ func wrapPodman(t *testing.T, dir string) string {
 	testrig.Check(t, err)
 	t.Cleanup(func() { testrig.Check(t, os.RemoveAll(state)) })
 	return writeFile(t, filepath.Join(dir, "podman"), fmt.Sprintf(
-		"#!/bin/sh\nPATH=%q exec %s --root %[3]s/root --runroot %[3]s/run --tmpdir %[3]s/tmp --storage-driver vfs --runtime runc \"$@\"\n", os.Getenv("PATH"), podman, state))
+		"#!/bin/sh\nPATH=%q exec %s --root %[3]s/root --runroot %[3]s/run --tmpdir %[3]s/tmp --storage-driver vfs "+
+			"--runtime runc \"$@\"\n", os.Getenv("PATH"), podman, state))
 }
 
 // usePodman has the host run its jobs in real Podman, and returns a function that counts its containers.
@@ -40,7 +41,9 @@ func (h *host) usePodman(t *testing.T) (containers func() int) {
 	load.Stdin = &image
 	execute(t, load).wants(0)
 	h.flags = append(h.flags, "--sandbox", "podman")
-	args := []string{"--pull=never", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024", "--env=PATH=" + filepath.Dir(engine)}
+	args := []string{
+		"--pull=never", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024", "--env=PATH=" + filepath.Dir(engine),
+	}
 	for _, dir := range []string{filepath.Dir(engine), filepath.Dir(command("simfleet").Path), "/lib", "/lib64"} {
 		if _, err := os.Stat(dir); err == nil {
 			args = append(args, "--volume="+dir+":"+dir+":ro")
@@ -68,7 +71,8 @@ func TestJobsRunInPodman(t *testing.T) {
 	if n := containers(); n != 1 {
 		t.Errorf("%d containers while one job runs", n)
 	}
-	shell := command("agent", "shell", "--work-dir", h.home, string(get[job.Job](c, "/jobs/j2").Attempts[0].ID), "--", "/gpusweep/agent", "--version")
+	shell := command("agent", "shell", "--work-dir", h.home, string(get[job.Job](c, "/jobs/j2").Attempts[0].ID), "--",
+		"/gpusweep/agent", "--version")
 	shell.Env = append(shell.Env, h.env...)
 	execute(t, shell).wants(0, "agent version") // that path is only in the container
 	c.run("cancel", "j2").wants(0)

@@ -24,7 +24,8 @@ func replayOffloadingTo(backend string, conc int) string {
   {tp: 8, spec-decoding: mtp, kv-offloading: dram, kv-offload-backend: {name: %s}, conc-list: [%d]}]}]`, backend, conc)
 }
 
-const shortFixedLengths = "fixed-seq-len: [{isl: 256, osl: 16, search-space: [{tp: 4, spec-decoding: mtp, conc-list: [2]}]}]"
+const shortFixedLengths = "fixed-seq-len: [{isl: 256, osl: 16, search-space: [{tp: 4, spec-decoding: mtp, " +
+	"conc-list: [2]}]}]"
 
 func TestTensorRTLLMAndATOMRunTheirBuiltInRecipes(t *testing.T) {
 	for _, tc := range []struct {

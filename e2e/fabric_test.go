@@ -34,7 +34,8 @@ func startFabric(t *testing.T, gpu string, size int, flags ...string) *fabric {
 	shell(t, `ip link set lo up
 		for bridge in control fabric; do ip link add $bridge type bridge; ip link set $bridge up; done
 		ip addr add 10.77.0.1/24 dev control`)
-	f := &fabric{cluster: startCluster(t, append(flags, "--auth", "--nats-listen", "10.77.0.1:4222")...), hosts: map[string]*host{}}
+	f := &fabric{cluster: startCluster(t, append(flags, "--auth", "--nats-listen", "10.77.0.1:4222")...),
+		hosts: map[string]*host{}}
 	for i := range size {
 		f.addHost(fmt.Sprint("n", i), gpu, 10+i)
 	}
@@ -54,7 +55,8 @@ func shell(t testing.TB, script string) {
 // addHost prepares a host, with the real etcd, and does not start it.
 func (f *fabric) addHost(name, gpu string, number int) {
 	t := f.t
-	holder := startDaemon(t, exec.Command("unshare", "--net", "--uts", "sh", "-c", "hostname "+name+"; echo made; exec sleep 3600"))
+	holder := startDaemon(t, exec.Command("unshare", "--net", "--uts", "sh", "-c",
+		"hostname "+name+"; echo made; exec sleep 3600"))
 	holder.await(t, "made")
 	enter := []string{testrig.Tool(t, "nsenter", ""), "--net", "--uts", "--target", strconv.Itoa(holder.PID())}
 	shell(t, strings.NewReplacer("NAME", name, "PID", strconv.Itoa(holder.PID()), "NUMBER", strconv.Itoa(number),
@@ -140,7 +142,8 @@ func (c *cluster) gangSweep(fields, entry string) []string {
 // gangMaster writes a master file with one multi-node config, and returns its path.
 func (c *cluster) gangMaster(fields, lengths, entry string) string {
 	return writeFile(c.t, filepath.Join(c.t.TempDir(), "master.yaml"), `gang:
-  {image: vllm, model: org/Model, model-prefix: dsr1, precision: fp8, multinode: true, disagg: true, kv-p2p-transfer: nixl, `+fields+`,
+  {image: vllm, model: org/Model, model-prefix: dsr1, precision: fp8, multinode: true,
+   disagg: true, kv-p2p-transfer: nixl, `+fields+`,
    scenarios: {fixed-seq-len: [{`+lengths+`, search-space: [`+entry+`]}]}}
 `)
 }
@@ -148,7 +151,8 @@ func (c *cluster) gangMaster(fields, lengths, entry string) string {
 const (
 	nativeGang = `framework: dynamo-vllm, runner: "cluster:b300-nv"`
 	// onePlusOne has a host for prefill and one for decode.
-	onePlusOne = "prefill: {num-worker: 1, tp: 8, ep: 1, dp-attn: false}, decode: {num-worker: 1, tp: 8, ep: 1, dp-attn: false}"
+	onePlusOne = "prefill: {num-worker: 1, tp: 8, ep: 1, dp-attn: false}, decode: {num-worker: 1, tp: 8, ep: 1, " +
+		"dp-attn: false}"
 )
 
 // awaitGang returns a gang once it meets a condition.

@@ -13,14 +13,16 @@ import (
 	"gpusweep/internal/testrig"
 )
 
-// Three orchestrators on three NATS servers, with the usual lease. It returns how long work stopped for after each fault.
+// Three orchestrators on three NATS servers, with the usual lease. It returns how long work stopped for
+// after each fault.
 func failOver(t testing.TB) map[string]time.Duration {
 	database, _ := startPostgres(t)
 	routes := []string{freeAddress(t), freeAddress(t), freeAddress(t)}
 	var servers []*natsServer
 	var urls []string
 	for i, route := range routes {
-		n := newNATS(t, fmt.Sprintf("server_name: s%d\ncluster {name: c, listen: %q, routes: [\"nats://%s\"]}", i, route, strings.Join(routes, `", "nats://`)))
+		n := newNATS(t, fmt.Sprintf("server_name: s%d\ncluster {name: c, listen: %q, routes: [\"nats://%s\"]}", i,
+			route, strings.Join(routes, `", "nats://`)))
 		n.start()
 		servers = append(servers, n)
 		urls = append(urls, "nats://"+n.address)
@@ -42,7 +44,8 @@ func failOver(t testing.TB) map[string]time.Duration {
 		at := time.Now()
 		for _, name := range []string{"a", "b"} {
 			testrig.Eventually(t, name+" to work after "+what, func() bool {
-				attempts := slices.DeleteFunc(get[api.NodeDetail](c, "/nodes/"+name).Attempts, func(a job.Attempt) bool { return a.State != job.AttemptSucceeded || a.CreatedAt.Before(at) })
+				attempts := slices.DeleteFunc(get[api.NodeDetail](c, "/nodes/"+name).Attempts,
+					func(a job.Attempt) bool { return a.State != job.AttemptSucceeded || a.CreatedAt.Before(at) })
 				if len(attempts) > 0 {
 					gaps[what] = max(gaps[what], attempts[len(attempts)-1].Stages[0].At.Sub(at))
 				}
@@ -51,7 +54,9 @@ func failOver(t testing.TB) map[string]time.Duration {
 		}
 	}
 	second := start()
-	survive(second, "freeze-orchestrator", func() { testrig.Check(t, syscall.Kill(first.server.PID(), syscall.SIGSTOP)) })
+	survive(second, "freeze-orchestrator", func() {
+		testrig.Check(t, syscall.Kill(first.server.PID(), syscall.SIGSTOP))
+	})
 	third := start()
 	survive(third, "kill-orchestrator", second.server.kill)
 	survive(first, "thaw-orchestrator", func() { testrig.Check(t, syscall.Kill(first.server.PID(), syscall.SIGCONT)) })

@@ -29,7 +29,8 @@ func TestFailingServerFailsTheAttemptAndTheJobMovesOn(t *testing.T) {
 			c := newCluster(t)
 			bad := c.addHost("a-bad", "b300", "SIMFLEET_FAULT="+tc.fault)
 			c.addHost("b-good", "b300")
-			c.run(append(c.withRecipe(c.sweep(3, unspeculated), "engine: vllm\ntimeouts: "+tc.timeouts), "--watch")...).wants(0, "failed on a-bad: "+tc.class, "succeeded on b-good")
+			c.run(append(c.withRecipe(c.sweep(3, unspeculated), "engine: vllm\ntimeouts: "+tc.timeouts),
+				"--watch")...).wants(0, "failed on a-bad: "+tc.class, "succeeded on b-good")
 			f := get[job.Job](c, "/jobs/j1").Attempts[0].Failure
 			if f.Stage != tc.stage || f.Log != "server.log" {
 				t.Errorf("failed in %s with an excerpt of %s", f.Stage, f.Log)
@@ -56,7 +57,9 @@ func TestNoProcessOutlivesItsAttempt(t *testing.T) {
 			c := newCluster(t)
 			h := c.addHost("a", "b300")
 			pids := filepath.Join(t.TempDir(), "pids")
-			server := writeFile(t, pids+".sh", "#!/bin/sh\n(/usr/bin/env -i /bin/sleep 600 & echo $! $PPID > "+pids+")\nexec vllm serve org/Kimi-K2.6 -tp 8 --port $1\n")
+			server := writeFile(t, pids+".sh",
+				"#!/bin/sh\n(/usr/bin/env -i /bin/sleep 600 & echo $! $PPID > "+pids+")\nexec vllm serve "+
+					"org/Kimi-K2.6 -tp 8 --port $1\n")
 			c.run(c.withRecipe(c.sweep(3600, unspeculated), "command: ["+server+", '${PORT}']")...).wants(0)
 			c.awaitJob("j1", "measure", inWorkload)
 			text, err := os.ReadFile(pids)
@@ -76,7 +79,8 @@ func TestNoProcessOutlivesItsAttempt(t *testing.T) {
 			if _, alive := process.Lookup(stray); alive {
 				t.Error("the stray process is alive")
 			}
-			if f := j.Attempts[0].Failure; killRunner && (f.Stage != job.StageWorkload || f.Message != "the runner died") {
+			if f := j.Attempts[0].Failure; killRunner &&
+				(f.Stage != job.StageWorkload || f.Message != "the runner died") {
 				t.Errorf("failure is %+v", f)
 			}
 			h.wantNoProcesses()
@@ -102,7 +106,8 @@ func TestJobSurvivesKillingEverythingElse(t *testing.T) {
 			t.Errorf("%s is %s after %d attempts, want one that succeeded", j.ID, j.State, len(j.Attempts))
 		}
 	}
-	onDisk, err := os.ReadFile(filepath.Join(h.home, "attempts", string(get[job.Job](c, "/jobs/j1").Attempts[0].ID), "out", "requests.jsonl"))
+	onDisk, err := os.ReadFile(filepath.Join(h.home, "attempts", string(get[job.Job](c, "/jobs/j1").Attempts[0].ID),
+		"out", "requests.jsonl"))
 	testrig.Check(t, err)
 	if shipped := c.run("logs", "j1", "--file", "requests.jsonl").wants(0).stdout; shipped != string(onDisk) {
 		t.Errorf("%d bytes were shipped of %d", len(shipped), len(onDisk))
@@ -115,7 +120,9 @@ func TestSilentNodeLosesItsJobButNotItsResult(t *testing.T) {
 	c.run(c.sweep(2, plain)...).wants(0)
 	c.awaitJob("j1", "measure", inWorkload)
 	testrig.Check(t, syscall.Kill(a.PID(), syscall.SIGSTOP))
-	c.awaitJob("j1", "be lost", func(j job.Job) bool { return j.Attempts[0].State == job.AttemptLost && j.State == job.Queued })
+	c.awaitJob("j1", "be lost", func(j job.Job) bool {
+		return j.Attempts[0].State == job.AttemptLost && j.State == job.Queued
+	})
 	c.addHost("b", "b300")
 	c.run("sweeps", "s1", "--watch").wants(0, "succeeded on b")
 
@@ -135,7 +142,8 @@ func TestNodeThatFailsPreflightCostsTheJobNothing(t *testing.T) {
 	c.run("jobs", "j1").wants(0, "a: gpu-memory: GPU 0 has 200000")
 
 	twin := c.newHost("a", "b300")
-	execute(t, twin.command(append([]string{"run", "--nats-url", c.natsURL, "--name", "a"}, twin.flags...)...)).wants(1, "another agent is online as a")
+	execute(t, twin.command(append([]string{"run", "--nats-url", c.natsURL, "--name", "a"}, twin.flags...)...)).wants(1,
+		"another agent is online as a")
 
 	h.kill()
 	h.env = h.env[1:]

@@ -50,7 +50,8 @@ func (f *fabric) wantNothingLeft() {
 	}
 }
 
-// wantKilledFollowerNamed kills an engine on the third host of a gang under load, and checks that this host takes the blame.
+// wantKilledFollowerNamed kills an engine on the third host of a gang under load, and checks that this host
+// takes the blame.
 func (f *fabric) wantKilledFollowerNamed(id job.GangID, engine string) {
 	g := f.awaitGang(id, "measure", measuring)
 	follower := g.Members[2].Node
@@ -67,7 +68,8 @@ func TestGangOfANativeRecipe(t *testing.T) {
 		return
 	}
 	f := startFabric(t, "b300", 3).start()
-	const wideDecode = "prefill: {num-worker: 1, tp: 8, ep: 1, dp-attn: false}, decode: {num-worker: 1, tp: 16, ep: 1, dp-attn: false}"
+	const wideDecode = "prefill: {num-worker: 1, tp: 8, ep: 1, dp-attn: false}, decode: {num-worker: 1, tp: 16, " +
+		"ep: 1, dp-attn: false}"
 
 	t.Log("two loads share a launch, which outlasts the orchestrator and every agent")
 	f.run(f.gangSweep(nativeGang, "{conc-list: [1, 2], "+wideDecode+"}")...).wants(0)
@@ -114,7 +116,8 @@ func TestGangNamesAMemberThatItCannotReach(t *testing.T) {
 		return
 	}
 	f := startFabric(t, "b300", 3).start()
-	const threeHosts = "prefill: {num-worker: 1, tp: 8, ep: 1, dp-attn: false}, decode: {num-worker: 2, tp: 8, ep: 1, dp-attn: false}"
+	const threeHosts = "prefill: {num-worker: 1, tp: 8, ep: 1, dp-attn: false}, decode: {num-worker: 2, tp: 8, ep: " +
+		"1, dp-attn: false}"
 	shell(t, "ip link set n1-fabric nomaster") // its agent still reaches the orchestrator
 	f.run(f.gangSweep(nativeGang, "{conc-list: [1], "+threeHosts+"}")...).wants(0)
 	g := f.wantVerdict(1, job.CauseUnreachable, "n1")

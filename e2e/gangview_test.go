@@ -49,7 +49,8 @@ func TestAGangShowsWhoWaitsAndWhoIsAtFault(t *testing.T) {
 	status(1, job.MemberReady, job.ProcessStatus{Name: "decode-0", State: job.ProcessReady})
 	status(2, job.MemberLaunched, job.ProcessStatus{Name: "decode-1", State: job.ProcessStarting})
 	const line = "RuntimeError: <b>an illegal memory access</b>"
-	_, err := bus.Chunks.Call(ctx, members[2].conn, bus.Chunk{Attempt: members[2].attempt, File: "decode-1.log", Data: []byte(line)})
+	_, err := bus.Chunks.Call(ctx, members[2].conn,
+		bus.Chunk{Attempt: members[2].attempt, File: "decode-1.log", Data: []byte(line)})
 	testrig.Check(t, err)
 	c.run("gangs", "g1").wants(0, "released", "decode-1 on n2")
 	wantPage("waiting for decode-1 on n2", "?file=decode-1.log")

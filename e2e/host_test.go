@@ -31,10 +31,12 @@ func TestResultCarriesItsEvidence(t *testing.T) {
 	c.run(append(c.sweep(2, plain), "--watch")...).wants(0)
 
 	r := decode[[]job.Result](c.run("results", "--json"))[0]
-	if e := r.Environment; e.GPU != "AMD Instinct MI355X" || e.Driver == "" || e.Engine != "simulated" || e.Agent == "" {
+	if e := r.Environment; e.GPU != "AMD Instinct MI355X" || e.Driver == "" || e.Engine != "simulated" ||
+		e.Agent == "" {
 		t.Errorf("the environment is %+v", e)
 	}
-	testrig.WantText(t, strings.Join(r.Environment.Commands, "\n"), "vllm serve "+filepath.Join(h.home, "models", "Kimi-K2.6"))
+	testrig.WantText(t, strings.Join(r.Environment.Commands, "\n"),
+		"vllm serve "+filepath.Join(h.home, "models", "Kimi-K2.6"))
 	// The stand-in's eight GPUs each draw 810 W.
 	a := testrig.Unmarshal[measure.Aggregate](t, r.Metrics)
 	if !a.HasPower() {
@@ -54,14 +56,16 @@ func TestResultCarriesItsEvidence(t *testing.T) {
 	own := &cluster{t: t, url: regexp.MustCompile(`serving metrics url=(\S+)`).FindStringSubmatch(h.log())[1]}
 	testrig.Eventually(t, "the agent to count the attempt", func() bool {
 		_, text := own.http(http.MethodGet, "", "")
-		return strings.Contains(text, `gpusweep_agent_stage_seconds_count{stage="workload"} 1`) && strings.Contains(text, `{class="succeeded"} 1`)
+		return strings.Contains(text, `gpusweep_agent_stage_seconds_count{stage="workload"} 1`) &&
+			strings.Contains(text, `{class="succeeded"} 1`)
 	})
 }
 
 func TestHostWithoutDownloadsWaitsUntilItsInputsAreStaged(t *testing.T) {
 	c := newCluster(t)
 	h := c.newHost("a", "b300")
-	site := writeFile(t, filepath.Join(t.TempDir(), "site.yaml"), "sandbox: enroot\nno-downloads: true\nslurm: {partition: p}\n")
+	site := writeFile(t, filepath.Join(t.TempDir(), "site.yaml"),
+		"sandbox: enroot\nno-downloads: true\nslurm: {partition: p}\n")
 	h.flags = append(h.flags, "--site", site)
 	h.start()
 	submit := c.withRecipe(c.sweep(1, plain), `engine: vllm
@@ -75,17 +79,20 @@ install: [{pip: [lmcache==1.0], options: [--force-reinstall]}]`)
 	submit[0], submit[len(submit)-1] = "plan", "nvcr.io#nvidia/vllm:1"
 	plans := writeFile(t, filepath.Join(t.TempDir(), "plans.json"), c.run(append(submit, "--json")...).wants(0).stdout)
 	other := startDaemon(t, h.command("stage", plans, "--site", site))
-	staged := h.run("stage", plans, "--site", site).wants(0, "staged model Kimi-K2.6", "staged cached model org/draft", "staged packages to install lmcache==1.0")
+	staged := h.run("stage", plans, "--site", site).wants(0, "staged model Kimi-K2.6", "staged cached model org/draft",
+		"staged packages to install lmcache==1.0")
 	testrig.Check(t, other.Err())
 	if n := strings.Count(staged.stderr+other.log(), "Simulating an import of docker://nvcr.io#nvidia/vllm:1"); n != 1 {
 		t.Errorf("the image was imported %d times", n)
 	}
 
 	c.run("sweeps", "s1", "--watch").wants(0)
-	if log := c.run("logs", "j1", "--file", "runner.log").wants(0).stdout; strings.Contains(log, "Simulating a download") || strings.Contains(log, "Simulating an import") {
+	if log := c.run("logs", "j1", "--file", "runner.log").wants(0).stdout; strings.Contains(log,
+		"Simulating a download") || strings.Contains(log, "Simulating an import") {
 		t.Errorf("the job downloaded something:\n%s", log)
 	}
-	if r := decode[[]job.Result](c.run("results", "--json"))[0]; r.Sandbox != "enroot" || !strings.HasPrefix(r.Environment.ImageDigest, "sha256:") {
+	if r := decode[[]job.Result](c.run("results", "--json"))[0]; r.Sandbox != "enroot" ||
+		!strings.HasPrefix(r.Environment.ImageDigest, "sha256:") {
 		t.Errorf("the result is from %s with %+v", r.Sandbox, r.Environment)
 	}
 	c.awaitJob("j1", "free its node", ended)
@@ -116,8 +123,10 @@ func TestKeptSandboxCanBeEnteredAndShowsNoSecretInItsLogs(t *testing.T) {
 	testrig.Check(t, os.Chmod(secrets, 0o600))
 	h.flags = append(h.flags, "--secrets", secrets)
 	h.start()
-	server := writeFile(t, secrets+".sh", "#!/bin/sh\necho \"licence: $LICENCE.\"\nexec vllm serve org/Kimi-K2.6 -tp 8 --port $1\n")
-	c.run(append(c.withRecipe(c.sweep(1, bare), "command: ["+server+", '${PORT}']"), "--keep", "1h", "--watch")...).wants(0)
+	server := writeFile(t, secrets+".sh",
+		"#!/bin/sh\necho \"licence: $LICENCE.\"\nexec vllm serve org/Kimi-K2.6 -tp 8 --port $1\n")
+	c.run(append(c.withRecipe(c.sweep(1, bare), "command: ["+server+", '${PORT}']"), "--keep", "1h",
+		"--watch")...).wants(0)
 	c.run("logs", "j1").wants(0, "licence: ***********.")
 
 	attempt := string(get[job.Job](c, "/jobs/j1").Attempts[0].ID)
@@ -125,7 +134,8 @@ func TestKeptSandboxCanBeEnteredAndShowsNoSecretInItsLogs(t *testing.T) {
 	h.kill()
 	h.start()
 	shell := func() outcome {
-		return execute(t, exec.Command(filepath.Join(binDir, "agent"), "shell", "--work-dir", h.home, attempt[:6], "--", "ls"))
+		return execute(t, exec.Command(filepath.Join(binDir, "agent"), "shell", "--work-dir", h.home, attempt[:6], "--",
+			"ls"))
 	}
 	shell().wants(0, "plan.json")
 	if len(processesOf(t, h.home, h.daemon)) < 2 {
@@ -209,7 +219,8 @@ func TestFullDiskIsAClassedFailure(t *testing.T) {
 	t.Cleanup(func() { execute(t, exec.Command("umount", disk)).wants(0) })
 	h.home = disk
 	h.start()
-	server := writeFile(t, filepath.Join(t.TempDir(), "fill.sh"), "#!/bin/sh\nexec /bin/cat /dev/zero >"+disk+"/filling 2>/dev/null\n")
+	server := writeFile(t, filepath.Join(t.TempDir(), "fill.sh"),
+		"#!/bin/sh\nexec /bin/cat /dev/zero >"+disk+"/filling 2>/dev/null\n")
 	c.run(c.withRecipe(c.sweep(1, bare), "command: ["+server+"]")...).wants(0)
 	j := c.awaitJob("j1", "fail once", func(j job.Job) bool { return len(j.Attempts) > 0 && !j.Attempts[0].Open })
 	if f := j.Attempts[0].Failure; f == nil || f.Class != "disk-full" {
@@ -229,7 +240,9 @@ func TestSiteFiles(t *testing.T) {
 	if len(examples) < 3 {
 		t.Errorf("the examples are %v", examples)
 	}
-	site := writeFile(t, filepath.Join(t.TempDir(), "site.yaml"), "sandbx: docker\ngpus: eight\nwork-dir: [a, b]\nslurm: {partiton: p}\n")
+	site := writeFile(t, filepath.Join(t.TempDir(), "site.yaml"),
+		"sandbx: docker\ngpus: eight\nwork-dir: [a, b]\nslurm: {partiton: p}\n")
 	execute(t, command("agent", "slurm", "--site", site)).wants(2,
-		`site.yaml:1:1: there is no setting "sandbx"; did you mean "sandbox"?`, `site.yaml:2:1: gpus: "eight"`, "work-dir takes one value", `did you mean "partition"?`)
+		`site.yaml:1:1: there is no setting "sandbx"; did you mean "sandbox"?`,
+		`site.yaml:2:1: gpus: "eight"`, "work-dir takes one value", `did you mean "partition"?`)
 }

@@ -60,7 +60,8 @@ func TestFailureShowsNoSecretInAnyEncoding(t *testing.T) {
 		paths = append(paths, "/api/v1/attempts/"+string(attempt.ID)+"/files/"+file.Name)
 	}
 	for _, path := range paths {
-		if status, body := c.http(http.MethodGet, path, ""); status != http.StatusOK || strings.Contains(body, "Tr0ub4dor") {
+		if status, body := c.http(http.MethodGet, path, ""); status != http.StatusOK ||
+			strings.Contains(body, "Tr0ub4dor") {
 			t.Errorf("GET %s: %d %s", path, status, body)
 		}
 	}

@@ -35,8 +35,11 @@ func dynamoOnOneHost() plan.Member {
 		name := string(role) + "-0"
 		return plan.Process{
 			Name: name, Role: role, GPUs: gpus, After: infra,
-			Argv:  append(argv, "--model", "/model", "--served-model-name", "org/M", "--disaggregation-mode", string(role)),
-			Env:   map[string]string{"DYN_SYSTEM_PORT": plan.NamedPort(port), "VLLM_NIXL_SIDE_CHANNEL_PORT": plan.NamedPort("nixl")},
+			Argv: append(argv, "--model", "/model", "--served-model-name", "org/M", "--disaggregation-mode",
+				string(role)),
+			Env: map[string]string{
+				"DYN_SYSTEM_PORT": plan.NamedPort(port), "VLLM_NIXL_SIDE_CHANNEL_PORT": plan.NamedPort("nixl"),
+			},
 			Ready: check(plan.CheckHTTP, name, "http://"+at(port)+"/health"),
 		}
 	}
@@ -49,12 +52,15 @@ func dynamoOnOneHost() plan.Member {
 		Argv: []string{"python3", "-m", "dynamo.frontend", "--http-port", plan.NamedPort("8180")},
 	}
 	proxy := plan.Process{
-		Name: "proxy", Role: job.RoleProxy, Proxy: &plan.Proxy{Listen: ":" + plan.NamedPort("8000"), Upstreams: []string{at("8180")}},
+		Name: "proxy", Role: job.RoleProxy,
+		Proxy: &plan.Proxy{Listen: ":" + plan.NamedPort("8000"), Upstreams: []string{at("8180")}},
 	}
 	return plan.Member{
-		Hosts:       []plan.Host{plan.Loopback},
-		Env:         map[string]string{"ETCD_ENDPOINTS": "http://" + at("2379"), "NATS_SERVER": "nats://" + at("4222")},
-		Mounts:      []plan.Mount{{Source: plan.ModelPath, Target: "/model"}, {Source: plan.ScratchDir + "/configs", Target: "/configs"}},
+		Hosts: []plan.Host{plan.Loopback},
+		Env:   map[string]string{"ETCD_ENDPOINTS": "http://" + at("2379"), "NATS_SERVER": "nats://" + at("4222")},
+		Mounts: []plan.Mount{
+			{Source: plan.ModelPath, Target: "/model"}, {Source: plan.ScratchDir + "/configs", Target: "/configs"},
+		},
 		Copies:      []plan.Copy{{Path: "configs/decode.yaml"}},
 		WeightsLink: "org/M",
 		Processes:   []plan.Process{etcd, nats, prefill, decode, frontend, proxy},
@@ -74,7 +80,8 @@ func TestSeveralWorkersOnOneHostNeedNoGang(t *testing.T) {
 	h.useReal("mpirun", "orted", "sh")
 	point := writeFile(t, dir.Path("point.json"),
 		`{"model": "org/M", "scenario": "fixed-seq-len", "tp": 8, "conc": 2, "isl": 256, "osl": 16}`)
-	p := decode[plan.Plan](c.run(c.withRecipe([]string{"plan", "--json", "--point", point}, "engine: vllm")...).wants(0))
+	p := decode[plan.Plan](c.run(c.withRecipe([]string{"plan", "--json", "--point", point},
+		"engine: vllm")...).wants(0))
 	p.Member = dynamoOnOneHost()
 	p.Point.Disagg = true
 	p.Point.Prefill = &job.Workers{Count: 1, TP: 2, PP: 1, PCP: 1}
@@ -99,6 +106,7 @@ func TestSeveralWorkersOnOneHostNeedNoGang(t *testing.T) {
 	}
 	reported, err := journal.Read(dir.Path(journal.Runner))
 	testrig.Check(t, err)
-	testrig.WantText(t, strings.Join(reported.End.Measurement.Environment.Commands, "\n"), "# NATS was", "# the agent's proxy")
+	testrig.WantText(t, strings.Join(reported.End.Measurement.Environment.Commands, "\n"), "# NATS was",
+		"# the agent's proxy")
 	h.wantNoProcesses()
 }

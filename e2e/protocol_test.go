@@ -38,7 +38,8 @@ func TestOtherProtocolsAreRefusedAndBadMessagesSetAside(t *testing.T) {
 			id = ask("heartbeat", beat).Get("reply.run").Str
 			return id != ""
 		})
-		testrig.WantText(t, ask("claim", `{"attempt":"`+id+`","token":"t"}`).Get("reply.plan.member.processes").Raw, "vllm")
+		testrig.WantText(t, ask("claim", `{"attempt":"`+id+`","token":"t"}`).Get("reply.plan.member.processes").Raw,
+			"vllm")
 		data := base64.StdEncoding.EncodeToString([]byte(journal + "\n"))
 		reply := ask("ship", `{"attempt":"`+id+`","file":"agent.jsonl","offset":0,"data":"`+data+`"}`)
 		if int(reply.Get("reply.next").Int()) != len(journal)+1 {

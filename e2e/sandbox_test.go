@@ -106,12 +106,15 @@ func TestCrashedServersSharedMemoryGoesWithItsAttempt(t *testing.T) {
 			})
 			server := h.shellServer(t, "echo pool >"+pool+" && echo wrote\nexit 1")
 			c.run(append(c.withRecipe(c.sweep(1, bare), server), "--keep", "1h")...).wants(0)
-			testrig.Eventually(t, "the pool to be written", func() bool { return strings.Contains(c.run("logs", "j1").stdout, "wrote") })
+			testrig.Eventually(t, "the pool to be written", func() bool {
+				return strings.Contains(c.run("logs", "j1").stdout, "wrote")
+			})
 			writeFile(t, bystander, "")
 			c.run("cancel", "j1").wants(0)
 			c.awaitJob("j1", "free its node", ended)
 			if exists(pool) || !exists(bystander) {
-				t.Errorf("the pool is there: %v; the file of someone else is there: %v", exists(pool), exists(bystander))
+				t.Errorf("the pool is there: %v; the file of someone else is there: %v", exists(pool),
+					exists(bystander))
 			}
 		})
 	}
@@ -143,7 +146,8 @@ func TestContainersFilesEndUpWithTheDirectorysOwner(t *testing.T) {
 			c.awaitJob(id, "end", ended)
 		}
 		written := []string{filepath.Join(dir, "files"), filepath.Join(dir, "out", "server.log")}
-		if roots := execute(t, exec.Command("find", append(written, "!", "-uid", nobody)...)).wants(0).stdout; roots != "" {
+		if roots := execute(t, exec.Command("find",
+			append(written, "!", "-uid", nobody)...)).wants(0).stdout; roots != "" {
 			t.Errorf("after the runner was %s, these are still root's:\n%s", end, roots)
 		}
 	}

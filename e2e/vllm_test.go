@@ -28,7 +28,8 @@ func vllmBox(t *testing.T) *cluster {
 	if dir == "" {
 		t.Fatal("run this test with make test-vllm")
 	}
-	c := &cluster{t: t, dir: t.TempDir(), url: "http://127.0.0.1:0", natsURL: "nats://127.0.0.1:0", flags: []string{"--local-agent"}}
+	c := &cluster{t: t, dir: t.TempDir(), url: "http://127.0.0.1:0", natsURL: "nats://127.0.0.1:0",
+		flags: []string{"--local-agent"}}
 	h := c.newHost("box", "b300")
 	h.home = filepath.Join(c.dir, "agent")
 	t.Cleanup(func() { execute(t, h.command("clean")).wants(0) })
@@ -37,7 +38,8 @@ func vllmBox(t *testing.T) *cluster {
 		"PATH=" + strings.Join([]string{filepath.Join(dir, "shim", "bin"), standIns, "/usr/bin", "/bin"}, ":"),
 		"SIMFLEET_HOME=" + h.home,
 	}
-	testrig.Check(t, os.CopyFS(filepath.Join(h.home, "models", "Qwen3-0.6B"), os.DirFS(filepath.Join(dir, "models", "tiny"))))
+	testrig.Check(t, os.CopyFS(filepath.Join(h.home, "models", "Qwen3-0.6B"),
+		os.DirFS(filepath.Join(dir, "models", "tiny"))))
 	c.serve()
 	return c
 }

@@ -7,7 +7,7 @@ import (
 	"gpusweep/internal/agent/services"
 )
 
-// gangCommands returns the commands that the runner of a gang's member starts. They are not for people.
+// gangCommands returns the commands that a runner starts. They are not for people.
 func gangCommands() []*cobra.Command {
 	commands := []*cobra.Command{natsCommand(), proxyCommand(), relayCommand(), rankCommand()}
 	for _, cmd := range commands {
@@ -20,7 +20,7 @@ func natsCommand() *cobra.Command {
 	var nats services.NATS
 	cmd := &cobra.Command{
 		Use:   "nats",
-		Short: "Serve NATS to the processes of a gang",
+		Short: "Serve NATS to the processes of a launch",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return nats.Serve(cmd.Context()) },
 	}
@@ -35,7 +35,7 @@ func proxyCommand() *cobra.Command {
 	var proxy services.Proxy
 	cmd := &cobra.Command{
 		Use:   "proxy UPSTREAM...",
-		Short: "Spread requests over the frontends of a gang, in place of nginx",
+		Short: "Spread requests over the frontends of a launch, in place of nginx",
 		Args:  cobra.MinimumNArgs(1),
 	}
 	address := cmd.Flags().String("listen", "127.0.0.1:8000", "the address and port to listen on")
@@ -54,7 +54,9 @@ func relayCommand() *cobra.Command {
 		Short:              "Pass mpirun's line to another member of the gang, in place of ssh",
 		Args:               cobra.MinimumNArgs(2),
 		DisableFlagParsing: true,
-		RunE:               func(cmd *cobra.Command, args []string) error { return mpi.Relay(cmd.Context(), args[0], args[1:]) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return mpi.Relay(cmd.Context(), args[0], args[1:])
+		},
 	}
 }
 

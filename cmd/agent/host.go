@@ -80,23 +80,27 @@ func hostFlags(f *pflag.FlagSet) func() (host.Host, error) {
 	f.BoolVar(&h.Fabric.Gangs, "allow-gangs", false,
 		"take part in multi-node jobs, whose servers listen on the network without authentication")
 	f.StringVar(&h.Fabric.Interface, "fabric-interface", "",
-		"the network interface by which the hosts of a multi-node job reach this one (default that of the default route)")
+		"the network interface by which the hosts of a multi-node job reach this one "+
+			"(default that of the default route)")
 	f.StringVar(&h.Fabric.Address, "fabric-address", "",
 		"the IP address at which the hosts of a multi-node job reach this one (default that of --fabric-interface)")
 	f.StringVar(&h.Fabric.Domain, "nvlink-domain", "",
 		"a name shared by the hosts whose GPUs are on one NVLink fabric (default what nvidia-smi reports)")
 	f.StringVar(&h.Site.Etcd, "etcd", "",
-		"the etcd program for multi-node jobs that use Dynamo (default the one on the PATH, or else a download of etcd's own release)")
+		"the etcd program for multi-node jobs that use Dynamo "+
+			"(default the one on the PATH, or else a download of etcd's own release)")
 
 	cli.FromEnv(f, "models-dir", "datasets-dir", "inferencex-dir", "sandbox", "secrets")
-	cli.Paths(f, "models-dir", "staged-dir", "datasets-dir", "inferencex-dir", "mount", "secrets", "cache-dir", "squash-dir", "etcd")
+	cli.Paths(f, "models-dir", "staged-dir", "datasets-dir", "inferencex-dir", "mount", "secrets", "cache-dir",
+		"squash-dir", "etcd")
 	return o.read
 }
 
 // workDirFlags registers --site and --work-dir, which every command about a host has.
 func workDirFlags(f *pflag.FlagSet) *string {
 	cli.FromFile(f, "site")
-	workDir := f.String("work-dir", cli.Home("agent"), "the directory where the agent keeps its attempts and its identity")
+	workDir := f.String("work-dir", cli.Home("agent"),
+		"the directory where the agent keeps its attempts and its identity")
 	cli.FromEnv(f, "work-dir")
 	cli.Paths(f, "work-dir")
 	return workDir
@@ -178,7 +182,8 @@ func resolveDirs(h *host.Host) error {
 	h.Sandbox.SquashDir = cmp.Or(h.Sandbox.SquashDir, filepath.Join(h.WorkDir, "squash"))
 
 	dirs := []*string{
-		&h.WorkDir, &h.Site.ModelsDir, &h.Site.DatasetsDir, &h.Site.InferenceXDir, &h.Sandbox.SquashDir, &h.Sandbox.CacheDir,
+		&h.WorkDir, &h.Site.ModelsDir, &h.Site.DatasetsDir, &h.Site.InferenceXDir, &h.Sandbox.SquashDir,
+		&h.Sandbox.CacheDir,
 		&h.Site.Etcd,
 	}
 	for i := range h.Site.StagedDirs {

@@ -45,7 +45,8 @@ func replayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replay",
 		Short: "Measure any OpenAI-compatible server, with traces or with prompts of fixed length",
-		Example: `  agent replay --url http://127.0.0.1:8000 --model my-model --traces traces/ --concurrency 8 --duration 15m --out run1
+		Example: `  agent replay --url http://127.0.0.1:8000 --model my-model --traces traces/ \
+    --concurrency 8 --duration 15m --out run1
   agent replay --url http://127.0.0.1:8000 --model my-model --isl 8192 --osl 1024 --concurrency 64 --out run2
   agent replay --url http://127.0.0.1:8000 --model my-model --isl 1024 --osl 256 --request-rate 20 --out run3`,
 		Args: cobra.NoArgs,
@@ -102,7 +103,8 @@ func newReplayOptions(f *pflag.FlagSet) *replayOptions {
 	f.Float64Var(&o.Fixed.Rate, "request-rate", 0,
 		"with --isl, send this many requests a second, at random times (default: each as soon as another ends)")
 	f.Uint64Var(&o.Fixed.Seed, "seed", 0, "with --isl, the seed for the lengths and the times of the requests")
-	f.BoolVar(&o.Chat, "chat", false, "with --isl, send the prompts as chat messages, through the server's chat template")
+	f.BoolVar(&o.Chat, "chat", false,
+		"with --isl, send the prompts as chat messages, through the server's chat template")
 	return o
 }
 

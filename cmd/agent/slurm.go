@@ -38,7 +38,8 @@ func slurmCommand() *cobra.Command {
 	account := f.String("account", "", "the Slurm account to charge pilots to")
 	sbatchArgs := f.StringArray("sbatch-arg", nil, "an argument to add to each sbatch, as in --sbatch-arg=--mem=0")
 	f.Var((*cli.Duration)(&launcher.Time), "time", "the Slurm time limit of each pilot")
-	f.IntVar(&launcher.MaxPilots, "max-pilots", 4, "how many hosts to hold or wait for, besides those that are needed by name")
+	f.IntVar(&launcher.MaxPilots, "max-pilots", 4,
+		"how many hosts to hold or wait for, besides those that are needed by name")
 	f.IntVar(&launcher.MaxGangHosts, "max-gang-hosts", 18,
 		"with --allow-gangs, how many hosts to hold or wait for in all the allocations for multi-node jobs")
 	f.StringVar(&launcher.DomainArg, "domain-arg", "--segment="+slurm.SizeField,
@@ -107,7 +108,8 @@ func resourceArgs(gpus int, partition, account string) (args []string) {
 	return args
 }
 
-// unsetOwnVariables keeps the launcher's token from its pilots. Slurm gives a job the environment that it was submitted from.
+// unsetOwnVariables keeps the launcher's token from its pilots. Slurm gives a job the environment that it
+// was submitted from.
 func unsetOwnVariables() {
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")

@@ -27,7 +27,8 @@ func TestActionsOfAnAttempt(t *testing.T) {
 			situation{launched: true, hasSandbox: true},
 			[]action{actionWatch, actionStop, actionConclude, actionFree},
 		},
-		{"inherited between its launch and its sandbox", situation{launched: true}, []action{actionConclude, actionFree}},
+		{"inherited between its launch and its sandbox", situation{launched: true},
+			[]action{actionConclude, actionFree}},
 		{
 			"a sandbox that did not start",
 			situation{launched: true, hasSandbox: true, watched: true},
@@ -108,7 +109,9 @@ func TestVerdictOnARunner(t *testing.T) {
 func TestChooseEnd(t *testing.T) {
 	succeeded := func(metricsSize int) journal.Event {
 		metrics := json.RawMessage(`"` + strings.Repeat("x", metricsSize) + `"`)
-		return journal.Event{End: &journal.End{State: job.AttemptSucceeded, Measurement: &job.Measurement{Metrics: metrics}}}
+		return journal.Event{
+			End: &journal.End{State: job.AttemptSucceeded, Measurement: &job.Measurement{Metrics: metrics}},
+		}
 	}
 	tests := []struct {
 		name      string

@@ -27,7 +27,8 @@ func (a *agent) storeMembership(dir rundir.Dir, secret string) error {
 }
 
 // recallFacts has an agent that takes over a member say at once what the last one said of the host. If it called
-// itself unready until it had looked, a head that asked just then would get no further load, and the launch would be lost.
+// itself unready until it had looked, a head that asked just then would get no further load, and the launch
+// would be lost.
 func (a *agent) recallFacts(dir rundir.Dir) {
 	facts, err := rundir.ReadJSON[node.Facts](dir.Path(rundir.FactsFile))
 	if err != nil {

@@ -107,7 +107,8 @@ func (c *call) sendToPreferred(ctx context.Context) ([]byte, error) {
 }
 
 func (c *call) send(ctx context.Context, to string) ([]byte, error) {
-	reply, err := c.conn.nc.RequestMsgWithContext(ctx, &nats.Msg{Subject: c.subject(to), Header: c.header, Data: c.data})
+	msg := &nats.Msg{Subject: c.subject(to), Header: c.header, Data: c.data}
+	reply, err := c.conn.nc.RequestMsgWithContext(ctx, msg)
 	if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,8 @@ func TestParseCountsWhatIsNotAnEvent(t *testing.T) {
 		"a field of a later release":   {`{"stage":"server","novel":1}` + "\n", 1, 0},
 	} {
 		if events, damaged := journal.Parse([]byte(c.text)); len(events) != c.events || damaged != c.damaged {
-			t.Errorf("%s: %d events and %d damaged lines, want %d and %d", name, len(events), damaged, c.events, c.damaged)
+			t.Errorf("%s: %d events and %d damaged lines, want %d and %d", name, len(events), damaged, c.events,
+				c.damaged)
 		}
 	}
 }

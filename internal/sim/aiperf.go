@@ -20,15 +20,19 @@ import (
 func venv(dir string) error {
 	self, err := os.Executable()
 	bin := filepath.Join(dir, "bin")
-	return errors.Join(err, os.MkdirAll(bin, 0o755), os.Symlink(self, filepath.Join(bin, "pip")), os.Symlink(self, filepath.Join(bin, "aiperf")))
+	return errors.Join(err, os.MkdirAll(bin, 0o755), os.Symlink(self, filepath.Join(bin, "pip")),
+		os.Symlink(self, filepath.Join(bin, "aiperf")))
 }
 
 // aiperf runs the built-in replay on generated traces, and reports it in AIPerf's form.
 func aiperf(ctx context.Context, args []string) error {
-	flags := newFlags("aiperf", strings.Fields(`scenario endpoint endpoint-type stats-interval random-seed failed-request-threshold
-		trajectory-start-min-ratio trajectory-start-max-ratio trace-idle-gap-cap-seconds warmup-grace-period num-dataset-entries slice-duration
+	flags := newFlags("aiperf", strings.Fields(`scenario endpoint endpoint-type stats-interval
+		random-seed failed-request-threshold
+		trajectory-start-min-ratio trajectory-start-max-ratio trace-idle-gap-cap-seconds
+		warmup-grace-period num-dataset-entries slice-duration
 		server-metrics tokenizer public-dataset max-context-length`),
-		strings.Fields(`streaming use-server-token-count no-gpu-telemetry tokenizer-trust-remote-code unsafe-override apply-chat-template`))
+		strings.Fields(`streaming use-server-token-count no-gpu-telemetry tokenizer-trust-remote-code `+
+			`unsafe-override apply-chat-template`))
 	cfg := load.Config{StallTimeout: time.Minute}
 	flags.StringVar(&cfg.URL, "url", "", "")
 	flags.StringVar(&cfg.Model, "model", "", "")
@@ -49,7 +53,8 @@ func aiperf(ctx context.Context, args []string) error {
 		return err
 	}
 	return errors.Join(convertRequests(cfg.Dir),
-		writeFile(filepath.Join(cfg.Dir, measure.AIPerfSummary), []byte(`{"metadata": {"submission_valid": false, "submission_invalid_reasons": ["simulated"]}}`)))
+		writeFile(filepath.Join(cfg.Dir, measure.AIPerfSummary),
+			[]byte(`{"metadata": {"submission_valid": false, "submission_invalid_reasons": ["simulated"]}}`)))
 }
 
 func convertRequests(dir string) error {

@@ -44,7 +44,8 @@ func accuracy(sensible bool) float64 {
 }
 
 func lmEval(ctx context.Context, args []string) error {
-	flags := newFlags("lm_eval", []string{"model", "gen_kwargs", "include_path"}, []string{"apply_chat_template", "log_samples"})
+	flags := newFlags("lm_eval", []string{"model", "gen_kwargs", "include_path"},
+		[]string{"apply_chat_template", "log_samples"})
 	settings, task := flags.StringToString("model_args", nil, ""), flags.String("tasks", "", "")
 	out, limit := flags.String("output_path", "", ""), flags.Int("limit", 1319, "")
 	if err := flags.Parse(args); err != nil {
@@ -56,8 +57,11 @@ func lmEval(ctx context.Context, args []string) error {
 	}
 	dir := filepath.Join(*out, strings.ReplaceAll((*settings)["model"], "/", "__"))
 	return errors.Join(
-		writeFile(filepath.Join(dir, "results_simulated.json"), fmt.Appendf(nil, `{"results":{%q:{"alias":"x","exact_match,all":%v,"exact_match_stderr,all":0.01}}}`, *task, accuracy(sensible))),
-		writeFile(filepath.Join(dir, "samples_"+*task+"_simulated.jsonl"), []byte(strings.Repeat("{\"simulated\":true}\n", *limit))))
+		writeFile(filepath.Join(dir, "results_simulated.json"),
+			fmt.Appendf(nil, `{"results":{%q:{"alias":"x","exact_match,all":%v,"exact_match_stderr,all":0.01}}}`, *task,
+				accuracy(sensible))),
+		writeFile(filepath.Join(dir, "samples_"+*task+"_simulated.jsonl"),
+			[]byte(strings.Repeat("{\"simulated\":true}\n", *limit))))
 }
 
 func sweAgent(ctx context.Context, args []string) error {
@@ -78,7 +82,8 @@ func sweAgent(ctx context.Context, args []string) error {
 	if err = errors.Join(err, json.Unmarshal(text, &config)); err != nil {
 		return err
 	}
-	sensible, err := answersSensibly(ctx, config.Model.Settings.URL+"/chat/completions", strings.TrimPrefix(config.Model.Name, "openai/"))
+	sensible, err := answersSensibly(ctx, config.Model.Settings.URL+"/chat/completions",
+		strings.TrimPrefix(config.Model.Name, "openai/"))
 	return errors.Join(err, writeFile(filepath.Join(*out, "preds.json"), fmt.Append(nil, sensible)))
 }
 
@@ -89,6 +94,7 @@ func scoreSWEBench(args []string) error {
 		return err
 	}
 	sensible, err := os.ReadFile(*predictions)
-	report := fmt.Appendf(nil, `{"submitted_instances":300,"resolved_instances":%.0f}`, 300*accuracy(string(sensible) == "true"))
+	report := fmt.Appendf(nil, `{"submitted_instances":300,"resolved_instances":%.0f}`,
+		300*accuracy(string(sensible) == "true"))
 	return errors.Join(err, writeFile("simulated."+*run+".json", report))
 }

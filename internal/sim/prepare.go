@@ -89,7 +89,8 @@ func python(ctx context.Context, args []string) error {
 
 func pip(_ context.Context, args []string) error {
 	flags := newFlags("pip", []string{"find-links", "index-url", "extra-index-url"},
-		[]string{"no-cache-dir", "no-deps", "force-reinstall", "upgrade", "quiet", "pre", "no-index", "editable", "break-system-packages"})
+		[]string{"no-cache-dir", "no-deps", "force-reinstall", "upgrade", "quiet", "pre", "no-index", "editable",
+			"break-system-packages"})
 	wheels := flags.String("wheel-dir", "", "")
 	target := flags.String("target", "", "")
 	if err := flags.Parse(args); err != nil {
@@ -100,7 +101,8 @@ func pip(_ context.Context, args []string) error {
 	}
 	for _, requirement := range flags.Args()[1:] {
 		links, _, _ := strings.Cut(os.Getenv("PIP_FIND_LINKS"), " ")
-		if _, err := os.Stat(filepath.Join(links, filepath.Base(requirement))); err != nil && os.Getenv("PIP_NO_INDEX") != "" {
+		if _, err := os.Stat(filepath.Join(links, filepath.Base(requirement))); err != nil &&
+			os.Getenv("PIP_NO_INDEX") != "" {
 			return errors.New("ERROR: No matching distribution found for " + requirement)
 		}
 		fmt.Printf("Simulating pip %s %s\n", flags.Arg(0), requirement)
@@ -110,7 +112,8 @@ func pip(_ context.Context, args []string) error {
 			}
 			continue
 		}
-		if err := writeFile(filepath.Join(cmp.Or(*wheels, sitePackages()), filepath.Base(requirement)), nil); err != nil {
+		installed := filepath.Join(cmp.Or(*wheels, sitePackages()), filepath.Base(requirement))
+		if err := writeFile(installed, nil); err != nil {
 			return err
 		}
 	}

@@ -16,7 +16,8 @@ import (
 func srun(ctx context.Context, args []string) error {
 	flags := newFlags("srun",
 		[]string{"nodes", "ntasks", "mpi", "cpu-bind", "export", "container-workdir", "container-env"},
-		[]string{"overlap", "container-remap-root", "container-writable", "no-container-entrypoint", "no-container-mount-home"})
+		[]string{"overlap", "container-remap-root", "container-writable", "no-container-entrypoint",
+			"no-container-mount-home"})
 	name := flags.String("job-name", "", "")
 	image := flags.String("container-image", "", "")
 	mounts := flags.StringSlice("container-mounts", nil, "")
@@ -38,7 +39,8 @@ func srun(ctx context.Context, args []string) error {
 		for _, mount := range *mounts {
 			start = append(start, "--mount", mount)
 		}
-		err = errors.Join(enroot(slices.Concat(start, []string{"--", container}, flags.Args())...), enroot("remove", "--force", container))
+		err = errors.Join(enroot(slices.Concat(start, []string{"--", container}, flags.Args())...),
+			enroot("remove", "--force", container))
 	}
 	if ctx.Err() != nil {
 		return errors.New("slurmstepd: error: *** STEP 1.0 ON simulated CANCELLED AT 2026-01-01T00:00:00 ***")

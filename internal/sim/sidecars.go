@@ -84,7 +84,8 @@ func serveMooncake(ctx context.Context, args []string) error {
 	if slices.Contains(args, "--enable_http_metadata_server=true") { // which only a gang's master is given
 		return engines.MooncakeMaster(ctx, args)
 	}
-	flags := newFlags("mooncake_master", []string{"eviction_high_watermark_ratio", "eviction_ratio", "default_kv_lease_ttl", "metrics_port"}, nil)
+	flags := newFlags("mooncake_master",
+		[]string{"eviction_high_watermark_ratio", "eviction_ratio", "default_kv_lease_ttl", "metrics_port"}, nil)
 	port := flags.Int("port", 50051, "")
 	if err := flags.Parse(args); err != nil {
 		return err

@@ -84,7 +84,8 @@ func serveVLLM(ctx context.Context, args []string) error {
 	}
 	hip, cuda := os.Getenv("HIP_VISIBLE_DEVICES"), os.Getenv("CUDA_VISIBLE_DEVICES")
 	if hip != "" && cuda != "" && hip != cuda {
-		return fmt.Errorf("ValueError: Inconsistent GPU visibility env vars: HIP_VISIBLE_DEVICES='%s' vs CUDA_VISIBLE_DEVICES='%s'", hip, cuda)
+		return fmt.Errorf("ValueError: Inconsistent GPU visibility env vars: HIP_VISIBLE_DEVICES='%s' vs "+
+			"CUDA_VISIBLE_DEVICES='%s'", hip, cuda)
 	}
 	if os.Getenv("VLLM_NIXL_SIDE_CHANNEL_PORT") != "" { // which only the workers of a gang are given
 		return serveEngine(ctx, engines.VLLM(false), args[1:])

@@ -107,7 +107,8 @@ const (
 	amdMetric = `{"gpu": #, "ecc": {"total_uncorrectable_count": 0},
 		"mem_usage": {"total_vram": {"value": 294896, "unit": "MB"}, "used_vram": {"value": %s, "unit": "MB"}},
 		"power": {"socket_power": {"value": 810, "unit": "W"}}, "temperature": {"hotspot": {"value": 58, "unit": "C"}}}`
-	amdBadPages = `{"gpu": #, "retired": "No bad pages found.", "pending": "No bad pages found.", "un_res": "No bad pages found."}`
+	amdBadPages = `{"gpu": #, "retired": "No bad pages found.", "pending": "No bad pages found.", "un_res": "No ` +
+		`bad pages found."}`
 )
 
 func amdSMI(_ context.Context, args []string) error {

@@ -54,7 +54,9 @@ func inspectAMD(ctx context.Context) (devices []Device, findings []Finding, _ er
 	}
 	if static.preamble != "" {
 		warning := fmt.Errorf("amd-smi printed %.200q", static.preamble)
-		findings = []Finding{{Topic: TopicPresence, Problem: warning.Error(), Fix: adviceFor(AMDSMI, warning), Warning: true}}
+		findings = []Finding{
+			{Topic: TopicPresence, Problem: warning.Error(), Fix: adviceFor(AMDSMI, warning), Warning: true},
+		}
 	}
 	return devices, findings, nil
 }
@@ -82,7 +84,8 @@ func newAMDDevice(index int, metric gjson.Result) Device {
 	return d
 }
 
-// amdFigure returns the first of some quantities that is a number, or NaN. A quantity may be bare, or have a value and a unit.
+// amdFigure returns the first of some quantities that is a number, or NaN. A quantity may be bare, or have
+// a value and a unit.
 func amdFigure(entry gjson.Result, paths ...string) float64 {
 	for _, path := range paths {
 		quantity := entry.Get(path)

@@ -42,7 +42,8 @@ func (d *Device) readAMDHealth(health amdHealth) {
 }
 
 func (d *Device) checkPartition(partition gjson.Result) {
-	mode := cmp.Or(partition.Get("accelerator_partition").String(), partition.Get("compute_partition").String()) // by release
+	// The field's name differs by release.
+	mode := cmp.Or(partition.Get("accelerator_partition").String(), partition.Get("compute_partition").String())
 	switch {
 	case mode == "SPX":
 		d.Partitioning = Whole
@@ -59,7 +60,8 @@ func (d *Device) checkBadPages(pages gjson.Result) {
 		return pages.Get(kind).IsObject() || pages.Get(kind+".0").IsObject()
 	}
 	if hasPages("un_res") {
-		d.fail(TopicECC, "reboot; if the pages stay, have the GPU replaced", "has bad pages of memory that cannot be retired")
+		d.fail(TopicECC, "reboot; if the pages stay, have the GPU replaced",
+			"has bad pages of memory that cannot be retired")
 	}
 	if hasPages("pending") {
 		d.fail(TopicECC, fixReset, "has bad pages of memory that await retirement")

@@ -92,7 +92,8 @@ var toolFailures = []struct {
 	},
 	{regexp.MustCompile(`(?i)device handle|is lost|off the bus`), 15, fixLost},
 	{regexp.MustCompile(`(?i)requires reset`), 0, fixReset},
-	{regexp.MustCompile(`(?i)infoROM`), 14, "reset the GPU or reboot; if its infoROM stays corrupt, ask the vendor to reflash it"},
+	{regexp.MustCompile(`(?i)infoROM`), 14,
+		"reset the GPU or reboot; if its infoROM stays corrupt, ask the vendor to reflash it"},
 	{regexp.MustCompile(`(?i)power cables`), 8, "check the GPU's power cables"},
 	{
 		regexp.MustCompile(`(?i)couldn't communicate|driver.{0,20}not (loaded|initiali[sz]ed)|amdgpu not found`), 9,

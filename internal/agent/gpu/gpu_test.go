@@ -55,30 +55,36 @@ func TestNVIDIAStates(t *testing.T) {
 		{row{"power.draw": "[Not Supported]", "ecc.errors.uncorrected.volatile.total": "[N/A]"}, nil},
 		{row{"gpu_recovery_action": "None", "fabric.state": "Completed", "fabric.status": "Success"}, nil},
 		{row{"reset_status.reset_required": "[Requested functionality has been deprecated]"}, nil},
-		{row{"power.draw": "[Unknown Error]"}, []string{"warn gpu-health: GPU 1 gives [Unknown Error] as its power.draw"}},
+		{row{"power.draw": "[Unknown Error]"},
+			[]string{"warn gpu-health: GPU 1 gives [Unknown Error] as its power.draw"}},
 		{row{"compute_mode": "Exclusive_Process"}, []string{"warn gpu-mode"}},
 
-		{row{"memory.used": "2500"}, []string{"fail gpu-memory: GPU 1 has 2500 of 24564 MiB in use", "--max-idle-memory"}},
+		{row{"memory.used": "2500"},
+			[]string{"fail gpu-memory: GPU 1 has 2500 of 24564 MiB in use", "--max-idle-memory"}},
 		{row{"temperature.gpu": "91"}, []string{"fail temperature", "cooling"}},
 		{row{"temperature.gpu": "[GPU requires reset]"}, []string{"fail gpu-health", "reset it"}},
 		{row{"temperature.gpu": "ERR!"}, []string{"fail gpu-health: GPU 1 gives ERR! as its temperature.gpu"}},
 		{row{"temperature.gpu": "[N/A]"}, []string{"fail gpu-health", "though the others do"}},
 		{row{"memory.used": "[GPU is lost]"}, []string{"fail gpu-health", "power-cycle"}},
-		{row{"gpu_recovery_action": "Reboot", "temperature.gpu": "[GPU requires reset]"}, []string{"fail gpu-health", "not enough"}},
+		{row{"gpu_recovery_action": "Reboot", "temperature.gpu": "[GPU requires reset]"},
+			[]string{"fail gpu-health", "not enough"}},
 		{row{"gpu_recovery_action": "Drain and Reset"}, []string{"fail gpu-health", "reset it"}},
 		{row{"gpu_recovery_action": "Drain P2P"}, []string{"fail gpu-health", "check again"}},
 		{row{"reset_status.reset_required": "Yes"}, []string{"fail gpu-health: GPU 1 requires a reset"}},
-		{row{"clocks_throttle_reasons.hw_power_brake_slowdown": "Active"}, []string{"fail gpu-health", "power supplies"}},
+		{row{"clocks_throttle_reasons.hw_power_brake_slowdown": "Active"},
+			[]string{"fail gpu-health", "power supplies"}},
 		{row{"ecc.errors.uncorrected.volatile.total": "2"}, []string{"fail ecc: GPU 1 has 2 uncorrectable"}},
 		{row{"remapped_rows.pending": "Yes"}, []string{"fail ecc", "reset it"}},
 		{
-			row{"remapped_rows.pending": "Yes", "remapped_rows.failure": "Yes", "ecc.errors.uncorrected.volatile.total": "2"},
+			row{"remapped_rows.pending": "Yes", "remapped_rows.failure": "Yes",
+				"ecc.errors.uncorrected.volatile.total": "2"},
 			[]string{"fail ecc", "replaced"},
 		},
 		{row{"fabric.state": "Not Started"}, []string{"fail fabric", "nvidia-fabricmanager"}},
 		{row{"fabric.state": "Completed", "fabric.status": "Insufficient Resources"}, []string{"fail fabric"}},
 		{row{"fabric.health.bandwidth": "Degraded"}, []string{"fail fabric"}},
-		{row{"mig.mode.current": "Enabled", "memory.used": "[Insufficient Permissions]"}, []string{"fail gpu-mode", "-mig 0"}},
+		{row{"mig.mode.current": "Enabled", "memory.used": "[Insufficient Permissions]"},
+			[]string{"fail gpu-mode", "-mig 0"}},
 		{row{"compute_mode": "Prohibited"}, []string{"fail gpu-mode"}},
 	}
 	for _, test := range tests {
@@ -105,7 +111,8 @@ func TestCountOfGPUs(t *testing.T) {
 
 func TestOnlyTheGPUsThatJobsMayUseAreJudged(t *testing.T) {
 	install(t, NVIDIASMI, twoH200s(row{"memory.used": "20000"}))
-	for list, judged := range map[string]bool{"0": false, "GPU-aa": false, "1": true, "0, 1": true, "GPU-bbbb": true, "": true, "0,7": true} {
+	for list, judged := range map[string]bool{"0": false, "GPU-aa": false, "1": true, "0, 1": true, "GPU-bbbb": true,
+		"": true, "0,7": true} {
 		if got := len(judge(t, 2, "CUDA_VISIBLE_DEVICES=1", "CUDA_VISIBLE_DEVICES="+list)) > 0; got != judged {
 			t.Errorf("with the devices %q, GPU 1 is judged: %t", list, got)
 		}
@@ -124,12 +131,15 @@ func TestAdviceForAToolThatFails(t *testing.T) {
 		advice string
 	}{
 		{fixedOutput{"nvidia-smi", "Failed to initialize NVML: Driver/library version mismatch", 18}, "was upgraded"},
-		{fixedOutput{"nvidia-smi", "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.", 9}, "load the driver"},
+		{fixedOutput{"nvidia-smi", "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.", 9},
+			"load the driver"},
 		{fixedOutput{"nvidia-smi", "Failed to initialize NVML: Insufficient Permissions", 4}, "/dev/nvidia"},
 		{fixedOutput{"nvidia-smi", "No devices were found", 6}, "--gres"},
 		{fixedOutput{"nvidia-smi", "0, NVIDIA H200", 15}, "power-cycle"},
-		{fixedOutput{"amd-smi", "RuntimeError: User is missing the following required groups: render, video.", 1}, "render and video"},
-		{fixedOutput{"amd-smi", "ERROR:root:Driver not initialized (amdgpu not found in modules)", 0}, "load the driver"},
+		{fixedOutput{"amd-smi", "RuntimeError: User is missing the following required groups: render, video.", 1},
+			"render and video"},
+		{fixedOutput{"amd-smi", "ERROR:root:Driver not initialized (amdgpu not found in modules)", 0},
+			"load the driver"},
 		{fixedOutput{"amd-smi", `{"error": "something new", "code": -1}`, 0}, "dmesg"},
 	}
 	for _, test := range tests {
@@ -140,7 +150,8 @@ func TestAdviceForAToolThatFails(t *testing.T) {
 
 func TestAMDStates(t *testing.T) {
 	const (
-		sound  = `"mem_usage": {"used_vram": {"value": 283}, "total_vram": {"value": 294896}}, "temperature": {"hotspot": {"value": 40}}`
+		sound = `"mem_usage": {"used_vram": {"value": 283}, "total_vram": {"value": 294896}}, "temperature": ` +
+			`{"hotspot": {"value": 40}}`
 		none   = `"No bad pages found."`
 		aPage  = `{"page_address": 1, "page_size": 4096}`
 		whole  = `"partition": {"accelerator_partition": "SPX"}`
@@ -150,7 +161,8 @@ func TestAMDStates(t *testing.T) {
 		return `"xgmi": {"link_status": [{"gpu": 0, "link_status": ["X", "U"]}, {"gpu": 1, "link_status": [` + states + `]}]},`
 	}
 	pages := func(retired, pending, unreservable string) string {
-		return fmt.Sprintf(`"bad-pages": [{"gpu": 1, "retired": %s, "pending": %s, "un_res": %s}],`, retired, pending, unreservable)
+		return fmt.Sprintf(`"bad-pages": [{"gpu": 1, "retired": %s, "pending": %s, "un_res": %s}],`, retired, pending,
+			unreservable)
 	}
 	tests := []struct {
 		name, static, metric, more string
@@ -161,18 +173,22 @@ func TestAMDStates(t *testing.T) {
 		{"bare figures", whole, `"mem_usage": {"used_vram": "283 MB", "total_vram": 294896}, "temperature": {"edge": 40}`, "", 2, nil},
 		{"no options", whole, sound, `"no-options": true,`, 2, nil},
 		{"links unseen", whole, sound, links(`"D", "D"`), 2, nil},
-		{"a warning", whole, sound, `"warning": "[WARNING] User is missing the following required groups: render",`, 2, []string{"warn gpus", "render and video"}},
+		{"a warning", whole, sound, `"warning": "[WARNING] User is missing the following required groups: render",`, 2,
+			[]string{"warn gpus", "render and video"}},
 		{"silent", whole, noData, "", 2, []string{"fail gpu-health: GPU 1 does not give"}},
 		{"ECC", whole, sound + `, "ecc": {"total_uncorrectable_count": 3}`, "", 2, []string{"fail ecc: GPU 1 has 3"}},
 		{"pending", whole, sound, pages(none, aPage, none), 2, []string{"fail ecc", "await retirement"}},
 		{"unreservable", whole, sound, pages(none, none, "["+aPage+"]"), 2, []string{"fail ecc", "cannot be retired"}},
 		{"a link down", whole, sound, links(`"U", "D", "X"`), 2, []string{"fail fabric: GPU 1 has 1 of its 2"}},
-		{"partitioned", `"partition": {"compute_partition": "CPX"}`, noData, "", 2, []string{"fail gpu-mode", "CPX", "SPX"}},
+		{"partitioned", `"partition": {"compute_partition": "CPX"}`, noData, "", 2,
+			[]string{"fail gpu-mode", "CPX", "SPX"}},
 		{"twice as many", `"partition": "N/A"`, sound, "", 1, []string{"fail gpu-mode", "seem to be partitioned"}},
 	}
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
-			install(t, AMDSMI, fmt.Sprintf(`{%s "static": [{"gpu": 0, %[2]s}, {"gpu": 1, %[2]s}], "metric": {"gpu_data": [{"gpu": 0, %s}, {"gpu": 1, %s}]}}`,
+			install(t, AMDSMI, fmt.Sprintf(
+				`{%s "static": [{"gpu": 0, %[2]s}, {"gpu": 1, %[2]s}], "metric": {"gpu_data": [{"gpu": 0, %s}, `+
+					`{"gpu": 1, %s}]}}`,
 				test.more, test.static, sound, test.metric))
 			wantFindings(t, judge(t, test.count), test.want...)
 		})
@@ -198,7 +214,8 @@ func TestReportedStates(t *testing.T) {
 		"requires-reset": "reset it", "remap-pending": "reset it", "fabric-in-progress": "nvidia-fabricmanager",
 		"off-the-bus": "power-cycle", "mi300x-dpx": "SPX", "amd-missing-groups": "render and video",
 	}
-	for _, s := range testrig.ReadJSON[struct{ Samples []sample }](t, testrig.Shared(t, "gpu-states", "expected.json")).Samples {
+	for _, s := range testrig.ReadJSON[struct{ Samples []sample }](t,
+		testrig.Shared(t, "gpu-states", "expected.json")).Samples {
 		t.Run(s.Name, func(t *testing.T) {
 			for tool, file := range s.Files {
 				if text := sharedFile(t, "gpu-states", file); strings.HasSuffix(file, ".txt") {

@@ -53,7 +53,8 @@ func (r Report) judgeCount(want int) []Finding {
 		return nil // a GPU that is known to be split has a finding of its own
 	case r.Tool == AMDSMI && found%want == 0 && r.Devices[0].Partitioning != Whole:
 		finding.Topic = TopicMode
-		finding.Problem = fmt.Sprintf("found %d devices where --gpus says %d, so the GPUs seem to be partitioned", found, want)
+		finding.Problem = fmt.Sprintf("found %d devices where --gpus says %d, so the GPUs seem to be partitioned",
+			found, want)
 		finding.Fix = fixAMDPartitions
 	default:
 		finding.Problem = fmt.Sprintf("found %d GPUs where --gpus says %d", found, want)

@@ -49,7 +49,8 @@ func listNVIDIA(ctx context.Context) (devices []Device, warnings []Finding, _ er
 		if !strings.HasPrefix(strings.ToUpper(remark), "WARNING") {
 			return nil, nil, err // such as a GPU that it cannot reach, among those that it can
 		}
-		warnings = append(warnings, Finding{Topic: TopicHealth, Problem: err.Error(), Fix: adviceFor(NVIDIASMI, err), Warning: true})
+		warnings = append(warnings,
+			Finding{Topic: TopicHealth, Problem: err.Error(), Fix: adviceFor(NVIDIASMI, err), Warning: true})
 	}
 	for _, index := range slices.Sorted(maps.Keys(rows)) {
 		devices = append(devices, newNVIDIADevice(index, rows[index]))

@@ -18,15 +18,18 @@ var healthFields = []string{
 
 // olderFields are asked for in place of a field that the driver lacks.
 var olderFields = map[string][]string{
-	"gpu_recovery_action":                          {"reset_status.reset_required", "reset_status.drain_and_reset_recommended"},
+	"gpu_recovery_action": {
+		"reset_status.reset_required", "reset_status.drain_and_reset_recommended",
+	},
 	"clocks_event_reasons.hw_thermal_slowdown":     {"clocks_throttle_reasons.hw_thermal_slowdown"},
 	"clocks_event_reasons.hw_power_brake_slowdown": {"clocks_throttle_reasons.hw_power_brake_slowdown"},
 }
 
 const (
-	fixFabricManager = "start nvidia-fabricmanager, at the driver's version, and read its log; until then, CUDA fails with error 802"
-	fixNVLink        = "read Fabric Manager's log and nvidia-smi nvlink --status, then reset the GPUs or reboot"
-	fixPowerBrake    = "check the host's power supplies"
+	fixFabricManager = "start nvidia-fabricmanager, at the driver's version, and read its log; until then, CUDA " +
+		"fails with error 802"
+	fixNVLink     = "read Fabric Manager's log and nvidia-smi nvlink --status, then reset the GPUs or reboot"
+	fixPowerBrake = "check the host's power supplies"
 )
 
 // flags are the fields that say yes to something wrong. What needs a new GPU comes before what needs a reset.
@@ -36,7 +39,8 @@ var flags = []struct {
 	problem, fix string
 }{
 	{"remapped_rows.failure", TopicECC, "has failed to remap a bad row of its memory", fixReplace},
-	{"ecc.errors.uncorrected.aggregate.sram.thresholdExceeded", TopicECC, "is past the vendor's limit of SRAM errors", fixReplace},
+	{"ecc.errors.uncorrected.aggregate.sram.thresholdExceeded", TopicECC, "is past the vendor's limit of SRAM errors",
+		fixReplace},
 	{"remapped_rows.pending", TopicECC, "has bad rows of memory that await remapping", fixReset},
 	{"retired_pages.pending", TopicECC, "has bad pages of memory that await retirement", fixReset},
 	{"reset_status.reset_required", TopicHealth, "requires a reset", fixReset},
@@ -110,7 +114,8 @@ func (d *Device) readHealth(r row) {
 	d.checkModes(r)
 }
 
-// nvlinkDomain names the rack and the partition of it that a GPU is in. Where NVLink stays within the host, the rack's id is zero.
+// nvlinkDomain names the rack and the partition of it that a GPU is in. Where NVLink stays within the host,
+// the rack's id is zero.
 func (r row) nvlinkDomain() string {
 	cluster := r.value("fabric.clusterUuid")
 	if strings.Trim(cluster, "0-") == "" {

@@ -35,7 +35,9 @@ func choose(devices []Device, list string) (chosen []Device) {
 		item = strings.TrimSpace(item)
 		position, err := strconv.Atoi(item)
 		if err != nil {
-			position = slices.IndexFunc(devices, func(d Device) bool { return item != "" && strings.HasPrefix(d.UUID, item) })
+			position = slices.IndexFunc(devices, func(d Device) bool {
+				return item != "" && strings.HasPrefix(d.UUID, item)
+			})
 		}
 		if position < 0 || position >= len(devices) {
 			return devices

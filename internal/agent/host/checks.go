@@ -95,7 +95,8 @@ func gpuChecks(report gpu.Report, want gpu.Expectations) (checks []Check) {
 func checkShm(total, free int64) Check {
 	check := Check{Name: "shm"}
 	if free < total/2 {
-		check.Problem = fmt.Sprintf("only %s of %s is free in /dev/shm", humanize.Bytes(uint64(free)), humanize.Bytes(uint64(total)))
+		check.Problem = fmt.Sprintf("only %s of %s is free in /dev/shm", humanize.Bytes(uint64(free)),
+			humanize.Bytes(uint64(total)))
 		check.Fix = "delete what dead jobs left in /dev/shm"
 	}
 	return check

@@ -33,7 +33,8 @@ func TestSummarizeTakesTheFirstProblemAndEveryWarning(t *testing.T) {
 	if want := "shm: only 49 GB of 100 GB is free in /dev/shm"; problem != want {
 		t.Errorf("the problem is %q, want %q", problem, want)
 	}
-	if want := []string{"kernel-log: Xid and amdgpu faults will go unseen: not permitted"}; !slices.Equal(warnings, want) {
+	if want := []string{"kernel-log: Xid and amdgpu faults will go unseen: not permitted"}; !slices.Equal(warnings,
+		want) {
 		t.Errorf("the warnings are %q, want %q", warnings, want)
 	}
 }

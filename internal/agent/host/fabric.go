@@ -82,7 +82,8 @@ func chooseAddress(given node.Fabric, interfaces []networkInterface) (node.Fabri
 	case given.Interface == "":
 		return given, fmt.Errorf("no interface that is up has the address %s", given.Address)
 	}
-	return given, fmt.Errorf("the interface %s is down, or does not have the address %s", given.Interface, given.Address)
+	return given, fmt.Errorf("the interface %s is down, or does not have the address %s", given.Interface,
+		given.Address)
 }
 
 // listInterfaces returns those that are up.
@@ -125,7 +126,8 @@ func defaultInterface() (string, error) {
 	if len(routes) == 0 {
 		return "", errors.New("the host has no default route")
 	}
-	return slices.MinFunc(routes, func(a, b procfs.NetRouteLine) int { return cmp.Compare(a.Metric, b.Metric) }).Iface, nil
+	return slices.MinFunc(routes,
+		func(a, b procfs.NetRouteLine) int { return cmp.Compare(a.Metric, b.Metric) }).Iface, nil
 }
 
 // checkFabric only warns, since a host that cannot join a gang can still run single-node jobs.

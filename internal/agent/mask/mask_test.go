@@ -39,7 +39,8 @@ func TestSecretsAreMaskedInEveryEncoding(t *testing.T) {
 		"HTML":           html.EscapeString,
 		"shell":          func(s string) string { return strings.ReplaceAll(s, `'`, `'\''`) },
 	}
-	for _, secret := range []string{"Tr0ub4dor&3xyz", `a"b\c/d<e>f`, "it's a café+crème", `ends/with\`, "100%sure=yes"} {
+	for _, secret := range []string{"Tr0ub4dor&3xyz", `a"b\c/d<e>f`, "it's a café+crème", `ends/with\`,
+		"100%sure=yes"} {
 		for name, encode := range encodings {
 			encoded := encode(secret)
 			want := "key " + strings.Repeat("*", len(encoded)) + " end"

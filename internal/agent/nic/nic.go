@@ -64,7 +64,8 @@ func judge(qos, dcqcn settings) Report {
 	if len(noDrop) == 0 {
 		return Report{} // nicctl succeeds on a host that has none of its NICs
 	}
-	for _, lossy := range []string{checkMarking(qos), checkFlowControl(noDrop, qos["PFC priority bitmap"]), checkDCQCN(dcqcn)} {
+	for _, lossy := range []string{checkMarking(qos), checkFlowControl(noDrop, qos["PFC priority bitmap"]),
+		checkDCQCN(dcqcn)} {
 		if lossy != "" {
 			return Report{Lossy: lossy}
 		}
@@ -115,7 +116,8 @@ func checkDCQCN(dcqcn settings) string {
 	marks := dcqcn["DSCP value used for CNP"]
 	for _, mark := range marks {
 		if mark != marks[0] {
-			return fmt.Sprintf("the NICs mark their congestion notices differently, with DSCP %s and %s", marks[0], mark)
+			return fmt.Sprintf("the NICs mark their congestion notices differently, with DSCP %s and %s", marks[0],
+				mark)
 		}
 	}
 	return ""

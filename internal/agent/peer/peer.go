@@ -42,7 +42,8 @@ func (c Call[Request, Reply]) Send(ctx context.Context, host, secret string, req
 	if err != nil {
 		return reply, err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+Address(host)+string(c), bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+Address(host)+string(c),
+		bytes.NewReader(body))
 	if err != nil {
 		return reply, err
 	}

@@ -16,8 +16,12 @@ const secret = "hush"
 // listen answers Ask with the caller's index and fails Verify, at an address of its own.
 func listen(t *testing.T) (address string, server *http.Server) {
 	mux := http.NewServeMux()
-	Ask.Handle(mux, func(_ context.Context, caller Caller) (State, error) { return State{Member: caller.Member + 1}, nil })
-	Verify.Handle(mux, func(context.Context, Nothing) (Nothing, error) { return Nothing{}, errors.New("the worker died") })
+	Ask.Handle(mux, func(_ context.Context, caller Caller) (State, error) {
+		return State{Member: caller.Member + 1}, nil
+	})
+	Verify.Handle(mux, func(context.Context, Nothing) (Nothing, error) {
+		return Nothing{}, errors.New("the worker died")
+	})
 	StartRanks.Handle(mux, func(context.Context, Ranks) (Nothing, error) { return Nothing{}, nil })
 	address = testrig.LoopbackAddresses(t, 1)[0]
 	server, err := Listen(address, secret, mux)

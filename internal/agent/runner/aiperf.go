@@ -33,7 +33,8 @@ func (r *run) aiperf(ctx context.Context) error {
 		r.keep(filepath.Join(dir, measure.AIPerfSummary)),
 	)
 	if missing != nil || ctx.Err() != nil {
-		return fmt.Errorf("AIPerf did not finish; see %s: %w", journal.RunnerLog, errors.Join(exit, missing, context.Cause(ctx)))
+		return fmt.Errorf("AIPerf did not finish; see %s: %w", journal.RunnerLog,
+			errors.Join(exit, missing, context.Cause(ctx)))
 	}
 
 	result, err := measure.ReadAIPerf(r.plan.Point, os.DirFS(dir), time.Local, w.Telemetry)

@@ -60,7 +60,8 @@ func hiddenFailure(repo string, stderr []byte) error {
 		return fmt.Errorf("the Hub has no repository %s (status 404); check the name in the config", repo)
 	}
 	// The Hub also answers 401 for a misspelt name, unless the request has a token.
-	return fmt.Errorf("the Hub denied access to %s (status %s); check the name, and that HF_TOKEN may read it", repo, status)
+	return fmt.Errorf("the Hub denied access to %s (status %s); check the name, and that HF_TOKEN may read it", repo,
+		status)
 }
 
 // lastOutput keeps the latest of what is written to it. Progress bars make hf's output long.
@@ -79,7 +80,8 @@ func (r *run) checkSpace(ctx context.Context, argv []string, dir string) error {
 	if err != nil {
 		return err
 	}
-	out, _ := process.Output(ctx, 10*time.Minute, argv[0], append(argv[1:], "--dry-run")...) // the download says what is wrong
+	// If this fails, the download itself says what is wrong.
+	out, _ := process.Output(ctx, 10*time.Minute, argv[0], append(argv[1:], "--dry-run")...)
 	needed, known := downloadSize(out)
 	if !known {
 		r.logf("hf does not say how large the download is, so the space for it is not checked")

@@ -81,7 +81,9 @@ func newLogPipe(dest io.WriteCloser) (*logPipe, error) {
 	if err != nil {
 		return nil, errors.Join(err, input.Close(), output.Close())
 	}
-	p := &logPipe{input: input, output: output, raw: raw, dest: dest, log: newCappedLog(dest), buffer: make([]byte, pipeCapacity)}
+	p := &logPipe{
+		input: input, output: output, raw: raw, dest: dest, log: newCappedLog(dest), buffer: make([]byte, pipeCapacity),
+	}
 	go p.copyUntilClosed()
 	return p, nil
 }

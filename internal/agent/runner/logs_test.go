@@ -46,7 +46,9 @@ func TestCappedLog(t *testing.T) {
 
 func TestFloodOfOutputKeepsItsStartAndEnd(t *testing.T) {
 	const flood = `echo launch; yes "$(printf %01000d 0)" | head -c 100000000; echo; echo crash; exit 1`
-	p := plan.Plan{Member: alone(shellService("server", job.RoleAgg, flood)), Workload: plan.Workload{Kind: plan.NoLoad}}
+	p := plan.Plan{
+		Member: alone(shellService("server", job.RoleAgg, flood)), Workload: plan.Workload{Kind: plan.NoLoad},
+	}
 	r := newTestRun(t, p)
 	testrig.WantText(t, r.execute(t.Context()).Failure.Message, "the server died")
 

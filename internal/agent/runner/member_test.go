@@ -90,10 +90,13 @@ func TestAnyExitEndsTheGangInOrder(t *testing.T) {
 	dir := t.TempDir()
 	// Each says when it is stopped. The worker takes its time, which the store on another host must wait for.
 	lasting := func(name string, role job.Role, delay string) plan.Process {
-		script := fmt.Sprintf("trap 'sleep %s; echo %s >>%s/order; exit' TERM; echo up; while :; do sleep 0.05; done", delay, name, dir)
+		script := fmt.Sprintf("trap 'sleep %s; echo %s >>%s/order; exit' TERM; echo up; while :; do sleep 0.05; done",
+			delay, name, dir)
 		return plan.Process{Name: name, Role: role, Argv: shell(script)}
 	}
-	quitter := plan.Process{Name: "quitter", Role: job.RoleDecode, Argv: shell("until [ -e " + dir + "/quit ]; do sleep 0.05; done")}
+	quitter := plan.Process{
+		Name: "quitter", Role: job.RoleDecode, Argv: shell("until [ -e " + dir + "/quit ]; do sleep 0.05; done"),
+	}
 	blocked := plan.Process{Name: "blocked", Role: job.RoleRouter, Argv: shell("echo started"), After: []plan.Check{
 		{Kind: "never passes", Member: 0, Process: "store", Timeout: 600},
 	}}
@@ -120,7 +123,8 @@ func TestAnyExitEndsTheGangInOrder(t *testing.T) {
 		t.Errorf("the processes stopped in the order %q", order)
 	}
 	testrig.WantText(t, members[1].logOf("worker"), "gpusweep: stopping the worker")
-	if status := members[1].status(); status.Processes[0].State != job.ProcessReady || status.Processes[1].State != job.ProcessWaiting {
+	if status := members[1].status(); status.Processes[0].State != job.ProcessReady ||
+		status.Processes[1].State != job.ProcessWaiting {
 		t.Errorf("the stopped member's status is %+v", status)
 	}
 	if status := members[2].status(); status.Processes[0].State != job.ProcessExited {

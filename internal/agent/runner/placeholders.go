@@ -74,7 +74,8 @@ func (r *run) choose(ctx context.Context, name string) (string, error) {
 	case plan.GPUs, plan.ROCrGPUs:
 		return gpuList(r.plan.Needs.GPUs, r.member.GPUs, os.Getenv), nil
 	case plan.SitePackages:
-		out, err := process.Output(ctx, time.Minute, "python3", "-c", `import sysconfig; print(sysconfig.get_path("purelib"))`)
+		out, err := process.Output(ctx, time.Minute, "python3", "-c",
+			`import sysconfig; print(sysconfig.get_path("purelib"))`)
 		return strings.TrimSpace(string(out)), err
 	}
 	if plan.IsPort(name) {

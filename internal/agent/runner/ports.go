@@ -44,7 +44,8 @@ func (a *portAllocator) allocate() (string, error) {
 			return strconv.Itoa(port - plan.PortRun + 1), nil
 		}
 	}
-	return "", fmt.Errorf("found no %d free ports in a row from %d to %d", plan.PortRun, firstPort, firstPort+portCount-1)
+	return "", fmt.Errorf("found no %d free ports in a row from %d to %d", plan.PortRun, firstPort,
+		firstPort+portCount-1)
 }
 
 // checkPorts finds a stray process on one of a gang's fixed ports, which would otherwise answer in an engine's place.

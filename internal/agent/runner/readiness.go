@@ -228,7 +228,8 @@ func judgeListing(check plan.Check, body []byte) error {
 		return fmt.Errorf("there is no check of kind %q", check.Kind)
 	}
 	if prefill < check.Prefill || decode < check.Decode {
-		return fmt.Errorf("%d of %d prefill and %d of %d decode engines have registered", prefill, check.Prefill, decode, check.Decode)
+		return fmt.Errorf("%d of %d prefill and %d of %d decode engines have registered", prefill, check.Prefill,
+			decode, check.Decode)
 	}
 	return nil
 }

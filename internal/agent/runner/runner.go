@@ -140,7 +140,8 @@ func (r *run) begin() error {
 		return fmt.Errorf("marking the attempt as started: %w", err)
 	}
 	if !first {
-		return fmt.Errorf("%s has been run already; copy %s into a fresh directory to run it again", r.dir, rundir.PlanFile)
+		return fmt.Errorf("%s has been run already; copy %s into a fresh directory to run it again", r.dir,
+			rundir.PlanFile)
 	}
 	if err := os.MkdirAll(r.dir.Path(rundir.OutputDir), 0o755); err != nil {
 		return err

@@ -70,11 +70,13 @@ func writeTestFile(t *testing.T, path, content string) string {
 
 func TestStagesOfAPlan(t *testing.T) {
 	for want, p := range map[string]plan.Plan{
-		"download prepare server workload":          {Workload: plan.Workload{Kind: plan.Replay}},
-		"download prepare sidecars server workload": {Workload: plan.Workload{Kind: plan.Fixed}, Member: alone(plan.Process{Role: job.RoleSidecar})},
-		"download prepare server eval":              {Workload: plan.Workload{Kind: plan.NoLoad}, Eval: &plan.Eval{}},
-		"download prepare server workload eval":     {Workload: plan.Workload{Kind: plan.Script}, Eval: &plan.Eval{}},
-		"download prepare":                          {Workload: plan.Workload{Kind: plan.Stage}, Eval: &plan.Eval{}},
+		"download prepare server workload": {Workload: plan.Workload{Kind: plan.Replay}},
+		"download prepare sidecars server workload": {
+			Workload: plan.Workload{Kind: plan.Fixed}, Member: alone(plan.Process{Role: job.RoleSidecar}),
+		},
+		"download prepare server eval":          {Workload: plan.Workload{Kind: plan.NoLoad}, Eval: &plan.Eval{}},
+		"download prepare server workload eval": {Workload: plan.Workload{Kind: plan.Script}, Eval: &plan.Eval{}},
+		"download prepare":                      {Workload: plan.Workload{Kind: plan.Stage}, Eval: &plan.Eval{}},
 	} {
 		var names []string
 		r := newRun("", p, staging.Site{})
@@ -135,7 +137,8 @@ func TestFailuresNameTheirStageAndLog(t *testing.T) {
 		},
 		"the server dies, and a child of it lives on": {
 			plan:  plan.Plan{Member: alone(shellService("server", job.RoleAgg, crash))},
-			stage: job.StageServer, message: "the server died (exit status 1)", log: journal.ServerLog, logText: "crash",
+			stage: job.StageServer, message: "the server died (exit status 1)", log: journal.ServerLog,
+			logText: "crash",
 		},
 		"the server never gets ready": {
 			plan:  plan.Plan{Member: alone(hung)},
@@ -213,7 +216,8 @@ func TestDraftIsFoundWhereItIsStaged(t *testing.T) {
 }
 
 func TestEvalIsJudgedByItsLowestScore(t *testing.T) {
-	const twoFilters = `{"results": {"gsm8k": {"exact_match,strict": 0.9, "exact_match,flexible": 0.95, "exact_match_stderr,strict": 0.01}}}`
+	const twoFilters = `{"results": {"gsm8k": {"exact_match,strict": 0.9, "exact_match,flexible": 0.95, ` +
+		`"exact_match_stderr,strict": 0.01}}}`
 	for name, tc := range map[string]struct {
 		format  plan.EvalFormat
 		report  string

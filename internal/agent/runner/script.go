@@ -182,7 +182,8 @@ func (s *scriptRun) explained(run func(context.Context) error) func(context.Cont
 	}
 }
 
-var complaint = regexp.MustCompile(`(?i)error|fail|fatal|died|not found|no such file|unbound variable|unknown parameter`)
+var complaint = regexp.MustCompile(
+	`(?i)error|fail|fatal|died|not found|no such file|unbound variable|unknown parameter`)
 
 // lastComplaint returns ": " and the last line of the script's own output that reads like an error, or "".
 // The rest of that output is not searched for a cause once the server has started, since the steps before it succeeded.

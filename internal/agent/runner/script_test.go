@@ -25,8 +25,10 @@ import (
 
 // writeResult is what InferenceX's client leaves after 8 seconds.
 const writeResult = `echo '{"completed": 10, "num_prompts": 10, "max_concurrency": 1, "duration": 8,
-	"benchmark_start_time_unix": 1001, "benchmark_end_time_unix": 1009, "total_input_tokens": 900, "total_output_tokens": 90,
-	"total_token_throughput": 123.75, "output_throughput": 11.25, "median_ttft_ms": 50, "median_tpot_ms": 20}' > result.json
+	"benchmark_start_time_unix": 1001, "benchmark_end_time_unix": 1009,
+	"total_input_tokens": 900, "total_output_tokens": 90,
+	"total_token_throughput": 123.75, "output_throughput": 11.25,
+	"median_ttft_ms": 50, "median_tpot_ms": 20}' > result.json
 `
 
 // newScriptRun returns a run of a script from the site's checkout, with its model staged.
@@ -46,7 +48,8 @@ func newScriptRun(t *testing.T, script string, server http.HandlerFunc) *run {
 	r.site.InferenceXDir = t.TempDir()
 	writeTestFile(t, filepath.Join(r.site.ModelsDir, "M", "model.safetensors"), "weights")
 	// The script can wait for a stage, and leaves nothing running.
-	const library = "trap 'kill $(jobs -p) 2>/dev/null' EXIT\nawait() { until grep -q \"$1\" $JOURNAL; do sleep 0.02; done; }\n"
+	const library = "trap 'kill $(jobs -p) 2>/dev/null' EXIT\nawait() { until grep -q \"$1\" $JOURNAL; do sleep " +
+		"0.02; done; }\n"
 	writeTestFile(t, filepath.Join(r.site.InferenceXDir, "run.sh"), library+"echo $$ > ../script.pid\n"+script)
 	t.Cleanup(func() {
 		if pid, err := rundir.ReadJSON[int](r.dir.Path("script.pid")); err == nil {
@@ -75,12 +78,15 @@ func TestScriptsPowerComesFromTheJobsGPUs(t *testing.T) {
 		header, row string
 		gpus        int
 	}{
-		"nvidia-smi":         {"timestamp, index, power.draw [W]", "$(date -d @$t '+%Y/%m/%d %H:%M:%S.000'), $gpu, 500.00 W", 4},
+		"nvidia-smi": {
+			"timestamp, index, power.draw [W]", "$(date -d @$t '+%Y/%m/%d %H:%M:%S.000'), $gpu, 500.00 W", 4,
+		},
 		"amd-smi":            {"timestamp,gpu,max_power,socket_power", "$t,$gpu,1400,500", 4},
 		"with four unneeded": {"timestamp,gpu,socket_power", "$t,$gpu,$((gpu < 4 ? 500 : 90))", 8},
 	} {
 		t.Run(name, func(t *testing.T) {
-			script := fmt.Sprintf(`{ echo '%s'; for t in {1000..1010}; do for gpu in {0..%d}; do echo "%s"; done; done; printf 1011,0; } > gpu_metrics.csv`,
+			script := fmt.Sprintf(`{ echo '%s'; for t in {1000..1010}; do for gpu in {0..%d}; do echo "%s"; done; `+
+				`done; printf 1011,0; } > gpu_metrics.csv`,
 				tc.header, tc.gpus-1, tc.row)
 			metrics := succeed(t, newScriptRun(t, script+"\n"+writeResult, nil)).Metrics
 			testrig.WantText(t, string(metrics), `"power_valid":1`, `"avg_power_w":500`, `"total_gpu_energy_j":16000`)
@@ -125,7 +131,8 @@ await workload
 		}
 	})
 	commands := succeed(t, r).Environment.Commands
-	if last := commands[len(commands)-1]; !strings.HasPrefix(last, "ENGINE_FLAG=1 sh -c") || !strings.HasSuffix(last, r.bound[plan.Port]) {
+	if last := commands[len(commands)-1]; !strings.HasPrefix(last, "ENGINE_FLAG=1 sh -c") ||
+		!strings.HasSuffix(last, r.bound[plan.Port]) {
 		t.Errorf("the commands are %q", commands)
 	}
 	var names []string
@@ -147,7 +154,8 @@ await workload
 }
 
 func TestScriptMayChooseItsOwnPort(t *testing.T) {
-	r := newScriptRun(t, "PORT=$OWN_PORT; sleep 600 > server.log & await workload\n"+writeResult, func(http.ResponseWriter, *http.Request) {})
+	r := newScriptRun(t, "PORT=$OWN_PORT; sleep 600 > server.log & await workload\n"+writeResult,
+		func(http.ResponseWriter, *http.Request) {})
 	r.plan.Workload.Script.Env["OWN_PORT"] = r.bound[plan.Port]
 	delete(r.bound, plan.Port)
 	succeed(t, r)
@@ -173,7 +181,8 @@ func TestScriptFailuresNameTheirStageAndLog(t *testing.T) {
 		},
 		"an install fails": {
 			script: "echo 'ERROR: No matching distribution'; echo Bye; exit 1",
-			stage:  job.StagePrepare, message: "run.sh failed (exit status 1): ERROR: No matching", log: journal.RunnerLog,
+			stage:  job.StagePrepare, message: "run.sh failed (exit status 1): ERROR: No matching",
+			log: journal.RunnerLog,
 		},
 		"the server dies": {
 			script: "echo 'CUDA out of memory' > server.log; await '\"server\"'; exit 1",
@@ -188,7 +197,8 @@ func TestScriptFailuresNameTheirStageAndLog(t *testing.T) {
 			stage: job.StageWorkload, message: "the server stopped making progress", log: journal.ServerLog,
 		},
 		"the eval is poor": {
-			script: "touch server.log\n" + writeResult + `await eval; echo '{"results": {"t": {"exact_match,x": 0.1}}}' > results_t.json`,
+			script: "touch server.log\n" + writeResult + `await eval; echo '{"results": {"t": {"exact_match,x": ` +
+				`0.1}}}' > results_t.json`,
 			server: healthy, stage: job.StageEval, message: "below the minimum", log: journal.ServerLog,
 		},
 	} {

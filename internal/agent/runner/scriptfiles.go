@@ -46,7 +46,8 @@ func (s *scriptRun) glob(patterns ...string) (names []string) {
 // outputName is what a file of the script's is shipped as. It never takes the place of one of our own.
 func outputName(source string) string {
 	name := unsafeName.ReplaceAllString(path.Base(source), "_")
-	if slices.Contains([]string{journal.RunnerLog, journal.KernelLog, journal.GPUFile, journal.Agent, journal.Runner}, name) {
+	reserved := []string{journal.RunnerLog, journal.KernelLog, journal.GPUFile, journal.Agent, journal.Runner}
+	if slices.Contains(reserved, name) {
 		return "script_" + name
 	}
 	return name

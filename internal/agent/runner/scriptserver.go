@@ -32,7 +32,8 @@ type seenServer struct {
 func (s *scriptRun) findServers() {
 	table, _ := process.List() // without it, the commands come from the script's own files
 	for _, child := range table {
-		if child.Parent != s.process.PID() || slices.ContainsFunc(s.servers, func(seen seenServer) bool { return seen.pid == child.PID }) {
+		known := slices.ContainsFunc(s.servers, func(seen seenServer) bool { return seen.pid == child.PID })
+		if child.Parent != s.process.PID() || known {
 			continue
 		}
 		args := child.Args()
@@ -121,7 +122,8 @@ func (s *scriptRun) watchForStall(ctx context.Context, engineURL string) {
 		log:          s.dir.Path(rundir.OutputDir, journal.ServerLog),
 	}
 	if w.timeout > 0 && w.await(ctx, s.process.Done()) {
-		s.abort(fmt.Errorf("the server stopped making progress: it did nothing for %s, and then answered no request", w.timeout))
+		s.abort(fmt.Errorf("the server stopped making progress: it did nothing for %s, and then answered no request",
+			w.timeout))
 	}
 }
 
@@ -170,7 +172,8 @@ func (w *stallWatch) signOfLife(ctx context.Context) string {
 	return fmt.Sprint(stat.Size())
 }
 
-// answers reports whether the server deals with a tiny request. A refusal counts, since it may serve under another name.
+// answers reports whether the server deals with a tiny request. A refusal counts, since it may serve under
+// another name.
 func (w *stallWatch) answers(ctx context.Context) bool {
 	body := fmt.Sprintf(`{"model": %q, "prompt": "Are you there?", "max_tokens": 2}`, w.model)
 	status, _ := ask(ctx, http.MethodPost, w.url+"/v1/completions", body, w.probeTimeout)

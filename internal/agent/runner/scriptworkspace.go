@@ -27,7 +27,8 @@ func (s *scriptRun) openWorkspace() error {
 		checkout = s.site.InferenceXDir
 	}
 	if checkout == "" {
-		return errors.New("the checkout has no script: name a checkout with --inferencex-dir, to submit or to this agent")
+		return errors.New("the checkout has no script: " +
+			"name a checkout with --inferencex-dir, to submit or to this agent")
 	}
 	text, err := s.findScript(checkout)
 	if err != nil {
@@ -39,7 +40,8 @@ func (s *scriptRun) openWorkspace() error {
 		s.bound[plan.Workspace] = mount
 	}
 	if plan.NeedsDefaultMount(text) && s.bound[plan.Workspace] != plan.DefaultMount {
-		return fmt.Errorf("%s needs its checkout at %s, and only a container sandbox can put it there", s.path, plan.DefaultMount)
+		return fmt.Errorf("%s needs its checkout at %s, and only a container sandbox can put it there", s.path,
+			plan.DefaultMount)
 	}
 	if checkout != dir {
 		if err := os.CopyFS(dir, withoutGit{os.DirFS(checkout)}); err != nil {
@@ -110,7 +112,8 @@ func (s *scriptRun) offerModel(ctx context.Context, cmd *exec.Cmd) error {
 		return err
 	}
 	search := variablesOf(cmd.Env)["PATH"]
-	cmd.Env = append(cmd.Env, "STAGED_MODEL="+id, "STAGED_MODEL_PATH="+staged, "PATH_OF_IMAGE="+search, "PATH="+bin+":"+search)
+	cmd.Env = append(cmd.Env, "STAGED_MODEL="+id, "STAGED_MODEL_PATH="+staged, "PATH_OF_IMAGE="+search,
+		"PATH="+bin+":"+search)
 	if s.plan.Point.Framework == "atom" {
 		// The ATOM scripts serve MODEL_PATH under that name, and then ask for the model by its id.
 		cmd.Env = append(cmd.Env, "MODEL_PATH="+id)

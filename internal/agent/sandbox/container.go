@@ -58,7 +58,9 @@ func (t containerTool) start(ctx context.Context, l *launch) (*process.Process, 
 }
 
 func (t containerTool) command(l *launch, image string) []string {
-	argv := []string{t.name, "run", "--name", l.Name, "--init", "--network=host", "--ipc=host", "--entrypoint", agentInside}
+	argv := []string{
+		t.name, "run", "--name", l.Name, "--init", "--network=host", "--ipc=host", "--entrypoint", agentInside,
+	}
 	if !l.siteMountsShm() {
 		argv = append(argv, "--tmpfs", fmt.Sprintf("%s:rw,exec,mode=1777,size=%d", shmDir, shmSize()))
 	}
@@ -107,7 +109,9 @@ func amdArgs() []string {
 }
 
 func (t containerTool) enter(s *Sandbox, terminal bool) ([]string, error) {
-	return []string{t.name, "exec", "--interactive", fmt.Sprint("--tty=", terminal), "--workdir", string(s.dir), s.Name}, nil
+	return []string{
+		t.name, "exec", "--interactive", fmt.Sprint("--tty=", terminal), "--workdir", string(s.dir), s.Name,
+	}, nil
 }
 
 // digest returns the registry's digest or, for an image that was built here, its id.
@@ -117,7 +121,8 @@ func (t containerTool) digest(ctx context.Context, s *Sandbox) string {
 		return ""
 	}
 	digest := strings.TrimSpace(string(out))
-	out, _ = t.output(ctx, "image", "inspect", "--format", "{{range .RepoDigests}}{{.}} {{end}}", digest) // the id will do
+	// If this fails, the id will do.
+	out, _ = t.output(ctx, "image", "inspect", "--format", "{{range .RepoDigests}}{{.}} {{end}}", digest)
 	if names := strings.Fields(string(out)); len(names) > 0 {
 		_, digest, _ = strings.Cut(names[0], "@")
 	}

@@ -127,7 +127,9 @@ func (c Config) newLaunch(name, agent string, dir rundir.Dir, p *plan.Plan, site
 }
 
 // cacheVariables each name a directory of things that are slow to make again.
-var cacheVariables = []string{"VLLM_CACHE_ROOT", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "AIPERF_DATASET_MMAP_CACHE_DIR"}
+var cacheVariables = []string{
+	"VLLM_CACHE_ROOT", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "AIPERF_DATASET_MMAP_CACHE_DIR",
+}
 
 // flatName is the name that InferenceX gives an image's file, which lets the two share a cache.
 var flatName = strings.NewReplacer("/", "_", ":", "_", "@", "_", "#", "_").Replace
@@ -187,7 +189,9 @@ func (l *launch) leaderCommand(argv []string) *exec.Cmd {
 	cmd.Stderr = l.log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	// The agent's own settings, its NATS credentials among them, are not the job's.
-	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "GPUSWEEP_") })
+	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return strings.HasPrefix(entry, "GPUSWEEP_")
+	})
 	cmd.Env = slices.Concat(inherited, l.env)
 	return cmd
 }

@@ -46,7 +46,8 @@ func TestCommands(t *testing.T) {
 			argv: docker.command(exampleLaunch(inDocker, nil, nvidia...), "i"),
 			want: []string{
 				"--init", "--ipc=host", "--tmpfs /dev/shm:rw,exec,mode=1777,size=",
-				"--gpus=all --device=/dev/nvidia-uvm --device=/dev/nvidia0 --device=/dev/nvidia1 --device=/dev/nvidiactl ",
+				"--gpus=all --device=/dev/nvidia-uvm --device=/dev/nvidia0 --device=/dev/nvidia1 " +
+					"--device=/dev/nvidiactl ",
 				"--device=/dev/infiniband", "--ulimit=memlock=-1",
 				"--volume /certs:/etc/ssl:ro", "--volume /scratch:/scratch:ro",
 				"--env HF_TOKEN ", "--env LICENCE ", "--env PIP_BREAK_SYSTEM_PACKAGES ", "--own -- i exec /a",

@@ -51,7 +51,8 @@ func (pyxis) command(l *launch) []string {
 		mounts[i] = m.String()
 	}
 	step := []string{
-		"srun", "--job-name=" + l.Name, "--nodes=1", "--ntasks=1", "--overlap", "--mpi=none", "--cpu-bind=none", "--export=ALL",
+		"srun", "--job-name=" + l.Name, "--nodes=1", "--ntasks=1", "--overlap", "--mpi=none", "--cpu-bind=none",
+		"--export=ALL",
 	}
 	if host := os.Getenv("SLURMD_NODENAME"); host != "" {
 		step = append(step, "--nodelist="+host) // a gang's job has other hosts too

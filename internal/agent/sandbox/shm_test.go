@@ -51,7 +51,8 @@ func TestWhenTheSiteChoosesTheShm(t *testing.T) {
 		"by a mount":     {Config{Mounts: []Mount{{From: "/dev/shm/", To: "/dev/shm/"}}}, true, true},
 		"by an argument": {Config{Args: []string{"--volume=/dev/shm:/dev/shm"}}, true, false},
 		"a directory in it": {
-			Config{Mounts: []Mount{{From: "/dev/shm/m", To: "/dev/shm/m"}}, Args: []string{"-v=/dev/shm/x:/x"}}, false, true,
+			Config{Mounts: []Mount{{From: "/dev/shm/m", To: "/dev/shm/m"}}, Args: []string{"-v=/dev/shm/x:/x"}}, false,
+			true,
 		},
 		"a variable that names one": {Config{Env: []string{"TMPDIR=/dev/shm/me"}}, false, true},
 	} {

@@ -28,7 +28,8 @@ func TestAFailedImportSaysWhoseFaultItWas(t *testing.T) {
 		dir := t.TempDir()
 		t.Setenv("PATH", dir)
 		t.Setenv("SAID", said)
-		testrig.Check(t, os.WriteFile(filepath.Join(dir, enrootTool), []byte("#!/bin/sh\necho \"$SAID\" >&2; exit 1\n"), 0o755))
+		testrig.Check(t, os.WriteFile(filepath.Join(dir, enrootTool), []byte("#!/bin/sh\necho \"$SAID\" >&2; exit 1\n"),
+			0o755))
 		var log bytes.Buffer
 		err := Import{Image: "r.example.com/i:1", File: filepath.Join(dir, "i.sqsh")}.Run(t.Context(), &log)
 		fmt.Fprintln(&log, err)

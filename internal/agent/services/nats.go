@@ -1,4 +1,4 @@
-// Package services holds the servers that the agent's binary provides to a gang, because
+// Package services holds the servers that the agent's binary provides to a launch, because
 // engines' images lack them: NATS, and a proxy in place of nginx.
 package services
 
@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-// What a result says of the gang that these served in, since either could move a figure.
+// What a result says of the launch that these served in, since either could move a figure.
 const (
 	NATSSubstitution  = "NATS was the agent's own, version " + server.VERSION
 	ProxySubstitution = "the agent's proxy stood in for nginx"

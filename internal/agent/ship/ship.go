@@ -142,7 +142,8 @@ func (s *Shipper) backlog() (parts []part) {
 	s.outputs = listOutputs(s.Dir)
 	for _, name := range slices.Sorted(maps.Keys(s.outputs)) {
 		if name != journal.Agent && name != journal.Runner && !s.abandoned[name] {
-			parts = append(parts, partsToSend(name, s.stored[name], rundir.FileSize(s.outputs[name]), s.progress.ended)...)
+			size := rundir.FileSize(s.outputs[name])
+			parts = append(parts, partsToSend(name, s.stored[name], size, s.progress.ended)...)
 		}
 	}
 	return parts

@@ -29,7 +29,8 @@ func TestPartsToSend(t *testing.T) {
 		{"the start of a long file", 10, huge, false, []part{{start: 10, end: kept}}},
 		{"the end of a long file waits", kept, huge, false, nil},
 		{"both ends", 0, huge, true, []part{{end: kept}, {start: huge - kept, end: huge, gap: huge - 2*kept}}},
-		{"some of the middle is stored", kept + 5, huge, true, []part{{start: huge - kept, end: huge, gap: huge - 2*kept - 5}}},
+		{"some of the middle is stored", kept + 5, huge, true,
+			[]part{{start: huge - kept, end: huge, gap: huge - 2*kept - 5}}},
 		{"some of the end is stored", huge - 5, huge, true, []part{{start: huge - 5, end: huge}}},
 	}
 	for _, test := range tests {
@@ -76,7 +77,8 @@ func endedAttempt(t *testing.T, sizes map[string]int64) (*Shipper, *receiver) {
 		testrig.Check(t, os.WriteFile(dir.Path(rundir.OutputDir, name), nil, 0o644))
 		testrig.Check(t, os.Truncate(dir.Path(rundir.OutputDir, name), size))
 	}
-	testrig.Check(t, journal.Append(dir.Path(journal.Agent), journal.Event{End: journal.Failed(job.StageServer, "it died")}))
+	testrig.Check(t, journal.Append(dir.Path(journal.Agent),
+		journal.Event{End: journal.Failed(job.StageServer, "it died")}))
 	testrig.Check(t, journal.Append(dir.Path(journal.Agent), journal.Event{Empty: true}))
 	r := &receiver{sizes: map[string]int64{}}
 	return New(Config{Dir: dir, Send: r.take, SetUnshipped: func(int64) {}}), r

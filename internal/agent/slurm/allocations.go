@@ -93,7 +93,8 @@ type allocationChanges struct {
 func planAllocations(existing []allocation, wanted api.Wanted, hosts cluster, maxHosts int) allocationChanges {
 	c := allocationChanges{keepWaiting: map[string][]string{}}
 	// A probe whose host Slurm cannot lend would wait for ever, and keep other gangs from its room.
-	unserved := slices.DeleteFunc(slices.Clone(wanted.Gangs), func(w node.Allocation) bool { return w.With != "" && !hosts[w.With] })
+	unserved := slices.DeleteFunc(slices.Clone(wanted.Gangs),
+		func(w node.Allocation) bool { return w.With != "" && !hosts[w.With] })
 	room := maxHosts
 	byID := map[string]allocation{}
 	var jobs []pilot
@@ -107,7 +108,9 @@ func planAllocations(existing []allocation, wanted api.Wanted, hosts cluster, ma
 
 	for _, job := range bySeniority(jobs) {
 		a := byID[job.id]
-		i := slices.IndexFunc(unserved, func(w node.Allocation) bool { return w.Hosts == a.size && commentOn(w) == a.comment })
+		i := slices.IndexFunc(unserved, func(w node.Allocation) bool {
+			return w.Hosts == a.size && commentOn(w) == a.comment
+		})
 		if a.pending() && i < 0 {
 			c.cancel = append(c.cancel, a.id)
 			continue
@@ -155,14 +158,16 @@ func (l *Launcher) applyAllocations(ctx context.Context, c allocationChanges) er
 		err = errors.Join(err, l.updateExclusions(ctx, id, strings.Join(exclude, ",")))
 	}
 	if len(c.failed) >= maxFailures {
-		return errors.Join(err, fmt.Errorf("%d allocations have just failed, so no more are submitted for now", len(c.failed)))
+		return errors.Join(err, fmt.Errorf("%d allocations have just failed, so no more are submitted for now",
+			len(c.failed)))
 	}
 	for _, w := range c.submit {
 		out, submitErr := process.Output(ctx, commandTimeout, "sbatch", l.allocationArgs(w)...)
 		if submitErr != nil {
 			return errors.Join(err, fmt.Errorf("submitting an allocation of %d hosts: %w", w.Hosts, submitErr))
 		}
-		slog.Info("submitted an allocation", "job", strings.TrimSpace(string(out)), "hosts", w.Hosts, "exclude", w.Exclude)
+		slog.Info("submitted an allocation", "job", strings.TrimSpace(string(out)), "hosts", w.Hosts, "exclude",
+			w.Exclude)
 	}
 	return err
 }
@@ -181,7 +186,8 @@ func (l *Launcher) allocationArgs(w node.Allocation) []string {
 	}
 	// Each pilot leaves in its own time, and the end of one must not end the others.
 	step := []string{
-		"srun", "--ntasks=" + strconv.Itoa(w.Hosts), "--ntasks-per-node=1", "--overlap", "--kill-on-bad-exit=0", "--wait=0",
+		"srun", "--ntasks=" + strconv.Itoa(w.Hosts), "--ntasks-per-node=1", "--overlap", "--kill-on-bad-exit=0",
+		"--wait=0",
 		"--mpi=none", "--cpu-bind=none", "--export=ALL", "--label",
 		"sh", "-c", plan.Literal(l.pilotLine("${SLURM_JOB_ID}.${SLURMD_NODENAME}")),
 	}

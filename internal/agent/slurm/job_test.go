@@ -6,7 +6,8 @@ import (
 )
 
 func TestParseTime(t *testing.T) {
-	for text, want := range map[string]time.Duration{"0:59": 59 * time.Second, "7:59:58": 8*time.Hour - 2*time.Second, "2-00:01:00": 48*time.Hour + time.Minute, "INVALID": 0, "5": 0} {
+	for text, want := range map[string]time.Duration{"0:59": 59 * time.Second, "7:59:58": 8*time.Hour - 2*time.Second,
+		"2-00:01:00": 48*time.Hour + time.Minute, "INVALID": 0, "5": 0} {
 		if got, err := parseTime(text); got != want || (err != nil) != (want == 0) {
 			t.Errorf("%s: %v, %v", text, got, err)
 		}

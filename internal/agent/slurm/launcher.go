@@ -116,7 +116,8 @@ func (l *Launcher) pass(ctx context.Context) error {
 		return fmt.Errorf("asking which pilots are wanted: %w", err)
 	}
 	if wanted.TooLong > 0 {
-		l.warnOnce("too long", "some queued jobs are too long for any pilot; raise --time", "minutes for a load", loadMinutes)
+		l.warnOnce("too long", "some queued jobs are too long for any pilot; raise --time", "minutes for a load",
+			loadMinutes)
 	}
 	everyPilot := slices.Clone(pilots)
 	for _, a := range allocations {
@@ -153,7 +154,8 @@ func (l *Launcher) apply(ctx context.Context, c changes) error {
 		err = errors.Join(err, l.updateExclusions(ctx, id, exclude))
 	}
 	if len(c.failed) >= maxFailures {
-		return errors.Join(err, fmt.Errorf("%d pilots have just failed, so no more are submitted for now", len(c.failed)))
+		return errors.Join(err, fmt.Errorf("%d pilots have just failed, so no more are submitted for now",
+			len(c.failed)))
 	}
 	for _, host := range c.submitOn {
 		err = errors.Join(err, l.submit(ctx, "--nodelist="+host))

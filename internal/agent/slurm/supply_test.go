@@ -89,7 +89,8 @@ func TestPlanChanges(t *testing.T) {
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
 			got := planChanges(test.pilots, test.wanted, hosts, maxPilots)
-			if diff := cmp.Diff(test.want, got, cmp.AllowUnexported(changes{}, pilot{}), cmpopts.EquateEmpty()); diff != "" {
+			if diff := cmp.Diff(test.want, got, cmp.AllowUnexported(changes{}, pilot{}),
+				cmpopts.EquateEmpty()); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
 		})
@@ -122,7 +123,8 @@ func TestSbatchArgsQuoteTheCommandButNotTheJobID(t *testing.T) {
 
 func TestInService(t *testing.T) {
 	for state, want := range map[string]bool{
-		"idle": true, "allocated": true, "idle~": true, "draining": false, "drained*": false, "down*": false, "failing": false,
+		"idle": true, "allocated": true, "idle~": true, "draining": false, "drained*": false, "down*": false,
+		"failing": false,
 	} {
 		if inService(state) != want {
 			t.Errorf("%s: want %t", state, want)

@@ -13,7 +13,7 @@ import (
 // shmDir is the one tmpfs that every sandbox has already.
 const shmDir = "/dev/shm"
 
-// MemberPath returns this host's path for one of the placeholders that a gang's mounts may hold.
+// MemberPath returns this host's path for one of the placeholders that a launch's mounts may hold.
 func (s Site) MemberPath(dir rundir.Dir, model, placeholder string) (string, error) {
 	switch placeholder {
 	case plan.ModelPath:
@@ -52,12 +52,16 @@ func (s Site) MemberMounts(dir rundir.Dir, p *plan.Plan) ([]Mount, error) {
 		if m.Source == "" {
 			m.Source = plan.ScratchDir + "/tmpfs-" + strconv.Itoa(i)
 		}
-		path, err := plan.Expand(m.Source, func(name string) (string, error) { return s.MemberPath(dir, p.Point.Model, name) })
+		path, err := plan.Expand(m.Source, func(name string) (string, error) {
+			return s.MemberPath(dir, p.Point.Model, name)
+		})
 		if err != nil {
 			return nil, err
 		}
 		weights := m.Source == plan.ModelPath
-		mounts = append(mounts, Mount{Mount: m, Path: path, Own: !weights && strings.HasPrefix(m.Source, "${"), Weights: weights})
+		mounts = append(mounts, Mount{
+			Mount: m, Path: path, Own: !weights && strings.HasPrefix(m.Source, "${"), Weights: weights,
+		})
 	}
 	return mounts, nil
 }

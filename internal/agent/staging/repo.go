@@ -77,7 +77,8 @@ func hubSnapshot(repo string) string {
 
 func isSnapshot(path string) bool {
 	snapshots := filepath.Dir(path)
-	return filepath.Base(snapshots) == "snapshots" && strings.HasPrefix(filepath.Base(filepath.Dir(snapshots)), hubRepoPrefix)
+	return filepath.Base(snapshots) == "snapshots" &&
+		strings.HasPrefix(filepath.Base(filepath.Dir(snapshots)), hubRepoPrefix)
 }
 
 // unfinishedFiles lists hf's temporary files in a directory that it downloads to, and the agent's own marker.

@@ -26,7 +26,7 @@ type Site struct {
 	// InferenceXDir is a checkout whose scripts the script recipe runs.
 	InferenceXDir string `json:"inferencex_dir,omitempty"`
 	NoDownloads   bool   `json:"no_downloads,omitempty"`
-	// Etcd is the path of the etcd that gangs are given, if the host has one.
+	// Etcd is the path of the etcd that launches are given, if the host has one.
 	Etcd string `json:"etcd,omitempty"`
 }
 
@@ -47,7 +47,8 @@ func (s Site) Model(id string) string {
 	var copies []string
 	for _, dir := range s.StagedDirs {
 		copies = append(copies, filepath.Join(dir, filepath.Base(id)))
-		if snapshot := hubSnapshot(filepath.Join(dir, hubRepoPrefix+strings.ReplaceAll(id, "/", "--"))); snapshot != "" {
+		cached := filepath.Join(dir, hubRepoPrefix+strings.ReplaceAll(id, "/", "--"))
+		if snapshot := hubSnapshot(cached); snapshot != "" {
 			copies = append(copies, snapshot)
 		}
 	}

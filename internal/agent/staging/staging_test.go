@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	index  = `model.safetensors.index.json={"weight_map": {"a": "model-1-of-2.safetensors", "b": "model-2-of-2.safetensors"}}`
+	index = `model.safetensors.index.json={"weight_map": {"a": "model-1-of-2.safetensors", "b": ` +
+		`"model-2-of-2.safetensors"}}`
 	shard1 = "model-1-of-2.safetensors"
 	shard2 = "model-2-of-2.safetensors"
 )
@@ -53,15 +54,20 @@ func TestWhatCountsAsAModel(t *testing.T) {
 		"a shard before its index": {[]string{"config.json", "model-00001-of-00002.safetensors"}, false, false},
 		"a series from 0":          {[]string{"m-00000-of-00002.gguf", "m-00001-of-00002.gguf"}, true, true},
 		"one format of two": {
-			[]string{index, shard1, shard2, `pytorch_model.bin.index.json={"weight_map": {"a": "pytorch_model-1.bin"}}`}, true, true,
+			[]string{
+				index, shard1, shard2, `pytorch_model.bin.index.json={"weight_map": {"a": "pytorch_model-1.bin"}}`,
+			}, true, true,
 		},
 		"another format than the index's": {[]string{index, "consolidated.safetensors"}, true, true},
 		"a directory for a quantization":  {[]string{"README.md", "Q4/m.gguf"}, true, true},
 		"only a config":                   {[]string{"config.json", "training_args.bin"}, true, false},
 		"only a config, from hf":          {[]string{"config.json", ".cache/huggingface/.gitignore"}, false, false},
-		"no weights, but all there is":    {[]string{"config.json", ".cache/huggingface/x", ".gpusweep-repo=org/m"}, true, true},
+		"no weights, but all there is": {
+			[]string{"config.json", ".cache/huggingface/x", ".gpusweep-repo=org/m"}, true, true,
+		},
 		"an old temporary file": {
-			[]string{"model.safetensors", ".cache/huggingface/download/x.incomplete", "../../blobs/x.incomplete"}, true, true,
+			[]string{"model.safetensors", ".cache/huggingface/download/x.incomplete", "../../blobs/x.incomplete"}, true,
+			true,
 		},
 		"our own download in progress": {[]string{"model.safetensors", ".cache/gpusweep.incomplete"}, false, false},
 		"only hidden files":            {[]string{".cache/x"}, false, false},

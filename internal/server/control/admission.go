@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	// missedBeats is how many heartbeats in a row an agent must miss before one with a copy of its identity replaces it.
+	// missedBeats is how many heartbeats in a row an agent must miss before one with a copy of its identity
+	// replaces it.
 	missedBeats = 3
 	// beatSlack allows for a heartbeat that was under way when its agent stopped.
 	beatSlack = time.Second

@@ -35,7 +35,8 @@ func TestCheckTakeOver(t *testing.T) {
 	}
 	for _, test := range tests {
 		holder := store.LeaseHolder{Instance: "same", Silence: test.silence}
-		err := checkTakeOver("a", holder, bus.Heartbeat{Instance: test.instance, Location: test.location, Waited: test.waited}, 15*second)
+		err := checkTakeOver("a", holder,
+			bus.Heartbeat{Instance: test.instance, Location: test.location, Waited: test.waited}, 15*second)
 		got := "taken"
 		if errors.Is(err, errWait) {
 			got = "wait"
@@ -73,7 +74,8 @@ func TestCloneIsRefusedAndARebootedHostTakesOver(t *testing.T) {
 
 	testrig.WantText(t, f.answer("a", bus.Heartbeat{Location: "clone"}), "wait")
 	testrig.WantText(t, f.answer("a", original), "accepted")
-	testrig.WantText(t, f.answer("a", bus.Heartbeat{Location: "clone", Waited: time.Minute}), "another agent is online as a", "cloned disk")
+	testrig.WantText(t, f.answer("a", bus.Heartbeat{Location: "clone", Waited: time.Minute}),
+		"another agent is online as a", "cloned disk")
 
 	f.sql(`UPDATE nodes SET last_heartbeat = now() - interval '20 seconds'`)
 	testrig.WantText(t, f.answer("a", bus.Heartbeat{Location: "rebooted"}), "wait")
@@ -85,7 +87,8 @@ func TestAgentOfAnotherProtocolKeepsJobsOffItsNode(t *testing.T) {
 	f := newFixture(t)
 	testrig.WantText(t, f.answer("a", bus.Heartbeat{}), "accepted")
 	refuse := func(instance string) {
-		f.setAside(t.Context(), "a", bus.Heartbeats.Name(), fmt.Appendf(nil, `{"instance": %q}`, instance), bus.ErrProtocol)
+		f.setAside(t.Context(), "a", bus.Heartbeats.Name(), fmt.Appendf(nil, `{"instance": %q}`, instance),
+			bus.ErrProtocol)
 	}
 	refuse("another under the same name")
 	if n := f.node("a"); !n.Available() {
@@ -164,7 +167,8 @@ func TestMiddleOfALongFileMayBeLeftOut(t *testing.T) {
 	f.submit("vllm", 1)
 	attempt := f.start().Attempt
 	send := func(file string, offset, gap int64, data []byte) int64 {
-		receipt, err := f.ingest(t.Context(), "a", bus.Chunk{Attempt: attempt, File: file, Offset: offset, Gap: gap, Data: data})
+		receipt, err := f.ingest(t.Context(), "a",
+			bus.Chunk{Attempt: attempt, File: file, Offset: offset, Gap: gap, Data: data})
 		testrig.Check(t, err)
 		return receipt.Next
 	}

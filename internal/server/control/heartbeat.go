@@ -86,8 +86,8 @@ func (c *Controller) makeQueues(ctx context.Context) {
 			if err == nil {
 				streak = failureStreak{}
 			} else if ctx.Err() == nil && streak.add(err, time.Now()) {
-				slog.Warn("cannot create a node's work queue, so its jobs start only at heartbeats; is JetStream enabled?",
-					"node", name, "cause", err)
+				slog.Warn("cannot create a node's work queue, so its jobs start only at heartbeats; "+
+					"is JetStream enabled?", "node", name, "cause", err)
 			}
 		}
 	}

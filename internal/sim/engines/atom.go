@@ -26,7 +26,8 @@ func ATOM(ctx context.Context, args []string, options vllm.Options) error {
 
 	var l launch
 	flags := newFlags("atom",
-		`block-size cudagraph-capture-sizes cudagraph-mode decode-context-parallel-size draft-model gpu-memory-utilization
+		`block-size cudagraph-capture-sizes cudagraph-mode decode-context-parallel-size
+		draft-model gpu-memory-utilization
 		kv-cache-dtype level max-num-batched-tokens online-quant-config pipeline-parallel-size port
 		prefill-context-parallel-size state-checkpoint-interval-tokens state-checkpoint-slots`,
 		"enable-dp-attention enable-expert-parallel enable-prefix-caching enable-tbo enforce-eager trust-remote-code")

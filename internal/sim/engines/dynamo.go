@@ -91,7 +91,8 @@ func register(ctx context.Context, component string, port, transferPort int) err
 		Address:   net.JoinHostPort(d.ownHost, strconv.Itoa(port)),
 		Transfer:  net.JoinHostPort(d.ownHost, strconv.Itoa(transferPort)),
 	}
-	_, err = d.nats.Subscribe(subjectOf(self.Address), func(m *nats.Msg) { _ = m.Respond(nil) }) // the frontend asks again
+	// If a reply is lost, the frontend asks again.
+	_, err = d.nats.Subscribe(subjectOf(self.Address), func(m *nats.Msg) { _ = m.Respond(nil) })
 	if err != nil {
 		return fmt.Errorf("subscribing on NATS: %w", err)
 	}

@@ -50,7 +50,8 @@ func (l launch) serve(ctx context.Context, options vllm.Options) error {
 	if l.draftTokens > 0 {
 		config := fmt.Sprintf(`"method": "mtp", "num_speculative_tokens": %d`, l.draftTokens)
 		if l.acceptance > 0 {
-			config += fmt.Sprintf(`, "rejection_sample_method": "synthetic", "synthetic_acceptance_length": %g`, l.acceptance)
+			config += fmt.Sprintf(`, "rejection_sample_method": "synthetic", "synthetic_acceptance_length": %g`,
+				l.acceptance)
 		}
 		args = append(args, "--speculative-config", "{"+config+"}")
 	}

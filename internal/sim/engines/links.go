@@ -40,7 +40,7 @@ func (w *worker) meet(ctx context.Context, die context.CancelCauseFunc) error {
 		die(errPeerLost)
 	}
 	if !w.leads {
-		conn, err := dialPatiently(ctx, w.rendezvous)
+		conn, err := dialUntilJoined(ctx, w.rendezvous)
 		if err != nil {
 			return fmt.Errorf("torch.distributed.DistNetworkError: TCPStore timed out: %w", err)
 		}
@@ -73,7 +73,7 @@ func (w *worker) meet(ctx context.Context, die context.CancelCauseFunc) error {
 	}
 }
 
-func dialPatiently(ctx context.Context, address string) (net.Conn, error) {
+func dialUntilJoined(ctx context.Context, address string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
 	for {
@@ -110,7 +110,8 @@ func idle(ctx context.Context, fault vllm.Fault) error {
 	return nil
 }
 
-// transfers is a worker's end of the KV transfers. They carry no data, since the decode worker's cost model covers both phases.
+// transfers is a worker's end of the KV transfers. They carry no data, since the decode worker's cost model
+// covers both phases.
 type transfers struct {
 	badNIC, crashes bool
 	die             context.CancelCauseFunc
@@ -158,7 +159,8 @@ func (t *transfers) before(generate http.Handler) http.HandlerFunc {
 			http.Error(w, "Disaggregated request received without bootstrap room id", http.StatusBadRequest)
 			return
 		}
-		if _, err := call(r.Context(), http.MethodGet, fmt.Sprintf("http://%s/?dropped=%t", prefill, t.failsNow()), nil); err != nil {
+		url := fmt.Sprintf("http://%s/?dropped=%t", prefill, t.failsNow())
+		if _, err := call(r.Context(), http.MethodGet, url, nil); err != nil {
 			if r.Context().Err() == nil {
 				logTimeout(prefill)
 			}

@@ -11,7 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// MooncakeMaster runs with the arguments that a gang gives mooncake_master. It answers on each of its ports, and stores nothing.
+// MooncakeMaster runs with the arguments that a gang gives mooncake_master. It answers on each of its
+// ports, and stores nothing.
 func MooncakeMaster(ctx context.Context, args []string) error {
 	servers, ctx := errgroup.WithContext(ctx)
 	for _, flag := range []string{"--port", "--http_metadata_server_port", "--metrics_port"} {

@@ -173,7 +173,9 @@ func (w *worker) serveUntilDead(ctx context.Context, die context.CancelCauseFunc
 	if w.headless {
 		return idle(ctx, options.Fault)
 	}
-	transfers := &transfers{badNIC: options.Fault.Kind == vllm.BadNIC, crashes: options.Fault.Kind == vllm.Crash, die: die}
+	transfers := &transfers{
+		badNIC: options.Fault.Kind == vllm.BadNIC, crashes: options.Fault.Kind == vllm.Crash, die: die,
+	}
 	if w.mode == "prefill" {
 		if err := transfers.listen(ctx, w.transferPort); err != nil {
 			return err
