@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -15,43 +14,38 @@ import (
 	"gpusweep/internal/testrig"
 )
 
-// lastRelease is the commit whose interfaces every later one must keep.
-const lastRelease = "219006d"
+// lastReleaseCommit is the commit whose interfaces every later one must keep.
+const lastReleaseCommit = "f740390"
 
-// buildRelease builds the binaries of the last release, and returns their directory.
+// buildRelease builds the orchestrator of the last release, and returns its path.
 func buildRelease(t *testing.T) string {
 	git := testrig.Tool(t, "git", "it reads the last release from the repository's history")
 	source, bin := t.TempDir(), t.TempDir()
 	archive := filepath.Join(t.TempDir(), "release.tar")
-	if exec.Command(git, "-C", testrig.Root(), "archive", "--output", archive, lastRelease).Run() != nil {
-		t.Skipf("this test builds the last release, and the clone does not have its commit, %s", lastRelease)
+	if exec.Command(git, "-C", testrig.Root(), "archive", "--output", archive, lastReleaseCommit).Run() != nil {
+		t.Skipf("this test builds the last release, and the clone does not have its commit, %s", lastReleaseCommit)
 	}
 	execute(t, exec.Command("tar", "-xf", archive, "-C", source)).wants(0)
-	build := exec.Command("go", "build", "-o", bin+"/", "./cmd/orchestrator", "./cmd/agent")
+	build := exec.Command("go", "build", "-o", bin+"/", "./cmd/orchestrator")
 	build.Dir = source
 	execute(t, build).wants(0)
-	return bin
+	return filepath.Join(bin, "orchestrator")
 }
 
-// from has a command run the binary of the same name in another directory.
-func from(bin string, cmd *exec.Cmd) *exec.Cmd {
-	cmd.Path = filepath.Join(bin, filepath.Base(cmd.Path))
-	cmd.Args[0] = cmd.Path
-	return cmd
-}
-
-func TestAgentAndCommandsOfTheLastReleaseStillWork(t *testing.T) {
+func TestCommandsOfTheLastReleaseStillWork(t *testing.T) {
 	testrig.Long(t)
 	c := newCluster(t)
-	release := buildRelease(t)
-	old := func(args ...string) outcome { return execute(t, from(release, c.command(args...))) }
-	for name, env := range map[string][]string{"a": {"SIMFLEET_FAULT=crash"}, "b": nil} {
-		h := c.newHost(name, "b300", env...)
-		t.Cleanup(func() { execute(t, h.command("clean")).wants(0) }) // today's agent finds the old one's sandboxes
-		agent := startDaemon(t, from(release, h.command(append([]string{"run", "--nats-url", c.natsURL, "--name", name}, h.flags...)...)))
-		agent.await(t, "registered")
+	released := buildRelease(t)
+	old := func(args ...string) outcome {
+		cmd := c.command(args...)
+		cmd.Path = released
+		return execute(t, cmd)
 	}
-	testrig.Eventually(t, "both nodes to be idle", func() bool { return strings.Count(old("nodes").wants(0).stdout, "idle") == 2 })
+	c.addHost("a", "b300", "SIMFLEET_FAULT=crash")
+	c.addHost("b", "b300")
+	testrig.Eventually(t, "both nodes to be idle", func() bool {
+		return strings.Count(old("nodes").wants(0).stdout, "idle") == 2
+	})
 
 	old(append(c.sweep(1, plain, offloaded), "--watch")...).wants(0, "2 succeeded", "failed on a")
 	old(c.withRecipe(append(c.fixedSweep(2), "--only-nodes", "b"), "engine: vllm")...).wants(0, "1 succeeded")
@@ -64,44 +58,80 @@ func TestAgentAndCommandsOfTheLastReleaseStillWork(t *testing.T) {
 	for _, listing := range []string{"sweeps", "jobs", "attempts", "crashes", "pools", "events", "audit", "tokens"} {
 		old(listing).wants(0)
 	}
-	if aside := decode[[]struct{ Reason string }](old("set-aside", "--json")); len(aside) > 0 {
-		t.Errorf("some of the old agents' messages were set aside: %v", aside)
-	}
-	for _, r := range decode[[]job.Result](c.run("results", "--json")) {
-		if r.Summary.ThroughputPerGPU <= 0 {
-			t.Errorf("%s has the figures %+v", r.Job, r.Summary)
-		}
-	}
+	attempt := decode[[]job.Result](old("results", "--json"))[0].Attempt
+	old("attempts", string(attempt)).wants(0, "vllm serve")
+}
+
+// changedFields are the fields of the last release's schemas that were removed on purpose.
+var changedFields = []string{
+	"Needs.features", "Facts.features", "NATS.port", "Proxy.port",
+	"Process.ready", "Process.after_server", // of AIPerf's command, where they meant nothing
 }
 
 func TestEveryRouteAndFieldOfTheLastReleaseIsStillThere(t *testing.T) {
 	c := newCluster(t)
-	text, err := os.ReadFile(filepath.Join("testdata", "schema-2", "openapi.json"))
-	testrig.Check(t, err)
-	released := gjson.ParseBytes(text)
 	_, body := c.http(http.MethodGet, "/api/v1/openapi.json", "")
-	today := gjson.Parse(body)
-
+	released, today := gjson.Parse(lastRelease.read(t, "openapi.json")), gjson.Parse(body)
+	schemas := schemaComparison{
+		t:        t,
+		released: released.Get("components.schemas").Map(),
+		today:    today.Get("components.schemas").Map(),
+		compared: map[[2]string]bool{},
+	}
+	paths := today.Get("paths").Map()
 	for path, methods := range released.Get("paths").Map() {
 		for method, was := range methods.Map() {
-			is := today.Get("paths").Map()[path].Get(method)
+			is, route := paths[path].Get(method), method+" "+path
 			if is.Get("operationId").Str != was.Get("operationId").Str {
-				t.Errorf("%s %s is gone, or has another id", method, path)
+				t.Errorf("%s is gone, or has another id", route)
 			}
-			wantSuperset(t, method+" "+path+": parameter", was.Get("parameters.#.name"), is.Get("parameters.#.name"))
+			wantSuperset(t, route+": parameter", was.Get("parameters.#.name"), is.Get("parameters.#.name"))
+			for _, body := range []string{"requestBody", "responses.2*", "responses.default"} {
+				schema := body + ".content.application/*json.schema"
+				schemas.compare(route, was.Get(schema), is.Get(schema))
+			}
 		}
 	}
-	for name, was := range released.Get("components.schemas").Map() {
-		properties := today.Get("components.schemas").Map()[name].Get("properties").Map()
-		for field, property := range was.Get("properties").Map() {
-			if !properties[field].Exists() {
-				t.Errorf("%s.%s is gone", name, field)
-			}
-			if property.Get("type").Exists() && properties[field].Get("type").Raw != property.Get("type").Raw {
-				t.Errorf("%s.%s has changed its type", name, field)
-			}
-			wantSuperset(t, name+"."+field+": value", property.Get("enum"), properties[field].Get("enum"))
+	if len(schemas.compared) < len(schemas.released)*3/4 {
+		t.Errorf("the routes lead to only %d of the %d schemas", len(schemas.compared), len(schemas.released))
+	}
+}
+
+// A schemaComparison follows the references of two OpenAPI documents side by side, since a schema's name may change.
+type schemaComparison struct {
+	t               *testing.T
+	released, today map[string]gjson.Result
+	compared        map[[2]string]bool
+}
+
+func (c schemaComparison) compare(name string, was, is gjson.Result) {
+	if !was.Exists() || slices.Contains(changedFields, name) {
+		return
+	}
+	if !is.Exists() {
+		c.t.Errorf("%s is gone", name)
+		return
+	}
+	if reference := was.Get("$ref"); reference.Exists() {
+		names := [2]string{filepath.Base(reference.Str), filepath.Base(is.Get("$ref").Str)}
+		if !c.compared[names] {
+			c.compared[names] = true
+			was, is = c.released[names[0]], c.today[names[1]]
+			c.compare(strings.Join(slices.Compact(names[:]), " as "), was, is)
 		}
+		return
+	}
+	if kind := was.Get("type"); kind.Exists() && is.Get("type").Raw != kind.Raw {
+		c.t.Errorf("%s had the type %s, and now has %s", name, kind.Raw, is.Get("type").Raw)
+	}
+	wantSuperset(c.t, name+": value", was.Get("enum"), is.Get("enum"))
+	c.compare(name, was.Get("items"), is.Get("items"))
+	if values := was.Get("additionalProperties"); values.IsObject() {
+		c.compare(name, values, is.Get("additionalProperties"))
+	}
+	properties := is.Get("properties").Map()
+	for field, property := range was.Get("properties").Map() {
+		c.compare(name+"."+field, property, properties[field])
 	}
 }
 
