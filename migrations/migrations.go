@@ -21,6 +21,7 @@ var inSQL embed.FS
 var inGo = map[int64]func(context.Context, *sql.Tx) error{
 	14: convertAttempts,
 	17: storeLatency,
+	18: refileSeries,
 }
 
 // lockWait is how many seconds an orchestrator waits for another that is migrating the same database.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,8 +22,9 @@ const publishedSide = "published"
 
 func compareCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "compare BEFORE AFTER",
-		Short:   `Show the change at each point that two sweeps share; "published" stands for the latest published results`,
+		Use: "compare BEFORE AFTER",
+		Short: `Show the change at each point that two sweeps share; ` +
+			`"published" stands for the latest published results`,
 		Example: "  orchestrator results compare published s12 --threshold 5 --format markdown",
 		Args:    cobra.ExactArgs(2),
 	}
@@ -66,7 +68,8 @@ func compareCommand() *cobra.Command {
 		}
 		if verdict != nil && *format == "markdown" {
 			// The Markdown goes into a pull request, where nobody sees the error.
-			fmt.Fprintf(s.out, "\nThe comparison does not pass:\n\n    %s\n", strings.ReplaceAll(verdict.Error(), "\n", "\n    "))
+			indented := strings.ReplaceAll(verdict.Error(), "\n", "\n    ")
+			fmt.Fprintf(s.out, "\nThe comparison does not pass:\n\n    %s\n", indented)
 		}
 		return verdict
 	})
@@ -97,8 +100,10 @@ func readSide(ctx context.Context, s session, arg string) (side, error) {
 	if err != nil {
 		return side{}, err
 	}
-	slices.Reverse(found) // the first result of a point is the one that gets paired, so the latest goes first
 	read.Results = found
+	if arg == publishedSide {
+		read.Results = analysis.Latest(found)
+	}
 	return read, nil
 }
 
@@ -136,44 +141,45 @@ func objectionsError(objections []analysis.Objection, threshold float64) error {
 		if points > shownOfEach {
 			lines = append(lines[:shownOfEach], fmt.Sprintf("and %d more", points-shownOfEach))
 		}
-		errs = append(errs, fmt.Errorf("%s %s:\n  %s", count(points, "point"), headings[kind], strings.Join(lines, "\n  ")))
+		list := strings.Join(lines, "\n  ")
+		errs = append(errs, fmt.Errorf("%s %s:\n  %s", count(points, "point"), headings[kind], list))
 	}
 	return errors.Join(errs...)
 }
 
 func printComparison(w io.Writer, c analysis.Comparison, markdown bool) error {
-	isSimulated := func(p analysis.PointChange) bool { return slices.Contains(p.Marks, "simulated") }
-	if slices.ContainsFunc(c.Points, isSimulated) {
+	type row = analysis.PointChange
+	if slices.ContainsFunc(c.Points, func(p row) bool { return p.Marks.Has(job.MarkSimulated) }) {
 		fmt.Fprintln(w, simulatedNotice)
 	}
-	headings := []any{"BEFORE", "AFTER", "MODEL", "ARM", "CONC", "THROUGHPUT", "INTERACTIVITY", "TTFT", "EVAL", "MARKS"}
-	repeated := slices.ContainsFunc(c.Points, func(p analysis.PointChange) bool { return p.RunsBefore+p.RunsAfter > 2 })
-	if repeated {
-		headings = append(headings, "RUNS")
+	change := func(p row, percent *float64, isNoise bool) string {
+		switch {
+		case percent == nil || p.Noise == nil:
+			return analysis.FormatChange(percent)
+		case isNoise:
+			return analysis.FormatChange(percent) + " (noise)"
+		}
+		return analysis.FormatChange(percent) + " (real)"
 	}
-	table := cli.NewTableAs(w, markdown, headings...)
-	for _, p := range c.Points {
-		noise := p.WithinNoise()
-		change := func(percent *float64, isNoise bool) string {
-			switch {
-			case percent == nil || p.Noise == nil:
-				return analysis.FormatChange(percent)
-			case isNoise:
-				return analysis.FormatChange(percent) + " (noise)"
-			}
-			return analysis.FormatChange(percent) + " (real)"
-		}
-		cells := []any{
-			p.Before, p.After, p.Point.ModelPrefix, strings.TrimSpace(p.Point.Shape() + " " + p.Variant.String()), p.Point.Conc,
-			change(p.Throughput, noise.Throughput), change(p.Interactivity, noise.Interactivity),
-			change(p.TTFT, noise.TTFT), change(p.Score, noise.Score), strings.Join(p.Marks, ","),
-		}
-		if repeated {
-			cells = append(cells, fmt.Sprintf("%d, %d", p.RunsBefore, p.RunsAfter))
-		}
-		table.Row(cells...)
+	columns := []cli.Column[row]{
+		{Heading: "BEFORE", Cell: func(p row) string { return p.Before.String() }},
+		{Heading: "AFTER", Cell: func(p row) string { return p.After.String() }},
+		{Heading: "MODEL", Cell: func(p row) string { return p.Point.ModelPrefix }},
+		{Heading: "ARM", Cell: func(p row) string { return p.Arm }},
+		{Heading: "CONC", Cell: func(p row) string { return strconv.Itoa(p.Point.Conc) }},
+		{Heading: "THROUGHPUT", Cell: func(p row) string { return change(p, p.Throughput, p.WithinNoise().Throughput) }},
+		{Heading: "INTERACTIVITY", Cell: func(p row) string {
+			return change(p, p.Interactivity, p.WithinNoise().Interactivity)
+		}},
+		{Heading: "TTFT", Cell: func(p row) string { return change(p, p.TTFT, p.WithinNoise().TTFT) }},
+		{Heading: "EVAL", Cell: func(p row) string { return change(p, p.Score, p.WithinNoise().Score) }},
+		{Heading: "MARKS", Cell: func(p row) string { return p.Marks.Join(",") }},
 	}
-	if err := table.Flush(); err != nil {
+	if slices.ContainsFunc(c.Points, func(p row) bool { return p.RunsBefore+p.RunsAfter > 2 }) {
+		runs := func(p row) string { return fmt.Sprintf("%d, %d", p.RunsBefore, p.RunsAfter) }
+		columns = append(columns, cli.Column[row]{Heading: "RUNS", Cell: runs})
+	}
+	if err := cli.PrintColumns(w, markdown, columns, c.Points); err != nil {
 		return err
 	}
 	if c.OnlyBefore+c.OnlyAfter > 0 {

@@ -53,7 +53,8 @@ func exportInferenceX(w io.Writer, found resultStream, dir string, allowUnoffici
 			continue
 		}
 		if reasons := export.Unofficial(r); reasons != nil && !allowUnofficial {
-			return fmt.Errorf("the result of %s is not an official one (%s); pass --allow-unofficial to export it anyway",
+			return fmt.Errorf(
+				"the result of %s is not an official one (%s); pass --allow-unofficial to export it anyway",
 				r.Job, strings.Join(reasons, ", "))
 		}
 		checked[r.ID] = true

@@ -5,21 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/analysis"
-	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
 )
 
 // historyFlags select results across sweeps, and put a price on them.
 type historyFlags struct {
-	api.PointFilter
+	job.PointFilter
 	prices analysis.Prices
 }
 
@@ -27,11 +26,15 @@ func addHistoryFlags(cmd *cobra.Command) *historyFlags {
 	flags := &historyFlags{prices: analysis.Prices{}}
 	f := cmd.Flags()
 	f.StringVar(&flags.Config, "config", "", "show the results of this config `KEY`, each point over time")
-	f.StringVar(&flags.Model, "model", "", "show the results of this model prefix, such as kimik2.5, each point over time")
+	f.StringVar(&flags.Model, "model", "",
+		"show the results of this model prefix, such as kimik2.5, each point over time")
 	f.StringVar(&flags.GPU, "gpu", "", "show the results on this type of GPU, such as b300, each point over time")
-	f.StringVar(&flags.Framework, "framework", "", "show the results of this framework, such as vllm, each point over time")
+	f.StringVar(&flags.Framework, "framework", "",
+		"show the results of this framework, such as vllm, each point over time")
 	f.StringVar(&flags.Image, "image", "", "show the results of this container image, each point over time")
-	f.Func("gpu-hour-price", "show the cost of a million tokens at this `PRICE` of a GPU-hour, as in 4.50 or b300=4.50,mi355x=3", flags.setPrices)
+	f.Func("gpu-hour-price",
+		"show the cost of a million tokens at this `PRICE` of a GPU-hour, as in 4.50 or b300=4.50,mi355x=3",
+		flags.setPrices)
 	return flags
 }
 
@@ -52,7 +55,7 @@ func (f *historyFlags) setPrices(text string) error {
 }
 
 // given reports whether any of the flags is set.
-func (f *historyFlags) given() bool { return f.PointFilter != api.PointFilter{} || len(f.prices) > 0 }
+func (f *historyFlags) given() bool { return f.PointFilter != job.PointFilter{} || len(f.prices) > 0 }
 
 // printer returns what prints each point's results over time, as a table or as Markdown.
 func (f *historyFlags) printer(markdown bool) func(io.Writer, []job.Result) error {
@@ -64,49 +67,66 @@ func (f *historyFlags) printer(markdown bool) func(io.Writer, []job.Result) erro
 		if slices.ContainsFunc(found, func(r job.Result) bool { return r.Simulated }) {
 			fmt.Fprintln(w, simulatedNotice)
 		}
-		table := cli.NewTableAs(w, markdown, "CONFIG", "ARM", "CONC", "MEASURED", "SWEEP", "JOB", "TOK/S/GPU", "CHANGE", "TOK/S/USER",
-			"TTFT", "EVAL", "COST/MTOK", "J/TOKEN", "STATUS", "MARKS", "WHAT CHANGED")
-		for _, series := range bySeries(found) {
-			for _, step := range analysis.Steps(series) {
-				table.Row(f.historyCells(step)...)
-			}
-		}
-		return table.Flush()
+		return cli.PrintColumns(w, markdown, f.columns(), historyRows(found))
 	}
 }
 
-func (f *historyFlags) historyCells(step analysis.Step) []any {
-	figures := map[any]any{}
-	for i, cell := range analysis.SummaryCells(step.Summary) {
-		figures[analysis.SummaryHeadings[i]] = cell
-	}
-	status := "staged"
-	if step.Published {
-		status = "published"
-	}
-	return []any{
-		step.Config, analysis.PointLabel(step.Result), step.Point.Conc, step.CreatedAt.Local().Format("2006-01-02 15:04"), step.Sweep, step.Job,
-		figures["TOK/S/GPU"], analysis.FormatChange(step.Throughput), figures["TOK/S/USER"], figures["TTFT"], figures["EVAL"],
-		analysis.FormatAmount(f.prices.PerMillionTokens(step.Result)), analysis.FormatAmount(step.Summary.JoulesPerToken),
-		status, strings.Join(step.Marks(), ","), strings.Join(step.Changes, "; "),
-	}
+// A historyRow is one step of a point's history, with the label of the point's arm.
+type historyRow struct {
+	analysis.Step
+	arm string
 }
 
-// bySeries groups results by their series, in the order of config, arm and concurrency.
-func bySeries(found []job.Result) [][]job.Result {
-	byKey := map[string][]job.Result{}
-	for i := range found {
-		key := analysis.SeriesOf(&found[i]).Key
-		byKey[key] = append(byKey[key], found[i])
-	}
-	return slices.SortedFunc(maps.Values(byKey), func(a, b []job.Result) int {
-		first := &a[0]
-		second := &b[0]
+// historyRows lists the steps of each point, with the points in the order of config, arm and concurrency.
+func historyRows(found []job.Result) []historyRow {
+	histories := analysis.Histories(found)
+	labels := analysis.LabelHistories(histories)
+	slices.SortStableFunc(histories, func(a, b analysis.History) int {
+		first, second := a.Last().Result, b.Last().Result
 		return cmp.Or(
 			cmp.Compare(first.Config, second.Config),
-			cmp.Compare(analysis.PointLabel(first), analysis.PointLabel(second)),
+			cmp.Compare(labels.OfResult(first), labels.OfResult(second)),
 			cmp.Compare(first.Point.Conc, second.Point.Conc),
-			cmp.Compare(first.ID, second.ID),
 		)
 	})
+	var rows []historyRow
+	for _, history := range histories {
+		arm := labels.OfResult(history.Last().Result)
+		for _, step := range history {
+			rows = append(rows, historyRow{step, arm})
+		}
+	}
+	return rows
+}
+
+func (f *historyFlags) columns() []cli.Column[historyRow] {
+	figure := func(figure analysis.Figure) cli.Column[historyRow] {
+		text := func(r historyRow) string { return figure.Text(r.Summary) }
+		return cli.Column[historyRow]{Heading: figure.Heading, Cell: text}
+	}
+	return []cli.Column[historyRow]{
+		{Heading: "CONFIG", Cell: func(r historyRow) string { return r.Config }},
+		{Heading: "ARM", Cell: func(r historyRow) string { return r.arm }},
+		{Heading: "CONC", Cell: func(r historyRow) string { return strconv.Itoa(r.Point.Conc) }},
+		{Heading: "MEASURED", Cell: func(r historyRow) string { return r.CreatedAt.Local().Format("2006-01-02 15:04") }},
+		{Heading: "SWEEP", Cell: func(r historyRow) string { return r.Sweep.String() }},
+		{Heading: "JOB", Cell: func(r historyRow) string {
+			if len(r.Runs) > 1 {
+				return fmt.Sprintf("%s (median of %d)", r.Job, len(r.Runs))
+			}
+			return r.Job.String()
+		}},
+		figure(analysis.Throughput),
+		{Heading: "CHANGE", Cell: func(r historyRow) string { return analysis.FormatChange(r.Throughput) }},
+		figure(analysis.Interactivity),
+		figure(analysis.TTFT),
+		figure(analysis.EvalScore),
+		{Heading: "COST/MTOK", Cell: func(r historyRow) string {
+			return analysis.FormatAmount(f.prices.PerMillionTokens(&r.Result))
+		}},
+		figure(analysis.Energy),
+		{Heading: "STATUS", Cell: func(r historyRow) string { return statusOf(&r.Result) }},
+		{Heading: "MARKS", Cell: func(r historyRow) string { return r.Marks().Join(",") }},
+		{Heading: "WHAT CHANGED", Cell: func(r historyRow) string { return strings.Join(r.Changes, "; ") }},
+	}
 }

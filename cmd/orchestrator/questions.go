@@ -36,10 +36,14 @@ func addQuestionFlags(cmd *cobra.Command, options *submission.Options) *question
 		options.Vary = append(options.Vary, submission.Axis{Name: strings.TrimSpace(name), Values: splitValues(values)})
 		return nil
 	})
-	f.IntVar(&options.Repeat, "repeat", 0, "run each point this many times, on different nodes where there are enough")
-	f.BoolVar(&options.Search.Frontier, "frontier", false, "skip the points that a measured point is predicted to beat on both axes")
-	f.StringVar(&q.objective, "slo", "", "find each arm's highest concurrency within this `OBJECTIVE`, such as 'p90 ttft < 2s'")
-	f.StringSliceVar(&q.bisection.Images, "bisect", nil, "find the first of these `IMAGES`, oldest first, that crashes or is slower")
+	f.IntVar(&options.Repeat, "repeat", 0,
+		"run each point this many times, on different nodes where there are enough")
+	f.BoolVar(&options.Search.Frontier, "frontier", false,
+		"skip the points that a measured point is predicted to beat on both axes")
+	f.StringVar(&q.objective, "slo", "",
+		"find each arm's highest concurrency within this `OBJECTIVE`, such as 'p90 ttft < 2s'")
+	f.StringSliceVar(&q.bisection.Images, "bisect", nil,
+		"find the first of these `IMAGES`, oldest first, that crashes or is slower")
 	f.Float64Var(&q.bisection.Threshold, "bisect-threshold", strategy.DefaultSlowdown,
 		"with --bisect, the fall in throughput or interactivity, in percent, that makes an image bad")
 	return q
@@ -149,26 +153,34 @@ func bestCommand() *cobra.Command {
 }
 
 func printRanking(w io.Writer, ranking analysis.ArmRanking, interactivity float64) error {
+	workload := cli.Plain(ranking.Workload)
 	if len(ranking.Arms) == 0 {
-		fmt.Fprintf(w, "%s: no arm reaches %g tok/s/user\n", cli.Plain(ranking.Workload), interactivity)
-		return nil
+		fmt.Fprintf(w, "%s: no arm reaches %g tok/s/user\n", workload, interactivity)
+	} else {
+		fmt.Fprintf(w, "%s: the best at %g tok/s/user is %s\n", workload, interactivity, cli.Plain(ranking.Arms[0].Arm))
+		if err := printRankedArms(w, ranking.Arms); err != nil {
+			return err
+		}
+		if len(ranking.TooSlow) > 0 {
+			fmt.Fprintln(w, "Too slow at every point:", cli.Plain(strings.Join(ranking.TooSlow, "; ")))
+		}
 	}
-	best := ranking.Arms[0]
-	fmt.Fprintf(w, "%s: the best at %g tok/s/user is %s\n", cli.Plain(ranking.Workload), interactivity, cli.Plain(best.Arm))
-	table := cli.NewTable(w, "CONFIG", "ARM", "TOK/S/GPU", "OF THE BEST", "FROM", "MARKS")
-	for _, arm := range ranking.Arms {
+	if len(ranking.OtherWork) > 0 {
+		fmt.Fprintln(w, "Left out, because the work done was not the work asked for:",
+			cli.Plain(strings.Join(ranking.OtherWork, "; ")))
+	}
+	return nil
+}
+
+func printRankedArms(w io.Writer, arms []analysis.RankedArm) error {
+	table := cli.NewTable(w, "CONFIG", "ARM", analysis.Throughput.Heading, "OF THE BEST", "FROM", "MARKS")
+	for _, arm := range arms {
 		from := fmt.Sprint("conc ", arm.Concs[0])
 		if len(arm.Concs) == 2 {
 			from = fmt.Sprintf("between conc %d and %d", arm.Concs[0], arm.Concs[1])
 		}
-		share := fmt.Sprintf("%.0f%%", 100*arm.ThroughputPerGPU/best.ThroughputPerGPU)
-		table.Row(arm.Config, arm.Arm, fmt.Sprintf("%.0f", arm.ThroughputPerGPU), share, from, strings.Join(arm.Marks, ","))
+		share := fmt.Sprintf("%.0f%%", 100*arm.ThroughputPerGPU/arms[0].ThroughputPerGPU)
+		table.Row(arm.Config, arm.Arm, fmt.Sprintf("%.0f", arm.ThroughputPerGPU), share, from, arm.Marks.Join(","))
 	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
-	if len(ranking.TooSlow) > 0 {
-		fmt.Fprintln(w, "Too slow at every point:", cli.Plain(strings.Join(ranking.TooSlow, "; ")))
-	}
-	return nil
+	return table.Flush()
 }

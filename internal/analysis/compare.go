@@ -1,10 +1,6 @@
 package analysis
 
 import (
-	"cmp"
-	"encoding/json"
-	"slices"
-
 	"gpusweep/internal/job"
 )
 
@@ -25,8 +21,9 @@ type PointChange struct {
 	Interactivity *float64  `json:"interactivity,omitempty" doc:"The change in interactivity, in percent"`
 	TTFT          *float64  `json:"ttft,omitempty" doc:"The change in the time to the first token, in percent"`
 	Score         *float64  `json:"eval_score,omitempty" doc:"The change in the eval's score, in percent"`
-	Marks         []string  `json:"marks,omitempty" doc:"The marks of either result"`
+	Marks         job.Marks `json:"marks,omitempty" doc:"The marks of either result"`
 
+	Arm        string      `json:"arm,omitempty" doc:"The later point's arm, with what sets it apart from the others of its model"`
 	Variant    job.Variant `json:"variant,omitempty" doc:"The later point's values of what its sweep varies"`
 	RunsBefore int         `json:"runs_before" doc:"How many runs the earlier median is of"`
 	RunsAfter  int         `json:"runs_after" doc:"How many runs the later median is of"`
@@ -54,132 +51,56 @@ func (c PointChange) WithinNoise() Noise {
 func (c PointChange) Regressed(threshold float64) bool {
 	fell := func(change *float64) bool { return change != nil && *change < -threshold }
 	noise := c.WithinNoise()
-	return fell(c.Throughput) && !noise.Throughput || fell(c.Interactivity) && !noise.Interactivity || fell(c.Score) && !noise.Score
+	return fell(c.Throughput) && !noise.Throughput ||
+		fell(c.Interactivity) && !noise.Interactivity ||
+		fell(c.Score) && !noise.Score
 }
 
-// Compare pairs results of the same point. Versions may differ, since they are
-// what is usually being compared.
+// Compare pairs results of the same point. Setups may differ, since they are what is usually being compared.
 func Compare(before, after []job.Result) Comparison {
-	matched := match(before, after)
+	matched := match(Points(before), Points(after))
+	labels := NewLabels(after, nil, Shown{Sweep: true, Model: true})
 	c := Comparison{Points: []PointChange{}, OnlyBefore: len(matched.onlyBefore), OnlyAfter: len(matched.onlyAfter)}
 	for _, p := range matched.pairs {
-		c.Points = append(c.Points, p.change())
+		change := p.change()
+		change.Arm = labels.OfResult(p.after.Result)
+		c.Points = append(c.Points, change)
 	}
 	return c
 }
 
-// A pair is one point as two sweeps measured it.
-type pair struct{ before, after *MeasuredPoint }
-
-// A matching sorts points into pairs, in the order of the later jobs, and those without a partner.
-type matching struct {
-	pairs                 []pair
-	onlyBefore, onlyAfter []*MeasuredPoint
-}
-
-func match(before, after []job.Result) matching {
-	earlierPoints := Points(before)
-	candidates := map[string][]*MeasuredPoint{}
-	for i := range earlierPoints {
-		key := comparisonKey(earlierPoints[i].Point)
-		candidates[key] = append(candidates[key], &earlierPoints[i])
-	}
-	var m matching
-	paired := map[*MeasuredPoint]bool{}
-	// pairUp gives each point the first partner that suits it, and returns those that found none.
-	pairUp := func(points []*MeasuredPoint, suits func(earlier, later *MeasuredPoint) bool) (left []*MeasuredPoint) {
-		for _, later := range points {
-			partners := candidates[comparisonKey(later.Point)]
-			i := slices.IndexFunc(partners, func(earlier *MeasuredPoint) bool { return suits(earlier, later) })
-			if i < 0 {
-				left = append(left, later)
-				continue
-			}
-			m.pairs = append(m.pairs, pair{partners[i], later})
-			paired[partners[i]] = true
-		}
-		return left
-	}
-	sameVariant := func(earlier, later *MeasuredPoint) bool {
-		return !paired[earlier] && slices.Equal(sortedValues(earlier.Variant), sortedValues(later.Variant))
-	}
-	// A point that was run as its config has it is the baseline of every cell of a later grid.
-	isBaseline := func(earlier, later *MeasuredPoint) bool { return len(earlier.Variant) == 0 && len(later.Variant) > 0 }
-	laterPoints := Points(after)
-	for i := range laterPoints {
-		m.onlyAfter = append(m.onlyAfter, &laterPoints[i])
-	}
-	for _, suits := range []func(earlier, later *MeasuredPoint) bool{sameVariant, isBaseline} {
-		// Two configs can share a point, so one of the same config is preferred.
-		m.onlyAfter = pairUp(m.onlyAfter, func(earlier, later *MeasuredPoint) bool {
-			return earlier.Config == later.Config && suits(earlier, later)
-		})
-		m.onlyAfter = pairUp(m.onlyAfter, suits)
-	}
-
-	for i := range earlierPoints {
-		if !paired[&earlierPoints[i]] {
-			m.onlyBefore = append(m.onlyBefore, &earlierPoints[i])
-		}
-	}
-	slices.SortFunc(m.onlyBefore, func(a, b *MeasuredPoint) int { return cmp.Compare(a.Job, b.Job) })
-	slices.SortFunc(m.pairs, func(a, b pair) int { return cmp.Compare(a.after.Job, b.after.Job) })
-	return m
-}
-
-// sortedValues lets two grids match whatever the order of their axes.
-func sortedValues(v job.Variant) []job.VariedValue {
-	return slices.SortedFunc(slices.Values(v), func(a, b job.VariedValue) int { return cmp.Compare(a.Name, b.Name) })
-}
-
-// comparisonKey is the same for points that differ only in what a comparison is meant to vary.
-func comparisonKey(p job.Point) string {
-	p.Image = ""
-	p.Duration = 0
-	p.Router = nil
-	p.RunEval = false
-	p.DRAMGB = 0
-	if p.Backend != nil {
-		p.Backend = &job.Component{Name: p.Backend.Name}
-	}
-	key, _ := json.Marshal(p) // plain data always marshals
-	return string(key)
-}
-
 func (p pair) change() PointChange {
-	from := p.before.Summary
-	to := p.after.Summary
-	marks := slices.Concat(p.before.Marks(), p.after.Marks())
-	slices.Sort(marks)
 	c := PointChange{
 		Point:         p.after.Point,
 		Before:        p.before.Job,
 		After:         p.after.Job,
-		Throughput:    percentChange(from.ThroughputPerGPU, to.ThroughputPerGPU),
-		Interactivity: percentChange(from.Interactivity, to.Interactivity),
-		TTFT:          percentChange(from.TTFT, to.TTFT),
-		Marks:         slices.Compact(marks),
+		Throughput:    p.percent(Throughput),
+		Interactivity: p.percent(Interactivity),
+		TTFT:          p.percent(TTFT),
+		Marks:         marksOf(p.before, p.after),
 		Variant:       p.after.Variant,
 		RunsBefore:    len(p.before.Runs),
 		RunsAfter:     len(p.after.Runs),
 	}
 	if c.RunsBefore+c.RunsAfter >= runsToTest {
 		c.Noise = &Noise{
-			Throughput:    isNoise(p.before, p.after, ThroughputFigure),
-			Interactivity: isNoise(p.before, p.after, InteractivityFigure),
-			TTFT:          isNoise(p.before, p.after, TTFTFigure),
-			Score:         isNoise(p.before, p.after, scoreFigure),
+			Throughput:    isNoise(p.before, p.after, Throughput),
+			Interactivity: isNoise(p.before, p.after, Interactivity),
+			TTFT:          isNoise(p.before, p.after, TTFT),
+			Score:         isNoise(p.before, p.after, EvalScore),
 		}
 	}
-	if from.Eval != nil && to.Eval != nil && from.Eval.Name == to.Eval.Name {
-		c.Score = percentChange(from.Eval.Score, to.Eval.Score)
+	if from, to := p.before.Summary.Eval, p.after.Summary.Eval; from != nil && to != nil && from.Name == to.Name {
+		c.Score = p.percent(EvalScore)
 	}
 	return c
 }
 
-func percentChange(from, to float64) *float64 {
+// percent returns the change in a figure, or nil if the earlier point has none.
+func (p pair) percent(figure Figure) *float64 {
+	from := figure.Of(&p.before.Summary)
 	if from <= 0 {
 		return nil
 	}
-	return new(100 * (to - from) / from)
+	return new(100 * (figure.Of(&p.after.Summary) - from) / from)
 }

@@ -32,37 +32,22 @@ var csvColumns = []csvColumn{
 	textColumn("recipe", func(r *job.Result) string { return r.Recipe }),
 	textColumn("driver", func(r *job.Result) string { return string(r.Driver) }),
 	textColumn("published", func(r *job.Result) string { return strconv.FormatBool(r.Published) }),
-	textColumn("marks", func(r *job.Result) string { return strings.Join(r.Marks(), " ") }),
-	loadColumn("throughput_per_gpu", func(s *job.Summary) float64 { return s.ThroughputPerGPU }),
-	loadColumn("output_throughput_per_gpu", func(s *job.Summary) float64 { return s.OutputPerGPU }),
-	loadColumn("interactivity", func(s *job.Summary) float64 { return s.Interactivity }),
-	loadColumn("ttft_seconds", func(s *job.Summary) float64 { return s.TTFT }),
-	loadColumn("itl_seconds", func(s *job.Summary) float64 { return s.ITL }),
-	{"cache_hit_rate", func(r *job.Result) string {
-		if r.Summary.CacheHitRate == nil {
-			return ""
-		}
-		return csvNumber(*r.Summary.CacheHitRate)
-	}},
-	loadColumn("requests", func(s *job.Summary) float64 { return float64(s.Requests) }),
+	textColumn("marks", func(r *job.Result) string { return r.Marks().Join(" ") }),
+	figureColumn(Throughput),
+	figureColumn(outputThroughput),
+	figureColumn(Interactivity),
+	figureColumn(TTFT),
+	figureColumn(itl),
+	figureColumn(cacheHits),
+	figureColumn(requests),
 	textColumn("eval", func(r *job.Result) string {
 		if r.Summary.Eval == nil {
 			return ""
 		}
 		return r.Summary.Eval.Name
 	}),
-	{"eval_score", func(r *job.Result) string {
-		if r.Summary.Eval == nil {
-			return ""
-		}
-		return csvNumber(r.Summary.Eval.Score)
-	}},
-	{"joules_per_output_token", func(r *job.Result) string {
-		if r.Summary.JoulesPerToken <= 0 {
-			return ""
-		}
-		return csvNumber(r.Summary.JoulesPerToken)
-	}},
+	figureColumn(EvalScore),
+	figureColumn(Energy),
 }
 
 func textColumn(name string, text func(*job.Result) string) csvColumn {
@@ -77,17 +62,15 @@ func inert(cell string) string {
 	return cell
 }
 
-// loadColumn is empty for a job that was only an eval.
-func loadColumn(name string, figure func(*job.Summary) float64) csvColumn {
-	return csvColumn{name, func(r *job.Result) string {
-		if r.Summary.Requests == 0 {
+func figureColumn(figure Figure) csvColumn {
+	return csvColumn{figure.column, func(r *job.Result) string {
+		value, known := figure.read(&r.Summary)
+		if !known {
 			return ""
 		}
-		return csvNumber(figure(&r.Summary))
+		return strconv.FormatFloat(value, 'f', -1, 64)
 	}}
 }
-
-func csvNumber(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }
 
 // ExtraColumns are the columns that an export has, after the usual ones, for grids and repeats.
 type ExtraColumns struct {
@@ -99,24 +82,21 @@ type ExtraColumns struct {
 func (e ExtraColumns) withUsual() []csvColumn {
 	columns := slices.Clone(csvColumns)
 	if e.Repeat {
-		columns = append(columns, csvColumn{"repeat", func(r *job.Result) string { return strconv.Itoa(max(r.Repeat, 1)) }})
+		repeat := func(r *job.Result) string { return strconv.Itoa(max(r.Repeat, 1)) }
+		columns = append(columns, csvColumn{"repeat", repeat})
 	}
 	for _, name := range e.Varied {
 		if name != job.VariedImage { // which is one of the usual columns
-			columns = append(columns, textColumn(inert(name), func(r *job.Result) string { return r.Variant.Value(name) }))
+			value := func(r *job.Result) string { return r.Variant.Value(name) }
+			columns = append(columns, textColumn(inert(name), value))
 		}
 	}
 	return columns
 }
 
 // WriteCSV writes a row of headline figures for each result as it comes, and stops at the first error.
-func WriteCSV(w io.Writer, results iter.Seq2[*job.Result, error]) error {
-	return ExtraColumns{}.WriteCSV(w, results)
-}
-
-// WriteCSV is like the function of that name, with the extra columns.
-func (e ExtraColumns) WriteCSV(w io.Writer, results iter.Seq2[*job.Result, error]) error {
-	columns := e.withUsual()
+func WriteCSV(w io.Writer, results iter.Seq2[*job.Result, error], extra ExtraColumns) error {
+	columns := extra.withUsual()
 	out := csv.NewWriter(w)
 	row := make([]string, len(columns))
 	for i, column := range columns {

@@ -14,7 +14,7 @@ func TestCSVKeepsFormulasAsText(t *testing.T) {
 	r := job.Result{Config: `=HYPERLINK("x"),1`, Accepted: true, Simulated: true}
 	r.Summary = job.Summary{Requests: 3, ThroughputPerGPU: 1234567.5}
 	var out bytes.Buffer
-	testrig.Check(t, analysis.WriteCSV(&out, func(yield func(*job.Result, error) bool) { yield(&r, nil) }))
+	testrig.Check(t, analysis.WriteCSV(&out, func(yield func(*job.Result, error) bool) { yield(&r, nil) }, analysis.ExtraColumns{}))
 	rows, err := csv.NewReader(&out).ReadAll()
 	testrig.Check(t, err)
 	want := map[string]string{"config": "'" + r.Config, "marks": "simulated", "throughput_per_gpu": "1234567.5", "requests": "3", "cache_hit_rate": ""}

@@ -40,36 +40,40 @@ const (
 // is a point that only the later side has, or that its search skipped.
 // With whole set, the later side must have every point of the earlier one.
 func Gate(before, after Side, threshold float64, whole bool) []Objection {
-	var g gate
-	matched := match(before.Results, after.Results)
+	g := gate{before: before.labels(), after: after.labels()}
+	matched := match(Points(before.Results), Points(after.Results))
 	for _, p := range matched.pairs {
 		g.judge(p, threshold)
 	}
 
-	unfinished := map[string]bool{}
+	// A job without a result could have been the partner of any cell or sibling of its point.
+	wouldPair := func(p point) point { return p.anySetup().anyConfig().anyVariant() }
+	unfinished := map[point]bool{}
 	for _, j := range after.withoutResult() {
-		unfinished[comparisonKey(j.Point)] = true
+		unfinished[wouldPair(pointOfJob(&j))] = true
 		if j.State != job.Skipped {
-			g.object(NoResult, j.ID, j.Point, "%s", stateOf(j))
+			g.object(NoResult, j.ID, j.Point, g.after.OfJob(j), stateOf(j))
 		}
 	}
-	for _, r := range matched.onlyBefore {
-		if whole && !unfinished[comparisonKey(r.Point)] {
-			g.object(Missing, r.Job, r.Point, "was not run again")
+	for _, p := range matched.onlyBefore {
+		if whole && !unfinished[wouldPair(p.id)] {
+			g.object(Missing, p.Job, p.Point, g.before.OfResult(p.Result), "was not run again")
 		}
 	}
 
-	unpaired := map[string]bool{}
-	for _, r := range matched.onlyAfter {
-		unpaired[comparisonKey(r.Point)] = true
+	unpaired := map[point]bool{}
+	for _, p := range matched.onlyAfter {
+		unpaired[wouldPair(p.id)] = true
 	}
 	for _, j := range before.withoutResult() {
-		if unpaired[comparisonKey(j.Point)] && j.State != job.Skipped {
-			g.object(NoBaseline, j.ID, j.Point, "%s, so there is nothing to compare with", stateOf(j))
+		if unpaired[wouldPair(pointOfJob(&j))] && j.State != job.Skipped {
+			g.object(NoBaseline, j.ID, j.Point, g.before.OfJob(j), stateOf(j)+", so there is nothing to compare with")
 		}
 	}
 	return g.objections
 }
+
+func (s Side) labels() Labels { return NewLabels(s.Results, s.Jobs, Shown{Sweep: true, Model: true}) }
 
 func (s Side) withoutResult() []job.Job {
 	measured := map[job.ID]bool{}
@@ -97,11 +101,14 @@ func stateOf(j job.Job) string {
 	return "is still " + string(j.State)
 }
 
-type gate struct{ objections []Objection }
+type gate struct {
+	before, after Labels
+	objections    []Objection
+}
 
-func (g *gate) object(kind ObjectionKind, id job.ID, p job.Point, format string, args ...any) {
-	point := fmt.Sprintf("%s (%s %s conc %d) ", id, p.ModelPrefix, p.Shape(), p.Conc)
-	g.objections = append(g.objections, Objection{Kind: kind, Job: id, Detail: point + fmt.Sprintf(format, args...)})
+func (g *gate) object(kind ObjectionKind, id job.ID, p job.Point, arm, problem string) {
+	detail := fmt.Sprintf("%s (%s %s conc %d) %s", id, p.ModelPrefix, arm, p.Conc, problem)
+	g.objections = append(g.objections, Objection{Kind: kind, Job: id, Detail: detail})
 }
 
 // A heldFigure is one that the threshold applies to.
@@ -117,14 +124,14 @@ func (g *gate) judge(p pair, threshold float64) {
 	point := p.after.Point
 	var held []heldFigure
 	if !point.EvalOnly {
-		held = append(held, heldFigure{"throughput", change.Throughput, noise.Throughput})
+		held = append(held, heldFigure{Throughput.Name, change.Throughput, noise.Throughput})
 	}
 	if !point.EvalOnly && point.OSL != 1 { // replies of one token have no interactivity
-		held = append(held, heldFigure{"interactivity", change.Interactivity, noise.Interactivity})
+		held = append(held, heldFigure{Interactivity.Name, change.Interactivity, noise.Interactivity})
 	}
 	bothHaveEvals := p.before.Summary.Eval != nil && p.after.Summary.Eval != nil
 	if point.EvalOnly || bothHaveEvals {
-		held = append(held, heldFigure{"eval score", change.Score, noise.Score})
+		held = append(held, heldFigure{EvalScore.Name, change.Score, noise.Score})
 	}
 
 	var absent, falls []string
@@ -135,15 +142,17 @@ func (g *gate) judge(p pair, threshold float64) {
 			falls = append(falls, figure.name+" "+FormatChange(figure.change))
 		}
 	}
+	arm := g.after.OfResult(p.after.Result)
 	if len(falls) > 0 {
-		g.object(Fell, p.after.Job, point, "has %s against %s", strings.Join(falls, " and "), p.before.Job)
+		g.object(Fell, p.after.Job, point, arm, "has "+strings.Join(falls, " and ")+" against "+p.before.Job.String())
 	}
 	if len(absent) > 0 {
-		g.object(NoBaseline, p.before.Job, point, "is a baseline whose %s is zero or absent", strings.Join(absent, " and "))
+		problem := "is a baseline whose " + strings.Join(absent, " and ") + " is zero or absent"
+		g.object(NoBaseline, p.before.Job, point, arm, problem)
 	}
 	for _, r := range slices.Concat(p.before.Runs, p.after.Runs) {
-		if work := r.Summary.Work; work != nil && work.Differs {
-			g.object(Incomparable, r.Job, point, "is flagged: %s", strings.Join(r.Warnings, "; "))
+		if !DidItsWork(&r.Summary) {
+			g.object(Incomparable, r.Job, point, arm, "is flagged: "+strings.Join(r.Warnings, "; "))
 		}
 	}
 }

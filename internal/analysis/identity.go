@@ -11,6 +11,7 @@ package analysis
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -71,7 +72,7 @@ type Arm struct {
 type setup struct {
 	image, router, offloadVersion, kvTransfer string
 	dramGB, maxModelLen, duration             int
-	// settings has the launcher's variables for each role, among them the path of the recipe.
+	// settings has the launcher's variables, among them the path of the recipe.
 	settings string
 }
 
@@ -79,11 +80,11 @@ type setup struct {
 func ArmOf(config string, p job.Point, v job.Variant) Arm {
 	var workers, settings strings.Builder
 	for _, role := range p.Roles() {
-		fmt.Fprintf(&workers, "%s %dx tp%d pp%d ep%d dcp%d pcp%d dpa=%t %q;", role.Role, role.Count, role.TP,
-			max(role.PP, 1), max(role.EP, 1), max(role.DCP, 1), max(role.PCP, 1), role.DPAttn, role.Hardware)
+		fmt.Fprintf(&workers, "%s %dx %s %q;", role.Role, role.Count, role.Sizes(), role.Hardware)
 	}
-	for _, s := range settingsOf(p) {
-		fmt.Fprintf(&settings, "%q=%q ", s.name, s.value)
+	values := settingsOf(p)
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		fmt.Fprintf(&settings, "%q=%q ", name, values[name])
 	}
 	return Arm{
 		Curve:  Curve{Workload: WorkloadOf(p), Runner: p.Runner},
@@ -115,24 +116,20 @@ func variantKey(v job.Variant) string {
 	return strings.Join(values, " ")
 }
 
-// A setting is a name with its value.
-type setting struct{ name, value string }
-
-// settingsOf returns the launcher's variables of all of a point's workers, in the order of their names.
+// settingsOf returns the launcher's variables of all of a point's workers.
 // A launcher sees one environment, so the side that sets a variable does not matter.
-func settingsOf(p job.Point) []setting {
-	var settings []setting
+func settingsOf(p job.Point) map[string]string {
+	settings := map[string]string{}
 	for _, side := range []*job.Workers{p.Prefill, p.Decode} {
 		if side == nil {
 			continue
 		}
 		for _, text := range side.Settings {
-			name, _, _ := strings.Cut(text, "=")
-			settings = append(settings, setting{name, p.Setting(name)})
+			name, value, _ := strings.Cut(text, "=")
+			settings[name] = value
 		}
 	}
-	slices.SortFunc(settings, func(a, b setting) int { return cmp.Compare(a.name, b.name) })
-	return slices.Compact(settings)
+	return settings
 }
 
 func componentName(c *job.Component) string {

@@ -34,6 +34,8 @@ func shapeShows(p job.Point, varied job.VariedValue) bool {
 		switch name {
 		case "tp", "tensor-parallel":
 			size = role.TP
+		case "dp", "data-parallel":
+			size = role.DP
 		case "pp", "pipeline-parallel":
 			size = role.PP
 		case "ep", "expert-parallel", "moe-expert-parallel":
@@ -183,14 +185,12 @@ func (s Shown) mainProperties() []property {
 // settingProperties has a property for each of the launcher's variables that any of some arms sets.
 // Paths are tried by their last element first, and the main properties come last, for a table that left them out.
 func settingProperties(arms []*labelled) []property {
-	names := map[string]bool{}
+	settings := map[string]string{}
 	for _, a := range arms {
-		for _, s := range settingsOf(a.example) {
-			names[s.name] = true
-		}
+		maps.Copy(settings, settingsOf(a.example))
 	}
 	var short, whole []property
-	for _, name := range slices.Sorted(maps.Keys(names)) {
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		short = append(short, func(a *labelled) string {
 			value := a.example.Setting(name)
 			return name + "=" + value[strings.LastIndexByte(value, '/')+1:]

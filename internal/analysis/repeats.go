@@ -1,7 +1,6 @@
 package analysis
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
@@ -12,91 +11,98 @@ import (
 
 // A MeasuredPoint is one point of a sweep, with all the runs that it had.
 type MeasuredPoint struct {
-	// Result is that of the first run, but with the median of each figure of the summary.
+	// Result is that of the first run, but with the median of each figure and the warnings of all the runs.
 	job.Result
 	Runs []job.Result
+
+	id point
 }
 
 // Points gathers the repeats of each point of each sweep, in the order in which the points first appear.
-func Points(found []job.Result) []MeasuredPoint {
-	var points []MeasuredPoint
-	indexes := map[string]int{}
-	for _, r := range found {
-		key := fmt.Sprint(r.Sweep, " ", r.Point.Conc, " ", r.Ladder())
-		index, seen := indexes[key]
-		if !seen {
-			index = len(points)
-			indexes[key] = index
-			points = append(points, MeasuredPoint{Result: r})
-		}
-		points[index].Runs = append(points[index].Runs, r)
+func Points(found []job.Result) []*MeasuredPoint {
+	type key struct {
+		sweep    job.SweepID
+		point    point
+		accepted bool
 	}
-	for i := range points {
-		points[i].Summary = Median(points[i].Runs)
+	var points []*MeasuredPoint
+	for _, runs := range GroupBy(found, func(r job.Result) key { return key{r.Sweep, pointOfResult(&r), r.Accepted} }) {
+		p := &MeasuredPoint{Result: runs[0], Runs: runs, id: pointOfResult(&runs[0])}
+		p.Summary = Median(runs)
+		for _, run := range runs[1:] {
+			p.Warnings = slices.Concat(p.Warnings, run.Warnings)
+		}
+		points = append(points, p)
 	}
 	return points
 }
 
+// Medians has one result for each point of each sweep: its first run, with the median figures of all its runs.
+func Medians(runs []job.Result) []job.Result { return resultsOf(Points(runs)) }
+
+func resultsOf(points []*MeasuredPoint) []job.Result {
+	results := make([]job.Result, len(points))
+	for i, p := range points {
+		results[i] = p.Result
+	}
+	return results
+}
+
 // Marks lists the marks that any of the runs has.
-func (p *MeasuredPoint) Marks() []string {
-	var marks []string
-	for i := range p.Runs {
-		marks = append(marks, p.Runs[i].Marks()...)
+func (p *MeasuredPoint) Marks() job.Marks { return marksOf(p) }
+
+func marksOf(points ...*MeasuredPoint) job.Marks {
+	var marks job.Marks
+	for _, p := range points {
+		for i := range p.Runs {
+			marks = append(marks, p.Runs[i].Marks()...)
+		}
 	}
 	slices.Sort(marks)
 	return slices.Compact(marks)
 }
 
-// A Figure reads one number from a summary. It gives 0 where there is none.
-type Figure func(*job.Summary) float64
-
-// ThroughputFigure reads the tokens per second of each GPU.
-func ThroughputFigure(s *job.Summary) float64 { return s.ThroughputPerGPU }
-
-// InteractivityFigure reads the tokens per second of each user.
-func InteractivityFigure(s *job.Summary) float64 { return s.Interactivity }
-
-// TTFTFigure reads the time to the first token.
-func TTFTFigure(s *job.Summary) float64 { return s.TTFT }
-
-func scoreFigure(s *job.Summary) float64 {
-	if s.Eval == nil {
-		return 0
-	}
-	return s.Eval.Score
-}
-
 func sampleOf(runs []job.Result, figure Figure) stats.Sample {
 	var sample stats.Sample
 	for i := range runs {
-		sample.Xs = append(sample.Xs, figure(&runs[i].Summary))
+		sample.Xs = append(sample.Xs, figure.Of(&runs[i].Summary))
 	}
 	return sample
 }
 
-// Median returns the summary of the first of some runs, with the medians of its rates, its latencies and its score.
+// Median returns the summary of the first of some runs, with the medians of its rates, its latencies, its energy
+// and its score. It counts as of other work than was asked for if any run is.
 func Median(runs []job.Result) job.Summary {
 	summary := runs[0].Summary
 	if len(runs) == 1 {
 		return summary
 	}
 	median := func(figure Figure) float64 { return sampleOf(runs, figure).Quantile(0.5) }
-	summary.ThroughputPerGPU = median(ThroughputFigure)
-	summary.OutputPerGPU = median(func(s *job.Summary) float64 { return s.OutputPerGPU })
-	summary.Interactivity = median(InteractivityFigure)
-	summary.TTFT = median(TTFTFigure)
-	summary.ITL = median(func(s *job.Summary) float64 { return s.ITL })
+	summary.ThroughputPerGPU = median(Throughput)
+	summary.OutputPerGPU = median(outputThroughput)
+	summary.Interactivity = median(Interactivity)
+	summary.TTFT = median(TTFT)
+	summary.ITL = median(itl)
+	metered := slices.DeleteFunc(slices.Clone(runs), func(r job.Result) bool { return r.Summary.JoulesPerToken <= 0 })
+	if len(metered) > 0 { // not every node measures power
+		summary.JoulesPerToken = sampleOf(metered, Energy).Quantile(0.5)
+	}
 	if summary.Eval != nil {
 		eval := *summary.Eval
-		eval.Score = median(scoreFigure)
+		eval.Score = median(EvalScore)
 		summary.Eval = &eval
+	}
+	for i := range runs {
+		if !DidItsWork(&runs[i].Summary) {
+			summary.Work = runs[i].Summary.Work
+		}
 	}
 	return summary
 }
 
 // Spread returns the range of a figure over the runs, as a percentage of its median.
 func (p *MeasuredPoint) Spread(figure Figure) float64 {
-	median := figure(&p.Summary)
+	median := figure.Of(&p.Summary)
 	if median <= 0 {
 		return 0
 	}
@@ -128,7 +134,7 @@ func isNoise(before, after *MeasuredPoint, figure Figure) bool {
 	}
 	test, err := stats.TwoSampleTTest(samples[0], samples[1], stats.LocationDiffers)
 	if err != nil { // the runs do not vary at all
-		return figure(&before.Summary) == figure(&after.Summary)
+		return figure.Of(&before.Summary) == figure.Of(&after.Summary)
 	}
 	return test.P >= significance
 }

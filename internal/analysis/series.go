@@ -4,103 +4,134 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"gpusweep/internal/job"
 )
 
-// SeriesOf returns the series that a result belongs to. Keys are stored, so a
-// change to what they hash needs a migration that has every result filed again.
+// SeriesOf returns the series that a result belongs to. Siblings share one, and [Histories] and [Latest] keep
+// them apart. Keys are stored, so a change to what they hash needs a migration that files every result again.
 func SeriesOf(r *job.Result) job.Series {
-	// These two marks are about one measurement, and not about how the point was run.
-	marks := slices.DeleteFunc(r.Marks(), func(mark string) bool { return mark == "flagged" || mark == "unaccepted" })
-	series := job.Series{
-		Config: r.Config, Model: cmp.Or(r.Point.ModelPrefix, r.Point.Model), GPU: r.Point.GPUType(),
-		Framework: r.Point.Framework, Marks: strings.Join(marks, " "),
+	p := pointOfResult(r)
+	key := func(marks job.Marks) string {
+		fields := fmt.Appendf(nil, "%q %d %d %d %t", []string{
+			p.Config, p.Model, string(p.Scenario), p.Runner, p.checkpoint, p.precision, p.framework, p.speculation,
+			p.offloadTier, p.offloadBackend, p.workers, p.variant, marks.Join(" "),
+		}, p.ISL, p.OSL, p.conc, p.evalOnly)
+		return fmt.Sprintf("%.16x", sha256.Sum256(fields))
 	}
-	identity := fmt.Appendf(nil, "%q %q %s %q", series.Config, series.Marks, comparisonKey(r.Point), sortedValues(r.Variant))
-	series.Key = fmt.Sprintf("%.16x", sha256.Sum256(identity))
-	return series
+	marks := r.Marks().Only(seriesMarks...)
+	return job.Series{
+		Key: key(marks), History: key(marks.Only(conditionMarks...)),
+		Config: r.Config, Model: p.Model, GPU: r.Point.GPUType(), Framework: p.framework, Marks: marks.Join(" "),
+	}
 }
 
-// A Step is one result of a series, and how it differs from the one before.
+// A History is one point as each sweep measured it, the oldest first.
+type History []Step
+
+// A Step is a point as one sweep measured it, and how that differs from the step before.
 type Step struct {
-	*job.Result
-	// Throughput is the change in percent. It is nil for a first result, and for an eval.
+	*MeasuredPoint
+	// Throughput is the change in percent. It is nil for a first step, and for an eval.
 	Throughput *float64
 	// Changes say what was run differently, as in "image a → b".
 	Changes []string
 }
 
-// Steps orders the results of one series by time. A measurement that was reused
-// appears once, and counts as published if any of its copies is.
-func Steps(series []job.Result) []Step {
-	ordered := slices.Clone(series)
-	slices.SortFunc(ordered, func(a, b job.Result) int { return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID)) })
-	var steps []Step
-	var previous *job.Result
-	for i := range ordered {
-		r := &ordered[i]
-		if previous != nil && r.ReusedFrom != nil && r.Attempt == previous.Attempt {
-			previous.Published = previous.Published || r.Published
-			continue
-		}
-		step := Step{Result: r}
-		if previous != nil {
-			step.Throughput = percentChange(previous.Summary.ThroughputPerGPU, r.Summary.ThroughputPerGPU)
-			step.Changes = changesBetween(previous, r)
-		}
-		steps = append(steps, step)
-		previous = r
-	}
-	return steps
-}
+// Last returns the latest step.
+func (h History) Last() Step { return h[len(h)-1] }
 
-// changesBetween names what is known to differ in how two results of a series were made.
-func changesBetween(before, after *job.Result) []string {
-	var changes []string
-	note := func(what, from, to string) {
-		if from != to && from != "" && to != "" {
-			changes = append(changes, fmt.Sprintf("%s %s → %s", what, from, to))
+// Conditions returns the marks that every step has, and that set the history apart from others of its point.
+func (h History) Conditions() job.Marks { return h[0].Result.Marks().Only(conditionMarks...) }
+
+// Histories follows each point of some results over time, in the order in which the points first appear.
+func Histories(results []job.Result) []History {
+	var histories []History
+	for _, runs := range GroupBy(results, func(r job.Result) string { return SeriesOf(&r).History }) {
+		for _, line := range follow(runs) {
+			history := make(History, len(line))
+			for i, p := range line {
+				history[i].MeasuredPoint = p
+				if i > 0 {
+					history[i].Throughput = pair{line[i-1], p}.percent(Throughput)
+					history[i].Changes = changesBetween(&line[i-1].Result, &p.Result)
+				}
+			}
+			histories = append(histories, history)
 		}
 	}
-	note("image", before.Point.Image, after.Point.Image)
-	note("recipe", before.Recipe, after.Recipe)
-	note("router", versionOf(before.Point.Router), versionOf(after.Point.Router))
-	note("offload", versionOf(before.Point.Backend), versionOf(after.Point.Backend))
-	note("driver", string(before.Driver), string(after.Driver))
-	if !maps.Equal(before.Patches, after.Patches) {
-		changes = append(changes, "patches edited")
-	}
-	// The arm hashes all of the above too, so it shows an edit only when they are the same.
-	if len(changes) == 0 && before.Arm != after.Arm {
-		changes = append(changes, "recipe or config edited")
-	}
-	if before.Point.Image == after.Point.Image { // a tag such as nightly moves
-		note("image digest", shortDigest(before.Environment.ImageDigest), shortDigest(after.Environment.ImageDigest))
-	}
-	note("GPU driver", before.Environment.Driver, after.Environment.Driver)
-	return changes
+	return histories
 }
 
-func versionOf(c *job.Component) string {
-	if c == nil {
-		return "none"
+// LabelHistories names the arms of some histories by their last steps, for a table that shows configs and concurrencies.
+func LabelHistories(histories []History) Labels {
+	last := make([]job.Result, len(histories))
+	for i, history := range histories {
+		last[i] = history.Last().Result
 	}
-	return strings.TrimSpace(c.Name + " " + c.Version)
+	return NewLabels(last, nil, Shown{Sweep: true, Config: true, Conc: true})
 }
 
-// shortDigest returns the first twelve digits of a digest such as "sha256:…".
-func shortDigest(digest string) string {
-	return fmt.Sprintf("%.12s", digest[strings.LastIndexByte(digest, ':')+1:])
+// Latest keeps the runs of the latest measurement of each point of each series.
+func Latest(results []job.Result) []job.Result {
+	var latest []job.Result
+	for _, runs := range GroupBy(results, func(r job.Result) string { return SeriesOf(&r).Key }) {
+		for _, line := range follow(runs) {
+			latest = append(latest, line[len(line)-1].Runs...)
+		}
+	}
+	return latest
 }
 
-// PointLabel names what sets a result's series apart within its config, apart from its concurrency.
-func PointLabel(r *job.Result) string {
-	if r.Point.Speculates() {
-		return r.ArmLabel() + " " + r.Point.SpecDecoding
+// follow orders the measurements of one point by time. It returns one line of them, or one for each sibling.
+func follow(runs []job.Result) [][]*MeasuredPoint {
+	points := Points(runs)
+	slices.SortFunc(points, func(a, b *MeasuredPoint) int {
+		return cmp.Or(cmp.Compare(a.Sweep, b.Sweep), cmp.Compare(a.Job, b.Job), cmp.Compare(a.ID, b.ID))
+	})
+	var lines [][]*MeasuredPoint
+	// ends has the last point of each line.
+	var ends []*MeasuredPoint
+	for _, ofSweep := range GroupBy(points, func(p *MeasuredPoint) job.SweepID { return p.Sweep }) {
+		accepted := slices.DeleteFunc(slices.Clone(ofSweep), func(p *MeasuredPoint) bool { return !p.Accepted })
+		unaccepted := slices.DeleteFunc(ofSweep, func(p *MeasuredPoint) bool { return p.Accepted })
+		for _, later := range [][]*MeasuredPoint{accepted, unaccepted} { // a second result of a job is no sibling
+			matched := match(ends, later)
+			for _, p := range matched.pairs {
+				i := slices.Index(ends, p.before)
+				ends[i] = p.after
+				lines[i] = append(lines[i], p.after)
+			}
+			for _, p := range matched.onlyAfter {
+				ends = append(ends, p)
+				lines = append(lines, []*MeasuredPoint{p})
+			}
+		}
 	}
-	return r.ArmLabel()
+	for i, line := range lines {
+		slices.SortStableFunc(line, func(a, b *MeasuredPoint) int { return a.CreatedAt.Compare(b.CreatedAt) })
+		lines[i] = withoutCopies(line)
+	}
+	return lines
+}
+
+// withoutCopies lets a measurement that was reused appear once. It counts as published if any of its copies is.
+func withoutCopies(line []*MeasuredPoint) []*MeasuredPoint {
+	var kept []*MeasuredPoint
+	byResult := map[int64]*MeasuredPoint{}
+	for _, p := range line {
+		if p.ReusedFrom != nil {
+			if original := byResult[p.ReusedFrom.Result]; original != nil {
+				original.Published = original.Published || p.Published
+				continue
+			}
+			byResult[p.ReusedFrom.Result] = p
+		}
+		for _, run := range p.Runs {
+			byResult[run.ID] = p
+		}
+		kept = append(kept, p)
+	}
+	return kept
 }

@@ -1,72 +1,108 @@
 package analysis
 
 import (
-	"slices"
+	"strings"
 	"testing"
-	"time"
 
 	"gpusweep/internal/job"
 )
 
-func nightlyResult(night int) job.Result {
-	r := job.Result{ID: int64(night), Config: "c", Arm: "arm", Accepted: true, CreatedAt: time.Unix(int64(night)*86400, 0)}
-	r.Point = job.Point{Image: "vllm:1", ModelPrefix: "m", Runner: "cluster:b300-nv", TP: 8, Conc: 4}
-	r.Recipe = "r"
-	r.Summary.ThroughputPerGPU = 1000
-	r.Environment.ImageDigest = "sha256:aaaaaaaaaaaaaaaa"
-	return r
+func TestWhatSetsSeriesAndHistoriesApart(t *testing.T) {
+	for name, test := range map[string]struct {
+		change                  edit
+		sameSeries, sameHistory bool
+	}{
+		"a warning":       {func(r *job.Result) { r.Warnings = []string{"doubt"} }, true, true},
+		"a shared server": {func(r *job.Result) { r.SharedServer = &job.Load{Number: 3} }, true, true},
+		"the image":       {func(r *job.Result) { r.Point.Image = "vllm:2" }, true, true},
+		"an experiment":   {withImage("vllm:2"), false, true},
+		"the concurrency": {func(r *job.Result) { r.Point.Conc = 8 }, false, false},
+		"the config":      {func(r *job.Result) { r.Config = "d" }, false, false},
+		"a grid's cell":   {func(r *job.Result) { r.Variant = job.Variant{{Name: "x", Value: "1"}} }, false, false},
+		"a shorter run":   {func(r *job.Result) { r.Shortened = true }, false, false},
+		"a simulated run": {func(r *job.Result) { r.Simulated = true }, false, false},
+		"no image":        {func(r *job.Result) { r.Sandbox = job.SandboxProcess }, false, false},
+	} {
+		before, after := SeriesOf(new(measured(1, 1, 1))), SeriesOf(new(measured(2, 1, 1, test.change)))
+		if (before.Key == after.Key) != test.sameSeries || (before.History == after.History) != test.sameHistory {
+			t.Errorf("%s: got %+v and %+v", name, before, after)
+		}
+	}
 }
 
-func TestWhatASeriesSpansAndMarks(t *testing.T) {
+func TestStoredKeysStayTheSame(t *testing.T) {
+	got := SeriesOf(new(measured(1, 1, 1))).Key + " " + SeriesOf(new(measured(1, 1, 1, gang("a.yaml")))).Key
+	if want := "f382a9bddab4e54210eb1ff1564b002f 0fc8d19c388c2c8970f522981273b7cc"; got != want {
+		t.Errorf("the keys are %s, want %s; a change to them needs a migration that files results again", got, want)
+	}
+}
+
+func TestHistoryNamesEveryChange(t *testing.T) {
+	plain := func(*job.Result) {}
+	flag := func(r *job.Result) { r.Arm, r.Flags = "flag", map[string]string{"--enforce_eager": "true"} }
+	ran := func(image string, commands ...string) edit {
+		return func(r *job.Result) { r.Point.Image, r.Arm, r.Environment.Commands = image, image, commands }
+	}
+	env := func(values map[string]string) edit { return func(r *job.Result) { r.Env = values } }
 	for _, test := range []struct {
-		name       string
-		edit       func(*job.Result)
-		sameSeries bool
-		changes    []string
+		before, after edit
+		want          string
 	}{
-		{"nothing", func(*job.Result) {}, true, nil},
-		{"a warning", func(r *job.Result) { r.Warnings = []string{"doubt"} }, true, nil},
-		{"the image", func(r *job.Result) { r.Point.Image, r.Arm = "vllm:2", "other" }, true, []string{"image vllm:1 → vllm:2"}},
-		{"the recipe", func(r *job.Result) { r.Recipe, r.Arm = "q", "other" }, true, []string{"recipe r → q"}},
-		{"the recipe's text", func(r *job.Result) { r.Arm = "other" }, true, []string{"recipe or config edited"}},
-		{"a moved tag", func(r *job.Result) { r.Environment.ImageDigest = "sha256:bbbbbbbbbbbbbbbb" }, true,
-			[]string{"image digest aaaaaaaaaaaa → bbbbbbbbbbbb"}},
-		{"an unknown digest", func(r *job.Result) { r.Environment.ImageDigest = "" }, true, nil},
-		{"the concurrency", func(r *job.Result) { r.Point.Conc = 8 }, false, nil},
-		{"the config", func(r *job.Result) { r.Config = "d" }, false, nil},
-		{"a shorter run", func(r *job.Result) { r.Shortened = true }, false, nil},
-		{"a simulated run", func(r *job.Result) { r.Simulated = true }, false, nil},
+		{plain, plain, ""},
+		{plain, withImage("vllm:2"), "image org/vllm:1 → vllm:2"},
+		{withImage("vllm:2"), flag, "image vllm:2 → org/vllm:1; flag enforce-eager unset → true"},
+		{
+			ran("v1", "pip install x --pre", "A=secret vllm serve /a/M --port 1 --max-num-seqs 8 --out /run/1"),
+			ran("v2", "A=other vllm serve /b/M --port 2 --max-num-seqs=16 --enforce-eager --out /run/2"),
+			"image v1 → v2; flag enforce-eager unset → true; flag max-num-seqs 8 → 16; variable A changed",
+		},
+		{
+			env(map[string]string{"A": "secret", "B": "1"}), env(map[string]string{"A": "other", "C": ""}),
+			"variable A changed; variable B unset; variable C set",
+		},
+		{dram(100), dram(200), "DRAM 100 GB → 200 GB"},
+		{gang("old/a.yaml", "MTP=1"), gang("a.yaml", "MTP=3"), "setting MTP changed; recipe old/a.yaml → a.yaml"},
+		{gang("a"), func(r *job.Result) { gang("a")(r); r.Point.MaxConc = 8 }, "sized for conc 4 → 8"},
+		{plain, func(r *job.Result) { r.Arm, r.SharedServer = "other", &job.Load{} }, "server fresh → shared"},
+		{plain, func(r *job.Result) { r.Arm = "other" }, "recipe or config edited"},
+		{
+			plain, func(r *job.Result) { r.Environment.ImageDigest = "sha256:bbbbbbbbbbbbbbbb" },
+			"image digest aaaaaaaaaaaa → bbbbbbbbbbbb",
+		},
+		{plain, func(r *job.Result) { r.Environment.ImageDigest = "" }, ""},
 	} {
-		before := nightlyResult(1)
-		after := nightlyResult(2)
-		test.edit(&after)
-		same := SeriesOf(&before).Key == SeriesOf(&after).Key
-		if same != test.sameSeries {
-			t.Errorf("%s: same series is %t", test.name, same)
+		history := Histories([]job.Result{measured(2, 1, 1, test.after), measured(1, 1, 1, test.before)})[0]
+		if got := strings.Join(history[1].Changes, "; "); got != test.want {
+			t.Errorf("the changes are %q, want %q", got, test.want)
 		}
-		changes := Steps([]job.Result{after, before})[1].Changes
-		if !slices.Equal(changes, test.changes) {
-			t.Errorf("%s: the changes are %q, want %q", test.name, changes, test.changes)
-		}
+	}
+}
+
+func TestARepeatedPointIsOneStepAtItsMedian(t *testing.T) {
+	history := Histories([]job.Result{
+		measured(1, 1, 1000), measured(1, 2, 990), measured(1, 3, 5000),
+		measured(2, 1, 900), measured(2, 2, 910), measured(2, 3, 100),
+	})[0]
+	if len(history) != 2 || len(history[1].Runs) != 3 || *history[1].Throughput != -10 {
+		t.Errorf("got %+v, want two steps and a fall of 10%%", history)
 	}
 }
 
 func TestAReusedMeasurementIsOneStep(t *testing.T) {
-	reused := nightlyResult(1)
-	reused.ID = 9
-	reused.Published = true
-	reused.ReusedFrom = &job.Origin{Result: 1}
-	later := nightlyResult(2)
-	later.Summary.ThroughputPerGPU = 900
-	steps := Steps([]job.Result{nightlyResult(1), later, reused})
-	if len(steps) != 2 || !steps[0].Published || *steps[1].Throughput != -10 {
-		t.Errorf("got %+v, want a published step and a fall of 10%%", steps)
+	first := measured(1, 1, 1000)
+	reused := measured(3, 1, 1000)
+	reused.CreatedAt, reused.Published, reused.ReusedFrom = first.CreatedAt, true, &job.Origin{Result: first.ID}
+	history := Histories([]job.Result{first, measured(2, 1, 900), reused})[0]
+	if len(history) != 2 || !history[0].Published || *history[1].Throughput != -10 {
+		t.Errorf("got %+v, want a published step and a fall of 10%%", history)
 	}
 }
 
 func TestCostOfAMillionTokens(t *testing.T) {
-	r := nightlyResult(1) // 3.6 million tokens in a GPU-hour
-	for want, prices := range map[string]Prices{"2.00": {"b300": 7.2, "": 1}, "0.500": {"": 1.8}, "": {"h200": 1}, "200": {"": 720}} {
+	r := measured(1, 1, 1000) // 3.6 million tokens in a GPU-hour
+	for want, prices := range map[string]Prices{
+		"2.00": {"b300": 7.2, "": 1}, "0.500": {"": 1.8}, "": {"h200": 1}, "200": {"": 720},
+	} {
 		if got := FormatAmount(prices.PerMillionTokens(&r)); got != want {
 			t.Errorf("at %v the cost is %q, want %q", prices, got, want)
 		}

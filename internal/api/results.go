@@ -15,7 +15,7 @@ import (
 type ResultQuery struct {
 	Sweep job.SweepID
 	Job   job.ID
-	PointFilter
+	job.PointFilter
 	// All adds the results that were not accepted.
 	All bool
 	// Published leaves out the results that have not been published.

@@ -119,33 +119,3 @@ type Origin struct {
 }
 
 func (o Origin) String() string { return o.Job.String() + " in " + o.Sweep.String() }
-
-// Marks lists what keeps a result from being taken at face value.
-func (r *Result) Marks() []string {
-	var marks []string
-	if r.Simulated {
-		marks = append(marks, "simulated")
-	}
-	if r.Shortened {
-		marks = append(marks, "shortened")
-	}
-	if r.Experimental {
-		marks = append(marks, "experimental")
-	}
-	if len(r.ChangedScripts) > 0 {
-		marks = append(marks, "script-changed")
-	}
-	if r.Sandbox == SandboxProcess && !r.Simulated {
-		marks = append(marks, "no-image")
-	}
-	if r.SharedServer != nil && r.SharedServer.Number > 1 && !r.Point.Multinode() {
-		marks = append(marks, "shared-server")
-	}
-	if len(r.Warnings) > 0 {
-		marks = append(marks, "flagged")
-	}
-	if !r.Accepted {
-		marks = append(marks, "unaccepted")
-	}
-	return marks
-}

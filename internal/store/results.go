@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 )
 
 // A ResultFilter selects the accepted results of some jobs.
 type ResultFilter struct {
 	JobFilter
-	Point api.PointFilter
+	Point job.PointFilter
 	// Node keeps the results that were measured on one node.
 	Node string
 	// Since and Until bound when the results were measured.
@@ -42,8 +42,28 @@ func (f ResultFilter) conditions() *conditions {
 }
 
 // headlineColumns are all of a result but its latency, its metrics and its environment, which are most of its size.
-const headlineColumns = `r.id, j.id, j.sweep_id, a.id, a.node, j.config, j.arm, r.point, r.accepted, a.simulated, r.provenance,
-	r.published, j.reuses, r.created_at, r.sandbox, r.summary, r.warnings, j.variant, j.repeat`
+const headlineColumns = `r.id, j.id AS job, j.sweep_id AS sweep, a.id AS attempt, a.node, j.config, j.arm, r.point,
+	r.accepted, a.simulated, r.provenance, r.published, j.reuses AS reused_from, r.created_at, r.sandbox, r.summary,
+	r.warnings, j.variant, j.repeat`
+
+// queryResults runs a query of headlineColumns, and of any other columns of results.
+func queryResults(ctx context.Context, q querier, sql string, args ...any) ([]job.Result, error) {
+	type row struct {
+		job.Result
+		// Provenance is one column, where a result embeds its fields.
+		Provenance job.Provenance
+	}
+	rows, err := queryRows[row](ctx, q, sql, args...)
+	if err != nil {
+		return nil, err
+	}
+	results := make([]job.Result, len(rows))
+	for i, r := range rows {
+		results[i] = r.Result
+		results[i].Provenance = r.Provenance
+	}
+	return results, nil
+}
 
 func headlineFields(r *job.Result) []any {
 	return []any{
@@ -52,21 +72,29 @@ func headlineFields(r *job.Result) []any {
 	}
 }
 
-// resultsWithIDs looks up each result's job and attempt by its key. Without
-// OFFSET 0, the planner would scan all jobs and attempts for each batch of results.
-const resultsWithIDs = `
-	FROM results r,
-		LATERAL (SELECT * FROM jobs WHERE id = r.job_id OFFSET 0) j,
-		LATERAL (SELECT * FROM attempts WHERE id = r.attempt_id OFFSET 0) a
-	WHERE r.id = ANY($1) ORDER BY r.id`
+// resultsByID reads some results, the oldest first, with headlineColumns and some more columns.
+func (s *Store) resultsByID(ctx context.Context, ids []int64, more ...string) ([]job.Result, error) {
+	if len(ids) == 0 {
+		return []job.Result{}, nil
+	}
+	found, err := queryResults(ctx, s.db, `
+		SELECT `+strings.Join(append([]string{headlineColumns}, more...), ", ")+` FROM results r,
+			LATERAL (SELECT * FROM jobs WHERE id = r.job_id`+byKey+`) j,
+			LATERAL (SELECT * FROM attempts WHERE id = r.attempt_id`+byKey+`) a
+		WHERE r.id = ANY($1) ORDER BY r.id`, replanned([]any{ids})...)
+	if err != nil {
+		return nil, fmt.Errorf("reading results: %w", err)
+	}
+	return found, nil
+}
 
 // resultIDs selects results. Choosing them apart from reading them keeps the
 // sort narrow, and leaves the planner no way to read a large sweep badly.
 func (s *Store) resultIDs(ctx context.Context, f ResultFilter, page Page) ([]int64, error) {
 	c := f.conditions()
 	selection := c.oldestFirst("r.id", page)
-	ids, err := collect(ctx, s.db, column[int64], `SELECT r.id FROM results r JOIN jobs j ON j.id = r.job_id WHERE `+selection,
-		replanned(c.args)...)
+	ids, err := queryColumn[int64](ctx, s.db,
+		`SELECT r.id FROM results r JOIN jobs j ON j.id = r.job_id WHERE `+selection, replanned(c.args)...)
 	if err != nil {
 		return nil, fmt.Errorf("selecting results: %w", err)
 	}
@@ -79,12 +107,7 @@ func (s *Store) Results(ctx context.Context, f ResultFilter, page Page) ([]job.R
 	if err != nil {
 		return nil, err
 	}
-	fields := func(r *job.Result) []any { return append(headlineFields(r), &r.Latency, &r.Metrics, &r.Environment) }
-	found, err := collect(ctx, s.db, fields, `SELECT `+headlineColumns+`, r.latency, r.metrics, r.environment`+resultsWithIDs, replanned([]any{ids})...)
-	if err != nil {
-		return nil, fmt.Errorf("reading results: %w", err)
-	}
-	return found, nil
+	return s.resultsByID(ctx, ids, "r.latency", "r.metrics", "r.environment")
 }
 
 // headlineBatch is how many results are in memory at once.
@@ -100,7 +123,7 @@ func (s *Store) Headlines(ctx context.Context, f ResultFilter) iter.Seq2[*job.Re
 			return
 		}
 		for batch := range slices.Chunk(ids, headlineBatch) {
-			found, err := s.HeadlinesByID(ctx, batch)
+			found, err := s.resultsByID(ctx, batch)
 			if err != nil {
 				yield(nil, err)
 				return
@@ -130,7 +153,8 @@ func (s *Store) AllHeadlines(ctx context.Context, f ResultFilter) ([]job.Result,
 func (s *Store) Publish(ctx context.Context, id job.SweepID, results []int64, by string) error {
 	err := exec(ctx, s.db, `
 		WITH published AS (UPDATE results SET published = true WHERE id = ANY($2) AND NOT published RETURNING id)
-		UPDATE sweeps SET published_by = $3, published_at = now() WHERE id = $1 AND EXISTS (SELECT FROM published)`, id, results, Clean(by))
+		UPDATE sweeps SET published_by = $3, published_at = now() WHERE id = $1 AND EXISTS (SELECT FROM published)`,
+		id, results, Clean(by))
 	if err != nil {
 		return fmt.Errorf("publishing %s: %w", id, err)
 	}

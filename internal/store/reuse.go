@@ -3,58 +3,55 @@ package store
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
-	"github.com/jackc/pgx/v5"
-
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
-	"gpusweep/internal/plan"
 )
 
-// FindReusable sets Reuses on each job that an earlier result already answers. It is given each job's launch hash.
-//
-// The arm covers the recipe's files, the load and every override, and the point
-// the rest, so a shortened result can match only a request shortened alike. A
-// script's arm covers the files that it reads only if it came from a tree, and
-// not from an agent's own checkout. The launch hash covers what the release adds.
-// The first release recorded none, so its results are judged by their attempts' plans.
+// FindReusable sets Reuses on each job that an earlier result already answers, to the latest such result.
+// It is given each job's launch hash, and the nodes that the result may be from.
 func (s *Store) FindReusable(ctx context.Context, jobs []job.Job, launches []string, from job.Placement) error {
-	arms := make([]string, len(jobs))
-	points := make([]job.Point, len(jobs))
-	for i, j := range jobs {
-		arms[i] = j.Arm
-		points[i] = j.Point
+	unanswered := map[string][]*job.Job{}
+	for i := range jobs {
+		unanswered[launches[i]] = append(unanswered[launches[i]], &jobs[i])
 	}
-	rows, err := s.db.Query(ctx, `
-		SELECT DISTINCT ON (n) n - 1, r.id, j.id, j.sweep_id, CASE WHEN recorded IS NULL THEN l.plan END
-		FROM unnest($1::text[], $2::jsonb[], $6::text[]) WITH ORDINALITY wanted (arm, point, launch, n)
-		JOIN jobs j USING (arm, point)
-		JOIN results r ON r.job_id = j.id
-		JOIN attempts a ON a.id = r.attempt_id AND j.reuses IS NULL
-		JOIN loads l ON l.attempt_id = a.id AND l.job_id = j.id,
-		LATERAL (SELECT r.provenance ->> 'launch') _ (recorded)
-		WHERE r.accepted AND NOT a.simulated AND r.warnings = '{}'
-			AND (recorded = wanted.launch OR recorded IS NULL AND l.plan IS NOT NULL)
-			AND (r.provenance ->> 'driver' <> $5 OR r.provenance ->> 'tree' <> '')
-			AND (coalesce(cardinality($3::text[]), 0) = 0 OR a.node = ANY($3)) AND NOT coalesce(a.node = ANY($4), false)
-		ORDER BY n, recorded IS NULL, r.id DESC`,
-		arms, points, from.Only, from.Except, job.DriverScript, launches)
-	if err != nil {
-		return fmt.Errorf("finding results to reuse: %w", err)
-	}
-	var index int
-	var origin job.Origin
-	var unhashed *plan.Plan
-	_, err = pgx.ForEachRow(rows, []any{&index, &origin.Result, &origin.Job, &origin.Sweep, &unhashed}, func() error {
-		if unhashed == nil || unhashed.LaunchHash() == launches[index] {
-			jobs[index].Reuses = new(origin)
+	// The latest result of a launch nearly always will do, so the older ones are read only as they are needed.
+	for skip, limit := 0, 1; len(unanswered) > 0; skip, limit = skip+limit, min(4*limit, maxReuseCandidates) {
+		candidates, err := s.resultsOfLaunches(ctx, slices.Collect(maps.Keys(unanswered)), skip, limit)
+		if err != nil {
+			return fmt.Errorf("finding results to reuse: %w", err)
 		}
-		unhashed = nil // or the next plan would be decoded on top of this one
-		return nil
-	})
-	if err != nil {
-		return fmt.Errorf("finding results to reuse: %w", err)
+		hasMore := map[string]bool{}
+		for _, r := range slices.Backward(candidates) {
+			hasMore[r.Launch] = true
+			for _, j := range unanswered[r.Launch] {
+				if j.Reuses == nil && r.ReusedFrom == nil && from.Allows(r.Node) && analysis.Reusable(&r, j) {
+					j.Reuses = &job.Origin{Result: r.ID, Job: r.Job, Sweep: r.Sweep}
+				}
+			}
+		}
+		maps.DeleteFunc(unanswered, func(launch string, jobs []*job.Job) bool {
+			return !hasMore[launch] || !slices.ContainsFunc(jobs, func(j *job.Job) bool { return j.Reuses == nil })
+		})
 	}
 	return nil
+}
+
+// maxReuseCandidates is the most results of one launch that are in memory at once.
+const maxReuseCandidates = 16
+
+// resultsOfLaunches reads some accepted results of each of some launches, after skipping its latest few.
+func (s *Store) resultsOfLaunches(ctx context.Context, launches []string, skip, limit int) ([]job.Result, error) {
+	ids, err := queryColumn[int64](ctx, s.db, `
+		SELECT r.id FROM unnest($1::text[]) launch, LATERAL (
+			SELECT id FROM results WHERE accepted AND `+equalsInOrder("provenance ->> 'launch'", "launch")+`
+			ORDER BY provenance ->> 'launch' DESC, id DESC OFFSET $2 LIMIT $3) r`, replanned([]any{launches, skip, limit})...)
+	if err != nil {
+		return nil, err
+	}
+	return s.resultsByID(ctx, ids)
 }
 
 // adoptReused gives a new sweep's jobs the results that they reuse. The copy
@@ -62,7 +59,9 @@ func (s *Store) FindReusable(ctx context.Context, jobs []job.Job, launches []str
 func adoptReused(ctx context.Context, tx *txn, id job.SweepID) error {
 	return exec(ctx, tx, `
 		WITH done AS (`+moveJobs(job.Reuse, `sweep_id = $1 AND reuses IS NOT NULL`)+` RETURNING id, reuses)
-		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, latency, warnings, metrics, environment, created_at)
-		SELECT attempt_id, done.id, true, provenance, point, sandbox, summary, latency, warnings, metrics, environment, created_at
+		INSERT INTO results (attempt_id, job_id, accepted,
+			provenance, point, sandbox, summary, latency, warnings, metrics, environment, created_at)
+		SELECT attempt_id, done.id, true,
+			provenance, point, sandbox, summary, latency, warnings, metrics, environment, created_at
 		FROM done JOIN results r ON r.id = (reuses ->> 'result')::bigint ORDER BY done.id`, id)
 }

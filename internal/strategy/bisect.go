@@ -121,7 +121,7 @@ func (b *Bisection) search(trials []trial, step *Step) {
 
 	first := trials[0]
 	answer, next := search.decide()
-	answer.Subject = fmt.Sprintf("%s %s conc %d", first.Config, first.Point.Shape(), first.Point.Conc)
+	answer.Subject = fmt.Sprintf("%s %s conc %d", first.Config, analysis.ArmName(first.Point, nil), first.Point.Conc)
 	switch {
 	case slices.ContainsFunc(trials, func(t trial) bool { return !t.State.Ended() }):
 		answer.Final = false

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
 )
 
@@ -24,14 +25,15 @@ func searchFrontier(trials []trial, step *Step) {
 			loads = append(loads, t)
 		}
 	}
-	for _, points := range groupBy(loads, curveKey) {
+	// Each config keeps a frontier of its own, so that no config's points are skipped on account of another's.
+	type key struct {
+		config string
+		curve  analysis.Curve
+	}
+	keyOf := func(t trial) key { return key{t.Config, analysis.ArmOfJob(t.Job).Curve} }
+	for _, points := range analysis.GroupBy(loads, keyOf) {
 		newCurve(points).decide(step)
 	}
-}
-
-// curveKey is the same for the jobs that compete for one frontier.
-func curveKey(j *job.Job) string {
-	return fmt.Sprintf("%q %q %s %d/%d", j.Config, j.Point.Runner, j.Point.Scenario, j.Point.ISL, j.Point.OSL)
 }
 
 func isDeferred(t trial) bool { return t.Deferred && t.State == job.Queued }
@@ -43,7 +45,7 @@ func isMeasured(t trial) bool {
 		return false
 	}
 	s := t.result.Summary
-	return s.Interactivity > 0 && s.ThroughputPerGPU > 0 && (s.Work == nil || !s.Work.Differs)
+	return s.Interactivity > 0 && s.ThroughputPerGPU > 0 && analysis.DidItsWork(&s)
 }
 
 func undeferred(j *job.Job) *job.Job {
@@ -56,16 +58,28 @@ func undeferred(j *job.Job) *job.Job {
 type curve struct {
 	points []trial
 	// arms have their points in the order of concurrency.
-	arms     [][]trial
-	measured []trial
+	arms   [][]trial
+	labels analysis.Labels
+	// frontier has the measured points that no other beats.
+	frontier []trial
 }
 
 func newCurve(points []trial) *curve {
-	c := &curve{points: points, arms: groupBy(points, (*job.Job).Ladder)}
+	c := &curve{points: points, arms: byArm(points), labels: labelsOf(points)}
 	for _, arm := range c.arms {
 		slices.SortStableFunc(arm, func(a, b trial) int { return cmp.Compare(a.Point.Conc, b.Point.Conc) })
 	}
-	c.measured = slices.DeleteFunc(slices.Clone(points), func(t trial) bool { return !isMeasured(t) })
+	trials := map[*job.Result]trial{}
+	var measured []*job.Result
+	for _, t := range points {
+		if isMeasured(t) {
+			trials[t.result] = t
+			measured = append(measured, t.result)
+		}
+	}
+	for _, r := range analysis.Frontier(measured, analysis.Interactivity) {
+		c.frontier = append(c.frontier, trials[r])
+	}
 	return c
 }
 
@@ -78,7 +92,8 @@ func (c *curve) decide(step *Step) {
 		ends := endsOf(arm)
 		for _, end := range ends {
 			if isDeferred(end) {
-				step.Release = append(step.Release, Choice{end.ID, "it is an end of its arm, which the rest are predicted from"})
+				const why = "it is an end of its arm, which the rest are predicted from"
+				step.Release = append(step.Release, Choice{end.ID, why})
 			}
 		}
 		endsPending := slices.ContainsFunc(ends, func(end trial) bool { return !isMeasured(end) })
@@ -102,7 +117,7 @@ func (c *curve) decide(step *Step) {
 		switch {
 		case top.gain <= worthwhileGain:
 			for _, f := range forecasts {
-				step.Skip = append(step.Skip, f.skip())
+				step.Skip = append(step.Skip, f.skip(c.labels))
 			}
 			skips += len(forecasts)
 		case loaded != nil && (endsKnown || loaded.RunSeconds < loaded.StartSeconds):
@@ -175,7 +190,7 @@ func (c *curve) forecastsOf(arm []trial) []forecast {
 		above := arm[i+slices.IndexFunc(arm[i:], isMeasured)]
 		f := interpolate(t, below, above)
 		f.gain = math.Inf(1)
-		for _, rival := range c.measured {
+		for _, rival := range c.frontier {
 			s := rival.result.Summary
 			gain := max(f.interactivity/s.Interactivity, f.throughput/s.ThroughputPerGPU)
 			if gain < f.gain {
@@ -206,14 +221,16 @@ func interpolate(t, below, above trial) forecast {
 }
 
 func (f forecast) release(lead string) Choice {
-	return Choice{f.ID, fmt.Sprintf("%s is predicted to lie %.0f%% beyond the measured frontier", lead, 100*(f.gain-1))}
+	why := fmt.Sprintf("%s is predicted to lie %.0f%% beyond the measured frontier", lead, 100*(f.gain-1))
+	return Choice{f.ID, why}
 }
 
-func (f forecast) skip() Choice {
+func (f forecast) skip(labels analysis.Labels) Choice {
 	rival := f.rival.result.Summary
-	return Choice{f.ID, fmt.Sprintf("predicted at %.0f tok/s/GPU and %.1f tok/s/user; %s (%s, conc %d) measured %.0f and %.1f",
+	return Choice{f.ID, fmt.Sprintf(
+		"predicted at %.0f tok/s/GPU and %.1f tok/s/user; %s (%s, conc %d) measured %.0f and %.1f",
 		f.throughput, f.interactivity,
-		f.rival.ID, f.rival.ArmLabel(), f.rival.Point.Conc, rival.ThroughputPerGPU, rival.Interactivity)}
+		f.rival.ID, labels.OfJob(*f.rival.Job), f.rival.Point.Conc, rival.ThroughputPerGPU, rival.Interactivity)}
 }
 
 // answer describes the curve as it will be once this step has skipped some more points.

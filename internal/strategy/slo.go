@@ -63,10 +63,11 @@ func (s *SLO) Range(point job.Point) (lowest, highest int) {
 
 func (s *SLO) search(trials []trial, step *Step) {
 	objectives, _ := parseObjectives(s.Objective) // the submission was validated
-	for _, arm := range groupBy(trials, (*job.Job).Ladder) {
+	labels := labelsOf(trials)
+	for _, arm := range byArm(trials) {
 		first := arm[0]
 		answer := s.searchArm(objectives, arm, step)
-		answer.Subject = first.Config + " " + first.ArmLabel()
+		answer.Subject = first.Config + " " + labels.OfJob(*first.Job)
 		step.Answers = append(step.Answers, answer)
 	}
 }
@@ -169,7 +170,9 @@ func failedOfItsLoad(t trial, arm []trial) bool {
 	if failure != nil && (failure.Blame == job.BlameInfrastructure || failure.Blame == job.BlameNode) {
 		return false
 	}
-	lowerRan := slices.ContainsFunc(arm, func(other trial) bool { return other.result != nil && other.Point.Conc < t.Point.Conc })
+	lowerRan := slices.ContainsFunc(arm, func(other trial) bool {
+		return other.result != nil && other.Point.Conc < t.Point.Conc
+	})
 	return lowerRan || failure != nil && failure.Stage == job.StageWorkload
 }
 

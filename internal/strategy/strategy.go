@@ -7,6 +7,7 @@ package strategy
 import (
 	"errors"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
 )
 
@@ -143,19 +144,16 @@ func (t trial) lastFailure() *job.Failure {
 	return last
 }
 
-// groupBy splits trials into those with the same key, in the order in which the keys first appear.
-func groupBy(trials []trial, key func(*job.Job) string) [][]trial {
-	var groups [][]trial
-	indexes := map[string]int{}
-	for _, t := range trials {
-		name := key(t.Job)
-		index, seen := indexes[name]
-		if !seen {
-			index = len(groups)
-			indexes[name] = index
-			groups = append(groups, nil)
-		}
-		groups[index] = append(groups[index], t)
+// byArm splits trials into those of each arm, in the order in which the arms first appear.
+func byArm(trials []trial) [][]trial {
+	return analysis.GroupBy(trials, func(t trial) analysis.Arm { return analysis.ArmOfJob(t.Job) })
+}
+
+// labelsOf names the arms of some trials, for a text that also names their configs.
+func labelsOf(trials []trial) analysis.Labels {
+	jobs := make([]job.Job, len(trials))
+	for i, t := range trials {
+		jobs[i] = *t.Job
 	}
-	return groups
+	return analysis.NewLabels(nil, jobs, analysis.Shown{Sweep: true, Config: true})
 }

@@ -76,7 +76,9 @@ func (c *Controller) announceEvent(ctx context.Context, event api.Event, webhook
 	return c.store.AnnounceEvent(ctx, event.ID, toSubscribers(webhooks, notification))
 }
 
-func (c *Controller) announceSweep(ctx context.Context, unannounced store.UnannouncedSweep, webhooks []api.Webhook) error {
+func (c *Controller) announceSweep(
+	ctx context.Context, unannounced store.UnannouncedSweep, webhooks []api.Webhook,
+) error {
 	if unannounced.IsDiagnosis { // its jobs are meant to fail
 		return c.store.AnnounceSweep(ctx, unannounced, nil)
 	}
@@ -96,8 +98,12 @@ func (c *Controller) announceSweep(ctx context.Context, unannounced store.Unanno
 }
 
 // regressionsOf tells each webhook of the points of a sweep that fell by more than its own threshold.
-func (c *Controller) regressionsOf(ctx context.Context, sweep *job.Sweep, webhooks []api.Webhook) ([]store.Outgoing, error) {
-	subscribers := slices.DeleteFunc(slices.Clone(webhooks), func(w api.Webhook) bool { return !notify.Wants(w, api.SweepRegressed) })
+func (c *Controller) regressionsOf(
+	ctx context.Context, sweep *job.Sweep, webhooks []api.Webhook,
+) ([]store.Outgoing, error) {
+	subscribers := slices.DeleteFunc(slices.Clone(webhooks), func(w api.Webhook) bool {
+		return !notify.Wants(w, api.SweepRegressed)
+	})
 	if len(subscribers) == 0 {
 		return nil, nil
 	}
@@ -115,20 +121,22 @@ func (c *Controller) regressionsOf(ctx context.Context, sweep *job.Sweep, webhoo
 	return outgoing, nil
 }
 
-// compareWithPublished compares a sweep's results with the latest published ones of their series.
-// A shortened or simulated result is therefore never held against a full one.
+// compareWithPublished compares a sweep's results with the latest published ones of their series and, for an
+// experiment, of the point as its config has it. A shortened or simulated result is therefore never held against
+// a full one, and an experiment is the baseline of experiments alone.
 func (c *Controller) compareWithPublished(ctx context.Context, id job.SweepID) ([]analysis.PointChange, error) {
 	measured, err := c.store.AllHeadlines(ctx, store.ResultFilter{JobFilter: store.JobFilter{Sweep: id}})
 	if err != nil {
 		return nil, err
 	}
-	keys := make([]string, len(measured))
+	var keys []string
 	for i := range measured {
-		keys[i] = analysis.SeriesOf(&measured[i]).Key
+		series := analysis.SeriesOf(&measured[i])
+		keys = append(keys, series.Key, series.History)
 	}
 	published, err := c.store.LatestPublished(ctx, keys, id)
 	if err != nil {
 		return nil, err
 	}
-	return analysis.Compare(published, measured).Points, nil
+	return analysis.Compare(analysis.Latest(published), measured).Points, nil
 }

@@ -13,7 +13,7 @@ const (
 	seriesInterval = 2 * time.Second
 	// seriesBatch is how many results one transaction files.
 	seriesBatch = 500
-	// seriesBatchesPerPass spreads the filing of an upgraded database over many passes.
+	// seriesBatchesPerPass keeps a pass short when a great many results arrive at once.
 	seriesBatchesPerPass = 20
 )
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"gpusweep/internal/health"
@@ -69,15 +68,18 @@ func checkPublishable(sweep *job.Sweep, results []job.Result, force bool) error 
 	conflict := func(format string, args ...any) error { return store.Conflict(fmt.Sprintf(format, args...)) }
 	switch {
 	case !sweep.State.Ended() || len(results) == 0:
-		return conflict("%s is %s with %d results; only an ended sweep with results can be published", sweep.ID, sweep.State, len(results))
+		return conflict("%s is %s with %d results; only an ended sweep with results can be published",
+			sweep.ID, sweep.State, len(results))
 	case force:
 		return nil
 	case sweep.State != job.Succeeded:
-		return conflict("%d of %s's jobs have no result; retry them, or pass --force", sweep.Jobs.Total-sweep.Jobs.Skipped-len(results), sweep.ID)
+		return conflict("%d of %s's jobs have no result; retry them, or pass --force",
+			sweep.Jobs.Total-sweep.Jobs.Skipped-len(results), sweep.ID)
 	}
 	for _, r := range results {
 		if marks := r.Marks(); marks != nil {
-			return conflict("the result of %s is marked %s; pass --force to publish it with its marks", r.Job, strings.Join(marks, ", "))
+			return conflict("the result of %s is marked %s; pass --force to publish it with its marks",
+				r.Job, marks.Join(", "))
 		}
 	}
 	return nil

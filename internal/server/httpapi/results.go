@@ -14,9 +14,12 @@ import (
 
 func (s *server) resultRoutes() {
 	route(s, operation(access.Viewer, "GET /results", "list-results", "List results"), s.listResults)
-	rawRoute(s, operation(access.Viewer, "GET /results.csv", "export-results", "Export the headline figures of results"), s.exportResults)
-	rawRoute(s, operation(access.Viewer, "GET /sweeps/{id}/results.csv", "export-csv", "Export a sweep's headline figures"), s.exportSweep)
-	route(s, operation(access.Viewer, "GET /sweeps/{id}/compare/{with}", "compare-sweeps", "Compare a sweep's results with another's"), s.compare)
+	rawRoute(s, operation(access.Viewer, "GET /results.csv", "export-results", "Export the headline figures of results"),
+		s.exportResults)
+	rawRoute(s, operation(access.Viewer, "GET /sweeps/{id}/results.csv", "export-csv", "Export a sweep's headline figures"),
+		s.exportSweep)
+	route(s, operation(access.Viewer, "GET /sweeps/{id}/compare/{with}", "compare-sweeps",
+		"Compare a sweep's results with another's"), s.compare)
 }
 
 // A ResultQuery selects results.
@@ -26,7 +29,7 @@ type ResultQuery struct {
 	All       bool       `query:"all" doc:"Include results that were not accepted"`
 	Published bool       `query:"published" doc:"Leave out results that have not been published"`
 	Node      string     `query:"node" doc:"Keep only the results that were measured on this node"`
-	api.PointFilter
+	job.PointFilter
 	api.Period
 }
 
@@ -68,7 +71,7 @@ func (s *server) exportResults(ctx context.Context, in *ResultQuery) (*huma.Stre
 	}
 	return &huma.StreamResponse{Body: func(response huma.Context) {
 		response.SetHeader("Content-Type", "text/csv; charset=utf-8")
-		if err := extra.WriteCSV(response.BodyWriter(), s.store.Headlines(ctx, filter)); err != nil {
+		if err := analysis.WriteCSV(response.BodyWriter(), s.store.Headlines(ctx, filter), extra); err != nil {
 			abort(err)
 		}
 	}}, nil

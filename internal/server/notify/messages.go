@@ -118,13 +118,14 @@ func describeChange(c analysis.PointChange) string {
 			figures = append(figures, name+" "+analysis.FormatChange(change))
 		}
 	}
-	add("throughput", c.Throughput)
-	add("interactivity", c.Interactivity)
-	add("eval score", c.Score)
+	add(analysis.Throughput.Name, c.Throughput)
+	add(analysis.Interactivity.Name, c.Interactivity)
+	add(analysis.EvalScore.Name, c.Score)
 	p := c.Point
-	line := fmt.Sprintf("%s, %s on %s, %s, conc %d: %s", c.After, p.ModelPrefix, p.GPUType(), p.Shape(), p.Conc, strings.Join(figures, ", "))
+	line := fmt.Sprintf("%s, %s on %s, %s, conc %d: %s",
+		c.After, p.ModelPrefix, p.GPUType(), c.Arm, p.Conc, strings.Join(figures, ", "))
 	if len(c.Marks) > 0 {
-		line += " (" + strings.Join(c.Marks, ", ") + ")"
+		line += " (" + c.Marks.Join(", ") + ")"
 	}
 	return line
 }

@@ -18,20 +18,6 @@ func measured(arm string, throughput, interactivity float64) job.Result {
 	return r
 }
 
-func TestFrontierLeavesOutBeatenPoints(t *testing.T) {
-	// The result b is beaten either way.
-	all := ladder{new(measured("a", 3, 1)), new(measured("b", 2, 2)), new(measured("c", 9, 3)), new(measured("d", 5, 4))}
-	for want, against := range map[string]figure{"dc": interactivity, "ac": timeToFirstToken} {
-		got := ""
-		for _, r := range frontier(all, against) {
-			got += r.Arm
-		}
-		if got != want {
-			t.Errorf("%s: the frontier is %q, want %q", against.label, got, want)
-		}
-	}
-}
-
 func TestEachModelAndWorkloadHasItsOwnCharts(t *testing.T) {
 	all := []job.Result{measured("a", 1, 1), measured("b", 2, 2), measured("c", 3, 3), measured("d", 4, 4)}
 	all[1].Point.ModelPrefix = "big"
@@ -40,7 +26,7 @@ func TestEachModelAndWorkloadHasItsOwnCharts(t *testing.T) {
 	all[2].Point.OSL = 1024
 	all[3].Point.TP = 4
 	var got []string
-	for _, group := range chartsOf(all) {
+	for _, group := range chartGroups(all, 0) {
 		got = append(got, fmt.Sprintf("%s: %d", group.Title, len(group.Charts[0].Series)))
 	}
 	want := []string{"big, agentic: 1", "tiny, 8192 tokens in, 1024 out: 1", "tiny, agentic: 2"}
@@ -56,36 +42,13 @@ func TestACrowdedChartKeepsItsFrontier(t *testing.T) {
 		all[i].Point.EP = i + 1
 	}
 	all = append(all, measured("slow but responsive", 1, 99))
-	group := chartsOf(all)[0]
-	drawn := slices.ContainsFunc(group.Charts[0].Series, func(s series) bool { return s.Dots[0].Attempt == "slow but responsive" })
+	all[len(all)-1].Point.TP = 4
+	group := chartGroups(all, 0)[0]
+	drawn := slices.ContainsFunc(group.Charts[0].Series, func(s series) bool {
+		return s.Line[0].Attempt == "slow but responsive"
+	})
 	if !drawn || group.HiddenArms != 6 || group.HiddenResults != 6 {
 		t.Errorf("drawn: %t, with %d arms and %d results hidden; want 6 of each", drawn, group.HiddenArms, group.HiddenResults)
-	}
-}
-
-func TestLabelsShowWhatDiffers(t *testing.T) {
-	for _, test := range []struct {
-		change func(*job.Result)
-		want   string
-	}{
-		{func(r *job.Result) { r.Point.TP = 4 }, "tp8 | tp4"},
-		{func(r *job.Result) { r.Point.SpecDecoding = "mtp" }, "tp8 | tp8 mtp"},
-		{func(r *job.Result) { r.Point.ModelPrefix = "big" }, "tiny tp8 | big tp8"},
-		{func(r *job.Result) { r.Point.Runner = "cluster:mi355x-a" }, "b300 tp8 | mi355x tp8"},
-		{func(r *job.Result) { r.Point.Image = "org/engine:v2" }, "tp8 engine:v1 | tp8 engine:v2"},
-		{func(r *job.Result) { r.Sweep = 2 }, "tp8 s1 | tp8 s2"},
-		{func(r *job.Result) { r.Config = "other" }, "tp8 tiny | tp8 other"},
-		{func(r *job.Result) { r.Variant = job.Variant{{Name: "max-num-seqs", Value: "8"}} }, "tp8 | tp8 max-num-seqs=8"},
-		{func(r *job.Result) { r.Point.Duration = 60 }, "tp8 #a | tp8 #b"},
-		{func(r *job.Result) { r.Point.Conc = 2 }, "tp8 | tp8"},
-	} {
-		pair := []job.Result{measured("a", 1, 1), measured("b", 1, 1)}
-		test.change(&pair[1])
-		labels := labelsOf(pair, nil)
-		got := labels.OfResult(pair[0]) + " | " + labels.OfResult(pair[1])
-		if got != test.want {
-			t.Errorf("the labels are %q, want %q", got, test.want)
-		}
 	}
 }
 
@@ -106,7 +69,7 @@ func TestTimelines(t *testing.T) {
 	}
 	// Hits are 50% and then 100%. An idle second, an absent tier and an absent file draw nothing.
 	charts := timelinesOf(server, nil)
-	if len(charts) != 2 || len(charts[1].Series) != 1 || charts[1].Series[0].Line != "159.3,79 390,8 " {
+	if len(charts) != 2 || len(charts[1].Series) != 1 || charts[1].Series[0].Line.String() != "159.3,79 390,8 " {
 		t.Errorf("the charts are %+v", charts)
 	}
 }

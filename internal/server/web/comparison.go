@@ -1,7 +1,6 @@
 package web
 
 import (
-	"maps"
 	"net/url"
 	"slices"
 
@@ -12,7 +11,7 @@ import (
 // A comparison is the change at each point that two sweeps share, and the results that have no partner.
 type comparison struct {
 	Shared, OnlyBefore, OnlyAfter int
-	Labels                        armLabels
+	Labels                        analysis.Labels
 	Rows                          []comparisonRow
 	Pager                         pager
 }
@@ -24,19 +23,10 @@ type comparisonRow struct {
 	Change *analysis.PointChange
 }
 
-// mediansOf has one result for each point: its first run, with the median figures of all its runs.
-func mediansOf(runs []job.Result) []job.Result {
-	var medians []job.Result
-	for _, point := range analysis.Points(runs) {
-		medians = append(medians, point.Result)
-	}
-	return medians
-}
-
 func newComparison(before, after []job.Result, query url.Values) *comparison {
 	compared := analysis.Compare(before, after)
-	before = mediansOf(before)
-	after = mediansOf(after)
+	before = analysis.Medians(before)
+	after = analysis.Medians(after)
 	changeOf := map[job.ID]*analysis.PointChange{}
 	pairedBefore := map[job.ID]bool{}
 	for i, change := range compared.Points {
@@ -59,9 +49,14 @@ func newComparison(before, after []job.Result, query url.Values) *comparison {
 		}
 	}
 
-	c := &comparison{Shared: len(shared), OnlyBefore: len(onlyBefore), OnlyAfter: len(onlyAfter), Labels: labelsOf(before, nil)}
-	maps.Copy(c.Labels, labelsOf(after, nil))
+	c := &comparison{Shared: len(shared), OnlyBefore: len(onlyBefore), OnlyAfter: len(onlyAfter)}
+	rows := slices.Concat(shared, onlyAfter, onlyBefore)
+	listed := make([]job.Result, len(rows))
+	for i, row := range rows {
+		listed[i] = *row.Result
+	}
+	c.Labels = analysis.NewLabels(listed, nil, analysis.Shown{Sweep: true})
 	pages := paging{query: query, param: "changes_from", noun: "Points", anchor: "changes", size: pageRows}
-	c.Rows, c.Pager = pageOf(slices.Concat(shared, onlyAfter, onlyBefore), pages)
+	c.Rows, c.Pager = pageOf(rows, pages)
 	return c
 }

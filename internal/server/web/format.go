@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"math"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,14 +22,41 @@ var formats = template.FuncMap{
 	"change":   analysis.FormatChange,
 	"count":    count,
 	"ended":    func(t job.Tally) int { return t.Total - t.Queued - t.Running },
+	"figure":   figureText,
 	"glyph":    glyph,
-	"headings": func() []any { return analysis.SummaryHeadings },
+	"headings": headings,
 	"join":     strings.Join,
 	"linked":   linkJobs,
 	"rate":     rate,
 	"seconds":  func(s float64) string { return span(time.Duration(s * float64(time.Second))) },
-	"summary":  analysis.SummaryCells,
+	"summary":  headline,
 	"utc":      func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 MST") },
+}
+
+// headings head the columns of headline.
+func headings() (texts []string) {
+	for _, figure := range analysis.Headline {
+		texts = append(texts, figure.Heading)
+	}
+	return texts
+}
+
+// headline formats the figures that every table of results shows.
+func headline(s job.Summary) (texts []string) {
+	for _, figure := range analysis.Headline {
+		texts = append(texts, figure.Text(s))
+	}
+	return texts
+}
+
+// figureText formats the figure of a summary that has some name.
+func figureText(name string, s job.Summary) (string, error) {
+	for _, figure := range slices.Concat(analysis.Headline, []analysis.Figure{analysis.Energy}) {
+		if figure.Name == name {
+			return figure.Text(s), nil
+		}
+	}
+	return "", fmt.Errorf("there is no figure named %q", name)
 }
 
 // count writes a number with its noun, as in "1 job" or "1,200 jobs".

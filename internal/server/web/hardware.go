@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
@@ -20,22 +19,15 @@ type quantity struct {
 	of    func(*job.Result) float64
 }
 
-var (
-	throughputQuantity = quantity{
-		label: "Throughput (tokens/s per GPU)",
-		of:    func(r *job.Result) float64 { return r.Summary.ThroughputPerGPU },
-	}
-	energyQuantity = quantity{
-		label: "Joules per output token",
-		of:    func(r *job.Result) float64 { return r.Summary.JoulesPerToken },
-	}
-)
+func quantityOf(figure analysis.Figure) quantity {
+	return quantity{label: figure.Label, of: func(r *job.Result) float64 { return figure.Of(&r.Summary) }}
+}
 
 func costQuantity(prices analysis.Prices) quantity {
 	return quantity{label: "Cost per million tokens", of: prices.PerMillionTokens}
 }
 
-// A hardwareGroup sets the types of GPU side by side, for one model under one workload.
+// A hardwareGroup sets the types of GPU side by side, for one workload.
 type hardwareGroup struct {
 	Title string
 	// Charts is empty if there are only evals. The first has a series for every type of GPU.
@@ -49,7 +41,7 @@ type hardwareGroup struct {
 type hardwareRow struct {
 	*job.Result
 	GPU, Label, History string
-	Cost, Energy        string
+	Cost                string
 	OnFrontier          bool
 }
 
@@ -63,25 +55,20 @@ type hardwareBoard struct {
 }
 
 func (b hardwareBoard) groups(latest []job.Result) []hardwareGroup {
-	byTitle := map[string][]*job.Result{}
-	for i := range latest {
-		r := &latest[i]
-		title := modelOf(r.Point) + ", " + workloadOf(r.Point)
-		byTitle[title] = append(byTitle[title], r)
-	}
 	var groups []hardwareGroup
-	for _, title := range slices.Sorted(maps.Keys(byTitle)) {
-		groups = append(groups, b.group(title, byTitle[title]))
+	for _, results := range byWorkload(latest) {
+		groups = append(groups, b.group(results))
 	}
 	return groups
 }
 
-func (b hardwareBoard) group(title string, points []*job.Result) hardwareGroup {
+func (b hardwareBoard) group(results []job.Result) hardwareGroup {
+	points := pointersTo(results)
+	labels := analysis.NewLabels(results, nil, analysis.Shown{Sweep: true, Config: true, Conc: true})
 	frontiers := frontiersByGPU(points)
-	group := hardwareGroup{Title: title, Points: len(points)}
-	for _, q := range []quantity{throughputQuantity, costQuantity(b.prices), energyQuantity} {
-		c := b.plot(frontiers, q)
-		if len(c.Series) > 0 {
+	group := hardwareGroup{Title: titleOf(results), Points: len(points)}
+	for _, q := range []quantity{quantityOf(analysis.Throughput), costQuantity(b.prices), quantityOf(analysis.Energy)} {
+		if c := b.chart(frontiers, labels, q); len(c.Series) > 0 {
 			group.Charts = append(group.Charts, c)
 		}
 	}
@@ -91,67 +78,50 @@ func (b hardwareBoard) group(title string, points []*job.Result) hardwareGroup {
 			group.Flagged++
 		}
 		if onFrontier || b.allRows {
-			group.Rows = append(group.Rows, b.row(r, onFrontier))
+			group.Rows = append(group.Rows, hardwareRow{
+				Result: r, GPU: r.Point.GPUType(), Label: labels.OfResult(*r), History: b.historyLink(r),
+				Cost: analysis.FormatAmount(b.prices.PerMillionTokens(r)), OnFrontier: onFrontier,
+			})
 		}
 	}
 	slices.SortFunc(group.Rows, func(a, b hardwareRow) int {
-		return cmp.Or(cmp.Compare(a.GPU, b.GPU), cmp.Compare(b.Summary.Interactivity, a.Summary.Interactivity), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(
+			cmp.Compare(a.GPU, b.GPU),
+			cmp.Compare(b.Summary.Interactivity, a.Summary.Interactivity),
+			cmp.Compare(a.ID, b.ID),
+		)
 	})
 	group.Rows = group.Rows[:min(len(group.Rows), maxHardwareRows)]
 	return group
 }
 
-func (b hardwareBoard) row(r *job.Result, onFrontier bool) hardwareRow {
-	return hardwareRow{
-		Result: r, GPU: r.Point.GPUType(), Label: analysis.PointLabel(r), History: b.historyLink(r), OnFrontier: onFrontier,
-		Cost: analysis.FormatAmount(b.prices.PerMillionTokens(r)), Energy: analysis.FormatAmount(r.Summary.JoulesPerToken),
-	}
-}
-
-// frontiersByGPU returns, for each type of GPU, its points that no other of them beats in both throughput and interactivity.
+// frontiersByGPU returns the frontier of throughput and interactivity of each type of GPU.
 func frontiersByGPU(points []*job.Result) map[string][]*job.Result {
-	byGPU := map[string][]*job.Result{}
-	for _, r := range points {
-		if r.Summary.Requests > 0 { // an eval alone has nothing to plot
-			gpu := r.Point.GPUType()
-			byGPU[gpu] = append(byGPU[gpu], r)
-		}
+	frontiers := map[string][]*job.Result{}
+	for _, own := range analysis.GroupBy(points, func(r *job.Result) string { return r.Point.GPUType() }) {
+		frontiers[own[0].Point.GPUType()] = analysis.Frontier(own, analysis.Interactivity)
 	}
-	for gpu, own := range byGPU {
-		byGPU[gpu] = frontier(own, interactivity)
-	}
-	return byGPU
+	return frontiers
 }
 
-// plot draws a quantity against interactivity along each frontier, leaving out the points where it is not known.
-func (b hardwareBoard) plot(frontiers map[string][]*job.Result, q quantity) chart {
-	var maxX, maxY float64
-	known := map[string][]*job.Result{}
-	for gpu, points := range frontiers {
-		for _, r := range points {
-			if q.of(r) > 0 {
-				known[gpu] = append(known[gpu], r)
-				maxX = max(maxX, r.Summary.Interactivity)
-				maxY = max(maxY, q.of(r))
+// chart draws a quantity against interactivity along each frontier, leaving out the points where it is not known.
+func (b hardwareBoard) chart(frontiers map[string][]*job.Result, labels analysis.Labels, q quantity) chart {
+	c := chart{XLabel: analysis.Interactivity.Label, YLabel: q.label}
+	for _, gpu := range slices.Sorted(maps.Keys(frontiers)) {
+		place, _ := slices.BinarySearch(b.gpus, gpu)
+		s := newSeries(gpu, place)
+		for _, r := range frontiers[gpu] {
+			d := dot{X: r.Summary.Interactivity, Y: q.of(r), Attempt: r.Attempt}
+			if d.Y > 0 {
+				d.Title = fmt.Sprintf("%s, %s, conc %d: %s at %.3g",
+					r.Config, labels.OfResult(*r), r.Point.Conc, analysis.FormatAmount(d.Y), d.X)
+				s.Line = append(s.Line, d)
 			}
 		}
-	}
-	xTicks, x := axis(maxX, plotLeft, plotRight)
-	yTicks, y := axis(maxY, plotBottom, plotTop)
-	c := chart{XLabel: interactivity.label, YLabel: q.label, XTicks: xTicks, YTicks: yTicks}
-	for _, gpu := range slices.Sorted(maps.Keys(known)) {
-		place, _ := slices.BinarySearch(b.gpus, gpu)
-		s := series{Name: gpu, Marker: markers[place%len(markers)], Colour: place % colours}
-		var line strings.Builder
-		for _, r := range known[gpu] {
-			d := dot{X: x(r.Summary.Interactivity), Y: y(q.of(r)), Attempt: r.Attempt}
-			d.Title = fmt.Sprintf("%s, %s, conc %d: %s at %.3g", r.Config, analysis.PointLabel(r), r.Point.Conc,
-				analysis.FormatAmount(q.of(r)), r.Summary.Interactivity)
-			line.WriteString(d.coordinates())
-			s.Dots = append(s.Dots, d)
+		if len(s.Line) > 0 {
+			c.Series = append(c.Series, s)
 		}
-		s.Line = line.String()
-		c.Series = append(c.Series, s)
 	}
+	c.plot(chartArea, axis)
 	return c
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
 )
@@ -35,7 +36,7 @@ func (s *site) job(ctx context.Context, r *http.Request) (*jobView, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &jobView{Job: j, Label: baseLabel(new(armOfJob(j))), MayChange: mayChange(ctx, sweep)}
+	v := &jobView{Job: j, Label: analysis.ArmName(j.Point, j.Variant), MayChange: mayChange(ctx, sweep)}
 
 	blocked, err := s.store.IsBlocked(ctx, id)
 	if err != nil {

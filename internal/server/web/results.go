@@ -10,10 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"gpusweep/internal/analysis"
-	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
 )
@@ -41,9 +39,7 @@ type resultsView struct {
 	Groups  []hardwareGroup
 	// OtherModels match the filter, and are left out.
 	OtherModels []modelLink
-	// Filing says that older results are still being filed, as after an upgrade.
-	Filing   bool
-	Problems []string
+	Problems    []string
 }
 
 // A filterChoice is a drop-down list. It has an empty option, for any, unless it is Required.
@@ -78,18 +74,11 @@ func (s *site) latestResults(ctx context.Context, r *http.Request) (*resultsView
 		narrowed.Set("model", model)
 		view.OtherModels = append(view.OtherModels, modelLink{Name: model, Link: "/results?" + narrowed.Encode()})
 	}
-	seriesOf := map[int64]int64{}
-	for _, head := range heads {
-		seriesOf[head.Result] = head.Series
-	}
-	latest, err := s.store.HeadlinesByID(ctx, slices.Collect(maps.Keys(seriesOf)))
+	runs, seriesOf, err := s.store.LatestRuns(ctx, view.Filter, heads)
 	if err != nil {
 		return nil, err
 	}
-	view.Filing, err = s.store.UnfiledSince(ctx, time.Minute)
-	if err != nil {
-		return nil, err
-	}
+	latest := analysis.Medians(analysis.Latest(runs))
 	view.Images = distinct(latest, func(r job.Result) string { return r.Point.Image })
 	view.Prices = priceFields(query, distinct(latest, func(r job.Result) string { return r.Point.GPUType() }))
 	priceQuery := pricesAsQuery(prices)
@@ -105,11 +94,14 @@ func (s *site) latestResults(ctx context.Context, r *http.Request) (*resultsView
 func (v *resultsView) readFilter(query url.Values, kinds []job.Series) {
 	get := func(name string) string { return strings.TrimSpace(query.Get(name)) }
 	f := &v.Filter
-	f.PointFilter = api.PointFilter{Config: get("config"), Model: get("model"), GPU: get("gpu"), Framework: get("framework"), Image: get("image")}
+	f.PointFilter = job.PointFilter{
+		Config: get("config"), Model: get("model"), GPU: get("gpu"), Framework: get("framework"), Image: get("image"),
+	}
 	f.Published = get("published") == "true"
 	days, err := strconv.Atoi(cmp.Or(get("days"), "0"))
 	if err != nil || days < 0 || days > maxDays {
-		v.Problems = append(v.Problems, fmt.Sprintf("The days must be a whole number from 0 to %d, so results of any age are shown.", maxDays))
+		v.Problems = append(v.Problems,
+			fmt.Sprintf("The days must be a whole number from 0 to %d, so results of any age are shown.", maxDays))
 		days = 0
 	}
 	f.Days = days
@@ -124,25 +116,31 @@ func (v *resultsView) readFilter(query url.Values, kinds []job.Series) {
 	anyConfig := f.PointFilter
 	anyConfig.Config = ""
 	configs := slices.DeleteFunc(slices.Clone(kinds), func(k job.Series) bool { return !admits(anyConfig, k) })
+	models := distinct(kinds, func(k job.Series) string { return k.Model })
+	gpus := distinct(kinds, func(k job.Series) string { return k.GPU })
+	frameworks := distinct(kinds, func(k job.Series) string { return k.Framework })
+	keys := distinct(configs, func(k job.Series) string { return k.Config })
 	v.Choices = []filterChoice{
-		{Label: "Model", Name: "model", Chosen: f.Model, Options: distinct(kinds, func(k job.Series) string { return k.Model })},
-		{Label: "GPU", Name: "gpu", Chosen: f.GPU, Options: distinct(kinds, func(k job.Series) string { return k.GPU })},
-		{Label: "Framework", Name: "framework", Chosen: f.Framework, Options: distinct(kinds, func(k job.Series) string { return k.Framework })},
-		{Label: "Config", Name: "config", Chosen: f.Config, Options: distinct(configs, func(k job.Series) string { return k.Config })},
+		{Label: "Model", Name: "model", Chosen: f.Model, Options: models},
+		{Label: "GPU", Name: "gpu", Chosen: f.GPU, Options: gpus},
+		{Label: "Framework", Name: "framework", Chosen: f.Framework, Options: frameworks},
+		{Label: "Config", Name: "config", Chosen: f.Config, Options: keys},
 		{Label: "Marks", Name: "marks", Chosen: marks, Options: distinct(kinds, marksOf), Required: true},
 	}
 	for i := range v.Choices {
 		choice := &v.Choices[i]
-		if choice.Chosen != "" && !slices.Contains(choice.Options, choice.Chosen) { // the form must show what is filtered by
+		// The form must show what is filtered by, even if no result has it.
+		if choice.Chosen != "" && !slices.Contains(choice.Options, choice.Chosen) {
 			choice.Options = append(choice.Options, choice.Chosen)
 		}
 	}
 }
 
 // admits reports whether a series passes all of a filter but its image.
-func admits(f api.PointFilter, s job.Series) bool {
+func admits(f job.PointFilter, s job.Series) bool {
 	passes := func(wanted, value string) bool { return wanted == "" || wanted == value }
-	return passes(f.Config, s.Config) && passes(f.Model, s.Model) && passes(f.GPU, s.GPU) && passes(f.Framework, s.Framework)
+	return passes(f.Config, s.Config) && passes(f.Model, s.Model) &&
+		passes(f.GPU, s.GPU) && passes(f.Framework, s.Framework)
 }
 
 // plainestMarks returns the shortest marks that any of some series has, which are none if it can be.

@@ -17,10 +17,10 @@ import (
 // resultsOfPasses gives each attempt that passed a filed result. Each config has 50 points. The configs
 // cover 10 models on 3 types of GPU, and the image changes on every seventh run of a config.
 const resultsOfPasses = `
-	INSERT INTO series (id, key, config, model, gpu, framework, marks) OVERRIDING SYSTEM VALUE
-		SELECT 1 + i, i, 'c' || i / 50, 'm' || i / 50 % 10, (ARRAY['b300', 'mi355x', 'h200'])[1 + i / 50 % 3], 'vllm', ''
+	INSERT INTO series (id, key, history, config, model, gpu, framework, marks) OVERRIDING SYSTEM VALUE
+		SELECT 1 + i, i, i, 'c' || i / 50, 'm' || i / 50 % 10, (ARRAY['b300', 'mi355x', 'h200'])[1 + i / 50 % 3], 'vllm', ''
 		FROM generate_series(0, 14999) i;
-	INSERT INTO results (attempt_id, job_id, accepted, published, provenance, point, sandbox, summary, warnings, metrics, created_at, series)
+	INSERT INTO results (attempt_id, job_id, accepted, published, provenance, point, sandbox, summary, warnings, metrics, created_at, series, sweep)
 		SELECT a.attempt_id, a.job_id, true, run % 7 = 0, '{"recipe": "r"}',
 			jsonb_build_object('image', 'vllm:' || run / 7, 'model', s.model, 'model-prefix', s.model, 'framework', 'vllm', 'precision', 'fp4',
 				'runner', 'cluster:' || s.gpu, 'scenario', 'agentic-coding', 'tp', 1 << (point / 10)::int, 'conc', 1 << (point % 10)::int),
@@ -28,7 +28,7 @@ const resultsOfPasses = `
 			jsonb_build_object('throughput_per_gpu', (1 + point % 10) * (900 - 100 * (point / 10) - 50 * length(s.gpu) + 10 * run),
 				'interactivity', 200 / (1 + point % 10) + 5 * (point / 10), 'ttft_seconds', 0.1 * (1 + point % 10), 'requests', 100,
 				'joules_per_output_token', 9.0 / (1 + point % 10)),
-			'{}', '{}', a.ended_at, s.id
+			'{}', '{}', a.ended_at, s.id, (SELECT sweep_id FROM jobs WHERE id = a.job_id)
 		FROM loads a JOIN series s ON s.id = 1 + (a.job_id - 1) % 15000,
 			LATERAL (SELECT (a.job_id - 1) / 15000 AS run, (a.job_id - 1) % 50 AS point) place
 		WHERE a.state = 'succeeded' ORDER BY a.job_id`

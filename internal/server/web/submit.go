@@ -11,6 +11,7 @@ import (
 
 	"gpusweep/configs"
 	"gpusweep/internal/access"
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
@@ -182,7 +183,7 @@ func plannedArmsOf(points []api.PlannedPoint) []plannedArm {
 	var arms []plannedArm
 	places := map[key]int{}
 	for _, p := range points {
-		k := key{config: p.Config, label: baseLabel(&arm{point: p.Point, variant: p.Variant}), runner: p.Point.Runner, recipe: p.Recipe}
+		k := key{config: p.Config, label: analysis.ArmName(p.Point, p.Variant), runner: p.Point.Runner, recipe: p.Recipe}
 		if _, seen := places[k]; !seen {
 			places[k] = len(arms)
 			arms = append(arms, plannedArm{Config: k.config, Label: k.label, Runner: k.runner, Recipe: k.recipe})

@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"gpusweep/internal/access"
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
@@ -21,7 +22,7 @@ type sweepView struct {
 	sweepRow
 	MayChange, MaySubmit bool
 	Timing               *job.Timing
-	Labels               armLabels
+	Labels               analysis.Labels
 	// Search is set if the sweep asks a question.
 	Search *api.Search
 
@@ -96,7 +97,7 @@ func (s *site) sweep(ctx context.Context, r *http.Request) (*sweepView, error) {
 	}
 	v.addCharts(slices.Concat(own, earlier), query)
 	v.Results, v.ResultPager = pageOf(own, paging{query: query, param: "results_from", noun: "Results", anchor: "results", size: pageRows})
-	v.Labels = labelsOf(own, v.Listed)
+	v.Labels = analysis.NewLabels(own, v.Listed, analysis.Shown{})
 	return v, nil
 }
 
@@ -145,7 +146,7 @@ func (s *site) addComparison(ctx context.Context, v *sweepView, own []job.Result
 func (v *sweepView) addCharts(results []job.Result, query url.Values) {
 	pages := paging{query: query, param: "arms_from", noun: "Arms", anchor: "charts", size: maxSeries}
 	v.Simulated = slices.ContainsFunc(results, func(r job.Result) bool { return r.Simulated })
-	v.Charts = chartsFrom(mediansOf(results), pages.offset())
+	v.Charts = chartGroups(results, pages.offset())
 	mostArms := 0
 	for _, group := range v.Charts {
 		mostArms = max(mostArms, group.Arms)

@@ -18,19 +18,10 @@ const (
 	maxSecondsAxis = 300
 )
 
-// The plot's area within a timeline's viewBox.
-const (
-	lineLeft   = 44.0
-	lineRight  = 390.0
-	lineTop    = 8.0
-	lineBottom = 150.0
-)
-
 // A timeline is a chart of something over an attempt's workload.
 type timeline struct {
-	Title, Unit    string
-	XTicks, YTicks []tick
-	Series         []series
+	Title, Unit string
+	chart
 }
 
 // A curve is one line of a timeline.
@@ -87,28 +78,18 @@ func timelinesOf(server, gpus table) []timeline {
 // draw plots the curves that have a line to show, on an axis that reaches at least maxY.
 func draw(title string, maxY float64, curves ...curve) timeline {
 	curves = slices.DeleteFunc(curves, func(c curve) bool { return len(c.samples) < 2 })
-	var maxSeconds float64
-	for _, c := range curves {
-		for _, s := range c.samples {
-			maxSeconds = max(maxSeconds, s.seconds)
-			maxY = max(maxY, s.value)
-		}
-	}
-	unit := "seconds"
+	t := timeline{Title: title, Unit: "seconds"}
 	unitSeconds := 1.0
-	if maxSeconds > maxSecondsAxis {
-		unit = "minutes"
-		unitSeconds = 60
+	if slices.ContainsFunc(curves, func(c curve) bool { return c.samples[len(c.samples)-1].seconds > maxSecondsAxis }) {
+		t.Unit, unitSeconds = "minutes", 60
 	}
-	xTicks, x := axis(maxSeconds/unitSeconds, lineLeft, lineRight)
-	yTicks, y := axis(maxY, lineBottom, lineTop)
-	t := timeline{Title: title, Unit: unit, XTicks: xTicks, YTicks: yTicks}
-	for i, c := range curves {
-		var line strings.Builder
-		for _, s := range c.samples {
-			line.WriteString(dot{X: x(s.seconds / unitSeconds), Y: y(s.value)}.coordinates())
+	for place, c := range curves {
+		s := newSeries(c.name, place)
+		for _, sample := range c.samples {
+			s.Line = append(s.Line, dot{X: sample.seconds / unitSeconds, Y: sample.value})
 		}
-		t.Series = append(t.Series, series{Name: c.name, Line: line.String(), Colour: i})
+		t.Series = append(t.Series, s)
 	}
+	t.plot(timelineArea, axis, dot{Y: maxY})
 	return t
 }

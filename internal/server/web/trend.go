@@ -3,7 +3,6 @@ package web
 import (
 	"context"
 	"fmt"
-	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -16,16 +15,18 @@ import (
 	"gpusweep/internal/store"
 )
 
-// trendLength is how many results one page of a point's history has. It is over half a year of nights.
+// trendLength is how many sweeps one page of a point's history has. It is over half a year of nights.
 const trendLength = 200
 
-// A trendView is one point's results over time.
+// A trendView is one point's results over time, with those of its siblings.
 type trendView struct {
 	// Latest is the latest result on the page.
 	Latest *job.Result
 	Label  string
 	Marks  string
-	Charts []trendChart
+	Charts []chart
+	// Arms has a series for each sibling. It is empty if there are none.
+	Arms []series
 	// Rows are the latest first.
 	Rows     []trendRow
 	Prices   []priceField
@@ -36,17 +37,7 @@ type trendView struct {
 
 type trendRow struct {
 	analysis.Step
-	Cost, Energy string
-}
-
-// A trendChart plots one quantity over time. The template "trend" draws it.
-type trendChart struct {
-	Label          string
-	XTicks, YTicks []tick
-	Line           string
-	Dots           []dot
-	// Changes are where the image, the recipe or the like changed, each labelled with what did.
-	Changes []tick
+	Arm, Cost string
 }
 
 func (s *site) trend(ctx context.Context, r *http.Request) (*trendView, error) {
@@ -64,19 +55,24 @@ func (s *site) trend(ctx context.Context, r *http.Request) (*trendView, error) {
 		}
 	}
 	// One more than a page says whether there are older ones, and what changed before the page's first.
-	found, err := s.store.SeriesResults(ctx, id, skip, trendLength+1)
+	sweeps, found, err := s.store.History(ctx, id, skip, trendLength+1)
 	if err != nil {
 		return nil, err
 	}
-	if len(found) == 0 {
+	hasOlder := len(sweeps) > trendLength
+	var histories []analysis.History
+	for _, history := range analysis.Histories(found) {
+		if hasOlder && history[0].Sweep == sweeps[trendLength] {
+			history = history[1:]
+		}
+		if len(history) > 0 {
+			histories = append(histories, history)
+		}
+	}
+	if len(histories) == 0 {
 		return nil, missing
 	}
-	steps := analysis.Steps(found)
-	hasOlder := len(found) > trendLength
-	if hasOlder && len(steps) > 1 {
-		steps = steps[1:]
-	}
-	view := newTrendView(steps, query)
+	view := newTrendView(histories, query)
 	pageAt := func(skip int) string {
 		query.Set("skip", strconv.Itoa(skip))
 		return "?" + query.Encode()
@@ -90,94 +86,64 @@ func (s *site) trend(ctx context.Context, r *http.Request) (*trendView, error) {
 	return view, nil
 }
 
-func newTrendView(steps []analysis.Step, query url.Values) *trendView {
+func newTrendView(histories []analysis.History, query url.Values) *trendView {
 	prices, problems := pricesOf(query)
-	latest := steps[len(steps)-1].Result
-	view := &trendView{
-		Latest: latest, Label: analysis.PointLabel(latest), Marks: analysis.SeriesOf(latest).Marks, Problems: problems,
-		Prices: priceFields(query, []string{latest.Point.GPUType()}),
+	view := &trendView{Marks: histories[0].Conditions().Join(" "), Problems: problems}
+	labels := analysis.LabelHistories(histories)
+	arms := make([]series, len(histories))
+	for place, history := range histories {
+		arms[place] = newSeries(labels.OfResult(history.Last().Result), place)
+		for _, step := range slices.Backward(history) {
+			cost := analysis.FormatAmount(prices.PerMillionTokens(&step.Result))
+			view.Rows = append(view.Rows, trendRow{Step: step, Arm: arms[place].Name, Cost: cost})
+		}
 	}
-	siblings := url.Values{"config": {latest.Config}, "rows": {"all"}, "marks": {view.Marks}}
+	if len(arms) > 1 {
+		view.Arms = arms
+	}
+	slices.SortStableFunc(view.Rows, func(a, b trendRow) int { return b.CreatedAt.Compare(a.CreatedAt) })
+
+	latest := &view.Rows[0].Result
+	view.Latest, view.Label = latest, analysis.ArmName(latest.Point, latest.Variant)
+	view.Prices = priceFields(query, []string{latest.Point.GPUType()})
+	ofConfig := url.Values{"config": {latest.Config}, "rows": {"all"}, "marks": {analysis.SeriesOf(latest).Marks}}
 	for _, field := range view.Prices {
-		siblings.Set(field.Name, field.Value)
+		ofConfig.Set(field.Name, field.Value)
 	}
-	view.Config = "/results?" + siblings.Encode()
-	for _, step := range slices.Backward(steps) {
-		view.Rows = append(view.Rows, trendRow{
-			Step: step, Cost: analysis.FormatAmount(prices.PerMillionTokens(step.Result)), Energy: analysis.FormatAmount(step.Summary.JoulesPerToken),
-		})
-	}
-	quantities := []quantity{
-		throughputQuantity, quantityOf(interactivity), quantityOf(timeToFirstToken), costQuantity(prices), energyQuantity,
-		{label: "Eval score", of: evalScore},
-	}
-	for _, q := range quantities {
-		c := plotTrend(steps, q)
-		if len(c.Dots) > 0 {
+	view.Config = "/results?" + ofConfig.Encode()
+
+	first := view.Rows[len(view.Rows)-1].CreatedAt
+	for _, q := range []quantity{
+		quantityOf(analysis.Throughput), quantityOf(analysis.Interactivity), quantityOf(analysis.TTFT),
+		costQuantity(prices), quantityOf(analysis.Energy), quantityOf(analysis.EvalScore),
+	} {
+		if c := trendChart(histories, arms, first, q); len(c.Series) > 0 {
+			c.plot(chartArea, timeAxis(first), dot{X: latest.CreatedAt.Sub(first).Seconds()})
 			view.Charts = append(view.Charts, c)
 		}
 	}
 	return view
 }
 
-func quantityOf(f figure) quantity {
-	return quantity{label: f.label, of: func(r *job.Result) float64 { return f.of(&r.Summary) }}
-}
-
-func evalScore(r *job.Result) float64 {
-	if r.Summary.Eval == nil {
-		return 0
-	}
-	return r.Summary.Eval.Score
-}
-
-// plotTrend draws a quantity at each step where it is known.
-func plotTrend(steps []analysis.Step, q quantity) trendChart {
-	var most float64
-	for _, step := range steps {
-		most = max(most, q.of(step.Result))
-	}
-	xTicks, x := timeAxis(steps[0].CreatedAt, steps[len(steps)-1].CreatedAt)
-	yTicks, y := axis(most, plotBottom, plotTop)
-	c := trendChart{Label: q.label, XTicks: xTicks, YTicks: yTicks}
-	var line strings.Builder
-	for _, step := range steps {
-		at := x(step.CreatedAt)
-		if len(step.Changes) > 0 {
-			c.Changes = append(c.Changes, tick{At: at, Label: strings.Join(step.Changes, "; ")})
+// trendChart has a quantity at each step where it is known, by the seconds since a time.
+func trendChart(histories []analysis.History, arms []series, first time.Time, q quantity) chart {
+	c := chart{XLabel: "Time (UTC)", YLabel: q.label}
+	for place, history := range histories {
+		s := arms[place]
+		for _, step := range history {
+			d := dot{X: step.CreatedAt.Sub(first).Seconds(), Y: q.of(&step.Result), Attempt: step.Attempt}
+			if len(step.Changes) > 0 {
+				c.Changes = append(c.Changes, tick{At: d.X, Label: strings.Join(step.Changes, "; ")})
+			}
+			if d.Y > 0 {
+				day := step.CreatedAt.UTC().Format(time.DateOnly)
+				d.Title = fmt.Sprintf("%s on %s: %s", step.Sweep, day, analysis.FormatAmount(d.Y))
+				s.Line = append(s.Line, d)
+			}
 		}
-		value := q.of(step.Result)
-		if value <= 0 {
-			continue
+		if len(s.Line) > 0 {
+			c.Series = append(c.Series, s)
 		}
-		d := dot{X: at, Y: y(value), Attempt: step.Attempt}
-		d.Title = fmt.Sprintf("%s on %s: %s", step.Sweep, step.CreatedAt.UTC().Format(time.DateOnly), analysis.FormatAmount(value))
-		line.WriteString(d.coordinates())
-		c.Dots = append(c.Dots, d)
 	}
-	c.Line = line.String()
 	return c
-}
-
-// timeAxis returns evenly spaced ticks in UTC from one time to another, and the scale that places a time.
-func timeAxis(first, last time.Time) (ticks []tick, scale func(time.Time) float64) {
-	const intervals = 3
-	// The margins keep the first and last labels inside the chart.
-	const left, right = plotLeft + 20, plotRight - 30
-	length := last.Sub(first)
-	scale = func(t time.Time) float64 {
-		if length == 0 {
-			return (left + right) / 2
-		}
-		return math.Round(left + (right-left)*float64(t.Sub(first))/float64(length))
-	}
-	layout := time.DateOnly
-	if length < intervals*24*time.Hour {
-		layout = "Jan 2 15:04"
-	}
-	for i := range intervals + 1 {
-		t := first.Add(length / intervals * time.Duration(i))
-		ticks = append(ticks, tick{At: scale(t), Label: t.UTC().Format(layout)})
-	}
-	return slices.CompactFunc(ticks, func(a, b tick) bool { return a.Label == b.Label }), scale
 }

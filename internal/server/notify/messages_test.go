@@ -1,0 +1,73 @@
+package notify_test
+
+import (
+	"strings"
+	"testing"
+
+	"gpusweep/internal/analysis"
+	"gpusweep/internal/api"
+	"gpusweep/internal/health"
+	"gpusweep/internal/job"
+	"gpusweep/internal/server/notify"
+	"gpusweep/internal/testrig"
+)
+
+var writer = notify.Writer{PublicURL: "https://dashboard.test/"}
+
+func TestTheEndOfASweep(t *testing.T) {
+	for _, test := range []struct {
+		sweep job.Sweep
+		kind  api.NotificationType
+		text  string
+	}{
+		{
+			job.Sweep{ID: 7, State: job.Succeeded, Description: "nightly", Jobs: job.Tally{Total: 3, Succeeded: 2, Skipped: 1}},
+			api.SweepSucceeded, "Sweep s7 (nightly) succeeded: 2 of 3 jobs succeeded, 1 skipped.",
+		},
+		{
+			job.Sweep{ID: 7, State: job.Failed, Jobs: job.Tally{Total: 2, Failed: 1, Cancelled: 1}},
+			api.SweepFailed, "Sweep s7 failed: 0 of 2 jobs succeeded, 1 failed, 1 cancelled.",
+		},
+		{
+			job.Sweep{ID: 7, State: job.Cancelled, Jobs: job.Tally{Total: 1, Cancelled: 1}},
+			api.SweepCancelled, "Sweep s7 was cancelled: 0 of 1 job succeeded, 1 cancelled.",
+		},
+	} {
+		n := writer.OfSweep(&test.sweep)
+		if n.Type != test.kind || n.Text != test.text || n.URL != "https://dashboard.test/sweeps/s7" {
+			t.Errorf("got %+v, want %s with %q", n, test.kind, test.text)
+		}
+	}
+}
+
+func TestOnlySomeEventsAreReported(t *testing.T) {
+	n, reported := writer.OfEvent(api.Event{Event: health.Event{Kind: health.OfNode, Subject: "a/b", State: "offline", Evidence: "It fell silent."}})
+	if !reported || n.Text != "The node a/b is offline.\nIt fell silent." || n.URL != "https://dashboard.test/nodes/a%2Fb" {
+		t.Errorf("got %+v", n)
+	}
+	if n, reported := writer.OfEvent(api.Event{Event: health.Event{Kind: health.OfNode, State: "suspect"}}); reported {
+		t.Errorf("a suspect node was reported as %+v", n)
+	}
+}
+
+func TestRegressionsNameTheirArmsAndMarks(t *testing.T) {
+	fall := analysis.PointChange{
+		After: 3, Point: job.Point{ModelPrefix: "m", Runner: "b300", Conc: 4}, Arm: "tp8 200 GB",
+		Throughput: new(-10.0), Marks: job.Marks{job.MarkExperimental},
+	}
+	noise := analysis.PointChange{Throughput: new(-30.0), Noise: &analysis.Noise{Throughput: true}}
+	changes := []analysis.PointChange{noise, {Throughput: new(-4.0)}}
+	if n, regressed := writer.OfRegressions(&job.Sweep{}, changes, 5); regressed {
+		t.Errorf("noise and a small fall were reported as %q", n.Text)
+	}
+
+	for range 120 {
+		changes = append(changes, fall)
+	}
+	n, _ := writer.OfRegressions(&job.Sweep{}, changes, 5)
+	const line = "j3, m on b300, tp8 200 GB, conc 4: throughput -10.0% (experimental)"
+	testrig.WantText(t, n.Text, "over 5% below the published results at 120 of 122 points", "and 115 more")
+	if strings.Count(n.Text, line) != 5 || len(n.Data.Regressions) != 100 {
+		t.Errorf("got %d regressions and %q, want 100 and five times %q", len(n.Data.Regressions), n.Text, line)
+	}
+}

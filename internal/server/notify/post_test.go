@@ -1,0 +1,75 @@
+package notify
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"gpusweep/internal/api"
+	"gpusweep/internal/store"
+	"gpusweep/internal/testrig"
+)
+
+func TestAPostIsSignedAndEscapedForSlack(t *testing.T) {
+	secret := NewSecret()
+	verifier, err := standardwebhooks.NewWebhook(secret)
+	testrig.Check(t, err)
+	bodies := make(chan string, 1)
+	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		bodies <- string(body)
+		if verifier.Verify(body, r.Header) != nil {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
+	defer receiver.Close()
+
+	to := &store.Destination{URL: receiver.URL, Secret: secret, Format: api.FormatSlack}
+	testrig.Check(t, Post(t.Context(), to, "id", api.Notification{Text: "<!channel>"}))
+	if got, want := <-bodies, `{"text":"\u0026lt;!channel\u0026gt;"}`; got != want {
+		t.Errorf("the body is %s, want %s", got, want)
+	}
+}
+
+func TestAFailedPostFollowsNoRedirectAndKeepsTheURLSecret(t *testing.T) {
+	receiver := httptest.NewServer(http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect))
+	defer receiver.Close()
+	hangsUp := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer hangsUp.Close()
+
+	for url, want := range map[string]string{receiver.URL: "307", hangsUp.URL: "EOF"} {
+		err := Post(t.Context(), &store.Destination{URL: url + "/token", Secret: NewSecret()}, "id", api.Notification{})
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "token") {
+			t.Errorf("got %v, want an error with %q and without the path", err, want)
+		}
+	}
+}
+
+func TestOrigin(t *testing.T) {
+	for address, want := range map[string]string{
+		"https://user:secret@hooks.test:8443/secret?x=secret": "https://hooks.test:8443",
+		"ftp://hooks.test/secret":                             "",
+		"hooks.test/secret":                                   "",
+		"https://hooks.test/" + strings.Repeat("secret", 400): "",
+	} {
+		got, err := Origin(address)
+		if got != want || (err != nil) != (want == "") || err != nil && strings.Contains(err.Error(), "secret") {
+			t.Errorf("the origin of %.40s is %q (%v), want %q", address, got, err, want)
+		}
+	}
+}
+
+func TestTriesOutlastAWeekend(t *testing.T) {
+	var total time.Duration
+	for tries := 1; tries < maxTries; tries++ {
+		total += waitAfter(tries)
+	}
+	if waitAfter(1) > 2*firstWait || total < 48*time.Hour {
+		t.Errorf("the first wait is %v, and all of them take %v", waitAfter(1), total)
+	}
+}
