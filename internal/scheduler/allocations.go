@@ -9,14 +9,14 @@ import (
 )
 
 // waitingGangs returns the gangs of the queue that are not about to start, and would if they had hosts.
-func waitingGangs(v *health.Verdict, queue []*job.Demand, starting []Assignment) []request {
+func waitingGangs(v *health.Verdict, queue []*job.Demand, starting []Assignment) []gangRequest {
 	p := &pass{Verdict: v}
 	queue = p.firstOfEachServer(queue)
 	turns := nextUnderHolds(v.Holds, queue)
-	var waiting []request
+	var waiting []gangRequest
 	for _, d := range queue {
 		if d.Needs.Gang != nil && !starts(starting, d) && !v.Outage.Stops(d.Traits) && !p.heldBack(d, turns) {
-			waiting = append(waiting, requestFor(d))
+			waiting = append(waiting, gangToRun(d))
 		}
 	}
 	return waiting
@@ -24,7 +24,7 @@ func waitingGangs(v *health.Verdict, queue []*job.Demand, starting []Assignment)
 
 // allocations returns what Slurm should lend for some gangs. Each gets one allocation,
 // since separate pilots would hold their hosts, and then exit, while waiting for each other.
-func allocations(v *health.Verdict, gangs []request, offer Offer) []node.Allocation {
+func allocations(v *health.Verdict, gangs []gangRequest, offer Offer) []node.Allocation {
 	arriving, held := presentAllocations(v)
 	room := offer.GangHosts - held
 	var wanted []node.Allocation
@@ -75,7 +75,7 @@ func presentAllocations(v *health.Verdict) (unused []int, held int) {
 
 // unfitForGang returns the known hosts that a gang's allocation should not have. A host that was
 // named in its failures is among them for a while, after which the pool may have no other to give.
-func unfitForGang(v *health.Verdict, g request) []string {
+func unfitForGang(v *health.Verdict, g gangRequest) []string {
 	hosts := []string{}
 	for i := range v.Nodes {
 		n := &v.Nodes[i]

@@ -23,7 +23,7 @@ type candidate struct {
 
 // candidates returns the nodes that could run the gang now or later, the soonest first.
 // It leaves out those that will be free too late to matter, which in a large pool is nearly all.
-func (p *pass) candidates(g request, offered []*node.Node) []candidate {
+func (p *pass) candidates(g gangRequest, offered []*node.Node) []candidate {
 	found := p.idleCandidates(g, offered)
 	if p.reservation != nil || g.hasAllItCouldChoose(found) {
 		return found
@@ -41,7 +41,7 @@ func (p *pass) candidates(g request, offered []*node.Node) []candidate {
 }
 
 // idleCandidates puts first the nodes that have the gang's inputs.
-func (p *pass) idleCandidates(g request, offered []*node.Node) []candidate {
+func (p *pass) idleCandidates(g gangRequest, offered []*node.Node) []candidate {
 	var found []candidate
 	inputs := inputsOf(g.Demand)
 	for i := range p.Nodes {
@@ -105,7 +105,7 @@ func (h *soonestFree) Pop() any {
 
 // hasAllItCouldChoose reports whether the soonest candidates are enough, even if they include every host
 // that the gang would rather avoid. That is not known for a gang that needs one domain, or one certain node.
-func (g request) hasAllItCouldChoose(soonest []candidate) bool {
+func (g gangRequest) hasAllItCouldChoose(soonest []candidate) bool {
 	avoided := len(g.FailedOn) + len(g.Suspects) + len(g.poolSuspects)
 	return !g.Needs.Gang.OneDomain && g.tested == "" && len(soonest) >= g.Hosts()+avoided
 }

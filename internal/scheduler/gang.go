@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
@@ -24,6 +25,31 @@ type reservation struct {
 	until time.Time
 }
 
+// A gangRequest is a multi-node job to place, as work or as a probe.
+type gangRequest struct {
+	*job.Demand
+	purpose job.Purpose
+	// tested is the node that a probe is for, which must be one of the hosts.
+	tested string
+	// poolSuspects are the hosts that are likeliest to be behind the pool's failed gangs.
+	poolSuspects []string
+}
+
+func gangToRun(d *job.Demand) gangRequest { return gangRequest{Demand: d, purpose: d.Purpose} }
+
+func gangToProbe(probe health.Probe) gangRequest {
+	return gangRequest{Demand: probe.Job, purpose: probe.Purpose, tested: probe.Node}
+}
+
+// admits reports whether a node may be one of the gang's hosts. The peers of a tested node must be in good standing.
+func (g gangRequest) admits(n *node.Node) bool {
+	purpose := g.purpose
+	if g.tested != "" && n.Name != g.tested {
+		purpose = job.Work
+	}
+	return n.Available() && n.Bar(g.Traits, purpose) == nil && n.Suits(g.Demand)
+}
+
 // offered returns the idle nodes that a job may take.
 func (p *pass) offered(d *job.Demand) []*node.Node {
 	r := p.reservation
@@ -34,7 +60,7 @@ func (p *pass) offered(d *job.Demand) []*node.Node {
 }
 
 // placeGang starts a gang if all its hosts are idle. Otherwise it reserves hosts, unless another gang has.
-func (p *pass) placeGang(g request) {
+func (p *pass) placeGang(g gangRequest) {
 	offered := p.offered(g.Demand)
 	if p.reservation != nil && len(offered) < g.Hosts() {
 		return
@@ -62,7 +88,7 @@ func (p *pass) placeGang(g request) {
 
 // groups splits the candidates into the sets within which a gang can form. It leaves out the
 // nodes that were named in the job's failures, as far as the gang can do without them.
-func (g request) groups(candidates []candidate) [][]candidate {
+func (g gangRequest) groups(candidates []candidate) [][]candidate {
 	for allowed := range len(g.FailedOn) + 1 {
 		var groups [][]candidate
 		places := map[string]int{}
@@ -95,7 +121,7 @@ type quota struct {
 }
 
 // halfOf allows half of some suspect hosts, or as many as the gang needs if the group has too few others.
-func (g request) halfOf(suspects []string, group []candidate) *quota {
+func (g gangRequest) halfOf(suspects []string, group []candidate) *quota {
 	others := 0
 	for _, c := range group {
 		if !slices.Contains(suspects, c.Name) {
@@ -107,7 +133,7 @@ func (g request) halfOf(suspects []string, group []candidate) *quota {
 
 // choose returns the soonest hosts of a group, or nil. After a failure that named no member, it takes at
 // most half of that gang, and half of the pool's suspects. However the new gang does, it then halves them.
-func (g request) choose(group []candidate) []candidate {
+func (g gangRequest) choose(group []candidate) []candidate {
 	ofJob, ofPool := g.halfOf(g.Suspects, group), g.halfOf(g.poolSuspects, group)
 	if hosts := g.chooseWithin(group, ofJob, ofPool); hosts != nil {
 		return hosts
@@ -115,7 +141,7 @@ func (g request) choose(group []candidate) []candidate {
 	return g.chooseWithin(group, g.halfOf(g.Suspects, group))
 }
 
-func (g request) chooseWithin(group []candidate, quotas ...*quota) []candidate {
+func (g gangRequest) chooseWithin(group []candidate, quotas ...*quota) []candidate {
 	peersLeft := g.Hosts()
 	if g.tested != "" {
 		peersLeft--
@@ -163,7 +189,7 @@ func preferable(hosts, group, otherHosts, otherGroup []candidate) bool {
 
 // startGang gives the hosts their places. Each retry turns the order by a third, so that even in
 // a pool with no spare host, a failure that follows a host can be told from one that follows a role.
-func (p *pass) startGang(g request, hosts []candidate) {
+func (p *pass) startGang(g gangRequest, hosts []candidate) {
 	order := make([]string, len(hosts))
 	for i, host := range hosts {
 		order[i] = host.Name
@@ -181,7 +207,7 @@ func (p *pass) startGang(g request, hosts []candidate) {
 
 // reserve keeps a gang's idle hosts for it. If more hosts than it needs are expected
 // by its start, as when a larger gang ends, that many of the idle ones stay free for others.
-func (p *pass) reserve(g request, hosts, group []candidate) {
+func (p *pass) reserve(g gangRequest, hosts, group []candidate) {
 	r := &reservation{until: last(hosts).freeAt}
 	spare := 0
 	// An attempt that is overdue may go on for any time, so it is not counted on.

@@ -48,12 +48,12 @@ func Pilots(policy health.Policy, pool *health.Pool, queue []*job.Demand, offer 
 		return d.RunTime.Minutes() > float64(offer.Minutes)
 	})
 	w := Wanted{Present: []string{}, Hosts: []string{}, TooLong: len(queue) - len(fitting)}
-	var gangs []request
+	var gangs []gangRequest
 	for _, probe := range probesOfAbsent(policy, pool, offer, now) {
 		if probe.Job.Hosts() == 1 {
 			w.Hosts = append(w.Hosts, probe.Node)
 		} else {
-			gangs = append(gangs, requestForProbe(probe))
+			gangs = append(gangs, gangToProbe(probe))
 		}
 	}
 	for i := range v.Nodes {

@@ -89,31 +89,6 @@ func Plan(v *health.Verdict, queue []*job.Demand) Schedule {
 	return schedule
 }
 
-// A request is a job to place, as work or as a probe.
-type request struct {
-	*job.Demand
-	purpose job.Purpose
-	// tested is the node that a probe is for, which must be one of the hosts.
-	tested string
-	// poolSuspects are the hosts that are likeliest to be behind the pool's failed gangs. Only a gang has them.
-	poolSuspects []string
-}
-
-func requestFor(d *job.Demand) request { return request{Demand: d, purpose: d.Purpose} }
-
-func requestForProbe(probe health.Probe) request {
-	return request{Demand: probe.Job, purpose: probe.Purpose, tested: probe.Node}
-}
-
-// admits reports whether a node may be one of the job's hosts. The peers of a tested node must be in good standing.
-func (r request) admits(n *node.Node) bool {
-	purpose := r.purpose
-	if r.tested != "" && n.Name != r.tested {
-		purpose = job.Work
-	}
-	return n.Available() && n.Bar(r.Traits, purpose) == nil && n.Suits(r.Demand)
-}
-
 // placeProbes starts with those of one node, whose nodes a gang must not take as peers.
 func (p *pass) placeProbes() {
 	for _, probe := range p.Probes {
@@ -123,7 +98,7 @@ func (p *pass) placeProbes() {
 	}
 	for _, probe := range p.Probes {
 		if probe.Job.Needs.Gang != nil {
-			p.placeGang(requestForProbe(probe))
+			p.placeGang(gangToProbe(probe))
 		}
 	}
 }
@@ -140,7 +115,7 @@ func (p *pass) placeJobs(queue []*job.Demand) {
 			return
 		case p.Outage.Stops(d.Traits), p.heldBack(d, turns):
 		case d.Needs.Gang != nil:
-			p.placeGang(requestFor(d))
+			p.placeGang(gangToRun(d))
 		default:
 			p.placeSingle(d)
 		}
