@@ -9,24 +9,24 @@ import (
 	"gpusweep/internal/node"
 )
 
-// An action is something that an operator does at a time.
-type action struct {
+// An intervention is something that an operator does at a time.
+type intervention struct {
 	at   time.Duration
 	take func(*world)
 }
 
-func atHours(take func(*world), hours ...int) []action {
-	actions := make([]action, len(hours))
+func atHours(take func(*world), hours ...int) []intervention {
+	interventions := make([]intervention, len(hours))
 	for i, hour := range hours {
-		actions[i] = action{at: time.Duration(hour) * time.Hour, take: take}
+		interventions[i] = intervention{at: time.Duration(hour) * time.Hour, take: take}
 	}
-	return actions
+	return interventions
 }
 
-func (w *world) takeDueActions() {
-	for len(w.actions) > 0 && w.actions[0].at <= w.now {
-		w.actions[0].take(w)
-		w.actions = w.actions[1:]
+func (w *world) intervene() {
+	for len(w.interventions) > 0 && w.interventions[0].at <= w.now {
+		w.interventions[0].take(w)
+		w.interventions = w.interventions[1:]
 	}
 }
 

@@ -37,8 +37,8 @@ type Scenario struct {
 	// fingerprints makes all bad nodes fail with one error, and all bad work with another. Otherwise no two are alike.
 	fingerprints bool
 
-	// actions are what an operator does, in order of time.
-	actions []action
+	// interventions are what an operator does, in order of time.
+	interventions []intervention
 }
 
 // A nodeFault is what is wrong with one node.
@@ -171,25 +171,25 @@ var All = []Scenario{
 
 	{
 		Name: "retry", About: "Every tenth arm always fails, and all failed jobs are retried three times",
-		workFault: failsWhen(isTenthArm, 1), actions: atHours(retryFailed, 72, 78, 84),
+		workFault: failsWhen(isTenthArm, 1), interventions: atHours(retryFailed, 72, 78, 84),
 	},
 	{
 		Name: "retry-2", About: "Every tenth arm always fails, and all failed jobs are retried three times, on 2 nodes",
-		nodes: 2, workFault: failsWhen(isTenthArm, 1), actions: atHours(retryFailed, 72, 78, 84),
+		nodes: 2, workFault: failsWhen(isTenthArm, 1), interventions: atHours(retryFailed, 72, 78, 84),
 	},
 	{
 		Name: "release-unmended", About: "One node fails everything, and is released every 12 hours",
-		nodeFaults: oneBadNode, actions: atHours(releaseNodes, 12, 24, 36, 48, 60),
+		nodeFaults: oneBadNode, interventions: atHours(releaseNodes, 12, 24, 36, 48, 60),
 	},
 	{
 		Name: "release-alone", About: "A pool's only node breaks on its first job, and is mended and released",
 		nodes: 1, nodeFaults: []nodeFault{{until: time.Hour, failShare: 1, inKernel: true}},
-		actions: atHours(releaseNodes, 2),
+		interventions: atHours(releaseNodes, 2),
 	},
 	{
 		Name: "remove", About: "Of 5 nodes, one fails everything and is removed, and then another does",
 		nodes: 5, nodeFaults: []nodeFault{failsEverything, {from: 30 * time.Hour, failShare: 1}},
-		actions: atHours(removeBrokenNode, 24),
+		interventions: atHours(removeBrokenNode, 24),
 	},
 }
 

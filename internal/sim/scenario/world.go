@@ -156,7 +156,7 @@ func (w *world) host(name string) *host {
 func (w *world) run() Figures {
 	for w.now < horizon {
 		w.submitDueJobs()
-		w.takeDueActions()
+		w.intervene()
 		verdict := w.policy.review(w)
 		for _, a := range scheduler.Assign(&verdict, w.queue) {
 			w.start(a)
@@ -182,7 +182,7 @@ func (w *world) submitDueJobs() {
 
 func (w *world) isDone() bool {
 	isWorking := func(h *host) bool { return h.running != nil && h.running.Purpose == job.Work }
-	moreToCome := w.arrived < len(w.jobs) || len(w.actions) > 0
+	moreToCome := w.arrived < len(w.jobs) || len(w.interventions) > 0
 	return !moreToCome && len(w.queue) == 0 && !slices.ContainsFunc(w.hosts, isWorking)
 }
 
