@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -144,7 +146,7 @@ func TestChaos(t *testing.T) {
 		ran, mangled = ran+h.wantFaithfulRecord(stored), mangled+links[i].mangled.Load()
 		h.wantNoProcesses()
 	}
-	if aside := decode[[]api.SetAside](c.run("set-aside", "--json")); len(aside) > 0 || len(jobs) != *chaosJobs+2*len(rows) || ran < len(jobs) || mangled == 0 {
+	if aside := decode[[]fleet.SetAside](c.run("set-aside", "--json")); len(aside) > 0 || len(jobs) != *chaosJobs+2*len(rows) || ran < len(jobs) || mangled == 0 {
 		t.Errorf("%d jobs ran %d times, with %d messages mangled, and these set aside: %v", len(jobs), ran, mangled, aside)
 	}
 	t.Logf("%d jobs, %d runs, %d results, %d faults, %d messages repeated or delayed", len(jobs), ran, len(stored), rounds*len(faults), mangled)

@@ -88,7 +88,7 @@ func printTokens(w io.Writer, tokens []access.Token) error {
 func auditCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "audit", Short: "List who asked for which change, the latest first", Example: "  orchestrator audit | head", Args: cobra.NoArgs}
 	return remote(cmd, func(ctx context.Context, s session, _ []string) error {
-		return show(s, func(w io.Writer, entries []api.AuditEntry) error {
+		return show(s, func(w io.Writer, entries []access.AuditEntry) error {
 			table := cli.NewTable(w, "TIME", "WHO", "FROM", "ACTION", "PATH", "STATUS", "DETAIL")
 			for _, e := range entries {
 				table.Row(e.At.Local().Format(time.DateTime), e.Actor, e.Source, e.Action, strings.TrimPrefix(e.Path, api.Prefix), e.Status, e.Detail)

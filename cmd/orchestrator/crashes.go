@@ -7,10 +7,11 @@ import (
 	"slices"
 	"strconv"
 
+	"gpusweep/internal/fleet"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 )
 
@@ -31,8 +32,8 @@ func crashesCommand() *cobra.Command {
 }
 
 // crashFlags registers the filters of the crash matrix, which are set once the command runs.
-func crashFlags(f *pflag.FlagSet) *api.CrashFilter {
-	filter := new(api.CrashFilter)
+func crashFlags(f *pflag.FlagSet) *fleet.CrashFilter {
+	filter := new(fleet.CrashFilter)
 	f.IntVar(&filter.Hours, "hours", 24, "look back this many hours; 0 for all time")
 	f.StringVar(&filter.Pool, "pool", "", "only this pool's nodes")
 	f.StringVar(&filter.Node, "node", "", "only this node")
@@ -44,8 +45,8 @@ func crashFlags(f *pflag.FlagSet) *api.CrashFilter {
 	return filter
 }
 
-func printCrashes(w io.Writer, counts []api.CrashCount) error {
-	slices.SortStableFunc(counts, func(a, b api.CrashCount) int { return b.Failed - a.Failed })
+func printCrashes(w io.Writer, counts []fleet.CrashCount) error {
+	slices.SortStableFunc(counts, func(a, b fleet.CrashCount) int { return b.Failed - a.Failed })
 	table := cli.NewTable(w, "NODE", "WORK", "FAILED", "ATTEMPTS")
 	for _, c := range counts {
 		table.Row(c.Node, c.Work, c.Failed, c.Attempts)
@@ -53,7 +54,7 @@ func printCrashes(w io.Writer, counts []api.CrashCount) error {
 	return table.Flush()
 }
 
-func printCrashGroups(w io.Writer, groups []api.CrashGroup) error {
+func printCrashGroups(w io.Writer, groups []fleet.CrashGroup) error {
 	table := cli.NewTable(w, "FINGERPRINT", "FAILED", "NODES", "CONFIGS", "CLASS", "LATEST LINE")
 	for _, g := range groups {
 		line := fmt.Sprintf("%.160s", g.Evidence)

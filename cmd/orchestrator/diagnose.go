@@ -6,6 +6,8 @@ import (
 	"io"
 	"strings"
 
+	"gpusweep/internal/fleet"
+
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/api"
@@ -30,7 +32,7 @@ whose results are not published. Given that SWEEP, go back to waiting for it.`,
 		if err != nil {
 			return err
 		}
-		var d *api.Diagnosis
+		var d *fleet.Diagnosis
 		if t.job != 0 {
 			if d, err = s.Diagnose(ctx, t.job, e); err != nil {
 				return err
@@ -49,7 +51,7 @@ whose results are not published. Given that SWEEP, go back to waiting for it.`,
 	})
 }
 
-func printDiagnosis(w io.Writer, d *api.Diagnosis) error {
+func printDiagnosis(w io.Writer, d *fleet.Diagnosis) error {
 	headings := []any{"NODE", "OUTCOME"}
 	if d.Trait != "" {
 		headings = []any{"NODE", "WITH " + d.Trait, "WITHOUT"}

@@ -70,7 +70,7 @@ func (t *tail) step(ctx context.Context) (done bool, err error) {
 		return false, err
 	}
 	has := func(name string) bool {
-		return slices.ContainsFunc(a.Files, func(f api.StoredFile) bool { return f.Name == name })
+		return slices.ContainsFunc(a.Files, func(f job.StoredFile) bool { return f.Name == name })
 	}
 	name, last := cmp.Or(t.file, journal.ServerLog), !t.follow || !a.Open
 	if t.file == "" && a.Member != nil { // it has a log for each of its processes, and none for a server

@@ -30,7 +30,7 @@ func (f *fakeJob) handler() http.Handler {
 		number, _ := strconv.Atoi(r.PathValue("id"))
 		detail := api.AttemptDetail{Attempt: f.job.Attempts[number]}
 		for name := range f.files[detail.ID] {
-			detail.Files = append(detail.Files, api.StoredFile{Name: name})
+			detail.Files = append(detail.Files, job.StoredFile{Name: name})
 		}
 		_ = json.NewEncoder(w).Encode(detail)
 	})

@@ -7,6 +7,8 @@ import (
 	"io"
 	"time"
 
+	"gpusweep/internal/fleet"
+
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/api"
@@ -54,9 +56,9 @@ func resumeCommand() *cobra.Command {
 	})
 }
 
-func printPool(w io.Writer, p *api.Pool) error { return printPools(w, []api.Pool{*p}) }
+func printPool(w io.Writer, p *fleet.Pool) error { return printPools(w, []fleet.Pool{*p}) }
 
-func printPools(w io.Writer, pools []api.Pool) error {
+func printPools(w io.Writer, pools []fleet.Pool) error {
 	table := cli.NewTable(w, "POOL", "STATE", "REFERENCE", "HOLDS")
 	var evidence []string
 	for _, p := range pools {
@@ -89,7 +91,7 @@ func eventsCommand() *cobra.Command {
 	})
 }
 
-func printEvents(w io.Writer, events []api.Event) error {
+func printEvents(w io.Writer, events []fleet.Event) error {
 	table := cli.NewTable(w, "TIME", "STATE", "EVIDENCE")
 	for _, e := range events {
 		table.Row(e.At.Local().Format(time.DateTime), e.State, e.Evidence)

@@ -6,6 +6,8 @@ import (
 	"io"
 	"time"
 
+	"gpusweep/internal/job"
+
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/api"
@@ -61,25 +63,25 @@ func schedulesCommand() *cobra.Command {
 }
 
 // A scheduleAction is a method of the client that changes the schedule of a name.
-type scheduleAction func(*api.Client, context.Context, string) (*api.Schedule, error)
+type scheduleAction func(*api.Client, context.Context, string) (*job.Schedule, error)
 
-func scheduleCommand(verb, short string, act scheduleAction, report func(io.Writer, *api.Schedule) error) *cobra.Command {
+func scheduleCommand(verb, short string, act scheduleAction, report func(io.Writer, *job.Schedule) error) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " NAME", Short: short, Example: "  orchestrator schedules " + verb + " nightly", Args: cobra.ExactArgs(1)}
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		return show(s, report)(act(s.Client, ctx, args[0]))
 	})
 }
 
-func printRemovedSchedule(w io.Writer, schedule *api.Schedule) error {
+func printRemovedSchedule(w io.Writer, schedule *job.Schedule) error {
 	_, err := fmt.Fprintln(w, "removed", schedule.Name)
 	return err
 }
 
-func printSchedule(w io.Writer, schedule *api.Schedule) error {
-	return printSchedules(w, []api.Schedule{*schedule})
+func printSchedule(w io.Writer, schedule *job.Schedule) error {
+	return printSchedules(w, []job.Schedule{*schedule})
 }
 
-func printSchedules(w io.Writer, schedules []api.Schedule) error {
+func printSchedules(w io.Writer, schedules []job.Schedule) error {
 	const layout = "2006-01-02 15:04 MST"
 	table := cli.NewTable(w, "NAME", "CRON", "ZONE", "OWNER", "NEXT", "LAST")
 	for _, s := range schedules {

@@ -14,9 +14,10 @@ import (
 	"runtime/debug"
 	"time"
 
+	"gpusweep/internal/fleet"
+
 	"github.com/spf13/cobra"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/process"
 	"gpusweep/internal/server"
@@ -111,7 +112,7 @@ func readyCommand() *cobra.Command {
 func setAsideCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "set-aside", Short: "List agents' messages that could not be acted on", Example: "  orchestrator set-aside --json   # with the messages themselves", Args: cobra.NoArgs}
 	return remote(cmd, func(ctx context.Context, s session, _ []string) error {
-		return show(s, func(w io.Writer, messages []api.SetAside) error {
+		return show(s, func(w io.Writer, messages []fleet.SetAside) error {
 			table := cli.NewTable(w, "TIME", "NODE", "SOURCE", "REASON")
 			for _, m := range messages {
 				table.Row(m.At.Local().Format(time.DateTime), m.Node, m.Source, m.Reason)

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/alert"
+
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/api"
@@ -36,8 +38,8 @@ func addWebhookCommand() *cobra.Command {
 			"  orchestrator webhooks add perf-channel - --format slack --events sweep.failed,sweep.regressed < slack.url",
 	}
 	f := cmd.Flags()
-	format := f.String("format", string(api.FormatJSON), "post the body as json, or as slack for an incoming webhook of Slack")
-	events := f.StringSlice("events", nil, "send only these events (default all): "+joinTypes(api.NotificationTypes, ", "))
+	format := f.String("format", string(alert.FormatJSON), "post the body as json, or as slack for an incoming webhook of Slack")
+	events := f.StringSlice("events", nil, "send only these events (default all): "+joinTypes(alert.NotificationTypes, ", "))
 	threshold := f.Float64("threshold", api.DefaultThreshold, "report a point as regressed if it fell by more than this percentage")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		if !(*threshold >= 0 && *threshold <= 100) {
@@ -47,9 +49,9 @@ func addWebhookCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		req := api.WebhookRequest{Name: args[0], URL: url, Format: api.WebhookFormat(*format), Threshold: threshold}
+		req := api.WebhookRequest{Name: args[0], URL: url, Format: alert.WebhookFormat(*format), Threshold: threshold}
 		for _, event := range *events {
-			req.Events = append(req.Events, api.NotificationType(strings.TrimSpace(event)))
+			req.Events = append(req.Events, alert.NotificationType(strings.TrimSpace(event)))
 		}
 		return show(s, func(w io.Writer, added *api.AddedWebhook) error {
 			_, err := fmt.Fprintln(w, added.Secret)
@@ -92,14 +94,14 @@ func removeWebhookCommand() *cobra.Command {
 }
 
 // printWebhookAfter returns a printer of some words followed by a webhook's name.
-func printWebhookAfter(words string) func(io.Writer, *api.Webhook) error {
-	return func(w io.Writer, webhook *api.Webhook) error {
+func printWebhookAfter(words string) func(io.Writer, *alert.Webhook) error {
+	return func(w io.Writer, webhook *alert.Webhook) error {
 		_, err := fmt.Fprintln(w, words, webhook.Name)
 		return err
 	}
 }
 
-func joinTypes(kinds []api.NotificationType, separator string) string {
+func joinTypes(kinds []alert.NotificationType, separator string) string {
 	names := make([]string, len(kinds))
 	for i, kind := range kinds {
 		names[i] = string(kind)
@@ -107,7 +109,7 @@ func joinTypes(kinds []api.NotificationType, separator string) string {
 	return strings.Join(names, separator)
 }
 
-func printWebhooks(w io.Writer, webhooks []api.Webhook) error {
+func printWebhooks(w io.Writer, webhooks []alert.Webhook) error {
 	table := cli.NewTable(w, "NAME", "TO", "FORMAT", "EVENTS", "THRESHOLD", "PENDING", "LAST ERROR")
 	for _, hook := range webhooks {
 		events := "all"
@@ -119,7 +121,7 @@ func printWebhooks(w io.Writer, webhooks []api.Webhook) error {
 	return table.Flush()
 }
 
-func printDeliveries(w io.Writer, deliveries []api.Delivery) error {
+func printDeliveries(w io.Writer, deliveries []alert.Delivery) error {
 	table := cli.NewTable(w, "QUEUED", "EVENT", "STATE", "TRIES", "ERROR", "TEXT")
 	for _, d := range deliveries {
 		headline, _, _ := strings.Cut(d.Notification.Text, "\n")

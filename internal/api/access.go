@@ -4,32 +4,11 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"time"
+
+	"gpusweep/internal/fleet"
 
 	"gpusweep/internal/access"
 )
-
-// An AuditEntry is one request for a change.
-type AuditEntry struct {
-	ID     int64     `json:"id" doc:"Its place in the log"`
-	At     time.Time `json:"at" doc:"When the request came"`
-	Actor  string    `json:"actor" doc:"The token's name; empty without authentication"`
-	Source string    `json:"source" doc:"The address that it came from"`
-	Action string    `json:"action" doc:"The operation's id"`
-	Path   string    `json:"path" doc:"The request's path"`
-	Status int       `json:"status" doc:"0 if the orchestrator stopped before it knew"`
-	Detail string    `json:"detail,omitempty" doc:"What the path does not say, such as the reason given"`
-}
-
-// A SetAside is a message from an agent that could not be acted on.
-type SetAside struct {
-	ID     int64     `json:"id" doc:"Its place in the list"`
-	At     time.Time `json:"at" doc:"When it was set aside"`
-	Node   string    `json:"node" doc:"The node that sent it"`
-	Source string    `json:"source" doc:"The kind of request, or an attempt's journal"`
-	Reason string    `json:"reason" doc:"Why it could not be acted on"`
-	Data   string    `json:"data" doc:"The message as it came"`
-}
 
 // Tokens lists the live tokens.
 func (c *Client) Tokens(ctx context.Context) ([]access.Token, error) {
@@ -52,11 +31,11 @@ func (c *Client) RevokeTokenKeepingPilots(ctx context.Context, name string) (*ac
 }
 
 // Audit lists the requests for changes, the latest first.
-func (c *Client) Audit(ctx context.Context) ([]AuditEntry, error) {
-	return listAll[AuditEntry](ctx, c, "/audit", nil)
+func (c *Client) Audit(ctx context.Context) ([]access.AuditEntry, error) {
+	return listAll[access.AuditEntry](ctx, c, "/audit", nil)
 }
 
 // SetAside lists the agents' messages that could not be acted on, the latest first.
-func (c *Client) SetAside(ctx context.Context) ([]SetAside, error) {
-	return listAll[SetAside](ctx, c, "/set-aside", nil)
+func (c *Client) SetAside(ctx context.Context) ([]fleet.SetAside, error) {
+	return listAll[fleet.SetAside](ctx, c, "/set-aside", nil)
 }

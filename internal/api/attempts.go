@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"strconv"
 
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 )
@@ -18,23 +20,15 @@ const NextOffsetHeader = "Next-Offset"
 // An AttemptDetail is an attempt with what it ran and what it wrote.
 type AttemptDetail struct {
 	job.Attempt
-	Plan  *plan.Printed `json:"plan,omitempty" doc:"What the node was told to run, once it has claimed the attempt"`
-	Files []StoredFile  `json:"files" doc:"Its stored logs and artifacts"`
+	Plan  *plan.Printed    `json:"plan,omitempty" doc:"What the node was told to run, once it has claimed the attempt"`
+	Files []job.StoredFile `json:"files" doc:"Its stored logs and artifacts"`
 	// The attempt itself describes its latest load.
 	EarlierLoads []job.Attempt `json:"earlier_loads,omitempty" doc:"On a shared server, the attempt as each earlier job's load ended"`
 }
 
-// A StoredFile is a stored log or artifact of an attempt.
-type StoredFile struct {
-	Name string `json:"name" doc:"Its name within the attempt, such as server.log"`
-	Size int64  `json:"size" doc:"How many bytes of it are stored"`
-}
-
-func (f StoredFile) String() string { return f.Name }
-
 // Attempts lists the latest attempts that passed or failed.
-func (c *Client) Attempts(ctx context.Context, f CrashFilter) ([]job.Attempt, error) {
-	return listAll[job.Attempt](ctx, c, "/attempts", f.query())
+func (c *Client) Attempts(ctx context.Context, f fleet.CrashFilter) ([]job.Attempt, error) {
+	return listAll[job.Attempt](ctx, c, "/attempts", crashQuery(f))
 }
 
 // Attempt returns an attempt with its plan and files.

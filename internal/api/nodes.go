@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/url"
 
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -14,13 +16,7 @@ import (
 type NodeDetail struct {
 	node.Profile
 	Attempts []job.Attempt `json:"attempts" doc:"The node's latest attempts"`
-	Events   []Event       `json:"events" doc:"The node's latest events"`
-}
-
-// An Event is a stored change of verdict.
-type Event struct {
-	ID int64 `json:"id" doc:"Its place in the list of events"`
-	health.Event
+	Events   []fleet.Event `json:"events" doc:"The node's latest events"`
 }
 
 // Nodes lists the fleet.
@@ -54,8 +50,8 @@ func (c *Client) RemoveNode(ctx context.Context, name string, order health.Order
 }
 
 // Events lists the changes of verdict on a subject, or on all with "", the latest first.
-func (c *Client) Events(ctx context.Context, subject string) ([]Event, error) {
+func (c *Client) Events(ctx context.Context, subject string) ([]fleet.Event, error) {
 	query := url.Values{}
 	setUnlessZero(query, "subject", subject)
-	return listAll[Event](ctx, c, "/events", query)
+	return listAll[fleet.Event](ctx, c, "/events", query)
 }

@@ -4,12 +4,13 @@ import (
 	"context"
 	"fmt"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/job"
 )
 
 // UnannouncedEvents lists the oldest events that have not been announced.
-func (s *Store) UnannouncedEvents(ctx context.Context, limit int) ([]api.Event, error) {
+func (s *Store) UnannouncedEvents(ctx context.Context, limit int) ([]fleet.Event, error) {
 	events, err := collect(ctx, s.db, eventFields, `SELECT `+eventColumns+` FROM events WHERE NOT announced ORDER BY id LIMIT $1`, limit)
 	if err != nil {
 		return nil, fmt.Errorf("reading the events to announce: %w", err)

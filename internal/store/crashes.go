@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/job"
 )
 
@@ -20,7 +21,7 @@ const (
 // crashSource returns the rest of a query on loads l and jobs j, which has eight arguments.
 // It leaves the class and the fingerprint to selectedFailure, so that totals are of all attempts.
 // Postgres drops the join unless something of j is used.
-func crashSource(f api.CrashFilter) (string, []any) {
+func crashSource(f fleet.CrashFilter) (string, []any) {
 	since := time.Time{}
 	if f.Hours > 0 {
 		since = time.Now().Add(-time.Duration(f.Hours) * time.Hour)
@@ -51,7 +52,7 @@ const (
 
 // Crashes counts attempts by node and by an axis. Without names, it counts every node's.
 // A pass has no fingerprint, so on that axis each count is out of all the node's attempts.
-func (s *Store) Crashes(ctx context.Context, f api.CrashFilter, by CrashAxis, names ...string) ([]api.CrashCount, error) {
+func (s *Store) Crashes(ctx context.Context, f fleet.CrashFilter, by CrashAxis, names ...string) ([]fleet.CrashCount, error) {
 	from, args := crashSource(f)
 	from += ` AND ` + notExperiment
 	if len(names) > 0 {
@@ -67,7 +68,7 @@ func (s *Store) Crashes(ctx context.Context, f api.CrashFilter, by CrashAxis, na
 		work = `CASE WHEN ` + selectedFailure + ` THEN l.fingerprint ELSE '' END`
 		total = `(sum(count(*)) OVER (PARTITION BY l.node))::bigint`
 	}
-	return queryRows[api.CrashCount](ctx, s.db, `
+	return queryRows[fleet.CrashCount](ctx, s.db, `
 		SELECT * FROM (
 			SELECT l.node, `+work+` AS work, count(*) FILTER (WHERE `+selectedFailure+`) AS failed,
 				`+total+` AS attempts
@@ -76,7 +77,7 @@ func (s *Store) Crashes(ctx context.Context, f api.CrashFilter, by CrashAxis, na
 }
 
 // WorstNodes returns the nodes that a filter admits, those with the most failures first.
-func (s *Store) WorstNodes(ctx context.Context, f api.CrashFilter) ([]string, error) {
+func (s *Store) WorstNodes(ctx context.Context, f fleet.CrashFilter) ([]string, error) {
 	from, args := crashSource(f)
 	return queryColumn[string](ctx, s.db, `
 		SELECT name FROM nodes LEFT JOIN (
@@ -86,7 +87,7 @@ func (s *Store) WorstNodes(ctx context.Context, f api.CrashFilter) ([]string, er
 }
 
 // EndedAttempts lists the latest attempts that a filter selects. With a fingerprint, it leaves out the passes.
-func (s *Store) EndedAttempts(ctx context.Context, f api.CrashFilter, limit int) ([]job.Attempt, error) {
+func (s *Store) EndedAttempts(ctx context.Context, f fleet.CrashFilter, limit int) ([]job.Attempt, error) {
 	from, args := crashSource(f)
 	if f.Fingerprint != "" {
 		from += ` AND ` + selectedFailure
@@ -98,9 +99,9 @@ func (s *Store) EndedAttempts(ctx context.Context, f api.CrashFilter, limit int)
 }
 
 // CrashGroups groups the failures that a filter selects by fingerprint, the commonest first.
-func (s *Store) CrashGroups(ctx context.Context, f api.CrashFilter, limit int) ([]api.CrashGroup, error) {
+func (s *Store) CrashGroups(ctx context.Context, f fleet.CrashFilter, limit int) ([]fleet.CrashGroup, error) {
 	type row struct {
-		api.CrashGroup
+		fleet.CrashGroup
 		Failure job.Failure
 	}
 	from, args := crashSource(f)
@@ -117,7 +118,7 @@ func (s *Store) CrashGroups(ctx context.Context, f api.CrashFilter, limit int) (
 	if err != nil {
 		return nil, fmt.Errorf("grouping failures by fingerprint: %w", err)
 	}
-	groups := make([]api.CrashGroup, len(rows))
+	groups := make([]fleet.CrashGroup, len(rows))
 	for i, r := range rows {
 		groups[i] = r.CrashGroup
 		groups[i].Class = r.Failure.Class

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"time"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/alert"
 )
 
 // An Outgoing is a notification for one webhook.
 type Outgoing struct {
 	Webhook      string
-	Notification api.Notification
+	Notification alert.Notification
 }
 
 // queueDeliveries adds deliveries in the transaction that records their cause as announced.
@@ -26,8 +26,8 @@ func queueDeliveries(tx *txn, outgoing []Outgoing) {
 const deliveryColumns = `id, message_id::text, notification, state, tries, error, created_at`
 
 // Deliveries lists a webhook's deliveries, the latest first. Page.After is the id to go below.
-func (s *Store) Deliveries(ctx context.Context, webhook string, page Page) ([]api.Delivery, error) {
-	found, err := queryRows[api.Delivery](ctx, s.db, `
+func (s *Store) Deliveries(ctx context.Context, webhook string, page Page) ([]alert.Delivery, error) {
+	found, err := queryRows[alert.Delivery](ctx, s.db, `
 		SELECT `+deliveryColumns+` FROM deliveries WHERE webhook = $1 AND ($2 = 0 OR id < $2) ORDER BY id DESC LIMIT nullif($3, 0)`,
 		Clean(webhook), page.After, page.Limit)
 	if err != nil {
@@ -48,8 +48,8 @@ func (s *Store) DueWebhooks(ctx context.Context) ([]string, error) {
 
 // LeaseDelivery counts a try of the webhook's delivery that has been due for longest, and keeps other
 // senders off it for a while. It fails with NotFound if none is due.
-func (s *Store) LeaseDelivery(ctx context.Context, webhook string, lease time.Duration) (*api.Delivery, error) {
-	found, err := queryRows[api.Delivery](ctx, s.db, `
+func (s *Store) LeaseDelivery(ctx context.Context, webhook string, lease time.Duration) (*alert.Delivery, error) {
+	found, err := queryRows[alert.Delivery](ctx, s.db, `
 		UPDATE deliveries SET tries = tries + 1, due_at = now() + $2::interval
 		WHERE id = (
 			SELECT id FROM deliveries WHERE webhook = $1 AND state = 'pending' AND due_at <= now()
@@ -59,7 +59,7 @@ func (s *Store) LeaseDelivery(ctx context.Context, webhook string, lease time.Du
 }
 
 // SettleDelivery stores the state and error of a delivery that was tried. If it is still pending, it waits for a while.
-func (s *Store) SettleDelivery(ctx context.Context, d *api.Delivery, wait time.Duration) error {
+func (s *Store) SettleDelivery(ctx context.Context, d *alert.Delivery, wait time.Duration) error {
 	err := exec(ctx, s.db, `
 		UPDATE deliveries SET state = $2, error = $3, due_at = now() + $4::interval WHERE id = $1 AND state = 'pending'`,
 		d.ID, d.State, Clean(d.Error), wait)

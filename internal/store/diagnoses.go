@@ -4,13 +4,14 @@ import (
 	"context"
 	"fmt"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/job"
 	"gpusweep/internal/submission"
 )
 
 // CreateDiagnosis queues an experiment as a sweep.
-func (s *Store) CreateDiagnosis(ctx context.Context, d api.Diagnosis, p *submission.Prepared) (job.SweepID, error) {
+func (s *Store) CreateDiagnosis(ctx context.Context, d fleet.Diagnosis, p *submission.Prepared) (job.SweepID, error) {
 	request, err := packRequest(&p.Request)
 	if err != nil {
 		return 0, err
@@ -27,8 +28,8 @@ func (s *Store) CreateDiagnosis(ctx context.Context, d api.Diagnosis, p *submiss
 }
 
 // Diagnosis returns how an experiment was set up, without its cells or its verdict.
-func (s *Store) Diagnosis(ctx context.Context, id job.SweepID) (*api.Diagnosis, error) {
-	found, err := queryRows[api.Diagnosis](ctx, s.db,
+func (s *Store) Diagnosis(ctx context.Context, id job.SweepID) (*fleet.Diagnosis, error) {
+	found, err := queryRows[fleet.Diagnosis](ctx, s.db,
 		`SELECT sweep_id AS sweep, job_id AS job, suspect, control, trait FROM diagnoses WHERE sweep_id = $1`, id)
 	return onlyOne(found, err, "diagnosis", id)
 }

@@ -4,7 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 )
@@ -17,18 +18,18 @@ func insertEvent(tx *txn, e health.Event) {
 
 const eventColumns = `id, at, pool, kind, subject, state, evidence, attempts`
 
-func eventFields(e *api.Event) []any {
+func eventFields(e *fleet.Event) []any {
 	return []any{&e.ID, &e.At, &e.Pool, &e.Kind, &e.Subject, &e.State, &e.Evidence, &e.Attempts}
 }
 
 // Events lists the events about a subject, or about all, the latest first.
 // Page.After is the id to go below.
-func (s *Store) Events(ctx context.Context, subject string, page Page) ([]api.Event, error) {
-	return s.FindEvents(ctx, api.EventFilter{Subject: subject}, page)
+func (s *Store) Events(ctx context.Context, subject string, page Page) ([]fleet.Event, error) {
+	return s.FindEvents(ctx, fleet.EventFilter{Subject: subject}, page)
 }
 
 // FindEvents is Events with a filter.
-func (s *Store) FindEvents(ctx context.Context, f api.EventFilter, page Page) ([]api.Event, error) {
+func (s *Store) FindEvents(ctx context.Context, f fleet.EventFilter, page Page) ([]fleet.Event, error) {
 	var c conditions
 	c.match("subject", f.Subject)
 	c.match("pool", f.Pool)
@@ -36,7 +37,7 @@ func (s *Store) FindEvents(ctx context.Context, f api.EventFilter, page Page) ([
 	c.match("state", f.State)
 	c.within("at", f.Since, f.Until)
 	selection := c.latestFirst("id", page)
-	events, err := queryRows[api.Event](ctx, s.db, `SELECT `+eventColumns+` FROM events WHERE `+selection, c.args...)
+	events, err := queryRows[fleet.Event](ctx, s.db, `SELECT `+eventColumns+` FROM events WHERE `+selection, c.args...)
 	if err != nil {
 		return nil, fmt.Errorf("reading events: %w", err)
 	}

@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"time"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 )
@@ -57,13 +56,13 @@ func appendChunk(ctx context.Context, tx *txn, c Chunk) (size int64, taken bool,
 }
 
 // Files lists an attempt's files.
-func (s *Store) Files(ctx context.Context, id job.AttemptID) ([]api.StoredFile, error) {
-	return queryRows[api.StoredFile](ctx, s.db, `SELECT name, size FROM files WHERE attempt_id = $1 ORDER BY name`, id)
+func (s *Store) Files(ctx context.Context, id job.AttemptID) ([]job.StoredFile, error) {
+	return queryRows[job.StoredFile](ctx, s.db, `SELECT name, size FROM files WHERE attempt_id = $1 ORDER BY name`, id)
 }
 
 // CopyFile writes the bytes of a file from an offset up to its Size, with a
 // note in place of any part that was dropped.
-func (s *Store) CopyFile(ctx context.Context, w io.Writer, id job.AttemptID, f api.StoredFile, offset int64) error {
+func (s *Store) CopyFile(ctx context.Context, w io.Writer, id job.AttemptID, f job.StoredFile, offset int64) error {
 	type chunk struct {
 		Start, Stop int64
 		Data        []byte

@@ -7,7 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 )
@@ -113,7 +114,7 @@ func (s *Store) ingestJournal(ctx context.Context, c Chunk, apply applier) (Inge
 		}
 		if damaged > 0 {
 			source := string(c.Attempt) + "/" + c.File
-			err = putAside(ctx, tx, api.SetAside{Node: c.Node, Source: source, Reason: "some lines are not events", Data: string(c.Data)})
+			err = putAside(ctx, tx, fleet.SetAside{Node: c.Node, Source: source, Reason: "some lines are not events", Data: string(c.Data)})
 		}
 		return in, err
 	})
@@ -171,7 +172,7 @@ func (in *ingestion) applyOrSetAside(ctx context.Context, e journal.Event) error
 	}
 	*in.attempt = before
 	text, _ := json.Marshal(e) // it was read from JSON
-	message := api.SetAside{Node: before.Node, Source: string(before.ID), Reason: cause.Error(), Data: string(text)}
+	message := fleet.SetAside{Node: before.Node, Source: string(before.ID), Reason: cause.Error(), Data: string(text)}
 	if err := putAside(ctx, in.tx, message); err != nil {
 		return err
 	}

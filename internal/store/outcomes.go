@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/job"
 )
 
@@ -61,7 +62,7 @@ func (s *Store) NodeScores(ctx context.Context, period time.Duration) ([]NodeSco
 
 // An AttemptQuery selects a page of the attempts that Crashes counts.
 type AttemptQuery struct {
-	api.CrashFilter
+	fleet.CrashFilter
 	Arm string
 	// State is passed or failed, or empty for both. The filter's class and fingerprint narrow only the failed.
 	State         job.AttemptState

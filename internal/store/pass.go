@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"time"
 
+	"gpusweep/internal/fleet"
+
 	"github.com/jackc/pgx/v5"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 )
 
@@ -17,7 +18,7 @@ import (
 type Pass struct {
 	tx   *txn
 	view *View
-	Pool *api.Pool
+	Pool *fleet.Pool
 	// Now is the time on Postgres's clock, the only one that decides anything.
 	Now time.Time
 }
@@ -44,7 +45,7 @@ func (s *Store) InspectPool(ctx context.Context, v *View, fn func(*Pass) error) 
 	return s.runPass(ctx, v, func(p *Pass) error {
 		err := p.readPool(ctx)
 		if IsNotFound(err) {
-			p.Pool = &api.Pool{Name: v.pool}
+			p.Pool = &fleet.Pool{Name: v.pool}
 			p.Now, err = clock(ctx, p.tx)
 		}
 		if err != nil {

@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 )
@@ -19,16 +20,16 @@ type poolRow struct {
 	Status    health.Status
 }
 
-func (r poolRow) pool() api.Pool {
-	return api.Pool{Name: r.Name, Reference: r.Reference, Status: r.Status}
+func (r poolRow) pool() fleet.Pool {
+	return fleet.Pool{Name: r.Name, Reference: r.Reference, Status: r.Status}
 }
 
-func pools(ctx context.Context, q querier, where string, args ...any) ([]api.Pool, error) {
+func pools(ctx context.Context, q querier, where string, args ...any) ([]fleet.Pool, error) {
 	rows, err := queryRows[poolRow](ctx, q, `SELECT `+poolColumns+` FROM pools WHERE `+where+` ORDER BY name`, args...)
 	if err != nil {
 		return nil, fmt.Errorf("reading pools: %w", err)
 	}
-	found := make([]api.Pool, len(rows))
+	found := make([]fleet.Pool, len(rows))
 	for i, r := range rows {
 		found[i] = r.pool()
 	}
@@ -36,16 +37,16 @@ func pools(ctx context.Context, q querier, where string, args ...any) ([]api.Poo
 }
 
 // Pools lists the pools that have nodes.
-func (s *Store) Pools(ctx context.Context) ([]api.Pool, error) {
+func (s *Store) Pools(ctx context.Context) ([]fleet.Pool, error) {
 	return pools(ctx, s.db, `EXISTS (SELECT FROM nodes WHERE pool = pools.name AND NOT removed)`)
 }
 
 // Pool returns one pool.
-func (s *Store) Pool(ctx context.Context, name string) (*api.Pool, error) {
+func (s *Store) Pool(ctx context.Context, name string) (*fleet.Pool, error) {
 	return poolNamed(ctx, s.db, name)
 }
 
-func poolNamed(ctx context.Context, q querier, name string) (*api.Pool, error) {
+func poolNamed(ctx context.Context, q querier, name string) (*fleet.Pool, error) {
 	found, err := pools(ctx, q, `name = $1`, Clean(name))
 	return onlyOne(found, err, "pool", name)
 }
@@ -57,7 +58,7 @@ func lockPool(tx *txn, pool string) {
 }
 
 // lockAllPools locks the pools in the order of their names, and returns them as they then are.
-func lockAllPools(ctx context.Context, tx *txn) ([]api.Pool, error) {
+func lockAllPools(ctx context.Context, tx *txn) ([]fleet.Pool, error) {
 	all, err := pools(ctx, tx, `true`)
 	if err != nil {
 		return nil, err
@@ -84,8 +85,8 @@ func (s *Store) SetReference(ctx context.Context, pool string, id job.ID) error 
 
 // UpdatePool has a function change a pool's status under its lock, and stores
 // the status with the event that the function returns.
-func (s *Store) UpdatePool(ctx context.Context, name string, change func(*api.Pool, time.Time) (health.Event, error)) (*api.Pool, error) {
-	return transact(ctx, s, func(tx *txn) (*api.Pool, error) {
+func (s *Store) UpdatePool(ctx context.Context, name string, change func(*fleet.Pool, time.Time) (health.Event, error)) (*fleet.Pool, error) {
+	return transact(ctx, s, func(tx *txn) (*fleet.Pool, error) {
 		lockPool(tx, name)
 		p, err := poolNamed(ctx, tx, name)
 		if err != nil {

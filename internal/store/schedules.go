@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 )
 
@@ -14,7 +13,7 @@ const scheduleColumns = `name, cron, zone, description, owner, next_at, coalesce
 
 // A StoredSchedule is a schedule with all that running it takes.
 type StoredSchedule struct {
-	api.Schedule
+	job.Schedule
 	// Request is the submission, as JSON.
 	Request []byte
 	// NeedsToken says that the owner is the name of a token.
@@ -26,8 +25,8 @@ func (s *Store) Now(ctx context.Context) (time.Time, error) { return clock(ctx, 
 
 // SetSchedule stores a schedule. One of the same name is replaced, and keeps its last run and its pause.
 // Unless takeOver is set, that one must have the same owner.
-func (s *Store) SetSchedule(ctx context.Context, set StoredSchedule, takeOver bool) (*api.Schedule, error) {
-	stored, err := queryRows[api.Schedule](ctx, s.db, `
+func (s *Store) SetSchedule(ctx context.Context, set StoredSchedule, takeOver bool) (*job.Schedule, error) {
+	stored, err := queryRows[job.Schedule](ctx, s.db, `
 		INSERT INTO schedules AS old (name, cron, zone, description, request, owner, needs_token, next_at)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 		ON CONFLICT (name) DO UPDATE SET cron = $2, zone = $3, description = $4, request = $5, owner = $6, needs_token = $7,
@@ -45,8 +44,8 @@ func (s *Store) SetSchedule(ctx context.Context, set StoredSchedule, takeOver bo
 }
 
 // Schedules lists the schedules by name.
-func (s *Store) Schedules(ctx context.Context) ([]api.Schedule, error) {
-	found, err := queryRows[api.Schedule](ctx, s.db, `SELECT `+scheduleColumns+` FROM schedules ORDER BY name`)
+func (s *Store) Schedules(ctx context.Context) ([]job.Schedule, error) {
+	found, err := queryRows[job.Schedule](ctx, s.db, `SELECT `+scheduleColumns+` FROM schedules ORDER BY name`)
 	if err != nil {
 		return nil, fmt.Errorf("reading schedules: %w", err)
 	}
@@ -54,21 +53,21 @@ func (s *Store) Schedules(ctx context.Context) ([]api.Schedule, error) {
 }
 
 // Schedule returns one schedule.
-func (s *Store) Schedule(ctx context.Context, name string) (*api.Schedule, error) {
-	found, err := queryRows[api.Schedule](ctx, s.db, `SELECT `+scheduleColumns+` FROM schedules WHERE name = $1`, Clean(name))
+func (s *Store) Schedule(ctx context.Context, name string) (*job.Schedule, error) {
+	found, err := queryRows[job.Schedule](ctx, s.db, `SELECT `+scheduleColumns+` FROM schedules WHERE name = $1`, Clean(name))
 	return onlyOne(found, err, "schedule", name)
 }
 
 // MoveSchedule sets when a schedule runs next. Nil pauses it.
-func (s *Store) MoveSchedule(ctx context.Context, name string, next *time.Time) (*api.Schedule, error) {
-	found, err := queryRows[api.Schedule](ctx, s.db, `
+func (s *Store) MoveSchedule(ctx context.Context, name string, next *time.Time) (*job.Schedule, error) {
+	found, err := queryRows[job.Schedule](ctx, s.db, `
 		UPDATE schedules SET next_at = $2 WHERE name = $1 RETURNING `+scheduleColumns, Clean(name), next)
 	return onlyOne(found, err, "schedule", name)
 }
 
 // RemoveSchedule deletes a schedule.
-func (s *Store) RemoveSchedule(ctx context.Context, name string) (*api.Schedule, error) {
-	found, err := queryRows[api.Schedule](ctx, s.db, `DELETE FROM schedules WHERE name = $1 RETURNING `+scheduleColumns, Clean(name))
+func (s *Store) RemoveSchedule(ctx context.Context, name string) (*job.Schedule, error) {
+	found, err := queryRows[job.Schedule](ctx, s.db, `DELETE FROM schedules WHERE name = $1 RETURNING `+scheduleColumns, Clean(name))
 	return onlyOne(found, err, "schedule", name)
 }
 

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"slices"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -21,9 +21,9 @@ func unstorable(err error) bool {
 }
 
 // PutAside keeps a message. Senders repeat themselves, so a like one within the hour is dropped.
-func (s *Store) PutAside(ctx context.Context, m api.SetAside) error { return putAside(ctx, s.db, m) }
+func (s *Store) PutAside(ctx context.Context, m fleet.SetAside) error { return putAside(ctx, s.db, m) }
 
-func putAside(ctx context.Context, q querier, m api.SetAside) error {
+func putAside(ctx context.Context, q querier, m fleet.SetAside) error {
 	tag, err := q.Exec(ctx, `
 		WITH old AS (DELETE FROM set_aside WHERE id <= (SELECT max(id) FROM set_aside) - $5)
 		INSERT INTO set_aside (node, source, reason, data) SELECT $1, $2, $3, $4
@@ -36,9 +36,9 @@ func putAside(ctx context.Context, q querier, m api.SetAside) error {
 }
 
 // SetAside lists those messages, the latest first. Page.After is the id to go below.
-func (s *Store) SetAside(ctx context.Context, page Page) ([]api.SetAside, error) {
+func (s *Store) SetAside(ctx context.Context, page Page) ([]fleet.SetAside, error) {
 	var c conditions
 	selection := c.latestFirst("id", page)
-	return queryRows[api.SetAside](ctx, s.db, `
+	return queryRows[fleet.SetAside](ctx, s.db, `
 		SELECT id, at, node, source, reason, encode(data, 'escape') AS data FROM set_aside WHERE `+selection, c.args...)
 }

@@ -4,14 +4,14 @@ import (
 	"context"
 	"fmt"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/alert"
 )
 
 // A Destination is all that posting to a webhook takes. Its URL and secret never leave the orchestrator.
 type Destination struct {
 	URL    string
 	Secret string
-	Format api.WebhookFormat
+	Format alert.WebhookFormat
 }
 
 // webhookColumns are those of a webhook w that may be shown.
@@ -21,9 +21,9 @@ const webhookColumns = `w.name, w.origin, w.format, w.events, w.threshold, w.cre
 		AS last_error`
 
 // AddWebhook stores a webhook with its secrets.
-func (s *Store) AddWebhook(ctx context.Context, w api.Webhook, url, secret string) (*api.Webhook, error) {
-	events := append([]api.NotificationType{}, w.Events...) // a list even if empty
-	added, err := queryRows[api.Webhook](ctx, s.db, `
+func (s *Store) AddWebhook(ctx context.Context, w alert.Webhook, url, secret string) (*alert.Webhook, error) {
+	events := append([]alert.NotificationType{}, w.Events...) // a list even if empty
+	added, err := queryRows[alert.Webhook](ctx, s.db, `
 		INSERT INTO webhooks AS w (name, url, secret, origin, format, events, threshold, created_by)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING RETURNING `+webhookColumns,
 		w.Name, url, secret, Clean(w.Origin), w.Format, events, w.Threshold, Clean(w.CreatedBy))
@@ -37,8 +37,8 @@ func (s *Store) AddWebhook(ctx context.Context, w api.Webhook, url, secret strin
 }
 
 // Webhooks lists the webhooks by name.
-func (s *Store) Webhooks(ctx context.Context) ([]api.Webhook, error) {
-	found, err := queryRows[api.Webhook](ctx, s.db, `SELECT `+webhookColumns+` FROM webhooks w ORDER BY name`)
+func (s *Store) Webhooks(ctx context.Context) ([]alert.Webhook, error) {
+	found, err := queryRows[alert.Webhook](ctx, s.db, `SELECT `+webhookColumns+` FROM webhooks w ORDER BY name`)
 	if err != nil {
 		return nil, fmt.Errorf("reading webhooks: %w", err)
 	}
@@ -46,8 +46,8 @@ func (s *Store) Webhooks(ctx context.Context) ([]api.Webhook, error) {
 }
 
 // Webhook returns one webhook.
-func (s *Store) Webhook(ctx context.Context, name string) (*api.Webhook, error) {
-	found, err := queryRows[api.Webhook](ctx, s.db, `SELECT `+webhookColumns+` FROM webhooks w WHERE name = $1`, Clean(name))
+func (s *Store) Webhook(ctx context.Context, name string) (*alert.Webhook, error) {
+	found, err := queryRows[alert.Webhook](ctx, s.db, `SELECT `+webhookColumns+` FROM webhooks w WHERE name = $1`, Clean(name))
 	return onlyOne(found, err, "webhook", name)
 }
 
@@ -58,7 +58,7 @@ func (s *Store) Destination(ctx context.Context, name string) (*Destination, err
 }
 
 // RemoveWebhook deletes a webhook with its deliveries.
-func (s *Store) RemoveWebhook(ctx context.Context, name string) (*api.Webhook, error) {
-	found, err := queryRows[api.Webhook](ctx, s.db, `DELETE FROM webhooks w WHERE name = $1 RETURNING `+webhookColumns, Clean(name))
+func (s *Store) RemoveWebhook(ctx context.Context, name string) (*alert.Webhook, error) {
+	found, err := queryRows[alert.Webhook](ctx, s.db, `DELETE FROM webhooks w WHERE name = $1 RETURNING `+webhookColumns, Clean(name))
 	return onlyOne(found, err, "webhook", name)
 }

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 
+	"gpusweep/internal/alert"
+
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"gpusweep/internal/api"
@@ -28,7 +30,7 @@ type inbox struct {
 	// answer, if set, replies in place of a plain 200.
 	answer   http.HandlerFunc
 	verifier *standardwebhooks.Webhook
-	got      []api.Notification
+	got      []alert.Notification
 	ids      []string
 }
 
@@ -51,7 +53,7 @@ func (in *inbox) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := in.verifier.Verify(body, r.Header); err != nil {
 		in.t.Error(err)
 	}
-	var n api.Notification
+	var n alert.Notification
 	if err := json.Unmarshal(body, &n); err != nil {
 		in.t.Error(err)
 	}
@@ -78,13 +80,13 @@ func (in *inbox) size() int {
 }
 
 // want checks the types of what has come since it was last called, and returns that.
-func (in *inbox) want(kinds ...api.NotificationType) []api.Notification {
+func (in *inbox) want(kinds ...alert.NotificationType) []alert.Notification {
 	in.t.Helper()
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	got := in.got
 	in.got = nil
-	if !slices.EqualFunc(got, kinds, func(n api.Notification, kind api.NotificationType) bool { return n.Type == kind }) {
+	if !slices.EqualFunc(got, kinds, func(n alert.Notification, kind alert.NotificationType) bool { return n.Type == kind }) {
 		in.t.Fatalf("received %+v, want %v", got, kinds)
 	}
 	return got
@@ -120,7 +122,7 @@ func TestEachEndOfASweepIsAnnouncedOnce(t *testing.T) {
 	f.deliver()
 	orchestrators.Wait()
 	f.deliver()
-	ended := in.want(api.SweepCancelled)[0]
+	ended := in.want(alert.SweepCancelled)[0]
 	testrig.WantText(t, ended.Text+" "+ended.URL, "1 of 2 jobs succeeded, 1 cancelled", "https://dashboard.test/sweeps/s2")
 
 	// No pass sees the sweep while it is open again.
@@ -128,7 +130,7 @@ func TestEachEndOfASweepIsAnnouncedOnce(t *testing.T) {
 	f.finish(f.start(), passed(1))
 	f.deliver()
 	f.deliver()
-	in.want(api.SweepSucceeded)
+	in.want(alert.SweepSucceeded)
 }
 
 func TestFailuresOfSweepsNodesAndPoolsAreAnnounced(t *testing.T) {
@@ -141,13 +143,13 @@ func TestFailuresOfSweepsNodesAndPoolsAreAnnounced(t *testing.T) {
 		(now(), 'p', 'node', 'a', 'quarantined', 'It failed.', '[]'), (now(), 'p', 'node', 'a', 'offline', '', '[]'),
 		(now(), 'p', 'pool', 'p', 'paused', '', '[]')`)
 	f.deliver()
-	got := in.want(api.NodeQuarantined, api.NodeOffline, api.PoolPaused, api.SweepFailed)
+	got := in.want(alert.NodeQuarantined, alert.NodeOffline, alert.PoolPaused, alert.SweepFailed)
 	testrig.WantText(t, got[0].Text, "The node a is quarantined.", "It failed.")
 }
 
 func TestARegressionIsHeldAgainstThePublishedResult(t *testing.T) {
 	f := newFixture(t, "a")
-	regressions := []api.NotificationType{api.SweepRegressed}
+	regressions := []alert.NotificationType{alert.SweepRegressed}
 	strict := f.listen("strict", api.WebhookRequest{Events: regressions})
 	lax := f.listen("lax", api.WebhookRequest{Events: regressions, Threshold: new(20.0)})
 	measure := func(options submission.Options, image string, throughput float64) job.SweepID {
@@ -166,7 +168,7 @@ func TestARegressionIsHeldAgainstThePublishedResult(t *testing.T) {
 
 	measure(submission.Options{}, "vllm:4", 900)
 	lax.want()
-	got := strict.want(api.SweepRegressed)[0]
+	got := strict.want(alert.SweepRegressed)[0]
 	testrig.WantText(t, got.Text, "over 5% below", "throughput -10.0%")
 	if got.Data.Regressions[0].Before != 1 {
 		t.Errorf("the baseline is %s, want j1", got.Data.Regressions[0].Before)
@@ -195,13 +197,13 @@ func TestDeliveryOutlastsADeadReceiverAndARestart(t *testing.T) {
 	hung.answerWith(nil)
 	f.sql(`UPDATE deliveries SET due_at = now(), tries = CASE webhook WHEN 'moved' THEN 100 ELSE tries END`)
 	f.deliver()
-	sound.want(api.SweepCancelled)
-	hung.want(api.SweepCancelled, api.SweepCancelled)
-	moved.want(api.SweepCancelled, api.SweepCancelled)
+	sound.want(alert.SweepCancelled)
+	hung.want(alert.SweepCancelled, alert.SweepCancelled)
+	moved.want(alert.SweepCancelled, alert.SweepCancelled)
 	if hung.ids[0] != hung.ids[1] || hung.ids[0] == sound.ids[0] {
 		t.Errorf("the ids are %q and %q, want one for each delivery", hung.ids, sound.ids)
 	}
-	for name, want := range map[string]api.DeliveryState{"hung": api.DeliveryDelivered, "moved": api.DeliveryAbandoned} {
+	for name, want := range map[string]alert.DeliveryState{"hung": alert.DeliveryDelivered, "moved": alert.DeliveryAbandoned} {
 		deliveries, err := f.store.Deliveries(t.Context(), name, store.Page{})
 		testrig.Check(t, err)
 		if deliveries[0].State != want {
@@ -213,7 +215,7 @@ func TestDeliveryOutlastsADeadReceiverAndARestart(t *testing.T) {
 func TestSlackIsSentTextThatMentionsNoOne(t *testing.T) {
 	f := newFixture(t)
 	f.PublicURL = "https://dashboard.test"
-	in := f.listen("slack", api.WebhookRequest{Format: api.FormatSlack})
+	in := f.listen("slack", api.WebhookRequest{Format: alert.FormatSlack})
 	req := request(submission.Options{}, "vllm", 1)
 	req.Description = "<!channel> R&D"
 	receipt, err := f.Submit(t.Context(), req)

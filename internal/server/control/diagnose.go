@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
@@ -13,7 +15,7 @@ import (
 )
 
 // Diagnose queues a job on a suspect and a healthy node, each with and without a trait.
-func (c *Controller) Diagnose(ctx context.Context, id job.ID, asked api.Experiment) (*api.Diagnosis, error) {
+func (c *Controller) Diagnose(ctx context.Context, id job.ID, asked api.Experiment) (*fleet.Diagnosis, error) {
 	j, err := c.store.Job(ctx, id)
 	if err != nil {
 		return nil, err
@@ -21,11 +23,11 @@ func (c *Controller) Diagnose(ctx context.Context, id job.ID, asked api.Experime
 	if j.Needs.Gang != nil {
 		return nil, store.Conflict(fmt.Sprintf("%s is a multi-node job, and an experiment compares single nodes; its gang's verdict names the member at fault", id))
 	}
-	fleet, err := c.store.Nodes(ctx)
+	nodes, err := c.store.Nodes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	e, err := completeExperiment(asked, j, fleet)
+	e, err := completeExperiment(asked, j, nodes)
 	if err != nil {
 		return nil, store.Conflict(err.Error())
 	}
@@ -37,7 +39,7 @@ func (c *Controller) Diagnose(ctx context.Context, id job.ID, asked api.Experime
 	if err != nil {
 		return nil, store.Conflict(err.Error())
 	}
-	sweep, err := c.store.CreateDiagnosis(ctx, api.Diagnosis{Job: id, Suspect: e.Suspect, Control: e.Control, Trait: e.Trait}, prepared)
+	sweep, err := c.store.CreateDiagnosis(ctx, fleet.Diagnosis{Job: id, Suspect: e.Suspect, Control: e.Control, Trait: e.Trait}, prepared)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +48,7 @@ func (c *Controller) Diagnose(ctx context.Context, id job.ID, asked api.Experime
 }
 
 // Diagnosis returns an experiment as it now stands.
-func (c *Controller) Diagnosis(ctx context.Context, id job.SweepID) (*api.Diagnosis, error) {
+func (c *Controller) Diagnosis(ctx context.Context, id job.SweepID) (*fleet.Diagnosis, error) {
 	d, err := c.store.Diagnosis(ctx, id)
 	if err != nil {
 		return nil, err
@@ -70,8 +72,8 @@ func (c *Controller) Diagnosis(ctx context.Context, id job.SweepID) (*api.Diagno
 }
 
 // cellOf says what one run of an experiment on a trait shows.
-func cellOf(run *job.Job, trait job.Trait) api.Cell {
-	cell := api.Cell{Node: run.Placement.Only[0], WithTrait: trait == "" || run.Point.Traits().Has(trait), Job: run.ID, State: run.State}
+func cellOf(run *job.Job, trait job.Trait) fleet.Cell {
+	cell := fleet.Cell{Node: run.Placement.Only[0], WithTrait: trait == "" || run.Point.Traits().Has(trait), Job: run.ID, State: run.State}
 	last := len(run.Attempts) - 1
 	switch {
 	case last >= 0 && run.Attempts[last].Failure != nil:

@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/bus"
 	"gpusweep/internal/failure"
 	"gpusweep/internal/store"
@@ -39,7 +40,7 @@ func (c *Controller) ingest(ctx context.Context, name string, chunk bus.Chunk) (
 
 // setAside keeps a request that can never be served, for an operator to look at.
 func (c *Controller) setAside(ctx context.Context, name, method string, data []byte, why error) {
-	message := api.SetAside{Node: name, Source: method, Reason: why.Error(), Data: string(data)}
+	message := fleet.SetAside{Node: name, Source: method, Reason: why.Error(), Data: string(data)}
 	_ = c.store.PutAside(ctx, message) // if this fails, the sender will repeat its request
 	if method == bus.Heartbeats.Name() && errors.Is(why, bus.ErrProtocol) {
 		_ = c.refuseProtocol(ctx, name, data, why) // likewise

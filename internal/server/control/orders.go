@@ -7,7 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -61,11 +62,11 @@ func bindOrder(instruction health.Instruction, order health.Order) func(*node.No
 }
 
 // Resume ends a pool's pause or incident on an operator's word.
-func (c *Controller) Resume(ctx context.Context, name string, order health.Order) (*api.Pool, error) {
+func (c *Controller) Resume(ctx context.Context, name string, order health.Order) (*fleet.Pool, error) {
 	if err := checkReason(order); err != nil {
 		return nil, err
 	}
-	pool, err := c.store.UpdatePool(ctx, name, func(p *api.Pool, now time.Time) (health.Event, error) {
+	pool, err := c.store.UpdatePool(ctx, name, func(p *fleet.Pool, now time.Time) (health.Event, error) {
 		if p.Outage.State == "" {
 			return health.Event{}, store.Conflict(name + " is not paused")
 		}
@@ -81,7 +82,7 @@ func (c *Controller) Resume(ctx context.Context, name string, order health.Order
 }
 
 // SetReference names the job that a pool's nodes are compared with. Job 0 names none.
-func (c *Controller) SetReference(ctx context.Context, name string, id job.ID) (*api.Pool, error) {
+func (c *Controller) SetReference(ctx context.Context, name string, id job.ID) (*fleet.Pool, error) {
 	pool, err := c.store.Pool(ctx, name)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/alert"
+
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
@@ -66,7 +68,7 @@ func (c *Controller) newSchedule(ctx context.Context, name string, req api.Sched
 	if err != nil {
 		return nil, fmt.Errorf("encoding the request: %w", err)
 	}
-	schedule := api.Schedule{
+	schedule := job.Schedule{
 		Name: name, Cron: strings.Join(strings.Fields(req.Cron), " "), Zone: cmp.Or(req.Zone, "UTC"),
 		Description: submit.Description, Owner: submit.Submitter,
 	}
@@ -79,7 +81,7 @@ func (c *Controller) newSchedule(ctx context.Context, name string, req api.Sched
 }
 
 // nextRunOf counts from now, so that all the times that were missed make only one run.
-func (c *Controller) nextRunOf(ctx context.Context, schedule *api.Schedule) (time.Time, error) {
+func (c *Controller) nextRunOf(ctx context.Context, schedule *job.Schedule) (time.Time, error) {
 	now, err := c.store.Now(ctx)
 	if err != nil {
 		return time.Time{}, err
@@ -88,12 +90,12 @@ func (c *Controller) nextRunOf(ctx context.Context, schedule *api.Schedule) (tim
 }
 
 // PauseSchedule keeps a schedule from running until it is resumed.
-func (c *Controller) PauseSchedule(ctx context.Context, schedule *api.Schedule) (*api.Schedule, error) {
+func (c *Controller) PauseSchedule(ctx context.Context, schedule *job.Schedule) (*job.Schedule, error) {
 	return c.store.MoveSchedule(ctx, schedule.Name, nil)
 }
 
 // ResumeSchedule lets a paused schedule run again, from its next time on.
-func (c *Controller) ResumeSchedule(ctx context.Context, schedule *api.Schedule) (*api.Schedule, error) {
+func (c *Controller) ResumeSchedule(ctx context.Context, schedule *job.Schedule) (*job.Schedule, error) {
 	if schedule.NextAt != nil {
 		return schedule, nil
 	}
@@ -105,7 +107,7 @@ func (c *Controller) ResumeSchedule(ctx context.Context, schedule *api.Schedule)
 }
 
 // RemoveSchedule removes a schedule, and leaves its sweeps.
-func (c *Controller) RemoveSchedule(ctx context.Context, schedule *api.Schedule) (*api.Schedule, error) {
+func (c *Controller) RemoveSchedule(ctx context.Context, schedule *job.Schedule) (*job.Schedule, error) {
 	return c.store.RemoveSchedule(ctx, schedule.Name)
 }
 
@@ -126,7 +128,7 @@ func (c *Controller) runSchedules(ctx context.Context) error {
 
 // A missedRun is the reason why a schedule that is due submits nothing. Trying again at once would not help.
 type missedRun struct {
-	kind api.NotificationType
+	kind alert.NotificationType
 	why  string
 }
 
@@ -174,7 +176,7 @@ func (c *Controller) submitScheduled(ctx context.Context, schedule *store.Stored
 	req.Key = "schedule/" + schedule.Name + "/" + schedule.NextAt.UTC().Format(time.RFC3339)
 	receipt, err := c.Submit(ctx, req)
 	if isRefusal(err) {
-		return 0, missedRun{api.ScheduleFailed, fmt.Sprintf("its submission was refused: %.1000s", err)}
+		return 0, missedRun{alert.ScheduleFailed, fmt.Sprintf("its submission was refused: %.1000s", err)}
 	}
 	if err != nil {
 		return 0, err
@@ -199,7 +201,7 @@ func (c *Controller) checkScheduleOwner(ctx context.Context, schedule *store.Sto
 	}
 	maySubmit := func(t access.Token) bool { return t.Name == schedule.Owner && t.Role.Includes(access.Submitter) }
 	if !slices.ContainsFunc(tokens, maySubmit) {
-		return missedRun{api.ScheduleFailed, fmt.Sprintf("its owner, %s, no longer has a token that may submit", schedule.Owner)}
+		return missedRun{alert.ScheduleFailed, fmt.Sprintf("its owner, %s, no longer has a token that may submit", schedule.Owner)}
 	}
 	return nil
 }
@@ -213,7 +215,7 @@ func (c *Controller) checkLastRunEnded(ctx context.Context, last job.SweepID) er
 		return err
 	}
 	if !sweep.State.Ended() {
-		return missedRun{api.ScheduleSkipped, fmt.Sprintf("its last run, %s, is still %s", last, sweep.State)}
+		return missedRun{alert.ScheduleSkipped, fmt.Sprintf("its last run, %s, is still %s", last, sweep.State)}
 	}
 	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"gpusweep/internal/alert"
+
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
@@ -55,7 +57,7 @@ func (f *fixture) setNightly(ctx context.Context) {
 }
 
 // runOverdue runs the schedule as if it had been due since some days ago.
-func (f *fixture) runOverdue(days string) *api.Schedule {
+func (f *fixture) runOverdue(days string) *job.Schedule {
 	f.t.Helper()
 	f.sql(`UPDATE schedules SET next_at = now() - interval '` + days + ` days' WHERE next_at IS NOT NULL`)
 	var orchestrators sync.WaitGroup
@@ -83,7 +85,7 @@ func (f *fixture) wantSweeps(n int) {
 
 func TestAScheduleRunsOnceAfterDowntimeAndWaitsForItsLastRun(t *testing.T) {
 	f := newFixture(t, "a")
-	inbox := f.listen("hook", api.WebhookRequest{Events: []api.NotificationType{api.ScheduleSkipped}})
+	inbox := f.listen("hook", api.WebhookRequest{Events: []alert.NotificationType{alert.ScheduleSkipped}})
 	f.setNightly(t.Context())
 
 	schedule := f.runOverdue("9")
@@ -95,7 +97,7 @@ func TestAScheduleRunsOnceAfterDowntimeAndWaitsForItsLastRun(t *testing.T) {
 	testrig.WantText(t, f.runOverdue("8").LastOutcome, "s1, is still queued")
 	f.wantSweeps(1)
 	f.deliver()
-	inbox.want(api.ScheduleSkipped)
+	inbox.want(alert.ScheduleSkipped)
 
 	f.finish(f.start(), passed(1))
 	_, err := f.PauseSchedule(t.Context(), schedule)
@@ -124,5 +126,5 @@ func TestAScheduleThatCannotSubmitSaysWhy(t *testing.T) {
 	testrig.WantText(t, f.runOverdue("1").LastOutcome, "ci, no longer has a token")
 	f.wantSweeps(0)
 	f.deliver()
-	inbox.want(api.ScheduleFailed, api.ScheduleFailed)
+	inbox.want(alert.ScheduleFailed, alert.ScheduleFailed)
 }

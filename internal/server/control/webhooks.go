@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/alert"
+
 	"github.com/google/uuid"
 
 	"gpusweep/internal/access"
@@ -43,8 +45,8 @@ func (c *Controller) AddWebhook(ctx context.Context, req api.WebhookRequest) (*a
 	if err != nil {
 		return nil, invalid("%v", err)
 	}
-	webhook := api.Webhook{
-		Name: req.Name, Origin: origin, Format: cmp.Or(req.Format, api.FormatJSON), Events: req.Events,
+	webhook := alert.Webhook{
+		Name: req.Name, Origin: origin, Format: cmp.Or(req.Format, alert.FormatJSON), Events: req.Events,
 		Threshold: api.DefaultThreshold, CreatedBy: access.Name(ctx, ""),
 	}
 	if req.Threshold != nil {
@@ -58,13 +60,13 @@ func (c *Controller) AddWebhook(ctx context.Context, req api.WebhookRequest) (*a
 	return &api.AddedWebhook{Webhook: *added, Secret: secret}, nil
 }
 
-func checkNotificationTypes(kinds []api.NotificationType) error {
+func checkNotificationTypes(kinds []alert.NotificationType) error {
 	var known []string
-	for _, kind := range api.NotificationTypes {
+	for _, kind := range alert.NotificationTypes {
 		known = append(known, string(kind))
 	}
 	for _, kind := range kinds {
-		if !slices.Contains(api.NotificationTypes, kind) {
+		if !slices.Contains(alert.NotificationTypes, kind) {
 			return invalid("there is no event %.50q; the events are %s", kind, strings.Join(known, ", "))
 		}
 	}
@@ -72,12 +74,12 @@ func checkNotificationTypes(kinds []api.NotificationType) error {
 }
 
 // RemoveWebhook removes a webhook, and drops what has not been delivered to it.
-func (c *Controller) RemoveWebhook(ctx context.Context, name string) (*api.Webhook, error) {
+func (c *Controller) RemoveWebhook(ctx context.Context, name string) (*alert.Webhook, error) {
 	return c.store.RemoveWebhook(ctx, name)
 }
 
 // TestWebhook sends a webhook one notification at once, and fails if it does not arrive.
-func (c *Controller) TestWebhook(ctx context.Context, name string) (*api.Webhook, error) {
+func (c *Controller) TestWebhook(ctx context.Context, name string) (*alert.Webhook, error) {
 	destination, err := c.store.Destination(ctx, name)
 	if err != nil {
 		return nil, err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
 	"gpusweep/internal/server/control"
@@ -48,12 +50,12 @@ func (s *server) revokeToken(ctx context.Context, in *revokeTokenInput) (*access
 	return s.control.Revoke(ctx, in.Name, control.WithPilots)
 }
 
-func (s *server) listAudit(ctx context.Context, in *Paging) (api.List[api.AuditEntry], error) {
+func (s *server) listAudit(ctx context.Context, in *Paging) (api.List[access.AuditEntry], error) {
 	entries, err := s.store.Audit(ctx, in.page())
-	return paged(*in, entries, func(e *api.AuditEntry) int64 { return e.ID }), err
+	return paged(*in, entries, func(e *access.AuditEntry) int64 { return e.ID }), err
 }
 
-func (s *server) listSetAside(ctx context.Context, in *Paging) (api.List[api.SetAside], error) {
+func (s *server) listSetAside(ctx context.Context, in *Paging) (api.List[fleet.SetAside], error) {
 	messages, err := s.store.SetAside(ctx, in.page())
-	return paged(*in, messages, func(m *api.SetAside) int64 { return m.ID }), err
+	return paged(*in, messages, func(m *fleet.SetAside) int64 { return m.ID }), err
 }

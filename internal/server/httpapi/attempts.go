@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	"gpusweep/internal/fleet"
+
 	"github.com/danielgtaylor/huma/v2"
 
 	"gpusweep/internal/access"
@@ -23,7 +25,7 @@ func (s *server) attemptRoutes() {
 
 type listAttemptsInput struct {
 	Limit int `query:"limit" default:"200" minimum:"1" maximum:"5000" doc:"The most items to return"`
-	api.CrashFilter
+	fleet.CrashFilter
 }
 
 func (s *server) listAttempts(ctx context.Context, in *listAttemptsInput) (api.List[job.Attempt], error) {
@@ -69,7 +71,7 @@ func (s *server) getFile(ctx context.Context, in *getFileInput) (*huma.StreamRes
 	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(files, func(f api.StoredFile) bool { return f.Name == in.Name })
+	i := slices.IndexFunc(files, func(f job.StoredFile) bool { return f.Name == in.Name })
 	if i < 0 {
 		return nil, store.NotFound("file " + in.Name)
 	}
@@ -84,15 +86,15 @@ func (s *server) getFile(ctx context.Context, in *getFileInput) (*huma.StreamRes
 
 type countCrashesInput struct {
 	By string `query:"by" enum:"config,traits,fingerprint" doc:"What to count by, beside the node; config unless set"`
-	api.CrashFilter
+	fleet.CrashFilter
 }
 
-func (s *server) countCrashes(ctx context.Context, in *countCrashesInput) (api.List[api.CrashCount], error) {
+func (s *server) countCrashes(ctx context.Context, in *countCrashesInput) (api.List[fleet.CrashCount], error) {
 	counts, err := s.store.Crashes(ctx, in.CrashFilter, store.CrashAxis(in.By))
 	return unpaged(counts), err
 }
 
-func (s *server) groupCrashes(ctx context.Context, in *listAttemptsInput) (api.List[api.CrashGroup], error) {
+func (s *server) groupCrashes(ctx context.Context, in *listAttemptsInput) (api.List[fleet.CrashGroup], error) {
 	groups, err := s.store.CrashGroups(ctx, in.CrashFilter, in.Limit)
 	return unpaged(groups), err
 }

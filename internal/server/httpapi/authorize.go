@@ -9,7 +9,6 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"gpusweep/internal/access"
-	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 )
 
@@ -23,7 +22,7 @@ func (s *server) authorize(c huma.Context, next func(huma.Context)) {
 		_ = huma.WriteErr(s.router, c, status, detail) // it fails only if the client has gone
 	}
 	if op.Metadata[auditedKey].(bool) {
-		entry := &api.AuditEntry{Actor: access.Name(ctx, ""), Source: c.RemoteAddr(), Action: op.OperationID, Path: c.URL().Path}
+		entry := &access.AuditEntry{Actor: access.Name(ctx, ""), Source: c.RemoteAddr(), Action: op.OperationID, Path: c.URL().Path}
 		if err := s.store.OpenAudit(ctx, entry); err != nil {
 			refuse(http.StatusServiceUnavailable, "nothing was changed, because the audit log cannot be written: "+err.Error())
 			return
@@ -39,7 +38,7 @@ func (s *server) authorize(c huma.Context, next func(huma.Context)) {
 }
 
 // closeAudit records a request's outcome, even if its client has gone.
-func (s *server) closeAudit(c huma.Context, entry *api.AuditEntry) {
+func (s *server) closeAudit(c huma.Context, entry *access.AuditEntry) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.Context()), readyTimeout)
 	defer cancel()
 	entry.Status = c.Status()
@@ -48,7 +47,7 @@ func (s *server) closeAudit(c huma.Context, entry *api.AuditEntry) {
 
 // audit adds to the request's entry what its path does not say.
 func audit(ctx context.Context, format string, args ...any) {
-	if entry, ok := ctx.Value(auditKey{}).(*api.AuditEntry); ok {
+	if entry, ok := ctx.Value(auditKey{}).(*access.AuditEntry); ok {
 		entry.Detail = fmt.Sprintf(format, args...)
 	}
 }

@@ -3,6 +3,8 @@ package httpapi
 import (
 	"context"
 
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
@@ -37,7 +39,7 @@ type listJobsInput struct {
 	Sweep sweepParam `query:"sweep" doc:"Keep only the jobs of this sweep"`
 	State job.State  `query:"state" enum:"queued,running,succeeded,failed,cancelled,skipped" doc:"Keep only the jobs in this state"`
 	Node  string     `query:"node" doc:"Keep only the jobs that have had an attempt on this node"`
-	api.PointFilter
+	job.PointFilter
 	Paging
 }
 
@@ -80,7 +82,7 @@ type diagnoseInput struct {
 	Body *api.Experiment
 }
 
-func (s *server) diagnose(ctx context.Context, in *diagnoseInput) (*api.Diagnosis, error) {
+func (s *server) diagnose(ctx context.Context, in *diagnoseInput) (*fleet.Diagnosis, error) {
 	var experiment api.Experiment
 	if in.Body != nil {
 		experiment = *in.Body
@@ -88,6 +90,6 @@ func (s *server) diagnose(ctx context.Context, in *diagnoseInput) (*api.Diagnosi
 	return s.control.Diagnose(ctx, in.Job.ID, experiment)
 }
 
-func (s *server) getDiagnosis(ctx context.Context, in *sweepPath) (*api.Diagnosis, error) {
+func (s *server) getDiagnosis(ctx context.Context, in *sweepPath) (*fleet.Diagnosis, error) {
 	return s.control.Diagnosis(ctx, in.Sweep.SweepID)
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
 	"gpusweep/internal/health"
@@ -79,11 +81,11 @@ func signed(ctx context.Context, order health.Order) health.Order {
 }
 
 type listEventsInput struct {
-	api.EventFilter
+	fleet.EventFilter
 	Paging
 }
 
-func (s *server) listEvents(ctx context.Context, in *listEventsInput) (api.List[api.Event], error) {
+func (s *server) listEvents(ctx context.Context, in *listEventsInput) (api.List[fleet.Event], error) {
 	events, err := s.store.FindEvents(ctx, in.EventFilter, in.page())
-	return paged(in.Paging, events, func(e *api.Event) int64 { return e.ID }), err
+	return paged(in.Paging, events, func(e *fleet.Event) int64 { return e.ID }), err
 }

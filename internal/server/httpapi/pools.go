@@ -3,6 +3,8 @@ package httpapi
 import (
 	"context"
 
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
 	"gpusweep/internal/health"
@@ -14,16 +16,16 @@ func (s *server) poolRoutes() {
 	route(s, operation(access.Operator, "POST /pools/{name}/resume", "resume-pool", "End a pool's pause or incident"), s.resumePool)
 }
 
-func (s *server) listPools(ctx context.Context, _ *noInput) (api.List[api.Pool], error) {
+func (s *server) listPools(ctx context.Context, _ *noInput) (api.List[fleet.Pool], error) {
 	pools, err := s.store.Pools(ctx)
 	return unpaged(pools), err
 }
 
-func (s *server) setReference(ctx context.Context, in *namedWith[api.Reference]) (*api.Pool, error) {
+func (s *server) setReference(ctx context.Context, in *namedWith[api.Reference]) (*fleet.Pool, error) {
 	audit(ctx, "to %s", in.Body.Job)
 	return s.control.SetReference(ctx, in.Name, in.Body.Job)
 }
 
-func (s *server) resumePool(ctx context.Context, in *namedWith[health.Order]) (*api.Pool, error) {
+func (s *server) resumePool(ctx context.Context, in *namedWith[health.Order]) (*fleet.Pool, error) {
 	return s.control.Resume(ctx, in.Name, signed(ctx, in.Body))
 }

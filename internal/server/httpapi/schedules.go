@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"gpusweep/internal/job"
+
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
 )
@@ -21,12 +23,12 @@ func (s *server) scheduleRoutes() {
 		s.onSchedule(s.control.RemoveSchedule))
 }
 
-func (s *server) listSchedules(ctx context.Context, _ *noInput) (api.List[api.Schedule], error) {
+func (s *server) listSchedules(ctx context.Context, _ *noInput) (api.List[job.Schedule], error) {
 	schedules, err := s.store.Schedules(ctx)
 	return unpaged(schedules), err
 }
 
-func (s *server) getSchedule(ctx context.Context, in *named) (*api.Schedule, error) {
+func (s *server) getSchedule(ctx context.Context, in *named) (*job.Schedule, error) {
 	return s.store.Schedule(ctx, in.Name)
 }
 
@@ -40,11 +42,11 @@ func (s *server) setSchedule(ctx context.Context, in *namedWith[api.ScheduleRequ
 }
 
 // A scheduleAction changes a schedule.
-type scheduleAction func(context.Context, *api.Schedule) (*api.Schedule, error)
+type scheduleAction func(context.Context, *job.Schedule) (*job.Schedule, error)
 
 // onSchedule returns the handler that applies an action to a schedule, for its owner or an operator.
-func (s *server) onSchedule(act scheduleAction) func(context.Context, *named) (*api.Schedule, error) {
-	return func(ctx context.Context, in *named) (*api.Schedule, error) {
+func (s *server) onSchedule(act scheduleAction) func(context.Context, *named) (*job.Schedule, error) {
+	return func(ctx context.Context, in *named) (*job.Schedule, error) {
 		schedule, err := s.getSchedule(ctx, in)
 		if err != nil {
 			return nil, err

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"time"
 
+	"gpusweep/internal/fleet"
+
 	"github.com/danielgtaylor/huma/v2"
 
 	"gpusweep/internal/access"
@@ -76,7 +78,7 @@ type listSweepsInput struct {
 	Submitter string    `query:"submitter" doc:"Keep only the sweeps of this submitter"`
 	Commit    string    `query:"commit" doc:"Keep only the sweeps of this commit, written as it was submitted"`
 	Published bool      `query:"published" doc:"Leave out the sweeps that have no published result"`
-	api.Period
+	fleet.Period
 	Paging
 }
 

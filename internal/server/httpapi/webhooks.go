@@ -3,6 +3,8 @@ package httpapi
 import (
 	"context"
 
+	"gpusweep/internal/alert"
+
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
 )
@@ -16,7 +18,7 @@ func (s *server) webhookRoutes() {
 		s.listDeliveries)
 }
 
-func (s *server) listWebhooks(ctx context.Context, _ *noInput) (api.List[api.Webhook], error) {
+func (s *server) listWebhooks(ctx context.Context, _ *noInput) (api.List[alert.Webhook], error) {
 	webhooks, err := s.store.Webhooks(ctx)
 	return unpaged(webhooks), err
 }
@@ -30,11 +32,11 @@ func (s *server) addWebhook(ctx context.Context, in *body[api.WebhookRequest]) (
 	return added, nil
 }
 
-func (s *server) removeWebhook(ctx context.Context, in *named) (*api.Webhook, error) {
+func (s *server) removeWebhook(ctx context.Context, in *named) (*alert.Webhook, error) {
 	return s.control.RemoveWebhook(ctx, in.Name)
 }
 
-func (s *server) testWebhook(ctx context.Context, in *named) (*api.Webhook, error) {
+func (s *server) testWebhook(ctx context.Context, in *named) (*alert.Webhook, error) {
 	return s.control.TestWebhook(ctx, in.Name)
 }
 
@@ -43,10 +45,10 @@ type listDeliveriesInput struct {
 	Paging
 }
 
-func (s *server) listDeliveries(ctx context.Context, in *listDeliveriesInput) (api.List[api.Delivery], error) {
+func (s *server) listDeliveries(ctx context.Context, in *listDeliveriesInput) (api.List[alert.Delivery], error) {
 	if _, err := s.store.Webhook(ctx, in.Name); err != nil {
-		return api.List[api.Delivery]{}, err
+		return api.List[alert.Delivery]{}, err
 	}
 	deliveries, err := s.store.Deliveries(ctx, in.Name, in.page())
-	return paged(in.Paging, deliveries, func(d *api.Delivery) int64 { return d.ID }), err
+	return paged(in.Paging, deliveries, func(d *alert.Delivery) int64 { return d.ID }), err
 }

@@ -6,7 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/alert"
+
 	"gpusweep/internal/retry"
 	"gpusweep/internal/store"
 )
@@ -106,13 +107,13 @@ func (c *Courier) sendNext(ctx context.Context, webhook string) error {
 	}
 	failure := Post(ctx, destination, delivery.MessageID, delivery.Notification)
 	if failure == nil {
-		delivery.State = api.DeliveryDelivered
+		delivery.State = alert.DeliveryDelivered
 		delivery.Error = ""
 		return c.store.SettleDelivery(ctx, delivery, 0)
 	}
 	delivery.Error = failure.Error()
 	if delivery.Tries >= maxTries {
-		delivery.State = api.DeliveryAbandoned
+		delivery.State = alert.DeliveryAbandoned
 	}
 	if err := c.store.SettleDelivery(ctx, delivery, waitAfter(delivery.Tries)); err != nil {
 		return err

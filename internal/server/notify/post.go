@@ -14,9 +14,10 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/alert"
+
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/store"
 )
 
@@ -52,7 +53,7 @@ func Origin(address string) (string, error) {
 }
 
 // Post sends a notification once. Its errors hold neither the URL's path nor the receiver's answer.
-func Post(ctx context.Context, to *store.Destination, messageID string, n api.Notification) error {
+func Post(ctx context.Context, to *store.Destination, messageID string, n alert.Notification) error {
 	req, err := signedRequest(ctx, to, messageID, n)
 	if err != nil {
 		return withoutURL(err)
@@ -76,7 +77,7 @@ func withoutURL(err error) error {
 	return err
 }
 
-func signedRequest(ctx context.Context, to *store.Destination, messageID string, n api.Notification) (*http.Request, error) {
+func signedRequest(ctx context.Context, to *store.Destination, messageID string, n alert.Notification) (*http.Request, error) {
 	body, err := encode(to.Format, n)
 	if err != nil {
 		return nil, fmt.Errorf("encoding the notification: %w", err)
@@ -110,8 +111,8 @@ type slackMessage struct {
 // slackEscaper keeps a user's text from becoming a mention or a disguised link.
 var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
-func encode(format api.WebhookFormat, n api.Notification) ([]byte, error) {
-	if format != api.FormatSlack {
+func encode(format alert.WebhookFormat, n alert.Notification) ([]byte, error) {
+	if format != alert.FormatSlack {
 		return json.Marshal(n)
 	}
 	text := slackEscaper.Replace(n.Text)

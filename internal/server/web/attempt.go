@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/node"
@@ -33,7 +32,7 @@ type attemptView struct {
 	Results   []job.Result
 	Timelines []timeline
 	Excerpt   []logLine
-	Files     []api.StoredFile
+	Files     []job.StoredFile
 	// Commands are as they ran, and Planned as the plan has them.
 	Commands, Planned string
 	Tail              *logTail
@@ -129,7 +128,7 @@ func (s *site) resultsOfAttempt(ctx context.Context, a *job.Attempt) ([]job.Resu
 
 // tail returns the end of the file that a request names, or else of the server's log or the runner's, or nil.
 // The parameter log_from keeps its start in place, so that the text does not move under the reader.
-func (s *site) tail(ctx context.Context, r *http.Request, id job.AttemptID, files []api.StoredFile) (*logTail, error) {
+func (s *site) tail(ctx context.Context, r *http.Request, id job.AttemptID, files []job.StoredFile) (*logTail, error) {
 	file, found := fileNamed(files, cmp.Or(r.FormValue("file"), journal.ServerLog))
 	if !found {
 		file, found = fileNamed(files, journal.RunnerLog)
@@ -150,11 +149,11 @@ func (s *site) tail(ctx context.Context, r *http.Request, id job.AttemptID, file
 	return &logTail{File: file.Name, Text: strings.ToValidUTF8(text.String(), "\uFFFD"), From: from}, nil
 }
 
-func fileNamed(files []api.StoredFile, name string) (api.StoredFile, bool) {
+func fileNamed(files []job.StoredFile, name string) (job.StoredFile, bool) {
 	for _, file := range files {
 		if file.Name == name {
 			return file, true
 		}
 	}
-	return api.StoredFile{}, false
+	return job.StoredFile{}, false
 }

@@ -9,7 +9,8 @@ import (
 	"slices"
 	"strconv"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
 )
@@ -24,9 +25,9 @@ const (
 )
 
 type crashesView struct {
-	Filter  api.CrashFilter
+	Filter  fleet.CrashFilter
 	By      store.CrashAxis
-	Pools   []api.Pool
+	Pools   []fleet.Pool
 	Classes []string
 	// UnknownClass says that no failure has ever had the filter's class.
 	UnknownClass bool
@@ -38,7 +39,7 @@ type crashesView struct {
 
 // A crashGroup is the failures with one fingerprint, and the link that lists them.
 type crashGroup struct {
-	api.CrashGroup
+	fleet.CrashGroup
 	Link string
 }
 
@@ -54,12 +55,12 @@ type matrixCell struct {
 	Link string
 }
 
-func filterOf(query url.Values) api.CrashFilter {
+func filterOf(query url.Values) fleet.CrashFilter {
 	hours, err := strconv.ParseUint(query.Get("hours"), 10, 20)
 	if err != nil {
 		hours = defaultHours
 	}
-	return api.CrashFilter{
+	return fleet.CrashFilter{
 		Hours:       int(hours),
 		Pool:        query.Get("pool"),
 		Image:       query.Get("image"),
@@ -114,9 +115,9 @@ func (s *site) crashes(ctx context.Context, r *http.Request) (*crashesView, erro
 }
 
 // tabulate lays the counts out as a matrix. A cell that has failures links to those, and any other to its attempts.
-func (v *crashesView) tabulate(counts []api.CrashCount, query url.Values) {
-	v.Rows = worstLines(counts, func(c api.CrashCount) string { return c.Node })
-	columns := worstLines(counts, func(c api.CrashCount) string { return c.Work })
+func (v *crashesView) tabulate(counts []fleet.CrashCount, query url.Values) {
+	v.Rows = worstLines(counts, func(c fleet.CrashCount) string { return c.Node })
+	columns := worstLines(counts, func(c fleet.CrashCount) string { return c.Work })
 	columnPaging := paging{query: query, param: "columns_from", noun: "Columns", anchor: "matrix", size: maxMatrixColumns}
 	v.Columns, v.ColumnPager = pageOf(columns, columnPaging)
 
@@ -141,7 +142,7 @@ func (v *crashesView) tabulate(counts []api.CrashCount, query url.Values) {
 }
 
 // worstLines sums the counts that have one name, and returns the sums, the most failures first.
-func worstLines(counts []api.CrashCount, nameOf func(api.CrashCount) string) []matrixLine {
+func worstLines(counts []fleet.CrashCount, nameOf func(fleet.CrashCount) string) []matrixLine {
 	lines := map[string]matrixLine{}
 	for _, c := range counts {
 		name := nameOf(c)

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/store"
@@ -100,7 +99,7 @@ func (v *gangView) add(m memberView) {
 	}
 }
 
-func viewMember(g *job.Gang, index int, files []api.StoredFile) memberView {
+func viewMember(g *job.Gang, index int, files []job.StoredFile) memberView {
 	m := memberView{
 		GangMember: &g.Members[index],
 		Activity:   g.MemberActivity(index),

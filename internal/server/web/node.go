@@ -6,8 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/access"
-	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -23,7 +24,7 @@ type nodeView struct {
 	MayOperate bool
 	AllTraits  job.Traits
 	Traits     []traitRow
-	Diagnoses  []*api.Diagnosis
+	Diagnoses  []*fleet.Diagnosis
 	Timeline   []moment
 	// LastFailed is the job that a diagnosis would rerun.
 	LastFailed job.ID
@@ -33,7 +34,7 @@ type nodeView struct {
 type moment struct {
 	At      time.Time
 	Attempt *job.Attempt
-	Event   *api.Event
+	Event   *fleet.Event
 }
 
 type traitRow struct {
@@ -70,12 +71,12 @@ func (s *site) node(ctx context.Context, r *http.Request) (*nodeView, error) {
 	}, nil
 }
 
-func (s *site) diagnosesOf(ctx context.Context, suspect string) ([]*api.Diagnosis, error) {
+func (s *site) diagnosesOf(ctx context.Context, suspect string) ([]*fleet.Diagnosis, error) {
 	ids, err := s.store.DiagnosesOf(ctx, suspect, maxDiagnoses)
 	if err != nil {
 		return nil, err
 	}
-	diagnoses := make([]*api.Diagnosis, len(ids))
+	diagnoses := make([]*fleet.Diagnosis, len(ids))
 	for i, id := range ids {
 		diagnoses[i], err = s.control.Diagnosis(ctx, id)
 		if err != nil {
@@ -102,7 +103,7 @@ func traitRowsOf(record node.Record) []traitRow {
 }
 
 // momentsOf merges attempts and events, the latest first.
-func momentsOf(attempts []job.Attempt, events []api.Event) []moment {
+func momentsOf(attempts []job.Attempt, events []fleet.Event) []moment {
 	var moments []moment
 	for i := range attempts {
 		moments = append(moments, moment{At: attempts[i].CreatedAt, Attempt: &attempts[i]})

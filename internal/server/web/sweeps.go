@@ -5,7 +5,8 @@ import (
 	"net/http"
 	"slices"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
+
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
 )
@@ -22,7 +23,7 @@ type sweepsView struct {
 type sweepRow struct {
 	job.Sweep
 	// Diagnosis is set if the sweep is an experiment, whose failures are its findings.
-	Diagnosis *api.Diagnosis
+	Diagnosis *fleet.Diagnosis
 	// PartlyPublished says that results have arrived since the sweep was published.
 	PartlyPublished bool
 }
