@@ -55,7 +55,7 @@ func (r *review) latestGangFailures() []*Attempt {
 		history := r.pool.History[r.Nodes[i].Name]
 		// A gang's members end together, so the gangs that matter are among each node's last few.
 		for j := len(history) - 1; j >= max(len(history)-fabricFailures, 0) && history[j].Ended.After(from); j-- {
-			if a := &history[j]; a.Gang != 0 && !a.Follows && a.Traits.Overlaps(job.GangTraits) {
+			if a := &history[j]; a.Gang != 0 && !a.Secondary && a.Traits.Overlaps(job.GangTraits) {
 				recent = append(recent, a)
 			}
 		}

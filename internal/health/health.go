@@ -59,9 +59,9 @@ type Attempt struct {
 	Fingerprint string
 
 	// Gang is set on the attempts of a gang's members.
-	// Follows is set on all of them but one, so that the gang can be counted once.
-	Gang    job.GangID
-	Follows bool
+	// Secondary is set on all of them but one, so that the gang can be counted once.
+	Gang      job.GangID
+	Secondary bool
 	// Unnamed says that the attempt failed with its gang, whose verdict did not name this member.
 	// Share is then the part of the failure that is held against its node.
 	Unnamed bool
@@ -75,7 +75,7 @@ type Attempt struct {
 
 // isEvidenceOnWork reports whether the attempt shows how its work does, because neither its node nor an outage
 // explains it. Only one member of a gang does.
-func (a *Attempt) isEvidenceOnWork() bool { return !a.Void && !a.Blamed && !a.Follows }
+func (a *Attempt) isEvidenceOnWork() bool { return !a.Void && !a.Blamed && !a.Secondary }
 
 // isOpenFailure reports whether the attempt is a failure that still counts against its job.
 func (a *Attempt) isOpenFailure() bool { return !a.Passed && !a.Void && !a.Refunded }

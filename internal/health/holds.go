@@ -145,7 +145,7 @@ func describeFailures(failures []*Attempt) string {
 // failuresOnSoundNodes returns the failures that fit a condition, except those that a case against their node explains.
 func (r *review) failuresOnSoundNodes(keep func(*Attempt) bool) []*Attempt {
 	return filter(r.failures(), func(a *Attempt) bool {
-		return a.isOpenFailure() && !a.Follows && keep(a) && !r.isUnderCase(a) && !r.anotherMemberExplains(a)
+		return a.isOpenFailure() && !a.Secondary && keep(a) && !r.isUnderCase(a) && !r.anotherMemberExplains(a)
 	})
 }
 

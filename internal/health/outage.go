@@ -119,7 +119,7 @@ func (r *review) latestFailures() []*Attempt {
 }
 
 func oneOfEachGang(attempts []*Attempt) []*Attempt {
-	return filter(attempts, func(a *Attempt) bool { return !a.Follows })
+	return filter(attempts, func(a *Attempt) bool { return !a.Secondary })
 }
 
 // goodJob returns a single-node job that should pass on the node if the pool is sound, or nil.

@@ -87,7 +87,7 @@ func (r *review) addPeerAttempt(p *peers, n *node.Node, a *Attempt) {
 	if others, hasFailed := p.byJob[a.Job]; hasFailed {
 		p.byJob[a.Job] = append(others, a)
 	}
-	if a.Gang != 0 && !a.Follows {
+	if a.Gang != 0 && !a.Secondary {
 		p.gangRuns = append(p.gangRuns, a)
 	}
 	if arm := p.byArm[a.Arm]; arm != nil && a.isEvidenceOnWork() {

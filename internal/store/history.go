@@ -45,7 +45,6 @@ func (v *View) mergeHistory(ctx context.Context, tx *txn, names []string, from s
 	type row struct {
 		health.Attempt
 		JobTraits string
-		Secondary bool
 	}
 	rows, err := queryRows[row](ctx, tx, `
 		SELECT a.id, l.seq, l.job_id AS job, l.node, j.arm, j.image, j.traits AS job_traits, l.purpose,
@@ -63,7 +62,6 @@ func (v *View) mergeHistory(ctx context.Context, tx *txn, names []string, from s
 		r.Image = intern(r.Image)
 		r.Purpose = intern(r.Purpose)
 		r.Traits = job.ParseTraits(intern(r.JobTraits))
-		r.Follows = r.Secondary
 		v.history[r.Node] = withAttempt(v.history[r.Node], r.Attempt)
 		if i, known := slices.BinarySearch(v.failedArms, r.Arm); !known && !r.Passed {
 			v.failedArms = slices.Insert(v.failedArms, i, r.Arm)

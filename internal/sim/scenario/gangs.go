@@ -66,7 +66,7 @@ func (w *world) settleGang(hosts []*host, runs []*run) time.Duration {
 	for i, outcome := range judgement.Outcomes {
 		r := runs[i]
 		r.Gang = gang.ID
-		r.Follows = i != judgement.Lead
+		r.Secondary = i != judgement.Lead
 		r.Passed = outcome.State == job.AttemptSucceeded
 		r.acquitted = outcome.State == job.AttemptCancelled
 		if outcome.State == job.AttemptFailed {

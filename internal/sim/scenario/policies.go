@@ -140,7 +140,7 @@ func (w *world) amend(id job.AttemptID, change func(*health.Attempt)) {
 		return
 	}
 	change(a)
-	if a.Purpose != job.Work || a.Follows {
+	if a.Purpose != job.Work || a.Secondary {
 		return
 	}
 	j := w.job(a.Job)

@@ -261,7 +261,7 @@ func (w *world) finish(h *host) {
 	case r.Passed:
 		h.strikes = 0
 		w.succeed(r.job)
-	case r.Follows:
+	case r.Secondary:
 		h.strikes++ // three strikes knows nothing of a gang's verdict
 	default:
 		h.strikes++
