@@ -156,7 +156,8 @@ func TestOpenAttemptsAreQueuedAgainAtNoCost(t *testing.T) {
 	}
 	for _, was := range open {
 		a := get[job.Attempt](c, "/attempts/"+was.Get("id").Str)
-		if a.Open || a.EndedAt == nil || a.State != ends[was.Get("state").Str] || !strings.Contains(a.Reason, "upgraded") {
+		if a.Open || a.EndedAt == nil || a.State != ends[was.Get("state").Str] ||
+			!strings.Contains(a.Reason, "upgraded") {
 			t.Errorf("an attempt that was %s is now %+v", was.Get("state"), a)
 		}
 		j := get[job.Job](c, "/jobs/"+a.Job.String())
@@ -170,7 +171,8 @@ func TestOpenAttemptsAreQueuedAgainAtNoCost(t *testing.T) {
 		if a.Member == nil {
 			continue
 		}
-		if g := get[job.Gang](c, "/gangs/"+a.Member.Gang.String()); g.Verdict == nil || g.Verdict.Cause != job.CauseCancelled {
+		g := get[job.Gang](c, "/gangs/"+a.Member.Gang.String())
+		if g.Verdict == nil || g.Verdict.Cause != job.CauseCancelled {
 			t.Errorf("%s is %s, with the verdict %+v", g.ID, g.Phase, g.Verdict)
 		}
 	}
@@ -215,7 +217,8 @@ func TestWorkOfTheLastReleaseCarriesOn(t *testing.T) {
 // This follows the manual, onto another machine's data directory.
 func TestRestoredBackupGetsLaterResultsFromTheNodes(t *testing.T) {
 	testrig.Long(t)
-	dump, psql := testrig.Tool(t, "pg_dump", "it comes with Postgres"), testrig.Tool(t, "psql", "it comes with Postgres")
+	dump := testrig.Tool(t, "pg_dump", "it comes with Postgres")
+	psql := testrig.Tool(t, "psql", "it comes with Postgres")
 	c := newCluster(t, embeddedPostgres)
 	c.addHost("a", "b300")
 	c.run(append(c.sweep(1, plain), "--watch")...).wants(0)

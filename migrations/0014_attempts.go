@@ -108,7 +108,9 @@ func convertPlan14(plan object) (object, error) {
 // convertWorkload14 gives a script the timeout of the server that it starts. AIPerf's command has no readiness.
 func convertWorkload14(workload object, server command14) error {
 	return cmp.Or(
-		workload.edit("script", func(script object) error { return script.set("ready_timeout_s", server.Ready.Timeout) }),
+		workload.edit("script", func(script object) error {
+			return script.set("ready_timeout_s", server.Ready.Timeout)
+		}),
 		workload.edit("client", func(client object) error {
 			delete(client, "ready")
 			return nil
@@ -202,7 +204,8 @@ func oneHost14(server command14, sidecars []command14, gpus int) member14 {
 				ready.Kind = "alive"
 			}
 			process := process14{
-				Name: c.Name, Role: role, Argv: c.Argv, Env: c.Env, Unset: c.Unset, After: earlier, Ready: []check14{ready},
+				Name: c.Name, Role: role, Argv: c.Argv, Env: c.Env, Unset: c.Unset, After: earlier,
+				Ready: []check14{ready},
 			}
 			if role == "agg" {
 				for gpu := range gpus {

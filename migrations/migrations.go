@@ -30,15 +30,7 @@ const lockWait = 3600
 // Up applies the migrations that a database lacks, each in one transaction.
 // It refuses a database that a later release has migrated.
 func Up(ctx context.Context, db *sql.DB) error {
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, lockWait))
-	if err != nil {
-		return err
-	}
-	options := []goose.ProviderOption{goose.WithSessionLocker(locker)}
-	for version, migrate := range inGo {
-		options = append(options, goose.WithGoMigrations(goMigration(version, migrate)))
-	}
-	provider, err := goose.NewProvider(goose.DialectPostgres, db, inSQL, options...)
+	provider, err := newProvider(db)
 	if err != nil {
 		return err
 	}
@@ -51,6 +43,18 @@ func Up(ctx context.Context, db *sql.DB) error {
 			current, known)
 	}
 	return err
+}
+
+func newProvider(db *sql.DB) (*goose.Provider, error) {
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, lockWait))
+	if err != nil {
+		return nil, err
+	}
+	options := []goose.ProviderOption{goose.WithSessionLocker(locker)}
+	for version, migrate := range inGo {
+		options = append(options, goose.WithGoMigrations(goMigration(version, migrate)))
+	}
+	return goose.NewProvider(goose.DialectPostgres, db, inSQL, options...)
 }
 
 // goMigration lets a migration compute for as long as it needs between its statements.
