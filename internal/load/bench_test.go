@@ -74,8 +74,10 @@ func servePaced() error {
 					sleep(wait)
 				}
 				sent[stream][i] = time.Now().UnixNano()
-				event(conn, `{"id":"chatcmpl-8f3b1c2d4e5f60718293a4b5c6d7e8f9","object":"chat.completion.chunk","created":1790000000,"model":"moonshotai/Kimi-K3",`+
-					`"choices":[{"index":0,"delta":{"content":"`+[]string{" the", " handler", `\n`, "():", ` \"ok\"`}[(i+stream)%5]+`"},"logprobs":null,"finish_reason":null,"token_ids":null}]}`)
+				event(conn, `{"id":"chatcmpl-8f3b1c2d4e5f60718293a4b5c6d7e8f9","object":"chat.completion.chunk",`+
+					`"created":1790000000,"model":"moonshotai/Kimi-K3",`+
+					`"choices":[{"index":0,"delta":{"content":"`+[]string{" the", " handler", `\n`, "():",
+					` \"ok\"`}[(i+stream)%5]+`"},"logprobs":null,"finish_reason":null,"token_ids":null}]}`)
 			}
 		}
 		time.Sleep(pace)
@@ -119,7 +121,8 @@ func startPaced(b *testing.B) pacedServer {
 }
 
 // round reads all the streams at once, and returns the CPU time that took and when the server sent each chunk.
-func (s pacedServer) round(stagger time.Duration, read func(stream int, path string)) (cpu time.Duration, sent [][]int64) {
+func (s pacedServer) round(stagger time.Duration, read func(stream int, path string)) (cpu time.Duration,
+	sent [][]int64) {
 	before := cpuTime()
 	var readers sync.WaitGroup
 	for stream := range streams {

@@ -80,7 +80,8 @@ func verify(ctx context.Context, t tokenizer, v *vocabulary) error {
 			return err
 		}
 		if count-base != blocksPerCall*blockSize {
-			return fmt.Errorf("text built to be %d tokens long is %d by the server's count", blocksPerCall*blockSize, count-base)
+			return fmt.Errorf("text built to be %d tokens long is %d by the server's count", blocksPerCall*blockSize,
+				count-base)
 		}
 	}
 	return nil

@@ -54,7 +54,8 @@ func newClient(ctx context.Context, cfg Config, chat bool) (*client, error) {
 	}
 	cfg.EngineURL = cmp.Or(cfg.EngineURL, cfg.URL)
 	cfg.Model = cmp.Or(cfg.Model, cfg.Point.Model)
-	c := &client{Config: cfg, chat: chat, salt: rand.Uint64(), transport: &transport{server: server}, flights: newFlights()}
+	c := &client{Config: cfg, chat: chat, salt: rand.Uint64(), transport: &transport{server: server},
+		flights: newFlights()}
 	c.quotedModel, _ = json.Marshal(cfg.Model) // a string always marshals
 
 	c.vocabulary, c.uncalibrated = calibrate(ctx, cfg)
@@ -113,7 +114,7 @@ func (c *client) send(ctx context.Context, req request, r *measure.Record, onCon
 	ctx, flight := c.flights.begin(ctx)
 	defer c.flights.end(flight)
 	c.exchange(ctx, req, r, func(at float64) {
-		c.flights.hear(flight, seconds(at))
+		c.flights.noteContent(flight, seconds(at))
 		onContent(at)
 	})
 	if r.Error == nil {
@@ -134,7 +135,8 @@ func (c *client) exchange(ctx context.Context, req request, r *measure.Record, o
 	r.Full = r.End.Sub(r.Start).Seconds()
 }
 
-func (c *client) stream(ctx context.Context, req request, r *measure.Record, onContent func(float64)) *measure.RequestError {
+func (c *client) stream(ctx context.Context, req request, r *measure.Record,
+	onContent func(float64)) *measure.RequestError {
 	resp, err := c.transport.post(ctx, req)
 	if err != nil {
 		return &measure.RequestError{Type: "ConnectionError", Message: err.Error()}
@@ -207,8 +209,9 @@ func (c *client) checkSilence(ctx context.Context) (waited time.Duration, err er
 // giveUpOn fails the requests for which nothing has arrived for some time.
 func (c *client) giveUpOn(silence time.Duration) {
 	c.flights.cancelSilent(silence, &measure.RequestError{
-		Type:    measure.Unanswered,
-		Message: fmt.Sprintf("nothing arrived for over %s, though the server was working", silence.Round(time.Millisecond)),
+		Type: measure.Unanswered,
+		Message: fmt.Sprintf("nothing arrived for over %s, though the server was working",
+			silence.Round(time.Millisecond)),
 	})
 }
 

@@ -82,7 +82,8 @@ func newMock(t *testing.T, handle func(exchange)) *httptest.Server {
 		for _, m := range body.Messages {
 			text += m.Content
 		}
-		handle(exchange{w: w, r: r, prompt: len(strings.Fields(text)), output: cmp.Or(body.MaxTokens, body.MaxCompletion)})
+		handle(exchange{w: w, r: r, prompt: len(strings.Fields(text)),
+			output: cmp.Or(body.MaxTokens, body.MaxCompletion)})
 	}))
 	t.Cleanup(server.Close)
 	return server
@@ -90,7 +91,8 @@ func newMock(t *testing.T, handle func(exchange)) *httptest.Server {
 
 func runAgainst(t *testing.T, url string, lanes int) load.Config {
 	cfg := load.Config{
-		URL: url, Point: job.Point{Model: "m", Conc: lanes, ISL: 256, OSL: 100}, Fixed: plan.FixedLoad{RangeRatio: new(1.0)},
+		URL: url, Point: job.Point{Model: "m", Conc: lanes, ISL: 256, OSL: 100},
+		Fixed:    plan.FixedLoad{RangeRatio: new(1.0)},
 		Duration: time.Second, StallTimeout: time.Minute, Dir: t.TempDir(),
 	}
 	testrig.Check(t, trace.Generator{Traces: 4, Turns: 4, Context: 600, Output: 100, Think: 0.01}.Write(cfg.Dir))
@@ -272,7 +274,8 @@ func TestBadAddressesAreNamed(t *testing.T) {
 	t.Parallel()
 	closed := httptest.NewServer(nil)
 	closed.Close()
-	for url, want := range map[string]string{closed.URL: "cannot reach the server", "localhost:8000": "is not like http://"} {
+	for url, want := range map[string]string{closed.URL: "cannot reach the server",
+		"localhost:8000": "is not like http://"} {
 		_, err := load.RunFixed(t.Context(), runAgainst(t, url, 1))
 		testrig.WantError(t, err, want)
 	}
@@ -321,7 +324,8 @@ func TestMemoryDoesNotGrowWithTheRun(t *testing.T) {
 	})
 	server.Start()
 	cfg := runAgainst(t, server.URL, 1)
-	testrig.Check(t, trace.Generator{Traces: 4, Turns: 4, Context: 600, Output: 4}.Write(filepath.Join(cfg.Dir, "quick")))
+	testrig.Check(t, trace.Generator{Traces: 4, Turns: 4, Context: 600,
+		Output: 4}.Write(filepath.Join(cfg.Dir, "quick")))
 	cfg.Corpus = trace.Open(t.Context(), filepath.Join(cfg.Dir, "quick"), 0)
 	cfg.Duration = time.Hour
 	_, err := load.Run(ctx, cfg)

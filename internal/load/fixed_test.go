@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"testing"
+	"time"
 
 	"gpusweep/internal/load"
 	"gpusweep/internal/measure"
@@ -18,8 +19,9 @@ func TestFixedLoadIsAsAskedFor(t *testing.T) {
 		warmup, measured int
 		shortest         int
 	}{
-		"InferenceX's":              {warmup: 8, measured: 40, shortest: 409},
-		"counts and ratio":          {load: plan.FixedLoad{Requests: 7, Warmup: new(0), RangeRatio: new(1.0)}, measured: 7, shortest: 512},
+		"InferenceX's": {warmup: 8, measured: 40, shortest: 409},
+		"counts and ratio": {load: plan.FixedLoad{Requests: 7, Warmup: new(0), RangeRatio: new(1.0)},
+			measured: 7, shortest: 512},
 		"a template counts towards": {chat: true, warmup: 8, measured: 40, shortest: 409},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -63,12 +65,23 @@ func TestSeedDecidesTheLengths(t *testing.T) {
 	}
 }
 
-func TestRequestRateHoldsRequestsBack(t *testing.T) {
-	cfg := mockRun(t, 40, answer)
-	cfg.Fixed = plan.FixedLoad{Requests: 40, Warmup: new(0), Rate: 50}
-	result, err := load.RunFixed(t.Context(), cfg)
+func TestRequestsAreSentWhenTheyAreDue(t *testing.T) {
+	const count, rate, seed = 40, 50, 7
+	cfg := mockRun(t, count, answer)
+	cfg.Fixed = plan.FixedLoad{Requests: count, Warmup: new(0), Rate: rate, Seed: seed}
+	_, err := load.RunFixed(t.Context(), cfg)
 	testrig.Check(t, err)
-	if seconds := result.Run.Duration; seconds < 0.5 {
-		t.Errorf("40 requests at 50 a second took %v s", seconds)
+
+	// Each request implies when the run began. A busy machine only ever makes one late, so the earliest time
+	// that some requests imply is the truest. At any other rate, the first and the last would disagree.
+	due := load.Arrivals(count, rate, seed)
+	began := make([]time.Time, count)
+	for _, r := range readRequests(t, cfg) {
+		began[r.Turn-1] = r.Start.Add(-due[r.Turn-1])
+	}
+	first := slices.MinFunc(began[:count/4], time.Time.Compare)
+	last := slices.MinFunc(began[count-count/4:], time.Time.Compare)
+	if drift := last.Sub(first); drift.Abs() > due[count-1]/10 {
+		t.Errorf("over %s, the requests drifted from their schedule by %s", due[count-1], drift)
 	}
 }

@@ -23,8 +23,8 @@ type flights struct {
 type flight struct {
 	cancel context.CancelCauseFunc
 	sent   time.Duration
-	// heard is when content last arrived, or 0.
-	heard atomic.Int64
+	// lastContent is when content last arrived, or 0.
+	lastContent atomic.Int64
 }
 
 func newFlights() *flights { return &flights{epoch: time.Now(), open: map[*flight]struct{}{}} }
@@ -44,9 +44,9 @@ func (f *flights) begin(ctx context.Context) (context.Context, *flight) {
 	return ctx, one
 }
 
-// hear notes that content has arrived for a request, some time after it was sent.
-func (f *flights) hear(one *flight, after time.Duration) {
-	before := one.heard.Swap(int64(one.sent + after))
+// noteContent notes that content has arrived for a request, some time after it was sent.
+func (f *flights) noteContent(one *flight, after time.Duration) {
+	before := one.lastContent.Swap(int64(one.sent + after))
 	if before == 0 {
 		f.mu.Lock()
 		defer f.mu.Unlock()
@@ -86,7 +86,7 @@ func (f *flights) silence() time.Duration {
 	}
 	latest := f.lastEvent
 	for one := range f.open {
-		latest = max(latest, time.Duration(one.heard.Load()))
+		latest = max(latest, time.Duration(one.lastContent.Load()))
 	}
 	return f.now() - latest
 }
@@ -97,7 +97,7 @@ func (f *flights) cancelSilent(atLeast time.Duration, cause error) {
 	defer f.mu.Unlock()
 	now := f.now()
 	for one := range f.open {
-		if now-max(one.sent, time.Duration(one.heard.Load())) >= atLeast {
+		if now-max(one.sent, time.Duration(one.lastContent.Load())) >= atLeast {
 			one.cancel(cause)
 		}
 	}

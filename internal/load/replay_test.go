@@ -126,7 +126,8 @@ func TestRealTraces(t *testing.T) {
 	cfg.Warmup = 0
 	a, err := load.Run(t.Context(), cfg)
 	testrig.Check(t, err)
-	if s := a.Summary(); a.Dataset.Entries != 4 || s.Requests == 0 || s.TTFT <= 0 || *s.CacheHitRate <= 0 || s.Work.Differs {
+	if s := a.Summary(); a.Dataset.Entries != 4 || s.Requests == 0 || s.TTFT <= 0 || *s.CacheHitRate <= 0 ||
+		s.Work.Differs {
 		t.Errorf("%d traces gave %+v, with warnings %q", a.Dataset.Entries, s, a.Warnings)
 	}
 }

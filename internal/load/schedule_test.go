@@ -15,7 +15,8 @@ import (
 
 // recorded lasted one second when it was recorded.
 func recorded(start int, ids ...int) string {
-	return fmt.Sprintf(`{"type":"n","t":%d,"api_time":1,"in":%d,"out":9,"hash_ids":%s}`, start, 8*len(ids), strings.ReplaceAll(fmt.Sprint(ids), " ", ","))
+	return fmt.Sprintf(`{"type":"n","t":%d,"api_time":1,"in":%d,"out":9,"hash_ids":%s}`, start, 8*len(ids),
+		strings.ReplaceAll(fmt.Sprint(ids), " ", ","))
 }
 
 func subagent(start int, requests ...string) string {
@@ -102,7 +103,8 @@ func TestMeasuredPhase(t *testing.T) {
 }
 
 func TestIdleTreeSkipsAheadWhileOthersAreBusy(t *testing.T) {
-	s := fromStart(400*time.Second, parse(t, "idle", recorded(0, 1), recorded(9000, 1, 2)), parse(t, "busy", recorded(0, 1)))
+	s := fromStart(400*time.Second, parse(t, "idle", recorded(0, 1), recorded(9000, 1, 2)),
+		parse(t, "busy", recorded(0, 1)))
 	sent, _ := drain(s, 0, func(c call) time.Duration { return time.Duration(1+999*c.stream.play.lane) * time.Second })
 	if !slices.Contains(sent, "301 idle#1") {
 		t.Errorf("sent %q, want the second turn 300 s after the first ended", sent)
@@ -123,7 +125,8 @@ func TestPrimeWarmAndHandOver(t *testing.T) {
 	warmup, now := drain(s, now, takes(time.Second))
 	s.measure(now, 6*time.Second)
 	measured, _ := drain(s, now, takes(time.Second))
-	want := [][]string{{"0 trace_0187#8"}, {"1 trace_0187#9", "2 trace_0187#10"}, {"3 trace_0187#11", "8 trace_0187#12"}}
+	want := [][]string{{"0 trace_0187#8"}, {"1 trace_0187#9", "2 trace_0187#10"},
+		{"3 trace_0187#11", "8 trace_0187#12"}}
 	if diff := cmp.Diff(want, [][]string{primers, warmup, measured}); diff != "" {
 		t.Error(diff)
 	}
@@ -135,7 +138,8 @@ func TestOverflowEndsThePlayAndTheNextHasANewMarker(t *testing.T) {
 	s.finish(first, time.Second, true)
 	next := s.take(time.Second)[0]
 	if next.turn != 0 || next.stream.play.marker == first.stream.play.marker {
-		t.Errorf("next is turn %d with marker %s after %s", next.turn, next.stream.play.marker, first.stream.play.marker)
+		t.Errorf("next is turn %d with marker %s after %s", next.turn, next.stream.play.marker,
+			first.stream.play.marker)
 	}
 }
 

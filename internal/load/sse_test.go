@@ -44,9 +44,11 @@ func TestReadStream(t *testing.T) {
 	}{
 		{"role and finish are not content", aSecondApart{role, text, text, finish, counts, "[DONE]"}, 2, 3, ""},
 		{"reasoning and tool calls are", aSecondApart{role, thinking, text, toolCall, counts, "[DONE]"}, 2, 4, ""},
-		{"nor is an empty or null text", aSecondApart{text, saying(`"\""`), saying(`""`), saying(`null`), counts, "[DONE]"}, 1, 2, ""},
+		{"nor is an empty or null text",
+			aSecondApart{text, saying(`"\""`), saying(`""`), saying(`null`), counts, "[DONE]"}, 1, 2, ""},
 		{"a chunk that only looks like the last", aSecondApart{text, saying(`"a"b"`)}, 0, 0, "malformed"},
-		{"an error inside a 200", aSecondApart{text, `{"error":{"type":"InternalServerError","message":"dead"}}`, counts, "[DONE]"}, 0, 0, "InternalServerError: dead"},
+		{"an error inside a 200", aSecondApart{text, `{"error":{"type":"InternalServerError","message":"dead"}}`,
+			counts, "[DONE]"}, 0, 0, "InternalServerError: dead"},
 		{"cut short", aSecondApart{text, counts}, 0, 0, "ended before [DONE]"},
 		{"no usage", aSecondApart{text, "[DONE]"}, 0, 0, "no usage"},
 		{"no content", aSecondApart{role, counts, "[DONE]"}, 0, 0, "no content"},
@@ -72,7 +74,8 @@ func FuzzReadStream(f *testing.F) {
 	f.Add("data: " + text + "\n\ndata: " + counts + "\n\ndata: [DONE]\n\n")
 	f.Fuzz(func(t *testing.T, body string) {
 		r := measure.Record{Start: time.Now(), RequestedOutput: 2}
-		if readStream(strings.NewReader(body), &r, func(float64) {}) == nil && (!strings.Contains(body, "[DONE]") || r.E2EL < r.TTFT) {
+		if readStream(strings.NewReader(body), &r, func(float64) {}) == nil &&
+			(!strings.Contains(body, "[DONE]") || r.E2EL < r.TTFT) {
 			t.Errorf("accepted %q as %+v", body, r)
 		}
 	})

@@ -125,7 +125,7 @@ func (t tokenizeRoute) countBetween(ctx context.Context, pieces []string, separa
 }
 
 // A usageCounter counts by asking for a completion of one token, and reading its usage.
-// It serves where /tokenize is absent or broken, and takes a request for each piece.
+// It is used where /tokenize is absent or broken, and takes a request for each piece.
 type usageCounter struct{ url, model string }
 
 func (u usageCounter) count(ctx context.Context, text string) (int, error) {

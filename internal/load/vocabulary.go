@@ -27,7 +27,7 @@ func newVocabulary(words, atoms []string, counts map[string]int) *vocabulary {
 	return v
 }
 
-// guessedVocabulary serves when the server cannot be asked.
+// guessedVocabulary is used when the server cannot be asked.
 func guessedVocabulary() *vocabulary { return newVocabulary(spaced(shortWords), nil, nil) }
 
 // appendText appends n tokens that depend only on key: two words, so that

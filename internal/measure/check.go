@@ -1,3 +1,6 @@
+// Package measure reduces a run's requests and server metrics to a job.Measurement, and checks that the work done
+// was the work asked for. Beside its typed figures, a measurement has the same result in one of InferenceX's two
+// forms, agentic or fixed-length, which is only stored and exported.
 package measure
 
 import (
@@ -115,7 +118,8 @@ func Measure(r Result) (job.Measurement, error) {
 	if err != nil {
 		return job.Measurement{}, invalidf("it cannot be written as JSON: %w", err)
 	}
-	return job.Measurement{Summary: r.Summary(), Latency: r.latency(), Warnings: r.notes().Warnings, Metrics: metrics}, nil
+	m := job.Measurement{Summary: r.Summary(), Latency: r.latency(), Warnings: r.notes().Warnings, Metrics: metrics}
+	return m, nil
 }
 
 // invalidf describes a result that cannot be true or cannot be read. A failure

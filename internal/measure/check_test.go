@@ -92,11 +92,15 @@ func TestRecordsOfBothLoadsAreChecked(t *testing.T) {
 			every(func(r *measure.Record) { r.InputTokens = 8 }),
 			verdict{warning: "counted 8 prompt tokens a request, and 256 were asked for"},
 		},
-		"counts too many": {every(func(r *measure.Record) { r.InputTokens = 512 }), verdict{warning: "512 prompt tokens"}},
+		"counts too many": {every(func(r *measure.Record) { r.InputTokens = 512 }),
+			verdict{warning: "512 prompt tokens"}},
 
-		"no prompt tokens":       {func(r []measure.Record) { r[3].InputTokens = 0 }, verdict{failure: "0 prompt tokens"}},
-		"no output tokens":       {func(r []measure.Record) { r[3].OutputTokens = 0 }, verdict{failure: "0 output tokens"}},
-		"negative output tokens": {func(r []measure.Record) { r[3].OutputTokens = -5 }, verdict{failure: "-5 output tokens"}},
+		"no prompt tokens": {func(r []measure.Record) { r[3].InputTokens = 0 },
+			verdict{failure: "0 prompt tokens"}},
+		"no output tokens": {func(r []measure.Record) { r[3].OutputTokens = 0 },
+			verdict{failure: "0 output tokens"}},
+		"negative output tokens": {func(r []measure.Record) { r[3].OutputTokens = -5 },
+			verdict{failure: "-5 output tokens"}},
 		"far too many": {
 			func(r []measure.Record) { r[3].InputTokens = 1e15 }, verdict{failure: "1000000000000000 prompt tokens"},
 		},
@@ -116,16 +120,20 @@ func TestRecordsOfBothLoadsAreChecked(t *testing.T) {
 			verdict{warning: "never answered 1 of 80 requests"},
 		},
 
-		"a token in each chunk":  {streaming(streamOf(" word", 99, " word")), verdict{}},
-		"one-letter tokens":      {streaming(streamOf("x", 99, "x")), verdict{}},
-		"speculation":            {streaming(streamOf(" first", 33, words(3))), verdict{}},
-		"a stream interval":      {streaming(streamOf(" first", 5, words(20))), verdict{}},
-		"special tokens":         {streaming(streamOf(" word", 33, "")), verdict{}},
-		"half in the first":      {streaming(streamOf(words(50), 50, " word")), verdict{warning: "overstated: in 80 of 80 replies, about 50%"}},
-		"all in the first":       {streaming(streamOf(words(100), 0, "")), verdict{warning: "interactivity is overstated"}},
-		"reasoning not streamed": {streaming(streamOf(" word", 19, " word")), verdict{warning: "about 81% of the tokens"}},
-		"and the rest batched":   {streaming(streamOf(" word", 9, words(2))), verdict{warning: "interactivity is overstated"}},
-		"and the usage says so":  {streaming(withheld), verdict{warning: "interactivity is overstated"}},
+		"a token in each chunk": {streaming(streamOf(" word", 99, " word")), verdict{}},
+		"one-letter tokens":     {streaming(streamOf("x", 99, "x")), verdict{}},
+		"speculation":           {streaming(streamOf(" first", 33, words(3))), verdict{}},
+		"a stream interval":     {streaming(streamOf(" first", 5, words(20))), verdict{}},
+		"special tokens":        {streaming(streamOf(" word", 33, "")), verdict{}},
+		"half in the first": {streaming(streamOf(words(50), 50, " word")),
+			verdict{warning: "overstated: in 80 of 80 replies, about 50%"}},
+		"all in the first": {streaming(streamOf(words(100), 0, "")),
+			verdict{warning: "interactivity is overstated"}},
+		"reasoning not streamed": {streaming(streamOf(" word", 19, " word")),
+			verdict{warning: "about 81% of the tokens"}},
+		"and the rest batched": {streaming(streamOf(" word", 9, words(2))),
+			verdict{warning: "interactivity is overstated"}},
+		"and the usage says so": {streaming(withheld), verdict{warning: "interactivity is overstated"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			records := make([]measure.Record, 80)
@@ -138,9 +146,11 @@ func TestRecordsOfBothLoadsAreChecked(t *testing.T) {
 			tc.change(records)
 			seen := measure.Observed{Records: records}
 			point := job.Point{TP: 1, Conc: 8}
-			for _, result := range []measure.Result{measure.New(point, seen), measure.NewFixed(point, seen, new(measure.Gaps), 80)} {
+			for _, result := range []measure.Result{measure.New(point, seen),
+				measure.NewFixed(point, seen, new(measure.Gaps), 80)} {
 				work := tc.want.check(t, result, nil).Summary.Work
-				if tc.want.failure == "" && (work.Input.Asked != 256 || work.Output.Actual != float64(records[0].OutputTokens)) {
+				if tc.want.failure == "" &&
+					(work.Input.Asked != 256 || work.Output.Actual != float64(records[0].OutputTokens)) {
 					t.Errorf("the work is stored as %+v", work)
 				}
 			}
@@ -151,7 +161,8 @@ func TestRecordsOfBothLoadsAreChecked(t *testing.T) {
 func TestFixedLengthScriptsAreChecked(t *testing.T) {
 	// A later member replaces an earlier one.
 	const sound = `{"max_concurrency": 16, "num_prompts": 160, "completed": 160, "model_id": "NaN",
-		"total_input_tokens": 147000, "total_output_tokens": 73000, "total_token_throughput": 2200, "output_throughput": 730,
+		"total_input_tokens": 147000, "total_output_tokens": 73000,
+		"total_token_throughput": 2200, "output_throughput": 730,
 		"median_ttft_ms": 50, "median_tpot_ms": 10`
 	with := func(members string) string { return sound + "," + members + "}" }
 	for file, want := range map[string]verdict{
@@ -176,14 +187,18 @@ func TestFixedLengthScriptsAreChecked(t *testing.T) {
 		with(`"total_output_tokens": 0`):      {failure: "total_output_tokens: 0"},
 		with(`"median_tpot_ms": null`):        {failure: "median_tpot_ms: null"},
 		with(`"p90_e2el_ms": -1`):             {failure: "p90_e2el of -0.001 s"},
-		with(`"total_output_tokens": 6880`):   {warning: "generated 43 output tokens a request, and 461 were asked for"},
-		with(`"max_concurrency": 4`):          {warning: "a concurrency of 4, and 16 was asked for"},
-		`{"completed": 10}`:                   {failure: "no number for total_token_throughput"},
-		`null`:                                {failure: notValid},
-		``:                                    {failure: notValid},
-		sound:                                 {failure: notValid},
+		with(`"total_output_tokens": 6880`): {
+			warning: "generated 43 output tokens a request, and 461 were asked for",
+		},
+		with(`"max_concurrency": 4`): {warning: "a concurrency of 4, and 16 was asked for"},
+		`{"completed": 10}`:          {failure: "no number for total_token_throughput"},
+		`null`:                       {failure: notValid},
+		``:                           {failure: notValid},
+		sound:                        {failure: notValid},
 
-		`{"completed": 40, "total_token_throughput": 9, "output_throughput": 3}`: {warning: "40 requests where 160 are usual"},
+		`{"completed": 40, "total_token_throughput": 9, "output_throughput": 3}`: {
+			warning: "40 requests where 160 are usual",
+		},
 	} {
 		t.Run(strings.TrimPrefix(file, sound), func(t *testing.T) {
 			point := job.Point{Scenario: job.FixedSeqLen, TP: 1, Conc: 16, ISL: 1024, OSL: 512}
@@ -201,14 +216,17 @@ func TestAgenticScriptsAreChecked(t *testing.T) {
 		"server_metrics": {"cache": {"overall_cache_hit_rate": 0.9}},
 		"request_metrics": {
 			"throughput": {"duration_seconds": 3590, "per_gpu": {"total_tput_tps": 900, "output_tput_tps": 10}},
-			"latency": {"ttft": {"p50": 0.5, "std": 0.1}, "intvty": {"p50": 100}, "itl": {"p50": 0.01}, "full_response_itl": {"p50": 0.0101}},
-			"tokens": {"input": {"mean": 9000}, "output_actual": {"mean": 500, "p50": 400}, "output_expected": {"mean": 520}}}}`
+			"latency": {"ttft": {"p50": 0.5, "std": 0.1}, "intvty": {"p50": 100}, "itl": {"p50": 0.01},
+				"full_response_itl": {"p50": 0.0101}},
+			"tokens": {"input": {"mean": 9000}, "output_actual": {"mean": 500, "p50": 400},
+				"output_expected": {"mean": 520}}}}`
 	for _, tc := range []struct {
 		from, to string
 		want     verdict
 	}{
 		{`"std": 0.1`, `"std": NaN`, verdict{}},
-		{`"num_requests_successful": 100`, `"num_requests_successful": 40`, verdict{failure: "62 of 102 requests failed"}},
+		{`"num_requests_successful": 100`, `"num_requests_successful": 40`,
+			verdict{failure: "62 of 102 requests failed"}},
 		{`"num_requests_successful": 100`, `"num_requests_successful": -3`, verdict{failure: "-3 successful"}},
 		{`"num_requests_total": 110`, `"num_requests_total": null`, verdict{failure: "num_requests_total: 0"}},
 		{`"total_tput_tps": 900`, `"total_tput_tps": NaN`, verdict{failure: "a throughput of 0"}},
@@ -231,7 +249,8 @@ func TestAgenticScriptsAreChecked(t *testing.T) {
 func TestAIPerfIsChecked(t *testing.T) {
 	record := func(output, mismatch float64) string {
 		return fmt.Sprintf(`{"metadata": {"request_start_ns": 1000000000, "request_end_ns": 2000000000}, "metrics": {
-			"time_to_first_token": {"value": 100}, "request_latency": {"value": 1000}, "input_sequence_length": {"value": 900},
+			"time_to_first_token": {"value": 100}, "request_latency": {"value": 1000},
+			"input_sequence_length": {"value": 900},
 			"output_sequence_length": {"value": %g}, "osl_mismatch_diff_pct": {"value": %g}}}`+"\n", output, mismatch)
 	}
 	hits := func(n int) string {
@@ -242,8 +261,9 @@ func TestAIPerfIsChecked(t *testing.T) {
 		requests, server string
 		want             verdict
 	}{
-		"sound":          {record(64, 0) + `{"metadata": {"was_cancelled": true}}`, hits(90), verdict{}},
-		"stops early":    {record(2, -96.875), hits(90), verdict{warning: "2 output tokens a request, and 64 were asked for"}},
+		"sound": {record(64, 0) + `{"metadata": {"was_cancelled": true}}`, hits(90), verdict{}},
+		"stops early": {record(2, -96.875), hits(90),
+			verdict{warning: "2 output tokens a request, and 64 were asked for"}},
 		"negative":       {record(-5, 0), hits(90), verdict{failure: "-5 output tokens"}},
 		"too many hits":  {record(64, 0), hits(5000), verdict{failure: "cache hit rate of 5000%"}},
 		"without counts": {record(64, 0) + `{}`, hits(90), verdict{failure: "1 of 2 requests failed"}},

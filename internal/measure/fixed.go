@@ -152,7 +152,13 @@ func (f *Fixed) latency() job.Latency {
 			P999: f.Stats["p99.9_"+metric],
 		}
 	}
-	return job.Latency{TTFT: of("ttft"), E2EL: of("e2el"), TPOT: of("tpot"), ITL: of("itl"), Interactivity: of("intvty")}
+	return job.Latency{
+		TTFT:          of("ttft"),
+		E2EL:          of("e2el"),
+		TPOT:          of("tpot"),
+		ITL:           of("itl"),
+		Interactivity: of("intvty"),
+	}
 }
 
 func (f *Fixed) metrics() (json.RawMessage, error) { return json.Marshal(f) }

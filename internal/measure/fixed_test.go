@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -22,7 +23,8 @@ func TestFixedResultMatchesInferenceX(t *testing.T) {
 		Conc  int    `json:"max_concurrency"`
 	}](t, data)
 	got, err := measure.ReadFixed(job.Point{
-		Runner: "b300", Image: "vllm/vllm-openai:v0.24.0", Model: client.Model, ModelPrefix: "kimik2.5", Framework: "vllm", Precision: "fp4",
+		Runner: "b300", Image: "vllm/vllm-openai:v0.24.0", Model: client.Model, ModelPrefix: "kimik2.5",
+		Framework: "vllm", Precision: "fp4",
 		SpecDecoding: "none", TP: 4, PP: 1, DCP: 1, PCP: 1, EP: 1, Conc: client.Conc, ISL: 8192, OSL: 1024,
 	}, data)
 	testrig.Check(t, err)
@@ -44,5 +46,40 @@ func TestGapsGiveThePercentilesOfTheirSample(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, stats, cmpopts.EquateApprox(0.00025, 0)); diff != "" {
 		t.Error(diff)
+	}
+}
+
+// An SLO search reads the typed latencies, so they must say what InferenceX's forms do, whatever made the load.
+func TestEveryDriverGivesTypedLatencies(t *testing.T) {
+	start := time.Unix(0, 0)
+	var seen measure.Observed
+	for i := range 11 { // the TTFTs are 1 to 11 s, and each later token takes 0.5 s
+		ttft := float64(i + 1)
+		seen.Records = append(seen.Records, measure.Record{
+			Start: start, End: start.Add(time.Minute), TTFT: ttft, E2EL: ttft + 1, Full: ttft + 1,
+			InputTokens: 8, OutputTokens: 3,
+		})
+	}
+	script := func(scenario job.Scenario, text string) measure.Result {
+		result, err := measure.ReadScript(job.Point{Scenario: scenario}, []byte(text))
+		testrig.Check(t, err)
+		return result
+	}
+	for name, result := range map[string]measure.Result{
+		"agentic": measure.New(job.Point{}, seen),
+		"fixed":   measure.NewFixed(job.Point{}, seen, new(measure.Gaps), 60),
+		"fixed script": script(job.FixedSeqLen, `{"completed": 11, "total_token_throughput": 2, "output_throughput": 1,
+			"median_ttft_ms": 6000, "p90_ttft_ms": 10000, "median_tpot_ms": 500}`),
+		"agentic script": script(job.Agentic, `{"num_requests_total": 11, "num_requests_successful": 11,
+			"request_metrics": {"latency": {"ttft": {"p50": 6, "p90": 10}, "itl": {"p50": 0.5}, "intvty": {"p50": 2}},
+			"throughput": {"duration_seconds": 60, "per_gpu": {"total_tput_tps": 2, "output_tput_tps": 1}}}}`),
+	} {
+		m, err := measure.Measure(result)
+		testrig.Check(t, err)
+		l := m.Latency
+		got := []float64{l.TTFT.P50, l.Figure("p90", "ttft"), l.TPOT.P50, l.Figure("p50", "intvty")}
+		if diff := cmp.Diff([]float64{6, 10, 0.5, 2}, got); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
 	}
 }

@@ -143,7 +143,8 @@ func (c *checker) earlyTokens() {
 	o := c.evidence.overstated
 	if float64(o.replies) > maxOverstatedShare*float64(c.evidence.work.Completed) {
 		c.Warn("interactivity is overstated: in %d of %d replies, about %.0f%% of the tokens "+
-			"came in the first chunk or were never streamed", o.replies, c.evidence.work.Completed, 100*o.early/o.tokens)
+			"came in the first chunk or were never streamed", o.replies, c.evidence.work.Completed,
+			100*o.early/o.tokens)
 	}
 }
 

@@ -157,7 +157,7 @@ func (m *ServerMetrics) readSources(r Readings) {
 	c.OverallHitRate = cmp.Or(ratio(cached, all), c.OverallHitRate)
 }
 
-// readHitsFromReplies serves for a server that reports its cache hits only in each reply's usage.
+// readHitsFromReplies is for a server that reports its cache hits only in each reply's usage.
 func (m *ServerMetrics) readHitsFromReplies(measured []Record) {
 	var cached *Number
 	var input Number

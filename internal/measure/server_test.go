@@ -60,7 +60,8 @@ func TestServerMetricsOfEachEngine(t *testing.T) {
 			want: map[string]string{
 				"adapter": "sglang", "cache.gpu_cache_hit_rate": "0.6", "cache.cpu_cache_hit_rate": "0.2",
 				"cache.overall_cache_hit_rate": "0.85", "cache.cached_tokens_by_source.host": "200",
-				"kv_cache.gpu_total_tokens": "8000", "kv_cache.cpu_usage_pct": "0.25", "tokens.prompt_by_source.computed": "150",
+				"kv_cache.gpu_total_tokens": "8000", "kv_cache.cpu_usage_pct": "0.25",
+				"tokens.prompt_by_source.computed": "150",
 			},
 			timeline: "0.5,,,1000,600,200,,2.5",
 		},

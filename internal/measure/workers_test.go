@@ -56,7 +56,8 @@ func TestMultiNodeResults(t *testing.T) {
 			"tput_per_gpu": 80.0, "input_tput_per_gpu": 40.0, "output_tput_per_gpu": 40.0,
 			"decode_tp": 0.0, "decode_ep": 0.0, "decode_pp": 1.0, "num_decode_gpu": 0.0,
 		}},
-		"the recipe's GPUs win": {fixed(relabelled), map[string]any{"input_tput_per_gpu": 10.0, "num_prefill_gpu": 96.0}},
+		"the recipe's GPUs win": {fixed(relabelled),
+			map[string]any{"input_tput_per_gpu": 10.0, "num_prefill_gpu": 96.0}},
 		"agentic": {measure.New(disaggregated(job.Agentic, 1), tenRequests()), map[string]any{
 			"tp": 12.0, "ep": 8.0, "dp_attention": "true", "pp": nil, "dcp_size": nil, "num_decode_gpu": 8.0,
 		}},

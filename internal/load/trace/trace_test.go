@@ -56,7 +56,8 @@ func checkPrompts(t *testing.T, tr *trace.Trace) {
 				tokens += (m.To - m.From) * tr.BlockSize
 			}
 			if tokens != turn.In || p.Messages[len(p.Messages)-1].Role != trace.User {
-				t.Fatalf("%s turn %d has %d tokens in %+v; want %d, ending with the user", s.Name, i, tokens, p.Messages, turn.In)
+				t.Fatalf("%s turn %d has %d tokens in %+v; want %d, ending with the user", s.Name, i, tokens,
+					p.Messages, turn.In)
 			}
 		}
 	}
@@ -65,11 +66,13 @@ func checkPrompts(t *testing.T, tr *trace.Trace) {
 // request is one second long, with ten tokens to a block.
 func request(start, in, out int, ids ...int) string {
 	list, _ := json.Marshal(ids)
-	return fmt.Sprintf(`{"type":"n","model":"m","t":%d,"api_time":1,"in":%d,"out":%d,"hash_ids":%s}`, start, in, out, list)
+	return fmt.Sprintf(`{"type":"n","model":"m","t":%d,"api_time":1,"in":%d,"out":%d,"hash_ids":%s}`, start, in, out,
+		list)
 }
 
 func recording(entries ...string) string {
-	return `{"id":"x","block_size":10,"hash_id_scope":"local","system_tokens":5,"requests":[` + strings.Join(entries, ",") + `]}`
+	return `{"id":"x","block_size":10,"hash_id_scope":"local","system_tokens":5,"requests":[` + strings.Join(entries,
+		",") + `]}`
 }
 
 func TestMessages(t *testing.T) {
@@ -138,7 +141,8 @@ func TestMalformedTraces(t *testing.T) {
 		edit(`[1,2]`, `[1,2.5]`):     `trace "x": hash_ids must be`,
 		edit(`"local"`, `"global"`):  "hash_id_scope",
 		recording():                  "no top-level request",
-		recording(`{"type":"subagent","t":0,"agent_id":"a","requests":[{"type":"subagent","t":0}]}`): "requests[0].requests[0].type: a subagent may not hold another",
+		recording(`{"type":"subagent","t":0,"agent_id":"a","requests":[{"type":"subagent","t":0}]}`): "" +
+			"requests[0].requests[0].type: a subagent may not hold another",
 	} {
 		path := filepath.Join(t.TempDir(), "c.jsonl")
 		testrig.Check(t, os.WriteFile(path, []byte(text), 0o600))
@@ -169,7 +173,8 @@ func FuzzParse(f *testing.F) {
 		if tr, err := trace.Parse(data); err == nil {
 			checkPrompts(t, tr)
 		}
-		if bytes.Count(data, []byte(`"hash_ids"`)) == len(oneListEach.FindAll(data, -1)) && !bytes.Contains(data, []byte("@")) {
+		if bytes.Count(data, []byte(`"hash_ids"`)) == len(oneListEach.FindAll(data, -1)) &&
+			!bytes.Contains(data, []byte("@")) {
 			sameTheSlowWay(t, data)
 		}
 	})
@@ -191,7 +196,8 @@ func TestSharedListsAreReadAsJSONWouldReadThem(t *testing.T) {
 			entry := request(2*turn, 10*len(ids), 5, ids...)
 			entries = append(entries, strings.ReplaceAll(entry, "]", []string{"]", "]", "\n ]"}[rng.IntN(3)]))
 		}
-		sameTheSlowWay(t, []byte(strings.ReplaceAll(recording(entries...), ",", []string{",", ", ", " ,"}[rng.IntN(3)])))
+		sameTheSlowWay(t, []byte(strings.ReplaceAll(recording(entries...), ",",
+			[]string{",", ", ", " ,"}[rng.IntN(3)])))
 	}
 }
 

@@ -22,8 +22,9 @@ import (
 func TestAggregateMatchesInferenceX(t *testing.T) {
 	dir := testrig.Shared(t, "replay", "golden", "agentic")
 	point := job.Point{
-		Runner: "cluster:b300-nv", Conc: 4, Image: "vllm/vllm-openai:v0.24.0", Model: "moonshotai/Kimi-K2.5", ModelPrefix: "kimik2.5",
-		Framework: "vllm", Precision: "fp4", SpecDecoding: "mtp", TP: 2, PP: 1, DCP: 1, PCP: 1, EP: 2, DPAttn: true,
+		Runner: "cluster:b300-nv", Conc: 4, Image: "vllm/vllm-openai:v0.24.0", Model: "moonshotai/Kimi-K2.5",
+		ModelPrefix: "kimik2.5",
+		Framework:   "vllm", Precision: "fp4", SpecDecoding: "mtp", TP: 2, PP: 1, DCP: 1, PCP: 1, EP: 2, DPAttn: true,
 		KVOffloading: "dram", Backend: &job.Component{Name: "lmcache", Version: "0.5.4"}, DRAMGB: 600,
 	}
 	zone := time.FixedZone("", -7*3600)
@@ -80,7 +81,8 @@ func TestPowerIsValidOnlyIfSampledThroughout(t *testing.T) {
 		err := a.SetPower(gpus)
 		want := measure.Power{Schema: 2}
 		if problem == "" {
-			want = measure.Power{Schema: 2, Valid: 1, PerGPU: 300, Watts: 300, Joules: 1200, PerQuery: 1200, PerInputToken: 13.333333, PerOutputToken: 120, PerToken: 12}
+			want = measure.Power{Schema: 2, Valid: 1, PerGPU: 300, Watts: 300, Joules: 1200, PerQuery: 1200,
+				PerInputToken: 13.333333, PerOutputToken: 120, PerToken: 12}
 		} else {
 			testrig.WantError(t, err, problem)
 		}
@@ -94,8 +96,10 @@ func TestFiguresByHand(t *testing.T) {
 	at := func(s int64) time.Time { return time.Unix(s, 0) }
 	a := measure.New(job.Point{TP: 4, PP: 1, PCP: 1, DCP: 4}, measure.Observed{Records: []measure.Record{
 		{Warmup: true, Start: at(0), End: at(1), TTFT: 9, E2EL: 9, InputTokens: 999, OutputTokens: 1},
-		{Start: at(10), End: at(13), TTFT: 1, E2EL: 3, InputTokens: 100, OutputTokens: 101, CachedTokens: new(75), HitBlocks: 1, Blocks: 2},
-		{Start: at(11), End: at(20), TTFT: 2, E2EL: 8, InputTokens: 200, OutputTokens: 101, CachedTokens: new(0), HitBlocks: 2, Blocks: 2},
+		{Start: at(10), End: at(13), TTFT: 1, E2EL: 3, InputTokens: 100, OutputTokens: 101, CachedTokens: new(75),
+			HitBlocks: 1, Blocks: 2},
+		{Start: at(11), End: at(20), TTFT: 2, E2EL: 8, InputTokens: 200, OutputTokens: 101, CachedTokens: new(0),
+			HitBlocks: 2, Blocks: 2},
 		{Start: at(12), End: at(99), Error: &measure.RequestError{Code: 500}},
 	}})
 	want := job.Summary{

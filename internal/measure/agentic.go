@@ -1,5 +1,3 @@
-// Package measure reduces a run's requests and server metrics to the aggregate
-// form that InferenceX publishes, and checks that the work done was the work asked for.
 package measure
 
 import (
