@@ -65,9 +65,11 @@ func replayCommand() *cobra.Command {
 			cmd.PrintErrln("warning:", warning)
 		}
 		cmd.PrintErrln("wrote", filepath.Join(o.Dir, journal.ResultFile))
-		table := cli.NewTable(cmd.OutOrStdout(), analysis.SummaryHeadings...)
-		table.Row(analysis.SummaryCells(summary)...)
-		return table.Flush()
+		var columns []cli.Column[job.Summary]
+		for _, figure := range analysis.Headline {
+			columns = append(columns, cli.Column[job.Summary]{Heading: figure.Heading, Cell: figure.Text})
+		}
+		return cli.PrintColumns(cmd.OutOrStdout(), false, columns, []job.Summary{summary})
 	}
 	return cmd
 }
