@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"gpusweep/internal/agent/services"
+	"gpusweep/internal/inferencex/script"
 	"gpusweep/internal/job"
-	"gpusweep/internal/recipes"
 	"gpusweep/internal/testrig"
 )
 
@@ -173,7 +173,7 @@ func newCatalogCheckout(b *testing.B) checkout {
 		if point.ISL == 0 {
 			point.Scenario = job.Agentic
 		}
-		c.write(recipes.ScriptCandidates(point)[0], "source \"${0%/*}/../../benchmark_lib.sh\"\n"+text(8_000))
+		c.write(script.Candidates(point)[0], "source \"${0%/*}/../../benchmark_lib.sh\"\n"+text(8_000))
 	}
 	return c
 }

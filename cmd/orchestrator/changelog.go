@@ -1,20 +1,18 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 
 	"gpusweep/internal/cli"
+	"gpusweep/internal/git"
 	"gpusweep/internal/inferencex"
-	"gpusweep/internal/process"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -82,7 +80,7 @@ func (r *requestFlags) readBaseFromGit(ctx context.Context) (err error) {
 		return fmt.Errorf("--base %s is neither a file nor a git ref that has %s: %w", r.base, r.changelog, err)
 	}
 	// If the base has moved on since the branch left it, its later entries are no part of the change.
-	forkPoint, forkErr := git(ctx, filepath.Dir(r.changelog), "merge-base", ref, "HEAD")
+	forkPoint, forkErr := git.Repo{Dir: filepath.Dir(r.changelog)}.Line(ctx, "merge-base", ref, "HEAD")
 	if forkErr == nil && !strings.HasPrefix(r.Changelog.Head.Content, r.Changelog.Base.Content) {
 		atFork, err := readAt(ctx, forkPoint, r.changelog)
 		if err == nil && atFork.Content != r.Changelog.Base.Content {
@@ -91,7 +89,7 @@ func (r *requestFlags) readBaseFromGit(ctx context.Context) (err error) {
 		}
 	}
 	if forkErr == nil {
-		r.warnOfUnusedEdits(ctx, forkPoint)
+		r.noteEditedLaunchers(ctx, forkPoint)
 	}
 	if r.baseMasters != nil {
 		return nil
@@ -105,45 +103,20 @@ func (r *requestFlags) readBaseFromGit(ctx context.Context) (err error) {
 	return nil
 }
 
-// warnOfUnusedEdits names the edits since a commit that would change how InferenceX's CI runs a script.
-func (r *requestFlags) warnOfUnusedEdits(ctx context.Context, commit string) {
-	if r.inferencexDir == "" {
-		return
-	}
-	edited, err := git(ctx, r.inferencexDir, "diff", "--name-only", commit, "--",
-		"runners/launch_*.sh", ".github/workflows/benchmark-tmpl.yml")
-	if err != nil {
-		return // the changelog is not in that checkout's repository
-	}
-	for path := range strings.FieldsSeq(edited) {
-		r.cmd.PrintErrf("warning: the change edits %s, which is not run; each host's site file takes its place\n", path)
-	}
-}
-
 // readAt returns a file as it was at a git ref.
 func readAt(ctx context.Context, ref, path string) (yamlfile.File, error) {
 	if strings.HasPrefix(ref, "-") {
 		return yamlfile.File{}, errors.New("a ref cannot start with a dash")
 	}
-	content, err := gitOutput(ctx, filepath.Dir(path), "cat-file", "blob", ref+":./"+filepath.Base(path))
+	content, err := git.Repo{Dir: filepath.Dir(path)}.Output(ctx, "cat-file", "blob", ref+":./"+filepath.Base(path))
 	return yamlfile.File{Name: ref + ":" + path, Content: string(content)}, err
 }
 
 // commitOf returns the commit of the checkout that a directory is in, or "".
 func commitOf(ctx context.Context, dir string) string {
-	commit, err := git(ctx, dir, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*")
+	commit, err := git.Repo{Dir: dir}.Line(ctx, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*")
 	if err != nil {
 		return ""
 	}
 	return commit
-}
-
-// git is gitOutput without the final newline.
-func git(ctx context.Context, dir string, args ...string) (string, error) {
-	out, err := gitOutput(ctx, dir, args...)
-	return string(bytes.TrimSpace(out)), err
-}
-
-func gitOutput(ctx context.Context, dir string, args ...string) ([]byte, error) {
-	return process.Output(ctx, time.Minute, "git", append([]string{"-C", dir}, args...)...)
 }

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
-	"gpusweep/internal/clone"
+	"gpusweep/internal/git"
+	"gpusweep/internal/inferencex/clone"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/tree"
 )
@@ -58,6 +60,7 @@ func (r *requestFlags) readCheckout(ctx context.Context) error {
 	r.snapshot = snapshot
 	r.Checkout = snapshot.Tree
 	r.Tree = snapshot.Hash()
+	r.noteEditedLaunchers(ctx, "HEAD")
 	return nil
 }
 
@@ -115,4 +118,22 @@ func (r *requestFlags) pathInCheckout(name string) string {
 		return ""
 	}
 	return filepath.ToSlash(path)
+}
+
+// noteEditedLaunchers notes the edits since a commit that would change how InferenceX's CI starts a job.
+func (r *requestFlags) noteEditedLaunchers(ctx context.Context, commit string) {
+	if r.inferencexDir == "" {
+		return
+	}
+	edited, err := git.Repo{Dir: r.inferencexDir}.List(ctx, "diff", "-z", "--name-only", "--relative", commit, "--",
+		"runners/launch_*.sh", ".github/workflows/benchmark-tmpl.yml")
+	if err != nil {
+		return // the directory is no clone, or the changelog is not in its repository
+	}
+	for _, path := range edited {
+		if !slices.Contains(r.Edited, path) {
+			r.Edited = append(r.Edited, path)
+			r.cmd.PrintErrf("warning: the change edits %s, which is not run; each host's site file takes its place\n", path)
+		}
+	}
 }

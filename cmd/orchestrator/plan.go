@@ -5,19 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/inferencex"
+	"gpusweep/internal/launch"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
-	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/server"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/yamlfile"
@@ -41,80 +39,98 @@ func planCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		multiNode := slices.DeleteFunc(slices.Clone(rows), func(row inferencex.Row) bool { return !row.Multinode() })
-		rows = slices.DeleteFunc(rows, inferencex.Row.Multinode)
-		if len(multiNode) > 0 && (*diff || *against != "") && !flags.SkipUnsupported {
-			return cli.Usagef("--diff and --against compare single-node points only; add --single-node")
-		}
-		plans, err := flags.plans(rows, host, flags.Recipes)
-		switch {
-		case err != nil:
-			return err
-		case *diff && len(plans) != 2:
-			return cli.Usagef("--diff needs a selection of two points, and this has %d", len(plans))
-		case *diff:
-			return printDiffs(cmd, plans[:1], plans[1:], *asJSON)
-		case *against != "":
-			files, err := readRecipes(strings.TrimPrefix(*against, "built-in"))
-			if err != nil {
-				return err
-			}
-			before, err := flags.plans(rows, host, files)
-			if err != nil {
-				return err
-			}
-			return printDiffs(cmd, before, plans, *asJSON)
-		}
-		gangs, err := flags.gangs(multiNode)
+		described, err := flags.describe(rows, host, flags.Recipes)
 		if err != nil {
 			return err
 		}
-		if *asJSON {
-			return printPlansAsJSON(cmd.OutOrStdout(), plans, gangs, *pointFile != "")
+		printFindings(cmd, described)
+		launches := described.Launches
+
+		switch {
+		case *diff && len(launches) != 2:
+			return cli.Usagef("--diff needs a selection of two points, and this has %d", len(launches))
+		case *diff:
+			err = printDiffs(cmd, launches[:1], launches[1:], *asJSON)
+		case *against != "":
+			err = flags.compareWith(*against, rows, host, launches, *asJSON)
+		case *pointFile != "" && len(launches) == 0:
+			return errors.New("the point was skipped, so there is no plan")
+		case *pointFile != "" && *asJSON:
+			err = cli.JSON(cmd.OutOrStdout(), launches[0])
+		case *asJSON:
+			err = cli.JSON(cmd.OutOrStdout(), launches)
+		default:
+			for _, l := range launches {
+				fmt.Fprintf(cmd.OutOrStdout(), "# %s\n%s\n", cli.Plain(l.Title()), l.Script())
+			}
 		}
-		for _, p := range plans {
-			fmt.Fprintf(cmd.OutOrStdout(), "# %s\n%s\n", title(p), p.Script())
-		}
-		for _, g := range gangs {
-			printGang(cmd.OutOrStdout(), g)
-		}
-		return nil
+		return errors.Join(err, described.Errors.Err())
 	}
 	return cmd
 }
 
-// printPlansAsJSON prints a list of the single-node plans and then the gangs, or only the first of them.
-func printPlansAsJSON(w io.Writer, plans []*plan.Plan, gangs []*gang.Description, onlyFirst bool) error {
-	list := []any{} // the two kinds have different keys
-	for _, p := range plans {
-		list = append(list, p.Print())
+// describe renders rows with the built-in recipes and some others. Without a host, none is assumed.
+func (r *requestFlags) describe(rows []inferencex.Row, host *node.Facts, own []yamlfile.File) (*submission.Described, error) {
+	builtIn, err := server.Library("")
+	if err != nil {
+		return nil, err
 	}
-	for _, g := range gangs {
-		list = append(list, g)
+	req := r.Request
+	req.Recipes = own
+	described, err := req.Describe(builtIn, rows, *cmp.Or(host, new(node.Facts)))
+	if err != nil || host == nil {
+		return described, err
 	}
-	if !onlyFirst {
-		return cli.JSON(w, list)
+	for _, l := range described.Launches {
+		if shortfall := host.Misses(l.Needs); shortfall != "" {
+			return nil, fmt.Errorf("on that host, the point %s", shortfall)
+		}
 	}
-	if len(list) == 0 {
-		return errors.New("the point was skipped, so there is no plan")
-	}
-	return cli.JSON(w, list[0])
+	return described, nil
 }
 
-func title(p *plan.Plan) string {
-	return cli.Plain(fmt.Sprintf("%s, %s, conc %d: recipe %s", p.Point.Model, p.Point.Shape(), p.Point.Conc, p.Recipe))
+// printFindings prints all but lint's errors, which end the command. A missing file is needed only to submit.
+func printFindings(cmd *cobra.Command, described *submission.Described) {
+	for _, note := range described.Notes {
+		cmd.PrintErrln(cli.Plain(note))
+	}
+	for _, problem := range described.Skipped {
+		cmd.PrintErrln("skipped:", problem)
+	}
+	printWarnings(cmd, slices.Concat(described.Missing, described.Warnings))
 }
 
-func printDiffs(cmd *cobra.Command, from, to []*plan.Plan, asJSON bool) (err error) {
+// compareWith prints how some launches differ from those that the recipes in a directory, or the built-in ones, give.
+func (r *requestFlags) compareWith(
+	dir string, rows []inferencex.Row, host *node.Facts, launches []*launch.Description, asJSON bool,
+) error {
+	if dir == "built-in" {
+		dir = ""
+	}
+	files, err := readRecipes(dir)
+	if err != nil {
+		return err
+	}
+	before, err := r.describe(rows, host, files)
+	if err != nil {
+		return err
+	}
+	if len(before.Launches) != len(launches) {
+		return errors.New("the two sets of recipes can run different points; select those that both can")
+	}
+	return printDiffs(r.cmd, before.Launches, launches, asJSON)
+}
+
+func printDiffs(cmd *cobra.Command, from, to []*launch.Description, asJSON bool) (err error) {
 	diffs := make([][]plan.Change, len(from))
 	for i := range from {
-		diffs[i] = plan.Diff(from[i], to[i])
+		diffs[i] = plan.Diff(from[i].Plans(), to[i].Plans())
 	}
 	if asJSON {
 		return cli.JSON(cmd.OutOrStdout(), diffs)
 	}
 	for i := 0; i < len(diffs) && err == nil; i++ {
-		fmt.Fprintf(cmd.OutOrStdout(), "# from %s\n#   to %s\n", title(from[i]), title(to[i]))
+		fmt.Fprintf(cmd.OutOrStdout(), "# from %s\n#   to %s\n", cli.Plain(from[i].Title()), cli.Plain(to[i].Title()))
 		table := cli.NewTable(cmd.OutOrStdout(), "SETTING", "FROM", "TO")
 		for _, c := range diffs[i] {
 			table.Row(fmt.Sprintf("%.80s", c.Setting), fmt.Sprintf("%.60s", c.From), fmt.Sprintf("%.60s", c.To))
@@ -122,64 +138,6 @@ func printDiffs(cmd *cobra.Command, from, to []*plan.Plan, asJSON bool) (err err
 		err = table.Flush()
 	}
 	return err
-}
-
-// loadLibrary returns the built-in recipes together with some others.
-func loadLibrary(own []yamlfile.File) (*recipes.Library, error) {
-	builtIn, err := server.Library("")
-	if err != nil {
-		return nil, err
-	}
-	return recipes.Load(slices.Concat(builtIn, own))
-}
-
-// plans renders single-node rows with the built-in recipes and some others. Without a host, none is assumed.
-func (r *requestFlags) plans(rows []inferencex.Row, host *node.Facts, own []yamlfile.File) ([]*plan.Plan, error) {
-	library, err := loadLibrary(own)
-	if err != nil {
-		return nil, err
-	}
-	routings, warnings, err := r.Route(library, rows)
-	if err != nil {
-		return nil, err
-	}
-	printWarnings(r.cmd, warnings)
-	plans := []*plan.Plan{}
-	var said string
-	for i := range rows {
-		row, routing := &rows[i], routings[i]
-		unsupported := routing.Route == submission.RouteNone
-		if unsupported && (!r.SkipUnsupported || len(rows) == 1) {
-			return nil, submission.Unsupported(row, routing)
-		}
-		note := fmt.Sprintf("%s: route %s (%s)", row.Config, routing.Route, routing.Reason)
-		if routing.Reason != "" && note != said {
-			r.cmd.PrintErrln(cli.Plain(note))
-			said = note
-		}
-		if unsupported {
-			continue
-		}
-		rendered, err := r.planRow(library, row, host)
-		if err != nil {
-			return nil, err
-		}
-		plans = append(plans, rendered)
-	}
-	return plans, nil
-}
-
-func (r *requestFlags) planRow(library *recipes.Library, row *inferencex.Row, host *node.Facts) (*plan.Plan, error) {
-	_, rendered, err := r.For(row.Config, row.Point).Render(library, row.Point, *cmp.Or(host, new(node.Facts)))
-	if err != nil {
-		return nil, err
-	}
-	if host != nil {
-		if shortfall := host.Misses(rendered.Needs); shortfall != "" {
-			return nil, fmt.Errorf("on that host, the point %s", shortfall)
-		}
-	}
-	return &rendered.Plan, nil
 }
 
 // rows returns the selection or, with a point's file, that point and the host that the file describes.
@@ -199,7 +157,7 @@ func (r *requestFlags) rows(ctx context.Context, args []string, pointFile string
 	if err := errors.Join(r.readOptions(), r.readCheckout(ctx)); err != nil {
 		return nil, nil, err
 	}
-	row, err := submission.ParseGangRow(data)
+	row, err := inferencex.ParseMultinodeRow(data)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", pointFile, err)
 	}

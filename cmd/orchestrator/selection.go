@@ -105,6 +105,9 @@ func (r *requestFlags) withOptions(cmd *cobra.Command) *requestFlags {
 	f.StringVar((*string)(&r.Driver), "driver", "",
 		"replay agentic traces with this client: native (the default), or aiperf for official results")
 	f.BoolVar(&r.Fast, "fast", false, "replay for 20 minutes, after 1 warm-up request per lane"+shortened)
+	f.BoolVar(&r.AcceptChangedScripts, "accept-changed-scripts", false,
+		"launch multi-node rows although the checkout changes a script or launcher that gpusweep imitates and does not run; "+
+			"results are marked as script-changed")
 	f.BoolVar(&r.SkipUnsupported, "skip-unsupported", false,
 		"leave out and list the points that have no way to run, instead of refusing the whole selection")
 	return r

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
@@ -189,7 +190,7 @@ func (w watcher) report(jobs []job.Job) {
 		}
 	}
 	for _, j := range jobs {
-		name := fmt.Sprintf("%s (%s, conc %d)", j.ID, j.ArmLabel(), j.Point.Conc)
+		name := fmt.Sprintf("%s (%s, conc %d)", j.ID, analysis.ArmName(j.Point, j.Variant), j.Point.Conc)
 		if j.Why != "" {
 			once(name+j.Why, "%s is chosen: %s", name, j.Why)
 		}

@@ -114,6 +114,7 @@ func (x *expansion) fixed(row Row, block *fixedBlock, e *entry, runners []string
 	}
 	if row.Multinode() {
 		row.Concs = concs
+		row.MaxConc = max(slices.Max(x.concs(e)), slices.Max(concs)) // narrowing a row does not resize its servers
 		x.add(row, runners...)
 		return
 	}

@@ -15,10 +15,10 @@ type Change struct {
 	To      string `json:"to"`
 }
 
-// Diff compares two plans flag by flag, and the keys of JSON values one by one.
-func Diff(from, to *Plan) []Change {
-	before := from.settings()
-	after := to.settings()
+// Diff compares two launches, given the plans of their hosts, flag by flag, and the keys of JSON values one by one.
+func Diff(from, to []*Plan) []Change {
+	before := settingsOf(from)
+	after := settingsOf(to)
 	names := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
 	slices.Sort(names)
 	changes := []Change{}
@@ -28,6 +28,14 @@ func Diff(from, to *Plan) []Change {
 		}
 	}
 	return changes
+}
+
+func settingsOf(members []*Plan) settings {
+	all := settings{}
+	for _, p := range members {
+		maps.Copy(all, p.settings())
+	}
+	return all
 }
 
 func (p *Plan) settings() settings {
@@ -54,6 +62,9 @@ func (p *Plan) settings() settings {
 	}
 	for _, d := range p.Downloads {
 		all["download "+d.Repo] = d.Dir
+	}
+	if p.IsFollower() {
+		return all
 	}
 	workload := p.Workload
 	workload.Telemetry = nil // it follows from the engine, and changes nothing that runs

@@ -3,8 +3,6 @@ package plan
 import (
 	"cmp"
 	"regexp"
-
-	"gpusweep/internal/tree"
 )
 
 // DefaultMount is where InferenceX's launchers show a script its checkout.
@@ -17,6 +15,7 @@ type ScriptRun struct {
 	Result       string            `json:"result" doc:"The file that the script writes"`
 	Timeout      Seconds           `json:"timeout_s" doc:"Seconds after which the script fails the attempt"`
 	ReadyTimeout Seconds           `json:"ready_timeout_s" doc:"Seconds that the script's server may take to come up"`
+	Content      string            `json:"content,omitempty" doc:"Identifies all of the checkout that the script could read"`
 	Mount        string            `json:"mount,omitempty" doc:"Where a container has the checkout, if not at /workspace"`
 }
 
@@ -28,5 +27,7 @@ var usesDefaultMount = regexp.MustCompile(`(?:[^=!\s]\s+|\w=|>|^)\s*["']?` + Def
 
 // NeedsDefaultMount reports whether the text of a script works only with its checkout at /workspace.
 func NeedsDefaultMount(script string) bool {
-	return usesDefaultMount.MatchString(tree.WithoutComments(script))
+	return usesDefaultMount.MatchString(commentLine.ReplaceAllString(script, ""))
 }
+
+var commentLine = regexp.MustCompile(`(?m)^[ \t]*#.*$`)

@@ -53,8 +53,8 @@ func (g *rendering) aiperf(w *plan.Workload) {
 	g.download(w.Corpus, "dataset", "")
 	g.installs = append(g.installs, installAIPerf())
 	for name, value := range g.engine.aiperfEnv {
-		if server := g.out.Server(); server != nil && server.Env[name] == "" {
-			server.Env[name] = value
+		if g.env.get(name) == nil {
+			g.env.set(name, toDatum(value))
 		}
 	}
 	g.out.Driver = job.DriverAIPerf

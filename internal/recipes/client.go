@@ -6,29 +6,34 @@ import (
 	"strings"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/launch"
+	"gpusweep/internal/launch/engine"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/recipes/gang"
 )
 
-// GangClientRecipe names the recipe that has the eval of the gangs that srt-slurm's or AMD's files describe.
-const GangClientRecipe = "multi-node"
+// ClientRecipe names the recipe that has the load and the eval of the launches that srt-slurm's or AMD's files describe.
+const ClientRecipe = "multi-node"
 
 // noEngine is for a recipe that starts no server, and only says what is run against one.
-var noEngine = &engine{}
+var noEngine = &engineEntry{}
 
-// RenderClient returns the plan of what a gang's head does once the servers are ready: the load, or
-// the eval, at one concurrency. Its error is a yamlfile.Problems.
-func (r *Recipe) RenderClient(launch *gang.Launch, conc int, tweaks Tweaks) (*Rendered, error) {
-	point := launch.Point
-	point.Conc = conc
-	load := &launch.Load
+// AddClient gives a launch that another reader has rendered the recipe's load and eval.
+func (r *Recipe) AddClient(spec *launch.Spec, tweaks Tweaks) {
+	spec.Client = func(conc int) (*plan.Plan, error) { return r.renderClient(spec, conc, tweaks) }
+}
 
+// renderClient returns the plan of what the head does once the servers are ready: the load, or
+// the eval, at one concurrency. It adds its findings to the launch's. Its error is a yamlfile.Problems.
+func (r *Recipe) renderClient(spec *launch.Spec, conc int, tweaks Tweaks) (*plan.Plan, error) {
+	load := &spec.Load
 	// The client sees one server under its served name, with no offload of its own to set up.
-	seen := sideOf(point, point.Prefill).Without(job.KVOffload)
+	seen := sideOf(spec.Point, spec.Point.Prefill).Without(job.KVOffload)
+	seen.Conc = conc
 	seen.Model = plan.Unliteral(load.Model)
 	g := r.newRendering(seen, node.Facts{}, tweaks)
-	g.engine = &engine{telemetry: load.Telemetry}
+	g.engine = noEngine
+	g.telemetry = load.Telemetry
 	g.defineVariables()
 	g.selectLayers()
 	g.scope.provideDrafting(drafting{})
@@ -45,46 +50,43 @@ func (r *Recipe) RenderClient(launch *gang.Launch, conc int, tweaks Tweaks) (*Re
 		return nil, g.err
 	}
 
-	out := g.out
-	out.Point = point
-	out.Recipe = launch.Recipe
-	out.ChangedScripts = launch.ChangedScripts
-	maps.Copy(out.Patches, launch.Patches)
-	aimAt(&out.Plan, launch)
-	if out.Workload.Kind == plan.Replay && len(load.AIPerfArgs) > 0 {
-		out.Warnings.Notef("client-differs: the recipe has AIPerf run with %s, which the native client "+
+	aimAt(g.out, spec, conc)
+	spec.Findings.Merge(g.findings)
+	if g.out.Workload.Kind == plan.Replay && len(load.AIPerfArgs) > 0 {
+		spec.Warnings.Notef("client-differs: the recipe has AIPerf run with %s, which the native client "+
 			"does not do; submit with --driver aiperf", strings.Join(load.AIPerfArgs, " "))
 	}
-	return out, nil
+	return g.out, nil
 }
 
 // loadOf returns what a launch says of the workload, as a recipe would have said it.
-func loadOf(l *gang.Load) load {
-	own := load{Chat: l.Chat}
+func loadOf(l *launch.Load) loadSection {
+	own := loadSection{Chat: l.Chat}
 	if l.Corpus != "" {
 		own.Corpus = &value{literal: toDatum(l.Corpus)}
 	}
 	return own
 }
 
-// aimAt points a plan's workload and eval at a gang, in place of a server on loopback.
-func aimAt(p *plan.Plan, launch *gang.Launch) {
-	load := &launch.Load
+// aimAt points a plan's workload and eval at a launch's frontend, in place of a lone server.
+func aimAt(p *plan.Plan, spec *launch.Spec, conc int) {
+	load := &spec.Load
 	w := &p.Workload
 	w.URL = load.URL
 	w.EngineURL = load.EngineURL
 	w.Acceptance = load.Acceptance
+	w.RequirePower = load.RequirePower && w.Kind != plan.NoLoad
 	switch w.Kind {
 	case plan.Fixed:
-		w.Fixed = load.Requests.At(p.Point.Conc)
+		w.Fixed = load.Requests.At(conc)
 	case plan.Replay, plan.AIPerf:
 		w.SessionHeader = load.SessionHeader
 	}
 
 	var commands [][]string
 	if w.Client != nil {
-		argv := append(gang.WithoutFlag(w.Client.Argv, "--server-metrics"), "--server-metrics")
-		for _, endpoint := range launch.Head.Metrics {
+		argv := append(engine.Args(w.Client.Argv).Without("--server-metrics"), "--server-metrics")
+		for _, endpoint := range spec.Head.Metrics {
 			argv = append(argv, endpoint.URL)
 		}
 		argv = append(argv, load.AIPerfArgs...)
@@ -110,11 +112,5 @@ func aimAt(p *plan.Plan, launch *gang.Launch) {
 func sideOf(p job.Point, side *job.Workers) job.Point {
 	p.Prefill = nil
 	p.Decode = nil
-	p.TP = side.TP
-	p.PP = side.PP
-	p.DCP = side.DCP
-	p.PCP = side.PCP
-	p.EP = side.EP
-	p.DPAttn = side.DPAttn
-	return p
+	return p.WithRole(job.RoleWorkers{Role: job.RoleAgg, Workers: *side})
 }

@@ -45,11 +45,11 @@ func (r *Recipe) compile() yamlfile.Problems {
 	c.variables()
 
 	c.earlyScope = maps.Clone(c.scope)
-	for _, name := range []string{draftTokensName, draftModelName, acceptanceLengthName} {
-		c.scope.provide(name, nil)
+	for _, name := range draftingNames {
+		c.scope[name] = nil
 	}
 	c.values(r.file.Command)
-	c.gang()
+	c.roles()
 	for _, part := range r.parts {
 		c.layer(part.Pos, &part.layer)
 		for i := range part.Offload {
@@ -105,17 +105,14 @@ func listKeys[V any](choices map[string]V) string {
 }
 
 func (c *compiler) variables() {
-	defined := map[string]bool{}
 	for _, part := range c.parts {
 		for _, v := range part.Vars {
 			_, inScope := c.scope[v.Key]
-			taken := defined[v.Key] || inScope && !slices.Contains(redefinable, v.Key)
-			if taken || !identifier.MatchString(v.Key) {
+			if inScope || slices.Contains(draftingNames, v.Key) || !identifier.MatchString(v.Key) {
 				c.problems.Addf(v.Pos, "variable %q must be a new name of letters, digits and underscores", v.Key)
 				continue
 			}
 			c.value(&v.Value)
-			defined[v.Key] = true
 			c.scope[v.Key] = c.example(&v.Value)
 		}
 	}

@@ -135,22 +135,16 @@ func (o object) datum() datum {
 	return append(d, '}')
 }
 
-// commandLine writes objects as flags after a command: true is a switch, and false is left out.
-func commandLine(command []string, flagSets ...object) []string {
-	size := len(command)
-	for _, flags := range flagSets {
-		size += 2 * len(flags)
-	}
-	argv := append(make([]string, 0, size), command...)
-	for _, flags := range flagSets {
-		for _, flag := range flags {
-			switch string(flag.value) {
-			case "false":
-			case "true":
-				argv = append(argv, flag.key)
-			default:
-				argv = append(argv, flag.key, flag.value.String())
-			}
+// commandLine writes an object as flags after a command: true is a switch, and false is left out.
+func commandLine(command []string, flags object) []string {
+	argv := append(make([]string, 0, len(command)+2*len(flags)), command...)
+	for _, flag := range flags {
+		switch string(flag.value) {
+		case "false":
+		case "true":
+			argv = append(argv, flag.key)
+		default:
+			argv = append(argv, flag.key, flag.value.String())
 		}
 	}
 	return argv

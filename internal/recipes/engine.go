@@ -2,21 +2,22 @@ package recipes
 
 import (
 	"fmt"
-	"strings"
+	"slices"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/launch"
+	"gpusweep/internal/launch/engine"
 	"gpusweep/internal/plan"
 )
 
-// An engine is all that differs between the servers that a recipe can name.
+// An engineEntry is all that differs between the servers that a recipe can name.
 // To add one, write a file like atom.go, and list it in engines.
-type engine struct {
-	// launch returns the start of the server's command, and the flags that follow from the point.
+type engineEntry struct {
+	// program is how the engine reads its command line. It is nil for a recipe that names no engine.
+	program *engine.Engine
+	// launch returns the server's command up to the recipe's own flags, with those that follow from the point.
 	// It runs once the recipe's own settings are final, and may add sidecars and files.
-	launch func(g *rendering) (command []string, flags object)
-	// reserved lists the flags that a recipe may not write, and what sets each.
-	// A result is labelled from its point, so these must follow from the point.
-	reserved map[string]string
+	launch func(g *rendering) []string
 	// routed reports whether the workload reaches the engine through a router. It may be nil.
 	routed func(p job.Point) bool
 
@@ -28,8 +29,6 @@ type engine struct {
 
 	// healthPath answers 200 once the server is ready.
 	healthPath string
-	// telemetry names the metrics and the version URL. Without it, the agent tries those that it knows.
-	telemetry *plan.Telemetry
 	// aiperfEnv holds defaults for the server's environment when AIPerf is its client.
 	aiperfEnv map[string]string
 
@@ -38,7 +37,7 @@ type engine struct {
 }
 
 // engines lists the values of a recipe's engine key.
-var engines = map[string]*engine{
+var engines = map[string]*engineEntry{
 	"vllm":   vllmEngine,
 	"sglang": sglangEngine,
 	"trtllm": trtllmEngine,
@@ -48,12 +47,12 @@ var engines = map[string]*engine{
 }
 
 // scriptEngine stands for InferenceX's own script, which starts a server and a client by itself.
-var scriptEngine = &engine{}
+var scriptEngine = &engineEntry{}
 
 // commandEngine runs a recipe's own command. Such a recipe writes the flags for speculation and
 // offload itself, from the names in its scope.
-var commandEngine = &engine{
-	launch:     func(g *rendering) ([]string, object) { return g.texts(g.recipe.file.Command), nil },
+var commandEngine = &engineEntry{
+	launch:     func(g *rendering) []string { return g.texts(g.recipe.file.Command) },
 	speculate:  checkAcceptanceIsRead,
 	connectors: map[string]connector{"": {connect: func(*rendering, *offload) {}}},
 	healthPath: "/health",
@@ -66,27 +65,21 @@ func checkAcceptanceIsRead(g *rendering, d drafting) {
 	}
 }
 
-// What sets the reserved flags.
-const (
-	setByNode        = "the node"
-	setByModel       = "the config's model"
-	setByTP          = "the config's tp"
-	setByPP          = "the config's pp"
-	setByEP          = "the config's ep"
-	setByDCP         = "the config's dcp-size"
-	setByPCP         = "the config's pcp-size"
-	setByDPAttention = "the config's dp-attn"
-	setBySpeculation = "the speculation section"
-	setByOffload     = "the offload section"
-)
-
-// checkFlag refuses a reserved flag in any spelling: "--a_b.c_d" is a key of "--a-b".
-func (e *engine) checkFlag(flag string) error {
-	name, _, _ := strings.Cut(flag, ".")
-	if setter, reserved := e.reserved[strings.ReplaceAll(name, "_", "-")]; reserved {
-		return fmt.Errorf("%s cannot be set here: it comes from %s", flag, setter)
+// checkFlag refuses a flag that follows from something else, in any spelling. The parallel
+// sizes are left to package launch, which holds the finished command against the config.
+func (e *engineEntry) checkFlag(flag string) error {
+	if e.program == nil {
+		return nil
 	}
-	return nil
+	setting := e.program.SettingOf(flag)
+	source := launch.SourceOf(setting)
+	if setting == engine.SettingsFile && e.program == engine.TRTLLM {
+		source = trtllmFile + " under files"
+	}
+	if source == "" || setting == engine.Placement {
+		return nil
+	}
+	return fmt.Errorf("%s cannot be set here: it comes from %s", flag, source)
 }
 
 const (
@@ -96,15 +89,26 @@ const (
 
 func loopback(port string) string { return "http://" + loopbackHost + ":" + port }
 
-// address returns the flags that say as what, and where, an engine answers.
-func (g *rendering) address(portFlag string) object {
-	flags := make(object, 0, 8) // leaves room for the parallelism flags
+// serve completes the start of an engine's command with as what, and where, it answers.
+func (g *rendering) serve(portFlag string, start ...string) []string {
+	const room = 16
+	argv := append(make([]string, 0, len(start)+room), start...)
 	if !g.servesAsPath {
-		flags.set(servedNameFlag, toDatum(g.servedName()))
+		argv = append(argv, servedNameFlag, g.servedName())
 	}
-	flags.set("--host", toDatum(loopbackHost))
-	flags.set(portFlag, toDatum(g.enginePort()))
-	return flags
+	return append(argv, "--host", loopbackHost, portFlag, g.enginePort())
+}
+
+// withSizes adds the flags that follow from the point's parallel sizes. Where a recipe spells out a size of 1, which
+// is the default, that gives way to a larger one of the point's.
+func (g *rendering) withSizes(argv []string) []string {
+	program := g.engine.program
+	argv = program.WithSizes(argv, g.point.Roles()[0].Sizes())
+	g.flags = slices.DeleteFunc(g.flags, func(flag member) bool {
+		setting := program.SettingOf(flag.key)
+		return string(flag.value) == "1" && setting.IsSize() && program.Size(argv, setting) > 0
+	})
+	return argv
 }
 
 // servedName is the model that the workload asks for.
@@ -125,10 +129,4 @@ func (g *rendering) enginePort() string {
 		return plan.NamedPort("engine")
 	}
 	return plan.Port
-}
-
-// refuseTopology fails a point whose parallelism the engine's entry cannot launch.
-func (g *rendering) refuseTopology(supported string) {
-	g.failf(g.recipe.file.At("engine"), "label-mismatch: engine %s launches only %s; run this point with --recipe script",
-		g.recipe.file.Engine, supported)
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // renderWhole renders a recipe that names its own engine or command, for point() with some changes.
-func renderWhole(t *testing.T, text string, tweaks recipes.Tweaks, changes ...func(*job.Point)) (*recipes.Rendered, error) {
+func renderWhole(t *testing.T, text string, tweaks recipes.Tweaks, changes ...func(*job.Point)) (*rendered, error) {
 	t.Helper()
 	library, err := recipes.Open(append(builtIn(t), yamlfile.File{Name: "r.yaml", Content: text}))
 	if err != nil {
@@ -28,16 +28,17 @@ func renderWhole(t *testing.T, text string, tweaks recipes.Tweaks, changes ...fu
 		return nil, err
 	}
 	p := point()
+	p.Framework = "any"
 	for _, change := range changes {
 		change(&p)
 	}
-	return r.Render(p, node.Facts{}, tweaks)
+	return renderRecipe(r, p, node.Facts{}, tweaks)
 }
 
 func dpAttention(p *job.Point) { p.DPAttn, p.EP = true, p.TP }
 
 // launchText is a plan's commands and files on one line.
-func launchText(p *recipes.Rendered) string {
+func launchText(p *rendered) string {
 	return strings.ReplaceAll(p.Script(), " \\\n  ", " ")
 }
 
@@ -119,7 +120,7 @@ func TestEnginesRefuseWhatWouldMislabelAResult(t *testing.T) {
 		want   string
 	}{
 		{"engine: trt", nil, "sglang, trtllm, vllm; write its command instead"},
-		{"engine: trtllm\nflags: {--tp_size: 2}", nil, "comes from the config's tp"},
+		{"engine: trtllm\nflags: {--tp_size: 2}", nil, "the config says tp4, and the command starts the server as tp2"},
 		{"engine: trtllm\nflags: {--extra_llm_api_options: x}", nil, "comes from trtllm.yaml"},
 		{"engine: trtllm\nfiles: {trtllm.yaml: {enable_attention_dp: true}}", nil, "comes from the config's dp-attn"},
 		{"engine: trtllm\nfiles: {trtllm.yaml: {kv_cache_config: {host_cache_size: 1}}}", nil, "comes from the offload section"},
@@ -127,7 +128,7 @@ func TestEnginesRefuseWhatWouldMislabelAResult(t *testing.T) {
 		{"engine: trtllm\n" + drafts + ", extra: {max_draft_len: 5}}", drafting, "is not an extra"},
 		{"engine: trtllm", func(p *job.Point) { p.DCP = 2 }, "label-mismatch"},
 		{"engine: trtllm\noffload: {x: {connector: lmcache}}", nil, "needs engine: atom or vllm"},
-		{"engine: atom\nflags: {--spec_decode_acceptance_rate: 1}", nil, "comes from the speculation section"},
+		{"engine: atom\nflags: {--spec_decode_acceptance_rate: 1}", nil, "speculation section"},
 		{"engine: atom\n" + drafts + ", verify: block}", drafting, "dead-setting"},
 		{"engine: atom\noffload: {x: {connector: lmcache, env: {LMCACHE_MAX_LOCAL_CPU_SIZE: 9}}}", offloading, "dram-utilization"},
 		{"engine: vllm\noffload: {x: {}}", nil, "is not one of lmcache, mooncake"},
@@ -141,7 +142,10 @@ func TestEnginesRefuseWhatWouldMislabelAResult(t *testing.T) {
 			if tc.change != nil {
 				changes = append(changes, tc.change)
 			}
-			_, err := renderWhole(t, tc.recipe, recipes.Tweaks{}, changes...)
+			got, err := renderWhole(t, tc.recipe, recipes.Tweaks{}, changes...)
+			if err == nil {
+				err = got.Errors.Err()
+			}
 			testrig.WantError(t, err, "r.yaml:", tc.want)
 		})
 	}
@@ -175,14 +179,6 @@ func TestListFunctions(t *testing.T) {
 		testrig.Check(t, err)
 		same(t, expression, []string{want}, got.Server().Argv)
 	}
-}
-
-// A stored sweep is rendered by later releases, so a name that they add must not clash with its variables.
-func TestVariablesMayHaveTheNamesThatCameLater(t *testing.T) {
-	got, err := renderWhole(t, `command: [serve, "$(offload_bytes + acceptance_length + draft_tokens + uniq + sort + eval_only)"]
-vars: {offload_bytes: 1, acceptance_length: 2, draft_tokens: 3, uniq: 4, sort: 5, eval_only: 6}`, recipes.Tweaks{})
-	testrig.Check(t, err)
-	same(t, "command", []string{"serve", "21"}, got.Server().Argv)
 }
 
 func TestOffloadingConnectorNeedsShmForItsPool(t *testing.T) {

@@ -16,13 +16,12 @@ const (
 	fragmentsDir  = "fragments/"
 	acceptanceDir = "acceptance/"
 	patchesDir    = "patches/"
-	portedDir     = "ported/"
 )
 
 // isRecipe reports whether a file of a library is a recipe, going by its name.
 func isRecipe(name string) bool {
 	dir, _ := path.Split(name)
-	supporting := slices.Contains([]string{fragmentsDir, acceptanceDir, patchesDir, portedDir}, dir)
+	supporting := slices.Contains([]string{fragmentsDir, acceptanceDir, patchesDir}, dir)
 	return !supporting && strings.Count(name, "/") <= 1
 }
 

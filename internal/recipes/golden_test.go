@@ -72,7 +72,7 @@ func TestPlansMatchInferenceXScripts(t *testing.T) {
 				testrig.Check(t, err)
 				recipe, err := library.Choose(point)
 				testrig.Check(t, err)
-				got, err := recipe.Render(point, host, recipes.Tweaks{})
+				got, err := renderRecipe(recipe, point, host, recipes.Tweaks{})
 				refuse := golden.Plan.Outcome == "rejected" || golden.has("backend-ignored", "missing-file", "silent-cap")
 				if refuse && err != nil {
 					testrig.WantError(t, err, ".yaml:")
@@ -95,7 +95,7 @@ func TestPlansMatchInferenceXScripts(t *testing.T) {
 					golden.compareProcesses(t, got)
 					golden.comparePreparation(t, got)
 					if golden.Plan.Client.Kind == "replay" && !point.EvalOnly {
-						official, err := recipe.Render(point, host, recipes.Tweaks{Driver: job.DriverAIPerf})
+						official, err := renderRecipe(recipe, point, host, recipes.Tweaks{Driver: job.DriverAIPerf})
 						testrig.Check(t, err)
 						const flag = "--apply-chat-template"
 						same(t, flag, slices.Contains(golden.Plan.Client.Args, flag), slices.Contains(official.Workload.Client.Argv, flag))
@@ -116,7 +116,7 @@ func same[T any](t *testing.T, what string, want, got T) {
 	}
 }
 
-func (g goldenPoint) compareProcesses(t *testing.T, got *recipes.Rendered) {
+func (g goldenPoint) compareProcesses(t *testing.T, got *rendered) {
 	if len(got.Print().Sidecars) != len(g.Plan.Sidecars) {
 		t.Fatalf("%d sidecars, want %d", len(got.Print().Sidecars), len(g.Plan.Sidecars))
 	}
@@ -144,7 +144,7 @@ func (g goldenPoint) compareProcesses(t *testing.T, got *recipes.Rendered) {
 	}
 }
 
-func (g goldenPoint) comparePreparation(t *testing.T, got *recipes.Rendered) {
+func (g goldenPoint) comparePreparation(t *testing.T, got *rendered) {
 	for name, content := range g.Plan.Files {
 		name = filepath.Base(name)
 		same(t, name, g.corrected([]string{"--file", string(content)}), flagsOf([]string{"--file", got.Files[name]}))

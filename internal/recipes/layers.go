@@ -59,7 +59,7 @@ func (g *rendering) overrideDCP(v *value) {
 		return
 	}
 	g.point.DCP = dcp
-	g.out.Point.DCP = dcp
+	g.label.DCP = dcp
 	g.scope["dcp"] = dcp
 	g.report(v.pos, "label-mismatch",
 		"some points are launched with another dcp-size than the config's, and their results say so; write it in the config")
@@ -76,7 +76,7 @@ func (g *rendering) applyLayers() {
 func (g *rendering) apply(l *layer) {
 	if l.Needs != nil {
 		if l.Needs.GPUs != nil {
-			g.out.Needs.GPUs = *l.Needs.GPUs
+			g.gpus = *l.Needs.GPUs
 		}
 		g.out.Needs.RDMA = g.out.Needs.RDMA || l.Needs.RDMA
 	}
@@ -105,4 +105,9 @@ func (g *rendering) unsetVariable(name string) {
 	if !slices.Contains(g.unset, name) {
 		g.unset = append(g.unset, name)
 	}
+}
+
+// environment returns the variables to set and those to remove. One that was set again after it was unset is kept.
+func (g *rendering) environment() (env map[string]string, unset []string) {
+	return g.env.texts(), slices.DeleteFunc(g.unset, func(name string) bool { return g.env.get(name) != nil })
 }

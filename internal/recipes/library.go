@@ -21,14 +21,12 @@ import (
 //	MODEL/NAME.yaml       a recipe, in a directory that is no part of its name
 //	fragments/NAME.yaml   settings that recipes share
 //	acceptance/*.yaml     golden acceptance lengths
-//	ported/*.yaml         the hashes of the scripts that recipes were ported from
 //	patches/FILE          engine patches
 type Library struct {
 	files     map[string]yamlfile.File // by identity
 	recipes   []*Recipe
 	fragments map[string]*fragment
 	curves    map[string]curve
-	ports     map[string][]Port       // by recipe
 	patches   map[string]func() patch // hashed on first use
 
 	mu       sync.Mutex
@@ -42,7 +40,6 @@ func Open(files []yamlfile.File) (*Library, error) {
 		files:     map[string]yamlfile.File{},
 		fragments: map[string]*fragment{},
 		curves:    map[string]curve{},
-		ports:     map[string][]Port{},
 		patches:   map[string]func() patch{},
 	}
 	for _, file := range files {
@@ -113,15 +110,13 @@ func (l *Library) add(reader *yamlfile.Reader, file yamlfile.File) yamlfile.Prob
 		return reader.Decode(file, l.fragments[name])
 	case dir == acceptanceDir:
 		return l.addCurves(reader, file)
-	case dir == portedDir:
-		return l.addPorts(reader, file)
 	case dir == patchesDir:
 		l.patches[base] = sync.OnceValue(func() patch { return newPatch(file.Content) })
 		return nil
 	}
 	return yamlfile.Problems{{
 		Pos:     yamlfile.Pos{File: file.Name},
-		Message: "a recipe file is named NAME.yaml or MODEL/NAME.yaml, or is under fragments/, acceptance/, ported/ or patches/",
+		Message: "a recipe file is named NAME.yaml or MODEL/NAME.yaml, or is under fragments/, acceptance/ or patches/",
 	}}
 }
 

@@ -58,9 +58,9 @@ func (g *rendering) report(pos yamlfile.Pos, rule, format string, args ...any) {
 	if g.waived(rule) {
 		return
 	}
-	findings := &g.out.Warnings
+	findings := &g.findings.Warnings
 	if rules[rule] == refuses {
-		findings = &g.out.Errors
+		findings = &g.findings.Errors
 	}
 	findings.Addf(pos, "%s: %s", rule, fmt.Sprintf(format, args...))
 }
@@ -86,7 +86,7 @@ func (g *rendering) lint() {
 // lintParserFlags is for the engines that name their parsers as vLLM does.
 func lintParserFlags(g *rendering) {
 	for _, flag := range []string{"--tool-call-parser", "--reasoning-parser"} {
-		if g.point.Scenario == job.Agentic && !g.flags.isSet(flag) {
+		if g.point.Scenario == job.Agentic && !g.final.Has(flag) {
 			g.reportMissingParser(flag)
 		}
 	}

@@ -112,7 +112,7 @@ func (g *rendering) findBackend() *offload {
 // share divides the budget, which is for the whole job, and floors it to a
 // unit, so that the parts never add up to more than the budget.
 func (g *rendering) share(o *offload, parts int, unit int64) int64 {
-	units := g.out.Needs.DRAM / int64(parts) / unit
+	units := int64(g.point.DRAMGB) * gb / int64(parts) / unit
 	if units <= 0 {
 		g.failf(o.Pos, "a DRAM budget of %d GB leaves nothing to offload to", g.point.DRAMGB)
 	}

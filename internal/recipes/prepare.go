@@ -7,11 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"gpusweep/internal/launch"
 	"gpusweep/internal/plan"
 )
 
 func (g *rendering) download(repo, kind, dir string) {
-	download := plan.Download{Repo: repo, Type: kind, Dir: dir, Timeout: plan.In(downloadTimeout)}
+	download := plan.Download{Repo: repo, Type: kind, Dir: dir, Timeout: plan.In(launch.DownloadTimeout)}
 	g.out.Downloads = append(g.out.Downloads, download)
 }
 
@@ -125,7 +126,7 @@ func (g *rendering) patch(v *value) {
 		diff = read()
 	} else {
 		diff = newPatch("") // the plan can still be shown
-		g.out.Errors.Addf(v.pos,
+		g.findings.Missing.Addf(v.pos,
 			"missing-file: the recipe needs %s, which is not shipped; put it in a directory and pass that as --recipes", file)
 	}
 	g.out.Patches[name] = diff.hash

@@ -1,4 +1,4 @@
-// Package recipes turns a point, a recipe and a node's facts into a plan.
+// Package recipes reads our own recipe language, and turns a point, a recipe and a node's facts into a launch.
 //
 // A recipe says what is particular to one model on one GPU type. What launch
 // scripts keep getting wrong is done here instead, once: parallelism flags,
@@ -26,7 +26,7 @@ type Recipe struct {
 	compiled func() yamlfile.Problems
 
 	// The rest is filled in by compiling.
-	engine   *engine
+	engine   *engineEntry
 	parts    []*fragment            // the fragments that it uses, then itself
 	sources  []yamlfile.File        // its own file, then those of its fragments
 	curves   []curve                // those that it names
@@ -44,7 +44,7 @@ type recipeFile struct {
 	Engine  string   `yaml:"engine"`
 	Command []value  `yaml:"command"`
 	Timeout timeouts `yaml:"timeouts"`
-	gangKeys
+	roleKeys
 }
 
 // A fragment is the part of a recipe that can be shared.
@@ -72,7 +72,7 @@ type layer struct {
 	Patches     []value             `yaml:"patches"`
 	Install     []install           `yaml:"install"`
 	Imports     []string            `yaml:"imports"`
-	Load        *load               `yaml:"load"`
+	Load        *loadSection        `yaml:"load"`
 	When        []conditional       `yaml:"when"`
 }
 
@@ -101,15 +101,15 @@ type install struct {
 	Unless string `yaml:"unless-import"`
 }
 
-// A load is what a recipe says of the workload.
-type load struct {
+// A loadSection is what a recipe says of the workload.
+type loadSection struct {
 	Corpus     *value `yaml:"corpus"`
 	MaxContext *value `yaml:"max-context"`
 	Chat       bool   `yaml:"chat-template"`
 }
 
 // override takes over what a later layer says.
-func (l *load) override(later *load) {
+func (l *loadSection) override(later *loadSection) {
 	l.Corpus = cmp.Or(later.Corpus, l.Corpus)
 	l.MaxContext = cmp.Or(later.MaxContext, l.MaxContext)
 	l.Chat = l.Chat || later.Chat
@@ -131,11 +131,9 @@ const (
 	defaultReadyTimeout = time.Hour
 	// Prefilling a million tokens, or compiling a kernel mid-run, takes minutes.
 	defaultStallTimeout = 10 * time.Minute
-	// A checkpoint can be 1.5 TB: four hours at 100 MB/s.
-	downloadTimeout = 6 * time.Hour
-	buildTimeout    = 2 * time.Hour
-	stepTimeout     = 30 * time.Minute
-	sidecarTimeout  = 10 * time.Minute
+	buildTimeout        = 2 * time.Hour
+	stepTimeout         = 30 * time.Minute
+	sidecarTimeout      = 10 * time.Minute
 
 	// AgentX measures for an hour, after this many warm-up requests per lane.
 	officialDuration = 3600

@@ -8,7 +8,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"gpusweep/configs"
+	"gpusweep/internal/inferencex/script"
 	"gpusweep/internal/job"
+	"gpusweep/internal/launch"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
@@ -41,7 +43,7 @@ func recipe(body string) yamlfile.File {
 	return yamlfile.File{Name: "r.yaml", Content: "match: {framework: test}\nengine: vllm\n" + body}
 }
 
-func render(t *testing.T, body string, p job.Point) (*recipes.Rendered, error) {
+func render(t *testing.T, body string, p job.Point) (*rendered, error) {
 	t.Helper()
 	library, err := recipes.Load(append(builtIn(t), recipe(body)))
 	if err != nil {
@@ -49,7 +51,7 @@ func render(t *testing.T, body string, p job.Point) (*recipes.Rendered, error) {
 	}
 	r, err := library.Choose(p)
 	testrig.Check(t, err)
-	return r.Render(p, node.Facts{}, recipes.Tweaks{})
+	return renderRecipe(r, p, node.Facts{}, recipes.Tweaks{})
 }
 
 func TestValues(t *testing.T) {
@@ -82,7 +84,7 @@ func TestMistakesAreLocated(t *testing.T) {
 		"flags: {--a: $(tp}":                                 "is not closed",
 		"flags: {--a: '${HOME}'}":                            "not a placeholder",
 		"flags: {a: 1}":                                      "is not a flag",
-		"flags: {--tensor_parallel_size: 2}":                 "comes from the config's tp",
+		"flags: {--served_model_name: x}":                 "comes from the config's model",
 		"flags: {--a: $(1..100000000)}":                      "memory budget exceeded",
 		"flags: {--a: '$(all(1..9, {true}))'}":               "may not loop",
 		"flags: {--a: $(now())}":                             "unknown name now",
@@ -174,4 +176,26 @@ func TestArmIgnoresOnlyConcurrency(t *testing.T) {
 	if withCurve("1.5") == withCurve("1.6") {
 		t.Error("an edit to the curve kept the arm")
 	}
+}
+
+// A rendered recipe is the plan of a single-node point, with what lint found.
+type rendered struct {
+	*plan.Plan
+	Errors, Warnings yamlfile.Problems
+}
+
+func renderRecipe(r *recipes.Recipe, p job.Point, host node.Facts, tweaks recipes.Tweaks) (*rendered, error) {
+	read := r.Reader(tweaks)
+	if r.RunsScript() {
+		read = script.Source{}.Reader(read)
+	}
+	spec, err := launch.Read(read, launch.Request{Point: p, Facts: host, Overrides: tweaks.Overrides()})
+	if err != nil {
+		return nil, err
+	}
+	plans, err := spec.Plans(p.Conc)
+	if err != nil {
+		return nil, err
+	}
+	return &rendered{Plan: plans[0], Errors: slices.Concat(spec.Errors, spec.Missing), Warnings: spec.Warnings}, nil
 }

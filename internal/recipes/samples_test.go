@@ -28,7 +28,7 @@ func TestSamplePlans(t *testing.T) {
 			sample := filepath.Join(testrig.Root(), "configs", "recipes", "samples", name)
 			recipe, err := library.Named(name)
 			testrig.Check(t, err)
-			if recipe.HasRoles() || name == recipes.GangClientRecipe {
+			if recipe.HasRoles() || name == recipes.ClientRecipe {
 				return // the tests of package submission render these, for whole gangs
 			}
 			inputs, err := os.ReadFile(sample + ".point.json")
@@ -38,26 +38,26 @@ func TestSamplePlans(t *testing.T) {
 			if chosen, err := library.Choose(point); err == nil && chosen != recipe {
 				t.Errorf("the sample point matches the recipe %s better", chosen.Name)
 			}
-			rendered, err := recipe.Render(point, host, recipes.Tweaks{})
+			got, err := renderRecipe(recipe, point, host, recipes.Tweaks{})
 			testrig.Check(t, err)
-			if telemetry := rendered.Workload.Telemetry; telemetry != nil {
+			if telemetry := got.Workload.Telemetry; telemetry != nil {
 				// The names of the metrics are the same for all of an engine's recipes, and would swamp the samples.
-				rendered.Workload.Telemetry = &plan.Telemetry{
+				got.Workload.Telemetry = &plan.Telemetry{
 					Adapter: telemetry.Adapter, Prefixes: telemetry.Prefixes, MetricsPath: telemetry.MetricsPath,
 				}
 			}
 
-			var got bytes.Buffer
-			encoder := json.NewEncoder(&got)
+			var text bytes.Buffer
+			encoder := json.NewEncoder(&text)
 			encoder.SetIndent("", "  ")
 			encoder.SetEscapeHTML(false)
-			testrig.Check(t, encoder.Encode(rendered.Print()))
+			testrig.Check(t, encoder.Encode(got.Print()))
 			if *update {
-				testrig.Check(t, os.WriteFile(sample+".plan.json", got.Bytes(), 0o644))
+				testrig.Check(t, os.WriteFile(sample+".plan.json", text.Bytes(), 0o644))
 			}
 			want, err := os.ReadFile(sample + ".plan.json")
 			testrig.Check(t, err)
-			if diff := cmp.Diff(string(want), got.String()); diff != "" {
+			if diff := cmp.Diff(string(want), text.String()); diff != "" {
 				t.Errorf("the plan changed; if that is intended, run with -update (-want +got):\n%s", diff)
 			}
 		})
@@ -69,7 +69,7 @@ func builtInNames(t *testing.T) []string {
 	var names []string
 	for _, file := range builtIn(t) {
 		dir, name := path.Split(file.Name)
-		if dir != "fragments/" && dir != "acceptance/" && dir != "ported/" && dir != "patches/" {
+		if dir != "fragments/" && dir != "acceptance/" && dir != "patches/" {
 			names = append(names, strings.TrimSuffix(name, ".yaml"))
 		}
 	}

@@ -21,11 +21,7 @@ const (
 	acceptanceLengthName = "acceptance_length"
 )
 
-// redefinable lists the names that a recipe's variable may take for itself.
-// They came after the first release, whose recipes were free to use them.
-var redefinable = []string{
-	"eval_only", "offload_bytes", "offload_gib", "uniq", draftTokensName, draftModelName, acceptanceLengthName,
-}
+var draftingNames = []string{draftTokensName, draftModelName, acceptanceLengthName}
 
 // scopeInputs are what the built-in names get their values from.
 type scopeInputs struct {
@@ -87,13 +83,6 @@ func newScope(names []string, in scopeInputs) scope {
 		s[name] = builtInNames[name](in)
 	}
 	return s
-}
-
-// provide adds a name, unless the recipe has a variable that is called so.
-func (s scope) provide(name string, value any) {
-	if _, taken := s[name]; !taken {
-		s[name] = value
-	}
 }
 
 func divide(a, b int) (int, error) {

@@ -1,40 +1,23 @@
 package recipes
 
-import "gpusweep/internal/plan"
+import (
+	"gpusweep/internal/launch/engine"
+	"gpusweep/internal/plan"
+)
 
-var sglangEngine = &engine{
-	launch: launchSGLang,
-	reserved: map[string]string{
-		"--host":                  setByNode,
-		"--port":                  setByNode,
-		servedNameFlag:            setByModel,
-		"--model-path":            setByModel,
-		"--tp":                    setByTP,
-		"--tp-size":               setByTP,
-		"--dp":                    setByDPAttention,
-		"--dp-size":               setByDPAttention,
-		"--ep-size":               setByEP,
-		"--speculative-algorithm": setBySpeculation,
-		"--speculative-num-steps": setBySpeculation,
-		"--hicache-size":          setByOffload,
-	},
+var sglangEngine = &engineEntry{
+	launch:     launchSGLang,
 	speculate:  speculateSGLang,
 	connectors: map[string]connector{"hicache": {reads: []string{"size-gb"}, connect: connectHiCache}},
 	healthPath: "/health",
-	telemetry:  &plan.SGLangTelemetry,
+	program:    engine.SGLang,
 	lint:       lintParserFlags,
 }
 
-func launchSGLang(g *rendering) ([]string, object) {
-	p := g.point
-	if p.DPAttn || p.PP > 1 || p.DCP > 1 || p.PCP > 1 {
-		g.refuseTopology("tp and ep")
-	}
-	flags := g.address("--port")
-	flags.set("--tp", toDatum(p.TP))
-	flags.set("--dp", toDatum(1))
-	flags.set("--ep-size", toDatum(p.EP))
-	return []string{"python3", "-m", "sglang.launch_server", "--model-path", plan.ModelPath}, flags
+// launchSGLang writes three of the sizes whatever they are, and spells them, as InferenceX's scripts do.
+func launchSGLang(g *rendering) []string {
+	argv := g.serve("--port", "python3", "-m", "sglang.launch_server", "--model-path", plan.ModelPath)
+	return g.withSizes(append(argv, "--tp", "1", "--dp", "1", "--ep-size", "1"))
 }
 
 func speculateSGLang(g *rendering, d drafting) {

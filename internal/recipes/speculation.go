@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/launch"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/yamlfile"
 )
@@ -127,7 +128,7 @@ func (g *rendering) resolveSpeculation(s speculation) drafting {
 	tokens := g.count(s.Tokens)
 	model := g.fetchDraft(s, tokens)
 	if tokens == 0 {
-		g.out.Point.SpecDecoding = "none"
+		g.label.SpecDecoding = "none"
 		g.report(s.Tokens.pos, "label-mismatch",
 			"some points are launched without speculation, and their results say so; split the config to match")
 		return drafting{}
@@ -155,7 +156,7 @@ func (g *rendering) fetchDraft(s speculation, tokens int) datum {
 	case s.CacheDraft:
 		g.download(s.Draft, "model", "")
 	case tokens > 0:
-		download := plan.Download{Repo: s.Draft, Type: "model", Timeout: plan.In(downloadTimeout)}
+		download := plan.Download{Repo: s.Draft, Type: "model", Timeout: plan.In(launch.DownloadTimeout)}
 		g.out.EngineDownloads = append(g.out.EngineDownloads, download)
 	}
 	return toDatum(s.Draft)
@@ -192,7 +193,7 @@ func (s scope) provideDrafting(d drafting) {
 	if d.acceptance > 0 {
 		acceptance = d.acceptance
 	}
-	s.provide(draftTokensName, tokens)
-	s.provide(draftModelName, model)
-	s.provide(acceptanceLengthName, acceptance)
+	s[draftTokensName] = tokens
+	s[draftModelName] = model
+	s[acceptanceLengthName] = acceptance
 }

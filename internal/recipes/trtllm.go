@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/launch/engine"
 	"gpusweep/internal/plan"
 )
 
@@ -11,60 +12,30 @@ import (
 const trtllmFile = "trtllm.yaml"
 
 // trtllmEngine is TensorRT-LLM. Its server answers to any model name, so it is given none.
-var trtllmEngine = &engine{
-	launch: launchTRTLLM,
-	reserved: map[string]string{
-		"--host":                     setByNode,
-		"--port":                     setByNode,
-		servedNameFlag:               setByModel,
-		"--tp-size":                  setByTP,
-		"--tensor-parallel-size":     setByTP,
-		"--pp-size":                  setByPP,
-		"--pipeline-parallel-size":   setByPP,
-		"--ep-size":                  setByEP,
-		"--moe-expert-parallel-size": setByEP,
-		"--cp-size":                  setByPCP,
-		"--context-parallel-size":    setByPCP,
-		"--enable-attention-dp":      setByDPAttention,
-		"--config":                   trtllmFile + " under files",
-		"--extra-llm-api-options":    trtllmFile + " under files",
-	},
+var trtllmEngine = &engineEntry{
+	launch:          launchTRTLLM,
 	speculate:       speculateTRTLLM,
 	speculationKeys: []string{"extra"},
 	connectors:      map[string]connector{"host-cache": {connect: connectHostCache}},
 	healthPath:      "/health",
-	telemetry:       &plan.TRTLLMTelemetry,
+	program:         engine.TRTLLM,
 	lint:            lintTRTLLM,
 }
 
-// trtllmReservedSettings are the keys of the file that a recipe may not write. They would win over the flags.
-var trtllmReservedSettings = map[string]string{
-	"tensor_parallel_size":     setByTP,
-	"pipeline_parallel_size":   setByPP,
-	"moe_expert_parallel_size": setByEP,
-	"context_parallel_size":    setByPCP,
-	"enable_attention_dp":      setByDPAttention,
-	"speculative_config":       setBySpeculation,
+// trtllmDerivedSettings are the keys of the file that a recipe may not write, with what sets each.
+var trtllmDerivedSettings = map[string]string{
+	"enable_attention_dp": "the config's dp-attn",
+	"speculative_config":  "the speculation section",
 }
 
-func launchTRTLLM(g *rendering) ([]string, object) {
-	p := g.point
-	if p.DCP > 1 || p.PCP > 1 {
-		g.refuseTopology("tp, pp, ep and dp-attn")
-	}
+func launchTRTLLM(g *rendering) []string {
 	writeTRTLLMSettings(g)
-	flags := object{
-		{"--host", toDatum(loopbackHost)},
-		{"--port", toDatum(g.enginePort())},
-		{"--tp_size", toDatum(p.TP)},
-		{"--ep_size", toDatum(p.EP)},
-		{"--config", toDatum(plan.ResultDir + "/" + trtllmFile)},
-	}
-	if p.PP > 1 {
-		flags.set("--pp_size", toDatum(p.PP))
-	}
 	// The server spawns its ranks through MPI, so it has to be an MPI process itself.
-	return []string{"mpirun", "-n", "1", "--oversubscribe", "--allow-run-as-root", "trtllm-serve", plan.ModelPath}, flags
+	return g.withSizes([]string{
+		"mpirun", "-n", "1", "--oversubscribe", "--allow-run-as-root", "trtllm-serve", plan.ModelPath,
+		"--host", loopbackHost, "--port", g.enginePort(), "--tp_size", "1", "--ep_size", "1",
+		"--config", plan.ResultDir + "/" + trtllmFile,
+	})
 }
 
 // writeTRTLLMSettings adds what follows from the point to the recipe's own settings.
@@ -76,7 +47,7 @@ func writeTRTLLMSettings(g *rendering) {
 	}
 	settings := own.object()
 	for _, setting := range settings {
-		if setter, reserved := trtllmReservedSettings[setting.key]; reserved {
+		if setter, reserved := trtllmDerivedSettings[setting.key]; reserved {
 			g.failf(pos, "%s cannot be set in %s: it comes from %s", setting.key, trtllmFile, setter)
 		}
 	}
@@ -85,7 +56,7 @@ func writeTRTLLMSettings(g *rendering) {
 
 	cache := settings.get("kv_cache_config").object()
 	if cache.get("host_cache_size") != nil {
-		g.failf(pos, "host_cache_size cannot be set in %s: it comes from %s", trtllmFile, setByOffload)
+		g.failf(pos, "host_cache_size cannot be set in %s: it comes from the offload section", trtllmFile)
 	}
 	if size := g.settings.get("host_cache_size"); size != nil {
 		if string(cache.get("enable_block_reuse")) == "false" {
@@ -126,11 +97,11 @@ func lintTRTLLM(g *rendering) {
 	if g.point.Scenario != job.Agentic {
 		return
 	}
-	if !g.flags.isSet("--tool_parser") {
+	if !g.final.Has("--tool_parser") {
 		g.reportMissingParser("--tool_parser")
 	}
 	settings := g.files.get(trtllmFile).object()
-	if !g.flags.isSet("--reasoning_parser") && !settings.isSet("reasoning_parser") {
+	if !g.final.Has("--reasoning_parser") && !settings.isSet("reasoning_parser") {
 		g.reportMissingParser("--reasoning_parser")
 	}
 }

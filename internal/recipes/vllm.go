@@ -4,32 +4,19 @@ import (
 	"strconv"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/launch/engine"
 	"gpusweep/internal/plan"
 )
 
-var vllmEngine = &engine{
+var vllmEngine = &engineEntry{
 	launch: launchVLLM,
-	reserved: map[string]string{
-		"--host":                   setByNode,
-		"--port":                   setByNode,
-		servedNameFlag:             setByModel,
-		"--tensor-parallel-size":   setByTP,
-		"-tp":                      setByTP,
-		"-dp":                      setByDPAttention,
-		"-pp":                      setByPP,
-		"-dcp":                     setByDCP,
-		"--enable-expert-parallel": setByEP,
-		"--speculative-config":     setBySpeculation,
-		"--kv-transfer-config":     setByOffload,
-		"--kv-offloading-size":     setByOffload,
-	},
 	// The router keeps each conversation on the data-parallel engine that has its prefix.
 	routed:          func(p job.Point) bool { return p.DPAttn && p.Scenario == job.Agentic },
 	speculate:       speculateVLLM,
 	speculationKeys: []string{"extra", "verify"},
 	connectors:      vllmConnectors,
 	healthPath:      "/health",
-	telemetry:       &plan.VLLMTelemetry,
+	program:         engine.VLLM,
 	// AIPerf keeps idle connections for 300 s, and a reset aborts its warm-up.
 	aiperfEnv: map[string]string{"VLLM_HTTP_TIMEOUT_KEEP_ALIVE": "900"},
 	lint:      lintVLLM,
@@ -40,37 +27,19 @@ func vllmReplicas(p job.Point) int {
 	if p.DPAttn {
 		return p.TP
 	}
-	return 1
+	return max(p.DP, 1)
 }
 
 // vllmTP is the tensor-parallel size of each data-parallel engine.
-func vllmTP(p job.Point) int { return p.TP / vllmReplicas(p) }
-
-func launchVLLM(g *rendering) ([]string, object) {
-	p := g.point
-	flags := g.address("--port")
-	flags.set("--tensor-parallel-size", toDatum(vllmTP(p)))
-	for _, size := range []struct {
-		flag string
-		n    int
-	}{
-		{"--data-parallel-size", vllmReplicas(p)},
-		{"--pipeline-parallel-size", p.PP},
-		{"--decode-context-parallel-size", p.DCP},
-		{"--prefill-context-parallel-size", p.PCP},
-	} {
-		// A recipe may spell out a default of 1, but may not contradict the point.
-		written := g.flags.get(size.flag)
-		if written != nil && string(written) != "1" {
-			g.failf(g.recipe.file.At("flags"), "label-mismatch: %s follows from the config; a recipe may only write 1", size.flag)
-		}
-		if size.n > 1 {
-			flags.set(size.flag, toDatum(size.n))
-			g.flags.set(size.flag, nil)
-		}
+func vllmTP(p job.Point) int {
+	if p.DPAttn {
+		return 1
 	}
-	flags.set("--enable-expert-parallel", toDatum(p.EP > 1))
-	if vllmTP(p)%p.DCP != 0 {
+	return p.TP
+}
+
+func launchVLLM(g *rendering) []string {
+	if p := g.point; vllmTP(p)%p.DCP != 0 {
 		g.failf(g.recipe.file.At("engine"), "engine-constraints: dcp-size %d must divide the tensor-parallel size %d",
 			p.DCP, vllmTP(p))
 	}
@@ -78,7 +47,7 @@ func launchVLLM(g *rendering) ([]string, object) {
 		addVLLMRouter(g)
 	}
 	reserveOffloadingPool(g)
-	return []string{"vllm", "serve", plan.ModelPath}, flags
+	return g.withSizes(g.serve("--port", "vllm", "serve", plan.ModelPath))
 }
 
 const defaultRouterVersion = "0.1.14"
@@ -127,14 +96,14 @@ func lintVLLM(g *rendering) {
 	lintParserFlags(g)
 	lintDCPBackend(g)
 	callsTools := g.out.Eval != nil && g.out.Eval.Format == plan.SWEBench
-	if callsTools && !g.flags.isSet("--enable-auto-tool-choice") {
+	if callsTools && !g.final.Has("--enable-auto-tool-choice") {
 		g.report(g.recipe.file.At("flags"), "auto-tool-choice",
 			"the eval calls tools, which vLLM would refuse; set --enable-auto-tool-choice")
 	}
 }
 
 func lintDCPBackend(g *rendering) {
-	if g.flags.get("--dcp-comm-backend").String() == "a2a" && g.point.DCP == 1 {
+	if g.final.Value("--dcp-comm-backend") == "a2a" && g.point.DCP == 1 {
 		g.report(g.recipe.file.At("flags"), "engine-constraints", "--dcp-comm-backend a2a needs DCP; set it under when: dcp > 1")
 	}
 }

@@ -59,7 +59,7 @@ func reserveOffloadingPool(g *rendering) {
 	if err != nil {
 		return // the point does not use the shorthand
 	}
-	simple := g.env.get("VLLM_USE_SIMPLE_KV_OFFLOAD").String()
+	simple := g.variable("VLLM_USE_SIMPLE_KV_OFFLOAD")
 	if (simple == "" || simple == "0") && !g.waived("shm-fit") {
 		g.out.Needs.Shm += size * gib * int64(vllmReplicas(g.point))
 	}

@@ -17,7 +17,7 @@ func (g *rendering) workload() {
 	w.URL = loopback(plan.Port)
 	w.EngineURL = loopback(g.enginePort())
 	w.Model = g.servedName()
-	w.Telemetry = g.engine.telemetry
+	w.Telemetry = g.telemetry
 	w.StallTimeout = plan.In(cmp.Or(g.recipe.file.Timeout.Stall, defaultStallTimeout))
 	w.Warmup = officialWarmup
 	if g.Warmup != nil {

@@ -18,14 +18,14 @@ func TestSubmissionCanChooseTheTraces(t *testing.T) {
 		"org/traces":      plan.DatasetsDir + "/traces",
 		"../traces":       "",
 	} {
-		rendered, err := r.Render(point(), node.Facts{}, recipes.Tweaks{Traces: given})
+		got, err := renderRecipe(r, point(), node.Facts{}, recipes.Tweaks{Traces: given})
 		if want == "" {
 			testrig.WantError(t, err, "neither an absolute path")
 			continue
 		}
 		testrig.Check(t, err)
-		if rendered.Workload.Traces != want || !rendered.Shortened {
-			t.Errorf("%s is read from %s, and shortened is %v", given, rendered.Workload.Traces, rendered.Shortened)
+		if got.Workload.Traces != want || !got.Shortened {
+			t.Errorf("%s is read from %s, and shortened is %v", given, got.Workload.Traces, got.Shortened)
 		}
 	}
 }

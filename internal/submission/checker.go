@@ -1,112 +1,206 @@
 package submission
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 
 	"gpusweep/internal/inferencex"
+	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/job"
-	"gpusweep/internal/node"
+	"gpusweep/internal/launch"
+	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/yamlfile"
 )
 
-// A Checker turns the points of one request into jobs. It is not safe for concurrent use.
-type Checker struct {
-	options Options
-	library *recipes.Library
-	used    *usage // shared by the checkers of one submission
+// A checkedRow is what became of a row in one cell of the grid.
+type checkedRow struct {
+	row     *inferencex.Row
+	variant job.Variant
+	routing
+	jobs     []job.Job
+	warnings yamlfile.Problems
+	err      error
+	// files are those of other projects that the row is read from.
+	files repo.Copies
+	// lacksFiles says that an srt-slurm recipe has its plans, and that err is only about files that they copy.
+	lacksFiles bool
+	// unrendered says that the row has no plan, or one that follows other scripts than the checkout's,
+	// as against a plan that lint refuses.
+	unrendered bool
+}
 
+// A checker turns rows into jobs, by rendering and linting their plans. It is not safe for concurrent use.
+type checker struct {
+	*renderer
+	used *usage // shared by the checkers of one submission
+	// narrowed says that the selection has left out some of the rows' concurrencies, or may have.
+	narrowed bool
 	// Neighbouring points mostly differ only in concurrency, so the last arm is kept to save hashing it again.
 	lastArm struct {
-		hash    string
-		recipe  *recipes.Recipe
-		point   job.Point // without its concurrency
-		patches map[string]string
+		hash   string
+		recipe *recipes.Recipe
+		point  job.Point // without its concurrency
+		hashes map[string]string
 	}
 }
 
-// Checker returns the checker of a prepared request, to add jobs to its sweep.
-func (req *Request) Checker() (*Checker, error) {
-	library, err := recipes.Open(req.Recipes)
+func (req *Request) checker(r *renderer, used *usage) *checker {
+	s := req.Selection
+	return &checker{renderer: r, used: used, narrowed: len(s.Concs) > 0 || s.MinConc != nil || s.MaxConc != nil || s.Trim}
+}
+
+// check makes the jobs of a row.
+func (c *checker) check(row *inferencex.Row) checkedRow {
+	out := checkedRow{row: row, variant: c.variant, routing: c.route(row.AsPoint())}
+	var findings launch.Findings
+	scriptsChanged := false
+	for _, point := range row.Launches() {
+		l, err := c.render(out.routing, launch.Request{Point: point})
+		if err != nil {
+			out.err, out.unrendered = rowError(row, err), true
+			return out
+		}
+		out.source = cmp.Or(out.source, l.Recipe)
+		out.files = out.files.With(l.files...)
+		for _, conc := range c.concs(row, l) {
+			checked, err := c.job(row, l, conc)
+			if err != nil {
+				_, tooLarge := errors.AsType[yamlfile.Invalid](err)
+				out.err, out.unrendered = rowError(row, err), !tooLarge
+				return out
+			}
+			out.jobs = append(out.jobs, checked)
+		}
+		scriptsChanged = scriptsChanged || len(l.ChangedScripts) > 0 && !c.AcceptChangedScripts
+		c.checkScripts(l)
+		findings.Merge(l.Findings)
+	}
+
+	out.warnings = inRow(row, findings.Warnings)
+	out.err = inRow(row, slices.Concat(findings.Errors, findings.Missing)).Err()
+	out.lacksFiles = out.route == RouteSrtSlurm && findings.Errors == nil && findings.Missing != nil
+	out.unrendered = scriptsChanged
+	return out
+}
+
+// concs returns the concurrencies to run on one of a row's launches. A recipe's own list wins over the row's.
+func (c *checker) concs(row *inferencex.Row, l *rendered) []int {
+	switch {
+	case l.Point.EvalOnly && row.EvalAllConcs:
+		return row.Concs
+	case !l.ServesWholeRow || l.Point.EvalOnly || l.Point.Scenario == job.Agentic:
+		return []int{l.Point.Conc}
+	case l.Concs == nil || len(c.variedConcs()) > 0:
+		return sortedSet(row.Concs)
+	}
+
+	concs := sortedSet(l.Concs)
+	selected := slices.DeleteFunc(slices.Clone(concs), func(conc int) bool { return !slices.Contains(row.Concs, conc) })
+	if c.narrowed && slices.Equal(selected, sortedSet(row.Concs)) {
+		return selected
+	}
+	if !slices.Equal(concs, sortedSet(row.Concs)) {
+		l.Warnings.Addf(row.Pos, "conc-mismatch: the row lists the concurrencies %v, but %s has %v, which are what run",
+			row.Concs, l.Recipe, l.Concs)
+	}
+	return concs
+}
+
+func sortedSet(numbers []int) []int { return slices.Compact(slices.Sorted(slices.Values(numbers))) }
+
+// job returns the job of a launch at one concurrency.
+func (c *checker) job(row *inferencex.Row, l *rendered, conc int) (job.Job, error) {
+	plans, err := c.plans(l, conc)
 	if err != nil {
-		return nil, fmt.Errorf("loading the sweep's recipes: %w", err)
+		return job.Job{}, err
 	}
-	return &Checker{options: req.Options, library: library, used: new(usage)}, nil
-}
+	head := plans.Head() // which has the largest plan
+	if err := c.used.addPlan(head); err != nil {
+		return job.Job{}, err
+	}
 
-// Job turns one single-node row into a job, by rendering and linting its plan, and also returns
-// lint's warnings. The row needs only its Config and its Point. The error is a yamlfile.Problems.
-func (c *Checker) Job(row *inferencex.Row) (job.Job, yamlfile.Problems, error) {
-	recipe, rendered, err := c.options.For(row.Config, row.Point).Render(c.library, row.Point, node.Facts{})
-	if err != nil {
-		return job.Job{}, nil, renderError{rowError(row, err)}
-	}
-	c.used.addPlan(&rendered.Plan)
-	if err := rendered.Errors.Err(); err != nil {
-		return job.Job{}, rendered.Warnings, err
-	}
-	if err := checkPlanSize(&rendered.Plan); err != nil {
-		return job.Job{}, rendered.Warnings, rowError(row, err)
-	}
-	point := c.options.apply(row.Point)
-	checked := c.options.newJob(row, point, rendered.Needs)
-	checked.Recipe = recipe.Name
-	checked.Arm = c.arm(recipe, point, c.options.armFiles(rendered))
-	if c.options.ShareServer && rendered.CanShareServer() {
-		checked.Server = serverKey(row.Config, point.Runner, rendered.ServerKey())
-		checked.Arm += sharedArm
-	}
-	return checked, rendered.Warnings, nil
-}
-
-// newJob returns the job of one of a row's points, apart from its recipe and its arm.
-func (o Options) newJob(row *inferencex.Row, point job.Point, needs job.Needs) job.Job {
+	point := l.JobPoint(conc)
 	j := job.Job{
 		Config:    row.Config,
+		Recipe:    l.Recipe,
+		Arm:       c.arm(l, point, head),
 		Point:     point,
-		Needs:     needs,
-		Placement: o.Nodes,
+		Needs:     plans.Needs(),
+		Placement: c.Nodes,
 		Purpose:   job.Work,
-		Priority:  o.Priority,
-		Variant:   o.variant,
+		Priority:  c.Priority,
+		Variant:   c.variant,
 	}
-	if needs.Gang != nil {
-		// The launch's own key leaves out flags and variables, which only a grid sets apart within a sweep.
-		j.Server = serverKey(row.Config, point.Runner, needs.Gang.Launch+o.variant.String())
+	switch {
+	case l.ServesWholeRow:
+		// The row's key leaves out flags and variables, which only a grid sets apart within a sweep.
+		j.Server = serverKey(row.Config, point.Runner, l.RowKey()+c.variant.String())
+	case c.ShareServer && head.CanShareServer():
+		j.Server = serverKey(row.Config, point.Runner, head.ServerKey())
+		j.Arm += sharedArm
 	}
 	if row.Priority != nil {
 		j.Priority += *row.Priority
 	}
-	if o.FailFast {
-		j.Family = family(point)
+	if c.FailFast {
+		j.Family = fmt.Sprintf("%s %d/%d eval=%t", point.Scenario, point.ISL, point.OSL, point.EvalOnly)
 	}
-	return j
+	return j, nil
 }
 
-// A renderError says that a recipe has no plan for a point, as against a plan that lint refuses.
-type renderError struct{ error }
-
-func (e renderError) Unwrap() error { return e.error }
-
-// rowError locates an error at a row's search-space entry, on one line.
-func rowError(row *inferencex.Row, err error) error {
-	return row.Pos.Errorf("%s: %s", row.Config, oneLine(err))
-}
-
-func (c *Checker) arm(recipe *recipes.Recipe, point job.Point, patches map[string]string) string {
+// arm identifies a point apart from its concurrency, at the present content of all that it is read from.
+func (c *checker) arm(l *rendered, point job.Point, head *plan.Plan) string {
 	point.Conc = 0
+	if point.Scenario == job.Agentic {
+		point.MaxConc = 0 // an agentic row has one concurrency, so this is that again
+	}
+	hashes := head.Patches
+	if len(l.files) > 0 || head.ScriptPath != "" {
+		hashes = maps.Clone(hashes)
+		for _, file := range l.files {
+			hashes[file.String()] = fmt.Sprintf("%x", sha256.Sum256(file.Content))
+		}
+		if head.ScriptPath != "" {
+			hashes[head.ScriptPath] = head.Workload.Script.Content
+		}
+	}
+
 	last := &c.lastArm
-	if recipe != last.recipe || point != last.point || !maps.Equal(patches, last.patches) {
-		last.hash = recipe.Arm(point, patches, c.options.tweaks(point))
-		last.recipe = recipe
-		last.point = point
-		last.patches = patches
+	if l.recipe != last.recipe || point != last.point || !maps.Equal(hashes, last.hashes) {
+		last.hash = l.recipe.Arm(point, hashes, l.tweaks)
+		last.recipe, last.point, last.hashes = l.recipe, point, hashes
 	}
 	return last.hash
 }
 
-// family names the jobs that one failure cancels under fail-fast.
-func family(point job.Point) string {
-	return fmt.Sprintf("%s %d/%d eval=%t", point.Scenario, point.ISL, point.OSL, point.EvalOnly)
+// rowError locates an error at a row's search-space entry, on one line. That of a multi-node row's own files stays there.
+func rowError(row *inferencex.Row, err error) error {
+	if problems := yamlfile.ProblemsOf(err); row.Multinode() && problems[0].File != "" {
+		return inRow(row, problems).Err()
+	}
+	return row.Pos.Errorf("%s: %s", row.Config, oneLine(err))
 }
+
+// inRow names a multi-node row's config in problems, since its files may be used by other rows that they suit.
+// Those that have no place are put in the row's file.
+func inRow(row *inferencex.Row, problems yamlfile.Problems) yamlfile.Problems {
+	if !row.Multinode() {
+		return problems
+	}
+	var named yamlfile.Problems
+	for _, problem := range problems {
+		if problem.File == "" {
+			problem.Pos = yamlfile.Pos{File: row.Pos.File}
+		}
+		named.Addf(problem.Pos, "%s: %s", row.Config, problem.Message)
+	}
+	return named
+}
+
+func oneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }

@@ -5,35 +5,31 @@ import (
 	"io/fs"
 	"slices"
 
+	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/inferencex/srt"
-	"gpusweep/internal/recipes"
-	"gpusweep/internal/recipes/gang"
+	"gpusweep/internal/launch"
 )
-
-func (req *Request) gangRenderer(library *recipes.Library) *gangRenderer {
-	return &gangRenderer{options: req.Options, library: library, checkout: checkouts{req}}
-}
 
 // checkouts reads from the checkouts that a request has at hand, and otherwise from its copies.
 type checkouts struct {
 	req *Request
 }
 
-// Read implements gang.Checkout. Of InferenceX, only single files are ever read.
-func (c checkouts) Read(at gang.Location) ([]gang.RepoFile, error) {
+// Read implements repo.Checkout. Of InferenceX, only single files are ever read.
+func (c checkouts) Read(at repo.Location) ([]repo.File, error) {
 	req := c.req
 	switch {
-	case at.Repo == gang.SrtSlurm && req.SrtSlurm != nil:
+	case at.Repo == repo.SrtSlurm && req.SrtSlurm != nil:
 		return req.SrtSlurm.Read(at)
-	case at.Repo == gang.InferenceX && req.Checkout != nil:
+	case at.Repo == repo.InferenceX && req.Checkout != nil:
 		content, err := fs.ReadFile(req.Checkout, at.Path)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, nil
 		}
-		return []gang.RepoFile{{Location: at, Content: content}}, err
-	case slices.ContainsFunc(req.Copies, func(f gang.RepoFile) bool { return f.Repo == at.Repo }):
+		return []repo.File{{Location: at, Content: content}}, err
+	case slices.ContainsFunc(req.Copies, func(f repo.File) bool { return f.Repo == at.Repo }):
 		return req.Copies.Read(at)
-	case at.Repo == gang.SrtSlurm:
+	case at.Repo == repo.SrtSlurm:
 		return nil, errors.New("no --srt-slurm-dir names a clone of github.com/NVIDIA/srt-slurm")
 	}
 	return nil, errors.New("no --inferencex-dir names a checkout of InferenceX")
@@ -50,17 +46,14 @@ func (req *Request) CopySrtSlurm() {
 		return
 	}
 	for i := range rows {
-		if !rows[i].Multinode() {
-			continue
-		}
-		for _, point := range launchesOf(&rows[i]) {
+		for _, point := range rows[i].Launches() {
 			if !srt.Reads(point) {
 				continue
 			}
-			files := &gang.Reader{Checkout: checkouts{req}}
-			_, _ = srt.Render(point, req.Image, files, nil) // only to learn which files it reads
+			files := &repo.Reader{Checkout: checkouts{req}}
+			_, _ = srt.Reader(files, req.Image)(launch.Request{Point: point}) // only to learn which files it reads
 			for _, file := range files.Used {
-				if file.Repo == gang.SrtSlurm {
+				if file.Repo == repo.SrtSlurm {
 					req.Copies = req.Copies.With(file)
 				}
 			}

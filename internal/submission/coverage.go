@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"gpusweep/internal/inferencex"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -33,39 +32,39 @@ func Cover(req Request, serverRecipes []yamlfile.File) ([]Coverage, yamlfile.Pro
 			return nil, nil, err
 		}
 	}
-	outcomes, warnings, err := req.check(library, selected.rows)
+	checked, err := req.check(library, selected.rows)
 	if err != nil {
 		return nil, nil, err
 	}
-	return cover(selected.rows, outcomes), append(selected.warnings, warnings...), nil
+	return cover(checked), append(selected.warnings, req.emptySubmodules(checked)...), nil
 }
 
-func cover(rows []inferencex.Row, outcomes []outcome) []Coverage {
+func cover(checked []checkedRow) []Coverage {
 	type key struct {
 		config string
 		route  Route
 	}
 	var order []key
-	groups := map[key][]Routing{}
+	groups := map[key][]routing{}
 	points := map[key]int{}
-	for i, outcome := range outcomes {
-		routing := outcome.routing
-		if outcome.incomplete {
-			routing.Reason = oneLine(outcome.err) // it is needed to submit, but changes no route
-		} else if outcome.err != nil && routing.Route != RouteNone {
-			routing = Routing{Route: RouteNone, Source: routing.Source, Reason: oneLine(outcome.err)}
+	for _, row := range checked {
+		route := row.routing
+		if row.lacksFiles {
+			route.reason = oneLine(row.err) // they are needed to submit, but change no route
+		} else if row.err != nil && route.route != RouteNone {
+			route = routing{route: RouteNone, source: route.source, reason: oneLine(row.err)}
 		}
-		k := key{rows[i].Config, routing.Route}
+		k := key{row.row.Config, route.route}
 		if groups[k] == nil {
 			order = append(order, k)
 		}
-		groups[k] = append(groups[k], routing)
-		points[k] += max(len(rows[i].Concs), 1) // a multi-node row has a point for each concurrency
+		groups[k] = append(groups[k], route)
+		points[k] += max(len(row.row.Concs), 1) // a multi-node row has a point for each concurrency
 	}
 	entries := make([]Coverage, len(order))
 	for i, k := range order {
-		sources := distinct(groups[k], func(r Routing) string { return r.Source })
-		reasons := distinct(groups[k], func(r Routing) string { return r.Reason })
+		sources := distinct(groups[k], func(r routing) string { return r.source })
+		reasons := distinct(groups[k], func(r routing) string { return r.reason })
 		entries[i] = Coverage{
 			Config:  k.config,
 			Points:  points[k],
@@ -80,10 +79,10 @@ func cover(rows []inferencex.Row, outcomes []outcome) []Coverage {
 }
 
 // distinct returns each text that a field of the routings has, once and in their order.
-func distinct(routings []Routing, field func(Routing) string) []string {
+func distinct(routings []routing, field func(routing) string) []string {
 	var texts []string
-	for _, routing := range routings {
-		if text := field(routing); text != "" && !slices.Contains(texts, text) {
+	for _, r := range routings {
+		if text := field(r); text != "" && !slices.Contains(texts, text) {
 			texts = append(texts, text)
 		}
 	}

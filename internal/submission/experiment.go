@@ -45,11 +45,10 @@ func (req *Request) Experiment(j *job.Job, trait job.Trait, nodes ...string) (*P
 func (req *Request) withoutTrait(j job.Job, trait job.Trait) (job.Job, error) {
 	j.Point = j.Point.Without(trait)
 	j.Arm += "-no-" + string(trait)
-	planner := req.Planner()
-	rendered, err := planner(&j, node.Facts{})
+	plans, err := req.Planner()(&j, nil, node.Facts{})
 	if err != nil {
 		return job.Job{}, err
 	}
-	j.Needs = rendered.Needs
+	j.Needs = plans.Needs()
 	return j, nil
 }

@@ -13,13 +13,18 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"go.yaml.in/yaml/v3"
 
 	"gpusweep/configs"
-	"gpusweep/internal/clone"
+	"gpusweep/internal/inferencex"
+	"gpusweep/internal/inferencex/clone"
+	"gpusweep/internal/inferencex/repo"
+	"gpusweep/internal/inferencex/srt"
 	"gpusweep/internal/job"
+	"gpusweep/internal/launch"
+	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
-	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
@@ -29,9 +34,9 @@ import (
 type gangGolden struct {
 	Point     json.RawMessage
 	Hosts     []plan.Host
-	Processes []gang.DescribedProcess
+	Processes []launch.DescribedProcess
 	Files     map[string]json.RawMessage
-	Nginx     *gang.DescribedProxy
+	Nginx     *launch.DescribedProxy
 	Ready     *struct {
 		Prefill, Decode int
 		Timeout         plan.Seconds `json:"timeout_s"`
@@ -47,15 +52,15 @@ func builtInRecipes(t testing.TB) []yamlfile.File {
 }
 
 // copiesOf reads a directory as if it were a checkout of InferenceX.
-func copiesOf(t testing.TB, dir string) gang.Copies {
-	var copies gang.Copies
+func copiesOf(t testing.TB, dir string) repo.Copies {
+	var copies repo.Copies
 	top := os.DirFS(dir)
 	err := fs.WalkDir(top, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		content, err := fs.ReadFile(top, path)
-		copies = append(copies, gang.RepoFile{Location: gang.Location{Repo: gang.InferenceX, Path: path}, Content: content})
+		copies = append(copies, repo.File{Location: repo.Location{Repo: repo.InferenceX, Path: path}, Content: content})
 		return err
 	})
 	testrig.Check(t, err)
@@ -67,8 +72,6 @@ func TestGangGoldens(t *testing.T) {
 	srtSlurm, err := clone.Open(t.Context(), []string{filepath.Join(dir, "srt-slurm")})
 	testrig.Check(t, err)
 	req := submission.Request{Copies: copiesOf(t, filepath.Join(dir, "inferencex")), SrtSlurm: srtSlurm}
-	library, err := recipes.Open(builtInRecipes(t))
-	testrig.Check(t, err)
 	paths, err := filepath.Glob(filepath.Join(dir, "goldens", "*.json"))
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("found no goldens: %v", err)
@@ -77,11 +80,15 @@ func TestGangGoldens(t *testing.T) {
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			want := testrig.ReadJSON[gangGolden](t, path)
-			row, err := submission.ParseGangRow(want.Point)
+			row, err := inferencex.ParseMultinodeRow(want.Point)
 			testrig.Check(t, err)
-			gangs, _, err := req.DescribeGangs(library, row)
+			described, err := req.Describe(builtInRecipes(t), []inferencex.Row{*row}, node.Facts{})
 			testrig.Check(t, err)
-			got := gangs[0]
+			testrig.Check(t, described.Errors.Err())
+			got := described.Launches[0]
+			if len(want.Hosts) == 1 {
+				got = onFabric(t, &req, got, want.Hosts)
+			}
 
 			same := func(what string, want, got any, options ...cmp.Option) {
 				t.Helper()
@@ -91,13 +98,13 @@ func TestGangGoldens(t *testing.T) {
 			}
 			same("the hosts", want.Hosts, got.Hosts, cmpopts.IgnoreFields(plan.Host{}, "Interface", "RDMA"))
 			same("the processes", withoutReplaced(want.Processes), withoutReplaced(got.Processes),
-				cmpopts.IgnoreFields(gang.DescribedProcess{}, "Name"))
+				cmpopts.IgnoreFields(launch.DescribedProcess{}, "Name"))
 			same("the proxies", want.Nginx, got.Nginx)
 			if len(want.Files)+len(got.Files) > 0 {
-				same("the files", testrig.AsJSON(t, want.Files), testrig.AsJSON(t, got.Files))
+				same("the files", testrig.AsJSON(t, want.Files), parsedFiles(t, got.Files))
 			}
 
-			head := got.Members[got.Members[0].Needs.Gang.Head]
+			head := got.Members.Head()
 			for _, p := range want.Processes {
 				if p.Role == "client" {
 					same("the clients' hosts", p.Host, head.Member.Index)
@@ -117,8 +124,8 @@ func TestGangGoldens(t *testing.T) {
 }
 
 // withoutReplaced leaves out the processes that the agent stands in for.
-func withoutReplaced(processes []gang.DescribedProcess) []gang.DescribedProcess {
-	return slices.DeleteFunc(slices.Clone(processes), func(p gang.DescribedProcess) bool {
+func withoutReplaced(processes []launch.DescribedProcess) []launch.DescribedProcess {
+	return slices.DeleteFunc(slices.Clone(processes), func(p launch.DescribedProcess) bool {
 		return p.Role == job.RoleInfra || p.Role == job.RoleProxy || p.Role == "client"
 	})
 }
@@ -159,4 +166,27 @@ func checkClientRuns(t *testing.T, runs [][]string, concs []int, head *plan.Plan
 	if len(runs) > 0 && !slices.Equal(recordedConcs, concs) {
 		t.Errorf("the concurrencies are %v, and were recorded as %v", concs, recordedConcs)
 	}
+}
+
+// onFabric renders an srt-slurm recipe of one host at that host's address and srt-slurm's own ports, as it was
+// recorded. By itself, it would listen on loopback and have the node pick its ports.
+func onFabric(t *testing.T, req *submission.Request, local *launch.Description, hosts []plan.Host) *launch.Description {
+	files := &repo.Reader{Checkout: req.Copies}
+	spec, err := launch.Read(srt.Reader(files, ""), launch.Request{Point: local.Point, Hosts: hosts})
+	testrig.Check(t, err)
+	spec.Client = func(int) (*plan.Plan, error) { return &local.Plan, nil }
+	plans, err := spec.Plans(local.Point.Conc)
+	testrig.Check(t, err)
+	return spec.Describe(plans, local.Concs)
+}
+
+// parsedFiles returns files of settings in the form that the recordings have.
+func parsedFiles(t *testing.T, files map[string]string) any {
+	parsed := map[string]any{}
+	for name, text := range files {
+		var content any
+		testrig.Check(t, yaml.Unmarshal([]byte(plan.Unliteral(text)), &content))
+		parsed[name] = content
+	}
+	return testrig.AsJSON(t, parsed)
 }

@@ -11,17 +11,18 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"gpusweep/configs"
+	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/job"
+	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
-	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 )
 
 const srtRecipe = `model: {path: alias, container: alias}
 resources: {gpus_per_node: 8, prefill_nodes: 1, prefill_workers: 1, decode_nodes: 1, decode_workers: 1}
-backend: {sglang_config: {decode: {max-running-requests: 64}}}
+backend: {sglang_config: {prefill: {tp-size: 8}, decode: {tp-size: 8, max-running-requests: 64}}}
 frontend: {enable_multiple_frontends: false}
 setup_script: deps.sh
 benchmark: {type: sa-bench, isl: 8192, osl: 1024, concurrencies: 32x16, req_rate: 300, num_prompts_mult: 20}
@@ -41,13 +42,13 @@ func gangRequest(framework, settings string, options submission.Options) submiss
 
 func srtRequest(recipe, script string, options submission.Options) submission.Request {
 	req := gangRequest("dynamo-sglang", "CONFIG_FILE=recipes/r.yaml", options)
-	file := func(repo gang.Repo, ref, path, content string) gang.RepoFile {
-		return gang.RepoFile{Location: gang.Location{Repo: repo, Ref: ref, Path: path}, Content: []byte(content)}
+	file := func(name repo.Name, ref, path, content string) repo.File {
+		return repo.File{Location: repo.Location{Repo: name, Ref: ref, Path: path}, Content: []byte(content)}
 	}
-	req.Copies = gang.Copies{file(gang.InferenceX, "", "benchmarks/multi_node/srt-slurm-recipes/r.yaml", recipe)}
-	req.SrtSlurm = gang.Copies{
-		file(gang.SrtSlurm, "sa-submission-q2-2026", "configs/deps.sh", script),
-		file(gang.SrtSlurm, "sa-submission-q2-2026", "configs/unused.sh", ""),
+	req.Copies = repo.Copies{file(repo.InferenceX, "", "benchmarks/multi_node/srt-slurm-recipes/r.yaml", recipe)}
+	req.SrtSlurm = repo.Copies{
+		file(repo.SrtSlurm, "sa-submission-q2-2026", "configs/deps.sh", script),
+		file(repo.SrtSlurm, "sa-submission-q2-2026", "configs/unused.sh", ""),
 	}
 	return req
 }
@@ -67,7 +68,7 @@ func storedPlans(t *testing.T, prepared *submission.Prepared, j job.Job) []*plan
 	stored, err := json.Marshal(prepared.Request)
 	testrig.Check(t, err)
 	req := testrig.Unmarshal[submission.Request](t, stored)
-	plans, err := req.GangPlanner()(&j, twoHosts)
+	plans, err := req.Planner()(&j, twoHosts, node.Facts{})
 	testrig.Check(t, err)
 	return plans
 }
@@ -115,7 +116,7 @@ func TestARowBecomesJobsThatShareALaunch(t *testing.T) {
 	testrig.WantText(t, storedPlans(t, prepared, eval)[0].Script(),
 		"model=M,base_url=http://10.9.0.1:8000/v1/chat/completions", "num_concurrent=64")
 
-	_, err := prepared.GangPlanner()(&low, twoHosts[:1])
+	_, err := prepared.Planner()(&low, twoHosts[:1], node.Facts{})
 	testrig.WantError(t, err, "needs 2 hosts")
 }
 
@@ -198,4 +199,41 @@ func TestGangsCountTowardsTheLimitOnPlans(t *testing.T) {
 	testrig.Check(t, err)
 	_, err = submission.Prepare(req, builtIn)
 	testrig.WantError(t, err, "512 MiB together")
+}
+
+func TestNarrowingARowDoesNotResizeItsServers(t *testing.T) {
+	for name, narrow := range map[string]func(*submission.Request){
+		"--conc":      func(r *submission.Request) { r.Selection.Concs = []int{16} },
+		"--max-conc":  func(r *submission.Request) { r.Selection.MaxConc = new(16) },
+		"--trim-conc": func(r *submission.Request) { r.Selection.Trim = true },
+		"--vary conc": func(r *submission.Request) { r.Vary = vary("conc", "16") },
+	} {
+		req := gangRequest("dynamo-vllm", "", submission.Options{})
+		narrow(&req)
+		prepared := prepareGangs(t, req)
+		if decode := storedPlans(t, prepared, prepared.Jobs[0])[1].Script(); len(prepared.Jobs) != 1 || !strings.Contains(decode, "--max-num-seqs 64") {
+			t.Errorf("%s gave %d jobs, whose decode host runs:\n%s", name, len(prepared.Jobs), decode)
+		}
+	}
+}
+
+func TestARowIsRefusedIfAScriptThatItImitatesHasChanged(t *testing.T) {
+	const launcher = "runners/launch_b300-nv.sh"
+	request := func(options submission.Options) submission.Request {
+		req := srtRequest(srtRecipe, "true", options)
+		req.Copies = req.Copies.With(repo.File{Location: repo.Location{Repo: repo.InferenceX, Path: launcher}, Content: []byte("new")})
+		return req
+	}
+	// The launcher has moved on, and the submitter's change does not touch it.
+	testrig.WantText(t, prepareGangs(t, request(submission.Options{})).Warnings.Error(), "launcher-changed")
+
+	edited := submission.Options{Edited: []string{launcher}}
+	_, err := submission.Prepare(request(edited), builtInRecipes(t))
+	testrig.WantError(t, err, launcher, "script-changed", "--accept-changed-scripts")
+
+	edited.AcceptChangedScripts = true
+	prepared := prepareGangs(t, request(edited))
+	if changed := storedPlans(t, prepared, prepared.Jobs[0])[0].ChangedScripts; !slices.Equal(changed, []string{launcher}) {
+		t.Errorf("the result would list the changed scripts %v", changed)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/yamlfile"
@@ -69,7 +70,8 @@ func (o Options) checkAxis(name string, values []string) error {
 	case name == "" || len(name) > inferencex.MaxNameBytes || strings.ContainsAny(name, "= \t\r\n\x00"):
 		return fmt.Errorf("expected a flag of the server, %sNAME, %s or %s", job.VariedEnvPrefix, job.VariedImage, job.VariedConc)
 	case slices.Contains(configFields, name):
-		return fmt.Errorf("%s is not a flag of the server; to compare its values, give each a search-space entry or a config", name)
+		return fmt.Errorf("%s is not a flag of the server; "+
+			"vary the engine's own flag, such as tensor-parallel-size, or give each value a search-space entry", name)
 	case isVariable && inEnv, inFlags, inDashedFlags, name == job.VariedImage && o.Image != "":
 		return fmt.Errorf("%s is also given one value, by --flag, --env or --image", name)
 	case len(values) == 0:
@@ -180,26 +182,16 @@ func (o Options) variedConcs() []int {
 
 // laddersOf gathers the rows that differ only in concurrency. A row that is only an eval is in none.
 func laddersOf(rows []inferencex.Row) (ladders [][]inferencex.Row, evals []inferencex.Row) {
-	indexes := map[string]int{}
+	var loads []inferencex.Row
 	for _, row := range rows {
 		if row.EvalOnly {
 			evals = append(evals, row)
-			continue
+		} else {
+			loads = append(loads, row)
 		}
-		example := job.Job{Config: row.Config, Point: row.Point}
-		if row.Multinode() {
-			example.Point = gangPoint(&row)
-		}
-		key := example.Ladder()
-		index, seen := indexes[key]
-		if !seen {
-			index = len(ladders)
-			indexes[key] = index
-			ladders = append(ladders, nil)
-		}
-		ladders[index] = append(ladders[index], row)
 	}
-	return ladders, evals
+	armOf := func(row inferencex.Row) analysis.Arm { return analysis.ArmOf(row.Config, row.AsPoint(), nil) }
+	return analysis.GroupBy(loads, armOf), evals
 }
 
 // atConcs gives each ladder other concurrencies. A point that the config has too keeps its eval.

@@ -14,8 +14,9 @@ func TestLaunchHashLeavesOutOnlyTheHost(t *testing.T) {
 		req := request(config("c", agentic(plain("1"))), options)
 		req.Recipes = []yamlfile.File{{Name: "m.yaml", Content: "match: {framework: vllm}\ncommand: [serve]\n" + settings}}
 		prepared := prepare(t, req)
-		rendered, err := prepared.Planner()(&prepared.Jobs[0], host)
+		plans, err := prepared.Planner()(&prepared.Jobs[0], nil, host)
 		testrig.Check(t, err)
+		rendered := plans[0]
 		return rendered.Launch
 	}
 	const readsHost = "env: {FIRMWARE: $(host.mec_firmware)}"

@@ -1,8 +1,8 @@
 package submission
 
 import (
+	"encoding/base64"
 	"encoding/json"
-	"fmt"
 	"path"
 	"strings"
 	"sync/atomic"
@@ -86,32 +86,46 @@ func pointsOf(rows []inferencex.Row) int {
 	return points
 }
 
-// checkPlanSize refuses a plan that is too large to send.
-func checkPlanSize(p *plan.Plan) error {
-	encoded, err := json.Marshal(p)
-	if err != nil {
-		return fmt.Errorf("encoding the plan: %w", err)
-	}
-	if len(encoded) > maxPlanBytes {
-		return fmt.Errorf("the plan, with its patches, is over the limit of %d KiB", maxPlanBytes>>10)
-	}
-	return nil
-}
-
 // A usage adds up what a request's points have cost so far. It is safe for concurrent use.
 type usage struct {
 	renderedBytes atomic.Int64
 	jobBytes      atomic.Int64
 }
 
-// addPlan leaves out the patches and a gang's copies of files, since plans share their text.
-func (u *usage) addPlan(p *plan.Plan) {
-	encoded, _ := json.Marshal(p)
-	u.renderedBytes.Add(int64(len(encoded)))
+// addPlan counts a plan, and refuses one that is too large to send.
+func (u *usage) addPlan(p *plan.Plan) error {
+	// Plans share their patches, their copies of files and their engine's metrics, so those cost a request nothing.
+	own := *p
+	own.Workload.Telemetry = nil
+	own.Member.Copies = nil
+	shared := 0
+	for _, file := range p.Member.Copies {
+		shared += base64.StdEncoding.EncodedLen(len(file.Content))
+	}
+
+	var size byteCounter
+	_ = json.NewEncoder(&size).Encode(&own) // a plan is plain data
+	patches := 0
+	for name := range p.Patches {
+		patches += len(p.Files["patches/"+name])
+	}
+	u.renderedBytes.Add(int64(int(size) - patches))
+	if int(size)+shared > maxPlanBytes {
+		return yamlfile.Invalidf("the plan, with its patches, is over the limit of %d KiB", maxPlanBytes>>10)
+	}
+	return nil
 }
 
-// addOutcome counts the text that is kept of a row.
-func (u *usage) addOutcome(out *outcome) {
+// A byteCounter is a writer that only counts.
+type byteCounter int
+
+func (c *byteCounter) Write(data []byte) (int, error) {
+	*c += byteCounter(len(data))
+	return len(data), nil
+}
+
+// addRow counts the text that is kept of a row.
+func (u *usage) addRow(out *checkedRow) {
 	size := 0
 	for i := range out.jobs {
 		size += jobTextBytes(&out.jobs[i])

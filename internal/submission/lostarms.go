@@ -1,17 +1,18 @@
 package submission
 
 import (
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/inferencex"
 	"gpusweep/internal/yamlfile"
 )
 
 // An armName identifies a search-space entry across edits to its image or its recipe.
 type armName struct {
-	config, shape, specDecoding string
+	config, arm string
 }
 
 func armNameOf(row inferencex.Row) armName {
-	return armName{config: row.Config, shape: row.Shape(), specDecoding: row.SpecDecoding}
+	return armName{config: row.Config, arm: analysis.ArmName(row.AsPoint(), nil)}
 }
 
 // LostArms warns of the arms that the selection had in the base master files
@@ -42,9 +43,9 @@ func (req *Request) LostArms() (yamlfile.Problems, error) {
 	var warnings yamlfile.Problems
 	for _, row := range baseRows {
 		selected := len(req.Selection.ConfigKeys) == 0 || selectedConfigs[row.Config]
-		if selected && !row.Multinode() && !keptArms[armNameOf(row)] {
+		if selected && !keptArms[armNameOf(row)] {
 			warnings.Addf(row.Pos, "lost-arm: %s no longer has %s; keep it as a baseline, unless it is meant to go",
-				row.Config, row.Shape())
+				row.Config, armNameOf(row).arm)
 		}
 	}
 	return warnings, nil

@@ -1,6 +1,7 @@
 package submission
 
 import (
+	"gpusweep/internal/inferencex/script"
 	"gpusweep/internal/job"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/strategy"
@@ -19,15 +20,16 @@ type Options struct {
 	Duration int    `json:"duration,omitempty" minimum:"1" maximum:"604800" doc:"Seconds to measure for, in place of 3600"`
 	Image    string `json:"image,omitempty" doc:"Use this image in place of each config's"`
 	recipes.Tweaks
-	Priority        float64       `json:"priority,omitempty" doc:"Higher runs first"`
-	Nodes           job.Placement `json:"nodes,omitzero" doc:"The nodes that the jobs may run on"`
-	SkipUnsupported bool          `json:"skip_unsupported,omitempty" doc:"Leave out points that cannot be run yet, instead of refusing the sweep"`
-	Fast            bool          `json:"fast,omitempty" doc:"Replay for 1200 seconds, after one warm-up request per lane"`
-	Canary          bool          `json:"canary,omitempty" doc:"Run one quick job first, and the rest only if it succeeds"`
-	FailFast        bool          `json:"fail_fast,omitempty" doc:"A failed job cancels the others of its scenario, lengths and kind"`
-	Keep            int           `json:"keep,omitempty" minimum:"1" maximum:"86400" doc:"Seconds to hold each sandbox, and so its node, after the job ends"`
-	Reuse           bool          `json:"reuse,omitempty" doc:"Take earlier valid results of identical points"`
-	ShareServer     bool          `json:"share_server,omitempty" doc:"Run the points whose servers are the same one after another, on one launch"`
+	Priority             float64       `json:"priority,omitempty" doc:"Higher runs first"`
+	Nodes                job.Placement `json:"nodes,omitzero" doc:"The nodes that the jobs may run on"`
+	SkipUnsupported      bool          `json:"skip_unsupported,omitempty" doc:"Leave out points that cannot be run yet, instead of refusing the sweep"`
+	Fast                 bool          `json:"fast,omitempty" doc:"Replay for 1200 seconds, after one warm-up request per lane"`
+	Canary               bool          `json:"canary,omitempty" doc:"Run one quick job first, and the rest only if it succeeds"`
+	FailFast             bool          `json:"fail_fast,omitempty" doc:"A failed job cancels the others of its scenario, lengths and kind"`
+	Keep                 int           `json:"keep,omitempty" minimum:"1" maximum:"86400" doc:"Seconds to hold each sandbox, and so its node, after the job ends"`
+	Reuse                bool          `json:"reuse,omitempty" doc:"Take earlier valid results of identical points"`
+	AcceptChangedScripts bool          `json:"accept_changed_scripts,omitempty" doc:"Launch multi-node rows although the checkout has changed scripts that are imitated and not run; their results are marked"`
+	ShareServer          bool          `json:"share_server,omitempty" doc:"Run the points whose servers are the same one after another, on one launch"`
 
 	Vary   []Axis        `json:"vary,omitempty" maxItems:"16" doc:"Run each point with every combination of these values"`
 	Repeat int           `json:"repeat,omitempty" minimum:"1" maximum:"100" doc:"Run each point this many times, on different nodes where there are enough"`
@@ -35,8 +37,9 @@ type Options struct {
 	// variant is what with has applied of the grid.
 	variant job.Variant
 
-	Tree    tree.Hash          `json:"tree,omitempty" pattern:"^[0-9a-f]{64}$" doc:"An uploaded InferenceX checkout, which supplies the scripts"`
-	Scripts map[string]*Script `json:"scripts,omitempty" readOnly:"true" doc:"What the orchestrator found in the tree, by path"`
+	Tree    tree.Hash      `json:"tree,omitempty" pattern:"^[0-9a-f]{64}$" doc:"An uploaded InferenceX checkout, which supplies the scripts"`
+	Edited  []string       `json:"edited,omitempty" maxItems:"1000" doc:"The launchers that the submitter's own change edits, by their paths in the checkout"`
+	Scripts script.Scripts `json:"scripts,omitempty" readOnly:"true" doc:"What the orchestrator found in the tree, by path"`
 }
 
 // apply returns a config's point as the options change it.

@@ -3,14 +3,10 @@ package submission
 import (
 	"errors"
 	"maps"
-	"runtime"
 	"slices"
-	"sync"
 
-	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/recipes"
-	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -37,7 +33,7 @@ type Choice struct {
 	Recipe string `json:"recipe" doc:"The recipe that was chosen"`
 	Points int    `json:"points" doc:"How many of the config's points it launches"`
 	Script string `json:"script,omitempty" doc:"The script of the sweep's tree that the points run"`
-	Reason string `json:"reason,omitempty" doc:"With a tree, why the points take the recipe or the script"`
+	Reason string `json:"reason,omitempty" doc:"Why the points take this recipe or script, where that is not plain"`
 }
 
 // Prepare expands a request on top of the server's recipe files, and renders every
@@ -82,7 +78,7 @@ func (p *Prepared) recipesUsed() []string {
 	for i := range p.Jobs {
 		names[p.Jobs[i].Recipe] = true
 		if p.Jobs[i].Point.Multinode() {
-			names[recipes.GangClientRecipe] = true
+			names[recipes.ClientRecipe] = true
 		}
 	}
 	if p.Tree != "" {
@@ -134,154 +130,4 @@ func (r *Report) NothingToRun(req *Request) error {
 	default:
 		return yamlfile.Pos{File: req.Masters[0].Name}.Errorf("the selection has no points to run")
 	}
-}
-
-// addJobs makes a job of each row, or skips the row, or reports why it cannot run.
-func (p *Prepared) addJobs(library *recipes.Library, rows []inferencex.Row) error {
-	outcomes, warnings, err := p.check(library, rows)
-	if err != nil {
-		return err
-	}
-	p.Warnings.Merge(warnings)
-	var problems yamlfile.Problems
-	routings := make([]Routing, 0, len(rows))
-	p.Jobs = make([]job.Job, 0, len(rows))
-	p.Copies = nil // the sweep keeps only those that its jobs use
-	for i := range outcomes {
-		outcome := &outcomes[i]
-		p.Warnings.Merge(outcome.warnings)
-		switch {
-		case outcome.err == nil:
-			p.Jobs = append(p.Jobs, outcome.jobs...)
-			for range outcome.jobs {
-				routings = append(routings, outcome.routing)
-			}
-			p.Copies = p.Copies.With(outcome.used...)
-		case p.SkipUnsupported && p.unsupported(*outcome):
-			p.skip(yamlfile.ProblemsOf(outcome.err))
-		case outcome.routing.Route == RouteNone:
-			problems.Merge(yamlfile.ProblemsOf(Unsupported(outcome.row, outcome.routing)))
-		default:
-			problems.Merge(yamlfile.ProblemsOf(outcome.err))
-		}
-	}
-	p.Chosen = p.choices(routings)
-	return problems.Err()
-}
-
-// Unsupported is the refusal of a row that has no route.
-func Unsupported(row *inferencex.Row, routing Routing) error {
-	return row.Pos.Errorf("%s: %s; narrow the selection, or pass --skip-unsupported to run the rest",
-		row.Config, routing.Reason)
-}
-
-// unsupported tells a row that has no way to run from a mistake in the
-// request, such as a recipe that lint refuses, or one of its own that fails.
-func (req *Request) unsupported(failed outcome) bool {
-	_, noPlan := errors.AsType[renderError](failed.err)
-	chosenByUser := failed.routing.Route == RouteRecipe && (req.Recipe != "" || req.supplies(failed.routing.Source))
-	tweaked := len(req.Flags)+len(req.Env)+len(failed.variant) > 0
-	return failed.routing.Route == RouteNone || failed.incomplete || noPlan && !chosenByUser && !tweaked
-}
-
-// skip notes why a row is left out, once for each search-space entry.
-func (p *Prepared) skip(reasons yamlfile.Problems) {
-	if p.noted == nil {
-		p.noted = map[yamlfile.Problem]bool{}
-	}
-	for _, reason := range reasons {
-		if !p.noted[reason] {
-			p.noted[reason] = true
-			p.Skipped = append(p.Skipped, reason)
-		}
-	}
-}
-
-// An outcome is a row's route, and what checking it gave. Only a multi-node row has several jobs.
-type outcome struct {
-	row      *inferencex.Row
-	variant  job.Variant
-	routing  Routing
-	jobs     []job.Job
-	warnings yamlfile.Problems
-	err      error
-
-	// used holds the files that a multi-node row is read from.
-	used gang.Copies
-	// incomplete says that such a row has its plans, and that err is only about files that they copy.
-	incomplete bool
-}
-
-// check routes the rows, and then checks them in each variant of the grid.
-func (req *Request) check(library *recipes.Library, rows []inferencex.Row) ([]outcome, yamlfile.Problems, error) {
-	routings, warnings, err := req.Route(library, rows)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := library.Mistakes(); err != nil {
-		return nil, nil, err
-	}
-	variants, err := req.variants(pointsOf(rows))
-	if err != nil {
-		return nil, nil, err
-	}
-	outcomes := make([]outcome, len(variants)*len(rows))
-	used := new(usage)
-	for i, variant := range variants {
-		varied := *req
-		varied.Options = req.with(variant)
-		varied.checkRows(library, rows, routings, outcomes[i*len(rows):], used)
-	}
-	return outcomes, warnings, used.err()
-}
-
-// checkRows fills in an outcome for each row, on every core.
-func (req *Request) checkRows(library *recipes.Library, rows []inferencex.Row, routings []Routing, outcomes []outcome, used *usage) {
-	workers := runtime.GOMAXPROCS(0)
-	var running sync.WaitGroup
-	for worker := range workers {
-		running.Go(func() {
-			checker := Checker{options: req.Options, library: library, used: used}
-			for i := worker; i < len(rows) && used.err() == nil; i += workers {
-				out := &outcomes[i]
-				out.row = &rows[i]
-				out.variant = req.variant
-				out.routing = routings[i]
-				switch {
-				case out.routing.Route == RouteNone:
-					out.err = rowError(&rows[i], errors.New(out.routing.Reason))
-				case rows[i].Multinode():
-					out.err = req.gangRenderer(library).check(req.gangRow(&rows[i]), out, used)
-				default:
-					out.jobs = make([]job.Job, 1)
-					out.jobs[0], out.warnings, out.err = checker.Job(&rows[i])
-				}
-				used.addOutcome(out)
-			}
-		})
-	}
-	running.Wait()
-}
-
-// choices counts the jobs by config and recipe, in the order of the jobs. Each job has a routing.
-func (p *Prepared) choices(routings []Routing) []Choice {
-	var chosen []Choice
-	indexes := map[Choice]int{}
-	for i, routing := range routings {
-		choice := Choice{Config: p.Jobs[i].Config, Recipe: p.Jobs[i].Recipe}
-		if p.Tree != "" {
-			choice.Reason = routing.Reason
-			if routing.Route == RouteScript {
-				choice.Script = routing.Source
-			}
-		}
-		index, seen := indexes[choice]
-		if !seen {
-			index = len(chosen)
-			indexes[choice] = index
-			chosen = append(chosen, choice)
-		}
-		chosen[index].Points++
-	}
-	return chosen
 }

@@ -7,10 +7,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/strategy"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
@@ -50,8 +50,9 @@ func TestOptionsReachThePlan(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			prepared := prepare(t, request(config("c", tc.scenarios), tc.options))
-			p, err := prepared.Planner()(&prepared.Jobs[0], node.Facts{})
+			plans, err := prepared.Planner()(&prepared.Jobs[0], nil, node.Facts{})
 			testrig.Check(t, err)
+			p := plans[0]
 			got := outcome{p.Point.Image, p.Point.Duration, p.Workload.Warmup, p.Shortened, p.Experimental}
 			if got != tc.want {
 				t.Errorf("got %+v, want %+v", got, tc.want)
@@ -115,24 +116,20 @@ func TestReportCountsPointsAndListsSkippedEntriesOnce(t *testing.T) {
 	}
 }
 
-func TestCheckerMakesTheJobsThatPrepareDoes(t *testing.T) {
+func TestASearchDerivesTheJobsThatPrepareDoes(t *testing.T) {
 	options := submission.Options{Fast: true, FailFast: true, Priority: 2, Nodes: job.Placement{Only: []string{"n"}}}
 	want := prepare(t, request(config("c", agentic(plain("1, 64, 2"))), options)).Jobs
 	stored := prepare(t, request(config("c", agentic(plain("1"))), options))
-	checker, err := stored.Checker()
-	testrig.Check(t, err)
+	derive := stored.Deriver()
 
-	row := inferencex.Row{Config: "c", Point: stored.Jobs[0].Point}
 	for _, wantJob := range want {
-		row.Conc = wantJob.Point.Conc
-		got, _, err := checker.Job(&row)
+		got, err := derive(&strategy.Addition{Like: &stored.Jobs[0], Conc: wantJob.Point.Conc})
 		testrig.Check(t, err)
 		if diff := cmp.Diff(wantJob, got); diff != "" {
-			t.Errorf("conc %d (-want +got):\n%s", row.Conc, diff)
+			t.Errorf("conc %d (-want +got):\n%s", wantJob.Point.Conc, diff)
 		}
 	}
-	row.Conc = 50_001
-	_, _, err = checker.Job(&row)
+	_, err := derive(&strategy.Addition{Like: &stored.Jobs[0], Conc: 50_001})
 	testrig.WantError(t, err, "no more slots")
 }
 

@@ -1,82 +1,119 @@
 package submission
 
 import (
+	"errors"
+	"fmt"
+
+	"gpusweep/internal/inferencex/amd"
+	"gpusweep/internal/inferencex/repo"
+	"gpusweep/internal/inferencex/script"
+	"gpusweep/internal/inferencex/srt"
 	"gpusweep/internal/job"
-	"gpusweep/internal/node"
+	"gpusweep/internal/launch"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/yamlfile"
 )
 
-// Render chooses a point's recipe and renders it for a host, with the options applied.
-func (o Options) Render(
-	library *recipes.Library, point job.Point, host node.Facts,
-) (*recipes.Recipe, *recipes.Rendered, error) {
-	recipe, err := o.choose(library, point)
-	if err != nil {
-		return nil, nil, err
-	}
-	rendered, err := o.render(recipe, point, host)
-	if err != nil {
-		return nil, nil, err
-	}
-	return recipe, rendered, nil
+// A renderer renders the points of one request, in one cell of its grid.
+type renderer struct {
+	Options
+	library  *recipes.Library
+	checkout repo.Checkout
+	// supplied reports whether a recipe is the submitter's own.
+	supplied func(recipe string) bool
 }
 
-// choose returns the recipe that the options name, or else the one that matches the point best.
-func (o Options) choose(library *recipes.Library, point job.Point) (*recipes.Recipe, error) {
-	if o.Recipe != "" {
-		return library.Named(o.Recipe)
-	}
-	return library.Choose(o.apply(point))
+func (req *Request) renderer(library *recipes.Library) *renderer {
+	return &renderer{Options: req.Options, library: library, checkout: checkouts{req}, supplied: req.supplies}
 }
 
-func (o Options) render(recipe *recipes.Recipe, point job.Point, host node.Facts) (*recipes.Rendered, error) {
-	point = o.apply(point)
-	rendered, err := recipe.Render(point, host, o.tweaks(point))
+// storedRenderer returns the renderer of a prepared request, which has copies of all the files that it reads.
+// It is cached, and so keeps none of the request's other files alive.
+func (req *Request) storedRenderer() (*renderer, error) {
+	library, err := recipes.Open(req.Recipes)
+	if err != nil {
+		return nil, fmt.Errorf("loading the sweep's recipes: %w", err)
+	}
+	everyRecipe := func(string) bool { return true } // a sweep keeps only those that its jobs could take
+	return &renderer{Options: req.Options, library: library, checkout: req.Copies, supplied: everyRecipe}, nil
+}
+
+// in returns the renderer of one cell of the grid.
+func (r *renderer) in(variant job.Variant) *renderer {
+	varied := *r
+	varied.Options = r.with(variant)
+	return &varied
+}
+
+// A rendered point has its launch.
+type rendered struct {
+	*launch.Spec
+	// recipe is the library's recipe that has its servers or, for another project's files, its load and its eval.
+	recipe *recipes.Recipe
+	tweaks recipes.Tweaks
+	// files are those of the other projects that it was read from.
+	files repo.Copies
+}
+
+// render has the reader of a route render a point, with the options applied. The request's overrides are filled in.
+func (r *renderer) render(route routing, req launch.Request) (*rendered, error) {
+	if route.route == RouteNone {
+		return nil, errors.New(route.reason)
+	}
+	recipe, err := r.library.Named(route.recipe)
 	if err != nil {
 		return nil, err
 	}
-	if o.Tree != "" && rendered.Workload.Kind == plan.Script {
-		if err := o.useTree(rendered); err != nil {
-			return nil, err
-		}
+	req.Point = r.apply(req.Point)
+	tweaks := r.tweaks(req.Point)
+	req.Overrides = tweaks.Overrides()
+	files := &repo.Reader{Checkout: r.checkout, Edited: r.Edited}
+
+	read := recipe.Reader(tweaks)
+	switch route.route {
+	case RouteScript:
+		read = script.Source{Tree: r.Tree, Scripts: r.Scripts, EvalLimit: r.EvalLimit}.Reader(read)
+	case RouteSrtSlurm:
+		req.Point.MaxConc = 0 // the recipe has all of its sizes written out
+		read = srt.Reader(files, r.Image)
+	case RouteAMD:
+		read = amd.Reader(files)
 	}
-	// InferenceX's own script is no experiment, even when it is asked for.
-	forcedRecipe := o.Recipe != "" && rendered.Workload.Kind != plan.Script
-	if forcedRecipe || o.Image != "" {
-		rendered.Experimental = true
+	spec, err := launch.Read(read, req)
+	if err != nil {
+		return nil, err
 	}
-	rendered.Keep = plan.Seconds(o.Keep)
-	return rendered, nil
+	if spec.Client == nil {
+		recipe.AddClient(spec, tweaks)
+	}
+	return &rendered{Spec: spec, recipe: recipe, tweaks: tweaks, files: files.Used}, nil
 }
 
-// A Planner renders a job of one request for a host.
-type Planner func(*job.Job, node.Facts) (*plan.Plan, error)
+// plans returns the plan of each member, with the head's load at one concurrency.
+func (r *renderer) plans(l *rendered, conc int) (launch.Plans, error) {
+	plans, err := l.Plans(conc)
+	if err != nil {
+		return nil, err
+	}
+	// InferenceX's own script is no experiment, even when it is asked for.
+	forcedRecipe := r.Recipe == l.recipe.Name && !l.recipe.RunsScript()
+	for _, p := range plans {
+		p.Experimental = p.Experimental || forcedRecipe || r.Image != ""
+		p.Keep = plan.Seconds(r.Keep)
+	}
+	return plans, nil
+}
 
-// Planner loads the recipes of a prepared request. If they cannot be loaded, every call of the planner says why.
-func (req *Request) Planner() Planner {
-	library, loadErr := recipes.Open(req.Recipes)
-	options := req.Options // the planner is cached, and must not keep the request's files alive
-	return func(j *job.Job, host node.Facts) (*plan.Plan, error) {
-		if loadErr != nil {
-			return nil, loadErr
-		}
-		recipe, err := library.Named(j.Recipe)
-		if err != nil {
-			return nil, err
-		}
-		rendered, err := options.with(j.Variant).render(recipe, j.Point, host)
-		if err != nil {
-			return nil, err
-		}
-		if recipe.ReadsHost() {
-			rendered.Launch, err = options.launchHash(library, j)
-			if err != nil {
-				return nil, err
-			}
+// checkScripts refuses a launch that imitates scripts which the checkout has changed, unless the submitter accepts that.
+func (r *renderer) checkScripts(l *rendered) {
+	const finding = "script-changed: this script is not run, and gpusweep follows an earlier version of it"
+	for _, path := range l.ChangedScripts {
+		if r.AcceptChangedScripts {
+			l.Warnings.Addf(yamlfile.Pos{File: path}, finding+", so the results are marked")
 		} else {
-			rendered.Launch = rendered.LaunchHash() // the same, without rendering again
+			l.Errors.Addf(yamlfile.Pos{File: path}, finding+"; to launch what orchestrator plan shows all the same, "+
+				"pass --accept-changed-scripts, which marks the results")
 		}
-		return &rendered.Plan, nil
 	}
 }

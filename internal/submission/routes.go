@@ -1,7 +1,6 @@
 package submission
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -9,8 +8,10 @@ import (
 	"strings"
 
 	"gpusweep/internal/inferencex"
+	"gpusweep/internal/inferencex/amd"
+	"gpusweep/internal/inferencex/script"
+	"gpusweep/internal/inferencex/srt"
 	"gpusweep/internal/job"
-	"gpusweep/internal/node"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/yamlfile"
 )
@@ -27,186 +28,115 @@ const (
 	RouteNone     Route = "none"      // the point cannot be run
 )
 
-// A Routing says how a row would run, or why it cannot.
-type Routing struct {
-	Route Route
-	// Source is the recipe's name, or the path of the file that says how to launch the row.
-	Source string
-	// Reason is why the row takes this route and no other.
-	Reason string
+// A routing says how a point would run, or why it cannot.
+type routing struct {
+	route Route
+	// recipe is the name of the library's recipe that takes part.
+	recipe string
+	// source is the recipe's name, or the path of the file that says how to launch the point.
+	source string
+	// reason is why the point takes this route and no other, if that is not plain.
+	reason string
 }
 
-// Route decides how each row runs, and notes the decisions in the request's options, where For finds them.
-//
-// With a checkout, a recipe runs only while its script, and every file that the script reads, are
-// as they were when it was ported. Any edit to one of them could be the point of a pull request.
-func (req *Request) Route(library *recipes.Library, rows []inferencex.Row) ([]Routing, yamlfile.Problems, error) {
-	r := &router{req: req, library: library, takenOver: map[scriptUse]Routing{}}
+func byRecipe(name string) routing { return routing{route: RouteRecipe, recipe: name, source: name} }
+
+func noRoute(reason error) routing { return routing{route: RouteNone, reason: reason.Error()} }
+
+// route decides how a point runs.
+func (r *renderer) route(point job.Point) routing {
+	switch {
+	case point.Multinode():
+		return r.routeMultinode(point)
+	case r.Recipe != "":
+		return r.routeNamed(r.Recipe, point, "--recipe asks for it")
+	}
+	recipe, err := r.library.Choose(r.apply(point))
+	switch {
+	case r.Tree == "" && err != nil:
+		return noRoute(err)
+	case r.Tree == "":
+		return r.routeNamed(recipe.Name, point, "")
+	case err == nil && r.supplied(recipe.Name):
+		return r.routeNamed(recipe.Name, point, "it came with --recipes")
+	}
+	// Any edit to the checkout could be the point of a pull request, and a built-in recipe would ignore it.
+	return r.routeNamed(recipes.ScriptRecipe, point, "")
+}
+
+// routeNamed routes a single-node point to a recipe, which may stand for a script.
+func (r *renderer) routeNamed(name string, point job.Point, why string) routing {
+	own, missing := r.Scripts.Of(point)
+	recipe, err := r.library.Named(name)
+	runsScript := err == nil && recipe.RunsScript() // a misspelt name is a mistake, which rendering reports
+	switch {
+	case !runsScript && missing == nil && why != "":
+		return routing{route: RouteRecipe, recipe: name, source: name, reason: why + ", so " + own.Path + " is not used"}
+	case !runsScript:
+		return byRecipe(name)
+	case r.Tree == "":
+		source := strings.Join(script.Candidates(point), " or ")
+		return routing{route: RouteScript, recipe: name, source: source, reason: "each agent looks for it in its own checkout"}
+	case missing != nil:
+		return noRoute(missing)
+	}
+	return routing{route: RouteScript, recipe: name, source: own.Path, reason: why}
+}
+
+func (r *renderer) routeMultinode(point job.Point) routing {
+	ownScripts := map[string]string{"llmd-vllm": "llm-d", "tilert": "TileRT"}
+	switch {
+	case r.Recipe != "" && r.Recipe != recipes.ScriptRecipe:
+		return byRecipe(r.Recipe)
+	case ownScripts[point.Framework] != "":
+		return noRoute(fmt.Errorf("%s is launched by scripts of its own, which are not supported", ownScripts[point.Framework]))
+	case srt.Reads(point):
+		return routing{route: RouteSrtSlurm, recipe: recipes.ClientRecipe}
+	}
+
+	recipe, err := r.library.Choose(r.apply(point))
+	switch {
+	case err == nil:
+		return byRecipe(recipe.Name)
+	case amd.Reads(point):
+		return routing{route: RouteAMD, recipe: recipes.ClientRecipe}
+	}
+	return noRoute(fmt.Errorf(
+		"the multi-node row has no CONFIG_FILE that names an srt-slurm recipe, AMD's files are not read for %s, "+
+			"and no one recipe with roles matches it", point.Framework))
+}
+
+// routeOf returns the route that a stored job took.
+func (r *renderer) routeOf(j *job.Job) routing {
+	if j.Point.Multinode() {
+		return r.routeMultinode(j.Point)
+	}
+	return r.routeNamed(j.Recipe, j.Point, "")
+}
+
+// findScripts notes the scripts that the request's checkout has for some rows, if it has a checkout.
+func (req *Request) findScripts(rows []inferencex.Row) (err error) {
 	req.Scripts = nil
-	if req.Checkout != nil {
-		r.finder = newScriptFinder(req.Checkout)
-		req.Tree = req.Checkout.Hash()
-		req.Scripts = r.finder.scripts
-	} else if req.Tree != "" {
-		return nil, nil, errors.New("the request's tree has not been opened")
+	if req.Checkout == nil && req.Tree != "" {
+		return errors.New("the request's tree has not been opened")
 	}
-	routings := make([]Routing, len(rows))
-	for i := range rows {
-		var err error
-		routings[i], err = r.route(&rows[i])
-		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", rows[i].Config, err)
+	if req.Checkout == nil {
+		return nil
+	}
+	req.Tree = req.Checkout.Hash()
+	req.Scripts, err = script.Find(req.Checkout, func(yield func(job.Point) bool) {
+		for i := range rows {
+			point := rows[i].Point
+			// A diagnosis may run the point without speculation, which is another script.
+			if !rows[i].Multinode() && (!yield(point) || !yield(point.Without(job.SpecDecoding))) {
+				return
+			}
 		}
-	}
-	// A script that takes one point of a config takes them all, so that no curve is measured in two ways.
-	for i := range rows {
-		if script := req.scriptOf(rows[i].Point); script != nil && routings[i].Route == RouteRecipe && !rows[i].Multinode() {
-			routings[i] = cmp.Or(r.takenOver[scriptUse{rows[i].Config, script.Path}], routings[i])
-		}
-	}
-	return routings, r.warnings, nil
-}
-
-type router struct {
-	req       *Request
-	library   *recipes.Library
-	finder    *scriptFinder // nil without a checkout
-	takenOver map[scriptUse]Routing
-	warnings  yamlfile.Problems
-}
-
-// A scriptUse stands for the points of a config that share a script.
-type scriptUse struct{ config, script string }
-
-func (r *router) route(row *inferencex.Row) (Routing, error) {
-	switch {
-	case row.Multinode():
-		return r.req.gangRoute(r.library, gangPoint(row)), nil
-	case r.finder == nil:
-		return r.withoutCheckout(row.Point), nil
-	}
-	script, err := r.finder.find(row.Point)
-	if err != nil {
-		return Routing{}, err
-	}
-	// A diagnosis may run the point without speculation, which is another script.
-	if _, err := r.finder.find(row.Without(job.SpecDecoding)); err != nil {
-		return Routing{}, err
-	}
-	if script == nil {
-		return r.withoutScript(row.Point), nil
-	}
-	if earlier, ok := r.takenOver[scriptUse{row.Config, script.Path}]; ok {
-		return earlier, nil
-	}
-	routing, err := r.recipeOrScript(row.Point, script)
-	if routing.Route == RouteScript {
-		r.takeOver(row, script, routing)
-	}
-	return routing, err
-}
-
-func (r *router) withoutCheckout(point job.Point) Routing {
-	recipe, err := r.req.choose(r.library, point)
-	switch {
-	case err != nil && r.req.Recipe != "":
-		return Routing{Route: RouteRecipe, Source: r.req.Recipe} // a misspelt name is a mistake, and is never skipped
-	case err != nil:
-		return Routing{Route: RouteNone, Reason: err.Error()}
-	case recipe.Name == recipes.ScriptRecipe:
-		source := strings.Join(recipes.ScriptCandidates(point), " or ")
-		return Routing{Route: RouteScript, Source: source, Reason: "each agent looks for it in its own checkout"}
-	}
-	return Routing{Route: RouteRecipe, Source: recipe.Name}
-}
-
-// withoutScript routes a point for which the checkout has no script.
-func (r *router) withoutScript(point job.Point) Routing {
-	recipe, err := r.req.choose(r.library, point)
-	forced := r.req.Recipe != "" && r.req.Recipe != recipes.ScriptRecipe
-	// A recipe whose script has been removed or renamed is as stale as one whose script has been edited.
-	standsAlone := err == nil && recipe.Name != recipes.ScriptRecipe && len(recipe.Ports()) == 0
-	if forced || standsAlone {
-		return r.withoutCheckout(point)
-	}
-	return Routing{Route: RouteNone, Reason: missingScript(point).Error()}
-}
-
-func (r *router) recipeOrScript(point job.Point, script *Script) (Routing, error) {
-	byScript := func(format string, args ...any) (Routing, error) {
-		return Routing{Route: RouteScript, Source: script.Path, Reason: fmt.Sprintf(format, args...)}, nil
-	}
-	if r.req.Recipe == recipes.ScriptRecipe {
-		return byScript("--recipe asks for it")
-	}
-	if r.req.Recipe != "" {
-		return Routing{RouteRecipe, r.req.Recipe, "--recipe asks for it, so " + script.Path + " is not used"}, nil
-	}
-	recipe, err := r.req.choose(r.library, point)
-	switch {
-	case err != nil:
-		return byScript("no recipe matches it")
-	case len(recipe.Ports()) == 0 && r.req.supplies(recipe.Name):
-		return Routing{RouteRecipe, recipe.Name, "it came with --recipes, so " + script.Path + " is not used"}, nil
-	case len(recipe.Ports()) == 0:
-		return byScript("recipe %s does not record what it was ported from", recipe.Name)
-	}
-	changed, err := r.changedSincePorts(recipe, script)
-	if err != nil {
-		return Routing{}, err
-	}
-	if len(changed) > 0 {
-		return byScript("%s changed since recipe %s was ported", firstFew(changed), recipe.Name)
-	}
-	rendered, err := r.req.render(recipe, point, node.Facts{})
-	if err == nil {
-		err = rendered.Errors.Err()
-	}
-	if err != nil {
-		return byScript("recipe %s cannot run it: %s", recipe.Name, oneLine(err))
-	}
-	return Routing{RouteRecipe, recipe.Name, script.Path + " and what it reads are as they were ported"}, nil
-}
-
-// changedSincePorts returns the changed files for the port that is closest to the checkout.
-func (r *router) changedSincePorts(recipe *recipes.Recipe, script *Script) (fewest []string, err error) {
-	for i, port := range recipe.Ports() {
-		changed, err := r.finder.changedSince(port, script)
-		if err != nil {
-			return nil, err
-		}
-		if i == 0 || port.Script == script.Path && len(changed) <= len(fewest) {
-			fewest = changed
-		}
-	}
-	return fewest, nil
-}
-
-func (r *router) takeOver(row *inferencex.Row, script *Script, routing Routing) {
-	r.takenOver[scriptUse{row.Config, script.Path}] = routing
-	script.Configs = append(script.Configs, row.Config)
-	if row.Scenario != job.Agentic {
-		return // only the replay is a submodule, though every script's library names it
-	}
-	for _, path := range r.finder.reads[script.Path] {
-		if r.req.Checkout.EmptySubmodule(path) {
-			r.warnings.Notef(
-				"the submodule %s is empty, and agentic scripts will fail to install it; run git submodule update --init", path)
-		}
-	}
+	})
+	return err
 }
 
 // supplies reports whether a recipe came with the request, and not from the server's library.
 func (req *Request) supplies(recipe string) bool {
 	return slices.ContainsFunc(req.Recipes, func(f yamlfile.File) bool { return path.Base(f.Name) == recipe+".yaml" })
 }
-
-func firstFew(paths []string) string {
-	const shown = 3
-	if len(paths) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(paths[:shown], ", "), len(paths)-shown)
-	}
-	return strings.Join(paths, ", ")
-}
-
-func oneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }

@@ -2,7 +2,6 @@ package submission_test
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -10,10 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"gpusweep/configs"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
-	"gpusweep/internal/recipes"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/tree"
@@ -25,17 +22,17 @@ const (
 	libraryPath = "benchmarks/benchmark_lib.sh"
 )
 
-// asPorted is the checkout that the recipe m was ported from.
-var asPorted = map[string]string{
+// unedited is a checkout with one script.
+var unedited = map[string]string{
 	scriptPath:  `source "$(dirname "$0")/../../benchmark_lib.sh"`,
 	libraryPath: "serve() { vllm serve; }",
 	"README.md": "About",
 }
 
-// checkout returns asPorted with some edits. An empty text removes a file.
+// checkout returns unedited with some edits. An empty text removes a file.
 func checkout(t *testing.T, edits map[string]string) *tree.Tree {
 	t.Helper()
-	files := maps.Clone(asPorted)
+	files := maps.Clone(unedited)
 	maps.Copy(files, edits)
 	dir := t.TempDir()
 	for name, content := range files {
@@ -49,55 +46,31 @@ func checkout(t *testing.T, edits map[string]string) *tree.Tree {
 	return snapshot.Tree
 }
 
-func routingLibrary(t *testing.T, recorded bool) []yamlfile.File {
-	t.Helper()
-	builtIn, err := recipes.ReadDir(configs.Recipes())
-	testrig.Check(t, err)
-	files := slices.Concat(builtIn, library)
-	if !recorded {
-		return files
-	}
-	record := fmt.Sprintf("recipes: {m: %s}\nfiles:\n", scriptPath)
-	for _, path := range []string{scriptPath, libraryPath} {
-		record += fmt.Sprintf("  %s: %q\n", path, tree.HashOf([]byte(asPorted[path])).Short())
-	}
-	return append(files, yamlfile.File{Name: "ported/test.yaml", Content: record})
-}
+func routingLibrary(t *testing.T) []yamlfile.File { return slices.Concat(builtInRecipes(t), library) }
 
 func TestRoutes(t *testing.T) {
-	const newPatch = "benchmarks/single_node/agentic/fix.patch"
 	const taggedScript = "benchmarks/single_node/agentic/m_fp4_b300_vllm.sh"
 	for name, tc := range map[string]struct {
-		edits               map[string]string
-		concs, recipe       string
-		unrecorded, ownFile bool
-		route               submission.Route
-		reason              string
+		edits   map[string]string
+		recipe  string
+		ownFile bool
+		route   submission.Route
+		reason  string
 	}{
-		"unchanged":       {route: "recipe", reason: "as they were ported"},
-		"unrelated edit":  {edits: map[string]string{"README.md": "New"}, route: "recipe"},
-		"script edited":   {edits: map[string]string{scriptPath: "new"}, route: "script", reason: scriptPath + " changed"},
-		"library edited":  {edits: map[string]string{libraryPath: "new"}, route: "script", reason: libraryPath + " changed"},
-		"patch added":     {edits: map[string]string{newPatch: "new"}, route: "script", reason: newPatch + " changed"},
-		"script shadowed": {edits: map[string]string{taggedScript: "new"}, route: "script", reason: taggedScript},
-		"script removed":  {edits: map[string]string{scriptPath: ""}, route: "none", reason: "no script at " + taggedScript},
-		"recipe refuses":  {concs: "1, 60000", route: "script", reason: "the server has no more slots"},
-		"no record":       {unrecorded: true, route: "script", reason: "does not record"},
-		"nothing to port": {unrecorded: true, edits: map[string]string{scriptPath: ""}, route: "recipe"},
-		"own recipe":      {unrecorded: true, ownFile: true, route: "recipe", reason: scriptPath + " is not used"},
-		"script by name":  {recipe: "script", route: "script", reason: "--recipe"},
-		"recipe by name":  {recipe: "m", edits: map[string]string{scriptPath: "new"}, route: "recipe", reason: "is not used"},
+		"a built-in recipe matches": {route: "script"},
+		"script removed":            {edits: map[string]string{scriptPath: ""}, route: "none", reason: "no script at " + taggedScript},
+		"own recipe":                {ownFile: true, route: "recipe", reason: scriptPath + " is not used"},
+		"own recipe and no script":  {ownFile: true, edits: map[string]string{scriptPath: ""}, route: "recipe"},
+		"script by name":            {recipe: "script", route: "script", reason: "--recipe"},
+		"recipe by name":            {recipe: "m", edits: map[string]string{scriptPath: "new"}, route: "recipe", reason: "is not used"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if tc.concs == "" {
-				tc.concs = "1, 2"
-			}
-			req := request(config("c", agentic(plain(tc.concs))), submission.Options{Recipe: tc.recipe})
+			req := request(config("c", agentic(plain("1, 2"))), submission.Options{Recipe: tc.recipe})
 			req.Checkout = checkout(t, tc.edits)
 			if tc.ownFile {
 				req.Recipes = library[:1]
 			}
-			files := routingLibrary(t, !tc.unrecorded)
+			files := routingLibrary(t)
 			coverage, _, err := submission.Cover(req, files)
 			testrig.Check(t, err)
 			if len(coverage) != 1 || coverage[0].Points != 2 || coverage[0].Route != tc.route ||
@@ -123,22 +96,39 @@ func TestRoutes(t *testing.T) {
 	}
 }
 
-func TestAScriptsArmFollowsWhatItReads(t *testing.T) {
-	arm := func(edits map[string]string) string {
-		req := request(config("c", agentic(plain("1"))), submission.Options{Recipe: "script"})
+func TestAScriptsResultIsReusedOnlyFromTheSameTree(t *testing.T) {
+	identity := func(edits map[string]string) [2]string {
+		req := request(config("c", agentic(plain("1"))), submission.Options{})
 		req.Checkout = checkout(t, edits)
-		prepared, err := submission.Prepare(req, routingLibrary(t, true))
+		prepared, err := submission.Prepare(req, routingLibrary(t))
 		testrig.Check(t, err)
-		return prepared.Jobs[0].Arm
+		launches, err := prepared.Launches()
+		testrig.Check(t, err)
+		return [2]string{prepared.Jobs[0].Arm, launches[0]}
 	}
-	original := arm(nil)
-	for path, read := range map[string]bool{
-		scriptPath: true, libraryPath: true, "README.md": false, "benchmarks/single_node/agentic/n_fp8_h200.sh": false,
+	original := identity(nil)
+	for path, counts := range map[string]bool{
+		scriptPath:                   true,
+		libraryPath:                  true,
+		"utils/named-by-nothing.txt": true,
+		"utils/x-master.yaml":        true,
+		"README.md":                  false,
+		"docs/new.md":                false,
+		"perf-changelog.yaml":        false,
+		"configs/amd-master.yaml":    false,
 	} {
-		if changed := arm(map[string]string{path: "edited"}) != original; changed != read {
-			t.Errorf("editing %s changed the arm: %t", path, changed)
+		edited := identity(map[string]string{path: "edited"})
+		if (edited[0] != original[0]) != counts || (edited[1] != original[1]) != counts {
+			t.Errorf("editing %s gave the arm and launch %v, after %v", path, edited, original)
 		}
 	}
+}
+
+func TestAScriptIsNotToldOtherSizesThanItsLabels(t *testing.T) {
+	req := request(config("c", agentic(plain("1"))), submission.Options{Vary: vary("env.TP", "2", "4")})
+	req.Checkout = checkout(t, nil)
+	_, err := submission.Prepare(req, routingLibrary(t))
+	testrig.WantError(t, err, "$TP cannot be set here")
 }
 
 func TestAStoredSweepPlansItsScriptsWithoutTheCheckout(t *testing.T) {
@@ -146,7 +136,7 @@ func TestAStoredSweepPlansItsScriptsWithoutTheCheckout(t *testing.T) {
 	const mtpPath = "benchmarks/single_node/agentic/m_fp4_b300_mtp.sh"
 	req := request(config("c", agentic(speculating)), submission.Options{})
 	req.Checkout = checkout(t, map[string]string{mtpPath: "serve > /workspace/server.log"})
-	prepared, err := submission.Prepare(req, routingLibrary(t, true))
+	prepared, err := submission.Prepare(req, routingLibrary(t))
 	testrig.Check(t, err)
 	data, err := json.Marshal(prepared.Request)
 	testrig.Check(t, err)
@@ -155,8 +145,9 @@ func TestAStoredSweepPlansItsScriptsWithoutTheCheckout(t *testing.T) {
 	diagnosis, err := stored.Experiment(&prepared.Jobs[0], job.SpecDecoding, "a")
 	testrig.Check(t, err)
 	for i, want := range []string{mtpPath, scriptPath} {
-		p, err := stored.Planner()(&diagnosis.Jobs[i], node.Facts{})
+		plans, err := stored.Planner()(&diagnosis.Jobs[i], nil, node.Facts{})
 		testrig.Check(t, err)
+		p := plans[0]
 		if p.Tree != req.Checkout.Hash() || p.ScriptPath != want || p.Needs.Container != (want == mtpPath) {
 			t.Errorf("the plan has %+v and needs %+v, want %s", p.Provenance, p.Needs, want)
 		}
@@ -167,14 +158,14 @@ func TestSkipUnsupportedListsWhatHasNoRoute(t *testing.T) {
 	master := config("has-none", fixed("{tp: 2, conc-list: [4]}"))
 	req := request(master+config("runs", agentic(plain("1"))), submission.Options{SkipUnsupported: true})
 	req.Checkout = checkout(t, nil)
-	prepared, err := submission.Prepare(req, routingLibrary(t, true))
+	prepared, err := submission.Prepare(req, routingLibrary(t))
 	testrig.Check(t, err)
 	if len(prepared.Jobs) != 1 || len(prepared.Skipped) != 1 || !strings.HasPrefix(prepared.Skipped[0].Message, "has-none: ") {
 		t.Errorf("got %d jobs, and skipped %v", len(prepared.Jobs), prepared.Skipped)
 	}
 
 	req.Masters[0].Content = master
-	_, err = submission.Prepare(req, routingLibrary(t, true))
+	_, err = submission.Prepare(req, routingLibrary(t))
 	if err == nil || !strings.Contains(err.Error(), "was skipped") || !strings.Contains(err.Error(), "fixed_seq_len/m_fp4_b300.sh") {
 		t.Errorf("got %v, want the skipped point and its reason", err)
 	}

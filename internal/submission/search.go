@@ -3,10 +3,9 @@ package submission
 import (
 	"slices"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
-	"gpusweep/internal/recipes"
-	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/strategy"
 	"gpusweep/internal/yamlfile"
 )
@@ -95,18 +94,11 @@ func (p *Prepared) startSLOSearch() error {
 	if slo.MaxConc == 0 && p.Selection.MaxConc != nil {
 		slo.MaxConc = *p.Selection.MaxConc
 	}
-	var order []string
-	ladders := map[string][]job.Job{}
 	highest := 0
 	for _, j := range p.Jobs {
 		if err := slo.CheckStored(j.Point.Scenario); err != nil {
 			return yamlfile.Invalidf("%s: %v", j.Config, err)
 		}
-		key := j.Ladder()
-		if ladders[key] == nil {
-			order = append(order, key)
-		}
-		ladders[key] = append(ladders[key], j)
 		highest = max(highest, j.Point.Conc)
 	}
 	if slo.MaxConc == 0 {
@@ -116,14 +108,15 @@ func (p *Prepared) startSLOSearch() error {
 		return yamlfile.Invalidf("%v", err)
 	}
 
+	arms := analysis.GroupBy(p.Jobs, func(j job.Job) analysis.Arm { return analysis.ArmOfJob(&j) })
 	p.Jobs = nil
-	for _, key := range order {
-		example := ladders[key][0]
+	for _, ladder := range arms {
+		example := ladder[0]
 		low, high := slo.Range(example.Point)
-		ladder := slices.DeleteFunc(ladders[key], func(j job.Job) bool { return j.Point.Conc < low || j.Point.Conc > high })
+		ladder = slices.DeleteFunc(ladder, func(j job.Job) bool { return j.Point.Conc < low || j.Point.Conc > high })
 		if len(ladder) == 0 {
 			return yamlfile.Invalidf("%s: %s has no concurrency from %d to %d to start from; give it one with --vary conc",
-				example.Config, example.ArmLabel(), low, high)
+				example.Config, analysis.ArmName(example.Point, example.Variant), low, high)
 		}
 		slices.SortFunc(ladder, func(a, b job.Job) int { return a.Point.Conc - b.Point.Conc })
 		first := ladder[(len(ladder)-1)/2]
@@ -147,61 +140,4 @@ func (p *Prepared) startBisection() error {
 	first.Why = "it is the oldest image, and so the baseline"
 	p.Jobs = []job.Job{first}
 	return nil
-}
-
-// A Deriver makes the job that a search asks for, and checks it as a submission would.
-// With an error, it still returns a job that can be stored as failed.
-type Deriver func(*strategy.Addition) (job.Job, error)
-
-// Deriver returns the deriver of a prepared request.
-func (req *Request) Deriver() Deriver {
-	library, loadErr := recipes.Open(req.Recipes)
-	options := req.Options
-	copies := req.Copies
-	return func(a *strategy.Addition) (job.Job, error) {
-		varied := options.with(a.Variant)
-		derived := *a.Like
-		derived.Variant = a.Variant
-		derived.Repeat = a.Repeat
-		derived.Point = varied.apply(derived.Point)
-		derived.Point.Conc = a.Conc
-		if derived.Point.MaxConc > 0 && derived.Point.Scenario == job.Agentic {
-			derived.Point.MaxConc = a.Conc // an agentic row has one concurrency, and is sized for it
-		}
-		if loadErr != nil {
-			return derived, loadErr
-		}
-		checked, err := varied.checkPoint(library, copies, &inferencex.Row{Config: derived.Config, Point: derived.Point})
-		if err != nil {
-			return derived, err
-		}
-		derived.Point = checked.Point
-		derived.Recipe = checked.Recipe
-		derived.Arm = checked.Arm
-		derived.Needs = checked.Needs
-		if derived.Purpose == job.Work {
-			derived.Server = checked.Server
-		}
-		return derived, nil
-	}
-}
-
-// checkPoint makes a job of a row that has only its config and its point, which may be a multi-node one.
-func (o Options) checkPoint(library *recipes.Library, copies gang.Copies, row *inferencex.Row) (job.Job, error) {
-	if !row.Point.Multinode() {
-		checker := Checker{options: o, library: library, used: new(usage)}
-		checked, _, err := checker.Job(row)
-		return checked, err
-	}
-	renderer := &gangRenderer{options: o, library: library, checkout: copies}
-	files := &gang.Reader{Checkout: copies}
-	l, err := renderer.launch(row.Point, files, nil)
-	if err != nil {
-		return job.Job{}, err
-	}
-	checked, err := renderer.job(row, l, l.arm(files.Used), row.Conc, new(usage))
-	if err != nil {
-		return job.Job{}, err
-	}
-	return checked, l.Errors.Err()
 }

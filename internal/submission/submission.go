@@ -5,7 +5,7 @@ package submission
 
 import (
 	"gpusweep/internal/inferencex"
-	"gpusweep/internal/recipes/gang"
+	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/tree"
 	"gpusweep/internal/yamlfile"
 )
@@ -23,8 +23,8 @@ type Request struct {
 	// Checkout is the opened Tree. Prepare needs it, and a stored sweep does not have it.
 	Checkout *tree.Tree `json:"-"`
 	// Copies and SrtSlurm supply the files that multi-node rows are read from. A stored sweep has only Copies.
-	Copies   gang.Copies   `json:"copies,omitempty" maxItems:"5000" doc:"Files of srt-slurm that multi-node rows use; also those of InferenceX, if there is no tree"`
-	SrtSlurm gang.Checkout `json:"-"`
+	Copies   repo.Copies   `json:"copies,omitempty" maxItems:"5000" doc:"Files of srt-slurm that multi-node rows use; also those of InferenceX, if there is no tree"`
+	SrtSlurm repo.Checkout `json:"-"`
 	Options
 	Link        string `json:"link,omitempty" maxLength:"500" doc:"Where the sweep comes from, such as a pull request"`
 	Commit      string `json:"commit,omitempty" maxLength:"100" doc:"The commit that the configs are from"`

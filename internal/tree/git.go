@@ -1,38 +1,34 @@
 package tree
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"gpusweep/internal/git"
 )
 
 // submoduleMode is how Git's index marks a submodule.
 const submoduleMode = "160000"
 
 // A repository is a directory whose files Git can list.
-type repository struct {
-	dir    string
-	gitDir string
-}
+type repository struct{ git.Repo }
 
 // openRepository gives a plain directory an empty repository, so that its
 // .gitignore files count as they would in a clone. The caller calls release.
 func openRepository(ctx context.Context, dir string) (r repository, release func(), err error) {
 	if isClone(dir) {
-		return repository{dir: dir, gitDir: filepath.Join(dir, ".git")}, func() {}, nil
+		return repository{git.Repo{Dir: dir, GitDir: filepath.Join(dir, ".git")}}, func() {}, nil
 	}
 	scratch, err := os.MkdirTemp("", "gpusweep-git-")
 	if err != nil {
 		return r, nil, err
 	}
 	release = func() { os.RemoveAll(scratch) }
-	r = repository{dir: dir, gitDir: scratch}
-	if _, err := r.git(ctx, "init", "--quiet"); err != nil {
+	r = repository{git.Repo{Dir: dir, GitDir: scratch}}
+	if _, err := r.Line(ctx, "init", "--quiet"); err != nil {
 		release()
 		return r, nil, err
 	}
@@ -47,23 +43,23 @@ func isClone(dir string) bool {
 // list returns the paths that are tracked or at least not ignored, and the commit of each submodule.
 // A tracked file may have been deleted since.
 func (r repository) list(ctx context.Context) (paths []string, submodules map[string]string, err error) {
-	tracked, err := r.git(ctx, "ls-files", "-z", "--stage")
+	tracked, err := r.List(ctx, "ls-files", "-z", "--stage")
 	if err != nil {
 		return nil, nil, err
 	}
 	submodules = map[string]string{}
-	for _, line := range splitAtNUL(tracked) {
+	for _, line := range tracked {
 		header, name, _ := strings.Cut(line, "\t")
 		paths = append(paths, name)
 		if fields := strings.Fields(header); len(fields) > 1 && fields[0] == submoduleMode {
 			submodules[name] = fields[1]
 		}
 	}
-	untracked, err := r.git(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+	untracked, err := r.List(ctx, "ls-files", "-z", "--others", "--exclude-standard")
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, name := range splitAtNUL(untracked) {
+	for _, name := range untracked {
 		paths = append(paths, strings.TrimSuffix(name, "/")) // a nested clone is listed as a directory
 	}
 	slices.Sort(paths)
@@ -72,32 +68,16 @@ func (r repository) list(ctx context.Context) (paths []string, submodules map[st
 
 // commit returns the commit that is checked out, with Dirty after it if any file differs.
 func (r repository) commit(ctx context.Context) (string, error) {
-	head, err := r.git(ctx, "rev-parse", "HEAD")
+	head, err := r.Line(ctx, "rev-parse", "HEAD")
 	if err != nil {
 		return "", err
 	}
-	changes, err := r.git(ctx, "--no-optional-locks", "status", "--porcelain")
+	changes, err := r.Line(ctx, "--no-optional-locks", "status", "--porcelain")
 	if err != nil {
 		return "", err
 	}
 	if changes != "" {
-		return strings.TrimSpace(head) + Dirty, nil
+		return head + Dirty, nil
 	}
-	return strings.TrimSpace(head), nil
-}
-
-func (r repository) git(ctx context.Context, args ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, "git", append([]string{"--git-dir", r.gitDir, "--work-tree", r.dir}, args...)...)
-	cmd.Dir = r.dir
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		return "", fmt.Errorf("git %s in %s: %w: %s", strings.Join(args, " "), r.dir, err, bytes.TrimSpace(stderr.Bytes()))
-	}
-	return string(out), nil
-}
-
-func splitAtNUL(text string) []string {
-	return strings.FieldsFunc(text, func(r rune) bool { return r == 0 })
+	return head, nil
 }

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 	"unicode/utf8"
+
+	"gpusweep/internal/git"
 )
 
 // A Snapshot is a checkout as it stood on disk, held in memory.
@@ -130,7 +132,7 @@ func (s *scan) addSubmodule(ctx context.Context, name, commit string) error {
 	dir := s.onDisk(name)
 	if commit != "" && isClone(dir) {
 		var err error
-		commit, err = repository{dir: dir, gitDir: filepath.Join(dir, ".git")}.commit(ctx)
+		commit, err = repository{git.Repo{Dir: dir, GitDir: filepath.Join(dir, ".git")}}.commit(ctx)
 		if err != nil {
 			return err
 		}

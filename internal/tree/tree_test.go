@@ -30,7 +30,7 @@ func write(t *testing.T, dir string, files map[string]string) {
 	}
 }
 
-func git(t *testing.T, dir string, args ...string) string {
+func runGit(t *testing.T, dir string, args ...string) string {
 	t.Helper()
 	settings := []string{"-C", dir, "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"}
 	out, err := exec.Command("git", append(settings, args...)...).CombinedOutput()
@@ -44,9 +44,9 @@ func clone(t *testing.T, files map[string]string) string {
 	t.Helper()
 	dir := t.TempDir()
 	write(t, dir, files)
-	git(t, dir, "init")
-	git(t, dir, "add", ".")
-	git(t, dir, "commit", "-m", "First")
+	runGit(t, dir, "init")
+	runGit(t, dir, "add", ".")
+	runGit(t, dir, "commit", "-m", "First")
 	return dir
 }
 
@@ -71,8 +71,8 @@ func filesOf(t *testing.T, tree fs.FS) (names []string) {
 func TestSnapshotIsTheCheckoutAsItStands(t *testing.T) {
 	client := clone(t, map[string]string{"client.py": "v1", ".gitignore": "*.pyc"})
 	dir := clone(t, map[string]string{".gitignore": "*.log\n", "run.sh": "old", "gone.txt": "x", "a b/é.txt": ""})
-	git(t, dir, "submodule", "add", client, "utils/client")
-	if version, _ := take(t, dir).Version("utils/client"); version != git(t, client, "rev-parse", "HEAD") {
+	runGit(t, dir, "submodule", "add", client, "utils/client")
+	if version := take(t, dir).entries["utils/client"].Commit; version != runGit(t, client, "rev-parse", "HEAD") {
 		t.Errorf("the submodule's version is %q, and not its commit", version)
 	}
 
@@ -85,7 +85,7 @@ func TestSnapshotIsTheCheckoutAsItStands(t *testing.T) {
 	must(t, os.Symlink("../run.sh", filepath.Join(dir, "utils/link.sh")))
 	must(t, os.Symlink("../elsewhere", filepath.Join(dir, "models")))
 	snapshot := take(t, dir)
-	if version, _ := snapshot.Version("utils/client"); !strings.HasSuffix(version, "-dirty") {
+	if version := snapshot.entries["utils/client"].Commit; !strings.HasSuffix(version, "-dirty") {
 		t.Errorf("the edited submodule's version is %q", version)
 	}
 	if len(snapshot.LeftOut) != 1 || !strings.HasPrefix(snapshot.LeftOut[0], "models ") {
@@ -200,45 +200,6 @@ func TestPack(t *testing.T) {
 	}
 	if _, err := Unpack(compressor.EncodeAll(make([]byte, 2*MaxPack), nil)); err == nil {
 		t.Error("a pack over the limit was read")
-	}
-}
-
-func TestReads(t *testing.T) {
-	dir := t.TempDir()
-	write(t, dir, map[string]string{
-		"bench/one/run.sh": `ROOT="$(cd "$(dirname "$0")/../.." && pwd)"
-source "$(dirname "$0")/../lib.sh"
-# This was copied from bench/one/other.sh.
-for p in "$HERE"/patches/*.diff; do patch < "$p"; done
-serve --template "$HERE/../templates/chat.jinja"`,
-		"bench/lib.sh":                 "python3 $workspace/utils/client/main.py\npython3 -m utils.report.write ${TASK:-utils/task.yaml}",
-		"bench/one/other.sh":           "",
-		"bench/one/README.md":          "",
-		"bench/one/tuned.csv":          "",
-		"bench/one/patches/a.diff":     "",
-		"bench/templates/chat.jinja":   "",
-		"bench/templates/other.jinja":  "",
-		"utils/client/main.py":         "import json\nfrom requests_io import send",
-		"utils/client/requests_io.py":  "",
-		"utils/report/__init__.py":     "",
-		"utils/report/write.py":        "from . import tables\nfrom utils.power import watts",
-		"utils/report/tables.py":       "",
-		"utils/report/test_write.py":   "",
-		"utils/task.yaml":              "",
-		"utils/power.py":               "",
-		"utils/changelog.py":           "",
-		"configs/nvidia-master.yaml":   "",
-		"bench/many/recipes/first.yml": "",
-	})
-	got, err := NewReader(take(t, dir).Tree).Reads("bench/one/run.sh")
-	must(t, err)
-	want := []string{
-		"bench/one/run.sh", "bench/lib.sh", "bench/one/patches/a.diff", "bench/one/tuned.csv", "bench/templates/chat.jinja",
-		"utils/client/main.py", "utils/client/requests_io.py", "utils/power.py",
-		"utils/report/__init__.py", "utils/report/tables.py", "utils/report/write.py", "utils/task.yaml",
-	}
-	if !slices.Equal(got, want) {
-		t.Errorf("got  %q\nwant %q", got, want)
 	}
 }
 

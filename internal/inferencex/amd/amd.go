@@ -17,9 +17,10 @@ import (
 	"github.com/google/shlex"
 	"go.yaml.in/yaml/v3"
 
+	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/job"
+	"gpusweep/internal/launch"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -39,8 +40,8 @@ func Reads(p job.Point) bool { return p.Framework == sglangFramework || p.Framew
 
 // A reading is one point on its way to becoming a launch.
 type reading struct {
-	point  job.Point
-	launch *gang.Launch
+	point job.Point
+	spec  *launch.Spec
 	// name is the last part of the model's id, and modelDir is where a container sees its weights.
 	name, modelDir string
 	// draftSteps is how many tokens are speculated, or 0.
@@ -58,22 +59,26 @@ type worker struct {
 
 func (w worker) expertParallel() bool { return w.EP > 1 }
 
-// Render renders a point for hosts, or for examples if they are nil. The point's MaxConc sizes the servers.
-func Render(p job.Point, files *gang.Reader, hosts []plan.Host) (*gang.Launch, error) {
+// Reader returns the reader of AMD's files. A point's MaxConc sizes its servers. The launch it gives has no Client.
+func Reader(files *repo.Reader) launch.Reader {
+	return func(req launch.Request) (*launch.Spec, error) { return read(req.Point, files, req.Hosts) }
+}
+
+func read(p job.Point, files *repo.Reader, hosts []plan.Host) (*launch.Spec, error) {
 	r := &reading{point: p, name: path.Base(p.Model)}
 	r.modelDir = "/models/" + plan.Literal(r.name)
-	r.launch = &gang.Launch{Point: p, Privileged: true, RDMA: true}
+	r.spec = &launch.Spec{Point: p, Privileged: true, Needs: job.Needs{RDMA: true}, ServesWholeRow: true}
 	if err := r.readRow(); err != nil {
 		return nil, err
 	}
 	var err error
-	r.launch.Hosts, err = gang.ChooseHosts(hosts, len(r.workers))
+	r.spec.Hosts, err = launch.ChooseHosts(hosts, len(r.workers))
 	if err != nil {
 		return nil, err
 	}
-	r.launch.Env = make([]map[string]string, len(r.workers))
-	r.launch.MountWeights(r.modelDir)
-	r.launch.Load.Model = r.modelDir
+	r.spec.Env = make([]map[string]string, len(r.workers))
+	r.spec.MountWeights(r.modelDir)
+	r.spec.Load.Model = r.modelDir
 
 	if p.Framework == atomFramework {
 		err = r.atom(files)
@@ -87,8 +92,7 @@ func Render(p job.Point, files *gang.Reader, hosts []plan.Host) (*gang.Launch, e
 		return nil, err
 	}
 	r.describeLoad()
-	r.launch.CountGPUs()
-	return r.launch, nil
+	return r.spec, nil
 }
 
 // readRow checks the row's sizes and settings, and lists its workers.
@@ -116,8 +120,8 @@ func (r *reading) addWorkers(role job.Role, side *job.Workers) error {
 	setting := strings.ToUpper(string(role)) + "_NODES"
 	nodes := r.point.Setting(setting)
 	switch {
-	case side.Count < 1 || side.Count > gang.MaxHosts:
-		return fmt.Errorf("AMD's scripts need from 1 to %d %s workers, not %d", gang.MaxHosts, role, side.Count)
+	case side.Count < 1 || side.Count > launch.MaxHosts:
+		return fmt.Errorf("AMD's scripts need from 1 to %d %s workers, not %d", launch.MaxHosts, role, side.Count)
 	case nodes != "" && nodes != strconv.Itoa(side.Count):
 		return fmt.Errorf("AMD's scripts give each worker one host, so %s must be %d, not %s", setting, side.Count, nodes)
 	case side.TP < 1 || side.TP > gpusPerHost:
@@ -132,8 +136,8 @@ func (r *reading) addWorkers(role job.Role, side *job.Workers) error {
 }
 
 // readEntry returns the first of some entries that a model file has.
-func readEntry[T any](r *reading, files *gang.Reader, name string, keys ...string) (entry T, err error) {
-	file, err := files.Use(gang.Location{Repo: gang.InferenceX, Path: scriptsDir + name})
+func readEntry[T any](r *reading, files *repo.Reader, name string, keys ...string) (entry T, err error) {
+	file, err := files.Use(repo.Location{Repo: repo.InferenceX, Path: scriptsDir + name})
 	if err != nil {
 		return entry, fmt.Errorf("looking for AMD's %s: %w", name, err)
 	}
@@ -146,7 +150,8 @@ func readEntry[T any](r *reading, files *gang.Reader, name string, keys ...strin
 	}
 	for _, key := range keys {
 		if node := yamlfile.Lookup(root, key); node != nil {
-			r.launch.Recipe = file.Path + ":" + key
+			r.spec.Recipe = file.Path + ":" + key
+			r.spec.Pos = yamlfile.Pos{File: file.Path, Line: node.Line}
 			entry, problems = yamlfile.DecodeTree[T](file.Path, node)
 			return entry, problems.Err()
 		}
@@ -155,8 +160,8 @@ func readEntry[T any](r *reading, files *gang.Reader, name string, keys ...strin
 }
 
 // addWorker adds a worker's process, which serves on a port.
-func (r *reading) addWorker(w worker, argv []string, env *environment, port int, timeout time.Duration) gang.Process {
-	p := gang.Process{Member: w.member, Process: plan.Process{
+func (r *reading) addWorker(w worker, argv []string, env *environment, port int, timeout time.Duration) launch.Process {
+	p := launch.Process{Member: w.member, Process: plan.Process{
 		Name:    fmt.Sprintf("%s-%d", w.role, w.index),
 		Role:    w.role,
 		Worker:  w.index,
@@ -168,16 +173,16 @@ func (r *reading) addWorker(w worker, argv []string, env *environment, port int,
 	for gpu := range w.TP { // the engine takes the first ones by itself
 		p.GPUs = append(p.GPUs, gpu)
 	}
-	p.Ready = []plan.Check{r.launch.Check(plan.CheckHTTP, p, port, "/health", timeout)}
-	r.launch.Env[w.member] = env.container
-	r.launch.WatchWorker(p, port)
-	r.launch.Processes = append(r.launch.Processes, p)
+	p.Ready = []plan.Check{r.spec.Check(plan.CheckHTTP, p, port, "/health", timeout)}
+	r.spec.Env[w.member] = env.container
+	r.spec.WatchWorker(p, port)
+	r.spec.Processes = append(r.spec.Processes, p)
 	return p
 }
 
 // addRouter adds the router to the first host. It starts once every worker is ready.
 func (r *reading) addRouter(argv []string, env *environment, readyPath string, timeout time.Duration, ports ...int) {
-	p := gang.Process{Process: plan.Process{
+	p := launch.Process{Process: plan.Process{
 		Name:    "router",
 		Role:    job.RoleRouter,
 		Argv:    argv,
@@ -185,33 +190,33 @@ func (r *reading) addRouter(argv []string, env *environment, readyPath string, t
 		Prepend: maps.Clone(env.prepend),
 		Ports:   append(ports, routerPort),
 	}}
-	for _, worker := range r.launch.Processes {
+	for _, worker := range r.spec.Processes {
 		p.After = append(p.After, worker.Ready...)
 	}
-	p.Ready = []plan.Check{r.launch.Check(plan.CheckHTTP, p, routerPort, readyPath, timeout)}
-	r.launch.Head.Ready = slices.Concat(p.After, p.Ready)
-	r.launch.Processes = append(r.launch.Processes, p)
-	r.launch.ServeAt(p, routerPort)
+	p.Ready = []plan.Check{r.spec.Check(plan.CheckHTTP, p, routerPort, readyPath, timeout)}
+	r.spec.Head.Ready = slices.Concat(p.After, p.Ready)
+	r.spec.Processes = append(r.spec.Processes, p)
+	r.spec.ServeAt(p, routerPort)
 }
 
 // workerURLs returns the arguments that tell a router where the workers are.
 func (r *reading) workerURLs() []string {
 	var args []string
-	for _, p := range r.launch.Processes {
-		args = append(args, "--"+string(p.Role), r.launch.URL(p.Member, p.Ports[0]))
+	for _, p := range r.spec.Processes {
+		args = append(args, "--"+string(p.Role), r.spec.URL(p.Member, p.Ports[0]))
 	}
 	return args
 }
 
 func (r *reading) describeLoad() {
-	load := &r.launch.Load
+	load := &r.spec.Load
 	if r.point.Scenario == job.FixedSeqLen {
 		load.Chat = r.draftSteps > 0
-		load.Requests = gang.DefaultRequests
+		load.Requests = launch.DefaultRequests
 		load.Requests.MinMeasured = minMeasured
 		return
 	}
-	load.Corpus = gang.DefaultCorpus(r.point)
+	load.Corpus = repo.DefaultCorpus(r.point)
 	load.SessionHeader = "X-Correlation-ID"
 	if r.point.Prefill.DPAttn {
 		// The router keeps a session on one data-parallel rank by this header.

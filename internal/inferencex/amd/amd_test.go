@@ -7,9 +7,10 @@ import (
 	"testing"
 
 	"gpusweep/internal/inferencex/amd"
+	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/job"
+	"gpusweep/internal/launch"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/testrig"
 )
 
@@ -32,54 +33,54 @@ func point(change func(*job.Point)) job.Point {
 	return p
 }
 
-func fileAt(path, content string) gang.RepoFile {
-	return gang.RepoFile{Location: gang.Location{Repo: gang.InferenceX, Path: path}, Content: []byte(content)}
+func fileAt(path, content string) repo.File {
+	return repo.File{Location: repo.Location{Repo: repo.InferenceX, Path: path}, Content: []byte(content)}
 }
 
-func modelFiles() gang.Copies {
+func modelFiles() repo.Copies {
 	const dir = "benchmarks/multi_node/amd_utils/"
-	return gang.Copies{fileAt(dir+"models.yaml", models), fileAt(dir+"models_atom.yaml", "M: {env: A=1, tp_dp_flags: --dp}")}
+	return repo.Copies{fileAt(dir+"models.yaml", models), fileAt(dir+"models_atom.yaml", "M: {env: A=1, tp_dp_flags: --dp}")}
 }
 
-func render(p job.Point, hosts []plan.Host) (*gang.Launch, error) {
-	return amd.Render(p, &gang.Reader{Checkout: modelFiles()}, hosts)
+func render(p job.Point, hosts []plan.Host) (*launch.Spec, error) {
+	return amd.Reader(&repo.Reader{Checkout: modelFiles()})(launch.Request{Point: p, Hosts: hosts})
 }
 
-func line(p gang.Process) string { return fmt.Sprint(p.Env, " ", strings.Join(p.Argv, " ")) }
+func line(p launch.Process) string { return fmt.Sprint(p.Env, " ", strings.Join(p.Argv, " ")) }
 
 func TestSGLangIsSizedForTheWholeRow(t *testing.T) {
-	launch, err := render(point(func(*job.Point) {}), []plan.Host{
+	spec, err := render(point(func(*job.Point) {}), []plan.Host{
 		{Name: "mia1-g01", Address: "10.1.0.1", Interface: "ens1", RDMA: []string{"ionic0", "ionic1"}},
 		{Name: "other", Address: "10.1.0.2", NoDropDSCP: 24, NoDropPriority: 3},
 	})
 	testrig.Check(t, err)
-	testrig.WantText(t, line(launch.Processes[0]), `--extra {"a": 1}`, "--ep-dispatch-algorithm fake",
+	testrig.WantText(t, line(spec.Processes[0]), `--extra {"a": 1}`, "--ep-dispatch-algorithm fake",
 		"--max-running-requests 64 --chunked-prefill-size 32768", "--disaggregation-ib-device ionic0,ionic1",
 		"NCCL_SOCKET_IFNAME:ens1", "MORI_RDMA_TC:104")
-	testrig.WantText(t, line(launch.Processes[1]), "--speculative-num-steps 2 --speculative-num-draft-tokens 3",
+	testrig.WantText(t, line(spec.Processes[1]), "--speculative-num-steps 2 --speculative-num-draft-tokens 3",
 		"--cuda-graph-bs 1 2 3 --prefill-round-robin-balance --context-length 9000",
 		"SGLANG_MORI_NUM_MAX_DISPATCH_TOKENS_PER_RANK:24", "MORI_RDMA_TC:96", "MORI_IO_SL:3")
-	testrig.WantText(t, line(launch.Processes[2]), "--prefill http://10.1.0.1:8000 --decode http://10.1.0.2:8000")
-	if waits := launch.Processes[2].After; len(waits) != 2 {
+	testrig.WantText(t, line(spec.Processes[2]), "--prefill http://10.1.0.1:8000 --decode http://10.1.0.2:8000")
+	if waits := spec.Processes[2].After; len(waits) != 2 {
 		t.Errorf("the router should wait for both workers, and waits for %v", waits)
 	}
 }
 
 func TestAnEvalRoutesTokensTruly(t *testing.T) {
-	launch, err := render(point(func(p *job.Point) { p.EvalOnly = true }), nil)
+	spec, err := render(point(func(p *job.Point) { p.EvalOnly = true }), nil)
 	testrig.Check(t, err)
-	if got := line(launch.Processes[1]); strings.Contains(got, "fake") || strings.Contains(got, "MOE_MAX_INPUT") {
+	if got := line(spec.Processes[1]); strings.Contains(got, "fake") || strings.Contains(got, "MOE_MAX_INPUT") {
 		t.Errorf("decode is launched as %s", got)
 	}
 }
 
 func TestATOM(t *testing.T) {
-	launch, err := render(point(func(p *job.Point) {
+	spec, err := render(point(func(p *job.Point) {
 		p.Framework = "atom-disagg"
 		p.Decode = &job.Workers{Count: 1, TP: 8, EP: 1, DPAttn: true, Settings: []string{"BLOCK_SIZE=128"}}
 	}), nil)
 	testrig.Check(t, err)
-	testrig.WantText(t, line(launch.Processes[1]), "A:1", "-tp 8 --dp --block-size 128", "--max-num-seqs 64",
+	testrig.WantText(t, line(spec.Processes[1]), "A:1", "-tp 8 --dp --block-size 128", "--max-num-seqs 64",
 		`"kv_consumer","kv_connector":"mooncake","proxy_ip":"10.0.0.11"`)
 }
 
@@ -88,16 +89,16 @@ func TestAChangedScriptIsReportedOnlyForTheRowsThatWouldRunIt(t *testing.T) {
 	files := append(modelFiles(), fileAt(edited, "export A=2"), fileAt("runners/launch_mi355x-amds.sh", "exit"))
 	for framework, want := range map[string][]string{"sglang-disagg": {edited}, "atom-disagg": nil} {
 		p := point(func(p *job.Point) { p.Framework = framework })
-		reader := &gang.Reader{Checkout: files}
-		launch, err := amd.Render(p, reader, nil)
+		reader := &repo.Reader{Checkout: files}
+		spec, err := amd.Reader(reader)(launch.Request{Point: p})
 		testrig.Check(t, err)
-		testrig.WantError(t, launch.Warnings.Err(), "launch_mi355x-amds.sh: launcher-changed")
+		testrig.WantError(t, spec.Warnings.Err(), "launch_mi355x-amds.sh: launcher-changed")
 
 		// A claim renders the row again, from the sweep's copies alone.
-		again, err := amd.Render(p, &gang.Reader{Checkout: reader.Used}, nil)
+		again, err := amd.Reader(&repo.Reader{Checkout: reader.Used})(launch.Request{Point: p})
 		testrig.Check(t, err)
-		if !slices.Equal(launch.ChangedScripts, want) || !slices.Equal(again.ChangedScripts, want) {
-			t.Errorf("%s: %v and then %v have changed, want %v", framework, launch.ChangedScripts, again.ChangedScripts, want)
+		if !slices.Equal(spec.ChangedScripts, want) || !slices.Equal(again.ChangedScripts, want) {
+			t.Errorf("%s: %v and then %v have changed, want %v", framework, spec.ChangedScripts, again.ChangedScripts, want)
 		}
 	}
 }

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/recipes/gang"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 )
 
 // atom adds the workers and the router of an ATOM row.
-func (r *reading) atom(files *gang.Reader) error {
+func (r *reading) atom(files *repo.Reader) error {
 	if r.point.Scenario != job.FixedSeqLen {
 		return errors.New("AMD's ATOM script runs only at fixed lengths")
 	}
@@ -33,7 +33,7 @@ func (r *reading) atom(files *gang.Reader) error {
 	if err != nil {
 		return err
 	}
-	r.launch.Load.Telemetry = &plan.ATOMTelemetry
+	r.spec.Load.Telemetry = &plan.ATOMTelemetry
 	if len(model.MTPFlags) == 0 {
 		r.draftSteps = 0
 	}
@@ -120,7 +120,7 @@ func (r *reading) atomCommand(model *atomModel, w worker, env *environment) ([]s
 	}
 	add("--online_quant_config", plan.Literal(quantization))
 	add("--kv-transfer-config", fmt.Sprintf(`{"kv_role":%q,"kv_connector":"mooncake","proxy_ip":%q,"handshake_port":%d}`,
-		kvRole, r.launch.Hosts[w.member].Address, atomHandshakePort))
+		kvRole, r.spec.Hosts[w.member].Address, atomHandshakePort))
 	if w.role == job.RoleDecode {
 		add("--cudagraph-capture-sizes", atomGraphSizes())
 	}

@@ -11,9 +11,9 @@ import (
 	"sync"
 
 	"gpusweep/configs"
+	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -28,9 +28,9 @@ type layers struct {
 
 // A layer is a group of variables.
 type layer struct {
-	When gang.Match `yaml:"when"`
+	When repo.Match `yaml:"when"`
 	// Hosts limits the layer to hosts by their names.
-	Hosts gang.Globs `yaml:"hosts"`
+	Hosts repo.Globs `yaml:"hosts"`
 
 	// A row's additional settings can replace the values in Container and Defaults.
 	// Those in Container are set on the container as a whole.
@@ -61,7 +61,7 @@ func checkSettings(p job.Point) error {
 			known = slices.Concat(known, l.Container.Keys(), l.Defaults.Keys())
 		}
 	}
-	for _, setting := range gang.Settings(p) {
+	for _, setting := range repo.Settings(p) {
 		if name, _, _ := strings.Cut(setting, "="); !slices.Contains(known, name) {
 			return fmt.Errorf("the additional setting %s is not supported for this row; it can have %s",
 				name, strings.Join(known, ", "))
@@ -85,14 +85,14 @@ type environment struct {
 
 // hostEnvironment returns the variables that all of a member's processes get.
 func (r *reading) hostEnvironment(member int) *environment {
-	host := r.launch.Hosts[member]
+	host := r.spec.Hosts[member]
 	env := &environment{
 		point: r.point,
 		host:  host,
 		facts: map[string]string{
 			"RDMA_DEVICES": plan.Literal(strings.Join(host.RDMA, ",")),
 			"INTERFACE":    plan.Literal(host.Interface),
-			"HEAD_ADDRESS": r.launch.Hosts[0].Address,
+			"HEAD_ADDRESS": r.spec.Hosts[0].Address,
 		},
 		variables: map[string]string{},
 		container: map[string]string{},

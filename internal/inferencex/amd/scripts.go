@@ -3,15 +3,15 @@ package amd
 import (
 	"fmt"
 
+	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/job"
-	"gpusweep/internal/recipes/gang"
 )
 
 // launcher is the script with which InferenceX starts a job on AMD's cluster.
 const launcher = "mi355x-amds"
 
 // checkScripts reports any change to the scripts that InferenceX would run for the row.
-func (r *reading) checkScripts(files *gang.Reader) error {
+func (r *reading) checkScripts(files *repo.Reader) error {
 	p := r.point
 	entry := fmt.Sprintf("%s_%s_mi355x_%s.sh", p.ModelPrefix, p.Precision, p.Framework)
 	client := "bench.sh"
@@ -30,8 +30,8 @@ func (r *reading) checkScripts(files *gang.Reader) error {
 	for _, name := range names {
 		paths = append(paths, scriptsDir+name)
 	}
-	if err := r.launch.CheckScripts(files, paths...); err != nil {
+	if err := files.CheckScripts(r.spec, paths...); err != nil {
 		return err
 	}
-	return r.launch.CheckLauncher(files, launcher)
+	return files.CheckLauncher(r.spec, launcher)
 }

@@ -8,9 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/job"
+	"gpusweep/internal/launch/engine"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/recipes/gang"
 )
 
 const sglangPort = 8000
@@ -29,7 +30,7 @@ var installTransformersForGLM = plan.Step{
 }
 
 // sglang adds the workers and the router of an SGLang row.
-func (r *reading) sglang(files *gang.Reader) error {
+func (r *reading) sglang(files *repo.Reader) error {
 	agentic := r.point.Scenario == job.Agentic
 	variant := r.name + "-DI"
 	if agentic {
@@ -39,14 +40,14 @@ func (r *reading) sglang(files *gang.Reader) error {
 	if err != nil {
 		return err
 	}
-	r.launch.Load.Telemetry = &plan.SGLangTelemetry
+	r.spec.Load.Telemetry = &plan.SGLangTelemetry
 	timeout := 30 * time.Minute
 	if strings.Contains(r.name, "DeepSeek-V4") {
 		timeout = 50 * time.Minute
 	}
 
 	if strings.Contains(r.name, "GLM") {
-		r.launch.Prepare = append(r.launch.Prepare, installTransformersForGLM)
+		r.spec.Prepare = append(r.spec.Prepare, installTransformersForGLM)
 	}
 
 	layers := layersOf(r.point)
@@ -60,14 +61,14 @@ func (r *reading) sglang(files *gang.Reader) error {
 			env = env.with(layers.Prefill)
 		} else {
 			env = env.with(layers.Decode)
-			r.launch.Load.Acceptance, _ = strconv.ParseFloat(env.variables["SGLANG_SIMULATE_ACC_LEN"], 64) // or 0
+			r.spec.Load.Acceptance, _ = strconv.ParseFloat(env.variables["SGLANG_SIMULATE_ACC_LEN"], 64) // or 0
 		}
 		if slices.Contains(argv, twoBatchOverlap) && w.role == job.RolePrefill {
 			env.variables["MORI_ENABLE_SDMA"] = "true"
 		}
 		r.addWorker(w, argv, env, sglangPort, timeout)
 		if agentic {
-			r.launch.Head.Flush = append(r.launch.Head.Flush, r.launch.URL(w.member, sglangPort)+"/flush_cache")
+			r.spec.Head.Flush = append(r.spec.Head.Flush, r.spec.URL(w.member, sglangPort)+"/flush_cache")
 		}
 	}
 
@@ -146,7 +147,7 @@ func (r *reading) sglangCommand(model *sglangModel, w worker, env *environment) 
 		argv = append(argv, "--enable-metrics")
 	}
 	if r.point.Offload() == "hicache" {
-		argv = append(gang.WithoutFlag(argv, "--disable-radix-cache"), hicacheArgs(w.role, env)...)
+		argv = append(engine.Args(argv).Without("--disable-radix-cache"), hicacheArgs(w.role, env)...)
 	}
 	// Fake dispatch sends tokens to the wrong experts, which evens out the load but ruins the answers.
 	dispatch := slices.Index(argv, "--ep-dispatch-algorithm")

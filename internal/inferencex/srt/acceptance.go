@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"gpusweep/internal/job"
-	"gpusweep/internal/recipes/gang"
-	"gpusweep/internal/recipes/roles"
+	"gpusweep/internal/launch"
+	"gpusweep/internal/launch/engine"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -22,7 +22,7 @@ const (
 // setAcceptance gives the engines the synthetic acceptance length that the row asks for. An eval
 // gets none, even if the recipe has its own, because the engine's output is then not the model's.
 func (r *reading) setAcceptance() {
-	point := r.launch.Point
+	point := r.spec.Point
 	switch {
 	case point.EvalOnly:
 		r.removeAcceptance()
@@ -34,14 +34,14 @@ func (r *reading) setAcceptance() {
 		}
 		r.addAcceptance(length)
 	}
-	r.launch.Load.Acceptance = r.acceptance()
+	r.spec.Load.Acceptance = r.acceptance()
 }
 
 func (r *reading) addAcceptance(length float64) {
 	changed := false
 	for _, s := range r.sections() {
 		switch r.engine() {
-		case roles.SGLang:
+		case engine.SGLang:
 			if _, own := s.env.Get(sglangLength); own {
 				r.problems.Addf(r.Backend.At(s.key+"_environment"), "the row sets %s, but the recipe has its own %s",
 					syntheticSetting, sglangLength)
@@ -52,7 +52,7 @@ func (r *reading) addAcceptance(length float64) {
 				{Key: "SGLANG_SIMULATE_ACC_TOKEN_MODE", Value: "real-draft-token"},
 			}...)
 			changed = true
-		case roles.VLLM:
+		case engine.VLLM:
 			if config := r.speculativeConfig(s); config != nil {
 				config = config.With(vllmMethod, `"synthetic"`).With(vllmLength, pythonFloat(length))
 				s.settings.set("speculative-config", text(config.Compact()))
@@ -101,12 +101,12 @@ func (r *reading) acceptance() float64 {
 }
 
 // speculativeConfig returns a vLLM role's speculative-config, or nil.
-func (r *reading) speculativeConfig(s section) gang.Object {
+func (r *reading) speculativeConfig(s section) launch.Object {
 	entry := s.settings.find("speculative-config")
-	if r.engine() != roles.VLLM || entry == nil || entry.Value.isNull() {
+	if r.engine() != engine.VLLM || entry == nil || entry.Value.isNull() {
 		return nil
 	}
-	config, err := gang.ParseObject(entry.Value.String())
+	config, err := launch.ParseObject(entry.Value.String())
 	if err != nil {
 		r.problems.Addf(entry.Pos, "speculative-config must be JSON, in quotes: %v", err)
 	}

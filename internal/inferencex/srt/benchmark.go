@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/job"
-	"gpusweep/internal/recipes/gang"
-	"gpusweep/internal/recipes/roles"
+	"gpusweep/internal/launch"
+	"gpusweep/internal/launch/layout"
 )
 
 const (
@@ -27,7 +28,7 @@ func (r *reading) readBenchmark() {
 			"srt-slurm %s rejects benchmark.aiperf_server_metrics, so InferenceX cannot run this recipe; here it is ignored",
 			r.ref)
 	}
-	scenario := r.launch.Point.Scenario
+	scenario := r.spec.Point.Scenario
 	switch {
 	case b.Type == "sa-bench" && scenario == job.FixedSeqLen:
 		r.readFixed()
@@ -45,12 +46,12 @@ func (r *reading) readBenchmark() {
 
 func (r *reading) readFixed() {
 	b := &r.Benchmark
-	requests := gang.Requests{
-		WarmupPerLane:   or(b.Warmups, gang.DefaultRequests.WarmupPerLane),
-		MeasuredPerLane: or(b.Prompts, gang.DefaultRequests.MeasuredPerLane),
+	requests := launch.Requests{
+		WarmupPerLane:   or(b.Warmups, launch.DefaultRequests.WarmupPerLane),
+		MeasuredPerLane: or(b.Prompts, launch.DefaultRequests.MeasuredPerLane),
 		WarmupRate:      float64(or(b.WarmupRate, defaultWarmupRate)),
 		Rate:            float64(b.Rate),
-		RangeRatio:      or(b.RangeRatio, gang.DefaultRequests.RangeRatio),
+		RangeRatio:      or(b.RangeRatio, launch.DefaultRequests.RangeRatio),
 	}
 	switch {
 	case b.ISL < 1 || b.OSL < 1 || len(b.Concs) == 0:
@@ -60,15 +61,15 @@ func (r *reading) readFixed() {
 	case requests.RangeRatio <= 0 || requests.RangeRatio > 1:
 		r.problems.Addf(b.At("random_range_ratio"), "random_range_ratio must be above 0 and at most 1")
 	}
-	r.launch.Load.Requests = requests
-	r.launch.Load.Chat = or(b.ChatTemplate, true)
+	r.spec.Load.Requests = requests
+	r.spec.Load.Chat = or(b.ChatTemplate, true)
 	for _, conc := range b.Concs {
-		if !slices.Contains(r.launch.Concs, conc) {
-			r.launch.Concs = append(r.launch.Concs, conc)
+		if !slices.Contains(r.spec.Concs, conc) {
+			r.spec.Concs = append(r.spec.Concs, conc)
 		}
 	}
 
-	point := &r.launch.Point
+	point := &r.spec.Point
 	if b.ISL != point.ISL || b.OSL != point.OSL {
 		r.warnf(b.At("isl"), "length-mismatch",
 			"the row is labelled %d/%d, but the recipe's lengths %d/%d are what run, and the results say so",
@@ -84,11 +85,12 @@ var datedLoader = regexp.MustCompile(`^semianalysis_(cc_traces_weka_(?:with_suba
 
 // readAgentic reads the variables by which a recipe tunes InferenceX's replay script.
 func (r *reading) readAgentic() {
+	r.checkReplayVariables()
 	env := environment(r.Benchmark.Env, &r.problems)
 	pos := r.Benchmark.At("env")
-	load := &r.launch.Load
+	load := &r.spec.Load
 
-	load.Corpus = gang.DefaultCorpus(r.launch.Point)
+	load.Corpus = repo.DefaultCorpus(r.spec.Point)
 	if loader := env["WEKA_LOADER_OVERRIDE"]; loader != "" {
 		match := datedLoader.FindStringSubmatch(loader)
 		if match == nil {
@@ -102,13 +104,13 @@ func (r *reading) readAgentic() {
 	load.SessionHeader = "X-Correlation-ID"
 	dynamoHeader := env["AIPERF_HTTP_X_DYNAMO_SESSION_ID_FROM_CORRELATION_ID"] == "true"
 	if dynamoHeader {
-		load.SessionHeader = roles.SessionHeader
+		load.SessionHeader = layout.SessionHeader
 	}
 
 	if inputs := env["AIPERF_EXTRA_INPUTS"]; inputs != "" {
 		load.AIPerfArgs = append([]string{"--extra-inputs"}, strings.Fields(inputs)...)
 	}
-	behindDynamo := strings.HasPrefix(r.launch.Point.Framework, "dynamo-")
+	behindDynamo := strings.HasPrefix(r.spec.Point.Framework, "dynamo-")
 	if behindDynamo && !dynamoHeader && env["AIPERF_USE_DYNAMO_CONV_AWARE_ROUTING"] != "0" {
 		load.AIPerfArgs = append(load.AIPerfArgs, "--use-dynamo-conv-aware-routing",
 			"--dynamo-session-timeout-seconds", cmp.Or(env["AIPERF_DYNAMO_SESSION_TIMEOUT_SECONDS"], "3600"))
@@ -117,6 +119,53 @@ func (r *reading) readAgentic() {
 	for name, value := range env {
 		if strings.HasPrefix(name, "AIPERF_HTTP_") {
 			load.AIPerfEnv[name] = value
+		}
+	}
+}
+
+// readTelemetry honours a recipe's wish for power figures with the agent's own sampling, which every launch has.
+func (r *reading) readTelemetry() {
+	if !r.Telemetry.get("enabled").isTrue() {
+		return
+	}
+	if provider := r.Telemetry.get("provider"); !provider.isNull() && provider.String() != "dcgm-power" {
+		r.spec.Errors.Addf(r.At("telemetry"), "telemetry.provider %q is not supported; only dcgm-power is", provider)
+	}
+	r.spec.Load.RequirePower = r.Telemetry.get("required").isTrue()
+}
+
+// replayDefaults are the variables of InferenceX's replay script that would change the load, each with the one
+// value that is followed.
+var replayDefaults = map[string]string{
+	"DURATION":                                     "3600",
+	"AIPERF_TRACE_IDLE_GAP_CAP_SECONDS":            "300",
+	"AIPERF_DATASET_WEKA_LIVE_ASSISTANT_RESPONSES": "0",
+}
+
+// replayVariables are those that readAgentic follows, or that do not change the load.
+var replayVariables = repo.Globs{
+	"WEKA_LOADER_OVERRIDE", "AIPERF_EXTRA_INPUTS", "AIPERF_HTTP_*", "AIPERF_USE_DYNAMO_CONV_AWARE_ROUTING",
+	"AIPERF_DYNAMO_SESSION_TIMEOUT_SECONDS",
+	// These label the script's result, or are replaced by what its workflow sets.
+	"CONC", "FRAMEWORK", "IS_MULTINODE", "KV_OFFLOADING", "MAX_MODEL_LEN", "MODEL", "MODEL_PREFIX", "PRECISION", "TP",
+	// These say where things are.
+	"AIPERF_DATASET_MMAP_CACHE_*", "AIPERF_REQUIRED_SERVER_METRIC_PREFIX", "AIPERF_SERVER_METRICS_*", "HF_HUB_CACHE",
+	"INFMAX_CONTAINER_WORKSPACE", "OPENAI_API_KEY", "PORT", "RESULT_DIR", "SERVED_MODEL_NAME",
+	// These say when the script gives a run up.
+	"AGENTIC_WARMUP_GRACE_PERIOD", "AIPERF_LIVE_FAILED_REQUEST_THRESHOLD",
+}
+
+// checkReplayVariables refuses the variables that could have InferenceX's script measure something else than runs here.
+func (r *reading) checkReplayVariables() {
+	for _, variable := range r.Benchmark.Env {
+		followed, hasDefault := replayDefaults[variable.Key]
+		switch {
+		case hasDefault && variable.Value != followed:
+			r.spec.Errors.Addf(variable.Pos, "benchmark.env sets %s to %s, and only %s is supported",
+				variable.Key, variable.Value, followed)
+		case !hasDefault && !replayVariables.Match(variable.Key):
+			r.spec.Errors.Addf(variable.Pos, "benchmark.env sets %s, which is not supported and might change the load",
+				variable.Key)
 		}
 	}
 }

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"gpusweep/configs"
+	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/job"
+	"gpusweep/internal/launch/layout"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/recipes/gang"
-	"gpusweep/internal/recipes/roles"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -34,11 +34,11 @@ type release struct {
 // A launcher is the script that InferenceX runs on one cluster.
 type launcher struct {
 	Name string     `yaml:"name,required"`
-	When gang.Match `yaml:"when"`
+	When repo.Match `yaml:"when"`
 	// Refs ends with an entry that matches every row.
 	Refs    []refChoice `yaml:"refs,required"`
 	Weights []struct {
-		When gang.Match `yaml:"when"`
+		When repo.Match `yaml:"when"`
 		Name string     `yaml:"name,required"`
 	} `yaml:"weights"`
 	// Every edit that matches the row applies.
@@ -46,7 +46,7 @@ type launcher struct {
 }
 
 type refChoice struct {
-	When gang.Match `yaml:"when"`
+	When repo.Match `yaml:"when"`
 	Ref  string     `yaml:"ref,required"`
 	// PowerRef replaces Ref for a recipe that has dcgm-power telemetry.
 	PowerRef string `yaml:"power-ref"`
@@ -54,7 +54,7 @@ type refChoice struct {
 
 // An edit is a change that a launcher makes to a recipe.
 type edit struct {
-	When        gang.Match `yaml:"when"`
+	When        repo.Match `yaml:"when"`
 	SetupScript string     `yaml:"setup-script"`
 	// Mount is HOST:CONTAINER. It is left out on a host that lacks the directory.
 	Mount string `yaml:"mount"`
@@ -88,7 +88,7 @@ func (l *launcher) refs(p job.Point) refChoice {
 func releaseAt(ref string) (r release, known bool) {
 	r, known = table().Refs.Get(ref)
 	if !known {
-		r.Dialect = roles.NewestDialect
+		r.Dialect = layout.NewestDialect
 	}
 	return r, known
 }
@@ -106,14 +106,14 @@ func (l *launcher) weightsName(p job.Point) string {
 // applyEdits changes the recipe as its launcher would.
 func (r *reading) applyEdits() {
 	for _, e := range r.launcher.Edits {
-		if !e.When.Matches(r.launch.Point) {
+		if !e.When.Matches(r.spec.Point) {
 			continue
 		}
 		if e.SetupScript != "" {
 			r.SetupScript = e.SetupScript
 		}
 		if source, target, ok := strings.Cut(e.Mount, ":"); ok {
-			r.launch.Mounts = append(r.launch.Mounts, plan.Mount{Source: source, Target: target, Optional: true})
+			r.spec.Mounts = append(r.spec.Mounts, plan.Mount{Source: source, Target: target, Optional: true})
 		}
 		if e.ReplaceMaxAttempts > 0 && r.HealthCheck.MaxAttempts > 0 {
 			r.HealthCheck.MaxAttempts = e.ReplaceMaxAttempts

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"gpusweep/internal/inferencex/repo"
+	"gpusweep/internal/launch/layout"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/recipes/gang"
-	"gpusweep/internal/recipes/roles"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 
 // prepare says what each member mounts, runs and installs before its processes start.
 func (r *reading) prepare() {
-	r.launch.Mounts = append(r.launch.Mounts,
+	r.spec.Mounts = append(r.spec.Mounts,
 		plan.Mount{Source: plan.ScratchDir + "/" + configsDir, Target: configsMount},
 		plan.Mount{Source: plan.HubCache, Target: "/hf_hub_cache"},
 	)
@@ -44,18 +44,18 @@ func (r *reading) prepare() {
 
 func (r *reading) installDynamo() error {
 	d := r.Dynamo
-	behindDynamo := cmp.Or(roles.FrontendKind(r.Frontend.Type), roles.Dynamo) == roles.Dynamo
+	behindDynamo := cmp.Or(layout.FrontendKind(r.Frontend.Type), layout.Dynamo) == layout.Dynamo
 	switch {
 	case !behindDynamo || !or(d.Install, true):
 		return nil
 	case d.Wheel != "" && d.Hash != "":
 		return errors.New("dynamo takes a wheel or a hash, not both")
 	case d.Wheel != "":
-		return roles.InstallDynamo(r.launch, d.Wheel, true)
+		return layout.InstallDynamo(r.spec, d.Wheel, true)
 	case d.Hash != "":
-		return roles.BuildDynamo(r.launch, d.Hash)
+		return layout.BuildDynamo(r.spec, d.Hash)
 	}
-	return roles.InstallDynamo(r.launch, cmp.Or(d.Version, defaultDynamoVersion), false)
+	return layout.InstallDynamo(r.spec, cmp.Or(d.Version, defaultDynamoVersion), false)
 }
 
 // configFiles picks the files of srt-slurm's configs/ that a recipe needs. The directory as a whole is
@@ -63,44 +63,44 @@ func (r *reading) installDynamo() error {
 type configFiles struct {
 	*reading
 	// available is the directory's files, once they have been read.
-	available []gang.RepoFile
+	available []repo.File
 	listed    bool
 	listErr   error
-	taken     []gang.RepoFile
+	taken     []repo.File
 }
 
 // list returns the directory's files, or none if srt-slurm is not at hand.
-func (c *configFiles) list() []gang.RepoFile {
+func (c *configFiles) list() []repo.File {
 	if c.listed {
 		return c.available
 	}
 	c.listed = true
 	for _, ref := range []string{c.ref, c.release.ScriptsFrom} {
 		if ref != "" && len(c.available) == 0 {
-			c.available, c.listErr = c.files.Read(gang.Location{Repo: gang.SrtSlurm, Ref: ref, Path: configsDir})
+			c.available, c.listErr = c.files.Read(repo.Location{Repo: repo.SrtSlurm, Ref: ref, Path: configsDir})
 		}
 	}
 	return c.available
 }
 
 // take copies a file to a path under the members' configs/.
-func (c *configFiles) take(file gang.RepoFile, name string) {
-	if slices.ContainsFunc(c.launch.Copies, func(taken plan.Copy) bool { return taken.Path == name }) {
+func (c *configFiles) take(file repo.File, name string) {
+	if slices.ContainsFunc(c.spec.Copies, func(taken plan.Copy) bool { return taken.Path == name }) {
 		return
 	}
 	c.taken = append(c.taken, file)
 	c.files.Used = c.files.Used.With(file)
-	c.launch.Copies = append(c.launch.Copies, plan.Copy{Path: name, Content: file.Content})
+	c.spec.Copies = append(c.spec.Copies, plan.Copy{Path: name, Content: file.Content})
 }
 
 // missing keeps the launch from being submitted without a file. It can still be printed.
 func (c *configFiles) missing(name string) {
 	const rule = "missing-file: a recipe needs srt-slurm's "
 	if c.listErr != nil {
-		c.launch.Errors.Notef(rule+"%s, and %v", name, c.listErr)
+		c.spec.Missing.Notef(rule+"%s, and %v", name, c.listErr)
 		return
 	}
-	c.launch.Errors.Notef(rule+"%s, which is not there at %s; see --srt-slurm-dir", name, c.ref)
+	c.spec.Missing.Notef(rule+"%s, which is not there at %s; see --srt-slurm-dir", name, c.ref)
 }
 
 // addSetupScript finds the recipe's setup script, and has every member run it.
@@ -120,16 +120,16 @@ func (c *configFiles) addSetupScript() {
 	} else if !c.takeScriptOfInferenceX(script) {
 		c.missing(script)
 	}
-	c.launch.Prepare = append(c.launch.Prepare, plan.Step{
+	c.spec.Prepare = append(c.spec.Prepare, plan.Step{
 		Name:     "run " + name,
 		Commands: [][]string{{"bash", plan.Literal("/" + script)}},
 		Timeout:  plan.In(setupTimeout),
 	})
 }
 
-func (c *configFiles) findFile(candidates ...string) *gang.RepoFile {
+func (c *configFiles) findFile(candidates ...string) *repo.File {
 	for _, candidate := range candidates {
-		if i := slices.IndexFunc(c.list(), func(f gang.RepoFile) bool { return f.Path == candidate }); i >= 0 {
+		if i := slices.IndexFunc(c.list(), func(f repo.File) bool { return f.Path == candidate }); i >= 0 {
 			return &c.available[i]
 		}
 	}
@@ -138,7 +138,7 @@ func (c *configFiles) findFile(candidates ...string) *gang.RepoFile {
 
 // takeScriptOfInferenceX looks among the setup scripts that InferenceX keeps beside its recipes.
 func (c *configFiles) takeScriptOfInferenceX(script string) bool {
-	file, err := c.files.Use(gang.Location{Repo: gang.InferenceX, Path: inferenceXRecipes + "/" + script})
+	file, err := c.files.Use(repo.Location{Repo: repo.InferenceX, Path: inferenceXRecipes + "/" + script})
 	if err != nil {
 		c.problems.Addf(c.At("setup_script"), "%v", err)
 	}
@@ -172,13 +172,13 @@ func (c *configFiles) addMounts() {
 			c.problems.Addf(c.At("extra_mount"),
 				"a mount's source is tmpfs, an absolute path or one under configs/, not %q", source)
 		}
-		c.launch.Mounts = append(c.launch.Mounts, mount)
+		c.spec.Mounts = append(c.spec.Mounts, mount)
 	}
 }
 
 // takeDirectory takes the files of a mounted directory that the recipe names, or all of them if it names none.
 func (c *configFiles) takeDirectory(dir string) {
-	var all, named []gang.RepoFile
+	var all, named []repo.File
 	for _, file := range c.list() {
 		if file.Path != dir && !strings.HasPrefix(file.Path, dir+"/") {
 			continue
@@ -242,6 +242,6 @@ func (c *configFiles) mentionedPaths() []string {
 	return paths
 }
 
-func mentions(text, file gang.RepoFile) bool {
+func mentions(text, file repo.File) bool {
 	return bytes.Contains(text.Content, []byte(path.Base(file.Path)))
 }

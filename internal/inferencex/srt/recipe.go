@@ -1,6 +1,6 @@
 // Package srt reads the recipes of srt-slurm, NVIDIA's launcher, as InferenceX uses them: it finds
 // a row's recipe, picks its variant, applies the edits of InferenceX's launchers, and hands the
-// result to package roles. It runs nothing of srt-slurm itself.
+// result to package layout. It runs nothing of srt-slurm itself.
 package srt
 
 import (
@@ -28,7 +28,7 @@ type recipe struct {
 		Type string `yaml:"type"`
 	} `yaml:"profiling"`
 
-	// Telemetry changes no command, but a launcher picks srt-slurm's ref by it.
+	// Telemetry asks for power to be measured. A launcher also picks srt-slurm's ref by it.
 	Telemetry value `yaml:"telemetry"`
 
 	// These are for Slurm and for srt-slurm's own reports.

@@ -9,10 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/job"
+	"gpusweep/internal/launch"
+	"gpusweep/internal/launch/layout"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/recipes/gang"
-	"gpusweep/internal/recipes/roles"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -34,46 +35,48 @@ func Reads(p job.Point) bool { return p.Setting(recipeSetting) != "" }
 // A reading is one point's recipe on its way to becoming a launch.
 type reading struct {
 	recipe
-	file     *gang.RepoFile
-	files    *gang.Reader
+	file     *repo.File
+	files    *repo.Reader
 	launcher *launcher
 	ref      string
 	release  release
-	launch   *gang.Launch
+	spec     *launch.Spec
 	// problems are those that keep the launch from being rendered at all.
 	problems yamlfile.Problems
 }
 
-// Render reads a point's recipe, and renders it for hosts, or for examples if they are nil.
-// An image that is not empty replaces both the point's and the recipe's.
-func Render(p job.Point, image string, files *gang.Reader, hosts []plan.Host) (*gang.Launch, error) {
-	r := &reading{files: files, launcher: launcherOf(p), launch: &gang.Launch{Point: p}}
-	if err := r.read(); err != nil {
-		return nil, err
+// Reader returns the reader of the recipes that points name. An image that is not
+// empty replaces both the point's and the recipe's. The launch it gives has no Client.
+func Reader(files *repo.Reader, image string) launch.Reader {
+	return func(req launch.Request) (*launch.Spec, error) {
+		spec := &launch.Spec{Point: req.Point, LabelsOnly: true}
+		r := &reading{files: files, launcher: launcherOf(req.Point), spec: spec}
+		if err := r.read(); err != nil {
+			return nil, err
+		}
+		spec.Pos = r.At("resources")
+		r.applyEdits()
+		r.setAcceptance()
+		r.chooseImage(image)
+		r.readBenchmark()
+		r.readTelemetry()
+		topology := r.topology()
+		r.prepare()
+		if err := r.problems.Err(); err != nil {
+			return nil, err
+		}
+		if err := topology.Render(spec, req); err != nil {
+			return nil, spec.Pos.Errorf("%v", err)
+		}
+		r.inheritSettings()
+		r.countHeld(topology)
+		return spec, r.checkScripts()
 	}
-	r.applyEdits()
-	r.setAcceptance()
-	r.chooseImage(image)
-	r.readBenchmark()
-	spec := r.spec()
-	r.prepare()
-	if err := r.problems.Err(); err != nil {
-		return nil, err
-	}
-	if err := spec.Render(r.launch, hosts); err != nil {
-		return nil, r.At("resources").Errorf("%v", err)
-	}
-	if err := r.checkScripts(); err != nil {
-		return nil, err
-	}
-	r.inheritSettings()
-	r.countGPUs(spec)
-	return r.launch, nil
 }
 
 // read finds the recipe, picks its variant, and settles which release of srt-slurm would run it.
 func (r *reading) read() error {
-	p := r.launch.Point
+	p := r.spec.Point
 	name := p.Setting(recipeSetting)
 	if p.EvalOnly {
 		name = cmp.Or(p.Setting(evalRecipeSetting), name)
@@ -84,7 +87,7 @@ func (r *reading) read() error {
 	if err := r.find(path.Clean(file)); err != nil {
 		return err
 	}
-	r.launch.Recipe = strings.TrimSuffix(r.file.String()+":"+selector, ":")
+	r.spec.Recipe = strings.TrimSuffix(r.file.String()+":"+selector, ":")
 
 	source := r.file.YAML()
 	root, problems := source.Tree()
@@ -122,7 +125,7 @@ func (r *reading) find(name string) error {
 		inInferenceX = inferenceXRecipes + "/" + rest
 	}
 	var err error
-	r.file, err = r.files.Use(gang.Location{Repo: gang.InferenceX, Path: inInferenceX})
+	r.file, err = r.files.Use(repo.Location{Repo: repo.InferenceX, Path: inInferenceX})
 	switch {
 	case err != nil:
 		return fmt.Errorf("looking for the recipe %s: %w", name, err)
@@ -132,7 +135,7 @@ func (r *reading) find(name string) error {
 		return fmt.Errorf("missing-recipe: %s is not in InferenceX", name)
 	}
 
-	r.file, err = r.files.Use(gang.Location{Repo: gang.SrtSlurm, Ref: r.ref, Path: name})
+	r.file, err = r.files.Use(repo.Location{Repo: repo.SrtSlurm, Ref: r.ref, Path: name})
 	if r.file != nil {
 		return nil
 	}
@@ -149,7 +152,7 @@ func (r *reading) find(name string) error {
 // chooseImage labels the launch with the image that runs. A recipe's container is an alias for the
 // row's image, unless it names an image of its own.
 func (r *reading) chooseImage(override string) {
-	point := &r.launch.Point
+	point := &r.spec.Point
 	own := r.Model.Container
 	isImage := strings.ContainsAny(own, "/#") && !strings.HasPrefix(own, "/") && !strings.HasPrefix(own, ".")
 	switch {
@@ -164,12 +167,12 @@ func (r *reading) chooseImage(override string) {
 
 // checkScripts reports any change to the scripts that InferenceX would run around the recipe.
 func (r *reading) checkScripts() error {
-	if r.launch.Point.Scenario == job.Agentic {
-		if err := r.launch.CheckScripts(r.files, agenticScript); err != nil {
+	if r.spec.Point.Scenario == job.Agentic {
+		if err := r.files.CheckScripts(r.spec, agenticScript); err != nil {
 			return err
 		}
 	}
-	return r.launch.CheckLauncher(r.files, r.launcher.Name)
+	return r.files.CheckLauncher(r.spec, r.launcher.Name)
 }
 
 // inheritSettings passes a row's other settings to every process, as Slurm does with the launcher's environment.
@@ -179,31 +182,28 @@ func (r *reading) inheritSettings() {
 		"SLURM_PARTITION", "PREFILL_NODES", "DECODE_NODES",
 	}
 	env := map[string]string{}
-	for _, setting := range gang.Settings(r.launch.Point) {
+	for _, setting := range repo.Settings(r.spec.Point) {
 		name, value, _ := strings.Cut(setting, "=")
-		if gang.IsVariableName(name) && !slices.Contains(forLauncher, name) {
+		if launch.IsVariableName(name) && !slices.Contains(forLauncher, name) {
 			env[name] = plan.Literal(value)
 		}
 	}
 	if len(env) > 0 {
-		r.launch.Env = slices.Repeat([]map[string]string{env}, len(r.launch.Hosts))
+		r.spec.Env = slices.Repeat([]map[string]string{env}, len(r.spec.Hosts))
 	}
 }
 
-// countGPUs applies the one case in which InferenceX counts idle GPUs: for an aggregated run at fixed
-// lengths, it counts every GPU of the hosts. It warns where the row's labels disagree with the recipe.
-func (r *reading) countGPUs(spec *roles.Spec) {
-	point := &r.launch.Point
-	if point.Scenario == job.FixedSeqLen && !point.TransfersKV() {
-		point.Prefill.LaunchedGPUs = spec.Hosts * spec.GPUsPerHost
+// countHeld applies the one case in which InferenceX counts idle GPUs: for an aggregated run at fixed
+// lengths, it counts every GPU of the hosts that the recipe asks for. It warns of hosts that nothing runs on.
+func (r *reading) countHeld(topology *layout.Topology) {
+	if r.spec.Point.Scenario == job.FixedSeqLen && topology.Roles[0].Name == job.RoleAgg {
+		r.spec.CountsIdleGPUs = topology.Hosts * topology.GPUsPerHost
 	}
-	r.launch.WarnOfLabels(r.At("resources"))
-
-	asked := spec.Hosts
-	if spec.DedicatedInfra {
+	asked := topology.Hosts
+	if topology.DedicatedInfra {
 		asked++
 	}
-	if used := len(r.launch.Hosts); used < asked {
+	if used := len(r.spec.Hosts); used < asked {
 		r.warnf(r.At("resources"), "idle-hosts",
 			"the recipe asks for %d hosts and uses %d, so only those are taken", asked, used)
 	}
@@ -211,14 +211,14 @@ func (r *reading) countGPUs(spec *roles.Spec) {
 
 // warnf notes something that a submitter should know. The rule names its kind.
 func (r *reading) warnf(pos yamlfile.Pos, rule, format string, args ...any) {
-	r.launch.Warnings.Addf(pos, rule+": "+format, args...)
+	r.spec.Warnings.Addf(pos, rule+": "+format, args...)
 }
 
 var hubID = regexp.MustCompile(`^(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}$`)
 
 // chooseModel labels the point with the model that the recipe names by its Hub id.
 func (r *reading) chooseModel(id string) {
-	point := &r.launch.Point
+	point := &r.spec.Point
 	switch {
 	case !hubID.MatchString(id):
 		r.problems.Addf(r.Model.At("path"), "a model on the Hub is written as hf:ORG/NAME, not as hf:%.80s", id)

@@ -2,7 +2,8 @@ package srt
 
 import (
 	"gpusweep/internal/job"
-	"gpusweep/internal/recipes/roles"
+	"gpusweep/internal/launch/engine"
+	"gpusweep/internal/launch/layout"
 )
 
 // gpusPerWorker is a role's own size, or else an equal share of its hosts.
@@ -26,23 +27,23 @@ func (res *resources) gpusPerWorker(role job.Role, gpusPerNode int) int {
 }
 
 // countHosts says how many hosts the workers get.
-func (r *reading) countHosts(spec *roles.Spec) {
+func (r *reading) countHosts(topology *layout.Topology) {
 	res := &r.Resources
-	spec.Hosts = max(or(res.AggNodes, 0), 1)
+	topology.Hosts = max(or(res.AggNodes, 0), 1)
 	if res.PrefillNodes != nil || res.DecodeNodes != nil {
-		spec.Hosts = or(res.PrefillNodes, 0) + or(res.DecodeNodes, 0)
+		topology.Hosts = or(res.PrefillNodes, 0) + or(res.DecodeNodes, 0)
 	}
-	if spec.Hosts < 1 {
+	if topology.Hosts < 1 {
 		r.problems.Addf(r.At("resources"), "the recipe asks for no hosts")
 	}
 
 	gpus := 0
-	for _, role := range spec.Roles {
+	for _, role := range topology.Roles {
 		gpus += role.Workers * role.GPUs
 	}
-	mayColocate := spec.Engine == roles.VLLM && r.Backend.Colocate && len(spec.Roles) > 1 && spec.GPUsPerHost > 0
-	if mayColocate && (gpus <= spec.GPUsPerHost || r.Backend.ColocateWide) {
-		spec.Colocate = true
-		spec.Hosts = (gpus + spec.GPUsPerHost - 1) / spec.GPUsPerHost
+	mayColocate := topology.Engine == engine.VLLM && r.Backend.Colocate && len(topology.Roles) > 1 && topology.GPUsPerHost > 0
+	if mayColocate && (gpus <= topology.GPUsPerHost || r.Backend.ColocateWide) {
+		topology.Colocate = true
+		topology.Hosts = (gpus + topology.GPUsPerHost - 1) / topology.GPUsPerHost
 	}
 }

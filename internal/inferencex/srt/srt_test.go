@@ -8,9 +8,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/inferencex/srt"
 	"gpusweep/internal/job"
-	"gpusweep/internal/recipes/gang"
+	"gpusweep/internal/launch"
 	"gpusweep/internal/testrig"
 )
 
@@ -29,11 +30,12 @@ type row struct {
 	settings []string
 	runner   string
 	eval     bool
+	scenario job.Scenario
 	// configs are the files under srt-slurm's configs/.
 	configs map[string]string
 }
 
-func (r row) render() (*gang.Launch, error) {
+func (r row) render() (*launch.Spec, error) {
 	side := job.Workers{Count: 1, TP: 4, PP: 1, DCP: 1, PCP: 1, EP: 1}
 	prefill := side
 	prefill.Settings = append([]string{"CONFIG_FILE=recipes/r.yaml"}, r.settings...)
@@ -41,17 +43,20 @@ func (r row) render() (*gang.Launch, error) {
 		Model: "org/M", Image: "engine:1", Runner: r.runner, Framework: "dynamo-sglang", Scenario: job.FixedSeqLen,
 		ISL: 8192, OSL: 1024, EvalOnly: r.eval, Prefill: &prefill, Decode: &side,
 	}
-	at := gang.Location{Repo: gang.InferenceX, Path: "benchmarks/multi_node/srt-slurm-recipes/r.yaml"}
-	files := gang.Copies{{Location: at, Content: []byte(r.recipe)}}
-	for name, content := range r.configs {
-		at := gang.Location{Repo: gang.SrtSlurm, Ref: "main", Path: "configs/" + name}
-		files = append(files, gang.RepoFile{Location: at, Content: []byte(content)})
+	if r.scenario != "" {
+		point.Scenario = r.scenario
 	}
-	return srt.Render(point, "", &gang.Reader{Checkout: files}, nil)
+	at := repo.Location{Repo: repo.InferenceX, Path: "benchmarks/multi_node/srt-slurm-recipes/r.yaml"}
+	files := repo.Copies{{Location: at, Content: []byte(r.recipe)}}
+	for name, content := range r.configs {
+		at := repo.Location{Repo: repo.SrtSlurm, Ref: "main", Path: "configs/" + name}
+		files = append(files, repo.File{Location: at, Content: []byte(content)})
+	}
+	return launch.Read(srt.Reader(&repo.Reader{Checkout: files}, ""), launch.Request{Point: point})
 }
 
 // lines writes each process on one line: its name, host, GPUs, variables and command.
-func lines(l *gang.Launch) map[string]string {
+func lines(l *launch.Spec) map[string]string {
 	described := map[string]string{}
 	for _, p := range l.Processes {
 		described[p.Name] = fmt.Sprintf("host=%d gpus=%v %v %s", p.Member, p.GPUs, p.Env, strings.Join(p.Argv, " "))
@@ -88,7 +93,8 @@ backend: {type: vllm, connector: null, vllm_config: {aggregated: {data-parallel-
 		},
 		"small workers share a host, and a wide one has a leader": {
 			row{recipe: model + fixedLoad + `infra: {etcd_nats_dedicated_node: true}
-resources: {prefill_nodes: 1, prefill_workers: 2, decode_nodes: 2, decode_workers: 1}`},
+resources: {prefill_nodes: 1, prefill_workers: 2, decode_nodes: 2, decode_workers: 1}
+backend: {sglang_config: {prefill: {tp-size: 4}, decode: {tensor_parallel_size: 8}}}`},
 			map[string][]string{
 				"etcd":           {"host=0"},
 				"prefill-1":      {"host=1 gpus=[2 3]", "CUDA_VISIBLE_DEVICES:2,3", "--port 6132", "bootstrap-port 7201"},
@@ -100,7 +106,7 @@ resources: {prefill_nodes: 1, prefill_workers: 2, decode_nodes: 2, decode_worker
 		"decode shares the prefill host": {
 			row{recipe: model + fixedLoad +
 				"resources: {prefill_nodes: 1, prefill_workers: 1, gpus_per_prefill: 2, decode_nodes: 0, decode_workers: 1}"},
-			map[string][]string{"decode-0": {"host=0 gpus=[2 3]"}, "frontend": {"host=0", "--http-port=8000"}},
+			map[string][]string{"decode-0": {"host=0 gpus=[2 3]"}, "frontend": {"host=0", "--http-port=${PORT_8000}"}},
 		},
 		"the H100 launcher has the old ports and an edit": {
 			row{runner: "h100-multinode", recipe: plain + "backend: {sglang_config: {decode: {watchdog-timeout: 9}}}"},
@@ -136,9 +142,9 @@ resources: {prefill_nodes: 1, prefill_workers: 2, decode_nodes: 2, decode_worker
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			launch, err := test.row.render()
+			spec, err := test.row.render()
 			testrig.Check(t, err)
-			got := lines(launch)
+			got := lines(spec)
 			for process, texts := range test.want {
 				for _, text := range texts {
 					text, absent := strings.CutPrefix(text, "!")
@@ -193,11 +199,11 @@ func TestOnlyTheNamedConfigsAreCopied(t *testing.T) {
 			"unused.pt":       "",
 		},
 	}
-	launch, err := r.render()
+	spec, err := r.render()
 	testrig.Check(t, err)
-	testrig.Check(t, launch.Errors.Err())
+	testrig.Check(t, spec.Missing.Err())
 	var copied []string
-	for _, file := range launch.Copies {
+	for _, file := range spec.Copies {
 		copied = append(copied, file.Path)
 	}
 	slices.Sort(copied)
@@ -205,33 +211,56 @@ func TestOnlyTheNamedConfigsAreCopied(t *testing.T) {
 	if diff := cmp.Diff(want, copied); diff != "" {
 		t.Error(diff)
 	}
-	testrig.WantText(t, fmt.Sprint(launch.Prepare[0].Commands), "bash /configs/patches/deps.sh")
+	testrig.WantText(t, fmt.Sprint(spec.Prepare[0].Commands), "bash /configs/patches/deps.sh")
 
 	r.configs = nil
-	launch, err = r.render()
+	spec, err = r.render()
 	testrig.Check(t, err) // a script is needed to submit, and not to plan
-	testrig.WantError(t, launch.Errors.Err(), "configs/deps.sh", "configs/deepep.json")
+	testrig.WantError(t, spec.Missing.Err(), "configs/deps.sh", "configs/deepep.json")
 }
 
 func TestTheRecipeWinsOverTheRowsLabels(t *testing.T) {
-	launch, err := row{recipe: `model: {path: alias, container: org/engine:2}
+	spec, err := row{recipe: `model: {path: alias, container: org/engine:2}
 benchmark: {type: sa-bench, isl: 1024, osl: 1024, concurrencies: [1]}
-resources: {prefill_nodes: 1, prefill_workers: 1, decode_nodes: 2, decode_workers: 1}`}.render()
+resources: {prefill_nodes: 1, prefill_workers: 1, decode_nodes: 2, decode_workers: 1}
+backend: {sglang_config: {prefill: {tp-size: 4}, decode: {tensor_parallel_size: 8}}}`}.render()
 	testrig.Check(t, err)
-	testrig.WantText(t, launch.Warnings.Error(), "image-mismatch", "length-mismatch", "add up to 8 GPUs, but the recipe launches 12")
-	if p := launch.Point; p.Image != "org/engine:2" || p.ISL != 1024 || p.Decode.GPUs() != 8 || !p.Wide() {
+	testrig.WantText(t, spec.Warnings.Error(), "image-mismatch", "length-mismatch", "says 1xtp4, but the decode workers will run as 1xtp8")
+	if p := spec.Point; p.Image != "org/engine:2" || p.ISL != 1024 || p.Decode.TP != 8 || p.Decode.GPUs() != 8 || !p.Wide() {
 		t.Errorf("the point is labelled %+v, with decode %+v", p, p.Decode)
 	}
 }
 
 func TestAnotherHubModelIsTheOnlyOneFetchedAndLabelsTheResult(t *testing.T) {
-	launch, err := row{recipe: "model: {path: 'hf:other/N', container: alias}\n" + fixedLoad + pair}.render()
+	spec, err := row{recipe: "model: {path: 'hf:other/N', container: alias}\n" + fixedLoad + pair}.render()
 	testrig.Check(t, err)
-	testrig.WantText(t, launch.Warnings.Error(), "model-mismatch", "labelled org/M, but the recipe's other/N")
-	if launch.Point.Model != "other/N" || launch.WeightsLink != "other/N" {
-		t.Errorf("the point has the model %s, and the weights are linked as %s", launch.Point.Model, launch.WeightsLink)
+	testrig.WantText(t, spec.Warnings.Error(), "model-mismatch", "labelled org/M, but the recipe's other/N")
+	if spec.Point.Model != "other/N" || spec.WeightsLink != "other/N" {
+		t.Errorf("the point has the model %s, and the weights are linked as %s", spec.Point.Model, spec.WeightsLink)
 	}
-	if fetched := slices.Concat(launch.Downloads, launch.EngineDownloads); len(fetched) != 1 || fetched[0].Repo != "other/N" {
+	if fetched := slices.Concat(spec.Downloads, spec.EngineDownloads); len(fetched) != 1 || fetched[0].Repo != "other/N" {
 		t.Errorf("the members fetch %+v", fetched)
+	}
+}
+
+func TestKeysThatChangeTheMeasurementAreFollowedOrRefused(t *testing.T) {
+	spec, err := row{recipe: plain + "telemetry: {enabled: true, provider: dcgm-power, required: true}"}.render()
+	testrig.Check(t, err)
+	if !spec.Load.RequirePower {
+		t.Error("the recipe requires power figures, and the load does not")
+	}
+
+	spec, err = row{recipe: plain + "telemetry: {enabled: true, provider: scraper}"}.render()
+	testrig.Check(t, err)
+	testrig.WantError(t, spec.Errors.Err(), `telemetry.provider "scraper" is not supported`)
+
+	const replay = "benchmark: {type: custom, command: bash /infmax-workspace/benchmarks/multi_node/agentic_srt.sh, env: "
+	for env, want := range map[string]string{
+		"{DURATION: 600}":       "DURATION to 600, and only 3600",
+		"{AIPERF_NEW_KNOB: on}": "AIPERF_NEW_KNOB, which is not supported",
+	} {
+		spec, err = row{recipe: model + pair + replay + env + "}", scenario: job.Agentic}.render()
+		testrig.Check(t, err)
+		testrig.WantError(t, spec.Errors.Err(), want)
 	}
 }

@@ -11,8 +11,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"gpusweep/internal/launch"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/recipes/gang"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -117,15 +117,15 @@ func (v value) json() string {
 		}
 		return "[" + strings.Join(items, ", ") + "]"
 	}
-	return gang.Quote(plan.Literal(v.node.Value))
+	return launch.Quote(plan.Literal(v.node.Value))
 }
 
 // object returns a mapping as JSON. It is empty, but not nil, for any other value.
-func (v value) object() gang.Object {
-	object := gang.Object{}
+func (v value) object() launch.Object {
+	object := launch.Object{}
 	if v.isMapping() {
 		for pair := range slices.Chunk(v.node.Content, 2) {
-			object = append(object, gang.Field{Key: plan.Literal(pair[0].Value), Value: value{pair[1]}.json()})
+			object = append(object, launch.Field{Key: plan.Literal(pair[0].Value), Value: value{pair[1]}.json()})
 		}
 	}
 	return object
@@ -223,7 +223,7 @@ func (r *rate) DecodeYAML(d *yamlfile.Decoder, n *yaml.Node) {
 func environment(variables yamlfile.Map[string], problems *yamlfile.Problems) map[string]string {
 	env := make(map[string]string, len(variables))
 	for _, v := range variables {
-		if !gang.IsVariableName(v.Key) {
+		if !launch.IsVariableName(v.Key) {
 			problems.Addf(v.Pos, "%q is not the name of an environment variable", v.Key)
 		}
 		env[v.Key] = plan.Literal(v.Value)

@@ -7,6 +7,8 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/launch"
+	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/store"
 	"gpusweep/internal/submission"
@@ -21,44 +23,40 @@ func (c *Controller) render(ctx context.Context, claim *store.Claim, j *job.Job)
 	if err != nil {
 		return nil, err
 	}
-	member := claim.Attempt.Member
-	if member == nil {
-		rendered, err := planners.single(j, claim.Node.Facts)
-		if err != nil {
-			return nil, renderError{err}
+	index := 0
+	render := func() (launch.Plans, error) { return planners.plan(j, nil, claim.Node.Facts) }
+	if member := claim.Attempt.Member; member != nil {
+		index = member.Index
+		render = sync.OnceValues(func() (launch.Plans, error) { return planners.plan(j, claim.GangHosts, node.Facts{}) })
+		if earlier, found, _ := c.gangPlans.PeekOrAdd(gangJob{member.Gang, j.ID}, render); found {
+			render = earlier
 		}
-		return rendered, nil
 	}
-	renderGang := sync.OnceValues(func() ([]*plan.Plan, error) { return planners.gang(j, claim.GangHosts) })
-	if earlier, found, _ := c.gangPlans.PeekOrAdd(gangLoad{member.Gang, j.ID}, renderGang); found {
-		renderGang = earlier
-	}
-	plans, err := renderGang()
+	plans, err := render()
 	if err != nil {
 		return nil, renderError{err}
 	}
-	own := *plans[member.Index] // the caller sets some of its fields
+	own := *plans[index] // the caller sets some of its fields
 	return &own, nil
 }
 
-// A gangLoad is one of the jobs that a gang runs.
-type gangLoad struct {
+// A gangJob is one of the jobs that a gang runs.
+type gangJob struct {
 	gang job.GangID
 	job  job.ID
 }
 
 // A gangPlanCache holds the plans of the latest gangs. They are rendered together, and the members claim them at once.
-type gangPlanCache = lru.Cache[gangLoad, func() ([]*plan.Plan, error)]
+type gangPlanCache = lru.Cache[gangJob, func() (launch.Plans, error)]
 
 func newGangPlanCache() *gangPlanCache {
-	cache, _ := lru.New[gangLoad, func() ([]*plan.Plan, error)](32) // it fails only for a size of 0
+	cache, _ := lru.New[gangJob, func() (launch.Plans, error)](32) // it fails only for a size of 0
 	return cache
 }
 
 // planners render the jobs of one sweep.
 type planners struct {
-	single submission.Planner
-	gang   submission.GangPlanner
+	plan submission.Planner
 	// derive is set only if the sweep's search adds jobs.
 	derive submission.Deriver
 }
@@ -80,7 +78,7 @@ func (c *Controller) plannersOf(ctx context.Context, id job.SweepID) (planners, 
 	if err != nil {
 		return planners{}, err
 	}
-	loaded := planners{single: req.Planner(), gang: req.GangPlanner()}
+	loaded := planners{plan: req.Planner()}
 	if req.Search.AddsJobs() {
 		loaded.derive = req.Deriver()
 	}

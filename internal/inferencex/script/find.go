@@ -1,0 +1,85 @@
+package script
+
+import (
+	"fmt"
+	"io/fs"
+	"iter"
+	"path"
+	"strings"
+	"sync"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/plan"
+	"gpusweep/internal/tree"
+)
+
+// Candidates returns the paths at which InferenceX's launchers look for a point's script, in order.
+func Candidates(p job.Point) []string {
+	stem := fmt.Sprintf("benchmarks/single_node/%s%s_%s_%s", subdirectory(p), p.ModelPrefix, p.Precision, p.GPUType())
+	ending := ".sh"
+	if p.SpecDecoding == "mtp" {
+		ending = "_mtp.sh"
+	}
+	candidates := []string{stem + "_" + p.Framework + ending}
+	// Older scripts leave the framework out of their names, except for these two.
+	if p.Framework != "trt" && p.Framework != "atom" {
+		candidates = append(candidates, stem+ending)
+	}
+	return candidates
+}
+
+func subdirectory(p job.Point) string {
+	if p.Scenario == job.Agentic {
+		return "agentic/"
+	}
+	return "fixed_seq_len/"
+}
+
+// A Script is what a stored sweep knows about one script of its tree. It is
+// enough to plan a job with, so the tree need not be read again.
+type Script struct {
+	Path           string    `json:"path" doc:"The script's path in the checkout"`
+	Fingerprint    tree.Hash `json:"fingerprint" doc:"Identifies all of the checkout that the script could read"`
+	NeedsContainer bool      `json:"needs_container,omitempty" doc:"The script writes to /workspace"`
+}
+
+// Scripts are some of a tree's, by path.
+type Scripts map[string]*Script
+
+// Of returns the script of a point, or an error if there is none.
+func (s Scripts) Of(point job.Point) (*Script, error) {
+	candidates := Candidates(point)
+	for _, path := range candidates {
+		if script := s[path]; script != nil {
+			return script, nil
+		}
+	}
+	return nil, fmt.Errorf("the checkout has no script at %s", strings.Join(candidates, " or "))
+}
+
+// Find returns the scripts that a checkout has for some points.
+func Find(checkout *tree.Tree, points iter.Seq[job.Point]) (Scripts, error) {
+	fingerprint := sync.OnceValue(func() tree.Hash { return checkout.Fingerprint(changesNoScript) })
+	scripts := Scripts{}
+	for point := range points {
+		for _, path := range Candidates(point) {
+			if stat, err := fs.Stat(checkout, path); scripts[path] != nil || err != nil || stat.IsDir() {
+				continue
+			}
+			text, err := checkout.ReadFile(path)
+			if err != nil {
+				return nil, err
+			}
+			scripts[path] = &Script{Path: path, Fingerprint: fingerprint(), NeedsContainer: plan.NeedsDefaultMount(string(text))}
+		}
+	}
+	return scripts, nil
+}
+
+// changesNoScript reports whether a file is a master file, the changelog or Markdown, which nearly every pull
+// request edits. A script could read any other file, and nothing short of running it tells which it does.
+func changesNoScript(name string) bool {
+	dir, base := path.Split(name)
+	isMaster := strings.HasSuffix(base, "-master.yaml") && (dir == "configs/" || dir == ".github/configs/")
+	return isMaster || name == "perf-changelog.yaml" || path.Ext(base) == ".md"
+}

@@ -1,0 +1,262 @@
+package layout
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/launch"
+	"gpusweep/internal/launch/engine"
+	"gpusweep/internal/plan"
+	"gpusweep/internal/yamlfile"
+)
+
+// A builder writes the processes of a Topology into a launch.
+type builder struct {
+	*Topology
+	spec  *launch.Spec
+	ranks []*rank
+	// head is the first member that has workers. The infra services are always on member 0.
+	head int
+	// infraReady is what workers and frontends wait for.
+	infraReady []plan.Check
+}
+
+// Render lays the topology out on a request's hosts, and adds its processes to a launch whose Point is set.
+func (t *Topology) Render(spec *launch.Spec, req launch.Request) error {
+	if err := t.check(); err != nil {
+		return err
+	}
+	if err := t.resize(req.Overrides); err != nil {
+		return err
+	}
+	workers, size, err := t.place()
+	if err != nil {
+		return err
+	}
+	spec.Hosts, err = launch.ChooseHosts(req.Hosts, size)
+	if err != nil {
+		return err
+	}
+	b := &builder{Topology: t, spec: spec, head: workers[0].leader()}
+	b.ranks, err = t.divide(workers)
+	if err != nil {
+		return err
+	}
+	spec.HeadIndex, err = b.locate(t.Client)
+	if err != nil {
+		return fmt.Errorf("placing the client: %w", err)
+	}
+
+	if spec.Files == nil {
+		spec.Files = map[string]string{}
+	}
+	spec.Mounts = append(spec.Mounts, plan.Mount{Source: plan.ResultDir, Target: launch.LogDir})
+	if t.Model == ModelDir {
+		spec.MountWeights(ModelDir)
+	}
+	spec.Load.Model = t.ServedName
+	spec.Load.Telemetry = t.telemetry()
+	b.addInfra()
+	spec.Processes = slices.Grow(spec.Processes, len(b.ranks)+1)
+	for _, r := range b.ranks {
+		b.addWorker(r)
+	}
+	spec.ServesWholeRow = true
+	return b.addFrontends()
+}
+
+// resize gives each worker the GPUs that it needs once a submitter's flags have changed its sizes.
+// The recipe's count of hosts was for its own sizes, and so no longer holds.
+func (t *Topology) resize(overrides launch.Overrides) error {
+	if !overrides.Resize(t.Engine) {
+		return nil
+	}
+	for i := range t.Roles {
+		role := &t.Roles[i]
+		role.Flags, role.Config = overrides.Apply(t.Engine, role.Flags, role.Config)
+		command := engine.Command{Engine: t.Engine, Args: role.Flags}
+		if role.Config != "" {
+			command.Args = append(slices.Clone(role.Flags), "--config", configFile(role))
+		}
+		sizes, err := command.Sizes(job.Sizes{}, func(string) (string, bool) { return role.Config, true })
+		if err != nil {
+			return err
+		}
+		if sizes.GPUs() != role.GPUs {
+			role.GPUs = sizes.GPUs()
+			t.Hosts = 0
+		}
+	}
+	return nil
+}
+
+// telemetry describes the engine's metrics. Behind Dynamo, every engine has them at /metrics.
+func (t *Topology) telemetry() *plan.Telemetry {
+	telemetry := *t.Engine.Telemetry
+	telemetry.MetricsPath = "/metrics"
+	return &telemetry
+}
+
+// check refuses the combinations that cannot serve.
+func (t *Topology) check() error {
+	var names []job.Role
+	for _, role := range t.Roles {
+		names = append(names, role.Name)
+	}
+	aggregated := slices.Equal(names, []job.Role{job.RoleAgg})
+	if !aggregated && !slices.Equal(names, []job.Role{job.RolePrefill, job.RoleDecode}) {
+		return fmt.Errorf("a launch has prefill and decode workers, or only aggregated ones, and this has %v", names)
+	}
+	switch t.Frontend.Kind {
+	case Dynamo:
+		return nil
+	case SGLangRouter:
+		if t.Engine != engine.SGLang {
+			return fmt.Errorf("the sglang frontend cannot route to %s", t.Engine.Name)
+		}
+		return nil
+	case NoFrontend:
+		if t.Engine != engine.VLLM || !aggregated || t.Roles[0].Workers != 1 {
+			return errors.New("the vllm frontend is for a single aggregated vLLM worker")
+		}
+		return nil
+	}
+	return fmt.Errorf("the frontend %q is not supported; the frontends are dynamo, sglang and vllm", t.Frontend.Kind)
+}
+
+// locate returns the member that a placement names.
+func (b *builder) locate(placement Placement) (int, error) {
+	var decodeLeaders []int
+	for _, r := range b.ranks {
+		if r.role.Name == job.RoleDecode && r.number == 0 {
+			decodeLeaders = append(decodeLeaders, r.member)
+		}
+	}
+	switch {
+	case placement == "" || placement == OnHead:
+		return b.head, nil
+	case placement != OnFirstDecode && placement != OnLastDecode:
+		return 0, fmt.Errorf("a placement is %s, %s or %s, not %q", OnHead, OnFirstDecode, OnLastDecode, placement)
+	case len(decodeLeaders) == 0:
+		return 0, fmt.Errorf("%s needs a decode worker", placement)
+	case placement == OnFirstDecode:
+		return decodeLeaders[0], nil
+	}
+	return decodeLeaders[len(decodeLeaders)-1], nil
+}
+
+// addWorker adds one process of a worker.
+func (b *builder) addWorker(r *rank) {
+	p := launch.Process{Member: r.member, Process: plan.Process{
+		Name:   fmt.Sprintf("%s-%d", r.role.Name, r.index),
+		Role:   r.role.Name,
+		Worker: r.index,
+		Rank:   r.number,
+		GPUs:   r.gpus,
+		Env:    b.workerEnv(r),
+		Unset:  slices.Clone(r.role.Unset),
+		After:  b.infraReady,
+	}}
+	if r.number > 0 {
+		p.Name += fmt.Sprintf("-rank%d", r.number)
+	}
+	switch b.Engine {
+	case engine.SGLang:
+		b.sglang(r, &p)
+	case engine.VLLM:
+		b.vllm(r, &p)
+	case engine.TRTLLM:
+		b.trtllm(r, &p)
+	}
+	b.joinMooncake(&p)
+
+	if b.takesRequests(r) {
+		port := b.servingPort(r)
+		p.Ports = append(p.Ports, port)
+		p.Ready = []plan.Check{b.spec.Check(plan.CheckHTTP, p, port, "/health", b.ReadyTimeout)}
+		b.spec.WatchWorker(p, port)
+	}
+	b.spec.Processes = append(b.spec.Processes, p)
+}
+
+// servingPort is where a process that takes requests serves its health and its metrics.
+func (b *builder) servingPort(r *rank) int {
+	switch b.Frontend.Kind {
+	case Dynamo:
+		return r.systemPort
+	case SGLangRouter:
+		return r.httpPort
+	}
+	return publicPort
+}
+
+// workerEnv returns the variables that every engine gets.
+func (b *builder) workerEnv(r *rank) map[string]string {
+	env := b.dynamoEnv(b.Dialect.WorkerEnv)
+	env["HEAD_NODE_IP"] = b.spec.Hosts[b.head].Address
+	env["DYN_SYSTEM_PORT"] = b.spec.Port(r.systemPort)
+
+	fill := strings.NewReplacer("{node}", b.hostName(r.member), "{node_id}", strconv.Itoa(r.member-b.head))
+	if b.Engine == engine.TRTLLM {
+		// All ranks get the leader's environment, as it is written.
+		fill = strings.NewReplacer()
+		env["DYN_SYSTEM_PORT"] = b.spec.Port(r.systemPort - r.number)
+		delete(env, "DYN_REQUEST_PLANE")
+	}
+	own := map[string]string{}
+	maps.Copy(own, r.role.Env)
+	maps.Copy(own, b.Env)
+	for name, value := range own {
+		env[name] = fill.Replace(value)
+	}
+
+	if len(r.gpus) < b.GPUsPerHost && !b.usesDeviceIDs() {
+		env["CUDA_VISIBLE_DEVICES"] = commaList(r.gpus)
+	}
+	return env
+}
+
+// dynamoEnv returns the variables by which Dynamo's processes find each other, with a dialect's own.
+func (b *builder) dynamoEnv(dialectEnv yamlfile.Map[string]) map[string]string {
+	env := map[string]string{
+		"ETCD_ENDPOINTS":    "http://" + b.hostName(infraMember) + ":" + b.spec.Port(etcdPort),
+		"NATS_SERVER":       "nats://" + b.hostName(infraMember) + ":" + b.spec.Port(natsPort),
+		"DYN_REQUEST_PLANE": b.requestPlane(),
+	}
+	if b.spec.OnLoopback() { // Dynamo would otherwise listen on every interface
+		for _, name := range []string{"DYN_HTTP_HOST", "DYN_SYSTEM_HOST", "DYN_TCP_RPC_HOST"} {
+			env[name] = b.spec.ListenHost()
+		}
+	}
+	if b.EventPlane != "" {
+		env["DYN_EVENT_PLANE"] = b.EventPlane
+	}
+	for _, entry := range dialectEnv {
+		env[entry.Key] = entry.Value
+	}
+	return env
+}
+
+// hostName is what the other processes reach a member by.
+func (b *builder) hostName(member int) string {
+	if b.spec.OnLoopback() {
+		return plan.Loopback.Address
+	}
+	return plan.Literal(b.spec.Hosts[member].Name)
+}
+
+func (b *builder) requestPlane() string { return cmp.Or(b.RequestPlane, b.Dialect.RequestPlane) }
+
+func commaList(numbers []int) string {
+	texts := make([]string, len(numbers))
+	for i, n := range numbers {
+		texts[i] = strconv.Itoa(n)
+	}
+	return strings.Join(texts, ",")
+}

@@ -1,0 +1,126 @@
+// Package layout lays prefill, decode and aggregated workers out on hosts, and writes their commands
+// and those of the services around them. It follows srt-slurm's rules, ports included, so that a
+// launch can be compared with srt-slurm's own. Native recipes and srt-slurm's both come here as a Topology.
+package layout
+
+import (
+	"time"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/launch"
+	"gpusweep/internal/launch/engine"
+)
+
+// A FrontendKind is what takes a launch's requests.
+type FrontendKind string
+
+// The kinds of frontend.
+const (
+	Dynamo       FrontendKind = "dynamo"
+	SGLangRouter FrontendKind = "sglang"
+	// NoFrontend lets the one vLLM worker take the requests itself.
+	NoFrontend FrontendKind = "vllm"
+)
+
+// A Placement names a host by what runs on it.
+type Placement string
+
+// The placements. An empty one is OnHead.
+const (
+	OnHead        Placement = "head" // the first host that has workers
+	OnFirstDecode Placement = "first_decode"
+	OnLastDecode  Placement = "last_decode"
+)
+
+// ModelDir is where a container sees the weights.
+const ModelDir = "/model"
+
+// SessionHeader is the header by which Dynamo tells conversations apart.
+const SessionHeader = "X-Dynamo-Session-ID"
+
+// NIXLConnector is the --kv-transfer-config that has vLLM send its KV cache through NIXL.
+const NIXLConnector = `{"kv_connector": "NixlConnector", "kv_role": "kv_both"}`
+
+// A Topology says what a launch runs, but not where. Its texts may hold a plan's placeholders.
+type Topology struct {
+	Engine  *engine.Engine
+	Dialect *Dialect
+	// Model is the path or Hub id that engines load, and ServedName is what they answer to.
+	Model, ServedName string
+
+	// Roles are placed in this order, with a cursor over hosts and GPUs.
+	Roles       []Role
+	GPUsPerHost int
+	// Hosts limits how many hosts the workers may take, which makes decode share a host with prefill
+	// when no other is left. Zero means no limit.
+	Hosts int
+	// Spread gives each small worker a host of its own.
+	Spread bool
+	// Colocate lets decode use the GPUs that prefill left free on its last host.
+	Colocate bool
+
+	// Env reaches every worker and Dynamo frontend, and wins over a role's own.
+	Env      map[string]string
+	Frontend Frontend
+	Client   Placement
+	// DedicatedInfra adds a host, before the others, that runs only etcd, NATS and Mooncake's master.
+	DedicatedInfra bool
+	// NATSPayloadMiB is the largest message that NATS carries. Zero means 1.
+	NATSPayloadMiB int
+	Mooncake       *Mooncake
+	// RequestPlane and EventPlane are Dynamo's transports. The first defaults to the dialect's.
+	RequestPlane, EventPlane string
+
+	// DPLaunchMode says whether data-parallel vLLM gets a process per_gpu or per_node. It defaults to the dialect's.
+	DPLaunchMode string
+	// HideGPUs selects vLLM's GPUs through the environment, even in a dialect that has --device-ids.
+	HideGPUs bool
+	// BindMemory keeps TensorRT-LLM's memory on the CPUs' NUMA nodes, which Grace hosts need.
+	BindMemory bool
+	// PublishEvents has TensorRT-LLM publish its KV events and metrics.
+	PublishEvents bool
+
+	// ReadyTimeout is how long the workers may take to come up.
+	ReadyTimeout time.Duration
+}
+
+// A Role is a number of workers that are all alike.
+type Role struct {
+	Name    job.Role
+	Workers int
+	// GPUs is how many each worker has.
+	GPUs  int
+	Flags engine.Args
+	// Config is the YAML that TensorRT-LLM takes in place of flags.
+	Config string
+	// Env may hold {node} and {node_id}, which become the host's name and its place among the workers' hosts.
+	Env map[string]string
+	// Unset lists variables that the workers must not inherit.
+	Unset []string
+	// KVTransfer, if set, is vLLM's --kv-transfer-config.
+	KVTransfer string
+	// KVEvents, if not nil, has each process publish its KV events. It adds to the default settings.
+	KVEvents launch.Object
+}
+
+// A Frontend is the process, or the processes, that take the requests.
+type Frontend struct {
+	Kind FrontendKind
+	Args []string
+	Env  map[string]string
+	// Replicas, if above 0, puts up to that many frontends behind a proxy on the head, one on each of
+	// the following hosts. A launch whose workers are on one host has a single frontend regardless.
+	Replicas int
+	// HashHeader keeps requests with the same value of this header on one replica.
+	HashHeader string
+	// Placement is where a single frontend runs.
+	Placement Placement
+}
+
+// Mooncake is a KV store that the workers share.
+type Mooncake struct {
+	Env        map[string]string
+	MasterArgs []string
+	// Config is the store's settings, which vLLM reads from a file.
+	Config launch.Object
+}

@@ -1,0 +1,54 @@
+package launch
+
+import (
+	"gpusweep/internal/plan"
+)
+
+// A Load is what a client needs to know of a launch that its own recipe did not render.
+type Load struct {
+	// URL takes the requests, and EngineURL is that of one worker.
+	URL, EngineURL string
+	Model          string
+	// Telemetry describes the workers' engine.
+	Telemetry *plan.Telemetry
+
+	// Chat sends fixed-length prompts through the chat template.
+	Chat bool
+	// Requests shapes a fixed-length load.
+	Requests Requests
+
+	// Corpus, SessionHeader, Acceptance and RequirePower are as in plan.Workload.
+	Corpus        string
+	SessionHeader string
+	Acceptance    float64
+	RequirePower  bool
+	// AIPerfArgs and AIPerfEnv are what the recipe adds to AIPerf's command.
+	AIPerfArgs []string
+	AIPerfEnv  map[string]string
+}
+
+// Requests says how many requests a fixed-length load sends, and how fast, at any concurrency.
+type Requests struct {
+	WarmupPerLane   int
+	MeasuredPerLane int
+	// MinMeasured is the fewest requests to measure, whatever the concurrency.
+	MinMeasured int
+	// WarmupRate and Rate are in requests a second, where 0 means no limit.
+	WarmupRate, Rate float64
+	// RangeRatio is the shortest length, as a share of the stated one.
+	RangeRatio float64
+}
+
+// DefaultRequests is what InferenceX's fixed-length clients send, unless a recipe says otherwise.
+var DefaultRequests = Requests{WarmupPerLane: 2, MeasuredPerLane: 10, RangeRatio: 0.8}
+
+// At returns the load at one concurrency.
+func (r Requests) At(conc int) plan.FixedLoad {
+	return plan.FixedLoad{
+		Requests:   max(r.MeasuredPerLane*conc, r.MinMeasured),
+		Warmup:     new(r.WarmupPerLane * conc),
+		RangeRatio: new(r.RangeRatio),
+		Rate:       r.Rate,
+		WarmupRate: r.WarmupRate,
+	}
+}

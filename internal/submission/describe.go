@@ -1,0 +1,73 @@
+package submission
+
+import (
+	"fmt"
+	"slices"
+
+	"gpusweep/internal/inferencex"
+	"gpusweep/internal/launch"
+	"gpusweep/internal/node"
+	"gpusweep/internal/recipes"
+	"gpusweep/internal/yamlfile"
+)
+
+// Described is the launches of some rows, as orchestrator plan shows them.
+type Described struct {
+	Launches []*launch.Description
+	// Findings are lint's. A launch that has some is described all the same.
+	launch.Findings
+	// Notes say why points take their routes, and Skipped why those that were left out cannot run.
+	Notes   []string
+	Skipped yamlfile.Problems
+}
+
+// Describe renders rows for one host's facts, or for example hosts. Each launch has its load at the lowest concurrency.
+func (req *Request) Describe(serverRecipes []yamlfile.File, rows []inferencex.Row, facts node.Facts) (*Described, error) {
+	library, err := recipes.Load(slices.Concat(serverRecipes, req.Recipes))
+	if err != nil {
+		return nil, err
+	}
+	if err := req.findScripts(rows); err != nil {
+		return nil, err
+	}
+	c := req.checker(req.renderer(library), new(usage))
+	d := &Described{Launches: []*launch.Description{}}
+	for i := range rows {
+		row := &rows[i]
+		route := c.route(row.AsPoint())
+		note := fmt.Sprintf("%s: route %s (%s)", row.Config, route.route, route.reason)
+		if route.route != RouteNone && route.reason != "" && !slices.Contains(d.Notes, note) {
+			d.Notes = append(d.Notes, note)
+		}
+
+		err := c.describe(row, route, facts, d)
+		switch {
+		case err == nil:
+		case req.SkipUnsupported && req.unsupported(&checkedRow{routing: route, unrendered: true}):
+			d.Skipped.Merge(yamlfile.ProblemsOf(err))
+		case route.route == RouteNone:
+			return nil, unsupportedRow(row, route)
+		default:
+			return nil, err
+		}
+	}
+	return d, nil
+}
+
+func (c *checker) describe(row *inferencex.Row, route routing, facts node.Facts, d *Described) error {
+	for _, point := range row.Launches() {
+		l, err := c.render(route, launch.Request{Point: point, Facts: facts})
+		if err != nil {
+			return rowError(row, err)
+		}
+		concs := c.concs(row, l)
+		plans, err := c.plans(l, concs[0])
+		if err != nil {
+			return rowError(row, err)
+		}
+		c.checkScripts(l)
+		d.Launches = append(d.Launches, l.Describe(plans, concs))
+		d.Merge(launch.Findings{Errors: inRow(row, l.Errors), Missing: inRow(row, l.Missing), Warnings: inRow(row, l.Warnings)})
+	}
+	return nil
+}
