@@ -88,15 +88,17 @@ func (s *Spec) checkEngine(started *engine.Engine) {
 // checkSizes holds the workers that will run against those of the config.
 func (s *Spec) checkSizes(config job.Workers, ran job.RoleWorkers) {
 	asked, sizes := config.Sizes(), ran.Sizes()
+	held := ran.LaunchedGPUs / ran.Count
+	misfit := held > 0 && held != sizes.GPUs() // a recipe for a CPU holds no GPUs
+	if asked == sizes && config.Count == ran.Count && !misfit && sizes.EP <= sizes.GPUs() {
+		return
+	}
 	what := "the server"
 	askedText, ranText := asked.String(), sizes.String()
 	if s.Point.Multinode() {
 		what = fmt.Sprintf("the %s workers", ran.Role)
 		askedText, ranText = fmt.Sprintf("%dx%s", config.Count, asked), fmt.Sprintf("%dx%s", ran.Count, sizes)
 	}
-	// A recipe for a CPU holds no GPUs.
-	held := ran.LaunchedGPUs / ran.Count
-	misfit := held > 0 && held != sizes.GPUs()
 	differs := config.Count != ran.Count || !describes(asked, sizes)
 
 	switch {

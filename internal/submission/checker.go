@@ -41,13 +41,19 @@ type checker struct {
 	used *usage // shared by the checkers of one submission
 	// narrowed says that the selection has left out some of the rows' concurrencies, or may have.
 	narrowed bool
-	// Neighbouring points mostly differ only in concurrency, so the last arm is kept to save hashing it again.
-	lastArm struct {
-		hash   string
-		recipe *recipes.Recipe
-		point  job.Point // without its concurrency
-		hashes map[string]string
-	}
+	// Neighbouring points mostly differ only in concurrency, so the last arm is kept to save working it out again.
+	lastArm checkedArm
+}
+
+// A checkedArm is what the points of an arm have in common.
+type checkedArm struct {
+	hash string
+	// planBytes is the size of one point's plan, which stands for the others'. Each is measured again when it is claimed.
+	planBytes int
+
+	recipe *recipes.Recipe
+	point  job.Point // without its concurrency
+	hashes map[string]string
 }
 
 func (req *Request) checker(r *renderer, used *usage) *checker {
@@ -121,15 +127,17 @@ func (c *checker) job(row *inferencex.Row, l *rendered, conc int) (job.Job, erro
 		return job.Job{}, err
 	}
 	head := plans.Head() // which has the largest plan
-	if err := c.used.addPlan(head); err != nil {
+	point := l.JobPoint(conc)
+	arm, err := c.arm(l, point, head)
+	if err != nil {
 		return job.Job{}, err
 	}
+	c.used.renderedBytes.Add(int64(arm.planBytes))
 
-	point := l.JobPoint(conc)
 	j := job.Job{
 		Config:    row.Config,
 		Recipe:    l.Recipe,
-		Arm:       c.arm(l, point, head),
+		Arm:       arm.hash,
 		Point:     point,
 		Needs:     plans.Needs(),
 		Placement: c.Nodes,
@@ -155,7 +163,7 @@ func (c *checker) job(row *inferencex.Row, l *rendered, conc int) (job.Job, erro
 }
 
 // arm identifies a point apart from its concurrency, at the present content of all that it is read from.
-func (c *checker) arm(l *rendered, point job.Point, head *plan.Plan) string {
+func (c *checker) arm(l *rendered, point job.Point, head *plan.Plan) (*checkedArm, error) {
 	point.Conc = 0
 	if point.Scenario == job.Agentic {
 		point.MaxConc = 0 // an agentic row has one concurrency, so this is that again
@@ -172,11 +180,15 @@ func (c *checker) arm(l *rendered, point job.Point, head *plan.Plan) string {
 	}
 
 	last := &c.lastArm
-	if l.recipe != last.recipe || point != last.point || !maps.Equal(hashes, last.hashes) {
-		last.hash = l.recipe.Arm(point, hashes, l.tweaks)
-		last.recipe, last.point, last.hashes = l.recipe, point, hashes
+	if l.recipe == last.recipe && point == last.point && maps.Equal(hashes, last.hashes) {
+		return last, nil
 	}
-	return last.hash
+	size, err := measurePlan(head)
+	if err != nil {
+		return nil, err
+	}
+	*last = checkedArm{hash: l.recipe.Arm(point, hashes, l.tweaks), planBytes: size, recipe: l.recipe, point: point, hashes: hashes}
+	return last, nil
 }
 
 // rowError locates an error at a row's search-space entry, on one line. That of a multi-node row's own files stays there.

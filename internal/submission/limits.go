@@ -3,6 +3,7 @@ package submission
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"path"
 	"strings"
 	"sync/atomic"
@@ -92,36 +93,24 @@ type usage struct {
 	jobBytes      atomic.Int64
 }
 
-// addPlan counts a plan, and refuses one that is too large to send.
-func (u *usage) addPlan(p *plan.Plan) error {
-	// Plans share their patches, their copies of files and their engine's metrics, so those cost a request nothing.
-	own := *p
-	own.Workload.Telemetry = nil
-	own.Member.Copies = nil
-	shared := 0
-	for _, file := range p.Member.Copies {
-		shared += base64.StdEncoding.EncodedLen(len(file.Content))
+// measurePlan returns what a plan counts for towards the limit on a request, and refuses one that is too large to send.
+// Plans share their patches and their copies of files, so those count for nothing.
+func measurePlan(p *plan.Plan) (ownBytes int, err error) {
+	encoded, err := json.Marshal(p)
+	if err != nil {
+		return 0, fmt.Errorf("encoding the plan: %w", err)
 	}
-
-	var size byteCounter
-	_ = json.NewEncoder(&size).Encode(&own) // a plan is plain data
-	patches := 0
+	if len(encoded) > maxPlanBytes {
+		return 0, yamlfile.Invalidf("the plan, with its patches, is over the limit of %d KiB", maxPlanBytes>>10)
+	}
+	ownBytes = len(encoded)
 	for name := range p.Patches {
-		patches += len(p.Files["patches/"+name])
+		ownBytes -= len(p.Files["patches/"+name])
 	}
-	u.renderedBytes.Add(int64(int(size) - patches))
-	if int(size)+shared > maxPlanBytes {
-		return yamlfile.Invalidf("the plan, with its patches, is over the limit of %d KiB", maxPlanBytes>>10)
+	for _, file := range p.Member.Copies {
+		ownBytes -= base64.StdEncoding.EncodedLen(len(file.Content))
 	}
-	return nil
-}
-
-// A byteCounter is a writer that only counts.
-type byteCounter int
-
-func (c *byteCounter) Write(data []byte) (int, error) {
-	*c += byteCounter(len(data))
-	return len(data), nil
+	return ownBytes, nil
 }
 
 // addRow counts the text that is kept of a row.

@@ -28,6 +28,9 @@ func (req *Request) Planner() Planner {
 		if err != nil {
 			return nil, err
 		}
+		if _, err := measurePlan(plans.Head()); err != nil {
+			return nil, err
+		}
 		forAnyHosts := plans
 		if gang != nil || recipe.ReadsHost() {
 			forAnyHosts, _, err = r.plansOf(j, nil, node.Facts{})

@@ -70,7 +70,7 @@ func (a Args) Value(flag string) string {
 func (a Args) last(flag string) (found writtenFlag, given bool) {
 	flag = normal(flag)
 	for f := range a.flags() {
-		if normal(f.name) == flag {
+		if len(f.name) == len(flag) && normal(f.name) == flag {
 			found, given = f, true
 		}
 	}
