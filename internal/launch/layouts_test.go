@@ -53,7 +53,7 @@ func (l layout) describe(t *testing.T) *launch.Description {
 		"srt-slurm-recipes/r.yaml": l.SrtRecipe, "amd_utils/models.yaml": l.AMDModels, "amd_utils/models_atom.yaml": l.AMDModels,
 	} {
 		at := repo.Location{Repo: repo.InferenceX, Path: "benchmarks/multi_node/" + path}
-		req.Copies = append(req.Copies, repo.File{Location: at, Content: []byte(content)})
+		req.Copies = append(req.Copies, repo.RepoFile{Location: at, Content: []byte(content)})
 	}
 
 	builtIn, err := recipes.ReadDir(configs.Recipes())

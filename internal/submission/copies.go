@@ -16,7 +16,7 @@ type checkouts struct {
 }
 
 // Read implements repo.Checkout. Of InferenceX, only single files are ever read.
-func (c checkouts) Read(at repo.Location) ([]repo.File, error) {
+func (c checkouts) Read(at repo.Location) ([]repo.RepoFile, error) {
 	req := c.req
 	switch {
 	case at.Repo == repo.SrtSlurm && req.SrtSlurm != nil:
@@ -26,8 +26,8 @@ func (c checkouts) Read(at repo.Location) ([]repo.File, error) {
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, nil
 		}
-		return []repo.File{{Location: at, Content: content}}, err
-	case slices.ContainsFunc(req.Copies, func(f repo.File) bool { return f.Repo == at.Repo }):
+		return []repo.RepoFile{{Location: at, Content: content}}, err
+	case slices.ContainsFunc(req.Copies, func(f repo.RepoFile) bool { return f.Repo == at.Repo }):
 		return req.Copies.Read(at)
 	case at.Repo == repo.SrtSlurm:
 		return nil, errors.New("no --srt-slurm-dir names a clone of github.com/NVIDIA/srt-slurm")

@@ -60,7 +60,7 @@ func copiesOf(t testing.TB, dir string) repo.Copies {
 			return err
 		}
 		content, err := fs.ReadFile(top, path)
-		copies = append(copies, repo.File{Location: repo.Location{Repo: repo.InferenceX, Path: path}, Content: content})
+		copies = append(copies, repo.RepoFile{Location: repo.Location{Repo: repo.InferenceX, Path: path}, Content: content})
 		return err
 	})
 	testrig.Check(t, err)

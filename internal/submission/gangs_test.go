@@ -42,8 +42,8 @@ func gangRequest(framework, settings string, options submission.Options) submiss
 
 func srtRequest(recipe, script string, options submission.Options) submission.Request {
 	req := gangRequest("dynamo-sglang", "CONFIG_FILE=recipes/r.yaml", options)
-	file := func(name repo.Name, ref, path, content string) repo.File {
-		return repo.File{Location: repo.Location{Repo: name, Ref: ref, Path: path}, Content: []byte(content)}
+	file := func(name repo.Name, ref, path, content string) repo.RepoFile {
+		return repo.RepoFile{Location: repo.Location{Repo: name, Ref: ref, Path: path}, Content: []byte(content)}
 	}
 	req.Copies = repo.Copies{file(repo.InferenceX, "", "benchmarks/multi_node/srt-slurm-recipes/r.yaml", recipe)}
 	req.SrtSlurm = repo.Copies{
@@ -221,7 +221,7 @@ func TestARowIsRefusedIfAScriptThatItImitatesHasChanged(t *testing.T) {
 	const launcher = "runners/launch_b300-nv.sh"
 	request := func(options submission.Options) submission.Request {
 		req := srtRequest(srtRecipe, "true", options)
-		req.Copies = req.Copies.With(repo.File{Location: repo.Location{Repo: repo.InferenceX, Path: launcher}, Content: []byte("new")})
+		req.Copies = req.Copies.With(repo.RepoFile{Location: repo.Location{Repo: repo.InferenceX, Path: launcher}, Content: []byte("new")})
 		return req
 	}
 	// The launcher has moved on, and the submitter's change does not touch it.

@@ -33,8 +33,8 @@ func point(change func(*job.Point)) job.Point {
 	return p
 }
 
-func fileAt(path, content string) repo.File {
-	return repo.File{Location: repo.Location{Repo: repo.InferenceX, Path: path}, Content: []byte(content)}
+func fileAt(path, content string) repo.RepoFile {
+	return repo.RepoFile{Location: repo.Location{Repo: repo.InferenceX, Path: path}, Content: []byte(content)}
 }
 
 func modelFiles() repo.Copies {

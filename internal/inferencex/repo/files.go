@@ -34,14 +34,14 @@ func (l Location) String() string {
 	return l.Path
 }
 
-// A File is a copy of a file of a repository.
-type File struct {
+// A RepoFile is a copy of a file of a repository.
+type RepoFile struct {
 	Location
 	Content []byte `json:"content" doc:"The file's bytes, in base64"`
 }
 
 // YAML returns the file for the YAML reader.
-func (f File) YAML() yamlfile.File {
+func (f RepoFile) YAML() yamlfile.File {
 	return yamlfile.New(f.String(), f.Content)
 }
 
@@ -49,15 +49,15 @@ func (f File) YAML() yamlfile.File {
 type Checkout interface {
 	// Read returns the file at a location, or the files under it. If there are none, that is no error.
 	// It is an error that no checkout of the repository, or of that ref, is at hand.
-	Read(Location) ([]File, error)
+	Read(Location) ([]RepoFile, error)
 }
 
 // Copies is the files that a sweep keeps, which stand in for the checkouts that they came from.
-type Copies []File
+type Copies []RepoFile
 
 // Read implements Checkout.
-func (c Copies) Read(at Location) ([]File, error) {
-	var found []File
+func (c Copies) Read(at Location) ([]RepoFile, error) {
+	var found []RepoFile
 	for _, f := range c {
 		if f.Repo == at.Repo && f.Ref == at.Ref && (f.Path == at.Path || strings.HasPrefix(f.Path, at.Path+"/")) {
 			found = append(found, f)
@@ -67,9 +67,9 @@ func (c Copies) Read(at Location) ([]File, error) {
 }
 
 // With returns the copies with more files added, each only once.
-func (c Copies) With(files ...File) Copies {
+func (c Copies) With(files ...RepoFile) Copies {
 	for _, file := range files {
-		if !slices.ContainsFunc(c, func(f File) bool { return f.Location == file.Location }) {
+		if !slices.ContainsFunc(c, func(f RepoFile) bool { return f.Location == file.Location }) {
 			c = append(c, file)
 		}
 	}
@@ -85,7 +85,7 @@ type Reader struct {
 }
 
 // Use returns the file at a location, or nil if there is none.
-func (r *Reader) Use(at Location) (*File, error) {
+func (r *Reader) Use(at Location) (*RepoFile, error) {
 	files, err := r.Read(at)
 	if err != nil {
 		return nil, err

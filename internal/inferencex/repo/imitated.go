@@ -21,7 +21,7 @@ var portedScripts = sync.OnceValue(func() yamlfile.Map[string] {
 })
 
 // changedScript returns a script of InferenceX if it is there, and is not as it was ported.
-func (r *Reader) changedScript(path string) (*File, error) {
+func (r *Reader) changedScript(path string) (*RepoFile, error) {
 	files, err := r.Read(Location{Repo: InferenceX, Path: path})
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", path, err)

@@ -63,14 +63,14 @@ func (r *reading) installDynamo() error {
 type configFiles struct {
 	*reading
 	// available is the directory's files, once they have been read.
-	available []repo.File
+	available []repo.RepoFile
 	listed    bool
 	listErr   error
-	taken     []repo.File
+	taken     []repo.RepoFile
 }
 
 // list returns the directory's files, or none if srt-slurm is not at hand.
-func (c *configFiles) list() []repo.File {
+func (c *configFiles) list() []repo.RepoFile {
 	if c.listed {
 		return c.available
 	}
@@ -84,7 +84,7 @@ func (c *configFiles) list() []repo.File {
 }
 
 // take copies a file to a path under the members' configs/.
-func (c *configFiles) take(file repo.File, name string) {
+func (c *configFiles) take(file repo.RepoFile, name string) {
 	if slices.ContainsFunc(c.spec.Copies, func(taken plan.Copy) bool { return taken.Path == name }) {
 		return
 	}
@@ -127,9 +127,9 @@ func (c *configFiles) addSetupScript() {
 	})
 }
 
-func (c *configFiles) findFile(candidates ...string) *repo.File {
+func (c *configFiles) findFile(candidates ...string) *repo.RepoFile {
 	for _, candidate := range candidates {
-		if i := slices.IndexFunc(c.list(), func(f repo.File) bool { return f.Path == candidate }); i >= 0 {
+		if i := slices.IndexFunc(c.list(), func(f repo.RepoFile) bool { return f.Path == candidate }); i >= 0 {
 			return &c.available[i]
 		}
 	}
@@ -178,7 +178,7 @@ func (c *configFiles) addMounts() {
 
 // takeDirectory takes the files of a mounted directory that the recipe names, or all of them if it names none.
 func (c *configFiles) takeDirectory(dir string) {
-	var all, named []repo.File
+	var all, named []repo.RepoFile
 	for _, file := range c.list() {
 		if file.Path != dir && !strings.HasPrefix(file.Path, dir+"/") {
 			continue
@@ -242,6 +242,6 @@ func (c *configFiles) mentionedPaths() []string {
 	return paths
 }
 
-func mentions(text, file repo.File) bool {
+func mentions(text, file repo.RepoFile) bool {
 	return bytes.Contains(text.Content, []byte(path.Base(file.Path)))
 }

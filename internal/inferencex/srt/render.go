@@ -35,7 +35,7 @@ func Reads(p job.Point) bool { return p.Setting(recipeSetting) != "" }
 // A reading is one point's recipe on its way to becoming a launch.
 type reading struct {
 	recipe
-	file     *repo.File
+	file     *repo.RepoFile
 	files    *repo.Reader
 	launcher *launcher
 	ref      string

@@ -50,7 +50,7 @@ func (r row) render() (*launch.Spec, error) {
 	files := repo.Copies{{Location: at, Content: []byte(r.recipe)}}
 	for name, content := range r.configs {
 		at := repo.Location{Repo: repo.SrtSlurm, Ref: "main", Path: "configs/" + name}
-		files = append(files, repo.File{Location: at, Content: []byte(content)})
+		files = append(files, repo.RepoFile{Location: at, Content: []byte(content)})
 	}
 	return launch.Read(srt.Reader(&repo.Reader{Checkout: files}, ""), launch.Request{Point: point})
 }
