@@ -69,6 +69,10 @@ func TestResultsAreReusedComparedAndPublished(t *testing.T) {
 	c.run("results", "compare", "s2", "s1", "--threshold", "5").wants(0)
 
 	c.run("results", "s2").wants(0, "staged")
+	if reusable() {
+		t.Error("a result that did not run in its image would be reused")
+	}
+	c.pretendResultsRanInTheirImages()
 	if len(decode[[]job.Result](c.run("results", "s2", "--json"))[0].Warnings) == 0 { // a busy machine can get it flagged
 		c.run(append(args, "--reuse", "--watch")...).wants(0, "j3 reuses the result of j2 in s2", "vllm is a tag")
 	}

@@ -18,6 +18,7 @@ import (
 	"gpusweep/internal/inferencex/script"
 	"gpusweep/internal/job"
 	"gpusweep/internal/testrig"
+	"gpusweep/internal/testrig/pgtest"
 )
 
 const (
@@ -78,6 +79,11 @@ func (c *cluster) submitPullRequest(pr checkout, flags ...string) outcome {
 	return execute(c.t, cmd)
 }
 
+// pretendResultsRanInTheirImages lets results of the process sandbox be reused, as those of a container are.
+func (c *cluster) pretendResultsRanInTheirImages() {
+	pgtest.Exec(c.t, c.databaseURL(), `UPDATE results SET sandbox = 'podman'`)
+}
+
 func TestPullRequestRunsFromItsCheckout(t *testing.T) {
 	c, pr := newCluster(t), newPullRequest(t)
 	h := c.newHost("a", "b300")
@@ -94,11 +100,12 @@ func TestPullRequestRunsFromItsCheckout(t *testing.T) {
 	}
 
 	again := []string{"--skip-unsupported", "--reuse", "--dry-run"}
-	pr.write("benchmarks/single_node/fixed_seq_len/other_fp8_h200.sh", "echo")
+	c.pretendResultsRanInTheirImages()
+	pr.write("NOTES.md", "Faster.")
 	c.submitPullRequest(pr, again...).wants(0, "reuse j1")
-	pr.write("benchmarks/benchmark_lib.sh", "export FASTER=1\n"+ownLibrary)
+	pr.write("utils/scale.txt", "2")
 	if o := c.submitPullRequest(pr, again...).wants(0); strings.Contains(o.stdout, "reuse") {
-		t.Errorf("a result was reused although the script's library has changed:\n%s", o.stdout)
+		t.Errorf("a result was reused although the script could read a new file:\n%s", o.stdout)
 	}
 
 	pr.write(ownScript, "vllm serve > /workspace/server.log")

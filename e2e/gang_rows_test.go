@@ -41,9 +41,9 @@ func TestGangsOfAMDRows(t *testing.T) {
 `)
 	writeFile(t, filepath.Join(scripts, "models_atom.yaml"), "Model: {env: A=1}")
 	writeFile(t, filepath.Join(scripts, "env_atom.sh"), "export EDITED=1")
-	submit := func(framework string) outcome {
+	submit := func(framework string, flags ...string) outcome {
 		sweep := f.gangSweep(`runner: "cluster:mi355x-amds", framework: `+framework, "{conc-list: [2], "+onePlusOne+"}")
-		return f.run(append(sweep, "--inferencex-dir", checkout, "--runner-config", "configs/runners.yaml")...)
+		return f.run(slices.Concat(sweep, flags, []string{"--inferencex-dir", checkout, "--runner-config", "configs/runners.yaml"})...)
 	}
 
 	t.Log("SGLang is told of each host's own network")
@@ -52,8 +52,9 @@ func TestGangsOfAMDRows(t *testing.T) {
 	testrig.WantText(t, head.logOf("runner"), "GLOO_SOCKET_IFNAME=eth1", "--disaggregation-ib-device rdma0", "MORI_RDMA_TC=104")
 	testrig.WantText(t, head.logOf("router"), "gpusweep: stopping the router")
 
-	t.Log("ATOM runs, and only its result is marked for the edit to its script")
-	submit("atom-disagg").wants(0, "env_atom.sh", "script-changed")
+	t.Log("ATOM runs once the edit to its script is accepted, and only its result is marked for that")
+	submit("atom-disagg").wants(1, "env_atom.sh", "--accept-changed-scripts")
+	submit("atom-disagg", "--accept-changed-scripts").wants(0, "env_atom.sh", "script-changed")
 	f.wantVerdict(2, job.CausePassed)
 	for sweep, want := range map[string]bool{"s1": false, "s2": true} {
 		marks := decode[[]job.Result](f.run("results", sweep, "--json"))[0].Marks()

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -184,4 +186,18 @@ func TestPlanComparesAndLintWarns(t *testing.T) {
 	c.run(append([]string{"plan", "--diff"}, config...)...).wants(0, "--max-num-seqs")
 	both := c.sweep(1, plain, offloaded)[2]
 	c.run(append([]string{"lint", "--base-config-files", both}, config...)...).wants(0, "lost-arm")
+}
+
+func TestPlanReportsWhatLintFinds(t *testing.T) {
+	dir := t.TempDir()
+	writeFile(t, filepath.Join(dir, "own", "vllm-local.yaml"), "match: {framework: vllm, gpu: local}\nengine: vllm")
+	plan := func(flags ...string) outcome {
+		cmd := exec.Command(filepath.Join(binDir, "orchestrator"), slices.Concat([]string{"plan", "--config-files"}, flags)...)
+		cmd.Dir = testrig.Root()
+		return execute(t, cmd)
+	}
+	const oneGPU, gang = "configs/sweeps/one-gpu.yaml", "configs/sweeps/disagg-b300.yaml"
+	plan(oneGPU, "--recipes", filepath.Join(dir, "own")).wants(1, "vllm serve", "parsers-missing")
+	plan(oneGPU, "--against", "built-in-old").wants(1, "reading recipes from built-in-old")
+	plan(gang, "--conc", "2", "4", "--diff").wants(0, "decode-0 --max-num-seqs")
 }
