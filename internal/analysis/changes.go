@@ -158,6 +158,7 @@ func (v invocation) addMissing(other invocation) {
 var (
 	shellWord  = regexp.MustCompile(`(?:[^\s'\\]|\\.|'[^']*')+`)
 	assignment = regexp.MustCompile(`^[A-Za-z_]\w*=`)
+	shortFlag  = regexp.MustCompile(`^-[A-Za-z]`)
 	// ofTheNode matches a name or a value that the node decides: a path, an address, a port or a device.
 	ofTheNode = regexp.MustCompile(
 		`(?i)(^|["=:])/|\d+\.\d+\.\d+\.\d+|(^|[^a-z])(ports?|host|addr|address|url|devices?|ifname|hca)([^a-z]|$)`)
@@ -174,9 +175,9 @@ func invocationsOf(commands []string) map[string]invocation {
 			word = strings.ReplaceAll(word, "'", "")
 			name, value, _ := strings.Cut(word, "=")
 			switch {
-			case program == nil && assignment.MatchString(word):
+			case assignment.MatchString(word):
 				given.env[name] = value
-			case strings.HasPrefix(word, "--"):
+			case strings.HasPrefix(word, "--"), flag != "" && shortFlag.MatchString(word):
 				flag = flagName(name)
 				given.flags[flag] = value
 			case flag != "":

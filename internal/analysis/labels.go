@@ -69,13 +69,23 @@ type labelKey struct {
 type labelled struct {
 	labelKey
 	example job.Point
-	// beside is what the table's other columns say of the arm.
-	beside string
+	// heading is the model or the config, where the table shows it.
+	heading string
+	// varied is the varied values, where the table shows them.
+	varied string
 	label  string
 }
 
 // A property describes one aspect of an arm in a word or two.
 type property func(*labelled) string
+
+// mainProperties lead every label under a heading, as soon as any two of its arms differ in them.
+var mainProperties = []property{
+	func(a *labelled) string { return a.point.Model },
+	func(a *labelled) string { return a.example.GPUType() },
+	func(a *labelled) string { return a.example.Framework },
+	func(a *labelled) string { return a.example.Precision },
+}
 
 // tieBreakers are tried in order, and appear only in the labels that they tell apart.
 // With the arm's name and its settings, they cover every field of an [Arm].
@@ -118,10 +128,12 @@ func NewLabels(results []job.Result, jobs []job.Job, shown Shown) Labels {
 		add(l.key(j.Sweep, pointOfJob(j)), j.Point, j.Variant)
 	}
 
-	for _, describe := range slices.Backward(shown.mainProperties()) {
-		if differ(arms, describe) {
-			for _, a := range arms {
-				a.label = strings.TrimSpace(describe(a) + " " + a.label)
+	for _, rivals := range GroupBy(arms, func(a *labelled) string { return a.heading }) {
+		for _, describe := range slices.Backward(mainProperties) {
+			if differ(rivals, describe) {
+				for _, a := range rivals {
+					a.label = strings.TrimSpace(describe(a) + " " + a.label)
+				}
 			}
 		}
 	}
@@ -151,39 +163,22 @@ func (l Labels) key(sweep job.SweepID, p point) labelKey {
 }
 
 func (s Shown) labelled(key labelKey, p job.Point, v job.Variant) *labelled {
-	beside := []string{strconv.Itoa(key.point.conc)}
+	a := &labelled{labelKey: key, example: p}
 	if s.Model {
-		beside = append(beside, key.point.Model)
+		a.heading = key.point.Model
 	}
 	if s.Config {
-		beside = append(beside, key.point.Config)
+		a.heading = key.point.Config
 	}
 	if s.Variant {
-		beside = append(beside, key.point.variant)
-		v = nil
+		a.varied, v = key.point.variant, nil
 	}
-	return &labelled{labelKey: key, example: p, beside: strings.Join(beside, "\n"), label: ArmName(p, v)}
-}
-
-// mainProperties lead every label as soon as any two arms differ in them. A config's key implies them all.
-func (s Shown) mainProperties() []property {
-	if s.Config {
-		return nil
-	}
-	properties := []property{
-		func(a *labelled) string { return a.point.Model },
-		func(a *labelled) string { return a.example.GPUType() },
-		func(a *labelled) string { return a.example.Framework },
-		func(a *labelled) string { return a.example.Precision },
-	}
-	if s.Model {
-		return properties[1:]
-	}
-	return properties
+	a.label = ArmName(p, v)
+	return a
 }
 
 // settingProperties has a property for each of the launcher's variables that any of some arms sets.
-// Paths are tried by their last element first, and the main properties come last, for a table that left them out.
+// Paths are tried by their last element first.
 func settingProperties(arms []*labelled) []property {
 	settings := map[string]string{}
 	for _, a := range arms {
@@ -197,7 +192,7 @@ func settingProperties(arms []*labelled) []property {
 		})
 		whole = append(whole, func(a *labelled) string { return name + "=" + a.example.Setting(name) })
 	}
-	return slices.Concat(short, whole, Shown{}.mainProperties())
+	return slices.Concat(short, whole)
 }
 
 // variantProperty tells a cell that varies a parallel size from a point that has that size in its config.
@@ -221,7 +216,11 @@ func breakTies(tied []*labelled, properties []property) {
 
 // ties returns the sets of arms that a reader could not tell apart.
 func ties(arms []*labelled) [][]*labelled {
-	groups := GroupBy(arms, func(a *labelled) [2]string { return [2]string{a.beside, a.label} })
+	type row struct {
+		heading, varied, label string
+		conc                   int
+	}
+	groups := GroupBy(arms, func(a *labelled) row { return row{a.heading, a.varied, a.label, a.point.conc} })
 	return slices.DeleteFunc(groups, func(group []*labelled) bool { return len(group) == 1 })
 }
 

@@ -60,6 +60,10 @@ func TestHistoryNamesEveryChange(t *testing.T) {
 			env(map[string]string{"A": "secret", "B": "1"}), env(map[string]string{"A": "other", "C": ""}),
 			"variable A changed; variable B unset; variable C set",
 		},
+		{
+			ran("v1", "launch --env TOKEN=secret -dcp 2"), ran("v2", "launch --env TOKEN=other -dcp 4"),
+			"image v1 → v2; flag dcp 2 → 4; variable TOKEN changed",
+		},
 		{dram(100), dram(200), "DRAM 100 GB → 200 GB"},
 		{gang("old/a.yaml", "MTP=1"), gang("a.yaml", "MTP=3"), "setting MTP changed; recipe old/a.yaml → a.yaml"},
 		{gang("a"), func(r *job.Result) { gang("a")(r); r.Point.MaxConc = 8 }, "sized for conc 4 → 8"},
