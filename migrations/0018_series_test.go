@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	_ "github.com/jackc/pgx/v5/stdlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pressly/goose/v3"
 
@@ -15,8 +14,6 @@ import (
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/testrig/pgtest"
 )
-
-func TestMain(m *testing.M) { pgtest.Main(m) }
 
 // resultsOfSchema12 has one point in three series: plain, on a shared server, and as an experiment with a grid's
 // cell beside it. A second point has two DRAM budgets in one sweep, and one of those is not filed yet.
@@ -46,6 +43,7 @@ const resultsOfSchema12 = `
 		FROM runs JOIN jobs j USING (id) JOIN attempts a ON a.job_id = j.id ORDER BY j.id`
 
 func TestStoredResultsAreFiledAgain(t *testing.T) {
+	t.Parallel()
 	url := pgtest.NewDatabase(t)
 	db, err := sql.Open("pgx", url)
 	testrig.Check(t, err)

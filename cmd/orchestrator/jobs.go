@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
@@ -33,6 +34,7 @@ func jobsCommand() *cobra.Command {
 }
 
 func printJobs(w io.Writer, jobs []job.Job) error {
+	labels := analysis.NewLabels(nil, jobs, analysis.Shown{Sweep: true, Model: true})
 	table := cli.NewTable(w, "JOB", "SWEEP", "MODEL", "ARM", "CONC", "STATE", "ATTEMPTS", "NODE", "DETAIL")
 	for _, j := range jobs {
 		var node string
@@ -43,7 +45,8 @@ func printJobs(w io.Writer, jobs []job.Job) error {
 				detail = activity(j.Attempts[n-1])
 			}
 		}
-		table.Row(j.ID, j.Sweep, j.Point.ModelPrefix, j.ArmLabel(), j.Point.Conc, j.State, len(j.Attempts), node, detail)
+		table.Row(j.ID, j.Sweep, j.Point.ModelPrefix, labels.OfJob(j), j.Point.Conc,
+			j.State, len(j.Attempts), node, detail)
 	}
 	return table.Flush()
 }
@@ -74,7 +77,7 @@ func activity(a job.Attempt) string {
 func printJob(w io.Writer, j *job.Job) error {
 	err := cli.Fields(w,
 		"Job", fmt.Sprintf("%s of sweep %s", j.ID, j.Sweep), "Config", j.Config,
-		"Point", fmt.Sprintf("%s, conc %d, on %s", j.ArmLabel(), j.Point.Conc, j.Point.Runner),
+		"Point", fmt.Sprintf("%s, conc %d, on %s", analysis.ArmName(j.Point, j.Variant), j.Point.Conc, j.Point.Runner),
 		"Recipe", j.Recipe, "State", string(j.State), "Reason", j.Reason, "Chosen", j.Why)
 	if len(j.Attempts) == 0 || err != nil {
 		return err

@@ -1,8 +1,6 @@
 package job
 
 import (
-	"encoding/json"
-	"fmt"
 	"strings"
 )
 
@@ -40,27 +38,4 @@ func (v Variant) Value(name string) string {
 		}
 	}
 	return ""
-}
-
-// ArmLabel names what sets the job's arm apart within its config, as in "tp8 max-num-seqs=8".
-func (j *Job) ArmLabel() string { return armLabel(j.Point, j.Variant) }
-
-// ArmLabel names what sets the result's arm apart within its config, as in "tp8 max-num-seqs=8".
-func (r *Result) ArmLabel() string { return armLabel(r.Point, r.Variant) }
-
-func armLabel(p Point, v Variant) string { return strings.TrimSpace(p.Shape() + " " + v.String()) }
-
-// Ladder is the same for the jobs of a sweep that differ only in concurrency. Unlike
-// Arm, it stays the same where a recipe has other files or settings for a higher one.
-func (j *Job) Ladder() string { return ladder(j.Config, j.Point, j.Variant) }
-
-// Ladder is the same for the results of a sweep that differ only in concurrency.
-func (r *Result) Ladder() string { return ladder(r.Config, r.Point, r.Variant) }
-
-func ladder(config string, p Point, v Variant) string {
-	p.Conc = 0
-	p.MaxConc = 0
-	p.RunEval = false
-	point, _ := json.Marshal(p) // plain data always marshals
-	return fmt.Sprintf("%q %s %q", config, point, v.String())
 }

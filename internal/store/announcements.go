@@ -5,13 +5,13 @@ import (
 	"fmt"
 
 	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/job"
 )
 
 // UnannouncedEvents lists the oldest events that have not been announced.
 func (s *Store) UnannouncedEvents(ctx context.Context, limit int) ([]fleet.Event, error) {
-	events, err := collect(ctx, s.db, eventFields, `SELECT `+eventColumns+` FROM events WHERE NOT announced ORDER BY id LIMIT $1`, limit)
+	events, err := queryRows[fleet.Event](ctx, s.db,
+		`SELECT `+eventColumns+` FROM events WHERE NOT announced ORDER BY id LIMIT $1`, limit)
 	if err != nil {
 		return nil, fmt.Errorf("reading the events to announce: %w", err)
 	}
@@ -31,20 +31,18 @@ func (s *Store) AnnounceEvent(ctx context.Context, id int64, outgoing []Outgoing
 type UnannouncedSweep struct {
 	ID          job.SweepID
 	IsDiagnosis bool
-	// changes are the transactions that are known to have submitted or reopened it.
-	changes []int64
+	// Changes are the transactions that are known to have submitted or reopened it.
+	Changes []int64
 }
 
 // UnannouncedSweeps lists those of them that have no queued or running job.
 func (s *Store) UnannouncedSweeps(ctx context.Context) ([]UnannouncedSweep, error) {
-	fields := func(u *UnannouncedSweep) []any { return []any{&u.ID, &u.IsDiagnosis, &u.changes} }
 	// A sweep's last jobs end last, so the search for an unfinished one goes backwards through jobs_by_sweep.
-	// The range, in place of an equality, keeps the planner from going through all jobs by their id instead.
-	found, err := collect(ctx, s.db, fields, `
-		SELECT sweep_id, EXISTS (SELECT FROM diagnoses WHERE sweep_id = u.sweep_id), changes
+	found, err := queryRows[UnannouncedSweep](ctx, s.db, `
+		SELECT sweep_id AS id, EXISTS (SELECT FROM diagnoses WHERE sweep_id = u.sweep_id) AS is_diagnosis, changes
 		FROM (SELECT sweep_id, array_agg(change) AS changes FROM unannounced_sweeps GROUP BY sweep_id) u
 		WHERE (
-			SELECT id FROM jobs WHERE sweep_id BETWEEN u.sweep_id AND u.sweep_id AND ended_at IS NULL
+			SELECT id FROM jobs WHERE `+equalsInOrder("sweep_id", "u.sweep_id")+` AND ended_at IS NULL
 			ORDER BY sweep_id DESC, id DESC LIMIT 1) IS NULL
 		ORDER BY sweep_id`)
 	if err != nil {
@@ -55,7 +53,8 @@ func (s *Store) UnannouncedSweeps(ctx context.Context) ([]UnannouncedSweep, erro
 
 // AnnounceSweep queues the notifications of a sweep's end, unless another orchestrator has.
 func (s *Store) AnnounceSweep(ctx context.Context, u UnannouncedSweep, outgoing []Outgoing) error {
-	err := s.queueOnce(ctx, outgoing, `DELETE FROM unannounced_sweeps WHERE sweep_id = $1 AND change = ANY($2)`, u.ID, u.changes)
+	err := s.queueOnce(ctx, outgoing,
+		`DELETE FROM unannounced_sweeps WHERE sweep_id = $1 AND change = ANY($2)`, u.ID, u.Changes)
 	if err != nil {
 		return fmt.Errorf("announcing %s: %w", u.ID, err)
 	}

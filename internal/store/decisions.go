@@ -66,9 +66,8 @@ func (d *Decision) read(ctx context.Context) error {
 
 // searchResults returns a sweep's accepted results, with their latencies if its search reads those.
 func searchResults(ctx context.Context, q querier, id job.SweepID, spec strategy.Spec) ([]job.Result, error) {
-	fields := func(r *job.Result) []any { return append(headlineFields(r), &r.Latency) }
-	found, err := collect(ctx, q, fields, `
-		SELECT `+headlineColumns+`, CASE WHEN $2 THEN r.latency ELSE '{}' END
+	found, err := queryResults(ctx, q, `
+		SELECT `+headlineColumns+`, CASE WHEN $2 THEN r.latency ELSE '{}' END AS latency
 		FROM jobs j JOIN results r ON r.job_id = j.id JOIN attempts a ON a.id = r.attempt_id
 		WHERE j.sweep_id = $1 AND r.accepted`, id, spec.SLO != nil)
 	if err != nil {

@@ -65,13 +65,6 @@ func queryResults(ctx context.Context, q querier, sql string, args ...any) ([]jo
 	return results, nil
 }
 
-func headlineFields(r *job.Result) []any {
-	return []any{
-		&r.ID, &r.Job, &r.Sweep, &r.Attempt, &r.Node, &r.Config, &r.Arm, &r.Point, &r.Accepted, &r.Simulated, &r.Provenance,
-		&r.Published, &r.ReusedFrom, &r.CreatedAt, &r.Sandbox, &r.Summary, &r.Warnings, &r.Variant, &r.Repeat,
-	}
-}
-
 // resultsByID reads some results, the oldest first, with headlineColumns and some more columns.
 func (s *Store) resultsByID(ctx context.Context, ids []int64, more ...string) ([]job.Result, error) {
 	if len(ids) == 0 {

@@ -6,8 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"gpusweep/internal/alert"
 	"gpusweep/internal/analysis"
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/server/notify"
 	"gpusweep/internal/store"
@@ -58,7 +59,7 @@ func (c *Controller) announce(ctx context.Context) error {
 }
 
 // toSubscribers addresses a notification to each webhook that wants it.
-func toSubscribers(webhooks []api.Webhook, n api.Notification) []store.Outgoing {
+func toSubscribers(webhooks []alert.Webhook, n alert.Notification) []store.Outgoing {
 	var outgoing []store.Outgoing
 	for _, webhook := range webhooks {
 		if notify.Wants(webhook, n.Type) {
@@ -68,7 +69,7 @@ func toSubscribers(webhooks []api.Webhook, n api.Notification) []store.Outgoing 
 	return outgoing
 }
 
-func (c *Controller) announceEvent(ctx context.Context, event api.Event, webhooks []api.Webhook) error {
+func (c *Controller) announceEvent(ctx context.Context, event fleet.Event, webhooks []alert.Webhook) error {
 	notification, noteworthy := c.writer().OfEvent(event)
 	if !noteworthy {
 		return c.store.AnnounceEvent(ctx, event.ID, nil)
@@ -77,7 +78,7 @@ func (c *Controller) announceEvent(ctx context.Context, event api.Event, webhook
 }
 
 func (c *Controller) announceSweep(
-	ctx context.Context, unannounced store.UnannouncedSweep, webhooks []api.Webhook,
+	ctx context.Context, unannounced store.UnannouncedSweep, webhooks []alert.Webhook,
 ) error {
 	if unannounced.IsDiagnosis { // its jobs are meant to fail
 		return c.store.AnnounceSweep(ctx, unannounced, nil)
@@ -99,10 +100,10 @@ func (c *Controller) announceSweep(
 
 // regressionsOf tells each webhook of the points of a sweep that fell by more than its own threshold.
 func (c *Controller) regressionsOf(
-	ctx context.Context, sweep *job.Sweep, webhooks []api.Webhook,
+	ctx context.Context, sweep *job.Sweep, webhooks []alert.Webhook,
 ) ([]store.Outgoing, error) {
-	subscribers := slices.DeleteFunc(slices.Clone(webhooks), func(w api.Webhook) bool {
-		return !notify.Wants(w, api.SweepRegressed)
+	subscribers := slices.DeleteFunc(slices.Clone(webhooks), func(w alert.Webhook) bool {
+		return !notify.Wants(w, alert.SweepRegressed)
 	})
 	if len(subscribers) == 0 {
 		return nil, nil

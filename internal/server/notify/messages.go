@@ -12,8 +12,9 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"gpusweep/internal/alert"
 	"gpusweep/internal/analysis"
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 )
@@ -38,43 +39,43 @@ func (w Writer) link(path string) string {
 }
 
 // Wants reports whether a webhook subscribes to a type of notification.
-func Wants(webhook api.Webhook, kind api.NotificationType) bool {
+func Wants(webhook alert.Webhook, kind alert.NotificationType) bool {
 	return len(webhook.Events) == 0 || slices.Contains(webhook.Events, kind)
 }
 
 // OfEvent reports what happened to a node or a pool. It returns false for an event that no one is told of.
-func (w Writer) OfEvent(e api.Event) (api.Notification, bool) {
-	kind := api.NotificationType(string(e.Kind) + "." + e.State)
-	if !slices.Contains(api.NotificationTypes, kind) {
-		return api.Notification{}, false
+func (w Writer) OfEvent(e fleet.Event) (alert.Notification, bool) {
+	kind := alert.NotificationType(string(e.Kind) + "." + e.State)
+	if !slices.Contains(alert.NotificationTypes, kind) {
+		return alert.Notification{}, false
 	}
 	page := "/?pool=" + url.QueryEscape(e.Pool)
 	if e.Kind == health.OfNode {
 		page = "/nodes/" + url.PathEscape(e.Subject)
 	}
 	headline := fmt.Sprintf("The %s %s is %s.", e.Kind, e.Subject, e.State)
-	if kind == api.PoolIncident {
+	if kind == alert.PoolIncident {
 		headline = fmt.Sprintf("The pool %s has an incident.", e.Subject)
 	}
-	return api.Notification{
+	return alert.Notification{
 		Type: kind, Timestamp: e.At, Text: headline + "\n" + e.Evidence, URL: w.link(page),
-		Data: api.NotificationData{Event: &e},
+		Data: alert.NotificationData{Event: &e},
 	}, true
 }
 
 // OfSweep reports that a sweep has ended.
-func (w Writer) OfSweep(sweep *job.Sweep) api.Notification {
-	var kind api.NotificationType
+func (w Writer) OfSweep(sweep *job.Sweep) alert.Notification {
+	var kind alert.NotificationType
 	var outcome string
 	switch sweep.State {
 	case job.Failed:
-		kind = api.SweepFailed
+		kind = alert.SweepFailed
 		outcome = "failed"
 	case job.Cancelled:
-		kind = api.SweepCancelled
+		kind = alert.SweepCancelled
 		outcome = "was cancelled"
 	default:
-		kind = api.SweepSucceeded
+		kind = alert.SweepSucceeded
 		outcome = "succeeded"
 	}
 	jobs := sweep.Jobs
@@ -93,10 +94,10 @@ func (w Writer) OfSweep(sweep *job.Sweep) api.Notification {
 
 // OfRegressions reports the points of a sweep that fell by more than a percentage
 // against the published results. It returns false if there are none.
-func (w Writer) OfRegressions(sweep *job.Sweep, compared []analysis.PointChange, threshold float64) (api.Notification, bool) {
+func (w Writer) OfRegressions(sweep *job.Sweep, compared []analysis.PointChange, threshold float64) (alert.Notification, bool) {
 	fallen := slices.DeleteFunc(slices.Clone(compared), func(c analysis.PointChange) bool { return !c.Regressed(threshold) })
 	if len(fallen) == 0 {
-		return api.Notification{}, false
+		return alert.Notification{}, false
 	}
 	lines := []string{fmt.Sprintf("is over %v%% below the published results at %d of %s.",
 		threshold, len(fallen), english.Plural(len(compared), "point", ""))}
@@ -106,7 +107,7 @@ func (w Writer) OfRegressions(sweep *job.Sweep, compared []analysis.PointChange,
 	if len(fallen) > maxNamedRegressions {
 		lines = append(lines, fmt.Sprintf("and %d more", len(fallen)-maxNamedRegressions))
 	}
-	n := w.aboutSweep(api.SweepRegressed, sweep, strings.Join(lines, "\n"))
+	n := w.aboutSweep(alert.SweepRegressed, sweep, strings.Join(lines, "\n"))
 	n.Data.Regressions = fallen[:min(len(fallen), maxRegressions)]
 	return n, true
 }
@@ -131,26 +132,26 @@ func describeChange(c analysis.PointChange) string {
 }
 
 // aboutSweep makes a notification whose text is the sweep's name followed by a predicate.
-func (w Writer) aboutSweep(kind api.NotificationType, sweep *job.Sweep, predicate string) api.Notification {
+func (w Writer) aboutSweep(kind alert.NotificationType, sweep *job.Sweep, predicate string) alert.Notification {
 	name := "Sweep " + sweep.ID.String()
 	if sweep.Description != "" {
 		name += fmt.Sprintf(" (%.200s)", sweep.Description)
 	}
-	return api.Notification{
+	return alert.Notification{
 		Type: kind, Timestamp: *cmp.Or(sweep.EndedAt, &sweep.CreatedAt), Text: name + " " + predicate,
-		URL: w.link("/sweeps/" + sweep.ID.String()), Data: api.NotificationData{Sweep: sweep},
+		URL: w.link("/sweeps/" + sweep.ID.String()), Data: alert.NotificationData{Sweep: sweep},
 	}
 }
 
 // OfMissedRun reports why a schedule that was due submitted nothing.
-func (w Writer) OfMissedRun(kind api.NotificationType, schedule string, due time.Time, why string) api.Notification {
-	return api.Notification{
+func (w Writer) OfMissedRun(kind alert.NotificationType, schedule string, due time.Time, why string) alert.Notification {
+	return alert.Notification{
 		Type: kind, Timestamp: due, Text: fmt.Sprintf("The schedule %s submitted nothing: %s", schedule, why),
-		URL: w.link("/sweeps"), Data: api.NotificationData{Schedule: schedule},
+		URL: w.link("/sweeps"), Data: alert.NotificationData{Schedule: schedule},
 	}
 }
 
 // OfTest is the notification that shows whether a webhook works.
-func (w Writer) OfTest(webhook string, now time.Time) api.Notification {
-	return api.Notification{Type: api.WebhookTest, Timestamp: now, Text: "This is a test of the webhook " + webhook + ".", URL: w.link("/")}
+func (w Writer) OfTest(webhook string, now time.Time) alert.Notification {
+	return alert.Notification{Type: alert.WebhookTest, Timestamp: now, Text: "This is a test of the webhook " + webhook + ".", URL: w.link("/")}
 }

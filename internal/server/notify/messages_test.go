@@ -4,8 +4,9 @@ import (
 	"strings"
 	"testing"
 
+	"gpusweep/internal/alert"
 	"gpusweep/internal/analysis"
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/server/notify"
@@ -17,20 +18,20 @@ var writer = notify.Writer{PublicURL: "https://dashboard.test/"}
 func TestTheEndOfASweep(t *testing.T) {
 	for _, test := range []struct {
 		sweep job.Sweep
-		kind  api.NotificationType
+		kind  alert.NotificationType
 		text  string
 	}{
 		{
 			job.Sweep{ID: 7, State: job.Succeeded, Description: "nightly", Jobs: job.Tally{Total: 3, Succeeded: 2, Skipped: 1}},
-			api.SweepSucceeded, "Sweep s7 (nightly) succeeded: 2 of 3 jobs succeeded, 1 skipped.",
+			alert.SweepSucceeded, "Sweep s7 (nightly) succeeded: 2 of 3 jobs succeeded, 1 skipped.",
 		},
 		{
 			job.Sweep{ID: 7, State: job.Failed, Jobs: job.Tally{Total: 2, Failed: 1, Cancelled: 1}},
-			api.SweepFailed, "Sweep s7 failed: 0 of 2 jobs succeeded, 1 failed, 1 cancelled.",
+			alert.SweepFailed, "Sweep s7 failed: 0 of 2 jobs succeeded, 1 failed, 1 cancelled.",
 		},
 		{
 			job.Sweep{ID: 7, State: job.Cancelled, Jobs: job.Tally{Total: 1, Cancelled: 1}},
-			api.SweepCancelled, "Sweep s7 was cancelled: 0 of 1 job succeeded, 1 cancelled.",
+			alert.SweepCancelled, "Sweep s7 was cancelled: 0 of 1 job succeeded, 1 cancelled.",
 		},
 	} {
 		n := writer.OfSweep(&test.sweep)
@@ -41,11 +42,11 @@ func TestTheEndOfASweep(t *testing.T) {
 }
 
 func TestOnlySomeEventsAreReported(t *testing.T) {
-	n, reported := writer.OfEvent(api.Event{Event: health.Event{Kind: health.OfNode, Subject: "a/b", State: "offline", Evidence: "It fell silent."}})
+	n, reported := writer.OfEvent(fleet.Event{Event: health.Event{Kind: health.OfNode, Subject: "a/b", State: "offline", Evidence: "It fell silent."}})
 	if !reported || n.Text != "The node a/b is offline.\nIt fell silent." || n.URL != "https://dashboard.test/nodes/a%2Fb" {
 		t.Errorf("got %+v", n)
 	}
-	if n, reported := writer.OfEvent(api.Event{Event: health.Event{Kind: health.OfNode, State: "suspect"}}); reported {
+	if n, reported := writer.OfEvent(fleet.Event{Event: health.Event{Kind: health.OfNode, State: "suspect"}}); reported {
 		t.Errorf("a suspect node was reported as %+v", n)
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/alert"
 	"gpusweep/internal/store"
 	"gpusweep/internal/testrig"
 )
@@ -29,8 +29,8 @@ func TestAPostIsSignedAndEscapedForSlack(t *testing.T) {
 	}))
 	defer receiver.Close()
 
-	to := &store.Destination{URL: receiver.URL, Secret: secret, Format: api.FormatSlack}
-	testrig.Check(t, Post(t.Context(), to, "id", api.Notification{Text: "<!channel>"}))
+	to := &store.Destination{URL: receiver.URL, Secret: secret, Format: alert.FormatSlack}
+	testrig.Check(t, Post(t.Context(), to, "id", alert.Notification{Text: "<!channel>"}))
 	if got, want := <-bodies, `{"text":"\u0026lt;!channel\u0026gt;"}`; got != want {
 		t.Errorf("the body is %s, want %s", got, want)
 	}
@@ -43,7 +43,7 @@ func TestAFailedPostFollowsNoRedirectAndKeepsTheURLSecret(t *testing.T) {
 	defer hangsUp.Close()
 
 	for url, want := range map[string]string{receiver.URL: "307", hangsUp.URL: "EOF"} {
-		err := Post(t.Context(), &store.Destination{URL: url + "/token", Secret: NewSecret()}, "id", api.Notification{})
+		err := Post(t.Context(), &store.Destination{URL: url + "/token", Secret: NewSecret()}, "id", alert.Notification{})
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "token") {
 			t.Errorf("got %v, want an error with %q and without the path", err, want)
 		}
