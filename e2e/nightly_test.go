@@ -38,7 +38,8 @@ func TestAScheduledSweepIsAnnouncedAndJoinsItsHistory(t *testing.T) {
 	}
 
 	c.run(append(c.sweep(1, plain), "--cron", "@yearly")...).wants(2, "both --schedule and --cron")
-	c.run(append(c.sweep(1, plain), "--schedule", "nightly", "--cron", "@yearly", "--zone", "Asia/Tokyo")...).wants(0, "1 point", "00:00 JST")
+	c.run(append(c.sweep(1, plain), "--schedule", "nightly", "--cron", "@yearly", "--zone", "Asia/Tokyo")...).wants(0,
+		"1 point", "00:00 JST")
 	pgtest.Exec(t, c.databaseURL(), `UPDATE schedules SET next_at = now()`)
 	awaitNotification("Sweep s1 (schedule nightly) succeeded: 1 of 1 job succeeded. https://dashboard.test/sweeps/s1")
 	c.run("schedules", "pause", "nightly").wants(0, "paused", "submitted s1")
@@ -46,7 +47,8 @@ func TestAScheduledSweepIsAnnouncedAndJoinsItsHistory(t *testing.T) {
 
 	// Another duration makes another arm of the same series.
 	c.run(append(c.sweep(2, plain), "--watch")...).wants(0)
-	c.run("results", "--config", "test", "--gpu-hour-price", "b300=4.50").wants(0, "COST/MTOK", "s1", "s2", "recipe or config edited")
+	c.run("results", "--config", "test", "--gpu-hour-price", "b300=4.50").wants(0, "COST/MTOK", "s1", "s2",
+		"recipe or config edited")
 	c.run("results", "--config", "tset").wants(0, "No result matches")
 	testrig.Eventually(t, "both results to be on the page", func() bool {
 		_, page := c.http(http.MethodGet, "/results/1", "")

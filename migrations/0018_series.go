@@ -44,7 +44,8 @@ type overrides18 struct {
 	Env   map[string]string `json:"env,omitempty"`
 }
 
-// recordOverrides18 gives each experimental result the flags and variables of its sweep's request and of its grid's cell.
+// recordOverrides18 gives each experimental result the flags and variables of its sweep's request and of its
+// grid's cell.
 func recordOverrides18(ctx context.Context, tx *sql.Tx) error {
 	decompressor, err := zstd.NewReader(nil)
 	if err != nil {
@@ -54,7 +55,8 @@ func recordOverrides18(ctx context.Context, tx *sql.Tx) error {
 	return rewrite[[]byte, overrides18]{
 		query: `
 			SELECT id, to_json(encode(request, 'base64')) FROM sweeps WHERE id IN (
-				SELECT sweep_id FROM jobs j JOIN results r ON r.job_id = j.id WHERE r.provenance ->> 'experimental' = 'true')`,
+				SELECT sweep_id FROM jobs j JOIN results r ON r.job_id = j.id
+				WHERE r.provenance ->> 'experimental' = 'true')`,
 		convert: func(packed []byte) (overrides18, error) {
 			// A request that cannot be read costs its history a few words, and must not stop the upgrade.
 			var overrides overrides18
@@ -70,7 +72,8 @@ func recordOverrides18(ctx context.Context, tx *sql.Tx) error {
 				'flags', nullif(coalesce(batch.value::jsonb -> 'flags', '{}') || coalesce(varied.flags, '{}'), '{}'),
 				'env', nullif(coalesce(batch.value::jsonb -> 'env', '{}') || coalesce(varied.env, '{}'), '{}')))
 			FROM batch JOIN jobs j ON j.sweep_id = batch.key, LATERAL (
-				SELECT jsonb_object_agg(name, v.value) FILTER (WHERE name <> 'image' AND name NOT LIKE 'env.%') AS flags,
+				SELECT
+					jsonb_object_agg(name, v.value) FILTER (WHERE name <> 'image' AND name NOT LIKE 'env.%') AS flags,
 					jsonb_object_agg(substr(name, 5), v.value) FILTER (WHERE name LIKE 'env.%') AS env
 				FROM jsonb_to_recordset(nullif(j.variant, 'null')) v (name text, value text)) varied
 			WHERE r.job_id = j.id AND r.provenance ->> 'experimental' = 'true'`,
@@ -88,7 +91,8 @@ func fileResults(ctx context.Context, tx *sql.Tx) error {
 	err = rewrite[job.Result, job.Series]{
 		query: `
 			SELECT r.id, r.provenance || jsonb_build_object(
-				'config', j.config, 'variant', j.variant, 'point', r.point, 'sandbox', r.sandbox, 'simulated', a.simulated)
+				'config', j.config, 'variant', j.variant, 'point', r.point,
+				'sandbox', r.sandbox, 'simulated', a.simulated)
 			FROM results r JOIN jobs j ON j.id = r.job_id JOIN attempts a ON a.id = r.attempt_id`,
 		convert: func(r job.Result) (job.Series, error) { return analysis.SeriesOf(&r), nil },
 		update:  `INSERT INTO filed SELECT key, value::jsonb FROM batch`,

@@ -22,22 +22,26 @@ const resultsOfSchema12 = `
 	INSERT INTO nodes VALUES ('n', 'p', '{}', '', '{}', '{}', true, now());
 	INSERT INTO sweeps (request_hash, description, submitter, link, commit, request)
 		VALUES ('', '', '', '', '', ''), ('', '', '', '', '', ''), ('', '', '', '', '', '\x%x');
-	INSERT INTO series (key, config, model, gpu, framework, marks) SELECT i, 'c', 'm', 'b300', '', '' FROM generate_series(1, 5) i;
+	INSERT INTO series (key, config, model, gpu, framework, marks) SELECT i, 'c', 'm', 'b300', '', ''
+		FROM generate_series(1, 5) i;
 	CREATE TEMPORARY TABLE runs (id, sweep, series, conc, dram, variant, provenance) AS VALUES
 		(1, 1, 1, 1, 0, NULL::jsonb, '{}'::jsonb),
 		(2, 2, 2, 1, 0, 'null', '{"shared_server": {"number": 2, "job": "j2"}}'),
 		(3, 3, 3, 1, 0, NULL, '{"experimental": true}'),
-		(4, 3, 4, 1, 0, '[{"name": "env.B", "value": "2"}, {"name": "y", "value": "3"}, {"name": "image", "value": "i"}]',
+		(4, 3, 4, 1, 0,
+			'[{"name": "env.B", "value": "2"}, {"name": "y", "value": "3"}, {"name": "image", "value": "i"}]',
 			'{"experimental": true}'),
 		(5, 1, 5, 2, 100, NULL, '{"experimental": true}'),
 		(6, 1, 0, 2, 200, NULL, '{"experimental": true}');
 	INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, variant, needs, placement, traits, state,
 			canary, waits, family, priority, turn)
 		SELECT sweep, 'c', '', '', 'work',
-			jsonb_build_object('runner', 'b300', 'image', 'i', 'model', 'm', 'tp', 8, 'conc', conc, 'total-cpu-dram-gb', dram),
+			jsonb_build_object('runner', 'b300', 'image', 'i', 'model', 'm', 'tp', 8, 'conc', conc,
+				'total-cpu-dram-gb', dram),
 			variant, '{"gpus": 8}', '{}', '', 'succeeded', false, false, '', 0, 0
 		FROM runs ORDER BY id;
-	INSERT INTO attempts (job_id, node, purpose, state, open, ended_at) SELECT id, 'n', 'work', 'succeeded', false, now() FROM jobs;
+	INSERT INTO attempts (job_id, node, purpose, state, open, ended_at)
+		SELECT id, 'n', 'work', 'succeeded', false, now() FROM jobs;
 	INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, series)
 		SELECT a.id, j.id, true, provenance, point, 'docker', '{}', '{}', '{}', series
 		FROM runs JOIN jobs j USING (id) JOIN attempts a ON a.job_id = j.id ORDER BY j.id`
@@ -62,7 +66,8 @@ func TestStoredResultsAreFiledAgain(t *testing.T) {
 	err = db.QueryRowContext(t.Context(), `
 		SELECT string_agg(concat_ws(' ', 'series', series, 'of sweep', sweep, nullif(marks, ''),
 			CASE WHEN key = $1 THEN 'is plain' WHEN history = $1 THEN 'beside plain' END,
-			CASE WHEN has_siblings THEN 'with siblings' END, provenance -> 'flags', provenance -> 'env'), E'\n' ORDER BY r.id)
+			CASE WHEN has_siblings THEN 'with siblings' END, provenance -> 'flags', provenance -> 'env'), E'\n'
+				ORDER BY r.id)
 		FROM results r JOIN series s ON s.id = r.series`, plain.Key).Scan(&got)
 	testrig.Check(t, err)
 	const want = `series 1 of sweep 1 is plain

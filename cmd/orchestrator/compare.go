@@ -167,7 +167,9 @@ func printComparison(w io.Writer, c analysis.Comparison, markdown bool) error {
 		{Heading: "MODEL", Cell: func(p row) string { return p.Point.ModelPrefix }},
 		{Heading: "ARM", Cell: func(p row) string { return p.Arm }},
 		{Heading: "CONC", Cell: func(p row) string { return strconv.Itoa(p.Point.Conc) }},
-		{Heading: "THROUGHPUT", Cell: func(p row) string { return change(p, p.Throughput, p.WithinNoise().Throughput) }},
+		{Heading: "THROUGHPUT", Cell: func(p row) string {
+			return change(p, p.Throughput, p.WithinNoise().Throughput)
+		}},
 		{Heading: "INTERACTIVITY", Cell: func(p row) string {
 			return change(p, p.Interactivity, p.WithinNoise().Interactivity)
 		}},

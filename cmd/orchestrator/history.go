@@ -61,7 +61,8 @@ func (f *historyFlags) given() bool { return f.PointFilter != job.PointFilter{} 
 func (f *historyFlags) printer(markdown bool) func(io.Writer, []job.Result) error {
 	return func(w io.Writer, found []job.Result) error {
 		if len(found) == 0 {
-			_, err := fmt.Fprintln(w, "No result matches. Each filter must match a whole value, such as a whole config key.")
+			_, err := fmt.Fprintln(w,
+				"No result matches. Each filter must match a whole value, such as a whole config key.")
 			return err
 		}
 		if slices.ContainsFunc(found, func(r job.Result) bool { return r.Simulated }) {
@@ -108,7 +109,9 @@ func (f *historyFlags) columns() []cli.Column[historyRow] {
 		{Heading: "CONFIG", Cell: func(r historyRow) string { return r.Config }},
 		{Heading: "ARM", Cell: func(r historyRow) string { return r.arm }},
 		{Heading: "CONC", Cell: func(r historyRow) string { return strconv.Itoa(r.Point.Conc) }},
-		{Heading: "MEASURED", Cell: func(r historyRow) string { return r.CreatedAt.Local().Format("2006-01-02 15:04") }},
+		{Heading: "MEASURED", Cell: func(r historyRow) string {
+			return r.CreatedAt.Local().Format("2006-01-02 15:04")
+		}},
 		{Heading: "SWEEP", Cell: func(r historyRow) string { return r.Sweep.String() }},
 		{Heading: "JOB", Cell: func(r historyRow) string {
 			if len(r.Runs) > 1 {

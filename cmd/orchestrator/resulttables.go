@@ -83,7 +83,9 @@ func pointColumns(found []job.Result) []resultColumn {
 			}
 		}
 	}
-	return append(columns, resultColumn{Heading: "CONC", Cell: func(r row) string { return strconv.Itoa(r.Point.Conc) }})
+	return append(columns, resultColumn{
+		Heading: "CONC", Cell: func(r row) string { return strconv.Itoa(r.Point.Conc) },
+	})
 }
 
 // writeMedians adds a table of the points that ran more than once, if there are any.

@@ -35,8 +35,9 @@ var (
 		read: func(s *job.Summary) (float64, bool) { return s.Interactivity, s.Requests > 0 },
 	}
 	TTFT = Figure{
-		Name: "TTFT", Heading: "TTFT", Label: "Median TTFT (s)", column: "ttft_seconds", format: scaled("%.0f ms", 1000),
-		read: func(s *job.Summary) (float64, bool) { return s.TTFT, s.Requests > 0 },
+		Name: "TTFT", Heading: "TTFT", Label: "Median TTFT (s)", column: "ttft_seconds",
+		format: scaled("%.0f ms", 1000),
+		read:   func(s *job.Summary) (float64, bool) { return s.TTFT, s.Requests > 0 },
 	}
 	itl = Figure{
 		Heading: "ITL", column: "itl_seconds", format: scaled("%.1f ms", 1000),

@@ -22,7 +22,9 @@ func sweepOf(firstJob job.ID, trials []trial) (s analysis.Side) {
 		point := job.Point{ModelPrefix: "m", TP: 8, Conc: tr.conc, EvalOnly: tr.summary.Eval != nil}
 		s.Jobs = append(s.Jobs, job.Job{ID: id, Point: point, State: tr.state})
 		if tr.state == job.Succeeded {
-			s.Results = append(s.Results, job.Result{Job: id, Point: point, Measurement: job.Measurement{Summary: tr.summary}})
+			s.Results = append(s.Results, job.Result{
+				Job: id, Point: point, Measurement: job.Measurement{Summary: tr.summary},
+			})
 		}
 	}
 	return s
@@ -65,17 +67,20 @@ func TestGate(t *testing.T) {
 			before: []trial{measured(1, 100), measured(2, 100)}, after: []trial{measured(1, 100)}, partial: true,
 		},
 		"the baseline failed": {
-			before: []trial{measured(1, 100), {conc: 2, state: job.Failed}}, after: []trial{measured(1, 100), measured(2, 1)},
-			want: []objection{{analysis.NoBaseline, 2}},
+			before: []trial{measured(1, 100), {conc: 2, state: job.Failed}},
+			after:  []trial{measured(1, 100), measured(2, 1)},
+			want:   []objection{{analysis.NoBaseline, 2}},
 		},
 		"the baseline is zero": {
-			before: []trial{measured(1, 0)}, after: []trial{measured(1, 100)}, want: []objection{{analysis.NoBaseline, 1}},
+			before: []trial{measured(1, 0)}, after: []trial{measured(1, 100)},
+			want: []objection{{analysis.NoBaseline, 1}},
 		},
 		"the baseline scored zero": {
 			before: []trial{scored(0)}, after: []trial{scored(0)}, want: []objection{{analysis.NoBaseline, 1}},
 		},
 		"a gain from doing less": {
-			before: []trial{measured(1, 100)}, after: []trial{shortReplies}, want: []objection{{analysis.Incomparable, 11}},
+			before: []trial{measured(1, 100)}, after: []trial{shortReplies},
+			want: []objection{{analysis.Incomparable, 11}},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

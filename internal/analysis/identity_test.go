@@ -17,7 +17,9 @@ func measured(sweep, n int, throughput float64, edits ...edit) job.Result {
 	id := 100*sweep + n
 	r := job.Result{ID: int64(id), Job: job.ID(id), Sweep: job.SweepID(sweep), Config: "c", Arm: "arm", Accepted: true}
 	r.CreatedAt = time.Unix(int64(sweep*86400+n), 0)
-	r.Point = job.Point{Image: "org/vllm:1", Model: "org/M", ModelPrefix: "m", Runner: "cluster:b300-nv", TP: 8, Conc: 4}
+	r.Point = job.Point{
+		Image: "org/vllm:1", Model: "org/M", ModelPrefix: "m", Runner: "cluster:b300-nv", TP: 8, Conc: 4,
+	}
 	r.Recipe = "r"
 	r.Summary = job.Summary{Requests: 1, ThroughputPerGPU: throughput, Interactivity: 50}
 	r.Environment.ImageDigest = "sha256:aaaaaaaaaaaaaaaa"
@@ -96,7 +98,9 @@ func TestAnEditedPointIsStillTheSamePoint(t *testing.T) {
 		"an image":             {func(*job.Result) {}, withImage("org/vllm:2")},
 		"a higher concurrency": {gang("a.yaml"), func(r *job.Result) { gang("a.yaml")(r); r.Point.MaxConc = 8 }},
 		"a moved recipe":       {gang("old/a.yaml"), gang("new/a.yaml")},
-		"more GPUs":            {gang("a.yaml"), func(r *job.Result) { gang("a.yaml")(r); r.Point.Decode.LaunchedGPUs = 24 }},
+		"more GPUs": {
+			gang("a.yaml"), func(r *job.Result) { gang("a.yaml")(r); r.Point.Decode.LaunchedGPUs = 24 },
+		},
 		"the multi-node form": {func(*job.Result) {}, func(r *job.Result) {
 			r.Point.TP, r.Point.Prefill, r.Point.Decode = 0, &job.Workers{Count: 1, TP: 8, PP: 1}, &job.Workers{}
 		}},
@@ -124,7 +128,8 @@ func TestAnEditedPointIsStillTheSamePoint(t *testing.T) {
 func TestSiblingsWhoseRecipesAllMoveKeepTheirPartners(t *testing.T) {
 	before := []job.Result{measured(1, 1, 1, gang("old/a.yaml")), measured(1, 2, 2, gang("old/b.yaml"))}
 	after := []job.Result{
-		measured(2, 1, 3, gang("new/c.yaml")), measured(2, 2, 2, gang("new/b.yaml")), measured(2, 3, 1, gang("new/a.yaml")),
+		measured(2, 1, 3, gang("new/c.yaml")), measured(2, 2, 2, gang("new/b.yaml")),
+		measured(2, 3, 1, gang("new/a.yaml")),
 	}
 	c := Compare(before, after)
 	if len(c.Points) != 2 || c.Points[0].Before != 102 || c.Points[1].Before != 101 || c.OnlyAfter != 1 {
@@ -145,14 +150,17 @@ func TestThePublishedBaseline(t *testing.T) {
 			[]job.Result{measured(1, 1, 500, dram(1)), measured(2, 1, 1000, dram(2))}, measured(9, 1, 500, dram(1)),
 		},
 		"is the median of repeats": {
-			[]job.Result{measured(1, 1, 990, repeat(1)), measured(1, 2, 1000, repeat(2)), measured(1, 3, 5000, repeat(3))},
+			[]job.Result{
+				measured(1, 1, 990, repeat(1)), measured(1, 2, 1000, repeat(2)), measured(1, 3, 5000, repeat(3)),
+			},
 			measured(9, 1, 500),
 		},
 		"is no experiment": {
 			[]job.Result{measured(1, 1, 1000), measured(2, 1, 500, withImage("slow"))}, measured(9, 1, 500),
 		},
 		"of an experiment is the config's own run": {
-			[]job.Result{measured(1, 1, 1000), measured(2, 1, 500, withImage("slow"))}, measured(9, 1, 500, withImage("slow")),
+			[]job.Result{measured(1, 1, 1000), measured(2, 1, 500, withImage("slow"))},
+			measured(9, 1, 500, withImage("slow")),
 		},
 		"of a full run is no shortened one": {
 			[]job.Result{measured(1, 1, 1000), measured(2, 1, 500, func(r *job.Result) { r.Shortened = true })},
@@ -200,7 +208,8 @@ func TestEveryFieldOfAPointIsAccountedFor(t *testing.T) {
 			for _, shown := range []Shown{{}, {Config: true}} {
 				labels := NewLabels([]job.Result{plain, other}, nil, shown)
 				if labels.OfResult(plain) == labels.OfResult(other) {
-					t.Errorf("with %+v, arms that differ in %s are both named %q", shown, field.Name, labels.OfResult(plain))
+					t.Errorf("with %+v, arms that differ in %s are both named %q", shown, field.Name,
+						labels.OfResult(plain))
 				}
 			}
 		}

@@ -19,7 +19,10 @@ func TestLabelsShowWhatDiffers(t *testing.T) {
 		{func(r *job.Result) { r.Point.SpecDecoding = "mtp" }, Shown{}, "tp8 | tp8 mtp"},
 		{func(r *job.Result) { r.Point.ModelPrefix = "big" }, Shown{}, "m tp8 | big tp8"},
 		{func(r *job.Result) { r.Point.ModelPrefix = "big" }, Shown{Model: true}, "tp8 | tp8"},
-		{func(r *job.Result) { r.Point.ModelPrefix, r.Point.Precision = "big", "fp8" }, Shown{Model: true}, "tp8 | tp8"},
+		{
+			func(r *job.Result) { r.Point.ModelPrefix, r.Point.Precision = "big", "fp8" },
+			Shown{Model: true}, "tp8 | tp8",
+		},
 		{func(r *job.Result) { r.Point.Precision = "fp8" }, Shown{Model: true}, "tp8 | fp8 tp8"},
 		{func(r *job.Result) { r.Point.Runner = "cluster:mi355x-a" }, Shown{}, "b300 tp8 | mi355x tp8"},
 		{func(r *job.Result) { r.Point.Image = "org/vllm:2" }, Shown{}, "tp8 vllm:1 | tp8 vllm:2"},

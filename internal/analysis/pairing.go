@@ -86,7 +86,8 @@ func offersTo(later *MeasuredPoint, candidates []*MeasuredPoint) []offer {
 	return slices.DeleteFunc(offers, func(o offer) bool { return o.unfitness > least })
 }
 
-// compareOffers puts the likeliest pairs first. Siblings that were all edited alike are paired in the order of their jobs.
+// compareOffers puts the likeliest pairs first. Siblings that were all edited alike are paired in the order of
+// their jobs.
 func compareOffers(a, b offer) int {
 	return cmp.Or(
 		cmp.Compare(a.unfitness, b.unfitness),

@@ -64,7 +64,8 @@ func Histories(results []job.Result) []History {
 	return histories
 }
 
-// LabelHistories names the arms of some histories by their last steps, for a table that shows configs and concurrencies.
+// LabelHistories names the arms of some histories by their last steps, for a table that shows configs and
+// concurrencies.
 func LabelHistories(histories []History) Labels {
 	last := make([]job.Result, len(histories))
 	for i, history := range histories {

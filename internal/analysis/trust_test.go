@@ -13,9 +13,11 @@ func TestReusable(t *testing.T) {
 		server string
 		want   bool
 	}{
-		"the same":                   {change: func(*job.Result) {}, want: true},
-		"of another config":          {change: func(r *job.Result) { r.Config = "renamed" }, want: true},
-		"of a script in a tree":      {change: func(r *job.Result) { r.Driver, r.Tree = job.DriverScript, "abc" }, want: true},
+		"the same":          {change: func(*job.Result) {}, want: true},
+		"of another config": {change: func(r *job.Result) { r.Config = "renamed" }, want: true},
+		"of a script in a tree": {
+			change: func(r *job.Result) { r.Driver, r.Tree = job.DriverScript, "abc" }, want: true,
+		},
 		"of a used server, to share": {change: secondLoad, server: "key", want: true},
 		"of a used server":           {change: secondLoad},
 		"of an agent's own script":   {change: func(r *job.Result) { r.Driver = job.DriverScript }},

@@ -47,7 +47,8 @@ func (s *Store) resultsOfLaunches(ctx context.Context, launches []string, skip, 
 	ids, err := queryColumn[int64](ctx, s.db, `
 		SELECT r.id FROM unnest($1::text[]) launch, LATERAL (
 			SELECT id FROM results WHERE accepted AND `+equalsInOrder("provenance ->> 'launch'", "launch")+`
-			ORDER BY provenance ->> 'launch' DESC, id DESC OFFSET $2 LIMIT $3) r`, replanned([]any{launches, skip, limit})...)
+			ORDER BY provenance ->> 'launch' DESC, id DESC OFFSET $2 LIMIT $3) r`,
+		replanned([]any{launches, skip, limit})...)
 	if err != nil {
 		return nil, err
 	}

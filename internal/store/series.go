@@ -51,7 +51,8 @@ func (s *Store) FileResults(ctx context.Context, seriesByResult map[int64]job.Se
 				SELECT r.series FROM results r, LATERAL (
 					SELECT FROM results o
 					WHERE o.series = r.series AND o.series <> 0 AND o.sweep = r.sweep AND o.job_id <> r.job_id
-						AND (SELECT repeat FROM jobs WHERE id = o.job_id) = (SELECT repeat FROM jobs WHERE id = r.job_id)
+						AND (SELECT repeat FROM jobs WHERE id = o.job_id)
+							= (SELECT repeat FROM jobs WHERE id = r.job_id)
 					LIMIT 1) sibling
 				WHERE r.id = ANY($1)`), ids)
 		return nil

@@ -154,11 +154,13 @@ func (b *bisector) decide() (Answer, *request) {
 	}
 	baseline := b.testable[0]
 	if crash := baseline.crash(); crash != nil {
-		text := fmt.Sprintf("the baseline, %s, crashes already (%s), so start from an older image", baseline.image, crash.ID)
+		text := fmt.Sprintf("the baseline, %s, crashes already (%s), so start from an older image", baseline.image,
+			crash.ID)
 		return Answer{Text: text, Final: true}, nil
 	}
 	if len(baseline.measured()) == 0 {
-		return Answer{Text: "the baseline is not measured yet"}, &request{baseline, "it is the oldest image that may run, and so the baseline"}
+		return Answer{Text: "the baseline is not measured yet"},
+			&request{baseline, "it is the oldest image that may run, and so the baseline"}
 	}
 
 	good := 0
@@ -168,7 +170,8 @@ func (b *bisector) decide() (Answer, *request) {
 		return Answer{Text: "the newest image is not judged yet"}, next
 	}
 	if !verdict.bad {
-		text := fmt.Sprintf("no bad image was found: the newest that could be tested, %s, %s", b.testable[bad].image, verdict.evidence)
+		text := fmt.Sprintf("no bad image was found: the newest that could be tested, %s, %s", b.testable[bad].image,
+			verdict.evidence)
 		return Answer{Text: text, Final: true, Job: verdict.job}, nil
 	}
 	for bad-good > 1 {

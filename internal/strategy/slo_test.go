@@ -75,7 +75,9 @@ func TestSLOSearchNarrowsToATenthInEightPoints(t *testing.T) {
 		for _, start := range []int{1, 16, 512} {
 			for limit := 0; limit <= strategy.DefaultMaxConc; limit += 1 + limit/30 {
 				first := job.Job{Point: job.Point{Conc: start}}
-				jobs, step := search(t, sloOf("p90 TTFT < 2s"), first, func(j *job.Job) outcome { return shape(j.Point.Conc, limit) })
+				jobs, step := search(t, sloOf("p90 TTFT < 2s"), first, func(j *job.Job) outcome {
+					return shape(j.Point.Conc, limit)
+				})
 				answer := step.Answers[0]
 				if answer.Conc > limit || 1.1*float64(answer.Conc) < float64(limit) || len(jobs) > 8 {
 					t.Fatalf("%s up to %d, from %d: %d jobs gave %+v", name, limit, start, len(jobs), answer)

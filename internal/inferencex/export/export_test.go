@@ -10,8 +10,11 @@ import (
 
 func TestExportStaysInItsDirectory(t *testing.T) {
 	dir := t.TempDir()
-	path, err := export.WriteInferenceX(dir, &job.Result{Job: 7, Config: "../a b", Accepted: true, Point: job.Point{TP: 8, Conc: 4}})
-	if want := filepath.Join(dir, "bmk_.._a_b_tp8_conc4_j7", "agg_.._a_b_tp8_conc4_j7.json"); path != want || err != nil {
+	path, err := export.WriteInferenceX(dir, &job.Result{
+		Job: 7, Config: "../a b", Accepted: true, Point: job.Point{TP: 8, Conc: 4},
+	})
+	want := filepath.Join(dir, "bmk_.._a_b_tp8_conc4_j7", "agg_.._a_b_tp8_conc4_j7.json")
+	if path != want || err != nil {
 		t.Errorf("wrote %s (%v), want %s", path, err, want)
 	}
 }

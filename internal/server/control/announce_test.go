@@ -86,7 +86,8 @@ func (in *inbox) want(kinds ...alert.NotificationType) []alert.Notification {
 	defer in.mu.Unlock()
 	got := in.got
 	in.got = nil
-	if !slices.EqualFunc(got, kinds, func(n alert.Notification, kind alert.NotificationType) bool { return n.Type == kind }) {
+	isOfKind := func(n alert.Notification, kind alert.NotificationType) bool { return n.Type == kind }
+	if !slices.EqualFunc(got, kinds, isOfKind) {
 		in.t.Fatalf("received %+v, want %v", got, kinds)
 	}
 	return got
@@ -123,7 +124,8 @@ func TestEachEndOfASweepIsAnnouncedOnce(t *testing.T) {
 	orchestrators.Wait()
 	f.deliver()
 	ended := in.want(alert.SweepCancelled)[0]
-	testrig.WantText(t, ended.Text+" "+ended.URL, "1 of 2 jobs succeeded, 1 cancelled", "https://dashboard.test/sweeps/s2")
+	testrig.WantText(t, ended.Text+" "+ended.URL, "1 of 2 jobs succeeded, 1 cancelled",
+		"https://dashboard.test/sweeps/s2")
 
 	// No pass sees the sweep while it is open again.
 	testrig.Check(t, f.Retry(t.Context(), sweep))
@@ -203,7 +205,9 @@ func TestDeliveryOutlastsADeadReceiverAndARestart(t *testing.T) {
 	if hung.ids[0] != hung.ids[1] || hung.ids[0] == sound.ids[0] {
 		t.Errorf("the ids are %q and %q, want one for each delivery", hung.ids, sound.ids)
 	}
-	for name, want := range map[string]alert.DeliveryState{"hung": alert.DeliveryDelivered, "moved": alert.DeliveryAbandoned} {
+	for name, want := range map[string]alert.DeliveryState{
+		"hung": alert.DeliveryDelivered, "moved": alert.DeliveryAbandoned,
+	} {
 		deliveries, err := f.store.Deliveries(t.Context(), name, store.Page{})
 		testrig.Check(t, err)
 		if deliveries[0].State != want {

@@ -137,7 +137,8 @@ func (c *Controller) explainWaiting(ctx context.Context, jobs []job.Job) error {
 		case j.Waits:
 			j.Reason = "waiting for the sweep's canary to succeed"
 		case j.NotBefore != nil:
-			j.Reason = "backing off until " + j.NotBefore.UTC().Format(time.TimeOnly+" MST") + ", after a failure of shared infrastructure"
+			j.Reason = "backing off until " + j.NotBefore.UTC().Format(time.TimeOnly+" MST") +
+				", after a failure of shared infrastructure"
 		default:
 			j.Reason = scheduler.WhyWaiting(j.Demand(), fleet, statuses)
 		}

@@ -14,10 +14,10 @@ import (
 
 func (s *server) resultRoutes() {
 	route(s, operation(access.Viewer, "GET /results", "list-results", "List results"), s.listResults)
-	rawRoute(s, operation(access.Viewer, "GET /results.csv", "export-results", "Export the headline figures of results"),
-		s.exportResults)
-	rawRoute(s, operation(access.Viewer, "GET /sweeps/{id}/results.csv", "export-csv", "Export a sweep's headline figures"),
-		s.exportSweep)
+	rawRoute(s, operation(access.Viewer, "GET /results.csv", "export-results",
+		"Export the headline figures of results"), s.exportResults)
+	rawRoute(s, operation(access.Viewer, "GET /sweeps/{id}/results.csv", "export-csv",
+		"Export a sweep's headline figures"), s.exportSweep)
 	route(s, operation(access.Viewer, "GET /sweeps/{id}/compare/{with}", "compare-sweeps",
 		"Compare a sweep's results with another's"), s.compare)
 }

@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	// maxRegressions is how many points a notification carries as data, and maxNamedRegressions how many its text names.
+	// maxRegressions is how many points a notification carries as data, and maxNamedRegressions how many its
+	// text names.
 	maxRegressions      = 100
 	maxNamedRegressions = 5
 )
@@ -94,8 +95,12 @@ func (w Writer) OfSweep(sweep *job.Sweep) alert.Notification {
 
 // OfRegressions reports the points of a sweep that fell by more than a percentage
 // against the published results. It returns false if there are none.
-func (w Writer) OfRegressions(sweep *job.Sweep, compared []analysis.PointChange, threshold float64) (alert.Notification, bool) {
-	fallen := slices.DeleteFunc(slices.Clone(compared), func(c analysis.PointChange) bool { return !c.Regressed(threshold) })
+func (w Writer) OfRegressions(
+	sweep *job.Sweep, compared []analysis.PointChange, threshold float64,
+) (alert.Notification, bool) {
+	fallen := slices.DeleteFunc(slices.Clone(compared), func(c analysis.PointChange) bool {
+		return !c.Regressed(threshold)
+	})
 	if len(fallen) == 0 {
 		return alert.Notification{}, false
 	}
@@ -144,7 +149,9 @@ func (w Writer) aboutSweep(kind alert.NotificationType, sweep *job.Sweep, predic
 }
 
 // OfMissedRun reports why a schedule that was due submitted nothing.
-func (w Writer) OfMissedRun(kind alert.NotificationType, schedule string, due time.Time, why string) alert.Notification {
+func (w Writer) OfMissedRun(
+	kind alert.NotificationType, schedule string, due time.Time, why string,
+) alert.Notification {
 	return alert.Notification{
 		Type: kind, Timestamp: due, Text: fmt.Sprintf("The schedule %s submitted nothing: %s", schedule, why),
 		URL: w.link("/sweeps"), Data: alert.NotificationData{Schedule: schedule},
@@ -153,5 +160,8 @@ func (w Writer) OfMissedRun(kind alert.NotificationType, schedule string, due ti
 
 // OfTest is the notification that shows whether a webhook works.
 func (w Writer) OfTest(webhook string, now time.Time) alert.Notification {
-	return alert.Notification{Type: alert.WebhookTest, Timestamp: now, Text: "This is a test of the webhook " + webhook + ".", URL: w.link("/")}
+	return alert.Notification{
+		Type: alert.WebhookTest, Timestamp: now, Text: "This is a test of the webhook " + webhook + ".",
+		URL: w.link("/"),
+	}
 }

@@ -22,7 +22,10 @@ func TestTheEndOfASweep(t *testing.T) {
 		text  string
 	}{
 		{
-			job.Sweep{ID: 7, State: job.Succeeded, Description: "nightly", Jobs: job.Tally{Total: 3, Succeeded: 2, Skipped: 1}},
+			job.Sweep{
+				ID: 7, State: job.Succeeded, Description: "nightly",
+				Jobs: job.Tally{Total: 3, Succeeded: 2, Skipped: 1},
+			},
 			alert.SweepSucceeded, "Sweep s7 (nightly) succeeded: 2 of 3 jobs succeeded, 1 skipped.",
 		},
 		{
@@ -42,11 +45,15 @@ func TestTheEndOfASweep(t *testing.T) {
 }
 
 func TestOnlySomeEventsAreReported(t *testing.T) {
-	n, reported := writer.OfEvent(fleet.Event{Event: health.Event{Kind: health.OfNode, Subject: "a/b", State: "offline", Evidence: "It fell silent."}})
-	if !reported || n.Text != "The node a/b is offline.\nIt fell silent." || n.URL != "https://dashboard.test/nodes/a%2Fb" {
+	n, reported := writer.OfEvent(fleet.Event{
+		Event: health.Event{Kind: health.OfNode, Subject: "a/b", State: "offline", Evidence: "It fell silent."},
+	})
+	if !reported || n.Text != "The node a/b is offline.\nIt fell silent." ||
+		n.URL != "https://dashboard.test/nodes/a%2Fb" {
 		t.Errorf("got %+v", n)
 	}
-	if n, reported := writer.OfEvent(fleet.Event{Event: health.Event{Kind: health.OfNode, State: "suspect"}}); reported {
+	suspect := fleet.Event{Event: health.Event{Kind: health.OfNode, State: "suspect"}}
+	if n, reported := writer.OfEvent(suspect); reported {
 		t.Errorf("a suspect node was reported as %+v", n)
 	}
 }

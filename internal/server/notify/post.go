@@ -77,7 +77,9 @@ func withoutURL(err error) error {
 	return err
 }
 
-func signedRequest(ctx context.Context, to *store.Destination, messageID string, n alert.Notification) (*http.Request, error) {
+func signedRequest(
+	ctx context.Context, to *store.Destination, messageID string, n alert.Notification,
+) (*http.Request, error) {
 	body, err := encode(to.Format, n)
 	if err != nil {
 		return nil, fmt.Errorf("encoding the notification: %w", err)

@@ -39,11 +39,14 @@ func TestAPostIsSignedAndEscapedForSlack(t *testing.T) {
 func TestAFailedPostFollowsNoRedirectAndKeepsTheURLSecret(t *testing.T) {
 	receiver := httptest.NewServer(http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect))
 	defer receiver.Close()
-	hangsUp := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	hangsUp := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		panic(http.ErrAbortHandler)
+	}))
 	defer hangsUp.Close()
 
 	for url, want := range map[string]string{receiver.URL: "307", hangsUp.URL: "EOF"} {
-		err := Post(t.Context(), &store.Destination{URL: url + "/token", Secret: NewSecret()}, "id", alert.Notification{})
+		to := &store.Destination{URL: url + "/token", Secret: NewSecret()}
+		err := Post(t.Context(), to, "id", alert.Notification{})
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "token") {
 			t.Errorf("got %v, want an error with %q and without the path", err, want)
 		}

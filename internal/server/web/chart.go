@@ -63,7 +63,9 @@ func newChartGroup(results []job.Result, skippedArms int) chartGroup {
 		arm   analysis.Arm
 	}
 	all := pointersTo(results)
-	arms := analysis.GroupBy(all, func(r *job.Result) armOfSweep { return armOfSweep{r.Sweep, analysis.ArmOfResult(r)} })
+	arms := analysis.GroupBy(all, func(r *job.Result) armOfSweep {
+		return armOfSweep{r.Sweep, analysis.ArmOfResult(r)}
+	})
 	drawn := arms
 	if len(arms) > maxSeries {
 		lastPage := (len(arms) - 1) / maxSeries * maxSeries
@@ -115,7 +117,9 @@ func armChart(arms [][]*job.Result, all []*job.Result, labels analysis.Labels, a
 		}
 		return dots
 	}
-	c := chart{XLabel: against.Label, YLabel: analysis.Throughput.Label, Frontier: through(analysis.Frontier(all, against))}
+	c := chart{
+		XLabel: against.Label, YLabel: analysis.Throughput.Label, Frontier: through(analysis.Frontier(all, against)),
+	}
 	for place, arm := range arms {
 		s := newSeries(labels.OfResult(*arm[0]), place)
 		s.Detail = fmt.Sprintf("%s in %s, image %s", arm[0].Config, arm[0].Sweep, arm[0].Point.Image)

@@ -14,7 +14,9 @@ import (
 func measured(arm string, throughput, interactivity float64) job.Result {
 	r := job.Result{Sweep: 1, Config: "tiny", Arm: arm, Attempt: job.AttemptID(arm)}
 	r.Point = job.Point{Model: "org/Tiny", ModelPrefix: "tiny", Runner: "b300", Image: "org/engine:v1", TP: 8, Conc: 1}
-	r.Summary = job.Summary{Requests: 1, ThroughputPerGPU: throughput, Interactivity: interactivity, TTFT: interactivity}
+	r.Summary = job.Summary{
+		Requests: 1, ThroughputPerGPU: throughput, Interactivity: interactivity, TTFT: interactivity,
+	}
 	return r
 }
 
@@ -48,12 +50,15 @@ func TestACrowdedChartKeepsItsFrontier(t *testing.T) {
 		return s.Line[0].Attempt == "slow but responsive"
 	})
 	if !drawn || group.HiddenArms != 6 || group.HiddenResults != 6 {
-		t.Errorf("drawn: %t, with %d arms and %d results hidden; want 6 of each", drawn, group.HiddenArms, group.HiddenResults)
+		t.Errorf("drawn: %t, with %d arms and %d results hidden; want 6 of each", drawn, group.HiddenArms,
+			group.HiddenResults)
 	}
 }
 
 func TestAxisEndsOnARoundFigure(t *testing.T) {
-	for most, want := range map[float64]string{0: "{100 1}", 0.29: "{100 0.3}", 97034: "{100 100,000}", 298.5: "{100 300}"} {
+	for most, want := range map[float64]string{
+		0: "{100 1}", 0.29: "{100 0.3}", 97034: "{100 100,000}", 298.5: "{100 300}",
+	} {
 		ticks, scale := axis(most, 0, 100)
 		if got := fmt.Sprint(ticks[len(ticks)-1]); got != want || scale(most) > 100 || len(ticks) > 7 {
 			t.Errorf("up to %v: ticks %v, want the last to be %s", most, ticks, want)
@@ -62,7 +67,8 @@ func TestAxisEndsOnARoundFigure(t *testing.T) {
 }
 
 func TestTimelines(t *testing.T) {
-	server := parseTable(measure.TimelineHeader, "100,0.5,1,0,1000,0,,0,\n101,1,1,0,2000,500,,0,\n102,1,1,0,2000,500,,0,\n103,0,1,0,3000,1500,,0,\n104,0.2,1")
+	server := parseTable(measure.TimelineHeader,
+		"100,0.5,1,0,1000,0,,0,\n101,1,1,0,2000,500,,0,\n102,1,1,0,2000,500,,0,\n103,0,1,0,3000,1500,,0,\n104,0.2,1")
 	got := fmt.Sprint(server.mean("kv_usage", 100))
 	if want := "[{0 50} {1 100} {2 100} {3 0}]"; got != want {
 		t.Errorf("KV usage is %s, want %s", got, want)

@@ -54,7 +54,8 @@ func Parse(data []byte) (*File, error) {
 	for _, curve := range file.Curves {
 		for i, p := range curve.Points {
 			if p.Conc < 1 || p.GPUs < 1 || p.Seconds < 0 {
-				return nil, fmt.Errorf("curve %q, point %d: conc and gpus must be above 0, and seconds not below", curve.Name, i+1)
+				return nil, fmt.Errorf("curve %q, point %d: conc and gpus must be above 0, and seconds not below",
+					curve.Name, i+1)
 			}
 		}
 	}
@@ -113,7 +114,8 @@ func Search(curve Curve, loadSeconds float64, shareServer bool) Outcome {
 	return r.outcome
 }
 
-// decide applies the strategy's step, and starts what can start. The server of the job that has just ended is still loaded.
+// decide applies the strategy's step, and starts what can start. The server of the job that has just ended is
+// still loaded.
 func (r *run) decide(ended *job.Job) {
 	step := strategy.Next(strategy.Spec{Frontier: true}, r.jobs, r.results)
 	for _, skipped := range step.Skip {
@@ -148,7 +150,9 @@ func (r *run) start(j *job.Job, load int, startSeconds float64) {
 	index := int(j.ID - 1)
 	p := r.curve.Points[index]
 	job.Start.Apply(&j.State)
-	j.Attempts = []job.Attempt{{Open: true, Load: load, Stages: []job.StageStart{{Stage: job.StageServer, Seconds: startSeconds}}}}
+	j.Attempts = []job.Attempt{
+		{Open: true, Load: load, Stages: []job.StageStart{{Stage: job.StageServer, Seconds: startSeconds}}},
+	}
 	r.ends[index] = r.now + startSeconds + p.Seconds
 	r.outcome.GPUSeconds += float64(p.GPUs) * (startSeconds + p.Seconds)
 }
@@ -187,7 +191,8 @@ func (r *run) score() {
 		}
 		r.outcome.Frontier++
 		reaches := func(m job.Result) bool {
-			return m.Summary.Interactivity >= within*p.Interactivity && m.Summary.ThroughputPerGPU >= within*p.Throughput
+			return m.Summary.Interactivity >= within*p.Interactivity &&
+				m.Summary.ThroughputPerGPU >= within*p.Throughput
 		}
 		if slices.ContainsFunc(r.results, reaches) {
 			r.outcome.Reached++

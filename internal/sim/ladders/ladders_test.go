@@ -20,7 +20,8 @@ func TestFrontierOfRealLadders(t *testing.T) {
 		}
 		total := ladders.Total(outcomes)
 		cost := total.GPUSeconds / total.FullGPUSeconds
-		t.Logf("sharing %t: %.3f of the cost, %d of %d frontier points", shareServer, cost, total.Reached, total.Frontier)
+		t.Logf("sharing %t: %.3f of the cost, %d of %d frontier points", shareServer, cost, total.Reached,
+			total.Frontier)
 		if cost > limit || float64(total.Reached) < 0.98*float64(total.Frontier) {
 			t.Errorf("want at most %.2f of the cost, and 98%% of the frontier", limit)
 		}
@@ -33,7 +34,8 @@ func TestFiguresThatWereNotMeasuredChangeNothing(t *testing.T) {
 		for _, conc := range []int{1, 2, 4, 8, 16} {
 			interactivity := 100 / (1 + 0.1*float64(conc))
 			curve.Points = append(curve.Points, ladders.Point{
-				Place: ladders.Place{Arm: map[int]string{2: "small", 8: "large"}[gpus], Conc: conc}, GPUs: gpus, Seconds: 100,
+				Place: ladders.Place{Arm: map[int]string{2: "small", 8: "large"}[gpus], Conc: conc},
+				GPUs:  gpus, Seconds: 100,
 				Interactivity: interactivity, Throughput: interactivity * float64(conc) / float64(gpus),
 			})
 		}
