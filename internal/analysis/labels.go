@@ -52,7 +52,7 @@ func shapeShows(p job.Point, varied job.VariedValue) bool {
 }
 
 // Shown says what a table has in columns of its own, which labels then need not say.
-type Shown struct{ Sweep, Model, Config, Variant, Conc bool }
+type Shown struct{ Sweep, Model, Config, Image, Variant, Conc bool }
 
 // Labels holds a short name for each of some arms, which shows what sets it apart from the others.
 type Labels struct {
@@ -156,6 +156,9 @@ func (l Labels) key(sweep job.SweepID, p point) labelKey {
 	if l.shown.Sweep {
 		sweep = 0
 	}
+	if l.shown.Image {
+		p.setup.image = ""
+	}
 	if !l.shown.Conc {
 		p.conc = 0
 	}
@@ -169,6 +172,9 @@ func (s Shown) labelled(key labelKey, p job.Point, v job.Variant) *labelled {
 	}
 	if s.Config {
 		a.heading = key.point.Config
+	}
+	if s.Image {
+		a.example.Image = ""
 	}
 	if s.Variant {
 		a.varied, v = key.point.variant, nil

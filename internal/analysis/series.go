@@ -65,13 +65,13 @@ func Histories(results []job.Result) []History {
 }
 
 // LabelHistories names the arms of some histories by their last steps, for a table that shows configs and
-// concurrencies.
+// concurrencies. Images change from step to step, so they name no history.
 func LabelHistories(histories []History) Labels {
 	last := make([]job.Result, len(histories))
 	for i, history := range histories {
 		last[i] = history.Last().Result
 	}
-	return NewLabels(last, nil, Shown{Sweep: true, Config: true, Conc: true})
+	return NewLabels(last, nil, Shown{Sweep: true, Config: true, Image: true, Conc: true})
 }
 
 // Latest keeps the runs of the latest measurement of each point of each series.

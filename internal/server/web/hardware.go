@@ -64,7 +64,7 @@ func (b hardwareBoard) groups(latest []job.Result) []hardwareGroup {
 
 func (b hardwareBoard) group(results []job.Result) hardwareGroup {
 	points := pointersTo(results)
-	labels := analysis.NewLabels(results, nil, analysis.Shown{Sweep: true, Config: true, Conc: true})
+	labels := analysis.NewLabels(results, nil, analysis.Shown{Sweep: true, Config: true, Image: true, Conc: true})
 	frontiers := frontiersByGPU(points)
 	group := hardwareGroup{Title: titleOf(results), Points: len(points)}
 	for _, q := range []quantity{quantityOf(analysis.Throughput), costQuantity(b.prices), quantityOf(analysis.Energy)} {
