@@ -371,6 +371,7 @@ signatures:
     text: [request error rate exceeded, "requests failed, over the limit", a warm-up request failed]
   - {class: invalid-result, late: true, text: ["the result is not valid: "]}
   - {class: invalid-config, late: true, text: ["because the traces overflow the model's context"]}
+  - {class: invalid-config, late: true, text: ["the result would be mislabelled: "]}
   - {class: eval-below-minimum, late: true, text: [", below the minimum of "]}
   - {class: node-rebooted, rank: sign, late: true, text: [the node rebooted during the attempt]}
 

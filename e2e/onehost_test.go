@@ -110,3 +110,43 @@ func TestSeveralWorkersOnOneHostNeedNoGang(t *testing.T) {
 		"# the agent's proxy")
 	h.wantNoProcesses()
 }
+
+func TestSrtSlurmRecipeThatFitsOneHostNeedsNoGang(t *testing.T) {
+	c := newCluster(t)
+	h := c.addHost("a", "b300")
+	t.Cleanup(h.logAttemptsIfFailed)
+	checkout := t.TempDir()
+	writeFile(t, filepath.Join(checkout, srtRecipePath), `name: test
+model: {path: model, container: engine, precision: fp8}
+benchmark: {type: sa-bench, isl: 64, osl: 8, concurrencies: [2, 4]}
+resources: {gpu_type: b300, gpus_per_node: 8, prefill_nodes: 1, prefill_workers: 1, gpus_per_prefill: 2,
+  decode_nodes: 1, decode_workers: 1, gpus_per_decode: 4}
+backend:
+  type: vllm
+  allow_prefill_decode_colocation: true
+  mooncake_kv_store: {store_config: {protocol: tcp}}
+  vllm_config: {prefill: {tensor-parallel-size: 2}, decode: {tensor-parallel-size: 4}}
+`)
+	sweep := c.gangSweep(`runner: "cluster:b300-nv", framework: dynamo-vllm`,
+		`{conc-list: [2, 4], decode: {num-worker: 1, tp: 4, ep: 1, dp-attn: false},
+  prefill: {num-worker: 1, tp: 2, ep: 1, dp-attn: false, additional-settings: [CONFIG_FILE=recipes/test.yaml]}}`)
+	c.run(append(sweep, "--inferencex-dir", checkout, "--runner-config", "configs/runners.yaml", "--watch")...).wants(0)
+
+	results := decode[[]job.Result](c.run("results", "--json"))
+	if len(results) != 2 || results[0].Attempt != results[1].Attempt {
+		t.Fatalf("two loads should have shared one launch: %+v", results)
+	}
+	for _, r := range results {
+		testrig.WantText(t, string(r.Metrics), `"prefill_tp": 2`, `"decode_tp": 4`, "prefill_gpu_energy_j",
+			"decode_gpu_energy_j")
+	}
+	testrig.WantText(t, h.logOf("mooncake-master"), "asked for /metadata")
+	for _, process := range []string{"etcd", "mooncake-master", "frontend"} {
+		log := h.logOf(process)
+		if all := strings.Count(log, "listening on"); all == 0 || strings.Count(log, "listening on 127.0.0.1:") != all {
+			t.Errorf("the %s does not keep to loopback:\n%s", process, log)
+		}
+	}
+	c.run("logs", "j1").wants(0, "the decode-0 is ready")
+	h.wantNoProcesses()
+}

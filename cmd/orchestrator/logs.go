@@ -17,14 +17,18 @@ import (
 
 func logsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "logs JOB|ATTEMPT", Short: "Print the server's log, or another file of an attempt", Args: cobra.ExactArgs(1),
+		Use: "logs JOB|ATTEMPT", Short: "Print the server's log, or another file of an attempt",
+		Args:    cobra.ExactArgs(1),
 		Long:    "Print the server's log from a job's latest attempt or, if no server was started, the runner's.",
 		Example: "  orchestrator logs j345 -f\n  orchestrator logs j345 --attempt 1 --file lmcache.log",
 	}
 	var t tail
 	cmd.Flags().BoolVarP(&t.follow, "follow", "f", false, "keep printing, through any retries, until the job ends")
-	cmd.Flags().StringVar(&t.file, "file", "", "print this file in place of the server's log: runner.log, a sidecar's log, kernel.log, result.json or requests.jsonl")
-	cmd.Flags().IntVar(&t.number, "attempt", 0, "read the attempt with this number, counting from 1 (default the job's latest)")
+	cmd.Flags().StringVar(&t.file, "file", "",
+		"print this file in place of the server's log: runner.log, a sidecar's log, kernel.log, result.json or "+
+			"requests.jsonl")
+	cmd.Flags().IntVar(&t.number, "attempt", 0,
+		"read the attempt with this number, counting from 1 (default the job's latest)")
 	remote(cmd, func(ctx context.Context, s session, args []string) error {
 		t.session = s
 		if uuid.Validate(args[0]) == nil {
@@ -73,7 +77,8 @@ func (t *tail) step(ctx context.Context) (done bool, err error) {
 		return slices.ContainsFunc(a.Files, func(f job.StoredFile) bool { return f.Name == name })
 	}
 	name, last := cmp.Or(t.file, journal.ServerLog), !t.follow || !a.Open
-	if t.file == "" && a.Member != nil { // it has a log for each of its processes, and none for a server
+	// A launch of several workers has a log for each of its processes, and none for a server.
+	if t.file == "" && (a.Member != nil || a.Plan != nil && a.Plan.Point.Multinode() && !has(name)) {
 		name = journal.RunnerLog
 		if a.Failure != nil && t.offset == 0 {
 			name = cmp.Or(a.Failure.Log, name)

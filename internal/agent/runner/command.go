@@ -60,11 +60,12 @@ func inheritedEnv(p plan.Process) []string {
 	})
 }
 
-// commandEnv puts the member's own variables under those of any command, and removes those that it unsets.
+// commandEnv puts the member's own variables under those of any command, and removes those that it
+// unsets by name. A prefix such as NCCL_* is only for what would be inherited.
 func (m *member) commandEnv(p plan.Process) map[string]string {
 	env := map[string]string{}
 	maps.Copy(env, m.Env)
 	maps.Copy(env, p.Env)
-	maps.DeleteFunc(env, func(name, _ string) bool { return p.Unsets(name) })
+	maps.DeleteFunc(env, func(name, _ string) bool { return slices.Contains(p.Unset, name) })
 	return env
 }

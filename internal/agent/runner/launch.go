@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
 )
 
 // sidecars returns the processes that the server depends on, such as a KV store.
@@ -94,4 +95,12 @@ func (m *member) describeLaunch(ctx context.Context) error {
 		r.commands = append(r.commands, "# "+substitution)
 	}
 	return err
+}
+
+// serverLog names the log of the launch's only worker. A launch with several has no file of that name.
+func (r *run) serverLog() string {
+	if server := r.plan.Server(); server != nil {
+		return logName(server.Name)
+	}
+	return journal.ServerLog
 }

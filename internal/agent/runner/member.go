@@ -105,12 +105,3 @@ func (m *member) ownProcess(check plan.Check) *memberProcess {
 	}
 	return nil
 }
-
-// serverLog names the log of the launch's only worker. A launch with several has no file of that name.
-func (m *member) serverLog() string {
-	workers := slices.DeleteFunc(slices.Clone(m.Processes), func(p plan.Process) bool { return !p.Role.IsWorker() })
-	if m.InGang() || len(workers) != 1 {
-		return journal.ServerLog
-	}
-	return logName(workers[0].Name)
-}

@@ -188,7 +188,7 @@ func TestCommandGetsThePlansEnvironment(t *testing.T) {
 	cmd, err := r.command(t.Context(), plan.Process{
 		Argv:  shell(`echo "[$UNWANTED] $REPLACED $SAME" ${PORT} ${PORT_STORE}`),
 		Env:   map[string]string{"REPLACED": plan.GPUs, "SAME": plan.Port},
-		Unset: []string{"UNWANTED"},
+		Unset: []string{"UNWANTED", "REPLACE*"},
 	})
 	testrig.Check(t, err)
 	testrig.Check(t, cmd.Run())

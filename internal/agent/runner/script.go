@@ -102,6 +102,9 @@ func (s *scriptRun) awaitServer(ctx context.Context) error {
 		return err
 	}
 	s.logf("the server is ready")
+	if err := s.checkSizes(); err != nil {
+		return err
+	}
 	s.measurement.Environment.Engine = engineVersion(ctx, s.engineURL(), s.plan.Workload.Telemetry)
 	go s.watchForStall(ctx, s.engineURL())
 	return nil

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"gpusweep/internal/agent/rundir"
+	"gpusweep/internal/failure"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/plan"
@@ -114,6 +115,51 @@ func TestScriptThatIgnoresModelPathGetsTheStagedModel(t *testing.T) {
 	testrig.WantText(t, log, "fetching org/draft", "serving weights")
 	if strings.Contains(log, "fetching org/M") {
 		t.Errorf("the model was downloaded again:\n%s", log)
+	}
+}
+
+func TestScriptsEngineMustUseThePointsGPUs(t *testing.T) {
+	// The function stands in for an engine, as far as its command line goes.
+	const library = `engine() { exec sh ../engine.sh "$@"; }` + "\n"
+	const awaitFirst = "until [ -e started ]; do sleep 0.02; done\n"
+	for name, tc := range map[string]struct{ script, refusal string }{
+		"the same sizes":     {"engine vllm serve m -tp 4 > server.log &", ""},
+		"the same GPUs":      {"engine vllm serve m -tp 2 -dp 2 > server.log &", ""},
+		"an unknown program": {"engine serve.sh --tensor-parallel-size 2 > server.log &", ""},
+		"an unreadable file": {"engine vllm serve m --config absent.yaml > server.log &", ""},
+		"two engines": {
+			"engine vllm serve m -tp 2 > /dev/null &\n" + awaitFirst + "engine vllm serve m -tp 2 > server.log &", "",
+		},
+		"more GPUs": {
+			"engine vllm serve m -tp 8 > server.log &", "as tp8, on 8 GPUs, and the config says tp4, on 4",
+		},
+		"fewer, in a file": {
+			"echo tp_size: 2 > c.yaml; engine trtllm-serve m --config c.yaml > server.log &", "as tp2",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var r *run
+			r = newScriptRun(t, library+tc.script+"\nawait workload\n"+writeResult,
+				func(w http.ResponseWriter, _ *http.Request) {
+					if !r.dir.Has(rundir.WorkspaceDir + "/ready") {
+						w.WriteHeader(http.StatusServiceUnavailable)
+					}
+				})
+			writeTestFile(t, r.dir.Path("engine.sh"),
+				"[ -f server.log ] && touch ready; touch started; while sleep 0.1; do :; done")
+			if tc.refusal == "" {
+				succeed(t, r)
+				return
+			}
+			end := r.execute(t.Context())
+			if end.Failure == nil {
+				t.Fatalf("the run ended as %s", end.State)
+			}
+			catalog, err := failure.Load()
+			testrig.Check(t, err)
+			testrig.WantText(t, end.Failure.Message, tc.refusal)
+			testrig.WantText(t, catalog.Classifier().Explain(end.Failure.Message).Class, "invalid-config")
+		})
 	}
 }
 

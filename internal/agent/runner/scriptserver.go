@@ -22,7 +22,8 @@ import (
 
 // A seenServer is an engine or a sidecar that a script has started.
 type seenServer struct {
-	pid int
+	pid  int
+	args []string
 	// command has the variables that the script set for it, and its arguments.
 	command string
 	engine  bool
@@ -46,7 +47,8 @@ func (s *scriptRun) findServers() {
 			environ := child.Environ()
 			s.port = cmp.Or(variablesOf(environ)["PORT"], s.port)
 			command := plan.CommandLine(append(changedVariables(s.env, environ), args...))
-			s.servers = append(s.servers, seenServer{child.PID, command, path.Base(logs[0]) == journal.ServerLog})
+			isEngine := path.Base(logs[0]) == journal.ServerLog
+			s.servers = append(s.servers, seenServer{pid: child.PID, args: args, command: command, engine: isEngine})
 		}
 	}
 }

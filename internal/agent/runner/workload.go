@@ -46,7 +46,7 @@ func (r *run) workload(ctx context.Context) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	case <-time.After(serverExitWait):
-		return &loggedError{err, r.member.serverLog()}
+		return &loggedError{err, r.serverLog()}
 	}
 }
 
@@ -138,7 +138,7 @@ func (r *run) progress() func(job.Progress) {
 
 // poolTokens is the KV cache's capacity as the server logged it, or 0.
 func (r *run) poolTokens() int64 {
-	log, err := os.Open(r.dir.Path(rundir.OutputDir, r.member.serverLog()))
+	log, err := os.Open(r.dir.Path(rundir.OutputDir, r.serverLog()))
 	if err != nil {
 		return 0
 	}

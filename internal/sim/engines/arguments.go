@@ -55,8 +55,14 @@ func (a arguments) each(flag string) (values [][]string) {
 	return values
 }
 
-// everyInterface is where a gang's servers listen. Simulated hosts that share a network
-// stack each have a loopback address, in SIMFLEET_ADDRESS, and keep to that.
-func everyInterface() string { return cmp.Or(os.Getenv("SIMFLEET_ADDRESS"), "0.0.0.0") }
+// listenHost is where a server listens that was given a host, or none. On every interface, simulated hosts
+// that share a network stack each keep to a loopback address of their own, which is in SIMFLEET_ADDRESS.
+func listenHost(given string) string {
+	const everyInterface = "0.0.0.0"
+	if given != "" && given != everyInterface {
+		return given
+	}
+	return cmp.Or(os.Getenv("SIMFLEET_ADDRESS"), everyInterface)
+}
 
-func listenAddress(port string) string { return net.JoinHostPort(everyInterface(), port) }
+func listenAddress(host, port string) string { return net.JoinHostPort(listenHost(host), port) }

@@ -127,15 +127,27 @@ func (d *dynamoRuntime) instances(ctx context.Context) (found []instance) {
 
 // Etcd stands in for etcd on hosts that have none. It keeps what the other stand-ins put, in memory.
 func Etcd(ctx context.Context, args []string) error {
-	clients, err := url.Parse(arguments(args).value("--listen-client-urls"))
-	if err != nil {
-		return fmt.Errorf("--listen-client-urls: %w", err)
+	listen := func(flag string) (net.Listener, error) {
+		at, err := url.Parse(arguments(args).value(flag))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", flag, err)
+		}
+		listener, err := listenUntil(ctx, listenAddress(at.Hostname(), at.Port()))
+		if err != nil {
+			return nil, err
+		}
+		fmt.Println("This is a simfleet stand-in, listening on", listener.Addr())
+		return listener, nil
 	}
-	listener, err := listenUntil(ctx, listenAddress(clients.Port()))
+	if arguments(args).value("--listen-peer-urls") != "" { // it has no peers, and only holds the port
+		if _, err := listen("--listen-peer-urls"); err != nil {
+			return err
+		}
+	}
+	listener, err := listen("--listen-client-urls")
 	if err != nil {
 		return err
 	}
-	fmt.Println("This is a simfleet stand-in, listening on", listener.Addr())
 	var mu sync.Mutex
 	var stored rangeReply
 	answer := func(w http.ResponseWriter, r *http.Request) {

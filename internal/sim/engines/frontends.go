@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -89,8 +90,8 @@ func (f *frontend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	proxy.ServeHTTP(w, r)
 }
 
-func (f *frontend) serve(ctx context.Context, port string, mux *http.ServeMux) error {
-	listener, err := listenUntil(ctx, listenAddress(port))
+func (f *frontend) serve(ctx context.Context, address string, mux *http.ServeMux) error {
+	listener, err := listenUntil(ctx, address)
 	if err != nil {
 		return err
 	}
@@ -139,7 +140,7 @@ func route(ctx context.Context, a arguments, transferPort string) error {
 		}
 		fmt.Fprintf(w, `{"stats": {"prefill_count": %d, %q: %d}}`, len(prefill), counted, len(decode))
 	})
-	return f.serve(ctx, cmp.Or(a.value("--port"), "30000"), mux)
+	return f.serve(ctx, listenAddress(a.value("--host"), cmp.Or(a.value("--port"), "30000")), mux)
 }
 
 func routerWorkers(a arguments, usualTransferPort string) ([]instance, error) {
@@ -185,5 +186,7 @@ func DynamoFrontend(ctx context.Context, args []string) error {
 		listing := map[string][]instance{"instances": slices.Concat(prefill, decode)}
 		_ = json.NewEncoder(w).Encode(listing) // the client has gone
 	})
-	return f.serve(ctx, cmp.Or(arguments(args).value("--http-port"), "8000"), mux)
+	a := arguments(args)
+	host := cmp.Or(a.value("--http-host"), os.Getenv("DYN_HTTP_HOST"))
+	return f.serve(ctx, listenAddress(host, cmp.Or(a.value("--http-port"), "8000")), mux)
 }

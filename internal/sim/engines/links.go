@@ -129,8 +129,8 @@ func logTimeout(peer string) {
 }
 
 // listen starts a prefill worker's end.
-func (t *transfers) listen(ctx context.Context, port string) error {
-	listener, err := listenUntil(ctx, listenAddress(port))
+func (t *transfers) listen(ctx context.Context, address string) error {
+	listener, err := listenUntil(ctx, address)
 	if err != nil {
 		return err
 	}

@@ -15,13 +15,17 @@ import (
 // ports, and stores nothing.
 func MooncakeMaster(ctx context.Context, args []string) error {
 	servers, ctx := errgroup.WithContext(ctx)
-	for _, flag := range []string{"--port", "--http_metadata_server_port", "--metrics_port"} {
-		port := arguments(args).value(flag)
+	for portFlag, hostFlag := range map[string]string{
+		"--port":                      "--rpc_address",
+		"--metrics_port":              "--rpc_address",
+		"--http_metadata_server_port": "--http_metadata_server_host",
+	} {
+		host, port := arguments(args).value(hostFlag), arguments(args).value(portFlag)
 		if port == "" {
 			continue
 		}
 		servers.Go(func() error {
-			listener, err := listenUntil(ctx, listenAddress(port))
+			listener, err := listenUntil(ctx, listenAddress(host, port))
 			if err != nil {
 				return err
 			}

@@ -52,7 +52,7 @@ func newWorker(a arguments) (*worker, error) {
 		return nil, fmt.Errorf("OSError: Incorrect path_or_model_id: %q: %w", w.model, err)
 	}
 	w.servedName = cmp.Or(a.value("--served-model-name"), w.model)
-	w.host = everyInterface()
+	w.host = listenHost(a.value("--host"))
 	w.port = a.number("--port")
 	w.tp = 8 // the cost model is that of a whole host, whatever the worker's size
 	w.prefixCaching = !a.has("--no-enable-prefix-caching") && !a.has("--disable-radix-cache")
@@ -62,6 +62,7 @@ func newWorker(a arguments) (*worker, error) {
 // joinDynamo has the worker serve on Dynamo's system port, and register under a component.
 func (w *worker) joinDynamo(decodeComponent string) {
 	w.port, _ = strconv.Atoi(os.Getenv("DYN_SYSTEM_PORT")) // without it, the readiness check fails
+	w.host = listenHost(os.Getenv("DYN_SYSTEM_HOST"))
 	w.component = decodeComponent
 	if w.mode == "prefill" {
 		w.component = "prefill"
@@ -177,7 +178,7 @@ func (w *worker) serveUntilDead(ctx context.Context, die context.CancelCauseFunc
 		badNIC: options.Fault.Kind == vllm.BadNIC, crashes: options.Fault.Kind == vllm.Crash, die: die,
 	}
 	if w.mode == "prefill" {
-		if err := transfers.listen(ctx, w.transferPort); err != nil {
+		if err := transfers.listen(ctx, listenAddress(w.host, w.transferPort)); err != nil {
 			return err
 		}
 	}
