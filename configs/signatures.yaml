@@ -1,5 +1,7 @@
 # How a log is read. docs/node-health.md describes the format.
 
+# A member of a gang is taken to be the cause of its own failure, unless the class says in-gang that it is a
+# consequence, which another member's fault brings about too, or unexplained, which says only that something ended.
 classes:
   gpu-ecc-uncorrectable: {blame: node, action: quarantine}
   gpu-row-remap-failure: {blame: node, action: quarantine}
@@ -15,17 +17,17 @@ classes:
   port-in-use: {blame: ambiguous, action: score}
   gpu-illegal-access: {blame: ambiguous, action: score}
   gpu-hang: {blame: ambiguous, action: score}
-  collective-timeout: {blame: ambiguous, action: score}
-  collective-error: {blame: ambiguous, action: score}
-  engine-hang: {blame: ambiguous, action: score}
-  worker-died: {blame: ambiguous, action: score}
+  collective-timeout: {blame: ambiguous, action: score, in-gang: consequence}
+  collective-error: {blame: ambiguous, action: score, in-gang: consequence}
+  engine-hang: {blame: ambiguous, action: score, in-gang: consequence}
+  worker-died: {blame: ambiguous, action: score, in-gang: unexplained}
   host-oom: {blame: ambiguous, action: score}
   shm-full: {blame: ambiguous, action: score}
-  rdma-error: {blame: ambiguous, action: score}
+  rdma-error: {blame: ambiguous, action: score, in-gang: consequence}
   weights-corrupt: {blame: ambiguous, action: score}
-  request-errors: {blame: ambiguous, action: score}
+  request-errors: {blame: ambiguous, action: score, in-gang: consequence}
   node-rebooted: {blame: ambiguous, action: score}
-  unknown: {blame: ambiguous, action: score}
+  unknown: {blame: ambiguous, action: score, in-gang: unexplained}
   bad-argument: {blame: config, action: confirm}
   invalid-config: {blame: config, action: confirm}
   kv-cache-too-small: {blame: config, action: confirm}

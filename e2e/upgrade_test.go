@@ -54,6 +54,11 @@ func wantAllOf(t *testing.T, path string, want, got gjson.Result) {
 		if want.Raw != got.Raw {
 			t.Errorf("%s is not byte for byte what it was:\n%s\n%s", path, want.Raw, got.Raw)
 		}
+	case strings.Contains(path, "/timing.") && want.Type == gjson.Number:
+		// These are sums, whose last digits depend on their order and on Postgres's microseconds.
+		if math.Abs(got.Num-want.Num) > 1e-6*want.Num {
+			t.Errorf("%s was %s, and is now %s", path, want.Raw, got.Raw)
+		}
 	case want.IsObject():
 		members := got.Map()
 		for key, value := range want.Map() {

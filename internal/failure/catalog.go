@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 
 	"gpusweep/configs"
 	"gpusweep/internal/job"
@@ -28,6 +29,22 @@ var (
 type class struct {
 	Blame  job.Blame  `yaml:"blame,required"`
 	Action job.Action `yaml:"action,required"`
+	InGang Shown      `yaml:"in-gang"`
+}
+
+// Shown is what a class of failure shows about the member of a gang that has it.
+type Shown string
+
+// What a class can show.
+const (
+	OwnFault    Shown = "own-fault"   // something went wrong in this member
+	Consequence Shown = "consequence" // another member's fault causes this too
+	OnlyAnEnd   Shown = "unexplained" // something ended, for no reason that is given
+)
+
+// Shows returns what a class shows about a gang's member. Unless the catalog says otherwise, that is its own fault.
+func (c *Catalog) Shows(class string) Shown {
+	return cmp.Or(c.classes[cmp.Or(class, Unknown)].InGang, OwnFault)
 }
 
 type catalogFile struct {
@@ -86,6 +103,15 @@ func Load(extra ...yamlfile.File) (*Catalog, error) {
 	return c, problems.Err()
 }
 
+// BuiltIn returns the catalog without any operator's files.
+var BuiltIn = sync.OnceValue(func() *Catalog {
+	c, err := Load()
+	if err != nil {
+		panic(err) // the file is compiled in, and tested
+	}
+	return c
+})
+
 func (c *Catalog) checkClass(name string, pos yamlfile.Pos, problems *yamlfile.Problems) {
 	if _, defined := c.classes[name]; !defined {
 		suggestion := yamlfile.Suggest(name, slices.Sorted(maps.Keys(c.classes)))
@@ -102,7 +128,12 @@ func (c *Catalog) add(fileName string, file catalogFile, problems *yamlfile.Prob
 		if !slices.Contains(actions, entry.Value.Action) {
 			problems.Addf(entry.Pos, "action must be quarantine, recheck, score, confirm, back-off or none")
 		}
-		c.classes[entry.Key] = cmp.Or(c.classes[entry.Key], entry.Value)
+		if !slices.Contains([]Shown{"", OwnFault, Consequence, OnlyAnEnd}, entry.Value.InGang) {
+			problems.Addf(entry.Pos, "in-gang must be own-fault, consequence or unexplained")
+		}
+		merged := cmp.Or(c.classes[entry.Key], entry.Value)
+		merged.InGang = cmp.Or(merged.InGang, entry.Value.InGang)
+		c.classes[entry.Key] = merged
 	}
 
 	addPhrases := func(pos yamlfile.Pos, texts []string, meaning phrase) {

@@ -1,7 +1,8 @@
 package job
 
 import (
-	"slices"
+	"fmt"
+	"strings"
 	"time"
 )
 
@@ -74,11 +75,11 @@ func (g *Gang) broken() bool {
 }
 
 func (g *Gang) all(holds func(*GangMember) bool) bool {
-	return len(g.which(holds)) == len(g.Members)
+	return len(g.Which(holds)) == len(g.Members)
 }
 
-// which returns the indexes of the members for which a condition holds.
-func (g *Gang) which(holds func(*GangMember) bool) []int {
+// Which returns the indexes of the members for which a condition holds.
+func (g *Gang) Which(holds func(*GangMember) bool) []int {
 	var indexes []int
 	for i := range g.Members {
 		if holds(&g.Members[i]) {
@@ -92,13 +93,13 @@ func (g *Gang) which(holds func(*GangMember) bool) []int {
 func (g *Gang) Awaited() []int {
 	switch g.Phase {
 	case GangPreparing:
-		return g.which(func(m *GangMember) bool { return m.Status.Step == "" })
+		return g.Which(func(m *GangMember) bool { return m.Status.Step == "" })
 	case GangChecking:
-		return g.which(func(m *GangMember) bool { return m.Status.Step != MemberChecked })
+		return g.Which(func(m *GangMember) bool { return m.Status.Step != MemberChecked })
 	case GangReleased:
-		return g.which(func(m *GangMember) bool { return m.Status.Step != MemberReady })
+		return g.Which(func(m *GangMember) bool { return m.Status.Step != MemberReady })
 	case GangStopping:
-		return g.which(func(m *GangMember) bool { return !m.over() })
+		return g.Which(func(m *GangMember) bool { return !m.over() })
 	}
 	return nil
 }
@@ -112,9 +113,11 @@ func (g *Gang) Hosts(members []int) []string {
 	return names
 }
 
-// hasProcess reports whether any of the member's processes is in a state. The head's client is not one of them.
-func (m *GangMember) hasProcess(state ProcessState) bool {
-	return slices.ContainsFunc(m.Status.Processes, func(p ProcessStatus) bool {
-		return p.State == state && p.Name != LoadProcess
-	})
+// Describe names some members with their roles, as in "b300-04 (decode)".
+func (g *Gang) Describe(members []int) string {
+	names := make([]string, len(members))
+	for i, member := range members {
+		names[i] = fmt.Sprintf("%s (%s)", g.Members[member].Node, g.Members[member].Roles[0])
+	}
+	return strings.Join(names, ", ")
 }

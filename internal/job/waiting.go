@@ -9,7 +9,7 @@ import (
 // Activity says in a sentence what the gang is waiting for, or how it ended.
 func (g *Gang) Activity() string {
 	awaited := g.Awaited()
-	hosts := g.describe(awaited[:min(len(awaited), 3)])
+	hosts := g.Describe(awaited[:min(len(awaited), 3)])
 	if len(awaited) > 3 {
 		hosts += fmt.Sprintf(" and %d more", len(awaited)-3)
 	}

@@ -72,9 +72,11 @@ func (cfg Config) check() (control.Config, error) {
 		}
 		settings.Signatures = append(settings.Signatures, file)
 	}
-	if _, err := failure.Load(settings.Signatures...); err != nil {
+	classes, err := failure.Load(settings.Signatures...)
+	if err != nil {
 		return settings, err
 	}
+	settings.Classes = classes
 	settings.Recipes = func() ([]yamlfile.File, error) { return Library(cfg.RecipesDir) }
 	files, err := settings.Recipes()
 	if err == nil {

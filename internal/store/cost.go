@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"gpusweep/internal/cost"
 	"gpusweep/internal/job"
 )
 
@@ -12,7 +13,7 @@ import (
 const pastRunsPerConfig = 60
 
 // PastRuns returns the latest attempts that succeeded, of the configs of some jobs on their runners.
-func (s *Store) PastRuns(ctx context.Context, jobs []job.Job) ([]job.PastRun, error) {
+func (s *Store) PastRuns(ctx context.Context, jobs []job.Job) ([]cost.PastRun, error) {
 	var configs, runners []string
 	listed := map[[2]string]bool{}
 	for i := range jobs {
@@ -24,7 +25,7 @@ func (s *Store) PastRuns(ctx context.Context, jobs []job.Job) ([]job.PastRun, er
 		}
 	}
 	type row struct {
-		job.PastRun
+		cost.PastRun
 		Stages  []job.StageStart
 		EndedAt *time.Time
 	}
@@ -43,7 +44,7 @@ func (s *Store) PastRuns(ctx context.Context, jobs []job.Job) ([]job.PastRun, er
 	if err != nil {
 		return nil, fmt.Errorf("reading how long past jobs took: %w", err)
 	}
-	runs := make([]job.PastRun, len(rows))
+	runs := make([]cost.PastRun, len(rows))
 	for i, r := range rows {
 		runs[i] = r.PastRun
 		runs[i].Spent = job.Attempt{Stages: r.Stages, EndedAt: r.EndedAt}.Spent()
@@ -51,16 +52,66 @@ func (s *Store) PastRuns(ctx context.Context, jobs []job.Job) ([]job.PastRun, er
 	return runs, nil
 }
 
+// loadsOfSweep is a FROM list of the jobs j of sweep $1, with the loads l that ran for them and their attempts a.
+const loadsOfSweep = `(SELECT * FROM jobs WHERE sweep_id = $1) j
+	JOIN loads l ON l.job_id = j.id AND l.purpose = j.purpose AND l.state <> 'withdrawn'
+	JOIN attempts a ON a.id = l.attempt_id`
+
+// Usage sums the attempts of a sweep's jobs. However large the sweep, that makes only a few rows.
+func (s *Store) Usage(ctx context.Context, id job.SweepID) ([]cost.Usage, error) {
+	usage, err := queryRows[cost.Usage](ctx, s.db, `
+		WITH tries AS MATERIALIZED (
+			SELECT l.state, l.stages, l.created_at, coalesce(l.ended_at, now()) AS ended_at, CASE
+				WHEN a.gang IS NULL THEN cardinality(a.gpus)
+				ELSE (SELECT sum(cardinality(gpus)) FROM attempts WHERE gang = a.gang) END AS gpus
+			FROM `+loadsOfSweep+` WHERE NOT l.secondary),
+		held AS (
+			SELECT gpus, state, sum(greatest(date_part('epoch', ended_at - created_at), 0)) AS held
+			FROM tries GROUP BY 1, 2),
+		ended AS (
+			SELECT gpus, state, stage, sum(seconds) AS seconds
+			FROM tries, jsonb_to_recordset(stages) s (stage text, seconds float8) GROUP BY 1, 2, 3),
+		unended AS (
+			SELECT gpus, state, stages -> -1 ->> 'stage' AS stage,
+				sum(greatest(date_part('epoch', ended_at - (stages -> -1 ->> 'at')::timestamptz), 0)) AS seconds
+			FROM tries WHERE NOT stages -> -1 ? 'seconds' GROUP BY 1, 2, 3)
+		SELECT *,
+			(SELECT json_object_agg(stage, seconds) FROM ended WHERE (gpus, state) = (h.gpus, h.state)) AS ended,
+			(SELECT json_object_agg(stage, seconds) FROM unended WHERE (gpus, state) = (h.gpus, h.state)) AS unended
+		FROM held h ORDER BY gpus, state`, replanned([]any{id})...)
+	if err != nil {
+		return nil, fmt.Errorf("summing the attempts of %s: %w", id, err)
+	}
+	return usage, nil
+}
+
+// sampleSize is about how many queued jobs, and how many that have succeeded, a sweep's time left is judged by.
+const sampleSize = 500
+
+// SampleJobs returns what cost.SecondsLeft needs of a sweep's jobs, with their attempts.
+func (s *Store) SampleJobs(ctx context.Context, sweep *job.Sweep) ([]job.Job, error) {
+	lots := 1 + sweep.Jobs.Queued/sampleSize
+	// The queued jobs are dealt into lots, which keep a shared server's together, and one lot is taken.
+	sample := oneOf("j.id", `
+		WITH own AS (
+			SELECT id, state, abs(hashtext(coalesce(nullif(server, ''), id::text)) % $2) AS lot
+			FROM jobs WHERE sweep_id = $1)
+		SELECT id FROM own
+		WHERE state = 'running' OR state = 'queued' AND lot = (SELECT min(lot) FROM own WHERE state = 'queued')
+		UNION ALL (SELECT id FROM own WHERE state = 'succeeded' ORDER BY id DESC LIMIT $3)`)
+	return s.snapshotJobs(ctx, `WHERE `+sample+` ORDER BY j.id`, replanned([]any{sweep.ID, lots, sampleSize})...)
+}
+
 // GPUSecondsBetweenJobs sums the gaps in which a node went from one of a sweep's
 // jobs to another that was queued, with nothing else in between.
 func (s *Store) GPUSecondsBetweenJobs(ctx context.Context, id job.SweepID) (seconds float64, err error) {
 	err = s.db.QueryRow(ctx, `
-		SELECT coalesce(sum((j.needs ->> 'gpus')::int
-			* greatest(extract(epoch FROM a.created_at - greatest(earlier.ended_at, j.queued_at)), 0)), 0)
-		FROM jobs j JOIN loads a ON a.job_id = j.id AND a.purpose = j.purpose AND a.state <> 'withdrawn', LATERAL (
-			SELECT job_id, ended_at FROM loads WHERE node = a.node AND seq < a.seq ORDER BY seq DESC LIMIT 1) earlier
-		WHERE j.sweep_id = $1 AND earlier.ended_at IS NOT NULL AND (SELECT sweep_id FROM jobs WHERE id = earlier.job_id) = $1`,
-		id).Scan(&seconds)
+		SELECT coalesce(sum(cardinality(a.gpus)
+			* greatest(date_part('epoch', l.created_at - greatest(earlier.ended_at, j.queued_at)), 0)), 0)
+		FROM `+loadsOfSweep+`, LATERAL (
+			SELECT job_id, ended_at FROM loads WHERE node = l.node AND seq < l.seq ORDER BY seq DESC LIMIT 1) earlier
+		WHERE earlier.ended_at IS NOT NULL AND earlier.job_id IN (SELECT id FROM jobs WHERE sweep_id = $1)`,
+		replanned([]any{id})...).Scan(&seconds)
 	if err != nil {
 		return 0, fmt.Errorf("summing the gaps between the jobs of %s: %w", id, err)
 	}

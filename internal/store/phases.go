@@ -114,22 +114,22 @@ func enterPhase(tx *txn, g *job.Gang, phase job.GangPhase) {
 // storeJudgement gives each member its final state, and counts it in its node's totals.
 // Until now, a member's failure had the action none, which kept it out of the evidence.
 func storeJudgement(tx *txn, g *job.Gang, j *job.Job) {
-	judgement := g.Judge()
+	judgement := tx.store.JudgeGang(g)
 	replaced := judgement.Replaces(g, j.Attempts)
 	tx.later(`UPDATE gangs SET verdict = $2 WHERE id = $1`, g.ID, judgement.GangVerdict)
 	tx.later(`UPDATE attempts SET shared_server = '' WHERE gang = $1 AND shared_server <> ''`, g.ID)
-	for i, outcome := range judgement.Outcomes {
+	for i, ruling := range judgement.Members {
 		m := &g.Members[i]
 		secondary := i != judgement.Lead
-		transition := job.JudgeMember(outcome.State)
+		transition := job.JudgeMember(ruling.State)
 		if !transition.Allows(m.State) {
 			tx.later(`UPDATE loads SET secondary = $2 WHERE `+isLatestLoad, m.ID, secondary)
 			continue
 		}
 		var finding job.Finding
 		var refund job.Refund
-		if outcome.State == job.AttemptFailed {
-			finding = outcome.Failure.Finding
+		if ruling.State == job.AttemptFailed {
+			finding = ruling.Failure.Finding
 			if replaced {
 				refund = job.RefundForReplacement
 			}
@@ -137,7 +137,7 @@ func storeJudgement(tx *txn, g *job.Gang, j *job.Job) {
 		move := moveLoads(transition, isLatestLoad, `secondary = $10`,
 			`failure = $2`, `class = $3`, `action = $4`, `share = $5`, `reason = $6`, `refund = $7`, `fingerprint = $9`)
 		tx.later(`WITH ended AS (`+move+` RETURNING *) `+tallyEnded("$8", "true"),
-			m.ID, outcome.Failure, Clean(finding.Class), Clean(string(finding.Action)), outcome.Share, Clean(outcome.Reason),
+			m.ID, ruling.Failure, Clean(finding.Class), Clean(string(finding.Action)), ruling.Share, Clean(ruling.Reason),
 			refund, j.Point.Traits().String(), Clean(finding.Fingerprint), secondary)
 	}
 }

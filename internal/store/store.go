@@ -17,6 +17,8 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/klauspost/compress/zstd"
 
+	"gpusweep/internal/blame"
+	"gpusweep/internal/job"
 	"gpusweep/migrations"
 )
 
@@ -26,6 +28,8 @@ type Store struct {
 	probe lastProbe
 	// Notify, if set, is given the members of a gang whose phase has changed, once that is committed.
 	Notify func([]Notice)
+	// JudgeGang gives the verdict on a gang that has ended. It must be set before any gang is changed.
+	JudgeGang func(*job.Gang) blame.Judgement
 }
 
 // NotFound is the error for something that does not exist.

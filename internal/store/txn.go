@@ -13,6 +13,7 @@ import (
 // A txn is a transaction that saves round trips, which are most of what a busy
 // orchestrator waits for: a statement whose result nobody reads can travel with the next.
 type txn struct {
+	store   *Store
 	conn    *pgxpool.Conn
 	waiting []*pgx.QueuedQuery
 	// notices are for the store's Notify.
@@ -46,7 +47,7 @@ func (s *Store) tryTransaction(ctx context.Context, fn func(*txn) error) (again 
 		return false, err
 	}
 	defer conn.Release()
-	tx := &txn{conn: conn}
+	tx := &txn{store: s, conn: conn}
 	tx.later(`BEGIN`)
 	err = fn(tx)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"gpusweep/internal/bus"
+	"gpusweep/internal/failure"
 	"gpusweep/internal/health"
 	"gpusweep/internal/server/notify"
 	"gpusweep/internal/store"
@@ -28,8 +29,10 @@ type Config struct {
 	Policy health.Policy
 	// Recipes returns the library. It is called for each submission, so a new
 	// recipe needs no restart.
-	Recipes    func() ([]yamlfile.File, error)
+	Recipes func() ([]yamlfile.File, error)
+	// Signatures are the operator's files, and Classes is the catalog with those. Nil means the built-in one.
 	Signatures []yamlfile.File
+	Classes    *failure.Catalog
 	// LogRetention is how long attempts' files are kept, or 0 for ever.
 	LogRetention time.Duration
 	// PublicURL is where people reach the dashboard. Notifications link to it, if it is set.
@@ -71,6 +74,7 @@ func New(cfg Config, s *store.Store, b *bus.Conn) *Controller {
 		gangPlans: newGangPlanCache(),
 	}
 	s.Notify = c.notify
+	s.JudgeGang = c.judgeGang
 	c.courier = notify.NewCourier(s)
 	c.pending.wake = make(chan struct{}, 1)
 	c.loops = []*loop{

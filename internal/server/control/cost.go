@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"gpusweep/internal/cost"
 	"gpusweep/internal/job"
-	"gpusweep/internal/store"
 )
 
 // estimate gives each job whose config has run before an estimate from those runs.
@@ -14,7 +14,7 @@ func (c *Controller) estimate(ctx context.Context, jobs []job.Job) error {
 	if err != nil {
 		return err
 	}
-	estimator := job.NewEstimator(past)
+	estimator := cost.NewEstimator(past)
 	for i := range jobs {
 		jobs[i].Estimate = estimator.Estimate(&jobs[i])
 	}
@@ -23,10 +23,11 @@ func (c *Controller) estimate(ctx context.Context, jobs []job.Job) error {
 
 // Timing says where a sweep's time and GPU-hours went, and how much time is left.
 func (c *Controller) Timing(ctx context.Context, id job.SweepID) (*job.Timing, error) {
-	if _, err := c.store.Sweep(ctx, id); err != nil {
+	sweep, err := c.store.Sweep(ctx, id)
+	if err != nil {
 		return nil, err
 	}
-	jobs, err := c.store.Jobs(ctx, store.JobFilter{Sweep: id}, store.Page{})
+	usage, err := c.store.Usage(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -34,5 +35,14 @@ func (c *Controller) Timing(ctx context.Context, id job.SweepID) (*job.Timing, e
 	if err != nil {
 		return nil, err
 	}
-	return new(job.SweepTiming(jobs, between, time.Now())), nil
+	timing := cost.Account(usage, between)
+	if sweep.State.Ended() {
+		return &timing, nil
+	}
+	sample, err := c.store.SampleJobs(ctx, sweep)
+	if err != nil {
+		return nil, err
+	}
+	timing.SecondsLeft = cost.SecondsLeft(sample, sweep.Jobs.Queued, time.Now())
+	return &timing, nil
 }

@@ -47,3 +47,38 @@ func TestAResumedAttemptHasNotEnded(t *testing.T) {
 		t.Errorf("it is %s, and ended at %v", a.State, a.EndedAt)
 	}
 }
+
+func TestTheTimeLeftOfALargeSweepIsJudgedByASample(t *testing.T) {
+	f := newFixture(t)
+	id := f.submit("img", 1)
+	f.sql(`
+		INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, family, priority, turn)
+		SELECT sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, family, priority, turn
+		FROM jobs, generate_series(2, 5000)`)
+	sweep, err := f.store.Sweep(t.Context(), id)
+	testrig.Check(t, err)
+	sample, err := f.store.SampleJobs(t.Context(), sweep)
+	testrig.Check(t, err)
+	if len(sample) < 300 || len(sample) > 600 {
+		t.Errorf("%d of 5,000 jobs were read", len(sample))
+	}
+	timing, err := f.Timing(t.Context(), id)
+	testrig.Check(t, err)
+	each := f.job(1).Expected()
+	if want := 5000 * (each.StartSeconds + each.RunSeconds); math.Round(timing.SecondsLeft) != want {
+		t.Errorf("%v seconds are left, want %v", timing.SecondsLeft, want)
+	}
+}
+
+func TestAGangCostsTheGPUsOfAllItsMembers(t *testing.T) {
+	f := newGangFixture(t, 3)
+	sweep := f.submitGang("4")
+	f.formGang().release()
+	f.sql(`UPDATE loads SET created_at = now() - interval '1 hour',
+		stages = jsonb_build_array(jsonb_build_object('stage', 'workload', 'at', now() - interval '1 hour'))`)
+	timing, err := f.Timing(t.Context(), sweep)
+	testrig.Check(t, err)
+	if hours := timing.GPUHours; math.Round(hours.Measuring) != 24 || math.Round(hours.Total()) != 24 {
+		t.Errorf("an hour's load on 24 GPUs is %+v", hours)
+	}
+}

@@ -1,10 +1,13 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
 
+	"gpusweep/internal/blame"
+	"gpusweep/internal/failure"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
@@ -27,6 +30,10 @@ func hostOf(name string, fleet []node.Node) plan.Host {
 		NoDropDSCP:     facts.Fabric.NoDropDSCP,
 		NoDropPriority: facts.Fabric.NoDropPriority,
 	}
+}
+
+func (c *Controller) judgeGang(g *job.Gang) blame.Judgement {
+	return blame.Judge(g, cmp.Or(c.Classes, failure.BuiltIn()))
 }
 
 // abandonGangs stops the gangs whose heads have been silent for too long.

@@ -193,7 +193,7 @@ func (d *dashboard) start(id job.ID, node string) *run {
 	r := &run{dashboard: d, node: node, sizes: map[string]int64{}}
 	err := d.db.QueryRow(d.t.Context(), `
 		WITH j AS (UPDATE jobs SET state = 'running' WHERE id = $1 RETURNING *),
-		a AS (INSERT INTO attempts (node, token) VALUES ($2, '') RETURNING id)
+		a AS (INSERT INTO attempts (node, gpus, token) VALUES ($2, '{0,1,2,3,4,5,6,7}', '') RETURNING id)
 		INSERT INTO loads (attempt_id, job_id, node, purpose, state, plan)
 		SELECT a.id, j.id, $2, purpose, 'running', json_build_object('point', point) FROM a, j RETURNING attempt_id`, id, node).Scan(&r.id)
 	testrig.Check(d.t, err)

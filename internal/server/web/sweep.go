@@ -44,6 +44,10 @@ type sweepView struct {
 	JobPager pager
 }
 
+// PollSeconds is how long the page waits between refreshes. Its charts and
+// totals take all of the sweep, so a sweep of over 1,000 jobs is read less often.
+func (v *sweepView) PollSeconds() int { return min(3*(1+v.Jobs.Total/1000), 60) }
+
 func (v *sweepView) status() int {
 	if v.VersusError != "" {
 		return http.StatusNotFound

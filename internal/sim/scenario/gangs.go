@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"gpusweep/internal/blame"
+	"gpusweep/internal/failure"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
@@ -62,8 +64,8 @@ func (w *world) settleGang(hosts []*host, runs []*run) time.Duration {
 	}
 	took := w.drawReports(gang, hosts, first)
 
-	judgement := gang.Judge()
-	for i, outcome := range judgement.Outcomes {
+	judgement := blame.Judge(gang, failure.BuiltIn())
+	for i, outcome := range judgement.Members {
 		r := runs[i]
 		r.Gang = gang.ID
 		r.Secondary = i != judgement.Lead

@@ -1,7 +1,7 @@
 // Keeps the page current, and says so when it cannot.
 import { morph } from "./morph.js";
 
-const pollMilliseconds = 3000;
+const defaultPollSeconds = 3;
 // An answer that takes this long is reported as missing, but is waited for until the limit.
 const slowMilliseconds = 5000;
 const limitMilliseconds = 30000;
@@ -77,13 +77,15 @@ function keepingScroll(change) {
 }
 
 function poll() {
+  // A page that is costly to make asks for a longer wait.
+  const seconds = main.querySelector("[data-poll-seconds]")?.dataset.pollSeconds ?? defaultPollSeconds;
   setTimeout(async () => {
     try {
       if (!document.hidden) await refresh();
     } finally {
       poll();
     }
-  }, pollMilliseconds);
+  }, 1000 * seconds);
 }
 
 export function keepCurrent() {

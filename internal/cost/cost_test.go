@@ -1,0 +1,122 @@
+package cost
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"gpusweep/internal/job"
+)
+
+type seconds = map[job.Stage]float64
+
+func TestGPUHours(t *testing.T) {
+	stages := seconds{job.StageServer: 900, job.StageWorkload: 1800, job.StageEval: 450, job.StageCleanup: 450}
+	for name, tc := range map[string]struct {
+		usage Usage
+		want  job.GPUHours
+	}{
+		"a pass": {
+			Usage{GPUs: 8, State: job.AttemptSucceeded, Held: 3600, Ended: stages},
+			job.GPUHours{Measuring: 5, Loading: 2, Idle: 1},
+		},
+		"a load that is under way": {
+			Usage{GPUs: 4, State: job.AttemptRunning, Held: 1800,
+				Ended: seconds{job.StageServer: 900}, Unended: seconds{job.StageWorkload: 900}},
+			job.GPUHours{Measuring: 1, Loading: 1},
+		},
+		"a node whose clock runs fast": {
+			Usage{GPUs: 2, State: job.AttemptSucceeded, Held: 1700, Ended: seconds{job.StageWorkload: 1800}},
+			job.GPUHours{Measuring: 1},
+		},
+		"a failure": {Usage{GPUs: 8, State: job.AttemptFailed, Held: 3600, Ended: stages}, job.GPUHours{Lost: 8}},
+		"a loss":    {Usage{GPUs: 24, State: job.AttemptLost, Held: 1800}, job.GPUHours{Lost: 12}},
+		"a cancel":  {Usage{GPUs: 1, State: job.AttemptCancelled, Held: 7200}, job.GPUHours{Lost: 2}},
+	} {
+		if got := *Account([]Usage{tc.usage}, 0).GPUHours; got != tc.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, tc.want)
+		}
+	}
+}
+
+func TestStagesAreSummedOverAllAttempts(t *testing.T) {
+	timing := Account([]Usage{
+		{State: job.AttemptSucceeded, Ended: seconds{job.StageWorkload: 30, job.StageServer: 4}},
+		{State: job.AttemptFailed, Ended: seconds{job.StageServer: 6}, Unended: seconds{job.StageWorkload: 99}},
+	}, 7200)
+	want := []job.StageTime{
+		{Stage: job.StageServer, Seconds: 10, Share: 0.25}, {Stage: job.StageWorkload, Seconds: 30, Share: 0.75},
+	}
+	if !slices.Equal(timing.Stages, want) || timing.GPUHours.Idle != 2 {
+		t.Errorf("got %+v and %+v", timing.Stages, timing.GPUHours)
+	}
+}
+
+func run(point job.Point, start, load float64) PastRun {
+	return PastRun{Config: "c", Point: point, Spent: job.Spent{Start: start, Load: load}}
+}
+
+func TestEstimate(t *testing.T) {
+	at := func(tp, conc int) job.Point { return job.Point{TP: tp, Conc: conc} }
+	simulated := run(at(8, 4), 1, 1)
+	simulated.Simulated = true
+	evalOnly := job.Point{TP: 8, Conc: 4, EvalOnly: true}
+	for name, tc := range map[string]struct {
+		past       []PastRun
+		point      job.Point
+		start, run float64
+	}{
+		"the median": {
+			[]PastRun{run(at(8, 4), 100, 10), run(at(8, 4), 200, 20), run(at(8, 4), 900, 90)}, at(8, 4), 200, 20,
+		},
+		"the same shape":           {[]PastRun{run(at(4, 4), 100, 10), run(at(8, 4), 200, 20)}, at(8, 4), 200, 20},
+		"the nearest concurrency":  {[]PastRun{run(at(8, 1), 100, 10), run(at(8, 32), 100, 20)}, at(8, 8), 100, 20},
+		"real runs first":          {[]PastRun{simulated, run(at(4, 64), 200, 20)}, at(8, 4), 200, 20},
+		"a server that was shared": {[]PastRun{run(at(8, 4), 0, 20)}, at(8, 4), job.TypicalStart.Seconds(), 20},
+		"a replay and its warm-up": {
+			[]PastRun{run(job.Point{Conc: 4, Duration: 3600}, 100, 3660)}, job.Point{Conc: 4, Duration: 600}, 100, 660,
+		},
+		"a shortened eval tells nothing": {
+			[]PastRun{{Config: "c", Point: evalOnly, Spent: job.Spent{Start: 100, Eval: 5}, Shortened: true}},
+			evalOnly, 100, typicalRun,
+		},
+	} {
+		got := NewEstimator(tc.past).Estimate(&job.Job{Config: "c", Point: tc.point})
+		if got == nil || got.StartSeconds != tc.start || got.RunSeconds != tc.run {
+			t.Errorf("%s: got %+v, want %v and %v", name, got, tc.start, tc.run)
+		}
+	}
+	if got := NewEstimator([]PastRun{simulated}).Estimate(&job.Job{Config: "other"}); got != nil {
+		t.Errorf("a config that never ran has the estimate %+v", got)
+	}
+}
+
+func TestSecondsLeft(t *testing.T) {
+	now := time.Now()
+	queued := func(server string) job.Job {
+		return job.Job{State: job.Queued, Server: server, Estimate: &job.Estimate{StartSeconds: 100, RunSeconds: 400}}
+	}
+	running := func(server string, since time.Duration) job.Job {
+		j := queued(server)
+		j.State = job.Running
+		j.Attempts = []job.Attempt{{CreatedAt: now.Add(-since)}}
+		return j
+	}
+	for name, tc := range map[string]struct {
+		jobs   []job.Job
+		queued int
+		want   float64
+	}{
+		"nothing is left":         {[]job.Job{{State: job.Failed}}, 0, 0},
+		"one after another":       {[]job.Job{queued(""), queued("")}, 2, 1000},
+		"a server starts once":    {[]job.Job{queued("s"), queued("s")}, 2, 900},
+		"its server has started":  {[]job.Job{running("s", 200*time.Second), queued("s")}, 1, 700},
+		"two at a time":           {[]job.Job{running("", 0), running("", 0), queued(""), queued("")}, 2, 1000},
+		"a sample stands for all": {[]job.Job{running("", 0), queued("")}, 99, 50000},
+		"an overdue job":          {[]job.Job{running("", time.Hour)}, 0, 10},
+	} {
+		if got := SecondsLeft(tc.jobs, tc.queued, now); got != tc.want {
+			t.Errorf("%s: got %v, want %v", name, got, tc.want)
+		}
+	}
+}
