@@ -18,10 +18,6 @@ func insertEvent(tx *txn, e health.Event) {
 
 const eventColumns = `id, at, pool, kind, subject, state, evidence, attempts`
 
-func eventFields(e *fleet.Event) []any {
-	return []any{&e.ID, &e.At, &e.Pool, &e.Kind, &e.Subject, &e.State, &e.Evidence, &e.Attempts}
-}
-
 // Events lists the events about a subject, or about all, the latest first.
 // Page.After is the id to go below.
 func (s *Store) Events(ctx context.Context, subject string, page Page) ([]fleet.Event, error) {

@@ -48,18 +48,6 @@ func queryColumn[T any](ctx context.Context, q querier, sql string, args ...any)
 	return pgx.CollectRows(rows, pgx.RowTo[T])
 }
 
-// collect runs a query, with fields saying where each row's columns go.
-func collect[T any](ctx context.Context, q querier, fields func(*T) []any, sql string, args ...any) ([]T, error) {
-	rows, _ := q.Query(ctx, sql, args...) // CollectRows returns the error
-	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (v T, err error) {
-		err = row.Scan(fields(&v)...)
-		return v, err
-	})
-}
-
-// column is the fields of a query with one column.
-func column[T any](v *T) []any { return []any{v} }
-
 // onlyOne takes the outcome of a lookup, and returns its one item.
 func onlyOne[T any](items []T, err error, what string, name any) (*T, error) {
 	if err != nil {
