@@ -19,7 +19,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"gpusweep/internal/access"
-	"gpusweep/internal/api"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/testrig/browsertest"
 )
@@ -73,7 +72,7 @@ func TestRolesOverTLS(t *testing.T) {
 	h.await(t, "uthorization")
 
 	var audit []string
-	for _, e := range decode[[]api.AuditEntry](c.run("audit", "--json")) {
+	for _, e := range decode[[]access.AuditEntry](c.run("audit", "--json")) {
 		audit = append(audit, fmt.Sprintln(e.Actor, e.Action, e.Status, e.Detail))
 	}
 	testrig.WantText(t, strings.Join(audit, ""), "v submit 403", "ci submit 201 s1", "other retry-sweep 403",

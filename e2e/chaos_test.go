@@ -15,9 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/node"

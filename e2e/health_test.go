@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/testrig"
@@ -97,7 +97,7 @@ exit 1
 		}
 	}
 	c.run("crashes", "--by", "fingerprint").wants(0, "uncorrectable NVLink error")
-	groups := decode[[]api.CrashGroup](c.run("crashes", "--by", "fingerprint", "--json"))
+	groups := decode[[]fleet.CrashGroup](c.run("crashes", "--by", "fingerprint", "--json"))
 	if len(groups) != 1 || len(groups[0].Nodes) != 3 {
 		t.Errorf("the groups are %+v", groups)
 	}

@@ -8,15 +8,15 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/alert"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/testrig/pgtest"
 )
 
 func TestAScheduledSweepIsAnnouncedAndJoinsItsHistory(t *testing.T) {
-	var latest atomic.Pointer[api.Notification]
+	var latest atomic.Pointer[alert.Notification]
 	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		var n api.Notification
+		var n alert.Notification
 		if err := json.NewDecoder(r.Body).Decode(&n); err != nil {
 			t.Error(err)
 		}

@@ -7,12 +7,11 @@ import (
 	"slices"
 	"strconv"
 
-	"gpusweep/internal/fleet"
-
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"gpusweep/internal/cli"
+	"gpusweep/internal/fleet"
 )
 
 func crashesCommand() *cobra.Command {

@@ -6,12 +6,11 @@ import (
 	"io"
 	"strings"
 
-	"gpusweep/internal/fleet"
-
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 )
 

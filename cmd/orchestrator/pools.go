@@ -7,12 +7,11 @@ import (
 	"io"
 	"time"
 
-	"gpusweep/internal/fleet"
-
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 )
 

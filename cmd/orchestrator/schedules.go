@@ -6,12 +6,11 @@ import (
 	"io"
 	"time"
 
-	"gpusweep/internal/job"
-
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
+	"gpusweep/internal/job"
 	"gpusweep/internal/submission"
 )
 

@@ -14,11 +14,10 @@ import (
 	"runtime/debug"
 	"time"
 
-	"gpusweep/internal/fleet"
-
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/cli"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/process"
 	"gpusweep/internal/server"
 	"gpusweep/internal/server/control"

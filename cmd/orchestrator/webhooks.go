@@ -7,10 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"gpusweep/internal/alert"
-
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/alert"
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 )

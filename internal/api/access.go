@@ -5,9 +5,8 @@ import (
 	"net/http"
 	"net/url"
 
-	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/access"
+	"gpusweep/internal/fleet"
 )
 
 // Tokens lists the live tokens.

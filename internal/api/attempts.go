@@ -9,7 +9,6 @@ import (
 	"strconv"
 
 	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 )

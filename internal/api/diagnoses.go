@@ -5,7 +5,6 @@ import (
 	"net/http"
 
 	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/job"
 )
 

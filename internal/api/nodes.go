@@ -6,7 +6,6 @@ import (
 	"net/url"
 
 	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"

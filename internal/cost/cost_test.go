@@ -120,3 +120,12 @@ func TestSecondsLeft(t *testing.T) {
 		}
 	}
 }
+
+func TestATotalStartsASharedServerOnceAndSkipsWhatIsReused(t *testing.T) {
+	estimate := &job.Estimate{StartSeconds: 1800, RunSeconds: 3600}
+	shared := job.Job{Point: job.Point{TP: 4, PP: 1, PCP: 1}, Server: "s", Estimate: estimate}
+	reused := job.Job{Point: shared.Point, Estimate: estimate, Reuses: &job.Origin{}}
+	if got, want := Of([]job.Job{shared, shared, reused}), (Total{NodeHours: 2.5, GPUHours: 10}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}

@@ -63,29 +63,3 @@ func (a Attempt) Spent() Spent {
 	}
 	return spent
 }
-
-// A Cost is what some jobs are expected to take, if none fails.
-type Cost struct {
-	NodeHours, GPUHours float64
-}
-
-// CostOf sums the estimates of the jobs that take no earlier result. Jobs that share a server start it once.
-func CostOf(jobs []Job) Cost {
-	var cost Cost
-	started := map[string]bool{}
-	for i := range jobs {
-		j := &jobs[i]
-		if j.Reuses != nil {
-			continue
-		}
-		expected := j.Expected()
-		seconds := expected.RunSeconds
-		if j.Server == "" || !started[j.Server] {
-			seconds += expected.StartSeconds
-		}
-		started[j.Server] = true
-		cost.NodeHours += seconds / 3600 * float64(j.Needs.Hosts())
-		cost.GPUHours += seconds / 3600 * float64(j.Point.GPUs())
-	}
-	return cost
-}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/job"
 	"gpusweep/internal/submission"
 )

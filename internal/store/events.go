@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 )
@@ -38,4 +37,42 @@ func (s *Store) FindEvents(ctx context.Context, f fleet.EventFilter, page Page) 
 		return nil, fmt.Errorf("reading events: %w", err)
 	}
 	return events, nil
+}
+
+// The states of the events that record when a node was out of reach.
+const (
+	EventOffline = "offline"
+	EventOnline  = "online"
+)
+
+// recordSilence adds an event for each of some nodes whose lease has expired, with the attempt that it held.
+func recordSilence(tx *txn, names []string) {
+	tx.later(`
+		INSERT INTO events (at, pool, kind, subject, state, evidence, attempts)
+		SELECT now(), pool, 'node', name, $2,
+			format('%s fell silent. It was last heard at %s UTC.', name, to_char(last_heartbeat AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS')),
+			to_jsonb(array(SELECT id FROM attempts WHERE node = name AND open))
+		FROM nodes WHERE name = ANY($1)`, names, EventOffline)
+}
+
+// recordLeaving adds an event for a node whose agent is stopping. For a Slurm pilot that is routine, and adds none.
+func recordLeaving(tx *txn, name string) {
+	tx.later(`
+		INSERT INTO events (at, pool, kind, subject, state, evidence, attempts)
+		SELECT now(), pool, 'node', name, $2, format('The agent of %s was stopped.', name), '[]'
+		FROM nodes WHERE name = $1 AND online AND facts ->> 'pilot' IS NULL`, name, EventOffline)
+}
+
+// recordReturn adds an event for a node that is heard again, if an event says that it went offline.
+func (s *Store) recordReturn(ctx context.Context, name string) error {
+	err := exec(ctx, s.db, `
+		INSERT INTO events (at, pool, kind, subject, state, evidence, attempts)
+		SELECT now(), pool, 'node', name, $3, format('%s is back online.', name), '[]'
+		FROM nodes WHERE name = $1 AND $2 = (
+			SELECT state FROM events WHERE subject = $1 AND kind = 'node' AND state IN ($2, $3) ORDER BY id DESC LIMIT 1)`,
+		name, EventOffline, EventOnline)
+	if err != nil {
+		return fmt.Errorf("recording that %s is back: %w", name, err)
+	}
+	return nil
 }

@@ -141,3 +141,25 @@ func lockJobsOf(ctx context.Context, tx *txn, attemptsWhere string, args ...any)
 	}
 	return ids, nil
 }
+
+// IsBlocked reports whether a job was failed by a verdict on its arm.
+func (s *Store) IsBlocked(ctx context.Context, id job.ID) (bool, error) {
+	found, err := queryColumn[bool](ctx, s.db, `SELECT blocked AND state = 'failed' FROM jobs WHERE id = $1`, id)
+	blocked, err := onlyOne(found, err, "job", id)
+	if err != nil {
+		return false, err
+	}
+	return *blocked, nil
+}
+
+// JobPage returns the Page with which Jobs passes over some of the jobs that a filter selects.
+func (s *Store) JobPage(ctx context.Context, f JobFilter, offset, limit int) (Page, error) {
+	page := Page{Limit: limit}
+	where, args := f.where()
+	passedOver := fmt.Sprintf(`SELECT j.id FROM jobs j WHERE %s ORDER BY j.id LIMIT $%d`, where, len(args)+1)
+	err := s.db.QueryRow(ctx, `SELECT coalesce(max(id), 0) FROM (`+passedOver+`) j`, replanned(append(args, offset))...).Scan(&page.After)
+	if err != nil {
+		return Page{}, fmt.Errorf("finding a page of jobs: %w", err)
+	}
+	return page, nil
+}

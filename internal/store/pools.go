@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 )

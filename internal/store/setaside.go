@@ -6,9 +6,9 @@ import (
 	"log/slog"
 	"slices"
 
-	"gpusweep/internal/fleet"
-
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"gpusweep/internal/fleet"
 )
 
 // Only the latest messages are kept, and the start of each.

@@ -2,7 +2,9 @@
 // number of orchestrators may call them at once. It decides nothing: a job's
 // state changes only by the transitions of package job.
 //
-// Locks are taken in one order: a pool's advisory lock, then jobs, then attempts.
+// Each file is named after the table that it mostly reads or writes.
+//
+// Locks are taken in one order: a pool's advisory lock, then jobs, then attempts, then loads.
 package store
 
 import (
@@ -10,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -116,4 +119,44 @@ var (
 type Page struct {
 	After int64
 	Limit int // 0 is no limit
+}
+
+// probeInterval keeps a flood of health checks, which need no token, from loading the database.
+const probeInterval = time.Second
+
+// lastProbe is the outcome of the latest check that the database takes writes.
+type lastProbe struct {
+	sync.Mutex
+	at  time.Time
+	err error
+}
+
+// Check returns why the database cannot store anything, or nil. A database whose
+// disk is full, or that is read-only, still answers queries, so this writes.
+func (s *Store) Check(ctx context.Context) error {
+	if err := s.db.Ping(ctx); err != nil {
+		return fmt.Errorf("the database does not answer: %w", err)
+	}
+	s.probe.Lock()
+	defer s.probe.Unlock()
+	if time.Since(s.probe.at) > probeInterval {
+		s.probe.err = s.tryWriting(ctx)
+		s.probe.at = time.Now()
+	}
+	return s.probe.err
+}
+
+// tryWriting fills a new table of about 200 kB, and rolls that back. A row
+// in an existing table might find room in a page that the disk already holds.
+func (s *Store) tryWriting(ctx context.Context) error {
+	tx, err := s.db.Begin(ctx)
+	if err != nil {
+		return fmt.Errorf("the database does not answer: %w", err)
+	}
+	defer tx.Rollback(ctx) //nolint:errcheck // failing that, the connection is closed, which rolls back too
+	err = exec(ctx, tx, `CREATE UNLOGGED TABLE write_probe AS SELECT rpad('', 1000)::char(1000) FROM generate_series(1, 200)`)
+	if err != nil {
+		return fmt.Errorf("the database takes no writes: %w", err)
+	}
+	return nil
 }

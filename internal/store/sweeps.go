@@ -243,3 +243,20 @@ func (s *Store) Request(ctx context.Context, id job.SweepID) (*submission.Reques
 	}
 	return req, nil
 }
+
+// PartlyPublished returns those of some sweeps that are published, and have accepted results that are not.
+func (s *Store) PartlyPublished(ctx context.Context, sweeps []job.Sweep) ([]job.SweepID, error) {
+	var published []int64
+	for _, sweep := range sweeps {
+		if sweep.PublishedAt != nil {
+			published = append(published, int64(sweep.ID))
+		}
+	}
+	ids, err := queryColumn[job.SweepID](ctx, s.db, `
+		SELECT DISTINCT j.sweep_id FROM jobs j JOIN results r ON r.job_id = j.id
+		WHERE j.sweep_id = ANY($1) AND r.accepted AND NOT r.published`, replanned([]any{published})...)
+	if err != nil {
+		return nil, fmt.Errorf("looking for unpublished results: %w", err)
+	}
+	return ids, nil
+}

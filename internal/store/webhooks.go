@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"gpusweep/internal/alert"
 )
@@ -61,4 +62,74 @@ func (s *Store) Destination(ctx context.Context, name string) (*Destination, err
 func (s *Store) RemoveWebhook(ctx context.Context, name string) (*alert.Webhook, error) {
 	found, err := queryRows[alert.Webhook](ctx, s.db, `DELETE FROM webhooks w WHERE name = $1 RETURNING `+webhookColumns, Clean(name))
 	return onlyOne(found, err, "webhook", name)
+}
+
+// An Outgoing is a notification for one webhook.
+type Outgoing struct {
+	Webhook      string
+	Notification alert.Notification
+}
+
+// queueDeliveries adds deliveries in the transaction that records their cause as announced.
+// It leaves out those whose webhook has been removed meanwhile.
+func queueDeliveries(tx *txn, outgoing []Outgoing) {
+	for _, o := range outgoing {
+		tx.later(`INSERT INTO deliveries (webhook, notification) SELECT name, $2 FROM webhooks WHERE name = $1 FOR KEY SHARE`,
+			o.Webhook, o.Notification)
+	}
+}
+
+const deliveryColumns = `id, message_id::text, notification, state, tries, error, created_at`
+
+// Deliveries lists a webhook's deliveries, the latest first. Page.After is the id to go below.
+func (s *Store) Deliveries(ctx context.Context, webhook string, page Page) ([]alert.Delivery, error) {
+	found, err := queryRows[alert.Delivery](ctx, s.db, `
+		SELECT `+deliveryColumns+` FROM deliveries WHERE webhook = $1 AND ($2 = 0 OR id < $2) ORDER BY id DESC LIMIT nullif($3, 0)`,
+		Clean(webhook), page.After, page.Limit)
+	if err != nil {
+		return nil, fmt.Errorf("reading the deliveries of %s: %w", webhook, err)
+	}
+	return found, nil
+}
+
+// DueWebhooks names the webhooks that have a delivery to be tried now.
+func (s *Store) DueWebhooks(ctx context.Context) ([]string, error) {
+	names, err := queryColumn[string](ctx, s.db, `
+		SELECT name FROM webhooks WHERE EXISTS (SELECT FROM deliveries WHERE webhook = name AND state = 'pending' AND due_at <= now())`)
+	if err != nil {
+		return nil, fmt.Errorf("looking for due deliveries: %w", err)
+	}
+	return names, nil
+}
+
+// LeaseDelivery counts a try of the webhook's delivery that has been due for longest, and keeps other
+// senders off it for a while. It fails with NotFound if none is due.
+func (s *Store) LeaseDelivery(ctx context.Context, webhook string, lease time.Duration) (*alert.Delivery, error) {
+	found, err := queryRows[alert.Delivery](ctx, s.db, `
+		UPDATE deliveries SET tries = tries + 1, due_at = now() + $2::interval
+		WHERE id = (
+			SELECT id FROM deliveries WHERE webhook = $1 AND state = 'pending' AND due_at <= now()
+			ORDER BY due_at, id LIMIT 1 FOR UPDATE SKIP LOCKED)
+		RETURNING `+deliveryColumns, webhook, lease)
+	return onlyOne(found, err, "due delivery of", webhook)
+}
+
+// SettleDelivery stores the state and error of a delivery that was tried. If it is still pending, it waits for a while.
+func (s *Store) SettleDelivery(ctx context.Context, d *alert.Delivery, wait time.Duration) error {
+	err := exec(ctx, s.db, `
+		UPDATE deliveries SET state = $2, error = $3, due_at = now() + $4::interval WHERE id = $1 AND state = 'pending'`,
+		d.ID, d.State, Clean(d.Error), wait)
+	if err != nil {
+		return fmt.Errorf("recording the outcome of delivery %d: %w", d.ID, err)
+	}
+	return nil
+}
+
+// PruneDeliveries deletes the deliveries that are over, and older than an age.
+func (s *Store) PruneDeliveries(ctx context.Context, age time.Duration) error {
+	err := exec(ctx, s.db, `DELETE FROM deliveries WHERE state <> 'pending' AND created_at < now() - $1::interval`, age)
+	if err != nil {
+		return fmt.Errorf("deleting old deliveries: %w", err)
+	}
+	return nil
 }

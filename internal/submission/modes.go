@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 
+	"gpusweep/internal/cost"
 	"gpusweep/internal/job"
 )
 
@@ -55,9 +56,9 @@ func (p *Prepared) WarnOfReuse() {
 
 // Cost estimates what the sweep will take if no job fails, to a hundredth of an hour.
 // A search is taken to reach its job limit, and to start a server for each job that it adds.
-func (p *Prepared) Cost() job.Cost {
-	cost := job.CostOf(p.Jobs)
+func (p *Prepared) Cost() cost.Total {
+	total := cost.Of(p.Jobs)
 	growth := float64(p.Search.JobLimit(len(p.Jobs))) / float64(max(len(p.Jobs), 1))
 	round := func(hours float64) float64 { return math.Round(100*hours) / 100 }
-	return job.Cost{NodeHours: round(growth * cost.NodeHours), GPUHours: round(growth * cost.GPUHours)}
+	return cost.Total{NodeHours: round(growth * total.NodeHours), GPUHours: round(growth * total.GPUHours)}
 }

@@ -10,10 +10,9 @@ import (
 	"sync"
 	"testing"
 
-	"gpusweep/internal/alert"
-
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"gpusweep/internal/alert"
 	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"

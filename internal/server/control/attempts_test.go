@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -184,7 +183,7 @@ func TestHugeLogKeepsBothEnds(t *testing.T) {
 		size = in.Next
 	}
 	var got strings.Builder
-	testrig.Check(t, f.store.CopyFile(t.Context(), &got, n.Attempt, api.StoredFile{Name: "server.log", Size: size}, 5))
+	testrig.Check(t, f.store.CopyFile(t.Context(), &got, n.Attempt, job.StoredFile{Name: "server.log", Size: size}, 5))
 	head, tail, _ := strings.Cut(got.String(), "\n[gpusweep: 6291456 bytes are not kept]\n")
 	if len(head) != 32<<20-5 || len(tail) != 32<<20 || head[0] != '0' || tail[len(tail)-1] != '0'+69 {
 		t.Errorf("kept %d bytes and then %d", len(head), len(tail))

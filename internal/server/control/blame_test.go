@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -118,19 +118,19 @@ func TestFailuresAreGroupedByFingerprint(t *testing.T) {
 		return end
 	})
 	t.Helper()
-	groups, err := f.store.CrashGroups(t.Context(), api.CrashFilter{}, 10)
+	groups, err := f.store.CrashGroups(t.Context(), fleet.CrashFilter{}, 10)
 	testrig.Check(t, err)
 	if len(groups) != 2 || !slices.Equal(groups[0].Nodes, []string{"a", "b"}) || groups[1].Evidence != evidence["c"] {
 		t.Fatalf("the groups are %+v", groups)
 	}
-	alike, err := f.store.EndedAttempts(t.Context(), api.CrashFilter{Fingerprint: groups[0].Fingerprint}, 10)
+	alike, err := f.store.EndedAttempts(t.Context(), fleet.CrashFilter{Fingerprint: groups[0].Fingerprint}, 10)
 	testrig.Check(t, err)
 	if len(alike) != 2 || alike[0].Failure.Fingerprint != groups[0].Fingerprint {
 		t.Errorf("the first group's attempts are %+v", alike)
 	}
-	counts, err := f.store.Crashes(t.Context(), api.CrashFilter{}, store.ByFingerprint)
+	counts, err := f.store.Crashes(t.Context(), fleet.CrashFilter{}, store.ByFingerprint)
 	testrig.Check(t, err)
-	if len(counts) != 3 || counts[0] != (api.CrashCount{Node: "a", Work: groups[0].Fingerprint, Failed: 1, Attempts: 1}) {
+	if len(counts) != 3 || counts[0] != (fleet.CrashCount{Node: "a", Work: groups[0].Fingerprint, Failed: 1, Attempts: 1}) {
 		t.Errorf("the counts are %+v", counts)
 	}
 }

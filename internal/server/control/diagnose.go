@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"

@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/bus"
 	"gpusweep/internal/failure"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/store"
 )
 

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"

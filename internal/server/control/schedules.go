@@ -10,9 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"gpusweep/internal/alert"
-
 	"gpusweep/internal/access"
+	"gpusweep/internal/alert"
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"

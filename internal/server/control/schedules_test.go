@@ -6,9 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"gpusweep/internal/alert"
-
 	"gpusweep/internal/access"
+	"gpusweep/internal/alert"
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"

@@ -9,11 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"gpusweep/internal/alert"
-
 	"github.com/google/uuid"
 
 	"gpusweep/internal/access"
+	"gpusweep/internal/alert"
 	"gpusweep/internal/api"
 	"gpusweep/internal/server/notify"
 	"gpusweep/internal/store"

@@ -4,10 +4,9 @@ import (
 	"context"
 	"strings"
 
-	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/server/control"
 )
 

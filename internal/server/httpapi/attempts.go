@@ -5,12 +5,11 @@ import (
 	"slices"
 	"strconv"
 
-	"gpusweep/internal/fleet"
-
 	"github.com/danielgtaylor/huma/v2"
 
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
 )

@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strconv"
 
-	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/node"
 	"gpusweep/internal/store"

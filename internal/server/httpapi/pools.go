@@ -3,10 +3,9 @@ package httpapi
 import (
 	"context"
 
-	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 )
 

@@ -8,6 +8,7 @@ import (
 	"gpusweep/internal/access"
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
 )
@@ -30,7 +31,7 @@ type ResultQuery struct {
 	Published bool       `query:"published" doc:"Leave out results that have not been published"`
 	Node      string     `query:"node" doc:"Keep only the results that were measured on this node"`
 	job.PointFilter
-	api.Period
+	fleet.Period
 }
 
 func (q ResultQuery) filter() store.ResultFilter {

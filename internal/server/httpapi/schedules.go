@@ -4,10 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"gpusweep/internal/job"
-
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
+	"gpusweep/internal/job"
 )
 
 func (s *server) scheduleRoutes() {

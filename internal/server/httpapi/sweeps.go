@@ -6,12 +6,11 @@ import (
 	"net/http"
 	"time"
 
-	"gpusweep/internal/fleet"
-
 	"github.com/danielgtaylor/huma/v2"
 
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
 	"gpusweep/internal/submission"

@@ -3,9 +3,8 @@ package httpapi
 import (
 	"context"
 
-	"gpusweep/internal/alert"
-
 	"gpusweep/internal/access"
+	"gpusweep/internal/alert"
 	"gpusweep/internal/api"
 )
 

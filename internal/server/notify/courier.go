@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"gpusweep/internal/alert"
-
 	"gpusweep/internal/retry"
 	"gpusweep/internal/store"
 )

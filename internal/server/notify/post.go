@@ -14,10 +14,9 @@ import (
 	"strings"
 	"time"
 
-	"gpusweep/internal/alert"
-
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"gpusweep/internal/alert"
 	"gpusweep/internal/store"
 )
 

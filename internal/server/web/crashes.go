@@ -10,7 +10,6 @@ import (
 	"strconv"
 
 	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
 )

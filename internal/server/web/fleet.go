@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/node"
 	"gpusweep/internal/store"
@@ -51,7 +51,7 @@ type fleetView struct {
 }
 
 type poolView struct {
-	api.Pool
+	fleet.Pool
 	Nodes  []*nodeRow
 	Hidden int
 }
@@ -135,7 +135,7 @@ func newFleetView(rows []*nodeRow) *fleetView {
 }
 
 // poolViewsOf returns the pools with their worst nodes, the worst pool first, or else only one pool with all its nodes.
-func poolViewsOf(pools []api.Pool, rows []*nodeRow, only string) []poolView {
+func poolViewsOf(pools []fleet.Pool, rows []*nodeRow, only string) []poolView {
 	members := map[string][]*nodeRow{}
 	for _, row := range rows {
 		members[row.Pool] = append(members[row.Pool], row)

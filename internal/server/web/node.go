@@ -6,9 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/access"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"gpusweep/internal/fleet"
-
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
 )

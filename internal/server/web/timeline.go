@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/measure"
@@ -31,7 +30,7 @@ type curve struct {
 }
 
 // timelines draws an attempt's samples. On a shared server, they are those of its latest load.
-func (s *site) timelines(ctx context.Context, a *job.Attempt, files []api.StoredFile) ([]timeline, error) {
+func (s *site) timelines(ctx context.Context, a *job.Attempt, files []job.StoredFile) ([]timeline, error) {
 	server, err := s.readTable(ctx, a, files, journal.ServerFile, measure.TimelineHeader)
 	if err != nil {
 		return nil, err
@@ -44,7 +43,7 @@ func (s *site) timelines(ctx context.Context, a *job.Attempt, files []api.Stored
 }
 
 // readTable returns an empty table if the attempt has no such file.
-func (s *site) readTable(ctx context.Context, a *job.Attempt, files []api.StoredFile, name, header string) (table, error) {
+func (s *site) readTable(ctx context.Context, a *job.Attempt, files []job.StoredFile, name, header string) (table, error) {
 	file, found := fileNamed(files, job.Load{Job: a.Job}.File(name))
 	if !found {
 		file, found = fileNamed(files, name)

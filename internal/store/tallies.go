@@ -2,26 +2,6 @@ package store
 
 import "context"
 
-// A Backlog is the unfinished jobs of one runner label.
-type Backlog struct {
-	Runner          string
-	Queued, Running int
-	// Wait is how many seconds the oldest queued job has waited.
-	Wait float64
-}
-
-// Backlogs returns the backlog of every runner that has one.
-func (s *Store) Backlogs(ctx context.Context) ([]Backlog, error) {
-	return queryRows[Backlog](ctx, s.db, `
-		SELECT runner, count(queued_at) AS queued, count(*) - count(queued_at) AS running,
-			coalesce(extract(epoch FROM now() - min(queued_at)), 0) AS wait
-		FROM (
-			SELECT runner, queued_at FROM jobs WHERE state = 'queued'
-			UNION ALL SELECT runner, NULL FROM jobs WHERE state = 'running' AND id IN (
-				SELECT l.job_id FROM attempts a`+withLatestLoad+`WHERE a.open)) unfinished
-		GROUP BY runner ORDER BY runner`)
-}
-
 // A StageTotal sums one stage over a pool's attempts.
 type StageTotal struct {
 	Pool, Stage string
