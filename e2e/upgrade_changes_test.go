@@ -28,9 +28,6 @@ var changes = []change{
 	changed(`\.plan\.(server|sidecars)$`, `server.name==""`),
 	changed(`\.(nats|proxy)\.port$`, ""),
 
-	// A load whose last stage outlasted it now takes that much off the idle time of the sweep's other loads.
-	changed(`^/sweeps/s(2|9)/timing\.gpu_hours\.idle$`, ""),
-
 	// The upgrade ends what was under way, which TestOpenAttemptsAreQueuedAgainAtNoCost checks.
 	changed(`\.(open|state|progress)$`, "open==~true"),
 	changed(`\.attempts$`, `attempts.0.state=="assigned"`),

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"slices"
 	"time"
 )
 
@@ -38,15 +39,17 @@ type Spent struct {
 	Start, Load, Eval float64
 }
 
+// IdleStages come after a job's work is done, and are no part of what it has spent.
+var IdleStages = []Stage{StageKeep, StageCleanup}
+
 // Add counts some seconds of a stage.
 func (s *Spent) Add(stage Stage, seconds float64) {
-	switch stage {
-	case StageWorkload:
+	switch {
+	case stage == StageWorkload:
 		s.Load += seconds
-	case StageEval:
+	case stage == StageEval:
 		s.Eval += seconds
-	case StageKeep, StageCleanup:
-	default:
+	case !slices.Contains(IdleStages, stage):
 		s.Start += seconds
 	}
 }

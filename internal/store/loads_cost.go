@@ -59,26 +59,31 @@ const loadsOfSweep = `(SELECT * FROM jobs WHERE sweep_id = $1) j
 
 // Usage sums the attempts of a sweep's jobs. However large the sweep, that makes only a few rows.
 func (s *Store) Usage(ctx context.Context, id job.SweepID) ([]cost.Usage, error) {
+	// Attempts whose stages outlast them are summed apart, so that they take nothing off the others' idle time.
+	const alike = `(gpus, state, overran) = (t.gpus, t.state, t.overran)`
 	usage, err := queryRows[cost.Usage](ctx, s.db, `
 		WITH tries AS MATERIALIZED (
-			SELECT l.state, l.stages, l.created_at, coalesce(l.ended_at, now()) AS ended_at, CASE
-				WHEN a.gang IS NULL THEN cardinality(a.gpus)
-				ELSE (SELECT sum(cardinality(gpus)) FROM attempts WHERE gang = a.gang) END AS gpus
-			FROM `+loadsOfSweep+` WHERE NOT l.secondary),
-		held AS (
-			SELECT gpus, state, sum(greatest(date_part('epoch', ended_at - created_at), 0)) AS held
-			FROM tries GROUP BY 1, 2),
+			SELECT l.stages, l.state, t.*, coalesce(t.held < (
+				SELECT sum(seconds) FROM jsonb_to_recordset(l.stages) s (stage text, seconds float8)
+				WHERE stage <> ALL($2)), false) AS overran
+			FROM `+loadsOfSweep+`, LATERAL (
+				SELECT coalesce(l.ended_at, now()) AS ended_at,
+					greatest(date_part('epoch', coalesce(l.ended_at, now()) - l.created_at), 0) AS held,
+					CASE WHEN a.gang IS NULL THEN cardinality(a.gpus)
+						ELSE (SELECT sum(cardinality(gpus)) FROM attempts WHERE gang = a.gang) END AS gpus) t
+			WHERE NOT l.secondary),
 		ended AS (
-			SELECT gpus, state, stage, sum(seconds) AS seconds
-			FROM tries, jsonb_to_recordset(stages) s (stage text, seconds float8) GROUP BY 1, 2, 3),
+			SELECT gpus, state, overran, stage, sum(seconds) AS seconds
+			FROM tries, jsonb_to_recordset(stages) s (stage text, seconds float8) GROUP BY 1, 2, 3, 4),
 		unended AS (
-			SELECT gpus, state, stages -> -1 ->> 'stage' AS stage,
+			SELECT gpus, state, overran, stages -> -1 ->> 'stage' AS stage,
 				sum(greatest(date_part('epoch', ended_at - (stages -> -1 ->> 'at')::timestamptz), 0)) AS seconds
-			FROM tries WHERE NOT stages -> -1 ? 'seconds' GROUP BY 1, 2, 3)
-		SELECT *,
-			(SELECT json_object_agg(stage, seconds) FROM ended WHERE (gpus, state) = (h.gpus, h.state)) AS ended,
-			(SELECT json_object_agg(stage, seconds) FROM unended WHERE (gpus, state) = (h.gpus, h.state)) AS unended
-		FROM held h ORDER BY gpus, state`, replanned([]any{id})...)
+			FROM tries WHERE NOT stages -> -1 ? 'seconds' GROUP BY 1, 2, 3, 4)
+		SELECT gpus, state, sum(held) AS held,
+			(SELECT json_object_agg(stage, seconds) FROM ended WHERE `+alike+`) AS ended,
+			(SELECT json_object_agg(stage, seconds) FROM unended WHERE `+alike+`) AS unended
+		FROM tries t GROUP BY gpus, state, overran ORDER BY gpus, state, overran`,
+		replanned([]any{id, job.IdleStages})...)
 	if err != nil {
 		return nil, fmt.Errorf("summing the attempts of %s: %w", id, err)
 	}
