@@ -56,7 +56,7 @@ func wantAllOf(t *testing.T, path string, want, got gjson.Result) {
 		}
 	case strings.Contains(path, "/timing.") && want.Type == gjson.Number:
 		// These are sums, whose last digits depend on their order and on Postgres's microseconds.
-		if math.Abs(got.Num-want.Num) > 1e-6*want.Num {
+		if got.Type != gjson.Number || math.Abs(got.Num-want.Num) > 1e-8 {
 			t.Errorf("%s was %s, and is now %s", path, want.Raw, got.Raw)
 		}
 	case want.IsObject():
