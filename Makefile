@@ -37,10 +37,11 @@ demo: build postgres
 
 test: test-packages test-e2e
 
-# Go's cache skips the packages that have not changed. It cannot see the reference data
-# or the tools outside the repository, so the long run does without it.
+# Go's cache skips the packages that have not changed. It cannot see the reference data or the tools outside the
+# repository, so the long run does without it. The slowest packages are named first, so that they start first.
 test-packages: postgres
-	go test $(TEST_FLAGS) -p $(PACKAGES_AT_ONCE) $(if $(LONG),-count=1) $$(go list ./... | grep -v /e2e$$)
+	go test $(TEST_FLAGS) -p $(PACKAGES_AT_ONCE) $(if $(LONG),-count=1) \
+		./internal/server/web ./internal/load $$(go list ./... | grep -v /e2e$$)
 
 # -count=1, because Go's cache cannot see that these tests depend on the binaries.
 test-e2e: postgres
