@@ -23,6 +23,8 @@ func (c change) covers(path string, object gjson.Result) bool {
 var changes = []change{
 	// Features are no longer negotiated.
 	changed(`\.(needs|facts)\.features$`, ""),
+	// A launch on one host is not a gang.
+	changed(`^/jobs.*\.needs\.gang$`, "gang.members.#==1"),
 
 	// Where there is no one server, a plan shows no empty one. The agent's own services have an address.
 	changed(`\.plan\.(server|sidecars)$`, `server.name==""`),

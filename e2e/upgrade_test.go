@@ -191,10 +191,6 @@ func TestWorkOfTheLastReleaseCarriesOn(t *testing.T) {
 	t.Cleanup(receiver.Close)
 	c := lastRelease.upgrade(t)
 	pgtest.Exec(t, c.database, `UPDATE webhooks SET url = '`+receiver.URL+`'; UPDATE schedules SET next_at = now()`)
-	oneHost := []string{"s20", "s25"} // multi-node rows that fit on one host, which cannot be rendered yet
-	for _, id := range oneHost {
-		c.run("cancel", id).wants(0)
-	}
 	for _, name := range []string{"a", "e"} {
 		h := c.newHost(name, "b300").onLoopback()
 		h.lend("bash")
@@ -203,9 +199,6 @@ func TestWorkOfTheLastReleaseCarriesOn(t *testing.T) {
 
 	const first, scheduled = 17, 29
 	for id := job.SweepID(first); id <= scheduled; id++ {
-		if slices.Contains(oneHost, id.String()) {
-			continue
-		}
 		c.run("sweeps", id.String(), "--watch").wants(0)
 		for _, j := range get[api.List[job.Job]](c, "/jobs?sweep="+id.String()).Items {
 			if slices.ContainsFunc(j.Attempts, job.Attempt.Counted) {
@@ -216,7 +209,10 @@ func TestWorkOfTheLastReleaseCarriesOn(t *testing.T) {
 			t.Errorf("%s has no result", id)
 		}
 	}
-	testrig.Eventually(t, "every sweep to be announced", func() bool { return announced.Load() >= scheduled-first-1 })
+	testrig.Eventually(t, "every sweep to be announced", func() bool { return announced.Load() >= scheduled-first+1 })
+	if gangs := get[api.List[job.Gang]](c, "/gangs?job=j41").Items; len(gangs) > 0 {
+		t.Errorf("a multi-node row that fits on one host ran as a gang: %+v", gangs)
+	}
 }
 
 // This follows the manual, onto another machine's data directory.

@@ -31,10 +31,12 @@ UPDATE jobs SET state = 'queued', reason = '', retry = true, not_before = NULL, 
 -- A node gets no work until an agent of this release has spoken for it.
 UPDATE nodes SET online = false WHERE online;
 
--- Each member of a gang has its own copy of its roles.
+-- A launch on one host is no longer a gang. This holds for ended jobs too, which a retry or a probe may run again.
+-- The gangs that they had stay as they were, so each member now has its own copy of its roles.
 UPDATE attempts a SET member = a.member
     || jsonb_build_object('roles', j.needs -> 'gang' -> 'members' -> (a.member ->> 'index')::int -> 'roles')
 FROM jobs j WHERE j.id = a.job_id AND a.member IS NOT NULL;
+UPDATE jobs SET needs = needs - 'gang' WHERE jsonb_array_length(needs -> 'gang' -> 'members') = 1;
 
 -- Every agent can do all that its protocol has, so features are no longer negotiated.
 UPDATE jobs SET needs = needs - 'features' WHERE needs -> 'features' IS NOT NULL;
