@@ -20,7 +20,7 @@ var inSQL embed.FS
 // inGo holds the migrations that are written in Go, by their numbers.
 var inGo = map[int64]func(context.Context, *sql.Tx) error{
 	14: convertAttempts,
-	17: storeLatency,
+	17: convertResults,
 	18: refileSeries,
 }
 

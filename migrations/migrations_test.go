@@ -28,6 +28,20 @@ func schema12(t testing.TB, changes string) *sql.DB {
 	return db
 }
 
+// replaceInPlan returns the statement that edits the plans of a job's attempts.
+func replaceInPlan(job int, from, to string) string {
+	return fmt.Sprintf(`UPDATE attempts SET plan = replace(plan::text, '%s', '%s')::json WHERE job_id = %d;`,
+		from, to, job)
+}
+
+// labelOf returns the query for the sizes of a job's result, with any flag and warning.
+func labelOf(job int) string {
+	return fmt.Sprintf(`
+		SELECT concat_ws(' ', 'tp' || (point ->> 'tp'), 'pp' || (point ->> 'pp'),
+			summary #>> '{work,differs}', warnings[1])
+		FROM results WHERE job_id = %d`, job)
+}
+
 // The end-to-end tests cover what the dump holds. These are the rows that it lacks.
 func TestUncommonRowsAreMigrated(t *testing.T) {
 	t.Parallel()
@@ -96,6 +110,36 @@ func TestUncommonRowsAreMigrated(t *testing.T) {
 			version: 14,
 			query:   `SELECT plan #>> '{member,processes}' FROM attempts WHERE job_id = 17`,
 			want:    `[{"proxy":{"listen":":8000"}}]`,
+		},
+		"a result is labelled with the sizes that ran": {
+			before:  replaceInPlan(1, `"--tensor-parallel-size","8"`, `"-tp","4","-pp","2"`),
+			version: 17, query: labelOf(1), want: "tp4 pp2",
+		},
+		"a result that was divided by the wrong GPUs is flagged": {
+			before:  replaceInPlan(1, `"--tensor-parallel-size","8"`, `"-tp","4"`),
+			version: 17, query: labelOf(1),
+			want: "tp8 pp1 true its per-GPU figures are wrong: " +
+				"the agg workers ran as 1xtp4, on 4 GPUs, and are counted as 8",
+		},
+		"a gang's earlier load is labelled from another member's plan, with its row's jobs": {
+			before:  replaceInPlan(36, `"--tensor-parallel-size","8"`, `"-tp","4","-pp","2"`),
+			version: 17,
+			query: `SELECT concat_ws(' ', r.point #>> '{decode,pp}', j.point #>> '{decode,pp}', j.point ->> 'conc')
+				FROM results r, jobs j WHERE r.job_id = 35 AND j.id = 37`,
+			want: "2 2 4",
+		},
+		"GPUs that a multi-node recipe leaves idle still count": {
+			before:  replaceInPlan(15, `"--tensor-parallel-size","8"`, `"-tp","2"`),
+			version: 17,
+			query: `SELECT concat_ws(' ', point #>> '{decode,tp}', point #>> '{decode,launched-gpus}', warnings[1])
+				FROM results WHERE job_id = 15`,
+			want: "2 8",
+		},
+		"GPUs that an override left idle do not": {
+			before: replaceInPlan(15, `"--tensor-parallel-size","8"`, `"-tp","2"`) +
+				`UPDATE results SET provenance = provenance || '{"experimental": true}'`,
+			version: 17,
+			query:   `SELECT summary #>> '{work,differs}' FROM results WHERE job_id = 15`, want: "true",
 		},
 		"a latency that is not a number is left out": {
 			before: `UPDATE results SET metrics = '{"median_ttft": 2, "p90_ttft": "n/a", "hw": "\u0000"}'

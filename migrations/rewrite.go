@@ -14,6 +14,7 @@ type rewrite[Old, New any] struct {
 	// convert returns what to store for one row.
 	convert func(Old) (New, error)
 	// update stores a batch. It reads the table batch(key bigint, value json), whose values are each a New.
+	// It follows the WITH clause that defines that table, and may continue it.
 	update string
 }
 

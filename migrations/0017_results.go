@@ -4,8 +4,20 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"fmt"
 	"strings"
 )
+
+// convertResults brings stored results to what a new one would be.
+func convertResults(ctx context.Context, tx *sql.Tx) error {
+	if err := storeLatency(ctx, tx); err != nil {
+		return fmt.Errorf("storing latencies: %w", err)
+	}
+	if err := relabelResults(ctx, tx); err != nil {
+		return fmt.Errorf("labelling results with what ran: %w", err)
+	}
+	return nil
+}
 
 // storeLatency gives each result its latency statistics in one form, read from either of InferenceX's two.
 // They have a column of their own, because summaries are read in bulk and only a search needs these.
