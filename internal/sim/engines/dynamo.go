@@ -2,6 +2,7 @@ package engines
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -45,7 +46,8 @@ type dynamoRuntime struct {
 }
 
 func connectDynamo(ctx context.Context) (*dynamoRuntime, error) {
-	d := &dynamoRuntime{etcd: os.Getenv("ETCD_ENDPOINTS"), ownHost: os.Getenv("SIMFLEET_ADDRESS")}
+	ownHost := cmp.Or(os.Getenv("DYN_TCP_RPC_HOST"), os.Getenv("SIMFLEET_ADDRESS"))
+	d := &dynamoRuntime{etcd: os.Getenv("ETCD_ENDPOINTS"), ownHost: ownHost}
 	endpoint, err := url.Parse(d.etcd)
 	if err != nil {
 		return nil, fmt.Errorf("ETCD_ENDPOINTS: %w", err)
