@@ -12,7 +12,7 @@ import (
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/git"
-	"gpusweep/internal/inferencex"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -22,7 +22,7 @@ type changeFlags struct {
 	base        string
 	baseMasters []string
 	policy      string
-	ranking     inferencex.Ranking
+	ranking     request.Ranking
 }
 
 func (r *requestFlags) addChangeFlags(f *pflag.FlagSet) {
@@ -48,7 +48,7 @@ func (r *requestFlags) readChange(ctx context.Context) (err error) {
 	if err != nil || r.changelog == "" {
 		return err
 	}
-	r.Changelog = &inferencex.Changelog{PullRequest: r.Link}
+	r.Changelog = &request.Changelog{PullRequest: r.Link}
 	r.Changelog.Head, err = yamlfile.Read(r.changelog)
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"gpusweep/internal/git"
 	"gpusweep/internal/inferencex/clone"
+	"gpusweep/internal/request"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/tree"
 )
@@ -96,10 +97,10 @@ func (r *requestFlags) findInCheckout(pattern string) []string {
 }
 
 // uploadCheckout sends what the orchestrator lacks of the checkout, if there is one, and returns the request to send.
-func (r *requestFlags) uploadCheckout(ctx context.Context, s session, req *submission.Request) (*submission.Request, error) {
+func (r *requestFlags) uploadCheckout(ctx context.Context, s session, req *submission.Draft) (*request.Request, error) {
 	req.CopySrtSlurm()
 	if r.snapshot == nil {
-		return req, nil
+		return &req.Request, nil
 	}
 	sent, err := s.UploadTree(ctx, r.snapshot)
 	if err != nil {

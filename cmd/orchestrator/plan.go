@@ -75,7 +75,7 @@ func (r *requestFlags) describe(rows []inferencex.Row, host *node.Facts, own []y
 	if err != nil {
 		return nil, err
 	}
-	req := r.Request
+	req := r.Draft
 	req.Recipes = own
 	described, err := req.Describe(builtIn, rows, *cmp.Or(host, new(node.Facts)))
 	if err != nil || host == nil {

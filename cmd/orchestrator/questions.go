@@ -13,18 +13,18 @@ import (
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/strategy"
-	"gpusweep/internal/submission"
 )
 
 // questionFlags are the flags of `submit` that make a grid, repeat it, or start a search.
 type questionFlags struct {
 	cmd       *cobra.Command
 	objective string
-	bisection strategy.Bisection
+	bisection request.Bisection
 }
 
-func addQuestionFlags(cmd *cobra.Command, options *submission.Options) *questionFlags {
+func addQuestionFlags(cmd *cobra.Command, options *request.Options) *questionFlags {
 	q := &questionFlags{cmd: cmd}
 	f := cmd.Flags()
 	f.Func("vary", "run each value of `NAME=A,B`, where NAME is a flag of the server, env.VARIABLE, image or conc; "+
@@ -33,7 +33,7 @@ func addQuestionFlags(cmd *cobra.Command, options *submission.Options) *question
 		if !ok {
 			return errors.New("expected NAME=A,B")
 		}
-		options.Vary = append(options.Vary, submission.Axis{Name: strings.TrimSpace(name), Values: splitValues(values)})
+		options.Vary = append(options.Vary, request.Axis{Name: strings.TrimSpace(name), Values: splitValues(values)})
 		return nil
 	})
 	f.IntVar(&options.Repeat, "repeat", 0,
@@ -50,7 +50,7 @@ func addQuestionFlags(cmd *cobra.Command, options *submission.Options) *question
 }
 
 // apply puts the question into the options.
-func (q *questionFlags) apply(options *submission.Options) error {
+func (q *questionFlags) apply(options *request.Options) error {
 	given := q.cmd.Flags().Changed
 	if given("repeat") && options.Repeat < 1 {
 		return cli.Usagef("--repeat must be at least 1")
@@ -59,7 +59,7 @@ func (q *questionFlags) apply(options *submission.Options) error {
 		return cli.Usagef("--bisect-threshold is a percentage above 0, and needs --bisect")
 	}
 	if given("slo") {
-		options.Search.SLO = &strategy.SLO{Objective: q.objective}
+		options.Search.SLO = &request.SLO{Objective: q.objective}
 	}
 	if given("bisect") {
 		for i, image := range q.bisection.Images {
@@ -67,7 +67,7 @@ func (q *questionFlags) apply(options *submission.Options) error {
 		}
 		options.Search.Bisect = &q.bisection
 	}
-	if err := options.Search.Validate(); err != nil {
+	if err := strategy.Validate(options.Search); err != nil {
 		return cli.Usagef("%w", err)
 	}
 	return nil

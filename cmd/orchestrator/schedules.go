@@ -11,7 +11,7 @@ import (
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
-	"gpusweep/internal/submission"
+	"gpusweep/internal/request"
 )
 
 // scheduleFlags make `submit` store its request as a schedule.
@@ -30,7 +30,7 @@ func addScheduleFlags(cmd *cobra.Command) *scheduleFlags {
 // given reports whether any of the flags is set.
 func (f *scheduleFlags) given() bool { return *f != scheduleFlags{} }
 
-func (f *scheduleFlags) set(ctx context.Context, s session, req *submission.Request) error {
+func (f *scheduleFlags) set(ctx context.Context, s session, req *request.Request) error {
 	if f.name == "" || f.cron == "" {
 		return cli.Usagef("a schedule needs both --schedule and --cron")
 	}

@@ -13,8 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/cli"
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/yamlfile"
 )
@@ -23,7 +25,7 @@ const modes = "[full-sweep|test-config]"
 
 // requestFlags are the flags of InferenceX's generator, and those that say how to run its points.
 type requestFlags struct {
-	submission.Request
+	submission.Draft
 	changeFlags
 	checkoutFlags
 	cmd        *cobra.Command
@@ -140,7 +142,7 @@ func assign(settings *map[string]string) func(string) error {
 }
 
 // read checks the flags, and loads the files that they name. It reports every file that cannot be read.
-func (r *requestFlags) read(ctx context.Context, args []string) (*submission.Request, error) {
+func (r *requestFlags) read(ctx context.Context, args []string) (*submission.Draft, error) {
 	if err := r.checkSelection(args); err != nil {
 		return nil, err
 	}
@@ -151,7 +153,7 @@ func (r *requestFlags) read(ctx context.Context, args []string) (*submission.Req
 		return nil, err
 	}
 	err := errors.Join(r.readMasters(), r.readRunners(), r.readOptions(), r.readChange(ctx))
-	return &r.Request, err
+	return &r.Draft, err
 }
 
 func (r *requestFlags) checkSelection(args []string) error {
@@ -165,7 +167,7 @@ func (r *requestFlags) checkSelection(args []string) error {
 			return cli.Usagef("test-config needs --config-keys, and full-sweep takes none")
 		}
 	}
-	if err := r.Selection.Validate(); err != nil {
+	if err := inferencex.CheckSelection(r.Selection); err != nil {
 		return cli.Usagef("%w", err)
 	}
 	return nil
@@ -219,7 +221,7 @@ func readRecipes(dir string) ([]yamlfile.File, error) {
 	return files, nil
 }
 
-func printReport(cmd *cobra.Command, r submission.Report) {
+func printReport(cmd *cobra.Command, r request.Report) {
 	printWarnings(cmd, r.Warnings)
 	for _, p := range r.Skipped {
 		cmd.PrintErrln("skipped:", p)

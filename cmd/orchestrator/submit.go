@@ -19,7 +19,7 @@ import (
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
-	"gpusweep/internal/submission"
+	"gpusweep/internal/request"
 )
 
 func submitCommand() *cobra.Command {
@@ -51,15 +51,15 @@ func submitCommand() *cobra.Command {
 		if err := question.apply(&flags.Options); err != nil {
 			return err
 		}
-		req, err := flags.read(ctx, args)
+		draft, err := flags.read(ctx, args)
 		if err != nil {
 			return err
 		}
-		req.Submitter = username()
-		req.Key = cmp.Or(req.Key, rand.Text())
-		req.Keep = int(math.Ceil(time.Duration(keep).Seconds()))
-		req.Commit = cmp.Or(req.Commit, commitOf(ctx, cmp.Or(flags.inferencexDir, filepath.Dir(flags.masters[0]))))
-		req, err = flags.uploadCheckout(ctx, s, req)
+		draft.Submitter = username()
+		draft.Key = cmp.Or(draft.Key, rand.Text())
+		draft.Keep = int(math.Ceil(time.Duration(keep).Seconds()))
+		draft.Commit = cmp.Or(draft.Commit, commitOf(ctx, cmp.Or(flags.inferencexDir, filepath.Dir(flags.masters[0]))))
+		req, err := flags.uploadCheckout(ctx, s, draft)
 		if err != nil {
 			return err
 		}
@@ -89,7 +89,7 @@ func submitCommand() *cobra.Command {
 
 // send repeats a submission that got no answer, which its key makes safe. The
 // reply may have been lost, or the orchestrator started only a moment ago.
-func send(ctx context.Context, s session, req *submission.Request) (*api.Receipt, error) {
+func send(ctx context.Context, s session, req *request.Request) (*api.Receipt, error) {
 	for wait := 250 * time.Millisecond; ; wait *= 2 {
 		receipt, err := s.Submit(ctx, req)
 		if err == nil || api.Refused(err) || wait > time.Second {
@@ -103,7 +103,7 @@ func send(ctx context.Context, s session, req *submission.Request) (*api.Receipt
 	}
 }
 
-func preview(ctx context.Context, s session, req *submission.Request) error {
+func preview(ctx context.Context, s session, req *request.Request) error {
 	return show(s, func(w io.Writer, p *api.Preview) error {
 		printReport(s.cmd, p.Report)
 		table := cli.NewTable(w, "CONFIG", "ARM", "CONC", "RUNNER", "PRIORITY", "WOULD", "TIME")
@@ -127,7 +127,7 @@ func preview(ctx context.Context, s session, req *submission.Request) error {
 	})(s.Preview(ctx, req))
 }
 
-func plannedAction(point api.PlannedPoint, req *submission.Request) string {
+func plannedAction(point api.PlannedPoint, req *request.Request) string {
 	switch {
 	case point.Reuses != nil:
 		return "reuse " + point.Reuses.String()

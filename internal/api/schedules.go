@@ -6,20 +6,20 @@ import (
 	"net/url"
 
 	"gpusweep/internal/job"
-	"gpusweep/internal/submission"
+	"gpusweep/internal/request"
 )
 
 // A ScheduleRequest asks for a submission to be made again and again.
 type ScheduleRequest struct {
-	Cron    string             `json:"cron" maxLength:"200" doc:"Five cron fields, such as 0 2 * * *, or a word such as @daily"`
-	Zone    string             `json:"zone,omitempty" maxLength:"100" doc:"The IANA time zone that the fields are read in; UTC unless set"`
-	Request submission.Request `json:"request" doc:"What to submit each time, without an idempotency key"`
+	Cron    string          `json:"cron" maxLength:"200" doc:"Five cron fields, such as 0 2 * * *, or a word such as @daily"`
+	Zone    string          `json:"zone,omitempty" maxLength:"100" doc:"The IANA time zone that the fields are read in; UTC unless set"`
+	Request request.Request `json:"request" doc:"What to submit each time, without an idempotency key"`
 }
 
 // A ScheduleReceipt is a schedule that has been set, and what checking its submission found.
 type ScheduleReceipt struct {
 	job.Schedule
-	submission.Report
+	request.Report
 	Points    int     `json:"points" doc:"How many jobs each run queues"`
 	NodeHours float64 `json:"estimated_node_hours" doc:"A rough cost of each run"`
 }

@@ -7,13 +7,13 @@ import (
 
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
-	"gpusweep/internal/strategy"
+	"gpusweep/internal/request"
 )
 
 // A Search is a sweep's question, with what has been found so far.
 type Search struct {
-	Spec    strategy.Spec     `json:"question" doc:"Empty if the sweep has no search"`
-	Answers []strategy.Answer `json:"answers" doc:"One for each arm, curve or point that is searched"`
+	Spec    request.Spec     `json:"question" doc:"Empty if the sweep has no search"`
+	Answers []request.Answer `json:"answers" doc:"One for each arm, curve or point that is searched"`
 }
 
 // Search returns what a sweep's search has found so far.

@@ -5,19 +5,19 @@ import (
 	"net/http"
 
 	"gpusweep/internal/job"
-	"gpusweep/internal/submission"
+	"gpusweep/internal/request"
 )
 
 // A Receipt answers a submission.
 type Receipt struct {
 	job.Sweep
-	submission.Report
+	request.Report
 	Created bool `json:"created" doc:"False if the idempotency key named an earlier sweep"`
 }
 
 // A Preview is what a submission would do.
 type Preview struct {
-	submission.Report
+	request.Report
 	Points    []PlannedPoint `json:"points" doc:"The jobs that would be queued"`
 	NodeHours float64        `json:"estimated_node_hours" doc:"If no job fails; for a search, if it reaches its job limit"`
 	GPUHours  float64        `json:"estimated_gpu_hours" doc:"The same estimate, by the GPUs that the jobs use"`
@@ -39,11 +39,11 @@ type PlannedPoint struct {
 }
 
 // Submit queues a sweep.
-func (c *Client) Submit(ctx context.Context, req *submission.Request) (*Receipt, error) {
+func (c *Client) Submit(ctx context.Context, req *request.Request) (*Receipt, error) {
 	return send[Receipt](ctx, c, http.MethodPost, "/sweeps", req)
 }
 
 // Preview says what Submit would do, and queues nothing.
-func (c *Client) Preview(ctx context.Context, req *submission.Request) (*Preview, error) {
+func (c *Client) Preview(ctx context.Context, req *request.Request) (*Preview, error) {
 	return send[Preview](ctx, c, http.MethodPost, "/sweeps/preview", req)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -15,8 +16,8 @@ func (x *changeExpansion) keepAppended(changes []Change, base *Catalog) {
 	if x.problems != nil {
 		return
 	}
-	before := x.expand(base, Selection{NoEvals: true})
-	after := x.expand(x.catalog, Selection{NoEvals: true})
+	before := x.expand(base, request.Selection{NoEvals: true})
+	after := x.expand(x.catalog, request.Selection{NoEvals: true})
 	oldPoints := pointsOf(before)
 	x.checkNothingChanged(firstEntry, before, pointsOf(after))
 	x.checkNewPoints(before, after, oldPoints)

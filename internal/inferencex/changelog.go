@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -40,8 +41,8 @@ func (k *checker) change(c *Change) {
 
 // ExpandChanges returns the rows that new changelog entries ask for, within a
 // selection. Only append-only entries need base, the catalog before the change.
-func (c *Catalog) ExpandChanges(changes []Change, s Selection, base *Catalog) ([]Row, error) {
-	if err := s.Validate(); err != nil {
+func (c *Catalog) ExpandChanges(changes []Change, s request.Selection, base *Catalog) ([]Row, error) {
+	if err := CheckSelection(s); err != nil {
 		return nil, err
 	}
 	x := changeExpansion{catalog: c, selection: s, taken: map[configPart]bool{}, rows: []Row{}}
@@ -81,7 +82,7 @@ type configPart struct {
 // A changeExpansion collects the rows of a changelog's new entries.
 type changeExpansion struct {
 	catalog   *Catalog
-	selection Selection
+	selection request.Selection
 	taken     map[configPart]bool
 	rows      []Row
 	problems  yamlfile.Problems
@@ -139,7 +140,7 @@ func (x *changeExpansion) resolve(change *Change) []string {
 }
 
 // add expands the parts of some configs that no earlier entry has taken.
-func (x *changeExpansion) add(change *Change, keys []string, s Selection) {
+func (x *changeExpansion) add(change *Change, keys []string, s request.Selection) {
 	for _, group := range x.take(change, keys, s) {
 		if len(x.rows) > MaxRows {
 			return
@@ -161,8 +162,8 @@ func (x *changeExpansion) add(change *Change, keys []string, s Selection) {
 
 // take marks the parts that an entry is the first to ask for, and returns the selections that expand them.
 // Configs that are left with the same scenarios are expanded together, since they share their evals.
-func (x *changeExpansion) take(change *Change, keys []string, s Selection) []Selection {
-	var groups []Selection
+func (x *changeExpansion) take(change *Change, keys []string, s request.Selection) []request.Selection {
+	var groups []request.Selection
 	for _, key := range keys {
 		var scenarios []string
 		for _, scenario := range bothScenarios {
@@ -175,7 +176,7 @@ func (x *changeExpansion) take(change *Change, keys []string, s Selection) []Sel
 		if scenarios == nil {
 			continue
 		}
-		i := slices.IndexFunc(groups, func(group Selection) bool { return slices.Equal(group.Scenarios, scenarios) })
+		i := slices.IndexFunc(groups, func(group request.Selection) bool { return slices.Equal(group.Scenarios, scenarios) })
 		if i < 0 {
 			group := s
 			group.ConfigKeys = nil
@@ -188,7 +189,7 @@ func (x *changeExpansion) take(change *Change, keys []string, s Selection) []Sel
 	return groups
 }
 
-func (x *changeExpansion) expand(c *Catalog, s Selection) []Row {
+func (x *changeExpansion) expand(c *Catalog, s request.Selection) []Row {
 	rows, err := c.Expand(s)
 	x.problems.Merge(yamlfile.ProblemsOf(err))
 	return rows

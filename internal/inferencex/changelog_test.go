@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"gpusweep/internal/inferencex"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
 )
@@ -22,9 +23,9 @@ var (
 )
 
 func added(head string) ([]inferencex.Change, error) {
-	return inferencex.Changelog{
+	return inferencex.Added(request.Changelog{
 		Head: yamlfile.File{Name: "log.yaml", Content: head}, Base: yamlfile.File{Name: "base.yaml", Content: history}, PullRequest: pull + "3",
-	}.Added()
+	})
 }
 
 func TestGateAccepts(t *testing.T) {
@@ -73,9 +74,9 @@ func TestPullRequestRunsWhereverItsEntriesStand(t *testing.T) {
 		first + "\n" + entry("third", "PLACEHOLDER") + second: {refusal: "not this pull request's link"},
 		first + "\n" + third + "  colour: red\n" + second:     {refusal: "colour"},
 	} {
-		changes, warnings, err := inferencex.Changelog{
+		changes, warnings, err := inferencex.AddedAnywhere(request.Changelog{
 			Head: yamlfile.File{Name: "log.yaml", Content: head}, Base: yamlfile.File{Name: "base.yaml", Content: history},
-		}.AddedAnywhere()
+		})
 		if want.refusal != "" {
 			testrig.WantError(t, err, want.refusal)
 			continue
@@ -97,7 +98,7 @@ func TestAppendOnly(t *testing.T) {
 	}
 	other, wider := edit("demo:", "other:", "org/Model", "org/Other"), edit("[2]", "[2, 6]")
 	base := load(master + other)
-	rows, err := load(wider+other).ExpandChanges(changes, inferencex.Selection{}, base)
+	rows, err := load(wider+other).ExpandChanges(changes, request.Selection{}, base)
 	if err != nil || len(rows) != 1 || rows[0].Conc != 6 {
 		t.Errorf("rows %v (%v), want only the new point", rows, err)
 	}
@@ -107,12 +108,12 @@ func TestAppendOnly(t *testing.T) {
 		wider + strings.Replace(other, "[2]", "[2, 6]", 1): "no new entry selects",
 		wider + other + edit("demo:", "demo2:"):            "had no agentic-coding points",
 	} {
-		_, err := load(text).ExpandChanges(changes, inferencex.Selection{}, base)
+		_, err := load(text).ExpandChanges(changes, request.Selection{}, base)
 		testrig.WantError(t, err, want)
 	}
 	twoImages := edit("demo:", "other:", "vllm:1", "vllm:2")
-	_, err = load(wider+twoImages).ExpandChanges(changes, inferencex.Selection{}, load(master+twoImages))
+	_, err = load(wider+twoImages).ExpandChanges(changes, request.Selection{}, load(master+twoImages))
 	testrig.WantError(t, err, "must join a curve")
-	_, err = load(wider).ExpandChanges(changes, inferencex.Selection{}, nil)
+	_, err = load(wider).ExpandChanges(changes, request.Selection{}, nil)
 	testrig.WantError(t, err, "needs the master files before the change")
 }

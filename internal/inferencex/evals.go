@@ -4,13 +4,14 @@ import (
 	"slices"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 )
 
 // minEvalConc is the lowest concurrency at which an eval finishes in good time.
 const minEvalConc = 16
 
 // markEvals decides which rows also, or only, run an accuracy eval.
-func markEvals(rows []Row, s Selection) []Row {
+func markEvals(rows []Row, s request.Selection) []Row {
 	if s.NoEvals {
 		return rows
 	}

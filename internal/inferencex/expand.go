@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -17,11 +18,11 @@ const (
 
 // Expand returns the selected rows in InferenceX's order, with evals marked.
 // Its error is a yamlfile.Problems.
-func (c *Catalog) Expand(s Selection) ([]Row, error) {
-	if err := s.Validate(); err != nil {
+func (c *Catalog) Expand(s request.Selection) ([]Row, error) {
+	if err := CheckSelection(s); err != nil {
 		return nil, err
 	}
-	x := expansion{catalog: c, Selection: s, rows: []Row{}}
+	x := expansion{catalog: c, selector: selector{s}, rows: []Row{}}
 	for _, entry := range c.selectConfigs(s, &x.problems) {
 		if x.overflowed {
 			break
@@ -40,7 +41,7 @@ func (c *Catalog) Expand(s Selection) ([]Row, error) {
 
 // An expansion collects the rows of one selection.
 type expansion struct {
-	Selection
+	selector
 	catalog    *Catalog
 	rows       []Row
 	problems   yamlfile.Problems

@@ -5,16 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
-
-// A Changelog is perf-changelog.yaml after a change and before it.
-type Changelog struct {
-	Head yamlfile.File `json:"head" doc:"The changelog after the change"`
-	Base yamlfile.File `json:"base" doc:"The changelog before the change"`
-	// PullRequest, if known, is the link that new entries must carry.
-	PullRequest string `json:"pull_request,omitempty" doc:"The link of the pull request that adds the entries"`
-}
 
 var (
 	numberedLink = regexp.MustCompile(`^https://github\.com/[\w.-]+/[\w.-]+/pull/\d+$`)
@@ -23,7 +16,7 @@ var (
 
 // Added returns the new entries, if the change keeps the rules of InferenceX's
 // merge gate. A change that only corrects links adds none.
-func (c Changelog) Added() ([]Change, error) {
+func Added(c request.Changelog) ([]Change, error) {
 	g := gate{
 		Changelog: c,
 		lines:     slices.Collect(strings.Lines(c.Head.Content)),
@@ -60,7 +53,7 @@ func (c Changelog) Added() ([]Change, error) {
 
 // A gate applies the rules of a changelog.
 type gate struct {
-	Changelog
+	request.Changelog
 	checker
 	lines     []string
 	baseLines []string

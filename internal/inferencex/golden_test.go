@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"gpusweep/internal/inferencex"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
 )
@@ -61,7 +62,7 @@ func (c generatorCase) expand(t testing.TB, dir string) ([]inferencex.Row, error
 	if err != nil {
 		return nil, err
 	}
-	selection := testrig.Unmarshal[inferencex.Selection](t, c.Options)
+	selection := testrig.Unmarshal[request.Selection](t, c.Options)
 	if c.Command != "changelog" {
 		return catalog.Expand(selection)
 	}
@@ -75,9 +76,9 @@ func (c generatorCase) expand(t testing.TB, dir string) ([]inferencex.Row, error
 		changes = append(changes, entries[n-1])
 	}
 	rows, err := catalog.ExpandChanges(changes, selection, nil)
-	ranking := testrig.Unmarshal[inferencex.Ranking](t, c.Options)
+	ranking := testrig.Unmarshal[request.Ranking](t, c.Options)
 	ranking.Policy = policy
-	return rows, errors.Join(err, ranking.Rank(rows))
+	return rows, errors.Join(err, inferencex.Rank(ranking, rows))
 }
 
 // The target is 0.1 s, from reading the files to having the rows.

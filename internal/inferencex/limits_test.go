@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"gpusweep/internal/inferencex"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
 )
@@ -33,18 +34,18 @@ func TestTextsThatPointsRepeatAreBounded(t *testing.T) {
 		{"additional-settings", 16<<10 - 1, func(text string) string { return multinode("additional-settings: [" + text + "]") }},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			_, err := expand(tc.with(strings.Repeat("x", tc.limit)), inferencex.Selection{})
+			_, err := expand(tc.with(strings.Repeat("x", tc.limit)), request.Selection{})
 			testrig.Check(t, err)
-			_, err = expand(tc.with(strings.Repeat("x", tc.limit+1)), inferencex.Selection{})
+			_, err = expand(tc.with(strings.Repeat("x", tc.limit+1)), request.Selection{})
 			testrig.WantError(t, err, "m.yaml:", tc.name, "limit")
 
-			_, err = expand(tc.with(strings.Repeat("x", 100_000)), inferencex.Selection{})
+			_, err = expand(tc.with(strings.Repeat("x", 100_000)), request.Selection{})
 			if len(err.Error()) > 1000 {
 				t.Errorf("the refusal is %d bytes long", len(err.Error()))
 			}
 		})
 	}
-	_, err := expand(edit("image: vllm:1", "image: |\n    vllm:1"), inferencex.Selection{})
+	_, err := expand(edit("image: vllm:1", "image: |\n    vllm:1"), request.Selection{})
 	testrig.WantError(t, err, `image "vllm:1\n" holds a line break`)
 }
 
@@ -80,7 +81,7 @@ func TestLimitsAreOnAllTheFilesTogether(t *testing.T) {
 
 func TestAMistakeThatAliasesRepeatIsReportedOnce(t *testing.T) {
 	file := aliasedMaster("c", 200)
-	_, err := expand(strings.Replace(file.Content, "tp:", "tq:", 1), inferencex.Selection{})
+	_, err := expand(strings.Replace(file.Content, "tp:", "tq:", 1), request.Selection{})
 	testrig.WantError(t, err, `unknown field "tq"`)
 	if problems := yamlfile.ProblemsOf(err); len(problems) != 1 {
 		t.Errorf("the problems are %v, want one", problems)
@@ -95,6 +96,6 @@ func TestRowsAreBoundedOverAllChangelogEntries(t *testing.T) {
 	catalog, err := inferencex.Load(masters, yamlfile.File{Name: "r.yaml", Content: runners})
 	testrig.Check(t, err)
 	changes := []inferencex.Change{{ConfigKeys: []string{"a"}}, {ConfigKeys: []string{"b"}}}
-	_, err = catalog.ExpandChanges(changes, inferencex.Selection{AllEvals: true, EvalsOnly: true}, nil)
+	_, err = catalog.ExpandChanges(changes, request.Selection{AllEvals: true, EvalsOnly: true}, nil)
 	testrig.WantError(t, err, "more than 50000 points")
 }

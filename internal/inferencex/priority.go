@@ -6,15 +6,9 @@ import (
 	"strings"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
-
-// A Ranking is ci-priority.yaml with the circumstances of one sweep.
-type Ranking struct {
-	Policy yamlfile.File `json:"policy" doc:"InferenceX's ci-priority.yaml"`
-	Event  string        `json:"event,omitempty" doc:"What triggered the sweep, such as push"`
-	Labels []string      `json:"labels,omitempty" doc:"The pull request's labels"`
-}
 
 type priorityPolicy struct {
 	yamlfile.Source
@@ -48,7 +42,7 @@ type priorityPolicy struct {
 }
 
 // Rank gives each row its priority.
-func (r Ranking) Rank(rows []Row) error {
+func Rank(r request.Ranking, rows []Row) error {
 	policy, problems := yamlfile.Decode[priorityPolicy](r.Policy)
 	if problems == nil && policy.Version != 1 {
 		problems.Addf(policy.At("version"), "only version 1 can be read")
@@ -57,7 +51,7 @@ func (r Ranking) Rank(rows []Row) error {
 		return err
 	}
 	for i := range rows {
-		rows[i].Priority = new(toThousandths(r.score(&policy, &rows[i])))
+		rows[i].Priority = new(toThousandths(score(r, &policy, &rows[i])))
 	}
 	return nil
 }
@@ -68,7 +62,7 @@ func toThousandths(score float64) float64 {
 	return math.Floor(score*1000+0.5+nudge) / 1000
 }
 
-func (r Ranking) score(p *priorityPolicy, row *Row) float64 {
+func score(r request.Ranking, p *priorityPolicy, row *Row) float64 {
 	labelled := func(names []string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(r.Labels, name) })
 	}

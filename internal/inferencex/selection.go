@@ -6,39 +6,15 @@ import (
 	"strings"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
-// A Selection picks rows from a catalog. Options combine with AND, and the
-// values of one option with OR. The names are those of InferenceX's generator.
-type Selection struct {
-	ConfigKeys    []string `json:"config-keys,omitempty" doc:"Keys or shell globs, in order; none selects every config"`
-	ModelPrefixes []string `json:"model-prefix,omitempty" doc:"Prefixes of the config key"`
-	Precisions    []string `json:"precision,omitempty" doc:"Keep the configs with one of these precisions"`
-	Frameworks    []string `json:"framework,omitempty" doc:"Keep the configs with one of these frameworks"`
-	RunnerTypes   []string `json:"runner-type,omitempty" doc:"Keep the configs with one of these runner labels"`
-	NodeFilter    string   `json:"runner-node-filter,omitempty" doc:"Repeat each point for every node of its runner label whose name contains this text"`
-	SingleNode    bool     `json:"single-node,omitempty" doc:"Keep the single-node configs"`
-	MultiNode     bool     `json:"multi-node,omitempty" doc:"Keep the multi-node configs"`
+// A selector applies a selection to the configs of a catalog.
+type selector struct{ request.Selection }
 
-	Scenarios []string `json:"scenario-type,omitempty" doc:"Keep these scenarios: fixed-seq-len, agentic-coding"`
-	SeqLens   []string `json:"seq-lens,omitempty" doc:"Of the fixed-length points, keep those with these lengths, such as 8k1k"`
-
-	Concs    []int `json:"conc,omitempty" doc:"Keep the points with one of these concurrencies"`
-	MinConc  *int  `json:"min-conc,omitempty" doc:"Select no concurrency below this"`
-	MaxConc  *int  `json:"max-conc,omitempty" doc:"Select no concurrency above this"`
-	StepSize *int  `json:"step-size,omitempty" doc:"Multiply the concurrency by this from conc-start to conc-end; 2 unless set"`
-	MaxTP    *int  `json:"max-tp,omitempty" doc:"Drop the single-node fixed-length points whose tp is above this"`
-	MaxEP    *int  `json:"max-ep,omitempty" doc:"Lower the ep of single-node fixed-length points to at most this"`
-	Trim     bool  `json:"trim-conc,omitempty" doc:"Keep only the lowest concurrency of each arm"`
-
-	NoEvals   bool `json:"no-evals,omitempty" doc:"Run no accuracy evals"`
-	EvalsOnly bool `json:"evals-only,omitempty" doc:"Keep only the points that are marked for an accuracy eval, and run only that"`
-	AllEvals  bool `json:"all-evals,omitempty" doc:"Run only an accuracy eval, on every point that can have one"`
-}
-
-// Validate checks the options against each other.
-func (s Selection) Validate() error {
+// CheckSelection checks the options against each other.
+func CheckSelection(s request.Selection) error {
 	var k checker
 	var nowhere yamlfile.Pos
 	if s.NoEvals {
@@ -74,7 +50,7 @@ func allows[T comparable](option []T, value T) bool {
 }
 
 // selectConfigs returns the configs to expand, in order.
-func (c *Catalog) selectConfigs(s Selection, problems *yamlfile.Problems) []*yamlfile.Entry[config] {
+func (c *Catalog) selectConfigs(s request.Selection, problems *yamlfile.Problems) []*yamlfile.Entry[config] {
 	labels := c.runners.Labels.Keys()
 	for _, label := range s.RunnerTypes {
 		if !problems.Full() && !slices.Contains(labels, label) {
@@ -84,7 +60,7 @@ func (c *Catalog) selectConfigs(s Selection, problems *yamlfile.Problems) []*yam
 	}
 	var selected []*yamlfile.Entry[config]
 	for _, i := range c.named(s.ConfigKeys, problems) {
-		if entry := &c.configs[i]; s.keeps(entry.Key, &entry.Value) {
+		if entry := &c.configs[i]; (selector{s}).keeps(entry.Key, &entry.Value) {
 			selected = append(selected, entry)
 		}
 	}
@@ -152,7 +128,7 @@ func (c *Catalog) masterFiles() string {
 }
 
 // keeps reports whether the options that concern a whole config let it through.
-func (s Selection) keeps(key string, c *config) bool {
+func (s selector) keeps(key string, c *config) bool {
 	startsKey := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
 	if len(s.ModelPrefixes) > 0 && !slices.ContainsFunc(s.ModelPrefixes, startsKey) {
 		return false
@@ -165,7 +141,7 @@ func (s Selection) keeps(key string, c *config) bool {
 }
 
 // runnersFor returns the values that a config's rows take as their runner.
-func (c *Catalog) runnersFor(label string, s Selection) []string {
+func (c *Catalog) runnersFor(label string, s request.Selection) []string {
 	if s.NodeFilter == "" {
 		return []string{label}
 	}
@@ -187,13 +163,13 @@ func (c *Catalog) runnersFor(label string, s Selection) []string {
 }
 
 // agenticConcs returns the selected concurrencies of an agentic entry.
-func (s Selection) agenticConcs(e *entry) []int {
+func (s selector) agenticConcs(e *entry) []int {
 	return slices.DeleteFunc(s.concs(e), func(n int) bool { return s.tooLow(n) || s.tooHigh(n) || !allows(s.Concs, n) })
 }
 
 // fixedConcs returns the selected concurrencies of a fixed-length entry. As in
 // InferenceX's generator, the bounds move values here as well as drop them.
-func (s Selection) fixedConcs(e *entry, multinode bool) []int {
+func (s selector) fixedConcs(e *entry, multinode bool) []int {
 	if s.MinConc != nil && *s.MinConc <= 0 || s.MaxConc != nil && *s.MaxConc <= 0 {
 		return nil
 	}
@@ -207,7 +183,7 @@ func (s Selection) fixedConcs(e *entry, multinode bool) []int {
 }
 
 // clampedRange moves the ends of a range to within the bounds, and steps from the new start.
-func (s Selection) clampedRange(start, end int) []int {
+func (s selector) clampedRange(start, end int) []int {
 	if s.tooLow(end) {
 		return nil
 	}
@@ -221,7 +197,7 @@ func (s Selection) clampedRange(start, end int) []int {
 }
 
 // clampedList drops the values out of bounds. If all that are left are too high, the upper bound takes their place.
-func (s Selection) clampedList(concs []int) []int {
+func (s selector) clampedList(concs []int) []int {
 	concs = slices.DeleteFunc(concs, s.tooLow)
 	if len(concs) == 0 {
 		return nil
@@ -233,10 +209,10 @@ func (s Selection) clampedList(concs []int) []int {
 	return concs
 }
 
-func (s Selection) tooLow(n int) bool  { return s.MinConc != nil && n < *s.MinConc }
-func (s Selection) tooHigh(n int) bool { return s.MaxConc != nil && n > *s.MaxConc }
+func (s selector) tooLow(n int) bool  { return s.MinConc != nil && n < *s.MinConc }
+func (s selector) tooHigh(n int) bool { return s.MaxConc != nil && n > *s.MaxConc }
 
-func (s Selection) concs(e *entry) []int {
+func (s selector) concs(e *entry) []int {
 	if e.ConcList != nil {
 		return slices.Clone(e.ConcList)
 	}
@@ -244,7 +220,7 @@ func (s Selection) concs(e *entry) []int {
 }
 
 // steps multiplies its way from start, and always ends exactly on end.
-func (s Selection) steps(start, end int) []int {
+func (s selector) steps(start, end int) []int {
 	factor := 2
 	if s.StepSize != nil {
 		factor = *s.StepSize

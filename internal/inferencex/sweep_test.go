@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"gpusweep/internal/inferencex"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
 )
@@ -34,7 +35,7 @@ const master = `demo:
       - { tp: 4, kv-offloading: dram, kv-offload-backend: { name: lmcache, version: "1.10" }, conc-list: [2] }
 `
 
-func expand(text string, s inferencex.Selection) ([]inferencex.Row, error) {
+func expand(text string, s request.Selection) ([]inferencex.Row, error) {
 	catalog, err := inferencex.Load([]yamlfile.File{{Name: "m.yaml", Content: text}}, yamlfile.File{Name: "r.yaml", Content: runners})
 	if err != nil {
 		return nil, err
@@ -59,7 +60,7 @@ func TestSpellingsGiveTheSameRows(t *testing.T) {
 		"older offloading":    edit("kv-offloading: none", "offloading: none"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			rows, err := expand(text, inferencex.Selection{})
+			rows, err := expand(text, request.Selection{})
 			testrig.Check(t, err)
 			var got []string
 			for _, r := range rows {
@@ -97,14 +98,14 @@ func TestMistakesAreLocated(t *testing.T) {
 		{"too many points", edit("[2]", "["+strings.Repeat("2,", inferencex.MaxRows)+"]"), "more than 50000 points"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			_, err := expand(tc.text, inferencex.Selection{})
+			_, err := expand(tc.text, request.Selection{})
 			testrig.WantError(t, err, tc.want)
 		})
 	}
 }
 
 func TestAllProblemsAreReportedAtOnce(t *testing.T) {
-	_, err := expand(edit("precision", "precison", "tp: 8", "tp: 0", "[2]", "[two]"), inferencex.Selection{})
+	_, err := expand(edit("precision", "precison", "tp: 8", "tp: 0", "[2]", "[two]"), request.Selection{})
 	testrig.WantError(t, err, "m.yaml:6:", "m.yaml:13:", "m.yaml:14:")
 	if n := strings.Count(err.Error(), "\n") + 1; n != 3 {
 		t.Errorf("three mistakes gave %d problems:\n%v", n, err)
@@ -112,6 +113,6 @@ func TestAllProblemsAreReportedAtOnce(t *testing.T) {
 }
 
 func TestUnknownConfigKey(t *testing.T) {
-	_, err := expand(master, inferencex.Selection{ConfigKeys: []string{"dmeo"}})
+	_, err := expand(master, request.Selection{ConfigKeys: []string{"dmeo"}})
 	testrig.WantError(t, err, `m.yaml: no config key matches "dmeo"; did you mean "demo"?`)
 }

@@ -4,18 +4,19 @@ import (
 	"slices"
 	"strings"
 
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
 // AddedAnywhere returns the new entries wherever they stand, and however they are spaced. That is all
 // that InferenceX asks of a pull request before it runs its sweep; the rest of the gate applies at the merge.
 // What the gate would say of the layout comes back as warnings.
-func (c Changelog) AddedAnywhere() (added []Change, warnings yamlfile.Problems, err error) {
-	added, gateErr := c.Added()
+func AddedAnywhere(c request.Changelog) (added []Change, warnings yamlfile.Problems, err error) {
+	added, gateErr := Added(c)
 	if gateErr == nil {
 		return added, nil, nil
 	}
-	newLines, historyKept := c.linesOfNewEntries()
+	newLines, historyKept := linesOfNewEntries(c)
 	if !historyKept || len(newLines) == 0 || len(newLines) > maxChanges {
 		return nil, nil, gateErr
 	}
@@ -68,7 +69,7 @@ func (ranges lineRanges) include(line int) bool {
 
 // linesOfNewEntries returns where the head has entries that the base lacks,
 // and whether it still has all the base's entries in their order.
-func (c Changelog) linesOfNewEntries() (found lineRanges, historyKept bool) {
+func linesOfNewEntries(c request.Changelog) (found lineRanges, historyKept bool) {
 	found = lineRanges{}
 	history := splitEntries(c.Base.Content)
 	for _, entry := range splitEntries(c.Head.Content) {

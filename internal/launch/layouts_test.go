@@ -13,10 +13,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"gpusweep/configs"
-	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/launch"
 	"gpusweep/internal/node"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
@@ -40,10 +40,10 @@ func (l layout) describe(t *testing.T) *launch.Description {
 	master := fmt.Sprintf("c: {image: 'engine:1', model: org/M, model-prefix: m, precision: fp8, framework: %s, "+
 		"runner: %s, multinode: %t, scenarios: {%s}}", l.Framework, l.Runner, multinode, l.Scenarios)
 	runners := fmt.Sprintf("labels: {%[1]s: [a]}\nhardware: {%[1]s: {available-cpu-dram-mib: 1000000, gpus-per-node: 8}}", l.Runner)
-	req := submission.Request{
+	req := submission.Draft{Request: request.Request{
 		Masters: []yamlfile.File{{Name: "master.yaml", Content: master}},
 		Runners: yamlfile.File{Name: "runners.yaml", Content: runners},
-	}
+	}}
 	req.Selection.NoEvals = true
 	if l.Recipe != "" {
 		req.Recipe = "own"
@@ -52,8 +52,8 @@ func (l layout) describe(t *testing.T) *launch.Description {
 	for path, content := range map[string]string{
 		"srt-slurm-recipes/r.yaml": l.SrtRecipe, "amd_utils/models.yaml": l.AMDModels, "amd_utils/models_atom.yaml": l.AMDModels,
 	} {
-		at := repo.Location{Repo: repo.InferenceX, Path: "benchmarks/multi_node/" + path}
-		req.Copies = append(req.Copies, repo.RepoFile{Location: at, Content: []byte(content)})
+		at := request.Location{Repo: request.InferenceX, Path: "benchmarks/multi_node/" + path}
+		req.Copies = append(req.Copies, request.RepoFile{Location: at, Content: []byte(content)})
 	}
 
 	builtIn, err := recipes.ReadDir(configs.Recipes())

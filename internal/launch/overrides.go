@@ -11,6 +11,7 @@ import (
 	"gpusweep/internal/job"
 	"gpusweep/internal/launch/engine"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/request"
 )
 
 // Overrides are a submission's own variables and flags, which every worker gets. A flag's
@@ -18,6 +19,9 @@ import (
 type Overrides struct {
 	Env, Flags map[string]string
 }
+
+// OverridesOf returns those of a submission's tweaks that concern the servers.
+func OverridesOf(t request.Tweaks) Overrides { return Overrides{Env: t.Env, Flags: t.Flags} }
 
 // flags yields each flag with its dashes, in a fixed order, as it goes into a plan.
 func (o Overrides) flags() iter.Seq2[string, string] {

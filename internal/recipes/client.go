@@ -10,6 +10,7 @@ import (
 	"gpusweep/internal/launch/engine"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/request"
 )
 
 // ClientRecipe names the recipe that has the load and the eval of the launches that srt-slurm's or AMD's files describe.
@@ -19,13 +20,13 @@ const ClientRecipe = "multi-node"
 var noEngine = &engineEntry{}
 
 // AddClient gives a launch that another reader has rendered the recipe's load and eval.
-func (r *Recipe) AddClient(spec *launch.Spec, tweaks Tweaks) {
+func (r *Recipe) AddClient(spec *launch.Spec, tweaks request.Tweaks) {
 	spec.Client = func(conc int) (*plan.Plan, error) { return r.renderClient(spec, conc, tweaks) }
 }
 
 // renderClient returns the plan of what the head does once the servers are ready: the load, or
 // the eval, at one concurrency. It adds its findings to the launch's. Its error is a yamlfile.Problems.
-func (r *Recipe) renderClient(spec *launch.Spec, conc int, tweaks Tweaks) (*plan.Plan, error) {
+func (r *Recipe) renderClient(spec *launch.Spec, conc int, tweaks request.Tweaks) (*plan.Plan, error) {
 	load := &spec.Load
 	// The client sees one server under its served name, with no offload of its own to set up.
 	seen := sideOf(spec.Point, spec.Point.Prefill).Without(job.KVOffload)

@@ -12,12 +12,13 @@ import (
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
 )
 
 // renderWhole renders a recipe that names its own engine or command, for point() with some changes.
-func renderWhole(t *testing.T, text string, tweaks recipes.Tweaks, changes ...func(*job.Point)) (*rendered, error) {
+func renderWhole(t *testing.T, text string, tweaks request.Tweaks, changes ...func(*job.Point)) (*rendered, error) {
 	t.Helper()
 	library, err := recipes.Open(append(builtIn(t), yamlfile.File{Name: "r.yaml", Content: text}))
 	if err != nil {
@@ -102,7 +103,7 @@ func TestEnginesLaunchWhatThePointSays(t *testing.T) {
 		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			got, err := renderWhole(t, tc.recipe, recipes.Tweaks{}, tc.changes...)
+			got, err := renderWhole(t, tc.recipe, request.Tweaks{}, tc.changes...)
 			testrig.Check(t, err)
 			testrig.WantText(t, launchText(got), tc.want...)
 			if tc.absent != "" && strings.Contains(launchText(got), tc.absent) {
@@ -142,7 +143,7 @@ func TestEnginesRefuseWhatWouldMislabelAResult(t *testing.T) {
 			if tc.change != nil {
 				changes = append(changes, tc.change)
 			}
-			got, err := renderWhole(t, tc.recipe, recipes.Tweaks{}, changes...)
+			got, err := renderWhole(t, tc.recipe, request.Tweaks{}, changes...)
 			if err == nil {
 				err = got.Errors.Err()
 			}
@@ -159,7 +160,7 @@ files:
   gone.txt: x
 when:
   - if: tp == 4
-    files: {a.yaml: {nested: {change: $(conc), drop: null}, list: [3]}, gone.txt: null}`, recipes.Tweaks{})
+    files: {a.yaml: {nested: {change: $(conc), drop: null}, list: [3]}, gone.txt: null}`, request.Tweaks{})
 	testrig.Check(t, err)
 	same(t, "files", map[string]string{
 		"a.yaml":      `{"keep":1,"nested":{"keep":0.90,"change":6},"list":[3]}`,
@@ -175,7 +176,7 @@ func TestListFunctions(t *testing.T) {
 		"sort(1..3, 'desc')":               "[3,2,1]",
 		"len(uniq(concat(1..9, 5..tp*3)))": "12",
 	} {
-		got, err := renderWhole(t, `command: ["$(`+expression+`)"]`, recipes.Tweaks{})
+		got, err := renderWhole(t, `command: ["$(`+expression+`)"]`, request.Tweaks{})
 		testrig.Check(t, err)
 		same(t, expression, []string{want}, got.Server().Argv)
 	}
@@ -199,14 +200,14 @@ func TestOffloadingConnectorNeedsShmForItsPool(t *testing.T) {
 		{name: "waived for another backend", settings: "}, y: {connector: lmcache, waive: {shm-fit: no}", want: pool},
 	} {
 		recipe := "engine: vllm\noffload: {x: {connector: offloading" + tc.settings + "}}"
-		got, err := renderWhole(t, recipe, recipes.Tweaks{Env: tc.env}, offloading, func(p *job.Point) { p.DPAttn = tc.dpAttention })
+		got, err := renderWhole(t, recipe, request.Tweaks{Env: tc.env}, offloading, func(p *job.Point) { p.DPAttn = tc.dpAttention })
 		testrig.Check(t, err)
 		same(t, tc.name, tc.want, got.Needs.Shm)
 	}
 }
 
 func TestAIPerfInstallsWithoutGitOrTheImagesPython(t *testing.T) {
-	got, err := renderWhole(t, "engine: vllm\nload: {chat-template: true}", recipes.Tweaks{Driver: job.DriverAIPerf})
+	got, err := renderWhole(t, "engine: vllm\nload: {chat-template: true}", request.Tweaks{Driver: job.DriverAIPerf})
 	testrig.Check(t, err)
 	testrig.WantText(t, launchText(got), "uv venv --no-cache --python 3.11", ".tar.gz", "--apply-chat-template")
 	if strings.Contains(launchText(got), "git+") {
@@ -237,7 +238,7 @@ print(sys.argv[1], LocalChatCompletion().parse_generations(outputs={"choices": [
 
 func TestLMEvalScoresAReplyWithoutContentByItsReasoning(t *testing.T) {
 	python := testrig.Tool(t, "python3", "install Python 3")
-	got, err := renderWhole(t, "engine: vllm\nuse: [gsm8k]", recipes.Tweaks{}, evaluating)
+	got, err := renderWhole(t, "engine: vllm\nuse: [gsm8k]", request.Tweaks{}, evaluating)
 	testrig.Check(t, err)
 	packages, results := t.TempDir(), t.TempDir()
 	for dir, files := range map[string]map[string]string{packages: fakeLMEval, results: got.Files} {

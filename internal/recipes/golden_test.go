@@ -16,6 +16,7 @@ import (
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 )
 
@@ -72,7 +73,7 @@ func TestPlansMatchInferenceXScripts(t *testing.T) {
 				testrig.Check(t, err)
 				recipe, err := library.Choose(point)
 				testrig.Check(t, err)
-				got, err := renderRecipe(recipe, point, host, recipes.Tweaks{})
+				got, err := renderRecipe(recipe, point, host, request.Tweaks{})
 				refuse := golden.Plan.Outcome == "rejected" || golden.has("backend-ignored", "missing-file", "silent-cap")
 				if refuse && err != nil {
 					testrig.WantError(t, err, ".yaml:")
@@ -95,7 +96,7 @@ func TestPlansMatchInferenceXScripts(t *testing.T) {
 					golden.compareProcesses(t, got)
 					golden.comparePreparation(t, got)
 					if golden.Plan.Client.Kind == "replay" && !point.EvalOnly {
-						official, err := renderRecipe(recipe, point, host, recipes.Tweaks{Driver: job.DriverAIPerf})
+						official, err := renderRecipe(recipe, point, host, request.Tweaks{Driver: job.DriverAIPerf})
 						testrig.Check(t, err)
 						const flag = "--apply-chat-template"
 						same(t, flag, slices.Contains(golden.Plan.Client.Args, flag), slices.Contains(official.Workload.Client.Argv, flag))

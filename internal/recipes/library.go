@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -179,7 +180,7 @@ func (l *Library) FilesOf(names []string) []yamlfile.File {
 // Arm identifies a point apart from its concurrency, at the present content of
 // the recipe and its files. Any edit gives a new arm, so that a verdict on the
 // old one does not stick to it.
-func (r *Recipe) Arm(p job.Point, patches map[string]string, tweaks Tweaks) string {
+func (r *Recipe) Arm(p job.Point, patches map[string]string, tweaks request.Tweaks) string {
 	p.Conc = 0
 	p.RunEval = false
 	var lengths [][]float64

@@ -5,6 +5,7 @@ import (
 	"testing/fstest"
 
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
 )
@@ -51,7 +52,7 @@ func TestAMovedRecipeKeepsItsArmAndStillReplaces(t *testing.T) {
 	arm := func(files ...yamlfile.File) string {
 		r, err := load(t, files...).Choose(point())
 		testrig.Check(t, err)
-		return r.Arm(point(), nil, recipes.Tweaks{})
+		return r.Arm(point(), nil, request.Tweaks{})
 	}
 	same(t, "the arm after a move", arm(recipe("")), arm(recipe("env: {A: 1}"), moved))
 
@@ -95,6 +96,6 @@ func TestFilesOfARecipeAreEnoughToRenderIt(t *testing.T) {
 		testrig.Check(t, err)
 		got, err := alone.Named(name)
 		testrig.Check(t, err)
-		same(t, name+"'s arm", want.Arm(point(), nil, recipes.Tweaks{}), got.Arm(point(), nil, recipes.Tweaks{}))
+		same(t, name+"'s arm", want.Arm(point(), nil, request.Tweaks{}), got.Arm(point(), nil, request.Tweaks{}))
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
 )
@@ -51,7 +52,7 @@ func render(t *testing.T, body string, p job.Point) (*rendered, error) {
 	}
 	r, err := library.Choose(p)
 	testrig.Check(t, err)
-	return renderRecipe(r, p, node.Facts{}, recipes.Tweaks{})
+	return renderRecipe(r, p, node.Facts{}, request.Tweaks{})
 }
 
 func TestValues(t *testing.T) {
@@ -84,7 +85,7 @@ func TestMistakesAreLocated(t *testing.T) {
 		"flags: {--a: $(tp}":                                 "is not closed",
 		"flags: {--a: '${HOME}'}":                            "not a placeholder",
 		"flags: {a: 1}":                                      "is not a flag",
-		"flags: {--served_model_name: x}":                 "comes from the config's model",
+		"flags: {--served_model_name: x}":                    "comes from the config's model",
 		"flags: {--a: $(1..100000000)}":                      "memory budget exceeded",
 		"flags: {--a: '$(all(1..9, {true}))'}":               "may not loop",
 		"flags: {--a: $(now())}":                             "unknown name now",
@@ -158,7 +159,7 @@ func TestArmIgnoresOnlyConcurrency(t *testing.T) {
 		change(&p)
 		r, err := load(t, recipe(body)).Named("r")
 		testrig.Check(t, err)
-		return r.Arm(p, nil, recipes.Tweaks{})
+		return r.Arm(p, nil, request.Tweaks{})
 	}
 	base := arm("", func(*job.Point) {})
 	if arm("", func(p *job.Point) { p.Conc++ }) != base {
@@ -171,7 +172,7 @@ func TestArmIgnoresOnlyConcurrency(t *testing.T) {
 		curve := yamlfile.File{Name: "acceptance/own.yaml", Content: "own: [" + length + "]"}
 		r, err := load(t, recipe("speculation: {curve: own}"), curve).Named("r")
 		testrig.Check(t, err)
-		return r.Arm(point(), nil, recipes.Tweaks{})
+		return r.Arm(point(), nil, request.Tweaks{})
 	}
 	if withCurve("1.5") == withCurve("1.6") {
 		t.Error("an edit to the curve kept the arm")
@@ -184,12 +185,12 @@ type rendered struct {
 	Errors, Warnings yamlfile.Problems
 }
 
-func renderRecipe(r *recipes.Recipe, p job.Point, host node.Facts, tweaks recipes.Tweaks) (*rendered, error) {
+func renderRecipe(r *recipes.Recipe, p job.Point, host node.Facts, tweaks request.Tweaks) (*rendered, error) {
 	read := r.Reader(tweaks)
 	if r.RunsScript() {
 		read = script.Source{}.Reader(read)
 	}
-	spec, err := launch.Read(read, launch.Request{Point: p, Facts: host, Overrides: tweaks.Overrides()})
+	spec, err := launch.Read(read, launch.Request{Point: p, Facts: host, Overrides: launch.OverridesOf(tweaks)})
 	if err != nil {
 		return nil, err
 	}

@@ -8,26 +8,14 @@ import (
 	"gpusweep/internal/launch/engine"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
-
-// Tweaks are one submission's departures from its recipes.
-type Tweaks struct {
-	Env       map[string]string `json:"env,omitempty" doc:"Variables to set for the server"`
-	Flags     map[string]string `json:"flags,omitempty" doc:"Flags to set: true is a switch, and false removes one"`
-	Warmup    *int              `json:"warmup_requests_per_lane,omitempty" minimum:"0" maximum:"1000" doc:"Send this many requests on each lane before measuring, in place of 10"`
-	Driver    job.Driver        `json:"driver,omitempty" enum:"native,aiperf" doc:"What replays agentic traces"`
-	EvalLimit int               `json:"eval_limit,omitempty" minimum:"1" doc:"Evaluate only this many problems"`
-	Traces    string            `json:"traces,omitempty" maxLength:"1000" doc:"Replay this Hugging Face dataset, or this absolute path on the node"`
-}
-
-// Overrides returns the tweaks that concern the servers, which package launch applies.
-func (t Tweaks) Overrides() launch.Overrides { return launch.Overrides{Env: t.Env, Flags: t.Flags} }
 
 // A rendering is the work of evaluating a recipe for one point, or for one role of it.
 type rendering struct {
 	evaluator
-	Tweaks
+	request.Tweaks
 	recipe *Recipe
 	engine *engineEntry
 	// point is what expressions read, and label is what the launch turns out to be.
@@ -63,7 +51,7 @@ type rendering struct {
 }
 
 // Reader returns the reader of the recipe. Its errors are yamlfile.Problems that point into the recipe.
-func (r *Recipe) Reader(tweaks Tweaks) launch.Reader {
+func (r *Recipe) Reader(tweaks request.Tweaks) launch.Reader {
 	return func(req launch.Request) (*launch.Spec, error) {
 		switch multinode := req.Point.Multinode(); {
 		case multinode && r.HasRoles():
@@ -77,7 +65,7 @@ func (r *Recipe) Reader(tweaks Tweaks) launch.Reader {
 	}
 }
 
-func (r *Recipe) newRendering(p job.Point, host node.Facts, tweaks Tweaks) *rendering {
+func (r *Recipe) newRendering(p job.Point, host node.Facts, tweaks request.Tweaks) *rendering {
 	g := &rendering{
 		Tweaks: tweaks,
 		recipe: r,

@@ -11,6 +11,7 @@ import (
 	"gpusweep/internal/launch/layout"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -85,7 +86,7 @@ func (c *compiler) roles() {
 
 // readRoles renders the servers of a multi-node point. They serve the whole row, so expressions
 // read its highest concurrency as conc.
-func (r *Recipe) readRoles(req launch.Request, tweaks Tweaks) (*launch.Spec, error) {
+func (r *Recipe) readRoles(req launch.Request, tweaks request.Tweaks) (*launch.Spec, error) {
 	p := req.Point
 	topology := &layout.Topology{
 		Engine:       r.engine.program,
@@ -119,7 +120,7 @@ func (r *Recipe) renderRole(workers job.RoleWorkers, spec *launch.Spec, topology
 	point := sideOf(spec.Point, &workers.Workers)
 	point.Conc = point.MaxConc
 
-	g := r.newRendering(point, node.Facts{}, Tweaks{})
+	g := r.newRendering(point, node.Facts{}, request.Tweaks{})
 	g.defineVariables()
 	g.selectLayers()
 	if g.backend != nil {
@@ -143,8 +144,8 @@ func (r *Recipe) renderRole(workers job.RoleWorkers, spec *launch.Spec, topology
 		Workers: cmp.Or(g.count(own.Workers), workers.Count),
 		GPUs:    cmp.Or(g.count(own.GPUs), point.GPUs()),
 		Flags:   flags,
-		Env: env,
-Unset: unset,
+		Env:     env,
+		Unset:   unset,
 	})
 	topology.Frontend = g.frontend()
 	g.prepare()

@@ -14,6 +14,7 @@ import (
 
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 )
 
@@ -38,7 +39,7 @@ func TestSamplePlans(t *testing.T) {
 			if chosen, err := library.Choose(point); err == nil && chosen != recipe {
 				t.Errorf("the sample point matches the recipe %s better", chosen.Name)
 			}
-			got, err := renderRecipe(recipe, point, host, recipes.Tweaks{})
+			got, err := renderRecipe(recipe, point, host, request.Tweaks{})
 			testrig.Check(t, err)
 			if telemetry := got.Workload.Telemetry; telemetry != nil {
 				// The names of the metrics are the same for all of an engine's recipes, and would swamp the samples.

@@ -10,10 +10,11 @@ import (
 	"gpusweep/internal/launch"
 	"gpusweep/internal/launch/engine"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/request"
 )
 
 // readServer renders a point with one server and its sidecars, or with one of InferenceX's scripts in their place.
-func (r *Recipe) readServer(req launch.Request, tweaks Tweaks) (*launch.Spec, error) {
+func (r *Recipe) readServer(req launch.Request, tweaks request.Tweaks) (*launch.Spec, error) {
 	p := req.Point
 	g := r.newRendering(p, req.Facts, tweaks)
 	staged := path.IsAbs(p.Model) || slices.Contains(req.Facts.Models, path.Base(p.Model))
@@ -87,7 +88,7 @@ func (g *rendering) renderServer(spec *launch.Spec) {
 	for gpu := range min(g.gpus, g.point.GPUs()) { // a recipe may ask for none, or for some to spare
 		server.GPUs = append(server.GPUs, gpu)
 	}
-	g.final, _ = g.Overrides().Apply(cmp.Or(g.engine.program, engine.Other), server.Argv, "")
+	g.final, _ = launch.OverridesOf(g.Tweaks).Apply(cmp.Or(g.engine.program, engine.Other), server.Argv, "")
 	g.workload()
 
 	env, unset := g.environment()

@@ -5,7 +5,7 @@ import (
 
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
-	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 )
 
@@ -18,7 +18,7 @@ func TestSubmissionCanChooseTheTraces(t *testing.T) {
 		"org/traces":      plan.DatasetsDir + "/traces",
 		"../traces":       "",
 	} {
-		got, err := renderRecipe(r, point(), node.Facts{}, recipes.Tweaks{Traces: given})
+		got, err := renderRecipe(r, point(), node.Facts{}, request.Tweaks{Traces: given})
 		if want == "" {
 			testrig.WantError(t, err, "neither an absolute path")
 			continue

@@ -14,6 +14,7 @@ import (
 	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
+	"gpusweep/internal/request"
 	"gpusweep/internal/scheduler"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
@@ -61,7 +62,7 @@ func catalogQueues(b *testing.B) map[string][]*job.Demand {
 	catalog, err := inferencex.Load([]yamlfile.File{read("nvidia-master.yaml"), read("amd-master.yaml")},
 		read("runners.yaml"))
 	testrig.Check(b, err)
-	rows, err := catalog.Expand(inferencex.Selection{NoEvals: true})
+	rows, err := catalog.Expand(request.Selection{NoEvals: true})
 	testrig.Check(b, err)
 
 	queues := map[string][]*job.Demand{}

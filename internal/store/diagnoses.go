@@ -6,17 +6,17 @@ import (
 
 	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
-	"gpusweep/internal/submission"
+	"gpusweep/internal/request"
 )
 
 // CreateDiagnosis queues an experiment as a sweep.
-func (s *Store) CreateDiagnosis(ctx context.Context, d fleet.Diagnosis, p *submission.Prepared) (job.SweepID, error) {
-	request, err := packRequest(&p.Request)
+func (s *Store) CreateDiagnosis(ctx context.Context, d fleet.Diagnosis, p *request.Accepted) (job.SweepID, error) {
+	packed, err := packRequest(&p.Record)
 	if err != nil {
 		return 0, err
 	}
 	return transact(ctx, s, func(tx *txn) (job.SweepID, error) {
-		id, err := insertSweep(ctx, tx, "", request, p)
+		id, err := insertSweep(ctx, tx, "", packed, p)
 		if err != nil {
 			return 0, err
 		}

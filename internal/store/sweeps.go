@@ -6,13 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"gpusweep/internal/job"
-	"gpusweep/internal/strategy"
-	"gpusweep/internal/submission"
+	"gpusweep/internal/request"
 )
 
 // A Submitted is the sweep that an idempotency key names.
@@ -20,7 +20,7 @@ type Submitted struct {
 	ID job.SweepID
 	// RequestHash tells a repeat of the request from another request with the same key.
 	RequestHash string
-	Report      submission.Report
+	Report      request.Report
 }
 
 // Submitted returns the sweep that was submitted with an idempotency key.
@@ -34,16 +34,16 @@ func (s *Store) Submitted(ctx context.Context, key string) (*Submitted, error) {
 var ErrKeyTaken = errors.New("the idempotency key is taken")
 
 // CreateSweep queues a prepared request, or fails with ErrKeyTaken.
-func (s *Store) CreateSweep(ctx context.Context, requestHash string, p *submission.Prepared) (job.SweepID, error) {
-	request, err := packRequest(&p.Request)
+func (s *Store) CreateSweep(ctx context.Context, requestHash string, p *request.Accepted) (job.SweepID, error) {
+	packed, err := packRequest(&p.Record)
 	if err != nil {
 		return 0, err
 	}
-	return transact(ctx, s, func(tx *txn) (job.SweepID, error) { return insertSweep(ctx, tx, requestHash, request, p) })
+	return transact(ctx, s, func(tx *txn) (job.SweepID, error) { return insertSweep(ctx, tx, requestHash, packed, p) })
 }
 
 // packRequest returns a request as it is stored. That is slow for a large one, so it comes before the transaction.
-func packRequest(req *submission.Request) ([]byte, error) {
+func packRequest(req *request.Record) ([]byte, error) {
 	data, err := json.Marshal(req)
 	if err != nil {
 		return nil, fmt.Errorf("encoding the request: %w", err)
@@ -51,8 +51,8 @@ func packRequest(req *submission.Request) ([]byte, error) {
 	return compressor.EncodeAll(data, nil), nil
 }
 
-func insertSweep(ctx context.Context, tx *txn, requestHash string, request []byte, p *submission.Prepared) (job.SweepID, error) {
-	var search *strategy.Spec
+func insertSweep(ctx context.Context, tx *txn, requestHash string, packed []byte, p *request.Accepted) (job.SweepID, error) {
+	var search *request.Spec
 	if p.Search.Searches() {
 		search = &p.Search
 	}
@@ -60,7 +60,7 @@ func insertSweep(ctx context.Context, tx *txn, requestHash string, request []byt
 	err := tx.QueryRow(ctx, `
 		INSERT INTO sweeps (idempotency_key, request_hash, description, submitter, link, commit, request, report, strategy, deciding, due)
 		VALUES (nullif($1, ''), $2, $3, $4, $5, $6, $7, $8, $9, $10, $10) ON CONFLICT (idempotency_key) DO NOTHING RETURNING id`,
-		Clean(p.Key), requestHash, Clean(p.Description), Clean(p.Submitter), Clean(p.Link), Clean(p.Commit), request, p.Report,
+		Clean(p.Key), requestHash, Clean(p.Description), Clean(p.Submitter), Clean(p.Link), Clean(p.Commit), packed, p.Report,
 		search, search != nil).Scan(&id)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return 0, ErrKeyTaken
@@ -93,13 +93,13 @@ func firstTurn(ctx context.Context, tx *txn, l lane) (turn int64, err error) {
 	return turn, err
 }
 
-func insertJobs(ctx context.Context, tx *txn, id job.SweepID, p *submission.Prepared) error {
+func insertJobs(ctx context.Context, tx *txn, id job.SweepID, p *request.Accepted) error {
 	columns := []string{
 		"sweep_id", "config", "recipe", "arm", "purpose", "point", "needs", "placement", "traits",
 		"priority", "turn", "canary", "held_for", "family", "server", "reuses",
 		"variant", "repeat", "estimate", "searched", "why",
 	}
-	canary := p.CanaryJob()
+	hasCanary := slices.ContainsFunc(p.Jobs, func(j job.Job) bool { return j.Canary })
 	nextTurn := map[lane]int64{}
 	rows := make([][]any, len(p.Jobs))
 	for i := range p.Jobs {
@@ -114,15 +114,15 @@ func insertJobs(ctx context.Context, tx *txn, id job.SweepID, p *submission.Prep
 		}
 		nextTurn[l] = turn + 1
 		holds := []hold{}
-		if canary >= 0 && i != canary && j.Reuses == nil {
+		if hasCanary && !j.Canary && j.Reuses == nil {
 			holds = append(holds, forCanary)
 		}
-		if j.Deferred && i != canary {
+		if j.Deferred && !j.Canary {
 			holds = append(holds, forSearch)
 		}
 		rows[i] = []any{
 			int64(id), j.Config, j.Recipe, j.Arm, string(j.Purpose), &j.Point, &j.Needs, &j.Placement, j.Point.Traits().String(),
-			j.Priority, turn, i == canary, holds, j.Family, j.Server, j.Reuses,
+			j.Priority, turn, j.Canary, holds, j.Family, j.Server, j.Reuses,
 			j.Variant, j.Repeat, j.Estimate, p.Search.Searches(), j.Why,
 		}
 	}
@@ -227,7 +227,7 @@ func (s *Store) sweeps(ctx context.Context, where string, args ...any) ([]job.Sw
 }
 
 // Request returns what a sweep was submitted with, and the recipe files as they then were.
-func (s *Store) Request(ctx context.Context, id job.SweepID) (*submission.Request, error) {
+func (s *Store) Request(ctx context.Context, id job.SweepID) (*request.Record, error) {
 	rows, err := queryColumn[[]byte](ctx, s.db, `SELECT request FROM sweeps WHERE id = $1`, id)
 	packed, err := onlyOne(rows, err, "sweep", id)
 	if err != nil {
@@ -237,7 +237,7 @@ func (s *Store) Request(ctx context.Context, id job.SweepID) (*submission.Reques
 	if err != nil {
 		return nil, fmt.Errorf("unpacking the request of %s: %w", id, err)
 	}
-	req := new(submission.Request)
+	req := new(request.Record)
 	if err := json.Unmarshal(data, req); err != nil {
 		return nil, fmt.Errorf("decoding the request of %s: %w", id, err)
 	}

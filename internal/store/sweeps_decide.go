@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/strategy"
 )
 
@@ -23,7 +24,7 @@ type Decision struct {
 	tx    *txn
 	sweep job.SweepID
 	// Spec is empty if the sweep has no search, or if that was cancelled.
-	Spec strategy.Spec
+	Spec request.Spec
 	Jobs []job.Job
 	// Results are read only for a search, as are the jobs' attempts.
 	Results []job.Result
@@ -65,7 +66,7 @@ func (d *Decision) read(ctx context.Context) error {
 }
 
 // searchResults returns a sweep's accepted results, with their latencies if its search reads those.
-func searchResults(ctx context.Context, q querier, id job.SweepID, spec strategy.Spec) ([]job.Result, error) {
+func searchResults(ctx context.Context, q querier, id job.SweepID, spec request.Spec) ([]job.Result, error) {
 	found, err := queryResults(ctx, q, `
 		SELECT `+headlineColumns+`, CASE WHEN $2 THEN r.latency ELSE '{}' END AS latency
 		FROM jobs j JOIN results r ON r.job_id = j.id JOIN attempts a ON a.id = r.attempt_id
@@ -161,12 +162,12 @@ func (d *Decision) Add(a *strategy.Addition, j *job.Job, refusal string) {
 }
 
 // SearchResults returns what a sweep's search reads of its results.
-func (s *Store) SearchResults(ctx context.Context, id job.SweepID, spec strategy.Spec) ([]job.Result, error) {
+func (s *Store) SearchResults(ctx context.Context, id job.SweepID, spec request.Spec) ([]job.Result, error) {
 	return searchResults(ctx, s.db, id, spec)
 }
 
 // Strategy returns the question that a sweep asks, which is empty if it has no search.
-func (s *Store) Strategy(ctx context.Context, id job.SweepID) (*strategy.Spec, error) {
-	specs, err := queryColumn[strategy.Spec](ctx, s.db, `SELECT coalesce(strategy, '{}') FROM sweeps WHERE id = $1`, id)
+func (s *Store) Strategy(ctx context.Context, id job.SweepID) (*request.Spec, error) {
+	specs, err := queryColumn[request.Spec](ctx, s.db, `SELECT coalesce(strategy, '{}') FROM sweeps WHERE id = $1`, id)
 	return onlyOne(specs, err, "sweep", id)
 }

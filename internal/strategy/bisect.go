@@ -11,6 +11,7 @@ import (
 
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 )
 
 const (
@@ -25,13 +26,10 @@ const (
 	maxImages = 1000
 )
 
-// A Bisection asks which of some images is the first that is bad.
-type Bisection struct {
-	Images    []string `json:"images" minItems:"2" maxItems:"1000" doc:"Oldest first; the first is the baseline"`
-	Threshold float64  `json:"threshold,omitempty" doc:"An image is bad if it crashes, or if throughput or interactivity falls by more than this percentage; 5 by default"`
-}
+// A bisectionSearch finds the first of some images that is bad.
+type bisectionSearch struct{ *request.Bisection }
 
-func (b *Bisection) validate() error {
+func (b bisectionSearch) validate() error {
 	if len(b.Images) < 2 || len(b.Images) > maxImages {
 		return fmt.Errorf("a bisection needs from 2 to %d images, the oldest first", maxImages)
 	}
@@ -47,7 +45,7 @@ func (b *Bisection) validate() error {
 }
 
 // jobLimit allows both ends and each halving to be a close call.
-func (b *Bisection) jobLimit() int {
+func (b bisectionSearch) jobLimit(int) int {
 	halvings := bits.Len(uint(len(b.Images) - 2))
 	return min(closeCallRuns*(2+halvings)+spareJobs, closeCallRuns*len(b.Images))
 }
@@ -98,13 +96,13 @@ type bisector struct {
 	all, testable []*candidate
 }
 
-// A request asks for another run of an image.
-type request struct {
+// A wantedRun asks for another run of an image.
+type wantedRun struct {
 	*candidate
 	why string
 }
 
-func (b *Bisection) search(trials []trial, step *Step) {
+func (b bisectionSearch) next(trials []trial, step *Step) {
 	search := bisector{threshold: cmp.Or(b.Threshold, DefaultSlowdown)}
 	for _, image := range b.Images {
 		c := &candidate{image: image}
@@ -127,8 +125,8 @@ func (b *Bisection) search(trials []trial, step *Step) {
 		answer.Final = false
 	case next == nil:
 		step.Succeeded = answer.Job != 0
-	case len(trials) >= b.jobLimit():
-		answer.Text = fmt.Sprintf("the search used its %d jobs; %s", b.jobLimit(), answer.Text)
+	case len(trials) >= b.jobLimit(1):
+		answer.Text = fmt.Sprintf("the search used its %d jobs; %s", b.jobLimit(1), answer.Text)
 		answer.Final = true
 	default:
 		addition := Addition{
@@ -148,31 +146,31 @@ func (b *Bisection) search(trials []trial, step *Step) {
 }
 
 // decide returns what is known and, unless that is final, the run that is needed next.
-func (b *bisector) decide() (Answer, *request) {
+func (b *bisector) decide() (request.Answer, *wantedRun) {
 	if len(b.testable) < 2 {
-		return Answer{Text: "fewer than two of the images could be tested", Final: true}, nil
+		return request.Answer{Text: "fewer than two of the images could be tested", Final: true}, nil
 	}
 	baseline := b.testable[0]
 	if crash := baseline.crash(); crash != nil {
 		text := fmt.Sprintf("the baseline, %s, crashes already (%s), so start from an older image", baseline.image,
 			crash.ID)
-		return Answer{Text: text, Final: true}, nil
+		return request.Answer{Text: text, Final: true}, nil
 	}
 	if len(baseline.measured()) == 0 {
-		return Answer{Text: "the baseline is not measured yet"},
-			&request{baseline, "it is the oldest image that may run, and so the baseline"}
+		return request.Answer{Text: "the baseline is not measured yet"},
+			&wantedRun{baseline, "it is the oldest image that may run, and so the baseline"}
 	}
 
 	good := 0
 	bad := len(b.testable) - 1
 	verdict, next := b.judge(b.testable[bad], "it is the newest image, so it shows whether there is anything to find")
 	if next != nil {
-		return Answer{Text: "the newest image is not judged yet"}, next
+		return request.Answer{Text: "the newest image is not judged yet"}, next
 	}
 	if !verdict.bad {
 		text := fmt.Sprintf("no bad image was found: the newest that could be tested, %s, %s", b.testable[bad].image,
 			verdict.evidence)
-		return Answer{Text: text, Final: true, Job: verdict.job}, nil
+		return request.Answer{Text: text, Final: true, Job: verdict.job}, nil
 	}
 	for bad-good > 1 {
 		known := fmt.Sprintf("%s is good, and %s is bad", b.testable[good].image, b.testable[bad].image)
@@ -180,7 +178,7 @@ func (b *bisector) decide() (Answer, *request) {
 		judged, next := b.judge(b.testable[middle], known)
 		switch {
 		case next != nil:
-			return Answer{Text: known}, next
+			return request.Answer{Text: known}, next
 		case judged.bad:
 			bad = middle
 			verdict = judged
@@ -211,13 +209,13 @@ type verdict struct {
 }
 
 // judge returns the verdict on an image, or else the run that it needs.
-func (b *bisector) judge(c *candidate, why string) (verdict, *request) {
+func (b *bisector) judge(c *candidate, why string) (verdict, *wantedRun) {
 	if crash := c.crash(); crash != nil {
 		return verdict{true, crash.ID, fmt.Sprintf("crashes (%s: %s)", crash.ID, crash.lastFailure().Brief())}, nil
 	}
 	runs := c.measured()
 	if len(runs) == 0 {
-		return verdict{}, &request{c, why}
+		return verdict{}, &wantedRun{c, why}
 	}
 	baseline := b.testable[0]
 	figure, change := worstChange(analysis.Median(baseline.measured()), analysis.Median(runs))
@@ -225,7 +223,7 @@ func (b *bisector) judge(c *candidate, why string) (verdict, *request) {
 	if math.Abs(change+b.threshold) < max(b.threshold/2, closeMargin) {
 		for _, repeated := range []*candidate{c, baseline} {
 			if len(repeated.runs) < closeCallRuns {
-				return verdict{}, &request{repeated, fmt.Sprintf("%s is a close call, with %s", c.image, measured)}
+				return verdict{}, &wantedRun{repeated, fmt.Sprintf("%s is a close call, with %s", c.image, measured)}
 			}
 		}
 	}
@@ -252,7 +250,7 @@ func worstChange(before, after job.Summary) (figure string, change float64) {
 	return "throughput", throughput
 }
 
-func (b *bisector) conclude(good, bad *candidate, v verdict) Answer {
+func (b *bisector) conclude(good, bad *candidate, v verdict) request.Answer {
 	var untested []string
 	for _, c := range b.all[slices.Index(b.all, good)+1 : slices.Index(b.all, bad)] {
 		untested = append(untested, c.image)
@@ -260,8 +258,8 @@ func (b *bisector) conclude(good, bad *candidate, v verdict) Answer {
 	if len(untested) > 0 {
 		text := fmt.Sprintf("%s %s, and %s is good; the first bad image may also be %s, which could not be tested",
 			bad.image, v.evidence, good.image, strings.Join(untested, " or "))
-		return Answer{Text: text, Final: true, Job: v.job}
+		return request.Answer{Text: text, Final: true, Job: v.job}
 	}
 	text := fmt.Sprintf("the first bad image is %s, which %s; %s is good", bad.image, v.evidence, good.image)
-	return Answer{Text: text, Final: true, Job: v.job, Image: bad.image}
+	return request.Answer{Text: text, Final: true, Job: v.job, Image: bad.image}
 }

@@ -7,13 +7,13 @@ import (
 	"testing"
 
 	"gpusweep/internal/job"
-	"gpusweep/internal/strategy"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 )
 
 // bisect has a letter for each image, which is named by its index: good, slow, crashing, missing,
 // or one whose first run is a little worse (n) or a little better (u) than the threshold, unlike its later ones.
-func bisect(t *testing.T, images string) ([]job.Job, strategy.Answer) {
+func bisect(t *testing.T, images string) ([]job.Job, request.Answer) {
 	t.Helper()
 	var names []string
 	for i := range images {
@@ -21,7 +21,7 @@ func bisect(t *testing.T, images string) ([]job.Job, strategy.Answer) {
 	}
 	runs := map[int]int{}
 	first := job.Job{Variant: job.Variant{{Name: job.VariedImage, Value: names[0]}}}
-	jobs, step := search(t, strategy.Spec{Bisect: &strategy.Bisection{Images: names}}, first, func(j *job.Job) outcome {
+	jobs, step := search(t, request.Spec{Bisect: &request.Bisection{Images: names}}, first, func(j *job.Job) outcome {
 		index := slices.Index(names, j.Variant.Value(job.VariedImage))
 		runs[index]++
 		kind := images[index]

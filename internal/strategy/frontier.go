@@ -8,13 +8,21 @@ import (
 
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 )
 
 // worthwhileGain is how far beyond the measured frontier a point must be predicted to lie, to be worth running.
 const worthwhileGain = 1.01
 
-// searchFrontier runs both ends of each arm, predicts the points between, and skips those that would add nothing.
-func searchFrontier(trials []trial, step *Step) {
+// A frontierSearch skips the points that a measured point is predicted to beat.
+type frontierSearch struct{}
+
+func (frontierSearch) validate() error { return nil }
+
+func (frontierSearch) jobLimit(firstJobs int) int { return firstJobs }
+
+// next runs both ends of each arm, predicts the points between, and skips those that would add nothing.
+func (frontierSearch) next(trials []trial, step *Step) {
 	var loads []trial
 	for _, t := range trials {
 		if isDeferred(t) && (t.Point.RunEval || t.Point.EvalOnly) {
@@ -234,7 +242,7 @@ func (f forecast) skip(labels analysis.Labels) Choice {
 }
 
 // answer describes the curve as it will be once this step has skipped some more points.
-func (c *curve) answer(skips int) Answer {
+func (c *curve) answer(skips int) request.Answer {
 	first := c.points[0]
 	subject := first.Config
 	if first.Point.Scenario == job.FixedSeqLen {
@@ -254,5 +262,5 @@ func (c *curve) answer(skips int) Answer {
 		}
 	}
 	text := fmt.Sprintf("measured %d of %d points, and skipped %d as dominated", ran, len(c.points), skipped)
-	return Answer{Subject: subject, Text: text, Final: open == 0}
+	return request.Answer{Subject: subject, Text: text, Final: open == 0}
 }

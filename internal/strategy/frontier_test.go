@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/strategy"
 )
 
@@ -20,7 +21,7 @@ func saturatedArm() ([]job.Job, []job.Result) {
 	return jobs, results
 }
 
-var frontier = strategy.Spec{Frontier: true}
+var frontier = request.Spec{Frontier: true}
 
 func TestAFrontierSearchEndsWithItsLastSkip(t *testing.T) {
 	jobs, results := saturatedArm()

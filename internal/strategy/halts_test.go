@@ -6,6 +6,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/strategy"
 )
 
@@ -37,7 +38,7 @@ func TestHalts(t *testing.T) {
 		for i := range tc.jobs {
 			tc.jobs[i].ID = job.ID(i + 1)
 		}
-		got := strategy.Next(strategy.Spec{}, tc.jobs, nil)
+		got := strategy.Next(request.Spec{}, tc.jobs, nil)
 		got.Done = false
 		if diff := cmp.Diff(tc.want, got); diff != "" {
 			t.Errorf("%s: %s", name, diff)

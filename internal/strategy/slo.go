@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 )
 
 const (
@@ -20,14 +21,12 @@ const (
 	maxSearchedConc = 100_000
 )
 
-// An SLO asks for the highest concurrency at which each arm meets a service-level objective.
-type SLO struct {
-	Objective string `json:"objective" maxLength:"500" doc:"Bounds on latency figures, joined by commas, as in: p90 ttft < 2s"`
-	MinConc   int    `json:"min_conc,omitempty" minimum:"1" doc:"The lowest concurrency to try; by default the selection's min_conc, or 1"`
-	MaxConc   int    `json:"max_conc,omitempty" minimum:"1" doc:"The highest concurrency to try; by default the selection's max_conc, or at least 1024"`
-}
+// An sloSearch finds the highest concurrency at which each arm meets an objective.
+type sloSearch struct{ *request.SLO }
 
-func (s *SLO) validate() error {
+func (sloSearch) jobLimit(firstJobs int) int { return firstJobs * maxSLOPoints }
+
+func (s sloSearch) validate() error {
 	switch {
 	case s.MaxConc > maxSearchedConc:
 		return fmt.Errorf("an SLO search goes up to a concurrency of %d at most", maxSearchedConc)
@@ -39,7 +38,7 @@ func (s *SLO) validate() error {
 }
 
 // CheckStored fails unless the results of a scenario have all the figures that the objective names.
-func (s *SLO) CheckStored(scenario job.Scenario) error {
+func CheckStored(s *request.SLO, scenario job.Scenario) error {
 	objectives, err := parseObjectives(s.Objective)
 	if err != nil {
 		return err
@@ -53,7 +52,7 @@ func (s *SLO) CheckStored(scenario job.Scenario) error {
 }
 
 // Range returns the lowest and the highest concurrency to try on the arm of a point.
-func (s *SLO) Range(point job.Point) (lowest, highest int) {
+func Range(s *request.SLO, point job.Point) (lowest, highest int) {
 	highest = cmp.Or(s.MaxConc, DefaultMaxConc)
 	if point.MaxConc > 0 && point.Scenario == job.FixedSeqLen {
 		highest = min(highest, point.MaxConc) // a multi-node row's servers are sized for no more
@@ -61,7 +60,7 @@ func (s *SLO) Range(point job.Point) (lowest, highest int) {
 	return min(max(s.MinConc, 1), highest), highest
 }
 
-func (s *SLO) search(trials []trial, step *Step) {
+func (s sloSearch) next(trials []trial, step *Step) {
 	objectives, _ := parseObjectives(s.Objective) // the submission was validated
 	labels := labelsOf(trials)
 	for _, arm := range byArm(trials) {
@@ -85,9 +84,9 @@ type reading struct {
 
 func (r *reading) String() string { return fmt.Sprintf("conc %d (%s, %s)", r.conc, r.job, r.shown) }
 
-func (s *SLO) searchArm(objectives []objective, arm []trial, step *Step) Answer {
+func (s sloSearch) searchArm(objectives []objective, arm []trial, step *Step) request.Answer {
 	var b bracket
-	b.lowest, b.highest = s.Range(arm[0].Point)
+	b.lowest, b.highest = Range(s.SLO, arm[0].Point)
 	var readings []reading
 	var obstacle error
 	underway := false
@@ -105,7 +104,7 @@ func (s *SLO) searchArm(objectives []objective, arm []trial, step *Step) Answer 
 	}
 	b.narrow(readings)
 
-	answer := Answer{Text: b.describe()}
+	answer := request.Answer{Text: b.describe()}
 	if b.met != nil {
 		answer.Job = b.met.job
 		answer.Conc = b.met.conc

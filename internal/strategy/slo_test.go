@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/strategy"
 	"gpusweep/internal/testrig"
 )
@@ -15,7 +16,7 @@ type outcome struct {
 }
 
 // search runs a sweep from its first job to its end, and returns its jobs and its last step.
-func search(t *testing.T, spec strategy.Spec, first job.Job, run func(*job.Job) outcome) ([]job.Job, strategy.Step) {
+func search(t *testing.T, spec request.Spec, first job.Job, run func(*job.Job) outcome) ([]job.Job, strategy.Step) {
 	t.Helper()
 	var jobs []job.Job
 	var results []job.Result
@@ -36,7 +37,7 @@ func search(t *testing.T, spec strategy.Spec, first job.Job, run func(*job.Job) 
 		if step.Done {
 			return jobs, step
 		}
-		if len(step.Add) != 1 || keys[step.Add[0].Key] || len(jobs) >= spec.JobLimit(1) {
+		if len(step.Add) != 1 || keys[step.Add[0].Key] || len(jobs) >= strategy.JobLimit(spec, 1) {
 			t.Fatalf("after %d jobs, the step is %+v", len(jobs), step)
 		}
 		added := step.Add[0]
@@ -50,8 +51,8 @@ func withTTFT(seconds float64) outcome {
 	return outcome{Measurement: job.Measurement{Latency: job.Latency{TTFT: job.Statistics{P90: seconds}}}}
 }
 
-func sloOf(objective string) strategy.Spec {
-	return strategy.Spec{SLO: &strategy.SLO{Objective: objective}}
+func sloOf(objective string) request.Spec {
+	return request.Spec{SLO: &request.SLO{Objective: objective}}
 }
 
 func TestSLOSearchNarrowsToATenthInEightPoints(t *testing.T) {
@@ -113,7 +114,7 @@ func TestObjectives(t *testing.T) {
 		"p90 ttft < 0s":   "above 0",
 		"p99 ttft < 2s":   "results have no p99 ttft",
 	} {
-		err := sloOf(objective).SLO.CheckStored(job.Agentic)
+		err := strategy.CheckStored(sloOf(objective).SLO, job.Agentic)
 		if problem == "" {
 			testrig.Check(t, err)
 		} else {

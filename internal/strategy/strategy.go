@@ -9,43 +9,51 @@ import (
 
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 )
 
-// A Spec is the question that a sweep searches for the answer to. The zero Spec asks none.
-type Spec struct {
-	Frontier bool       `json:"frontier,omitempty" doc:"Skip the points that a measured point is predicted to beat"`
-	SLO      *SLO       `json:"slo,omitempty" doc:"Find each arm's highest concurrency within a latency objective"`
-	Bisect   *Bisection `json:"bisect,omitempty" doc:"Find the first of some images that crashes or is slower"`
+// A search chooses a sweep's jobs to answer one kind of question.
+type search interface {
+	// validate says what is wrong with the question.
+	validate() error
+	// jobLimit is the most jobs that a sweep will have, if it starts with some.
+	jobLimit(firstJobs int) int
+	// next adds to a step what the trials so far call for, and what they show.
+	next(trials []trial, step *Step)
 }
 
-// Searches reports whether the spec asks a question.
-func (s Spec) Searches() bool { return s.Frontier || s.AddsJobs() }
-
-// AddsJobs reports whether the search makes jobs of its own, as against choosing among those of the configs.
-func (s Spec) AddsJobs() bool { return s.SLO != nil || s.Bisect != nil }
+// searchesOf returns a search for each question that a spec asks.
+func searchesOf(spec request.Spec) []search {
+	var searches []search
+	if spec.Frontier {
+		searches = append(searches, frontierSearch{})
+	}
+	if spec.SLO != nil {
+		searches = append(searches, sloSearch{spec.SLO})
+	}
+	if spec.Bisect != nil {
+		searches = append(searches, bisectionSearch{spec.Bisect})
+	}
+	return searches
+}
 
 // Validate says what is wrong with a spec.
-func (s Spec) Validate() error {
-	switch {
-	case s.Frontier && s.AddsJobs(), s.SLO != nil && s.Bisect != nil:
-		return errors.New("a sweep asks one question, so --frontier, --slo and --bisect exclude each other")
-	case s.SLO != nil:
-		return s.SLO.validate()
-	case s.Bisect != nil:
-		return s.Bisect.validate()
+func Validate(spec request.Spec) error {
+	switch searches := searchesOf(spec); len(searches) {
+	case 0:
+		return nil
+	case 1:
+		return searches[0].validate()
 	}
-	return nil
+	return errors.New("a sweep asks one question, so --frontier, --slo and --bisect exclude each other")
 }
 
 // JobLimit is the most jobs that a sweep will have, if it starts with some.
-func (s Spec) JobLimit(firstJobs int) int {
-	switch {
-	case s.SLO != nil:
-		return firstJobs * maxSLOPoints
-	case s.Bisect != nil:
-		return s.Bisect.jobLimit()
+func JobLimit(spec request.Spec, jobs int) int {
+	for _, s := range searchesOf(spec) {
+		jobs = s.jobLimit(jobs)
 	}
-	return firstJobs
+	return jobs
 }
 
 // A Step is what a sweep should do now.
@@ -65,7 +73,7 @@ type Step struct {
 	// Succeeded says that the sweep has done what was asked, although some of its jobs may have failed.
 	Succeeded bool
 	// Answers has what the search has found so far.
-	Answers []Answer
+	Answers []request.Answer
 }
 
 // A Choice is a decision on one job, with its explanation.
@@ -87,19 +95,9 @@ type Addition struct {
 	Why     string
 }
 
-// An Answer is what a search has found about one arm, curve or point.
-type Answer struct {
-	Subject string `json:"subject" doc:"The arm, curve or point that was searched"`
-	Text    string `json:"text" doc:"What was found, as a sentence"`
-	Final   bool   `json:"final" doc:"False while the search of this subject goes on"`
-	Job     job.ID `json:"job,omitempty" doc:"The job that shows the answer"`
-	Conc    int    `json:"conc,omitempty" doc:"The highest concurrency that met the objective; absent if none did"`
-	Image   string `json:"image,omitempty" doc:"The first bad image; absent if there is none, or if several could be it"`
-}
-
 // Next returns the next step of a sweep, given all its jobs in the order of their ids, and their accepted results.
 // A search reads the jobs' attempts, and an SLO search reads the results' latencies too.
-func Next(spec Spec, jobs []job.Job, results []job.Result) Step {
+func Next(spec request.Spec, jobs []job.Job, results []job.Result) Step {
 	step := halt(jobs)
 	if len(step.Cancel)+len(step.Revive) > 0 {
 		return step // the search should see the jobs as they are after this
@@ -112,13 +110,8 @@ func Next(spec Spec, jobs []job.Job, results []job.Result) Step {
 	for i := range jobs {
 		trials[i] = trial{Job: &jobs[i], result: resultOf[jobs[i].ID]}
 	}
-	switch {
-	case spec.Frontier:
-		searchFrontier(trials, &step)
-	case spec.SLO != nil:
-		spec.SLO.search(trials, &step)
-	case spec.Bisect != nil:
-		spec.Bisect.search(trials, &step)
+	for _, s := range searchesOf(spec) {
+		s.next(trials, &step)
 	}
 	step.Done = true
 	for _, answer := range step.Answers {

@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	"gpusweep/internal/inferencex"
-	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/job"
 	"gpusweep/internal/launch"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -27,7 +27,7 @@ type checkedRow struct {
 	warnings yamlfile.Problems
 	err      error
 	// files are those of other projects that the row is read from.
-	files repo.Copies
+	files request.Copies
 	// lacksFiles says that an srt-slurm recipe has its plans, and that err is only about files that they copy.
 	lacksFiles bool
 	// unrendered says that the row has no plan, or one that follows other scripts than the checkout's,
@@ -56,7 +56,7 @@ type checkedArm struct {
 	hashes map[string]string
 }
 
-func (req *Request) checker(r *renderer, used *usage) *checker {
+func (req *Draft) checker(r *renderer, used *usage) *checker {
 	s := req.Selection
 	return &checker{renderer: r, used: used, narrowed: len(s.Concs) > 0 || s.MinConc != nil || s.MaxConc != nil || s.Trim}
 }

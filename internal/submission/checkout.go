@@ -4,13 +4,14 @@ import (
 	"io/fs"
 	"slices"
 
+	"gpusweep/internal/request"
 	"gpusweep/internal/tree"
 	"gpusweep/internal/yamlfile"
 )
 
 // files returns the request's files that a checkout may also hold. It copies
 // what it must, so that changing them changes no other copy of the request.
-func (req *Request) files() []*yamlfile.File {
+func (req *Draft) files() []*yamlfile.File {
 	files := []*yamlfile.File{&req.Runners}
 	req.Masters = slices.Clone(req.Masters)
 	for i := range req.Masters {
@@ -25,7 +26,7 @@ func (req *Request) files() []*yamlfile.File {
 
 // WithoutTreeFiles returns the request without the content of the files that its tree has too,
 // since the server has that already. pathOf gives the path in the checkout that a file may have.
-func (req Request) WithoutTreeFiles(pathOf func(name string) string) *Request {
+func (req Draft) WithoutTreeFiles(pathOf func(name string) string) *request.Request {
 	req.TreeFiles = map[string]string{}
 	for _, file := range req.files() {
 		path := pathOf(file.Name)
@@ -34,11 +35,11 @@ func (req Request) WithoutTreeFiles(pathOf func(name string) string) *Request {
 			file.Content = ""
 		}
 	}
-	return &req
+	return &req.Request
 }
 
 // UseCheckout gives the request its opened tree, and reads from it what WithoutTreeFiles left out.
-func (req *Request) UseCheckout(checkout *tree.Tree) error {
+func (req *Draft) UseCheckout(checkout *tree.Tree) error {
 	// A request that carried these files itself could be no larger.
 	const maxBytes = 32 << 20
 	var total int64

@@ -22,7 +22,7 @@ type Coverage struct {
 
 // Cover checks a request as Prepare does, and returns an entry for each config and route.
 // A point that cannot run is no error here.
-func Cover(req Request, serverRecipes []yamlfile.File) ([]Coverage, yamlfile.Problems, error) {
+func Cover(req Draft, serverRecipes []yamlfile.File) ([]Coverage, yamlfile.Problems, error) {
 	selected, library, err := req.load(serverRecipes)
 	if err != nil {
 		return nil, nil, err

@@ -22,7 +22,7 @@ type Described struct {
 }
 
 // Describe renders rows for one host's facts, or for example hosts. Each launch has its load at the lowest concurrency.
-func (req *Request) Describe(serverRecipes []yamlfile.File, rows []inferencex.Row, facts node.Facts) (*Described, error) {
+func (req *Draft) Describe(serverRecipes []yamlfile.File, rows []inferencex.Row, facts node.Facts) (*Described, error) {
 	library, err := recipes.Load(slices.Concat(serverRecipes, req.Recipes))
 	if err != nil {
 		return nil, err

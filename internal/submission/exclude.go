@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -21,12 +22,12 @@ func (p *Prepared) Exclude(reason func(*job.Job) string) error {
 		default:
 			problems.Notef("%s: %s; narrow the selection, or pass --skip-unsupported to run the rest", j.Config, why)
 		}
-		chosen := slices.IndexFunc(p.Chosen, func(c Choice) bool { return c.Config == j.Config && c.Recipe == j.Recipe && c.Points > 0 })
+		chosen := slices.IndexFunc(p.Chosen, func(c request.Choice) bool { return c.Config == j.Config && c.Recipe == j.Recipe && c.Points > 0 })
 		if chosen >= 0 {
 			p.Chosen[chosen].Points--
 		}
 		return true
 	})
-	p.Chosen = slices.DeleteFunc(p.Chosen, func(c Choice) bool { return c.Points == 0 })
+	p.Chosen = slices.DeleteFunc(p.Chosen, func(c request.Choice) bool { return c.Points == 0 })
 	return problems.Err()
 }

@@ -17,13 +17,13 @@ type expansion struct {
 }
 
 // Expand returns the selected rows, and warnings about the files.
-func (req *Request) Expand() ([]inferencex.Row, yamlfile.Problems, error) {
+func (req *Draft) Expand() ([]inferencex.Row, yamlfile.Problems, error) {
 	selected, err := req.expand()
 	return selected.rows, selected.warnings, err
 }
 
 // expand returns the warnings that it has found even with an error, since they may explain it.
-func (req *Request) expand() (expansion, error) {
+func (req *Draft) expand() (expansion, error) {
 	catalog, err := inferencex.Load(req.Masters, req.Runners)
 	if err != nil {
 		return expansion{}, err
@@ -39,12 +39,12 @@ func (req *Request) expand() (expansion, error) {
 	}
 	selected.warnings = append(selected.warnings, catalog.CheckRunners(selected.rows)...)
 	if req.Ranking != nil {
-		err = req.Ranking.Rank(selected.rows)
+		err = inferencex.Rank(*req.Ranking, selected.rows)
 	}
 	return selected, err
 }
 
-func (req *Request) expandChangelog(catalog *inferencex.Catalog, selected *expansion) error {
+func (req *Draft) expandChangelog(catalog *inferencex.Catalog, selected *expansion) error {
 	if len(req.Selection.ConfigKeys) > 0 {
 		return yamlfile.Invalidf("the changelog names the configs, so config-keys cannot")
 	}
@@ -69,16 +69,16 @@ func (req *Request) expandChangelog(catalog *inferencex.Catalog, selected *expan
 
 // newChanges returns the changelog's new entries. A pull request's checkout runs
 // as it is, so faults in the layout of its changelog are only warnings.
-func (req *Request) newChanges() ([]inferencex.Change, yamlfile.Problems, error) {
+func (req *Draft) newChanges() ([]inferencex.Change, yamlfile.Problems, error) {
 	if req.Checkout != nil {
-		return req.Changelog.AddedAnywhere()
+		return inferencex.AddedAnywhere(*req.Changelog)
 	}
-	changes, err := req.Changelog.Added()
+	changes, err := inferencex.Added(*req.Changelog)
 	return changes, nil, err
 }
 
 // describe takes the description and the link from the changelog's new entries, unless they are given.
-func (req *Request) describe(changes []inferencex.Change) {
+func (req *Draft) describe(changes []inferencex.Change) {
 	if req.Changelog == nil {
 		return
 	}

@@ -5,26 +5,26 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
-	"gpusweep/internal/strategy"
+	"gpusweep/internal/request"
 )
 
-// Experiment returns the controlled experiment for a job of this request: the
+// Experiment returns the controlled experiment for a job of a stored sweep: the
 // job on each node, with and without a trait, and nothing else changed.
-func (req *Request) Experiment(j *job.Job, trait job.Trait, nodes ...string) (*Prepared, error) {
+func Experiment(req *request.Record, j *job.Job, trait job.Trait, nodes ...string) (*request.Accepted, error) {
 	variants := []job.Job{*j}
 	if trait != "" {
-		without, err := req.withoutTrait(*j, trait)
+		without, err := withoutTrait(req, *j, trait)
 		if err != nil {
 			return nil, fmt.Errorf("%s cannot be run without %s: %w", j.ID, trait, err)
 		}
 		variants = append(variants, without)
 	}
 
-	p := &Prepared{Request: *req}
+	p := &request.Accepted{Record: *req}
 	p.Description = fmt.Sprintf("Diagnosis of %s on %s", j.ID, nodes[0])
 	p.Key = ""
 	p.Canary = false
-	p.Search = strategy.Spec{}
+	p.Search = request.Spec{}
 	for _, name := range nodes {
 		for _, variant := range variants {
 			variant.Purpose = job.Diagnosis
@@ -33,6 +33,7 @@ func (req *Request) Experiment(j *job.Job, trait job.Trait, nodes ...string) (*P
 			variant.Reuses = nil
 			variant.Repeat = 0
 			variant.Deferred = false
+			variant.Canary = false
 			variant.Why = ""
 			variant.Priority++ // someone is waiting for the answer
 			p.Jobs = append(p.Jobs, variant)
@@ -42,10 +43,10 @@ func (req *Request) Experiment(j *job.Job, trait job.Trait, nodes ...string) (*P
 }
 
 // withoutTrait returns a job with a trait turned off, as an arm of its own.
-func (req *Request) withoutTrait(j job.Job, trait job.Trait) (job.Job, error) {
+func withoutTrait(req *request.Record, j job.Job, trait job.Trait) (job.Job, error) {
 	j.Point = j.Point.Without(trait)
 	j.Arm += "-no-" + string(trait)
-	plans, err := req.Planner()(&j, nil, node.Facts{})
+	plans, err := NewPlanner(req)(&j, nil, node.Facts{})
 	if err != nil {
 		return job.Job{}, err
 	}

@@ -3,6 +3,7 @@ package submission_test
 import (
 	"testing"
 
+	"gpusweep/internal/request"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
@@ -55,18 +56,18 @@ func fixed(entries string) string {
 // plain returns an agentic search-space entry without offload or speculation.
 func plain(concs string) string { return "{tp: 4, kv-offloading: none, conc-list: [" + concs + "]}" }
 
-// request returns a request for every point of a master file.
-func request(master string, options submission.Options) submission.Request {
-	req := submission.Request{
+// draft returns a request for every point of a master file.
+func draft(master string, options request.Options) submission.Draft {
+	req := submission.Draft{Request: request.Request{
 		Masters: []yamlfile.File{{Name: "master.yaml", Content: master}},
 		Runners: yamlfile.File{Name: "runners.yaml", Content: runners},
 		Options: options,
-	}
+	}}
 	req.Selection.NoEvals = true
 	return req
 }
 
-func prepare(t testing.TB, req submission.Request) *submission.Prepared {
+func prepare(t testing.TB, req submission.Draft) *submission.Prepared {
 	t.Helper()
 	prepared, err := submission.Prepare(req, library)
 	testrig.Check(t, err)

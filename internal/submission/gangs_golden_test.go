@@ -25,6 +25,7 @@ import (
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
@@ -52,15 +53,15 @@ func builtInRecipes(t testing.TB) []yamlfile.File {
 }
 
 // copiesOf reads a directory as if it were a checkout of InferenceX.
-func copiesOf(t testing.TB, dir string) repo.Copies {
-	var copies repo.Copies
+func copiesOf(t testing.TB, dir string) request.Copies {
+	var copies request.Copies
 	top := os.DirFS(dir)
 	err := fs.WalkDir(top, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		content, err := fs.ReadFile(top, path)
-		copies = append(copies, repo.RepoFile{Location: repo.Location{Repo: repo.InferenceX, Path: path}, Content: content})
+		copies = append(copies, request.RepoFile{Location: request.Location{Repo: request.InferenceX, Path: path}, Content: content})
 		return err
 	})
 	testrig.Check(t, err)
@@ -71,7 +72,8 @@ func TestGangGoldens(t *testing.T) {
 	dir := testrig.Shared(t, "multi-node")
 	srtSlurm, err := clone.Open(t.Context(), []string{filepath.Join(dir, "srt-slurm")})
 	testrig.Check(t, err)
-	req := submission.Request{Copies: copiesOf(t, filepath.Join(dir, "inferencex")), SrtSlurm: srtSlurm}
+	req := submission.Draft{SrtSlurm: srtSlurm}
+	req.Copies = copiesOf(t, filepath.Join(dir, "inferencex"))
 	paths, err := filepath.Glob(filepath.Join(dir, "goldens", "*.json"))
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("found no goldens: %v", err)
@@ -170,7 +172,7 @@ func checkClientRuns(t *testing.T, runs [][]string, concs []int, head *plan.Plan
 
 // onFabric renders an srt-slurm recipe of one host at that host's address and srt-slurm's own ports, as it was
 // recorded. By itself, it would listen on loopback and have the node pick its ports.
-func onFabric(t *testing.T, req *submission.Request, local *launch.Description, hosts []plan.Host) *launch.Description {
+func onFabric(t *testing.T, req *submission.Draft, local *launch.Description, hosts []plan.Host) *launch.Description {
 	files := &repo.Reader{Checkout: req.Copies}
 	spec, err := launch.Read(srt.Reader(files, ""), launch.Request{Point: local.Point, Hosts: hosts})
 	testrig.Check(t, err)

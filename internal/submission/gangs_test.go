@@ -11,11 +11,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"gpusweep/configs"
-	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 )
@@ -29,7 +29,7 @@ benchmark: {type: sa-bench, isl: 8192, osl: 1024, concurrencies: 32x16, req_rate
 `
 
 // gangRequest selects one row with a prefill and a decode worker of 8 GPUs, and some additional settings.
-func gangRequest(framework, settings string, options submission.Options) submission.Request {
+func gangRequest(framework, settings string, options request.Options) submission.Draft {
 	const worker = "num-worker: 1, tp: 8, ep: 1, dp-attn: false"
 	entry := fmt.Sprintf("{prefill: {%s, additional-settings: [%s]}, decode: {%s}, conc-list: [16, 64]}", worker, settings, worker)
 	master := strings.NewReplacer(
@@ -37,23 +37,23 @@ func gangRequest(framework, settings string, options submission.Options) submiss
 		"framework: vllm", "framework: "+framework,
 		"isl: 1024", "isl: 8192",
 	).Replace(config("c", fixed(entry)))
-	return request(master, options)
+	return draft(master, options)
 }
 
-func srtRequest(recipe, script string, options submission.Options) submission.Request {
+func srtRequest(recipe, script string, options request.Options) submission.Draft {
 	req := gangRequest("dynamo-sglang", "CONFIG_FILE=recipes/r.yaml", options)
-	file := func(name repo.Name, ref, path, content string) repo.RepoFile {
-		return repo.RepoFile{Location: repo.Location{Repo: name, Ref: ref, Path: path}, Content: []byte(content)}
+	file := func(name request.Repo, ref, path, content string) request.RepoFile {
+		return request.RepoFile{Location: request.Location{Repo: name, Ref: ref, Path: path}, Content: []byte(content)}
 	}
-	req.Copies = repo.Copies{file(repo.InferenceX, "", "benchmarks/multi_node/srt-slurm-recipes/r.yaml", recipe)}
-	req.SrtSlurm = repo.Copies{
-		file(repo.SrtSlurm, "sa-submission-q2-2026", "configs/deps.sh", script),
-		file(repo.SrtSlurm, "sa-submission-q2-2026", "configs/unused.sh", ""),
+	req.Copies = request.Copies{file(request.InferenceX, "", "benchmarks/multi_node/srt-slurm-recipes/r.yaml", recipe)}
+	req.SrtSlurm = request.Copies{
+		file(request.SrtSlurm, "sa-submission-q2-2026", "configs/deps.sh", script),
+		file(request.SrtSlurm, "sa-submission-q2-2026", "configs/unused.sh", ""),
 	}
 	return req
 }
 
-func prepareGangs(t *testing.T, req submission.Request) *submission.Prepared {
+func prepareGangs(t *testing.T, req submission.Draft) *submission.Prepared {
 	t.Helper()
 	prepared, err := submission.Prepare(req, builtInRecipes(t))
 	testrig.Check(t, err)
@@ -65,17 +65,17 @@ var twoHosts = []plan.Host{{Name: "a", Address: "10.9.0.1"}, {Name: "b", Address
 // storedPlans renders a job as the orchestrator does, from the request as it is stored.
 func storedPlans(t *testing.T, prepared *submission.Prepared, j job.Job) []*plan.Plan {
 	t.Helper()
-	stored, err := json.Marshal(prepared.Request)
+	stored, err := json.Marshal(prepared.Record)
 	testrig.Check(t, err)
-	req := testrig.Unmarshal[submission.Request](t, stored)
-	plans, err := req.Planner()(&j, twoHosts, node.Facts{})
+	req := testrig.Unmarshal[request.Record](t, stored)
+	plans, err := submission.NewPlanner(&req)(&j, twoHosts, node.Facts{})
 	testrig.Check(t, err)
 	return plans
 }
 
 func TestARowBecomesJobsThatShareALaunch(t *testing.T) {
 	// The client copies what the row uses, since the orchestrator has no clone.
-	req := srtRequest(srtRecipe, "pip install x", submission.Options{})
+	req := srtRequest(srtRecipe, "pip install x", request.Options{})
 	req.CopySrtSlurm()
 	req.SrtSlurm = nil
 	req.Selection.NoEvals = false
@@ -116,18 +116,18 @@ func TestARowBecomesJobsThatShareALaunch(t *testing.T) {
 	testrig.WantText(t, storedPlans(t, prepared, eval)[0].Script(),
 		"model=M,base_url=http://10.9.0.1:8000/v1/chat/completions", "num_concurrent=64")
 
-	_, err := prepared.Planner()(&low, twoHosts[:1], node.Facts{})
+	_, err := submission.NewPlanner(&prepared.Record)(&low, twoHosts[:1], node.Facts{})
 	testrig.WantError(t, err, "needs 2 hosts")
 }
 
 func TestAGangsArmHashesItsFiles(t *testing.T) {
-	tweaked := submission.Options{}
+	tweaked := request.Options{}
 	tweaked.Flags = map[string]string{"max-running-requests": "8"}
 	arms := map[string]string{}
-	for name, req := range map[string]submission.Request{
-		"as it is":      srtRequest(srtRecipe, "one", submission.Options{}),
-		"edited script": srtRequest(srtRecipe, "two", submission.Options{}),
-		"edited recipe": srtRequest(srtRecipe+"environment: {A: b}", "one", submission.Options{}),
+	for name, req := range map[string]submission.Draft{
+		"as it is":      srtRequest(srtRecipe, "one", request.Options{}),
+		"edited script": srtRequest(srtRecipe, "two", request.Options{}),
+		"edited recipe": srtRequest(srtRecipe+"environment: {A: b}", "one", request.Options{}),
 		"tweaked":       srtRequest(srtRecipe, "one", tweaked),
 	} {
 		prepared := prepareGangs(t, req)
@@ -147,7 +147,7 @@ func TestAGangsArmHashesItsFiles(t *testing.T) {
 }
 
 func TestAMissingScriptIsRoutedButNotSubmitted(t *testing.T) {
-	req := srtRequest(srtRecipe, "", submission.Options{})
+	req := srtRequest(srtRecipe, "", request.Options{})
 	req.SrtSlurm = nil
 	_, err := submission.Prepare(req, builtInRecipes(t))
 	testrig.WantError(t, err, "configs/deps.sh", "--srt-slurm-dir")
@@ -164,7 +164,7 @@ func TestAMissingScriptIsRoutedButNotSubmitted(t *testing.T) {
 }
 
 func TestANativeRecipeWithRoles(t *testing.T) {
-	prepared := prepareGangs(t, gangRequest("dynamo-vllm", "", submission.Options{}))
+	prepared := prepareGangs(t, gangRequest("dynamo-vllm", "", request.Options{}))
 	if len(prepared.Jobs) != 2 || prepared.Jobs[0].Recipe != "vllm-disagg" {
 		t.Fatalf("the jobs are %+v", prepared.Jobs)
 	}
@@ -182,13 +182,13 @@ func TestRowsThatNothingLaunches(t *testing.T) {
 		"vllm-disagg":   "no CONFIG_FILE",
 		"sglang-disagg": "--inferencex-dir",
 	} {
-		_, err := submission.Prepare(gangRequest(framework, "", submission.Options{}), builtInRecipes(t))
+		_, err := submission.Prepare(gangRequest(framework, "", request.Options{}), builtInRecipes(t))
 		testrig.WantError(t, err, want)
 	}
 }
 
 func TestGangsCountTowardsTheLimitOnPlans(t *testing.T) {
-	req := gangRequest("dynamo-vllm", "", submission.Options{})
+	req := gangRequest("dynamo-vllm", "", request.Options{})
 	req.Env = map[string]string{"A": strings.Repeat("x", 99_000)}
 	concs := make([]string, 6000)
 	for i := range concs {
@@ -202,13 +202,13 @@ func TestGangsCountTowardsTheLimitOnPlans(t *testing.T) {
 }
 
 func TestNarrowingARowDoesNotResizeItsServers(t *testing.T) {
-	for name, narrow := range map[string]func(*submission.Request){
-		"--conc":      func(r *submission.Request) { r.Selection.Concs = []int{16} },
-		"--max-conc":  func(r *submission.Request) { r.Selection.MaxConc = new(16) },
-		"--trim-conc": func(r *submission.Request) { r.Selection.Trim = true },
-		"--vary conc": func(r *submission.Request) { r.Vary = vary("conc", "16") },
+	for name, narrow := range map[string]func(*submission.Draft){
+		"--conc":      func(r *submission.Draft) { r.Selection.Concs = []int{16} },
+		"--max-conc":  func(r *submission.Draft) { r.Selection.MaxConc = new(16) },
+		"--trim-conc": func(r *submission.Draft) { r.Selection.Trim = true },
+		"--vary conc": func(r *submission.Draft) { r.Vary = vary("conc", "16") },
 	} {
-		req := gangRequest("dynamo-vllm", "", submission.Options{})
+		req := gangRequest("dynamo-vllm", "", request.Options{})
 		narrow(&req)
 		prepared := prepareGangs(t, req)
 		if decode := storedPlans(t, prepared, prepared.Jobs[0])[1].Script(); len(prepared.Jobs) != 1 || !strings.Contains(decode, "--max-num-seqs 64") {
@@ -219,20 +219,20 @@ func TestNarrowingARowDoesNotResizeItsServers(t *testing.T) {
 
 func TestARowIsRefusedIfAScriptThatItImitatesHasChanged(t *testing.T) {
 	const launcher = "runners/launch_b300-nv.sh"
-	request := func(options submission.Options) submission.Request {
+	draft := func(options request.Options) submission.Draft {
 		req := srtRequest(srtRecipe, "true", options)
-		req.Copies = req.Copies.With(repo.RepoFile{Location: repo.Location{Repo: repo.InferenceX, Path: launcher}, Content: []byte("new")})
+		req.Copies = req.Copies.With(request.RepoFile{Location: request.Location{Repo: request.InferenceX, Path: launcher}, Content: []byte("new")})
 		return req
 	}
 	// The launcher has moved on, and the submitter's change does not touch it.
-	testrig.WantText(t, prepareGangs(t, request(submission.Options{})).Warnings.Error(), "launcher-changed")
+	testrig.WantText(t, prepareGangs(t, draft(request.Options{})).Warnings.Error(), "launcher-changed")
 
-	edited := submission.Options{Edited: []string{launcher}}
-	_, err := submission.Prepare(request(edited), builtInRecipes(t))
+	edited := request.Options{Edited: []string{launcher}}
+	_, err := submission.Prepare(draft(edited), builtInRecipes(t))
 	testrig.WantError(t, err, launcher, "script-changed", "--accept-changed-scripts")
 
 	edited.AcceptChangedScripts = true
-	prepared := prepareGangs(t, request(edited))
+	prepared := prepareGangs(t, draft(edited))
 	if changed := storedPlans(t, prepared, prepared.Jobs[0])[0].ChangedScripts; !slices.Equal(changed, []string{launcher}) {
 		t.Errorf("the result would list the changed scripts %v", changed)
 	}

@@ -10,6 +10,7 @@ import (
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -18,12 +19,6 @@ const (
 	maxRepeats = 100
 	maxConc    = 1_000_000
 )
-
-// An Axis is one thing that a grid varies.
-type Axis struct {
-	Name   string   `json:"name" doc:"A flag of the server, env.NAME, image or conc"`
-	Values []string `json:"values" minItems:"1" doc:"The values to run; conc may have some that the configs lack"`
-}
 
 // configFields would be mistaken for flags of the server, and the results then labelled wrongly.
 var configFields = []string{
@@ -35,7 +30,7 @@ var configFields = []string{
 func plainName(name string) string { return strings.TrimPrefix(name, "--") }
 
 // checkGrid checks the axes and the repeats.
-func (o Options) checkGrid() yamlfile.Problems {
+func (o options) checkGrid() yamlfile.Problems {
 	var problems yamlfile.Problems
 	if o.Repeat < 0 || o.Repeat > maxRepeats {
 		problems.Notef("--repeat is from 1 to %d", maxRepeats)
@@ -61,7 +56,7 @@ func (o Options) checkGrid() yamlfile.Problems {
 	return problems
 }
 
-func (o Options) checkAxis(name string, values []string) error {
+func (o options) checkAxis(name string, values []string) error {
 	variable, isVariable := strings.CutPrefix(name, job.VariedEnvPrefix)
 	_, inEnv := o.Env[variable]
 	_, inFlags := o.Flags[name]
@@ -110,10 +105,10 @@ func checkValue(name, value string) error {
 
 // variants returns every combination of the axes but conc. Without axes, that is the one empty variant.
 // It fails if those would make too many jobs of some points.
-func (o Options) variants(points int) ([]job.Variant, error) {
+func (o options) variants(points int) ([]job.Variant, error) {
 	axes := o.Vary
 	if o.Search.Bisect != nil { // so that every image is checked now, though few will run
-		axes = []Axis{{Name: job.VariedImage, Values: o.Search.Bisect.Images}}
+		axes = []request.Axis{{Name: job.VariedImage, Values: o.Search.Bisect.Images}}
 	}
 	tooMany := yamlfile.Invalidf("with --vary and --repeat, the selection expands to more than %d jobs; narrow it", inferencex.MaxRows)
 	jobs := max(points, 1) * max(o.Repeat, 1)
@@ -142,7 +137,7 @@ func (o Options) variants(points int) ([]job.Variant, error) {
 }
 
 // with returns the options of one variant.
-func (o Options) with(variant job.Variant) Options {
+func (o options) with(variant job.Variant) options {
 	o.variant = variant
 	for _, varied := range variant {
 		variable, isVariable := strings.CutPrefix(varied.Name, job.VariedEnvPrefix)
@@ -166,7 +161,7 @@ func withSetting(settings map[string]string, name, value string) map[string]stri
 }
 
 // variedConcs returns the values of the conc axis, the lowest first, or nil if there is none.
-func (o Options) variedConcs() []int {
+func (o options) variedConcs() []int {
 	var concs []int
 	for _, axis := range o.Vary {
 		if plainName(axis.Name) != job.VariedConc {

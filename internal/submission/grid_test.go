@@ -6,20 +6,21 @@ import (
 	"testing"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/strategy"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 )
 
-func vary(name string, values ...string) []submission.Axis {
-	return []submission.Axis{{Name: name, Values: values}}
+func vary(name string, values ...string) []request.Axis {
+	return []request.Axis{{Name: name, Values: values}}
 }
 
-var sloSearch = strategy.Spec{SLO: &strategy.SLO{Objective: "p90 ttft < 2s"}}
+var sloSearch = request.Spec{SLO: &request.SLO{Objective: "p90 ttft < 2s"}}
 
 func TestEachCellOfAGridIsAnArmOfItsOwn(t *testing.T) {
-	options := submission.Options{Vary: slices.Concat(vary("--max-num-seqs", "8", "16"), vary("image", "a", "b")), Repeat: 2}
-	prepared := prepare(t, request(config("c", agentic(plain("1, 2, 4"))), options))
+	options := request.Options{Vary: slices.Concat(vary("--max-num-seqs", "8", "16"), vary("image", "a", "b")), Repeat: 2}
+	prepared := prepare(t, draft(config("c", agentic(plain("1, 2, 4"))), options))
 	jobsOfArm := map[string]int{}
 	for _, j := range prepared.Jobs {
 		jobsOfArm[j.Arm]++
@@ -33,12 +34,12 @@ func TestEachCellOfAGridIsAnArmOfItsOwn(t *testing.T) {
 }
 
 func TestQuestionsThatAreRefused(t *testing.T) {
-	bisection := strategy.Spec{Bisect: &strategy.Bisection{Images: []string{"a", "b"}}}
-	var huge []submission.Axis
+	bisection := request.Spec{Bisect: &request.Bisection{Images: []string{"a", "b"}}}
+	var huge []request.Axis
 	for _, name := range []string{"a", "b", "c", "d", "e", "f", "g", "h"} {
 		huge = append(huge, vary(name, "1", "2", "3", "4")...)
 	}
-	for problem, options := range map[string]submission.Options{
+	for problem, options := range map[string]request.Options{
 		"not a flag of the server": {Vary: vary("tp", "4", "8")},
 		"listed twice":             {Vary: vary("x", "1", "1")},
 		"not a whole number":       {Vary: vary("conc", "0")},
@@ -47,15 +48,15 @@ func TestQuestionsThatAreRefused(t *testing.T) {
 		"cannot go with --reuse":   {Repeat: 2, Reuse: true},
 		"cannot go with a search":  {Repeat: 2, Search: sloSearch},
 		"the selection has 2":      {Search: bisection},
-		"have no p99 ttft":         {Search: strategy.Spec{SLO: &strategy.SLO{Objective: "p99 ttft < 1s"}}},
+		"have no p99 ttft":         {Search: request.Spec{SLO: &request.SLO{Objective: "p99 ttft < 1s"}}},
 	} {
-		_, err := submission.Prepare(request(config("c", agentic(plain("1, 2"))), options), library)
+		_, err := submission.Prepare(draft(config("c", agentic(plain("1, 2"))), options), library)
 		testrig.WantError(t, err, problem)
 	}
 }
 
 func TestAGridOfAMultiNodeRow(t *testing.T) {
-	options := submission.Options{Vary: slices.Concat(vary("env.KNOB", "low", "high"), vary("conc", "24"))}
+	options := request.Options{Vary: slices.Concat(vary("env.KNOB", "low", "high"), vary("conc", "24"))}
 	prepared := prepareGangs(t, srtRequest(srtRecipe, "true", options))
 	jobs := prepared.Jobs
 	if len(jobs) != 2 || jobs[1].Point.Conc != 24 || jobs[0].Server == jobs[1].Server || jobs[0].Arm == jobs[1].Arm {
@@ -67,9 +68,9 @@ func TestAGridOfAMultiNodeRow(t *testing.T) {
 }
 
 func TestASearchAddsJobsToTheServerOfAMultiNodeRow(t *testing.T) {
-	prepared := prepareGangs(t, srtRequest(srtRecipe, "true", submission.Options{Search: sloSearch}))
+	prepared := prepareGangs(t, srtRequest(srtRecipe, "true", request.Options{Search: sloSearch}))
 	first := &prepared.Jobs[0]
-	added, err := prepared.Deriver()(&strategy.Addition{Like: first, Conc: 23})
+	added, err := submission.NewDeriver(&prepared.Record)(&strategy.Addition{Like: first, Conc: 23})
 	testrig.Check(t, err)
 	if len(prepared.Jobs) != 1 || added.Point.Conc != 23 || added.Server != first.Server || added.Arm != first.Arm {
 		t.Errorf("after %+v, the search added %+v", first, added)
@@ -77,10 +78,10 @@ func TestASearchAddsJobsToTheServerOfAMultiNodeRow(t *testing.T) {
 }
 
 func TestABisectionChangesTheImageOfAMultiNodeRow(t *testing.T) {
-	options := submission.Options{Search: strategy.Spec{Bisect: &strategy.Bisection{Images: []string{"old:1", "new:2"}}}, Vary: vary("conc", "16")}
+	options := request.Options{Search: request.Spec{Bisect: &request.Bisection{Images: []string{"old:1", "new:2"}}}, Vary: vary("conc", "16")}
 	prepared := prepareGangs(t, srtRequest(srtRecipe, "true", options))
 	variant := job.Variant{{Name: job.VariedImage, Value: "new:2"}}
-	added, err := prepared.Deriver()(&strategy.Addition{Like: &prepared.Jobs[0], Conc: 16, Variant: variant})
+	added, err := submission.NewDeriver(&prepared.Record)(&strategy.Addition{Like: &prepared.Jobs[0], Conc: 16, Variant: variant})
 	testrig.Check(t, err)
 	if image := storedPlans(t, prepared, added)[0].Point.Image; image != "new:2" {
 		t.Errorf("the plan has the image %s", image)

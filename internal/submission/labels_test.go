@@ -9,14 +9,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"gpusweep/internal/node"
-	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
 )
 
 // labelled prepares a request, and describes each job as its plan does once it has been stored and claimed.
-func labelled(t *testing.T, req submission.Request) ([]string, error) {
+func labelled(t *testing.T, req submission.Draft) ([]string, error) {
 	t.Helper()
 	prepared, err := submission.Prepare(req, slices.Concat(builtInRecipes(t), library))
 	if err != nil {
@@ -24,7 +24,7 @@ func labelled(t *testing.T, req submission.Request) ([]string, error) {
 	}
 	var labels []string
 	for _, j := range prepared.Jobs {
-		plans, err := prepared.Planner()(&j, nil, node.Facts{})
+		plans, err := submission.NewPlanner(&prepared.Record)(&j, nil, node.Facts{})
 		testrig.Check(t, err)
 		p := plans.Head().Point
 		if j.Point.GPUs() != p.GPUs() || j.Needs.Hosts() != len(plans) {
@@ -37,15 +37,15 @@ func labelled(t *testing.T, req submission.Request) ([]string, error) {
 }
 
 // oneServer requests a config of tp 4 with a recipe of its own.
-func oneServer(framework, recipe string, options submission.Options) submission.Request {
+func oneServer(framework, recipe string, options request.Options) submission.Draft {
 	master := strings.Replace(config("c", fixed("{tp: 4, conc-list: [1]}")), "framework: vllm", "framework: "+framework, 1)
-	req := request(master, options)
+	req := draft(master, options)
 	req.Recipes = []yamlfile.File{{Name: "m.yaml", Content: "match: {model-prefix: m, framework: " + framework + "}\n" + recipe}}
 	return req
 }
 
-func withFlag(name, value string) submission.Options {
-	return submission.Options{Tweaks: recipes.Tweaks{Flags: map[string]string{name: value}}}
+func withFlag(name, value string) request.Options {
+	return request.Options{Tweaks: request.Tweaks{Flags: map[string]string{name: value}}}
 }
 
 func TestAParallelSizeChangesTheLabelAndTheGPUsTogether(t *testing.T) {
@@ -55,10 +55,10 @@ backend: {type: trtllm, trtllm_config: {prefill: {tensor_parallel_size: 8}, deco
 benchmark: {type: sa-bench, isl: 8192, osl: 1024, concurrencies: [16]}`
 	trtllmRow := srtRequest(trtllm, "", withFlag("tensor_parallel_size", "4"))
 	trtllmRow.Masters[0].Content = strings.Replace(trtllmRow.Masters[0].Content, "dynamo-sglang", "dynamo-trt", 1)
-	varyTP := submission.Options{Vary: vary("tensor-parallel-size", "2", "8")}
+	varyTP := request.Options{Vary: vary("tensor-parallel-size", "2", "8")}
 
 	for name, tc := range map[string]struct {
-		req  submission.Request
+		req  submission.Draft
 		want []string
 	}{
 		"vLLM":                {oneServer("vllm", "engine: vllm", varyTP), []string{"tp2: 2 GPUs, 1x2", "tp8: 8 GPUs, 1x8"}},
@@ -72,11 +72,11 @@ benchmark: {type: sa-bench, isl: 8192, osl: 1024, concurrencies: [16]}`
 			[]string{"tp2: 2 GPUs, 1x2"},
 		},
 		"roles": {
-			gangRequest("dynamo-vllm", "", submission.Options{Vary: vary("tensor-parallel-size", "2", "16")}),
+			gangRequest("dynamo-vllm", "", request.Options{Vary: vary("tensor-parallel-size", "2", "16")}),
 			[]string{"1xtp2 + 1xtp2: 4 GPUs, 2x2", "1xtp16 + 1xtp16: 32 GPUs, 4x8"},
 		},
 		"an srt-slurm recipe": {
-			srtRequest(srtRecipe, "", submission.Options{Vary: vary("tensor-parallel-size", "2", "16")}),
+			srtRequest(srtRecipe, "", request.Options{Vary: vary("tensor-parallel-size", "2", "16")}),
 			[]string{"1xtp2 + 1xtp2: 4 GPUs, 2x2", "1xtp16 + 1xtp16: 32 GPUs, 4x8"},
 		},
 		"sizes in a file of settings": {trtllmRow, []string{"1xtp4 + 1xtp4: 8 GPUs, 2x4"}},
@@ -92,7 +92,7 @@ benchmark: {type: sa-bench, isl: 8192, osl: 1024, concurrencies: [16]}`
 }
 
 func TestACommandThatBeliesItsConfigIsRefused(t *testing.T) {
-	var none submission.Options
+	var none request.Options
 	const otherSize = "the config says tp4, and the command starts the server as "
 	roles := gangRequest("dynamo-vllm", "", none)
 	roles.Recipes = []yamlfile.File{{Name: "vllm-disagg.yaml", Content: `match: {framework: dynamo-vllm}
@@ -101,7 +101,7 @@ frontend: {kind: dynamo}
 roles: {prefill: {}, decode: {flags: {-tp: 2}}}`}}
 
 	for name, tc := range map[string]struct {
-		req  submission.Request
+		req  submission.Draft
 		want string
 	}{
 		"a command":       {oneServer("vllm", "command: [vllm, serve, m, --tensor-parallel-size, 8]", none), otherSize + "tp8"},

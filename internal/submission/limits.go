@@ -28,7 +28,7 @@ const (
 )
 
 // checkLimits checks the parts of a request that are copied into each of its jobs or plans.
-func (req *Request) checkLimits() yamlfile.Problems {
+func (req *Draft) checkLimits() yamlfile.Problems {
 	var problems yamlfile.Problems
 	problems.Merge(inferencex.CheckText(yamlfile.Pos{}, "the image", req.Image, inferencex.MaxReferenceBytes))
 	for _, file := range req.Recipes {
@@ -48,8 +48,8 @@ func (req *Request) checkLimits() yamlfile.Problems {
 		}
 	}
 
-	problems.Merge(req.checkGrid())
-	problems.Merge(req.checkSearch())
+	problems.Merge(req.options().checkGrid())
+	problems.Merge(req.options().checkSearch())
 
 	tweakBytes := 0
 	for _, settings := range []map[string]string{req.Env, req.Flags} {

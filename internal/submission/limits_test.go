@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpusweep/internal/request"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
@@ -19,38 +20,38 @@ func TestRequestsPastALimitAreRefused(t *testing.T) {
 	for _, tc := range []struct {
 		name   string
 		points int
-		change func(*submission.Request)
+		change func(*submission.Draft)
 		want   string
 	}{
-		{"a long image", 1, func(r *submission.Request) { r.Image = strings.Repeat("x", 8<<10) }, "the limit is 512"},
-		{"a NUL in the image", 1, func(r *submission.Request) { r.Image = "a\x00" }, "control character"},
-		{"a NUL in a variable", 1, func(r *submission.Request) { r.Env = map[string]string{"A": "\x00"} }, "NUL"},
+		{"a long image", 1, func(r *submission.Draft) { r.Image = strings.Repeat("x", 8<<10) }, "the limit is 512"},
+		{"a NUL in the image", 1, func(r *submission.Draft) { r.Image = "a\x00" }, "control character"},
+		{"a NUL in a variable", 1, func(r *submission.Draft) { r.Env = map[string]string{"A": "\x00"} }, "NUL"},
 		{
 			"long flags", 1,
-			func(r *submission.Request) { r.Flags = map[string]string{"a": strings.Repeat("x", 100_000)} },
+			func(r *submission.Draft) { r.Flags = map[string]string{"a": strings.Repeat("x", 100_000)} },
 			"100000 bytes together",
 		},
 		{
 			"a long recipe name", 1,
-			func(r *submission.Request) { r.Recipes = ownRecipe(strings.Repeat("x", 256)+".yaml", "") },
+			func(r *submission.Draft) { r.Recipes = ownRecipe(strings.Repeat("x", 256)+".yaml", "") },
 			"the limit is 255",
 		},
 		{
 			"a patch that is not text", 1,
-			func(r *submission.Request) { r.Recipes = []yamlfile.File{{Name: "patches/fix.patch", Content: "\x00"}} },
+			func(r *submission.Draft) { r.Recipes = []yamlfile.File{{Name: "patches/fix.patch", Content: "\x00"}} },
 			"not text",
 		},
-		{"many nodes", 1, func(r *submission.Request) { r.Nodes.Only = make([]string, 10_001) }, "limit of 10000"},
+		{"many nodes", 1, func(r *submission.Draft) { r.Nodes.Only = make([]string, 10_001) }, "limit of 10000"},
 		{
 			"many nodes on many jobs", 200,
-			func(r *submission.Request) {
+			func(r *submission.Draft) {
 				r.Nodes.Except = slices.Repeat([]string{strings.Repeat("n", 100)}, 10_000)
 			},
 			"128 MiB together",
 		},
 		{
 			"large plans for many points", 1000,
-			func(r *submission.Request) {
+			func(r *submission.Draft) {
 				var files []string
 				for i := range 7 {
 					files = append(files, fmt.Sprintf("f%d: %s", i, strings.Repeat("x", 90_000)))
@@ -61,7 +62,7 @@ func TestRequestsPastALimitAreRefused(t *testing.T) {
 		},
 		{
 			"a multi-node row with many concurrencies", 1,
-			func(r *submission.Request) {
+			func(r *submission.Draft) {
 				const worker = "{num-worker: 1, tp: 8, ep: 1, dp-attn: false}"
 				entry := "{prefill: " + worker + ", decode: " + worker + ", conc-list: [" + concs(50_001) + "]}"
 				r.Masters[0].Content = strings.Replace(config("c", fixed(entry)), "multinode: false", "multinode: true", 1)
@@ -70,7 +71,7 @@ func TestRequestsPastALimitAreRefused(t *testing.T) {
 		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			req := request(config("c", agentic(plain(concs(tc.points)))), submission.Options{})
+			req := draft(config("c", agentic(plain(concs(tc.points)))), request.Options{})
 			tc.change(&req)
 			_, err := submission.Prepare(req, library)
 			testrig.WantError(t, err, tc.want)
@@ -80,7 +81,7 @@ func TestRequestsPastALimitAreRefused(t *testing.T) {
 
 func TestASweepKeepsOnlyTheFilesThatItUses(t *testing.T) {
 	unused := yamlfile.File{Name: "acceptance/unused.yaml", Content: "unused: [1.5]"}
-	req := request(config("c", agentic(plain("1"))), submission.Options{})
+	req := draft(config("c", agentic(plain("1"))), request.Options{})
 	req.Recipes = []yamlfile.File{unused}
 	var got []string
 	for _, file := range prepare(t, req).Recipes {
@@ -93,7 +94,7 @@ func TestASweepKeepsOnlyTheFilesThatItUses(t *testing.T) {
 
 func TestOnlyRecipesThatAreUsedOrSentMustCompile(t *testing.T) {
 	broken := yamlfile.File{Name: "broken.yaml", Content: "command: [$(cnc)]"}
-	req := request(config("c", agentic(plain("1"))), submission.Options{})
+	req := draft(config("c", agentic(plain("1"))), request.Options{})
 	_, err := submission.Prepare(req, append(slices.Clone(library), broken))
 	testrig.Check(t, err)
 

@@ -3,6 +3,7 @@ package submission
 import (
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/inferencex"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -17,17 +18,18 @@ func armNameOf(row inferencex.Row) armName {
 
 // LostArms warns of the arms that the selection had in the base master files
 // and has no longer. Without its baseline, a new arm has nothing to be compared with.
-func (req *Request) LostArms() (yamlfile.Problems, error) {
+func (req *Draft) LostArms() (yamlfile.Problems, error) {
 	if len(req.BaseMasters) == 0 {
 		return nil, nil
 	}
 	// A changelog can select a part of a config, so it is left out.
-	head := Request{Masters: req.Masters, Runners: req.Runners, Selection: req.Selection}
+	head := Draft{Request: request.Request{Masters: req.Masters, Runners: req.Runners, Selection: req.Selection}}
 	headRows, _, err := head.Expand()
 	if err != nil {
 		return nil, err
 	}
-	base := Request{Masters: req.BaseMasters, Runners: req.Runners, Selection: req.Selection}
+	base := head
+	base.Masters = req.BaseMasters
 	base.Selection.ConfigKeys = nil // naming a config that is new would be an error in the base
 	baseRows, _, err := base.Expand()
 	if err != nil {

@@ -7,15 +7,16 @@ import (
 
 	"gpusweep/internal/cost"
 	"gpusweep/internal/job"
+	"gpusweep/internal/strategy"
 )
 
-// CanaryJob returns the index of the job to run before the others, or -1 if there is none.
+// ChooseCanary marks the job to run before the others, if the request asks for one.
 // It is the quickest real test: fixed lengths if there are any, at the lowest concurrency.
-func (p *Prepared) CanaryJob() int {
-	best := -1
+func (p *Prepared) ChooseCanary() {
 	if !p.Canary {
-		return best
+		return
 	}
+	best := -1
 	for i := range p.Jobs {
 		candidate := &p.Jobs[i]
 		if candidate.Reuses != nil {
@@ -25,7 +26,9 @@ func (p *Prepared) CanaryJob() int {
 			best = i
 		}
 	}
-	return best
+	if best >= 0 {
+		p.Jobs[best].Canary = true
+	}
 }
 
 func betterCanary(a, b job.Point) bool {
@@ -58,7 +61,7 @@ func (p *Prepared) WarnOfReuse() {
 // A search is taken to reach its job limit, and to start a server for each job that it adds.
 func (p *Prepared) Cost() cost.Total {
 	total := cost.Of(p.Jobs)
-	growth := float64(p.Search.JobLimit(len(p.Jobs))) / float64(max(len(p.Jobs), 1))
+	growth := float64(strategy.JobLimit(p.Search, len(p.Jobs))) / float64(max(len(p.Jobs), 1))
 	round := func(hours float64) float64 { return math.Round(100*hours) / 100 }
 	return cost.Total{NodeHours: round(growth * total.NodeHours), GPUHours: round(growth * total.GPUHours)}
 }

@@ -10,6 +10,7 @@ import (
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/strategy"
 )
 
@@ -17,9 +18,9 @@ import (
 // job's Needs.Gang.Members, and in that order. A job on one host is given none, but the facts of its node.
 type Planner func(j *job.Job, gang []plan.Host, facts node.Facts) (launch.Plans, error)
 
-// Planner loads the recipes of a prepared request. If they cannot be loaded, every call of the planner says why.
-func (req *Request) Planner() Planner {
-	r, loadErr := req.storedRenderer()
+// NewPlanner loads the recipes of a stored sweep. If they cannot be loaded, every call of the planner says why.
+func NewPlanner(req *request.Record) Planner {
+	r, loadErr := storedRenderer(req)
 	return func(j *job.Job, gang []plan.Host, facts node.Facts) (launch.Plans, error) {
 		if loadErr != nil {
 			return nil, loadErr
@@ -58,7 +59,7 @@ func (r *renderer) plansOf(j *job.Job, gang []plan.Host, facts node.Facts) (laun
 
 // Launches returns the launch hash that each job's result would record. See plan.Plan.LaunchHash.
 func (p *Prepared) Launches() ([]string, error) {
-	r, err := p.storedRenderer()
+	r, err := storedRenderer(&p.Record)
 	if err != nil {
 		return nil, err
 	}
@@ -77,15 +78,15 @@ func (p *Prepared) Launches() ([]string, error) {
 // With an error, it still returns a job that can be stored as failed.
 type Deriver func(*strategy.Addition) (job.Job, error)
 
-// Deriver returns the deriver of a prepared request.
-func (req *Request) Deriver() Deriver {
-	stored, loadErr := req.storedRenderer()
-	options := req.Options
+// NewDeriver returns the deriver of a stored sweep.
+func NewDeriver(req *request.Record) Deriver {
+	stored, loadErr := storedRenderer(req)
+	asked := options{Options: req.Options}
 	return func(a *strategy.Addition) (job.Job, error) {
 		derived := *a.Like
 		derived.Variant = a.Variant
 		derived.Repeat = a.Repeat
-		derived.Point = options.with(a.Variant).apply(derived.Point)
+		derived.Point = asked.with(a.Variant).apply(derived.Point)
 		derived.Point.Conc = a.Conc
 		if derived.Point.MaxConc > 0 && derived.Point.Scenario == job.Agentic {
 			derived.Point.MaxConc = a.Conc // an agentic row has one concurrency, and is sized for it

@@ -8,6 +8,7 @@ import (
 
 	"gpusweep/configs"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 )
@@ -26,7 +27,7 @@ func BenchmarkPrepare(b *testing.B) {
 		kimi := strings.NewReplacer("model-prefix: m", "model-prefix: kimik2.5", "vllm:v1", fmt.Sprint("vllm:v", i))
 		master.WriteString(kimi.Replace(config(fmt.Sprint("c", i), scenarios)))
 	}
-	req := request(master.String(), submission.Options{})
+	req := draft(master.String(), request.Options{})
 
 	b.ReportAllocs()
 	for b.Loop() {

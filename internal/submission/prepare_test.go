@@ -2,6 +2,7 @@ package submission_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,7 +10,7 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
-	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/strategy"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
@@ -31,26 +32,26 @@ func TestOptionsReachThePlan(t *testing.T) {
 	replay := agentic(plain("1"))
 	for _, tc := range []struct {
 		name, scenarios string
-		options         submission.Options
+		options         request.Options
 		want            outcome
 	}{
-		{"none", replay, submission.Options{}, outcome{"vllm:v1", 3600, 10, false, false}},
-		{"fast", replay, submission.Options{Fast: true}, outcome{"vllm:v1", 1200, 1, true, false}},
+		{"none", replay, request.Options{}, outcome{"vllm:v1", 3600, 10, false, false}},
+		{"fast", replay, request.Options{Fast: true}, outcome{"vllm:v1", 1200, 1, true, false}},
 		{
 			"a duration and a warm-up win over fast", replay,
-			submission.Options{Fast: true, Duration: 60, Tweaks: recipes.Tweaks{Warmup: new(0)}},
+			request.Options{Fast: true, Duration: 60, Tweaks: request.Tweaks{Warmup: new(0)}},
 			outcome{"vllm:v1", 60, 0, true, false},
 		},
 		{
 			"fixed lengths have no duration", fixed("{tp: 1, conc-list: [1]}"),
-			submission.Options{Fast: true, Duration: 60}, outcome{"vllm:v1", 0, 10, false, false},
+			request.Options{Fast: true, Duration: 60}, outcome{"vllm:v1", 0, 10, false, false},
 		},
-		{"image", replay, submission.Options{Image: "vllm:v2"}, outcome{"vllm:v2", 3600, 10, false, true}},
-		{"recipe", replay, submission.Options{Recipe: "other"}, outcome{"vllm:v1", 3600, 10, false, true}},
+		{"image", replay, request.Options{Image: "vllm:v2"}, outcome{"vllm:v2", 3600, 10, false, true}},
+		{"recipe", replay, request.Options{Recipe: "other"}, outcome{"vllm:v1", 3600, 10, false, true}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			prepared := prepare(t, request(config("c", tc.scenarios), tc.options))
-			plans, err := prepared.Planner()(&prepared.Jobs[0], nil, node.Facts{})
+			prepared := prepare(t, draft(config("c", tc.scenarios), tc.options))
+			plans, err := submission.NewPlanner(&prepared.Record)(&prepared.Jobs[0], nil, node.Facts{})
 			testrig.Check(t, err)
 			p := plans[0]
 			got := outcome{p.Point.Image, p.Point.Duration, p.Workload.Warmup, p.Shortened, p.Experimental}
@@ -94,7 +95,7 @@ func TestRefusals(t *testing.T) {
 		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			req := request(tc.master, submission.Options{})
+			req := draft(tc.master, request.Options{})
 			if tc.recipe.Name != "" {
 				req.Recipes = []yamlfile.File{tc.recipe}
 			}
@@ -106,8 +107,8 @@ func TestRefusals(t *testing.T) {
 
 func TestReportCountsPointsAndListsSkippedEntriesOnce(t *testing.T) {
 	master := config("a", agentic(plain("1, 2")+","+plain("3"))) + multinodeConfig("wide") + config("b", agentic(plain("1")))
-	prepared := prepare(t, request(master, submission.Options{SkipUnsupported: true}))
-	want := []submission.Choice{{Config: "a", Recipe: "m", Points: 3}, {Config: "b", Recipe: "m", Points: 1}}
+	prepared := prepare(t, draft(master, request.Options{SkipUnsupported: true}))
+	want := []request.Choice{{Config: "a", Recipe: "m", Points: 3}, {Config: "b", Recipe: "m", Points: 1}}
 	if diff := cmp.Diff(want, prepared.Chosen); diff != "" {
 		t.Errorf("chosen recipes (-want +got):\n%s", diff)
 	}
@@ -117,10 +118,10 @@ func TestReportCountsPointsAndListsSkippedEntriesOnce(t *testing.T) {
 }
 
 func TestASearchDerivesTheJobsThatPrepareDoes(t *testing.T) {
-	options := submission.Options{Fast: true, FailFast: true, Priority: 2, Nodes: job.Placement{Only: []string{"n"}}}
-	want := prepare(t, request(config("c", agentic(plain("1, 64, 2"))), options)).Jobs
-	stored := prepare(t, request(config("c", agentic(plain("1"))), options))
-	derive := stored.Deriver()
+	options := request.Options{Fast: true, FailFast: true, Priority: 2, Nodes: job.Placement{Only: []string{"n"}}}
+	want := prepare(t, draft(config("c", agentic(plain("1, 64, 2"))), options)).Jobs
+	stored := prepare(t, draft(config("c", agentic(plain("1"))), options))
+	derive := submission.NewDeriver(&stored.Record)
 
 	for _, wantJob := range want {
 		got, err := derive(&strategy.Addition{Like: &stored.Jobs[0], Conc: wantJob.Point.Conc})
@@ -150,19 +151,24 @@ func TestCanaryIsTheQuickestJobThatWillRun(t *testing.T) {
 		{"not a reused job", []job.Job{reused, replay(8)}, 1},
 		{"all are reused", []job.Job{reused}, -1},
 	} {
-		prepared := submission.Prepared{Jobs: tc.jobs}
-		if got := prepared.CanaryJob(); got != -1 {
+		var prepared submission.Prepared
+		prepared.Jobs = tc.jobs
+		canary := func() int {
+			prepared.ChooseCanary()
+			return slices.IndexFunc(prepared.Jobs, func(j job.Job) bool { return j.Canary })
+		}
+		if got := canary(); got != -1 {
 			t.Errorf("%s: job %d is a canary that nobody asked for", tc.name, got)
 		}
 		prepared.Canary = true
-		if got := prepared.CanaryJob(); got != tc.want {
+		if got := canary(); got != tc.want {
 			t.Errorf("%s: the canary is job %d, want %d", tc.name, got, tc.want)
 		}
 	}
 }
 
 func TestReusedJobsCostNothingAndWarnOfTags(t *testing.T) {
-	prepared := prepare(t, request(config("c", agentic(plain("1, 2, 3"))), submission.Options{}))
+	prepared := prepare(t, draft(config("c", agentic(plain("1, 2, 3"))), request.Options{}))
 	prepared.Jobs[0].Reuses = &job.Origin{}
 	if got := prepared.Cost().NodeHours; got != 2.67 {
 		t.Errorf("%v node-hours, want 2.67 for two jobs of 80 minutes", got)
@@ -183,7 +189,7 @@ func TestLostArms(t *testing.T) {
 		{[]string{"a", "new"}, []string{"a no longer has tp8"}},
 		{[]string{"new"}, nil},
 	} {
-		req := request(head, submission.Options{})
+		req := draft(head, request.Options{})
 		req.BaseMasters = []yamlfile.File{{Name: "base.yaml", Content: base}}
 		req.Selection.ConfigKeys = tc.keys
 		lost, err := req.LostArms()
@@ -197,8 +203,8 @@ func TestLostArms(t *testing.T) {
 
 func TestExperimentChangesOnlyTheNodeAndTheTrait(t *testing.T) {
 	const offloading = "{tp: 4, kv-offloading: dram, kv-offload-backend: {name: simple}, conc-list: [8]}"
-	prepared := prepare(t, request(config("c", agentic(offloading)), submission.Options{FailFast: true}))
-	experiment, err := prepared.Experiment(&prepared.Jobs[0], job.KVOffload, "suspect", "control")
+	prepared := prepare(t, draft(config("c", agentic(offloading)), request.Options{FailFast: true}))
+	experiment, err := submission.Experiment(&prepared.Record, &prepared.Jobs[0], job.KVOffload, "suspect", "control")
 	testrig.Check(t, err)
 	var got []string
 	for _, j := range experiment.Jobs {

@@ -12,37 +12,41 @@ import (
 	"gpusweep/internal/launch"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
 // A renderer renders the points of one request, in one cell of its grid.
 type renderer struct {
-	Options
+	options
+	scripts  request.Scripts
 	library  *recipes.Library
 	checkout repo.Checkout
 	// supplied reports whether a recipe is the submitter's own.
 	supplied func(recipe string) bool
 }
 
-func (req *Request) renderer(library *recipes.Library) *renderer {
-	return &renderer{Options: req.Options, library: library, checkout: checkouts{req}, supplied: req.supplies}
+func (req *Draft) renderer(library *recipes.Library) *renderer {
+	return &renderer{options: req.options(), scripts: req.scripts, library: library, checkout: checkouts{req}, supplied: req.supplies}
 }
 
-// storedRenderer returns the renderer of a prepared request, which has copies of all the files that it reads.
+// storedRenderer returns the renderer of a stored sweep, which has copies of all the files that it reads.
 // It is cached, and so keeps none of the request's other files alive.
-func (req *Request) storedRenderer() (*renderer, error) {
+func storedRenderer(req *request.Record) (*renderer, error) {
 	library, err := recipes.Open(req.Recipes)
 	if err != nil {
 		return nil, fmt.Errorf("loading the sweep's recipes: %w", err)
 	}
 	everyRecipe := func(string) bool { return true } // a sweep keeps only those that its jobs could take
-	return &renderer{Options: req.Options, library: library, checkout: req.Copies, supplied: everyRecipe}, nil
+	return &renderer{
+		options: options{Options: req.Options}, scripts: req.Scripts, library: library, checkout: req.Copies, supplied: everyRecipe,
+	}, nil
 }
 
 // in returns the renderer of one cell of the grid.
 func (r *renderer) in(variant job.Variant) *renderer {
 	varied := *r
-	varied.Options = r.with(variant)
+	varied.options = r.with(variant)
 	return &varied
 }
 
@@ -51,9 +55,9 @@ type rendered struct {
 	*launch.Spec
 	// recipe is the library's recipe that has its servers or, for another project's files, its load and its eval.
 	recipe *recipes.Recipe
-	tweaks recipes.Tweaks
+	tweaks request.Tweaks
 	// files are those of the other projects that it was read from.
-	files repo.Copies
+	files request.Copies
 }
 
 // render has the reader of a route render a point, with the options applied. The request's overrides are filled in.
@@ -67,13 +71,13 @@ func (r *renderer) render(route routing, req launch.Request) (*rendered, error) 
 	}
 	req.Point = r.apply(req.Point)
 	tweaks := r.tweaks(req.Point)
-	req.Overrides = tweaks.Overrides()
+	req.Overrides = launch.OverridesOf(tweaks)
 	files := &repo.Reader{Checkout: r.checkout, Edited: r.Edited}
 
 	read := recipe.Reader(tweaks)
 	switch route.route {
 	case RouteScript:
-		read = script.Source{Tree: r.Tree, Scripts: r.Scripts, EvalLimit: r.EvalLimit}.Reader(read)
+		read = script.Source{Tree: r.Tree, Scripts: r.scripts, EvalLimit: r.EvalLimit}.Reader(read)
 	case RouteSrtSlurm:
 		req.Point.MaxConc = 0 // the recipe has all of its sizes written out
 		read = srt.Reader(files, r.Image)

@@ -66,7 +66,7 @@ func (r *renderer) route(point job.Point) routing {
 
 // routeNamed routes a single-node point to a recipe, which may stand for a script.
 func (r *renderer) routeNamed(name string, point job.Point, why string) routing {
-	own, missing := r.Scripts.Of(point)
+	own, missing := script.Of(r.scripts, point)
 	recipe, err := r.library.Named(name)
 	runsScript := err == nil && recipe.RunsScript() // a misspelt name is a mistake, which rendering reports
 	switch {
@@ -115,8 +115,8 @@ func (r *renderer) routeOf(j *job.Job) routing {
 }
 
 // findScripts notes the scripts that the request's checkout has for some rows, if it has a checkout.
-func (req *Request) findScripts(rows []inferencex.Row) (err error) {
-	req.Scripts = nil
+func (req *Draft) findScripts(rows []inferencex.Row) (err error) {
+	req.scripts = nil
 	if req.Checkout == nil && req.Tree != "" {
 		return errors.New("the request's tree has not been opened")
 	}
@@ -124,7 +124,7 @@ func (req *Request) findScripts(rows []inferencex.Row) (err error) {
 		return nil
 	}
 	req.Tree = req.Checkout.Hash()
-	req.Scripts, err = script.Find(req.Checkout, func(yield func(job.Point) bool) {
+	req.scripts, err = script.Find(req.Checkout, func(yield func(job.Point) bool) {
 		for i := range rows {
 			point := rows[i].Point
 			// A diagnosis may run the point without speculation, which is another script.
@@ -137,6 +137,6 @@ func (req *Request) findScripts(rows []inferencex.Row) (err error) {
 }
 
 // supplies reports whether a recipe came with the request, and not from the server's library.
-func (req *Request) supplies(recipe string) bool {
+func (req *Draft) supplies(recipe string) bool {
 	return slices.ContainsFunc(req.Recipes, func(f yamlfile.File) bool { return path.Base(f.Name) == recipe+".yaml" })
 }

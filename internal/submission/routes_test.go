@@ -11,6 +11,7 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
+	"gpusweep/internal/request"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/tree"
@@ -65,7 +66,7 @@ func TestRoutes(t *testing.T) {
 		"recipe by name":            {recipe: "m", edits: map[string]string{scriptPath: "new"}, route: "recipe", reason: "is not used"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			req := request(config("c", agentic(plain("1, 2"))), submission.Options{Recipe: tc.recipe})
+			req := draft(config("c", agentic(plain("1, 2"))), request.Options{Recipe: tc.recipe})
 			req.Checkout = checkout(t, tc.edits)
 			if tc.ownFile {
 				req.Recipes = library[:1]
@@ -98,7 +99,7 @@ func TestRoutes(t *testing.T) {
 
 func TestAScriptsResultIsReusedOnlyFromTheSameTree(t *testing.T) {
 	identity := func(edits map[string]string) [2]string {
-		req := request(config("c", agentic(plain("1"))), submission.Options{})
+		req := draft(config("c", agentic(plain("1"))), request.Options{})
 		req.Checkout = checkout(t, edits)
 		prepared, err := submission.Prepare(req, routingLibrary(t))
 		testrig.Check(t, err)
@@ -125,7 +126,7 @@ func TestAScriptsResultIsReusedOnlyFromTheSameTree(t *testing.T) {
 }
 
 func TestAScriptIsNotToldOtherSizesThanItsLabels(t *testing.T) {
-	req := request(config("c", agentic(plain("1"))), submission.Options{Vary: vary("env.TP", "2", "4")})
+	req := draft(config("c", agentic(plain("1"))), request.Options{Vary: vary("env.TP", "2", "4")})
 	req.Checkout = checkout(t, nil)
 	_, err := submission.Prepare(req, routingLibrary(t))
 	testrig.WantError(t, err, "$TP cannot be set here")
@@ -134,18 +135,18 @@ func TestAScriptIsNotToldOtherSizesThanItsLabels(t *testing.T) {
 func TestAStoredSweepPlansItsScriptsWithoutTheCheckout(t *testing.T) {
 	const speculating = "{tp: 4, spec-decoding: mtp, kv-offloading: none, conc-list: [1]}"
 	const mtpPath = "benchmarks/single_node/agentic/m_fp4_b300_mtp.sh"
-	req := request(config("c", agentic(speculating)), submission.Options{})
+	req := draft(config("c", agentic(speculating)), request.Options{})
 	req.Checkout = checkout(t, map[string]string{mtpPath: "serve > /workspace/server.log"})
 	prepared, err := submission.Prepare(req, routingLibrary(t))
 	testrig.Check(t, err)
-	data, err := json.Marshal(prepared.Request)
+	data, err := json.Marshal(prepared.Record)
 	testrig.Check(t, err)
-	stored := testrig.Unmarshal[submission.Request](t, data)
+	stored := testrig.Unmarshal[request.Record](t, data)
 
-	diagnosis, err := stored.Experiment(&prepared.Jobs[0], job.SpecDecoding, "a")
+	diagnosis, err := submission.Experiment(&stored, &prepared.Jobs[0], job.SpecDecoding, "a")
 	testrig.Check(t, err)
 	for i, want := range []string{mtpPath, scriptPath} {
-		plans, err := stored.Planner()(&diagnosis.Jobs[i], nil, node.Facts{})
+		plans, err := submission.NewPlanner(&stored)(&diagnosis.Jobs[i], nil, node.Facts{})
 		testrig.Check(t, err)
 		p := plans[0]
 		if p.Tree != req.Checkout.Hash() || p.ScriptPath != want || p.Needs.Container != (want == mtpPath) {
@@ -156,7 +157,7 @@ func TestAStoredSweepPlansItsScriptsWithoutTheCheckout(t *testing.T) {
 
 func TestSkipUnsupportedListsWhatHasNoRoute(t *testing.T) {
 	master := config("has-none", fixed("{tp: 2, conc-list: [4]}"))
-	req := request(master+config("runs", agentic(plain("1"))), submission.Options{SkipUnsupported: true})
+	req := draft(master+config("runs", agentic(plain("1"))), request.Options{SkipUnsupported: true})
 	req.Checkout = checkout(t, nil)
 	prepared, err := submission.Prepare(req, routingLibrary(t))
 	testrig.Check(t, err)
@@ -172,9 +173,9 @@ func TestSkipUnsupportedListsWhatHasNoRoute(t *testing.T) {
 }
 
 func TestFilesOfTheTreeAreNotSentAgain(t *testing.T) {
-	req := request(config("c", agentic(plain("1"))), submission.Options{})
+	req := draft(config("c", agentic(plain("1"))), request.Options{})
 	req.Checkout = checkout(t, map[string]string{"configs/master.yaml": req.Masters[0].Content, "configs/runners.yaml": "other"})
-	sent := req.WithoutTreeFiles(func(name string) string { return "configs/" + name })
+	sent := submission.Draft{Request: *req.WithoutTreeFiles(func(name string) string { return "configs/" + name })}
 	if sent.Masters[0].Content != "" || sent.Runners != req.Runners {
 		t.Fatalf("sent %+v and %+v", sent.Masters, sent.Runners)
 	}

@@ -8,21 +8,25 @@ import (
 	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
 // addJobs makes the jobs of each row, or skips the row, or reports why it cannot run.
-func (p *Prepared) addJobs(library *recipes.Library, rows []inferencex.Row) error {
-	checked, err := p.check(library, rows)
+func (p *Prepared) addJobs(req *Draft, library *recipes.Library, rows []inferencex.Row) error {
+	req.Options = p.Options // a search may have changed them
+	checked, err := req.check(library, rows)
 	if err != nil {
 		return err
 	}
-	p.Warnings.Merge(p.emptySubmodules(checked))
+	p.Tree = req.Tree
+	p.Scripts = req.scripts
+	p.Warnings.Merge(req.emptySubmodules(checked))
 
 	var problems yamlfile.Problems
 	p.Jobs = make([]job.Job, 0, len(rows))
 	p.Copies = nil // the sweep keeps only those that its jobs use
-	choices := map[Choice]int{}
+	choices := map[request.Choice]int{}
 	for i := range checked {
 		row := &checked[i]
 		p.Warnings.Merge(row.warnings)
@@ -31,7 +35,7 @@ func (p *Prepared) addJobs(library *recipes.Library, rows []inferencex.Row) erro
 			p.Jobs = append(p.Jobs, row.jobs...)
 			p.Copies = p.Copies.With(row.files...)
 			p.countChoices(row, choices)
-		case p.SkipUnsupported && p.unsupported(row):
+		case p.SkipUnsupported && req.unsupported(row):
 			p.skip(yamlfile.ProblemsOf(row.err))
 		case row.route == RouteNone:
 			problems.Merge(yamlfile.ProblemsOf(unsupportedRow(row.row, row.routing)))
@@ -43,11 +47,11 @@ func (p *Prepared) addJobs(library *recipes.Library, rows []inferencex.Row) erro
 }
 
 // check checks the rows in each cell of the grid, on every core.
-func (req *Request) check(library *recipes.Library, rows []inferencex.Row) ([]checkedRow, error) {
+func (req *Draft) check(library *recipes.Library, rows []inferencex.Row) ([]checkedRow, error) {
 	if err := req.findScripts(rows); err != nil {
 		return nil, err
 	}
-	variants, err := req.variants(pointsOf(rows))
+	variants, err := req.options().variants(pointsOf(rows))
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +88,7 @@ func unsupportedRow(row *inferencex.Row, route routing) error {
 
 // unsupported tells a row that has no way to run from a mistake in the
 // request, such as a recipe that lint refuses, or one of its own that fails.
-func (req *Request) unsupported(failed *checkedRow) bool {
+func (req *Draft) unsupported(failed *checkedRow) bool {
 	chosenByUser := failed.route == RouteRecipe && (req.Recipe != "" || req.supplies(failed.recipe))
 	tweaked := len(req.Flags)+len(req.Env)+len(failed.variant) > 0
 	return failed.route == RouteNone || failed.lacksFiles || failed.unrendered && !chosenByUser && !tweaked
@@ -104,9 +108,9 @@ func (p *Prepared) skip(reasons yamlfile.Problems) {
 }
 
 // countChoices counts a row's jobs by config and recipe. It is given the place of each choice that is in the report.
-func (p *Prepared) countChoices(row *checkedRow, places map[Choice]int) {
+func (p *Prepared) countChoices(row *checkedRow, places map[request.Choice]int) {
 	for i := range row.jobs {
-		choice := Choice{Config: row.row.Config, Recipe: row.jobs[i].Recipe}
+		choice := request.Choice{Config: row.row.Config, Recipe: row.jobs[i].Recipe}
 		if p.Tree != "" {
 			choice.Reason = row.reason
 		}
@@ -124,7 +128,7 @@ func (p *Prepared) countChoices(row *checkedRow, places map[Choice]int) {
 }
 
 // emptySubmodules warns if an agentic script would find a submodule missing. InferenceX's replay is one.
-func (req *Request) emptySubmodules(checked []checkedRow) yamlfile.Problems {
+func (req *Draft) emptySubmodules(checked []checkedRow) yamlfile.Problems {
 	replays := func(r checkedRow) bool { return r.route == RouteScript && r.row.Scenario == job.Agentic }
 	if req.Checkout == nil || !slices.ContainsFunc(checked, replays) {
 		return nil

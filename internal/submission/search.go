@@ -6,6 +6,7 @@ import (
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/strategy"
 	"gpusweep/internal/yamlfile"
 )
@@ -14,10 +15,10 @@ import (
 const maxSearchJobs = 5000
 
 // checkSearch checks the sweep's question, and that the other options go with it.
-func (o Options) checkSearch() yamlfile.Problems {
+func (o options) checkSearch() yamlfile.Problems {
 	var problems yamlfile.Problems
 	search := o.Search
-	if err := search.Validate(); err != nil {
+	if err := strategy.Validate(search); err != nil {
 		problems.Notef("%v", err)
 		return problems
 	}
@@ -31,7 +32,7 @@ func (o Options) checkSearch() yamlfile.Problems {
 	if search.Bisect == nil {
 		return problems
 	}
-	variesServer := slices.ContainsFunc(o.Vary, func(a Axis) bool { return plainName(a.Name) != job.VariedConc })
+	variesServer := slices.ContainsFunc(o.Vary, func(a request.Axis) bool { return plainName(a.Name) != job.VariedConc })
 	if variesServer || o.Image != "" || o.ShareServer {
 		problems.Notef("--bisect runs one point with each image, so it cannot go with --image, --share-server or a grid")
 	}
@@ -43,7 +44,7 @@ func (o Options) checkSearch() yamlfile.Problems {
 
 // chooseRows returns the rows that the grid and the search make of the selected ones.
 func (p *Prepared) chooseRows(rows []inferencex.Row) ([]inferencex.Row, error) {
-	if concs := p.variedConcs(); len(concs) > 0 {
+	if concs := p.options().variedConcs(); len(concs) > 0 {
 		var err error
 		rows, err = atConcs(rows, concs)
 		if err != nil {
@@ -78,7 +79,7 @@ func (p *Prepared) startSearch() error {
 	case p.Search.Bisect != nil:
 		err = p.startBisection()
 	}
-	if err == nil && p.Search.Searches() && p.Search.JobLimit(len(p.Jobs)) > maxSearchJobs {
+	if err == nil && p.Search.Searches() && strategy.JobLimit(p.Search, len(p.Jobs)) > maxSearchJobs {
 		return yamlfile.Invalidf("the search could take more than %d jobs; narrow the selection", maxSearchJobs)
 	}
 	return err
@@ -96,7 +97,7 @@ func (p *Prepared) startSLOSearch() error {
 	}
 	highest := 0
 	for _, j := range p.Jobs {
-		if err := slo.CheckStored(j.Point.Scenario); err != nil {
+		if err := strategy.CheckStored(&slo, j.Point.Scenario); err != nil {
 			return yamlfile.Invalidf("%s: %v", j.Config, err)
 		}
 		highest = max(highest, j.Point.Conc)
@@ -104,7 +105,7 @@ func (p *Prepared) startSLOSearch() error {
 	if slo.MaxConc == 0 {
 		slo.MaxConc = max(strategy.DefaultMaxConc, 2*highest)
 	}
-	if err := p.Search.Validate(); err != nil {
+	if err := strategy.Validate(p.Search); err != nil {
 		return yamlfile.Invalidf("%v", err)
 	}
 
@@ -112,7 +113,7 @@ func (p *Prepared) startSLOSearch() error {
 	p.Jobs = nil
 	for _, ladder := range arms {
 		example := ladder[0]
-		low, high := slo.Range(example.Point)
+		low, high := strategy.Range(&slo, example.Point)
 		ladder = slices.DeleteFunc(ladder, func(j job.Job) bool { return j.Point.Conc < low || j.Point.Conc > high })
 		if len(ladder) == 0 {
 			return yamlfile.Invalidf("%s: %s has no concurrency from %d to %d to start from; give it one with --vary conc",

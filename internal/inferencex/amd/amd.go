@@ -21,6 +21,7 @@ import (
 	"gpusweep/internal/job"
 	"gpusweep/internal/launch"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -137,7 +138,7 @@ func (r *reading) addWorkers(role job.Role, side *job.Workers) error {
 
 // readEntry returns the first of some entries that a model file has.
 func readEntry[T any](r *reading, files *repo.Reader, name string, keys ...string) (entry T, err error) {
-	file, err := files.Use(repo.Location{Repo: repo.InferenceX, Path: scriptsDir + name})
+	file, err := files.Use(request.Location{Repo: request.InferenceX, Path: scriptsDir + name})
 	if err != nil {
 		return entry, fmt.Errorf("looking for AMD's %s: %w", name, err)
 	}

@@ -11,6 +11,7 @@ import (
 	"gpusweep/internal/job"
 	"gpusweep/internal/launch"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 )
 
@@ -33,13 +34,13 @@ func point(change func(*job.Point)) job.Point {
 	return p
 }
 
-func fileAt(path, content string) repo.RepoFile {
-	return repo.RepoFile{Location: repo.Location{Repo: repo.InferenceX, Path: path}, Content: []byte(content)}
+func fileAt(path, content string) request.RepoFile {
+	return request.RepoFile{Location: request.Location{Repo: request.InferenceX, Path: path}, Content: []byte(content)}
 }
 
-func modelFiles() repo.Copies {
+func modelFiles() request.Copies {
 	const dir = "benchmarks/multi_node/amd_utils/"
-	return repo.Copies{fileAt(dir+"models.yaml", models), fileAt(dir+"models_atom.yaml", "M: {env: A=1, tp_dp_flags: --dp}")}
+	return request.Copies{fileAt(dir+"models.yaml", models), fileAt(dir+"models_atom.yaml", "M: {env: A=1, tp_dp_flags: --dp}")}
 }
 
 func render(p job.Point, hosts []plan.Host) (*launch.Spec, error) {

@@ -17,7 +17,7 @@ import (
 	"sync"
 
 	"gpusweep/internal/git"
-	"gpusweep/internal/inferencex/repo"
+	"gpusweep/internal/request"
 )
 
 const (
@@ -34,7 +34,7 @@ type Dirs struct {
 	dirs []dir
 
 	mu    sync.Mutex
-	cache map[repo.Location][]repo.RepoFile
+	cache map[request.Location][]request.RepoFile
 }
 
 type dir struct {
@@ -47,7 +47,7 @@ type dir struct {
 
 // Open checks that each path is a directory.
 func Open(ctx context.Context, paths []string) (*Dirs, error) {
-	dirs := &Dirs{ctx: ctx, cache: map[repo.Location][]repo.RepoFile{}}
+	dirs := &Dirs{ctx: ctx, cache: map[request.Location][]request.RepoFile{}}
 	for _, path := range paths {
 		d := dir{path: path, commits: map[string]string{}}
 		if _, err := os.ReadDir(path); err != nil {
@@ -72,14 +72,14 @@ func exists(dir, name string) bool {
 }
 
 // Read implements repo.Checkout.
-func (d *Dirs) Read(at repo.Location) ([]repo.RepoFile, error) {
+func (d *Dirs) Read(at request.Location) ([]request.RepoFile, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if files, ok := d.cache[at]; ok {
 		return files, nil
 	}
 	hasRef := false
-	var files []repo.RepoFile
+	var files []request.RepoFile
 	for i := 0; i < len(d.dirs) && len(files) == 0; i++ {
 		var err error
 		files, err = d.dirs[i].read(d.ctx, at)
@@ -103,7 +103,7 @@ var (
 	errTooLarge = fmt.Errorf("it is over the limit of %d MiB", maxBytes>>20)
 )
 
-func (d dir) read(ctx context.Context, at repo.Location) ([]repo.RepoFile, error) {
+func (d dir) read(ctx context.Context, at request.Location) ([]request.RepoFile, error) {
 	if d.gitDir == "" {
 		return d.readPlain(at)
 	}
@@ -116,7 +116,7 @@ func (d dir) read(ctx context.Context, at repo.Location) ([]repo.RepoFile, error
 		return nil, err
 	}
 
-	var files []repo.RepoFile
+	var files []request.RepoFile
 	var wanted strings.Builder
 	total := 0
 	for entry := range strings.SplitSeq(string(listing), "\x00") {
@@ -141,7 +141,7 @@ func (d dir) read(ctx context.Context, at repo.Location) ([]repo.RepoFile, error
 }
 
 // fill reads some objects, one on each line, into files whose contents have the right sizes.
-func (d dir) fill(ctx context.Context, files []repo.RepoFile, objects string) error {
+func (d dir) fill(ctx context.Context, files []request.RepoFile, objects string) error {
 	output, err := d.git().Pipe(ctx, objects, "cat-file", "--batch")
 	if err != nil {
 		return err
@@ -187,12 +187,12 @@ func (d dir) resolve(ctx context.Context, ref string) (string, error) {
 
 func (d dir) git() git.Repo { return git.Repo{GitDir: d.gitDir} }
 
-func (d dir) readPlain(at repo.Location) ([]repo.RepoFile, error) {
+func (d dir) readPlain(at request.Location) ([]request.RepoFile, error) {
 	top := os.DirFS(d.path)
 	if _, err := fs.Stat(top, at.Path); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	var files []repo.RepoFile
+	var files []request.RepoFile
 	err := fs.WalkDir(top, at.Path, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
@@ -215,7 +215,7 @@ func (d dir) readPlain(at repo.Location) ([]repo.RepoFile, error) {
 	return files, err
 }
 
-func fileAt(under repo.Location, path string, content []byte) repo.RepoFile {
+func fileAt(under request.Location, path string, content []byte) request.RepoFile {
 	under.Path = path
-	return repo.RepoFile{Location: under, Content: content}
+	return request.RepoFile{Location: under, Content: content}
 }

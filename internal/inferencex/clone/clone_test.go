@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"gpusweep/internal/inferencex/clone"
-	"gpusweep/internal/inferencex/repo"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 )
 
@@ -44,7 +44,7 @@ func TestRead(t *testing.T) {
 	read := func(ref, path string, paths ...string) (string, error) {
 		dirs, err := clone.Open(t.Context(), paths)
 		testrig.Check(t, err)
-		files, err := dirs.Read(repo.Location{Repo: repo.SrtSlurm, Ref: ref, Path: path})
+		files, err := dirs.Read(request.Location{Repo: request.SrtSlurm, Ref: ref, Path: path})
 		all := ""
 		for _, file := range files {
 			all += file.Path + "=" + string(file.Content) + " "

@@ -9,6 +9,7 @@ import (
 
 	"gpusweep/configs"
 	"gpusweep/internal/launch"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -21,8 +22,8 @@ var portedScripts = sync.OnceValue(func() yamlfile.Map[string] {
 })
 
 // changedScript returns a script of InferenceX if it is there, and is not as it was ported.
-func (r *Reader) changedScript(path string) (*RepoFile, error) {
-	files, err := r.Read(Location{Repo: InferenceX, Path: path})
+func (r *Reader) changedScript(path string) (*request.RepoFile, error) {
+	files, err := r.Read(request.Location{Repo: request.InferenceX, Path: path})
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", path, err)
 	}

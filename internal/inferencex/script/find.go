@@ -10,6 +10,7 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/request"
 	"gpusweep/internal/tree"
 )
 
@@ -35,19 +36,8 @@ func subdirectory(p job.Point) string {
 	return "fixed_seq_len/"
 }
 
-// A Script is what a stored sweep knows about one script of its tree. It is
-// enough to plan a job with, so the tree need not be read again.
-type Script struct {
-	Path           string    `json:"path" doc:"The script's path in the checkout"`
-	Fingerprint    tree.Hash `json:"fingerprint" doc:"Identifies all of the checkout that the script could read"`
-	NeedsContainer bool      `json:"needs_container,omitempty" doc:"The script writes to /workspace"`
-}
-
-// Scripts are some of a tree's, by path.
-type Scripts map[string]*Script
-
-// Of returns the script of a point, or an error if there is none.
-func (s Scripts) Of(point job.Point) (*Script, error) {
+// Of returns the one of some scripts that launches a point, or an error if there is none.
+func Of(s request.Scripts, point job.Point) (*request.Script, error) {
 	candidates := Candidates(point)
 	for _, path := range candidates {
 		if script := s[path]; script != nil {
@@ -58,9 +48,9 @@ func (s Scripts) Of(point job.Point) (*Script, error) {
 }
 
 // Find returns the scripts that a checkout has for some points.
-func Find(checkout *tree.Tree, points iter.Seq[job.Point]) (Scripts, error) {
+func Find(checkout *tree.Tree, points iter.Seq[job.Point]) (request.Scripts, error) {
 	fingerprint := sync.OnceValue(func() tree.Hash { return checkout.Fingerprint(changesNoScript) })
-	scripts := Scripts{}
+	scripts := request.Scripts{}
 	for point := range points {
 		for _, path := range Candidates(point) {
 			if stat, err := fs.Stat(checkout, path); scripts[path] != nil || err != nil || stat.IsDir() {
@@ -70,7 +60,7 @@ func Find(checkout *tree.Tree, points iter.Seq[job.Point]) (Scripts, error) {
 			if err != nil {
 				return nil, err
 			}
-			scripts[path] = &Script{Path: path, Fingerprint: fingerprint(), NeedsContainer: plan.NeedsDefaultMount(string(text))}
+			scripts[path] = &request.Script{Path: path, Fingerprint: fingerprint(), NeedsContainer: plan.NeedsDefaultMount(string(text))}
 		}
 	}
 	return scripts, nil

@@ -12,6 +12,7 @@ import (
 
 	"gpusweep/internal/launch"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/request"
 	"gpusweep/internal/tree"
 )
 
@@ -29,7 +30,7 @@ const (
 // A Source says where a sweep's scripts come from. Without a Tree, each agent has a checkout of its own.
 type Source struct {
 	Tree    tree.Hash
-	Scripts Scripts
+	Scripts request.Scripts
 	// EvalLimit is how many problems an eval is cut down to, or 0.
 	EvalLimit int
 }
@@ -90,7 +91,7 @@ func (s Source) describeRun(spec *launch.Spec, w *plan.Workload, overrides map[s
 
 // useTree has the script run from the sweep's tree.
 func (s Source) useTree(spec *launch.Spec, client *plan.Plan) error {
-	script, err := s.Scripts.Of(spec.Point)
+	script, err := Of(s.Scripts, spec.Point)
 	if err != nil {
 		return err
 	}

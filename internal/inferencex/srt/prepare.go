@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/launch/layout"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/request"
 )
 
 const (
@@ -63,28 +63,28 @@ func (r *reading) installDynamo() error {
 type configFiles struct {
 	*reading
 	// available is the directory's files, once they have been read.
-	available []repo.RepoFile
+	available []request.RepoFile
 	listed    bool
 	listErr   error
-	taken     []repo.RepoFile
+	taken     []request.RepoFile
 }
 
 // list returns the directory's files, or none if srt-slurm is not at hand.
-func (c *configFiles) list() []repo.RepoFile {
+func (c *configFiles) list() []request.RepoFile {
 	if c.listed {
 		return c.available
 	}
 	c.listed = true
 	for _, ref := range []string{c.ref, c.release.ScriptsFrom} {
 		if ref != "" && len(c.available) == 0 {
-			c.available, c.listErr = c.files.Read(repo.Location{Repo: repo.SrtSlurm, Ref: ref, Path: configsDir})
+			c.available, c.listErr = c.files.Read(request.Location{Repo: request.SrtSlurm, Ref: ref, Path: configsDir})
 		}
 	}
 	return c.available
 }
 
 // take copies a file to a path under the members' configs/.
-func (c *configFiles) take(file repo.RepoFile, name string) {
+func (c *configFiles) take(file request.RepoFile, name string) {
 	if slices.ContainsFunc(c.spec.Copies, func(taken plan.Copy) bool { return taken.Path == name }) {
 		return
 	}
@@ -127,9 +127,9 @@ func (c *configFiles) addSetupScript() {
 	})
 }
 
-func (c *configFiles) findFile(candidates ...string) *repo.RepoFile {
+func (c *configFiles) findFile(candidates ...string) *request.RepoFile {
 	for _, candidate := range candidates {
-		if i := slices.IndexFunc(c.list(), func(f repo.RepoFile) bool { return f.Path == candidate }); i >= 0 {
+		if i := slices.IndexFunc(c.list(), func(f request.RepoFile) bool { return f.Path == candidate }); i >= 0 {
 			return &c.available[i]
 		}
 	}
@@ -138,7 +138,7 @@ func (c *configFiles) findFile(candidates ...string) *repo.RepoFile {
 
 // takeScriptOfInferenceX looks among the setup scripts that InferenceX keeps beside its recipes.
 func (c *configFiles) takeScriptOfInferenceX(script string) bool {
-	file, err := c.files.Use(repo.Location{Repo: repo.InferenceX, Path: inferenceXRecipes + "/" + script})
+	file, err := c.files.Use(request.Location{Repo: request.InferenceX, Path: inferenceXRecipes + "/" + script})
 	if err != nil {
 		c.problems.Addf(c.At("setup_script"), "%v", err)
 	}
@@ -178,7 +178,7 @@ func (c *configFiles) addMounts() {
 
 // takeDirectory takes the files of a mounted directory that the recipe names, or all of them if it names none.
 func (c *configFiles) takeDirectory(dir string) {
-	var all, named []repo.RepoFile
+	var all, named []request.RepoFile
 	for _, file := range c.list() {
 		if file.Path != dir && !strings.HasPrefix(file.Path, dir+"/") {
 			continue
@@ -242,6 +242,6 @@ func (c *configFiles) mentionedPaths() []string {
 	return paths
 }
 
-func mentions(text, file repo.RepoFile) bool {
+func mentions(text, file request.RepoFile) bool {
 	return bytes.Contains(text.Content, []byte(path.Base(file.Path)))
 }

@@ -14,6 +14,7 @@ import (
 	"gpusweep/internal/launch"
 	"gpusweep/internal/launch/layout"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -35,7 +36,7 @@ func Reads(p job.Point) bool { return p.Setting(recipeSetting) != "" }
 // A reading is one point's recipe on its way to becoming a launch.
 type reading struct {
 	recipe
-	file     *repo.RepoFile
+	file     *request.RepoFile
 	files    *repo.Reader
 	launcher *launcher
 	ref      string
@@ -125,7 +126,7 @@ func (r *reading) find(name string) error {
 		inInferenceX = inferenceXRecipes + "/" + rest
 	}
 	var err error
-	r.file, err = r.files.Use(repo.Location{Repo: repo.InferenceX, Path: inInferenceX})
+	r.file, err = r.files.Use(request.Location{Repo: request.InferenceX, Path: inInferenceX})
 	switch {
 	case err != nil:
 		return fmt.Errorf("looking for the recipe %s: %w", name, err)
@@ -135,7 +136,7 @@ func (r *reading) find(name string) error {
 		return fmt.Errorf("missing-recipe: %s is not in InferenceX", name)
 	}
 
-	r.file, err = r.files.Use(repo.Location{Repo: repo.SrtSlurm, Ref: r.ref, Path: name})
+	r.file, err = r.files.Use(request.Location{Repo: request.SrtSlurm, Ref: r.ref, Path: name})
 	if r.file != nil {
 		return nil
 	}

@@ -12,6 +12,7 @@ import (
 	"gpusweep/internal/inferencex/srt"
 	"gpusweep/internal/job"
 	"gpusweep/internal/launch"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 )
 
@@ -46,11 +47,11 @@ func (r row) render() (*launch.Spec, error) {
 	if r.scenario != "" {
 		point.Scenario = r.scenario
 	}
-	at := repo.Location{Repo: repo.InferenceX, Path: "benchmarks/multi_node/srt-slurm-recipes/r.yaml"}
-	files := repo.Copies{{Location: at, Content: []byte(r.recipe)}}
+	at := request.Location{Repo: request.InferenceX, Path: "benchmarks/multi_node/srt-slurm-recipes/r.yaml"}
+	files := request.Copies{{Location: at, Content: []byte(r.recipe)}}
 	for name, content := range r.configs {
-		at := repo.Location{Repo: repo.SrtSlurm, Ref: "main", Path: "configs/" + name}
-		files = append(files, repo.RepoFile{Location: at, Content: []byte(content)})
+		at := request.Location{Repo: request.SrtSlurm, Ref: "main", Path: "configs/" + name}
+		files = append(files, request.RepoFile{Location: at, Content: []byte(content)})
 	}
 	return launch.Read(srt.Reader(&repo.Reader{Checkout: files}, ""), launch.Request{Point: point})
 }

@@ -17,8 +17,8 @@ import (
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
+	"gpusweep/internal/request"
 	"gpusweep/internal/store"
-	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 )
 
@@ -153,21 +153,21 @@ func TestARegressionIsHeldAgainstThePublishedResult(t *testing.T) {
 	regressions := []alert.NotificationType{alert.SweepRegressed}
 	strict := f.listen("strict", api.WebhookRequest{Events: regressions})
 	lax := f.listen("lax", api.WebhookRequest{Events: regressions, Threshold: new(20.0)})
-	measure := func(options submission.Options, image string, throughput float64) job.SweepID {
+	measure := func(options request.Options, image string, throughput float64) job.SweepID {
 		id := f.submitWith(options, image, 1)
 		f.drain(func(*job.Attempt) *journal.End { return passed(throughput) })
 		testrig.Check(t, f.fileResults(t.Context()))
 		f.deliver()
 		return id
 	}
-	_, err := f.Publish(t.Context(), measure(submission.Options{}, "vllm:1", 1000), job.Publication{})
+	_, err := f.Publish(t.Context(), measure(request.Options{}, "vllm:1", 1000), job.Publication{})
 	testrig.Check(t, err)
-	measure(submission.Options{}, "vllm:2", 2000) // never published, so it is no baseline
-	measure(submission.Options{}, "vllm:3", 960)
-	measure(submission.Options{Fast: true}, "vllm:3", 500)
+	measure(request.Options{}, "vllm:2", 2000) // never published, so it is no baseline
+	measure(request.Options{}, "vllm:3", 960)
+	measure(request.Options{Fast: true}, "vllm:3", 500)
 	strict.want()
 
-	measure(submission.Options{}, "vllm:4", 900)
+	measure(request.Options{}, "vllm:4", 900)
 	lax.want()
 	got := strict.want(alert.SweepRegressed)[0]
 	testrig.WantText(t, got.Text, "over 5% below", "throughput -10.0%")
@@ -219,7 +219,7 @@ func TestSlackIsSentTextThatMentionsNoOne(t *testing.T) {
 	f := newFixture(t)
 	f.PublicURL = "https://dashboard.test"
 	in := f.listen("slack", api.WebhookRequest{Format: alert.FormatSlack})
-	req := request(submission.Options{}, "vllm", 1)
+	req := requestFor(request.Options{}, "vllm", 1)
 	req.Description = "<!channel> R&D"
 	receipt, err := f.Submit(t.Context(), req)
 	testrig.Check(t, err)

@@ -7,6 +7,7 @@ import (
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/store"
 	"gpusweep/internal/strategy"
 )
@@ -90,7 +91,7 @@ func (c *Controller) Search(ctx context.Context, id job.SweepID) (*api.Search, e
 	if err != nil {
 		return nil, err
 	}
-	search := &api.Search{Spec: *spec, Answers: []strategy.Answer{}}
+	search := &api.Search{Spec: *spec, Answers: []request.Answer{}}
 	if !spec.Searches() {
 		return search, nil
 	}

@@ -9,9 +9,8 @@ import (
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
+	"gpusweep/internal/request"
 	"gpusweep/internal/store"
-	"gpusweep/internal/strategy"
-	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 )
 
@@ -38,7 +37,7 @@ func (f *fixture) wantState(id job.SweepID, want job.State) {
 	}
 }
 
-func (f *fixture) searchAnswer(id job.SweepID) strategy.Answer {
+func (f *fixture) searchAnswer(id job.SweepID) request.Answer {
 	f.t.Helper()
 	search, err := f.Search(f.t.Context(), id)
 	testrig.Check(f.t, err)
@@ -46,7 +45,7 @@ func (f *fixture) searchAnswer(id job.SweepID) strategy.Answer {
 }
 
 func TestAnAcquittalUndoesItsCancellations(t *testing.T) {
-	for name, options := range map[string]submission.Options{"canary": {Canary: true}, "fail-fast": {FailFast: true}} {
+	for name, options := range map[string]request.Options{"canary": {Canary: true}, "fail-fast": {FailFast: true}} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, "a")
 			id := f.submitWith(options, "v1", 4)
@@ -67,7 +66,7 @@ func TestAnAcquittalUndoesItsCancellations(t *testing.T) {
 
 func TestAGridReachesThePlansAndTheResults(t *testing.T) {
 	f := newFixture(t, "a")
-	f.submitWith(submission.Options{Vary: []submission.Axis{
+	f.submitWith(request.Options{Vary: []request.Axis{
 		{Name: "max-num-seqs", Values: []string{"71", "72"}},
 		{Name: "env.X", Values: []string{"on"}},
 		{Name: "conc", Values: []string{"5", "7"}},
@@ -96,7 +95,7 @@ func TestAGridReachesThePlansAndTheResults(t *testing.T) {
 
 func TestRepeatsRunOnDifferentNodes(t *testing.T) {
 	f := newFixture(t, "a", "b", "c")
-	f.submitWith(submission.Options{Repeat: 3}, "v1", 3) // in the order of the queue, each point would keep to one node
+	f.submitWith(request.Options{Repeat: 3}, "v1", 3) // in the order of the queue, each point would keep to one node
 	f.drain(allPass)
 	places := map[string]bool{}
 	for _, r := range f.results(false) {
@@ -117,7 +116,7 @@ func (f *fixture) slowsWithLoad(a *job.Attempt) *journal.End {
 
 func TestAnSLOSearchSurvivesARestartAndACancel(t *testing.T) {
 	f := newFixture(t, "a")
-	id := f.submitWith(submission.Options{Search: strategy.Spec{SLO: &strategy.SLO{Objective: "p90 TTFT < 0.93s"}}}, "v1", 8)
+	id := f.submitWith(request.Options{Search: request.Spec{SLO: &request.SLO{Objective: "p90 TTFT < 0.93s"}}}, "v1", 8)
 	first := f.start()
 	f.finish(first, f.slowsWithLoad(&job.Attempt{Job: 1}))
 	f.wantState(id, job.Running) // though its only job has ended
@@ -139,9 +138,9 @@ func TestAnSLOSearchSurvivesARestartAndACancel(t *testing.T) {
 
 func TestAFrontierSearchSkipsADominatedArm(t *testing.T) {
 	f := newFixture(t, "a", "b")
-	id := f.submitWith(submission.Options{
-		Search: strategy.Spec{Frontier: true},
-		Vary:   []submission.Axis{{Name: "env.SPEED", Values: []string{"fast", "slow"}}},
+	id := f.submitWith(request.Options{
+		Search: request.Spec{Frontier: true},
+		Vary:   []request.Axis{{Name: "env.SPEED", Values: []string{"fast", "slow"}}},
 	}, "v1", 4)
 	f.drain(func(a *job.Attempt) *journal.End {
 		j := f.job(a.Job)
@@ -161,7 +160,7 @@ func TestAFrontierSearchSkipsADominatedArm(t *testing.T) {
 func TestABisectionBlamesNothingAndKeepsToItsNode(t *testing.T) {
 	f := newFixture(t, "a", "b")
 	images := []string{"v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8"}
-	id := f.submitWith(submission.Options{Search: strategy.Spec{Bisect: &strategy.Bisection{Images: images}}}, "v0", 1)
+	id := f.submitWith(request.Options{Search: request.Spec{Bisect: &request.Bisection{Images: images}}}, "v0", 1)
 	nodes := map[string]bool{}
 	f.drain(func(a *job.Attempt) *journal.End {
 		nodes[a.Node] = true
@@ -189,7 +188,7 @@ func TestEstimatesComeFromPastAttempts(t *testing.T) {
 		{"stage": "workload", "at": "2026-01-01T00:05:00Z", "seconds": 4200},
 		{"stage": "cleanup", "at": "2026-01-01T01:15:00Z", "seconds": 1}]'`)
 
-	preview, err := f.Preview(t.Context(), request(submission.Options{Duration: 600}, "v2", 1))
+	preview, err := f.Preview(t.Context(), requestFor(request.Options{Duration: 600}, "v2", 1))
 	testrig.Check(t, err)
 	// The past loads took ten minutes beyond their hour.
 	if got := preview.Points[0].Estimate; got != (job.Estimate{StartSeconds: 300, RunSeconds: 1200, PastRuns: 2}) {

@@ -11,6 +11,7 @@ import (
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/store"
+	"gpusweep/internal/submission"
 )
 
 // Diagnose queues a job on a suspect and a healthy node, each with and without a trait.
@@ -34,7 +35,7 @@ func (c *Controller) Diagnose(ctx context.Context, id job.ID, asked api.Experime
 	if err != nil {
 		return nil, err
 	}
-	prepared, err := req.Experiment(j, e.Trait, e.Suspect, e.Control)
+	prepared, err := submission.Experiment(req, j, e.Trait, e.Suspect, e.Control)
 	if err != nil {
 		return nil, store.Conflict(err.Error())
 	}

@@ -13,8 +13,8 @@ import (
 	"gpusweep/internal/journal"
 	"gpusweep/internal/node"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/store"
-	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/testrig/natstest"
 	"gpusweep/internal/testrig/pgtest"
@@ -75,7 +75,7 @@ func (f *fixture) instruct(name string, instruction health.Instruction, order he
 }
 
 // request selects one arm, which the image tells from others, at concurrencies 1 to n.
-func request(options submission.Options, image string, n int) submission.Request {
+func requestFor(options request.Options, image string, n int) request.Request {
 	concs := "1"
 	for i := 2; i <= n; i++ {
 		concs += fmt.Sprint(",", i)
@@ -83,16 +83,16 @@ func request(options submission.Options, image string, n int) submission.Request
 	master := fmt.Sprintf(`c: {image: %s, model: m, model-prefix: kimik2.5, precision: fp4, framework: vllm, runner: %q,
   multinode: false, scenarios: {agentic-coding: [{search-space: [{tp: 8, spec-decoding: mtp, kv-offloading: none, conc-list: [%s]}]}]}}`,
 		image, pool, concs)
-	return submission.Request{
+	return request.Request{
 		Options: options,
 		Runners: yamlfile.File{Name: "r", Content: "labels: {}"},
 		Masters: []yamlfile.File{{Name: "m", Content: master}},
 	}
 }
 
-func (f *fixture) submitWith(options submission.Options, image string, n int) job.SweepID {
+func (f *fixture) submitWith(options request.Options, image string, n int) job.SweepID {
 	f.t.Helper()
-	receipt, err := f.Submit(f.t.Context(), request(options, image, n))
+	receipt, err := f.Submit(f.t.Context(), requestFor(options, image, n))
 	testrig.Check(f.t, err)
 	return receipt.ID
 }
@@ -133,7 +133,7 @@ func (f *fixture) finish(n store.Notice, end *journal.End) store.Ingested {
 
 // submit queues one arm, which the image tells from others, at concurrencies 1 to n.
 func (f *fixture) submit(image string, n int) job.SweepID {
-	return f.submitWith(submission.Options{}, image, n)
+	return f.submitWith(request.Options{}, image, n)
 }
 
 // start dispatches and claims exactly one attempt.

@@ -11,9 +11,9 @@ import (
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
 	"gpusweep/internal/node"
+	"gpusweep/internal/request"
 	"gpusweep/internal/scheduler"
 	"gpusweep/internal/store"
-	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
 )
@@ -36,11 +36,11 @@ func newGangFixture(t *testing.T, hosts int) *fixture {
 }
 
 // gangRequest selects one row, with a host for prefill and two for decode.
-func gangRequest(concs string) submission.Request {
+func gangRequest(concs string) request.Request {
 	master := fmt.Sprintf(`c: {image: vllm, model: org/m, model-prefix: m, precision: fp8, framework: dynamo-vllm, runner: %q,
   multinode: true, disagg: true, kv-p2p-transfer: nixl, scenarios: {fixed-seq-len: [{isl: 1024, osl: 1024, search-space: [{conc-list: [%s],
     prefill: {num-worker: 1, tp: 8, ep: 1, dp-attn: false}, decode: {num-worker: 2, tp: 8, ep: 1, dp-attn: false}}]}]}}`, pool, concs)
-	req := submission.Request{
+	req := request.Request{
 		Runners: yamlfile.File{Name: "r", Content: "labels: {}"},
 		Masters: []yamlfile.File{{Name: "m", Content: master}},
 	}

@@ -10,8 +10,8 @@ import (
 	"gpusweep/internal/journal"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/request"
 	"gpusweep/internal/store"
-	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 )
 
@@ -68,7 +68,7 @@ func ofLoad(number int, end *journal.End) *journal.End {
 func stopped() *journal.End { return &journal.End{State: job.AttemptCancelled} }
 
 // sharing has a recipe whose server is the same at every concurrency.
-var sharing = submission.Options{ShareServer: true, Recipe: "minimaxm3-b300-eagle3"}
+var sharing = request.Options{ShareServer: true, Recipe: "minimaxm3-b300-eagle3"}
 
 func (f *fixture) playOne() *player {
 	f.t.Helper()

@@ -5,8 +5,8 @@ import (
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
+	"gpusweep/internal/request"
 	"gpusweep/internal/store"
-	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 )
 
@@ -24,7 +24,7 @@ func (f *fixture) retry(filter store.JobFilter) {
 
 func TestCanaryRunsAlone(t *testing.T) {
 	f := newFixture(t, "a", "b", "c")
-	id := f.submitWith(submission.Options{Canary: true}, "v1", 3)
+	id := f.submitWith(request.Options{Canary: true}, "v1", 3)
 	f.finish(f.start(), passed(1))
 	f.wantJob(1, job.Succeeded)
 	if assigned := f.assign(); len(assigned) != 2 {
@@ -35,7 +35,7 @@ func TestCanaryRunsAlone(t *testing.T) {
 
 func TestFailedCanaryStopsTheSweepUntilARetry(t *testing.T) {
 	f := newFixture(t, "a")
-	id := f.submitWith(submission.Options{Canary: true}, "v1", 3)
+	id := f.submitWith(request.Options{Canary: true}, "v1", 3)
 	f.drain(firstJobFails)
 	f.wantSweep(id, job.Tally{Total: 3, Failed: 1, Cancelled: 2})
 
@@ -54,7 +54,7 @@ func TestFailedCanaryStopsTheSweepUntilARetry(t *testing.T) {
 
 func TestFailFastCancelsOnlyItsOwnSweepAndOnlyOnce(t *testing.T) {
 	f := newFixture(t, "a")
-	id, other := f.submitWith(submission.Options{FailFast: true}, "v1", 3), f.submit("v2", 2)
+	id, other := f.submitWith(request.Options{FailFast: true}, "v1", 3), f.submit("v2", 2)
 	f.drain(firstJobFails)
 	f.wantSweep(id, job.Tally{Total: 3, Failed: 1, Cancelled: 2})
 	f.wantSweep(other, job.Tally{Total: 2, Succeeded: 2})
@@ -74,10 +74,10 @@ func TestOnlyValidResultsOfIdenticalPointsAreReused(t *testing.T) {
 		}
 		return end
 	})
-	f.submitWith(submission.Options{Fast: true}, "v1", 3)
+	f.submitWith(request.Options{Fast: true}, "v1", 3)
 	f.drain(allPass)
 
-	id := f.submitWith(submission.Options{Reuse: true, Canary: true}, "v1", 3)
+	id := f.submitWith(request.Options{Reuse: true, Canary: true}, "v1", 3)
 	f.wantSweep(id, job.Tally{Total: 3, Succeeded: 1, Queued: 2})
 	results, err := f.store.Results(t.Context(), store.ResultFilter{JobFilter: store.JobFilter{Sweep: id}}, store.Page{})
 	testrig.Check(t, err)
@@ -87,8 +87,8 @@ func TestOnlyValidResultsOfIdenticalPointsAreReused(t *testing.T) {
 	if ran := f.drain(allPass); ran != 2 {
 		t.Errorf("%d jobs ran, want the flagged one and the one that was only run shortened", ran)
 	}
-	f.wantSweep(f.submitWith(submission.Options{Reuse: true}, "v2", 1), job.Tally{Total: 1, Queued: 1})
+	f.wantSweep(f.submitWith(request.Options{Reuse: true}, "v2", 1), job.Tally{Total: 1, Queued: 1})
 	for _, elsewhere := range []job.Placement{{Only: []string{"b"}}, {Except: []string{"a"}}} {
-		f.wantSweep(f.submitWith(submission.Options{Reuse: true, Nodes: elsewhere}, "v1", 1), job.Tally{Total: 1, Queued: 1})
+		f.wantSweep(f.submitWith(request.Options{Reuse: true, Nodes: elsewhere}, "v1", 1), job.Tally{Total: 1, Queued: 1})
 	}
 }

@@ -9,17 +9,17 @@ import (
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
+	"gpusweep/internal/request"
 	"gpusweep/internal/scheduler"
 	"gpusweep/internal/store"
-	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 )
 
 func TestJobsThatFitNowhereDoNotHideTheRest(t *testing.T) {
 	f := newFixture(t)
 	f.beatWith("a", node.Facts{GPUs: 8, Pilot: &node.Pilot{Job: "1", MinutesLeft: 30}}, "")
-	f.submitWith(submission.Options{Priority: 1}, "an-hour", 1100)
-	short := f.submitWith(submission.Options{Duration: 60}, "a-minute", 2)
+	f.submitWith(request.Options{Priority: 1}, "an-hour", 1100)
+	short := f.submitWith(request.Options{Duration: 60}, "a-minute", 2)
 
 	wanted, err := f.WantedPilots(t.Context(), scheduler.Offer{Labels: []string{pool}, Pilots: 4, Minutes: 30})
 	testrig.Check(t, err)

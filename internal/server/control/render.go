@@ -78,9 +78,9 @@ func (c *Controller) plannersOf(ctx context.Context, id job.SweepID) (planners, 
 	if err != nil {
 		return planners{}, err
 	}
-	loaded := planners{plan: req.Planner()}
+	loaded := planners{plan: submission.NewPlanner(req)}
 	if req.Search.AddsJobs() {
-		loaded.derive = req.Deriver()
+		loaded.derive = submission.NewDeriver(req)
 	}
 	c.planners.Add(id, loaded)
 	return loaded, nil

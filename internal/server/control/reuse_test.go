@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"gpusweep/internal/job"
-	"gpusweep/internal/submission"
+	"gpusweep/internal/request"
 )
 
 func TestOnlyTrustedResultsOfTheSameLaunchAreReused(t *testing.T) {
@@ -19,7 +19,7 @@ func TestOnlyTrustedResultsOfTheSameLaunchAreReused(t *testing.T) {
 	f.drain(allPass)
 	f.sql(`UPDATE results SET warnings = '{doubt}' WHERE job_id BETWEEN 6 AND 9`)
 
-	f.submitWith(submission.Options{Reuse: true}, "v1", 5)
+	f.submitWith(request.Options{Reuse: true}, "v1", 5)
 	for id, want := range map[job.ID]job.ID{11: 1, 12: 0, 13: 0, 14: 0, 15: 10} {
 		var got job.ID
 		if origin := f.job(id).Reuses; origin != nil {

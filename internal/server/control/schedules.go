@@ -14,8 +14,8 @@ import (
 	"gpusweep/internal/alert"
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/store"
-	"gpusweep/internal/submission"
 	"gpusweep/internal/tree"
 	"gpusweep/internal/yamlfile"
 )
@@ -37,7 +37,7 @@ func (c *Controller) SetSchedule(ctx context.Context, name string, req api.Sched
 	if len(prepared.Jobs) == 0 {
 		return nil, prepared.NothingToRun(&req.Request)
 	}
-	if err := c.keepTree(ctx, &req.Request); err != nil {
+	if err := c.keepTree(ctx, prepared); err != nil {
 		return nil, err
 	}
 	stored, err := c.store.SetSchedule(ctx, *schedule, access.May(ctx, access.Operator))
@@ -168,7 +168,7 @@ func (c *Controller) submitScheduled(ctx context.Context, schedule *store.Stored
 	if err := c.checkLastRunEnded(ctx, schedule.LastSweep); err != nil {
 		return 0, err
 	}
-	var req submission.Request
+	var req request.Request
 	if err := json.Unmarshal(schedule.Request, &req); err != nil {
 		return 0, fmt.Errorf("decoding the request: %w", err)
 	}

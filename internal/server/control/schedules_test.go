@@ -10,8 +10,8 @@ import (
 	"gpusweep/internal/alert"
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/store"
-	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
 )
@@ -51,7 +51,7 @@ func TestNextRun(t *testing.T) {
 
 func (f *fixture) setNightly(ctx context.Context) {
 	f.t.Helper()
-	_, err := f.SetSchedule(ctx, "nightly", api.ScheduleRequest{Cron: "0 2 * * *", Request: request(submission.Options{}, "vllm", 1)})
+	_, err := f.SetSchedule(ctx, "nightly", api.ScheduleRequest{Cron: "0 2 * * *", Request: requestFor(request.Options{}, "vllm", 1)})
 	testrig.Check(f.t, err)
 }
 

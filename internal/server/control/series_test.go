@@ -7,7 +7,7 @@ import (
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
-	"gpusweep/internal/submission"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 )
 
@@ -40,7 +40,7 @@ func (f *fixture) wantChanges(id job.SweepID, want map[job.ID]string) {
 
 func TestAnAlertsBaselineIsTheMedianOfThePublishedRuns(t *testing.T) {
 	f := newFixture(t, "a")
-	repeated := f.submitWith(submission.Options{Repeat: 3}, "v1", 1)
+	repeated := f.submitWith(request.Options{Repeat: 3}, "v1", 1)
 	f.measureAs(map[job.ID]float64{1: 990, 2: 1000, 3: 5000})
 	f.fileAndPublish(repeated)
 
@@ -52,7 +52,7 @@ func TestAnAlertsBaselineIsTheMedianOfThePublishedRuns(t *testing.T) {
 func TestAnExperimentIsHeldAgainstThePublishedResultAndNeverBecomesIt(t *testing.T) {
 	f := newFixture(t, "a")
 	plain := f.submit("v1", 1)
-	experiment := f.submitWith(submission.Options{Image: "v2"}, "v1", 1)
+	experiment := f.submitWith(request.Options{Image: "v2"}, "v1", 1)
 	later := f.submit("v3", 1)
 	f.measureAs(map[job.ID]float64{1: 1000, 2: 500, 3: 500})
 	f.fileAndPublish(plain)

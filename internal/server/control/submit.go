@@ -12,8 +12,10 @@ import (
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
+	"gpusweep/internal/request"
 	"gpusweep/internal/scheduler"
 	"gpusweep/internal/store"
+	"gpusweep/internal/strategy"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/yamlfile"
 )
@@ -22,7 +24,7 @@ import (
 //
 // A request that was submitted before under its idempotency key gets its sweep
 // back. It is not checked again, since the recipes may have changed meanwhile.
-func (c *Controller) Submit(ctx context.Context, req submission.Request) (*api.Receipt, error) {
+func (c *Controller) Submit(ctx context.Context, req request.Request) (*api.Receipt, error) {
 	hash, err := hashRequest(&req)
 	if err != nil {
 		return nil, err
@@ -41,10 +43,10 @@ func (c *Controller) Submit(ctx context.Context, req submission.Request) (*api.R
 	if len(prepared.Jobs) == 0 {
 		return nil, prepared.NothingToRun(&req)
 	}
-	if err := c.keepTree(ctx, &req); err != nil {
+	if err := c.keepTree(ctx, prepared); err != nil {
 		return nil, err
 	}
-	id, err := c.store.CreateSweep(ctx, hash, prepared)
+	id, err := c.store.CreateSweep(ctx, hash, &prepared.Accepted)
 	if errors.Is(err, store.ErrKeyTaken) { // by a copy of the request that overtook this one
 		return c.earlierReceipt(ctx, req.Key, hash)
 	}
@@ -68,7 +70,7 @@ func (c *Controller) fleetOnce(ctx context.Context) fleetReader {
 	return sync.OnceValues(func() ([]node.Node, error) { return c.store.Nodes(ctx) })
 }
 
-func hashRequest(req *submission.Request) (string, error) {
+func hashRequest(req *request.Request) (string, error) {
 	data, err := json.Marshal(req)
 	if err != nil {
 		return "", fmt.Errorf("encoding the request: %w", err)
@@ -106,7 +108,7 @@ func (c *Controller) failImpossibleOf(ctx context.Context, id job.SweepID, jobs 
 }
 
 // Preview checks a request as Submit does, and queues nothing.
-func (c *Controller) Preview(ctx context.Context, req submission.Request) (*api.Preview, error) {
+func (c *Controller) Preview(ctx context.Context, req request.Request) (*api.Preview, error) {
 	p, err := c.prepare(ctx, &req, c.fleetOnce(ctx))
 	if err != nil {
 		return nil, err
@@ -114,12 +116,11 @@ func (c *Controller) Preview(ctx context.Context, req submission.Request) (*api.
 	cost := p.Cost()
 	preview := &api.Preview{Report: p.Report, Points: []api.PlannedPoint{}, NodeHours: cost.NodeHours, GPUHours: cost.GPUHours}
 	if p.Search.Searches() {
-		preview.JobLimit = p.Search.JobLimit(len(p.Jobs))
+		preview.JobLimit = strategy.JobLimit(p.Search, len(p.Jobs))
 	}
-	canary := p.CanaryJob()
-	for i, j := range p.Jobs {
+	for _, j := range p.Jobs {
 		preview.Points = append(preview.Points, api.PlannedPoint{
-			Config: j.Config, Recipe: j.Recipe, Point: j.Point, Priority: j.Priority, Canary: i == canary, Reuses: j.Reuses,
+			Config: j.Config, Recipe: j.Recipe, Point: j.Point, Priority: j.Priority, Canary: j.Canary, Reuses: j.Reuses,
 			Variant: j.Variant, Repeat: j.Repeat, Deferred: j.Deferred, Estimate: j.Expected(),
 		})
 	}
@@ -127,15 +128,16 @@ func (c *Controller) Preview(ctx context.Context, req submission.Request) (*api.
 }
 
 // prepare turns a request into checked jobs, and adds what only the database knows about them.
-func (c *Controller) prepare(ctx context.Context, req *submission.Request, fleet fleetReader) (*submission.Prepared, error) {
+func (c *Controller) prepare(ctx context.Context, req *request.Request, fleet fleetReader) (*submission.Prepared, error) {
 	library, err := c.Recipes()
 	if err != nil {
 		return nil, err
 	}
-	if err := c.openTree(ctx, req); err != nil {
+	draft := submission.Draft{Request: *req}
+	if err := c.openTree(ctx, &draft); err != nil {
 		return nil, err
 	}
-	p, err := submission.Prepare(*req, library)
+	p, err := submission.Prepare(draft, library)
 	if err != nil {
 		return nil, err
 	}
@@ -158,6 +160,7 @@ func (c *Controller) prepare(ctx context.Context, req *submission.Request, fleet
 		}
 		p.WarnOfReuse()
 	}
+	p.ChooseCanary()
 	return p, nil
 }
 

@@ -6,14 +6,14 @@ import (
 	"testing"
 
 	"gpusweep/internal/job"
-	"gpusweep/internal/submission"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/yamlfile"
 )
 
 func TestRepeatedSubmissionGetsItsSweepWithoutBeingCheckedAgain(t *testing.T) {
 	f := newFixture(t)
-	req := request(submission.Options{Nodes: job.Placement{Except: []string{"unknown"}}}, "image", 2)
+	req := requestFor(request.Options{Nodes: job.Placement{Except: []string{"unknown"}}}, "image", 2)
 	req.Key = "key"
 	first, err := f.Submit(t.Context(), req)
 	testrig.Check(t, err)

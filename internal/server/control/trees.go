@@ -45,8 +45,8 @@ func (c *Controller) UploadTree(ctx context.Context, hash tree.Hash, upload api.
 	return &api.TreeState{Missing: missing}, nil
 }
 
-// openTree gives a request the checkout that it names, if it names one.
-func (c *Controller) openTree(ctx context.Context, req *submission.Request) error {
+// openTree gives a draft the checkout that its request names, if it names one.
+func (c *Controller) openTree(ctx context.Context, req *submission.Draft) error {
 	if req.Tree == "" {
 		return nil
 	}
@@ -61,7 +61,7 @@ func (c *Controller) openTree(ctx context.Context, req *submission.Request) erro
 
 // keepTree makes sure that a request's tree is whole, and stays so. Any job
 // of a sweep can be retried or diagnosed later, so its tree is never pruned.
-func (c *Controller) keepTree(ctx context.Context, req *submission.Request) error {
+func (c *Controller) keepTree(ctx context.Context, req *submission.Prepared) error {
 	if req.Checkout == nil {
 		return nil
 	}

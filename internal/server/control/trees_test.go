@@ -9,7 +9,7 @@ import (
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/bus"
-	"gpusweep/internal/submission"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/tree"
 )
@@ -43,7 +43,7 @@ func (f *fixture) upload(snapshot *tree.Snapshot, rounds int) (missing []tree.Ha
 const allRounds = 6
 
 func (f *fixture) submitTree(snapshot *tree.Snapshot) error {
-	_, err := f.Submit(f.t.Context(), request(submission.Options{Tree: snapshot.Hash()}, "image", 1))
+	_, err := f.Submit(f.t.Context(), requestFor(request.Options{Tree: snapshot.Hash()}, "image", 1))
 	return err
 }
 
@@ -53,7 +53,7 @@ func TestOnlyTreesThatNoSweepHasArePruned(t *testing.T) {
 	f.upload(submitted, allRounds)
 	f.upload(previewed, allRounds)
 	testrig.Check(t, f.submitTree(submitted))
-	_, err := f.Preview(t.Context(), request(submission.Options{Tree: previewed.Hash()}, "image", 1))
+	_, err := f.Preview(t.Context(), requestFor(request.Options{Tree: previewed.Hash()}, "image", 1))
 	testrig.Check(t, err)
 
 	testrig.Check(t, f.prune(t.Context()))

@@ -14,9 +14,8 @@ import (
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
-	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/server"
-	"gpusweep/internal/submission"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -116,9 +115,9 @@ func (d *Demo) submit(ctx context.Context) error {
 		chosen = append(chosen, gangSweep)
 	}
 	for _, s := range chosen {
-		req := submission.Request{
+		req := request.Request{
 			Masters: []yamlfile.File{example("sweeps/" + s.file)}, Runners: example("runners.yaml"),
-			Options: submission.Options{Duration: seconds, Tweaks: recipes.Tweaks{Warmup: new(warmup)}}, Description: s.description, Submitter: "demo",
+			Options: request.Options{Duration: seconds, Tweaks: request.Tweaks{Warmup: new(warmup)}}, Description: s.description, Submitter: "demo",
 		}
 		if _, err := d.Client.Submit(ctx, &req); err != nil {
 			return err

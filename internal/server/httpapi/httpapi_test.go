@@ -15,10 +15,10 @@ import (
 	"gpusweep/internal/api"
 	"gpusweep/internal/health"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/server/control"
 	"gpusweep/internal/server/httpapi"
 	"gpusweep/internal/store"
-	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/testrig/natstest"
 	"gpusweep/internal/testrig/pgtest"
@@ -69,7 +69,7 @@ func (f *fixture) call(token, route, body string) *httptest.ResponseRecorder {
 
 // threePoints is the body of a submission.
 func threePoints(t testing.TB) string {
-	body, err := json.Marshal(submission.Request{
+	body, err := json.Marshal(request.Request{
 		Runners: yamlfile.File{Name: "r", Content: "labels: {}"},
 		Masters: []yamlfile.File{{Name: "m", Content: `c: {image: vllm, model: m, model-prefix: kimik2.5, precision: fp4, framework: vllm,
   runner: "cluster:b300-nv", multinode: false,

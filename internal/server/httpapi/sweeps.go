@@ -12,8 +12,8 @@ import (
 	"gpusweep/internal/api"
 	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/store"
-	"gpusweep/internal/submission"
 )
 
 // maxSubmission is forty times the size of InferenceX's whole catalog.
@@ -46,7 +46,7 @@ func (s *server) sweepRoutes() {
 
 type submitInput struct {
 	Key  string `header:"Idempotency-Key" maxLength:"200" doc:"The same as the body's idempotency_key"`
-	Body submission.Request
+	Body request.Request
 }
 
 type submitOutput struct {
@@ -68,7 +68,7 @@ func (s *server) submit(ctx context.Context, in *submitInput) (*submitOutput, er
 	return &submitOutput{Status: http.StatusCreated, Body: receipt}, nil
 }
 
-func (s *server) preview(ctx context.Context, in *body[submission.Request]) (*api.Preview, error) {
+func (s *server) preview(ctx context.Context, in *body[request.Request]) (*api.Preview, error) {
 	return s.control.Preview(ctx, in.Body)
 }
 

@@ -21,11 +21,11 @@ import (
 	"gpusweep/internal/journal"
 	"gpusweep/internal/node"
 	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
 	"gpusweep/internal/server/control"
 	"gpusweep/internal/server/httpapi"
 	"gpusweep/internal/server/web"
 	"gpusweep/internal/store"
-	"gpusweep/internal/submission"
 	"gpusweep/internal/testrig"
 	"gpusweep/internal/testrig/browsertest"
 	"gpusweep/internal/testrig/natstest"
@@ -166,12 +166,12 @@ func config(name string, n int, speculation ...string) string {
 // submit queues a sweep in the name of "sam".
 func (d *dashboard) submit(configs ...string) {
 	d.t.Helper()
-	d.submitWith(submission.Options{}, configs...)
+	d.submitWith(request.Options{}, configs...)
 }
 
-func (d *dashboard) submitWith(options submission.Options, configs ...string) {
+func (d *dashboard) submitWith(options request.Options, configs ...string) {
 	d.t.Helper()
-	_, err := d.control.Submit(d.t.Context(), submission.Request{
+	_, err := d.control.Submit(d.t.Context(), request.Request{
 		Runners:   yamlfile.File{Name: "runners.yaml", Content: "labels: {}"},
 		Masters:   []yamlfile.File{{Name: "mine.yaml", Content: strings.Join(configs, "")}},
 		Submitter: "sam",

@@ -14,6 +14,7 @@ import (
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/store"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/tree"
@@ -50,7 +51,7 @@ func (v *submitView) status() int {
 // An earlierSweep is what a new submission starts from.
 type earlierSweep struct {
 	*job.Sweep
-	request submission.Request
+	request request.Request
 	// Kept names the request's settings that the form has no field for.
 	Kept []string
 	// Recipes names the sweep's recipe files that today's library does not have, or has changed.
@@ -119,8 +120,8 @@ func isRefusal(err error) bool {
 }
 
 // newSubmitView checks the caller's role, and returns the request that the form starts from.
-func (s *site) newSubmitView(ctx context.Context, r *http.Request) (*submitView, submission.Request, error) {
-	var none submission.Request
+func (s *site) newSubmitView(ctx context.Context, r *http.Request) (*submitView, request.Request, error) {
+	var none request.Request
 	if !access.May(ctx, access.Submitter) {
 		return nil, none, access.Denied(fmt.Sprintf("submitting needs the role submitter, and you have %s", access.Caller(ctx).Role))
 	}
@@ -137,12 +138,12 @@ func (s *site) newSubmitView(ctx context.Context, r *http.Request) (*submitView,
 }
 
 // emptyRequest has a master file to fill in, and the built-in runners.
-func emptyRequest() (submission.Request, error) {
+func emptyRequest() (request.Request, error) {
 	runners, err := configs.FS.ReadFile("runners.yaml")
 	if err != nil {
-		return submission.Request{}, fmt.Errorf("reading the built-in runners: %w", err)
+		return request.Request{}, fmt.Errorf("reading the built-in runners: %w", err)
 	}
-	return submission.Request{
+	return request.Request{
 		Masters: []yamlfile.File{{Name: pastedName}},
 		Runners: yamlfile.New("runners.yaml", runners),
 	}, nil
@@ -163,18 +164,17 @@ func (s *site) earlierSweep(ctx context.Context, name string) (*earlierSweep, er
 	}
 	req.Recipes = slices.DeleteFunc(req.Recipes, func(f yamlfile.File) bool { return slices.Contains(library, f) })
 
-	// These describe the earlier submission, or were added to it by the orchestrator.
+	// These describe the earlier submission.
 	req.Key = ""
 	req.Submitter = ""
 	req.Link = ""
 	req.Commit = ""
-	req.Scripts = nil
 
-	earlier := &earlierSweep{Sweep: sweep, request: *req}
+	earlier := &earlierSweep{Sweep: sweep, request: req.Request}
 	for _, file := range req.Recipes {
 		earlier.Recipes = append(earlier.Recipes, file.Name)
 	}
-	earlier.Kept, err = settingsWithoutFields(*req)
+	earlier.Kept, err = settingsWithoutFields(req.Request)
 	return earlier, err
 }
 

@@ -14,7 +14,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"gpusweep/internal/submission"
+	"gpusweep/internal/request"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -45,24 +45,23 @@ type submitForm struct {
 type formSwitch struct {
 	Name, Label string
 	On          bool
-	setting     func(*submission.Request) *bool
+	setting     func(*request.Request) *bool
 }
 
 func formSwitches() []formSwitch {
-	type request = submission.Request
 	return []formSwitch{
-		{Name: "fast", Label: "Fast: replay for 20 minutes", setting: func(r *request) *bool { return &r.Fast }},
-		{Name: "canary", Label: "Run one quick job first", setting: func(r *request) *bool { return &r.Canary }},
-		{Name: "fail_fast", Label: "Stop similar jobs after a failure", setting: func(r *request) *bool { return &r.FailFast }},
-		{Name: "reuse", Label: "Reuse earlier results", setting: func(r *request) *bool { return &r.Reuse }},
-		{Name: "share_server", Label: "Share servers between points", setting: func(r *request) *bool { return &r.ShareServer }},
-		{Name: "no_evals", Label: "Run no evals", setting: func(r *request) *bool { return &r.Selection.NoEvals }},
-		{Name: "skip_unsupported", Label: "Skip unsupported points", setting: func(r *request) *bool { return &r.SkipUnsupported }},
+		{Name: "fast", Label: "Fast: replay for 20 minutes", setting: func(r *request.Request) *bool { return &r.Fast }},
+		{Name: "canary", Label: "Run one quick job first", setting: func(r *request.Request) *bool { return &r.Canary }},
+		{Name: "fail_fast", Label: "Stop similar jobs after a failure", setting: func(r *request.Request) *bool { return &r.FailFast }},
+		{Name: "reuse", Label: "Reuse earlier results", setting: func(r *request.Request) *bool { return &r.Reuse }},
+		{Name: "share_server", Label: "Share servers between points", setting: func(r *request.Request) *bool { return &r.ShareServer }},
+		{Name: "no_evals", Label: "Run no evals", setting: func(r *request.Request) *bool { return &r.Selection.NoEvals }},
+		{Name: "skip_unsupported", Label: "Skip unsupported points", setting: func(r *request.Request) *bool { return &r.SkipUnsupported }},
 	}
 }
 
 // formOf fills in the form from a request.
-func formOf(req *submission.Request) submitForm {
+func formOf(req *request.Request) submitForm {
 	form := submitForm{
 		Masters:     req.Masters,
 		Runners:     req.Runners,
@@ -170,7 +169,7 @@ func (f *submitForm) readUploads(r *http.Request, field string) ([]yamlfile.File
 }
 
 // applyTo sets what the form has fields for, and returns its mistakes.
-func (f *submitForm) applyTo(req *submission.Request) yamlfile.Problems {
+func (f *submitForm) applyTo(req *request.Request) yamlfile.Problems {
 	problems := slices.Clone(f.unreadable)
 	req.Masters = slices.DeleteFunc(slices.Clone(f.Masters), func(m yamlfile.File) bool { return strings.TrimSpace(m.Content) == "" })
 	if len(req.Masters) == 0 || len(req.Masters) > maxMasters {
@@ -257,7 +256,7 @@ func parseSettings(field, text string, problems *yamlfile.Problems) map[string]s
 
 // settingsWithoutFields describes what is left of a request once an empty form has been applied to it.
 // It goes by the request's JSON, so that a new option is listed without a change here.
-func settingsWithoutFields(req submission.Request) ([]string, error) {
+func settingsWithoutFields(req request.Request) ([]string, error) {
 	empty := submitForm{Switches: formSwitches(), TodaysRecipes: true}
 	_ = empty.applyTo(&req) // its one mistake is that it has no config
 	encoded, err := json.Marshal(req)

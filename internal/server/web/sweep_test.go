@@ -12,8 +12,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"gpusweep/internal/job"
-	"gpusweep/internal/strategy"
-	"gpusweep/internal/submission"
+	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
 )
 
@@ -42,7 +41,7 @@ func timeLeftIsTheAPIs(d *dashboard) {
 }
 
 func aGridShowsItsVariantsAndRepeats(d *dashboard) {
-	grid := submission.Options{Repeat: 2, Vary: []submission.Axis{{Name: "max-num-seqs", Values: []string{"8", "16"}}}}
+	grid := request.Options{Repeat: 2, Vary: []request.Axis{{Name: "max-num-seqs", Values: []string{"8", "16"}}}}
 	d.submitWith(grid, config("tiny", 1, "mtp"))
 	d.passAll()
 	d.Open("/sweeps/s1?vs=s1")
@@ -56,7 +55,7 @@ func aGridShowsItsVariantsAndRepeats(d *dashboard) {
 	d.Follow("#check")
 	d.Shows("main", "4 points", "Also kept from s1: repeat: 2 vary:")
 
-	d.submitWith(submission.Options{Search: strategy.Spec{Frontier: true}}, config("tiny", 4, "mtp"))
+	d.submitWith(request.Options{Search: request.Spec{Frontier: true}}, config("tiny", 4, "mtp"))
 	d.Open("/sweeps/s2")
 	d.Shows("#answers", "(so far)")
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/request"
 	"gpusweep/internal/strategy"
 )
 
@@ -117,7 +118,7 @@ func Search(curve Curve, loadSeconds float64, shareServer bool) Outcome {
 // decide applies the strategy's step, and starts what can start. The server of the job that has just ended is
 // still loaded.
 func (r *run) decide(ended *job.Job) {
-	step := strategy.Next(strategy.Spec{Frontier: true}, r.jobs, r.results)
+	step := strategy.Next(request.Spec{Frontier: true}, r.jobs, r.results)
 	for _, skipped := range step.Skip {
 		job.Skip.Apply(&r.jobs[skipped.Job-1].State)
 	}
