@@ -23,10 +23,10 @@ linters:
       # Imports run one way. docs/architecture.md explains the layers. In lax mode, the
       # longest matching prefix wins, so each allow list makes exceptions to its deny list.
       rules:
-        # The shared types, and the packages that support everything else.
+        # The shared values, the packages that support everything else, and the API's types and client.
         shared:
           list-mode: lax
-          files: ["!$test", "**/internal/{job,node,plan,journal,access,tree,process,yamlfile,retry}/*.go"]
+          files: ["!$test", "**/internal/{job,node,plan,journal,access,tree,request,fleet,alert,yamlfile,git,process,retry,cli,api}/*.go"]
           allow:
             - gpusweep/internal/job
             - gpusweep/internal/node
@@ -34,26 +34,17 @@ linters:
             - gpusweep/internal/journal
             - gpusweep/internal/access
             - gpusweep/internal/tree
-          deny:
-            - {pkg: gpusweep/internal, desc: shared types and support import only shared types}
-        # What the commands have in common.
-        cli:
-          list-mode: lax
-          files: ["!$test", "**/internal/cli/*.go"]
-          allow:
-            - gpusweep/internal/job
-            - gpusweep/internal/node
-            - gpusweep/internal/plan
-            - gpusweep/internal/journal
-            - gpusweep/internal/access
-            - gpusweep/internal/tree
+            - gpusweep/internal/request
+            - gpusweep/internal/fleet
+            - gpusweep/internal/alert
             - gpusweep/internal/yamlfile
+            - gpusweep/internal/git
           deny:
-            - {pkg: gpusweep/internal, desc: cli imports only shared types and yamlfile}
-        # The packages that decide. They take values and return values.
+            - {pkg: gpusweep/internal, desc: these import only shared values}
+        # The packages that decide. They take values and return values, and know no reader.
         decisions:
           list-mode: lax
-          files: ["!$test", "**/internal/{inferencex,launch,recipes,submission,scheduler,health,failure,measure,analysis,strategy}/**"]
+          files: ["!$test", "**/internal/{scheduler,health,blame,cost,failure,measure,analysis,strategy}/**"]
           allow:
             - gpusweep/internal/job
             - gpusweep/internal/node
@@ -61,23 +52,90 @@ linters:
             - gpusweep/internal/journal
             - gpusweep/internal/access
             - gpusweep/internal/tree
+            - gpusweep/internal/request
+            - gpusweep/internal/fleet
+            - gpusweep/internal/alert
             - gpusweep/internal/yamlfile
-            - gpusweep/internal/inferencex
-            - gpusweep/internal/launch
-            - gpusweep/internal/recipes
-            - gpusweep/internal/submission
             - gpusweep/internal/scheduler
             - gpusweep/internal/health
+            - gpusweep/internal/blame
+            - gpusweep/internal/cost
             - gpusweep/internal/failure
             - gpusweep/internal/measure
             - gpusweep/internal/analysis
             - gpusweep/internal/strategy
           deny:
-            - {pkg: gpusweep/internal, desc: decisions import only shared types and each other}
+            - {pkg: gpusweep/internal, desc: decisions import only shared values and each other}
+        # What every reader returns.
+        launch:
+          list-mode: lax
+          files: ["!$test", "**/internal/launch/**"]
+          allow:
+            - gpusweep/internal/job
+            - gpusweep/internal/node
+            - gpusweep/internal/plan
+            - gpusweep/internal/journal
+            - gpusweep/internal/access
+            - gpusweep/internal/tree
+            - gpusweep/internal/request
+            - gpusweep/internal/fleet
+            - gpusweep/internal/alert
+            - gpusweep/internal/yamlfile
+            - gpusweep/internal/launch
+          deny:
+            - {pkg: gpusweep/internal, desc: launch knows no reader}
+        # The readers.
+        readers:
+          list-mode: lax
+          files: ["!$test", "**/internal/{inferencex,recipes}/**"]
+          allow:
+            - gpusweep/internal/job
+            - gpusweep/internal/node
+            - gpusweep/internal/plan
+            - gpusweep/internal/journal
+            - gpusweep/internal/access
+            - gpusweep/internal/tree
+            - gpusweep/internal/request
+            - gpusweep/internal/fleet
+            - gpusweep/internal/alert
+            - gpusweep/internal/yamlfile
+            - gpusweep/internal/git
+            - gpusweep/internal/launch
+            - gpusweep/internal/inferencex
+          deny:
+            - {pkg: gpusweep/internal, desc: a reader returns a launch and knows nothing of what follows}
+        # The one path from points to jobs.
+        submission:
+          list-mode: lax
+          files: ["!$test", "**/internal/submission/*.go"]
+          allow:
+            - gpusweep/internal/job
+            - gpusweep/internal/node
+            - gpusweep/internal/plan
+            - gpusweep/internal/journal
+            - gpusweep/internal/access
+            - gpusweep/internal/tree
+            - gpusweep/internal/request
+            - gpusweep/internal/fleet
+            - gpusweep/internal/alert
+            - gpusweep/internal/yamlfile
+            - gpusweep/internal/scheduler
+            - gpusweep/internal/health
+            - gpusweep/internal/blame
+            - gpusweep/internal/cost
+            - gpusweep/internal/failure
+            - gpusweep/internal/measure
+            - gpusweep/internal/analysis
+            - gpusweep/internal/strategy
+            - gpusweep/internal/launch
+            - gpusweep/internal/inferencex
+            - gpusweep/internal/recipes
+          deny:
+            - {pkg: gpusweep/internal, desc: submission knows nothing of the server}
         # The packages that speak a protocol.
         protocols:
           list-mode: lax
-          files: ["!$test", "**/internal/{api,bus,load}/**"]
+          files: ["!$test", "**/internal/{bus,load}/**"]
           allow:
             - gpusweep/internal/job
             - gpusweep/internal/node
@@ -85,20 +143,14 @@ linters:
             - gpusweep/internal/journal
             - gpusweep/internal/access
             - gpusweep/internal/tree
-            - gpusweep/internal/process
+            - gpusweep/internal/request
+            - gpusweep/internal/fleet
+            - gpusweep/internal/alert
             - gpusweep/internal/yamlfile
+            - gpusweep/internal/process
             - gpusweep/internal/retry
-            - gpusweep/internal/inferencex
-            - gpusweep/internal/launch
-            - gpusweep/internal/recipes
-            - gpusweep/internal/submission
-            - gpusweep/internal/scheduler
-            - gpusweep/internal/health
-            - gpusweep/internal/failure
             - gpusweep/internal/measure
-            - gpusweep/internal/analysis
-            - gpusweep/internal/strategy
-            - gpusweep/internal/load/trace
+            - gpusweep/internal/load
           deny:
             - {pkg: gpusweep/internal, desc: a protocol may not import what uses it}
         # The store is SQL only.
@@ -112,12 +164,28 @@ linters:
             - gpusweep/internal/journal
             - gpusweep/internal/access
             - gpusweep/internal/tree
+            - gpusweep/internal/request
+            - gpusweep/internal/fleet
+            - gpusweep/internal/alert
+            - gpusweep/internal/yamlfile
+            - gpusweep/internal/scheduler
             - gpusweep/internal/health
-            - gpusweep/internal/submission
+            - gpusweep/internal/blame
+            - gpusweep/internal/cost
+            - gpusweep/internal/failure
+            - gpusweep/internal/measure
+            - gpusweep/internal/analysis
             - gpusweep/internal/strategy
-            - gpusweep/internal/api
           deny:
-            - {pkg: gpusweep/internal, desc: the store imports only types}
+            - {pkg: gpusweep/internal, desc: the store imports only shared values and decisions}
+        # Only submission and the commands import a reader, apart from the export.
+        readers-stay-behind-submission:
+          list-mode: lax
+          files: ["!$test", "**/internal/{server,agent}/**", "**/cmd/agent/**"]
+          allow: [gpusweep/internal/inferencex/export]
+          deny:
+            - {pkg: gpusweep/internal/inferencex, desc: go through submission}
+            - {pkg: gpusweep/internal/recipes, desc: go through submission}
         # The orchestrator.
         server:
           list-mode: lax
@@ -138,6 +206,7 @@ linters:
           deny:
             - {pkg: gpusweep/internal/server, desc: agents reach the orchestrator only over the bus}
             - {pkg: gpusweep/internal/store, desc: agents reach the orchestrator only over the bus}
+            - {pkg: gpusweep/internal/submission, desc: agents are sent plans}
         no-simulation-in-product:
           files: ["$all", "!$test", "!**/internal/sim/**", "!**/cmd/simfleet/**"]
           deny:

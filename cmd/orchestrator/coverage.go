@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusweep/internal/cli"
-	"gpusweep/internal/server"
 	"gpusweep/internal/submission"
 )
 
@@ -25,7 +24,7 @@ func coverageCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		library, err := server.Library("")
+		library, err := submission.Library("")
 		if err != nil {
 			return err
 		}

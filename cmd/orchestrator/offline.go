@@ -9,7 +9,6 @@ import (
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/failure"
-	"gpusweep/internal/server"
 	"gpusweep/internal/submission"
 )
 
@@ -47,7 +46,7 @@ func lintCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		library, err := server.Library("")
+		library, err := submission.Library("")
 		if err != nil {
 			return err
 		}

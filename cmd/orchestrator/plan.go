@@ -16,7 +16,6 @@ import (
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
-	"gpusweep/internal/server"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/yamlfile"
 )
@@ -71,7 +70,7 @@ func planCommand() *cobra.Command {
 
 // describe renders rows with the built-in recipes and some others. Without a host, none is assumed.
 func (r *requestFlags) describe(rows []inferencex.Row, host *node.Facts, own []yamlfile.File) (*submission.Described, error) {
-	builtIn, err := server.Library("")
+	builtIn, err := submission.Library("")
 	if err != nil {
 		return nil, err
 	}

@@ -41,7 +41,7 @@ func (s *Spec) Plans(conc int) (Plans, error) {
 			Workload:   plan.Workload{Kind: plan.NoLoad},
 		}
 		if s.runsEngineCode(i) {
-			s.Setup.addTo(p)
+			s.addTo(p)
 			p.Member.Mounts = s.Mounts
 			p.Member.Copies = s.Copies
 			p.Member.WeightsLink = s.WeightsLink

@@ -52,7 +52,7 @@ func (r *Recipe) renderClient(spec *launch.Spec, conc int, tweaks request.Tweaks
 	}
 
 	aimAt(g.out, spec, conc)
-	spec.Findings.Merge(g.findings)
+	spec.Merge(g.findings)
 	if g.out.Workload.Kind == plan.Replay && len(load.AIPerfArgs) > 0 {
 		spec.Warnings.Notef("client-differs: the recipe has AIPerf run with %s, which the native client "+
 			"does not do; submit with --driver aiperf", strings.Join(load.AIPerfArgs, " "))

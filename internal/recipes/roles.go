@@ -190,5 +190,5 @@ func (g *rendering) shareWith(spec *launch.Spec) {
 	maps.Copy(spec.Patches, g.out.Patches)
 	maps.Copy(spec.Files, g.out.Files)
 	spec.Needs.RDMA = spec.Needs.RDMA || g.out.Needs.RDMA
-	spec.Findings.Merge(g.findings)
+	spec.Merge(g.findings)
 }

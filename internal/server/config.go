@@ -6,17 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"strings"
 	"time"
 
-	"gpusweep/configs"
 	"gpusweep/internal/access"
 	"gpusweep/internal/failure"
 	"gpusweep/internal/health"
-	"gpusweep/internal/recipes"
 	"gpusweep/internal/server/control"
 	"gpusweep/internal/server/notify"
+	"gpusweep/internal/submission"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -77,25 +75,12 @@ func (cfg Config) check() (control.Config, error) {
 		return settings, err
 	}
 	settings.Classes = classes
-	settings.Recipes = func() ([]yamlfile.File, error) { return Library(cfg.RecipesDir) }
+	settings.Recipes = func() ([]yamlfile.File, error) { return submission.Library(cfg.RecipesDir) }
 	files, err := settings.Recipes()
 	if err == nil {
-		_, err = recipes.Load(files)
+		err = submission.CheckLibrary(files)
 	}
 	return settings, err
-}
-
-// Library returns the built-in recipe files, followed by those of dir if it is not empty.
-func Library(dir string) ([]yamlfile.File, error) {
-	files, err := recipes.ReadDir(configs.Recipes())
-	if err != nil || dir == "" {
-		return files, err
-	}
-	own, err := recipes.ReadDir(os.DirFS(dir))
-	if err != nil {
-		return nil, fmt.Errorf("reading recipes from %s: %w", dir, err)
-	}
-	return append(files, own...), nil
 }
 
 // tls returns nil without a certificate. It reads the files at each handshake, so renewing them needs no restart.

@@ -1,6 +1,6 @@
 // Package submission turns what a user submits into jobs, and a job of a
-// submission into its plan. It does no I/O, so the CLI can run it offline and
-// gets the same answers as the server.
+// submission into its plan. It needs no database, so the CLI can run it offline
+// and gets the same answers as the server.
 package submission
 
 import (
