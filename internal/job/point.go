@@ -10,10 +10,12 @@ import (
 // A Scenario is the kind of load that a point measures.
 type Scenario string
 
-// The scenarios of a master file.
+// The scenarios. A master file has only the first two.
 const (
 	Agentic     Scenario = "agentic-coding"
 	FixedSeqLen Scenario = "fixed-seq-len"
+	// OwnTraffic sends the requests of a user's own workload file.
+	OwnTraffic Scenario = "workload"
 )
 
 // A Component is a named, optionally versioned part of a serving stack.
@@ -30,7 +32,7 @@ type Point struct {
 	Precision    string     `json:"precision" doc:"The precision of the weights, such as fp4"`
 	Framework    string     `json:"framework" doc:"The serving framework, such as vllm"`
 	Runner       string     `json:"runner" doc:"The label of the nodes that can run it"`
-	Scenario     Scenario   `json:"scenario" doc:"The kind of load: agentic-coding or fixed-seq-len"`
+	Scenario     Scenario   `json:"scenario" doc:"The kind of load: agentic-coding, fixed-seq-len or workload"`
 	SpecDecoding string     `json:"spec-decoding" doc:"The kind of speculative decoding, or none"`
 	Router       *Component `json:"router,omitempty" doc:"The router in front of the engines, if there is one"`
 
@@ -59,6 +61,17 @@ type Point struct {
 	Backend      *Component `json:"kv-offload-backend,omitempty" doc:"What offloads the KV, if it is offloaded"`
 	DRAMGB       int        `json:"total-cpu-dram-gb" doc:"Host memory for offloaded KV, in decimal GB for the whole job"`
 	Duration     int        `json:"duration,omitempty" doc:"Length of the measured phase, in seconds"`
+
+	// These are set only by a sweep file or a command line. Level says which of Conc, Rate and Speed is the point's.
+	Workload     string  `json:"workload,omitempty" doc:"The workload's file, path on the hosts or dataset, as its user named it"`
+	WorkloadHash string  `json:"workload-hash,omitempty" doc:"Identifies the content of a workload file that travels with its sweep"`
+	Rate         float64 `json:"rate,omitempty" doc:"How many requests arrive each second, however many are in flight"`
+	Arrival      Arrival `json:"arrival,omitempty" enum:"poisson,constant,bursty" doc:"How those arrivals are spread"`
+	Speed        float64 `json:"speed,omitempty" doc:"Requests arrive at the workload's recorded times, this many times as fast"`
+	Requests     int     `json:"requests,omitempty" doc:"How many requests are measured, if the load has a set number"`
+	Goodput      string  `json:"goodput,omitempty" doc:"The limits that a request must meet to count towards goodput"`
+	// Endpoint takes the place of the workers. TP is then the GPUs behind it, or 0 if those are unknown.
+	Endpoint string `json:"endpoint,omitempty" doc:"The URL of a server that is running already"`
 
 	RunEval  bool `json:"run-eval,omitempty" doc:"Run an accuracy eval after the load"`
 	EvalOnly bool `json:"eval-only,omitempty" doc:"Run an accuracy eval in place of the load"`

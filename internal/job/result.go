@@ -36,6 +36,9 @@ type Summary struct {
 	ITL              float64    `json:"itl_seconds" doc:"The median time between output tokens"`
 	CacheHitRate     *float64   `json:"cache_hit_rate" doc:"Null if the server does not report it"`
 	Requests         int        `json:"requests" doc:"How many measured requests succeeded; 0 for an eval alone"`
+	RequestRate      float64    `json:"request_rate,omitempty" doc:"How many requests were completed each second"`
+	InFlight         float64    `json:"mean_in_flight,omitempty" doc:"The mean number of requests that were due and not yet answered"`
+	Goodput          *float64   `json:"goodput,omitempty" doc:"Requests a second that met every one of the point's limits; absent without limits"`
 	JoulesPerToken   float64    `json:"joules_per_output_token,omitempty" doc:"Absent if power was not measured throughout"`
 	Eval             *EvalScore `json:"eval,omitempty" doc:"The score of the accuracy eval, if one ran"`
 	Work             *WorkDone  `json:"work,omitempty" doc:"Absent from an eval, and from the results of older agents"`

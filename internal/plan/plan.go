@@ -60,6 +60,8 @@ const (
 	Replay WorkloadKind = "replay"
 	AIPerf WorkloadKind = "aiperf" // the same replay, by InferenceX's client
 	Fixed  WorkloadKind = "fixed-seq-len"
+	// OwnTraffic sends the requests of the workload file at Traces.
+	OwnTraffic WorkloadKind = "workload"
 	// Script runs one of InferenceX's scripts, which starts its own server.
 	Script WorkloadKind = "script"
 	NoLoad WorkloadKind = "none" // the job is only its eval
@@ -73,6 +75,7 @@ type Workload struct {
 	URL           string       `json:"url" doc:"Where the requests are sent"`
 	Model         string       `json:"model" doc:"The name that the server answers to"`
 	EngineURL     string       `json:"engine_url" doc:"Serves /metrics and /tokenize, which a router in front may not"`
+	APIKeyEnv     string       `json:"api_key_env,omitempty" doc:"The node's variable that holds the server's bearer token"`
 	Corpus        string       `json:"corpus" doc:"The traces' Hugging Face id, or their path on the node"`
 	Traces        string       `json:"traces" doc:"The corpus to replay"`
 	MaxContext    int          `json:"max_context,omitempty" doc:"If set, traces that would not fit in this many tokens are dropped"`
