@@ -6,7 +6,8 @@
 UPDATE gangs g SET phase = 'ended', ended_at = now(), verdict = CASE
         WHEN EXISTS (
             SELECT FROM attempts a
-            WHERE a.gang = g.id AND a.part_of IS NULL AND (a.member ->> 'index')::int = g.head AND a.state = 'succeeded')
+            WHERE a.gang = g.id AND a.part_of IS NULL AND (a.member ->> 'index')::int = g.head
+                AND a.state = 'succeeded')
         THEN '{"cause": "passed", "evidence": "the load ended with a result"}'
         ELSE '{"cause": "cancelled", "evidence": "the orchestrator was upgraded"}' END::json
 WHERE phase <> 'ended';
@@ -18,7 +19,8 @@ WITH unfinished AS (
         ELSE 'cancelled' END AS state
     FROM attempts a JOIN nodes n ON n.name = a.node LEFT JOIN gangs g ON g.id = a.gang
     WHERE a.open AND a.state IN ('assigned', 'running', 'lost')
-        OR g.ended_at = now() AND a.state IN ('failed', 'lost') AND a.part_of IS NULL) -- the gangs that were ended above
+        -- The time is that of the transaction, so these are the gangs that were ended above.
+        OR g.ended_at = now() AND a.state IN ('failed', 'lost') AND a.part_of IS NULL)
 UPDATE attempts a SET state = u.state, progress = NULL,
     reason = CASE u.state WHEN 'succeeded' THEN '' ELSE 'the orchestrator was upgraded' END,
     ended_at = coalesce(a.ended_at, greatest(a.created_at, u.last_heartbeat))
@@ -26,7 +28,8 @@ FROM unfinished u WHERE u.id = a.id;
 
 UPDATE attempts SET open = false, serves = '', ended_at = coalesce(ended_at, now()) WHERE open;
 
-UPDATE jobs SET state = 'queued', reason = '', retry = true, not_before = NULL, queued_at = now() WHERE state = 'running';
+UPDATE jobs SET state = 'queued', reason = '', retry = true, not_before = NULL, queued_at = now()
+WHERE state = 'running';
 
 -- A node gets no work until an agent of this release has spoken for it.
 UPDATE nodes SET online = false WHERE online;
