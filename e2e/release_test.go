@@ -66,7 +66,7 @@ func TestCommandsOfTheLastReleaseStillWork(t *testing.T) {
 var changedFields = []string{
 	"Needs.features", "Facts.features", "NATS.port", "Proxy.port",
 	"Process.ready", "Process.after_server", // of AIPerf's command, where they meant nothing
-	"Script.configs", // with a checkout, no config has a recipe in place of its script
+	"Request.scripts", // only the orchestrator ever set it, for its own record
 }
 
 func TestEveryRouteAndFieldOfTheLastReleaseIsStillThere(t *testing.T) {
