@@ -103,6 +103,9 @@ func (c *client) describe(notes *measure.Notes, server measure.Readings, bottlen
 	if c.uncalibrated != nil {
 		notes.Warn("prompt lengths are approximate: %.300s", c.uncalibrated)
 	}
+	if err := c.monitor.failure(); err != nil {
+		notes.Remark("the server's own figures are missing: %.400s", err)
+	}
 	if bottleneck != "" {
 		notes.Warn("the client was the bottleneck: %s", bottleneck)
 	}
@@ -217,17 +220,17 @@ func (c *client) giveUpOn(silence time.Duration) {
 
 func responseError(resp *http.Response) *measure.RequestError {
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, 4096)) // a part is better than nothing
-	var wrapped struct{ Error json.RawMessage }
-	if json.Unmarshal(body, &wrapped) == nil && wrapped.Error != nil {
-		body = wrapped.Error
-	}
 	e := serverError(body)
 	e.Code = resp.StatusCode
 	return e
 }
 
-// serverError reads an OpenAI error object, or keeps the text if it is not one.
+// serverError reads an OpenAI error object, bare or as the member "error", or keeps the text if it is not one.
 func serverError(body []byte) *measure.RequestError {
+	var wrapped struct{ Error json.RawMessage }
+	if json.Unmarshal(body, &wrapped) == nil && wrapped.Error != nil {
+		body = wrapped.Error
+	}
 	var e struct{ Type, Message string }
 	_ = json.Unmarshal(body, &e)
 	return &measure.RequestError{Type: e.Type, Message: cmp.Or(e.Message, string(bytes.TrimSpace(body)))}

@@ -155,6 +155,50 @@ func TestServerThatDoesOtherWorkIsFoundOut(t *testing.T) {
 	}
 }
 
+func TestStreamThatIsHeldIsOtherWork(t *testing.T) {
+	cfg := mockRun(t, 4, func(e exchange) {
+		<-time.After(50 * time.Millisecond) // the engine's work, which the gateway sits on
+		answer(e)
+	})
+	fixed, fixedErr := load.RunFixed(t.Context(), cfg)
+	agentic, agenticErr := load.Run(t.Context(), cfg)
+	testrig.Check(t, cmp.Or(fixedErr, agenticErr))
+	for _, notes := range []measure.Notes{fixed.Notes, agentic.Notes} {
+		testrig.WantText(t, strings.Join(notes.Warnings, "\n"), "came at once with the first")
+		if !notes.Run.Work.Differs {
+			t.Errorf("the work is %+v", notes.Run.Work)
+		}
+	}
+}
+
+func TestSmallMishapsAreSaidAndNotFlagged(t *testing.T) {
+	var requests atomic.Int32
+	cfg := mockRun(t, 1, func(e exchange) {
+		if requests.Add(1) == 50 {
+			http.Error(e.w, "too busy", http.StatusTooManyRequests)
+			return
+		}
+		answer(e)
+	})
+	cfg.Fixed.Requests = 100
+	remarks := func() string {
+		result, err := load.RunFixed(t.Context(), cfg)
+		testrig.Check(t, err)
+		if warnings := strings.Join(result.Warnings, "\n"); strings.Contains(warnings, "refused") ||
+			strings.Contains(warnings, "metrics") {
+			t.Errorf("the result is flagged: %s", warnings)
+		}
+		return strings.Join(result.Run.Remarks, "\n")
+	}
+	// The mock has no metrics, which is worth a remark only once their address is given.
+	want := "1 of 100 requests were refused or failed, and the figures leave them out; the last was 429: too busy"
+	if got := remarks(); got != want {
+		t.Errorf("the remarks are %q, want %q", got, want)
+	}
+	cfg.MetricsURLs = []string{cfg.URL + "/metricz?key=secret"}
+	testrig.WantText(t, remarks(), "the metrics at "+cfg.URL+"/metricz cannot be read: 404")
+}
+
 func TestLostRequestFailsAlone(t *testing.T) {
 	var requests atomic.Int32
 	cfg := mockRun(t, 8, func(e exchange) {

@@ -1,9 +1,13 @@
 package load
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,9 +25,11 @@ const (
 
 // A Monitor follows a server's Prometheus metrics, and writes them to journal.ServerFile as a time series.
 type Monitor struct {
-	urls   []string
-	engine *plan.Telemetry
-	usage  atomic.Pointer[float64]
+	urls []string
+	// guessed is set if nobody named the address, so that the server need not have it.
+	guessed bool
+	engine  *plan.Telemetry
+	usage   atomic.Pointer[float64]
 
 	cancel    context.CancelFunc
 	following sync.WaitGroup
@@ -31,6 +37,8 @@ type Monitor struct {
 	mu sync.Mutex
 	// baseline is the scrape at the start of the measured phase, and is nil if that failed.
 	baseline scrape
+	// missed says why the first or the last scrape of that phase failed.
+	missed error
 	// gauges sums up each gauge since then, and is nil before.
 	gauges map[string]gaugeHistory
 }
@@ -43,8 +51,8 @@ type gaugeHistory struct {
 
 // StartMonitor follows the metrics of a run's server until it is closed. A server without metrics leaves no file.
 func StartMonitor(ctx context.Context, cfg Config) *Monitor {
-	m := &Monitor{urls: cfg.MetricsURLs, engine: cfg.Telemetry}
-	if len(m.urls) == 0 {
+	m := &Monitor{urls: cfg.MetricsURLs, guessed: len(cfg.MetricsURLs) == 0, engine: cfg.Telemetry}
+	if m.guessed {
 		path := "/metrics"
 		if cfg.Telemetry != nil {
 			path = cfg.Telemetry.MetricsPath
@@ -72,7 +80,7 @@ func (m *Monitor) follow(ctx context.Context, path string) {
 	var before measure.Readings
 	for ticks := time.Tick(scrapeInterval); ctx.Err() == nil; {
 		// A missed sample only risks missing a peak.
-		if latest := m.sample(ctx); len(latest) > 0 {
+		if latest, _ := m.sample(ctx); len(latest) > 0 {
 			now := measure.NewReadings(latest.series(), m.engine)
 			m.usage.Store((*float64)(now.KVUsage()))
 			file.add(measure.TimelineRow(time.Now(), before, now))
@@ -85,11 +93,11 @@ func (m *Monitor) follow(ctx context.Context, path string) {
 	}
 }
 
-// sample scrapes the server, and adds its gauges to their history. It returns nil on any failure.
-func (m *Monitor) sample(ctx context.Context) scrape {
+// sample scrapes the server, and adds its gauges to their history.
+func (m *Monitor) sample(ctx context.Context) (scrape, error) {
 	latest, err := scrapeAll(ctx, m.urls)
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -103,24 +111,25 @@ func (m *Monitor) sample(ctx context.Context) scrape {
 		history.samples++
 		m.gauges[key] = history
 	}
-	return latest
+	return latest, nil
 }
 
 func (m *Monitor) beginMeasuring(ctx context.Context) {
-	baseline := m.sample(ctx)
+	baseline, err := m.sample(ctx)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.baseline = baseline
+	m.baseline, m.missed = baseline, err
 	m.gauges = map[string]gaugeHistory{}
 }
 
 // endMeasuring returns what the server reported of the measured phase. That is nothing
 // unless the first and last scrapes both succeeded, since counters would cover the wrong span.
 func (m *Monitor) endMeasuring(ctx context.Context) measure.Readings {
-	last := m.sample(ctx)
+	last, err := m.sample(ctx)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.baseline == nil {
+	m.missed = cmp.Or(m.missed, err)
+	if m.missed != nil {
 		return measure.Readings{}
 	}
 	for key, metric := range last {
@@ -135,6 +144,20 @@ func (m *Monitor) endMeasuring(ctx context.Context) measure.Readings {
 	}
 	return measure.NewReadings(last.series(), m.engine)
 }
+
+// failure says why the measured phase has no readings. It is nil for a server that simply has no metrics.
+func (m *Monitor) failure() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	refusal, refused := errors.AsType[*measure.RequestError](m.missed)
+	if m.guessed && m.baseline == nil && refused && slices.Contains(noSuchPage, refusal.Code) {
+		return nil
+	}
+	return m.missed
+}
+
+// noSuchPage are the statuses with which servers say that they have no metrics. The last is llama.cpp's.
+var noSuchPage = []int{http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented}
 
 // A timelineFile is made when its first rows are written. No figure of a
 // result comes from it, so a failure to write it is not worth failing a run for.

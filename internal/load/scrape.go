@@ -2,10 +2,12 @@ package load
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -42,10 +44,10 @@ func scrapeAll(ctx context.Context, urls []string) (scrape, error) {
 	defer cancel()
 	parts := make([]scrape, len(urls))
 	var group errgroup.Group
-	for i, url := range urls {
+	for i, address := range urls {
 		group.Go(func() (err error) {
-			parts[i], err = scrapeOne(ctx, url)
-			return err
+			parts[i], err = scrapeOne(ctx, address)
+			return unreadable(address, err)
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -58,8 +60,23 @@ func scrapeAll(ctx context.Context, urls []string) (scrape, error) {
 	return all, nil
 }
 
-func scrapeOne(ctx context.Context, url string) (scrape, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+// unreadable names the address in an error of a scrape, without the password or query that it may have.
+func unreadable(address string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if withAddress, ok := errors.AsType[*url.Error](err); ok {
+		err = withAddress.Err
+	}
+	u, parseErr := url.Parse(address)
+	if parseErr != nil || u.Host == "" {
+		return errors.New("an address of the metrics is not like http://127.0.0.1:8000/metrics")
+	}
+	return fmt.Errorf("the metrics at %s://%s%s cannot be read: %w", u.Scheme, u.Host, u.Path, err)
+}
+
+func scrapeOne(ctx context.Context, address string) (scrape, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +96,7 @@ func scrapeOne(ctx context.Context, url string) (scrape, error) {
 	s := scrape{}
 	for name, family := range families {
 		for _, sample := range family.GetMetric() {
-			s.add(url, name, sample)
+			s.add(address, name, sample)
 		}
 	}
 	return s, nil

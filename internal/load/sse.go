@@ -3,8 +3,11 @@ package load
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -30,9 +33,35 @@ type chunk struct {
 				Function struct{ Name, Arguments string }
 			} `json:"tool_calls"`
 		}
+		// Finish is a word, or an object with that word as its type.
+		Finish json.RawMessage `json:"finish_reason"`
 	}
 	Usage *usage
 	Error *json.RawMessage
+	// Object is "error" if the chunk is an error object itself.
+	Object json.RawMessage
+}
+
+// failedFinishes are the finish reasons of a reply that the server gave up on. vLLM and SGLang have the
+// first, vLLM the second, and TensorRT-LLM the next two. Any other reason, even an unknown one, ends a whole reply.
+var failedFinishes = []string{"abort", "error", "cancelled", "timeout", "aborted", "canceled", "content_filter"}
+
+// failure returns the error that a chunk reports, if any. data is the chunk's JSON.
+func (c *chunk) failure(data []byte) *measure.RequestError {
+	if c.Error != nil {
+		return serverError(*c.Error)
+	}
+	if string(c.Object) == `"error"` {
+		return serverError(data)
+	}
+	for _, choice := range c.Choices {
+		finish := gjson.ParseBytes(choice.Finish)
+		reason := cmp.Or(finish.Get("type").Str, finish.Str)
+		if slices.Contains(failedFinishes, strings.ToLower(reason)) {
+			return &measure.RequestError{Type: "Aborted", Message: "the stream ended with the finish reason " + reason}
+		}
+	}
+	return nil
 }
 
 // usage is a server's count of a request's tokens. A broken server may give any number, so none is an int.
@@ -141,22 +170,36 @@ func readStream(body io.Reader, r *measure.Record, onContent func(at float64)) *
 	lines := bufio.NewScanner(s)
 	lines.Buffer(make([]byte, usualEventBytes), maxEventBytes)
 	for lines.Scan() {
-		data, isData := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
-		data = bytes.TrimSpace(data)
-		if !isData || len(data) == 0 {
-			continue
-		}
-		if string(data) == "[DONE]" {
+		field, value, _ := bytes.Cut(lines.Bytes(), []byte(":"))
+		value = bytes.TrimSpace(value)
+		switch {
+		case string(field) == "error": // as older versions of llama.cpp write it
+			return serverError(value)
+		case string(field) == "event" && string(value) == "error":
+			return errorEvent(lines)
+		case string(field) != "data" || len(value) == 0:
+		case string(value) == "[DONE]":
 			return s.end()
-		}
-		if err := s.event(data); err != nil {
-			return err
+		default:
+			if err := s.event(value); err != nil {
+				return err
+			}
 		}
 	}
 	if err := lines.Err(); err != nil {
 		return incomplete("the stream broke: " + err.Error())
 	}
 	return incomplete("the stream ended before [DONE]")
+}
+
+// errorEvent reads the rest of an event whose type is error.
+func errorEvent(lines *bufio.Scanner) *measure.RequestError {
+	for lines.Scan() && len(lines.Bytes()) > 0 {
+		if data, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:")); ok {
+			return serverError(data)
+		}
+	}
+	return incomplete("the stream had an error event")
 }
 
 func (s *streamReader) event(data []byte) *measure.RequestError {
@@ -168,8 +211,8 @@ func (s *streamReader) event(data []byte) *measure.RequestError {
 	if err := json.Unmarshal(data, &c); err != nil {
 		return incomplete("an event is malformed: " + err.Error())
 	}
-	if c.Error != nil {
-		return serverError(*c.Error)
+	if err := c.failure(data); err != nil {
+		return err
 	}
 	if text, ok := c.content(); ok {
 		s.content([]byte(text))
@@ -188,10 +231,13 @@ func (s *streamReader) event(data []byte) *measure.RequestError {
 
 func (s *streamReader) content(text []byte) {
 	r := s.record
-	r.E2EL = s.arrived.Sub(r.Start).Seconds()
+	at := s.arrived.Sub(r.Start).Seconds()
 	if r.Streamed.Chunks == 0 {
-		r.TTFT = r.E2EL
+		r.TTFT = at
+	} else {
+		r.Pace.Add(at - r.E2EL)
 	}
+	r.E2EL = at
 	r.Streamed.Add(text)
 	s.onContent(r.E2EL)
 }

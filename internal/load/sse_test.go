@@ -22,6 +22,8 @@ const (
 
 func saying(content string) string { return strings.Replace(text, `"many tokens at once"`, content, 1) }
 
+func ending(reason string) string { return strings.Replace(finish, `"length"`, reason, 1) }
+
 // aSecondApart delivers one event per virtual second.
 type aSecondApart []string
 
@@ -49,6 +51,14 @@ func TestReadStream(t *testing.T) {
 		{"a chunk that only looks like the last", aSecondApart{text, saying(`"a"b"`)}, 0, 0, "malformed"},
 		{"an error inside a 200", aSecondApart{text, `{"error":{"type":"InternalServerError","message":"dead"}}`,
 			counts, "[DONE]"}, 0, 0, "InternalServerError: dead"},
+		{"an abort", aSecondApart{text, ending(`"abort"`), counts, "[DONE]"}, 0, 0, "finish reason abort"},
+		{"a timeout", aSecondApart{text, ending(`"timeout"`), counts, "[DONE]"}, 0, 0, "finish reason timeout"},
+		{"an object as the reason", aSecondApart{text, ending(`{"type":"abort"}`), counts, "[DONE]"}, 0, 0, "abort"},
+		{"an unknown reason", aSecondApart{text, ending(`"eos_token"`), counts, "[DONE]"}, 1, 1, ""},
+		{"a bare error", aSecondApart{text, `{"object":"error","message":"dead"}`, counts, "[DONE]"}, 0, 0, "dead"},
+		{"an error field", aSecondApart{text + "\n\nerror: {\"message\":\"full\"}", counts, "[DONE]"}, 0, 0, "full"},
+		{"an error event", aSecondApart{text + "\n\nevent: error\ndata: gone", counts, "[DONE]"}, 0, 0, "gone"},
+		{"without data", aSecondApart{text + "\n\nevent: error", counts, "[DONE]"}, 0, 0, "an error event"},
 		{"cut short", aSecondApart{text, counts}, 0, 0, "ended before [DONE]"},
 		{"no usage", aSecondApart{text, "[DONE]"}, 0, 0, "no usage"},
 		{"no content", aSecondApart{role, counts, "[DONE]"}, 0, 0, "no content"},

@@ -77,8 +77,11 @@ func (t *tally) checkOverflows() error {
 
 func (t *tally) warn(notes *measure.Notes) {
 	responses := t.measured + t.overflows
+	const overflowed = "%d of %d requests overflowed the model's context and were left out"
 	if float64(t.overflows) > maxOverflowShare*float64(responses) {
-		notes.Warn("%d of %d requests overflowed the model's context and were left out", t.overflows, responses)
+		notes.Warn(overflowed, t.overflows, responses)
+	} else if t.overflows > 0 {
+		notes.Remark(overflowed, t.overflows, responses)
 	}
 	if float64(t.late) > maxLateShare*float64(t.measured) {
 		notes.Warn("the client fell behind: %d of %d requests went out over %s late", t.late, t.measured, lateSend)

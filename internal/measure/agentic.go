@@ -123,6 +123,7 @@ func New(p job.Point, seen Observed) *Aggregate {
 	}
 	a.PoolTokens = a.Server.KVCache.GPUTotalTokens
 	a.evidence = evidenceOf(p, seen, measured)
+	a.evidence.seconds = float64(a.Requests.Throughput.Duration)
 	return a
 }
 
@@ -186,6 +187,6 @@ func (a *Aggregate) check(c *checker) {
 	c.serverFigures(&a.Server)
 	c.hitRate("a theoretical cache hit rate", a.Requests.Cache.Theoretical)
 	c.concurrency(a.Conc)
-	c.duration(float64(a.Requests.Throughput.Duration))
+	c.duration()
 	c.silentEnding(&a.Requests)
 }

@@ -121,6 +121,10 @@ type AIPerfRecord struct {
 		Out     *AIPerfValue `json:"output_sequence_length,omitempty"`
 		// OutMismatch is the percentage by which the output was longer than the one asked for.
 		OutMismatch *AIPerfValue `json:"osl_mismatch_diff_pct,omitempty"`
+		// Gaps has the time from each chunk of content to the next.
+		Gaps struct {
+			Value []float64 `json:"value"`
+		} `json:"inter_chunk_latency,omitzero"`
 	} `json:"metrics"`
 	Error *RequestError `json:"error,omitempty"`
 }
@@ -164,6 +168,9 @@ func (line *AIPerfRecord) record() Record {
 			r.Error = &RequestError{Type: "IncompleteResponse", Message: "the reply had no token counts"}
 		}
 		return r
+	}
+	for _, gap := range m.Gaps.Value {
+		r.Pace.Add(gap / 1000)
 	}
 	r.InputTokens = TokenCount(m.In.Value)
 	r.OutputTokens = TokenCount(m.Out.Value)

@@ -73,6 +73,7 @@ type RunInfo struct {
 	ContextOverflows int           `json:"context_overflows" doc:"How many requests overflowed the model's context"`
 	AcceptanceLength Number        `json:"acceptance_length,omitempty" doc:"The tokens per speculative step that the server showed"`
 	Work             *job.WorkDone `json:"work,omitempty" doc:"What the load asked for, beside what the server did"`
+	Remarks          []string      `json:"remarks,omitempty" doc:"What went wrong in the run, and is no reason to doubt the figures"`
 }
 
 func (n *Notes) notes() *Notes { return n }
@@ -82,6 +83,14 @@ func (n *Notes) Warn(format string, args ...any) {
 	warning := fmt.Sprintf(format, args...)
 	if !slices.Contains(n.Warnings, warning) {
 		n.Warnings = append(n.Warnings, warning)
+	}
+}
+
+// Remark says something of the built-in client's run without flagging the result, unless it is said already.
+func (n *Notes) Remark(format string, args ...any) {
+	remark := fmt.Sprintf(format, args...)
+	if n.Run != nil && !slices.Contains(n.Run.Remarks, remark) {
+		n.Run.Remarks = append(n.Run.Remarks, remark)
 	}
 }
 
@@ -97,7 +106,10 @@ func Check(r Result) error {
 	c.counts()
 	c.requests()
 	c.lengths()
-	c.headlines(r.Summary())
+	summary := r.Summary()
+	c.headlines(summary)
+	c.throughput(summary)
+	c.speed(summary)
 	c.earlyTokens()
 	c.acceptance()
 	r.check(c)
@@ -152,6 +164,10 @@ type evidence struct {
 	work  job.WorkDone
 	// lengthSlack widens the tolerance where the lengths asked for are known only roughly.
 	lengthSlack float64
+	// seconds is the duration that the throughputs are taken over.
+	seconds float64
+	// usualRequests is how many requests a script should have sent.
+	usualRequests int
 
 	badCounts   error
 	lastFailure *RequestError

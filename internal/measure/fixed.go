@@ -1,6 +1,7 @@
 package measure
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -24,6 +25,8 @@ type Fixed struct {
 	Stats map[string]float64
 
 	server ServerMetrics
+	// ofScript is set if a script worked out the figures.
+	ofScript bool
 	// scriptConc is the concurrency that a script says that it ran, or 0.
 	scriptConc int
 }
@@ -63,6 +66,7 @@ func NewFixed(p job.Point, seen Observed, gaps *Gaps, seconds float64) *Fixed {
 	f.span = span
 	f.server = serverMetrics(seen.Server, measured)
 	f.evidence = evidenceOf(p, seen, measured)
+	f.evidence.seconds = seconds
 
 	f.describe("ttft", sample(measured, func(r *Record) float64 { return r.TTFT }))
 	f.describe("e2el", sample(measured, func(r *Record) float64 { return r.E2EL }))
@@ -163,6 +167,13 @@ func (f *Fixed) latency() job.Latency {
 
 func (f *Fixed) metrics() (json.RawMessage, error) { return json.Marshal(f) }
 
+// keepsLanesBusy reports whether each request was sent as soon as another had ended, and all were of about one length.
+func (f *Fixed) keepsLanesBusy() bool {
+	p := f.evidence.point
+	paced := f.Run != nil && f.Run.RequestRate > 0
+	return p.Level().Kind == job.AtOnce && p.Workload == "" && !paced
+}
+
 func (f *Fixed) check(c *checker) {
 	for _, key := range slices.Sorted(maps.Keys(f.Stats)) {
 		if f.Stats[key] < 0 {
@@ -171,6 +182,12 @@ func (f *Fixed) check(c *checker) {
 	}
 	c.serverFigures(&f.server)
 	c.concurrency(f.scriptConc)
+	if f.ofScript {
+		c.statistics(f.Stats)
+	}
+	if f.keepsLanesBusy() {
+		c.lanes(cmp.Or(f.scriptConc, f.Conc), f.latency())
+	}
 	hitRate := f.server.Cache.OverallHitRate
 	if c.evidence.point.TransfersKV() {
 		hitRate = f.server.Cache.GPUHitRate // decode counts all that prefill sends it as an external hit

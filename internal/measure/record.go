@@ -33,6 +33,7 @@ type Record struct {
 	Blocks          int `json:"blocks"`
 
 	Streamed Streamed      `json:"streamed,omitzero"`
+	Pace     Pace          `json:"pace,omitzero"`
 	Error    *RequestError `json:"error,omitempty"`
 }
 

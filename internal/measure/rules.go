@@ -29,6 +29,9 @@ const (
 	maxOverstatedShare = 0.2
 )
 
+// askGateway ends the warnings about tokens that came too close together.
+const askGateway = "does a gateway hold the stream?"
+
 // A checker applies the rules to one result. It keeps the first error.
 type checker struct {
 	*Notes
@@ -74,6 +77,14 @@ func (c *checker) requests() {
 	if work.Unanswered > 0 {
 		c.differs("the server never answered %d of %d requests, so the load was lighter than asked for",
 			work.Unanswered, sent)
+	}
+	if work.Failed > 0 {
+		// Within InferenceX's limits, failures leave a run sound.
+		c.Remark("%d of %d requests were refused or failed, and the figures leave them out; the last was %.200v",
+			work.Failed, sent, c.evidence.lastFailure)
+	}
+	if usual := c.evidence.usualRequests; float64(sent) < (1-MaxFailedFixed)*float64(usual) {
+		c.differs("the script accounts for %d requests where %d are usual", sent, usual)
 	}
 }
 
@@ -138,13 +149,13 @@ func (c *checker) acceptance() {
 	}
 }
 
-// earlyTokens flags replies with tokens that were bundled into the first chunk, or never streamed.
+// earlyTokens flags replies with tokens that were bundled into the first chunk, held back with it, or never streamed.
 func (c *checker) earlyTokens() {
 	o := c.evidence.overstated
 	if float64(o.replies) > maxOverstatedShare*float64(c.evidence.work.Completed) {
-		c.Warn("interactivity is overstated: in %d of %d replies, about %.0f%% of the tokens "+
-			"came in the first chunk or were never streamed", o.replies, c.evidence.work.Completed,
-			100*o.early/o.tokens)
+		c.differs("interactivity is overstated: in %d of %d replies, about %.0f%% of the tokens "+
+			"came at once with the first or were never streamed; "+askGateway,
+			o.replies, c.evidence.work.Completed, 100*o.early/o.tokens)
 	}
 }
 
@@ -165,10 +176,10 @@ func (c *checker) silentEnding(m *RequestMetrics) {
 }
 
 // duration flags an agentic run that ended early.
-func (c *checker) duration(seconds float64) {
+func (c *checker) duration() {
 	// The last requests of a full run can be this long before its end, if every conversation is waiting.
 	const idleSeconds = 60
-	asked := float64(c.evidence.point.Duration)
+	seconds, asked := c.evidence.seconds, float64(c.evidence.point.Duration)
 	if seconds > 0 && seconds < 0.9*asked-idleSeconds {
 		c.differs("requests were completed for %.0f s, and %.0f s were asked for", seconds, asked)
 	}
@@ -176,7 +187,7 @@ func (c *checker) duration(seconds float64) {
 
 // concurrency flags a script that says that it ran another concurrency than its point's.
 func (c *checker) concurrency(actual int) {
-	if asked := c.evidence.point.Conc; actual != 0 && actual != asked {
+	if asked := c.evidence.point.Conc; actual != 0 && asked != 0 && actual != asked {
 		c.differs("the script ran a concurrency of %d, and %d was asked for", actual, asked)
 	}
 }

@@ -2,6 +2,7 @@ package measure
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"regexp"
 	"strings"
@@ -27,6 +28,7 @@ type clientResult struct {
 	Output       *float64 `json:"output_throughput"`
 	InputTokens  *float64 `json:"total_input_tokens"`
 	OutputTokens *float64 `json:"total_output_tokens"`
+	Duration     *float64 `json:"duration"`
 	Start        float64  `json:"benchmark_start_time_unix"`
 	End          float64  `json:"benchmark_end_time_unix"`
 }
@@ -49,8 +51,23 @@ func (r *clientResult) validate() error {
 		return invalidf("the script's file has total_input_tokens: %g", *r.InputTokens)
 	case *r.Completed > 0 && r.OutputTokens != nil && *r.OutputTokens <= 0:
 		return invalidf("the script's file has total_output_tokens: %g", *r.OutputTokens)
+	case r.Duration != nil && *r.Duration <= 0:
+		return invalidf("the script's file has duration: %g", *r.Duration)
 	}
 	return nil
+}
+
+// seconds returns how long the measured phase took, by the best figures that the file has, or 0.
+func (r *clientResult) seconds() float64 {
+	switch {
+	case r.Duration != nil:
+		return *r.Duration
+	case r.Start > 0 && r.End > r.Start:
+		return r.End - r.Start
+	case r.OutputTokens != nil && *r.Output > 0:
+		return *r.OutputTokens / *r.Output
+	}
+	return 0
 }
 
 // ReadFixed converts the result file of InferenceX's fixed-length client.
@@ -65,16 +82,12 @@ func ReadFixed(p job.Point, data []byte) (*Fixed, error) {
 	}
 	p.Scenario = job.FixedSeqLen
 	f := newFixed(p, *client.Total, *client.Output)
+	f.ofScript = true
 	f.scriptConc = client.Conc
 	f.span = client.span(p)
 	f.evidence = client.evidence(p, f.span)
 	if err := f.readStats(data); err != nil {
 		return nil, err
-	}
-	usual := RequestsPerLane * p.Conc
-	if client.Sent == nil && CheckFailures(usual-*client.Completed, usual, MaxFailedFixed, nil) != nil {
-		f.Warn("the script completed %d requests where %d are usual, and does not say how many it sent",
-			*client.Completed, usual)
 	}
 	return f, nil
 }
@@ -85,6 +98,9 @@ func (r *clientResult) span(p job.Point) span {
 		to:       time.UnixMicro(int64(r.End * 1e6)),
 		gpus:     p.GPUs(),
 		requests: float64(*r.Completed),
+		// A file that does not count its tokens implies them.
+		input:  (*r.Total - *r.Output) * r.seconds(),
+		output: *r.Output * r.seconds(),
 	}
 	if r.InputTokens != nil {
 		s.input = *r.InputTokens
@@ -98,7 +114,12 @@ func (r *clientResult) span(p job.Point) span {
 func (r *clientResult) evidence(p job.Point, s span) evidence {
 	// The client draws its own lengths, so only their range is known, and the middle of that.
 	const middle = (1 + RangeRatio) / 2
-	e := evidence{point: p, lengthSlack: 1/middle - 1}
+	e := evidence{
+		point:         p,
+		lengthSlack:   1/middle - 1,
+		seconds:       r.seconds(),
+		usualRequests: cmp.Or(p.Requests, RequestsPerLane*p.Conc),
+	}
 	e.work.Completed = *r.Completed
 	if r.Sent != nil {
 		e.work.Failed = *r.Sent - *r.Completed
@@ -153,7 +174,7 @@ func readAggregate(p job.Point, data []byte) (*Aggregate, error) {
 	a.original = original
 	tokens := a.Requests.Tokens
 	// InferenceX looks the expected lengths up by turn, which is only roughly right for subagents.
-	a.evidence = evidence{point: p, lengthSlack: 0.5}
+	a.evidence = evidence{point: p, lengthSlack: 0.5, seconds: float64(a.Requests.Throughput.Duration)}
 	a.evidence.work = job.WorkDone{
 		Completed: a.Successful,
 		Failed:    failed,

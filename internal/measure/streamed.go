@@ -74,21 +74,26 @@ type overstatement struct {
 	tokens, early float64
 }
 
+// A reply's interactivity is too high if both this share of its tokens and this many did not follow the first chunk.
+const (
+	leastEarlyShare  = 0.1
+	leastEarlyTokens = 6
+)
+
+func isEarly(early, tokens float64) bool {
+	return early >= max(leastEarlyShare*tokens, leastEarlyTokens)
+}
+
 func overstatementOf(records []Record) overstatement {
-	const (
-		// A reply counts if both this share of its tokens and this many were not streamed after the first chunk.
-		leastShare  = 0.1
-		leastTokens = 6
-	)
 	var o overstatement
 	for i := range records {
 		r := &records[i]
-		if r.Streamed.Chunks == 0 {
-			continue
-		}
 		tokens := float64(r.OutputTokens)
-		early := tokens - r.Streamed.afterFirst(r.OutputTokens)
-		if early >= max(leastShare*tokens, leastTokens) {
+		early := r.heldTokens()
+		if r.Streamed.Chunks > 0 {
+			early = min(early+tokens-r.Streamed.afterFirst(r.OutputTokens), tokens)
+		}
+		if isEarly(early, tokens) {
 			o.replies++
 			o.tokens += tokens
 			o.early += early

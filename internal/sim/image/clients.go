@@ -34,10 +34,13 @@ func fixedClient(ctx context.Context, args []string) error {
 	if err := complete(ctx, option(args, "--base-url"), option(args, "--model")); err != nil {
 		return err
 	}
-	seconds := time.Since(start).Seconds()
+	// The figures agree with each other. The start and the end are the real ones, which the GPUs' samples cover.
+	const ttft, tpot = 200, 10 // in milliseconds
+	e2el := ttft + tpot*(numbers[3]-1)
+	seconds := prompts / concurrency * e2el / 1000
 	result := map[string]float64{
 		"benchmark_start_time_unix": float64(start.UnixMicro()) / 1e6,
-		"benchmark_end_time_unix":   float64(start.UnixMicro())/1e6 + seconds,
+		"benchmark_end_time_unix":   float64(time.Now().UnixMicro()) / 1e6,
 		"duration":                  seconds,
 		"num_prompts":               prompts,
 		"completed":                 prompts,
@@ -47,7 +50,7 @@ func fixedClient(ctx context.Context, args []string) error {
 		"total_token_throughput":    (input + output) / seconds,
 		"output_throughput":         output / seconds,
 	}
-	for metric, milliseconds := range map[string]float64{"ttft": 200, "tpot": 10, "itl": 10, "e2el": 200 + 10*numbers[3]} {
+	for metric, milliseconds := range map[string]float64{"ttft": ttft, "tpot": tpot, "itl": tpot, "e2el": e2el} {
 		for _, statistic := range []string{"mean", "median", "p90", "p99"} {
 			result[statistic+"_"+metric+"_ms"] = milliseconds
 		}
