@@ -30,7 +30,8 @@ var (
 	chaosSeed = flag.Uint64("chaos.seed", 1, "the seed of its faults")
 )
 
-// startPostgres starts a cluster that is started again whenever it dies. It returns its URL, and a function that kills it.
+// startPostgres starts a cluster that is started again whenever it dies.
+// It returns its URL, and a function that kills it.
 func startPostgres(t testing.TB) (url string, kill func()) {
 	dir := filepath.Join(t.TempDir(), "pg")
 	pg, err := embedded.StartPostgres(t.Context(), dir)
@@ -103,7 +104,8 @@ func TestChaos(t *testing.T) {
 	done := func() bool {
 		status, body := c.http(http.MethodGet, "/api/v1/sweeps", "")
 		unfinished := func(s job.Sweep) bool { return !s.State.Ended() }
-		return status == http.StatusOK && !slices.ContainsFunc(testrig.Unmarshal[api.List[job.Sweep]](t, []byte(body)).Items, unfinished)
+		return status == http.StatusOK &&
+			!slices.ContainsFunc(testrig.Unmarshal[api.List[job.Sweep]](t, []byte(body)).Items, unfinished)
 	}
 	rounds := 0
 	for names := slices.Sorted(maps.Keys(faults)); rounds == 0 || !done(); rounds++ {
@@ -121,7 +123,9 @@ func TestChaos(t *testing.T) {
 		}
 	}
 	testrig.Eventually(t, "every node to be idle", func() bool {
-		return !slices.ContainsFunc(get[api.List[node.Profile]](c, "/nodes").Items, func(n node.Profile) bool { return !n.Idle() })
+		return !slices.ContainsFunc(get[api.List[node.Profile]](c, "/nodes").Items, func(n node.Profile) bool {
+			return !n.Idle()
+		})
 	})
 
 	stored, accepted := map[job.AttemptID]bool{}, map[job.ID]int{}
@@ -145,10 +149,12 @@ func TestChaos(t *testing.T) {
 		ran, mangled = ran+h.wantFaithfulRecord(stored), mangled+links[i].mangled.Load()
 		h.wantNoProcesses()
 	}
-	if aside := decode[[]fleet.SetAside](c.run("set-aside", "--json")); len(aside) > 0 || len(jobs) != *chaosJobs+2*len(rows) || ran < len(jobs) || mangled == 0 {
+	if aside := decode[[]fleet.SetAside](c.run("set-aside", "--json")); len(aside) > 0 ||
+		len(jobs) != *chaosJobs+2*len(rows) || ran < len(jobs) || mangled == 0 {
 		t.Errorf("%d jobs ran %d times, with %d messages mangled, and these set aside: %v", len(jobs), ran, mangled, aside)
 	}
-	t.Logf("%d jobs, %d runs, %d results, %d faults, %d messages repeated or delayed", len(jobs), ran, len(stored), rounds*len(faults), mangled)
+	t.Logf("%d jobs, %d runs, %d results, %d faults, %d messages repeated or delayed", len(jobs), ran, len(stored),
+		rounds*len(faults), mangled)
 }
 
 // wantFaithfulRecord goes by the host's own disk: its attempts never overlapped,
@@ -163,7 +169,8 @@ func (h *host) wantFaithfulRecord(stored map[job.AttemptID]bool) int {
 		events, _ := journal.Parse(data)
 		last := events[len(events)-1]
 		spans = append(spans, [2]time.Time{events[0].At, last.At})
-		if id := job.AttemptID(filepath.Base(filepath.Dir(path))); last.End != nil && last.End.State == job.AttemptSucceeded && !stored[id] {
+		if id := job.AttemptID(filepath.Base(filepath.Dir(path))); last.End != nil &&
+			last.End.State == job.AttemptSucceeded && !stored[id] {
 			t.Errorf("the measurement of %s on %s was thrown away", id, h.name)
 		}
 	}

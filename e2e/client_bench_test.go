@@ -78,9 +78,11 @@ func runInferenceXClient(b *testing.B, url string, p job.Point) (fixedResult, co
 		"--backend", "vllm", "--base-url", url, "--model", "m", "--tokenizer", filepath.Join(vllm, "models", "tiny"),
 		"--dataset-name", "random", "--random-range-ratio", "0.8",
 		"--random-input-len", strconv.Itoa(p.ISL), "--random-output-len", strconv.Itoa(p.OSL),
-		"--num-prompts", strconv.Itoa(measure.RequestsPerLane*p.Conc), "--num-warmups", strconv.Itoa(measure.WarmupPerLane*p.Conc),
+		"--num-prompts", strconv.Itoa(measure.RequestsPerLane*p.Conc), "--num-warmups",
+		strconv.Itoa(measure.WarmupPerLane*p.Conc),
 		"--max-concurrency", strconv.Itoa(p.Conc), "--request-rate", "inf", "--ignore-eos", "--disable-tqdm",
-		"--percentile-metrics", "ttft,tpot,itl,e2el", "--save-result", "--result-dir", out, "--result-filename", "client.json")
+		"--percentile-metrics", "ttft,tpot,itl,e2el", "--save-result", "--result-dir", out, "--result-filename",
+		"client.json")
 	cmd.Env = []string{"HOME=" + out, "TMPDIR=" + out, "HF_HUB_OFFLINE=1", "PYTHONPATH=" + filepath.Join(vllm, "shim")}
 	used := runAndWeigh(b, cmd)
 

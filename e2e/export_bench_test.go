@@ -11,9 +11,12 @@ import (
 // manyResults is two sweeps of 50,000 results each, whose metrics have the usual size.
 const manyResults = `
 	INSERT INTO pools (name) VALUES ('p');
-	INSERT INTO nodes (name, pool, labels, instance, facts, online, last_heartbeat) VALUES ('n', 'p', '{}', '', '{}', false, now());
-	INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) SELECT '', '', '', '', '', '' FROM generate_series(1, 2);
-	INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, family, priority, turn)
+	INSERT INTO nodes (name, pool, labels, instance, facts, online, last_heartbeat)
+	VALUES ('n', 'p', '{}', '', '{}', false, now());
+	INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) SELECT '', '', '', '', '', ''
+	FROM generate_series(1, 2);
+	INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, family,
+		priority, turn)
 		SELECT 1 + i % 2, 'c' || i / 100, 'r', 'arm' || i / 10, 'work',
 			jsonb_build_object('runner', 'cluster:b300-nv', 'image', 'vllm/vllm-openai:v0.26.0', 'model', 'org/Kimi-K2.6', 'tp', 8, 'conc', 1 + i % 10),
 			'{}', '{}', '', 'succeeded', false, '', 0, 0

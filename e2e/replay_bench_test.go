@@ -31,7 +31,8 @@ type sink struct {
 func startSink(b *testing.B) sink {
 	engine := make(chan string)
 	go func() {
-		_ = vllm.Serve(b.Context(), []string{"m", "--port", "0", "-tp", "8"}, vllm.Options{Log: io.Discard, Listening: func(addr string) { engine <- addr }})
+		_ = vllm.Serve(b.Context(), []string{"m", "--port", "0", "-tp", "8"},
+			vllm.Options{Log: io.Discard, Listening: func(addr string) { engine <- addr }})
 	}()
 	s, mux := sink{arrived: make(chan time.Time, 1)}, http.NewServeMux()
 	mux.Handle("/tokenize", (&services.Proxy{Upstreams: []string{<-engine}}).Handler())
@@ -55,7 +56,8 @@ func startSink(b *testing.B) sink {
 }
 
 func (s sink) replay(b *testing.B, corpus string, args ...string) *daemon {
-	return startDaemon(b, command("agent", append([]string{"replay", "--url", s.url, "--model", "m", "--traces", corpus, "--out", b.TempDir()}, args...)...))
+	return startDaemon(b, command("agent",
+		append([]string{"replay", "--url", s.url, "--model", "m", "--traces", corpus, "--out", b.TempDir()}, args...)...))
 }
 
 // BenchmarkReplay runs `agent replay` on a corpus of the official size, which takes 3 GB of disk.
@@ -71,7 +73,9 @@ func BenchmarkReplay(b *testing.B) {
 	b.Logf("%d requests of %d tokens on average", requests, tokens/requests)
 
 	// The targets are 3 s, and 8 s.
-	for name, args := range map[string][]string{"start": {plain}, "start-gzip-filtered": {plain + ".gz", "--max-context-length", "256000"}} {
+	for name, args := range map[string][]string{
+		"start": {plain}, "start-gzip-filtered": {plain + ".gz", "--max-context-length", "256000"},
+	} {
 		b.Run(name, func(b *testing.B) {
 			var slowest time.Duration
 			for b.Loop() {
@@ -107,8 +111,9 @@ func BenchmarkLanes(b *testing.B) {
 	testrig.Check(b, trace.Official.Write(dir))
 	// Replies are slow enough for nearly every lane to have one open.
 	server := &pacedServer{firstToken: 5 * time.Second, nextToken: 100 * time.Millisecond}
-	used := runAndWeigh(b, command("agent", "replay", "--url", server.start(b), "--model", "m", "--traces", dir, "--out", dir+"/out",
-		"--concurrency", "4096", "--warmup-requests-per-lane", "0", "--duration", "60s"))
+	used := runAndWeigh(b,
+		command("agent", "replay", "--url", server.start(b), "--model", "m", "--traces", dir, "--out", dir+"/out",
+			"--concurrency", "4096", "--warmup-requests-per-lane", "0", "--duration", "60s"))
 	a := testrig.ReadJSON[measure.Aggregate](b, filepath.Join(dir, "out", journal.ResultFile))
 	if a.Run.Work.Failed > 0 {
 		b.Errorf("the requests went %+v", a.Accounting)

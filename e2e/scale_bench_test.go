@@ -183,7 +183,9 @@ func (a *lightAgent) work(ctx context.Context, report func(handover)) {
 				_, err = bus.Chunks.Call(ctx, a.conn, bus.Chunk{Attempt: id, File: file, Data: data.Bytes()})
 			}
 		}
-		end := &journal.End{State: job.AttemptSucceeded, Measurement: &job.Measurement{Metrics: fmt.Appendf(nil, `{"padding":"%6000s"}`, "")}}
+		end := &journal.End{
+			State: job.AttemptSucceeded, Measurement: &job.Measurement{Metrics: fmt.Appendf(nil, `{"padding":"%6000s"}`, "")},
+		}
 		if rand.Float64() < chanceFailure {
 			end = journal.Failed(job.StageWorkload, "simulated")
 			end.Failure.Finding = job.Finding{Class: "gpu-hang", Action: job.Score}
@@ -224,7 +226,8 @@ func tenThousandPoints(b *testing.B, sweep int, gangs bool) string {
 			master.WriteString(gangConfig(config, fmt.Sprint(image, ":", i), 2+(i+3*sweep)%7, concs))
 			continue
 		}
-		fmt.Fprintf(&master, `%s: {image: "%s:%d", model: org/Kimi-K2.6, model-prefix: kimik2.5, precision: fp4, framework: vllm, runner: %q, multinode: false,
+		fmt.Fprintf(&master, `%s: {image: "%s:%d", model: org/Kimi-K2.6, model-prefix: kimik2.5, precision: fp4,
+			framework: vllm, runner: %q, multinode: false,
   scenarios: {agentic-coding: [{search-space: [{tp: 8, spec-decoding: mtp, kv-offloading: none, conc-list: %s}]}]}}`+"\n", config, image, i, scalePool, concs)
 	}
 	return writeFile(b, filepath.Join(b.TempDir(), "master.yaml"), master.String())
@@ -233,8 +236,10 @@ func tenThousandPoints(b *testing.B, sweep int, gangs bool) string {
 // pastAttempts gives each node a full window of history.
 const pastAttempts = `
 	INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) VALUES ('', '', '', '', '', '');
-	INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, family, priority, turn, ended_at)
-		SELECT 1, '', '', 'old' || i % 100, 'work', '{"runner": "retired", "image": "", "conc": 1}', '{}', '{}', '', 'succeeded', false, '', 0, 0, now()
+	INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, family,
+		priority, turn, ended_at)
+		SELECT 1, '', '', 'old' || i % 100, 'work', '{"runner": "retired", "image": "", "conc": 1}', '{}', '{}', '',
+			'succeeded', false, '', 0, 0, now()
 		FROM generate_series(1, 50 * (SELECT count(*) FROM nodes)) i;
 	WITH ended AS (
 		INSERT INTO loads (attempt_id, job_id, node, purpose, state, created_at, ended_at)
@@ -245,7 +250,8 @@ const pastAttempts = `
 	INSERT INTO attempts (id, node, open) SELECT *, false FROM ended`
 
 // trueEstimates has the scheduler expect what a light job takes on average, and not the hour that its
-// point asks for. Otherwise it would lend a gang's hosts away, and fewer than a fifth of the jobs started would be gangs.
+// point asks for.
+// Otherwise it would lend a gang's hosts away, and fewer than a fifth of the jobs started would be gangs.
 var trueEstimates = fmt.Sprintf(`
 	CREATE FUNCTION estimate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.due = clock_timestamp() + '%s'; RETURN NEW; END $$;
 	CREATE TRIGGER estimate BEFORE INSERT ON attempts FOR EACH ROW EXECUTE FUNCTION estimate()`, jobLength)
@@ -262,7 +268,8 @@ func cpuOf(b *testing.B, pid int) (seconds float64) {
 	return seconds
 }
 
-// stolen is how long a hypervisor has kept this machine's cores for others, in seconds per core. The tail grows with it.
+// stolen is how long a hypervisor has kept this machine's cores for others, in seconds per core.
+// The tail grows with it.
 func stolen(b *testing.B) float64 {
 	fs, err := procfs.NewDefaultFS()
 	testrig.Check(b, err)

@@ -55,7 +55,8 @@ func printStages(w io.Writer, t job.Timing) error {
 	fmt.Fprintln(w)
 	table := cli.NewTable(w, "STAGE", "TIME", "SHARE")
 	for _, s := range t.Stages {
-		table.Row(s.Stage, time.Duration(s.Seconds*float64(time.Second)).Round(100*time.Millisecond), fmt.Sprintf("%.0f%%", 100*s.Share))
+		table.Row(s.Stage, time.Duration(s.Seconds*float64(time.Second)).Round(100*time.Millisecond),
+			fmt.Sprintf("%.0f%%", 100*s.Share))
 	}
 	return table.Flush()
 }

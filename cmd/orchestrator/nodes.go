@@ -26,7 +26,8 @@ func nodesCommand() *cobra.Command {
 		orderCommand("cordon", "Keep all work, or one trait's, off a node; what is running finishes", (*api.Client).Cordon),
 		orderCommand("uncordon", "Lift a cordon", (*api.Client).Uncordon),
 		orderCommand("release", "Start a quarantined node's probation now", (*api.Client).Release),
-		orderCommand("remove", "Take a retired node, whose agent has stopped, out of the fleet; its history stays", (*api.Client).RemoveNode),
+		orderCommand("remove", "Take a retired node, whose agent has stopped, out of the fleet; its history stays",
+			(*api.Client).RemoveNode),
 		excludeListCommand(),
 	)
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
@@ -51,7 +52,10 @@ func traitFlag(cmd *cobra.Command, trait *job.Trait, usage string) {
 type orderMethod func(*api.Client, context.Context, string, health.Order) (*node.Profile, error)
 
 func orderCommand(verb, short string, give orderMethod) *cobra.Command {
-	cmd := &cobra.Command{Use: verb + " NODE", Short: short, Args: cobra.ExactArgs(1), Example: "  orchestrator nodes " + verb + " mia1-p01-g11 --reason 'ticket 4411'"}
+	cmd := &cobra.Command{
+		Use: verb + " NODE", Short: short, Args: cobra.ExactArgs(1),
+		Example: "  orchestrator nodes " + verb + " mia1-p01-g11 --reason 'ticket 4411'",
+	}
 	var order health.Order
 	cmd.Flags().StringVar(&order.Reason, "reason", "", "why, for the node's history")
 	if verb != "remove" {
@@ -117,9 +121,12 @@ func printNode(w io.Writer, n *api.NodeDetail) error {
 	fields := []string{
 		"Node", n.Name, "Labels", strings.Join(n.Labels, ", "), "State", n.Verdict(), "Evidence", n.Evidence,
 		"Now", n.Activity(), "Heard", humanize.Time(n.LastHeartbeat),
-		"GPUs", strings.TrimSpace(fmt.Sprint(f.GPUs, " ", f.GPUName, " ", f.GPUError)), "Driver", f.Driver, "Firmware", f.Firmware,
-		"DRAM", humanize.Bytes(uint64(f.DRAM)), "Free", fmt.Sprintf("%s of shm, %s of disk", humanize.Bytes(uint64(f.FreeShm)), humanize.Bytes(uint64(f.FreeDisk))),
-		"RDMA", strings.Join(f.RDMA, ", "), "Sandbox", string(f.Sandbox), "Agent", f.Agent, "Models", strings.Join(f.Models, ", "), "Staged", f.StagedList(),
+		"GPUs", strings.TrimSpace(fmt.Sprint(f.GPUs, " ", f.GPUName, " ", f.GPUError)),
+		"Driver", f.Driver, "Firmware", f.Firmware,
+		"DRAM", humanize.Bytes(uint64(f.DRAM)),
+		"Free", fmt.Sprintf("%s of shm, %s of disk", humanize.Bytes(uint64(f.FreeShm)), humanize.Bytes(uint64(f.FreeDisk))),
+		"RDMA", strings.Join(f.RDMA, ", "), "Sandbox", string(f.Sandbox), "Agent", f.Agent,
+		"Models", strings.Join(f.Models, ", "), "Staged", f.StagedList(),
 		"Fabric", describeFabric(f.Fabric), "Warnings", strings.Join(f.Warnings, "; "),
 	}
 	for _, trait := range job.AllTraits {
@@ -127,7 +134,8 @@ func printNode(w io.Writer, n *api.NodeDetail) error {
 		if passed+failed == 0 && job.GangTraits.Has(trait) {
 			continue
 		}
-		fields = append(fields, string(trait), fmt.Sprintf("failed %d of %d with it, and %d of %d without", failed, passed+failed, n.Crashed-failed, n.Passed+n.Crashed-passed-failed))
+		fields = append(fields, string(trait), fmt.Sprintf("failed %d of %d with it, and %d of %d without",
+			failed, passed+failed, n.Crashed-failed, n.Passed+n.Crashed-passed-failed))
 	}
 	err := cli.Fields(w, fields...)
 	if len(n.Events) > 0 {

@@ -15,7 +15,10 @@ import (
 )
 
 func sweepsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "sweeps [SWEEP]", Short: "List sweeps, or show one", Example: "  orchestrator sweeps s12 --watch", Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{
+		Use: "sweeps [SWEEP]", Short: "List sweeps, or show one", Example: "  orchestrator sweeps s12 --watch",
+		Args: cobra.MaximumNArgs(1),
+	}
 	follow := cmd.Flags().Bool("watch", false, "follow SWEEP, and exit with its outcome")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		if len(args) == 0 && !*follow {
@@ -108,7 +111,10 @@ func parseTarget(args []string) (target, error) {
 }
 
 func cancelCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "cancel SWEEP|JOB", Short: "Cancel a sweep or a job", Example: "  orchestrator cancel s12", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{
+		Use: "cancel SWEEP|JOB", Short: "Cancel a sweep or a job", Example: "  orchestrator cancel s12",
+		Args: cobra.ExactArgs(1),
+	}
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		t, err := parseTarget(args)
 		switch {

@@ -36,8 +36,11 @@ func (c *Client) Attempt(ctx context.Context, id job.AttemptID) (*AttemptDetail,
 }
 
 // CopyFile writes an attempt's file from an offset, and returns the next offset.
-func (c *Client) CopyFile(ctx context.Context, w io.Writer, id job.AttemptID, name string, offset int64) (int64, error) {
-	resp, err := c.do(ctx, http.MethodGet, fmt.Sprintf(Prefix+"/attempts/%s/files/%s?offset=%d", id, url.PathEscape(name), offset), nil)
+func (c *Client) CopyFile(
+	ctx context.Context, w io.Writer, id job.AttemptID, name string, offset int64,
+) (int64, error) {
+	resp, err := c.do(ctx, http.MethodGet,
+		fmt.Sprintf(Prefix+"/attempts/%s/files/%s?offset=%d", id, url.PathEscape(name), offset), nil)
 	if err != nil {
 		return offset, err
 	}

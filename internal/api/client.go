@@ -92,7 +92,8 @@ func (c *Client) do(ctx context.Context, method, path string, body []byte) (*htt
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach the orchestrator at %s (set --server or GPUSWEEP_SERVER): %w", c.base, errors.Unwrap(err))
+		return nil, fmt.Errorf("cannot reach the orchestrator at %s (set --server or GPUSWEEP_SERVER): %w", c.base,
+			errors.Unwrap(err))
 	}
 	if resp.StatusCode < 300 {
 		return resp, nil

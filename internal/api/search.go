@@ -22,7 +22,9 @@ func (c *Client) Search(ctx context.Context, id job.SweepID) (*Search, error) {
 }
 
 // BestArms ranks a sweep's arms by their throughput at an interactivity, in tokens per second per user.
-func (c *Client) BestArms(ctx context.Context, id job.SweepID, interactivity float64) (*List[analysis.ArmRanking], error) {
+func (c *Client) BestArms(
+	ctx context.Context, id job.SweepID, interactivity float64,
+) (*List[analysis.ArmRanking], error) {
 	query := url.Values{"interactivity": {strconv.FormatFloat(interactivity, 'f', -1, 64)}}
 	return get[List[analysis.ArmRanking]](ctx, c, "/sweeps/"+id.String()+"/best?"+query.Encode())
 }

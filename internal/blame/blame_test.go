@@ -54,8 +54,12 @@ func cannotReach(peers ...int) memberEnd {
 func endedGang(ends map[int]memberEnd) *job.Gang {
 	g := &job.Gang{ID: 1, Phase: job.GangEnded, ReleasedAt: &time.Time{}}
 	for i, role := range []job.Role{job.RolePrefill, job.RoleDecode, job.RoleDecode, job.RoleDecode} {
-		m := job.GangMember{Attempt: job.Attempt{Node: fmt.Sprint("n", i), State: job.AttemptCancelled}, Roles: []job.Role{role}}
-		m.Status = job.MemberStatus{Step: job.MemberReady, Processes: []job.ProcessStatus{{Name: string(role) + "-0", State: job.ProcessReady}}}
+		m := job.GangMember{
+			Attempt: job.Attempt{Node: fmt.Sprint("n", i), State: job.AttemptCancelled}, Roles: []job.Role{role},
+		}
+		m.Status = job.MemberStatus{
+			Step: job.MemberReady, Processes: []job.ProcessStatus{{Name: string(role) + "-0", State: job.ProcessReady}},
+		}
 		if end := ends[i]; end != nil {
 			end(&m)
 		}
@@ -78,22 +82,33 @@ func TestJudgeRanksEvidenceByKind(t *testing.T) {
 		shares []float64
 	}{
 		"a host's own fault outranks all": {
-			ends{0: illegal, 1: oom, 3: saw("gpu-off-bus", job.BlameNode)}, job.CauseNodeFault, []int{3}, []float64{-1, -1, -1, 1},
+			ends{0: illegal, 1: oom, 3: saw("gpu-off-bus", job.BlameNode)}, job.CauseNodeFault, []int{3},
+			[]float64{-1, -1, -1, 1},
 		},
-		"a whole role fails alike":     {ends{0: timeout, 1: oom, 2: oom, 3: oom}, job.CauseConfig, nil, []float64{-1, 0, -1, -1}},
-		"a part of a role does":        {ends{1: timeout, 2: oom}, job.CauseError, []int{2}, []float64{-1, -1, 1, -1}},
-		"an error outranks timeouts":   {ends{0: timeout, 1: illegal, 2: died}, job.CauseError, []int{1}, []float64{-1, 1, -1, -1}},
-		"even in a member that hung":   {ends{0: timeout, 1: saw("gpu-hang", job.BlameAmbiguous)}, job.CauseError, []int{1}, []float64{-1, 1, -1, -1}},
+		"a whole role fails alike": {ends{0: timeout, 1: oom, 2: oom, 3: oom}, job.CauseConfig, nil,
+			[]float64{-1, 0, -1, -1}},
+		"a part of a role does": {ends{1: timeout, 2: oom}, job.CauseError, []int{2}, []float64{-1, -1, 1, -1}},
+		"an error outranks timeouts": {ends{0: timeout, 1: illegal, 2: died}, job.CauseError, []int{1},
+			[]float64{-1, 1, -1, -1}},
+		"even in a member that hung": {ends{0: timeout, 1: saw("gpu-hang", job.BlameAmbiguous)}, job.CauseError, []int{1},
+			[]float64{-1, 1, -1, -1}},
 		"two errors share the failure": {ends{0: illegal, 1: illegal}, job.CauseError, nil, []float64{0.5, 0.5, -1, -1}},
-		"a silent member costs no try": {ends{0: timeout, 2: ended(job.AttemptLost, "")}, job.CauseGone, []int{2}, []float64{-1, -1, -1, -1}},
-		"one process ends unexplained": {ends{0: gaveUp, 1: timeout, 3: died}, job.CauseExit, []int{3}, []float64{-1, -1, -1, 1}},
-		"one member never comes up":    {ends{0: gaveUp, 2: hung}, job.CauseNeverReady, []int{2}, []float64{-1, -1, 1, -1}},
-		"none of a role comes up":      {ends{0: gaveUp, 1: hung, 2: hung, 3: hung}, job.CauseUnknown, nil, []float64{0.25, 0.25, 0.25, 0.25}},
-		"timeouts on both ends":        {ends{0: timeout, 3: timeout}, job.CauseUnknown, nil, []float64{0.25, 0.25, 0.25, 0.25}},
-		"one end of several links":     {ends{0: cannotReach(2), 1: cannotReach(2)}, job.CauseUnreachable, []int{2}, []float64{-1, -1, 1, -1}},
-		"both ends of one link":        {ends{0: cannotReach(2, 99)}, job.CauseUnreachable, nil, []float64{0.5, -1, 0.5, -1}},
-		"Slurm takes a host back":      {ends{0: illegal, 1: ended(job.AttemptCancelled, "preempted")}, job.CauseCancelled, nil, []float64{-1, -1, -1, -1}},
-		"a result, then a teardown":    {ends{0: ended(job.AttemptSucceeded, ""), 1: timeout}, job.CausePassed, nil, []float64{-1, -1, -1, -1}},
+		"a silent member costs no try": {ends{0: timeout, 2: ended(job.AttemptLost, "")}, job.CauseGone, []int{2},
+			[]float64{-1, -1, -1, -1}},
+		"one process ends unexplained": {ends{0: gaveUp, 1: timeout, 3: died}, job.CauseExit, []int{3},
+			[]float64{-1, -1, -1, 1}},
+		"one member never comes up": {ends{0: gaveUp, 2: hung}, job.CauseNeverReady, []int{2}, []float64{-1, -1, 1, -1}},
+		"none of a role comes up": {ends{0: gaveUp, 1: hung, 2: hung, 3: hung}, job.CauseUnknown, nil,
+			[]float64{0.25, 0.25, 0.25, 0.25}},
+		"timeouts on both ends": {ends{0: timeout, 3: timeout}, job.CauseUnknown, nil,
+			[]float64{0.25, 0.25, 0.25, 0.25}},
+		"one end of several links": {ends{0: cannotReach(2), 1: cannotReach(2)}, job.CauseUnreachable, []int{2},
+			[]float64{-1, -1, 1, -1}},
+		"both ends of one link": {ends{0: cannotReach(2, 99)}, job.CauseUnreachable, nil, []float64{0.5, -1, 0.5, -1}},
+		"Slurm takes a host back": {ends{0: illegal, 1: ended(job.AttemptCancelled, "preempted")}, job.CauseCancelled,
+			nil, []float64{-1, -1, -1, -1}},
+		"a result, then a teardown": {ends{0: ended(job.AttemptSucceeded, ""), 1: timeout}, job.CausePassed, nil,
+			[]float64{-1, -1, -1, -1}},
 	} {
 		j := Judge(endedGang(tc.ends), failure.BuiltIn())
 		var shares []float64
@@ -119,7 +134,8 @@ func TestOnlySomeFailuresBeforeTheReleaseAreFree(t *testing.T) {
 		earlier  int
 		want     bool
 	}{
-		{job.Score, false, 2, true}, {job.Score, false, 3, false}, {job.Score, true, 0, false}, {job.Confirm, false, 0, false}, {job.BackOff, false, 0, false},
+		{job.Score, false, 2, true}, {job.Score, false, 3, false}, {job.Score, true, 0, false},
+		{job.Confirm, false, 0, false}, {job.BackOff, false, 0, false},
 	} {
 		g := endedGang(map[int]memberEnd{1: crashed("some-class", job.BlameAmbiguous)})
 		g.Members[1].Failure.Action = tc.action
@@ -127,7 +143,8 @@ func TestOnlySomeFailuresBeforeTheReleaseAreFree(t *testing.T) {
 			g.ReleasedAt = nil
 		}
 		j := Judge(g, failure.BuiltIn())
-		if got := j.Replaces(g, slices.Repeat([]job.Attempt{{Refund: job.RefundForReplacement}}, tc.earlier)); got != tc.want {
+		if got := j.Replaces(g,
+			slices.Repeat([]job.Attempt{{Refund: job.RefundForReplacement}}, tc.earlier)); got != tc.want {
 			t.Errorf("%+v: got %t", tc, got)
 		}
 	}

@@ -60,7 +60,10 @@ const (
 )
 
 // Stages lists them all.
-var Stages = []Stage{StageSandbox, StageDownload, StagePrepare, StageSidecars, StageServer, StageWorkload, StageEval, StageKeep, StageCleanup}
+var Stages = []Stage{
+	StageSandbox, StageDownload, StagePrepare, StageSidecars, StageServer, StageWorkload, StageEval, StageKeep,
+	StageCleanup,
+}
 
 // A StageStart says when a stage began, on the node's clock.
 type StageStart struct {
@@ -123,7 +126,8 @@ type Progress struct {
 }
 
 func (p *Progress) String() string {
-	text := fmt.Sprintf("%s, %s left, %d in flight, %d done, %d errors", p.Phase, time.Duration(p.SecondsLeft)*time.Second, p.InFlight, p.Completed, p.Errors)
+	text := fmt.Sprintf("%s, %s left, %d in flight, %d done, %d errors", p.Phase, time.Duration(p.SecondsLeft)*time.Second,
+		p.InFlight, p.Completed, p.Errors)
 	if p.KVUsage != nil {
 		text += fmt.Sprintf(", KV cache %.0f%% full", 100**p.KVUsage)
 	}

@@ -67,7 +67,9 @@ var (
 	// WithdrawAttempt happens when the attempt is taken back before the node has claimed it.
 	WithdrawAttempt = Transition[AttemptState]{From: []AttemptState{AttemptAssigned}, To: AttemptWithdrawn}
 	// DeclineAttempt happens when the node fails its preflight. It may have claimed the attempt, but has run nothing.
-	DeclineAttempt = Transition[AttemptState]{From: append([]AttemptState{AttemptAssigned}, underway...), To: AttemptWithdrawn}
+	DeclineAttempt = Transition[AttemptState]{
+		From: append([]AttemptState{AttemptAssigned}, underway...), To: AttemptWithdrawn,
+	}
 	// RejectAttempt happens when the recipe cannot be rendered for the node.
 	RejectAttempt = Transition[AttemptState]{From: []AttemptState{AttemptAssigned}, To: AttemptFailed}
 	// LoseAttempt happens when the node falls silent, or no longer has the attempt.

@@ -8,7 +8,9 @@ import (
 )
 
 func failedOn(node string, action Action) Attempt {
-	return Attempt{Node: node, State: AttemptFailed, Failure: &Failure{Finding: Finding{Class: "some-class", Action: action}}}
+	return Attempt{
+		Node: node, State: AttemptFailed, Failure: &Failure{Finding: Finding{Class: "some-class", Action: action}},
+	}
 }
 
 func with(a Attempt, change func(*Attempt)) Attempt {
@@ -33,15 +35,18 @@ func TestSettle(t *testing.T) {
 		"a try was refunded":       {[]Attempt{with(a, func(a *Attempt) { a.Refunded = true }), b, c}, Queued, "", 0},
 		"a try was void":           {[]Attempt{with(a, func(a *Attempt) { a.Void = true }), b, c}, Queued, "", 0},
 		"a config fault":           {[]Attempt{failedOn("a", Confirm)}, Queued, "", 0},
-		"a confirmed config fault": {[]Attempt{failedOn("a", Confirm), failedOn("b", Confirm)}, Failed, "failed on 2 nodes", 0},
-		"the registry is down":     {[]Attempt{a, failedOn("b", BackOff)}, Queued, "", 4 * time.Minute},
-		"a cell of a diagnosis":    {[]Attempt{with(a, func(a *Attempt) { a.Purpose = Diagnosis })}, Failed, "some-class", 0},
-		"often interrupted":        {slices.Repeat([]Attempt{failedOn("a", NoAction)}, 9), Queued, "", 0},
-		"always interrupted":       {slices.Repeat([]Attempt{failedOn("a", NoAction)}, 10), Failed, "interrupted 10 times", 0},
+		"a confirmed config fault": {[]Attempt{failedOn("a", Confirm), failedOn("b", Confirm)}, Failed,
+			"failed on 2 nodes", 0},
+		"the registry is down":  {[]Attempt{a, failedOn("b", BackOff)}, Queued, "", 4 * time.Minute},
+		"a cell of a diagnosis": {[]Attempt{with(a, func(a *Attempt) { a.Purpose = Diagnosis })}, Failed, "some-class", 0},
+		"often interrupted":     {slices.Repeat([]Attempt{failedOn("a", NoAction)}, 9), Queued, "", 0},
+		"always interrupted": {slices.Repeat([]Attempt{failedOn("a", NoAction)}, 10), Failed,
+			"interrupted 10 times", 0},
 	} {
 		got := Settle(want.attempts)
 		if got.To != want.state || got.Wait != want.wait || !strings.Contains(got.Reason, want.reason) {
-			t.Errorf("%s: got %s (%q) after %s, want %s (%q) after %s", name, got.To, got.Reason, got.Wait, want.state, want.reason, want.wait)
+			t.Errorf("%s: got %s (%q) after %s, want %s (%q) after %s", name, got.To, got.Reason, got.Wait, want.state,
+				want.reason, want.wait)
 		}
 	}
 }

@@ -113,7 +113,8 @@ func (s *Store) ingestJournal(ctx context.Context, c Chunk, apply applier) (Inge
 		}
 		if damaged > 0 {
 			source := string(c.Attempt) + "/" + c.File
-			err = putAside(ctx, tx, fleet.SetAside{Node: c.Node, Source: source, Reason: "some lines are not events", Data: string(c.Data)})
+			err = putAside(ctx, tx,
+				fleet.SetAside{Node: c.Node, Source: source, Reason: "some lines are not events", Data: string(c.Data)})
 		}
 		return in, err
 	})
@@ -178,7 +179,9 @@ func (in *ingestion) applyOrSetAside(ctx context.Context, e journal.Event) error
 	rest := journal.Event{At: e.At, Empty: e.Empty}
 	if e.End != nil || e.LoadEnd != nil {
 		rest.End = journal.Failed(job.StageCleanup, "the attempt's end cannot be stored, and is set aside: %v", cause)
-		rest.End.Failure.Finding = job.Finding{Class: "unstorable-result", Blame: job.BlameConfig, Action: job.Confirm, Evidence: cause.Error()}
+		rest.End.Failure.Finding = job.Finding{
+			Class: "unstorable-result", Blame: job.BlameConfig, Action: job.Confirm, Evidence: cause.Error(),
+		}
 	}
 	return in.apply(ctx, rest)
 }
@@ -291,7 +294,8 @@ func (in *ingestion) storeResult(ctx context.Context, m *job.Measurement) error 
 	decides := job.Succeed.Apply(&a.JobState)
 	in.tx.later(`
 		WITH decided AS (`+moveJobs(job.Succeed, `id = $2`, `reason = ''`, `blocked = false`)+`)
-		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics, environment, latency)
+		INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics,
+			environment, latency)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
 		a.ID, a.Job, decides && a.Purpose != job.Diagnosis, launched.Provenance, launched.Point,
 		Clean(string(m.Sandbox)), m.Summary, warnings, Clean(string(m.Metrics)), m.Environment, m.Latency)

@@ -96,7 +96,7 @@ func (a *lockedAttempt) end(tx *txn, t job.Transition[job.AttemptState], end *jo
 	move := moveLoads(t, isLatestLoad,
 		`failure = $2`, `class = $3`, `action = $4`, `throughput = $5`, `reason = $6`, `fingerprint = $8`,
 		`progress = NULL`)
-	tx.later(`WITH ended AS (`+move+` RETURNING node, purpose, state, class, action, created_at, ended_at) `+tallyEnded("$7", "true"),
+	tx.later(`WITH ended AS (`+move+` RETURNING *) `+tallyEnded("$7", "true"),
 		a.ID, failure, Clean(finding.Class), Clean(string(finding.Action)), throughput, Clean(end.Reason), a.JobTraits,
 		Clean(finding.Fingerprint))
 	t.Apply(&a.State)

@@ -8,13 +8,15 @@ import (
 
 // OpenAudit records a request before it is carried out, and sets the entry's ID.
 func (s *Store) OpenAudit(ctx context.Context, e *access.AuditEntry) error {
-	return s.db.QueryRow(ctx, `INSERT INTO audit (actor, source, action, path) VALUES ($1, $2, $3, left($4, 500)) RETURNING id`,
+	return s.db.QueryRow(ctx,
+		`INSERT INTO audit (actor, source, action, path) VALUES ($1, $2, $3, left($4, 500)) RETURNING id`,
 		e.Actor, e.Source, e.Action, Clean(e.Path)).Scan(&e.ID)
 }
 
 // CloseAudit adds its outcome.
 func (s *Store) CloseAudit(ctx context.Context, e *access.AuditEntry) error {
-	return exec(ctx, s.db, `UPDATE audit SET status = $2, detail = left($3, 1000) WHERE id = $1`, e.ID, e.Status, Clean(e.Detail))
+	return exec(ctx, s.db,
+		`UPDATE audit SET status = $2, detail = left($3, 1000) WHERE id = $1`, e.ID, e.Status, Clean(e.Detail))
 }
 
 // Audit lists entries, the latest first. Page.After is the id to go below.

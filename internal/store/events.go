@@ -50,7 +50,8 @@ func recordSilence(tx *txn, names []string) {
 	tx.later(`
 		INSERT INTO events (at, pool, kind, subject, state, evidence, attempts)
 		SELECT now(), pool, 'node', name, $2,
-			format('%s fell silent. It was last heard at %s UTC.', name, to_char(last_heartbeat AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS')),
+			format('%s fell silent. It was last heard at %s UTC.', name,
+				to_char(last_heartbeat AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS')),
 			to_jsonb(array(SELECT id FROM attempts WHERE node = name AND open))
 		FROM nodes WHERE name = ANY($1)`, names, EventOffline)
 }

@@ -32,7 +32,8 @@ func appendChunk(ctx context.Context, tx *txn, c Chunk) (size int64, taken bool,
 	}
 	var others int
 	err = tx.QueryRow(ctx, `
-		SELECT coalesce(max(size) FILTER (WHERE name = $2), 0), count(*) FILTER (WHERE name <> $2) FROM files WHERE attempt_id = $1`,
+		SELECT coalesce(max(size) FILTER (WHERE name = $2), 0), count(*) FILTER (WHERE name <> $2) FROM files
+		WHERE attempt_id = $1`,
 		c.Attempt, c.File).Scan(&size, &others)
 	if err != nil {
 		return 0, false, fmt.Errorf("reading the size of %s: %w", c.File, err)
@@ -44,7 +45,9 @@ func appendChunk(ctx context.Context, tx *txn, c Chunk) (size int64, taken bool,
 		return 0, false, Conflict(fmt.Sprintf("an attempt may have %d files at most", maxFiles))
 	}
 	size = c.Offset + int64(len(c.Data))
-	tx.later(`INSERT INTO files (attempt_id, name, size) VALUES ($1, $2, $3) ON CONFLICT (attempt_id, name) DO UPDATE SET size = excluded.size`,
+	tx.later(`
+		INSERT INTO files (attempt_id, name, size) VALUES ($1, $2, $3)
+		ON CONFLICT (attempt_id, name) DO UPDATE SET size = excluded.size`,
 		c.Attempt, c.File, size)
 	tx.later(`INSERT INTO chunks (attempt_id, name, start, stop, data) VALUES ($1, $2, $3, $4, $5)`,
 		c.Attempt, c.File, c.Offset, size, compressor.EncodeAll(c.Data, nil))
@@ -70,7 +73,8 @@ func (s *Store) CopyFile(ctx context.Context, w io.Writer, id job.AttemptID, f j
 	for offset < f.Size {
 		// In batches, so that a slow reader holds no connection.
 		chunks, err := queryRows[chunk](ctx, s.db, `
-			SELECT start, stop, data FROM chunks WHERE attempt_id = $1 AND name = $2 AND stop > $3 AND stop <= $4 ORDER BY stop LIMIT 64`, id, f.Name, offset, f.Size)
+			SELECT start, stop, data FROM chunks WHERE attempt_id = $1 AND name = $2 AND stop > $3 AND stop <= $4
+			ORDER BY stop LIMIT 64`, id, f.Name, offset, f.Size)
 		if err != nil || len(chunks) == 0 {
 			return err
 		}

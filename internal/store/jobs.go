@@ -157,7 +157,8 @@ func (s *Store) JobPage(ctx context.Context, f JobFilter, offset, limit int) (Pa
 	page := Page{Limit: limit}
 	where, args := f.where()
 	passedOver := fmt.Sprintf(`SELECT j.id FROM jobs j WHERE %s ORDER BY j.id LIMIT $%d`, where, len(args)+1)
-	err := s.db.QueryRow(ctx, `SELECT coalesce(max(id), 0) FROM (`+passedOver+`) j`, replanned(append(args, offset))...).Scan(&page.After)
+	err := s.db.QueryRow(ctx,
+		`SELECT coalesce(max(id), 0) FROM (`+passedOver+`) j`, replanned(append(args, offset))...).Scan(&page.After)
 	if err != nil {
 		return Page{}, fmt.Errorf("finding a page of jobs: %w", err)
 	}

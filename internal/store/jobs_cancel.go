@@ -21,14 +21,16 @@ type Notice struct {
 // to stop, which include those whose sandboxes are being kept.
 func (s *Store) Cancel(ctx context.Context, f JobFilter) ([]Notice, error) {
 	where, args := f.where()
-	lockedInOrder := `id IN (SELECT id FROM jobs j WHERE ` + where + ` AND ` + startsFrom(job.Cancel, "state") + ` ORDER BY id FOR NO KEY UPDATE)`
+	lockedInOrder := `id IN (SELECT id FROM jobs j WHERE ` + where + ` AND ` + startsFrom(job.Cancel, "state") + `
+		ORDER BY id FOR NO KEY UPDATE)`
 	return transact(ctx, s, func(tx *txn) ([]Notice, error) {
 		if f.Job == 0 {
 			tx.later(`UPDATE sweeps SET deciding = false, outcome = 'cancelled' WHERE id = $1 AND deciding`, f.Sweep)
 		}
 		// What is cancelled on request stays so, whatever becomes of the job that had cancelled it already.
 		tx.later(`UPDATE jobs j SET halted_by = 0 WHERE `+where+` AND halted_by <> 0`, args...)
-		ids, err := queryColumn[int64](ctx, tx, moveJobs(job.Cancel, lockedInOrder, `reason = 'cancelled on request'`)+` RETURNING id`, args...)
+		ids, err := queryColumn[int64](ctx, tx,
+			moveJobs(job.Cancel, lockedInOrder, `reason = 'cancelled on request'`)+` RETURNING id`, args...)
 		if err != nil {
 			return nil, fmt.Errorf("cancelling jobs: %w", err)
 		}
@@ -98,12 +100,15 @@ func (s *Store) Retry(ctx context.Context, f JobFilter) (int, error) {
 		}
 		resumed, err := tx.Exec(ctx, `
 			UPDATE sweeps SET deciding = true, due = true, outcome = ''
-			WHERE `+ofTheJobs+` AND strategy IS NOT NULL AND ($3 OR outcome = 'cancelled' AND $2 = 0)`, f.Sweep, f.Job, len(arms) > 0)
+			WHERE `+ofTheJobs+` AND strategy IS NOT NULL AND ($3 OR outcome = 'cancelled' AND $2 = 0)`,
+			f.Sweep, f.Job, len(arms) > 0)
 		if err != nil {
 			return 0, fmt.Errorf("resuming the search: %w", err)
 		}
 		for _, p := range pools {
-			p.Holds = slices.DeleteFunc(p.Holds, func(h health.Hold) bool { return h.Kind == health.OfArm && slices.Contains(arms, h.Subject) })
+			p.Holds = slices.DeleteFunc(p.Holds, func(h health.Hold) bool {
+				return h.Kind == health.OfArm && slices.Contains(arms, h.Subject)
+			})
 			saveStatus(tx, p.Name, p.Status)
 		}
 		// The whole arm starts afresh, or its other jobs' failures would block it again at once.

@@ -187,8 +187,10 @@ func (s *Store) QueuedKinds(ctx context.Context, f JobFilter) ([]job.Demand, err
 // FailQueued fails the queued jobs of a kind that QueuedKinds returned.
 func (s *Store) FailQueued(ctx context.Context, kind *job.Demand, reason string) error {
 	const ofKind = `id IN (
-		SELECT id FROM jobs WHERE state = 'queued' AND runner = $1 AND needs - 'inputs' = $2 AND placement = $3 FOR NO KEY UPDATE SKIP LOCKED)`
-	if err := exec(ctx, s.db, moveJobs(job.Refuse, ofKind, `reason = $4`), kind.Runner, kind.Needs, kind.Placement, reason); err != nil {
+		SELECT id FROM jobs WHERE state = 'queued' AND runner = $1 AND needs - 'inputs' = $2 AND placement = $3
+		FOR NO KEY UPDATE SKIP LOCKED)`
+	err := exec(ctx, s.db, moveJobs(job.Refuse, ofKind, `reason = $4`), kind.Runner, kind.Needs, kind.Placement, reason)
+	if err != nil {
 		return fmt.Errorf("failing jobs that no node can hold: %w", err)
 	}
 	return nil

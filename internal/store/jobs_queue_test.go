@@ -11,7 +11,8 @@ import (
 func TestPassThatWasPlannedForFewJobsDoesNotReadThemAll(t *testing.T) {
 	t.Parallel()
 	ctx, s := t.Context(), storeWithTwoNodes(t)
-	testrig.Check(t, exec(ctx, s.db, `UPDATE nodes SET labels = '{""}'; UPDATE jobs SET state = 'succeeded', ended_at = now(); ANALYZE`))
+	testrig.Check(t,
+		exec(ctx, s.db, `UPDATE nodes SET labels = '{""}'; UPDATE jobs SET state = 'succeeded', ended_at = now(); ANALYZE`))
 	window := Window{Runners: []string{""}, Traits: job.TraitSets(), Depth: 3, Nodes: []string{"a"}}
 	testrig.Check(t, s.LockPool(ctx, NewView("p"), func(p *Pass) error {
 		read := func() {
@@ -22,7 +23,8 @@ func TestPassThatWasPlannedForFewJobsDoesNotReadThemAll(t *testing.T) {
 		}
 		read()
 		testrig.Check(t, exec(ctx, p.tx, `
-			INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, family, priority, turn)
+			INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, family, priority,
+				turn)
 			SELECT 1, '', '', '', 'work', point, '{}', '{}', '', false, '', 0, i FROM jobs, generate_series(1, 1000) i`))
 		rowsRead := func() (rows int) {
 			const query = `SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'jobs'`

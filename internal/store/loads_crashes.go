@@ -51,7 +51,9 @@ const (
 
 // Crashes counts attempts by node and by an axis. Without names, it counts every node's.
 // A pass has no fingerprint, so on that axis each count is out of all the node's attempts.
-func (s *Store) Crashes(ctx context.Context, f fleet.CrashFilter, by CrashAxis, names ...string) ([]fleet.CrashCount, error) {
+func (s *Store) Crashes(
+	ctx context.Context, f fleet.CrashFilter, by CrashAxis, names ...string,
+) ([]fleet.CrashCount, error) {
 	from, args := crashSource(f)
 	from += ` AND ` + notExperiment
 	if len(names) > 0 {

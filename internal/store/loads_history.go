@@ -75,7 +75,9 @@ func withAttempt(history []health.Attempt, a health.Attempt) []health.Attempt {
 	if history == nil {
 		history = make([]health.Attempt, 0, health.Window+1)
 	}
-	i, known := slices.BinarySearchFunc(history, a.Seq, func(a health.Attempt, seq int64) int { return cmp.Compare(a.Seq, seq) })
+	i, known := slices.BinarySearchFunc(history, a.Seq, func(a health.Attempt, seq int64) int {
+		return cmp.Compare(a.Seq, seq)
+	})
 	if known {
 		history[i] = a
 		return history

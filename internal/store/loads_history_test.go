@@ -20,7 +20,8 @@ func storeWithTwoNodes(t *testing.T) *Store {
 		INSERT INTO pools (name) VALUES ('p'), ('other');
 		INSERT INTO nodes VALUES ('a', 'p', '{}', '', '{}', '{}', true, now()), ('b', 'p', '{}', '', '{}', '{}', true, now());
 		INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) VALUES ('', '', '', '', '', '');
-		INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, family, priority, turn)
+		INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, family, priority,
+			turn)
 			VALUES (1, '', '', '', 'work', '{"runner": "", "image": "", "conc": 1}', '{}', '{}', '', false, '', 0, 0)`))
 	return s
 }
@@ -48,9 +49,11 @@ func TestKeptHistoryEqualsOneReadAfresh(t *testing.T) {
 			testrig.Check(t, exec(ctx, s.db, `
 				WITH a AS (INSERT INTO attempts (node, open) VALUES ($1, false) RETURNING id)
 				INSERT INTO loads (attempt_id, job_id, node, purpose, state, ended_at) SELECT id, 1, $1, $2, $3, now() FROM a`,
-				pick("a", "b"), pick("work", "work", "work", "probe", "diagnosis", []string{"reference", "work"}[step/20%2]), pick("succeeded", "succeeded", "succeeded", "failed", "lost")))
+				pick("a", "b"), pick("work", "work", "work", "probe", "diagnosis", []string{"reference", "work"}[step/20%2]),
+				pick("succeeded", "succeeded", "succeeded", "failed", "lost")))
 		}
-		testrig.Check(t, exec(ctx, s.db, `UPDATE loads SET refund = 'retry', state = replace(state, 'lost', 'failed') WHERE seq % 40 = $1`, rng.IntN(40)))
+		testrig.Check(t, exec(ctx, s.db, `UPDATE loads SET refund = 'retry', state = replace(state, 'lost', 'failed')
+			WHERE seq % 40 = $1`, rng.IntN(40)))
 		testrig.Check(t, exec(ctx, s.db, `UPDATE nodes SET pool = $1 WHERE name = 'b'`, pick("p", "p", "p", "p", "other")))
 		kept, fresh := history(view), history(NewView("p"))
 		longest = max(longest, len(kept["a"]))

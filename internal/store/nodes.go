@@ -12,7 +12,8 @@ import (
 
 const nodeColumns = `n.name, n.pool, n.labels, n.facts, n.standing, n.online, n.last_heartbeat, n.unshipped, n.removed`
 
-// A nodeRow has nodeColumns. A node embeds its standing, so pgx would look for a column for each of the standing's fields.
+// A nodeRow has nodeColumns.
+// A node embeds its standing, so pgx would look for a column for each of the standing's fields.
 type nodeRow struct {
 	node.Node
 	Stored node.Standing `db:"standing"`
@@ -105,7 +106,9 @@ func (s *Store) profiles(ctx context.Context, where string, args ...any) ([]node
 
 // UpdateNode has a function change a node's standing under its pool's lock,
 // and stores the standing with the event that the function returns.
-func (s *Store) UpdateNode(ctx context.Context, name string, change func(*node.Node, time.Time) (health.Event, error)) error {
+func (s *Store) UpdateNode(
+	ctx context.Context, name string, change func(*node.Node, time.Time) (health.Event, error),
+) error {
 	return s.inTransaction(ctx, func(tx *txn) error {
 		n, now, err := lockNode(ctx, tx, name)
 		if err != nil {
@@ -142,7 +145,9 @@ func saveStanding(tx *txn, n *node.Node) {
 
 // RemoveNode takes a node out of the fleet if a function allows it, and stores the event that the function returns.
 // It closes the node's open attempt, since nothing more will be heard of it.
-func (s *Store) RemoveNode(ctx context.Context, name string, allow func(*node.Node, time.Time) (health.Event, error)) error {
+func (s *Store) RemoveNode(
+	ctx context.Context, name string, allow func(*node.Node, time.Time) (health.Event, error),
+) error {
 	return s.inTransaction(ctx, func(tx *txn) error {
 		n, now, err := lockNode(ctx, tx, name)
 		if err != nil {

@@ -74,12 +74,14 @@ func (s *Store) Renew(ctx context.Context, h Heartbeat) (Lease, error) {
 	return l, nil
 }
 
-// renewUnchanged serves a heartbeat that says what the last one did, as nearly all do. For any other, it returns pgx.ErrNoRows.
+// renewUnchanged serves a heartbeat that says what the last one did, as nearly all do.
+// For any other, it returns pgx.ErrNoRows.
 func (s *Store) renewUnchanged(ctx context.Context, h Heartbeat) (Lease, error) {
 	return queryRow[Lease](ctx, s.db, `
 		WITH beat AS (
 			UPDATE nodes SET unshipped = $6, last_heartbeat = now()
-			WHERE name = $1 AND online AND NOT removed AND labels = $2 AND instance = $3 AND location = $4 AND facts::text = $5::json::text
+			WHERE name = $1 AND online AND NOT removed AND labels = $2 AND instance = $3 AND location = $4
+				AND facts::text = $5::json::text
 			RETURNING name)
 		SELECT `+leaseOfBeat,
 		h.Node, h.Labels, Clean(h.Instance), Clean(h.Location), h.Facts, h.Unshipped)
@@ -162,7 +164,8 @@ func (s *Store) ResumeAttempt(ctx context.Context, name string, id job.AttemptID
 // NoteListening notes that this orchestrator can hear heartbeats now. After a
 // gap in which none could, the silence of nodes is counted afresh.
 func (s *Store) NoteListening(ctx context.Context, gap time.Duration) error {
-	err := exec(ctx, s.db, `UPDATE uptime SET since = CASE WHEN now() - until > $1::interval THEN now() ELSE since END, until = now()`, gap)
+	err := exec(ctx, s.db,
+		`UPDATE uptime SET since = CASE WHEN now() - until > $1::interval THEN now() ELSE since END, until = now()`, gap)
 	if err != nil {
 		return fmt.Errorf("noting that heartbeats can be heard: %w", err)
 	}

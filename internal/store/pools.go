@@ -76,7 +76,8 @@ func saveStatus(tx *txn, pool string, status health.Status) {
 
 // SetReference names the job that a pool's nodes are compared with. Job 0 names none.
 func (s *Store) SetReference(ctx context.Context, pool string, id job.ID) error {
-	if err := exec(ctx, s.db, `UPDATE pools SET reference_job = nullif($2::bigint, 0) WHERE name = $1`, Clean(pool), id); err != nil {
+	err := exec(ctx, s.db, `UPDATE pools SET reference_job = nullif($2::bigint, 0) WHERE name = $1`, Clean(pool), id)
+	if err != nil {
 		return fmt.Errorf("setting the reference of %s: %w", pool, err)
 	}
 	return nil
@@ -84,7 +85,9 @@ func (s *Store) SetReference(ctx context.Context, pool string, id job.ID) error 
 
 // UpdatePool has a function change a pool's status under its lock, and stores
 // the status with the event that the function returns.
-func (s *Store) UpdatePool(ctx context.Context, name string, change func(*fleet.Pool, time.Time) (health.Event, error)) (*fleet.Pool, error) {
+func (s *Store) UpdatePool(
+	ctx context.Context, name string, change func(*fleet.Pool, time.Time) (health.Event, error),
+) (*fleet.Pool, error) {
 	return transact(ctx, s, func(tx *txn) (*fleet.Pool, error) {
 		lockPool(tx, name)
 		p, err := poolNamed(ctx, tx, name)

@@ -148,7 +148,8 @@ func (p *Pass) unprovenArms(ctx context.Context, runners []string) ([]health.Arm
 		return nil, nil
 	}
 	passed, err := queryColumn[string](ctx, p.tx, `
-		SELECT arm FROM unnest($1::text[]) a (arm) WHERE EXISTS (SELECT FROM jobs WHERE arm = a.arm AND state = 'succeeded')`, arms)
+		SELECT arm FROM unnest($1::text[]) a (arm) WHERE EXISTS (SELECT FROM jobs WHERE arm = a.arm AND state = 'succeeded')`,
+		arms)
 	if err != nil {
 		return nil, err
 	}
@@ -165,7 +166,8 @@ func (p *Pass) unprovenArms(ctx context.Context, runners []string) ([]health.Arm
 		SELECT j.arm AS id, j.config, j.point, j.id AS lowest, j.state = 'failed' AS lowest_failed,
 			EXISTS (SELECT FROM jobs WHERE state = 'succeeded' AND image = j.image AND runner = ANY($2)) AS image_passed
 		FROM unnest($1::text[]) a (arm), LATERAL (
-			SELECT * FROM jobs WHERE arm = a.arm AND state <> 'cancelled' AND purpose = 'work' ORDER BY conc, id DESC LIMIT 1) j`,
+			SELECT * FROM jobs WHERE arm = a.arm AND state <> 'cancelled' AND purpose = 'work'
+			ORDER BY conc, id DESC LIMIT 1) j`,
 		slices.DeleteFunc(arms, hasPassed), runners)
 	if err != nil {
 		return nil, err
@@ -232,14 +234,16 @@ func enforceBlocks(ctx context.Context, tx *txn, before, after []health.Hold) er
 	for _, h := range after {
 		if h.Blocked {
 			blocked[h.Subject] = true
-			tx.later(moveJobs(job.Block, `arm = $1 AND NOT blocked AND purpose = 'work'`, `blocked = true`, `reason = $2`), h.Subject, h.Evidence)
+			tx.later(moveJobs(job.Block, `arm = $1 AND NOT blocked AND purpose = 'work'`, `blocked = true`, `reason = $2`),
+				h.Subject, h.Evidence)
 		}
 	}
 	for _, h := range before {
 		if !h.Blocked || blocked[h.Subject] {
 			continue
 		}
-		ids, err := queryColumn[job.ID](ctx, tx, `UPDATE jobs SET blocked = false WHERE arm = $1 AND blocked RETURNING id`, h.Subject)
+		ids, err := queryColumn[job.ID](ctx, tx,
+			`UPDATE jobs SET blocked = false WHERE arm = $1 AND blocked RETURNING id`, h.Subject)
 		if err != nil {
 			return err
 		}

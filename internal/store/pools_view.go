@@ -59,7 +59,8 @@ func (v *View) refresh(ctx context.Context, tx *txn) error {
 	err := tx.QueryRow(ctx, `
 		WITH now AS (
 			-- No transaction has an id above the limit. A higher one came with a backup from another server.
-			SELECT pg_snapshot_xmin(s)::text::bigint AS horizon, pg_snapshot_xmax(s)::text::bigint AS limit FROM pg_current_snapshot() s),
+			SELECT pg_snapshot_xmin(s)::text::bigint AS horizon, pg_snapshot_xmax(s)::text::bigint AS limit
+			FROM pg_current_snapshot() s),
 		changes AS (
 			-- The pool's nodes whose attempts have changed.
 			SELECT l.node, l.ended_at IS NOT NULL AS ran FROM loads l
@@ -95,7 +96,9 @@ func (v *View) update(ctx context.Context, tx *txn, changed, ran []string, since
 	now := time.Now()
 	var joined, behind []string
 	for _, n := range fresh {
-		i, known := slices.BinarySearchFunc(v.nodes, n.Name, func(n node.Node, name string) int { return strings.Compare(n.Name, name) })
+		i, known := slices.BinarySearchFunc(v.nodes, n.Name, func(n node.Node, name string) int {
+			return strings.Compare(n.Name, name)
+		})
 		isMember := n.Pool == v.pool && !n.Removed
 		if n.Running == nil {
 			n.IdleSince = now

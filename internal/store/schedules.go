@@ -54,7 +54,8 @@ func (s *Store) Schedules(ctx context.Context) ([]job.Schedule, error) {
 
 // Schedule returns one schedule.
 func (s *Store) Schedule(ctx context.Context, name string) (*job.Schedule, error) {
-	found, err := queryRows[job.Schedule](ctx, s.db, `SELECT `+scheduleColumns+` FROM schedules WHERE name = $1`, Clean(name))
+	found, err := queryRows[job.Schedule](ctx, s.db,
+		`SELECT `+scheduleColumns+` FROM schedules WHERE name = $1`, Clean(name))
 	return onlyOne(found, err, "schedule", name)
 }
 
@@ -67,7 +68,8 @@ func (s *Store) MoveSchedule(ctx context.Context, name string, next *time.Time) 
 
 // RemoveSchedule deletes a schedule.
 func (s *Store) RemoveSchedule(ctx context.Context, name string) (*job.Schedule, error) {
-	found, err := queryRows[job.Schedule](ctx, s.db, `DELETE FROM schedules WHERE name = $1 RETURNING `+scheduleColumns, Clean(name))
+	found, err := queryRows[job.Schedule](ctx, s.db,
+		`DELETE FROM schedules WHERE name = $1 RETURNING `+scheduleColumns, Clean(name))
 	return onlyOne(found, err, "schedule", name)
 }
 

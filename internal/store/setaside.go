@@ -27,7 +27,8 @@ func putAside(ctx context.Context, q querier, m fleet.SetAside) error {
 	tag, err := q.Exec(ctx, `
 		WITH old AS (DELETE FROM set_aside WHERE id <= (SELECT max(id) FROM set_aside) - $5)
 		INSERT INTO set_aside (node, source, reason, data) SELECT $1, $2, $3, $4
-		WHERE NOT EXISTS (SELECT FROM set_aside WHERE (node, source, reason) = ($1, $2, $3) AND at > now() - interval '1 hour')`,
+		WHERE NOT EXISTS (
+			SELECT FROM set_aside WHERE (node, source, reason) = ($1, $2, $3) AND at > now() - interval '1 hour')`,
 		Clean(m.Node), Clean(m.Source), Clean(m.Reason), []byte(m.Data[:min(len(m.Data), maxSetAsideBytes)]), maxSetAside)
 	if tag.RowsAffected() > 0 {
 		slog.Warn("a message is set aside", "node", m.Node, "source", m.Source, "reason", m.Reason)

@@ -154,7 +154,8 @@ func (s *Store) tryWriting(ctx context.Context) error {
 		return fmt.Errorf("the database does not answer: %w", err)
 	}
 	defer tx.Rollback(ctx) //nolint:errcheck // failing that, the connection is closed, which rolls back too
-	err = exec(ctx, tx, `CREATE UNLOGGED TABLE write_probe AS SELECT rpad('', 1000)::char(1000) FROM generate_series(1, 200)`)
+	err = exec(ctx, tx,
+		`CREATE UNLOGGED TABLE write_probe AS SELECT rpad('', 1000)::char(1000) FROM generate_series(1, 200)`)
 	if err != nil {
 		return fmt.Errorf("the database takes no writes: %w", err)
 	}

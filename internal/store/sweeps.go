@@ -51,15 +51,19 @@ func packRequest(req *request.Record) ([]byte, error) {
 	return compressor.EncodeAll(data, nil), nil
 }
 
-func insertSweep(ctx context.Context, tx *txn, requestHash string, packed []byte, p *request.Accepted) (job.SweepID, error) {
+func insertSweep(
+	ctx context.Context, tx *txn, requestHash string, packed []byte, p *request.Accepted,
+) (job.SweepID, error) {
 	var search *request.Spec
 	if p.Search.Searches() {
 		search = &p.Search
 	}
 	var id job.SweepID
 	err := tx.QueryRow(ctx, `
-		INSERT INTO sweeps (idempotency_key, request_hash, description, submitter, link, commit, request, report, strategy, deciding, due)
-		VALUES (nullif($1, ''), $2, $3, $4, $5, $6, $7, $8, $9, $10, $10) ON CONFLICT (idempotency_key) DO NOTHING RETURNING id`,
+		INSERT INTO sweeps (idempotency_key, request_hash, description, submitter, link, commit, request, report, strategy,
+			deciding, due)
+		VALUES (nullif($1, ''), $2, $3, $4, $5, $6, $7, $8, $9, $10, $10)
+		ON CONFLICT (idempotency_key) DO NOTHING RETURNING id`,
 		Clean(p.Key), requestHash, Clean(p.Description), Clean(p.Submitter), Clean(p.Link), Clean(p.Commit), packed, p.Report,
 		search, search != nil).Scan(&id)
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -88,7 +92,8 @@ type lane struct {
 func firstTurn(ctx context.Context, tx *txn, l lane) (turn int64, err error) {
 	err = tx.QueryRow(ctx, `
 		SELECT coalesce(min(turn), 0) FROM unnest($3::text[]) t (traits), LATERAL (
-			SELECT turn FROM jobs WHERE state = 'queued' AND runner = $1 AND traits = t.traits AND retry = false AND priority = $2
+			SELECT turn FROM jobs
+			WHERE state = 'queued' AND runner = $1 AND traits = t.traits AND retry = false AND priority = $2
 			ORDER BY turn LIMIT 1) head`, l.runner, l.priority, traitNames(job.TraitSets())).Scan(&turn)
 	return turn, err
 }

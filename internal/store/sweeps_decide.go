@@ -47,7 +47,8 @@ func (s *Store) Decide(ctx context.Context, id job.SweepID, fn func(*Decision) e
 
 func (d *Decision) read(ctx context.Context) error {
 	err := d.tx.QueryRow(ctx, `
-		SELECT coalesce(CASE WHEN outcome <> 'cancelled' THEN strategy END, '{}') FROM sweeps WHERE id = $1 FOR NO KEY UPDATE`,
+		SELECT coalesce(CASE WHEN outcome <> 'cancelled' THEN strategy END, '{}') FROM sweeps WHERE id = $1
+		FOR NO KEY UPDATE`,
 		d.sweep).Scan(&d.Spec)
 	if err != nil {
 		return fmt.Errorf("locking the sweep: %w", err)
@@ -94,7 +95,8 @@ func (d *Decision) Apply(ctx context.Context, step *strategy.Step) ([]Notice, er
 		revived[r.WaitsForCanary] = append(revived[r.WaitsForCanary], r.Job)
 	}
 	for waits, ids := range revived {
-		tx.later(moveJobs(job.Revive, `id = ANY($1)`, `reason = ''`, `halted_by = 0`, forCanary.setIf(`$2`)), asNumbers(ids), waits)
+		tx.later(moveJobs(job.Revive, `id = ANY($1)`, `reason = ''`, `halted_by = 0`, forCanary.setIf(`$2`)),
+			asNumbers(ids), waits)
 	}
 	if d.Spec.Searches() {
 		var outcome job.State

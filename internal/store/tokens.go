@@ -9,7 +9,8 @@ import (
 	"gpusweep/internal/access"
 )
 
-const tokenColumns = `id, name, role, scope, pool, coalesce(parent_id, 0) AS parent_id, created_by, created_at, revoked_at`
+const tokenColumns = `id, name, role, scope, pool, coalesce(parent_id, 0) AS parent_id, created_by, created_at,
+	revoked_at`
 
 // Issue makes a token.
 func (s *Store) Issue(ctx context.Context, g access.Grant, by string) (*access.Issued, error) {
@@ -20,7 +21,8 @@ func (s *Store) Issue(ctx context.Context, g access.Grant, by string) (*access.I
 func (s *Store) IssueChild(ctx context.Context, g access.Grant, parent *access.Token) (*access.Issued, error) {
 	return transact(ctx, s, func(tx *txn) (*access.Issued, error) {
 		// The lock makes a revocation either come first, or wait and then find the child.
-		live, err := queryColumn[int64](ctx, tx, `SELECT id FROM tokens WHERE id = $1 AND revoked_at IS NULL FOR SHARE`, parent.ID)
+		live, err := queryColumn[int64](ctx, tx,
+			`SELECT id FROM tokens WHERE id = $1 AND revoked_at IS NULL FOR SHARE`, parent.ID)
 		id, err := onlyOne(live, err, "token", parent.Name)
 		if err != nil {
 			return nil, err
@@ -45,7 +47,8 @@ func insertToken(ctx context.Context, q querier, g access.Grant, by string, pare
 }
 
 func liveTokens(ctx context.Context, q querier, where string, args ...any) ([]access.Token, error) {
-	return queryRows[access.Token](ctx, q, `SELECT `+tokenColumns+` FROM tokens WHERE revoked_at IS NULL AND `+where+` ORDER BY id`, args...)
+	return queryRows[access.Token](ctx, q,
+		`SELECT `+tokenColumns+` FROM tokens WHERE revoked_at IS NULL AND `+where+` ORDER BY id`, args...)
 }
 
 // Authenticate returns the live token that has a secret.
@@ -77,7 +80,8 @@ func (s *Store) ConfiningTokens(ctx context.Context, node string) ([]access.Toke
 // TakenNames returns those of some labels that are the name of a node, or of a pool that has one.
 func (s *Store) TakenNames(ctx context.Context, labels []string) ([]string, error) {
 	taken, err := queryColumn[string](ctx, s.db, `
-		SELECT label FROM unnest($1::text[]) label WHERE EXISTS (SELECT FROM nodes WHERE name = label OR pool = label)`, labels)
+		SELECT label FROM unnest($1::text[]) label WHERE EXISTS (SELECT FROM nodes WHERE name = label OR pool = label)`,
+		labels)
 	if unstorable(err) {
 		return nil, Conflict("the labels cannot be stored: " + err.Error())
 	}
@@ -93,7 +97,8 @@ func (s *Store) Revoke(ctx context.Context, name string) (*access.Token, error) 
 	return onlyOne(found, err, "token", name)
 }
 
-// RevokeWithChildren ends the live token of a name and those that were made as its children. It comes first in the list.
+// RevokeWithChildren ends the live token of a name and those that were made as its children.
+// It comes first in the list.
 func (s *Store) RevokeWithChildren(ctx context.Context, name string) ([]access.Token, error) {
 	return transact(ctx, s, func(tx *txn) ([]access.Token, error) {
 		found, err := revokeTokens(ctx, tx, `name = $1`, Clean(name))
@@ -110,7 +115,8 @@ func (s *Store) RevokeWithChildren(ctx context.Context, name string) ([]access.T
 }
 
 func revokeTokens(ctx context.Context, q querier, where string, args ...any) ([]access.Token, error) {
-	return queryRows[access.Token](ctx, q, `UPDATE tokens SET revoked_at = now() WHERE revoked_at IS NULL AND `+where+` RETURNING `+tokenColumns, args...)
+	return queryRows[access.Token](ctx, q,
+		`UPDATE tokens SET revoked_at = now() WHERE revoked_at IS NULL AND `+where+` RETURNING `+tokenColumns, args...)
 }
 
 // OpenSession returns the secret of a new session, which stands for a token for some time. It deletes expired sessions.

@@ -33,7 +33,8 @@ func moveJobs(t job.Transition[job.State], where string, set ...string) string {
 		columns = append(columns, "ended_at = NULL")
 	}
 	columns = append(columns, set...)
-	return fmt.Sprintf("UPDATE jobs j SET %s WHERE (%s) AND %s", strings.Join(columns, ", "), where, startsFrom(t, "j.state"))
+	return fmt.Sprintf("UPDATE jobs j SET %s WHERE (%s) AND %s", strings.Join(columns, ", "), where,
+		startsFrom(t, "j.state"))
 }
 
 // moveLoads is to loads l what moveJobs is to jobs. The state of an attempt is that of its latest load.
@@ -69,7 +70,8 @@ func settle(ctx context.Context, tx *txn, id job.ID) error {
 		return fmt.Errorf("settling %s: %w", id, err)
 	}
 	tried := len(j.Attempts) > 0
-	tx.later(moveJobs(next.Transition, `id = $1 AND NOT blocked`, `reason = $2`, `retry = $3`, `not_before = now() + $4::interval`),
+	tx.later(moveJobs(next.Transition, `id = $1 AND NOT blocked`, `reason = $2`, `retry = $3`,
+		`not_before = now() + $4::interval`),
 		id, Clean(next.Reason), tried, next.Wait)
 	return nil
 }

@@ -48,19 +48,22 @@ func (s *Store) Webhooks(ctx context.Context) ([]alert.Webhook, error) {
 
 // Webhook returns one webhook.
 func (s *Store) Webhook(ctx context.Context, name string) (*alert.Webhook, error) {
-	found, err := queryRows[alert.Webhook](ctx, s.db, `SELECT `+webhookColumns+` FROM webhooks w WHERE name = $1`, Clean(name))
+	found, err := queryRows[alert.Webhook](ctx, s.db,
+		`SELECT `+webhookColumns+` FROM webhooks w WHERE name = $1`, Clean(name))
 	return onlyOne(found, err, "webhook", name)
 }
 
 // Destination returns the secrets of a webhook.
 func (s *Store) Destination(ctx context.Context, name string) (*Destination, error) {
-	found, err := queryRows[Destination](ctx, s.db, `SELECT url, secret, format FROM webhooks WHERE name = $1`, Clean(name))
+	found, err := queryRows[Destination](ctx, s.db,
+		`SELECT url, secret, format FROM webhooks WHERE name = $1`, Clean(name))
 	return onlyOne(found, err, "webhook", name)
 }
 
 // RemoveWebhook deletes a webhook with its deliveries.
 func (s *Store) RemoveWebhook(ctx context.Context, name string) (*alert.Webhook, error) {
-	found, err := queryRows[alert.Webhook](ctx, s.db, `DELETE FROM webhooks w WHERE name = $1 RETURNING `+webhookColumns, Clean(name))
+	found, err := queryRows[alert.Webhook](ctx, s.db,
+		`DELETE FROM webhooks w WHERE name = $1 RETURNING `+webhookColumns, Clean(name))
 	return onlyOne(found, err, "webhook", name)
 }
 
@@ -84,7 +87,8 @@ const deliveryColumns = `id, message_id::text, notification, state, tries, error
 // Deliveries lists a webhook's deliveries, the latest first. Page.After is the id to go below.
 func (s *Store) Deliveries(ctx context.Context, webhook string, page Page) ([]alert.Delivery, error) {
 	found, err := queryRows[alert.Delivery](ctx, s.db, `
-		SELECT `+deliveryColumns+` FROM deliveries WHERE webhook = $1 AND ($2 = 0 OR id < $2) ORDER BY id DESC LIMIT nullif($3, 0)`,
+		SELECT `+deliveryColumns+` FROM deliveries WHERE webhook = $1 AND ($2 = 0 OR id < $2)
+		ORDER BY id DESC LIMIT nullif($3, 0)`,
 		Clean(webhook), page.After, page.Limit)
 	if err != nil {
 		return nil, fmt.Errorf("reading the deliveries of %s: %w", webhook, err)
@@ -95,7 +99,8 @@ func (s *Store) Deliveries(ctx context.Context, webhook string, page Page) ([]al
 // DueWebhooks names the webhooks that have a delivery to be tried now.
 func (s *Store) DueWebhooks(ctx context.Context) ([]string, error) {
 	names, err := queryColumn[string](ctx, s.db, `
-		SELECT name FROM webhooks WHERE EXISTS (SELECT FROM deliveries WHERE webhook = name AND state = 'pending' AND due_at <= now())`)
+		SELECT name FROM webhooks
+		WHERE EXISTS (SELECT FROM deliveries WHERE webhook = name AND state = 'pending' AND due_at <= now())`)
 	if err != nil {
 		return nil, fmt.Errorf("looking for due deliveries: %w", err)
 	}

@@ -20,12 +20,14 @@ func TestIngestIgnoresRepeatsAndGaps(t *testing.T) {
 	f := newFixture(t, "a")
 	f.submit("img", 1)
 	n := f.start()
-	first, last := line(journal.Event{Stage: job.StageSandbox}), append([]byte("not an event\n"), line(journal.Event{End: passed(1), Empty: true})...)
+	first, last := line(journal.Event{Stage: job.StageSandbox}),
+		append([]byte("not an event\n"), line(journal.Event{End: passed(1), Empty: true})...)
 	middle, end := int64(len(first)), int64(len(first)+len(last))
 	for _, chunk := range []struct {
 		offset, next int64
 		data         []byte
-	}{{middle, 0, last}, {0, middle, first}, {0, middle, first}, {middle, end, last}, {middle, end, last}, {0, end, first}} {
+	}{{middle, 0, last}, {0, middle, first}, {0, middle, first}, {middle, end, last}, {middle, end, last},
+		{0, end, first}} {
 		if in, err := f.ship(n, journal.Agent, chunk.offset, chunk.data); err != nil || in.Next != chunk.next {
 			t.Fatalf("a chunk at %d gave %+v, %v; want next %d", chunk.offset, in, err, chunk.next)
 		}
@@ -125,11 +127,13 @@ func TestLease(t *testing.T) {
 		return silent
 	}
 
-	f.sql(`UPDATE nodes SET last_heartbeat = now() - interval '1 hour'; UPDATE uptime SET since = now() - interval '2 hours', until = now() - interval '1 hour'`)
+	f.sql(`UPDATE nodes SET last_heartbeat = now() - interval '1 hour'; UPDATE uptime
+		SET since = now() - interval '2 hours', until = now() - interval '1 hour'`)
 	if silent := expire(); len(silent) > 0 {
 		t.Errorf("%v was blamed for our own outage", silent)
 	}
-	silence := `UPDATE nodes SET last_heartbeat = now() - interval '1 hour' WHERE name = 'a'; UPDATE uptime SET since = now() - interval '2 hours'`
+	silence := `UPDATE nodes SET last_heartbeat = now() - interval '1 hour' WHERE name = 'a'; UPDATE uptime
+		SET since = now() - interval '2 hours'`
 	f.sql(silence)
 	expire()
 	f.wantJob(1, job.Queued)

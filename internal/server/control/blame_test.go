@@ -130,7 +130,8 @@ func TestFailuresAreGroupedByFingerprint(t *testing.T) {
 	}
 	counts, err := f.store.Crashes(t.Context(), fleet.CrashFilter{}, store.ByFingerprint)
 	testrig.Check(t, err)
-	if len(counts) != 3 || counts[0] != (fleet.CrashCount{Node: "a", Work: groups[0].Fingerprint, Failed: 1, Attempts: 1}) {
+	if len(counts) != 3 ||
+		counts[0] != (fleet.CrashCount{Node: "a", Work: groups[0].Fingerprint, Failed: 1, Attempts: 1}) {
 		t.Errorf("the counts are %+v", counts)
 	}
 }

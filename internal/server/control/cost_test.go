@@ -52,7 +52,8 @@ func TestTheTimeLeftOfALargeSweepIsJudgedByASample(t *testing.T) {
 	f := newFixture(t)
 	id := f.submit("img", 1)
 	f.sql(`
-		INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, family, priority, turn)
+		INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, family, priority,
+			turn)
 		SELECT sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, family, priority, turn
 		FROM jobs, generate_series(2, 5000)`)
 	sweep, err := f.store.Sweep(t.Context(), id)

@@ -9,7 +9,8 @@ import (
 )
 
 // cronParser reads what crontab does. As there, a day is due if it matches either of the two day fields.
-var cronParser = cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom)
+var cronParser = cron.MustNewParser(
+	cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom)
 
 // nextRun returns the first time after a moment that a cron expression names in a time zone.
 // A time that the clocks skip is due when they jump, and one that they repeat is due once.

@@ -144,7 +144,8 @@ func TestAFrontierSearchSkipsADominatedArm(t *testing.T) {
 	}, "v1", 4)
 	f.drain(func(a *job.Attempt) *journal.End {
 		j := f.job(a.Job)
-		interactivity := map[string]float64{"fast": 100, "slow": 50}[j.Variant.Value("env.SPEED")] / (1 + 0.2*float64(j.Point.Conc))
+		interactivity := map[string]float64{"fast": 100,
+			"slow": 50}[j.Variant.Value("env.SPEED")] / (1 + 0.2*float64(j.Point.Conc))
 		end := passed(interactivity * float64(j.Point.Conc))
 		end.Measurement.Summary.Interactivity = interactivity
 		return end

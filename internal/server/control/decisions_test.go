@@ -44,13 +44,17 @@ func TestClaimIsCheckedOnceMore(t *testing.T) {
 		why     string
 		becomes job.AttemptState
 	}{
-		"in order":                {},
-		"cordoned meanwhile":      {changes: []func(*store.Claim){cordon}, why: "a fan is broken", becomes: job.AttemptWithdrawn},
+		"in order": {},
+		"cordoned meanwhile": {changes: []func(*store.Claim){cordon}, why: "a fan is broken",
+			becomes: job.AttemptWithdrawn},
 		"repeated after a cordon": {changes: []func(*store.Claim){claimed, cordon}, request: bus.Claim{Token: "token"}},
-		"another token":           {changes: []func(*store.Claim){claimed}, request: bus.Claim{Token: "other"}, why: "is gone", becomes: job.AttemptLost},
-		"failed its preflight":    {request: bus.Claim{Unready: "disk: full"}, why: "disk: full", becomes: job.AttemptWithdrawn},
+		"another token": {changes: []func(*store.Claim){claimed}, request: bus.Claim{Token: "other"},
+			why: "is gone", becomes: job.AttemptLost},
+		"failed its preflight": {request: bus.Claim{Unready: "disk: full"}, why: "disk: full",
+			becomes: job.AttemptWithdrawn},
 		"lost a GPU": {
-			changes: []func(*store.Claim){func(c *store.Claim) { c.Node.Facts.GPUs = 7 }}, why: "no longer suits", becomes: job.AttemptWithdrawn,
+			changes: []func(*store.Claim){func(c *store.Claim) { c.Node.Facts.GPUs = 7 }}, why: "no longer suits",
+			becomes: job.AttemptWithdrawn,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -103,7 +107,8 @@ func TestExperimentIsCompletedFromWhatIsKnown(t *testing.T) {
 	for _, c := range []struct{ asked, want api.Experiment }{
 		{api.Experiment{}, api.Experiment{Suspect: "suspect", Control: "idle", Trait: job.SpecDecoding}},
 		{api.Experiment{Suspect: "idle"}, api.Experiment{Suspect: "idle", Control: "busy", Trait: job.KVOffload}},
-		{api.Experiment{Control: "failed-too", Trait: job.KVOffload}, api.Experiment{Suspect: "suspect", Control: "failed-too", Trait: job.KVOffload}},
+		{api.Experiment{Control: "failed-too", Trait: job.KVOffload},
+			api.Experiment{Suspect: "suspect", Control: "failed-too", Trait: job.KVOffload}},
 	} {
 		if got, err := completeExperiment(c.asked, j, fleet); err != nil || got != c.want {
 			t.Errorf("%+v became %+v (%v), want %+v", c.asked, got, err, c.want)

@@ -21,7 +21,8 @@ func (c *Controller) Diagnose(ctx context.Context, id job.ID, asked api.Experime
 		return nil, err
 	}
 	if j.Needs.Gang != nil {
-		return nil, store.Conflict(fmt.Sprintf("%s is a multi-node job, and an experiment compares single nodes; its gang's verdict names the member at fault", id))
+		return nil, store.Conflict(fmt.Sprintf("%s is a multi-node job, and an experiment compares single nodes; "+
+			"its gang's verdict names the member at fault", id))
 	}
 	nodes, err := c.store.Nodes(ctx)
 	if err != nil {
@@ -39,7 +40,8 @@ func (c *Controller) Diagnose(ctx context.Context, id job.ID, asked api.Experime
 	if err != nil {
 		return nil, store.Conflict(err.Error())
 	}
-	sweep, err := c.store.CreateDiagnosis(ctx, fleet.Diagnosis{Job: id, Suspect: e.Suspect, Control: e.Control, Trait: e.Trait}, prepared)
+	sweep, err := c.store.CreateDiagnosis(ctx,
+		fleet.Diagnosis{Job: id, Suspect: e.Suspect, Control: e.Control, Trait: e.Trait}, prepared)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +75,9 @@ func (c *Controller) Diagnosis(ctx context.Context, id job.SweepID) (*fleet.Diag
 
 // cellOf says what one run of an experiment on a trait shows.
 func cellOf(run *job.Job, trait job.Trait) fleet.Cell {
-	cell := fleet.Cell{Node: run.Placement.Only[0], WithTrait: trait == "" || run.Point.Traits().Has(trait), Job: run.ID, State: run.State}
+	cell := fleet.Cell{
+		Node: run.Placement.Only[0], WithTrait: trait == "" || run.Point.Traits().Has(trait), Job: run.ID, State: run.State,
+	}
 	last := len(run.Attempts) - 1
 	switch {
 	case last >= 0 && run.Attempts[last].Failure != nil:
@@ -117,7 +121,8 @@ func completeExperiment(e api.Experiment, j *job.Job, fleet []node.Node) (api.Ex
 		}
 	}
 	if len(controls) == 0 {
-		return e, fmt.Errorf("the verdict is undetermined: there is no other healthy node that can run %s to compare with", j.ID)
+		return e, fmt.Errorf("the verdict is undetermined: there is no other healthy node that can run %s to compare with",
+			j.ID)
 	}
 	e.Control = slices.MinFunc(controls, func(a, b node.Node) int { return drawbacks(a, d) - drawbacks(b, d) }).Name
 	return e, nil

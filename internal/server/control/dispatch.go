@@ -175,7 +175,9 @@ func (c *Controller) review(ctx context.Context, pass *store.Pass, state *poolSt
 	state.reviewedAt = time.Now()
 	state.suspects = nil
 	verdict := c.Policy.Review(pool, pass.Now)
-	state.gangProbes = slices.DeleteFunc(slices.Clone(verdict.Probes), func(p health.Probe) bool { return p.Job.Needs.Gang == nil })
+	state.gangProbes = slices.DeleteFunc(slices.Clone(verdict.Probes), func(p health.Probe) bool {
+		return p.Job.Needs.Gang == nil
+	})
 	return verdict, nil
 }
 

@@ -60,7 +60,8 @@ func (f *fixture) beat(name string, holding job.AttemptID) bus.Orders {
 
 func (f *fixture) beatWith(name string, facts node.Facts, holding job.AttemptID) bus.Orders {
 	f.t.Helper()
-	orders, err := f.heartbeat(f.t.Context(), name, bus.Heartbeat{Instance: "instance", Labels: []string{pool}, Facts: facts, Holding: holding})
+	orders, err := f.heartbeat(f.t.Context(), name,
+		bus.Heartbeat{Instance: "instance", Labels: []string{pool}, Facts: facts, Holding: holding})
 	testrig.Check(f.t, err)
 	if orders.Refusal != "" {
 		f.t.Fatal(orders.Refusal)
@@ -147,7 +148,10 @@ func (f *fixture) start() store.Notice {
 }
 
 func passed(throughput float64) *journal.End {
-	return &journal.End{State: job.AttemptSucceeded, Measurement: &job.Measurement{Summary: job.Summary{ThroughputPerGPU: throughput}, Metrics: json.RawMessage("{}")}}
+	return &journal.End{
+		State:       job.AttemptSucceeded,
+		Measurement: &job.Measurement{Summary: job.Summary{ThroughputPerGPU: throughput}, Metrics: json.RawMessage("{}")},
+	}
 }
 
 func failed(action job.Action) *journal.End {

@@ -37,7 +37,8 @@ func newGangFixture(t *testing.T, hosts int) *fixture {
 
 // gangRequest selects one row, with a host for prefill and two for decode.
 func gangRequest(concs string) request.Request {
-	master := fmt.Sprintf(`c: {image: vllm, model: org/m, model-prefix: m, precision: fp8, framework: dynamo-vllm, runner: %q,
+	master := fmt.Sprintf(`c: {image: vllm, model: org/m, model-prefix: m, precision: fp8, framework: dynamo-vllm,
+		runner: %q,
   multinode: true, disagg: true, kv-p2p-transfer: nixl, scenarios: {fixed-seq-len: [{isl: 1024, osl: 1024, search-space: [{conc-list: [%s],
     prefill: {num-worker: 1, tp: 8, ep: 1, dp-attn: false}, decode: {num-worker: 2, tp: 8, ep: 1, dp-attn: false}}]}]}}`, pool, concs)
 	req := request.Request{
@@ -169,7 +170,8 @@ func TestAGangStartsTogetherAndServesItsRow(t *testing.T) {
 	g := f.formGang()
 	head := g.members[0]
 	for _, m := range g.members {
-		if m.grant.GangSecret == "" || m.grant.GangSecret != head.grant.GangSecret || (m.grant.Plan.SharedServer != nil) != (m == head) {
+		if m.grant.GangSecret == "" || m.grant.GangSecret != head.grant.GangSecret ||
+			(m.grant.Plan.SharedServer != nil) != (m == head) {
 			t.Errorf("%s was granted %+v", m.Node, m.grant)
 		}
 		for i, host := range m.grant.Plan.Member.Hosts {
@@ -397,7 +399,8 @@ func TestAFailedPreflightDissolvesTheGang(t *testing.T) {
 	f.submitGang("4")
 	assigned := f.assign()
 	first := f.play(assigned[0])
-	_, err := f.claim(t.Context(), assigned[1].Node, bus.Claim{Attempt: assigned[1].Attempt, Unready: "GPU memory is held"})
+	_, err := f.claim(t.Context(), assigned[1].Node,
+		bus.Claim{Attempt: assigned[1].Attempt, Unready: "GPU memory is held"})
 	testrig.Check(t, err)
 	if refusal := f.claimAs(assigned[2], "token"); refusal == "" {
 		t.Error("a member of a stopped gang was given its plan")

@@ -114,10 +114,12 @@ func TestOneLaunchServesItsJobsInTurn(t *testing.T) {
 	f.wantSweep(sweep, job.Tally{Total: 3, Succeeded: 3})
 	for i, r := range f.results(true) {
 		own := f.job(r.Job).Attempts
-		if r.Attempt != p.Attempt || r.Point.Conc != i+1 || r.SharedServer.Number != i+1 || r.Summary.ThroughputPerGPU != float64(10*(i+1)) {
+		if r.Attempt != p.Attempt || r.Point.Conc != i+1 || r.SharedServer.Number != i+1 ||
+			r.Summary.ThroughputPerGPU != float64(10*(i+1)) {
 			t.Errorf("result %d is %+v", i, r)
 		}
-		if len(own) != 1 || own[0].ID != p.Attempt || own[0].State != job.AttemptSucceeded || own[0].Load != i+1 || own[0].Open {
+		if len(own) != 1 || own[0].ID != p.Attempt || own[0].State != job.AttemptSucceeded || own[0].Load != i+1 ||
+			own[0].Open {
 			t.Errorf("%s has the attempts %+v", r.Job, own)
 		}
 	}

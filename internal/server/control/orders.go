@@ -16,7 +16,9 @@ import (
 )
 
 // Instruct carries out an operator's order on a node.
-func (c *Controller) Instruct(ctx context.Context, name string, instruction health.Instruction, order health.Order) (*node.Profile, error) {
+func (c *Controller) Instruct(
+	ctx context.Context, name string, instruction health.Instruction, order health.Order,
+) (*node.Profile, error) {
 	if err := checkReason(order); err != nil {
 		return nil, err
 	}
@@ -71,7 +73,9 @@ func (c *Controller) Resume(ctx context.Context, name string, order health.Order
 		}
 		p.Outage = health.Outage{Since: now}
 		evidence := fmt.Sprintf("%s was resumed by %s: %s", name, order.By, order.Reason)
-		return health.Event{At: now, Pool: name, Kind: health.OfPool, Subject: name, State: "resumed", Evidence: evidence}, nil
+		return health.Event{
+			At: now, Pool: name, Kind: health.OfPool, Subject: name, State: "resumed", Evidence: evidence,
+		}, nil
 	})
 	if err != nil {
 		return nil, err
@@ -110,7 +114,8 @@ func (c *Controller) checkReference(ctx context.Context, pool string, id job.ID)
 	}
 	inPool := slices.ContainsFunc(fleet, func(n node.Node) bool { return n.Pool == pool && n.Serves(j.Point.Runner) })
 	if j.State != job.Succeeded || len(j.Placement.Only) > 0 || !inPool || j.Needs.Gang != nil {
-		return store.Conflict(fmt.Sprintf("a reference must be a single-node job of %s that has succeeded and is not pinned to nodes", pool))
+		return store.Conflict(fmt.Sprintf(
+			"a reference must be a single-node job of %s that has succeeded and is not pinned to nodes", pool))
 	}
 	return nil
 }

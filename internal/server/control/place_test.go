@@ -56,7 +56,8 @@ func TestNoJobsAreReadForNodesThatStayReserved(t *testing.T) {
 	v := &health.Verdict{At: time.Now(), Partial: true}
 	for i := range 7 {
 		name := fmt.Sprint("n", i+1)
-		v.Nodes = append(v.Nodes, node.Node{Name: name, Labels: []string{pool}, Online: true, Facts: gangFacts(name), Running: new(node.Running)})
+		v.Nodes = append(v.Nodes,
+			node.Node{Name: name, Labels: []string{pool}, Online: true, Facts: gangFacts(name), Running: new(node.Running)})
 	}
 	var search queueSearch
 	place := func(fallIdle ...int) []scheduler.Assignment {
@@ -81,7 +82,8 @@ func TestNoJobsAreReadForNodesThatStayReserved(t *testing.T) {
 func TestFruitlessSearchOfALongQueueIsNotRepeatedAtOnce(t *testing.T) {
 	queue := new(fakeQueue)
 	for id := range job.ID(10_000) {
-		queue.jobs = append(queue.jobs, &job.Demand{Job: id + 1, Purpose: job.Work, Runner: pool, Needs: job.Needs{RDMA: true}})
+		queue.jobs = append(queue.jobs,
+			&job.Demand{Job: id + 1, Purpose: job.Work, Runner: pool, Needs: job.Needs{RDMA: true}})
 	}
 	began := time.Now()
 	nodes := []node.Node{{Name: "a", Labels: []string{pool}, Online: true}}

@@ -25,7 +25,9 @@ const scheduleInterval = 5 * time.Second
 
 // SetSchedule makes a schedule in the caller's name, or replaces one. Its submission is
 // checked now, so that no mistake waits for the night.
-func (c *Controller) SetSchedule(ctx context.Context, name string, req api.ScheduleRequest) (*api.ScheduleReceipt, error) {
+func (c *Controller) SetSchedule(
+	ctx context.Context, name string, req api.ScheduleRequest,
+) (*api.ScheduleReceipt, error) {
 	schedule, err := c.newSchedule(ctx, name, req)
 	if err != nil {
 		return nil, err
@@ -50,7 +52,9 @@ func (c *Controller) SetSchedule(ctx context.Context, name string, req api.Sched
 }
 
 // newSchedule checks all of a request but its submission.
-func (c *Controller) newSchedule(ctx context.Context, name string, req api.ScheduleRequest) (*store.StoredSchedule, error) {
+func (c *Controller) newSchedule(
+	ctx context.Context, name string, req api.ScheduleRequest,
+) (*store.StoredSchedule, error) {
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
@@ -200,7 +204,9 @@ func (c *Controller) checkScheduleOwner(ctx context.Context, schedule *store.Sto
 	}
 	maySubmit := func(t access.Token) bool { return t.Name == schedule.Owner && t.Role.Includes(access.Submitter) }
 	if !slices.ContainsFunc(tokens, maySubmit) {
-		return missedRun{alert.ScheduleFailed, fmt.Sprintf("its owner, %s, no longer has a token that may submit", schedule.Owner)}
+		return missedRun{
+			alert.ScheduleFailed, fmt.Sprintf("its owner, %s, no longer has a token that may submit", schedule.Owner),
+		}
 	}
 	return nil
 }

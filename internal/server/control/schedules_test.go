@@ -51,7 +51,8 @@ func TestNextRun(t *testing.T) {
 
 func (f *fixture) setNightly(ctx context.Context) {
 	f.t.Helper()
-	_, err := f.SetSchedule(ctx, "nightly", api.ScheduleRequest{Cron: "0 2 * * *", Request: requestFor(request.Options{}, "vllm", 1)})
+	_, err := f.SetSchedule(ctx, "nightly",
+		api.ScheduleRequest{Cron: "0 2 * * *", Request: requestFor(request.Options{}, "vllm", 1)})
 	testrig.Check(f.t, err)
 }
 

@@ -89,7 +89,8 @@ func TestLargePoolJudgesANodeBeforeGivingItWork(t *testing.T) {
 		f.finish(assigned[i], end)
 	}
 	next := f.assign()
-	if len(assigned) != 120 || len(next) != 1 || next[0].Node != assigned[1].Node || f.node(assigned[0].Node).State != node.Quarantined {
+	if len(assigned) != 120 || len(next) != 1 || next[0].Node != assigned[1].Node ||
+		f.node(assigned[0].Node).State != node.Quarantined {
 		t.Errorf("after %d assignments came %v", len(assigned), next)
 	}
 }
@@ -98,7 +99,8 @@ func TestJobThatIsAlwaysInterruptedEndsWithoutBlame(t *testing.T) {
 	f := newFixture(t, "a")
 	sweep := f.submit("image", 1)
 	for range 2 { // a retry starts the count again
-		if ran := f.drain(func(*job.Attempt) *journal.End { return failed(job.NoAction) }); ran != 10 || f.node("a").Crashed > 0 {
+		if ran := f.drain(func(*job.Attempt) *journal.End { return failed(job.NoAction) }); ran != 10 ||
+			f.node("a").Crashed > 0 {
 			t.Errorf("it ran %d times, and the node has %+v", ran, f.node("a").Record)
 		}
 		f.wantJob(1, job.Failed, "interrupted 10 times")

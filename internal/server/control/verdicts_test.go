@@ -29,11 +29,13 @@ func TestQuarantineRefundsAndProbationReadmits(t *testing.T) {
 	f.wantSweep(id, job.Tally{Total: 20, Succeeded: 20})
 	events, err := f.store.Events(t.Context(), "a", store.Page{})
 	testrig.Check(t, err)
-	if n := f.node("a"); n.State != node.Quarantined || n.Crashed != 4 || len(events[0].Attempts) != 4 || !f.job(1).Attempts[0].Refunded {
+	if n := f.node("a"); n.State != node.Quarantined || n.Crashed != 4 || len(events[0].Attempts) != 4 ||
+		!f.job(1).Attempts[0].Refunded {
 		t.Fatalf("a is %s after %d crashes, with events %+v", n.State, n.Crashed, events)
 	}
 
-	f.sql(`UPDATE nodes SET standing = jsonb_set(standing, '{cases,0,since}', to_jsonb(now() - interval '3 hours')) WHERE name = 'a'`)
+	f.sql(`UPDATE nodes SET standing = jsonb_set(standing, '{cases,0,since}', to_jsonb(now() - interval '3 hours'))
+		WHERE name = 'a'`)
 	if probes := f.drain(allPass); probes != 3 || f.node("a").State != node.Healthy || len(f.results(true)) != 20 {
 		t.Errorf("after %d probes, a is %s and there are %d results", probes, f.node("a").State, len(f.results(true)))
 	}

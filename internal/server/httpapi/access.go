@@ -14,8 +14,10 @@ func (s *server) accessRoutes() {
 	route(s, operation(access.Operator, "GET /tokens", "list-tokens", "List the live tokens"), s.listTokens)
 	route(s, operation(access.Operator, "POST /tokens", "create-token", "Make a token"), s.createToken)
 	route(s, operation(access.Operator, "DELETE /tokens/{name}", "revoke-token", "Revoke a token"), s.revokeToken)
-	route(s, operation(access.Operator, "GET /audit", "list-audit", "List requests for changes, the latest first"), s.listAudit)
-	route(s, operation(access.Operator, "GET /set-aside", "list-set-aside", "List agents' messages that could not be acted on"), s.listSetAside)
+	route(s, operation(access.Operator, "GET /audit", "list-audit", "List requests for changes, the latest first"),
+		s.listAudit)
+	route(s, operation(access.Operator, "GET /set-aside", "list-set-aside",
+		"List agents' messages that could not be acted on"), s.listSetAside)
 }
 
 func (s *server) listTokens(ctx context.Context, _ *noInput) (api.List[access.Token], error) {

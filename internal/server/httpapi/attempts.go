@@ -15,11 +15,16 @@ import (
 )
 
 func (s *server) attemptRoutes() {
-	route(s, operation(access.Viewer, "GET /attempts", "list-attempts", "List the latest attempts that passed or failed"), s.listAttempts)
-	route(s, operation(access.Viewer, "GET /attempts/{id}", "get-attempt", "Get an attempt with its plan and files"), s.getAttempt)
-	rawRoute(s, operation(access.Viewer, "GET /attempts/{id}/files/{name}", "get-file", "Read a log or artifact"), s.getFile)
-	route(s, operation(access.Viewer, "GET /crashes", "count-crashes", "Count failures by node and by config, traits or fingerprint"), s.countCrashes)
-	route(s, operation(access.Viewer, "GET /crashes/groups", "group-crashes", "Group failures by fingerprint, the commonest first"), s.groupCrashes)
+	route(s, operation(access.Viewer, "GET /attempts", "list-attempts", "List the latest attempts that passed or failed"),
+		s.listAttempts)
+	route(s, operation(access.Viewer, "GET /attempts/{id}", "get-attempt", "Get an attempt with its plan and files"),
+		s.getAttempt)
+	rawRoute(s, operation(access.Viewer, "GET /attempts/{id}/files/{name}", "get-file", "Read a log or artifact"),
+		s.getFile)
+	route(s, operation(access.Viewer, "GET /crashes", "count-crashes",
+		"Count failures by node and by config, traits or fingerprint"), s.countCrashes)
+	route(s, operation(access.Viewer, "GET /crashes/groups", "group-crashes",
+		"Group failures by fingerprint, the commonest first"), s.groupCrashes)
 }
 
 type listAttemptsInput struct {

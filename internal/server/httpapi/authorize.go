@@ -22,7 +22,9 @@ func (s *server) authorize(c huma.Context, next func(huma.Context)) {
 		_ = huma.WriteErr(s.router, c, status, detail) // it fails only if the client has gone
 	}
 	if op.Metadata[auditedKey].(bool) {
-		entry := &access.AuditEntry{Actor: access.Name(ctx, ""), Source: c.RemoteAddr(), Action: op.OperationID, Path: c.URL().Path}
+		entry := &access.AuditEntry{
+			Actor: access.Name(ctx, ""), Source: c.RemoteAddr(), Action: op.OperationID, Path: c.URL().Path,
+		}
 		if err := s.store.OpenAudit(ctx, entry); err != nil {
 			refuse(http.StatusServiceUnavailable, "nothing was changed, because the audit log cannot be written: "+err.Error())
 			return
@@ -31,7 +33,8 @@ func (s *server) authorize(c huma.Context, next func(huma.Context)) {
 		defer s.closeAudit(c, entry)
 	}
 	if needed := op.Metadata[roleKey].(access.Role); !access.May(ctx, needed) {
-		refuse(http.StatusForbidden, fmt.Sprintf("this needs the role %s, and the token has %s", needed, access.Caller(ctx).Role))
+		refuse(http.StatusForbidden,
+			fmt.Sprintf("this needs the role %s, and the token has %s", needed, access.Caller(ctx).Role))
 		return
 	}
 	next(c)

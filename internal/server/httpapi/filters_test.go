@@ -16,8 +16,10 @@ import (
 // twoResults has j1 and j2 pass on the nodes a and b. The second has another config, GPU and image.
 const twoResults = `
 	INSERT INTO pools (name) VALUES ('p');
-	INSERT INTO nodes VALUES ('a', 'p', '{x}', '', '{}', '{}', true, now()), ('b', 'p', '{}', '', '{}', '{}', false, now());
-	INSERT INTO events (at, pool, kind, subject, state, evidence, attempts) VALUES (now(), 'p', 'node', 'b', 'offline', '', '[]');
+	INSERT INTO nodes
+	VALUES ('a', 'p', '{x}', '', '{}', '{}', true, now()), ('b', 'p', '{}', '', '{}', '{}', false, now());
+	INSERT INTO events (at, pool, kind, subject, state, evidence, attempts)
+	VALUES (now(), 'p', 'node', 'b', 'offline', '', '[]');
 	UPDATE jobs SET config = 'd', point = point || '{"runner": "h200_1", "image": "other"}' WHERE id = 2;
 	WITH ended AS (
 		INSERT INTO loads (attempt_id, job_id, node, purpose, state)
@@ -25,7 +27,8 @@ const twoResults = `
 		RETURNING attempt_id, node)
 	INSERT INTO attempts (id, node, open) SELECT *, false FROM ended;
 	INSERT INTO results (attempt_id, job_id, accepted, provenance, point, sandbox, summary, warnings, metrics)
-		SELECT a.attempt_id, j.id, true, '{}', j.point, '', '{}', '{}', '{}' FROM loads a JOIN jobs j ON j.id = a.job_id ORDER BY j.id`
+		SELECT a.attempt_id, j.id, true, '{}', j.point, '', '{}', '{}', '{}' FROM loads a JOIN jobs j ON j.id = a.job_id
+		ORDER BY j.id`
 
 func TestFilters(t *testing.T) {
 	t.Parallel()

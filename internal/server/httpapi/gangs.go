@@ -11,7 +11,8 @@ import (
 
 func (s *server) gangRoutes() {
 	route(s, operation(access.Viewer, "GET /gangs", "list-gangs", "List the latest gangs of multi-node jobs"), s.listGangs)
-	route(s, operation(access.Viewer, "GET /gangs/{id}", "get-gang", "Get a gang with its members and its verdict"), s.getGang)
+	route(s, operation(access.Viewer, "GET /gangs/{id}", "get-gang", "Get a gang with its members and its verdict"),
+		s.getGang)
 }
 
 type listGangsInput struct {

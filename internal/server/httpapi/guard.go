@@ -67,6 +67,7 @@ func authenticate(w http.ResponseWriter, r *http.Request, next http.Handler, st 
 		http.Redirect(w, r, SignInPath+"?next="+url.QueryEscape(r.URL.RequestURI()), http.StatusSeeOther)
 	default:
 		w.Header().Set("WWW-Authenticate", "Bearer")
-		WriteProblem(w, http.StatusUnauthorized, "this needs a token that has not been revoked; set GPUSWEEP_TOKEN, or pass --token-file")
+		WriteProblem(w, http.StatusUnauthorized,
+			"this needs a token that has not been revoked; set GPUSWEEP_TOKEN, or pass --token-file")
 	}
 }

@@ -43,7 +43,8 @@ func newFixture(t testing.TB) *fixture {
 	testrig.Check(t, err)
 	t.Cleanup(f.store.Close)
 	library := func() ([]yamlfile.File, error) { return recipes.ReadDir(configs.Recipes()) }
-	controller := control.New(control.Config{Lease: control.DefaultLease, Policy: health.Default, Recipes: library}, f.store, natstest.Connect(t))
+	controller := control.New(control.Config{Lease: control.DefaultLease, Policy: health.Default, Recipes: library},
+		f.store, natstest.Connect(t))
 	mux := http.NewServeMux()
 	httpapi.Register(mux, f.store, controller)
 	f.handler = httpapi.Guard(mux, f.store, true)
@@ -71,7 +72,8 @@ func (f *fixture) call(token, route, body string) *httptest.ResponseRecorder {
 func threePoints(t testing.TB) string {
 	body, err := json.Marshal(request.Request{
 		Runners: yamlfile.File{Name: "r", Content: "labels: {}"},
-		Masters: []yamlfile.File{{Name: "m", Content: `c: {image: vllm, model: m, model-prefix: kimik2.5, precision: fp4, framework: vllm,
+		Masters: []yamlfile.File{{Name: "m",
+			Content: `c: {image: vllm, model: m, model-prefix: kimik2.5, precision: fp4, framework: vllm,
   runner: "cluster:b300-nv", multinode: false,
   scenarios: {agentic-coding: [{search-space: [{tp: 8, spec-decoding: mtp, kv-offloading: none, conc-list: [1, 2, 3]}]}]}}`}},
 	})
@@ -92,7 +94,8 @@ func TestRequestsInTurn(t *testing.T) {
 		{"revoked", "GET /sweeps", "", 401, "needs a token"},
 		{viewer, "GET /sweeps", "", 200, `"items":[]`},
 		{viewer, "POST /sweeps", threePoints(t), 403, "needs the role submitter"},
-		{owner, "POST /sweeps", `{"masters":[{"name":"m","content":"c: ["}],"runners":{"name":"r","content":""}}`, 422, "m:1"},
+		{owner, "POST /sweeps",
+			`{"masters":[{"name":"m","content":"c: ["}],"runners":{"name":"r","content":""}}`, 422, "m:1"},
 		{owner, "POST /sweeps/preview", threePoints(t), 200, `"estimated_node_hours"`},
 		{owner, "POST /sweeps", threePoints(t), 201, `"submitter":"owner"`},
 		{viewer, "GET /jobs?sweep=s1&limit=2", "", 200, `"next":"2"`},

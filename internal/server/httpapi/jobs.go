@@ -13,10 +13,14 @@ import (
 func (s *server) jobRoutes() {
 	route(s, operation(access.Viewer, "GET /jobs", "list-jobs", "List jobs"), s.listJobs)
 	route(s, operation(access.Viewer, "GET /jobs/{id}", "get-job", "Get a job"), s.getJob)
-	route(s, operation(access.Submitter, "POST /jobs/{id}/cancel", "cancel-job", "Cancel a job"), s.onJob(s.control.Cancel))
-	route(s, operation(access.Submitter, "POST /jobs/{id}/retry", "retry-job", "Queue a failed or cancelled job again"), s.onJob(s.control.Retry))
-	route(s, operation(access.Operator, "POST /jobs/{id}/diagnose", "diagnose-job", "Start a controlled experiment on a job"), s.diagnose)
-	route(s, operation(access.Viewer, "GET /diagnoses/{id}", "get-diagnosis", "Get a diagnosis by its sweep"), s.getDiagnosis)
+	route(s, operation(access.Submitter, "POST /jobs/{id}/cancel", "cancel-job", "Cancel a job"),
+		s.onJob(s.control.Cancel))
+	route(s, operation(access.Submitter, "POST /jobs/{id}/retry", "retry-job", "Queue a failed or cancelled job again"),
+		s.onJob(s.control.Retry))
+	route(s, operation(access.Operator, "POST /jobs/{id}/diagnose", "diagnose-job",
+		"Start a controlled experiment on a job"), s.diagnose)
+	route(s, operation(access.Viewer, "GET /diagnoses/{id}", "get-diagnosis", "Get a diagnosis by its sweep"),
+		s.getDiagnosis)
 }
 
 // checkFilter tells an id that names nothing from one with nothing to list.
@@ -44,7 +48,8 @@ type listJobsInput struct {
 
 func (s *server) listJobs(ctx context.Context, in *listJobsInput) (api.List[job.Job], error) {
 	filter := store.JobFilter{Sweep: in.Sweep.SweepID, State: in.State}
-	jobs, err := s.control.FindJobs(ctx, store.JobSearch{JobFilter: filter, Point: in.PointFilter, Node: in.Node}, in.page())
+	jobs, err := s.control.FindJobs(ctx,
+		store.JobSearch{JobFilter: filter, Point: in.PointFilter, Node: in.Node}, in.page())
 	if err == nil && len(jobs) == 0 {
 		err = s.checkFilter(ctx, filter)
 	}

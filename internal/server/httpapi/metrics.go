@@ -23,16 +23,19 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 
 var (
 	databaseUp   = describe("database_up", "Whether the database answers queries and takes writes.")
-	failedPasses = describe("failed_passes_total", "Passes of a background loop that failed, in this orchestrator.", "loop")
-	jobCount     = describe("jobs", "Unfinished jobs.", "runner", "state")
-	queueWait    = describe("queue_wait_seconds", "How long the oldest queued job has waited.", "runner")
-	nodeState    = describe("node_state", "1 for the state that a node is in.", "pool", "node", "state")
-	nodeOnline   = describe("node_online", "Whether a node holds its lease. A Slurm host has no value between pilots.", "pool", "node")
+	failedPasses = describe("failed_passes_total",
+		"Passes of a background loop that failed, in this orchestrator.", "loop")
+	jobCount   = describe("jobs", "Unfinished jobs.", "runner", "state")
+	queueWait  = describe("queue_wait_seconds", "How long the oldest queued job has waited.", "runner")
+	nodeState  = describe("node_state", "1 for the state that a node is in.", "pool", "node", "state")
+	nodeOnline = describe("node_online", "Whether a node holds its lease. A Slurm host has no value between pilots.",
+		"pool", "node")
 	attemptCount = describe("attempts_total", `Ended attempts by failure class, or "passed".`, "pool", "node", "class")
 	stageTime    = describe("stage_seconds", "How long the stages of attempts took.", "pool", "stage")
-	unshipped    = describe("unshipped_bytes", "Logs and results that a node had yet to send at its last heartbeat.", "pool", "node")
-	setAside     = describe("set_aside_total", "Messages from agents that could not be acted on.")
-	poolPaused   = describe("pool_paused", "Whether dispatch is stopped for an outage.", "pool")
+	unshipped    = describe("unshipped_bytes", "Logs and results that a node had yet to send at its last heartbeat.",
+		"pool", "node")
+	setAside   = describe("set_aside_total", "Messages from agents that could not be acted on.")
+	poolPaused = describe("pool_paused", "Whether dispatch is stopped for an outage.", "pool")
 )
 
 // A collector reads the database at each scrape, so every orchestrator reports
@@ -44,7 +47,8 @@ type collector struct {
 
 func metricsHandler(s *store.Store, c *control.Controller) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{s, c}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collector{s, c}, collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 

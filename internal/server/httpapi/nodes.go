@@ -16,11 +16,16 @@ import (
 func (s *server) nodeRoutes() {
 	route(s, operation(access.Viewer, "GET /nodes", "list-nodes", "List nodes"), s.listNodes)
 	route(s, operation(access.Viewer, "GET /nodes/{name}", "get-node", "Get a node with its history"), s.getNode)
-	route(s, operation(access.Operator, "POST /nodes/{name}/cordon", "cordon-node", "Keep work off a node"), s.instruct(health.Cordon))
-	route(s, operation(access.Operator, "POST /nodes/{name}/uncordon", "uncordon-node", "Lift a cordon"), s.instruct(health.Uncordon))
-	route(s, operation(access.Operator, "POST /nodes/{name}/release", "release-node", "Release a node from quarantine"), s.instruct(health.Release))
-	route(s, operation(access.Operator, "POST /nodes/{name}/remove", "remove-node", "Remove a retired node, and keep its history"), s.removeNode)
-	route(s, operation(access.Viewer, "GET /events", "list-events", "List changes of verdict, the latest first"), s.listEvents)
+	route(s, operation(access.Operator, "POST /nodes/{name}/cordon", "cordon-node", "Keep work off a node"),
+		s.instruct(health.Cordon))
+	route(s, operation(access.Operator, "POST /nodes/{name}/uncordon", "uncordon-node", "Lift a cordon"),
+		s.instruct(health.Uncordon))
+	route(s, operation(access.Operator, "POST /nodes/{name}/release", "release-node", "Release a node from quarantine"),
+		s.instruct(health.Release))
+	route(s, operation(access.Operator, "POST /nodes/{name}/remove", "remove-node",
+		"Remove a retired node, and keep its history"), s.removeNode)
+	route(s, operation(access.Viewer, "GET /events", "list-events", "List changes of verdict, the latest first"),
+		s.listEvents)
 }
 
 type listNodesInput struct {
@@ -33,7 +38,8 @@ type listNodesInput struct {
 func (in *listNodesInput) excludes(p node.Profile) bool {
 	differs := func(wanted, value string) bool { return wanted != "" && wanted != value }
 	lacksLabel := in.Label != "" && !slices.Contains(p.Labels, in.Label)
-	return lacksLabel || differs(in.Pool, p.Pool) || differs(in.State, string(p.State)) || differs(in.Online, strconv.FormatBool(p.Online))
+	return lacksLabel || differs(in.Pool, p.Pool) || differs(in.State, string(p.State)) ||
+		differs(in.Online, strconv.FormatBool(p.Online))
 }
 
 func (s *server) listNodes(ctx context.Context, in *listNodesInput) (api.List[node.Profile], error) {
@@ -58,7 +64,9 @@ func (s *server) getNode(ctx context.Context, in *named) (*api.NodeDetail, error
 }
 
 // instruct returns the handler that carries out one kind of order.
-func (s *server) instruct(instruction health.Instruction) func(context.Context, *namedWith[health.Order]) (*node.Profile, error) {
+func (s *server) instruct(
+	instruction health.Instruction,
+) func(context.Context, *namedWith[health.Order]) (*node.Profile, error) {
 	return func(ctx context.Context, in *namedWith[health.Order]) (*node.Profile, error) {
 		return s.control.Instruct(ctx, in.Name, instruction, signed(ctx, in.Body))
 	}

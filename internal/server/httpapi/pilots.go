@@ -9,9 +9,12 @@ import (
 )
 
 func (s *server) pilotRoutes() {
-	route(s, operation(access.Viewer, "GET /pilots/wanted", "want-pilots", "Say which Slurm pilots there is work for"), s.wantPilots)
-	route(s, operation(access.Launcher, "PUT /pools/{name}/pilots/{job}", "admit-pilot", "Make a pilot's credential"), s.admitPilot)
-	route(s, operation(access.Launcher, "DELETE /pools/{name}/pilots/{job}", "dismiss-pilot", "Revoke a pilot's credential"), s.dismissPilot)
+	route(s, operation(access.Viewer, "GET /pilots/wanted", "want-pilots", "Say which Slurm pilots there is work for"),
+		s.wantPilots)
+	route(s, operation(access.Launcher, "PUT /pools/{name}/pilots/{job}", "admit-pilot", "Make a pilot's credential"),
+		s.admitPilot)
+	route(s, operation(access.Launcher, "DELETE /pools/{name}/pilots/{job}", "dismiss-pilot",
+		"Revoke a pilot's credential"), s.dismissPilot)
 }
 
 func (s *server) wantPilots(ctx context.Context, in *api.Offer) (api.Wanted, error) {

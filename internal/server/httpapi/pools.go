@@ -11,8 +11,10 @@ import (
 
 func (s *server) poolRoutes() {
 	route(s, operation(access.Viewer, "GET /pools", "list-pools", "List pools with their holds and outages"), s.listPools)
-	route(s, operation(access.Operator, "PUT /pools/{name}/reference", "set-reference", "Name a pool's reference job"), s.setReference)
-	route(s, operation(access.Operator, "POST /pools/{name}/resume", "resume-pool", "End a pool's pause or incident"), s.resumePool)
+	route(s, operation(access.Operator, "PUT /pools/{name}/reference", "set-reference", "Name a pool's reference job"),
+		s.setReference)
+	route(s, operation(access.Operator, "POST /pools/{name}/resume", "resume-pool", "End a pool's pause or incident"),
+		s.resumePool)
 }
 
 func (s *server) listPools(ctx context.Context, _ *noInput) (api.List[fleet.Pool], error) {

@@ -12,13 +12,16 @@ import (
 func (s *server) scheduleRoutes() {
 	route(s, operation(access.Viewer, "GET /schedules", "list-schedules", "List the schedules"), s.listSchedules)
 	route(s, operation(access.Viewer, "GET /schedules/{name}", "get-schedule", "Get a schedule"), s.getSchedule)
-	route(s, takingSubmission(operation(access.Submitter, "PUT /schedules/{name}", "set-schedule", "Make or replace a schedule")),
+	route(s, takingSubmission(operation(access.Submitter, "PUT /schedules/{name}", "set-schedule",
+		"Make or replace a schedule")),
 		s.setSchedule)
 	route(s, operation(access.Submitter, "POST /schedules/{name}/pause", "pause-schedule", "Keep a schedule from running"),
 		s.onSchedule(s.control.PauseSchedule))
-	route(s, operation(access.Submitter, "POST /schedules/{name}/resume", "resume-schedule", "Let a paused schedule run again"),
+	route(s, operation(access.Submitter, "POST /schedules/{name}/resume", "resume-schedule",
+		"Let a paused schedule run again"),
 		s.onSchedule(s.control.ResumeSchedule))
-	route(s, operation(access.Submitter, "DELETE /schedules/{name}", "remove-schedule", "Remove a schedule, and keep its sweeps"),
+	route(s, operation(access.Submitter, "DELETE /schedules/{name}", "remove-schedule",
+		"Remove a schedule, and keep its sweeps"),
 		s.onSchedule(s.control.RemoveSchedule))
 }
 
@@ -51,7 +54,8 @@ func (s *server) onSchedule(act scheduleAction) func(context.Context, *named) (*
 			return nil, err
 		}
 		if !access.May(ctx, access.Operator) && schedule.Owner != access.Name(ctx, "") {
-			return nil, access.Denied(fmt.Sprintf("the schedule %s is %s's; only they or an operator can change it", in.Name, schedule.Owner))
+			return nil, access.Denied(fmt.Sprintf("the schedule %s is %s's; only they or an operator can change it", in.Name,
+				schedule.Owner))
 		}
 		return act(ctx, schedule)
 	}

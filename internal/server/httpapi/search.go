@@ -9,8 +9,10 @@ import (
 )
 
 func (s *server) searchRoutes() {
-	route(s, operation(access.Viewer, "GET /sweeps/{id}/search", "get-search", "Say what a sweep's search has found"), s.getSearch)
-	route(s, operation(access.Viewer, "GET /sweeps/{id}/best", "rank-arms", "Rank a sweep's arms at an interactivity"), s.rankArms)
+	route(s, operation(access.Viewer, "GET /sweeps/{id}/search", "get-search", "Say what a sweep's search has found"),
+		s.getSearch)
+	route(s, operation(access.Viewer, "GET /sweeps/{id}/best", "rank-arms", "Rank a sweep's arms at an interactivity"),
+		s.rankArms)
 }
 
 func (s *server) getSearch(ctx context.Context, in *sweepPath) (*api.Search, error) {

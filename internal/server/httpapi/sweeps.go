@@ -31,16 +31,21 @@ func (s *server) sweepRoutes() {
 	submit.DefaultStatus = http.StatusCreated
 	rawRoute(s, submit, s.submit)
 
-	preview := takingSubmission(operation(access.Submitter, "POST /sweeps/preview", "preview", "Say what a submission would do, and queue nothing"))
+	preview := takingSubmission(operation(access.Submitter, "POST /sweeps/preview", "preview",
+		"Say what a submission would do, and queue nothing"))
 	preview.Metadata[auditedKey] = false
 	route(s, preview, s.preview)
 
 	route(s, operation(access.Viewer, "GET /sweeps", "list-sweeps", "List sweeps, the latest first"), s.listSweeps)
 	route(s, operation(access.Viewer, "GET /sweeps/{id}", "get-sweep", "Get a sweep"), s.getSweep)
-	route(s, operation(access.Viewer, "GET /sweeps/{id}/timing", "get-timing", "Say where a sweep's time went, and how much is left"), s.timing)
-	route(s, operation(access.Submitter, "POST /sweeps/{id}/cancel", "cancel-sweep", "Cancel a sweep's unfinished jobs"), s.onSweep(s.control.Cancel))
-	route(s, operation(access.Submitter, "POST /sweeps/{id}/retry", "retry-sweep", "Queue a sweep's failed and cancelled jobs again"), s.onSweep(s.control.Retry))
-	route(s, operation(access.Operator, "POST /sweeps/{id}/publish", "publish-sweep", "Make a sweep's results official"), s.publish)
+	route(s, operation(access.Viewer, "GET /sweeps/{id}/timing", "get-timing",
+		"Say where a sweep's time went, and how much is left"), s.timing)
+	route(s, operation(access.Submitter, "POST /sweeps/{id}/cancel", "cancel-sweep", "Cancel a sweep's unfinished jobs"),
+		s.onSweep(s.control.Cancel))
+	route(s, operation(access.Submitter, "POST /sweeps/{id}/retry", "retry-sweep",
+		"Queue a sweep's failed and cancelled jobs again"), s.onSweep(s.control.Retry))
+	route(s, operation(access.Operator, "POST /sweeps/{id}/publish", "publish-sweep", "Make a sweep's results official"),
+		s.publish)
 	s.searchRoutes()
 }
 
@@ -83,7 +88,8 @@ type listSweepsInput struct {
 
 func (s *server) listSweeps(ctx context.Context, in *listSweepsInput) (api.List[job.Sweep], error) {
 	filter := store.SweepFilter{
-		State: in.State, Submitter: in.Submitter, Commit: in.Commit, Published: in.Published, Since: in.Since, Until: in.Until,
+		State: in.State, Submitter: in.Submitter, Commit: in.Commit, Published: in.Published, Since: in.Since,
+		Until: in.Until,
 	}
 	sweeps, err := s.store.FindSweeps(ctx, filter, in.page())
 	return paged(in.Paging, sweeps, func(s *job.Sweep) int64 { return int64(s.ID) }), err

@@ -9,11 +9,14 @@ import (
 )
 
 func (s *server) webhookRoutes() {
-	route(s, operation(access.Operator, "GET /webhooks", "list-webhooks", "List the webhooks, without their secrets"), s.listWebhooks)
+	route(s, operation(access.Operator, "GET /webhooks", "list-webhooks", "List the webhooks, without their secrets"),
+		s.listWebhooks)
 	route(s, operation(access.Operator, "POST /webhooks", "add-webhook", "Add a webhook"), s.addWebhook)
 	route(s, operation(access.Operator, "DELETE /webhooks/{name}", "remove-webhook", "Remove a webhook"), s.removeWebhook)
-	route(s, operation(access.Operator, "POST /webhooks/{name}/test", "test-webhook", "Send a webhook a test at once"), s.testWebhook)
-	route(s, operation(access.Operator, "GET /webhooks/{name}/deliveries", "list-deliveries", "List a webhook's deliveries, the latest first"),
+	route(s, operation(access.Operator, "POST /webhooks/{name}/test", "test-webhook", "Send a webhook a test at once"),
+		s.testWebhook)
+	route(s, operation(access.Operator, "GET /webhooks/{name}/deliveries", "list-deliveries",
+		"List a webhook's deliveries, the latest first"),
 		s.listDeliveries)
 }
 

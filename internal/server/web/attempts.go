@@ -35,7 +35,9 @@ func (s *site) attempts(ctx context.Context, r *http.Request) (*attemptsView, er
 	pages := paging{query: query, param: "from", noun: "Attempts", size: pageRows}
 	v := &attemptsView{
 		// One more than a page shows whether there is another page, without counting them all.
-		Query: store.AttemptQuery{CrashFilter: filterOf(query), Arm: query.Get("arm"), Offset: pages.offset(), Limit: pageRows + 1},
+		Query: store.AttemptQuery{
+			CrashFilter: filterOf(query), Arm: query.Get("arm"), Offset: pages.offset(), Limit: pageRows + 1,
+		},
 	}
 	state := job.AttemptState(query.Get("state"))
 	if state == job.AttemptFailed || state == job.AttemptSucceeded {

@@ -25,12 +25,16 @@ const largeFleet = `
 	SET session_replication_role = replica; -- skips the triggers and the foreign keys' checks
 	INSERT INTO pools (name) SELECT 'p' || i FROM generate_series(0, 9) i;
 	INSERT INTO nodes SELECT 'n' || i, 'p' || i % 10, '{}', '', '{}', '{}', true, now() FROM generate_series(0, 999) i;
-	INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) SELECT '', '', '', '', '', '' FROM generate_series(1, 2000);
-	INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, family, priority, turn)
-		SELECT 1 + i / 500, 'c' || i / 50 % 300, '', '', 'work', '{"runner": "", "image": "", "conc": 1}', '{}', '{}', '', 'succeeded', false, '', 0, 0
+	INSERT INTO sweeps (request_hash, description, submitter, link, commit, request) SELECT '', '', '', '', '', ''
+	FROM generate_series(1, 2000);
+	INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, state, canary, family,
+		priority, turn)
+		SELECT 1 + i / 500, 'c' || i / 50 % 300, '', '', 'work', '{"runner": "", "image": "", "conc": 1}', '{}', '{}', '',
+			'succeeded', false, '', 0, 0
 		FROM generate_series(0, 999999) i;
 	INSERT INTO loads (attempt_id, job_id, job_config, node, purpose, state, class, fingerprint, failure, ended_at)
-		SELECT gen_random_uuid(), 1 + i, 'c' || i / 50 % 300, 'n' || i % 1000, 'work', CASE WHEN failed THEN 'failed' ELSE 'succeeded' END,
+		SELECT gen_random_uuid(), 1 + i, 'c' || i / 50 % 300, 'n' || i % 1000, 'work',
+			CASE WHEN failed THEN 'failed' ELSE 'succeeded' END,
 			CASE WHEN failed THEN 'gpu-hang' ELSE '' END, CASE WHEN failed THEN left(md5((i % 61)::text), 12) ELSE '' END,
 			CASE WHEN failed THEN '{"class": "gpu-hang"}'::json END, now() - (999999 - i) * interval '3.6 s'
 		FROM generate_series(0, 999999) i, LATERAL (SELECT i % 23 = 0 AS failed) outcome;
@@ -59,7 +63,8 @@ func BenchmarkPages(b *testing.B) {
 		for i := range 80 {
 			rows = fmt.Appendf(rows, "%d.123,%d,812.5,250000,61\n", 1790000000+at+i/8, i%8)
 		}
-		in, err := st.Ingest(b.Context(), store.Chunk{Node: "n0", Attempt: job.AttemptID(attempt), File: journal.GPUFile, Offset: offset, Data: rows})
+		in, err := st.Ingest(b.Context(),
+			store.Chunk{Node: "n0", Attempt: job.AttemptID(attempt), File: journal.GPUFile, Offset: offset, Data: rows})
 		testrig.Check(b, err)
 		offset = in.Next
 	}
@@ -71,7 +76,8 @@ func BenchmarkPages(b *testing.B) {
 		"/crashes?hours=0&by=traits&pool=p3",
 		"/attempts?hours=0", "/attempts?hours=0&state=failed", "/attempts?hours=0&node=n7&config=c7", "/attempts?node=n7",
 		"/attempts/" + attempt, "/sweeps", "/sweeps/s9", "/jobs/j9",
-		"/results", "/results?model=m3&price.b300=4", "/results?model=m3&rows=all", "/results?config=c7", "/results?published=true",
+		"/results", "/results?model=m3&price.b300=4", "/results?model=m3&rows=all", "/results?config=c7",
+		"/results?published=true",
 		"/results?image=vllm:2", "/results?gpu=h200&days=7", "/results/351?price.mi355x=3",
 	} {
 		b.Run(strings.Replace(page, attempt, "ID", 1), func(b *testing.B) {

@@ -95,7 +95,8 @@ func (s *site) crashes(ctx context.Context, r *http.Request) (*crashesView, erro
 	if err != nil {
 		return nil, err
 	}
-	worst, v.RowPager = pageOf(worst, paging{query: query, param: "nodes_from", noun: "Nodes", anchor: "matrix", size: maxMatrixRows})
+	worst, v.RowPager = pageOf(worst,
+		paging{query: query, param: "nodes_from", noun: "Nodes", anchor: "matrix", size: maxMatrixRows})
 	counts, err := s.store.Crashes(ctx, v.Filter, v.By, worst...)
 	if err != nil {
 		return nil, err

@@ -106,14 +106,16 @@ func (d *dashboard) signInWith(secret string) {
 // fill sets a field as pasting into it would.
 func (d *dashboard) fill(selector, text string) {
 	d.t.Helper()
-	d.Eval(fmt.Sprintf(`(field => { field.value = %q; field.dispatchEvent(new Event("input", {bubbles: true})) })(document.querySelector(%q))`,
+	d.Eval(fmt.Sprintf(`(field => { field.value = %q; field.dispatchEvent(new Event("input",
+		{bubbles: true})) })(document.querySelector(%q))`,
 		text, selector))
 }
 
 // refresh has the page update itself now, and not at its next poll.
 func (d *dashboard) refresh() {
 	d.t.Helper()
-	d.Eval(`(window.refreshed = false, import("/static/live.js").then(live => live.refresh()).then(() => window.refreshed = true))`)
+	d.Eval(`(window.refreshed = false,
+		import("/static/live.js").then(live => live.refresh()).then(() => window.refreshed = true))`)
 	d.AwaitTrue("window.refreshed")
 }
 
@@ -138,7 +140,8 @@ func (d *dashboard) sql(statement string, args ...any) {
 func (d *dashboard) beat(name string) {
 	d.t.Helper()
 	facts := node.Facts{GPUs: 8}
-	_, err := d.store.Renew(d.t.Context(), store.Heartbeat{Node: name, Instance: name, Labels: []string{pool}, Facts: facts})
+	_, err := d.store.Renew(d.t.Context(),
+		store.Heartbeat{Node: name, Instance: name, Labels: []string{pool}, Facts: facts})
 	testrig.Check(d.t, err)
 }
 
@@ -149,7 +152,8 @@ func config(name string, n int, speculation ...string) string {
 		concs = append(concs, fmt.Sprint(conc+1))
 	}
 	for _, kind := range speculation {
-		arms = append(arms, fmt.Sprintf("{tp: 8, spec-decoding: %s, kv-offloading: none, conc-list: [%s]}", kind, strings.Join(concs, ", ")))
+		arms = append(arms,
+			fmt.Sprintf("{tp: 8, spec-decoding: %s, kv-offloading: none, conc-list: [%s]}", kind, strings.Join(concs, ", ")))
 	}
 	return fmt.Sprintf(`%s:
   image: vllm/vllm-openai:v1
@@ -195,7 +199,8 @@ func (d *dashboard) start(id job.ID, node string) *run {
 		WITH j AS (UPDATE jobs SET state = 'running' WHERE id = $1 RETURNING *),
 		a AS (INSERT INTO attempts (node, gpus, token) VALUES ($2, '{0,1,2,3,4,5,6,7}', '') RETURNING id)
 		INSERT INTO loads (attempt_id, job_id, node, purpose, state, plan)
-		SELECT a.id, j.id, $2, purpose, 'running', json_build_object('point', point) FROM a, j RETURNING attempt_id`, id, node).Scan(&r.id)
+		SELECT a.id, j.id, $2, purpose, 'running', json_build_object('point', point) FROM a, j RETURNING attempt_id`, id,
+		node).Scan(&r.id)
 	testrig.Check(d.t, err)
 	return r
 }
@@ -224,7 +229,8 @@ func (r *run) pass(throughput float64) *run {
 	r.t.Helper()
 	summary := job.Summary{Requests: 10, ThroughputPerGPU: throughput, Interactivity: 1e6 / throughput, TTFT: 1}
 	measurement := &job.Measurement{Summary: summary, Metrics: json.RawMessage("{}")}
-	r.report(journal.Agent, journal.Event{End: &journal.End{State: job.AttemptSucceeded, Measurement: measurement}, Empty: true})
+	r.report(journal.Agent,
+		journal.Event{End: &journal.End{State: job.AttemptSucceeded, Measurement: measurement}, Empty: true})
 	return r
 }
 

@@ -12,7 +12,9 @@ import (
 
 func (d *dashboard) quarantine(name string, trait job.Trait) {
 	d.t.Helper()
-	verdict := node.Case{State: node.Quarantined, Trait: trait, Cause: node.Failures, Since: time.Now(), Evidence: "It failed 3 of 3."}
+	verdict := node.Case{
+		State: node.Quarantined, Trait: trait, Cause: node.Failures, Since: time.Now(), Evidence: "It failed 3 of 3.",
+	}
 	d.sql(`UPDATE nodes SET standing = $2 WHERE name = $1`, name, node.Standing{Cases: []node.Case{verdict}})
 }
 

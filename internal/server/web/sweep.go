@@ -100,7 +100,8 @@ func (s *site) sweep(ctx context.Context, r *http.Request) (*sweepView, error) {
 		return nil, err
 	}
 	v.addCharts(slices.Concat(own, earlier), query)
-	v.Results, v.ResultPager = pageOf(own, paging{query: query, param: "results_from", noun: "Results", anchor: "results", size: pageRows})
+	v.Results, v.ResultPager = pageOf(own,
+		paging{query: query, param: "results_from", noun: "Results", anchor: "results", size: pageRows})
 	v.Labels = analysis.NewLabels(own, v.Listed, analysis.Shown{})
 	return v, nil
 }
@@ -124,7 +125,9 @@ func (s *site) resultsOfSweep(ctx context.Context, id job.SweepID) ([]job.Result
 }
 
 // addComparison compares the view's results with those of the sweep that was asked for, if any, and returns the latter.
-func (s *site) addComparison(ctx context.Context, v *sweepView, own []job.Result, query url.Values) ([]job.Result, error) {
+func (s *site) addComparison(
+	ctx context.Context, v *sweepView, own []job.Result, query url.Values,
+) ([]job.Result, error) {
 	if v.Versus == "" {
 		return nil, nil
 	}

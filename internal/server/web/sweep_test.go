@@ -189,6 +189,7 @@ func aSweepRunsAgainWithChanges(d *dashboard) {
 		jobs[id] = j
 	}
 	if jobs[4].Arm != jobs[1].Arm || jobs[7].Point.Image != "vllm/vllm-openai:v2" {
-		d.t.Errorf("unchanged, the arm went from %s to %s; changed, the image is %s", jobs[1].Arm, jobs[4].Arm, jobs[7].Point.Image)
+		d.t.Errorf("unchanged, the arm went from %s to %s; changed, the image is %s", jobs[1].Arm, jobs[4].Arm,
+			jobs[7].Point.Image)
 	}
 }
