@@ -199,6 +199,39 @@ await workload
 	}
 }
 
+func TestFilesOfAnEarlierRunAreNotTaken(t *testing.T) {
+	withStaleFiles := func(script string) *run {
+		r := newScriptRun(t, script, nil)
+		for _, name := range strings.Fields(`result.json server.log gpu_metrics.csv vllm_command.txt results/old.txt
+			results/aiperf_artifacts/run/profile_export.jsonl input.json`) {
+			writeTestFile(t, filepath.Join(r.site.InferenceXDir, name), "stale")
+		}
+		writeTestFile(t, filepath.Join(r.site.InferenceXDir, "results_old.json"),
+			`{"results": {"t": {"exact_match,x": 0.97}}}`)
+		r.plan.Eval = &plan.Eval{Step: plan.Step{Timeout: 600}, Minimum: 0.9}
+		return r
+	}
+	for script, want := range map[string]string{"true": "without writing result.json", writeResult: "left no report"} {
+		end := withStaleFiles(script).execute(t.Context())
+		if end.Failure == nil {
+			t.Fatalf("the run ended as %s", end.State)
+		}
+		testrig.WantText(t, end.Failure.Message, want)
+	}
+
+	r := withStaleFiles("test -f input.json || exit 1; echo fresh >> server.log\n" + writeResult)
+	r.plan.Eval = nil
+	succeed(t, r)
+	if log := r.readLog(t, journal.ServerLog); log != "fresh\n" {
+		t.Errorf("the server's log is %q", log)
+	}
+	for _, name := range []string{"gpu_metrics.csv", "vllm_command.txt", "old.txt", "profile_export.jsonl"} {
+		if r.dir.Has(rundir.OutputDir + "/" + name) {
+			t.Errorf("%s was kept as an artifact", name)
+		}
+	}
+}
+
 func TestScriptMayChooseItsOwnPort(t *testing.T) {
 	r := newScriptRun(t, "PORT=$OWN_PORT; sleep 600 > server.log & await workload\n"+writeResult,
 		func(http.ResponseWriter, *http.Request) {})

@@ -27,6 +27,36 @@ const (
 	aiperfDir = "results/aiperf_artifacts"
 )
 
+// What a script leaves in its workspace, beside its result and the reports of its eval.
+var (
+	logPatterns      = []string{"*.log", "results/*.log"}
+	artifactPatterns = []string{
+		"gpu_metrics*", "*_command.txt", "meta_env.json",
+		"results/*_command.txt", aiperfDir + "/*", aiperfDir + "/*/*", "results/*",
+	}
+)
+
+// clearOutputs removes from the workspace, which is a copy, whatever would be taken for the script's output. To
+// ignore such files would not do, since a script appends to some, and works out its result from others.
+func (s *scriptRun) clearOutputs() error {
+	stale := s.matches(slices.Concat([]string{s.spec.Result}, logPatterns, artifactPatterns)...)
+	if s.plan.Eval != nil {
+		isOther := func(name string) bool { return !evalOutput.MatchString(name) }
+		stale = append(stale, slices.DeleteFunc(s.matches("*"), isOther)...)
+	}
+	for _, name := range stale {
+		stat, err := s.workspace.Lstat(name)
+		if err != nil || stat.IsDir() || name == s.path { // a file that matches two patterns has gone already
+			continue
+		}
+		if err := s.workspace.Remove(name); err != nil {
+			return fmt.Errorf("clearing the workspace of an earlier run's files: %w", err)
+		}
+		s.logf("the checkout's %s is left out, since it would pass for the script's output", name)
+	}
+	return nil
+}
+
 // A followedLog is a log of the script's that is copied as it grows, so that it can be read during the job.
 type followedLog struct {
 	source string
@@ -34,13 +64,18 @@ type followedLog struct {
 	dest   *os.File
 }
 
-// glob returns the regular files of the workspace that match some patterns.
-func (s *scriptRun) glob(patterns ...string) (names []string) {
+// matches returns whatever in the workspace matches some patterns.
+func (s *scriptRun) matches(patterns ...string) (names []string) {
 	for _, pattern := range patterns {
 		matches, _ := fs.Glob(s.workspace.FS(), pattern) // the patterns are well formed
 		names = append(names, matches...)
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return !s.has(name) })
+	return names
+}
+
+// glob returns the regular files of the workspace that match some patterns.
+func (s *scriptRun) glob(patterns ...string) []string {
+	return slices.DeleteFunc(s.matches(patterns...), func(name string) bool { return !s.has(name) })
 }
 
 // outputName is what a file of the script's is shipped as. It never takes the place of one of our own.
@@ -54,7 +89,7 @@ func outputName(source string) string {
 }
 
 func (s *scriptRun) followLogs() {
-	for _, source := range s.glob("*.log", "results/*.log") {
+	for _, source := range s.glob(logPatterns...) {
 		name := outputName(source)
 		if s.followed[name] == nil && (len(s.followed) < maxScriptLogs || name == journal.ServerLog) {
 			dest, err := s.openLog(name)
@@ -89,8 +124,7 @@ func (l *followedLog) catchUp(workspace *os.Root) error {
 
 // keepArtifacts ships what InferenceX's workflow uploads. A measurement is not lost for want of one of them.
 func (s *scriptRun) keepArtifacts() {
-	sources := s.glob(s.spec.Result, "gpu_metrics*", "*_command.txt", "meta_env.json",
-		"results/*_command.txt", aiperfDir+"/*", aiperfDir+"/*/*", "results/*")
+	sources := append(s.glob(s.spec.Result), s.glob(artifactPatterns...)...)
 	kept := map[string]bool{}
 	for _, source := range sources {
 		name := outputName(source)

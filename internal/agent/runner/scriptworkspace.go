@@ -49,7 +49,10 @@ func (s *scriptRun) openWorkspace() error {
 		}
 	}
 	s.workspace, err = os.OpenRoot(dir)
-	return err
+	if err != nil {
+		return err
+	}
+	return s.clearOutputs()
 }
 
 // findScript chooses among the candidates, and returns the script's text.
