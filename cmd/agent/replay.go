@@ -57,12 +57,15 @@ func replayCommand() *cobra.Command {
 		if err := o.check(); err != nil {
 			return err
 		}
-		summary, warnings, err := o.run(cmd.Context())
+		summary, notes, err := o.run(cmd.Context())
 		if err != nil {
 			return err
 		}
-		for _, warning := range warnings {
+		for _, warning := range notes.Warnings {
 			cmd.PrintErrln("warning:", warning)
+		}
+		for _, remark := range notes.Run.Remarks {
+			cmd.PrintErrln("note:", remark)
 		}
 		cmd.PrintErrln("wrote", filepath.Join(o.Dir, journal.ResultFile))
 		var columns []cli.Column[job.Summary]
@@ -150,13 +153,13 @@ func (o *replayOptions) check() error {
 	return nil
 }
 
-func (o *replayOptions) run(ctx context.Context) (job.Summary, []string, error) {
+func (o *replayOptions) run(ctx context.Context) (job.Summary, *measure.Notes, error) {
 	if o.traces == "" {
 		result, err := load.RunFixed(ctx, o.fixedConfig())
 		if err != nil {
 			return job.Summary{}, nil, err
 		}
-		return result.Summary(), result.Warnings, nil
+		return result.Summary(), &result.Notes, nil
 	}
 	cfg := o.Config
 	cfg.Corpus = trace.Open(ctx, o.traces, o.maxContext)
@@ -165,7 +168,7 @@ func (o *replayOptions) run(ctx context.Context) (job.Summary, []string, error) 
 	if err != nil {
 		return job.Summary{}, nil, err
 	}
-	return result.Summary(), result.Warnings, nil
+	return result.Summary(), &result.Notes, nil
 }
 
 func (o *replayOptions) fixedConfig() load.Config {
