@@ -11,12 +11,13 @@ import (
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/fleet"
-	"gpusweep/internal/health"
+	"gpusweep/internal/request"
 )
 
 func diagnoseCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "diagnose JOB|SWEEP", Short: "Find out by experiment whether a node or the config is at fault", Args: cobra.ExactArgs(1),
+		Use: "diagnose JOB|SWEEP", Short: "Find out by experiment whether a node or the config is at fault",
+		Args: cobra.ExactArgs(1),
 		Long: `Run JOB on the suspect node and on a healthy one, each with and without the
 suspected trait, and print the verdict. The four runs are a sweep of their own,
 whose results are not published. Given that SWEEP, go back to waiting for it.`,
@@ -33,20 +34,31 @@ whose results are not published. Given that SWEEP, go back to waiting for it.`,
 		}
 		var d *fleet.Diagnosis
 		if t.job != 0 {
-			if d, err = s.Diagnose(ctx, t.job, e); err != nil {
-				return err
-			}
-			t.sweep = d.Sweep
-			cmd.PrintErrf("Running %s on %s and %s as sweep %s.\n", count(len(d.Cells), "job"), d.Suspect, d.Control, d.Sweep)
-		}
-		err = s.poll(ctx, func() (_ bool, err error) {
+			d, err = s.Diagnose(ctx, t.job, e)
+		} else {
 			d, err = s.Diagnosis(ctx, t.sweep)
-			return err == nil && d.Verdict != health.Pending, err
-		})
-		if ctx.Err() != nil {
-			return fmt.Errorf("stopped waiting; `%s diagnose %s` waits again", program(), t.sweep)
 		}
-		return show(s, printDiagnosis)(d, err)
+		if err != nil {
+			return err
+		}
+		if t.job != 0 {
+			cmd.PrintErrf("Running %s on %s and %s as sweep %s.\n",
+				count(len(d.Cells), "job"), d.Suspect, d.Control, d.Sweep)
+		}
+		_, err = follow(ctx, s, d.Sweep)
+		if ctx.Err() != nil {
+			return fmt.Errorf("stopped waiting; `%s diagnose %s` waits again", program(), d.Sweep)
+		} else if err != nil {
+			return err
+		}
+		d, err = s.Diagnosis(ctx, d.Sweep)
+		if err := show(s, printDiagnosis)(d, err); err != nil {
+			return err
+		}
+		if d.Verdict == request.Undetermined {
+			return fmt.Errorf("%s cannot tell what is at fault", d.Sweep)
+		}
+		return nil
 	})
 }
 

@@ -143,8 +143,8 @@ func plannedAction(point api.PlannedPoint, req *request.Request) string {
 	return "run"
 }
 
-// watch reports each change to a sweep's jobs, and returns an error unless the sweep succeeds.
-func watch(ctx context.Context, s session, id job.SweepID) error {
+// follow reports each change to a sweep's jobs, until the sweep ends.
+func follow(ctx context.Context, s session, id job.SweepID) (*job.Sweep, error) {
 	w := watcher{session: s, said: map[string]bool{}}
 	var sweep *job.Sweep
 	err := s.poll(ctx, func() (_ bool, err error) {
@@ -155,6 +155,12 @@ func watch(ctx context.Context, s session, id job.SweepID) error {
 		w.report(jobs)
 		return sweep.State.Ended(), err
 	})
+	return sweep, err
+}
+
+// watch follows a sweep, prints what it found, and returns an error unless it succeeded.
+func watch(ctx context.Context, s session, id job.SweepID) error {
+	sweep, err := follow(ctx, s, id)
 	if ctx.Err() != nil {
 		return fmt.Errorf("stopped watching; %s carries on, and `%s cancel %[1]s` cancels it", id, program())
 	} else if err != nil {

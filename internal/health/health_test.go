@@ -183,25 +183,3 @@ func TestPauseEndsWhenAGoodJobPassesOnAnUnsuspectedNode(t *testing.T) {
 		t.Errorf("outage is %+v", s.Outage)
 	}
 }
-
-func TestDiagnose(t *testing.T) {
-	const p, f = job.Succeeded, job.Failed
-	for cells, want := range map[[4]job.State]health.Conclusion{
-		{f, f, p, p}:             health.NodeAtFault,
-		{f, "", p, ""}:           health.NodeAtFault,
-		{f, p, p, p}:             health.NodeUnderTrait,
-		{f, p, f, p}:             health.ConfigAtFault,
-		{f, f, f, f}:             health.ConfigAtFault,
-		{p, p, p, p}:             health.NotReproduced,
-		{p, f, p, p}:             health.Undetermined,
-		{f, p, p, f}:             health.Undetermined,
-		{f, job.Cancelled, p, p}: health.Undetermined,
-		{f, job.Running, p, p}:   health.Pending,
-	} {
-		suspect := health.Trial{With: cells[0], Without: cells[1]}
-		control := health.Trial{With: cells[2], Without: cells[3]}
-		if got := health.Diagnose(suspect, control); got != want {
-			t.Errorf("%v gives %s, want %s", cells, got, want)
-		}
-	}
-}

@@ -40,6 +40,7 @@ type Sweep struct {
 	PublishedAt *time.Time `json:"published_at,omitempty" doc:"When its results were last published"`
 	Jobs        Tally      `json:"jobs" doc:"How many of its jobs are in each state"`
 	Searches    bool       `json:"searches,omitempty" doc:"The sweep asks a question, which /sweeps/{id}/search answers"`
+	Diagnoses   ID         `json:"diagnoses,omitempty" doc:"The job whose failure the sweep is to explain, if it is a diagnosis"`
 	Deciding    bool       `json:"deciding,omitempty" doc:"Its search may yet choose jobs, so it has not ended even if they all have"`
 	CreatedAt   time.Time  `json:"created_at" doc:"When it was submitted"`
 	EndedAt     *time.Time `json:"ended_at,omitempty" doc:"When its last job ended, once the sweep has"`

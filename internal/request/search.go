@@ -7,10 +7,11 @@ type Spec struct {
 	Frontier bool       `json:"frontier,omitempty" doc:"Skip the points that a measured point is predicted to beat"`
 	SLO      *SLO       `json:"slo,omitempty" doc:"Find each arm's highest concurrency within a latency objective"`
 	Bisect   *Bisection `json:"bisect,omitempty" doc:"Find the first of some images that crashes or is slower"`
+	Diagnose *Suspicion `json:"diagnose,omitempty" readOnly:"true" doc:"Find whether a node or the config is at fault; POST /jobs/{id}/diagnose asks this"`
 }
 
 // Searches reports whether the spec asks a question.
-func (s Spec) Searches() bool { return s.Frontier || s.AddsJobs() }
+func (s Spec) Searches() bool { return s != Spec{} }
 
 // AddsJobs reports whether the search makes jobs of its own, as against choosing among those of the configs.
 func (s Spec) AddsJobs() bool { return s.SLO != nil || s.Bisect != nil }
@@ -36,4 +37,7 @@ type Answer struct {
 	Job     job.ID `json:"job,omitempty" doc:"The job that shows the answer"`
 	Conc    int    `json:"conc,omitempty" doc:"The highest concurrency that met the objective; absent if none did"`
 	Image   string `json:"image,omitempty" doc:"The first bad image; absent if there is none, or if several could be it"`
+
+	Verdict Conclusion `json:"verdict,omitempty" enum:"pending,node,node-under-trait,config,not-reproduced,undetermined" doc:"What a diagnosis finds to be at fault"`
+	Cells   []Cell     `json:"cells,omitempty" doc:"The runs of a diagnosis"`
 }

@@ -29,8 +29,7 @@ func (s *Store) AnnounceEvent(ctx context.Context, id int64, outgoing []Outgoing
 
 // An UnannouncedSweep is a sweep that has changed since its end was last announced, if it ever was.
 type UnannouncedSweep struct {
-	ID          job.SweepID
-	IsDiagnosis bool
+	ID job.SweepID
 	// Changes are the transactions that are known to have submitted or reopened it.
 	Changes []int64
 }
@@ -39,7 +38,7 @@ type UnannouncedSweep struct {
 func (s *Store) UnannouncedSweeps(ctx context.Context) ([]UnannouncedSweep, error) {
 	// A sweep's last jobs end last, so the search for an unfinished one goes backwards through jobs_by_sweep.
 	found, err := queryRows[UnannouncedSweep](ctx, s.db, `
-		SELECT sweep_id AS id, EXISTS (SELECT FROM diagnoses WHERE sweep_id = u.sweep_id) AS is_diagnosis, changes
+		SELECT sweep_id AS id, changes
 		FROM (SELECT sweep_id, array_agg(change) AS changes FROM unannounced_sweeps GROUP BY sweep_id) u
 		WHERE (
 			SELECT id FROM jobs WHERE `+equalsInOrder("sweep_id", "u.sweep_id")+` AND ended_at IS NULL

@@ -143,6 +143,8 @@ func (s *Store) Sweeps(ctx context.Context, page Page) ([]job.Sweep, error) {
 type SweepFilter struct {
 	State             job.State
 	Submitter, Commit string
+	// Suspect keeps only the diagnoses of one node.
+	Suspect string
 	// Published leaves out the sweeps that have no published result.
 	Published bool
 	// Since and Until bound when the sweeps were submitted.
@@ -157,6 +159,7 @@ func (s *Store) FindSweeps(ctx context.Context, f SweepFilter, page Page) ([]job
 		var c conditions
 		c.match("submitter", f.Submitter)
 		c.match("commit", f.Commit)
+		c.match("strategy #>> '{diagnose,suspect}'", f.Suspect)
 		c.within("created_at", f.Since, f.Until)
 		if f.Published {
 			c.add("published_at IS NOT NULL")
@@ -196,7 +199,8 @@ func (s *Store) sweeps(ctx context.Context, where string, args ...any) ([]job.Sw
 	}
 	rows, err := queryRows[row](ctx, s.db, `
 		SELECT s.id, s.description, s.submitter, s.link, s.commit, s.published_by, s.published_at, s.created_at,
-			s.strategy IS NOT NULL AS searches, s.deciding, s.outcome, t.*
+			s.strategy IS NOT NULL AS searches,
+			coalesce(substr(s.strategy #>> '{diagnose,job}', 2)::bigint, 0) AS diagnoses, s.deciding, s.outcome, t.*
 		FROM (SELECT * FROM sweeps WHERE `+where+`) s, LATERAL (
 			SELECT max(ended_at) AS ended_at, count(*) AS total,
 				count(*) FILTER (WHERE state = 'queued') AS queued,

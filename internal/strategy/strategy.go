@@ -34,6 +34,9 @@ func searchesOf(spec request.Spec) []search {
 	if spec.Bisect != nil {
 		searches = append(searches, bisectionSearch{spec.Bisect})
 	}
+	if spec.Diagnose != nil {
+		searches = append(searches, diagnosisSearch{spec.Diagnose})
+	}
 	return searches
 }
 

@@ -10,22 +10,22 @@ import (
 
 // Experiment returns the controlled experiment for a job of a stored sweep: the
 // job on each node, with and without a trait, and nothing else changed.
-func Experiment(req *request.Record, j *job.Job, trait job.Trait, nodes ...string) (*request.Accepted, error) {
+func Experiment(req *request.Record, j *job.Job, s request.Suspicion) (*request.Accepted, error) {
 	variants := []job.Job{*j}
-	if trait != "" {
-		without, err := withoutTrait(req, *j, trait)
+	if s.Trait != "" {
+		without, err := withoutTrait(req, *j, s.Trait)
 		if err != nil {
-			return nil, fmt.Errorf("%s cannot be run without %s: %w", j.ID, trait, err)
+			return nil, fmt.Errorf("%s cannot be run without %s: %w", j.ID, s.Trait, err)
 		}
 		variants = append(variants, without)
 	}
 
 	p := &request.Accepted{Record: *req}
-	p.Description = fmt.Sprintf("Diagnosis of %s on %s", j.ID, nodes[0])
+	p.Description = fmt.Sprintf("Diagnosis of %s on %s", j.ID, s.Suspect)
 	p.Key = ""
 	p.Canary = false
-	p.Search = request.Spec{}
-	for _, name := range nodes {
+	p.Search = request.Spec{Diagnose: &s}
+	for _, name := range []string{s.Suspect, s.Control} {
 		for _, variant := range variants {
 			variant.Purpose = job.Diagnosis
 			variant.Placement = job.Placement{Only: []string{name}}

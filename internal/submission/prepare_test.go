@@ -204,7 +204,8 @@ func TestLostArms(t *testing.T) {
 func TestExperimentChangesOnlyTheNodeAndTheTrait(t *testing.T) {
 	const offloading = "{tp: 4, kv-offloading: dram, kv-offload-backend: {name: simple}, conc-list: [8]}"
 	prepared := prepare(t, draft(config("c", agentic(offloading)), request.Options{FailFast: true}))
-	experiment, err := submission.Experiment(&prepared.Record, &prepared.Jobs[0], job.KVOffload, "suspect", "control")
+	experiment, err := submission.Experiment(&prepared.Record, &prepared.Jobs[0],
+		request.Suspicion{Suspect: "suspect", Control: "control", Trait: job.KVOffload})
 	testrig.Check(t, err)
 	var got []string
 	for _, j := range experiment.Jobs {

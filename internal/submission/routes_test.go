@@ -143,7 +143,8 @@ func TestAStoredSweepPlansItsScriptsWithoutTheCheckout(t *testing.T) {
 	testrig.Check(t, err)
 	stored := testrig.Unmarshal[request.Record](t, data)
 
-	diagnosis, err := submission.Experiment(&stored, &prepared.Jobs[0], job.SpecDecoding, "a")
+	diagnosis, err := submission.Experiment(&stored, &prepared.Jobs[0],
+		request.Suspicion{Suspect: "a", Control: "b", Trait: job.SpecDecoding})
 	testrig.Check(t, err)
 	for i, want := range []string{mtpPath, scriptPath} {
 		plans, err := submission.NewPlanner(&stored)(&diagnosis.Jobs[i], nil, node.Facts{})

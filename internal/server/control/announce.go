@@ -80,15 +80,15 @@ func (c *Controller) announceEvent(ctx context.Context, event fleet.Event, webho
 func (c *Controller) announceSweep(
 	ctx context.Context, unannounced store.UnannouncedSweep, webhooks []alert.Webhook,
 ) error {
-	if unannounced.IsDiagnosis { // its jobs are meant to fail
-		return c.store.AnnounceSweep(ctx, unannounced, nil)
-	}
 	sweep, err := c.store.Sweep(ctx, unannounced.ID)
 	if err != nil {
 		return err
 	}
 	if !sweep.State.Ended() {
 		return nil
+	}
+	if sweep.Diagnoses != 0 { // its jobs are meant to fail
+		return c.store.AnnounceSweep(ctx, unannounced, nil)
 	}
 	regressions, err := c.regressionsOf(ctx, sweep, webhooks)
 	if err != nil {

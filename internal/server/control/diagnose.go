@@ -7,9 +7,9 @@ import (
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/fleet"
-	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
+	"gpusweep/internal/request"
 	"gpusweep/internal/store"
 	"gpusweep/internal/submission"
 )
@@ -36,12 +36,12 @@ func (c *Controller) Diagnose(ctx context.Context, id job.ID, asked api.Experime
 	if err != nil {
 		return nil, err
 	}
-	prepared, err := submission.Experiment(req, j, e.Trait, e.Suspect, e.Control)
+	suspicion := request.Suspicion{Job: id, Suspect: e.Suspect, Control: e.Control, Trait: e.Trait}
+	prepared, err := submission.Experiment(req, j, suspicion)
 	if err != nil {
 		return nil, store.Conflict(err.Error())
 	}
-	sweep, err := c.store.CreateDiagnosis(ctx,
-		fleet.Diagnosis{Job: id, Suspect: e.Suspect, Control: e.Control, Trait: e.Trait}, prepared)
+	sweep, err := c.store.CreateSweep(ctx, "", prepared)
 	if err != nil {
 		return nil, err
 	}
@@ -49,43 +49,19 @@ func (c *Controller) Diagnose(ctx context.Context, id job.ID, asked api.Experime
 	return c.Diagnosis(ctx, sweep)
 }
 
-// Diagnosis returns an experiment as it now stands.
+// Diagnosis returns the search of a sweep that tests a suspicion, as it now stands.
 func (c *Controller) Diagnosis(ctx context.Context, id job.SweepID) (*fleet.Diagnosis, error) {
-	d, err := c.store.Diagnosis(ctx, id)
+	search, err := c.Search(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	runs, err := c.store.Jobs(ctx, store.JobFilter{Sweep: id}, store.Page{})
-	if err != nil {
-		return nil, err
+	if search.Spec.Diagnose == nil {
+		return nil, store.NotFound("diagnosis " + id.String())
 	}
-	trials := map[string]*health.Trial{d.Suspect: {}, d.Control: {}}
-	for i := range runs {
-		cell := cellOf(&runs[i], d.Trait)
-		d.Cells = append(d.Cells, cell)
-		if cell.WithTrait {
-			trials[cell.Node].With = cell.State
-		} else {
-			trials[cell.Node].Without = cell.State
-		}
-	}
-	d.Verdict = health.Diagnose(*trials[d.Suspect], *trials[d.Control])
-	return d, nil
-}
-
-// cellOf says what one run of an experiment on a trait shows.
-func cellOf(run *job.Job, trait job.Trait) fleet.Cell {
-	cell := fleet.Cell{
-		Node: run.Placement.Only[0], WithTrait: trait == "" || run.Point.Traits().Has(trait), Job: run.ID, State: run.State,
-	}
-	last := len(run.Attempts) - 1
-	switch {
-	case last >= 0 && run.Attempts[last].Failure != nil:
-		cell.Class = run.Attempts[last].Failure.Class
-	case run.State == job.Failed:
-		cell.State = job.Cancelled // it never ran, so it shows nothing
-	}
-	return cell
+	answer := search.Answers[0]
+	return &fleet.Diagnosis{
+		Sweep: id, Suspicion: *search.Spec.Diagnose, Cells: answer.Cells, Verdict: answer.Verdict,
+	}, nil
 }
 
 // completeExperiment chooses whatever the request has left out.

@@ -71,13 +71,13 @@ func (s *site) node(ctx context.Context, r *http.Request) (*nodeView, error) {
 }
 
 func (s *site) diagnosesOf(ctx context.Context, suspect string) ([]*fleet.Diagnosis, error) {
-	ids, err := s.store.DiagnosesOf(ctx, suspect, maxDiagnoses)
+	sweeps, err := s.store.FindSweeps(ctx, store.SweepFilter{Suspect: suspect}, store.Page{Limit: maxDiagnoses})
 	if err != nil {
 		return nil, err
 	}
-	diagnoses := make([]*fleet.Diagnosis, len(ids))
-	for i, id := range ids {
-		diagnoses[i], err = s.control.Diagnosis(ctx, id)
+	diagnoses := make([]*fleet.Diagnosis, len(sweeps))
+	for i, sweep := range sweeps {
+		diagnoses[i], err = s.control.Diagnosis(ctx, sweep.ID)
 		if err != nil {
 			return nil, err
 		}

@@ -81,7 +81,7 @@ func (s *site) sweep(ctx context.Context, r *http.Request) (*sweepView, error) {
 	if err != nil {
 		return nil, err
 	}
-	if sweep.Searches {
+	if sweep.Searches && v.Diagnosis == nil {
 		v.Search, err = s.control.Search(ctx, sweep.ID)
 		if err != nil {
 			return nil, err

@@ -47,10 +47,6 @@ func (s *site) sweepRowsOf(ctx context.Context, latestFirst []job.Sweep) ([]swee
 	if len(latestFirst) == 0 {
 		return nil, nil
 	}
-	experiments, err := s.store.DiagnosesBetween(ctx, latestFirst[len(latestFirst)-1].ID, latestFirst[0].ID)
-	if err != nil {
-		return nil, err
-	}
 	partly, err := s.store.PartlyPublished(ctx, latestFirst)
 	if err != nil {
 		return nil, err
@@ -58,7 +54,7 @@ func (s *site) sweepRowsOf(ctx context.Context, latestFirst []job.Sweep) ([]swee
 	rows := make([]sweepRow, len(latestFirst))
 	for i, sweep := range latestFirst {
 		rows[i] = sweepRow{Sweep: sweep, PartlyPublished: slices.Contains(partly, sweep.ID)}
-		if !slices.Contains(experiments, sweep.ID) {
+		if sweep.Diagnoses == 0 {
 			continue
 		}
 		rows[i].Diagnosis, err = s.control.Diagnosis(ctx, sweep.ID)
