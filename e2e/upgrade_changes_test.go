@@ -25,6 +25,8 @@ var changes = []change{
 	changed(`\.(needs|facts)\.features$`, ""),
 	// A launch on one host is not a gang.
 	changed(`^/jobs.*\.needs\.gang$`, "gang.members.#==1"),
+	// A diagnosis is a search.
+	changed(`^/sweeps/s13/search\.answers$`, ""),
 
 	// Where there is no one server, a plan shows no empty one. The agent's own services have an address.
 	changed(`\.plan\.(server|sidecars)$`, `server.name==""`),
