@@ -132,7 +132,8 @@ func TestRecordsOfBothLoadsAreChecked(t *testing.T) {
 		"and passed on slowly":   {paced(0.2, 100, batches(20, 3e-4, 0.2)), verdict{warning: "about 19% of the"}},
 		"held with an interval":  {paced(1, 5, batches(5, 1e-6, 0)), verdict{warning: "a gateway hold the stream?"}},
 		"a step's tokens apart":  {paced(0.1, 100, batches(4, 0, 0.03)), verdict{}},
-		"5,000 tokens/s":         {paced(0.9, 100, batches(1, 0, 2e-4)), verdict{}},
+		"slowly at the end":      {paced(1, 100, batches(1, 0, 2e-4)), verdict{warning: "about 99% of the tokens"}},
+		"5,000 tokens/s":         {paced(0.3, 100, batches(1, 0, 2e-4)), verdict{}},
 		"paused for a prefill":   {paced(0.1, 100, batches(60, 2e-3, 0.7)), verdict{}},
 		"steps of twenty tokens": {paced(0.1, 6, batches(1, 0, 0.18)), verdict{}},
 
@@ -249,6 +250,21 @@ func TestFixedLengthScriptsAreChecked(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestQueueAtAVeryFastServerIsNoHold(t *testing.T) {
+	var seen measure.Observed
+	for i := range 1000 { // each waits for the 49 before it, and then takes 20 ms
+		start := time.UnixMilli(int64(20 * i))
+		r := measure.Record{
+			Start: start, End: start.Add(time.Second), TTFT: 0.98, E2EL: 1, InputTokens: 8, OutputTokens: 101,
+		}
+		for range 100 {
+			r.Pace.Add(2e-4)
+		}
+		seen.Records = append(seen.Records, r)
+	}
+	verdict{}.check(t, measure.NewFixed(job.Point{Conc: 50}, seen, new(measure.Gaps), 21), nil)
 }
 
 func TestScriptsChunksThatCameInBatchesAreFlagged(t *testing.T) {

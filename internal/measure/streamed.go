@@ -86,10 +86,11 @@ func isEarly(early, tokens float64) bool {
 
 func overstatementOf(records []Record) overstatement {
 	var o overstatement
+	silent := mostlySilent(records)
 	for i := range records {
 		r := &records[i]
 		tokens := float64(r.OutputTokens)
-		early := r.heldTokens()
+		early := r.heldTokens(silent)
 		if r.Streamed.Chunks > 0 {
 			early = min(early+tokens-r.Streamed.afterFirst(r.OutputTokens), tokens)
 		}
