@@ -271,7 +271,8 @@ func TestScriptsChunksThatCameInBatchesAreFlagged(t *testing.T) {
 	for std, want := range map[int]verdict{17: {}, 80: {warning: "chunks came about 65 at a time"}} {
 		result, err := measure.ReadFixed(job.Point{TP: 1, Conc: 1, ISL: 220, OSL: 220}, fmt.Appendf(nil,
 			`{"completed": 10, "duration": 20, "total_token_throughput": 200, "output_throughput": 100,
-			"median_ttft_ms": 50, "median_tpot_ms": 10, "mean_itl_ms": 10, "median_itl_ms": 0.01, "std_itl_ms": %d}`, std))
+			"median_ttft_ms": 50, "median_tpot_ms": 10,
+			"mean_itl_ms": 10, "median_itl_ms": 0.01, "std_itl_ms": %d}`, std))
 		want.check(t, result, err)
 	}
 }
@@ -352,7 +353,8 @@ func TestAIPerfIsChecked(t *testing.T) {
 		"stops early": {record(2, -96.875), hits(90),
 			verdict{warning: "2 output tokens a request, and 64 were asked for"}},
 		"held": {
-			strings.Replace(record(64, 0), `"metrics": {`, `"metrics": {"inter_chunk_latency": {"value": [0, 0, 900]},`, 1),
+			strings.Replace(record(64, 0), `"metrics": {`,
+				`"metrics": {"inter_chunk_latency": {"value": [0, 0, 900]},`, 1),
 			hits(90), verdict{warning: "about 50% of the tokens came at once"},
 		},
 		"negative":       {record(-5, 0), hits(90), verdict{failure: "-5 output tokens"}},

@@ -109,7 +109,8 @@ func TestScriptThatIgnoresModelPathGetsTheStagedModel(t *testing.T) {
 	tools := t.TempDir()
 	writeTestFile(t, filepath.Join(tools, "hf"), "#!/bin/sh\necho \"fetching $2\"")
 	t.Setenv("PATH", tools+":"+os.Getenv("PATH"))
-	r := newScriptRun(t, "hf download $MODEL\nhf download org/draft\necho serving $(cat $MODEL/*.safetensors)\n"+writeResult, nil)
+	r := newScriptRun(t, "hf download $MODEL\nhf download org/draft\necho serving $(cat $MODEL/*.safetensors)\n"+
+		writeResult, nil)
 	succeed(t, r)
 	log := r.readLog(t, journal.RunnerLog)
 	testrig.WantText(t, log, "fetching org/draft", "serving weights")

@@ -99,8 +99,9 @@ func aiperf(ctx context.Context, args []string) error {
 	dir := option(args, "--output-artifact-dir")
 	err := os.MkdirAll(dir, 0o755)
 	for name, content := range map[string]string{
-		measure.AIPerfRequests:       records.String(),
-		measure.AIPerfSummary:        fmt.Sprintf(aiperfSummary, start.Format(layout), start.Add(measured).Format(layout), requests),
+		measure.AIPerfRequests: records.String(),
+		measure.AIPerfSummary: fmt.Sprintf(aiperfSummary,
+			start.Format(layout), start.Add(measured).Format(layout), requests),
 		"server_metrics_export.json": `{"metrics": ` + metrics + `}`,
 		"server_metrics_export.csv":  "metric\n",
 	} {
@@ -110,8 +111,8 @@ func aiperf(ctx context.Context, args []string) error {
 }
 
 const (
-	aiperfRecord = `{"metadata": {"benchmark_phase": "profiling", "request_start_ns": %d, "request_end_ns": %d}, "metrics": {` +
-		`"time_to_first_token": {"value": 10}, "request_latency": {"value": 20}, ` +
+	aiperfRecord = `{"metadata": {"benchmark_phase": "profiling", "request_start_ns": %d, "request_end_ns": %d}, ` +
+		`"metrics": {"time_to_first_token": {"value": 10}, "request_latency": {"value": 20}, ` +
 		`"inter_token_latency": {"value": 1}, "full_response_inter_token_latency": {"value": 1}, ` +
 		`"input_sequence_length": {"value": 1000}, "output_sequence_length": {"value": 11}}}` + "\n"
 	aiperfSummary = `{"start_time": %q, "end_time": %q, "request_count": {"avg": %d}, ` +

@@ -28,7 +28,8 @@ func serve(ctx context.Context, args []string) error {
 	name := cmp.Or(option(args, "--served-model-name"), model)
 	port := cmp.Or(option(args, "--server-port"), option(args, "--port"), "8000")
 	return sim.Tools["vllm"](ctx, []string{
-		"serve", model, "--served-model-name", name, "--host", "127.0.0.1", "--port", port, "--tensor-parallel-size", "8",
+		"serve", model, "--served-model-name", name, "--host", "127.0.0.1", "--port", port,
+		"--tensor-parallel-size", "8",
 	})
 }
 
@@ -45,7 +46,8 @@ func serveSubcommand(ctx context.Context, args []string) error {
 }
 
 func router(ctx context.Context, args []string) error {
-	return sim.Tools["vllm-router"](ctx, []string{"--port", option(args, "--port"), "--worker-urls", option(args, "--worker-urls")})
+	return sim.Tools["vllm-router"](ctx,
+		[]string{"--port", option(args, "--port"), "--worker-urls", option(args, "--worker-urls")})
 }
 
 func lmcache(ctx context.Context, args []string) error {

@@ -34,7 +34,8 @@ const faultAfter = 2
 func ParseFault(text string) (Fault, error) {
 	kind, offloadOnly := strings.CutSuffix(text, ":offload")
 	if text != "" && !slices.Contains([]FaultKind{Crash, Hang, Errors, Slow, NeverReady, BadNIC}, FaultKind(kind)) {
-		return Fault{}, fmt.Errorf("fault %q is not crash, hang, errors, slow, never-ready or bad-nic, with or without :offload", text)
+		return Fault{}, fmt.Errorf("fault %q is not crash, hang, errors, slow, never-ready or bad-nic, "+
+			"with or without :offload", text)
 	}
 	return Fault{FaultKind(kind), offloadOnly}, nil
 }
@@ -52,7 +53,8 @@ func (s *server) logCrash() {
 		platform, code = "HIP", "hipErrorIllegalAddress"
 	}
 	s.logf("Worker_TP0", "ERROR", "WorkerProc hit an exception.")
-	s.logf("Worker_TP0", "ERROR", "torch.AcceleratorError: %s error: an illegal memory access was encountered", platform)
+	s.logf("Worker_TP0", "ERROR", "torch.AcceleratorError: %s error: an illegal memory access was encountered",
+		platform)
 	s.logf("Worker_TP0", "ERROR", "Search for `%s' in the runtime's documentation for more information.", code)
 	s.logf("EngineCore", "ERROR", "Worker proc VllmWorker-0 died unexpectedly, shutting down executor.")
 }

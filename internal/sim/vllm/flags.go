@@ -16,20 +16,23 @@ func (e UsageError) Error() string { return "vllm: error: " + string(e) }
 
 // The options of `vllm serve` that the stand-in knows, by the type of their value.
 var (
-	switches = strings.Fields(`async-scheduling disable-cascade-attn disable-custom-all-reduce disable-hybrid-kv-cache-manager
-		disable-log-stats disable-sliding-window disable-uvicorn-access-log enable-auto-tool-choice enable-chunked-prefill
-		enable-cumem-allocator enable-dbo enable-ep-weight-filter enable-eplb enable-expert-parallel enable-flashinfer-autotune
-		enable-log-requests enable-prefix-caching enable-prompt-tokens-details enable-sleep-mode enforce-eager
-		language-model-only skip-tokenizer-init trust-remote-code`)
-	integers = strings.Fields(`api-server-count block-size data-parallel-size decode-context-parallel-size long-prefill-token-threshold
-		max-cudagraph-capture-size max-num-batched-tokens max-num-seqs num-gpu-blocks-override pipeline-parallel-size port
-		prefill-context-parallel-size prefill-schedule-interval prefix-match-unit seed stream-interval tensor-parallel-size`)
+	switches = strings.Fields(`async-scheduling disable-cascade-attn disable-custom-all-reduce
+		disable-hybrid-kv-cache-manager disable-log-stats disable-sliding-window disable-uvicorn-access-log
+		enable-auto-tool-choice enable-chunked-prefill enable-cumem-allocator enable-dbo enable-ep-weight-filter
+		enable-eplb enable-expert-parallel enable-flashinfer-autotune enable-log-requests enable-prefix-caching
+		enable-prompt-tokens-details enable-sleep-mode enforce-eager language-model-only skip-tokenizer-init
+		trust-remote-code`)
+	integers = strings.Fields(`api-server-count block-size data-parallel-size decode-context-parallel-size
+		long-prefill-token-threshold max-cudagraph-capture-size max-num-batched-tokens max-num-seqs
+		num-gpu-blocks-override pipeline-parallel-size port prefill-context-parallel-size prefill-schedule-interval
+		prefix-match-unit seed stream-interval tensor-parallel-size`)
 	floats  = strings.Fields(`cpu-offload-gb gpu-memory-utilization kv-offloading-size`)
-	objects = strings.Fields(`additional-config attention-config compilation-config default-chat-template-kwargs hf-overrides
-		kernel-config kv-transfer-config model-loader-extra-config override-generation-config speculative-config`)
-	texts = strings.Fields(`all2all-backend api-key attention-backend chat-template distributed-executor-backend download-dir
-		generation-config host load-format max-model-len moe-backend quantization reasoning-parser revision served-model-name
-		tokenizer tokenizer-mode tool-call-parser`)
+	objects = strings.Fields(`additional-config attention-config compilation-config
+		default-chat-template-kwargs hf-overrides kernel-config kv-transfer-config model-loader-extra-config
+		override-generation-config speculative-config`)
+	texts = strings.Fields(`all2all-backend api-key attention-backend chat-template
+		distributed-executor-backend download-dir generation-config host load-format max-model-len moe-backend
+		quantization reasoning-parser revision served-model-name tokenizer tokenizer-mode tool-call-parser`)
 	choices = map[string][]string{
 		"dcp-comm-backend":      {"a2a", "ag_rs"},
 		"dtype":                 {"auto", "bfloat16", "float", "float16", "float32", "half"},

@@ -57,7 +57,8 @@ func (s *server) generate(w http.ResponseWriter, r *http.Request, chat bool) {
 		refuse(w, http.StatusBadRequest, "The prompt may not be empty, and max_tokens must be at least 1.")
 		return
 	case len(req.ids)+maxTokens > s.maxLen:
-		refuse(w, http.StatusBadRequest, "This model's maximum context length is %d tokens. However, you requested %d tokens.",
+		refuse(w, http.StatusBadRequest,
+			"This model's maximum context length is %d tokens. However, you requested %d tokens.",
 			s.maxLen, len(req.ids)+maxTokens)
 		return
 	case faulty && s.Fault.Kind == Errors && maxTokens > 1 && n%3 == 0:
@@ -72,7 +73,9 @@ func (s *server) generate(w http.ResponseWriter, r *http.Request, chat bool) {
 	}
 	seq := s.submit(req.ids, maxTokens)
 	defer seq.aborted.Store(true)
-	reply := completion{ID: fmt.Sprintf("cmpl-%d", n), Object: "text_completion", Created: time.Now().Unix(), Model: s.servedName}
+	reply := completion{
+		ID: fmt.Sprintf("cmpl-%d", n), Object: "text_completion", Created: time.Now().Unix(), Model: s.servedName,
+	}
 	if chat {
 		reply.Object = "chat.completion"
 	}
@@ -128,7 +131,8 @@ func event[T any](w http.ResponseWriter, v T) {
 }
 
 // stream sends the first token at once and the rest in batches.
-func (s *server) stream(ctx context.Context, w http.ResponseWriter, seq *sequence, reply completion, chat, withUsage bool) {
+func (s *server) stream(ctx context.Context, w http.ResponseWriter, seq *sequence, reply completion, chat,
+	withUsage bool) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	defer fmt.Fprint(w, "data: [DONE]\n\n")
 	if chat {

@@ -22,7 +22,8 @@ type metrics struct {
 
 func newMetrics(model string) *metrics {
 	registry := prometheus.NewRegistry()
-	auto := promauto.With(prometheus.WrapRegistererWith(prometheus.Labels{"model_name": model, "engine": "0"}, registry))
+	labels := prometheus.Labels{"model_name": model, "engine": "0"}
+	auto := promauto.With(prometheus.WrapRegistererWith(labels, registry))
 	gauge := func(name string) prometheus.Gauge {
 		return auto.NewGauge(prometheus.GaugeOpts{Name: "vllm:" + name, Help: "Simulated."})
 	}

@@ -130,5 +130,6 @@ func poolSize(ctx context.Context, addr string) (size float64, err error) {
 }
 
 func (s *server) logf(process, level, format string, args ...any) {
-	fmt.Fprintf(s.Log, "(%s pid=%d) %s %s [simfleet] %s\n", process, os.Getpid(), level, time.Now().Format("01-02 15:04:05"), fmt.Sprintf(format, args...))
+	fmt.Fprintf(s.Log, "(%s pid=%d) %s %s [simfleet] %s\n",
+		process, os.Getpid(), level, time.Now().Format("01-02 15:04:05"), fmt.Sprintf(format, args...))
 }

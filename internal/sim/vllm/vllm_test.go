@@ -21,10 +21,12 @@ func TestRefusesWhatVLLMWould(t *testing.T) {
 		"--enable-auto-tool-choice":     "requires --tool-call-parser",
 		"--served-model-name Kimi-K2.6": "out of memory",
 		"--gpu-memory-utilization 0.1":  "larger than the available KV cache memory",
-		`--kv-transfer-config {"kv_connector":"SimpleCPUOffloadConnector"}`:                                                                        "specify kv_role",
-		`--speculative-config {"method":"mtp","num_speculative_tokens":2,"synthetic_acceptance_length":2}`:                                         "goes with rejection_sample_method",
-		`--speculative-config {"method":"mtp","num_speculative_tokens":2,"rejection_sample_method":"synthetic","synthetic_acceptance_length":3.5}`: "must be in [1, 3]",
-		`--speculative-config {"method":"mtp","num_spec_tokens":2}`:                                                                                "unknown field",
+		`--kv-transfer-config {"kv_connector":"SimpleCPUOffloadConnector"}`: "specify kv_role",
+		`--speculative-config {"method":"mtp","num_speculative_tokens":2,` +
+			`"synthetic_acceptance_length":2}`: "goes with rejection_sample_method",
+		`--speculative-config {"method":"mtp","num_speculative_tokens":2,` +
+			`"rejection_sample_method":"synthetic","synthetic_acceptance_length":3.5}`: "must be in [1, 3]",
+		`--speculative-config {"method":"mtp","num_spec_tokens":2}`: "unknown field",
 	} {
 		t.Run(args, func(t *testing.T) {
 			testrig.WantError(t, Serve(t.Context(), strings.Fields("m "+args), Options{Log: io.Discard}), want)
@@ -36,7 +38,9 @@ func TestRefusesWhatVLLMWould(t *testing.T) {
 func newEngine(t *testing.T, args string, gpuBlocks, hostBlocks int) *engine {
 	c, err := configure(strings.Fields("m " + args))
 	testrig.Check(t, err)
-	return &engine{config: c, scale: 1, metrics: newMetrics("m"), gpu: newBlockCache(gpuBlocks), host: newBlockCache(hostBlocks)}
+	return &engine{
+		config: c, scale: 1, metrics: newMetrics("m"), gpu: newBlockCache(gpuBlocks), host: newBlockCache(hostBlocks),
+	}
 }
 
 // ask runs a request of ten blocks and returns its cached tokens and its cost.
@@ -65,13 +69,15 @@ func TestCacheTiers(t *testing.T) {
 		t.Errorf("cached tokens: %d resident, %d offloaded, %d evicted; want 160, 160, 0", resident, reloaded, evicted)
 	}
 	if residentCost >= reloadCost || reloadCost >= evictedCost {
-		t.Errorf("costs %v, %v, %v do not rise from a GPU hit to a reload to a miss", residentCost, reloadCost, evictedCost)
+		t.Errorf("costs %v, %v, %v do not rise from a GPU hit to a reload to a miss",
+			residentCost, reloadCost, evictedCost)
 	}
 }
 
 func TestSpeculationSavesSteps(t *testing.T) {
 	_, plain := ask(newEngine(t, "", 99, 0), 1, 300)
-	_, fast := ask(newEngine(t, `--speculative-config {"method":"mtp","num_speculative_tokens":3,"rejection_sample_method":"synthetic","synthetic_acceptance_length":2.88}`, 99, 0), 1, 300)
+	_, fast := ask(newEngine(t, `--speculative-config {"method":"mtp","num_speculative_tokens":3,`+
+		`"rejection_sample_method":"synthetic","synthetic_acceptance_length":2.88}`, 99, 0), 1, 300)
 	if gain := float64(plain) / float64(fast); gain < 2 || gain > 2.88 {
 		t.Errorf("speculation is %.2f times as fast; want the acceptance length less its overhead", gain)
 	}
