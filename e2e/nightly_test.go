@@ -45,14 +45,14 @@ func TestAScheduledSweepIsAnnouncedAndJoinsItsHistory(t *testing.T) {
 	c.run("schedules", "pause", "nightly").wants(0, "paused", "submitted s1")
 	c.run("webhooks", "ci").wants(0, "sweep.succeeded")
 
-	// Another duration makes another arm of the same series.
+	// Another duration is an edit to the same point.
 	c.run(append(c.sweep(2, plain), "--watch")...).wants(0)
 	c.run("results", "--config", "test", "--gpu-hour-price", "b300=4.50").wants(0, "COST/MTOK", "s1", "s2",
-		"recipe or config edited")
+		"duration 1 s → 2 s")
 	c.run("results", "--config", "tset").wants(0, "No result matches")
 	testrig.Eventually(t, "both results to be on the page", func() bool {
 		_, page := c.http(http.MethodGet, "/results/1", "")
-		return strings.Contains(page, "recipe or config edited")
+		return strings.Contains(page, "duration 1 s → 2 s")
 	})
 
 	awaitNotification("Sweep s2")
