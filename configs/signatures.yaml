@@ -67,6 +67,9 @@ markers:
 
 # The first signature that fits a line gives it its class and rank.
 signatures:
+  # These may quote a server that is not on the node, so they come before any sign of a fault in it.
+  - {class: invalid-config, late: true, text: ["the endpoint cannot be measured: ", "the workload cannot be used: "]}
+
   # The kernel's word on the hardware. Xid numbers are from NVIDIA's catalog.
   - {class: gpu-ecc-uncorrectable, rank: hardware, fatal: true, text: ["nvrm: xid"], match: 'xid[^)]*\): (48|95|140|171|172)\b'}
   - {class: gpu-row-remap-failure, rank: hardware, fatal: true, text: ["nvrm: xid"], match: 'xid[^)]*\): 64\b'}

@@ -19,7 +19,9 @@ func (a *agent) explain(ctx context.Context, dir rundir.Dir, f *job.Failure) err
 	if err := classify(dir, a.secrets.Open, f); err != nil {
 		return err
 	}
-	f.HostFault = a.secrets.Text(a.expectedHost().Fault(ctx, dir, f.Class))
+	if !measuresEndpoint(dir) {
+		f.HostFault = a.secrets.Text(a.expectedHost().Fault(ctx, dir, f.Class))
+	}
 	failure.Vet(f)
 	return nil
 }

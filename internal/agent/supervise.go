@@ -147,7 +147,11 @@ func (s *supervision) launch(ctx context.Context) error {
 	if err := rundir.WriteJSON(s.dir.Path(rundir.LaunchFile), record); err != nil {
 		return err
 	}
-	return a.Sandbox.Start(ctx, a.Executable, s.dir, a.Site)
+	config := a.Sandbox
+	if p.Point.Endpoint != "" {
+		config.Kind = job.SandboxProcess // it runs only the agent's own client, and has no image
+	}
+	return config.Start(ctx, a.Executable, s.dir, a.Site)
 }
 
 func (s *supervision) journalEnd(ctx context.Context) error {
@@ -170,9 +174,18 @@ func (s *supervision) journalEnd(ctx context.Context) error {
 // describe adds to a measurement what it was made with.
 func (s *supervision) describe(m *job.Measurement) {
 	facts := s.agent.facts.Load()
+	m.Environment.Agent = facts.Agent
+	if measuresEndpoint(s.dir) {
+		return // nothing else of this host served the requests
+	}
 	m.Sandbox = s.box.Kind
 	m.Environment.ImageDigest = s.imageDigest
 	m.Environment.GPU = facts.GPUName
 	m.Environment.Driver = facts.Driver
-	m.Environment.Agent = facts.Agent
+}
+
+// measuresEndpoint reports whether an attempt only sends requests to a server that somebody else runs.
+func measuresEndpoint(dir rundir.Dir) bool {
+	p, err := rundir.ReadJSON[plan.Plan](dir.Path(rundir.PlanFile))
+	return err == nil && p.Point.Endpoint != ""
 }

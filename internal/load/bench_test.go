@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"os/exec"
 	"slices"
@@ -114,7 +113,7 @@ func startPaced(b *testing.B) pacedServer {
 	b.Cleanup(func() { _ = cmd.Wait() })
 	s := pacedServer{&client{flights: newFlights()}, b, json.NewDecoder(out)}
 	testrig.Check(b, s.said.Decode(&s.URL))
-	server, err := url.Parse(s.URL)
+	server, err := parseEndpoint(s.URL)
 	testrig.Check(b, err)
 	s.transport = &transport{server: server, noReuse: true}
 	return s

@@ -33,8 +33,7 @@ func (c *client) callRequest(call call) request {
 	// comes before it. The salt keeps that apart from the system prompts of earlier runs.
 	body := &chatBody{vocabulary: c.vocabulary, traceKey: hash(t.ID) ^ c.salt, blockSize: t.BlockSize}
 
-	json := fmt.Appendf(nil, `{"model":%s,`+streamOptions+`,"max_completion_tokens":%d,"messages":[`,
-		c.quotedModel, call.maxTokens())
+	json := fmt.Appendf(nil, `%s"max_completion_tokens":%d,"messages":[`, c.opening, call.maxTokens())
 	marked := false
 	for _, m := range s.prompt.Messages {
 		json = fmt.Appendf(json, `{"role":"%s","content":"`, m.Role)

@@ -17,43 +17,51 @@ const (
 	leadWord = " the"
 )
 
-// calibrate returns a vocabulary whose lengths are exact for the server's
-// tokenizer. It asks /tokenize, and on any failure there the usage of completions.
-func calibrate(ctx context.Context, cfg Config) (*vocabulary, error) {
-	v, routeErr := calibrateWith(ctx, tokenizeRoute{cfg.EngineURL, cfg.Model})
-	if routeErr == nil {
-		return v, nil
+// calibrateByUsage is for a server whose /tokenize has failed. It takes a request for each piece of text, so
+// with sparing it counts only the few words, and not the pool. It returns why the lengths stay a guess, if they do.
+func (c *client) calibrateByUsage(ctx context.Context, routeErr error, sparing bool) error {
+	var atoms []string
+	if !sparing {
+		atoms = poolAtoms()
 	}
-	v, usageErr := calibrateWith(ctx, usageCounter{cfg.URL, cfg.Model})
-	if usageErr == nil || isUnreachable(usageErr) {
-		return v, usageErr
+	counter := usageCounter{server: c.server, model: c.Model}
+	usageErr := c.calibrate(ctx, counter, atoms)
+	if counter.chat = true; usageErr != nil && c.chat {
+		usageErr = c.calibrate(ctx, counter, atoms)
 	}
-	return nil, fmt.Errorf("neither /tokenize (%.120s) nor a completion's usage (%.120s) counted the text",
-		routeErr.Error(), usageErr.Error())
+	if usageErr != nil {
+		return fmt.Errorf("neither /tokenize (%.120s) nor a completion's usage (%.120s) counted the text",
+			routeErr.Error(), usageErr.Error())
+	}
+	if sparing {
+		c.adaptations = append(c.adaptations, "the server has no /tokenize, so the prompts are made of short words only")
+	}
+	return nil
 }
 
-// calibrateWith measures the pool, and checks that text made from it has exactly the intended length.
-func calibrateWith(ctx context.Context, t tokenizer) (*vocabulary, error) {
+// calibrate measures some atoms of the pool, and checks that text made
+// from them has exactly the intended length. If so, they become the client's vocabulary.
+func (c *client) calibrate(ctx context.Context, t tokenizer, atoms []string) error {
 	ctx, cancel := context.WithTimeout(ctx, calibrationTimeout)
 	defer cancel()
-	atoms := poolAtoms()
 	words := spaced(shortWords)
 	pieces := slices.Concat(atoms, words)
 	slices.Sort(pieces)
 	counts, err := t.countEach(ctx, slices.Compact(pieces))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	words = slices.DeleteFunc(words, func(w string) bool { return counts[w] != 1 })
 	atoms = slices.DeleteFunc(atoms, func(a string) bool { return counts[a] < 1 || counts[a] > maxAtomTokens })
 	if len(words) == 0 {
-		return nil, errors.New("the server's tokenizer has no single-token words to build exact prompts from")
+		return errors.New("the server's tokenizer has no single-token words to build exact prompts from")
 	}
 	v := newVocabulary(words, atoms, counts)
 	if err := verify(ctx, t, v); err != nil {
-		return nil, err
+		return err
 	}
-	return v, nil
+	c.vocabulary = v
+	return nil
 }
 
 func verify(ctx context.Context, t tokenizer, v *vocabulary) error {

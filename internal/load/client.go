@@ -10,11 +10,11 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/load/workload"
 	"gpusweep/internal/measure"
 )
 
@@ -26,16 +26,23 @@ const (
 	probeTimeout = 30 * time.Second
 )
 
-// A client is what both loads share: it sends streaming requests, and watches the server.
+// A client is what all loads share: it sends streaming requests, and watches the server.
 type client struct {
 	Config
 	// chat sends prompts to chatPath, and not to completionsPath.
 	chat bool
-	// quotedModel is the model's name as JSON.
-	quotedModel []byte
+	// extension is a member of every request that is not in OpenAI's API, with its comma. It may be empty.
+	extension string
+	// opening is how every request's JSON starts.
+	opening string
+	// format is that of the workload, and is empty for fixed lengths.
+	format workload.Format
+	// adaptations say how the requests differ from the usual ones, for a server that refuses those.
+	adaptations []string
 	// salt goes into the start of every prompt, so that none is in the cache from an earlier run.
 	salt uint64
 
+	server     endpoint
 	transport  *transport
 	flights    *flights
 	vocabulary *vocabulary
@@ -45,28 +52,37 @@ type client struct {
 	log          *requestLog
 }
 
-// newClient calibrates prompts against the server, and opens the run's files.
-func newClient(ctx context.Context, cfg Config, chat bool) (*client, error) {
-	cfg.URL = strings.TrimSuffix(strings.TrimSuffix(cfg.URL, "/"), "/v1")
-	server, err := url.Parse(cfg.URL)
-	if err != nil || server.Host == "" || (server.Scheme != "http" && server.Scheme != "https") {
-		return nil, fmt.Errorf("the server's URL %q is not like http://127.0.0.1:8000", cfg.URL)
+// newClient gets to know the server, and opens the run's files.
+func newClient(ctx context.Context, cfg Config, format workload.Format) (*client, error) {
+	if cfg.Point.Goodput != "" {
+		if _, err := job.ParseLimits(cfg.Point.Goodput); err != nil {
+			return nil, fmt.Errorf("goodput: %w", err)
+		}
 	}
-	cfg.EngineURL = cmp.Or(cfg.EngineURL, cfg.URL)
+	server, err := parseEndpoint(cfg.URL)
+	if err != nil {
+		return nil, err
+	}
+	engine, err := parseEndpoint(cmp.Or(cfg.EngineURL, cfg.URL))
+	if err != nil {
+		return nil, err
+	}
+	if server.key, err = readKey(cfg.APIKeyEnv); err != nil {
+		return nil, err
+	}
+	if engine.url.Scheme == server.url.Scheme && engine.url.Host == server.url.Host {
+		engine.key = server.key
+	}
+	cfg.EngineURL = engine.url.String()
 	cfg.Model = cmp.Or(cfg.Model, cfg.Point.Model)
-	c := &client{Config: cfg, chat: chat, salt: rand.Uint64(), transport: &transport{server: server},
-		flights: newFlights()}
-	c.quotedModel, _ = json.Marshal(cfg.Model) // a string always marshals
+	c := &client{
+		Config: cfg, format: format, salt: rand.Uint64(),
+		server: server, transport: &transport{server: server}, flights: newFlights(),
+	}
 
-	c.vocabulary, c.uncalibrated = calibrate(ctx, cfg)
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	if isUnreachable(c.uncalibrated) {
-		return nil, fmt.Errorf("cannot reach the server: %w", c.uncalibrated)
-	}
-	if c.uncalibrated != nil {
-		c.vocabulary = guessedVocabulary()
+	err = c.meet(ctx, engine)
+	if err := cmp.Or(context.Cause(ctx), err); err != nil {
+		return nil, err
 	}
 	c.log, err = createRequestLog(cfg.Dir)
 	if err != nil {
@@ -76,14 +92,65 @@ func newClient(ctx context.Context, cfg Config, chat bool) (*client, error) {
 	return c, nil
 }
 
+// meet settles the form of the requests, and calibrates the prompts that are made up.
+func (c *client) meet(ctx context.Context, engine endpoint) error {
+	hasText := c.format.HasText()
+	chat := c.Chat || hasText || c.format == workload.AgentX
+	extension := `"ignore_eos":true,`
+	if hasText {
+		// vLLM and SGLang keep a cache apart for each salt, so no earlier run's text is found in it.
+		extension = fmt.Sprintf(`"cache_salt":"%016x",`, c.salt)
+	}
+	c.speak(chat, extension)
+	c.vocabulary = guessedVocabulary()
+
+	var routeErr error
+	if !hasText {
+		routeErr = c.calibrate(ctx, tokenizeRoute{engine, c.Model}, poolAtoms())
+	}
+	// Somebody else's server may be no engine that is known, and may charge for each request.
+	foreign := c.Point.Endpoint != "" || c.server.key != ""
+	if hasText || foreign || routeErr != nil {
+		if err := c.adapt(ctx); err != nil {
+			return err
+		}
+	}
+	if c.chat && !chat {
+		c.adaptations = append(c.adaptations, "the server refused a plain completion, so the prompts went as chat messages")
+	}
+	if c.extension == "" && !hasText {
+		c.adaptations = append(c.adaptations, "the server refused ignore_eos, so replies could end early")
+	}
+	if routeErr != nil {
+		c.uncalibrated = c.calibrateByUsage(ctx, routeErr, foreign)
+	}
+	return nil
+}
+
+// speak sets the form of the requests.
+func (c *client) speak(chat bool, extension string) {
+	model, _ := json.Marshal(c.Model) // a string always marshals
+	c.chat, c.extension = chat, extension
+	c.opening = fmt.Sprintf(`{"model":%s,"stream":true,"stream_options":{"include_usage":true},%s`, model, extension)
+}
+
+// observe runs the measured phase. It returns what the server reported of it, and how the client held it back.
+func (c *client) observe(ctx context.Context, phase func(context.Context) error) (measure.Readings, string, error) {
+	watch, err := startSelfWatch()
+	if err != nil {
+		return measure.Readings{}, "", err
+	}
+	c.monitor.beginMeasuring(ctx)
+	err = phase(ctx)
+	bottleneck := watch.stop()
+	return c.monitor.endMeasuring(ctx), bottleneck, err
+}
+
 func (c *client) close() error {
 	c.monitor.Close()
 	c.transport.stopReusing()
 	return c.log.close()
 }
-
-// ticks paces the progress reports and the watch for a silent server.
-func (c *client) ticks() <-chan time.Time { return time.Tick(min(time.Second, c.StallTimeout/4)) }
 
 func (c *client) report(p job.Progress) {
 	if c.Progress != nil {
@@ -96,10 +163,13 @@ func (c *client) report(p job.Progress) {
 func (c *client) describe(notes *measure.Notes, server measure.Readings, bottleneck string) {
 	notes.Run = &measure.RunInfo{
 		Driver:           job.DriverNative,
-		Calibrated:       c.uncalibrated == nil,
+		Calibrated:       c.uncalibrated == nil && !c.format.HasText(),
 		AcceptanceLength: server.AcceptanceLength(),
 	}
 	notes.ExpectAcceptance(c.Acceptance)
+	for _, adaptation := range c.adaptations {
+		notes.Remark("%s", adaptation)
+	}
 	if c.uncalibrated != nil {
 		notes.Warn("prompt lengths are approximate: %.300s", c.uncalibrated)
 	}
@@ -130,7 +200,12 @@ func (c *client) send(ctx context.Context, req request, r *measure.Record, onCon
 
 func (c *client) exchange(ctx context.Context, req request, r *measure.Record, onContent func(at float64)) {
 	r.Start = time.Now()
-	r.Error = c.stream(ctx, req, r, onContent)
+	if r.Error = c.stream(ctx, req, r, onContent); r.Error != nil {
+		if req.private && r.Error.FromServer {
+			r.Error = withoutText(r.Error)
+		}
+		r.Error = c.server.withoutKey(r.Error)
+	}
 	// Both times are put on the run's own clock, which no step of the system's can move.
 	epoch := c.flights.epoch
 	r.End = epoch.Add(time.Since(epoch))
@@ -163,15 +238,11 @@ func (c *client) textRequest(maxTokens int, appendPrompt func([]byte) []byte) re
 		path, before, after = chatPath, `"messages":[{"role":"user","content":"`, `"}]}`
 	}
 	return request{path: path, body: func() (io.Reader, int64) {
-		text := fmt.Appendf(nil, `{"model":%s,`+streamOptions+`,"temperature":0,"max_tokens":%d,%s`,
-			c.quotedModel, maxTokens, before)
+		text := fmt.Appendf(nil, `%s"temperature":0,"max_tokens":%d,%s`, c.opening, maxTokens, before)
 		text = append(appendPrompt(text), after...)
 		return bytes.NewReader(text), int64(len(text))
 	}}
 }
-
-// streamOptions are in every request of a load.
-const streamOptions = `"stream":true,"stream_options":{"include_usage":true},"ignore_eos":true`
 
 // answersProbe reports whether the server can still serve a tiny request.
 func (c *client) answersProbe(ctx context.Context) bool {
@@ -233,7 +304,8 @@ func serverError(body []byte) *measure.RequestError {
 	}
 	var e struct{ Type, Message string }
 	_ = json.Unmarshal(body, &e)
-	return &measure.RequestError{Type: e.Type, Message: cmp.Or(e.Message, string(bytes.TrimSpace(body)))}
+	message := cmp.Or(e.Message, string(bytes.TrimSpace(body)))
+	return &measure.RequestError{Type: e.Type, Message: message, FromServer: true}
 }
 
 // overflowSigns are how servers say that a request does not fit the model's context.

@@ -1,4 +1,4 @@
 package load
 
-// Arrivals lets a test know when each request of a run was due.
-var Arrivals = arrivals
+// FreeArrivals lets a test know when each request of a run was due.
+var FreeArrivals = freeArrivals

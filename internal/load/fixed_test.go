@@ -74,7 +74,11 @@ func TestRequestsAreSentWhenTheyAreDue(t *testing.T) {
 
 	// Each request implies when the run began. A busy machine only ever makes one late, so the earliest time
 	// that some requests imply is the truest. At any other rate, the first and the last would disagree.
-	due := load.Arrivals(count, rate, seed)
+	due := make([]time.Duration, count)
+	next := load.FreeArrivals(rate, seed)
+	for i := 1; i < count; i++ {
+		due[i] = next()
+	}
 	began := make([]time.Time, count)
 	for _, r := range readRequests(t, cfg) {
 		began[r.Turn-1] = r.Start.Add(-due[r.Turn-1])

@@ -1,6 +1,9 @@
 // Package load sends requests to a server and records what became of each. Run replays recorded agent conversations
-// by the rules of InferenceX's AgentX benchmark, and RunFixed sends prompts of fixed length. Package measure makes
-// the records into a result.
+// by the rules of InferenceX's AgentX benchmark, RunFixed sends prompts of fixed length, and RunWorkload sends those
+// of a user's file. Package measure makes the records into a result.
+//
+// One driver runs every phase against the clock, and a pacer tells it what is due. A replayer is the pacer of
+// AgentX's conversations. A batch is that of all other loads: it has a feed of requests and a rule for their arrival.
 package load
 
 import (
@@ -18,11 +21,13 @@ import (
 
 // Config describes one run.
 type Config struct {
-	// Point gives the number of lanes and any fixed lengths, and labels the result.
+	// Point gives the rule of arrival, the end, any fixed lengths and any limits, and labels the result.
 	Point job.Point
 	// Model is the name that the server answers to, if it is not the point's.
 	Model string
 	URL   string
+	// APIKeyEnv names the environment variable that holds the bearer token for URL.
+	APIKeyEnv string
 	// EngineURL has /tokenize and the metrics, if URL does not.
 	EngineURL string
 	// MetricsURLs, if set, are the whole URLs of every worker's metrics.
@@ -51,9 +56,15 @@ type Config struct {
 	// PoolTokens is the server's KV capacity, if known.
 	PoolTokens int64
 
-	// These are for RunFixed. With Chat, prompts go through the server's chat template.
+	// These are for RunFixed and RunWorkload. With Chat, made-up prompts go through the server's chat template.
 	Fixed plan.FixedLoad
 	Chat  bool
+	// StopAfter takes the place of the point's duration, which has only whole seconds.
+	StopAfter time.Duration
+	// MaxContext, if set, leaves out the recorded requests or traces of a workload that need more tokens.
+	MaxContext int
+	// Reused says that the server has run an earlier load, and so may have a workload's text in its cache.
+	Reused bool
 }
 
 // WriteResult writes a run's journal.ResultFile.

@@ -52,7 +52,8 @@ type gaugeHistory struct {
 // StartMonitor follows the metrics of a run's server until it is closed. A server without metrics leaves no file.
 func StartMonitor(ctx context.Context, cfg Config) *Monitor {
 	m := &Monitor{urls: cfg.MetricsURLs, guessed: len(cfg.MetricsURLs) == 0, engine: cfg.Telemetry}
-	if m.guessed {
+	// The metrics of somebody else's endpoint may count other users' requests, or be another replica's each time.
+	if m.guessed && cfg.Point.Endpoint == "" {
 		path := "/metrics"
 		if cfg.Telemetry != nil {
 			path = cfg.Telemetry.MetricsPath

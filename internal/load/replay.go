@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"gpusweep/internal/load/trace"
+	"gpusweep/internal/load/workload"
 	"gpusweep/internal/measure"
 )
 
@@ -16,7 +17,7 @@ import (
 func Run(ctx context.Context, cfg Config) (*measure.Aggregate, error) {
 	cfg.Grace = cmp.Or(cfg.Grace, defaultGrace)
 	// The corpus is being read while the client calibrates. An error in it is the one to report.
-	c, err := newClient(ctx, cfg, true)
+	c, err := newClient(ctx, cfg, workload.AgentX)
 	_, corpusErr := cfg.Corpus.First(cfg.Point.Conc)
 	if err != nil {
 		return nil, cmp.Or(corpusErr, err)
@@ -30,8 +31,8 @@ func Run(ctx context.Context, cfg Config) (*measure.Aggregate, error) {
 		return traces
 	}
 	lanes := cfg.Point.Conc
-	d := &driver{client: c, schedule: newSchedule(corpus, lanes, uuid.NewString()), tally: tally{lanes: lanes}}
-	runErr := d.run(ctx)
+	p := &replayer{client: c, schedule: newSchedule(corpus, lanes, uuid.NewString()), tally: tally{lanes: lanes}}
+	runErr := p.run(ctx)
 	if err := c.close(); err != nil {
 		return nil, errors.Join(runErr, err)
 	}
@@ -40,7 +41,7 @@ func Run(ctx context.Context, cfg Config) (*measure.Aggregate, error) {
 		return nil, errors.Join(runErr, err)
 	}
 
-	a := d.aggregate(records)
+	a := p.aggregate(records)
 	a.Dataset.Entries = len(corpus(0))
 	failure := cmp.Or(runErr, measure.Check(a))
 	if failure != nil {
@@ -49,14 +50,14 @@ func Run(ctx context.Context, cfg Config) (*measure.Aggregate, error) {
 	return a, errors.Join(failure, WriteResult(cfg.Dir, a))
 }
 
-func (d *driver) aggregate(records []measure.Record) *measure.Aggregate {
-	a := measure.New(d.Point, measure.Observed{Records: records, CutOff: d.tally.cutOff, Server: d.server})
-	a.Dataset = d.Dataset
-	a.SetPoolTokens(d.PoolTokens)
-	d.describe(&a.Notes, d.server, d.bottleneck)
-	d.tally.warn(&a.Notes)
-	a.Run.Duration = measure.Number(d.Duration.Seconds())
-	a.Run.Warmup = d.Warmup
-	a.Run.ContextOverflows = d.tally.overflows
+func (p *replayer) aggregate(records []measure.Record) *measure.Aggregate {
+	a := measure.New(p.Point, measure.Observed{Records: records, CutOff: p.tally.cutOff, Server: p.readings})
+	a.Dataset = p.Dataset
+	a.SetPoolTokens(p.PoolTokens)
+	p.describe(&a.Notes, p.readings, p.bottleneck)
+	p.tally.warn(&a.Notes)
+	a.Run.Duration = measure.Number(p.Duration.Seconds())
+	a.Run.Warmup = p.Warmup
+	a.Run.ContextOverflows = p.tally.overflows
 	return a
 }

@@ -1,56 +1,13 @@
 package load
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"net"
-	"net/http"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 )
-
-// plainHTTP makes the calls that are not part of a load. It has no proxy, and
-// no keep-alive, which fails on a server that closes connections without saying so.
-var plainHTTP = &http.Client{Transport: &http.Transport{
-	DialContext:       (&net.Dialer{Timeout: dialTimeout}).DialContext,
-	DisableKeepAlives: true,
-}}
-
-// postJSON posts a request, and decodes the reply.
-func postJSON[Reply, Request any](ctx context.Context, server, path string, request Request) (Reply, error) {
-	var reply Reply
-	body, err := json.Marshal(request)
-	if err != nil {
-		return reply, err
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, server+path, bytes.NewReader(body))
-	if err != nil {
-		return reply, err
-	}
-	req.Header.Set("Content-Type", "application/json")
-	resp, err := plainHTTP.Do(req)
-	if err != nil {
-		return reply, err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return reply, fmt.Errorf("POST %s: %w", path, responseError(resp))
-	}
-	if err := json.NewDecoder(resp.Body).Decode(&reply); err != nil {
-		return reply, fmt.Errorf("POST %s: %w", path, err)
-	}
-	return reply, nil
-}
-
-func isUnreachable(err error) bool {
-	failure, ok := errors.AsType[*net.OpError](err)
-	return ok && failure.Op == "dial"
-}
 
 // A tokenizer asks a server how many tokens text has. The server's count is the
 // one that matters, and asking for it needs no port of any model's tokenizer.
@@ -62,7 +19,10 @@ type tokenizer interface {
 }
 
 // A tokenizeRoute is a server's /tokenize.
-type tokenizeRoute struct{ url, model string }
+type tokenizeRoute struct {
+	server endpoint
+	model  string
+}
 
 func (t tokenizeRoute) tokens(ctx context.Context, text string) ([]int, error) {
 	// vLLM and SGLang read prompt, llama.cpp reads content, and each ignores the other.
@@ -72,7 +32,7 @@ func (t tokenizeRoute) tokens(ctx context.Context, text string) ([]int, error) {
 		Content string `json:"content"`
 		Special bool   `json:"add_special_tokens"`
 	}{Model: t.model, Prompt: text, Content: text}
-	reply, err := postJSON[struct{ Tokens []int }](ctx, t.url, "/tokenize", request)
+	reply, err := postJSON[struct{ Tokens []int }](ctx, t.server, "/tokenize", request)
 	return reply.Tokens, err
 }
 
@@ -126,15 +86,29 @@ func (t tokenizeRoute) countBetween(ctx context.Context, pieces []string, separa
 
 // A usageCounter counts by asking for a completion of one token, and reading its usage.
 // It is used where /tokenize is absent or broken, and takes a request for each piece.
-type usageCounter struct{ url, model string }
+type usageCounter struct {
+	server endpoint
+	model  string
+	// chat is for a server that has only that route.
+	chat bool
+}
 
 func (u usageCounter) count(ctx context.Context, text string) (int, error) {
+	type message struct {
+		Role    string `json:"role"`
+		Content string `json:"content"`
+	}
 	request := struct {
-		Model     string `json:"model"`
-		Prompt    string `json:"prompt"`
-		MaxTokens int    `json:"max_tokens"`
+		Model     string    `json:"model"`
+		Prompt    string    `json:"prompt,omitempty"`
+		Messages  []message `json:"messages,omitempty"`
+		MaxTokens int       `json:"max_tokens"`
 	}{Model: u.model, Prompt: text, MaxTokens: 1}
-	reply, err := postJSON[struct{ Usage usage }](ctx, u.url, completionsPath, request)
+	path := completionsPath
+	if u.chat {
+		path, request.Prompt, request.Messages = chatPath, "", []message{{"user", text}}
+	}
+	reply, err := postJSON[struct{ Usage usage }](ctx, u.server, path, request)
 	return int(reply.Usage.Prompt), err
 }
 

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"sync"
 	"time"
 )
@@ -30,7 +29,7 @@ const (
 // a short request. Some servers close theirs without saying so. A request that
 // finds that out is sent again on a new connection, and none is reused after it.
 type transport struct {
-	server *url.URL
+	server endpoint
 
 	mu      sync.Mutex
 	idle    []*connection // the most recently used is last
@@ -47,6 +46,8 @@ type connection struct {
 type request struct {
 	path   string
 	header http.Header // may be nil
+	// private says that the body is a user's own text, which no error may quote.
+	private bool
 	// body makes the body as it is sent, so that a request that waits for its answer does not hold one.
 	body func() (text io.Reader, size int64)
 }
@@ -79,14 +80,14 @@ func (t *transport) dial(ctx context.Context) (*connection, error) {
 	// A server that dies is noticed by its silence, so TCP's own keep-alive is not worth its system calls.
 	plain := &net.Dialer{Timeout: dialTimeout, KeepAlive: -1}
 	dial := plain.DialContext
-	if t.server.Scheme == "https" {
+	if t.server.url.Scheme == "https" {
 		dial = (&tls.Dialer{NetDialer: plain}).DialContext
 	}
-	port := t.server.Port()
+	port := t.server.url.Port()
 	if port == "" {
-		port = t.server.Scheme
+		port = t.server.url.Scheme
 	}
-	conn, err := dial(ctx, "tcp", net.JoinHostPort(t.server.Hostname(), port))
+	conn, err := dial(ctx, "tcp", net.JoinHostPort(t.server.url.Hostname(), port))
 	if err != nil {
 		return nil, err
 	}
@@ -113,12 +114,10 @@ func (t *transport) roundTrip(ctx context.Context, conn *connection, req request
 var writeBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, writeBufferSize) }}
 
 func (t *transport) write(conn *connection, req request) error {
-	target := *t.server
-	target.Path += req.path
 	body, size := req.body()
 	message := http.Request{
 		Method:        http.MethodPost,
-		URL:           &target,
+		URL:           t.server.at(req.path),
 		Header:        req.header,
 		Body:          io.NopCloser(body),
 		ContentLength: size,
@@ -127,10 +126,7 @@ func (t *transport) write(conn *connection, req request) error {
 		message.Header = http.Header{}
 	}
 	message.Header.Set("Content-Type", "application/json")
-	if user := t.server.User; user != nil {
-		password, _ := user.Password()
-		message.SetBasicAuth(user.Username(), password)
-	}
+	t.server.authorize(&message)
 
 	buffer := writeBuffers.Get().(*bufio.Writer)
 	defer writeBuffers.Put(buffer)

@@ -124,6 +124,7 @@ func New(p job.Point, seen Observed) *Aggregate {
 	a.PoolTokens = a.Server.KVCache.GPUTotalTokens
 	a.evidence = evidenceOf(p, seen, measured)
 	a.evidence.seconds = float64(a.Requests.Throughput.Duration)
+	a.served = servedOf(p, seen.Records, a.evidence.seconds)
 	return a
 }
 

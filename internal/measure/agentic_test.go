@@ -103,6 +103,7 @@ func TestFiguresByHand(t *testing.T) {
 		{Start: at(12), End: at(99), Error: &measure.RequestError{Code: 500}},
 	}})
 	want := job.Summary{
+		RequestRate:      0.2,
 		ThroughputPerGPU: 502.0 / 10 / 4, OutputPerGPU: 202.0 / 10 / 4, // DCP adds no GPUs
 		TTFT: 1.5, ITL: 0.04, Interactivity: 25, CacheHitRate: new(0.25), Requests: 2,
 	}

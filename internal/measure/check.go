@@ -33,7 +33,8 @@ type Common struct {
 	Notes
 	*Power
 
-	span span
+	span   span
+	served served
 }
 
 // summary returns the headline figures of a result with some throughputs and latencies.
@@ -45,6 +46,9 @@ func (c *Common) summary(perGPU, outputPerGPU float64, latency job.Latency) job.
 		TTFT:             latency.TTFT.P50,
 		ITL:              latency.TPOT.P50,
 		Requests:         c.evidence.work.Completed,
+		RequestRate:      c.served.rate,
+		InFlight:         c.served.inFlight,
+		Goodput:          c.served.goodput,
 		Work:             c.work,
 	}
 	if c.Power != nil {
@@ -68,7 +72,12 @@ type RunInfo struct {
 	Driver           job.Driver    `json:"driver" doc:"What made the load"`
 	Duration         Number        `json:"duration_seconds" doc:"How long the measured phase was set to last"`
 	Warmup           int           `json:"warmup_requests_per_lane" doc:"How many requests each lane sent before measuring"`
-	RequestRate      Number        `json:"request_rate,omitempty" doc:"How many requests were started each second, if that was set"`
+	RequestRate      Number        `json:"request_rate,omitempty" doc:"How many requests were due each second, if that was set"`
+	RateReached      Number        `json:"request_rate_reached,omitempty" doc:"How many requests were completed each second"`
+	InFlight         Number        `json:"mean_in_flight,omitempty" doc:"The mean number of requests in flight"`
+	Goodput          *Number       `json:"goodput,omitempty" doc:"Requests a second that met every one of the point's limits"`
+	SendWait         Number        `json:"p99_send_wait_seconds,omitempty" doc:"How long after it was due a request went out, at the 99th percentile"`
+	Workload         *WorkloadInfo `json:"workload,omitempty" doc:"What was sent of the user's workload file"`
 	Calibrated       bool          `json:"calibrated" doc:"The prompts' lengths were calibrated against the server's tokenizer"`
 	ContextOverflows int           `json:"context_overflows" doc:"How many requests overflowed the model's context"`
 	AcceptanceLength Number        `json:"acceptance_length,omitempty" doc:"The tokens per speculative step that the server showed"`
@@ -76,7 +85,23 @@ type RunInfo struct {
 	Remarks          []string      `json:"remarks,omitempty" doc:"What went wrong in the run, and is no reason to doubt the figures"`
 }
 
+// WorkloadInfo says what a run sent of a workload file.
+type WorkloadInfo struct {
+	Format  string `json:"format" doc:"The file's format"`
+	Passes  int    `json:"passes" doc:"How many rounds of the file were begun"`
+	LeftOut int    `json:"rows_left_out" doc:"How many of the rows that were read could not be sent"`
+}
+
 func (n *Notes) notes() *Notes { return n }
+
+// NotesOf returns what a result says beside its figures.
+func NotesOf(r Result) *Notes { return r.notes() }
+
+// Differs flags a result whose figures are those of some other work than was asked for.
+func (n *Notes) Differs(format string, args ...any) {
+	n.evidence.work.Differs = true
+	n.Warn(format, args...)
+}
 
 // Warn flags the result, unless it has the same warning already.
 func (n *Notes) Warn(format string, args ...any) {
@@ -117,6 +142,9 @@ func Check(r Result) error {
 	notes.work = &c.evidence.work
 	if notes.Run != nil {
 		notes.Run.Work = notes.work
+		notes.Run.RateReached = Number(summary.RequestRate)
+		notes.Run.InFlight = Number(summary.InFlight)
+		notes.Run.Goodput = (*Number)(summary.Goodput)
 	}
 	return c.err
 }

@@ -18,7 +18,7 @@ const (
 	RangeRatio      = 0.8
 )
 
-// Fixed is the result of a run at fixed sequence lengths, in InferenceX's flat form.
+// Fixed is the result of a run at fixed sequence lengths or of a workload, in InferenceX's flat form.
 type Fixed struct {
 	FixedFields
 	// Stats is keyed like "p99.9_ttft", in seconds, and is flattened into the JSON.
@@ -67,6 +67,7 @@ func NewFixed(p job.Point, seen Observed, gaps *Gaps, seconds float64) *Fixed {
 	f.server = serverMetrics(seen.Server, measured)
 	f.evidence = evidenceOf(p, seen, measured)
 	f.evidence.seconds = seconds
+	f.served = servedOf(p, seen.Records, seconds)
 
 	f.describe("ttft", sample(measured, func(r *Record) float64 { return r.TTFT }))
 	f.describe("e2el", sample(measured, func(r *Record) float64 { return r.E2EL }))
@@ -98,6 +99,10 @@ func (f *Fixed) setAll(metric string, mean, std float64, percentile func(float64
 	f.set("std_"+metric, std)
 	f.set("median_"+metric, percentile(50))
 	f.set("p90_"+metric, percentile(90))
+	if p := f.evidence.point; p.Workload != "" || p.Level().Kind != job.AtOnce { // InferenceX has no such loads
+		f.set("p75_"+metric, percentile(75))
+		f.set("p95_"+metric, percentile(95))
+	}
 	f.set("p99_"+metric, percentile(99))
 	f.set("p99.9_"+metric, percentile(99.9))
 }
@@ -142,7 +147,13 @@ func membersOf[T any](value T) (map[string]json.RawMessage, error) {
 }
 
 // Summary returns the figures that tables and charts show.
-func (f *Fixed) Summary() job.Summary { return f.summary(f.PerGPU, f.OutputPerGPU, f.latency()) }
+func (f *Fixed) Summary() job.Summary {
+	s := f.summary(f.PerGPU, f.OutputPerGPU, f.latency())
+	if f.evidence.point.Workload != "" {
+		s.CacheHitRate = (*float64)(f.server.Cache.OverallHitRate)
+	}
+	return s
+}
 
 func (f *Fixed) latency() job.Latency {
 	of := func(metric string) job.Statistics {
@@ -187,6 +198,9 @@ func (f *Fixed) check(c *checker) {
 	}
 	if f.keepsLanesBusy() {
 		c.lanes(cmp.Or(f.scriptConc, f.Conc), f.latency())
+	}
+	if c.evidence.point.Workload != "" {
+		return // its prompts may share prefixes
 	}
 	hitRate := f.server.Cache.OverallHitRate
 	if c.evidence.point.TransfersKV() {

@@ -8,7 +8,7 @@ import (
 )
 
 // A Record is one request as the client saw it. Latencies are seconds from
-// the send, and 0 where there is none.
+// its start, which is the send or, in an open loop, when it was due. They are 0 where there is none.
 type Record struct {
 	Stream string    `json:"stream"`
 	Turn   int       `json:"turn"`
@@ -20,6 +20,8 @@ type Record struct {
 	TTFT float64 `json:"ttft"` // to the first content
 	E2EL float64 `json:"e2el"` // to the last content
 	Full float64 `json:"full"` // to the end of the response
+	// SendWait is how long after it was due the request went out, where arrivals are paced.
+	SendWait float64 `json:"send_wait,omitempty"`
 
 	// These are the server's counts.
 	InputTokens  int  `json:"input_tokens"`
@@ -35,6 +37,16 @@ type Record struct {
 	Streamed Streamed      `json:"streamed,omitzero"`
 	Pace     Pace          `json:"pace,omitzero"`
 	Error    *RequestError `json:"error,omitempty"`
+}
+
+// CountFromDue moves the record's start back to when the request was due.
+func (r *Record) CountFromDue() {
+	r.Start = r.Start.Add(-time.Duration(r.SendWait * float64(time.Second)))
+	r.Full += r.SendWait
+	if r.TTFT > 0 {
+		r.TTFT += r.SendWait
+		r.E2EL += r.SendWait
+	}
 }
 
 // maxRequestTokens is far above any model's context.
@@ -79,6 +91,8 @@ type RequestError struct {
 	Type    string `json:"type,omitempty"`
 	Code    int    `json:"code,omitempty"`
 	Message string `json:"message"`
+	// FromServer says that the type and the message are the server's own words.
+	FromServer bool `json:"-"`
 }
 
 func (e *RequestError) Error() string { return e.kind() + ": " + e.Message }

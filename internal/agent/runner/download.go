@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/agent/staging"
+	"gpusweep/internal/load"
 	"gpusweep/internal/load/trace"
 	"gpusweep/internal/plan"
 )
@@ -22,16 +24,38 @@ func (r *run) download(ctx context.Context) error {
 			return fmt.Errorf("%s is not staged, and downloading it failed: %w", d.Repo, err)
 		}
 	}
-	model, err := r.expand(ctx, plan.ModelPath)
+	if r.plan.Point.Endpoint == "" {
+		model, err := r.expand(ctx, plan.ModelPath)
+		if err != nil {
+			return err
+		}
+		if err := staging.CheckOrigin(model, r.plan.Point.Model); err != nil {
+			return err
+		}
+	}
+	switch {
+	case r.plan.Workload.Kind == plan.Replay:
+		return r.openCorpus(ctx)
+	case r.plan.Workload.Kind == plan.OwnTraffic && r.member.isHead():
+		return r.previewWorkload(ctx)
+	}
+	return nil
+}
+
+// previewWorkload finds a file that cannot be sent before the server is launched for it.
+func (r *run) previewWorkload(ctx context.Context) error {
+	path, err := r.expand(ctx, r.plan.Workload.Traces)
 	if err != nil {
 		return err
 	}
-	if err := staging.CheckOrigin(model, r.plan.Point.Model); err != nil {
+	facts, err := load.Preview(load.Config{Point: r.plan.Point, MaxContext: r.plan.Workload.MaxContext}, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w; a container sees only the agent's --datasets-dir and its --mount paths", err)
+	}
+	if err != nil {
 		return err
 	}
-	if r.plan.Workload.Kind == plan.Replay {
-		return r.openCorpus(ctx)
-	}
+	r.logf("the workload is %s, in the format %s", facts.Path, facts.Format)
 	return nil
 }
 
@@ -40,7 +64,7 @@ func (r *run) download(ctx context.Context) error {
 func (r *run) downloads() []plan.Download {
 	model := r.plan.Point.Model
 	planned := slices.ContainsFunc(r.plan.Downloads, func(d plan.Download) bool { return d.Repo == model })
-	if planned || !staging.IsRepoID(model) || staging.HasModel(r.site.Model(model)) {
+	if planned || r.plan.Point.Endpoint != "" || !staging.IsRepoID(model) || staging.HasModel(r.site.Model(model)) {
 		return r.plan.Downloads
 	}
 	missing := plan.Download{Repo: model, Type: "model", Dir: plan.ModelPath, Timeout: plan.In(r.plan.Limit())}

@@ -21,17 +21,25 @@ func (r *run) accept(result measure.Result) error {
 
 // metered adds the energy figures to a result, accepts it, and writes its file.
 func (r *run) metered(result measure.Result) error {
-	samples, samplingErr := r.member.power()
-	if err := result.SetPower(samples); err != nil {
-		if err := r.lackPower(errors.Join(err, samplingErr, r.meter.err)); err != nil {
-			return err
-		}
+	if err := r.addPower(result); err != nil {
+		return err
 	}
 	if err := r.accept(result); err != nil {
 		return err
 	}
 	if err := load.WriteResult(r.artifactDir(), r.measurement.Metrics); err != nil {
 		return fmt.Errorf("writing the result: %w", err)
+	}
+	return nil
+}
+
+func (r *run) addPower(result measure.Result) error {
+	if r.plan.Point.Endpoint != "" {
+		return nil // its GPUs are not this host's
+	}
+	samples, samplingErr := r.member.power()
+	if err := result.SetPower(samples); err != nil {
+		return r.lackPower(errors.Join(err, samplingErr, r.meter.err))
 	}
 	return nil
 }

@@ -22,6 +22,8 @@ func (r *run) serverStages() []stage {
 	switch {
 	case r.plan.Workload.Kind == plan.Stage:
 		return append(stages, stage{job.StagePrepare, r.prefetch})
+	case r.plan.Point.Endpoint != "":
+		return stages // it is running already
 	case r.script != nil:
 		return append(stages, r.script.serverStages()...)
 	}

@@ -32,6 +32,9 @@ const (
 func (r *run) workload(ctx context.Context) error {
 	limited, cancel := within(ctx, r.plan.Workload.Limit(), "the workload had not ended")
 	defer cancel()
+	if r.plan.Point.Endpoint != "" {
+		return r.loadEndpoint(limited)
+	}
 	if err := r.member.beginLoad(limited); err != nil {
 		return err
 	}
@@ -50,6 +53,16 @@ func (r *run) workload(ctx context.Context) error {
 	}
 }
 
+// loadEndpoint puts the load on a server that somebody else runs. A failure
+// signature knows the first words of its error, and holds that against the config and not the node.
+func (r *run) loadEndpoint(ctx context.Context) error {
+	defer r.writes.Wait()
+	if err := r.load(ctx); err != nil {
+		return fmt.Errorf("the endpoint cannot be measured: %w", err)
+	}
+	return nil
+}
+
 func (r *run) load(ctx context.Context) error {
 	cfg, err := r.loadConfig(ctx)
 	if err != nil {
@@ -64,6 +77,17 @@ func (r *run) load(ctx context.Context) error {
 		return r.aiperf(ctx)
 	case plan.Fixed:
 		result, err := load.RunFixed(ctx, cfg)
+		if err != nil {
+			return err
+		}
+		return r.metered(result)
+	case plan.OwnTraffic:
+		path, err := r.expand(ctx, r.plan.Workload.Traces)
+		if err != nil {
+			return err
+		}
+		cfg.PoolTokens = r.poolTokens()
+		result, err := load.RunWorkload(ctx, cfg, path)
 		if err != nil {
 			return err
 		}
@@ -91,6 +115,9 @@ func (r *run) loadConfig(ctx context.Context) (load.Config, error) {
 		SessionHeader: w.SessionHeader,
 		Fixed:         w.Fixed,
 		Chat:          w.Chat,
+		APIKeyEnv:     w.APIKeyEnv,
+		MaxContext:    w.MaxContext,
+		Reused:        r.currentLoad().Number > 1,
 	}
 	for _, endpoint := range r.member.Head.Metrics {
 		url, err := r.expand(ctx, endpoint.URL)
