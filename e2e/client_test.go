@@ -44,6 +44,31 @@ func TestFixedLengthClientWorksAlone(t *testing.T) {
 	replay("--isl", "100", "--osl", "8", "--request-rate", "NaN").wants(2, "--request-rate")
 }
 
+func TestWorkloadClientWorksAlone(t *testing.T) {
+	t.Parallel()
+	url := (&pacedServer{firstToken: time.Millisecond}).start(t)
+	out := t.TempDir()
+	trace := writeFile(t, filepath.Join(out, "trace.csv"), "Timestamp,Request tokens,Response tokens\n5,40,2\n6,0,0\n9,60,2")
+	prompts := writeFile(t, filepath.Join(out, "prompts.jsonl"), `{"prompt":"Why is it so?","output_tokens":2}`)
+	replay := func(path string, flags ...string) outcome {
+		args := append([]string{"replay", "--url", url, "--model", "m", "--out", out, "--workload", path}, flags...)
+		return execute(t, command("agent", args...))
+	}
+
+	replay(trace, "--speed", "40", "--goodput", "ttft < 1m").wants(0, "1 row with no input or no output tokens")
+	run := testrig.ReadJSON[fixedResult](t, filepath.Join(out, journal.ResultFile)).Run
+	if run.Work.Completed != 2 || *run.Goodput != run.RateReached || run.Workload.LeftOut != 1 {
+		t.Errorf("the run is %+v, and its work %+v", run, run.Work)
+	}
+	replay(prompts, "--request-rate", "100", "--arrival", "bursty", "--requests", "3").wants(0, "workload 3 times")
+
+	replay(prompts, "--speed", "1").wants(1, "has no recorded times")
+	replay(trace, "--osl", "8").wants(1, "has its own lengths")
+	replay(trace, "--speed", "1", "--concurrency", "2").wants(2, "--speed keeps the recorded times")
+	replay(trace, "--range-ratio", "1").wants(2, "--workload is for a workload and --range-ratio for fixed lengths")
+	replay(trace, "--goodput", "fast").wants(2, "--goodput")
+}
+
 func TestComparisonFailsWhenPointsDid(t *testing.T) {
 	c := newCluster(t)
 	c.addHost("a", "b300")

@@ -27,6 +27,18 @@ type pacedServer struct {
 	open, mostOpen atomic.Int64
 	gathered       chan struct{}
 	closeGathered  func()
+
+	mu       sync.Mutex
+	arrivals []time.Time
+}
+
+// takeArrivals returns when the last few requests came, which leaves out a client's warm-up, and forgets them all.
+func (s *pacedServer) takeArrivals(last int) []time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	arrivals := s.arrivals[max(len(s.arrivals)-last, 0):]
+	s.arrivals = nil
+	return arrivals
 }
 
 // start returns the server's URL.
@@ -78,6 +90,9 @@ func skim(body io.Reader) (prompt, output int) {
 }
 
 func (s *pacedServer) complete(w http.ResponseWriter, r *http.Request) {
+	s.mu.Lock()
+	s.arrivals = append(s.arrivals, time.Now())
+	s.mu.Unlock()
 	prompt, output := skim(r.Body)
 	open := s.open.Add(1)
 	defer s.open.Add(-1)
