@@ -12,6 +12,7 @@ import (
 	"gpusweep/internal/job"
 	"gpusweep/internal/measure"
 	"gpusweep/internal/testrig"
+	"gpusweep/internal/testrig/pgtest"
 )
 
 // commitAll makes a directory a git repository, with its files tagged v1.0.
@@ -65,17 +66,17 @@ func TestResultsAreReusedComparedAndPublished(t *testing.T) {
 	h.env = append(h.env, "SIMFLEET_FAULT=slow")
 	h.start()
 	c.run(append(args, "--watch")...).wants(0)
-	c.run("results", "compare", "s1", "s2", "--threshold", "5", "--format", "markdown").wants(1, "| j1 | j2 |", "SIMULATED", "1 point fell by more than 5%")
-	c.run("results", "compare", "s2", "s1", "--threshold", "5").wants(0)
+	c.forgetFlags()
+	c.run("results", "compare", "s1", "s2", "--threshold", "5", "--format", "markdown").
+		wants(1, "| j1 | j2 |", "SIMULATED", "1 point without a baseline", "is marked simulated, and j2 is not")
 
 	c.run("results", "s2").wants(0, "staged")
 	if reusable() {
 		t.Error("a result that did not run in its image would be reused")
 	}
 	c.pretendResultsRanInTheirImages()
-	if len(decode[[]job.Result](c.run("results", "s2", "--json"))[0].Warnings) == 0 { // a busy machine can get it flagged
-		c.run(append(args, "--reuse", "--watch")...).wants(0, "j3 reuses the result of j2 in s2", "vllm is a tag")
-	}
+	c.run(append(args, "--reuse", "--watch")...).wants(0, "j3 reuses the result of j2 in s2", "vllm is a tag")
+	c.run("results", "compare", "s2", "s3", "--threshold", "0").wants(0, "holds")
 
 	export := []string{"results", "s1", "--format", "inferencex", "--out", t.TempDir()}
 	c.run(export...).wants(1, "simulated, shortened", "not replayed by AIPerf")
@@ -91,4 +92,14 @@ func TestResultsAreReusedComparedAndPublished(t *testing.T) {
 		t.Errorf("published %+v", published)
 	}
 	c.run("results", "compare", "published", "s2").wants(0, "+0.0%")
+
+	pgtest.Exec(t, c.databaseURL(), `UPDATE attempts SET simulated = false`)
+	c.run("results", "compare", "s1", "s2", "--threshold", "5").wants(1, "1 point fell by more than 5%")
+	c.run("results", "compare", "published", "s1", "--threshold", "5").wants(0, "holds")
+	c.run("results", "report", "s1", "s2", "--out", "-").wants(0, "Change since s1", "Marked shortened", "vllm serve")
+}
+
+// forgetFlags clears the warnings that a busy machine can give to any result.
+func (c *cluster) forgetFlags() {
+	pgtest.Exec(c.t, c.databaseURL(), `UPDATE results SET warnings = '{}', summary = summary #- '{work,differs}'`)
 }

@@ -83,6 +83,7 @@ func TestComparisonFailsWhenPointsDid(t *testing.T) {
 		return c.run(c.withRecipe(submit, "engine: vllm")...)
 	}
 	sweep("{tp: 8, conc-list: [1]}, {tp: 16, conc-list: [1, 2]}").wants(1)
+	c.forgetFlags()
 	c.run("results", "compare", "s1", "s1").wants(0, "+0.0%")
 	c.run("results", "compare", "s1", "s1", "--threshold", "5").
 		wants(1, "2 points without a result", "j2 (m tp16 64/4 conc 1) failed")

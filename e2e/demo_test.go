@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"gpusweep/internal/analysis"
+	"gpusweep/internal/conclusion"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/process"
@@ -145,7 +145,7 @@ func tourDemo(t *testing.T, c *cluster) {
 	c.run("attempts", string(attempt)).wants(0, "workload", "server.log", "vllm")
 	c.run("sweeps", "s1").wants(0, "SHARE")
 	c.run("__complete", "nodes", "cordon", "").wants(0, "b300-001\thealthy")
-	if same := get[analysis.Comparison](c, "/sweeps/s1/compare/s1"); len(same.Points) == 0 {
+	if same := get[conclusion.Comparison](c, "/sweeps/s1/compare/s1"); len(same.Points) == 0 {
 		t.Error("a sweep shares no point with itself")
 	}
 }

@@ -23,7 +23,8 @@ func TestAnSLOSearchKeepsItsServerLoaded(t *testing.T) {
 	if search := get[api.Search](c, "/sweeps/s1/search"); search.Answers[0].Conc != 2 {
 		t.Errorf("the API says %+v", search)
 	}
-	c.run("results", "s1", "--format", "csv").wants(0, ",max-num-seqs\n", ",8\n")
+	c.run("results", "s1", "--format", "csv").wants(0, ",max-num-seqs,framework,", ",8,vllm,")
+	c.forgetFlags()
 	c.run("results", "best", "s1", "--interactivity", "0.01").wants(0, "is tp8 max-num-seqs=8")
 	c.run("sweeps", "s1").wants(0, "GPU-hours")
 }

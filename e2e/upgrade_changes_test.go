@@ -25,6 +25,8 @@ var changes = []change{
 	changed(`\.(needs|facts)\.features$`, ""),
 	// A launch on one host is not a gang.
 	changed(`^/jobs.*\.needs\.gang$`, "gang.members.#==1"),
+	// Noise needs evidence that the change is small.
+	changed(`^/sweeps/s3/compare/s1\.points\.0\.within_noise\.interactivity$`, ""),
 	// A diagnosis is a search.
 	changed(`^/sweeps/s13/search\.answers$`, ""),
 

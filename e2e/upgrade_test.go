@@ -76,6 +76,12 @@ func wantAllOf(t *testing.T, path string, want, got gjson.Result) {
 	}
 }
 
+// extendsCSV reports whether an export has the lines of an earlier one, each with more columns at its end.
+func extendsCSV(got, earlier string) bool {
+	return slices.EqualFunc(slices.Collect(strings.Lines(got)), slices.Collect(strings.Lines(earlier)),
+		func(line, was string) bool { return strings.HasPrefix(line, strings.TrimSuffix(was, "\n")+",") })
+}
+
 func TestDatabaseOfEachEarlierSchemaOpensWhole(t *testing.T) {
 	for _, r := range []release{1, 2, lastRelease} {
 		t.Run(fmt.Sprint(r), func(t *testing.T) {
@@ -84,7 +90,7 @@ func TestDatabaseOfEachEarlierSchemaOpensWhole(t *testing.T) {
 				_, body := c.http(http.MethodGet, "/api/v1"+path, "")
 				if want.Type != gjson.String {
 					wantAllOf(t, path, want, gjson.Parse(body))
-				} else if body != want.Str {
+				} else if !extendsCSV(body, want.Str) {
 					t.Errorf("%s was:\n%s\nand is now:\n%s", path, want.Str, body)
 				}
 			}

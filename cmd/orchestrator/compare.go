@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,8 +14,12 @@ import (
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
+	"gpusweep/internal/conclusion"
 	"gpusweep/internal/job"
 )
+
+// shownOfEach is how many points are named for each reason why a comparison does not pass.
+const shownOfEach = 5
 
 // publishedSide is the argument of `results compare` that stands for the latest published results.
 const publishedSide = "published"
@@ -23,48 +27,56 @@ const publishedSide = "published"
 func compareCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "compare BEFORE AFTER",
-		Short: `Show the change at each point that two sweeps share; ` +
+		Short: `Show the change at each point of two sweeps or jobs; ` +
 			`"published" stands for the latest published results`,
 		Example: "  orchestrator results compare published s12 --threshold 5 --format markdown",
 		Args:    cobra.ExactArgs(2),
 	}
-	threshold := cmd.Flags().Float64("threshold", 0,
-		"exit 1 if throughput, interactivity or an eval's score falls by more than this percentage, "+
-			"or if a point failed, is missing or cannot be compared")
+	threshold := cmd.Flags().Float64("threshold", conclusion.DefaultThreshold,
+		"the change, in percent, that points are judged by; once it is given, exit 1 if a point got worse by more, "+
+			"if the runs cannot tell, or if a point failed, is missing or cannot be compared")
 	format := cmd.Flags().String("format", "table", "how to print the comparison: table or markdown")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
-		if !(*threshold >= 0) {
+		if !(*threshold >= 0) || math.IsInf(*threshold, 0) {
 			return cli.Usagef("--threshold is a percentage, 0 or above")
 		}
 		if *format != "table" && *format != "markdown" {
 			return cli.Usagef("--format is table or markdown")
 		}
-		before, err := readSide(ctx, s, args[0])
+		if args[0] == publishedSide && args[1] == publishedSide {
+			return cli.Usagef("compare what is published with a sweep or a job")
+		}
+		before, err := readSide(ctx, s, args[0], args[1])
 		if err != nil {
 			return err
 		}
-		after, err := readSide(ctx, s, args[1])
+		after, err := readSide(ctx, s, args[1], args[0])
 		if err != nil {
 			return err
 		}
 
-		var objections []analysis.Objection
-		if cmd.Flags().Changed("threshold") {
+		c := analysis.Compare(before.Results, after.Results, *threshold)
+		isGate := cmd.Flags().Changed("threshold")
+		var verdict error
+		if isGate {
 			// What is published holds every config, and a single job stands for its own point alone.
 			whole := args[0] != publishedSide && !after.isJob
-			objections = analysis.Gate(before.Side, after.Side, *threshold, whole)
+			verdict = objectionsError(analysis.Gate(before.Side, after.Side, *threshold, whole), *threshold)
 		}
-		verdict := objectionsError(objections, *threshold)
-
-		c := analysis.Compare(before.Results, after.Results)
-		if len(c.Points) == 0 {
-			return errors.Join(fmt.Errorf("%s and %s have no point with a result in both", args[0], args[1]), verdict)
+		if len(c.Points) == 0 && (isGate || len(c.SideBySide) == 0) {
+			verdict = errors.Join(fmt.Errorf("%s and %s have no point with a result in both", args[0], args[1]), verdict)
 		}
-		if s.asJSON {
+		switch {
+		case len(c.Points)+len(c.SideBySide) == 0:
+			return verdict
+		case s.asJSON:
 			return errors.Join(cli.JSON(s.out, c), verdict)
 		}
 		if err := printComparison(s.out, c, *format == "markdown"); err != nil {
 			return err
+		}
+		if !isGate {
+			printDoubts(s.out, c)
 		}
 		if verdict != nil && *format == "markdown" {
 			// The Markdown goes into a pull request, where nobody sees the error.
@@ -81,30 +93,28 @@ type side struct {
 	isJob bool
 }
 
-func readSide(ctx context.Context, s session, arg string) (side, error) {
-	var read side
-	query := api.ResultQuery{Published: true}
-	if arg != publishedSide {
-		t, err := parseTarget([]string{arg})
+// readSide reads what an argument names. Of what is published, it reads only the points that the other one has.
+func readSide(ctx context.Context, s session, arg, other string) (read side, _ error) {
+	if arg == publishedSide {
+		t, err := parseTarget([]string{other})
 		if err != nil {
 			return side{}, err
 		}
-		query = api.ResultQuery{Sweep: t.sweep, Job: t.job}
-		read.isJob = t.job != 0
-		read.Jobs, err = jobsToCompare(ctx, s, query)
-		if err != nil {
-			return side{}, err
-		}
+		read.Results, err = s.Baselines(ctx, t.sweep, t.job)
+		return read, err
 	}
-	found, err := s.Results(ctx, query)
+	t, err := parseTarget([]string{arg})
 	if err != nil {
 		return side{}, err
 	}
-	read.Results = found
-	if arg == publishedSide {
-		read.Results = analysis.Latest(found)
+	query := api.ResultQuery{Sweep: t.sweep, Job: t.job}
+	read.isJob = t.job != 0
+	read.Jobs, err = jobsToCompare(ctx, s, query)
+	if err != nil {
+		return side{}, err
 	}
-	return read, nil
+	read.Results, err = s.Results(ctx, query)
+	return read, err
 }
 
 func jobsToCompare(ctx context.Context, s session, query api.ResultQuery) ([]job.Job, error) {
@@ -120,17 +130,17 @@ func jobsToCompare(ctx context.Context, s session, query api.ResultQuery) ([]job
 
 // objectionsError lists the objections by kind, with the first few of each. It returns nil if there are none.
 func objectionsError(objections []analysis.Objection, threshold float64) error {
-	const shownOfEach = 5
 	headings := []string{
 		analysis.Fell:         fmt.Sprintf("fell by more than %v%%", threshold),
+		analysis.Undecided:    fmt.Sprintf("where the runs cannot tell whether it fell by more than %v%%", threshold),
 		analysis.NoResult:     "without a result",
 		analysis.Missing:      "missing",
 		analysis.NoBaseline:   "without a baseline",
-		analysis.Incomparable: "where the work done was not the work asked for",
+		analysis.Incomparable: "flagged, or where the work done was not the work asked for",
 	}
 	details := make([][]string, len(headings))
 	for _, o := range objections {
-		details[o.Kind] = append(details[o.Kind], o.Detail)
+		details[o.Kind] = append(details[o.Kind], cli.Plain(o.Detail))
 	}
 	var errs []error
 	for kind, lines := range details {
@@ -147,45 +157,53 @@ func objectionsError(objections []analysis.Objection, threshold float64) error {
 	return errors.Join(errs...)
 }
 
-func printComparison(w io.Writer, c analysis.Comparison, markdown bool) error {
-	type row = analysis.PointChange
-	if slices.ContainsFunc(c.Points, func(p row) bool { return p.Marks.Has(job.MarkSimulated) }) {
+func printComparison(w io.Writer, c conclusion.Comparison, markdown bool) error {
+	type row = conclusion.PointChange
+	rows := slices.Concat(c.Points, c.SideBySide)
+	if slices.ContainsFunc(rows, func(p row) bool { return p.Marks.Has(job.MarkSimulated) }) {
 		fmt.Fprintln(w, simulatedNotice)
 	}
-	change := func(p row, percent *float64, isNoise bool) string {
-		switch {
-		case percent == nil || p.Noise == nil:
-			return analysis.FormatChange(percent)
-		case isNoise:
-			return analysis.FormatChange(percent) + " (noise)"
-		}
-		return analysis.FormatChange(percent) + " (real)"
-	}
 	columns := []cli.Column[row]{
-		{Heading: "BEFORE", Cell: func(p row) string { return p.Before.String() }},
+		{Heading: "BEFORE", Cell: func(p row) string { return strings.TrimSpace(p.Before.String() + " " + p.ArmBefore) }},
 		{Heading: "AFTER", Cell: func(p row) string { return p.After.String() }},
-		{Heading: "MODEL", Cell: func(p row) string { return p.Point.ModelPrefix }},
+		{Heading: "MODEL", Cell: func(p row) string { return analysis.ModelOf(p.Point) }},
 		{Heading: "ARM", Cell: func(p row) string { return p.Arm }},
-		{Heading: "CONC", Cell: func(p row) string { return strconv.Itoa(p.Point.Conc) }},
-		{Heading: "THROUGHPUT", Cell: func(p row) string {
-			return change(p, p.Throughput, p.WithinNoise().Throughput)
-		}},
-		{Heading: "INTERACTIVITY", Cell: func(p row) string {
-			return change(p, p.Interactivity, p.WithinNoise().Interactivity)
-		}},
-		{Heading: "TTFT", Cell: func(p row) string { return change(p, p.TTFT, p.WithinNoise().TTFT) }},
-		{Heading: "EVAL", Cell: func(p row) string { return change(p, p.Score, p.WithinNoise().Score) }},
-		{Heading: "MARKS", Cell: func(p row) string { return p.Marks.Join(",") }},
 	}
-	if slices.ContainsFunc(c.Points, func(p row) bool { return p.RunsBefore+p.RunsAfter > 2 }) {
+	if len(c.SideBySide) > 0 {
+		fmt.Fprint(w, "The two share no point, so those under the same load are set side by side.\n\n")
+		after := func(p row) string { return p.After.String() + " " + p.Arm }
+		columns = append(columns[:1], cli.Column[row]{Heading: "AFTER", Cell: after})
+	}
+	columns = append(columns, levelColumn(rows, func(p row) job.Point { return p.Point }))
+	for _, figure := range analysis.FiguresChanged(rows) {
+		columns = append(columns, cli.Column[row]{Heading: figure.Heading, Cell: figure.Change})
+	}
+	if slices.ContainsFunc(rows, func(p row) bool { return p.RunsBefore+p.RunsAfter > 2 }) {
 		runs := func(p row) string { return fmt.Sprintf("%d, %d", p.RunsBefore, p.RunsAfter) }
 		columns = append(columns, cli.Column[row]{Heading: "RUNS", Cell: runs})
 	}
-	if err := cli.PrintColumns(w, markdown, columns, c.Points); err != nil {
+	if len(c.Points) > 0 {
+		columns = append(columns, cli.Column[row]{Heading: fmt.Sprintf("AT %v%%", c.Threshold), Cell: analysis.Verdict})
+	}
+	columns = append(columns, cli.Column[row]{Heading: "MARKS", Cell: func(p row) string { return p.Marks.Join(",") }})
+	if err := cli.PrintColumns(w, markdown, columns, rows); err != nil {
 		return err
 	}
 	if c.OnlyBefore+c.OnlyAfter > 0 {
 		fmt.Fprintf(w, "Without a partner: %d before, %d after.\n", c.OnlyBefore, c.OnlyAfter)
 	}
 	return nil
+}
+
+// printDoubts says why the runs cannot tell at the first few points where they cannot, and what would settle it.
+func printDoubts(w io.Writer, c conclusion.Comparison) {
+	doubts := slices.DeleteFunc(slices.Clone(c.Points), func(p conclusion.PointChange) bool {
+		return p.Regressed != job.CannotTell
+	})
+	for _, p := range doubts[:min(len(doubts), shownOfEach)] {
+		fmt.Fprintf(w, "Cannot tell at %s: %s.\n", p.After, cli.Plain(p.Reason))
+	}
+	if len(doubts) > shownOfEach {
+		fmt.Fprintf(w, "--json has the reasons of %d more.\n", len(doubts)-shownOfEach)
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"strings"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/inferencex/export"
 	"gpusweep/internal/job"
 )
@@ -51,6 +52,10 @@ func exportInferenceX(w io.Writer, found resultStream, dir string, allowUnoffici
 		}
 		if r.Point.EvalOnly {
 			continue
+		}
+		if r.Point.Workload != "" || r.Point.Endpoint != "" || analysis.IsOpenLoop(r.Point) {
+			return fmt.Errorf("InferenceX's dashboard has no place for the result of %s, which is of a workload, "+
+				"a rate or an endpoint; export it as csv or json", r.Job)
 		}
 		if reasons := export.Unofficial(r); reasons != nil && !allowUnofficial {
 			return fmt.Errorf(

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -68,7 +67,8 @@ func (f *historyFlags) printer(markdown bool) func(io.Writer, []job.Result) erro
 		if slices.ContainsFunc(found, func(r job.Result) bool { return r.Simulated }) {
 			fmt.Fprintln(w, simulatedNotice)
 		}
-		return cli.PrintColumns(w, markdown, f.columns(), historyRows(found))
+		rows := historyRows(found)
+		return cli.PrintColumns(w, markdown, f.columns(found, rows), rows)
 	}
 }
 
@@ -78,7 +78,7 @@ type historyRow struct {
 	arm string
 }
 
-// historyRows lists the steps of each point, with the points in the order of config, arm and concurrency.
+// historyRows lists the steps of each point, with the points in the order of config, arm and level.
 func historyRows(found []job.Result) []historyRow {
 	histories := analysis.Histories(found)
 	labels := analysis.LabelHistories(histories)
@@ -87,7 +87,7 @@ func historyRows(found []job.Result) []historyRow {
 		return cmp.Or(
 			cmp.Compare(first.Config, second.Config),
 			cmp.Compare(labels.OfResult(first), labels.OfResult(second)),
-			cmp.Compare(first.Point.Conc, second.Point.Conc),
+			cmp.Compare(first.Point.Level().Value, second.Point.Level().Value),
 		)
 	})
 	var rows []historyRow
@@ -100,36 +100,40 @@ func historyRows(found []job.Result) []historyRow {
 	return rows
 }
 
-func (f *historyFlags) columns() []cli.Column[historyRow] {
-	figure := func(figure analysis.Figure) cli.Column[historyRow] {
-		text := func(r historyRow) string { return figure.Text(r.Summary) }
-		return cli.Column[historyRow]{Heading: figure.Heading, Cell: text}
+func (f *historyFlags) columns(found []job.Result, rows []historyRow) []cli.Column[historyRow] {
+	type column = cli.Column[historyRow]
+	figures := func(wanted ...analysis.Figure) (columns []column) {
+		for _, figure := range analysis.FiguresOf(found, wanted...) {
+			text := func(r historyRow) string { return figure.Cell(r.Result) }
+			columns = append(columns, column{Heading: figure.Heading, Cell: text})
+		}
+		return columns
 	}
-	return []cli.Column[historyRow]{
+	columns := []column{
 		{Heading: "CONFIG", Cell: func(r historyRow) string { return r.Config }},
 		{Heading: "ARM", Cell: func(r historyRow) string { return r.arm }},
-		{Heading: "CONC", Cell: func(r historyRow) string { return strconv.Itoa(r.Point.Conc) }},
+		levelColumn(rows, func(r historyRow) job.Point { return r.Point }),
 		{Heading: "MEASURED", Cell: func(r historyRow) string {
 			return r.CreatedAt.Local().Format("2006-01-02 15:04")
 		}},
 		{Heading: "SWEEP", Cell: func(r historyRow) string { return r.Sweep.String() }},
 		{Heading: "JOB", Cell: func(r historyRow) string {
-			if len(r.Runs) > 1 {
-				return fmt.Sprintf("%s (median of %d)", r.Job, len(r.Runs))
+			if len(r.Counted) > 1 {
+				return fmt.Sprintf("%s (median of %d)", r.Job, len(r.Counted))
 			}
 			return r.Job.String()
 		}},
-		figure(analysis.Throughput),
-		{Heading: "CHANGE", Cell: func(r historyRow) string { return analysis.FormatChange(r.Throughput) }},
-		figure(analysis.Interactivity),
-		figure(analysis.TTFT),
-		figure(analysis.EvalScore),
-		{Heading: "COST/MTOK", Cell: func(r historyRow) string {
-			return analysis.FormatAmount(f.prices.PerMillionTokens(&r.Result))
-		}},
-		figure(analysis.Energy),
-		{Heading: "STATUS", Cell: func(r historyRow) string { return statusOf(&r.Result) }},
-		{Heading: "MARKS", Cell: func(r historyRow) string { return r.Marks().Join(",") }},
-		{Heading: "WHAT CHANGED", Cell: func(r historyRow) string { return strings.Join(r.Changes, "; ") }},
 	}
+	columns = append(columns, figures(analysis.Throughput)...)
+	columns = append(columns, column{Heading: "CHANGE", Cell: historyRow.Change})
+	columns = append(columns, figures(
+		analysis.Interactivity, analysis.TTFT, analysis.RequestRate, analysis.Goodput, analysis.EvalScore)...)
+	columns = append(columns, column{Heading: "COST/MTOK", Cell: func(r historyRow) string {
+		return analysis.FormatAmount(f.prices.PerMillionTokens(&r.Result))
+	}})
+	return append(append(columns, figures(analysis.Energy)...),
+		column{Heading: "STATUS", Cell: func(r historyRow) string { return statusOf(&r.Result) }},
+		column{Heading: "MARKS", Cell: func(r historyRow) string { return r.Marks().Join(",") }},
+		column{Heading: "WHAT CHANGED", Cell: func(r historyRow) string { return strings.Join(r.Changes, "; ") }},
+	)
 }

@@ -34,8 +34,9 @@ func jobsCommand() *cobra.Command {
 }
 
 func printJobs(w io.Writer, jobs []job.Job) error {
+	levels := analysis.LevelColumnOf(jobs, func(j job.Job) job.Point { return j.Point })
 	labels := analysis.NewLabels(nil, jobs, analysis.Shown{Sweep: true, Model: true})
-	table := cli.NewTable(w, "JOB", "SWEEP", "MODEL", "ARM", "CONC", "STATE", "ATTEMPTS", "NODE", "DETAIL")
+	table := cli.NewTable(w, "JOB", "SWEEP", "MODEL", "ARM", levels.Heading(), "STATE", "ATTEMPTS", "NODE", "DETAIL")
 	for _, j := range jobs {
 		var node string
 		detail := cmp.Or(j.Reason, j.Why)
@@ -45,7 +46,7 @@ func printJobs(w io.Writer, jobs []job.Job) error {
 				detail = activity(j.Attempts[n-1])
 			}
 		}
-		table.Row(j.ID, j.Sweep, j.Point.ModelPrefix, labels.OfJob(j), j.Point.Conc,
+		table.Row(j.ID, j.Sweep, analysis.ModelOf(j.Point), labels.OfJob(j), levels.Cell(j.Point),
 			j.State, len(j.Attempts), node, detail)
 	}
 	return table.Flush()
@@ -77,7 +78,7 @@ func activity(a job.Attempt) string {
 func printJob(w io.Writer, j *job.Job) error {
 	err := cli.Fields(w,
 		"Job", fmt.Sprintf("%s of sweep %s", j.ID, j.Sweep), "Config", j.Config,
-		"Point", fmt.Sprintf("%s, conc %d, on %s", analysis.ArmName(j.Point, j.Variant), j.Point.Conc, j.Point.Runner),
+		"Point", fmt.Sprintf("%s, %s, on %s", analysis.ArmName(j.Point, j.Variant), j.Point.Level(), j.Point.Runner),
 		"Recipe", j.Recipe, "State", string(j.State), "Reason", j.Reason, "Chosen", j.Why)
 	if len(j.Attempts) == 0 || err != nil {
 		return err

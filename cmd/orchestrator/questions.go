@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"gpusweep/internal/analysis"
-	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
 	"gpusweep/internal/request"
@@ -120,67 +117,4 @@ func printAnswers(ctx context.Context, s session, sweep *job.Sweep) error {
 		fmt.Fprintln(s.out, cli.Plain(fmt.Sprintf("%s%s: %s", answer.Subject, progress, answer.Text)))
 	}
 	return nil
-}
-
-func bestCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "best SWEEP",
-		Short:   "Rank a sweep's arms by their throughput at an interactivity",
-		Example: "  orchestrator results best s12 --interactivity 50",
-		Args:    cobra.ExactArgs(1),
-	}
-	interactivity := cmd.Flags().Float64("interactivity", 0, "the output tokens per second that each user must get")
-	return remote(cmd, func(ctx context.Context, s session, args []string) error {
-		var id job.SweepID
-		if err := parseID(&id, args[0]); err != nil {
-			return err
-		}
-		if !(*interactivity > 0) {
-			return cli.Usagef("--interactivity is required, in tokens per second per user")
-		}
-		return show(s, func(w io.Writer, rankings *api.List[analysis.ArmRanking]) error {
-			if len(rankings.Items) == 0 {
-				return fmt.Errorf("%s has no results of a load yet", id)
-			}
-			for _, ranking := range rankings.Items {
-				if err := printRanking(w, ranking, *interactivity); err != nil {
-					return err
-				}
-			}
-			return nil
-		})(s.BestArms(ctx, id, *interactivity))
-	})
-}
-
-func printRanking(w io.Writer, ranking analysis.ArmRanking, interactivity float64) error {
-	workload := cli.Plain(ranking.Workload)
-	if len(ranking.Arms) == 0 {
-		fmt.Fprintf(w, "%s: no arm reaches %g tok/s/user\n", workload, interactivity)
-	} else {
-		fmt.Fprintf(w, "%s: the best at %g tok/s/user is %s\n", workload, interactivity, cli.Plain(ranking.Arms[0].Arm))
-		if err := printRankedArms(w, ranking.Arms); err != nil {
-			return err
-		}
-		if len(ranking.TooSlow) > 0 {
-			fmt.Fprintln(w, "Too slow at every point:", cli.Plain(strings.Join(ranking.TooSlow, "; ")))
-		}
-	}
-	if len(ranking.OtherWork) > 0 {
-		fmt.Fprintln(w, "Left out, because the work done was not the work asked for:",
-			cli.Plain(strings.Join(ranking.OtherWork, "; ")))
-	}
-	return nil
-}
-
-func printRankedArms(w io.Writer, arms []analysis.RankedArm) error {
-	table := cli.NewTable(w, "CONFIG", "ARM", analysis.Throughput.Heading, "OF THE BEST", "FROM", "MARKS")
-	for _, arm := range arms {
-		from := fmt.Sprint("conc ", arm.Concs[0])
-		if len(arm.Concs) == 2 {
-			from = fmt.Sprintf("between conc %d and %d", arm.Concs[0], arm.Concs[1])
-		}
-		share := fmt.Sprintf("%.0f%%", 100*arm.ThroughputPerGPU/arms[0].ThroughputPerGPU)
-		table.Row(arm.Config, arm.Arm, fmt.Sprintf("%.0f", arm.ThroughputPerGPU), share, from, arm.Marks.Join(","))
-	}
-	return table.Flush()
 }

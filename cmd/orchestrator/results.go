@@ -24,7 +24,7 @@ func resultsCommand() *cobra.Command {
 	out := cmd.Flags().String("out", ".", "the directory that --format inferencex writes to")
 	unofficial := cmd.Flags().Bool("allow-unofficial", false,
 		"with --format inferencex, also export results that have marks or are from the built-in replay")
-	cmd.AddCommand(compareCommand(), bestCommand())
+	cmd.AddCommand(compareCommand(), bestCommand(), reportCommand())
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		t, err := parseTarget(args)
 		if err != nil {

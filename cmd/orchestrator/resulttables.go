@@ -30,26 +30,30 @@ func writeResults(w io.Writer, found []job.Result, markdown bool) error {
 		fmt.Fprintln(w, simulatedNotice)
 	}
 	type row = *analysis.MeasuredPoint
-	ofPoint := pointColumns(found)
+	rows := make([]row, len(found))
+	for i, r := range found {
+		rows[i] = &analysis.MeasuredPoint{Result: r}
+	}
+	ofPoint := pointColumns(found, rows)
 	columns := []resultColumn{{Heading: "JOB", Cell: func(r row) string { return r.Job.String() }}}
 	columns = append(columns, ofPoint...)
 	columns = append(columns, resultColumn{Heading: "NODE", Cell: func(r row) string { return r.Node }})
-	for _, figure := range analysis.Headline {
-		text := func(r row) string { return figure.Text(r.Summary) }
+	for _, figure := range analysis.FiguresOf(found, analysis.Headline...) {
+		text := func(r row) string { return figure.Cell(r.Result) }
 		columns = append(columns, resultColumn{Heading: figure.Heading, Cell: text})
 	}
 	columns = append(columns,
 		resultColumn{Heading: "STATUS", Cell: func(r row) string { return statusOf(&r.Result) }},
 		resultColumn{Heading: "MARKS", Cell: func(r row) string { return r.Result.Marks().Join(",") }},
 	)
-	rows := make([]row, len(found))
-	for i, r := range found {
-		rows[i] = &analysis.MeasuredPoint{Result: r}
-	}
 	err := errors.Join(cli.PrintColumns(w, markdown, columns, rows), writeMedians(w, found, ofPoint, markdown))
 	for _, r := range found {
 		if r.ReusedFrom != nil {
 			fmt.Fprintf(w, "%s reuses the result of %s\n", r.Job, r.ReusedFrom)
+		}
+		if work := r.Summary.Work; work != nil && work.Failed > 0 {
+			fmt.Fprintf(w, "%s leaves out %d of %d requests, which were refused or failed\n",
+				r.Job, work.Failed, work.Completed+work.Failed+work.Unanswered)
 		}
 		for _, warning := range r.Warnings {
 			fmt.Fprintf(w, "%s is flagged: %s\n", r.Job, cli.Plain(warning))
@@ -65,12 +69,12 @@ func statusOf(r *job.Result) string {
 	return "staged"
 }
 
-// pointColumns say which point a row is of: its model, its arm, each value that any row varies, and its concurrency.
-func pointColumns(found []job.Result) []resultColumn {
+// pointColumns say which point a row is of: its model, its arm, each value that any row varies, and its level.
+func pointColumns(found []job.Result, rows []*analysis.MeasuredPoint) []resultColumn {
 	type row = *analysis.MeasuredPoint
 	labels := analysis.NewLabels(found, nil, analysis.Shown{Sweep: true, Model: true, Variant: true})
 	columns := []resultColumn{
-		{Heading: "MODEL", Cell: func(r row) string { return r.Point.ModelPrefix }},
+		{Heading: "MODEL", Cell: func(r row) string { return analysis.ModelOf(r.Point) }},
 		{Heading: "ARM", Cell: func(r row) string { return labels.OfResult(r.Result) }},
 	}
 	seen := map[string]bool{}
@@ -83,9 +87,13 @@ func pointColumns(found []job.Result) []resultColumn {
 			}
 		}
 	}
-	return append(columns, resultColumn{
-		Heading: "CONC", Cell: func(r row) string { return strconv.Itoa(r.Point.Conc) },
-	})
+	return append(columns, levelColumn(rows, func(r row) job.Point { return r.Point }))
+}
+
+// levelColumn shows the concurrency, the rate or the speed of each of some rows.
+func levelColumn[Row any](rows []Row, point func(Row) job.Point) cli.Column[Row] {
+	levels := analysis.LevelColumnOf(rows, point)
+	return cli.Column[Row]{Heading: levels.Heading(), Cell: func(r Row) string { return levels.Cell(point(r)) }}
 }
 
 // writeMedians adds a table of the points that ran more than once, if there are any.
@@ -97,13 +105,16 @@ func writeMedians(w io.Writer, found []job.Result, ofPoint []resultColumn, markd
 	}
 	fmt.Fprint(w, "\nMedians, each with its spread: the range of the runs as a share of the median.\n\n")
 	columns := slices.Concat(ofPoint, []resultColumn{
-		{Heading: "RUNS", Cell: func(p row) string { return strconv.Itoa(len(p.Runs)) }},
+		{Heading: "RUNS", Cell: row.RunCount},
 		{Heading: "NODES", Cell: func(p row) string {
-			return strconv.Itoa(len(analysis.GroupBy(p.Runs, func(run job.Result) string { return run.Node })))
+			return strconv.Itoa(len(analysis.GroupBy(p.Counted, func(run job.Result) string { return run.Node })))
 		}},
 	})
-	for _, figure := range []analysis.Figure{analysis.Throughput, analysis.Interactivity, analysis.TTFT} {
-		text := func(p row) string { return fmt.Sprintf("%s (%.1f%%)", figure.Text(p.Summary), p.Spread(figure)) }
+	figures := []analysis.Figure{
+		analysis.Throughput, analysis.Interactivity, analysis.TTFT, analysis.RequestRate, analysis.Goodput,
+	}
+	for _, figure := range analysis.FiguresOf(found, figures...) {
+		text := func(p row) string { return p.WithSpread(figure) }
 		columns = append(columns, resultColumn{Heading: figure.Heading, Cell: text})
 	}
 	columns = append(columns, resultColumn{Heading: "MARKS", Cell: func(p row) string { return p.Marks().Join(",") }})

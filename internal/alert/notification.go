@@ -4,7 +4,7 @@ package alert
 import (
 	"time"
 
-	"gpusweep/internal/analysis"
+	"gpusweep/internal/conclusion"
 	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 )
@@ -47,8 +47,9 @@ type Notification struct {
 
 // NotificationData has the fields that suit a notification's type.
 type NotificationData struct {
-	Sweep       *job.Sweep             `json:"sweep,omitempty" doc:"The sweep as it ended"`
-	Regressions []analysis.PointChange `json:"regressions,omitempty" doc:"The first 100 points that fell by more than the threshold"`
-	Event       *fleet.Event           `json:"event,omitempty" doc:"The event of the node or pool"`
-	Schedule    string                 `json:"schedule,omitempty" doc:"The name of the schedule"`
+	Sweep       *job.Sweep               `json:"sweep,omitempty" doc:"The sweep as it ended"`
+	Regressions []conclusion.PointChange `json:"regressions,omitempty" doc:"The first 100 points that fell by more than the threshold"`
+	Undecided   []conclusion.PointChange `json:"undecided,omitempty" doc:"The first 100 points of which the runs cannot tell whether they did"`
+	Event       *fleet.Event             `json:"event,omitempty" doc:"The event of the node or pool"`
+	Schedule    string                   `json:"schedule,omitempty" doc:"The name of the schedule"`
 }

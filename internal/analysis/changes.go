@@ -62,13 +62,16 @@ func (c *changeList) note(what, from, to string) {
 
 // ofSetup adds the differences in each field of a setup.
 func (c *changeList) ofSetup(before, after job.Point) {
-	c.note("image", before.Image, after.Image)
+	c.note("image", cmp.Or(before.Image, "none"), cmp.Or(after.Image, "none"))
+	c.note("endpoint", before.Endpoint, after.Endpoint)
 	c.note("router", componentName(before.Router), componentName(after.Router))
 	c.note("offload", componentName(before.Backend), componentName(after.Backend))
 	c.note("KV transfer", cmp.Or(before.KVTransfer, "none"), cmp.Or(after.KVTransfer, "none"))
 	c.note("DRAM", fmt.Sprintf("%d GB", before.DRAMGB), fmt.Sprintf("%d GB", after.DRAMGB))
 	c.note("context", strconv.Itoa(before.MaxModelLen), strconv.Itoa(after.MaxModelLen))
 	c.note("duration", fmt.Sprintf("%d s", before.Duration), fmt.Sprintf("%d s", after.Duration))
+	c.note("requests", cmp.Or(amount(before.Requests), "unset"), cmp.Or(amount(after.Requests), "unset"))
+	c.note("goodput limits", cmp.Or(before.Goodput, "none"), cmp.Or(after.Goodput, "none"))
 	c.ofVariables("setting", settingsOf(before), settingsOf(after))
 }
 

@@ -1,106 +1,151 @@
 package analysis
 
 import (
+	"cmp"
+	"slices"
+
+	"gpusweep/internal/conclusion"
 	"gpusweep/internal/job"
 )
 
-// A Comparison is the change at each point that two sets of results share.
-type Comparison struct {
-	Points     []PointChange `json:"points" doc:"The change at each point that both sides have"`
-	OnlyBefore int           `json:"only_before" doc:"How many of the earlier side's points have no partner"`
-	OnlyAfter  int           `json:"only_after" doc:"How many of the later side's points have no partner"`
-}
-
-// A PointChange compares the medians of two points' runs. Each figure is a
-// percentage, and is absent where the earlier point has none.
-type PointChange struct {
-	Point         job.Point `json:"point" doc:"The later side's point"`
-	Before        job.ID    `json:"before" doc:"The job of the earlier result"`
-	After         job.ID    `json:"after" doc:"The job of the later result"`
-	Throughput    *float64  `json:"throughput_per_gpu,omitempty" doc:"The change in throughput, in percent"`
-	Interactivity *float64  `json:"interactivity,omitempty" doc:"The change in interactivity, in percent"`
-	TTFT          *float64  `json:"ttft,omitempty" doc:"The change in the time to the first token, in percent"`
-	Score         *float64  `json:"eval_score,omitempty" doc:"The change in the eval's score, in percent"`
-	Marks         job.Marks `json:"marks,omitempty" doc:"The marks of either result"`
-
-	Arm        string      `json:"arm,omitempty" doc:"The later point's arm, with what sets it apart from the others of its model"`
-	Variant    job.Variant `json:"variant,omitempty" doc:"The later point's values of what its sweep varies"`
-	RunsBefore int         `json:"runs_before" doc:"How many runs the earlier median is of"`
-	RunsAfter  int         `json:"runs_after" doc:"How many runs the later median is of"`
-	Noise      *Noise      `json:"within_noise,omitempty" doc:"Which changes are no more than the runs vary by; absent with fewer than 4 runs in all"`
-}
-
-// Noise says of each figure whether its change is within what the runs vary by.
-type Noise struct {
-	Throughput    bool `json:"throughput_per_gpu" doc:"The change in throughput is within the noise"`
-	Interactivity bool `json:"interactivity" doc:"The change in interactivity is within the noise"`
-	TTFT          bool `json:"ttft" doc:"The change in the time to the first token is within the noise"`
-	Score         bool `json:"eval_score" doc:"The change in the eval's score is within the noise"`
-}
-
-// WithinNoise says which changes are known to be noise. Without repeats, none is.
-func (c PointChange) WithinNoise() Noise {
-	if c.Noise == nil {
-		return Noise{}
-	}
-	return *c.Noise
-}
-
-// Regressed reports whether throughput, interactivity or the eval's score fell
-// by more than a percentage, and by more than the noise.
-func (c PointChange) Regressed(threshold float64) bool {
-	fell := func(change *float64) bool { return change != nil && *change < -threshold }
-	noise := c.WithinNoise()
-	return fell(c.Throughput) && !noise.Throughput ||
-		fell(c.Interactivity) && !noise.Interactivity ||
-		fell(c.Score) && !noise.Score
-}
-
-// Compare pairs results of the same point. Setups may differ, since they are what is usually being compared.
-func Compare(before, after []job.Result) Comparison {
+// Compare pairs results of the same point, and judges each pair by a threshold in percent. Setups may differ, since
+// they are what is usually being compared. Sides that share no point, such as two engines, are set side by side.
+func Compare(before, after []job.Result, threshold float64) conclusion.Comparison {
 	matched := match(Points(before), Points(after))
+	c := conclusion.Comparison{
+		Points: []conclusion.PointChange{}, Threshold: threshold,
+		OnlyBefore: len(matched.onlyBefore), OnlyAfter: len(matched.onlyAfter),
+	}
 	labels := NewLabels(after, nil, Shown{Sweep: true, Model: true})
-	c := Comparison{Points: []PointChange{}, OnlyBefore: len(matched.onlyBefore), OnlyAfter: len(matched.onlyAfter)}
 	for _, p := range matched.pairs {
-		change := p.change()
+		change, found := p.change(threshold), p.judge(threshold)
 		change.Arm = labels.OfResult(p.after.Result)
+		change.Regressed, change.Reason, change.RunsToSettle = found.Outcome, found.sentence(p.after.Job), found.Runs
 		c.Points = append(c.Points, change)
 	}
+	if len(c.Points) > 0 {
+		return c
+	}
+	labels = NewLabels(slices.Concat(before, after), nil, Shown{Sweep: true})
+	taken := map[*MeasuredPoint]bool{}
+	for _, p := range sideBySide(matched.onlyBefore, matched.onlyAfter) {
+		change := p.change(threshold)
+		change.ArmBefore, change.Arm = labels.OfResult(p.before.Result), labels.OfResult(p.after.Result)
+		c.SideBySide = append(c.SideBySide, change)
+		taken[p.before] = true
+	}
+	c.OnlyBefore, c.OnlyAfter = c.OnlyBefore-len(taken), c.OnlyAfter-len(c.SideBySide)
 	return c
 }
 
-func (p pair) change() PointChange {
-	c := PointChange{
+// sideBySide gives each later point the earlier one under the same load that is most like it, if there is any.
+func sideBySide(before, after []*MeasuredPoint) []pair {
+	type load struct {
+		Traffic
+		level    float64
+		evalOnly bool
+	}
+	loadOf := func(p *MeasuredPoint) load { return load{p.id.Traffic, p.id.level, p.id.evalOnly} }
+	byLoad := map[load][]*MeasuredPoint{}
+	for _, earlier := range before {
+		byLoad[loadOf(earlier)] = append(byLoad[loadOf(earlier)], earlier)
+	}
+	var pairs []pair
+	for _, later := range after {
+		if candidates := byLoad[loadOf(later)]; len(candidates) > 0 {
+			nearest := slices.MinFunc(candidates, func(a, b *MeasuredPoint) int {
+				return cmp.Compare(pair{a, later}.unlikeness(), pair{b, later}.unlikeness())
+			})
+			pairs = append(pairs, pair{nearest, later})
+		}
+	}
+	return pairs
+}
+
+// unlikeness ranks how far apart two different points are.
+func (p pair) unlikeness() int {
+	a, b := p.before.id, p.after.id
+	return rank(
+		a.Model != b.Model, a.whole != b.whole, a.Runner != b.Runner, a.framework != b.framework,
+		a.precision != b.precision, a.workers != b.workers, a.speculation != b.speculation,
+		a.offloadBackend != b.offloadBackend, a.variant != b.variant, !Trusted(&p.before.Result),
+	)
+}
+
+func (p pair) change(threshold float64) conclusion.PointChange {
+	c := conclusion.PointChange{
 		Point:         p.after.Point,
 		Before:        p.before.Job,
 		After:         p.after.Job,
 		Throughput:    p.percent(Throughput),
 		Interactivity: p.percent(Interactivity),
 		TTFT:          p.percent(TTFT),
+		Score:         p.percent(EvalScore),
 		Marks:         marksOf(p.before, p.after),
 		Variant:       p.after.Variant,
-		RunsBefore:    len(p.before.Runs),
-		RunsAfter:     len(p.after.Runs),
+		RunsBefore:    len(p.before.Counted),
+		RunsAfter:     len(p.after.Counted),
+		Figures:       map[string]conclusion.FigureChange{},
 	}
-	if c.RunsBefore+c.RunsAfter >= runsToTest {
-		c.Noise = &Noise{
-			Throughput:    isNoise(p.before, p.after, Throughput),
-			Interactivity: isNoise(p.before, p.after, Interactivity),
-			TTFT:          isNoise(p.before, p.after, TTFT),
-			Score:         isNoise(p.before, p.after, EvalScore),
+	repeated := c.RunsBefore+c.RunsAfter >= runsToTell
+	for _, figure := range Compared {
+		percent := p.percent(figure)
+		if percent == nil || !figure.describes(&p.after.Result) {
+			continue
 		}
+		change := conclusion.FigureChange{Percent: *percent}
+		if repeated {
+			change.Real = differs(valuesOf(p.before.Counted, figure), valuesOf(p.after.Counted, figure), threshold)
+		}
+		c.Figures[figure.Key] = change
 	}
-	if from, to := p.before.Summary.Eval, p.after.Summary.Eval; from != nil && to != nil && from.Name == to.Name {
-		c.Score = p.percent(EvalScore)
+	if repeated {
+		isNoise := func(figure Figure) bool { return c.Figures[figure.Key].Real == job.No }
+		c.Noise = &conclusion.Noise{
+			Throughput: isNoise(Throughput), Interactivity: isNoise(Interactivity), TTFT: isNoise(TTFT),
+			Score: isNoise(EvalScore),
+		}
 	}
 	return c
 }
 
-// percent returns the change in a figure, or nil if the earlier point has none.
+// percent returns the change in a figure. It is nil if the earlier point has none, or the two mean different things.
 func (p pair) percent(figure Figure) *float64 {
-	from := figure.Of(&p.before.Summary)
-	if from <= 0 {
+	before, after := &p.before.Summary, &p.after.Summary
+	switch from := figure.Of(before); {
+	case from <= 0,
+		figure.perGPU && p.before.id.whole != p.after.id.whole,
+		figure.Key == Goodput.Key && p.before.Point.Goodput != p.after.Point.Goodput,
+		figure.Key == EvalScore.Key && (after.Eval == nil || after.Eval.Name != before.Eval.Name):
 		return nil
+	default:
+		return new(100 * (figure.Of(after) - from) / from)
 	}
-	return new(100 * (figure.Of(&p.after.Summary) - from) / from)
+}
+
+// FiguresChanged returns the figures of which any of some points has a change.
+func FiguresChanged(changes []conclusion.PointChange) []Figure {
+	allWhole := !slices.ContainsFunc(changes, func(c conclusion.PointChange) bool { return !isWhole(c.Point) })
+	var figures []Figure
+	for _, f := range Compared {
+		if slices.ContainsFunc(changes, func(c conclusion.PointChange) bool { return f.Change(c) != "" }) {
+			figures = append(figures, f.headedFor(allWhole))
+		}
+	}
+	return figures
+}
+
+// Change formats the figure's change at a point, with what the runs say of it, as in "-1.6% (noise)".
+func (f Figure) Change(c conclusion.PointChange) string {
+	change, known := c.Figures[f.Key]
+	if !known {
+		return ""
+	}
+	reading := map[job.Outcome]string{job.Yes: " (real)", job.No: " (noise)", job.CannotTell: " (cannot tell)"}
+	return FormatChange(&change.Percent) + reading[change.Real]
+}
+
+// Verdict says in a word or two whether a point got worse.
+func Verdict(c conclusion.PointChange) string {
+	return map[job.Outcome]string{job.Yes: "worse", job.No: "holds", job.CannotTell: "cannot tell"}[c.Regressed]
 }

@@ -25,14 +25,14 @@ func (p Prices) Set(gpu, text string) error {
 }
 
 // PerMillionTokens returns what a million input and output tokens cost at a result's
-// throughput. It is 0 if the GPU has no price, or the result is only an eval.
+// throughput. It is 0 if the GPU has no price, the GPUs are unknown, or the result is only an eval.
 func (p Prices) PerMillionTokens(r *job.Result) float64 {
-	price, named := p[strings.ToLower(r.Point.GPUType())]
+	price, named := p[strings.ToLower(HardwareOf(r.Point))]
 	if !named {
 		price = p[""]
 	}
 	tokensPerGPUHour := r.Summary.ThroughputPerGPU * 3600
-	if tokensPerGPUHour <= 0 {
+	if tokensPerGPUHour <= 0 || isWhole(r.Point) {
 		return 0
 	}
 	return price / tokensPerGPUHour * 1e6

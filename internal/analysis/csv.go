@@ -26,7 +26,7 @@ var csvColumns = []csvColumn{
 	textColumn("image", func(r *job.Result) string { return r.Point.Image }),
 	textColumn("runner", func(r *job.Result) string { return r.Point.Runner }),
 	textColumn("scenario", func(r *job.Result) string { return string(r.Point.Scenario) }),
-	textColumn("arm", func(r *job.Result) string { return r.Point.Shape() }),
+	textColumn("arm", func(r *job.Result) string { return shapeOf(r.Point) }),
 	textColumn("spec_decoding", func(r *job.Result) string { return r.Point.SpecDecoding }),
 	textColumn("conc", func(r *job.Result) string { return strconv.Itoa(r.Point.Conc) }),
 	textColumn("recipe", func(r *job.Result) string { return r.Recipe }),
@@ -34,7 +34,7 @@ var csvColumns = []csvColumn{
 	textColumn("published", func(r *job.Result) string { return strconv.FormatBool(r.Published) }),
 	textColumn("marks", func(r *job.Result) string { return r.Marks().Join(" ") }),
 	figureColumn(Throughput),
-	figureColumn(outputThroughput),
+	figureColumn(OutputThroughput),
 	figureColumn(Interactivity),
 	figureColumn(TTFT),
 	figureColumn(itl),
@@ -50,6 +50,40 @@ var csvColumns = []csvColumn{
 	figureColumn(Energy),
 }
 
+// lastCSVColumns come after those of grids and repeats, which thus keep their places.
+var lastCSVColumns = []csvColumn{
+	textColumn("framework", func(r *job.Result) string { return r.Point.Framework }),
+	textColumn("endpoint", func(r *job.Result) string { return r.Point.Endpoint }),
+	numberColumn("gpus", func(p job.Point) float64 { return float64(p.GPUs()) }),
+	textColumn("throughput_of", func(r *job.Result) string {
+		if isWhole(r.Point) {
+			return "endpoint"
+		}
+		return "gpu"
+	}),
+	numberColumn("isl", func(p job.Point) float64 { return float64(p.ISL) }),
+	numberColumn("osl", func(p job.Point) float64 { return float64(p.OSL) }),
+	textColumn("workload", func(r *job.Result) string { return r.Point.Workload }),
+	textColumn("workload_hash", func(r *job.Result) string { return r.Point.WorkloadHash }),
+	numberColumn("rate", func(p job.Point) float64 { return p.Rate }),
+	textColumn("arrival", func(r *job.Result) string { return string(r.Point.Arrival) }),
+	numberColumn("speed", func(p job.Point) float64 { return p.Speed }),
+	figureColumn(RequestRate),
+	figureColumn(InFlight),
+	figureColumn(Goodput),
+	textColumn("goodput_limits", func(r *job.Result) string { return r.Point.Goodput }),
+}
+
+// numberColumn is empty where a point's number is 0.
+func numberColumn(name string, number func(job.Point) float64) csvColumn {
+	return csvColumn{name, func(r *job.Result) string {
+		if number(r.Point) == 0 {
+			return ""
+		}
+		return strconv.FormatFloat(number(r.Point), 'f', -1, 64)
+	}}
+}
+
 func textColumn(name string, text func(*job.Result) string) csvColumn {
 	return csvColumn{name, func(r *job.Result) string { return inert(text(r)) }}
 }
@@ -63,7 +97,7 @@ func inert(cell string) string {
 }
 
 func figureColumn(figure Figure) csvColumn {
-	return csvColumn{figure.column, func(r *job.Result) string {
+	return csvColumn{figure.Key, func(r *job.Result) string {
 		value, known := figure.read(&r.Summary)
 		if !known {
 			return ""
@@ -91,7 +125,7 @@ func (e ExtraColumns) withUsual() []csvColumn {
 			columns = append(columns, textColumn(inert(name), value))
 		}
 	}
-	return columns
+	return append(columns, lastCSVColumns...)
 }
 
 // WriteCSV writes a row of headline figures for each result as it comes, and stops at the first error.

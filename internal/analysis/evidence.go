@@ -12,15 +12,23 @@ import (
 const (
 	// confidence is how sure the runs must make an outcome.
 	confidence = 0.95
+	// significance is the chance that a figure which did not change is said to have.
+	significance = 0.01
 	// usualNoise is the standard deviation of a figure over runs, as a share of it, on a quiet node. It is all that
 	// is known of one run against one, and keeps a few runs that happen to agree from looking certain.
 	usualNoise = 0.0075
 	// usualNoiseWeight is how many runs that assumption is worth, in degrees of freedom.
 	usualNoiseWeight = 3
-	// disturbedBy is how many standard deviations from its fellows a run must be to count as disturbed.
-	disturbedBy = 4
-	// MaxRunsAdvised is the most runs that a [Judgement] asks for.
-	MaxRunsAdvised = 30
+	// disturbedBy is how many standard deviations from its fellows a run must be to count as disturbed, and
+	// leastDisturbance by what share of its figure.
+	disturbedBy      = 4
+	leastDisturbance = 0.08
+	// runsToTell is how many runs two sides need together to show anything of their noise.
+	runsToTell = 4
+	// unrepeatedMargin is how far apart, in percent, noise of 5% puts two single runs one time in twenty.
+	unrepeatedMargin = 12
+	// maxRunsAdvised is the most runs that a [Judgement] asks for.
+	maxRunsAdvised = 30
 )
 
 // A Judgement is what some runs say to a question.
@@ -38,6 +46,34 @@ func Falls(before, after []float64, threshold float64) Judgement {
 // Rises judges whether a figure rose by more than a percentage, given its value in each run of two sides.
 func Rises(before, after []float64, threshold float64) Judgement {
 	return Falls(inverses(before), inverses(after), 100*threshold/(100+threshold))
+}
+
+// confirmed is [Falls] or [Rises] for a question that is asked only once. Too few runs to show their noise can say no,
+// which keeps a gate usable without repeats, but they say yes only to a change that a noisy fleet would not explain.
+func confirmed(
+	test func(before, after []float64, threshold float64) Judgement, before, after []float64, threshold float64,
+) Judgement {
+	j := test(before, after, threshold)
+	few := len(before)+len(after) < runsToTell
+	if few && j.Outcome == job.Yes && test(before, after, threshold+unrepeatedMargin).Outcome != job.Yes {
+		j.Outcome, j.Runs = job.CannotTell, 3
+	}
+	return j
+}
+
+// differs says yes if the runs show that a figure changed, and no if they show instead that any change is within a
+// percentage either way. It takes [runsToTell] runs or more.
+func differs(before, after []float64, threshold float64) job.Outcome {
+	fell, rose := Falls(before, after, threshold).Outcome, Rises(before, after, threshold).Outcome
+	change := changeOf(before, after)
+	chance := change.chanceBelow(0, change.freedom)
+	switch {
+	case fell == job.Yes || rose == job.Yes || 2*min(chance, 1-chance) < significance:
+		return job.Yes
+	case fell == job.No && rose == job.No:
+		return job.No
+	}
+	return job.CannotTell
 }
 
 // Exceeds judges whether a figure, such as a latency, is above a limit, given its value in each run.
@@ -74,7 +110,7 @@ func mapped[From, To any](items []From, convert func(From) To) []To {
 type estimate struct {
 	// mean leaves out the disturbed runs. Where the median says otherwise, the runs cannot tell.
 	mean, median float64
-	// noise is the standard deviation of one run, and freedom the degrees of freedom behind it.
+	// noise is the standard deviation of one run, and freedom the degrees of freedom that the runs give it.
 	noise, freedom float64
 	// runs counts those of each side that the mean is of.
 	runs []int
@@ -88,7 +124,7 @@ func changeOf(before, after []float64) estimate {
 func estimateOf(sides ...[]float64) estimate {
 	var e estimate
 	var squares float64
-	tolerance := disturbedBy * robustNoise(sides)
+	tolerance := max(disturbedBy*robustNoise(sides), leastDisturbance)
 	for _, side := range sides {
 		e.median = median(side) - e.median
 		side = undisturbed(side, tolerance)
@@ -102,8 +138,8 @@ func estimateOf(sides ...[]float64) estimate {
 	}
 	// The assumption may raise the noise that the runs show, and never lowers it.
 	shown := squares / max(e.freedom, 1)
-	e.freedom += usualNoiseWeight
-	e.noise = math.Sqrt(max(shown, (squares+usualNoiseWeight*usualNoise*usualNoise)/e.freedom))
+	assumed := (squares + usualNoiseWeight*usualNoise*usualNoise) / (e.freedom + usualNoiseWeight)
+	e.noise = math.Sqrt(max(shown, assumed))
 	return e
 }
 
@@ -122,7 +158,8 @@ func robustNoise(sides [][]float64) float64 {
 	if len(distances) == 0 {
 		return usualNoise
 	}
-	return max(usualNoise, deviationsPerMedianDistance*median(distances))
+	slices.Sort(distances)
+	return max(usualNoise, deviationsPerMedianDistance*distances[(len(distances)-1)/2])
 }
 
 // undisturbed leaves out the runs that are far worse than their median, as when a neighbour took the network.
@@ -138,17 +175,17 @@ func undisturbed(side []float64, tolerance float64) []float64 {
 }
 
 // chanceBelow returns how sure the runs make it that the true value is below a bound, by Student's t.
-func (e estimate) chanceBelow(bound float64) float64 {
+func (e estimate) chanceBelow(bound, freedom float64) float64 {
 	var share float64
 	for _, runs := range e.runs {
 		share += 1 / float64(runs)
 	}
-	return stats.TDist{V: e.freedom}.CDF((bound - e.mean) / (e.noise * math.Sqrt(share)))
+	return stats.TDist{V: freedom}.CDF((bound - e.mean) / (e.noise * math.Sqrt(share)))
 }
 
 // below judges whether the true value is below a bound.
 func (e estimate) below(bound float64) Judgement {
-	switch chance := e.chanceBelow(bound); {
+	switch chance := e.chanceBelow(bound, max(e.freedom, usualNoiseWeight)); {
 	case chance >= confidence && e.median < bound:
 		return Judgement{Outcome: job.Yes}
 	case chance <= 1-confidence && e.median >= bound:
@@ -166,5 +203,5 @@ func (e estimate) runsToSettle(bound float64) int {
 		distance = max(distance, math.Abs(bound))
 	}
 	needed := float64(len(e.runs)) * math.Pow(standardErrors*e.noise/max(distance, tiny), 2)
-	return int(min(max(math.Ceil(needed), float64(2*slices.Min(e.runs)+1)), MaxRunsAdvised))
+	return int(min(max(math.Ceil(needed), float64(2*slices.Min(e.runs)+1)), maxRunsAdvised))
 }

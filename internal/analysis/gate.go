@@ -2,8 +2,6 @@ package analysis
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"gpusweep/internal/job"
 )
@@ -21,6 +19,8 @@ type Objection struct {
 	// Job is the job that it is about, and Detail names its point and says what is wrong.
 	Job    job.ID
 	Detail string
+	// Runs is how many runs of each side should settle it, where more runs can.
+	Runs int
 }
 
 // An ObjectionKind is a reason that several points can share.
@@ -28,22 +28,25 @@ type ObjectionKind int
 
 // The kinds of objection.
 const (
-	Fell         ObjectionKind = iota // a figure fell by more than the threshold
+	Fell         ObjectionKind = iota // a figure got worse by more than the threshold
+	Undecided                         // the runs cannot tell whether one did
 	NoResult                          // a later job failed, was cancelled or has not ended
 	Missing                           // the later side has no job for a point of the earlier one
-	NoBaseline                        // the earlier job has no result, or a figure of zero
-	Incomparable                      // one of the two did other work than was asked for
+	NoBaseline                        // the earlier job has no result that can be a baseline
+	Incomparable                      // the later result is flagged, or of other work than was asked for
 )
 
-// Gate lists the reasons not to trust that nothing fell by more than a
-// percentage. A fall within the noise of the repeats is no reason, and neither
-// is a point that only the later side has, or that its search skipped.
+// Gate lists the reasons not to trust that nothing got worse by more than a percentage. Runs that cannot tell are
+// such a reason. A point that only the later side has is none, and neither is one that its search skipped.
 // With whole set, the later side must have every point of the earlier one.
 func Gate(before, after Side, threshold float64, whole bool) []Objection {
 	g := gate{before: before.labels(), after: after.labels()}
 	matched := match(Points(before.Results), Points(after.Results))
 	for _, p := range matched.pairs {
-		g.judge(p, threshold)
+		if found := p.judge(threshold); found.Outcome != job.No {
+			g.object(found.kind, found.job, p.after.Point, g.after.OfResult(p.after.Result), found.problem)
+			g.objections[len(g.objections)-1].Runs = found.Runs
+		}
 	}
 
 	// A job without a result could have been the partner of any cell or sibling of its point.
@@ -66,7 +69,9 @@ func Gate(before, after Side, threshold float64, whole bool) []Objection {
 		unpaired[wouldPair(p.id)] = true
 	}
 	for _, j := range before.withoutResult() {
-		if unpaired[wouldPair(pointOfJob(&j))] && j.State != job.Skipped {
+		// What is published is read only for the points that have results, so it may have this one too.
+		wanted := unpaired[wouldPair(pointOfJob(&j))] || whole && after.Jobs == nil
+		if wanted && j.State != job.Skipped {
 			g.object(NoBaseline, j.ID, j.Point, g.before.OfJob(j), stateOf(j)+", so there is nothing to compare with")
 		}
 	}
@@ -107,52 +112,6 @@ type gate struct {
 }
 
 func (g *gate) object(kind ObjectionKind, id job.ID, p job.Point, arm, problem string) {
-	detail := fmt.Sprintf("%s (%s %s conc %d) %s", id, p.ModelPrefix, arm, p.Conc, problem)
+	detail := fmt.Sprintf("%s (%s %s %s) %s", id, ModelOf(p), arm, p.Level(), problem)
 	g.objections = append(g.objections, Objection{Kind: kind, Job: id, Detail: detail})
-}
-
-// A heldFigure is one that the threshold applies to.
-type heldFigure struct {
-	name    string
-	change  *float64
-	isNoise bool
-}
-
-func (g *gate) judge(p pair, threshold float64) {
-	change := p.change()
-	noise := change.WithinNoise()
-	point := p.after.Point
-	var held []heldFigure
-	if !point.EvalOnly {
-		held = append(held, heldFigure{Throughput.Name, change.Throughput, noise.Throughput})
-	}
-	if !point.EvalOnly && point.OSL != 1 { // replies of one token have no interactivity
-		held = append(held, heldFigure{Interactivity.Name, change.Interactivity, noise.Interactivity})
-	}
-	bothHaveEvals := p.before.Summary.Eval != nil && p.after.Summary.Eval != nil
-	if point.EvalOnly || bothHaveEvals {
-		held = append(held, heldFigure{EvalScore.Name, change.Score, noise.Score})
-	}
-
-	var absent, falls []string
-	for _, figure := range held {
-		if figure.change == nil {
-			absent = append(absent, figure.name)
-		} else if *figure.change < -threshold && !figure.isNoise {
-			falls = append(falls, figure.name+" "+FormatChange(figure.change))
-		}
-	}
-	arm := g.after.OfResult(p.after.Result)
-	if len(falls) > 0 {
-		g.object(Fell, p.after.Job, point, arm, "has "+strings.Join(falls, " and ")+" against "+p.before.Job.String())
-	}
-	if len(absent) > 0 {
-		problem := "is a baseline whose " + strings.Join(absent, " and ") + " is zero or absent"
-		g.object(NoBaseline, p.before.Job, point, arm, problem)
-	}
-	for _, r := range slices.Concat(p.before.Runs, p.after.Runs) {
-		if !DidItsWork(&r.Summary) {
-			g.object(Incomparable, r.Job, point, arm, "is flagged: "+strings.Join(r.Warnings, "; "))
-		}
-	}
 }

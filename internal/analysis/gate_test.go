@@ -48,11 +48,15 @@ func TestGate(t *testing.T) {
 		partial       bool
 		want          []objection
 	}{
-		"within the threshold": {before: []trial{measured(1, 100)}, after: []trial{measured(1, 96)}},
-		"a new point":          {before: []trial{measured(1, 100)}, after: []trial{measured(1, 100), measured(2, 5)}},
-		"an eval alone":        {before: []trial{scored(0.9)}, after: []trial{scored(0.9)}},
+		"within the threshold": {before: []trial{measured(1, 100)}, after: []trial{measured(1, 98)}},
+		"near the threshold": {
+			before: []trial{measured(1, 100)}, after: []trial{measured(1, 96)},
+			want: []objection{{analysis.Undecided, 11}},
+		},
+		"a new point":   {before: []trial{measured(1, 100)}, after: []trial{measured(1, 100), measured(2, 5)}},
+		"an eval alone": {before: []trial{scored(0.9)}, after: []trial{scored(0.9)}},
 		"a fall": {
-			before: []trial{measured(1, 100)}, after: []trial{measured(1, 94)}, want: []objection{{analysis.Fell, 11}},
+			before: []trial{measured(1, 100)}, after: []trial{measured(1, 70)}, want: []objection{{analysis.Fell, 11}},
 		},
 		"two of three did not end well": {
 			before: []trial{measured(1, 100), measured(2, 100), measured(4, 100)},

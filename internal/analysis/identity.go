@@ -2,8 +2,8 @@
 // trusted, what a frontier is, and how an arm is named. It takes results and returns conclusions,
 // and does no I/O.
 //
-// A workload is what is asked of a model. An arm is one way of serving a workload, and a point is an
-// arm at one concurrency. The setup is the part of an arm that people edit from one sweep to the next,
+// A workload is a model under one kind of traffic. An arm is one way of serving a workload, and a point is an arm at
+// one level: a concurrency, a rate or a speed. The setup is the part of an arm that people edit between sweeps,
 // such as the image. Two arms of one sweep that differ only in their setups are called siblings, and
 // are never mixed. Between sweeps, a point with another setup is still the same point.
 package analysis
@@ -18,25 +18,49 @@ import (
 	"gpusweep/internal/job"
 )
 
+// A Traffic is the requests that a server is sent and the rule by which they arrive, at any level.
+type Traffic struct {
+	Scenario job.Scenario
+	ISL, OSL int
+	// source is the hash of a workload's content, or its name where it has none.
+	source  string
+	kind    job.LevelKind
+	arrival job.Arrival
+}
+
+// TrafficOf returns the traffic of a point.
+func TrafficOf(p job.Point) Traffic {
+	t := Traffic{
+		Scenario: p.Scenario, ISL: p.ISL, OSL: p.OSL, source: cmp.Or(p.WorkloadHash, p.Workload), kind: p.Level().Kind,
+	}
+	if t.kind == job.PerSecond {
+		t.arrival = cmp.Or(p.Arrival, job.Poisson)
+	}
+	return t
+}
+
+// IsOpenLoop reports whether a point's requests arrive however many are in flight.
+func IsOpenLoop(p job.Point) bool { return p.Level().Kind != job.AtOnce }
+
+// isWhole reports whether a point's throughput is that of a whole endpoint, for want of its number of GPUs.
+func isWhole(p job.Point) bool { return p.Endpoint != "" && p.GPUs() == 0 }
+
 // A Workload is a model under one kind of traffic. Results of different workloads never share a frontier.
 type Workload struct {
 	// Model is the model's prefix, which its checkpoints in several precisions share.
-	Model    string
-	Scenario job.Scenario
-	ISL, OSL int
+	Model string
+	Traffic
+	// whole keeps the throughputs of whole endpoints apart from those of one GPU.
+	whole bool
 }
 
 // WorkloadOf returns the workload that a point measures.
 func WorkloadOf(p job.Point) Workload {
-	return Workload{Model: cmp.Or(p.ModelPrefix, p.Model), Scenario: p.Scenario, ISL: p.ISL, OSL: p.OSL}
+	return Workload{Model: ModelOf(p), Traffic: TrafficOf(p), whole: isWhole(p)}
 }
 
-func (w Workload) String() string {
-	if w.Scenario == job.FixedSeqLen {
-		return fmt.Sprintf("%s, %d tokens in, %d out", w.Model, w.ISL, w.OSL)
-	}
-	return w.Model + ", agentic"
-}
+// ModelOf returns the short name of a point's model.
+func ModelOf(p job.Point) string { return cmp.Or(p.ModelPrefix, p.Model) }
 
 // A Curve is a workload on one pool. Its arms compete for one frontier.
 type Curve struct {
@@ -44,15 +68,8 @@ type Curve struct {
 	Runner string
 }
 
-func (c Curve) String() string {
-	if c.Scenario == job.FixedSeqLen {
-		return fmt.Sprintf("%s on %s, %d/%d", c.Model, c.Runner, c.ISL, c.OSL)
-	}
-	return fmt.Sprintf("%s on %s, %s", c.Model, c.Runner, c.Scenario)
-}
-
-// An Arm is equal for the jobs and results of a sweep that differ only in concurrency.
-// It leaves out what follows from the concurrency, such as the size of a multi-node row's servers.
+// An Arm is equal for the jobs and results of a sweep that differ only in their level.
+// It leaves out what follows from the level, such as the size of a multi-node row's servers.
 type Arm struct {
 	Curve
 	Config string
@@ -61,8 +78,8 @@ type Arm struct {
 	speculation                      string
 	offloadTier, offloadBackend      string
 	// workers has the count and the parallel sizes of each role.
-	workers  string
-	evalOnly bool
+	workers              string
+	evalOnly, isEndpoint bool
 	// variant has the varied values in the order of their names.
 	variant string
 	setup   setup
@@ -71,7 +88,8 @@ type Arm struct {
 // A setup is the part of an arm that can be edited without making its points new ones.
 type setup struct {
 	image, router, offloadVersion, kvTransfer string
-	dramGB, maxModelLen, duration             int
+	dramGB, maxModelLen, duration, requests   int
+	url, limits                               string
 	// settings has the launcher's variables, among them the path of the recipe.
 	settings string
 }
@@ -91,11 +109,11 @@ func ArmOf(config string, p job.Point, v job.Variant) Arm {
 		Config: config, checkpoint: p.Model, precision: p.Precision, framework: p.Framework,
 		speculation: cmp.Or(p.SpecDecoding, "none"),
 		offloadTier: cmp.Or(p.KVOffloading, "none"), offloadBackend: p.Offload(),
-		workers: workers.String(), evalOnly: p.EvalOnly, variant: variantKey(v),
+		workers: workers.String(), evalOnly: p.EvalOnly, isEndpoint: p.Endpoint != "", variant: variantKey(v),
 		setup: setup{
 			image: p.Image, router: componentName(p.Router), offloadVersion: componentName(p.Backend),
 			kvTransfer: p.KVTransfer, dramGB: p.DRAMGB, maxModelLen: p.MaxModelLen, duration: p.Duration,
-			settings: settings.String(),
+			requests: p.Requests, url: p.Endpoint, limits: p.Goodput, settings: settings.String(),
 		},
 	}
 }
@@ -142,11 +160,11 @@ func componentName(c *job.Component) string {
 // A point is equal for the repeats of one job.
 type point struct {
 	Arm
-	conc int
+	level float64
 }
 
-func pointOfJob(j *job.Job) point       { return point{ArmOfJob(j), j.Point.Conc} }
-func pointOfResult(r *job.Result) point { return point{ArmOfResult(r), r.Point.Conc} }
+func pointOfJob(j *job.Job) point       { return point{ArmOfJob(j), j.Point.Level().Value} }
+func pointOfResult(r *job.Result) point { return point{ArmOfResult(r), r.Point.Level().Value} }
 
 // anySetup is equal for a point and all that edits have made of it, and so for its siblings too.
 func (p point) anySetup() point {

@@ -71,7 +71,7 @@ func TestSiblingsNeverHideEachOther(t *testing.T) {
 			image := func(r *job.Result) { r.Point.Image = "org/vllm:2" }
 			last := []job.Result{measured(3, 1, 1000, pair[1], image), measured(3, 2, 480, pair[0], image)}
 
-			c := Compare(Latest(slices.Concat(first, alone)), last)
+			c := Compare(Latest(slices.Concat(first, alone)), last, 5)
 			if len(c.Points) != 2 || c.Points[0].Before != 102 || c.Points[1].Before != 201 {
 				t.Fatalf("the comparison is %+v, want j102 and j201 as the baselines", c)
 			}
@@ -131,7 +131,7 @@ func TestSiblingsWhoseRecipesAllMoveKeepTheirPartners(t *testing.T) {
 		measured(2, 1, 3, gang("new/c.yaml")), measured(2, 2, 2, gang("new/b.yaml")),
 		measured(2, 3, 1, gang("new/a.yaml")),
 	}
-	c := Compare(before, after)
+	c := Compare(before, after, 5)
 	if len(c.Points) != 2 || c.Points[0].Before != 102 || c.Points[1].Before != 101 || c.OnlyAfter != 1 {
 		t.Errorf("got %+v", c)
 	}
@@ -155,6 +155,12 @@ func TestThePublishedBaseline(t *testing.T) {
 			},
 			measured(9, 1, 500),
 		},
+		"is not flagged": {
+			[]job.Result{measured(1, 1, 1000), measured(2, 1, 500, flagged)}, measured(9, 1, 500),
+		},
+		"leaves out a flagged repeat": {
+			[]job.Result{measured(1, 1, 9000, flagged), measured(1, 2, 1000)}, measured(9, 1, 500),
+		},
 		"is no experiment": {
 			[]job.Result{measured(1, 1, 1000), measured(2, 1, 500, withImage("slow"))}, measured(9, 1, 500),
 		},
@@ -167,7 +173,7 @@ func TestThePublishedBaseline(t *testing.T) {
 			measured(9, 1, 500),
 		},
 	} {
-		c := Compare(Latest(test.published), []job.Result{test.later})
+		c := Compare(Latest(test.published), []job.Result{test.later}, 5)
 		if len(c.Points) != 1 || *c.Points[0].Throughput != -50 {
 			t.Errorf("the baseline %s, but the comparison is %+v", name, c)
 		}
@@ -176,8 +182,8 @@ func TestThePublishedBaseline(t *testing.T) {
 
 // A field that is added to a point must be given its place in identity and in labels, or be listed here.
 func TestEveryFieldOfAPointIsAccountedFor(t *testing.T) {
-	ignored := []string{"Conc", "MaxConc", "RunEval", "Disagg", "LaunchedGPUs", "Wide", "Prefill", "Decode"}
-	fixedLengths := func(r *job.Result) { r.Point.Scenario = job.FixedSeqLen }
+	ignored := []string{"Conc", "Rate", "MaxConc", "RunEval", "Disagg", "LaunchedGPUs", "Wide", "Prefill", "Decode"}
+	fixedLengths := func(r *job.Result) { r.Point.Scenario, r.Point.Rate = job.FixedSeqLen, 2 }
 	for _, part := range []struct {
 		start edit
 		of    func(*job.Result) reflect.Value
@@ -195,6 +201,8 @@ func TestEveryFieldOfAPointIsAccountedFor(t *testing.T) {
 				value.SetString("other")
 			case value.Kind() == reflect.Int:
 				value.SetInt(3)
+			case value.Kind() == reflect.Float64:
+				value.SetFloat(3)
 			case value.Kind() == reflect.Bool:
 				value.SetBool(true)
 			case value.Kind() == reflect.Slice:

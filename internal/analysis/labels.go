@@ -14,7 +14,7 @@ import (
 // ArmName names an arm that is shown alone, by its shape, its speculation and its varied values,
 // as in "tp8 mtp max-num-seqs=8". Arms that are shown together need [Labels].
 func ArmName(p job.Point, v job.Variant) string {
-	words := []string{p.Shape()}
+	words := []string{shapeOf(p)}
 	if p.Speculates() {
 		words = append(words, p.SpecDecoding)
 	}
@@ -52,7 +52,7 @@ func shapeShows(p job.Point, varied job.VariedValue) bool {
 }
 
 // Shown says what a table has in columns of its own, which labels then need not say.
-type Shown struct{ Sweep, Model, Config, Image, Variant, Conc bool }
+type Shown struct{ Sweep, Model, Config, Image, Variant, Level bool }
 
 // Labels holds a short name for each of some arms, which shows what sets it apart from the others.
 type Labels struct {
@@ -69,6 +69,8 @@ type labelKey struct {
 type labelled struct {
 	labelKey
 	example job.Point
+	// server is the name that a sweep file gave the arm's server.
+	server string
 	// heading is the model or the config, where the table shows it.
 	heading string
 	// varied is the varied values, where the table shows them.
@@ -81,8 +83,9 @@ type property func(*labelled) string
 
 // mainProperties lead every label under a heading, as soon as any two of its arms differ in them.
 var mainProperties = []property{
+	func(a *labelled) string { return a.server },
 	func(a *labelled) string { return a.point.Model },
-	func(a *labelled) string { return a.example.GPUType() },
+	func(a *labelled) string { return HardwareOf(a.example) },
 	func(a *labelled) string { return a.example.Framework },
 	func(a *labelled) string { return a.example.Precision },
 }
@@ -90,6 +93,7 @@ var mainProperties = []property{
 // tieBreakers are tried in order, and appear only in the labels that they tell apart.
 // With the arm's name and its settings, they cover every field of an [Arm].
 var tieBreakers = []property{
+	func(a *labelled) string { return arrivalsOf(a.example) },
 	func(a *labelled) string { return a.sweep.String() },
 	func(a *labelled) string { return path.Base(a.example.Model) },
 	func(a *labelled) string { return strings.TrimPrefix(a.example.Runner, "cluster:") },
@@ -99,10 +103,15 @@ var tieBreakers = []property{
 	func(a *labelled) string { return unlessNone(a.point.offloadTier) },
 	func(a *labelled) string { return unlessNone(a.point.setup.offloadVersion) },
 	func(a *labelled) string { return a.example.KVTransfer },
-	func(a *labelled) string { return hardwareOf(a.example) },
+	func(a *labelled) string { return workerHardware(a.example) },
 	func(a *labelled) string { return fmt.Sprintf("%d GB", a.example.DRAMGB) },
 	func(a *labelled) string { return fmt.Sprintf("context %d", a.example.MaxModelLen) },
 	func(a *labelled) string { return fmt.Sprintf("%d s", a.example.Duration) },
+	func(a *labelled) string { return fmt.Sprintf("%d requests", a.example.Requests) },
+	func(a *labelled) string { return a.example.Goodput },
+	func(a *labelled) string { return a.example.Endpoint },
+	func(a *labelled) string { return a.example.Workload },
+	func(a *labelled) string { return shortHash(a.example.WorkloadHash) },
 	func(a *labelled) string { return string(a.example.Scenario) },
 	func(a *labelled) string { return a.example.Model },
 	func(a *labelled) string { return a.example.Runner },
@@ -113,26 +122,28 @@ var tieBreakers = []property{
 func NewLabels(results []job.Result, jobs []job.Job, shown Shown) Labels {
 	l := Labels{shown: shown, names: map[labelKey]string{}}
 	var arms []*labelled
-	add := func(key labelKey, p job.Point, v job.Variant) {
+	add := func(key labelKey, p job.Point, v job.Variant, recipe string) {
 		if _, seen := l.names[key]; !seen {
 			l.names[key] = ""
-			arms = append(arms, shown.labelled(key, p, v))
+			arms = append(arms, shown.labelled(key, p, v, recipe))
 		}
 	}
 	for i := range results {
 		r := &results[i]
-		add(l.key(r.Sweep, pointOfResult(r)), r.Point, r.Variant)
+		add(l.key(r.Sweep, pointOfResult(r)), r.Point, r.Variant, r.Recipe)
 	}
 	for i := range jobs {
 		j := &jobs[i]
-		add(l.key(j.Sweep, pointOfJob(j)), j.Point, j.Variant)
+		add(l.key(j.Sweep, pointOfJob(j)), j.Point, j.Variant, j.Recipe)
 	}
 
 	for _, rivals := range GroupBy(arms, func(a *labelled) string { return a.heading }) {
 		for _, describe := range slices.Backward(mainProperties) {
 			if differ(rivals, describe) {
 				for _, a := range rivals {
-					a.label = strings.TrimSpace(describe(a) + " " + a.label)
+					if word := describe(a); !slices.Contains(strings.Fields(a.label), word) {
+						a.label = strings.TrimSpace(word + " " + a.label)
+					}
 				}
 			}
 		}
@@ -159,14 +170,17 @@ func (l Labels) key(sweep job.SweepID, p point) labelKey {
 	if l.shown.Image {
 		p.setup.image = ""
 	}
-	if !l.shown.Conc {
-		p.conc = 0
+	if !l.shown.Level {
+		p.level = 0
 	}
 	return labelKey{sweep, p}
 }
 
-func (s Shown) labelled(key labelKey, p job.Point, v job.Variant) *labelled {
+func (s Shown) labelled(key labelKey, p job.Point, v job.Variant, recipe string) *labelled {
 	a := &labelled{labelKey: key, example: p}
+	if recipe == "command" || recipe == "endpoint" {
+		a.server = key.point.Config
+	}
 	if s.Model {
 		a.heading = key.point.Model
 	}
@@ -224,14 +238,22 @@ func breakTies(tied []*labelled, properties []property) {
 func ties(arms []*labelled) [][]*labelled {
 	type row struct {
 		heading, varied, label string
-		conc                   int
+		level                  float64
 	}
-	groups := GroupBy(arms, func(a *labelled) row { return row{a.heading, a.varied, a.label, a.point.conc} })
+	groups := GroupBy(arms, func(a *labelled) row { return row{a.heading, a.varied, a.label, a.point.level} })
 	return slices.DeleteFunc(groups, func(group []*labelled) bool { return len(group) == 1 })
 }
 
 func differ(arms []*labelled, describe property) bool {
 	return slices.ContainsFunc(arms, func(a *labelled) bool { return describe(a) != describe(arms[0]) })
+}
+
+// HardwareOf returns the type of GPU that serves a point, or "endpoint", since an endpoint's pool only sends the load.
+func HardwareOf(p job.Point) string {
+	if p.Endpoint != "" {
+		return "endpoint"
+	}
+	return p.GPUType()
 }
 
 func unlessNone(name string) string {
@@ -241,7 +263,7 @@ func unlessNone(name string) string {
 	return name
 }
 
-func hardwareOf(p job.Point) string {
+func workerHardware(p job.Point) string {
 	var kinds []string
 	for _, role := range p.Roles() {
 		kinds = append(kinds, role.Hardware)

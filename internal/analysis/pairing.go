@@ -98,22 +98,28 @@ func compareOffers(a, b offer) int {
 	)
 }
 
-// unfitness ranks the earlier point as a baseline of the later. Each objection outweighs all that follow it.
-func (p pair) unfitness() (rank int) {
+// unfitness ranks the earlier point as a baseline of the later. It leaves flags out, since a flagged point must not
+// give way to its sibling.
+func (p pair) unfitness() int {
 	earlier := p.before.Marks().Only(seriesMarks...)
 	later := p.after.Marks().Only(seriesMarks...)
-	for _, objection := range []bool{
+	return rank(
 		p.before.Config != p.after.Config,
 		len(earlier.Only(later...)) < len(earlier),
 		!slices.Equal(earlier.Only(conditionMarks...), later.Only(conditionMarks...)),
 		earlier.Has(experimentMarks...),
-	} {
-		rank *= 2
+	)
+}
+
+// rank orders lists of objections, in which each outweighs all that follow it.
+func rank(objections ...bool) (weight int) {
+	for _, objection := range objections {
+		weight *= 2
 		if objection {
-			rank++
+			weight++
 		}
 	}
-	return rank
+	return weight
 }
 
 // edits measures how far apart the setups of the two points are. A recipe that has moved and kept its name is nearer

@@ -1,19 +1,20 @@
 package analysis
 
 import (
-	"math"
+	"fmt"
 	"slices"
-
-	"github.com/aclements/go-moremath/stats"
+	"strconv"
 
 	"gpusweep/internal/job"
 )
 
 // A MeasuredPoint is one point of a sweep, with all the runs that it had.
 type MeasuredPoint struct {
-	// Result is that of the first run, but with the median of each figure and the warnings of all the runs.
+	// Result is that of the first counted run, but with the median of each figure and the warnings of them all.
 	job.Result
 	Runs []job.Result
+	// Counted are the runs that are trusted. If none is, they are all the runs, and the point is not trusted either.
+	Counted []job.Result
 
 	id point
 }
@@ -27,9 +28,10 @@ func Points(found []job.Result) []*MeasuredPoint {
 	}
 	var points []*MeasuredPoint
 	for _, runs := range GroupBy(found, func(r job.Result) key { return key{r.Sweep, pointOfResult(&r), r.Accepted} }) {
-		p := &MeasuredPoint{Result: runs[0], Runs: runs, id: pointOfResult(&runs[0])}
-		p.Summary = Median(runs)
-		for _, run := range runs[1:] {
+		counted := countedOf(runs)
+		p := &MeasuredPoint{Result: counted[0], Runs: runs, Counted: counted, id: pointOfResult(&runs[0])}
+		p.Summary = Median(counted)
+		for _, run := range counted[1:] {
 			p.Warnings = slices.Concat(p.Warnings, run.Warnings)
 		}
 		points = append(points, p)
@@ -48,48 +50,66 @@ func resultsOf(points []*MeasuredPoint) []job.Result {
 	return results
 }
 
-// Marks lists the marks that any of the runs has.
+// Marks lists the marks that any of the counted runs has.
 func (p *MeasuredPoint) Marks() job.Marks { return marksOf(p) }
 
 func marksOf(points ...*MeasuredPoint) job.Marks {
 	var marks job.Marks
 	for _, p := range points {
-		for i := range p.Runs {
-			marks = append(marks, p.Runs[i].Marks()...)
+		for i := range p.Counted {
+			marks = append(marks, p.Counted[i].Marks()...)
 		}
 	}
 	slices.Sort(marks)
 	return slices.Compact(marks)
 }
 
-func sampleOf(runs []job.Result, figure Figure) stats.Sample {
-	var sample stats.Sample
-	for i := range runs {
-		sample.Xs = append(sample.Xs, figure.Of(&runs[i].Summary))
+func countedOf(runs []job.Result) []job.Result {
+	if len(runs) == 1 {
+		return runs
 	}
-	return sample
+	trusted := slices.DeleteFunc(slices.Clone(runs), func(r job.Result) bool { return !Trusted(&r) })
+	if len(trusted) == 0 {
+		return runs
+	}
+	return trusted
+}
+
+// valuesOf returns a figure of each run.
+func valuesOf(runs []job.Result, figure Figure) []float64 {
+	values := make([]float64, len(runs))
+	for i := range runs {
+		values[i] = figure.Of(&runs[i].Summary)
+	}
+	return values
 }
 
 // Median returns the summary of the first of some runs, with the medians of its rates, its latencies, its energy
-// and its score. It counts as of other work than was asked for if any run is.
+// and its score. Runs that are not trusted count only if there are no others.
 func Median(runs []job.Result) job.Summary {
+	runs = countedOf(runs)
 	summary := runs[0].Summary
 	if len(runs) == 1 {
 		return summary
 	}
-	median := func(figure Figure) float64 { return sampleOf(runs, figure).Quantile(0.5) }
-	summary.ThroughputPerGPU = median(Throughput)
-	summary.OutputPerGPU = median(outputThroughput)
-	summary.Interactivity = median(Interactivity)
-	summary.TTFT = median(TTFT)
-	summary.ITL = median(itl)
-	metered := slices.DeleteFunc(slices.Clone(runs), func(r job.Result) bool { return r.Summary.JoulesPerToken <= 0 })
+	middle := func(figure Figure) float64 { return median(valuesOf(runs, figure)) }
+	summary.ThroughputPerGPU = middle(Throughput)
+	summary.OutputPerGPU = middle(OutputThroughput)
+	summary.Interactivity = middle(Interactivity)
+	summary.TTFT = middle(TTFT)
+	summary.ITL = middle(itl)
+	summary.RequestRate = middle(RequestRate)
+	summary.InFlight = middle(InFlight)
+	if summary.Goodput != nil {
+		summary.Goodput = new(middle(Goodput))
+	}
+	metered := slices.DeleteFunc(valuesOf(runs, Energy), func(joules float64) bool { return joules <= 0 })
 	if len(metered) > 0 { // not every node measures power
-		summary.JoulesPerToken = sampleOf(metered, Energy).Quantile(0.5)
+		summary.JoulesPerToken = median(metered)
 	}
 	if summary.Eval != nil {
 		eval := *summary.Eval
-		eval.Score = median(EvalScore)
+		eval.Score = middle(EvalScore)
 		summary.Eval = &eval
 	}
 	for i := range runs {
@@ -100,41 +120,20 @@ func Median(runs []job.Result) job.Summary {
 	return summary
 }
 
-// Spread returns the range of a figure over the runs, as a percentage of its median.
-func (p *MeasuredPoint) Spread(figure Figure) float64 {
-	median := figure.Of(&p.Summary)
-	if median <= 0 {
-		return 0
+// WithSpread formats a figure's median, with the range of the counted runs as a share of it: "6753 (1.8%)".
+func (p *MeasuredPoint) WithSpread(figure Figure) string {
+	text, middle := figure.Cell(p.Result), figure.Of(&p.Summary)
+	if len(p.Counted) < 2 || middle <= 0 {
+		return text
 	}
-	lowest, highest := sampleOf(p.Runs, figure).Bounds()
-	return 100 * (highest - lowest) / median
+	values := valuesOf(p.Counted, figure)
+	return fmt.Sprintf("%s (%.1f%%)", text, 100*(slices.Max(values)-slices.Min(values))/middle)
 }
 
-const (
-	// significance applies to each figure. A pair has four, so at most 4% of unchanged pairs are called changed.
-	significance = 0.01
-	// runsToTest is how many runs two points need together for their noise to be told. With fewer,
-	// the test would take even a large change for noise.
-	runsToTest = 4
-)
-
-// isNoise reports whether the change of a figure is within what the runs of the two points vary by.
-// It is Student's t-test on the logarithms, since runs vary by a share of their figure.
-func isNoise(before, after *MeasuredPoint, figure Figure) bool {
-	var samples []stats.Sample
-	for _, p := range []*MeasuredPoint{before, after} {
-		sample := sampleOf(p.Runs, figure)
-		for i, x := range sample.Xs {
-			if x <= 0 {
-				return false
-			}
-			sample.Xs[i] = math.Log(x)
-		}
-		samples = append(samples, sample)
+// RunCount says how many runs the medians are of, as in "3", or "2 of 3" if one is not trusted.
+func (p *MeasuredPoint) RunCount() string {
+	if len(p.Counted) < len(p.Runs) {
+		return fmt.Sprintf("%d of %d", len(p.Counted), len(p.Runs))
 	}
-	test, err := stats.TwoSampleTTest(samples[0], samples[1], stats.LocationDiffers)
-	if err != nil { // the runs do not vary at all
-		return figure.Of(&before.Summary) == figure.Of(&after.Summary)
-	}
-	return test.P >= significance
+	return strconv.Itoa(len(p.Runs))
 }

@@ -1,11 +1,13 @@
 package analysis_test
 
 import (
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"gpusweep/internal/analysis"
+	"gpusweep/internal/conclusion"
 	"gpusweep/internal/job"
 )
 
@@ -14,7 +16,7 @@ func noisyRuns(random *rand.Rand, runs int, level float64) []job.Result {
 	found := make([]job.Result, runs)
 	noisy := func() float64 { return level * (1 + 0.02*random.NormFloat64()) }
 	for i := range found {
-		found[i].Summary = job.Summary{ThroughputPerGPU: noisy(), Interactivity: noisy(), TTFT: noisy()}
+		found[i].Summary = job.Summary{Requests: 1, ThroughputPerGPU: noisy(), Interactivity: noisy(), TTFT: noisy()}
 	}
 	return found
 }
@@ -25,8 +27,12 @@ func TestNoiseIsSeldomCalledAChange(t *testing.T) {
 	for _, runs := range [][2]int{{2, 2}, {1, 3}, {3, 3}, {5, 5}} {
 		changed := 0
 		for range pairs {
-			noise := analysis.Compare(noisyRuns(random, runs[0], 100), noisyRuns(random, runs[1], 100)).Points[0].Noise
-			if !noise.Throughput || !noise.Interactivity || !noise.TTFT {
+			c := analysis.Compare(noisyRuns(random, runs[0], 100), noisyRuns(random, runs[1], 100), 5)
+			figures := slices.Collect(maps.Values(c.Points[0].Figures))
+			if len(figures) != 3 {
+				t.Fatalf("the figures are %v", figures)
+			}
+			if slices.ContainsFunc(figures, func(f conclusion.FigureChange) bool { return f.Real == job.Yes }) {
 				changed++
 			}
 		}
@@ -34,25 +40,6 @@ func TestNoiseIsSeldomCalledAChange(t *testing.T) {
 		if changed >= pairs/20 {
 			t.Error("that is 5% or more")
 		}
-	}
-}
-
-func TestTheGateSeesAFallBeyondTheNoise(t *testing.T) {
-	const pairs = 1000
-	random := rand.New(rand.NewPCG(3, 4))
-	objections := func(level float64) (count int) {
-		for range pairs {
-			before := analysis.Side{Results: noisyRuns(random, 3, 100)}
-			after := analysis.Side{Results: noisyRuns(random, 3, level)}
-			count += len(analysis.Gate(before, after, 1, true))
-		}
-		return count
-	}
-	unchanged := objections(100)
-	fallen := objections(90)
-	t.Logf("of %d pairs, the gate stopped %d unchanged ones and %d that fell by 10%%", pairs, unchanged, fallen)
-	if unchanged > pairs/20 || fallen < pairs*9/10 {
-		t.Fail()
 	}
 }
 
@@ -65,7 +52,7 @@ func cell(value string, conc int, interactivity, throughput float64) job.Result 
 func TestCompareTakesTheMedianOfEachCell(t *testing.T) {
 	before := []job.Result{cell("a", 1, 1, 100), cell("b", 1, 1, 200)}
 	after := []job.Result{cell("b", 1, 1, 220), cell("b", 1, 1, 900), cell("b", 1, 1, 210), cell("c", 1, 1, 5)}
-	c := analysis.Compare(before, after)
+	c := analysis.Compare(before, after, 5)
 	if len(c.Points) != 1 || c.Points[0].RunsAfter != 3 || analysis.FormatChange(c.Points[0].Throughput) != "+10.0%" {
 		t.Errorf("got %+v", c)
 	}
@@ -77,7 +64,7 @@ func TestRankArms(t *testing.T) {
 		cell("b", 1, 80, 10), cell("b", 2, 20, 70),
 		cell("c", 1, 40, 500),
 	}
-	ranking := analysis.RankArms(found, 50)[0]
+	ranking := analysis.RankArms(found, analysis.Throughput, 50)[0]
 	best := ranking.Arms[0]
 	if best.Arm != "tp8 x=b" || best.ThroughputPerGPU != 40 || !slices.Equal(best.Concs, []int{1, 2}) {
 		t.Errorf("the best is %+v", best)

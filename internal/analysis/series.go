@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 
 	"gpusweep/internal/job"
 )
@@ -13,28 +15,51 @@ import (
 // them apart. Keys are stored, so a change to what they hash needs a migration that files every result again.
 func SeriesOf(r *job.Result) job.Series {
 	p := pointOfResult(r)
-	key := func(marks job.Marks) string {
-		fields := fmt.Appendf(nil, "%q %d %d %d %t", []string{
-			p.Config, p.Model, string(p.Scenario), p.Runner, p.checkpoint, p.precision, p.framework, p.speculation,
-			p.offloadTier, p.offloadBackend, p.workers, p.variant, marks.Join(" "),
-		}, p.ISL, p.OSL, p.conc, p.evalOnly)
-		return fmt.Sprintf("%.16x", sha256.Sum256(fields))
-	}
 	marks := r.Marks().Only(seriesMarks...)
 	return job.Series{
-		Key: key(marks), History: key(marks.Only(conditionMarks...)),
-		Config: r.Config, Model: p.Model, GPU: r.Point.GPUType(), Framework: p.framework, Marks: marks.Join(" "),
+		Key: p.seriesKey(marks.Join(" ")), History: p.seriesKey(marks.Only(conditionMarks...).Join(" ")),
+		Config: r.Config, Model: p.Model, GPU: HardwareOf(r.Point), Framework: p.framework, Marks: marks.Join(" "),
 	}
+}
+
+func (p point) seriesKey(marks string) string {
+	fields := fmt.Appendf(nil, "%q %d %d %s %t", []string{
+		p.Config, p.Model, string(p.Scenario), p.Runner, p.checkpoint, p.precision, p.framework, p.speculation,
+		p.offloadTier, p.offloadBackend, p.workers, p.variant, marks,
+	}, p.ISL, p.OSL, strconv.FormatFloat(p.level, 'f', -1, 64), p.evalOnly)
+	if p.source != "" || p.kind != job.AtOnce || p.isEndpoint { // the keys of the other points are without these
+		fields = fmt.Appendf(fields, " %q %s %s %t", p.source, p.kind, p.arrival, p.isEndpoint)
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256(fields))
+}
+
+// BaselineKeys returns the keys of the series that [Compare] could take the baselines of some results from: those
+// of each point, with its varied values or without, under the config and the marks of any of some kinds of series.
+func BaselineKeys(results []job.Result, kinds []job.Series) []string {
+	keys := map[string]bool{}
+	for _, runs := range GroupBy(results, func(r job.Result) point { return pointOfResult(&r).anySetup() }) {
+		p, gpu := pointOfResult(&runs[0]), HardwareOf(runs[0].Point)
+		for _, kind := range kinds {
+			if kind.Model == p.Model && kind.GPU == gpu && kind.Framework == p.framework {
+				p.Config = kind.Config
+				keys[p.seriesKey(kind.Marks)] = true
+				keys[p.anyVariant().seriesKey(kind.Marks)] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(keys))
 }
 
 // A History is one point as each sweep measured it, the oldest first.
 type History []Step
 
-// A Step is a point as one sweep measured it, and how that differs from the step before.
+// A Step is a point as one sweep measured it, and how that differs from the latest step that can be its baseline.
 type Step struct {
 	*MeasuredPoint
-	// Throughput is the change in percent. It is nil for a first step, and for an eval.
+	// Throughput is the change in percent. It is nil for a step without a baseline, and for an eval.
 	Throughput *float64
+	// Since is the sweep of the baseline, if that is not the step before.
+	Since job.SweepID
 	// Changes say what was run differently, as in "image a → b".
 	Changes []string
 }
@@ -52,11 +77,7 @@ func Histories(results []job.Result) []History {
 		for _, line := range follow(runs) {
 			history := make(History, len(line))
 			for i, p := range line {
-				history[i].MeasuredPoint = p
-				if i > 0 {
-					history[i].Throughput = pair{line[i-1], p}.percent(Throughput)
-					history[i].Changes = changesBetween(&line[i-1].Result, &p.Result)
-				}
+				history[i] = stepAfter(line[:i], p)
 			}
 			histories = append(histories, history)
 		}
@@ -64,22 +85,54 @@ func Histories(results []job.Result) []History {
 	return histories
 }
 
+func stepAfter(earlier []*MeasuredPoint, p *MeasuredPoint) Step {
+	step := Step{MeasuredPoint: p}
+	for i, baseline := range slices.Backward(earlier) {
+		if unfitBaseline(&baseline.Result, &p.Result) == "" {
+			step.Throughput = pair{baseline, p}.percent(Throughput)
+			step.Changes = changesBetween(&baseline.Result, &p.Result)
+			if i < len(earlier)-1 {
+				step.Since = baseline.Sweep
+			}
+			return step
+		}
+	}
+	if len(earlier) > 0 {
+		step.Changes = changesBetween(&earlier[len(earlier)-1].Result, &p.Result)
+	}
+	return step
+}
+
+// Change formats the change in throughput, as in "-3.0%", or "-3.0% since s4" where steps were passed over.
+func (s Step) Change() string {
+	if s.Throughput == nil || s.Since == 0 {
+		return FormatChange(s.Throughput)
+	}
+	return FormatChange(s.Throughput) + " since " + s.Since.String()
+}
+
 // LabelHistories names the arms of some histories by their last steps, for a table that shows configs and
-// concurrencies. Images change from step to step, so they name no history.
+// levels. Images change from step to step, so they name no history.
 func LabelHistories(histories []History) Labels {
 	last := make([]job.Result, len(histories))
 	for i, history := range histories {
 		last[i] = history.Last().Result
 	}
-	return NewLabels(last, nil, Shown{Sweep: true, Config: true, Image: true, Conc: true})
+	return NewLabels(last, nil, Shown{Sweep: true, Config: true, Image: true, Level: true})
 }
 
-// Latest keeps the runs of the latest measurement of each point of each series.
+// Latest keeps the runs of the latest trusted measurement of each point of each series, or else of its latest.
 func Latest(results []job.Result) []job.Result {
 	var latest []job.Result
 	for _, runs := range GroupBy(results, func(r job.Result) string { return SeriesOf(&r).Key }) {
 		for _, line := range follow(runs) {
-			latest = append(latest, line[len(line)-1].Runs...)
+			last := line[0]
+			for _, p := range line[1:] {
+				if Trusted(&p.Result) || !Trusted(&last.Result) {
+					last = p
+				}
+			}
+			latest = append(latest, last.Runs...)
 		}
 	}
 	return latest

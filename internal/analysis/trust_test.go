@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"slices"
 	"testing"
 
 	"gpusweep/internal/job"
@@ -33,5 +34,39 @@ func TestReusable(t *testing.T) {
 		if got := Reusable(new(measured(1, 1, 1, test.change)), j); got != test.want {
 			t.Errorf("a result that is %s: reusable is %t", name, got)
 		}
+	}
+}
+
+func TestWhatNoHashCoversIsNotReused(t *testing.T) {
+	for name, change := range map[string]edit{
+		"the host's own engine":   func(r *job.Result) { r.Point.Image = "" },
+		"an endpoint":             endpoint(8),
+		"a workload on the hosts": func(r *job.Result) { r.Point.Workload = "/data/chats.jsonl" },
+	} {
+		if r := measured(1, 1, 1, change); Reusable(&r, &job.Job{Config: "c", Point: r.Point}) {
+			t.Errorf("a result of %s would be reused", name)
+		}
+	}
+}
+
+func TestOnlyAnImageThatDidNotRunIsMarked(t *testing.T) {
+	onTheHost := func(r *job.Result) { r.Sandbox = job.SandboxProcess }
+	for _, change := range []edit{func(r *job.Result) { r.Point.Image = "" }, endpoint(0)} {
+		if r := measured(1, 1, 1, onTheHost, change); len(r.Marks()) > 0 {
+			t.Errorf("%+v is marked %v", r.Point, r.Marks())
+		}
+	}
+}
+
+func TestAHistoryPassesOverStepsThatAreNoBaseline(t *testing.T) {
+	history := Histories([]job.Result{
+		measured(1, 1, 1000), measured(2, 1, 9000, flagged), measured(3, 1, 500, withImage("slow")), measured(4, 1, 500),
+	})[0]
+	var got []string
+	for _, step := range history {
+		got = append(got, step.Change())
+	}
+	if want := []string{"", "+800.0%", "-50.0% since s1", "-50.0% since s1"}; !slices.Equal(got, want) {
+		t.Errorf("the changes are %q, want %q", got, want)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"gpusweep/internal/conclusion"
 	"gpusweep/internal/job"
 )
 
@@ -53,4 +54,23 @@ func (c *Client) CopyResultsCSV(ctx context.Context, w io.Writer, q ResultQuery)
 		return fmt.Errorf("the export broke off: %w", err)
 	}
 	return nil
+}
+
+// Baselines lists the latest published results that those of a sweep or a job could be compared with.
+func (c *Client) Baselines(ctx context.Context, sweep job.SweepID, one job.ID) ([]job.Result, error) {
+	list, err := get[List[job.Result]](ctx, c, "/baselines?"+ResultQuery{Sweep: sweep, Job: one}.query().Encode())
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+// BestArms ranks a sweep's arms.
+func (c *Client) BestArms(
+	ctx context.Context, id job.SweepID, contest conclusion.Contest,
+) (*List[conclusion.ArmRanking], error) {
+	query := url.Values{}
+	setUnlessZero(query, "by", contest.By)
+	setUnlessZero(query, "interactivity", contest.Interactivity)
+	return get[List[conclusion.ArmRanking]](ctx, c, "/sweeps/"+id.String()+"/best?"+query.Encode())
 }

@@ -2,10 +2,7 @@ package api
 
 import (
 	"context"
-	"net/url"
-	"strconv"
 
-	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
 	"gpusweep/internal/request"
 )
@@ -19,12 +16,4 @@ type Search struct {
 // Search returns what a sweep's search has found so far.
 func (c *Client) Search(ctx context.Context, id job.SweepID) (*Search, error) {
 	return get[Search](ctx, c, "/sweeps/"+id.String()+"/search")
-}
-
-// BestArms ranks a sweep's arms by their throughput at an interactivity, in tokens per second per user.
-func (c *Client) BestArms(
-	ctx context.Context, id job.SweepID, interactivity float64,
-) (*List[analysis.ArmRanking], error) {
-	query := url.Values{"interactivity": {strconv.FormatFloat(interactivity, 'f', -1, 64)}}
-	return get[List[analysis.ArmRanking]](ctx, c, "/sweeps/"+id.String()+"/best?"+query.Encode())
 }

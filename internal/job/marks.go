@@ -14,7 +14,7 @@ const (
 	MarkShortened     Mark = "shortened"      // the duration, warm-up, corpus or eval was not the full one
 	MarkExperimental  Mark = "experimental"   // the submission overrode the recipe, image, flags or environment
 	MarkScriptChanged Mark = "script-changed" // the checkout changed a script that the launch did not follow
-	MarkNoImage       Mark = "no-image"       // the engine was the host's own
+	MarkNoImage       Mark = "no-image"       // the point has an image, and the engine was the host's own
 	MarkSharedServer  Mark = "shared-server"  // a single-node server had already served another point
 	MarkFlagged       Mark = "flagged"        // its warnings give a reason for doubt
 	MarkUnaccepted    Mark = "unaccepted"     // it came after another result, or after a cancel
@@ -52,7 +52,7 @@ func (r *Result) Marks() Marks {
 	add(MarkShortened, r.Shortened)
 	add(MarkExperimental, r.Experimental)
 	add(MarkScriptChanged, len(r.ChangedScripts) > 0)
-	add(MarkNoImage, r.Sandbox == SandboxProcess && !r.Simulated)
+	add(MarkNoImage, r.Sandbox == SandboxProcess && !r.Simulated && r.Point.Image != "" && r.Point.Endpoint == "")
 	add(MarkSharedServer, r.SharedServer != nil && r.SharedServer.Number > 1 && !r.Point.Multinode())
 	add(MarkFlagged, len(r.Warnings) > 0)
 	add(MarkUnaccepted, !r.Accepted)

@@ -19,6 +19,17 @@ func (s *Store) UnfiledResults(ctx context.Context, limit int) ([]job.Result, er
 	return s.resultsByID(ctx, ids)
 }
 
+// UnfiledPublished lists the published results that are in no series yet. It leaves out one sweep.
+func (s *Store) UnfiledPublished(ctx context.Context, except job.SweepID) ([]job.Result, error) {
+	ids, err := queryColumn[int64](ctx, s.db, `
+		SELECT id FROM results r WHERE series = 0 AND published
+			AND (SELECT sweep_id FROM jobs WHERE id = r.job_id) <> $1`, replanned([]any{except})...)
+	if err != nil {
+		return nil, fmt.Errorf("looking for published results without a series: %w", err)
+	}
+	return s.resultsByID(ctx, ids)
+}
+
 // FileResults puts results, given by their ids, into their series. It leaves out those that
 // another transaction holds, so that it can never deadlock with a publication.
 func (s *Store) FileResults(ctx context.Context, seriesByResult map[int64]job.Series) error {
@@ -114,7 +125,7 @@ func (f SeriesFilter) matchResults(c *conditions) {
 	}
 }
 
-// A SeriesHead names the sweep that has the latest result of a series.
+// A SeriesHead names the sweep that has the latest result of a series that is not flagged, or else its latest.
 type SeriesHead struct {
 	Series int64
 	Model  string
@@ -130,14 +141,15 @@ func (s *Store) SeriesHeads(ctx context.Context, f SeriesFilter) ([]SeriesHead, 
 }
 
 // seriesHeads takes conditions on series s and on their results r. It reads one
-// index entry for each series, however long that is.
+// index entry for each series, however long that is, and one more for each flagged result at its end.
 func (s *Store) seriesHeads(ctx context.Context, c conditions, matchResults func(*conditions)) ([]SeriesHead, error) {
 	ofSeries := c.take()
 	matchResults(&c)
+	ofResults := `SELECT r.sweep, r.created_at FROM results r WHERE r.series = s.id AND r.series <> 0 AND ` + c.take()
+	const last = ` ORDER BY r.created_at DESC, r.id DESC LIMIT 1`
 	heads, err := queryRows[SeriesHead](ctx, s.db, `
 		SELECT s.id AS series, s.model, latest.sweep FROM series s, LATERAL (
-			SELECT r.sweep, r.created_at FROM results r WHERE r.series = s.id AND r.series <> 0 AND `+c.take()+`
-			ORDER BY r.created_at DESC, r.id DESC LIMIT 1) latest
+			(`+ofResults+` AND cardinality(r.warnings) = 0`+last+`) UNION ALL (`+ofResults+last+`) LIMIT 1) latest
 		WHERE `+ofSeries+` ORDER BY latest.created_at DESC, s.id`, replanned(c.args)...)
 	if err != nil {
 		return nil, fmt.Errorf("finding the latest results: %w", err)

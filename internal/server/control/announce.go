@@ -98,7 +98,7 @@ func (c *Controller) announceSweep(
 	return c.store.AnnounceSweep(ctx, unannounced, outgoing)
 }
 
-// regressionsOf tells each webhook of the points of a sweep that fell by more than its own threshold.
+// regressionsOf tells each webhook of the points of a sweep that fell by more than its own threshold, or may have.
 func (c *Controller) regressionsOf(
 	ctx context.Context, sweep *job.Sweep, webhooks []alert.Webhook,
 ) ([]store.Outgoing, error) {
@@ -108,36 +108,33 @@ func (c *Controller) regressionsOf(
 	if len(subscribers) == 0 {
 		return nil, nil
 	}
-	compared, err := c.compareWithPublished(ctx, sweep.ID)
+	published, measured, err := c.besidePublished(ctx, sweep.ID)
 	if err != nil {
 		return nil, err
 	}
 	var outgoing []store.Outgoing
 	for _, webhook := range subscribers {
-		notification, regressed := c.writer().OfRegressions(sweep, compared, webhook.Threshold)
-		if regressed {
+		compared := analysis.Compare(published, measured, webhook.Threshold)
+		if notification, regressed := c.writer().OfRegressions(sweep, compared); regressed {
 			outgoing = append(outgoing, store.Outgoing{Webhook: webhook.Name, Notification: notification})
 		}
 	}
 	return outgoing, nil
 }
 
-// compareWithPublished compares a sweep's results with the latest published ones of their series and, for an
-// experiment, of the point as its config has it. A shortened or simulated result is therefore never held against
-// a full one, and an experiment is the baseline of experiments alone.
-func (c *Controller) compareWithPublished(ctx context.Context, id job.SweepID) ([]analysis.PointChange, error) {
+// besidePublished returns a sweep's results with the latest published ones of their series and, for an experiment,
+// of the point as its config has it. A shortened or simulated result is therefore never held against a full one,
+// and an experiment is the baseline of experiments alone.
+func (c *Controller) besidePublished(ctx context.Context, id job.SweepID) (published, measured []job.Result, _ error) {
 	measured, err := c.store.AllHeadlines(ctx, store.ResultFilter{JobFilter: store.JobFilter{Sweep: id}})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var keys []string
+	own := map[string]bool{}
 	for i := range measured {
 		series := analysis.SeriesOf(&measured[i])
-		keys = append(keys, series.Key, series.History)
+		own[series.Key], own[series.History] = true, true
 	}
-	published, err := c.store.LatestPublished(ctx, keys, id)
-	if err != nil {
-		return nil, err
-	}
-	return analysis.Compare(analysis.Latest(published), measured).Points, nil
+	published, err = c.Baselines(ctx, measured, id)
+	return slices.DeleteFunc(published, func(r job.Result) bool { return !own[analysis.SeriesOf(&r).Key] }), measured, err
 }

@@ -152,10 +152,11 @@ func TestARegressionIsHeldAgainstThePublishedResult(t *testing.T) {
 	f := newFixture(t, "a")
 	regressions := []alert.NotificationType{alert.SweepRegressed}
 	strict := f.listen("strict", api.WebhookRequest{Events: regressions})
-	lax := f.listen("lax", api.WebhookRequest{Events: regressions, Threshold: new(20.0)})
+	lax := f.listen("lax", api.WebhookRequest{Events: regressions, Threshold: new(40.0)})
 	measure := func(options request.Options, image string, throughput float64) job.SweepID {
 		id := f.submitWith(options, image, 1)
 		f.drain(func(*job.Attempt) *journal.End { return passed(throughput) })
+		f.sql(`UPDATE results SET summary = summary || '{"interactivity": 50}'`)
 		testrig.Check(t, f.fileResults(t.Context()))
 		f.deliver()
 		return id
@@ -163,14 +164,17 @@ func TestARegressionIsHeldAgainstThePublishedResult(t *testing.T) {
 	_, err := f.Publish(t.Context(), measure(request.Options{}, "vllm:1", 1000), job.Publication{})
 	testrig.Check(t, err)
 	measure(request.Options{}, "vllm:2", 2000) // never published, so it is no baseline
-	measure(request.Options{}, "vllm:3", 960)
+	measure(request.Options{}, "vllm:3", 980)
 	measure(request.Options{Fast: true}, "vllm:3", 500)
 	strict.want()
 
-	measure(request.Options{}, "vllm:4", 900)
+	measure(request.Options{}, "vllm:4", 950)
+	testrig.WantText(t, strict.want(alert.SweepRegressed)[0].Text, "cannot tell", "--repeat 3")
+
+	measure(request.Options{}, "vllm:4", 700)
 	lax.want()
 	got := strict.want(alert.SweepRegressed)[0]
-	testrig.WantText(t, got.Text, "over 5% below", "throughput -10.0%")
+	testrig.WantText(t, got.Text, "over 5% below", "throughput -30.0%")
 	if got.Data.Regressions[0].Before != 1 {
 		t.Errorf("the baseline is %s, want j1", got.Data.Regressions[0].Before)
 	}

@@ -27,10 +27,10 @@ func (f *fixture) fileAndPublish(id job.SweepID) {
 // wantChanges checks the change in throughput of each of a sweep's jobs that is held against a published result.
 func (f *fixture) wantChanges(id job.SweepID, want map[job.ID]string) {
 	f.t.Helper()
-	changes, err := f.compareWithPublished(f.t.Context(), id)
+	published, measured, err := f.besidePublished(f.t.Context(), id)
 	testrig.Check(f.t, err)
 	got := map[job.ID]string{}
-	for _, change := range changes {
+	for _, change := range analysis.Compare(published, measured, 5).Points {
 		got[change.After] = analysis.FormatChange(change.Throughput) + change.Marks.Join(",")
 	}
 	if !maps.Equal(got, want) {
@@ -78,4 +78,25 @@ func TestASiblingKeepsItsBaselineThroughASweepThatLacksIt(t *testing.T) {
 	f.fileAndPublish(both)
 	f.fileAndPublish(one)
 	f.wantChanges(later, map[job.ID]string{4: "+0.0%", 5: "+0.0%"})
+}
+
+func TestBaselinesAreTheLatestTrustedResultsOfTheSamePoints(t *testing.T) {
+	f := newFixture(t, "a")
+	both, tainted, later := f.submit("v1", 2), f.submit("v2", 1), f.submit("v3", 1)
+	f.measureAs(map[job.ID]float64{1: 1000, 2: 1000, 3: 500, 4: 500})
+	f.sql(`UPDATE results SET warnings = '{slow node}' WHERE job_id = 3`)
+	for _, id := range []job.SweepID{both, tainted} {
+		_, err := f.Publish(t.Context(), id, job.Publication{Force: true})
+		testrig.Check(t, err)
+	}
+	for _, when := range []string{"before", "after"} {
+		_, measured, err := f.besidePublished(t.Context(), later)
+		testrig.Check(t, err)
+		baselines, err := f.Baselines(t.Context(), measured, 0)
+		testrig.Check(t, err)
+		if len(baselines) != 1 || baselines[0].Job != 1 {
+			t.Errorf("%s they are filed, the baselines are %+v, want that of j1 alone", when, baselines)
+		}
+		testrig.Check(t, f.fileResults(t.Context()))
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"gpusweep/internal/access"
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/api"
+	"gpusweep/internal/conclusion"
 	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
@@ -21,6 +22,10 @@ func (s *server) resultRoutes() {
 		"Export a sweep's headline figures"), s.exportSweep)
 	route(s, operation(access.Viewer, "GET /sweeps/{id}/compare/{with}", "compare-sweeps",
 		"Compare a sweep's results with another's"), s.compare)
+	route(s, operation(access.Viewer, "GET /sweeps/{id}/best", "rank-arms",
+		"Rank a sweep's arms at an interactivity"), s.rankArms)
+	route(s, operation(access.Viewer, "GET /baselines", "list-baselines",
+		"List the latest published results of the points of a sweep or a job, without their metrics"), s.listBaselines)
 }
 
 // A ResultQuery selects results.
@@ -79,24 +84,55 @@ func (s *server) exportResults(ctx context.Context, in *ResultQuery) (*huma.Stre
 }
 
 type compareInput struct {
-	Sweep sweepParam `path:"id" doc:"The id of the later sweep"`
-	With  sweepParam `path:"with" doc:"The baseline"`
+	Sweep     sweepParam `path:"id" doc:"The id of the later sweep"`
+	With      sweepParam `path:"with" doc:"The baseline"`
+	Threshold float64    `query:"threshold" default:"5" minimum:"0" maximum:"1000" doc:"The change, in percent, beyond which a point has regressed"`
 }
 
-func (s *server) compare(ctx context.Context, in *compareInput) (*analysis.Comparison, error) {
-	before, err := s.headlinesOf(ctx, in.With.SweepID)
+func (s *server) compare(ctx context.Context, in *compareInput) (*conclusion.Comparison, error) {
+	before, err := s.headlinesOf(ctx, store.JobFilter{Sweep: in.With.SweepID})
 	if err != nil {
 		return nil, err
 	}
-	after, err := s.headlinesOf(ctx, in.Sweep.SweepID)
+	after, err := s.headlinesOf(ctx, store.JobFilter{Sweep: in.Sweep.SweepID})
 	if err != nil {
 		return nil, err
 	}
-	return new(analysis.Compare(before, after)), nil
+	return new(analysis.Compare(before, after, in.Threshold)), nil
 }
 
-func (s *server) headlinesOf(ctx context.Context, id job.SweepID) ([]job.Result, error) {
-	filter := store.JobFilter{Sweep: id}
+type rankArmsInput struct {
+	Sweep sweepParam `path:"id" doc:"The id of the sweep, such as s12"`
+	conclusion.Contest
+}
+
+func (s *server) rankArms(ctx context.Context, in *rankArmsInput) (api.List[conclusion.ArmRanking], error) {
+	by, err := analysis.FigureToRank(in.Contest)
+	if err != nil {
+		return api.List[conclusion.ArmRanking]{}, huma.Error422UnprocessableEntity(err.Error())
+	}
+	found, err := s.headlinesOf(ctx, store.JobFilter{Sweep: in.Sweep.SweepID})
+	return api.List[conclusion.ArmRanking]{Items: analysis.RankArms(found, by, in.Interactivity)}, err
+}
+
+type baselinesInput struct {
+	Sweep sweepParam `query:"sweep" doc:"The sweep whose results are to be compared"`
+	Job   jobParam   `query:"job" doc:"The job whose result is to be compared"`
+}
+
+func (s *server) listBaselines(ctx context.Context, in *baselinesInput) (api.List[job.Result], error) {
+	if in.Sweep.SweepID == 0 && in.Job.ID == 0 {
+		return api.List[job.Result]{}, huma.Error422UnprocessableEntity("name a sweep or a job")
+	}
+	measured, err := s.headlinesOf(ctx, store.JobFilter{Sweep: in.Sweep.SweepID, Job: in.Job.ID})
+	if err != nil {
+		return api.List[job.Result]{}, err
+	}
+	published, err := s.control.Baselines(ctx, measured, 0)
+	return api.List[job.Result]{Items: append([]job.Result{}, published...)}, err
+}
+
+func (s *server) headlinesOf(ctx context.Context, filter store.JobFilter) ([]job.Result, error) {
 	if err := s.checkFilter(ctx, filter); err != nil {
 		return nil, err
 	}

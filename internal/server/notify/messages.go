@@ -14,6 +14,7 @@ import (
 
 	"gpusweep/internal/alert"
 	"gpusweep/internal/analysis"
+	"gpusweep/internal/conclusion"
 	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
@@ -93,43 +94,42 @@ func (w Writer) OfSweep(sweep *job.Sweep) alert.Notification {
 	return w.aboutSweep(kind, sweep, fmt.Sprintf("%s: %s.", outcome, counts))
 }
 
-// OfRegressions reports the points of a sweep that fell by more than a percentage
-// against the published results. It returns false if there are none.
-func (w Writer) OfRegressions(
-	sweep *job.Sweep, compared []analysis.PointChange, threshold float64,
-) (alert.Notification, bool) {
-	fallen := slices.DeleteFunc(slices.Clone(compared), func(c analysis.PointChange) bool {
-		return !c.Regressed(threshold)
-	})
-	if len(fallen) == 0 {
+// OfRegressions reports the points of a sweep that got worse against the published results, and those of which the
+// runs cannot tell. It returns false if there are none.
+func (w Writer) OfRegressions(sweep *job.Sweep, compared conclusion.Comparison) (alert.Notification, bool) {
+	byOutcome := map[job.Outcome][]conclusion.PointChange{}
+	for _, change := range compared.Points {
+		byOutcome[change.Regressed] = append(byOutcome[change.Regressed], change)
+	}
+	var paragraphs []string
+	report := func(verb string, changes []conclusion.PointChange) []conclusion.PointChange {
+		if len(changes) == 0 {
+			return nil
+		}
+		lines := []string{fmt.Sprintf("%s over %v%% below the published results at %d of %s.",
+			verb, compared.Threshold, len(changes), english.Plural(len(compared.Points), "point", ""))}
+		for _, change := range changes[:min(len(changes), maxNamedRegressions)] {
+			lines = append(lines, describeChange(change))
+		}
+		if len(changes) > maxNamedRegressions {
+			lines = append(lines, fmt.Sprintf("and %d more", len(changes)-maxNamedRegressions))
+		}
+		paragraphs = append(paragraphs, strings.Join(lines, "\n"))
+		return changes[:min(len(changes), maxRegressions)]
+	}
+	fallen := report("is", byOutcome[job.Yes])
+	undecided := report("has runs that cannot tell whether it is", byOutcome[job.CannotTell])
+	if len(paragraphs) == 0 {
 		return alert.Notification{}, false
 	}
-	lines := []string{fmt.Sprintf("is over %v%% below the published results at %d of %s.",
-		threshold, len(fallen), english.Plural(len(compared), "point", ""))}
-	for _, change := range fallen[:min(len(fallen), maxNamedRegressions)] {
-		lines = append(lines, describeChange(change))
-	}
-	if len(fallen) > maxNamedRegressions {
-		lines = append(lines, fmt.Sprintf("and %d more", len(fallen)-maxNamedRegressions))
-	}
-	n := w.aboutSweep(alert.SweepRegressed, sweep, strings.Join(lines, "\n"))
-	n.Data.Regressions = fallen[:min(len(fallen), maxRegressions)]
+	n := w.aboutSweep(alert.SweepRegressed, sweep, strings.Join(paragraphs, "\nIt "))
+	n.Data.Regressions, n.Data.Undecided = fallen, undecided
 	return n, true
 }
 
-func describeChange(c analysis.PointChange) string {
-	var figures []string
-	add := func(name string, change *float64) {
-		if change != nil {
-			figures = append(figures, name+" "+analysis.FormatChange(change))
-		}
-	}
-	add(analysis.Throughput.Name, c.Throughput)
-	add(analysis.Interactivity.Name, c.Interactivity)
-	add(analysis.EvalScore.Name, c.Score)
-	p := c.Point
-	line := fmt.Sprintf("%s, %s on %s, %s, conc %d: %s",
-		c.After, p.ModelPrefix, p.GPUType(), c.Arm, p.Conc, strings.Join(figures, ", "))
+func describeChange(c conclusion.PointChange) string {
+	line := fmt.Sprintf("%s, %s on %s, %s, %s: %s",
+		c.After, analysis.ModelOf(c.Point), analysis.HardwareOf(c.Point), c.Arm, c.Point.Level(), c.Reason)
 	if len(c.Marks) > 0 {
 		line += " (" + c.Marks.Join(", ") + ")"
 	}

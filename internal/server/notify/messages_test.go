@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"gpusweep/internal/alert"
-	"gpusweep/internal/analysis"
+	"gpusweep/internal/conclusion"
 	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
@@ -59,23 +59,26 @@ func TestOnlySomeEventsAreReported(t *testing.T) {
 }
 
 func TestRegressionsNameTheirArmsAndMarks(t *testing.T) {
-	fall := analysis.PointChange{
+	fall := conclusion.PointChange{
 		After: 3, Point: job.Point{ModelPrefix: "m", Runner: "b300", Conc: 4}, Arm: "tp8 200 GB",
-		Throughput: new(-10.0), Marks: job.Marks{job.MarkExperimental},
+		Regressed: job.Yes, Reason: "it has throughput -10.0%", Marks: job.Marks{job.MarkExperimental},
 	}
-	noise := analysis.PointChange{Throughput: new(-30.0), Noise: &analysis.Noise{Throughput: true}}
-	changes := []analysis.PointChange{noise, {Throughput: new(-4.0)}}
-	if n, regressed := writer.OfRegressions(&job.Sweep{}, changes, 5); regressed {
-		t.Errorf("noise and a small fall were reported as %q", n.Text)
+	compared := conclusion.Comparison{Threshold: 5, Points: []conclusion.PointChange{{Regressed: job.No}}}
+	if n, regressed := writer.OfRegressions(&job.Sweep{}, compared); regressed {
+		t.Errorf("a point that holds was reported as %q", n.Text)
 	}
 
+	compared.Points = append(compared.Points, conclusion.PointChange{Regressed: job.CannotTell, Reason: "use --repeat 3"})
+	n, _ := writer.OfRegressions(&job.Sweep{}, compared)
+	testrig.WantText(t, n.Text, "cannot tell whether it is over 5% below", "1 of 2 points", "use --repeat 3")
+
 	for range 120 {
-		changes = append(changes, fall)
+		compared.Points = append(compared.Points, fall)
 	}
-	n, _ := writer.OfRegressions(&job.Sweep{}, changes, 5)
-	const line = "j3, m on b300, tp8 200 GB, conc 4: throughput -10.0% (experimental)"
+	n, _ = writer.OfRegressions(&job.Sweep{}, compared)
+	const line = "j3, m on b300, tp8 200 GB, conc 4: it has throughput -10.0% (experimental)"
 	testrig.WantText(t, n.Text, "over 5% below the published results at 120 of 122 points", "and 115 more")
-	if strings.Count(n.Text, line) != 5 || len(n.Data.Regressions) != 100 {
+	if strings.Count(n.Text, line) != 5 || len(n.Data.Regressions) != 100 || len(n.Data.Undecided) != 1 {
 		t.Errorf("got %d regressions and %q, want 100 and five times %q", len(n.Data.Regressions), n.Text, line)
 	}
 }

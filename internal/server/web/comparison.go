@@ -1,62 +1,72 @@
 package web
 
 import (
-	"net/url"
 	"slices"
 
 	"gpusweep/internal/analysis"
+	"gpusweep/internal/conclusion"
 	"gpusweep/internal/job"
 )
 
+// SweepResults is a sweep with its accepted results.
+type SweepResults struct {
+	job.Sweep
+	Results []job.Result
+}
+
 // A comparison is the change at each point that two sweeps share, and the results that have no partner.
+// The template "changes" draws it.
 type comparison struct {
-	Shared, OnlyBefore, OnlyAfter int
-	Labels                        analysis.Labels
-	Rows                          []comparisonRow
-	Pager                         pager
+	conclusion.Comparison
+	Before, After job.SweepID
+	Labels        analysis.Labels
+	Levels        analysis.LevelColumn
+	Figures       []analysis.Figure
+	Rows          []comparisonRow
+	// Linked says that there is a dashboard for jobs to link to.
+	Linked bool
 }
 
 // A comparisonRow is a result of the later sweep, or one that only the earlier sweep has.
 type comparisonRow struct {
 	Result *job.Result
 	// Change is nil if the result has no partner.
-	Change *analysis.PointChange
+	Change *conclusion.PointChange
 }
 
-func newComparison(before, after []job.Result, query url.Values) *comparison {
-	compared := analysis.Compare(before, after)
-	before = analysis.Medians(before)
-	after = analysis.Medians(after)
-	changeOf := map[job.ID]*analysis.PointChange{}
+func newComparison(before, after SweepResults) *comparison {
+	c := &comparison{
+		Comparison: analysis.Compare(before.Results, after.Results, conclusion.DefaultThreshold),
+		Before:     before.ID, After: after.ID,
+	}
+	changes := slices.Concat(c.Points, c.SideBySide)
+	changeOf := map[job.ID]*conclusion.PointChange{}
 	pairedBefore := map[job.ID]bool{}
-	for i, change := range compared.Points {
-		changeOf[change.After] = &compared.Points[i]
+	for i, change := range changes {
+		changeOf[change.After] = &changes[i]
 		pairedBefore[change.Before] = true
 	}
 
-	var shared, onlyAfter, onlyBefore []comparisonRow
-	for i := range after {
-		row := comparisonRow{Result: &after[i], Change: changeOf[after[i].Job]}
-		if row.Change != nil {
-			shared = append(shared, row)
+	var unpaired []comparisonRow
+	for _, r := range analysis.Medians(after.Results) {
+		if change := changeOf[r.Job]; change != nil {
+			c.Rows = append(c.Rows, comparisonRow{&r, change})
 		} else {
-			onlyAfter = append(onlyAfter, row)
+			unpaired = append(unpaired, comparisonRow{Result: &r})
 		}
 	}
-	for i := range before {
-		if !pairedBefore[before[i].Job] {
-			onlyBefore = append(onlyBefore, comparisonRow{Result: &before[i]})
+	for _, r := range analysis.Medians(before.Results) {
+		if !pairedBefore[r.Job] {
+			unpaired = append(unpaired, comparisonRow{Result: &r})
 		}
 	}
+	c.Rows = append(c.Rows, unpaired...)
 
-	c := &comparison{Shared: len(shared), OnlyBefore: len(onlyBefore), OnlyAfter: len(onlyAfter)}
-	rows := slices.Concat(shared, onlyAfter, onlyBefore)
-	listed := make([]job.Result, len(rows))
-	for i, row := range rows {
+	listed := make([]job.Result, len(c.Rows))
+	for i, row := range c.Rows {
 		listed[i] = *row.Result
 	}
 	c.Labels = analysis.NewLabels(listed, nil, analysis.Shown{Sweep: true})
-	pages := paging{query: query, param: "changes_from", noun: "Points", anchor: "changes", size: pageRows}
-	c.Rows, c.Pager = pageOf(rows, pages)
+	c.Levels, c.Figures = levelsOf(listed), analysis.FiguresChanged(changes)
 	return c
 }

@@ -5,7 +5,6 @@ import (
 	"html/template"
 	"math"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -19,44 +18,32 @@ import (
 var formats = template.FuncMap{
 	"ago":      humanize.Time,
 	"bytes":    size,
-	"change":   analysis.FormatChange,
 	"count":    count,
 	"ended":    func(t job.Tally) int { return t.Total - t.Queued - t.Running },
-	"figure":   figureText,
 	"glyph":    glyph,
-	"headings": headings,
+	"headline": headline,
+	"levels":   levelsOf,
+	"verdict":  analysis.Verdict,
 	"join":     strings.Join,
 	"linked":   linkJobs,
 	"rate":     rate,
 	"seconds":  func(s float64) string { return span(time.Duration(s * float64(time.Second))) },
-	"summary":  headline,
 	"utc":      func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 MST") },
 }
 
-// headings head the columns of headline.
-func headings() (texts []string) {
-	for _, figure := range analysis.Headline {
-		texts = append(texts, figure.Heading)
-	}
-	return texts
+// headline returns the figures that a table of some results shows.
+func headline(results []job.Result) []analysis.Figure {
+	return analysis.FiguresOf(results, analysis.Headline...)
 }
 
-// headline formats the figures that every table of results shows.
-func headline(s job.Summary) (texts []string) {
-	for _, figure := range analysis.Headline {
-		texts = append(texts, figure.Text(s))
-	}
-	return texts
+// brief returns the figures that a table of points over time, or across sweeps, has room for.
+func brief(results []job.Result) []analysis.Figure {
+	return analysis.FiguresOf(results, analysis.Throughput, analysis.Interactivity, analysis.TTFT,
+		analysis.RequestRate, analysis.Goodput, analysis.Energy)
 }
 
-// figureText formats the figure of a summary that has some name.
-func figureText(name string, s job.Summary) (string, error) {
-	for _, figure := range slices.Concat(analysis.Headline, []analysis.Figure{analysis.Energy}) {
-		if figure.Name == name {
-			return figure.Text(s), nil
-		}
-	}
-	return "", fmt.Errorf("there is no figure named %q", name)
+func levelsOf(results []job.Result) analysis.LevelColumn {
+	return analysis.LevelColumnOf(results, func(r job.Result) job.Point { return r.Point })
 }
 
 // count writes a number with its noun, as in "1 job" or "1,200 jobs".

@@ -31,9 +31,10 @@ func costQuantity(prices analysis.Prices) quantity {
 type hardwareGroup struct {
 	Title string
 	// Charts is empty if there are only evals. The first has a series for every type of GPU.
-	Charts []chart
-	Rows   []hardwareRow
-	// Points counts the group's points, listed or not, and Flagged those on a frontier that have warnings.
+	Charts  []chart
+	Figures []analysis.Figure
+	Rows    []hardwareRow
+	// Points counts the group's points, listed or not, and Flagged those that are not trusted.
 	Points  int
 	Flagged int
 }
@@ -64,22 +65,23 @@ func (b hardwareBoard) groups(latest []job.Result) []hardwareGroup {
 
 func (b hardwareBoard) group(results []job.Result) hardwareGroup {
 	points := pointersTo(results)
-	labels := analysis.NewLabels(results, nil, analysis.Shown{Sweep: true, Config: true, Image: true, Conc: true})
+	labels := analysis.NewLabels(results, nil, analysis.Shown{Sweep: true, Config: true, Image: true, Level: true})
 	frontiers := frontiersByGPU(points)
-	group := hardwareGroup{Title: titleOf(results), Points: len(points)}
-	for _, q := range []quantity{quantityOf(analysis.Throughput), costQuantity(b.prices), quantityOf(analysis.Energy)} {
+	group := hardwareGroup{Title: titleOf(results), Figures: brief(results), Points: len(points)}
+	throughput := quantityOf(analysis.Throughput.For(results[0].Point))
+	for _, q := range []quantity{throughput, costQuantity(b.prices), quantityOf(analysis.Energy)} {
 		if c := b.chart(frontiers, labels, q); len(c.Series) > 0 {
 			group.Charts = append(group.Charts, c)
 		}
 	}
 	for _, r := range points {
-		onFrontier := slices.Contains(frontiers[r.Point.GPUType()], r)
-		if onFrontier && len(r.Warnings) > 0 {
+		onFrontier := slices.Contains(frontiers[analysis.HardwareOf(r.Point)], r)
+		if !analysis.Trusted(r) {
 			group.Flagged++
 		}
 		if onFrontier || b.allRows {
 			group.Rows = append(group.Rows, hardwareRow{
-				Result: r, GPU: r.Point.GPUType(), Label: labels.OfResult(*r), History: b.historyLink(r),
+				Result: r, GPU: analysis.HardwareOf(r.Point), Label: labels.OfResult(*r), History: b.historyLink(r),
 				Cost: analysis.FormatAmount(b.prices.PerMillionTokens(r)), OnFrontier: onFrontier,
 			})
 		}
@@ -98,8 +100,8 @@ func (b hardwareBoard) group(results []job.Result) hardwareGroup {
 // frontiersByGPU returns the frontier of throughput and interactivity of each type of GPU.
 func frontiersByGPU(points []*job.Result) map[string][]*job.Result {
 	frontiers := map[string][]*job.Result{}
-	for _, own := range analysis.GroupBy(points, func(r *job.Result) string { return r.Point.GPUType() }) {
-		frontiers[own[0].Point.GPUType()] = analysis.Frontier(own, analysis.Interactivity)
+	for _, own := range analysis.GroupBy(points, func(r *job.Result) string { return analysis.HardwareOf(r.Point) }) {
+		frontiers[analysis.HardwareOf(own[0].Point)] = analysis.Frontier(own, analysis.Interactivity)
 	}
 	return frontiers
 }
@@ -113,8 +115,8 @@ func (b hardwareBoard) chart(frontiers map[string][]*job.Result, labels analysis
 		for _, r := range frontiers[gpu] {
 			d := dot{X: r.Summary.Interactivity, Y: q.of(r), Attempt: r.Attempt}
 			if d.Y > 0 {
-				d.Title = fmt.Sprintf("%s, %s, conc %d: %s at %.3g",
-					r.Config, labels.OfResult(*r), r.Point.Conc, analysis.FormatAmount(d.Y), d.X)
+				d.Title = fmt.Sprintf("%s, %s, %s: %s at %.3g",
+					r.Config, labels.OfResult(*r), r.Point.Level(), analysis.FormatAmount(d.Y), d.X)
 				s.Line = append(s.Line, d)
 			}
 		}

@@ -44,7 +44,10 @@ func page[View any](name string, load func(context.Context, *http.Request) (View
 
 // parse returns the template of a page, with the layout and the parts that all pages share.
 func parse(name string) *template.Template {
-	files := []string{"templates/layout.html", "templates/parts.html", "templates/charts.html", "templates/" + name + ".html"}
+	files := []string{
+		"templates/layout.html", "templates/parts.html", "templates/charts.html", "templates/changes.html",
+		"templates/" + name + ".html",
+	}
 	return template.Must(template.New("layout.html").Funcs(formats).ParseFS(assets, files...))
 }
 

@@ -63,6 +63,8 @@ type dot struct {
 	X, Y    float64
 	Attempt job.AttemptID
 	Title   string
+	// Doubtful is set for a result that is not trusted. It is drawn hollow, and no line goes through it.
+	Doubtful bool
 }
 
 type line []dot
@@ -71,7 +73,9 @@ type line []dot
 func (l line) String() string {
 	var points strings.Builder
 	for _, d := range l {
-		fmt.Fprintf(&points, "%v,%v ", d.X, d.Y)
+		if !d.Doubtful {
+			fmt.Fprintf(&points, "%v,%v ", d.X, d.Y)
+		}
 	}
 	return points.String()
 }

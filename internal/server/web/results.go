@@ -80,7 +80,7 @@ func (s *site) latestResults(ctx context.Context, r *http.Request) (*resultsView
 	}
 	latest := analysis.Medians(analysis.Latest(runs))
 	view.Images = distinct(latest, func(r job.Result) string { return r.Point.Image })
-	view.Prices = priceFields(query, distinct(latest, func(r job.Result) string { return r.Point.GPUType() }))
+	view.Prices = priceFields(query, distinct(latest, func(r job.Result) string { return analysis.HardwareOf(r.Point) }))
 	priceQuery := pricesAsQuery(prices)
 	board := hardwareBoard{
 		prices: prices, allRows: view.AllRows, gpus: distinct(kinds, func(k job.Series) string { return k.GPU }),

@@ -33,15 +33,17 @@ type sweepView struct {
 	// Versus is the sweep to compare with, as it was typed, and VersusError is why that cannot be done.
 	Versus, VersusError string
 	Comparison          *comparison
+	ChangePager         pager
 
 	Results     []job.Result
 	ResultPager pager
 
 	// JobState is the state that Listed is narrowed to, if any.
-	JobState job.State
-	JobTabs  []tab
-	Listed   []job.Job
-	JobPager pager
+	JobState  job.State
+	JobTabs   []tab
+	Listed    []job.Job
+	JobLevels analysis.LevelColumn
+	JobPager  pager
 }
 
 // PollSeconds is how long the page waits between refreshes. Its charts and
@@ -102,6 +104,7 @@ func (s *site) sweep(ctx context.Context, r *http.Request) (*sweepView, error) {
 	v.addCharts(slices.Concat(own, earlier), query)
 	v.Results, v.ResultPager = pageOf(own,
 		paging{query: query, param: "results_from", noun: "Results", anchor: "results", size: pageRows})
+	v.JobLevels = analysis.LevelColumnOf(v.Listed, func(j job.Job) job.Point { return j.Point })
 	v.Labels = analysis.NewLabels(own, v.Listed, analysis.Shown{})
 	return v, nil
 }
@@ -143,7 +146,10 @@ func (s *site) addComparison(
 	if err != nil {
 		return nil, err
 	}
-	v.Comparison = newComparison(earlier, own, query)
+	v.Comparison = newComparison(SweepResults{*other, earlier}, SweepResults{v.Sweep, own})
+	v.Comparison.Linked = true
+	pages := paging{query: query, param: "changes_from", noun: "Points", anchor: "changes", size: pageRows}
+	v.Comparison.Rows, v.ChangePager = pageOf(v.Comparison.Rows, pages)
 	if other.ID == v.ID {
 		return nil, nil // the charts have these already
 	}
@@ -153,7 +159,11 @@ func (s *site) addComparison(
 func (v *sweepView) addCharts(results []job.Result, query url.Values) {
 	pages := paging{query: query, param: "arms_from", noun: "Arms", anchor: "charts", size: maxSeries}
 	v.Simulated = slices.ContainsFunc(results, func(r job.Result) bool { return r.Simulated })
-	v.Charts = chartGroups(results, pages.offset())
+	if v.Comparison != nil && len(v.Comparison.SideBySide) > 0 && pages.offset() == 0 {
+		v.Charts = chartsSideBySide(results)
+	} else {
+		v.Charts = chartGroups(results, pages.offset())
+	}
 	mostArms := 0
 	for _, group := range v.Charts {
 		mostArms = max(mostArms, group.Arms)

@@ -48,7 +48,7 @@ func aGridShowsItsVariantsAndRepeats(d *dashboard) {
 	d.Shows(".legend", "tp8 mtp max-num-seqs=8 tp8 mtp max-num-seqs=16")
 	d.wantCount(".chart:first-child a", 2)
 	d.Shows("#results", "max-num-seqs=16 run 2")
-	d.Shows("#changes", "share 2 points", "+0.0% noise")
+	d.Shows("#changes", "share 2 points", "+0.0% (noise)")
 	d.Lacks("#changes", "only in")
 
 	d.Follow(`[href^="/submit?from"]`)

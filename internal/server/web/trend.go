@@ -26,7 +26,8 @@ type trendView struct {
 	Marks  string
 	Charts []chart
 	// Arms has a series for each sibling. It is empty if there are none.
-	Arms []series
+	Arms    []series
+	Figures []analysis.Figure
 	// Rows are the latest first.
 	Rows     []trendRow
 	Prices   []priceField
@@ -90,14 +91,17 @@ func newTrendView(histories []analysis.History, query url.Values) *trendView {
 	prices, problems := pricesOf(query)
 	view := &trendView{Marks: histories[0].Conditions().Join(" "), Problems: problems}
 	labels := analysis.LabelHistories(histories)
+	var results []job.Result
 	arms := make([]series, len(histories))
 	for place, history := range histories {
 		arms[place] = newSeries(labels.OfResult(history.Last().Result), place)
 		for _, step := range slices.Backward(history) {
 			cost := analysis.FormatAmount(prices.PerMillionTokens(&step.Result))
 			view.Rows = append(view.Rows, trendRow{Step: step, Arm: arms[place].Name, Cost: cost})
+			results = append(results, step.Result)
 		}
 	}
+	view.Figures = brief(results)
 	if len(arms) > 1 {
 		view.Arms = arms
 	}
@@ -105,7 +109,7 @@ func newTrendView(histories []analysis.History, query url.Values) *trendView {
 
 	latest := &view.Rows[0].Result
 	view.Latest, view.Label = latest, analysis.ArmName(latest.Point, latest.Variant)
-	view.Prices = priceFields(query, []string{latest.Point.GPUType()})
+	view.Prices = priceFields(query, []string{analysis.HardwareOf(latest.Point)})
 	ofConfig := url.Values{"config": {latest.Config}, "rows": {"all"}, "marks": {analysis.SeriesOf(latest).Marks}}
 	for _, field := range view.Prices {
 		ofConfig.Set(field.Name, field.Value)
@@ -114,7 +118,8 @@ func newTrendView(histories []analysis.History, query url.Values) *trendView {
 
 	first := view.Rows[len(view.Rows)-1].CreatedAt
 	for _, q := range []quantity{
-		quantityOf(analysis.Throughput), quantityOf(analysis.Interactivity), quantityOf(analysis.TTFT),
+		quantityOf(analysis.Throughput.For(latest.Point)), quantityOf(analysis.Interactivity),
+		quantityOf(analysis.TTFT), quantityOf(analysis.Goodput),
 		costQuantity(prices), quantityOf(analysis.Energy), quantityOf(analysis.EvalScore),
 	} {
 		if c := trendChart(histories, arms, first, q); len(c.Series) > 0 {
@@ -132,6 +137,7 @@ func trendChart(histories []analysis.History, arms []series, first time.Time, q 
 		s := arms[place]
 		for _, step := range history {
 			d := dot{X: step.CreatedAt.Sub(first).Seconds(), Y: q.of(&step.Result), Attempt: step.Attempt}
+			d.Doubtful = !analysis.Trusted(&step.Result)
 			if len(step.Changes) > 0 {
 				c.Changes = append(c.Changes, tick{At: d.X, Label: strings.Join(step.Changes, "; ")})
 			}
