@@ -34,6 +34,9 @@ const (
 // A Judgement is what some runs say to a question.
 type Judgement struct {
 	Outcome job.Outcome
+	// Confidence is how sure the runs make the likelier of yes and no, from a half to 1.
+	// One who asks again after every run must want more of it than an outcome takes.
+	Confidence float64
 	// Runs is how many runs of each side should settle the question, if these cannot tell.
 	Runs int
 }
@@ -185,13 +188,18 @@ func (e estimate) chanceBelow(bound, freedom float64) float64 {
 
 // below judges whether the true value is below a bound.
 func (e estimate) below(bound float64) Judgement {
-	switch chance := e.chanceBelow(bound, max(e.freedom, usualNoiseWeight)); {
+	chance := e.chanceBelow(bound, max(e.freedom, usualNoiseWeight))
+	j := Judgement{Confidence: max(chance, 1-chance)}
+	switch {
 	case chance >= confidence && e.median < bound:
-		return Judgement{Outcome: job.Yes}
+		j.Outcome = job.Yes
 	case chance <= 1-confidence && e.median >= bound:
-		return Judgement{Outcome: job.No}
+		j.Outcome = job.No
+	default:
+		j.Outcome = job.CannotTell
+		j.Runs = e.runsToSettle(bound)
 	}
-	return Judgement{Outcome: job.CannotTell, Runs: e.runsToSettle(bound)}
+	return j
 }
 
 // runsToSettle returns how many runs of each side would tell which side of a bound the true value is on, nine

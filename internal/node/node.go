@@ -86,6 +86,9 @@ func (n *Node) Misses(d *job.Demand) string {
 	if p := n.Facts.Pilot; p != nil && n.Online && d.RunTime.Minutes() > float64(p.MinutesLeft) {
 		return fmt.Sprintf("needs %.0f minutes, and Slurm job %s has %d left", math.Ceil(d.RunTime.Minutes()), p.Job, p.MinutesLeft)
 	}
+	if d.Purpose == job.Bisection && !n.RunsImages() {
+		return "compares images, and so needs a container sandbox; see agent run --sandbox"
+	}
 	return n.Facts.Misses(d.Needs)
 }
 
@@ -99,6 +102,9 @@ func (n *Node) Serves(runner string) bool {
 
 // Simulated reports whether the node's results come from stand-ins.
 func (n *Node) Simulated() bool { return slices.Contains(n.Labels, SimulatedLabel) }
+
+// RunsImages reports whether the node's engine is that of a job's image, or stands in for it.
+func (n *Node) RunsImages() bool { return n.Facts.Sandbox != job.SandboxProcess || n.Simulated() }
 
 // PoolOf returns the one label that a node is scheduled and judged under: its
 // first cluster label if it has one, or else its first real label.

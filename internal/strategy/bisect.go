@@ -132,7 +132,7 @@ func (b bisectionSearch) next(trials []trial, step *Step) {
 		addition := Addition{
 			Key:     fmt.Sprintf("%s run %d", next.image, len(next.runs)+1),
 			Like:    first.Job,
-			Conc:    first.Point.Conc,
+			Level:   first.Point.Level().Value,
 			Variant: job.Variant{{Name: job.VariedImage, Value: next.image}},
 			Repeat:  len(next.runs) + 1,
 			Why:     next.why,

@@ -126,7 +126,7 @@ func (s sloSearch) searchArm(objectives []objective, arm []trial, step *Step) re
 		step.Add = append(step.Add, Addition{
 			Key:     fmt.Sprintf("%s conc %d", arm[0].ID, conc),
 			Like:    arm[0].Job,
-			Conc:    conc,
+			Level:   float64(conc),
 			Variant: arm[0].Variant,
 			Why:     answer.Text,
 		})

@@ -43,7 +43,7 @@ func search(t *testing.T, spec request.Spec, first job.Job, run func(*job.Job) o
 		added := step.Add[0]
 		keys[added.Key] = true
 		next = job.Job{Point: first.Point, Variant: added.Variant}
-		next.Point.Conc = added.Conc
+		next.Point = next.Point.At(added.Level)
 	}
 }
 

@@ -88,9 +88,10 @@ type Choice struct {
 // An Addition is a new job, described by how it differs from one that the sweep has.
 type Addition struct {
 	// Key is unique within the sweep, so the job cannot be added twice.
-	Key     string
-	Like    *job.Job
-	Conc    int
+	Key  string
+	Like *job.Job
+	// Level is the value of the point's own kind of level: a concurrency, a rate or a speed.
+	Level   float64
 	Variant job.Variant
 	Repeat  int
 	// NodesOf, if set, is a job that has succeeded. The new job runs on the same nodes.

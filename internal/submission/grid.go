@@ -220,7 +220,7 @@ func atConcs(rows []inferencex.Row, concs []int) ([]inferencex.Row, error) {
 // repeatJobs makes several jobs of each. Each round comes whole before the
 // next, so an early look has every point, and a drift over time falls on all alike.
 func (p *Prepared) repeatJobs() {
-	if p.Repeat < 2 {
+	if p.Repeat < 2 || p.Search.AddsJobs() { // such a search repeats the points that its answer rests on
 		return
 	}
 	once := p.Jobs
@@ -228,10 +228,16 @@ func (p *Prepared) repeatJobs() {
 	for repeat := 1; repeat <= p.Repeat; repeat++ {
 		for _, j := range once {
 			j.Repeat = repeat
-			if j.Server != "" { // the start of a server is part of what varies from run to run
-				j.Server += "-" + strconv.Itoa(repeat)
-			}
+			j.Server = serverOfRepeat(j.Server, repeat)
 			p.Jobs = append(p.Jobs, j)
 		}
 	}
+}
+
+// serverOfRepeat gives each round of repeats its own servers, since the start of one is part of what varies.
+func serverOfRepeat(server string, repeat int) string {
+	if server == "" || repeat < 2 {
+		return server
+	}
+	return server + "-" + strconv.Itoa(repeat)
 }

@@ -70,7 +70,7 @@ func TestAGridOfAMultiNodeRow(t *testing.T) {
 func TestASearchAddsJobsToTheServerOfAMultiNodeRow(t *testing.T) {
 	prepared := prepareGangs(t, srtRequest(srtRecipe, "true", request.Options{Search: sloSearch}))
 	first := &prepared.Jobs[0]
-	added, err := submission.NewDeriver(&prepared.Record)(&strategy.Addition{Like: first, Conc: 23})
+	added, err := submission.NewDeriver(&prepared.Record)(&strategy.Addition{Like: first, Level: 23})
 	testrig.Check(t, err)
 	if len(prepared.Jobs) != 1 || added.Point.Conc != 23 || added.Server != first.Server || added.Arm != first.Arm {
 		t.Errorf("after %+v, the search added %+v", first, added)
@@ -81,7 +81,7 @@ func TestABisectionChangesTheImageOfAMultiNodeRow(t *testing.T) {
 	options := request.Options{Search: request.Spec{Bisect: &request.Bisection{Images: []string{"old:1", "new:2"}}}, Vary: vary("conc", "16")}
 	prepared := prepareGangs(t, srtRequest(srtRecipe, "true", options))
 	variant := job.Variant{{Name: job.VariedImage, Value: "new:2"}}
-	added, err := submission.NewDeriver(&prepared.Record)(&strategy.Addition{Like: &prepared.Jobs[0], Conc: 16, Variant: variant})
+	added, err := submission.NewDeriver(&prepared.Record)(&strategy.Addition{Like: &prepared.Jobs[0], Level: 16, Variant: variant})
 	testrig.Check(t, err)
 	if image := storedPlans(t, prepared, added)[0].Point.Image; image != "new:2" {
 		t.Errorf("the plan has the image %s", image)

@@ -87,9 +87,9 @@ func NewDeriver(req *request.Record) Deriver {
 		derived.Variant = a.Variant
 		derived.Repeat = a.Repeat
 		derived.Point = asked.with(a.Variant).apply(derived.Point)
-		derived.Point.Conc = a.Conc
+		derived.Point = derived.Point.At(a.Level)
 		if derived.Point.MaxConc > 0 && derived.Point.Scenario == job.Agentic {
-			derived.Point.MaxConc = a.Conc // an agentic row has one concurrency, and is sized for it
+			derived.Point.MaxConc = derived.Point.Conc // an agentic row has one concurrency, and is sized for it
 		}
 		if loadErr != nil {
 			return derived, loadErr
@@ -103,7 +103,7 @@ func NewDeriver(req *request.Record) Deriver {
 		derived.Arm = checked.Arm
 		derived.Needs = checked.Needs
 		if derived.Purpose == job.Work {
-			derived.Server = checked.Server
+			derived.Server = serverOfRepeat(checked.Server, a.Repeat)
 		}
 		return derived, nil
 	}

@@ -57,7 +57,7 @@ func newGangPlanCache() *gangPlanCache {
 // planners render the jobs of one sweep.
 type planners struct {
 	plan submission.Planner
-	// derive is set only if the sweep's search adds jobs.
+	// derive is set only if the sweep has a search.
 	derive submission.Deriver
 }
 
@@ -79,7 +79,7 @@ func (c *Controller) plannersOf(ctx context.Context, id job.SweepID) (planners, 
 		return planners{}, err
 	}
 	loaded := planners{plan: submission.NewPlanner(req)}
-	if req.Search.AddsJobs() {
+	if req.Search.Searches() {
 		loaded.derive = submission.NewDeriver(req)
 	}
 	c.planners.Add(id, loaded)

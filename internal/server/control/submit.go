@@ -147,6 +147,9 @@ func (c *Controller) prepare(ctx context.Context, req *request.Request, fleet fl
 	if err := checkGangSizes(p, fleet); err != nil {
 		return nil, err
 	}
+	if err := checkImagesRun(p, fleet); err != nil {
+		return nil, err
+	}
 	if err := c.estimate(ctx, p.Jobs); err != nil {
 		return nil, err
 	}
