@@ -124,13 +124,13 @@ func TestASearchDerivesTheJobsThatPrepareDoes(t *testing.T) {
 	derive := submission.NewDeriver(&stored.Record)
 
 	for _, wantJob := range want {
-		got, err := derive(&strategy.Addition{Like: &stored.Jobs[0], Conc: wantJob.Point.Conc})
+		got, err := derive(&strategy.Addition{Like: &stored.Jobs[0], Level: wantJob.Point.Level().Value})
 		testrig.Check(t, err)
 		if diff := cmp.Diff(wantJob, got); diff != "" {
 			t.Errorf("conc %d (-want +got):\n%s", wantJob.Point.Conc, diff)
 		}
 	}
-	_, err := derive(&strategy.Addition{Like: &stored.Jobs[0], Conc: 50_001})
+	_, err := derive(&strategy.Addition{Like: &stored.Jobs[0], Level: 50_001})
 	testrig.WantError(t, err, "no more slots")
 }
 
