@@ -48,7 +48,8 @@ func TestWorkloadClientWorksAlone(t *testing.T) {
 	t.Parallel()
 	url := (&pacedServer{firstToken: time.Millisecond}).start(t)
 	out := t.TempDir()
-	trace := writeFile(t, filepath.Join(out, "trace.csv"), "Timestamp,Request tokens,Response tokens\n5,40,2\n6,0,0\n9,60,2")
+	trace := writeFile(t, filepath.Join(out, "trace.csv"),
+		"Timestamp,Request tokens,Response tokens\n5,40,2\n6,0,0\n9,60,2")
 	prompts := writeFile(t, filepath.Join(out, "prompts.jsonl"), `{"prompt":"Why is it so?","output_tokens":2}`)
 	replay := func(path string, flags ...string) outcome {
 		args := append([]string{"replay", "--url", url, "--model", "m", "--out", out, "--workload", path}, flags...)

@@ -102,7 +102,7 @@ func newReplayOptions(f *pflag.FlagSet) *replayOptions {
 	f.IntVar(&o.Point.Conc, "concurrency", 1,
 		"how many conversations or requests go on at once; under --request-rate there is no limit unless this is given")
 	f.IntVar(&o.Warmup, "warmup-requests-per-lane", 10,
-		"how many unmeasured requests go first, for each unit of concurrency; but for AgentX's traces it is 2 unless given")
+		"how many unmeasured requests go first, for each unit of concurrency; without traces it is 2 unless given")
 	f.IntVar(&o.Point.TP, "gpus", 1, "the number of GPUs to divide throughput by")
 	f.Var((*cli.Duration)(&o.StallTimeout), "stall-timeout", "how long to wait on a server that sends nothing")
 	f.StringArrayVar(&o.MetricsURLs, "metrics-url", nil,
@@ -121,7 +121,7 @@ func newReplayOptions(f *pflag.FlagSet) *replayOptions {
 
 	f.IntVar(&o.Point.ISL, "isl", 0, "send prompts of up to this many tokens, in place of traces")
 	f.IntVar(&o.Point.OSL, "osl", 0,
-		"ask for replies of up to this many tokens; in a workload of text, only where a request has no limit of its own")
+		"ask for replies of up to this many tokens; in a workload of text, only where a request has no limit")
 	f.Float64Var(&o.rangeRatio, "range-ratio", measure.RangeRatio,
 		"the shortest prompt and reply, as a share of --isl and --osl; 1 makes all the same length")
 	f.IntVar(&o.Point.Requests, "requests", 0,
@@ -129,7 +129,8 @@ func newReplayOptions(f *pflag.FlagSet) *replayOptions {
 	f.Float64Var(&o.rate, "request-rate", 0,
 		"send this many requests a second, however many are in flight (default: each as soon as another ends)")
 	f.StringVar(&o.arrival, "arrival", string(job.Poisson), "how --request-rate is spread: poisson, constant or bursty")
-	f.Float64Var(&o.Point.Speed, "speed", 0, "send a workload's requests at their recorded times, this many times as fast")
+	f.Float64Var(&o.Point.Speed, "speed", 0,
+		"send a workload's requests at their recorded times, this many times as fast")
 	f.Uint64Var(&o.Fixed.Seed, "seed", 0, "the seed for the lengths and the times of the requests")
 	f.BoolVar(&o.Chat, "chat", false, "send made-up prompts as chat messages, through the server's chat template")
 	return o
@@ -179,7 +180,8 @@ func (o *replayOptions) check() error {
 	case given("requests") && (o.Point.Requests < 1 || o.Point.Requests > maxRequests):
 		return cli.Usagef("--requests must be from 1 to %d", maxRequests)
 	case given("request-rate") && !isLevel(o.rate) && !math.IsInf(o.rate, 1):
-		return cli.Usagef("--request-rate must be at least %g requests a second, and at most %.0f", leastLevel, mostLevel)
+		return cli.Usagef("--request-rate must be at least %g requests a second, and at most %.0f",
+			leastLevel, mostLevel)
 	case given("speed") && !isLevel(o.Point.Speed):
 		return cli.Usagef("--speed must be from %g to %.0f", leastLevel, mostLevel)
 	case given("speed") && (given("request-rate") || given("concurrency")):

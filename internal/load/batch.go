@@ -45,7 +45,7 @@ type batch struct {
 	wasted    time.Duration
 	freeLanes []int
 
-	sent, inFlight, failed, cutOff int
+	sent, inFlight, failed, overflows, cutOff int
 	// passes is how many rounds of a workload have begun.
 	passes int
 	// first is the earliest request that succeeded.
@@ -157,15 +157,27 @@ func (b *batch) finish(o *order, r *measure.Record, chunkTimes []float64) error 
 		return r.CheckCounts()
 	}
 	b.failed++
+	if isOverflow(r.Error) {
+		b.overflows++
+	}
 	if err := b.refusal(r.Error); err != nil || r.Warmup {
 		return err
 	}
 	// A run of unknown length is judged by its outcomes so far, once there are enough of them.
 	const fewestOutcomes = 200
-	if ended := b.sent - b.inFlight; b.planned > 0 || ended >= fewestOutcomes {
-		return measure.CheckFailures(b.failed, max(b.planned, ended), measure.MaxFailedFixed, r.Error)
+	ended := b.sent - b.inFlight
+	if b.planned == 0 && ended < fewestOutcomes {
+		return nil
 	}
-	return nil
+	return b.explain(measure.CheckFailures(b.failed, max(b.planned, ended), measure.MaxFailedFixed, r.Error))
+}
+
+// explain holds a run's failure against its workload, if most of its failed requests were too long for the model.
+func (b *batch) explain(err error) error {
+	if err == nil || b.format == "" || b.overflows <= b.failed/2 {
+		return err
+	}
+	return unusable(fmt.Errorf("its requests are too long for the model's context: %w", err))
 }
 
 func (b *batch) watch(ctx context.Context) error {

@@ -34,7 +34,8 @@ func (c *client) calibrateByUsage(ctx context.Context, routeErr error, sparing b
 			routeErr.Error(), usageErr.Error())
 	}
 	if sparing {
-		c.adaptations = append(c.adaptations, "the server has no /tokenize, so the prompts are made of short words only")
+		c.adaptations = append(c.adaptations,
+			"the server has no /tokenize, so the prompts are made of short words only")
 	}
 	return nil
 }

@@ -70,7 +70,7 @@ func newClient(ctx context.Context, cfg Config, format workload.Format) (*client
 	if server.key, err = readKey(cfg.APIKeyEnv); err != nil {
 		return nil, err
 	}
-	if engine.url.Scheme == server.url.Scheme && engine.url.Host == server.url.Host {
+	if server.hosts(engine.url) {
 		engine.key = server.key
 	}
 	cfg.EngineURL = engine.url.String()
@@ -88,7 +88,7 @@ func newClient(ctx context.Context, cfg Config, format workload.Format) (*client
 	if err != nil {
 		return nil, err
 	}
-	c.monitor = StartMonitor(ctx, cfg)
+	c.monitor = startMonitor(ctx, cfg, server)
 	return c, nil
 }
 
@@ -116,7 +116,12 @@ func (c *client) meet(ctx context.Context, engine endpoint) error {
 		}
 	}
 	if c.chat && !chat {
-		c.adaptations = append(c.adaptations, "the server refused a plain completion, so the prompts went as chat messages")
+		c.adaptations = append(c.adaptations,
+			"the server refused a plain completion, so the prompts went as chat messages")
+	}
+	if !c.chat && c.format == workload.Prompts {
+		c.adaptations = append(c.adaptations,
+			"the server refused a chat message, so the prompts went as plain completions")
 	}
 	if c.extension == "" && !hasText {
 		c.adaptations = append(c.adaptations, "the server refused ignore_eos, so replies could end early")

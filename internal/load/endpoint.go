@@ -54,7 +54,8 @@ func readKey(variable string) (string, error) {
 		return "", fmt.Errorf("the variable %s, which should hold the API key, is not set on this host", variable)
 	}
 	// What was given may be the key itself, so it is not repeated.
-	return "", errors.New("the variable that should hold the API key is not set on this host; give its name, not the key")
+	return "", errors.New("the variable that should hold the API key is not set on this host; " +
+		"give its name, not the key")
 }
 
 // at returns the URL of a route.
@@ -73,20 +74,34 @@ func (e endpoint) authorize(req *http.Request) {
 	}
 }
 
-// post sends JSON. Any answer but 200 is a *measure.RequestError.
+// post sends JSON.
 func (e endpoint) post(ctx context.Context, path string, body []byte) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.at(path).String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	e.authorize(req)
+	resp, err := e.call(req)
+	if _, answered := errors.AsType[*measure.RequestError](err); answered {
+		return nil, fmt.Errorf("POST %s: %w", path, err)
+	}
+	return resp, err
+}
+
+// call makes a request that is not part of a load. Any answer but 200 is a *measure.RequestError.
+func (e endpoint) call(req *http.Request) (*http.Response, error) {
 	caller := *plainHTTP
-	if e.key != "" { // a redirect must not take the key elsewhere
-		caller.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	if e.hosts(req.URL) && e.key != "" {
+		e.authorize(req)
+		caller.CheckRedirect = func(next *http.Request, earlier []*http.Request) error {
+			if !e.hosts(next.URL) || len(earlier) > 1 {
+				return http.ErrUseLastResponse // the key must not go elsewhere
+			}
+			return nil
+		}
 	}
 	resp, err := caller.Do(req)
-	if err != nil && e.quotesKey(err.Error()) {
+	if err != nil && e.quotesKey(err.Error()) && !isUnreachable(err) {
 		return nil, errors.New(keyWithheld)
 	}
 	if err != nil {
@@ -94,9 +109,18 @@ func (e endpoint) post(ctx context.Context, path string, body []byte) (*http.Res
 	}
 	if resp.StatusCode != http.StatusOK {
 		defer resp.Body.Close()
-		return nil, fmt.Errorf("POST %s: %w", path, e.withoutKey(responseError(resp)))
+		return nil, e.withoutKey(responseError(resp))
 	}
 	return resp, nil
+}
+
+func (e endpoint) hosts(u *url.URL) bool {
+	return e.url != nil && u.Scheme == e.url.Scheme && u.Host == e.url.Host
+}
+
+func isUnreachable(err error) bool {
+	failure, ok := errors.AsType[*net.OpError](err)
+	return ok && failure.Op == "dial"
 }
 
 // postJSON posts a request, and decodes the reply.
@@ -121,8 +145,10 @@ const keyWithheld = "the server's message is withheld, since it may quote the AP
 
 // quotesKey looks for any long piece of the key, since a server may shorten or escape what it repeats.
 func (e endpoint) quotesKey(text string) bool {
-	piece := min(len(e.key), 8)
-	for i := 0; piece > 0 && i+piece <= len(e.key); i++ {
+	// A key of a letter or two is a dummy, and would be found in every message.
+	const shortestKey, longPiece = 4, 8
+	piece := min(len(e.key), longPiece)
+	for i := 0; piece >= shortestKey && i+piece <= len(e.key); i++ {
 		if strings.Contains(text, e.key[i:i+piece]) {
 			return true
 		}
@@ -162,7 +188,8 @@ func (c *client) refusal(failure *measure.RequestError) error {
 	case failure.Code != http.StatusUnauthorized:
 		return nil
 	case c.server.key == "":
-		return errors.New("the server answered 401 and wants an API key; name the variable that holds it with api-key-env")
+		return errors.New("the server answered 401 and wants an API key; " +
+			"name the variable that holds it with api-key-env")
 	}
 	return fmt.Errorf("the server answered 401 and refused the API key in %s", c.APIKeyEnv)
 }
@@ -210,7 +237,8 @@ func (c *client) tryRequest(ctx context.Context) error {
 		path, content = chatPath, `"messages":[{"role":"user","content":"Hello"}]`
 	}
 	model, _ := json.Marshal(c.Model) // a string always marshals
-	resp, err := c.server.post(ctx, path, fmt.Appendf(nil, `{"model":%s,%s"max_tokens":1,%s}`, model, c.extension, content))
+	body := fmt.Appendf(nil, `{"model":%s,%s"max_tokens":1,%s}`, model, c.extension, content)
+	resp, err := c.server.post(ctx, path, body)
 	if err != nil {
 		return err
 	}

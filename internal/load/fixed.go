@@ -147,6 +147,7 @@ func (c *client) runBatches(ctx context.Context, warmup, measured *batch, availa
 	result.Run.Duration = measure.Number(duration)
 	result.Run.Warmup = warmup.planned / warmup.lanes
 	result.Run.RequestRate = measure.Number(cmp.Or(c.Point.Rate, c.Fixed.Rate))
+	result.Run.ContextOverflows = measured.overflows
 	result.JudgeArrivals(seen, timing)
 	return result, nil
 }

@@ -25,7 +25,9 @@ const (
 
 // A Monitor follows a server's Prometheus metrics, and writes them to journal.ServerFile as a time series.
 type Monitor struct {
-	urls []string
+	// server has the key for any of the urls that are on its host.
+	server endpoint
+	urls   []string
 	// guessed is set if nobody named the address, so that the server need not have it.
 	guessed bool
 	engine  *plan.Telemetry
@@ -51,7 +53,11 @@ type gaugeHistory struct {
 
 // StartMonitor follows the metrics of a run's server until it is closed. A server without metrics leaves no file.
 func StartMonitor(ctx context.Context, cfg Config) *Monitor {
-	m := &Monitor{urls: cfg.MetricsURLs, guessed: len(cfg.MetricsURLs) == 0, engine: cfg.Telemetry}
+	return startMonitor(ctx, cfg, endpoint{})
+}
+
+func startMonitor(ctx context.Context, cfg Config, server endpoint) *Monitor {
+	m := &Monitor{server: server, urls: cfg.MetricsURLs, guessed: len(cfg.MetricsURLs) == 0, engine: cfg.Telemetry}
 	// The metrics of somebody else's endpoint may count other users' requests, or be another replica's each time.
 	if m.guessed && cfg.Point.Endpoint == "" {
 		path := "/metrics"
@@ -96,7 +102,7 @@ func (m *Monitor) follow(ctx context.Context, path string) {
 
 // sample scrapes the server, and adds its gauges to their history.
 func (m *Monitor) sample(ctx context.Context) (scrape, error) {
-	latest, err := scrapeAll(ctx, m.urls)
+	latest, err := m.server.scrapeAll(ctx, m.urls)
 	if err != nil {
 		return nil, err
 	}

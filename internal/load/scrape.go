@@ -39,14 +39,14 @@ func (s scrape) series() []measure.Series {
 }
 
 // scrapeAll fails if any endpoint does, since a sum without one of them would be wrong.
-func scrapeAll(ctx context.Context, urls []string) (scrape, error) {
+func (e endpoint) scrapeAll(ctx context.Context, urls []string) (scrape, error) {
 	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
 	defer cancel()
 	parts := make([]scrape, len(urls))
 	var group errgroup.Group
 	for i, address := range urls {
 		group.Go(func() (err error) {
-			parts[i], err = scrapeOne(ctx, address)
+			parts[i], err = e.scrapeOne(ctx, address)
 			return unreadable(address, err)
 		})
 	}
@@ -75,21 +75,21 @@ func unreadable(address string, err error) error {
 	return fmt.Errorf("the metrics at %s://%s%s cannot be read: %w", u.Scheme, u.Host, u.Path, err)
 }
 
-func scrapeOne(ctx context.Context, address string) (scrape, error) {
+func (e endpoint) scrapeOne(ctx context.Context, address string) (scrape, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
 	}
-	resp, err := plainHTTP.Do(req)
+	resp, err := e.call(req)
 	if err != nil {
 		return nil, err
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return nil, responseError(resp)
-	}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(resp.Body)
+	if err != nil && e.quotesKey(err.Error()) {
+		return nil, errors.New(keyWithheld)
+	}
 	if err != nil {
 		return nil, err
 	}

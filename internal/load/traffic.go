@@ -92,7 +92,7 @@ func RunWorkload(ctx context.Context, cfg Config, path string) (measure.Result, 
 		result.Remark("only the workload's first %d requests were sent, in %s; set a duration or a number of "+
 			"requests to send more", measured.sent, measured.stop)
 	}
-	return result, c.conclude(result)
+	return result, measured.explain(c.conclude(result))
 }
 
 // RunCorpus replays the corpus of AgentX's at a path.

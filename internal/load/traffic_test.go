@@ -63,7 +63,8 @@ func (h *hostedAPI) start(t *testing.T) load.Config {
 		if h.refuse != nil && h.refuse(w, r, string(body)) {
 			return
 		}
-		words := len(strings.Fields(cmp.Or(gjson.GetBytes(body, "prompt").Str, gjson.GetBytes(body, "messages.0.content").Str)))
+		text := cmp.Or(gjson.GetBytes(body, "prompt").Str, gjson.GetBytes(body, "messages.0.content").Str)
+		words := len(strings.Fields(text))
 		if !gjson.GetBytes(body, "stream").Bool() {
 			fmt.Fprintf(w, `{"usage":{"prompt_tokens":%d}}`, words)
 			return
@@ -96,6 +97,42 @@ func TestTraceKeepsItsLengthsAndPrefixesOnEveryRound(t *testing.T) {
 		t.Errorf("the input, output and cached tokens are %v, want %v", got, want)
 	}
 	testrig.WantText(t, strings.Join(notes.Run.Remarks, "\n"), "1 row with no input or no output", "workload 2 times")
+}
+
+func TestRequestsThatAreTooLongAreTheWorkloadsFault(t *testing.T) {
+	cfg := setUp(t, "", "--max-model-len", "1000")
+	cfg.Point.OSL = 0
+	path := writeWorkload(t, `{"input_length":2000,"output_length":2}`, `{"input_length":20,"output_length":2}`)
+	_, err := load.RunWorkload(t.Context(), cfg, path)
+	testrig.WantError(t, err, "the workload cannot be used: its requests are too long")
+
+	cfg.MaxContext = 1000
+	result, err := load.RunWorkload(t.Context(), cfg, path)
+	testrig.Check(t, err)
+	testrig.WantText(t, strings.Join(measure.NotesOf(result).Run.Remarks, "\n"), "1 row with over 1000 tokens")
+}
+
+func TestKeyGoesOnlyToItsOwnHost(t *testing.T) {
+	t.Setenv("TEST_KEY", "made-up")
+	other := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "" {
+			t.Errorf("%s was sent the key", r.URL)
+		}
+	}))
+	defer other.Close()
+	cfg := (&hostedAPI{refuse: func(w http.ResponseWriter, r *http.Request, _ string) bool {
+		if r.Header.Get("Authorization") != "Bearer made-up" {
+			t.Errorf("%s was not sent the key", r.URL)
+		}
+		if r.Method == http.MethodGet {
+			http.Redirect(w, r, other.URL, http.StatusTemporaryRedirect)
+		}
+		return r.Method == http.MethodGet
+	}}).start(t)
+	cfg.APIKeyEnv, cfg.EngineURL, cfg.MetricsURLs = "TEST_KEY", other.URL, []string{cfg.URL + "metrics", other.URL}
+	cfg.Point.ISL, cfg.Point.OSL = 8, 2
+	_, err := load.RunFixed(t.Context(), cfg)
+	testrig.Check(t, err)
 }
 
 func TestRecordedTimesAreKeptAtASpeed(t *testing.T) {
@@ -174,7 +211,8 @@ func TestTextIsSentAsItIsAndMarkedOnlyOnLaterRounds(t *testing.T) {
 	runWorkload(t, cfg,
 		`{"url":"/v1/chat/completions","body":{"model":"x","stream":false,"tools":[{"type":"function"}],`+messages+"}",
 		`{"url":"/v1/completions","body":{"prompt":"rivers","max_tokens":24}}`)
-	testrig.WantText(t, api.streamed[0], `chat/completions {"model":"m","stream":true`, `"tools":[{"type":"function"}],`+messages)
+	testrig.WantText(t, api.streamed[0], `chat/completions {"model":"m","stream":true`,
+		`"tools":[{"type":"function"}],`+messages)
 	testrig.WantText(t, api.streamed[1], `"max_tokens":24,"prompt":"rivers"}`)
 	testrig.WantText(t, api.streamed[2], `]\ncaf\u00e9"}]}`)
 	if all := strings.Join(api.streamed, "\n"); strings.Contains(all, "ignore_eos") || strings.Contains(all, "false") {
@@ -187,7 +225,9 @@ func TestErrorsQuoteNeitherTextNorKey(t *testing.T) {
 	t.Setenv("TEST_KEY", key)
 	for name, echo := range map[string]func(w http.ResponseWriter, quote string){
 		"status": func(w http.ResponseWriter, quote string) { http.Error(w, quote, http.StatusInternalServerError) },
-		"event":  func(w http.ResponseWriter, quote string) { fmt.Fprintf(w, `data: {"error":{"type":%q}}`+"\n\n", quote) },
+		"event": func(w http.ResponseWriter, quote string) {
+			fmt.Fprintf(w, `data: {"error":{"type":%q}}`+"\n\n", quote)
+		},
 		"denial": func(w http.ResponseWriter, quote string) { http.Error(w, quote, http.StatusUnauthorized) },
 	} {
 		cfg := (&hostedAPI{refuse: func(w http.ResponseWriter, r *http.Request, body string) bool {
@@ -242,7 +282,8 @@ func TestFixedLengthsAdaptToAPlainChatAPI(t *testing.T) {
 	cfg.Point.ISL, cfg.Point.OSL = 300, 50
 	result, err := load.RunFixed(t.Context(), cfg)
 	testrig.Check(t, err)
-	testrig.WantText(t, strings.Join(result.Run.Remarks, "\n"), "as chat messages", "refused ignore_eos", "no /tokenize")
+	testrig.WantText(t, strings.Join(result.Run.Remarks, "\n"),
+		"as chat messages", "refused ignore_eos", "no /tokenize")
 	testrig.WantText(t, strings.Join(result.Warnings, "\n"), "generated 2 output tokens")
 	if input := result.Run.Work.Input; !result.Run.Calibrated || input.Actual != input.Asked {
 		t.Errorf("the prompts are %+v", input)

@@ -17,7 +17,9 @@ import (
 // runOnEndpoint sends a workload that has come with its sweep to a server that is running already.
 func runOnEndpoint(t *testing.T, url, keyVariable, workload string) *journal.End {
 	r := newTestRun(t, plan.Plan{
-		Point: job.Point{Model: "org/m", Endpoint: url, Scenario: job.OwnTraffic, Workload: "w", Conc: 2, Goodput: "e2el < 1m"},
+		Point: job.Point{
+			Model: "org/m", Endpoint: url, Scenario: job.OwnTraffic, Workload: "w", Conc: 2, Goodput: "e2el < 1m",
+		},
 		Workload: plan.Workload{
 			Kind: plan.OwnTraffic, URL: url, Traces: plan.Workspace + "/w", APIKeyEnv: keyVariable, StallTimeout: 60,
 		},
@@ -36,8 +38,8 @@ func TestEndpointNeedsNothingOfTheNode(t *testing.T) {
 		case r.Header.Get("Authorization") != "Bearer made-up":
 			w.WriteHeader(http.StatusUnauthorized)
 		default:
-			fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"a"}}],"usage":{"prompt_tokens":3,"completion_tokens":1}}`+
-				"\n\ndata: [DONE]\n\n")
+			fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"a"}}],`+
+				`"usage":{"prompt_tokens":3,"completion_tokens":1}}`+"\n\ndata: [DONE]\n\n")
 		}
 	}))
 	defer server.Close()

@@ -55,7 +55,8 @@ func (f Facts) CheckTimes() error {
 	case f.SpanSeconds == nil:
 		return fmt.Errorf("%s has no recorded times, so give a concurrency or a rate and not a speed", f.Path)
 	case f.UnsortedRow > 0:
-		return fmt.Errorf("%s: row %d is earlier than thousands before it; sort the rows by time", f.Path, f.UnsortedRow)
+		return fmt.Errorf("%s: row %d is earlier than thousands before it; sort the rows by time",
+			f.Path, f.UnsortedRow)
 	}
 	return nil
 }

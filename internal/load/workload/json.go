@@ -123,7 +123,7 @@ func (r *Reader) startJSON(next rowSource) error {
 		if gjson.Valid(text) {
 			object := gjson.Parse(text)
 			r.Format = formatOf(object)
-			r.Timed = r.Format.BlockTokens() > 0 && isSet(object.Get("timestamp"))
+			r.Timed = r.Format.BlockTokens() > 0 && object.Get("timestamp").Exists()
 		}
 		r.add(read(row, text)...)
 	}
@@ -230,7 +230,7 @@ func parseIDs(list gjson.Result) ([]int64, bool) {
 	}
 	ids := make([]int64, 0, strings.Count(inner, ",")+1)
 	for text := range strings.SplitSeq(inner, ",") {
-		text = strings.TrimSpace(text)
+		text = strings.TrimSuffix(strings.Trim(strings.TrimSpace(text), `"`), ".0")
 		id, err := strconv.ParseInt(text, 10, 64)
 		if err != nil {
 			hash, err := strconv.ParseUint(text, 10, 64)

@@ -76,12 +76,18 @@ func (r *Reader) recognise() error {
 		return errors.New("it is empty; " + knownFormats)
 	case bytes.HasPrefix(head, []byte("PAR1")):
 		return errors.New("it is a Parquet file, which must be saved as JSONL or CSV first; " + knownFormats)
+	case bytes.ContainsRune(content, '\r') && !bytes.ContainsRune(content, '\n') && content[0] != '[':
+		return errors.New("its lines end with a carriage return alone; save it with the line ends of Unix or Windows")
 	case isAgentX(content):
 		r.Format = AgentX
 		r.readRow = func() ([]Request, error) { return nil, io.EOF }
 		return nil
 	}
-	if t := findTable(head); t != nil {
+	t, err := findTable(head)
+	if err != nil {
+		return err
+	}
+	if t != nil {
 		return r.startTable(t, text)
 	}
 	return r.startJSON(jsonRows(content, text))

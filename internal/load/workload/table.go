@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/csv"
 	"errors"
+	"fmt"
 	"hash/fnv"
 	"io"
 	"regexp"
@@ -47,7 +48,7 @@ func plain(name string) string {
 func (t *table) column(name string) int { return slices.Index(t.columns, plain(name)) }
 
 // findTable looks for a known header in a file's first lines, and returns nil if there is none.
-func findTable(head []byte) *table {
+func findTable(head []byte) (*table, error) {
 	const mostTitleLines = 20
 	lines := bytes.SplitN(head, []byte("\n"), mostTitleLines+1)
 	for number, line := range lines[:min(len(lines), mostTitleLines)] {
@@ -61,13 +62,20 @@ func findTable(head []byte) *table {
 				t.columns = append(t.columns, plain(name))
 			}
 			for _, t.tableFormat = range tableFormats {
-				if min(t.column(t.time), t.column(t.input), t.column(t.output)) >= 0 {
-					return t
+				missing := slices.DeleteFunc([]string{t.time, t.input, t.output}, func(name string) bool {
+					return t.column(name) >= 0
+				})
+				switch len(missing) {
+				case 0:
+					return t, nil
+				case 1:
+					return nil, fmt.Errorf("its header on line %d has no column %q; %s",
+						number+1, missing[0], knownFormats)
 				}
 			}
 		}
 	}
-	return nil
+	return nil, nil
 }
 
 func (t *table) cells(text io.Reader) *csv.Reader {
@@ -137,26 +145,25 @@ func (t *table) rowReader() func([]string) Request {
 	}
 }
 
-var (
-	groupedByCommas = regexp.MustCompile(`^[1-9]\d{0,2}(,\d{3})+(\.\d+)?$`)
-	groupedByPoints = regexp.MustCompile(`^[1-9]\d{0,2}(\.\d{3})+(,\d+)?$`)
-)
+// grouped matches a number whose thousands are set apart, and has its whole part, that mark and its fraction.
+var grouped = regexp.MustCompile(`^([1-9]\d{0,2}(?:([,.' \x{a0}\x{202f}])\d{3})+)([.,]\d+)?$`)
 
 // number rewrites a number as a spreadsheet shows it. Where semicolons part the cells, a comma is the decimal mark.
 func (t *table) number(cell string) string {
-	switch {
-	case !strings.ContainsAny(cell, ",."):
-		return cell
-	case groupedByCommas.MatchString(cell):
-		return strings.ReplaceAll(cell, ",", "")
-	case t.separator == ';' && groupedByPoints.MatchString(cell):
-		cell = strings.ReplaceAll(cell, ".", "")
+	decimalMark := "."
+	if t.separator == ';' {
+		decimalMark = ","
+	}
+	if parts := grouped.FindStringSubmatch(cell); parts != nil && parts[2] != decimalMark {
+		cell = strings.ReplaceAll(parts[1], parts[2], "") + parts[3]
 	}
 	return strings.Replace(cell, ",", ".", 1)
 }
 
 // Go reads a fraction after the seconds of any layout.
-var dateLayouts = []string{time.DateTime, time.DateTime + "Z07:00", time.RFC3339, "2006-01-02T15:04:05"}
+var dateLayouts = []string{
+	time.DateTime, time.DateTime + "Z07:00", time.RFC3339, "2006-01-02T15:04:05", "2006/01/02 15:04:05",
+}
 
 // seconds reads a row's time. It returns the row's reason to be left out, which is a new one if it has no time.
 func (t *table) seconds(cell string, reason Reason) (float64, Reason) {

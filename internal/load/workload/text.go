@@ -149,7 +149,7 @@ func shareGPTTurns(record gjson.Result) []Request {
 	history.Grow(len(record.Raw))
 	previous := ""
 	for _, turn := range record.Get("conversations").Array() {
-		role, known := roles[strings.ToLower(turn.Get("from").Str)]
+		role, known := roles[strings.ToLower(strings.TrimSpace(turn.Get("from").Str))]
 		value := turn.Get("value")
 		switch {
 		case !known:

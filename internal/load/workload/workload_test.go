@@ -78,7 +78,8 @@ func TestTablesAsUsersSaveThem(t *testing.T) {
 		"UTF-16":       wide,
 		"BOM and CRLF": "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"),
 		"title":        "Our \"big\" day\n\n" + plain + ",,\n",
-		"semicolons":   "Timestamp;Request tokens;Response tokens\n7,5;4.808;10\n9;3;8",
+		"semicolons":   "Timestamp;Request tokens;Response tokens\n7,500;4.808;10\n9;3;8",
+		"spaces":       "Timestamp;Request tokens;Response tokens\n999;4\u00a0808;10\n1 000,5;3;8",
 		"thousands":    "response_tokens, request_tokens, timestamp\n10.0,\"4,808\",0\n8,3,1.5",
 		"unsorted":     "Timestamp\tRequest tokens\tResponse tokens\n9\t3\t8\n7.5\t4808\t10",
 	} {
@@ -133,7 +134,8 @@ func TestAMarkGoesBeforeAllText(t *testing.T) {
 }
 
 func TestRowsThatAreLeftOutAreCounted(t *testing.T) {
-	path := write(t, t.TempDir(), "f", "oops\n{\"prompt\":\"a\"}\n\n{\"prompt\":1}\n{\"prompt\":\"\xff\"}\n{\"prompt\":\"cut")
+	path := write(t, t.TempDir(), "f",
+		"oops\n{\"prompt\":\"a\"}\n\n{\"prompt\":1}\n{\"prompt\":\"\xff\"}\n{\"prompt\":\"cut")
 	facts, err := workload.Describe(path, workload.Whole)
 	testrig.Check(t, err)
 	const want = "2 rows with invalid JSON (the first is row 1); 1 row where prompt is not text (row 4); " +
@@ -149,6 +151,8 @@ func TestFilesThatAreRefused(t *testing.T) {
 		"":                            "it is empty",
 		"a,b\nprivate,2\n":            "OpenAI batch",
 		`{"private":1}`:               "ShareGPT",
+		"Timestamp,Request tokens":    `no column "Response tokens"`,
+		"a\rb\r":                      "carriage return",
 		"PAR1":                        "Parquet",
 		header:                        "no rows",
 		header + "1/2/24 10:00,1,1":   "1 row where TIMESTAMP is not a time like",
