@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"syscall"
 	"testing"
@@ -24,6 +25,9 @@ type cost struct {
 }
 
 func runAndWeigh(b *testing.B, cmd *exec.Cmd) cost {
+	// On Linux a child starts with its parent's peak of memory, so that is brought down first.
+	debug.FreeOSMemory()
+	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		b.Fatalf("%s: %v\n%s", cmd, err, output)

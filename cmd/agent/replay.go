@@ -81,11 +81,12 @@ func replayCommand() *cobra.Command {
 			cmd.PrintErrln("note:", remark)
 		}
 		cmd.PrintErrln("wrote", filepath.Join(o.Dir, journal.ResultFile))
-		var columns []cli.Column[job.Summary]
-		for _, figure := range analysis.Headline {
-			columns = append(columns, cli.Column[job.Summary]{Heading: figure.Heading, Cell: figure.Text})
+		measured := []job.Result{{Point: o.config().Point, Measurement: job.Measurement{Summary: result.Summary()}}}
+		var columns []cli.Column[job.Result]
+		for _, figure := range analysis.FiguresOf(measured, analysis.Headline...) {
+			columns = append(columns, cli.Column[job.Result]{Heading: figure.Heading, Cell: figure.Cell})
 		}
-		return cli.PrintColumns(cmd.OutOrStdout(), false, columns, []job.Summary{result.Summary()})
+		return cli.PrintColumns(cmd.OutOrStdout(), false, columns, measured)
 	}
 	return cmd
 }

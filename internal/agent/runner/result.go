@@ -14,6 +14,11 @@ func (r *run) accept(result measure.Result) error {
 	if err != nil {
 		return err
 	}
+	if run := measure.NotesOf(result).Run; run != nil {
+		for _, remark := range run.Remarks {
+			r.logf("note: %s", remark)
+		}
+	}
 	measurement.Environment = r.measurement.Environment
 	r.measurement = measurement
 	return nil
