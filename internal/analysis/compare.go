@@ -68,7 +68,8 @@ func (p pair) unlikeness() int {
 	return rank(
 		a.Model != b.Model, a.whole != b.whole, a.Runner != b.Runner, a.framework != b.framework,
 		a.precision != b.precision, a.workers != b.workers, a.speculation != b.speculation,
-		a.offloadBackend != b.offloadBackend, a.variant != b.variant, !Trusted(&p.before.Result),
+		a.offloadBackend != b.offloadBackend, a.variant != b.variant, a.Config != b.Config,
+		!Trusted(&p.before.Result),
 	)
 }
 

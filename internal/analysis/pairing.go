@@ -74,13 +74,16 @@ type offer struct {
 
 // offersTo offers a point those of some earlier measurements of it that are the fittest to be its baseline.
 func offersTo(later *MeasuredPoint, candidates []*MeasuredPoint) []offer {
-	if len(candidates) == 0 {
-		return nil
+	var offers []offer
+	for _, earlier := range candidates {
+		// A config may have been renamed. A server's name can be all that tells one engine from another.
+		if earlier.Config == later.Config || !isNamedServer(earlier.Recipe) && !isNamedServer(later.Recipe) {
+			p := pair{earlier, later}
+			offers = append(offers, offer{pair: p, unfitness: p.unfitness(), edits: p.edits()})
+		}
 	}
-	offers := make([]offer, len(candidates))
-	for i, earlier := range candidates {
-		p := pair{earlier, later}
-		offers[i] = offer{pair: p, unfitness: p.unfitness(), edits: p.edits()}
+	if len(offers) == 0 {
+		return nil
 	}
 	least := slices.MinFunc(offers, compareOffers).unfitness
 	return slices.DeleteFunc(offers, func(o offer) bool { return o.unfitness > least })

@@ -2,6 +2,7 @@ package analysis
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"gpusweep/internal/job"
@@ -44,7 +45,7 @@ func (p pair) judge(threshold float64) finding {
 	if why := unfitBaseline(&p.before.Result, &p.after.Result); why != "" {
 		return unjudged(NoBaseline, p.before.Job, why+", so it is no baseline; run the earlier side again without that")
 	}
-	if p.before.Attempt != "" && p.before.Attempt == p.after.Attempt { // a reused result, which is one measurement
+	if p.isOneMeasurement() {
 		return finding{Judgement: Judgement{Outcome: job.No}}
 	}
 
@@ -74,6 +75,14 @@ func (p pair) judge(threshold float64) finding {
 		return finding{Judgement{Outcome: job.CannotTell, Runs: runs}, Undecided, p.after.Job, problem}
 	}
 	return finding{Judgement: Judgement{Outcome: job.No}}
+}
+
+// isOneMeasurement reports whether the later point has no run of its own, as when it reuses the earlier one's.
+func (p pair) isOneMeasurement() bool {
+	attempts := mapped(p.before.Counted, func(r job.Result) job.AttemptID { return r.Attempt })
+	return !slices.ContainsFunc(p.after.Counted, func(r job.Result) bool {
+		return r.Attempt == "" || !slices.Contains(attempts, r.Attempt)
+	})
 }
 
 // advice says which runs would settle what the pair's own cannot.

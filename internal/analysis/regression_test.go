@@ -142,3 +142,23 @@ func TestBaselineKeysCoverRenamedConfigsAndGrids(t *testing.T) {
 		t.Errorf("the keys are %v, want %s and not %s", keys, published.Key, otherPoint.Key)
 	}
 }
+
+func TestAServerIsKnownByItsName(t *testing.T) {
+	server := func(name, seqs string) edit {
+		return func(r *job.Result) {
+			r.Config, r.Recipe, r.Arm, r.Flags = name, "command", seqs, map[string]string{"--max-num-seqs": seqs}
+		}
+	}
+	before, edited := measured(1, 1, 1000, server("a", "8")), measured(2, 1, 500, server("a", "4"))
+	if c := Compare([]job.Result{before}, []job.Result{edited}, 5); len(c.Points) != 1 {
+		t.Errorf("another command makes another point: %+v", c)
+	}
+	changes := Histories([]job.Result{before, edited})[0].Last().Changes
+	if !slices.Equal(changes, []string{"flag max-num-seqs 8 → 4"}) {
+		t.Errorf("the changes are %q", changes)
+	}
+	c := Compare([]job.Result{before}, []job.Result{measured(2, 1, 500, server("b", "8"))}, 5)
+	if len(c.SideBySide) != 1 || c.SideBySide[0].ArmBefore != "a tp8" || c.SideBySide[0].Arm != "b tp8" {
+		t.Errorf("two servers are not side by side under their names: %+v", c)
+	}
+}
