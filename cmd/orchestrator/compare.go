@@ -64,7 +64,8 @@ func compareCommand() *cobra.Command {
 			verdict = objectionsError(analysis.Gate(before.Side, after.Side, *threshold, whole), *threshold)
 		}
 		if len(c.Points) == 0 && (isGate || len(c.SideBySide) == 0) {
-			verdict = errors.Join(fmt.Errorf("%s and %s have no point with a result in both", args[0], args[1]), verdict)
+			unpaired := fmt.Errorf("%s and %s have no point with a result in both", args[0], args[1])
+			verdict = errors.Join(unpaired, verdict)
 		}
 		switch {
 		case len(c.Points)+len(c.SideBySide) == 0:
@@ -164,7 +165,9 @@ func printComparison(w io.Writer, c conclusion.Comparison, markdown bool) error 
 		fmt.Fprintln(w, simulatedNotice)
 	}
 	columns := []cli.Column[row]{
-		{Heading: "BEFORE", Cell: func(p row) string { return strings.TrimSpace(p.Before.String() + " " + p.ArmBefore) }},
+		{Heading: "BEFORE", Cell: func(p row) string {
+			return strings.TrimSpace(p.Before.String() + " " + p.ArmBefore)
+		}},
 		{Heading: "AFTER", Cell: func(p row) string { return p.After.String() }},
 		{Heading: "MODEL", Cell: func(p row) string { return analysis.ModelOf(p.Point) }},
 		{Heading: "ARM", Cell: func(p row) string { return p.Arm }},

@@ -55,6 +55,11 @@ func rankCurve(points []*MeasuredPoint, by Figure, interactivity float64) conclu
 		switch {
 		case len(r.from) > 0:
 			readings = append(readings, r)
+			for _, p := range arm {
+				if !Trusted(&p.Result) {
+					ranking.Flagged = append(ranking.Flagged, r.arm+" at "+p.Point.Level().String())
+				}
+			}
 		case !slices.ContainsFunc(arm, func(p *MeasuredPoint) bool { return DidItsWork(&p.Summary) }):
 			ranking.OtherWork = append(ranking.OtherWork, r.arm)
 		case slices.ContainsFunc(arm, func(p *MeasuredPoint) bool { return !Trusted(&p.Result) }):

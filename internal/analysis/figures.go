@@ -26,7 +26,7 @@ type Figure struct {
 // The figures.
 var (
 	Throughput = Figure{
-		Name: "throughput", Heading: "IN+OUT TOK/S/GPU", Label: "Throughput (input and output tokens/s per GPU)",
+		Name: "throughput", Heading: "IN+OUT TOK/S/GPU", Label: "Input and output tokens/s per GPU",
 		Key: "throughput_per_gpu", HigherIsBetter: true, perGPU: true, format: scaled("%.0f", 1),
 		read: func(s *job.Summary) (float64, bool) { return s.ThroughputPerGPU, s.Requests > 0 },
 	}

@@ -71,9 +71,13 @@ func TestALeadWithinTheNoiseIsSaidToBe(t *testing.T) {
 		{[]float64{110, 95, 120}, []float64{100, 90, 110}, job.CannotTell},
 		{[]float64{102, 102.1, 101.9}, []float64{100, 100.1, 99.9}, job.Yes},
 	} {
-		doubtful := measured(1, 9, 900, dram(3), flagged)
-		got := RankArms(append(slices.Concat(arm(2, test.second...), arm(1, test.first...)), doubtful), Throughput, 10)[0]
-		if got.Arms[0].Arm != "tp8 1 GB" || got.Leads != test.want || len(got.Flagged) != 1 ||
+		doubtful := []job.Result{
+			measured(1, 8, 900, dram(2), flagged, func(r *job.Result) { r.Point.Conc = 8 }),
+			measured(1, 9, 900, dram(3), flagged),
+		}
+		got := RankArms(slices.Concat(arm(2, test.second...), arm(1, test.first...), doubtful), Throughput, 10)[0]
+		if got.Arms[0].Arm != "tp8 1 GB" || got.Leads != test.want ||
+			!slices.Equal(got.Flagged, []string{"tp8 2 GB at conc 8", "tp8 3 GB"}) ||
 			(got.RunsToSettle > len(test.first)) != (test.want == job.CannotTell) {
 			t.Errorf("%v against %v gave %+v", test.first, test.second, got)
 		}
@@ -90,7 +94,8 @@ func TestGoodputIsRankedForEachGPUAndWholeEndpointsApart(t *testing.T) {
 	if len(rankings) != 2 || rankings[0].Heading != "GOODPUT REQ/S/GPU" || rankings[1].Heading != "GOODPUT REQ/S" {
 		t.Fatalf("got %+v", rankings)
 	}
-	if best := rankings[0].Arms[0]; best.Arm != "tp2" || best.Value != 1 || !slices.Equal(best.Levels, []string{"rate 2.5"}) {
+	best := rankings[0].Arms[0]
+	if best.Arm != "tp2" || best.Value != 1 || !slices.Equal(best.Levels, []string{"rate 2.5"}) {
 		t.Errorf("the best is %+v", best)
 	}
 }

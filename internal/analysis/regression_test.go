@@ -58,7 +58,8 @@ func TestWhetherAPointGotWorse(t *testing.T) {
 		before, after := []job.Result{measured(1, 1, 1000, test.before)}, []job.Result{measured(2, 1, 1000, test.after)}
 		got := Compare(before, after, 5).Points[0]
 		if got.Regressed != test.want || !strings.Contains(got.Reason, test.reason) {
-			t.Errorf("%s: got %s because %q, want %s because %q", name, got.Regressed, got.Reason, test.want, test.reason)
+			t.Errorf("%s: got %s because %q, want %s because %q",
+				name, got.Regressed, got.Reason, test.want, test.reason)
 		}
 		objections := Gate(Side{Results: before}, Side{Results: after}, 5, true)
 		if (len(objections) == 0) != (test.want == job.No) {

@@ -60,7 +60,8 @@ func TestOnlyAnImageThatDidNotRunIsMarked(t *testing.T) {
 
 func TestAHistoryPassesOverStepsThatAreNoBaseline(t *testing.T) {
 	history := Histories([]job.Result{
-		measured(1, 1, 1000), measured(2, 1, 9000, flagged), measured(3, 1, 500, withImage("slow")), measured(4, 1, 500),
+		measured(1, 1, 1000), measured(2, 1, 9000, flagged),
+		measured(3, 1, 500, withImage("slow")), measured(4, 1, 500),
 	})[0]
 	var got []string
 	for _, step := range history {

@@ -15,7 +15,7 @@ type ArmRanking struct {
 	Arms      []RankedArm `json:"arms" doc:"The arms that reach the interactivity, the best first"`
 	TooSlow   []string    `json:"too_slow,omitempty" doc:"The arms of which no point reaches it with some of the figure"`
 	OtherWork []string    `json:"other_work,omitempty" doc:"The arms of which every result did other work than was asked for"`
-	Flagged   []string    `json:"flagged,omitempty" doc:"The other arms that are left out because results of theirs are flagged"`
+	Flagged   []string    `json:"flagged,omitempty" doc:"The other arms, and the points of ranked arms, that are left out because their results are flagged"`
 
 	Leads        job.Outcome `json:"leads,omitempty" enum:"yes,cannot-tell" doc:"Whether the runs show the first arm to be better than every other; absent without another"`
 	Rivals       []string    `json:"rivals,omitempty" doc:"The arms over which its lead is within the noise"`

@@ -136,5 +136,6 @@ func (c *Controller) besidePublished(ctx context.Context, id job.SweepID) (publi
 		own[series.Key], own[series.History] = true, true
 	}
 	published, err = c.Baselines(ctx, measured, id)
-	return slices.DeleteFunc(published, func(r job.Result) bool { return !own[analysis.SeriesOf(&r).Key] }), measured, err
+	published = slices.DeleteFunc(published, func(r job.Result) bool { return !own[analysis.SeriesOf(&r).Key] })
+	return published, measured, err
 }

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"math"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -12,6 +13,7 @@ import (
 	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/store"
+	"gpusweep/internal/yamlfile"
 )
 
 func (s *server) resultRoutes() {
@@ -90,6 +92,9 @@ type compareInput struct {
 }
 
 func (s *server) compare(ctx context.Context, in *compareInput) (*conclusion.Comparison, error) {
+	if math.IsNaN(in.Threshold) { // which passes any bounds
+		return nil, yamlfile.Problems{{Message: "a threshold is a percentage, 0 or above"}}
+	}
 	before, err := s.headlinesOf(ctx, store.JobFilter{Sweep: in.With.SweepID})
 	if err != nil {
 		return nil, err
@@ -109,7 +114,7 @@ type rankArmsInput struct {
 func (s *server) rankArms(ctx context.Context, in *rankArmsInput) (api.List[conclusion.ArmRanking], error) {
 	by, err := analysis.FigureToRank(in.Contest)
 	if err != nil {
-		return api.List[conclusion.ArmRanking]{}, huma.Error422UnprocessableEntity(err.Error())
+		return api.List[conclusion.ArmRanking]{}, yamlfile.Problems{{Message: err.Error()}}
 	}
 	found, err := s.headlinesOf(ctx, store.JobFilter{Sweep: in.Sweep.SweepID})
 	return api.List[conclusion.ArmRanking]{Items: analysis.RankArms(found, by, in.Interactivity)}, err
@@ -122,7 +127,7 @@ type baselinesInput struct {
 
 func (s *server) listBaselines(ctx context.Context, in *baselinesInput) (api.List[job.Result], error) {
 	if in.Sweep.SweepID == 0 && in.Job.ID == 0 {
-		return api.List[job.Result]{}, huma.Error422UnprocessableEntity("name a sweep or a job")
+		return api.List[job.Result]{}, yamlfile.Problems{{Message: "name a sweep or a job"}}
 	}
 	measured, err := s.headlinesOf(ctx, store.JobFilter{Sweep: in.Sweep.SweepID, Job: in.Job.ID})
 	if err != nil {

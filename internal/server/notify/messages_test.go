@@ -68,7 +68,8 @@ func TestRegressionsNameTheirArmsAndMarks(t *testing.T) {
 		t.Errorf("a point that holds was reported as %q", n.Text)
 	}
 
-	compared.Points = append(compared.Points, conclusion.PointChange{Regressed: job.CannotTell, Reason: "use --repeat 3"})
+	compared.Points = append(compared.Points,
+		conclusion.PointChange{Regressed: job.CannotTell, Reason: "use --repeat 3"})
 	n, _ := writer.OfRegressions(&job.Sweep{}, compared)
 	testrig.WantText(t, n.Text, "cannot tell whether it is over 5% below", "1 of 2 points", "use --repeat 3")
 

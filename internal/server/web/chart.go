@@ -137,7 +137,9 @@ func newChartGroup(results []job.Result, skippedArms int) chartGroup {
 }
 
 var levelLabels = map[job.LevelKind]string{
-	job.AtOnce: "Requests at once", job.PerSecond: "Requests sent each second", job.Recorded: "Times the recorded speed",
+	job.AtOnce:    "Requests at once",
+	job.PerSecond: "Requests sent each second",
+	job.Recorded:  "Times the recorded speed",
 }
 
 func levelOf(r *job.Result) float64 { return r.Point.Level().Value }

@@ -55,7 +55,8 @@ func parse(name string) *template.Template {
 func render[View any](w http.ResponseWriter, r *http.Request, t *template.Template, status int, view View) error {
 	ctx := r.Context()
 	var html bytes.Buffer
-	err := t.Execute(&html, frame[View]{Caller: access.Caller(ctx), MaySubmit: access.May(ctx, access.Submitter), View: view})
+	framed := frame[View]{Caller: access.Caller(ctx), MaySubmit: access.May(ctx, access.Submitter), View: view}
+	err := t.Execute(&html, framed)
 	if err != nil {
 		return err
 	}

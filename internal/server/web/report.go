@@ -104,7 +104,8 @@ func caveatsOf(sweeps []SweepResults, points []*analysis.MeasuredPoint) (caveats
 		})
 	add("Reused", "The result was measured for an earlier sweep.",
 		func(p *analysis.MeasuredPoint) bool { return p.ReusedFrom != nil })
-	add("Unofficial", "The result has not been published.", func(p *analysis.MeasuredPoint) bool { return !p.Published })
+	add("Unofficial", "The result has not been published.",
+		func(p *analysis.MeasuredPoint) bool { return !p.Published })
 	for _, sweep := range sweeps {
 		if jobs := sweep.Jobs; jobs.Succeeded < jobs.Total {
 			caveats = append(caveats, fmt.Sprintf(

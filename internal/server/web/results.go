@@ -80,7 +80,8 @@ func (s *site) latestResults(ctx context.Context, r *http.Request) (*resultsView
 	}
 	latest := analysis.Medians(analysis.Latest(runs))
 	view.Images = distinct(latest, func(r job.Result) string { return r.Point.Image })
-	view.Prices = priceFields(query, distinct(latest, func(r job.Result) string { return analysis.HardwareOf(r.Point) }))
+	gpus := distinct(latest, func(r job.Result) string { return analysis.HardwareOf(r.Point) })
+	view.Prices = priceFields(query, gpus)
 	priceQuery := pricesAsQuery(prices)
 	board := hardwareBoard{
 		prices: prices, allRows: view.AllRows, gpus: distinct(kinds, func(k job.Series) string { return k.GPU }),
@@ -176,12 +177,13 @@ func wholeModels(heads []store.SeriesHead, limit int) (kept []store.SeriesHead, 
 	return kept, leftOut
 }
 
-// distinct returns the values that some items have, sorted and each once.
+// distinct returns the values that some items have, sorted and each once. It leaves out the empty one.
 func distinct[T any](items []T, value func(T) string) []string {
 	seen := map[string]bool{}
 	for _, item := range items {
 		seen[value(item)] = true
 	}
+	delete(seen, "")
 	return slices.Sorted(maps.Keys(seen))
 }
 

@@ -34,7 +34,8 @@ const (
 
 // gateChanges has each kind as often as worlds do.
 var gateChanges = []gateChange{
-	gateUnchanged, gateUnchanged, gateUnchanged, gateGain, gateNear, gateNear, gateTwice, gateTwice, gateCliff, gateCrash,
+	gateUnchanged, gateUnchanged, gateUnchanged, gateGain,
+	gateNear, gateNear, gateTwice, gateTwice, gateCliff, gateCrash,
 }
 
 // A GateTrial is a fleet and a way of using the gate on it.
@@ -60,7 +61,8 @@ type gateWorld struct {
 func (t GateTrial) world(random *rand.Rand, change gateChange) gateWorld {
 	between := func(low, high float64) float64 { return low + (high-low)*random.Float64() }
 	w := gateWorld{
-		random: random, noise: between(0.01, 0.05), disturbed: gateDisturbed, points: 1 + random.IntN(3), change: change,
+		random: random, noise: between(0.01, 0.05), disturbed: gateDisturbed,
+		points: 1 + random.IntN(3), change: change,
 	}
 	if t.Quiet {
 		w.noise, w.disturbed = between(0.005, 0.01), 0
@@ -113,7 +115,9 @@ func (w gateWorld) run(j job.Job, affected bool) job.Result {
 		common *= 2 + 8*w.random.Float64()
 		r.Warnings = []string{"the replies came in batches"}
 	}
-	r.Summary = job.Summary{Requests: 100, ThroughputPerGPU: 1000 * common * noise(), Interactivity: 50 * common * noise()}
+	r.Summary = job.Summary{
+		Requests: 100, ThroughputPerGPU: 1000 * common * noise(), Interactivity: 50 * common * noise(),
+	}
 	if affected {
 		r.Summary.ThroughputPerGPU *= w.throughput
 		r.Summary.Interactivity *= w.interactivity
@@ -191,7 +195,8 @@ func (t GateTrial) Score(worlds int, seed uint64) GateScore {
 func WriteGateReport(w io.Writer, worlds int, seed uint64) error {
 	fmt.Fprintf(w, "The gate at a threshold of %d%%, on %d simulated worlds for each row:\n", gateThreshold, worlds)
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NOISE\tREPEATS\tRERUNS\tMEAN RUNS\tWRONG PASS\tWRONG FALL\tCANNOT TELL AT TWICE\tUNCHANGED PASS")
+	fmt.Fprintln(table,
+		"NOISE\tREPEATS\tRERUNS\tMEAN RUNS\tWRONG PASS\tWRONG FALL\tCANNOT TELL AT TWICE\tUNCHANGED PASS")
 	for _, t := range []GateTrial{
 		{Repeats: 1, Quiet: true}, {Repeats: 3, Quiet: true},
 		{Repeats: 1}, {Repeats: 3}, {Repeats: 5}, {Repeats: 10}, {Repeats: 15},
