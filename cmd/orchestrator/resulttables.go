@@ -51,9 +51,12 @@ func writeResults(w io.Writer, found []job.Result, markdown bool) error {
 		if r.ReusedFrom != nil {
 			fmt.Fprintf(w, "%s reuses the result of %s\n", r.Job, r.ReusedFrom)
 		}
-		if work := r.Summary.Work; work != nil && work.Failed > 0 {
+		if work := r.Summary.Work; work != nil && work.Failed > 0 && len(r.Summary.Remarks) == 0 {
 			fmt.Fprintf(w, "%s leaves out %d of %d requests, which were refused or failed\n",
 				r.Job, work.Failed, work.Completed+work.Failed+work.Unanswered)
+		}
+		for _, remark := range r.Summary.Remarks {
+			fmt.Fprintf(w, "%s: %s\n", r.Job, cli.Plain(remark))
 		}
 		for _, warning := range r.Warnings {
 			fmt.Fprintf(w, "%s is flagged: %s\n", r.Job, cli.Plain(warning))

@@ -42,6 +42,7 @@ type Summary struct {
 	JoulesPerToken   float64    `json:"joules_per_output_token,omitempty" doc:"Absent if power was not measured throughout"`
 	Eval             *EvalScore `json:"eval,omitempty" doc:"The score of the accuracy eval, if one ran"`
 	Work             *WorkDone  `json:"work,omitempty" doc:"Absent from an eval, and from the results of older agents"`
+	Remarks          []string   `json:"remarks,omitempty" doc:"What else is to be known of the run, and is no reason to doubt the figures"`
 }
 
 // An EvalScore is the lowest of an accuracy eval's scores.

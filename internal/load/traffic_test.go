@@ -109,7 +109,7 @@ func TestRequestsThatAreTooLongAreTheWorkloadsFault(t *testing.T) {
 	cfg.MaxContext = 1000
 	result, err := load.RunWorkload(t.Context(), cfg, path)
 	testrig.Check(t, err)
-	testrig.WantText(t, strings.Join(measure.NotesOf(result).Run.Remarks, "\n"), "1 row with over 1000 tokens")
+	testrig.WantText(t, strings.Join(result.Summary().Remarks, "\n"), "1 row with over 1000 tokens")
 }
 
 func TestKeyGoesOnlyToItsOwnHost(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gpusweep/internal/job"
 )
@@ -50,6 +51,11 @@ func (c *Common) summary(perGPU, outputPerGPU float64, latency job.Latency) job.
 		InFlight:         c.served.inFlight,
 		Goodput:          c.served.goodput,
 		Work:             c.work,
+	}
+	if c.Run != nil {
+		for _, remark := range c.Run.Remarks {
+			s.Remarks = append(s.Remarks, strings.ReplaceAll(remark, "\x00", "")) // Postgres cannot store that
+		}
 	}
 	if c.Power != nil {
 		s.JoulesPerToken = c.PerOutputToken
