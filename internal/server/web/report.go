@@ -114,6 +114,9 @@ func caveatsOf(sweeps []SweepResults, points []*analysis.MeasuredPoint) (caveats
 				jobs.Queued+jobs.Running))
 		}
 		for _, r := range sweep.Results {
+			for _, remark := range r.Summary.Remarks {
+				caveats = append(caveats, fmt.Sprintf("%s: %s.", r.Job, strings.TrimSuffix(remark, ".")))
+			}
 			if !analysis.Trusted(&r) {
 				caveats = append(caveats, fmt.Sprintf("%s %s.", r.Job, strings.TrimSuffix(analysis.Doubt(&r), ".")))
 			}

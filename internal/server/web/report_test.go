@@ -24,12 +24,13 @@ func TestAReportStandsAlone(t *testing.T) {
 	}
 	sweeps := []SweepResults{sweepOf(1, "vllm", "small"), sweepOf(2, "sglang", "big")}
 	sweeps[1].Results[1].Warnings = []string{"the client was the bottleneck"}
+	sweeps[0].Results[0].Summary.Remarks = []string{"3 rows were left out"}
 	var html strings.Builder
 	testrig.Check(t, WriteReport(&html, sweeps))
 	testrig.WantText(t, html.String(), "<h3>big and small, &lt;b&gt;.jsonl, poisson arrivals",
 		"big sglang tp1", "s2 beside s1", "100.0%", "GOODPUT REQ/S",
 		`class="doubtful"`, "j22 is flagged: the client was the bottleneck", "1 failed",
-		"sglang serve --api-key", ".series0")
+		"j11: 3 rows were left out.", "sglang serve --api-key", ".series0")
 	for _, unwanted := range []string{"hunter2", "<script", "<b>.jsonl", `href="/`, "src=", "ZgotmplZ"} {
 		if strings.Contains(html.String(), unwanted) {
 			t.Errorf("the report has %q", unwanted)
