@@ -13,7 +13,7 @@ func TestAnSLOSearchKeepsItsServerLoaded(t *testing.T) {
 	c.addHost("a", "b300")
 	submit := c.withRecipe(c.sweep(4, "{tp: 8, kv-offloading: none, conc-list: [1]}"), sameServer)
 	submit = append(submit, "--slo", "p90 ttft < 600s", "--max-conc", "2", "--vary", "max-num-seqs=8")
-	c.run(append(submit, "--dry-run")...).wants(0, "at most 8 jobs")
+	c.run(append(submit, "--dry-run")...).wants(0, "at most 40 jobs")
 	c.run(append(submit, "--watch")...).wants(0, "tp8 max-num-seqs=8: conc 2", "goes no higher than 2")
 
 	results := decode[[]job.Result](c.run("results", "s1", "--json"))

@@ -17,7 +17,7 @@ import (
 // questionFlags are the flags of `submit` that make a grid, repeat it, or start a search.
 type questionFlags struct {
 	cmd       *cobra.Command
-	objective string
+	slo       request.SLO
 	bisection request.Bisection
 }
 
@@ -34,11 +34,17 @@ func addQuestionFlags(cmd *cobra.Command, options *request.Options) *questionFla
 		return nil
 	})
 	f.IntVar(&options.Repeat, "repeat", 0,
-		"run each point this many times, on different nodes where there are enough")
+		"run each point this many times, on different nodes where there are enough; "+
+			"with --slo or --bisect, the points that the answer rests on")
 	f.BoolVar(&options.Search.Frontier, "frontier", false,
 		"skip the points that a measured point is predicted to beat on both axes")
-	f.StringVar(&q.objective, "slo", "",
-		"find each arm's highest concurrency within this `OBJECTIVE`, such as 'p90 ttft < 2s'")
+	f.StringVar(&q.slo.Objective, "slo", "",
+		"find each arm's highest concurrency, rate or speed within this `OBJECTIVE`, "+
+			"such as 'p90 ttft < 2s' or 'goodput > 95%'")
+	f.Float64Var(&q.slo.MinLevel, "min-level", 0,
+		"with --slo, the lowest rate or speed to try (default a sixteenth of the first)")
+	f.Float64Var(&q.slo.MaxLevel, "max-level", 0,
+		"with --slo, the highest rate or speed to try (default 64 times the first)")
 	f.StringSliceVar(&q.bisection.Images, "bisect", nil,
 		"find the first of these `IMAGES`, oldest first, that crashes or is slower")
 	f.Float64Var(&q.bisection.Threshold, "bisect-threshold", strategy.DefaultSlowdown,
@@ -55,8 +61,11 @@ func (q *questionFlags) apply(options *request.Options) error {
 	if given("bisect-threshold") && (!given("bisect") || q.bisection.Threshold <= 0) {
 		return cli.Usagef("--bisect-threshold is a percentage above 0, and needs --bisect")
 	}
+	if (given("min-level") || given("max-level")) && !given("slo") {
+		return cli.Usagef("--min-level and --max-level need --slo")
+	}
 	if given("slo") {
-		options.Search.SLO = &request.SLO{Objective: q.objective}
+		options.Search.SLO = &q.slo
 	}
 	if given("bisect") {
 		for i, image := range q.bisection.Images {

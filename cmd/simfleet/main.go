@@ -55,6 +55,7 @@ SIMFLEET_ADDRESS keeps its servers to one address, such as 127.0.0.2.`,
 	}
 	root.AddCommand(
 		installCommand(), agentCommand(), tracesCommand(), ggufCommand(), scenarioCommand(), searchCommand(),
+		answersCommand(),
 	)
 	os.Exit(cli.Main(root, os.Args[1:]))
 }

@@ -99,11 +99,7 @@ func (d *Decision) Apply(ctx context.Context, step *strategy.Step) ([]Notice, er
 			asNumbers(ids), waits)
 	}
 	if d.Spec.Searches() {
-		var outcome job.State
-		if step.Succeeded {
-			outcome = job.Succeeded
-		}
-		tx.later(`UPDATE sweeps SET deciding = $2, outcome = $3 WHERE id = $1`, d.sweep, !step.Done, outcome)
+		tx.later(`UPDATE sweeps SET deciding = $2, outcome = $3 WHERE id = $1`, d.sweep, !step.Done, step.State)
 	}
 	return d.cancel(ctx, step.Cancel)
 }
@@ -134,16 +130,47 @@ func asNumbers(ids []job.ID) []int64 {
 	return numbers
 }
 
-// NodesOf returns the nodes that made a job's result.
+// NodesOf returns the nodes that made a job's result or, without one, those of its latest failure.
 func (d *Decision) NodesOf(ctx context.Context, id job.ID) ([]string, error) {
 	nodes, err := queryColumn[string](ctx, d.tx, `
 		SELECT DISTINCT coalesce(member.node, a.node)
-		FROM results r JOIN attempts a ON a.id = r.attempt_id LEFT JOIN attempts member ON member.gang = a.gang
-		WHERE r.job_id = $1 AND r.accepted ORDER BY 1`, id)
+		FROM attempts a LEFT JOIN attempts member ON member.gang = a.gang
+		WHERE a.id = coalesce(
+			(SELECT attempt_id FROM results WHERE job_id = $1 AND accepted),
+			(SELECT attempt_id FROM loads WHERE job_id = $1 AND `+unindexed("state")+` = 'failed' ORDER BY seq DESC LIMIT 1))
+		ORDER BY 1`, id)
 	if err != nil {
 		return nil, fmt.Errorf("reading the nodes of %s: %w", id, err)
 	}
 	return nodes, nil
+}
+
+// A PinnedJob is a queued job whose search has chosen its nodes.
+type PinnedJob struct {
+	job.Job
+	// Allowed is the placement that its sweep was submitted with.
+	Allowed job.Placement
+}
+
+// PinnedJobs lists them all.
+func (s *Store) PinnedJobs(ctx context.Context) ([]PinnedJob, error) {
+	pinned, err := queryRows[PinnedJob](ctx, s.db, `
+		SELECT `+jobColumns+`, first.placement AS allowed
+		FROM jobs j, LATERAL (SELECT placement FROM jobs WHERE sweep_id = j.sweep_id ORDER BY id LIMIT 1) first
+		WHERE j.state = 'queued' AND j.key IS NOT NULL AND j.placement <> first.placement`)
+	if err != nil {
+		return nil, fmt.Errorf("reading the jobs whose searches chose their nodes: %w", err)
+	}
+	return pinned, nil
+}
+
+// Unpin lets a job that is still queued run wherever its sweep may.
+func (s *Store) Unpin(ctx context.Context, j *PinnedJob) error {
+	err := exec(ctx, s.db, `UPDATE jobs SET placement = $2 WHERE id = $1 AND state = 'queued'`, j.ID, &j.Allowed)
+	if err != nil {
+		return fmt.Errorf("letting %s run on other nodes: %w", j.ID, err)
+	}
+	return nil
 }
 
 // Add queues a job of the search, unless the sweep has one with its key. With a refusal, the job fails at once.

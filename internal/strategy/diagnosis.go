@@ -19,7 +19,7 @@ func (diagnosisSearch) validate() error {
 
 func (diagnosisSearch) jobLimit(firstJobs int) int { return firstJobs }
 
-func (d diagnosisSearch) next(trials []trial, step *Step) {
+func (d diagnosisSearch) next(trials runs, _ survey, step *Step) {
 	answer := request.Answer{Subject: fmt.Sprintf("%s on %s", d.Job, d.Suspect)}
 	for _, t := range trials {
 		answer.Cells = append(answer.Cells, d.cellOf(t))
@@ -27,7 +27,15 @@ func (d diagnosisSearch) next(trials []trial, step *Step) {
 	answer.Verdict = d.conclude(answer.Cells)
 	answer.Text = d.Explain(answer.Verdict)
 	answer.Final = answer.Verdict != request.Pending
-	step.Succeeded = answer.Final && answer.Verdict != request.Undetermined
+	switch answer.Verdict {
+	case request.Pending:
+	case request.Undetermined:
+		answer.Outcome = job.CannotTell
+	case request.NotReproduced:
+		answer.Outcome = job.No
+	default:
+		answer.Outcome = job.Yes
+	}
 	step.Answers = append(step.Answers, answer)
 }
 

@@ -5,25 +5,33 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
 	"gpusweep/internal/request"
 )
 
-// worthwhileGain is how far beyond the measured frontier a point must be predicted to lie, to be worth running.
-const worthwhileGain = 1.01
+const (
+	// worthwhileGain is how far beyond the measured frontier a point must be predicted to lie, to be worth running.
+	worthwhileGain = 1.02
+	// irregularGain takes its place on a curve where some arm is irregular, since any forecast there may be far off.
+	irregularGain = 0.4
+)
 
 // A frontierSearch skips the points that a measured point is predicted to beat.
 type frontierSearch struct{}
 
 func (frontierSearch) validate() error { return nil }
 
-func (frontierSearch) jobLimit(firstJobs int) int { return firstJobs }
+// jobLimit leaves room to run again a few points whose results cannot be trusted.
+func (frontierSearch) jobLimit(firstJobs int) int { return firstJobs + reruns(firstJobs) }
+
+func reruns(firstJobs int) int { return 2 + firstJobs/10 }
 
 // next runs both ends of each arm, predicts the points between, and skips those that would add nothing.
-func (frontierSearch) next(trials []trial, step *Step) {
-	var loads []trial
+func (frontierSearch) next(trials runs, nodes survey, step *Step) {
+	var loads runs
 	for _, t := range trials {
 		if isDeferred(t) && (t.Point.RunEval || t.Point.EvalOnly) {
 			step.Release = append(step.Release, Choice{t.ID, "an eval is never skipped"})
@@ -33,28 +41,29 @@ func (frontierSearch) next(trials []trial, step *Step) {
 			loads = append(loads, t)
 		}
 	}
+	rerun := len(trials.only(isRerun))
+	spare := reruns(len(trials)-rerun) - rerun
 	// Each config keeps a frontier of its own, so that no config's points are skipped on account of another's.
 	type key struct {
 		config string
 		curve  analysis.Curve
 	}
-	keyOf := func(t trial) key { return key{t.Config, analysis.ArmOfJob(t.Job).Curve} }
-	for _, points := range analysis.GroupBy(loads, keyOf) {
-		newCurve(points).decide(step)
+	for _, points := range analysis.GroupBy(loads, func(t trial) key { return key{t.Config, t.arm.Curve} }) {
+		c := newCurve(points)
+		for _, r := range c.rungs {
+			if r.wantsRerun() && spare > 0 && !nodes.stuck {
+				step.Add = append(step.Add, r.rerun())
+				spare--
+			}
+		}
+		c.decide(step)
+		answer := c.answer()
+		answer.Text += nodes.note
+		step.Answers = append(step.Answers, answer)
 	}
 }
 
 func isDeferred(t trial) bool { return t.Deferred && t.State == job.Queued }
-func isUnderway(t trial) bool { return !t.Deferred && !t.State.Ended() }
-
-// isMeasured leaves out a result whose figures are in doubt, since nothing should be skipped on its account.
-func isMeasured(t trial) bool {
-	if t.result == nil {
-		return false
-	}
-	s := t.result.Summary
-	return s.Interactivity > 0 && s.ThroughputPerGPU > 0 && analysis.DidItsWork(&s)
-}
 
 func undeferred(j *job.Job) *job.Job {
 	released := *j
@@ -62,110 +71,181 @@ func undeferred(j *job.Job) *job.Job {
 	return &released
 }
 
-// A curve is the points that compete for one frontier.
-type curve struct {
-	points []trial
-	// arms have their points in the order of concurrency.
-	arms   [][]trial
-	labels analysis.Labels
-	// frontier has the measured points that no other beats.
-	frontier []trial
+// A rung is one point of an arm, with its repeats. They run or are skipped together.
+type rung struct {
+	level float64
+	runs  runs
+	// state is Queued while the point is deferred, and Running from when it is chosen.
+	// It is Succeeded only with a trusted result, and Failed if it has ended without one.
+	state job.State
+	// summary has the medians of the trusted runs.
+	summary job.Summary
+	// overloaded says that the point failed of its load, and so is on no frontier.
+	overloaded bool
 }
 
-func newCurve(points []trial) *curve {
-	c := &curve{points: points, arms: byArm(points), labels: labelsOf(points)}
-	for _, arm := range c.arms {
-		slices.SortStableFunc(arm, func(a, b trial) int { return cmp.Compare(a.Point.Conc, b.Point.Conc) })
+func newRung(point, arm runs) *rung {
+	r := &rung{level: point[0].level(), runs: point, state: job.Failed}
+	measured := point.trusted().only(func(t trial) bool {
+		return t.result.Summary.Interactivity > 0 && t.result.Summary.ThroughputPerGPU > 0
+	})
+	switch {
+	case slices.ContainsFunc(point, isDeferred):
+		r.state = job.Queued
+	case !point.haveEnded():
+		r.state = job.Running
+	case len(measured) > 0:
+		r.state = job.Succeeded
+		r.summary = measured.median()
+	case point[0].State == job.Skipped:
+		r.state = job.Skipped
+	default:
+		r.overloaded = slices.ContainsFunc(point, arm.overloaded)
 	}
-	trials := map[*job.Result]trial{}
-	var measured []*job.Result
-	for _, t := range points {
-		if isMeasured(t) {
-			trials[t.result] = t
-			measured = append(measured, t.result)
+	return r
+}
+
+func (r *rung) isMeasured() bool { return r.state == job.Succeeded }
+
+func (r *rung) isOpenLoop() bool { return r.runs[0].Point.Level().Kind != job.AtOnce }
+
+// choices returns a choice for each of the point's deferred jobs.
+func (r *rung) choices(why string) []Choice {
+	var choices []Choice
+	for _, t := range r.runs.only(isDeferred) {
+		choices = append(choices, Choice{t.ID, why})
+	}
+	return choices
+}
+
+func (r *rung) release(step *Step, why string) {
+	step.Release = append(step.Release, r.choices(why)...)
+	r.state = job.Running
+}
+
+const whyRerun = "its point has no result to trust yet"
+
+func isRerun(t trial) bool { return t.Why == whyRerun }
+
+// wantsRerun reports whether the point has only results that cannot be trusted, and has not run again for that.
+func (r *rung) wantsRerun() bool {
+	last := r.runs.last()
+	return r.state == job.Failed && last.result != nil && !last.isTrusted() && !isRerun(last)
+}
+
+func (r *rung) rerun() Addition {
+	first := r.runs[0]
+	r.state = job.Running
+	return Addition{
+		Key:  fmt.Sprint(first.ID, " again"),
+		Like: first.Job, Level: r.level, Variant: first.Variant, Repeat: len(r.runs) + 1, Why: whyRerun,
+	}
+}
+
+// A curve is the points that compete for one frontier.
+type curve struct {
+	labels analysis.Labels
+	// arms have their points in the order of their levels, and rungs has the points of all.
+	arms  [][]*rung
+	rungs []*rung
+	// wantedGain is what a forecast must gain for its point to run.
+	wantedGain float64
+}
+
+func newCurve(points runs) *curve {
+	c := &curve{labels: points.labels(), wantedGain: worthwhileGain}
+	for _, trials := range points.byArm() {
+		var arm []*rung
+		var below *rung
+		for _, point := range runs(trials).byLevel() {
+			r := newRung(point, trials)
+			arm = append(arm, r)
+			if !r.isMeasured() {
+				continue
+			}
+			if below != nil && isIrregular(below, r) {
+				c.wantedGain = irregularGain
+			}
+			below = r
 		}
-	}
-	for _, r := range analysis.Frontier(measured, analysis.Interactivity) {
-		c.frontier = append(c.frontier, trials[r])
+		c.arms = append(c.arms, arm)
+		c.rungs = append(c.rungs, arm...)
 	}
 	return c
 }
 
 // decide releases one point of the curve at a time, because each result may spare the next point.
+// It skips nothing until no point is worth running, because each may also show that the forecasts are off.
 func (c *curve) decide(step *Step) {
-	busy := false
 	endsKnown := true
-	var idleArms [][]trial
+	var idleArms [][]*rung
 	for _, arm := range c.arms {
-		ends := endsOf(arm)
-		for _, end := range ends {
-			if isDeferred(end) {
-				const why = "it is an end of its arm, which the rest are predicted from"
-				step.Release = append(step.Release, Choice{end.ID, why})
+		for _, end := range endsOf(arm) {
+			if end.state == job.Queued {
+				end.release(step, "it is an end of its arm, which the rest are predicted from")
 			}
+			endsKnown = endsKnown && end.isMeasured()
 		}
-		endsPending := slices.ContainsFunc(ends, func(end trial) bool { return !isMeasured(end) })
-		endsKnown = endsKnown && !endsPending
-		if endsPending || slices.ContainsFunc(arm, isUnderway) {
-			busy = true
-		} else {
+		if !slices.ContainsFunc(arm, isRunning) {
 			idleArms = append(idleArms, arm)
 		}
 	}
 
-	var best *forecast
-	skips := 0
+	var left []prospect
 	for _, arm := range idleArms {
-		forecasts := c.forecastsOf(arm)
-		if len(forecasts) == 0 {
+		prospects := c.prospectsOf(arm)
+		if len(prospects) == 0 {
 			continue
 		}
-		top := slices.MaxFunc(forecasts, func(a, b forecast) int { return cmp.Compare(a.gain, b.gain) })
-		loaded := loadedServer(arm, top.trial)
-		switch {
-		case top.gain <= worthwhileGain:
-			for _, f := range forecasts {
-				step.Skip = append(step.Skip, f.skip(c.labels))
-			}
-			skips += len(forecasts)
-		case loaded != nil && (endsKnown || loaded.RunSeconds < loaded.StartSeconds):
+		top := slices.MaxFunc(prospects, compareGains)
+		loaded := loadedServer(arm, top.runs[0])
+		if top.gain > c.wantedGain && loaded != nil && (endsKnown || loaded.RunSeconds < loaded.StartSeconds) {
 			// To wait for more results would cost another start of the server.
-			step.Release = append(step.Release, top.release("its server is loaded, and it"))
-			busy = true
-		case best == nil || top.gain > best.gain:
-			best = &top
+			top.release(step, top.whyChosen("its server is loaded, and it"))
 		}
+		left = append(left, prospects...)
 	}
-	if best != nil && !busy {
-		step.Release = append(step.Release, best.release("it adds the most of the points left, and"))
+	if len(left) == 0 || slices.ContainsFunc(c.rungs, isRunning) {
+		return
 	}
-	step.Answers = append(step.Answers, c.answer(skips))
+	if best := slices.MaxFunc(left, compareGains); best.gain > c.wantedGain {
+		best.release(step, best.whyChosen("it adds the most of the points left, and"))
+		return
+	}
+	for _, p := range left {
+		step.Skip = append(step.Skip, p.choices(p.whySkipped(c.labels))...)
+		p.state = job.Skipped
+	}
 }
 
+func isRunning(r *rung) bool { return r.state == job.Running }
+
 // endsOf returns the lowest and the highest point of an arm, of those that have figures or may yet have them.
-func endsOf(arm []trial) []trial {
-	usable := slices.DeleteFunc(slices.Clone(arm), func(t trial) bool { return t.State.Ended() && !isMeasured(t) })
+func endsOf(arm []*rung) []*rung {
+	usable := slices.DeleteFunc(slices.Clone(arm), func(r *rung) bool { return r.state.Ended() && !r.isMeasured() })
 	if len(usable) <= 2 {
 		return usable
 	}
-	return []trial{usable[0], usable[len(usable)-1]}
+	return []*rung{usable[0], usable[len(usable)-1]}
 }
 
 // loadedServer returns how long the server that next could run on took to start, and how long its latest
 // load took. It returns nil if there is no such server.
-func loadedServer(arm []trial, next trial) *job.Estimate {
+func loadedServer(arm []*rung, next trial) *job.Estimate {
 	var times job.Estimate
 	loaded := false
-	for _, t := range arm {
-		if t.Server == "" || t.Server != next.Server || t.result == nil || len(t.Attempts) == 0 {
-			continue
-		}
-		last := t.Attempts[len(t.Attempts)-1]
-		spent := last.Spent()
-		times.StartSeconds = max(times.StartSeconds, spent.Start)
-		if last.Open && last.Load > 0 {
-			loaded = true
-			times.RunSeconds = spent.Load
+	for _, r := range arm {
+		for _, t := range r.runs {
+			if t.Server == "" || t.Server != next.Server || t.result == nil || len(t.Attempts) == 0 {
+				continue
+			}
+			last := t.Attempts[len(t.Attempts)-1]
+			spent := last.Spent()
+			times.StartSeconds = max(times.StartSeconds, spent.Start)
+			if last.Open && last.Load > 0 {
+				loaded = true
+				times.RunSeconds = spent.Load
+			}
 		}
 	}
 	if !loaded {
@@ -174,93 +254,80 @@ func loadedServer(arm []trial, next trial) *job.Estimate {
 	return &times
 }
 
-// A forecast is what a deferred point is predicted to measure. It is never stored as a result.
-type forecast struct {
-	trial
-	interactivity, throughput float64
-	// rival is the measured point that comes closest to beating it on both axes.
-	rival trial
-	// gain is the factor by which it beats the rival on its better axis.
-	gain float64
+// A prospect is a deferred point with its forecast.
+type prospect struct {
+	*rung
+	forecast
+	// rival is the measured point that comes closest to beating it on both axes, and gain its gain over that.
+	rival *rung
+	gain  float64
 }
 
-// forecastsOf predicts the deferred points of an arm whose ends are measured.
-func (c *curve) forecastsOf(arm []trial) []forecast {
-	var forecasts []forecast
-	var below trial
-	for i, t := range arm {
-		if isMeasured(t) {
-			below = t
+func compareGains(a, b prospect) int { return cmp.Compare(a.gain, b.gain) }
+
+// prospectsOf predicts the deferred points of an arm whose ends are measured.
+func (c *curve) prospectsOf(arm []*rung) []prospect {
+	var prospects []prospect
+	var below *rung
+	for i, r := range arm {
+		if r.isMeasured() {
+			below = r
 		}
-		if !isDeferred(t) {
+		if r.state != job.Queued {
 			continue
 		}
-		above := arm[i+slices.IndexFunc(arm[i:], isMeasured)]
-		f := interpolate(t, below, above)
-		f.gain = math.Inf(1)
-		for _, rival := range c.frontier {
-			s := rival.result.Summary
-			gain := max(f.interactivity/s.Interactivity, f.throughput/s.ThroughputPerGPU)
-			if gain < f.gain {
-				f.gain = gain
-				f.rival = rival
+		above := arm[i+slices.IndexFunc(arm[i:], (*rung).isMeasured)]
+		p := prospect{rung: r, forecast: predict(r.level, below, above), gain: math.Inf(1)}
+		for _, rival := range c.rungs {
+			if gain := p.gainOver(rival.summary); rival.isMeasured() && gain < p.gain {
+				p.rival, p.gain = rival, gain
 			}
 		}
-		forecasts = append(forecasts, f)
+		prospects = append(prospects, p)
 	}
-	return forecasts
+	return prospects
 }
 
-// interpolate takes the time per token as linear in concurrency between two measured points.
-// A real server's is mostly concave, so the forecast errs towards running the point.
-func interpolate(t, below, above trial) forecast {
-	conc := float64(t.Point.Conc)
-	lowConc := float64(below.Point.Conc)
-	highConc := float64(above.Point.Conc)
-	share := (conc - lowConc) / max(highConc-lowConc, 1)
-	between := func(low, high float64) float64 { return low + share*(high-low) }
-	low := below.result.Summary
-	high := above.result.Summary
-	return forecast{
-		trial:         t,
-		interactivity: 1 / between(1/low.Interactivity, 1/high.Interactivity),
-		throughput:    conc / between(lowConc/low.ThroughputPerGPU, highConc/high.ThroughputPerGPU),
+func (p prospect) whyChosen(lead string) string {
+	if p.gain <= worthwhileGain {
+		return "an arm of its curve has collapsed or was disturbed, so its forecast is in doubt"
 	}
+	return fmt.Sprintf("%s is predicted to lie %.0f%% beyond the measured frontier", lead, 100*(p.gain-1))
 }
 
-func (f forecast) release(lead string) Choice {
-	why := fmt.Sprintf("%s is predicted to lie %.0f%% beyond the measured frontier", lead, 100*(f.gain-1))
-	return Choice{f.ID, why}
+func (p prospect) whySkipped(labels analysis.Labels) string {
+	rival := p.rival.runs.trusted()[0]
+	return fmt.Sprintf("predicted at %.0f tok/s/GPU and %.1f tok/s/user; %s (%s, %s) measured %.0f and %.1f",
+		p.throughput, p.interactivity, rival.ID, labels.OfJob(*rival.Job), rival.Point.Level(),
+		p.rival.summary.ThroughputPerGPU, p.rival.summary.Interactivity)
 }
 
-func (f forecast) skip(labels analysis.Labels) Choice {
-	rival := f.rival.result.Summary
-	return Choice{f.ID, fmt.Sprintf(
-		"predicted at %.0f tok/s/GPU and %.1f tok/s/user; %s (%s, conc %d) measured %.0f and %.1f",
-		f.throughput, f.interactivity,
-		f.rival.ID, labels.OfJob(*f.rival.Job), f.rival.Point.Conc, rival.ThroughputPerGPU, rival.Interactivity)}
-}
-
-// answer describes the curve as it will be once this step has skipped some more points.
-func (c *curve) answer(skips int) request.Answer {
-	first := c.points[0]
-	subject := first.Config
+// answer describes the curve as it will be after the step.
+func (c *curve) answer() request.Answer {
+	first := c.rungs[0].runs[0]
+	answer := request.Answer{Subject: first.Config}
 	if first.Point.Scenario == job.FixedSeqLen {
-		subject += fmt.Sprintf(" %d/%d", first.Point.ISL, first.Point.OSL)
+		answer.Subject += fmt.Sprintf(" %d/%d", first.Point.ISL, first.Point.OSL)
 	}
-	ran := 0
-	skipped := skips
-	open := -skips
-	for _, t := range c.points {
-		switch {
-		case t.State == job.Succeeded:
-			ran++
-		case t.State == job.Skipped:
-			skipped++
-		case !t.State.Ended():
-			open++
+	points := map[job.State]int{}
+	var unknown []string
+	for _, r := range c.rungs {
+		points[r.state]++
+		if r.state == job.Failed && !r.overloaded {
+			unknown = append(unknown, r.runs.last().ID.String())
 		}
 	}
-	text := fmt.Sprintf("measured %d of %d points, and skipped %d as dominated", ran, len(c.points), skipped)
-	return request.Answer{Subject: subject, Text: text, Final: open == 0}
+	answer.Text = fmt.Sprintf("measured %d of %d points, and skipped %d as dominated",
+		points[job.Succeeded], len(c.rungs), points[job.Skipped])
+	switch {
+	case points[job.Queued]+points[job.Running] > 0:
+		return answer
+	case len(unknown) > 0:
+		return settle(answer, job.CannotTell, fmt.Sprintf(
+			"%s; the frontier may lack the points of %s, and a run of each that passes unflagged would settle it",
+			answer.Text, strings.Join(unknown, ", ")))
+	case points[job.Succeeded] == 0:
+		return settle(answer, job.No, answer.Text)
+	}
+	return settle(answer, job.Yes, answer.Text)
 }

@@ -1,51 +1,15 @@
 package strategy_test
 
 import (
+	"math"
 	"testing"
 
+	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
 	"gpusweep/internal/request"
 	"gpusweep/internal/strategy"
 	"gpusweep/internal/testrig"
 )
-
-// An outcome is what a job of a test comes to: a measurement, or else a failure.
-type outcome struct {
-	job.Measurement
-	failure *job.Failure
-}
-
-// search runs a sweep from its first job to its end, and returns its jobs and its last step.
-func search(t *testing.T, spec request.Spec, first job.Job, run func(*job.Job) outcome) ([]job.Job, strategy.Step) {
-	t.Helper()
-	var jobs []job.Job
-	var results []job.Result
-	keys := map[string]bool{}
-	next := first
-	for {
-		next.ID = job.ID(len(jobs) + 1)
-		next.State = job.Succeeded
-		ran := run(&next)
-		if ran.failure != nil {
-			next.State = job.Failed
-			next.Attempts = []job.Attempt{{Failure: ran.failure}}
-		} else {
-			results = append(results, job.Result{Job: next.ID, Measurement: ran.Measurement})
-		}
-		jobs = append(jobs, next)
-		step := strategy.Next(spec, jobs, results)
-		if step.Done {
-			return jobs, step
-		}
-		if len(step.Add) != 1 || keys[step.Add[0].Key] || len(jobs) >= strategy.JobLimit(spec, 1) {
-			t.Fatalf("after %d jobs, the step is %+v", len(jobs), step)
-		}
-		added := step.Add[0]
-		keys[added.Key] = true
-		next = job.Job{Point: first.Point, Variant: added.Variant}
-		next.Point = next.Point.At(added.Level)
-	}
-}
 
 func withTTFT(seconds float64) outcome {
 	return outcome{Measurement: job.Measurement{Latency: job.Latency{TTFT: job.Statistics{P90: seconds}}}}
@@ -55,7 +19,7 @@ func sloOf(objective string) request.Spec {
 	return request.Spec{SLO: &request.SLO{Objective: objective}}
 }
 
-func TestSLOSearchNarrowsToATenthInEightPoints(t *testing.T) {
+func TestSLOSearchNarrowsToATenth(t *testing.T) {
 	// Each shape meets the objective up to the limit, and no further.
 	shapes := map[string]func(conc, limit int) outcome{
 		"linear": func(conc, limit int) outcome { return withTTFT(2 * float64(conc) / (float64(limit) + 0.5)) },
@@ -80,11 +44,16 @@ func TestSLOSearchNarrowsToATenthInEightPoints(t *testing.T) {
 					return shape(j.Point.Conc, limit)
 				})
 				answer := step.Answers[0]
-				if answer.Conc > limit || 1.1*float64(answer.Conc) < float64(limit) || len(jobs) > 8 {
+				levels := len(analysis.GroupBy(jobs, func(j job.Job) int { return j.Point.Conc }))
+				// A point that is at its bound takes a step back from it, on either side.
+				most := map[string]int{"linear": 10, "cliff": 8, "crash": 8}[name]
+				if answer.Conc > limit || 1.1*float64(answer.Conc) < float64(limit) || levels > most {
 					t.Fatalf("%s up to %d, from %d: %d jobs gave %+v", name, limit, start, len(jobs), answer)
 				}
 				if limit == 0 {
-					testrig.WantText(t, answer.Text, "no point meets the SLO")
+					wantAnswer(t, step, job.No, "no point meets the SLO")
+				} else {
+					wantAnswer(t, step, job.Yes)
 				}
 			}
 		}
@@ -98,7 +67,92 @@ func TestSLOSearchStopsAtAServerThatNeverStarts(t *testing.T) {
 	if len(jobs) != 1 {
 		t.Errorf("%d jobs ran", len(jobs))
 	}
-	testrig.WantText(t, step.Answers[0].Text, "the search stopped")
+	wantAnswer(t, step, job.CannotTell, "the search stopped", "a retry of j1")
+}
+
+func TestSLOSearchDoubtsItsRuns(t *testing.T) {
+	shedding := withTTFT(0.1)
+	shedding.Summary.Work = &job.WorkDone{Completed: 110, Failed: 10}
+	flagged := withTTFT(0.01)
+	flagged.Warnings = []string{"the replies came in batches"}
+	// Unless a case says otherwise, the SLO is met up to a concurrency of 20.
+	for name, tc := range map[string]struct {
+		when    func(*job.Job) bool
+		then    outcome
+		outcome job.Outcome
+		conc    int
+		text    string
+	}{
+		"failed requests miss it": {
+			func(j *job.Job) bool { return j.Point.Conc > 4 }, shedding, job.Yes, 4, "10 of 120 requests failed",
+		},
+		"one disturbed run": {func(j *job.Job) bool { return j.ID == 1 }, withTTFT(9), job.Yes, 20, ""},
+		"one flagged run":   {func(j *job.Job) bool { return j.ID == 3 }, flagged, job.Yes, 20, ""},
+		"only flagged runs": {func(*job.Job) bool { return true }, flagged, job.CannotTell, 0, "came in batches"},
+		"flagged from some load on": {
+			func(j *job.Job) bool { return j.Point.Conc > 10 }, flagged, job.CannotTell, 10, "without its warnings",
+		},
+		"a wide range is at the bound": {
+			func(j *job.Job) bool { return j.Point.Conc > 4 }, withTTFT(2), job.CannotTell, 4, "--repeat",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, step := search(t, sloOf("p90 ttft < 2s"), job.Job{Point: job.Point{Conc: 8}}, func(j *job.Job) outcome {
+				switch {
+				case tc.when(j):
+					return tc.then
+				case j.Point.Conc > 20:
+					return withTTFT(5)
+				}
+				return withTTFT(1)
+			})
+			if answer := wantAnswer(t, step, tc.outcome, tc.text); answer.Conc < tc.conc*10/11 || answer.Conc > tc.conc {
+				t.Errorf("the answer is %+v", answer)
+			}
+		})
+	}
+}
+
+func TestSLOSearchFindsARateOrASpeedToAFewPercent(t *testing.T) {
+	for _, first := range []job.Point{{Rate: 4}, {Speed: 4, Scenario: job.OwnTraffic}} {
+		for limit := 0.3; limit < 250; limit *= 1.3 {
+			jobs, step := search(t, sloOf("p90 ttft < 2s"), job.Job{Point: first}, func(j *job.Job) outcome {
+				return withTTFT(2 * math.Pow(j.Point.Level().Value/limit, 5))
+			})
+			answer := wantAnswer(t, step, job.Yes, string(first.Level().Kind))
+			found := job.Point{Rate: answer.Rate, Speed: answer.Speed}.Level()
+			if found.Kind != first.Level().Kind || found.Value > limit || found.Value < 0.94*limit || len(jobs) > 20 {
+				t.Errorf("up to %g, %d jobs gave %+v", limit, len(jobs), answer)
+			}
+		}
+	}
+}
+
+func TestSLOSearchWithAFloorOnGoodput(t *testing.T) {
+	// Every request is good up to a rate of 20, and none from 30 on.
+	run := func(j *job.Job) outcome {
+		rate := j.Point.Rate
+		goodput := rate * min(max((30-rate)/10, 0), 1)
+		return outcome{Measurement: job.Measurement{Summary: job.Summary{RequestRate: rate, Goodput: &goodput}}}
+	}
+	for objective, highest := range map[string]float64{"goodput > 12.5": 25, "goodput > 99%": 20.1, "goodput > 25": 0} {
+		for _, start := range []float64{1, 24, 100} {
+			_, step := search(t, sloOf(objective), job.Job{Point: job.Point{Rate: start}}, run)
+			answer := wantAnswer(t, step, map[bool]job.Outcome{true: job.Yes, false: job.No}[highest > 0])
+			if answer.Rate > highest || answer.Rate < 0.94*highest {
+				t.Errorf("%s from %g gave %+v", objective, start, answer)
+			}
+		}
+	}
+}
+
+func TestSLOSearchRepeatsWhatItsAnswerRestsOn(t *testing.T) {
+	spec := sloOf("p90 ttft < 2s")
+	spec.Repeat = 4
+	_, step := search(t, spec, job.Job{Point: job.Point{Conc: 2}}, func(j *job.Job) outcome {
+		return withTTFT(0.6 * float64(j.Point.Conc))
+	})
+	wantAnswer(t, step, job.Yes, "conc 3 (j3, p90 ttft 1.80 s, the median of 4 runs)", "2.40 s, the median of 4 runs")
 }
 
 func TestObjectives(t *testing.T) {
@@ -106,15 +160,18 @@ func TestObjectives(t *testing.T) {
 		"p90 TTFT < 2s":                              "",
 		"median_itl<=40ms and p90 e2el < 30 s":       "",
 		"mean interactivity > 50 tok/s, p50 tpot<1s": "",
-		"ttft < 2s":       "expected a statistic",
-		"p90 ttft < 2":    "in s or ms",
-		"p90 ttft > 2s":   "needs a ceiling",
-		"p90 intvty < 20": "needs a floor",
-		"p90 speed < 2s":  "not one of",
-		"p90 ttft < 0s":   "above 0",
-		"p99 ttft < 2s":   "results have no p99 ttft",
+		"goodput > 9.5 req/s, goodput>=99%":          "",
+		"goodput < 5":                                "needs a floor",
+		"goodput > 100%":                             "below 100",
+		"ttft < 2s":                                  "expected a statistic",
+		"p90 ttft < 2":                               "in s or ms",
+		"p90 ttft > 2s":                              "needs a ceiling",
+		"p90 intvty < 20":                            "needs a floor",
+		"p90 speed < 2s":                             "not one of",
+		"p90 ttft < 0s":                              "above 0",
+		"p99 ttft < 2s":                              "results have no p99 ttft",
 	} {
-		err := strategy.CheckStored(sloOf(objective).SLO, job.Agentic)
+		err := strategy.CheckStored(sloOf(objective).SLO, job.Point{Scenario: job.Agentic, Goodput: "ttft < 1s"})
 		if problem == "" {
 			testrig.Check(t, err)
 		} else {

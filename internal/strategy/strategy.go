@@ -6,6 +6,7 @@ package strategy
 
 import (
 	"errors"
+	"slices"
 
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/job"
@@ -19,7 +20,7 @@ type search interface {
 	// jobLimit is the most jobs that a sweep will have, if it starts with some.
 	jobLimit(firstJobs int) int
 	// next adds to a step what the trials so far call for, and what they show.
-	next(trials []trial, step *Step)
+	next(trials runs, nodes survey, step *Step)
 }
 
 // searchesOf returns a search for each question that a spec asks.
@@ -29,10 +30,10 @@ func searchesOf(spec request.Spec) []search {
 		searches = append(searches, frontierSearch{})
 	}
 	if spec.SLO != nil {
-		searches = append(searches, sloSearch{spec.SLO})
+		searches = append(searches, sloSearch{spec.SLO, spec.Repeat})
 	}
 	if spec.Bisect != nil {
-		searches = append(searches, bisectionSearch{spec.Bisect})
+		searches = append(searches, bisectionSearch{spec.Bisect, spec.Repeat})
 	}
 	if spec.Diagnose != nil {
 		searches = append(searches, diagnosisSearch{spec.Diagnose})
@@ -73,8 +74,9 @@ type Step struct {
 
 	// Done says that the search has nothing more to choose.
 	Done bool
-	// Succeeded says that the sweep has done what was asked, although some of its jobs may have failed.
-	Succeeded bool
+	// State, if set, is the one that the sweep ends in, whatever its jobs' are: a search learns from failures,
+	// and one that cannot tell has not succeeded.
+	State job.State
 	// Answers has what the search has found so far.
 	Answers []request.Answer
 }
@@ -94,9 +96,11 @@ type Addition struct {
 	Level   float64
 	Variant job.Variant
 	Repeat  int
-	// NodesOf, if set, is a job that has succeeded. The new job runs on the same nodes.
-	NodesOf job.ID
-	Why     string
+	// NodesOf, if set, is a job on whose nodes the new one runs, and ApartFrom has jobs whose nodes it avoids.
+	// Both hold only while the pool can run it so.
+	NodesOf   job.ID
+	ApartFrom []job.ID
+	Why       string
 }
 
 // Next returns the next step of a sweep, given all its jobs in the order of their ids, and their accepted results.
@@ -106,51 +110,48 @@ func Next(spec request.Spec, jobs []job.Job, results []job.Result) Step {
 	if len(step.Cancel)+len(step.Revive) > 0 {
 		return step // the search should see the jobs as they are after this
 	}
-	resultOf := map[job.ID]*job.Result{}
-	for i := range results {
-		resultOf[results[i].Job] = &results[i]
+	searches := searchesOf(spec)
+	if len(searches) == 0 {
+		return step
 	}
-	trials := make([]trial, len(jobs))
-	for i := range jobs {
-		trials[i] = trial{Job: &jobs[i], result: resultOf[jobs[i].ID]}
+	trials := trialsOf(jobs, results)
+	nodes := surveyNodes(trials)
+	searches[0].next(trials, nodes, &step)
+	for i := range step.Add {
+		step.Add[i].ApartFrom = append(step.Add[i].ApartFrom, nodes.avoided...)
 	}
-	for _, s := range searchesOf(spec) {
-		s.next(trials, &step)
-	}
-	step.Done = true
-	for _, answer := range step.Answers {
-		step.Done = step.Done && answer.Final
+
+	step.Done = !slices.ContainsFunc(step.Answers, func(a request.Answer) bool { return !a.Final })
+	switch {
+	case !step.Done:
+	case slices.ContainsFunc(step.Answers, func(a request.Answer) bool { return a.Outcome == job.CannotTell }):
+		step.State = job.Failed
+	case !spec.Frontier: // its jobs are the sweep's own, which must pass as in any other
+		step.State = job.Succeeded
 	}
 	return step
 }
 
-// A trial is a job with its result, which is nil until there is one.
-type trial struct {
-	*job.Job
-	result *job.Result
-}
-
-// lastFailure returns the latest failure of the trial's attempts, or nil.
-func (t trial) lastFailure() *job.Failure {
-	var last *job.Failure
-	for _, a := range t.Attempts {
-		if a.Failure != nil {
-			last = a.Failure
-		}
+func trialsOf(jobs []job.Job, results []job.Result) runs {
+	resultOf := map[job.ID]*job.Result{}
+	for i := range results {
+		resultOf[results[i].Job] = &results[i]
 	}
-	return last
-}
-
-// byArm splits trials into those of each arm, in the order in which the arms first appear.
-func byArm(trials []trial) [][]trial {
-	return analysis.GroupBy(trials, func(t trial) analysis.Arm { return analysis.ArmOfJob(t.Job) })
-}
-
-// labelsOf names the arms of some trials, for a text that also names their configs.
-func labelsOf(trials []trial) analysis.Labels {
-	jobs := make([]job.Job, len(trials))
-	for i, t := range trials {
-		jobs[i] = *t.Job
+	trials := make(runs, len(jobs))
+	for i := range jobs {
+		j := &jobs[i]
+		trials[i] = trial{Job: j, result: resultOf[j.ID], arm: analysis.ArmOfJob(j)}
 	}
-	return analysis.NewLabels(nil, jobs, analysis.Shown{Sweep: true, Config: true})
+	return trials
+}
+
+// settle ends the search of an answer's subject.
+func settle(answer request.Answer, outcome job.Outcome, text string) request.Answer {
+	if outcome == job.CannotTell {
+		text = "cannot tell: " + text
+	}
+	answer.Final = true
+	answer.Outcome = outcome
+	answer.Text = text
+	return answer
 }

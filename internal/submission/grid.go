@@ -16,7 +16,7 @@ import (
 
 const (
 	maxAxes    = 16
-	maxRepeats = 100
+	maxRepeats = request.MaxRepeats
 	maxConc    = 1_000_000
 )
 

@@ -46,7 +46,8 @@ func TestQuestionsThatAreRefused(t *testing.T) {
 		"also given one value":     {Vary: vary("image", "a"), Image: "b"},
 		"more than 50000 jobs":     {Vary: huge},
 		"cannot go with --reuse":   {Repeat: 2, Reuse: true},
-		"cannot go with a search":  {Repeat: 2, Search: sloSearch},
+		"with --goodput":           {Search: request.Spec{SLO: &request.SLO{Objective: "goodput > 9"}}},
+		"the loads have neither":   {Search: request.Spec{SLO: &request.SLO{Objective: "p90 ttft < 1s", MaxLevel: 9}}},
 		"the selection has 2":      {Search: bisection},
 		"have no p99 ttft":         {Search: request.Spec{SLO: &request.SLO{Objective: "p99 ttft < 1s"}}},
 	} {

@@ -1,6 +1,7 @@
 package submission
 
 import (
+	"cmp"
 	"slices"
 
 	"gpusweep/internal/analysis"
@@ -11,8 +12,11 @@ import (
 	"gpusweep/internal/yamlfile"
 )
 
-// maxSearchJobs bounds a search, since each of its decisions reads all its jobs.
-const maxSearchJobs = 5000
+// A search is bounded, since each of its decisions reads all its jobs. Few searches come near their job limit.
+const (
+	maxFirstJobs  = 5000
+	maxSearchJobs = 25_000
+)
 
 // checkSearch checks the sweep's question, and that the other options go with it.
 func (o options) checkSearch() yamlfile.Problems {
@@ -22,8 +26,8 @@ func (o options) checkSearch() yamlfile.Problems {
 		problems.Notef("%v", err)
 		return problems
 	}
-	if search.Searches() && o.Repeat > 1 {
-		problems.Notef("--repeat cannot go with a search; repeat the points that the search finds")
+	if search.Repeat != 0 && search.Repeat != o.Repeat {
+		problems.Notef("a search takes its repeats from the request's own repeat")
 	}
 	if search.AddsJobs() && (o.Canary || o.FailFast || o.Reuse) {
 		problems.Notef("--slo and --bisect measure one point at a time and learn from failures, " +
@@ -67,6 +71,10 @@ func (p *Prepared) chooseRows(rows []inferencex.Row) ([]inferencex.Row, error) {
 
 // startSearch turns the checked jobs into those that the sweep's search starts with.
 func (p *Prepared) startSearch() error {
+	if !p.Search.Searches() {
+		return nil
+	}
+	p.Search.Repeat = p.Repeat
 	var err error
 	switch {
 	case len(p.Jobs) == 0:
@@ -79,8 +87,9 @@ func (p *Prepared) startSearch() error {
 	case p.Search.Bisect != nil:
 		err = p.startBisection()
 	}
-	if err == nil && p.Search.Searches() && strategy.JobLimit(p.Search, len(p.Jobs)) > maxSearchJobs {
-		return yamlfile.Invalidf("the search could take more than %d jobs; narrow the selection", maxSearchJobs)
+	if err == nil && (len(p.Jobs) > maxFirstJobs || strategy.JobLimit(p.Search, len(p.Jobs)) > maxSearchJobs) {
+		return yamlfile.Invalidf("the search would start with more than %d jobs, or could take more than %d; "+
+			"narrow the selection", maxFirstJobs, maxSearchJobs)
 	}
 	return err
 }
@@ -97,12 +106,20 @@ func (p *Prepared) startSLOSearch() error {
 	}
 	highest := 0
 	for _, j := range p.Jobs {
-		if err := strategy.CheckStored(&slo, j.Point.Scenario); err != nil {
+		if err := strategy.CheckStored(&slo, j.Point); err != nil {
 			return yamlfile.Invalidf("%s: %v", j.Config, err)
 		}
 		highest = max(highest, j.Point.Conc)
 	}
-	if slo.MaxConc == 0 {
+	isOpenLoop := func(j job.Job) bool { return j.Point.Level().Kind != job.AtOnce }
+	switch {
+	case slo.MinLevel+slo.MaxLevel > 0 && !slices.ContainsFunc(p.Jobs, isOpenLoop):
+		return yamlfile.Invalidf("--min-level and --max-level bound a rate or a speed, and the loads have neither; " +
+			"bound a concurrency with --min-conc and --max-conc")
+	case slo.MinConc+slo.MaxConc > 0 && highest == 0:
+		return yamlfile.Invalidf("--min-conc and --max-conc bound a concurrency, and the loads have none; " +
+			"bound a rate or a speed with --min-level and --max-level")
+	case slo.MaxConc == 0 && highest > 0:
 		slo.MaxConc = max(strategy.DefaultMaxConc, 2*highest)
 	}
 	if err := strategy.Validate(p.Search); err != nil {
@@ -113,25 +130,35 @@ func (p *Prepared) startSLOSearch() error {
 	p.Jobs = nil
 	for _, ladder := range arms {
 		example := ladder[0]
-		low, high := strategy.Range(&slo, example.Point)
-		ladder = slices.DeleteFunc(ladder, func(j job.Job) bool { return j.Point.Conc < low || j.Point.Conc > high })
+		kind := example.Point.Level().Kind
+		ladder = slices.DeleteFunc(ladder, func(j job.Job) bool { return !strategy.CanStartAt(&slo, j.Point) })
 		if len(ladder) == 0 {
-			return yamlfile.Invalidf("%s: %s has no concurrency from %d to %d to start from; give it one with --vary conc",
-				example.Config, analysis.ArmName(example.Point, example.Variant), low, high)
+			return yamlfile.Invalidf("%s: %s has no %s within the search's bounds to start from; give it one, as with %s",
+				example.Config, analysis.ArmName(example.Point, example.Variant), kind, flagOfLevel(kind))
 		}
-		slices.SortFunc(ladder, func(a, b job.Job) int { return a.Point.Conc - b.Point.Conc })
+		slices.SortFunc(ladder, func(a, b job.Job) int {
+			return cmp.Compare(a.Point.Level().Value, b.Point.Level().Value)
+		})
 		first := ladder[(len(ladder)-1)/2]
-		first.Why = "it is the middle of the arm's concurrencies"
+		first.Why = "it is the middle of the arm's loads"
 		p.Jobs = append(p.Jobs, first)
 	}
 	return nil
+}
+
+func flagOfLevel(kind job.LevelKind) string {
+	if kind == job.AtOnce {
+		return "--vary conc"
+	}
+	return "--" + string(kind)
 }
 
 // startBisection keeps the job of the first image.
 func (p *Prepared) startBisection() error {
 	images := len(p.Search.Bisect.Images)
 	if len(p.Jobs) != images {
-		return yamlfile.Invalidf("--bisect needs one point, and the selection has %d; narrow it, as with --config-keys and --conc",
+		return yamlfile.Invalidf(
+			"--bisect needs one point, and the selection has %d; narrow it, as with --config-keys and --conc",
 			(len(p.Jobs)+images-1)/images)
 	}
 	first := p.Jobs[0]

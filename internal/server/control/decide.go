@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/job"
@@ -34,7 +35,7 @@ func (c *Controller) decideSweep(ctx context.Context, id job.SweepID) error {
 		return err
 	}
 	var loaded planners
-	if spec.AddsJobs() { // loading takes a connection, so it must not happen while the transaction holds one
+	if spec.AddsJobs() || spec.Frontier { // loading takes a connection, so it must not happen while the transaction holds one
 		loaded, err = c.plannersOf(ctx, id)
 		if err != nil {
 			return err
@@ -59,6 +60,10 @@ func (c *Controller) decideSweep(ctx context.Context, id job.SweepID) error {
 	if len(step.Add)+len(step.Release)+len(step.Admit)+len(step.Cancel)+len(step.Revive) > 0 {
 		c.pending.addAll() // the jobs may be those of any pool
 	}
+	isPinned := func(a strategy.Addition) bool { return a.NodesOf != 0 || len(a.ApartFrom) > 0 }
+	if slices.ContainsFunc(step.Add, isPinned) {
+		return c.unpinStranded(ctx)
+	}
 	return nil
 }
 
@@ -70,12 +75,8 @@ func addJob(ctx context.Context, d *store.Decision, loaded planners, a *strategy
 	if problem != nil {
 		refusal = problem.Error()
 	}
-	if a.NodesOf != 0 {
-		nodes, err := d.NodesOf(ctx, a.NodesOf)
-		if err != nil {
-			return err
-		}
-		added.Placement = job.Placement{Only: nodes}
+	if err := pin(ctx, d, a, &added.Placement); err != nil {
+		return err
 	}
 	d.Add(a, &added, refusal)
 	return nil
@@ -104,8 +105,14 @@ func (c *Controller) Search(ctx context.Context, id job.SweepID) (*api.Search, e
 		return nil, err
 	}
 	for _, answer := range strategy.Next(*spec, jobs, results).Answers {
-		if !answer.Final && sweep.State == job.Cancelled {
-			answer.Text = "the search was cancelled; " + answer.Text
+		switch {
+		case answer.Final || !sweep.State.Ended():
+		case sweep.State == job.Cancelled:
+			answer.Outcome = job.CannotTell
+			answer.Text = fmt.Sprintf("the search was cancelled, and a retry of %s resumes it; %s", id, answer.Text)
+		default:
+			answer.Outcome = job.CannotTell
+			answer.Text = "the search ended unchecked, and submitting it again would settle it; " + answer.Text
 		}
 		search.Answers = append(search.Answers, answer)
 	}

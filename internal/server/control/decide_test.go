@@ -9,6 +9,7 @@ import (
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
+	"gpusweep/internal/node"
 	"gpusweep/internal/request"
 	"gpusweep/internal/store"
 	"gpusweep/internal/testrig"
@@ -158,26 +159,97 @@ func TestAFrontierSearchSkipsADominatedArm(t *testing.T) {
 	}
 }
 
-func TestABisectionBlamesNothingAndKeepsToItsNode(t *testing.T) {
-	f := newFixture(t, "a", "b")
+func TestABisectionBlamesNothingAndChecksOnASecondNode(t *testing.T) {
+	f := newFixture(t, "a", "b", "c")
 	images := []string{"v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8"}
-	id := f.submitWith(request.Options{Search: request.Spec{Bisect: &request.Bisection{Images: images}}}, "v0", 1)
+	id := f.submitWith(bisection(images...), "v0", 1)
 	nodes := map[string]bool{}
 	f.drain(func(a *job.Attempt) *journal.End {
 		nodes[a.Node] = true
+		if f.job(a.Job).Repeat == 1 && len(nodes) > 1 {
+			t.Errorf("the first run of an image, %s, left the baseline's node", a.Job)
+		}
 		if f.job(a.Job).Point.Image >= "v3" {
 			return failed(job.Score)
 		}
 		return passed(100)
 	})
 	f.wantState(id, job.Succeeded)
-	if answer := f.searchAnswer(id); answer.Image != "v3" || len(nodes) != 1 {
+	if answer := f.searchAnswer(id); answer.Image != "v3" || len(nodes) < 2 {
 		t.Errorf("the answer is %+v, from the nodes %v", answer, nodes)
 	}
 	status, err := f.store.Pool(t.Context(), pool)
 	testrig.Check(t, err)
 	if len(status.Holds)+len(f.node("a").Cases)+len(f.node("b").Cases) > 0 {
 		t.Errorf("the crashes led to %+v, %+v and %+v", status.Holds, f.node("a").Cases, f.node("b").Cases)
+	}
+}
+
+func bisection(images ...string) request.Options {
+	return request.Options{Search: request.Spec{Bisect: &request.Bisection{Images: images}}}
+}
+
+func TestABisectionMovesOnWhenItsNodeGoes(t *testing.T) {
+	f := newFixture(t, "a")
+	id := f.submitWith(bisection("v1", "v2", "v3"), "v0", 1)
+	f.finish(f.start(), passed(100))
+	f.instruct("a", health.Cordon, health.Order{Reason: "retiring"})
+	if assigned := f.assign(); len(assigned) > 0 || !slices.Equal(f.job(2).Placement.Only, []string{"a"}) {
+		t.Fatalf("assigned %v, and the next job is %+v", assigned, f.job(2))
+	}
+	f.beat("b", "")
+	testrig.Check(t, f.expire(t.Context()))
+	f.drain(func(*job.Attempt) *journal.End { return passed(100) })
+	f.wantState(id, job.Succeeded)
+	if answer := f.searchAnswer(id); answer.Outcome != job.No {
+		t.Errorf("the answer is %+v", answer)
+	}
+}
+
+func TestABisectionNeedsANodeThatRunsImages(t *testing.T) {
+	f := newFixture(t)
+	f.beatWith("a", node.Facts{GPUs: 8, Sandbox: job.SandboxProcess}, "")
+	_, err := f.Submit(t.Context(), requestFor(bisection("v1", "v2"), "v0", 1))
+	testrig.WantError(t, err, "a has the process sandbox")
+
+	f.beatWith("b", node.Facts{GPUs: 8, Sandbox: job.SandboxDocker}, "")
+	id := f.submitWith(bisection("v1", "v2"), "v0", 1)
+	f.drain(func(a *job.Attempt) *journal.End {
+		if a.Node != "b" {
+			t.Errorf("%s ran on %s", a.Job, a.Node)
+		}
+		return passed(100)
+	})
+	f.wantState(id, job.Succeeded)
+}
+
+func TestASearchThatCannotTellFailsItsSweep(t *testing.T) {
+	f := newFixture(t, "a")
+	id := f.submitWith(bisection("v1", "v2"), "v0", 1)
+	f.drain(func(*job.Attempt) *journal.End {
+		end := passed(100)
+		end.Measurement.Warnings = []string{"the replies came in batches"}
+		return end
+	})
+	f.wantState(id, job.Failed)
+	if answer := f.searchAnswer(id); answer.Outcome != job.CannotTell {
+		t.Errorf("the answer is %+v", answer)
+	}
+}
+
+func TestAnSLOSearchRepeatsOnOtherNodes(t *testing.T) {
+	f := newFixture(t, "a", "b", "c")
+	slo := request.Spec{SLO: &request.SLO{Objective: "p90 TTFT < 0.23s"}}
+	id := f.submitWith(request.Options{Search: slo, Repeat: 3}, "v1", 8)
+	f.drain(f.slowsWithLoad)
+	nodes := map[string]bool{}
+	for _, r := range f.results(false) {
+		if r.Point.Conc == 4 {
+			nodes[r.Node] = true
+		}
+	}
+	if answer := f.searchAnswer(id); answer.Conc != 4 || len(nodes) < 2 {
+		t.Errorf("the answer is %+v, from the nodes %v", answer, nodes)
 	}
 }
 

@@ -37,7 +37,7 @@ func (c *Controller) expire(ctx context.Context) error {
 			c.pending.addAll()
 		}
 	}
-	return errors.Join(append(failures, c.abandonGangs(ctx), c.recheckQueue(ctx))...)
+	return errors.Join(append(failures, c.abandonGangs(ctx), c.recheckQueue(ctx), c.unpinStranded(ctx))...)
 }
 
 // recheckInterval covers a job that came back to the queue after the fleet had changed.

@@ -14,3 +14,6 @@ DROP TABLE diagnoses;
 
 CREATE INDEX sweeps_by_suspect ON sweeps ((strategy #>> '{diagnose,suspect}'), id)
 WHERE strategy #>> '{diagnose,suspect}' IS NOT NULL;
+
+-- The jobs that searches have added, and that may be waiting for nodes that have gone.
+CREATE INDEX jobs_added_and_queued ON jobs (id) WHERE state = 'queued' AND key IS NOT NULL;
