@@ -13,8 +13,8 @@ const (
 	stalledGrowth = 0.45
 	// hopefulGrowth is what an arm is then expected to keep up, all the way to the collapse.
 	hopefulGrowth = 0.9
-	// collapsedGrowth is so low that the arm has collapsed, or that a run was disturbed.
-	collapsedGrowth = 0.1
+	// widestSpan is the ratio of two loads beyond which their growth says too little of what lies between them.
+	widestSpan = 32
 	// overloadedBelow is the share of its rate that an open loop completes once it has passed the server's capacity.
 	overloadedBelow = 0.8
 )
@@ -31,7 +31,7 @@ func isIrregular(below, above *rung) bool {
 	if below.isOpenLoop() { // its throughput follows its load, so only its users' speed tells
 		return above.summary.Interactivity > below.summary.Interactivity
 	}
-	return growth(below, above) < collapsedGrowth || growth(below, above) > 1
+	return growth(below, above) < 0 || growth(below, above) > 1
 }
 
 // predict returns the forecast for a level between two measured points.
@@ -54,7 +54,7 @@ func predict(level float64, below, above *rung) forecast {
 		interactivity: 1 / between(1/low.Interactivity, 1/high.Interactivity),
 		throughput:    level / between(below.level/low.ThroughputPerGPU, above.level/high.ThroughputPerGPU),
 	}
-	if growth(below, above) < stalledGrowth {
+	if growth(below, above) < stalledGrowth || above.level > widestSpan*below.level {
 		f.interactivity = max(f.interactivity, low.Interactivity*math.Pow(ratio, hopefulGrowth-1))
 		f.throughput = max(f.throughput, low.ThroughputPerGPU*math.Pow(ratio, hopefulGrowth))
 	}

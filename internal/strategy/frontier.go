@@ -279,7 +279,11 @@ func (c *curve) prospectsOf(arm []*rung) []prospect {
 		above := arm[i+slices.IndexFunc(arm[i:], (*rung).isMeasured)]
 		p := prospect{rung: r, forecast: predict(r.level, below, above), gain: math.Inf(1)}
 		for _, rival := range c.rungs {
-			if gain := p.gainOver(rival.summary); rival.isMeasured() && gain < p.gain {
+			// An arm may keep its speed for one step of load. Where it seems to for more, a lower point was disturbed.
+			if !rival.isMeasured() || slices.Contains(arm[i+2:], rival) {
+				continue
+			}
+			if gain := p.gainOver(rival.summary); gain < p.gain {
 				p.rival, p.gain = rival, gain
 			}
 		}
