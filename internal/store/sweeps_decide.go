@@ -137,7 +137,8 @@ func (d *Decision) NodesOf(ctx context.Context, id job.ID) ([]string, error) {
 		FROM attempts a LEFT JOIN attempts member ON member.gang = a.gang
 		WHERE a.id = coalesce(
 			(SELECT attempt_id FROM results WHERE job_id = $1 AND accepted),
-			(SELECT attempt_id FROM loads WHERE job_id = $1 AND `+unindexed("state")+` = 'failed' ORDER BY seq DESC LIMIT 1))
+			(SELECT attempt_id FROM loads WHERE job_id = $1 AND `+unindexed("state")+` = 'failed'
+				ORDER BY seq DESC LIMIT 1))
 		ORDER BY 1`, id)
 	if err != nil {
 		return nil, fmt.Errorf("reading the nodes of %s: %w", id, err)

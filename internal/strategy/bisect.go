@@ -313,7 +313,8 @@ func (b *bisector) conclude(good, bad *candidate) request.Answer {
 			return settle(answer, job.CannotTell, fmt.Sprintf("%s %s, but an end of the list could not be tested%s",
 				good.image, b.evidence(good), adviseOnUntestable(untested)))
 		}
-		return settle(answer, job.No, fmt.Sprintf("no bad image was found: the newest, %s, %s", good.image, b.evidence(good)))
+		return settle(answer, job.No,
+			fmt.Sprintf("no bad image was found: the newest, %s, %s", good.image, b.evidence(good)))
 	}
 
 	shows := bad.measured
@@ -322,7 +323,8 @@ func (b *bisector) conclude(good, bad *candidate) request.Answer {
 	}
 	answer := request.Answer{Job: shows[0].ID}
 	if between := b.all[slices.Index(b.all, good)+1 : slices.Index(b.all, bad)]; len(between) > 0 {
-		return settle(answer, job.CannotTell, fmt.Sprintf("%s %s, and %s is good, but the first bad image may lie between%s",
+		return settle(answer, job.CannotTell, fmt.Sprintf(
+			"%s %s, and %s is good, but the first bad image may lie between%s",
 			bad.image, b.evidence(bad), good.image, adviseOnUntestable(between)))
 	}
 	answer.Image = bad.image

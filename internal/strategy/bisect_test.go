@@ -53,7 +53,8 @@ func TestBisectionFindsEveryPositionInLogSteps(t *testing.T) {
 		for good := 1; good < 33; good++ {
 			jobs, step := bisect(t, strings.Repeat("g", good)+strings.Repeat(bad, 33-good), nil)
 			// Both ends and five halvings find it. The two images and the baseline then run twice more at most.
-			if answer := wantAnswer(t, step, job.Yes, "on 2 nodes"); answer.Image != fmt.Sprint("v", good) || len(jobs) > 2+5+6 {
+			answer := wantAnswer(t, step, job.Yes, "on 2 nodes")
+			if answer.Image != fmt.Sprint("v", good) || len(jobs) > 2+5+6 {
 				t.Errorf("with %d good images, %d jobs gave %+v", good, len(jobs), answer)
 			}
 		}

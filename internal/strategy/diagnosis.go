@@ -59,7 +59,9 @@ func (d diagnosisSearch) conclude(cells []request.Cell) request.Conclusion {
 		})
 	}
 	passedAll := func(node string) bool {
-		return !slices.ContainsFunc(cells, func(c request.Cell) bool { return c.Node == node && c.State != job.Succeeded })
+		return !slices.ContainsFunc(cells, func(c request.Cell) bool {
+			return c.Node == node && c.State != job.Succeeded
+		})
 	}
 	reproduced := ended(d.Suspect, true, job.Failed)
 	switch {

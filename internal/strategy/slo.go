@@ -240,7 +240,8 @@ func (b *bracket) conclude(lower, met, missed, upper *reading) request.Answer {
 	}
 	switch {
 	case met != nil && met.tooLight && met.met == job.No && upper == missed:
-		return settle(answer, job.No, fmt.Sprintf("no point meets the SLO: goodput stays under its floor up to %s", met))
+		return settle(answer, job.No,
+			fmt.Sprintf("no point meets the SLO: goodput stays under its floor up to %s", met))
 	case met == nil && upper == missed && missed.onlyLacksGoodput:
 		return settle(answer, job.CannotTell, fmt.Sprintf("even at %s, many requests miss their limits, so a higher "+
 			"load may yet reach the floor on goodput; a sweep of higher loads would settle it", missed))

@@ -106,7 +106,8 @@ func TestSLOSearchDoubtsItsRuns(t *testing.T) {
 				}
 				return withTTFT(1)
 			})
-			if answer := wantAnswer(t, step, tc.outcome, tc.text); answer.Conc < tc.conc*10/11 || answer.Conc > tc.conc {
+			answer := wantAnswer(t, step, tc.outcome, tc.text)
+			if answer.Conc < tc.conc*10/11 || answer.Conc > tc.conc {
 				t.Errorf("the answer is %+v", answer)
 			}
 		})

@@ -36,9 +36,12 @@ func (o options) checkSearch() yamlfile.Problems {
 	if search.Bisect == nil {
 		return problems
 	}
-	variesServer := slices.ContainsFunc(o.Vary, func(a request.Axis) bool { return plainName(a.Name) != job.VariedConc })
+	variesServer := slices.ContainsFunc(o.Vary, func(a request.Axis) bool {
+		return plainName(a.Name) != job.VariedConc
+	})
 	if variesServer || o.Image != "" || o.ShareServer {
-		problems.Notef("--bisect runs one point with each image, so it cannot go with --image, --share-server or a grid")
+		problems.Notef("--bisect runs one point with each image, " +
+			"so it cannot go with --image, --share-server or a grid")
 	}
 	for _, image := range search.Bisect.Images {
 		problems.Merge(inferencex.CheckText(yamlfile.Pos{}, "the image", image, inferencex.MaxReferenceBytes))
@@ -133,7 +136,8 @@ func (p *Prepared) startSLOSearch() error {
 		kind := example.Point.Level().Kind
 		ladder = slices.DeleteFunc(ladder, func(j job.Job) bool { return !strategy.CanStartAt(&slo, j.Point) })
 		if len(ladder) == 0 {
-			return yamlfile.Invalidf("%s: %s has no %s within the search's bounds to start from; give it one, as with %s",
+			return yamlfile.Invalidf(
+				"%s: %s has no %s within the search's bounds to start from; give it one, as with %s",
 				example.Config, analysis.ArmName(example.Point, example.Variant), kind, flagOfLevel(kind))
 		}
 		slices.SortFunc(ladder, func(a, b job.Job) int {

@@ -35,7 +35,8 @@ func (c *Controller) decideSweep(ctx context.Context, id job.SweepID) error {
 		return err
 	}
 	var loaded planners
-	if spec.AddsJobs() || spec.Frontier { // loading takes a connection, so it must not happen while the transaction holds one
+	// Loading takes a connection, so it must not happen while the transaction holds one.
+	if spec.AddsJobs() || spec.Frontier {
 		loaded, err = c.plannersOf(ctx, id)
 		if err != nil {
 			return err

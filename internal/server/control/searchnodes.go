@@ -30,8 +30,9 @@ func checkImagesRun(p *submission.Prepared, readFleet fleetReader) error {
 	if len(nodes) == 0 || slices.ContainsFunc(nodes, func(n node.Node) bool { return n.RunsImages() }) {
 		return nil
 	}
-	return yamlfile.Invalidf("--bisect compares images, and no node of %s that it may use runs one: %s has the process "+
-		"sandbox, which runs the host's own engine; start an agent with --sandbox docker, podman, enroot or pyxis",
+	return yamlfile.Invalidf("--bisect compares images, and no node of %s that it may use runs one: "+
+		"%s has the process sandbox, which runs the host's own engine; "+
+		"start an agent with --sandbox docker, podman, enroot or pyxis",
 		d.Runner, nodes[0].Name)
 }
 

@@ -176,11 +176,14 @@ func frontier(d dice, kind job.LevelKind, tolerance float64) verdict {
 				speed, served = speed/slower, served/slower
 			}
 			j := job.Job{
-				Deferred: true, Point: pointAt(kind, level), Variant: job.Variant{{Name: "arm", Value: strconv.Itoa(arm)}},
+				Deferred: true, Point: pointAt(kind, level),
+				Variant: job.Variant{{Name: "arm", Value: strconv.Itoa(arm)}},
 			}
 			jobs = append(jobs, j)
 			if !topCrashes || i < loads-1 {
-				truths[keyOf(&j)] = &job.Summary{Interactivity: speed, ThroughputPerGPU: served / gpus, RequestRate: served}
+				truths[keyOf(&j)] = &job.Summary{
+					Interactivity: speed, ThroughputPerGPU: served / gpus, RequestRate: served,
+				}
 			}
 		}
 	}
