@@ -84,11 +84,6 @@ func Exceeds(runs []float64, limit float64) Judgement {
 	return estimateOf(logarithms(inverses(runs))).below(-math.Log(limit))
 }
 
-// FallsShort judges whether a figure, such as a speed, is below a limit, given its value in each run.
-func FallsShort(runs []float64, limit float64) Judgement {
-	return estimateOf(logarithms(runs)).below(math.Log(limit))
-}
-
 // tiny stands in for a figure of zero, which has neither a logarithm nor an inverse.
 const tiny = 1e-9
 

@@ -46,9 +46,6 @@ func TestRisesAndLimits(t *testing.T) {
 		{Exceeds([]float64{2.2}, 2), job.Yes},
 		{Exceeds([]float64{1.99}, 2), job.CannotTell},
 		{Exceeds([]float64{1.8, 9, 1.82}, 2), job.No},
-		{FallsShort([]float64{45}, 50), job.Yes},
-		{FallsShort([]float64{45, 55}, 50), job.CannotTell},
-		{FallsShort([]float64{55}, 50), job.No},
 	} {
 		if test.got.Outcome != test.want {
 			t.Errorf("case %d: got %+v, want %s", i, test.got, test.want)

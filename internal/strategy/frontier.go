@@ -107,7 +107,7 @@ func newRung(point, arm runs) *rung {
 
 func (r *rung) isMeasured() bool { return r.state == job.Succeeded }
 
-func (r *rung) isOpenLoop() bool { return r.runs[0].Point.Level().Kind != job.AtOnce }
+func (r *rung) isOpenLoop() bool { return analysis.IsOpenLoop(r.runs[0].Point) }
 
 // choices returns a choice for each of the point's deferred jobs.
 func (r *rung) choices(why string) []Choice {

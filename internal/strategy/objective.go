@@ -36,7 +36,7 @@ var (
 	storedStatistics = map[job.Scenario][]string{
 		job.Agentic:     {"mean", "p50", "p75", "p90", "p95"},
 		job.FixedSeqLen: {"mean", "p50", "p90", "p99", "p99.9"},
-		job.OwnTraffic:  {"mean", "p50", "p90", "p99", "p99.9"},
+		job.OwnTraffic:  {"mean", "p50", "p75", "p90", "p95", "p99", "p99.9"},
 	}
 	storedMetrics = map[job.Scenario][]string{
 		job.Agentic: {
@@ -133,6 +133,9 @@ func (o objective) name() string {
 // checkStored fails unless the results of a point have the objective's figure.
 func (o objective) checkStored(p job.Point) error {
 	statistics, metrics := storedStatistics[p.Scenario], storedMetrics[p.Scenario]
+	if analysis.IsOpenLoop(p) { // InferenceX has no such load, so its result need not keep to their statistics
+		statistics = storedStatistics[job.OwnTraffic]
+	}
 	switch {
 	case o.isOnGoodput() && p.Goodput == "":
 		return errors.New("a floor on goodput needs the limits that a request must meet; give them with --goodput")

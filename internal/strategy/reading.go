@@ -61,7 +61,7 @@ func read(objectives []objective, point, arm runs, repeat int) *reading {
 		r.judge(objectives, repeat)
 	}
 	if len(r.shed) > 0 {
-		t := r.shed.last()
+		t := r.shed[0]
 		r.figures = append(r.figures, fmt.Sprintf("%d of %d requests failed in %s",
 			failedRequests(t), failedRequests(t)+t.result.Summary.Work.Completed, t.ID))
 	}

@@ -156,6 +156,13 @@ func TestSLOSearchRepeatsWhatItsAnswerRestsOn(t *testing.T) {
 	wantAnswer(t, step, job.Yes, "conc 3 (j3, p90 ttft 1.80 s, the median of 4 runs)", "2.40 s, the median of 4 runs")
 }
 
+func TestAnOpenLoopOrAWorkloadHasEveryPercentile(t *testing.T) {
+	slo := sloOf("p95 ttft < 2s, p99 e2el < 9s").SLO
+	testrig.Check(t, strategy.CheckStored(slo, job.Point{Scenario: job.OwnTraffic, Conc: 4}))
+	testrig.Check(t, strategy.CheckStored(slo, job.Point{Scenario: job.FixedSeqLen, Rate: 4}))
+	testrig.WantError(t, strategy.CheckStored(slo, job.Point{Scenario: job.FixedSeqLen, Conc: 4}), "no p95 ttft")
+}
+
 func TestObjectives(t *testing.T) {
 	for objective, problem := range map[string]string{
 		"p90 TTFT < 2s":                              "",

@@ -114,7 +114,7 @@ func (p *Prepared) startSLOSearch() error {
 		}
 		highest = max(highest, j.Point.Conc)
 	}
-	isOpenLoop := func(j job.Job) bool { return j.Point.Level().Kind != job.AtOnce }
+	isOpenLoop := func(j job.Job) bool { return analysis.IsOpenLoop(j.Point) }
 	switch {
 	case slo.MinLevel+slo.MaxLevel > 0 && !slices.ContainsFunc(p.Jobs, isOpenLoop):
 		return yamlfile.Invalidf("--min-level and --max-level bound a rate or a speed, and the loads have neither; " +
@@ -166,6 +166,9 @@ func (p *Prepared) startBisection() error {
 			(len(p.Jobs)+images-1)/images)
 	}
 	first := p.Jobs[0]
+	if first.Point.Endpoint != "" {
+		return yamlfile.Invalidf("--bisect starts a server in each image, so it cannot go with one that runs already")
+	}
 	first.Purpose = job.Bisection
 	first.Server = ""
 	first.Repeat = 1

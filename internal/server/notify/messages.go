@@ -91,6 +91,9 @@ func (w Writer) OfSweep(sweep *job.Sweep) alert.Notification {
 	if jobs.Skipped > 0 {
 		counts += fmt.Sprintf(", %d skipped", jobs.Skipped)
 	}
+	if sweep.State == job.Failed && sweep.Searches && jobs.Failed == 0 {
+		counts += ", but its search cannot tell"
+	}
 	return w.aboutSweep(kind, sweep, fmt.Sprintf("%s: %s.", outcome, counts))
 }
 

@@ -36,6 +36,10 @@ func TestTheEndOfASweep(t *testing.T) {
 			job.Sweep{ID: 7, State: job.Cancelled, Jobs: job.Tally{Total: 1, Cancelled: 1}},
 			alert.SweepCancelled, "Sweep s7 was cancelled: 0 of 1 job succeeded, 1 cancelled.",
 		},
+		{
+			job.Sweep{ID: 7, State: job.Failed, Searches: true, Jobs: job.Tally{Total: 9, Succeeded: 9}},
+			alert.SweepFailed, "Sweep s7 failed: 9 of 9 jobs succeeded, but its search cannot tell.",
+		},
 	} {
 		n := writer.OfSweep(&test.sweep)
 		if n.Type != test.kind || n.Text != test.text || n.URL != "https://dashboard.test/sweeps/s7" {
