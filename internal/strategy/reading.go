@@ -106,7 +106,8 @@ func (r *reading) judge(objectives []objective, repeat int) {
 		}
 		judged := o.isMissed(r.measured)
 		oneMissed = oneMissed || judged.Outcome == job.Yes && isSure(judged, runs)
-		if judged.Outcome != job.No || !isSure(judged, runs) {
+		// A search seeks out the levels that are nearest to the bound, so it wants no less however many runs it has.
+		if judged.Outcome != job.No || !isSure(judged, min(runs, fewLevelRuns)) {
 			allMet = false
 			if judged.Confidence < r.doubt.Confidence {
 				r.doubt = judged

@@ -159,6 +159,24 @@ func TestAFrontierSearchSkipsADominatedArm(t *testing.T) {
 	}
 }
 
+func TestAFrontierSearchRepeatsItsPointsAndRunsAFlaggedOneAgain(t *testing.T) {
+	f := newFixture(t, "a", "b")
+	id := f.submitWith(request.Options{Search: request.Spec{Frontier: true}, Repeat: 2}, "v1", 3)
+	f.drain(func(a *job.Attempt) *journal.End {
+		j := f.job(a.Job)
+		interactivity := 100 / (1 + 0.2*float64(j.Point.Conc))
+		end := passed(interactivity * float64(j.Point.Conc))
+		end.Measurement.Summary.Interactivity = interactivity
+		if j.Point.Conc == 2 && j.Repeat < 3 {
+			end.Measurement.Warnings = []string{"the replies came in batches"}
+		}
+		return end
+	})
+	f.wantSweep(id, job.Tally{Total: 7, Succeeded: 7})
+	f.wantState(id, job.Succeeded)
+	testrig.WantText(t, f.searchAnswer(id).Text, "measured 3 of 3 points")
+}
+
 func TestABisectionBlamesNothingAndChecksOnASecondNode(t *testing.T) {
 	f := newFixture(t, "a", "b", "c")
 	images := []string{"v1", "v2", "v3", "v4", "v5", "v6", "v7", "v8"}
