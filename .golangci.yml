@@ -26,7 +26,7 @@ linters:
         # The shared values, the packages that support everything else, and the API's types and client.
         shared:
           list-mode: lax
-          files: ["!$test", "**/internal/{job,node,plan,journal,access,tree,request,fleet,alert,yamlfile,git,process,retry,cli,api}/*.go"]
+          files: ["!$test", "**/internal/{job,node,plan,journal,access,tree,request,fleet,alert,conclusion,yamlfile,git,process,retry,cli,api}/*.go"]
           allow:
             - gpusweep/internal/job
             - gpusweep/internal/node
@@ -37,6 +37,7 @@ linters:
             - gpusweep/internal/request
             - gpusweep/internal/fleet
             - gpusweep/internal/alert
+            - gpusweep/internal/conclusion
             - gpusweep/internal/yamlfile
             - gpusweep/internal/git
           deny:
@@ -55,6 +56,7 @@ linters:
             - gpusweep/internal/request
             - gpusweep/internal/fleet
             - gpusweep/internal/alert
+            - gpusweep/internal/conclusion
             - gpusweep/internal/yamlfile
             - gpusweep/internal/scheduler
             - gpusweep/internal/health
@@ -80,6 +82,7 @@ linters:
             - gpusweep/internal/request
             - gpusweep/internal/fleet
             - gpusweep/internal/alert
+            - gpusweep/internal/conclusion
             - gpusweep/internal/yamlfile
             - gpusweep/internal/launch
           deny:
@@ -87,7 +90,7 @@ linters:
         # The readers.
         readers:
           list-mode: lax
-          files: ["!$test", "**/internal/{inferencex,recipes}/**"]
+          files: ["!$test", "**/internal/{inferencex,recipes,sweepfile}/**"]
           allow:
             - gpusweep/internal/job
             - gpusweep/internal/node
@@ -98,6 +101,7 @@ linters:
             - gpusweep/internal/request
             - gpusweep/internal/fleet
             - gpusweep/internal/alert
+            - gpusweep/internal/conclusion
             - gpusweep/internal/yamlfile
             - gpusweep/internal/git
             - gpusweep/internal/launch
@@ -118,6 +122,7 @@ linters:
             - gpusweep/internal/request
             - gpusweep/internal/fleet
             - gpusweep/internal/alert
+            - gpusweep/internal/conclusion
             - gpusweep/internal/yamlfile
             - gpusweep/internal/scheduler
             - gpusweep/internal/health
@@ -130,6 +135,7 @@ linters:
             - gpusweep/internal/launch
             - gpusweep/internal/inferencex
             - gpusweep/internal/recipes
+            - gpusweep/internal/sweepfile
           deny:
             - {pkg: gpusweep/internal, desc: submission knows nothing of the server}
         # The packages that speak a protocol.
@@ -146,6 +152,7 @@ linters:
             - gpusweep/internal/request
             - gpusweep/internal/fleet
             - gpusweep/internal/alert
+            - gpusweep/internal/conclusion
             - gpusweep/internal/yamlfile
             - gpusweep/internal/process
             - gpusweep/internal/retry
@@ -167,6 +174,7 @@ linters:
             - gpusweep/internal/request
             - gpusweep/internal/fleet
             - gpusweep/internal/alert
+            - gpusweep/internal/conclusion
             - gpusweep/internal/yamlfile
             - gpusweep/internal/scheduler
             - gpusweep/internal/health
@@ -186,6 +194,7 @@ linters:
           deny:
             - {pkg: gpusweep/internal/inferencex, desc: go through submission}
             - {pkg: gpusweep/internal/recipes, desc: go through submission}
+            - {pkg: gpusweep/internal/sweepfile, desc: go through submission}
         # The orchestrator.
         server:
           list-mode: lax
