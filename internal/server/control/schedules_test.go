@@ -90,17 +90,20 @@ func TestAScheduleRunsOnceAfterDowntimeAndWaitsForItsLastRun(t *testing.T) {
 
 	schedule := f.runOverdue("9")
 	f.wantSweeps(1)
-	if schedule.LastSweep != 1 || !schedule.NextAt.After(time.Now().Add(-time.Minute)) {
-		t.Errorf("the schedule is %+v, want s1 and a time to come", schedule)
+	// The orchestrators that lost the race may have used up ids, so the sweep need not be s1.
+	first, err := f.store.Job(t.Context(), 1)
+	testrig.Check(t, err)
+	if schedule.LastSweep != first.Sweep || !schedule.NextAt.After(time.Now().Add(-time.Minute)) {
+		t.Errorf("the schedule is %+v, want %s and a time to come", schedule, first.Sweep)
 	}
 
-	testrig.WantText(t, f.runOverdue("8").LastOutcome, "s1, is still queued")
+	testrig.WantText(t, f.runOverdue("8").LastOutcome, first.Sweep.String()+", is still queued")
 	f.wantSweeps(1)
 	f.deliver()
 	inbox.want(alert.ScheduleSkipped)
 
 	f.finish(f.start(), passed(1))
-	_, err := f.PauseSchedule(t.Context(), schedule)
+	_, err = f.PauseSchedule(t.Context(), schedule)
 	testrig.Check(t, err)
 	f.setNightly(t.Context()) // replacing it does not resume it
 	paused := f.runOverdue("7")
