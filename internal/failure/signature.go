@@ -10,7 +10,7 @@ import (
 	"gpusweep/internal/yamlfile"
 )
 
-// A rank is how much a line explains. docs/node-health.md has the rules for choosing between ranks.
+// A rank is how much a line explains. suspects.go has the rules for choosing between ranks.
 type rank int
 
 const (
