@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -30,7 +31,7 @@ func dynamoOnOneHost() plan.Member {
 		Name: "nats", Role: job.RoleInfra, Ready: check(plan.CheckTCP, "nats", at("4222")),
 		NATS: &plan.NATS{Listen: at("4222"), MaxPayload: 1 << 20},
 	}
-	infra := append(etcd.Ready, nats.Ready...)
+	infra := slices.Concat(etcd.Ready, nats.Ready)
 	worker := func(role job.Role, port string, gpus []int, argv ...string) plan.Process {
 		name := string(role) + "-0"
 		return plan.Process{

@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 	"testing"
@@ -105,9 +106,7 @@ func TestAnEditedPointIsStillTheSamePoint(t *testing.T) {
 			r.Point.TP, r.Point.Prefill, r.Point.Decode = 0, &job.Workers{Count: 1, TP: 8, PP: 1}, &job.Workers{}
 		}},
 	}
-	for name, pair := range siblings {
-		edits[name] = pair
-	}
+	maps.Copy(edits, siblings)
 	for name, pair := range edits {
 		t.Run(name, func(t *testing.T) {
 			before, after := []job.Result{measured(1, 1, 1000, pair[0])}, []job.Result{measured(2, 1, 500, pair[1])}

@@ -143,11 +143,11 @@ func (b *batch) finish(o *order, r *measure.Record, chunkTimes []float64) error 
 	b.freeLanes = append(b.freeLanes, r.Lane)
 	b.lastEnd = max(b.lastEnd, r.End.Sub(b.began))
 	b.queue.finish(o, b.now())
-	switch {
-	case r.Error == errCutOff:
+	switch r.Error {
+	case errCutOff:
 		b.cutOff++
 		return nil
-	case r.Error == nil:
+	case nil:
 		for i := 1; i < len(chunkTimes); i++ {
 			b.gaps.Add(chunkTimes[i] - chunkTimes[i-1])
 		}

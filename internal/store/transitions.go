@@ -41,9 +41,10 @@ func moveJobs(t job.Transition[job.State], where string, set ...string) string {
 // A load's clock stops when it is lost, and runs on only if it is resumed.
 func moveLoads(t job.Transition[job.AttemptState], where string, set ...string) string {
 	endedAt := "coalesce(l.ended_at, clock_timestamp())"
-	if t.To == job.AttemptRunning {
+	switch t.To {
+	case job.AttemptRunning:
 		endedAt = "NULL"
-	} else if t.To == job.AttemptSucceeded { // a lost load that delivers a result did run on
+	case job.AttemptSucceeded: // a lost load that delivers a result did run on
 		endedAt = "coalesce(CASE WHEN l.state <> 'lost' THEN l.ended_at END, clock_timestamp())"
 	}
 	columns := append([]string{fmt.Sprintf("state = '%s'", t.To), "ended_at = " + endedAt}, set...)

@@ -203,7 +203,7 @@ await workload
 func TestFilesOfAnEarlierRunAreNotTaken(t *testing.T) {
 	withStaleFiles := func(script string) *run {
 		r := newScriptRun(t, script, nil)
-		for _, name := range strings.Fields(`result.json server.log gpu_metrics.csv vllm_command.txt results/old.txt
+		for name := range strings.FieldsSeq(`result.json server.log gpu_metrics.csv vllm_command.txt results/old.txt
 			results/aiperf_artifacts/run/profile_export.jsonl input.json`) {
 			writeTestFile(t, filepath.Join(r.site.InferenceXDir, name), "stale")
 		}
