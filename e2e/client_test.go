@@ -42,6 +42,8 @@ func TestFixedLengthClientWorksAlone(t *testing.T) {
 	replay("--isl", "100", "--osl", "8", "--traces", "x").wants(2, "--traces is for traces and --isl for fixed lengths")
 	replay("--isl", "100", "--osl", "0").wants(2, "must be from 1")
 	replay("--isl", "100", "--osl", "8", "--request-rate", "NaN").wants(2, "--request-rate")
+	replay("--isl", "100", "--osl", "8", "--request-rate", "inf", "--arrival", "bursty").wants(2, "--arrival needs")
+	replay("--isl", "100", "--osl", "8", "--range-ratio", "1", "--seed", "7").wants(2, "--seed would have no effect")
 }
 
 func TestWorkloadClientWorksAlone(t *testing.T) {

@@ -187,12 +187,22 @@ func (o *replayOptions) check() error {
 		return cli.Usagef("--speed must be from %g to %.0f", leastLevel, mostLevel)
 	case given("speed") && (given("request-rate") || given("concurrency")):
 		return cli.Usagef("--speed keeps the recorded times, so it does not go with --request-rate or --concurrency")
-	case given("arrival") && !given("request-rate"):
-		return cli.Usagef("--arrival needs --request-rate")
+	case given("arrival") && !o.paced():
+		return cli.Usagef("--arrival needs --request-rate, and one with a limit")
 	case !slices.Contains([]job.Arrival{job.Poisson, job.Constant, job.Bursty}, job.Arrival(o.arrival)):
 		return cli.Usagef("--arrival must be poisson, constant or bursty")
+	case given("seed") && !o.draws():
+		return cli.Usagef("--seed would have no effect: neither the lengths of the requests nor their times are random")
 	}
 	return nil
+}
+
+// paced reports whether the requests arrive at a set rate. Other clients write no limit as inf.
+func (o *replayOptions) paced() bool { return o.rate > 0 && !math.IsInf(o.rate, 1) }
+
+// draws reports whether the lengths or the times of the measured requests are drawn at random.
+func (o *replayOptions) draws() bool {
+	return o.flags.Changed("isl") && o.rangeRatio < 1 || o.paced() && job.Arrival(o.arrival) != job.Constant
 }
 
 func (o *replayOptions) run(ctx context.Context) (measure.Result, error) {
@@ -212,7 +222,7 @@ func (o *replayOptions) config() load.Config {
 	cfg := o.Config
 	cfg.Fixed.RangeRatio = &o.rangeRatio
 	switch {
-	case o.rate == 0 || math.IsInf(o.rate, 1): // the way that other clients write no limit
+	case !o.paced():
 	case o.flags.Changed("concurrency"):
 		cfg.Fixed.Rate, cfg.Point.Arrival = o.rate, job.Arrival(o.arrival)
 	default:
