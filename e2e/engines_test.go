@@ -13,10 +13,14 @@ func (c *cluster) engineSweep(prefix, gpu, framework, scenarios string) []string
 	runner := map[string]string{"b300": "cluster:b300-nv", "mi355x": "cluster:mi355x-amds"}[gpu]
 	master := fmt.Sprintf(`test: {image: engine, model: org/M, model-prefix: %s, precision: fp4, framework: %s,
   runner: %q, multinode: false, scenarios: {%s}}`, prefix, framework, runner, scenarios)
-	return []string{
-		"submit", "--watch", "--no-evals", "--duration", "2", "--warmup-requests-per-lane", "1",
+	args := []string{
+		"submit", "--watch", "--no-evals",
 		"--config-files", writeFile(c.t, filepath.Join(c.t.TempDir(), "master.yaml"), master),
 	}
+	if scenarios == shortFixedLengths {
+		return args
+	}
+	return append(args, "--duration", "2", "--warmup-requests-per-lane", "1")
 }
 
 func replayOffloadingTo(backend string, conc int) string {

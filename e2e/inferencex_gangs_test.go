@@ -37,8 +37,9 @@ func TestInferenceXGangs(t *testing.T) {
 	}
 	selection := []string{
 		"--inferencex-dir", *inferencexDir, "--srt-slurm-dir", *srtSlurmDir, "--config-keys", *inferencexKeys, "--multi-node", evals,
-		"--duration", "1", "--warmup-requests-per-lane", "0", "--skip-unsupported",
+		"--skip-unsupported",
 	}
+	selection = append(selection, f.shortReplays(selection)...)
 	for _, entry := range decode[[]submission.Coverage](f.run(append([]string{"coverage", "--json"}, selection...)...)) {
 		if entry.Route == submission.RouteNone {
 			t.Logf("%d points of %s are left out: %s", entry.Points, entry.Config, entry.Reason)

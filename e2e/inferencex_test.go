@@ -35,8 +35,9 @@ func TestInferenceX(t *testing.T) {
 	}
 	selection := []string{
 		"--inferencex-dir", *inferencexDir, "--config-keys", *inferencexKeys, "--single-node", "--trim-conc", evals,
-		"--recipe", "script", "--duration", "1", "--warmup-requests-per-lane", "0", "--skip-unsupported",
+		"--recipe", "script", "--skip-unsupported",
 	}
+	selection = append(selection, c.shortReplays(selection)...)
 	for _, entry := range decode[[]submission.Coverage](c.run(append([]string{"coverage", "--json"}, selection...)...)) {
 		if entry.Route == submission.RouteNone {
 			t.Logf("%s is left out: %s", entry.Config, entry.Reason)
@@ -172,4 +173,13 @@ func (c *cluster) lastLines(j job.Job) string {
 		lines[i] = fmt.Sprintf("%.250s", line)
 	}
 	return strings.Join(lines, "\n")
+}
+
+// shortReplays returns the options that cut a selection's replays short, unless it has no replay for them to affect.
+func (c *cluster) shortReplays(selection []string) []string {
+	short := []string{"--duration", "1", "--warmup-requests-per-lane", "0"}
+	if c.run(slices.Concat([]string{"lint"}, selection, short)...).status != 0 {
+		return nil
+	}
+	return short
 }

@@ -110,7 +110,8 @@ func TestEvals(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t)
 			c.addHost("a", "b300", "SIMFLEET_ACCURACY="+tc.accuracy)
-			args := c.withRecipe(c.sweep(1, bare), "engine: vllm\nflags: {--enable-auto-tool-choice: true, --tool-call-parser: kimi_k2}\nuse: ["+tc.eval+"]")
+			untimed := c.sweep(1, bare)[:3] // an eval has no duration
+			args := c.withRecipe(untimed, "engine: vllm\nflags: {--enable-auto-tool-choice: true, --tool-call-parser: kimi_k2}\nuse: ["+tc.eval+"]")
 			c.run(append(args, tc.flag, "--eval-limit", "10", "--watch")...).wants(tc.status)
 			if tc.status != 0 {
 				c.run("jobs", "j1").wants(0, "minimum")

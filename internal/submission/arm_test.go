@@ -1,10 +1,12 @@
 package submission_test
 
 import (
+	"strings"
 	"testing"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/request"
+	"gpusweep/internal/yamlfile"
 )
 
 // Verdicts, comparisons and reuse find earlier jobs by their arms, so every release must hash a
@@ -36,7 +38,16 @@ func TestArmsAreThoseOfTheFirstRelease(t *testing.T) {
 		{"named recipe", agentic(plain("1")), request.Options{Recipe: "other"}, "fdd0c6bf8608"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			prepared := prepare(t, draft(config("c", tc.scenarios), tc.options))
+			req := draft(config("c", tc.scenarios), tc.options)
+			if tc.options.EvalLimit > 0 { // some job must have an eval to limit
+				evaluated := strings.NewReplacer("prefix: m", "prefix: e", "isl: 1024", "isl: 8192")
+				req.Masters[0].Content += evaluated.Replace(config("e", fixed("{tp: 2, conc-list: [32]}")))
+				const recipe = "match: {model-prefix: e, framework: vllm}\nengine: vllm\n" +
+					"eval: {name: e, format: lm-eval, minimum: 0.5, run: [[evaluate]]}\n"
+				req.Recipes = []yamlfile.File{{Name: "e.yaml", Content: recipe}}
+				req.Selection.NoEvals = false
+			}
+			prepared := prepare(t, req)
 			if got := prepared.Jobs[0].Arm; got != tc.want {
 				t.Errorf("the arm is %s, want %s", got, tc.want)
 			}

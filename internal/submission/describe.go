@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"gpusweep/internal/inferencex"
+	"gpusweep/internal/job"
 	"gpusweep/internal/launch"
 	"gpusweep/internal/node"
 	"gpusweep/internal/recipes"
@@ -19,6 +20,8 @@ type Described struct {
 	// Notes say why points take their routes, and Skipped why those that were left out cannot run.
 	Notes   []string
 	Skipped yamlfile.Problems
+
+	jobs []job.Job // one for each launch
 }
 
 // Describe renders rows for one host's facts, or for example hosts. Each launch has its load at the lowest concurrency.
@@ -51,6 +54,7 @@ func (req *Draft) Describe(serverRecipes []yamlfile.File, rows []inferencex.Row,
 			return nil, err
 		}
 	}
+	d.Errors.Merge(req.checkEffects(c.renderer, d.jobs))
 	return d, nil
 }
 
@@ -67,6 +71,7 @@ func (c *checker) describe(row *inferencex.Row, route routing, facts node.Facts,
 		}
 		c.checkScripts(l)
 		d.Launches = append(d.Launches, l.Describe(plans, concs))
+		d.jobs = append(d.jobs, job.Job{Recipe: l.Recipe, Point: l.JobPoint(concs[0])})
 		d.Merge(launch.Findings{Errors: inRow(row, l.Errors), Missing: inRow(row, l.Missing), Warnings: inRow(row, l.Warnings)})
 	}
 	return nil

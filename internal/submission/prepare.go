@@ -46,6 +46,9 @@ func Prepare(req Draft, serverRecipes []yamlfile.File) (*Prepared, error) {
 	p.warnOfLoneServers()
 	p.Recipes = library.FilesOf(p.recipesUsed())
 	p.repeatJobs()
+	if problems := req.checkEffects(req.renderer(library), p.Jobs); problems != nil {
+		return nil, problems.Err()
+	}
 	if err := p.startSearch(); err != nil {
 		return nil, refusal{error: err, warnings: p.Warnings}
 	}

@@ -38,12 +38,15 @@ func TestOptionsReachThePlan(t *testing.T) {
 		{"none", replay, request.Options{}, outcome{"vllm:v1", 3600, 10, false, false}},
 		{"fast", replay, request.Options{Fast: true}, outcome{"vllm:v1", 1200, 1, true, false}},
 		{
-			"a duration and a warm-up win over fast", replay,
-			request.Options{Fast: true, Duration: 60, Tweaks: request.Tweaks{Warmup: new(0)}},
-			outcome{"vllm:v1", 60, 0, true, false},
+			"a duration wins over fast", replay,
+			request.Options{Fast: true, Duration: 60}, outcome{"vllm:v1", 60, 1, true, false},
 		},
 		{
-			"fixed lengths have no duration", fixed("{tp: 1, conc-list: [1]}"),
+			"a warm-up wins over fast", replay,
+			request.Options{Fast: true, Tweaks: request.Tweaks{Warmup: new(0)}}, outcome{"vllm:v1", 1200, 0, true, false},
+		},
+		{
+			"fixed lengths have no duration", fixed("{tp: 1, conc-list: [1]}") + ", " + replay,
 			request.Options{Fast: true, Duration: 60}, outcome{"vllm:v1", 0, 10, false, false},
 		},
 		{"image", replay, request.Options{Image: "vllm:v2"}, outcome{"vllm:v2", 3600, 10, false, true}},
@@ -120,7 +123,7 @@ func TestReportCountsPointsAndListsSkippedEntriesOnce(t *testing.T) {
 func TestASearchDerivesTheJobsThatPrepareDoes(t *testing.T) {
 	options := request.Options{Fast: true, FailFast: true, Priority: 2, Nodes: job.Placement{Only: []string{"n"}}}
 	want := prepare(t, draft(config("c", agentic(plain("1, 64, 2"))), options)).Jobs
-	stored := prepare(t, draft(config("c", agentic(plain("1"))), options))
+	stored := prepare(t, draft(config("c", agentic(plain("1, 3"))), options))
 	derive := submission.NewDeriver(&stored.Record)
 
 	for _, wantJob := range want {
@@ -202,7 +205,7 @@ func TestLostArms(t *testing.T) {
 }
 
 func TestExperimentChangesOnlyTheNodeAndTheTrait(t *testing.T) {
-	const offloading = "{tp: 4, kv-offloading: dram, kv-offload-backend: {name: simple}, conc-list: [8]}"
+	const offloading = "{tp: 4, kv-offloading: dram, kv-offload-backend: {name: simple}, conc-list: [8, 16]}"
 	prepared := prepare(t, draft(config("c", agentic(offloading)), request.Options{FailFast: true}))
 	experiment, err := submission.Experiment(&prepared.Record, &prepared.Jobs[0],
 		request.Suspicion{Suspect: "suspect", Control: "control", Trait: job.KVOffload})
