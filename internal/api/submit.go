@@ -20,7 +20,7 @@ type Preview struct {
 	request.Report
 	Points    []PlannedPoint `json:"points" doc:"The jobs that would be queued"`
 	NodeHours float64        `json:"estimated_node_hours" doc:"If no job fails; for a search, if it reaches its job limit"`
-	GPUHours  float64        `json:"estimated_gpu_hours" doc:"The same estimate, by the GPUs that the jobs use"`
+	GPUHours  float64        `json:"estimated_gpu_hours" doc:"The same estimate, by the GPUs that the jobs hold, which are all of their hosts'"`
 	JobLimit  int            `json:"job_limit,omitempty" doc:"The most jobs that the sweep's search will have; absent without a search"`
 }
 

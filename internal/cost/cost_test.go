@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/node"
 )
 
 type seconds = map[job.Stage]float64
@@ -121,11 +122,57 @@ func TestSecondsLeft(t *testing.T) {
 	}
 }
 
-func TestATotalStartsASharedServerOnceAndSkipsWhatIsReused(t *testing.T) {
-	estimate := &job.Estimate{StartSeconds: 1800, RunSeconds: 3600}
-	shared := job.Job{Point: job.Point{TP: 4, PP: 1, PCP: 1}, Server: "s", Estimate: estimate}
-	reused := job.Job{Point: shared.Point, Estimate: estimate, Reuses: &job.Origin{}}
-	if got, want := Of([]job.Job{shared, shared, reused}), (Total{NodeHours: 2.5, GPUHours: 10}); got != want {
-		t.Errorf("got %+v, want %+v", got, want)
+func TestATotalCountsWhatJobsHold(t *testing.T) {
+	host := func(name, label string, gpus int) node.Node {
+		return node.Node{Name: name, Labels: []string{label}, Facts: node.Facts{GPUs: gpus}}
+	}
+	hosts := Hosts{
+		Fleet:  []node.Node{host("a", "even", 8), host("b", "mixed", 8), host("c", "mixed", 4)},
+		Listed: map[string]int{"even": 2, "empty": 4},
+	}
+	// Each job takes half an hour to start, and an hour to run.
+	on := func(runner string, gpus int) job.Job {
+		estimate := &job.Estimate{StartSeconds: 1800, RunSeconds: 3600}
+		return job.Job{Point: job.Point{Runner: runner}, Needs: job.Needs{GPUs: gpus}, Estimate: estimate}
+	}
+	shared, reused, gang, pinned := on("even", 4), on("even", 4), on("even", 4), on("mixed", 2)
+	shared.Server = "s"
+	reused.Reuses = &job.Origin{}
+	gang.Needs.Gang = &job.GangNeeds{Members: []job.MemberNeeds{{GPUs: 4}, {GPUs: 1}, {}}}
+	pinned.Placement.Only = []string{"c"}
+	for name, tc := range map[string]struct {
+		jobs []job.Job
+		kept time.Duration
+		want Total
+	}{
+		"part of a host":         {[]job.Job{on("even", 2)}, 0, Total{1.5, 12}},
+		"an endpoint":            {[]job.Job{on("even", 0)}, 0, Total{1.5, 0}},
+		"one server, and reuse":  {[]job.Job{shared, shared, reused}, 0, Total{2.5, 20}},
+		"a gang":                 {[]job.Job{gang}, 0, Total{4.5, 36}},
+		"a gang's head is kept":  {[]job.Job{gang}, time.Hour, Total{5.5, 44}},
+		"hosts of two sizes":     {[]job.Job{on("mixed", 2), on("mixed", 8)}, 0, Total{3, 9 + 12}},
+		"a chosen node":          {[]job.Job{pinned}, 0, Total{1.5, 6}},
+		"a pool with no nodes":   {[]job.Job{on("empty", 2)}, 0, Total{1.5, 6}},
+		"a pool that is unknown": {[]job.Job{on("unknown", 2)}, 0, Total{1.5, 3}},
+	} {
+		if got := Of(tc.jobs, hosts, tc.kept); got != tc.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, tc.want)
+		}
+	}
+}
+
+func TestAnOpenLoopIsEstimatedFromTheNearestRateOfItsWorkload(t *testing.T) {
+	at := func(workload string, rate float64) job.Point {
+		return job.Point{Scenario: job.OwnTraffic, Workload: workload, Rate: rate}
+	}
+	closed := job.Point{Scenario: job.OwnTraffic, Workload: "chats", Conc: 5}
+	estimator := NewEstimator([]PastRun{
+		{Point: at("chats", 1), Spent: job.Spent{Load: 400}},
+		{Point: at("chats", 4), Spent: job.Spent{Load: 100}},
+		{Point: at("other", 5), Spent: job.Spent{Load: 7}},
+		{Point: closed, Spent: job.Spent{Load: 9}},
+	})
+	if got := estimator.Estimate(&job.Job{Point: at("chats", 5)}).RunSeconds; got != 100 {
+		t.Errorf("got %v seconds, want 100", got)
 	}
 }

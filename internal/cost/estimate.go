@@ -68,9 +68,9 @@ func (e Estimator) Estimate(j *job.Job) *job.Estimate {
 	}
 
 	loads := keep(runs, func(r shapedRun) bool {
-		return r.Load > 0 && r.Point.Scenario == point.Scenario && r.Point.ISL == point.ISL && r.Point.OSL == point.OSL
+		return r.Load > 0 && sameRequests(r.Point, point) && r.Point.Level().Kind == point.Level().Kind
 	})
-	loads = nearestConc(prefer(loads, sameShape), point.Conc)
+	loads = nearestLevel(prefer(loads, sameShape), point.Level().Value)
 	// A replay takes its set duration, and a warm-up that only the past can tell. A fixed-length load has no duration.
 	beyondDuration := func(r shapedRun) float64 { return max(r.Load-float64(r.Point.Duration), 0) }
 	unknown := 0.0
@@ -99,9 +99,15 @@ func prefer(runs []shapedRun, wanted func(shapedRun) bool) []shapedRun {
 	return runs
 }
 
-// nearestConc keeps the runs whose concurrency is nearest to one, by ratio.
-func nearestConc(runs []shapedRun, conc int) []shapedRun {
-	distance := func(r shapedRun) float64 { return math.Abs(math.Log(float64(r.Point.Conc) / float64(conc))) }
+// sameRequests reports whether two points send the same requests, however fast.
+func sameRequests(a, b job.Point) bool {
+	return a.Scenario == b.Scenario && a.Workload == b.Workload && a.Requests == b.Requests &&
+		a.ISL == b.ISL && a.OSL == b.OSL
+}
+
+// nearestLevel keeps the runs whose concurrency, rate or speed is nearest to one, by ratio.
+func nearestLevel(runs []shapedRun, level float64) []shapedRun {
+	distance := func(r shapedRun) float64 { return math.Abs(math.Log(r.Point.Level().Value / level)) }
 	least := math.Inf(1)
 	for _, run := range runs {
 		least = min(least, distance(run))

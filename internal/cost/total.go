@@ -1,29 +1,47 @@
 package cost
 
-import "gpusweep/internal/job"
+import (
+	"time"
+
+	"gpusweep/internal/job"
+)
 
 // A Total is what some jobs are expected to take, if none fails.
 type Total struct {
 	NodeHours, GPUHours float64
 }
 
-// Of sums the estimates of the jobs that take no earlier result. Jobs that share a server start it once.
-func Of(jobs []job.Job) Total {
+// Of sums the estimates of one sweep's jobs that take no earlier result. Jobs that share a server start it once.
+// When a launch ends, the host that sent its load may be kept for a while.
+func Of(jobs []job.Job, hosts Hosts, kept time.Duration) Total {
+	// The jobs of a sweep have one placement, so these decide which nodes could run them.
+	type size struct {
+		runner    string
+		gpus      int
+		dram, shm int64
+	}
 	var total Total
 	started := map[string]bool{}
+	held := map[size]float64{}
 	for i := range jobs {
 		j := &jobs[i]
 		if j.Reuses != nil {
 			continue
 		}
 		expected := j.Expected()
-		seconds := expected.RunSeconds
+		nodes := float64(j.Needs.Hosts())
+		nodeSeconds := nodes * expected.RunSeconds
 		if j.Server == "" || !started[j.Server] {
-			seconds += expected.StartSeconds
+			nodeSeconds += nodes*expected.StartSeconds + kept.Seconds()
 		}
 		started[j.Server] = true
-		total.NodeHours += seconds / 3600 * float64(j.Needs.Hosts())
-		total.GPUHours += seconds / 3600 * float64(j.Point.GPUs())
+
+		key := size{j.Point.Runner, j.Needs.GPUs, j.Needs.DRAM, j.Needs.Shm}
+		if _, known := held[key]; !known {
+			held[key] = hosts.meanHeld(j)
+		}
+		total.NodeHours += nodeSeconds / 3600
+		total.GPUHours += nodeSeconds / 3600 * held[key]
 	}
 	return total
 }

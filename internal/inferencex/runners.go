@@ -32,6 +32,18 @@ func (r *runners) DecodeYAML(d *yamlfile.Decoder, n *yaml.Node) {
 	d.Fields(n, r)
 }
 
+// GPUsPerNode returns how many GPUs a runners file gives a node of each label. Load reports the file's mistakes.
+func GPUsPerNode(runnersFile yamlfile.File) map[string]int {
+	var reader yamlfile.Reader
+	var listed runners
+	reader.Decode(runnersFile, &listed)
+	gpus := map[string]int{}
+	for _, entry := range listed.Hardware {
+		gpus[entry.Key] = entry.Value.GPUs
+	}
+	return gpus
+}
+
 // maxDRAMMiB is InferenceX's ceiling on host memory (3 TB), which keeps
 // results comparable between fleets.
 const maxDRAMMiB = 2_861_022

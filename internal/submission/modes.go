@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"math"
 	"strings"
+	"time"
 
 	"gpusweep/internal/cost"
+	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
+	"gpusweep/internal/node"
 	"gpusweep/internal/strategy"
 )
 
@@ -57,10 +60,11 @@ func (p *Prepared) WarnOfReuse() {
 	}
 }
 
-// Cost estimates what the sweep will take if no job fails, to a hundredth of an hour.
+// Cost estimates what the sweep will take of a fleet if no job fails, to a hundredth of an hour.
 // A search is taken to reach its job limit, and to start a server for each job that it adds.
-func (p *Prepared) Cost() cost.Total {
-	total := cost.Of(p.Jobs)
+func (p *Prepared) Cost(fleet []node.Node) cost.Total {
+	hosts := cost.Hosts{Fleet: fleet, Listed: inferencex.GPUsPerNode(p.Runners)}
+	total := cost.Of(p.Jobs, hosts, time.Duration(p.Keep)*time.Second)
 	growth := float64(strategy.JobLimit(p.Search, len(p.Jobs))) / float64(max(len(p.Jobs), 1))
 	round := func(hours float64) float64 { return math.Round(100*hours) / 100 }
 	return cost.Total{NodeHours: round(growth * total.NodeHours), GPUHours: round(growth * total.GPUHours)}

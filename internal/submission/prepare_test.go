@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"gpusweep/internal/cost"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/request"
@@ -173,8 +174,8 @@ func TestCanaryIsTheQuickestJobThatWillRun(t *testing.T) {
 func TestReusedJobsCostNothingAndWarnOfTags(t *testing.T) {
 	prepared := prepare(t, draft(config("c", agentic(plain("1, 2, 3"))), request.Options{}))
 	prepared.Jobs[0].Reuses = &job.Origin{}
-	if got := prepared.Cost().NodeHours; got != 2.67 {
-		t.Errorf("%v node-hours, want 2.67 for two jobs of 80 minutes", got)
+	if got := prepared.Cost(nil); got != (cost.Total{NodeHours: 2.67, GPUHours: 21.33}) {
+		t.Errorf("got %+v for two jobs of 80 minutes, on hosts that the runners file gives 8 GPUs", got)
 	}
 	prepared.WarnOfReuse()
 	testrig.WantText(t, prepared.Warnings.Error(), "vllm:v1 is a tag")

@@ -2,10 +2,12 @@ package control
 
 import (
 	"math"
+	"strings"
 	"testing"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
+	"gpusweep/internal/request"
 	"gpusweep/internal/store"
 	"gpusweep/internal/testrig"
 )
@@ -81,5 +83,26 @@ func TestAGangCostsTheGPUsOfAllItsMembers(t *testing.T) {
 	testrig.Check(t, err)
 	if hours := timing.GPUHours; math.Round(hours.Measuring) != 24 || math.Round(hours.Total()) != 24 {
 		t.Errorf("an hour's load on 24 GPUs is %+v", hours)
+	}
+}
+
+func TestADryRunCountsTheGPUsThatAreLaterCharged(t *testing.T) {
+	f := newFixture(t, "a")
+	req := requestFor(request.Options{}, "img", 1)
+	req.Masters[0].Content = strings.Replace(req.Masters[0].Content, "tp: 8", "tp: 2", 1)
+	preview, err := f.Preview(t.Context(), req)
+	testrig.Check(t, err)
+	if preview.NodeHours != 1.33 || preview.GPUHours != 10.67 {
+		t.Errorf("80 minutes on a host of 8 are %v node-hours and %v GPU-hours", preview.NodeHours, preview.GPUHours)
+	}
+
+	receipt, err := f.Submit(t.Context(), req)
+	testrig.Check(t, err)
+	f.drain(allPass)
+	f.sql(`UPDATE loads SET created_at = ended_at - interval '80 minutes'`)
+	timing, err := f.Timing(t.Context(), receipt.ID)
+	testrig.Check(t, err)
+	if charged := timing.GPUHours.Total(); math.Abs(charged-preview.GPUHours) > 0.01 {
+		t.Errorf("%v GPU-hours were charged, and %v foretold", charged, preview.GPUHours)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"gpusweep/internal/cost"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -131,19 +132,18 @@ func (c *Controller) dispatchPool(ctx context.Context, pool string) ([]store.Not
 	return assigned, nil
 }
 
-// seat says what each of an assignment's attempts holds. A host runs one attempt at a time, which gets its first GPUs.
+// seat says what each of an assignment's attempts holds, and so what its sweep is charged for.
 func seat(a *scheduler.Assignment, fleet []node.Node) store.Assignment {
 	seated := store.Assignment{Job: a.Job.Job, Purpose: a.Purpose, Server: a.Server, Due: a.Due}
 	for i, name := range a.Nodes() {
 		s := store.Seat{Node: name}
-		gpus := a.Job.Needs.GPUs
+		facts := &fleet[slices.IndexFunc(fleet, func(n node.Node) bool { return n.Name == name })].Facts
 		if gang := a.Job.Needs.Gang; gang != nil {
-			gpus = gang.Members[i].GPUs
 			s.Roles = gang.Members[i].Roles
 			seated.Head = gang.Head
-			seated.Hosts = append(seated.Hosts, hostOf(name, fleet))
+			seated.Hosts = append(seated.Hosts, hostOf(name, facts))
 		}
-		for gpu := range gpus {
+		for gpu := range cost.Held(a.Job.Needs, facts.GPUs) {
 			s.GPUs = append(s.GPUs, gpu)
 		}
 		seated.Seats = append(seated.Seats, s)

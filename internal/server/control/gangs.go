@@ -20,8 +20,7 @@ import (
 const headlessLeases = 5
 
 // hostOf describes a node as the plans of its gang will need it.
-func hostOf(name string, fleet []node.Node) plan.Host {
-	facts := &fleet[slices.IndexFunc(fleet, func(n node.Node) bool { return n.Name == name })].Facts
+func hostOf(name string, facts *node.Facts) plan.Host {
 	return plan.Host{
 		Name:           name,
 		Address:        facts.Fabric.Address,

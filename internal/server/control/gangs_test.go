@@ -356,18 +356,20 @@ func TestRetryGivesAGangItsFreeReplacementsBack(t *testing.T) {
 	f.wantTries(1, 1)
 }
 
-func TestEachAttemptHoldsItsOwnGPUs(t *testing.T) {
+func TestEachAttemptHoldsItsWholeHost(t *testing.T) {
+	all := []int{0, 1, 2, 3, 4, 5, 6, 7}
 	for name, tc := range map[string]struct {
 		needs job.Needs
 		nodes []string
 		want  [][]int
 	}{
-		"one host": {job.Needs{GPUs: 2}, nil, [][]int{{0, 1}}},
+		"one host": {job.Needs{GPUs: 2}, nil, [][]int{all}},
+		"no GPU":   {job.Needs{}, nil, [][]int{{}}},
 		"a gang": {
 			job.Needs{GPUs: 3, Gang: &job.GangNeeds{Members: []job.MemberNeeds{
 				{GPUs: 3, Roles: []job.Role{job.RoleAgg}}, {Roles: []job.Role{job.RoleInfra}},
 			}}},
-			[]string{"n1", "n2"}, [][]int{{0, 1, 2}, {}},
+			[]string{"n1", "n2"}, [][]int{all, all},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

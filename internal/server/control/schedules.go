@@ -47,7 +47,8 @@ func (c *Controller) SetSchedule(
 		return nil, err
 	}
 	return &api.ScheduleReceipt{
-		Schedule: *stored, Report: prepared.Report, Points: len(prepared.Jobs), NodeHours: prepared.Cost().NodeHours,
+		Schedule: *stored, Report: prepared.Report, Points: len(prepared.Jobs),
+		NodeHours: prepared.Cost(nil).NodeHours, // which do not depend on the hosts' sizes
 	}, nil
 }
 

@@ -109,11 +109,16 @@ func (c *Controller) failImpossibleOf(ctx context.Context, id job.SweepID, jobs 
 
 // Preview checks a request as Submit does, and queues nothing.
 func (c *Controller) Preview(ctx context.Context, req request.Request) (*api.Preview, error) {
-	p, err := c.prepare(ctx, &req, c.fleetOnce(ctx))
+	readFleet := c.fleetOnce(ctx)
+	p, err := c.prepare(ctx, &req, readFleet)
 	if err != nil {
 		return nil, err
 	}
-	cost := p.Cost()
+	fleet, err := readFleet()
+	if err != nil {
+		return nil, err
+	}
+	cost := p.Cost(fleet)
 	preview := &api.Preview{Report: p.Report, Points: []api.PlannedPoint{}, NodeHours: cost.NodeHours, GPUHours: cost.GPUHours}
 	if p.Search.Searches() {
 		preview.JobLimit = strategy.JobLimit(p.Search, len(p.Jobs))
