@@ -26,13 +26,14 @@ linters:
         # The shared values, the packages that support everything else, and the API's types and client.
         shared:
           list-mode: lax
-          files: ["!$test", "**/internal/{job,node,plan,journal,access,tree,request,fleet,alert,conclusion,yamlfile,git,process,retry,cli,api}/*.go"]
+          files: ["!$test", "**/internal/{job,node,plan,journal,access,credential,tree,request,fleet,alert,conclusion,yamlfile,git,process,retry,cli,api}/*.go"]
           allow:
             - gpusweep/internal/job
             - gpusweep/internal/node
             - gpusweep/internal/plan
             - gpusweep/internal/journal
             - gpusweep/internal/access
+            - gpusweep/internal/credential
             - gpusweep/internal/tree
             - gpusweep/internal/request
             - gpusweep/internal/fleet
@@ -52,6 +53,7 @@ linters:
             - gpusweep/internal/plan
             - gpusweep/internal/journal
             - gpusweep/internal/access
+            - gpusweep/internal/credential
             - gpusweep/internal/tree
             - gpusweep/internal/request
             - gpusweep/internal/fleet
@@ -78,6 +80,7 @@ linters:
             - gpusweep/internal/plan
             - gpusweep/internal/journal
             - gpusweep/internal/access
+            - gpusweep/internal/credential
             - gpusweep/internal/tree
             - gpusweep/internal/request
             - gpusweep/internal/fleet
@@ -97,6 +100,7 @@ linters:
             - gpusweep/internal/plan
             - gpusweep/internal/journal
             - gpusweep/internal/access
+            - gpusweep/internal/credential
             - gpusweep/internal/tree
             - gpusweep/internal/request
             - gpusweep/internal/fleet
@@ -118,6 +122,7 @@ linters:
             - gpusweep/internal/plan
             - gpusweep/internal/journal
             - gpusweep/internal/access
+            - gpusweep/internal/credential
             - gpusweep/internal/tree
             - gpusweep/internal/request
             - gpusweep/internal/fleet
@@ -148,6 +153,7 @@ linters:
             - gpusweep/internal/plan
             - gpusweep/internal/journal
             - gpusweep/internal/access
+            - gpusweep/internal/credential
             - gpusweep/internal/tree
             - gpusweep/internal/request
             - gpusweep/internal/fleet
@@ -170,6 +176,7 @@ linters:
             - gpusweep/internal/plan
             - gpusweep/internal/journal
             - gpusweep/internal/access
+            - gpusweep/internal/credential
             - gpusweep/internal/tree
             - gpusweep/internal/request
             - gpusweep/internal/fleet

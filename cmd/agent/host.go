@@ -15,9 +15,9 @@ import (
 
 	"gpusweep/internal/access"
 	"gpusweep/internal/agent/host"
-	"gpusweep/internal/agent/mask"
 	"gpusweep/internal/agent/sandbox"
 	"gpusweep/internal/cli"
+	"gpusweep/internal/credential"
 	"gpusweep/internal/job"
 )
 
@@ -168,7 +168,7 @@ func readSecrets(path string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, err := mask.ParseSecrets(text)
+	entries, err := credential.ParseSecrets(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -1,7 +1,7 @@
 // Package agent is the daemon on a GPU host. It keeps the node's lease, claims
 // attempts, watches over their sandboxes and ships what they write.
 //
-// The host's checks, the masking of secrets and the shipping are in the packages host, mask and ship.
+// The host's checks, the masking of secrets and the shipping are in the packages host, credential and ship.
 //
 // All of its state is on disk, so it can be killed at any moment and a new
 // agent carries on with the same attempt.
@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"gpusweep/internal/agent/host"
-	"gpusweep/internal/agent/mask"
+	"gpusweep/internal/credential"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
@@ -54,7 +54,7 @@ type agent struct {
 	Config
 	conn     *bus.Conn
 	identity identity
-	secrets  mask.Secrets
+	secrets  credential.Secrets
 	metrics  *metrics
 
 	// registered is closed once an orchestrator has accepted this agent for its node.
@@ -77,7 +77,7 @@ type agent struct {
 func newAgent(cfg Config) *agent {
 	a := &agent{
 		Config:     cfg,
-		secrets:    mask.Find(slices.Concat(os.Environ(), cfg.Sandbox.Env), cfg.Secrets, cfg.Bus.Token),
+		secrets:    credential.OfHost(slices.Concat(os.Environ(), cfg.Sandbox.Env), cfg.Secrets, cfg.Bus.Token),
 		registered: make(chan struct{}),
 		offers:     make(chan job.AttemptID, 1),
 		beatNow:    make(chan struct{}, 1),

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"gpusweep/internal/agent/mask"
+	"gpusweep/internal/credential"
 
 	"gpusweep/internal/agent/rundir"
 	"gpusweep/internal/bus"
@@ -33,7 +33,7 @@ const (
 type Config struct {
 	Attempt job.AttemptID
 	Dir     rundir.Dir
-	Secrets mask.Secrets
+	Secrets credential.Secrets
 	// Send delivers one chunk.
 	Send func(context.Context, bus.Chunk) (bus.Receipt, error)
 	// SetUnshipped is told how many bytes are waiting.

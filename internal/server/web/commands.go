@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"gpusweep/internal/credential"
 	"gpusweep/internal/journal"
 )
 
@@ -51,19 +52,23 @@ func pasteable(commands []string) string {
 }
 
 const (
-	// credentialName ends as the name of a credential does. Names such as max-tokens and eos-token do not match.
-	credentialName = `(?:(?:[A-Z0-9_]*_)?(?:TOKEN|SECRET|PASSWORD|(?:API|ACCESS|SECRET)_KEY)=` +
-		`|--(?:hf-token|api-key|password)[ =])`
+	settingName  = `(?:\w+=|--[\w-]+[ =])`
 	restOfQuoted = `[^']*'(?:\\''[^']*')*`
-	shellWord    = `(?:'[^']*'|\\.|[^\s'\\])+`
+	shellValue   = `(?:'[^']*'|\\.|[^\s'\\-])(?:'[^']*'|\\.|[^\s'\\])*`
 )
 
-// credential matches a credential with its value, either inside one quoted word or not.
-var credential = regexp.MustCompile(
-	`(^|\s)(?:'(` + credentialName + `)` + restOfQuoted + `|(` + credentialName + `)` + shellWord + `)`)
+// setting matches a variable or a flag with its value, either inside one quoted word or not.
+var setting = regexp.MustCompile(
+	`(^|\s)(?:'(` + settingName + `)(` + restOfQuoted + `)|(` + settingName + `)(` + shellValue + `))`)
 
-// maskCredentials hides the values that a submitter has typed into a recipe or an option.
-// A host's own secrets are masked by its agent, before they leave the host.
+// maskCredentials hides the credentials in commands, and keeps their quoting whole so that they can be pasted.
 func maskCredentials(commands string) string {
-	return credential.ReplaceAllString(commands, `${1}${2}${3}'***'`)
+	return setting.ReplaceAllStringFunc(commands, func(text string) string {
+		match := setting.FindStringSubmatch(text)
+		name, value := match[2]+match[4], match[3]+match[5]
+		if credential.InSetting(strings.TrimRight(name, " ="), strings.Trim(value, `'"`)) == nil {
+			return text
+		}
+		return match[1] + name + "'***'"
+	})
 }

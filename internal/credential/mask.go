@@ -1,5 +1,4 @@
-// Package mask keeps a host's secrets out of all that leaves it: logs, journals and the messages of failures.
-package mask
+package credential
 
 import (
 	"bytes"
@@ -11,39 +10,65 @@ import (
 	"regexp"
 	"strings"
 	"unicode/utf16"
+	"unicode/utf8"
 )
 
 // maxEscapeLength is the most bytes that one escaped character takes: four bytes, each percent-encoded twice.
 const maxEscapeLength = 20
 
-// Secrets masks the values that must not leave the host, however they are escaped.
+// maxNameDistance is how many characters of quotes, keys and markup may stand between a name and its value.
+const maxNameDistance = 48
+
+// Secrets masks some values, however they are escaped. The zero value masks nothing.
 type Secrets struct {
+	// patterns each have one group, which is what they mask.
 	patterns []*regexp.Regexp
 	// longest is the most bytes that any of the patterns can match.
 	longest int
 }
 
-func newSecrets(values []string) Secrets {
+// Masking returns the Secrets that mask some credentials. A value that could as well be
+// an ordinary word or number is masked only where it follows its name.
+func Masking(credentials []Credential) Secrets {
 	var s Secrets
-	for _, value := range values {
-		var source strings.Builder
-		length := 0
-		for _, r := range value {
-			if isAlphanumeric(r) {
-				source.WriteRune(r)
-				length++
-			} else {
-				source.WriteString("(?:" + strings.Join(escapesOf(r), "|") + ")")
-				length += maxEscapeLength
-			}
+	for _, c := range credentials {
+		if c.isDistinctive() {
+			c.Name = ""
 		}
-		pattern := regexp.MustCompile(source.String())
-		pattern.Longest()
-		s.patterns = append(s.patterns, pattern)
-		s.longest = max(s.longest, length)
+		s.add(c.Name, c.Value)
 	}
 	return s
 }
+
+// add masks a value where it follows a name, or everywhere if the name is empty.
+func (s *Secrets) add(name, value string) {
+	var source strings.Builder
+	length := 0
+	if name != "" {
+		fmt.Fprintf(&source, `%s(?s:.){1,%d}?`, regexp.QuoteMeta(name), maxNameDistance)
+		length = len(name) + maxNameDistance*utf8.UTFMax
+	}
+	source.WriteString("(")
+	for _, r := range value {
+		if isAlphanumeric(r) {
+			source.WriteRune(r)
+			length++
+		} else {
+			source.WriteString("(?:" + strings.Join(escapesOf(r), "|") + ")")
+			length += maxEscapeLength
+		}
+	}
+	source.WriteString(")")
+	pattern := regexp.MustCompile(source.String())
+	if name == "" {
+		pattern.Longest()
+	}
+	s.patterns = append(s.patterns, pattern)
+	s.longest = max(s.longest, length)
+}
+
+// Empty reports whether there is nothing to mask.
+func (s Secrets) Empty() bool { return len(s.patterns) == 0 }
 
 func isAlphanumeric(r rune) bool {
 	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
@@ -77,17 +102,17 @@ func escapesOf(r rune) []string {
 	return append(escapes, `\\{0,3}`+regexp.QuoteMeta(string(r)))
 }
 
-// mask overwrites the secrets in place, so that offsets stay those of the file.
-func (s Secrets) mask(data []byte) {
+// Mask overwrites the secrets in place, so that offsets stay those of the file.
+func (s Secrets) Mask(data []byte) {
 	// All are found first, since one secret may hold another.
 	var spans [][]int
 	for _, pattern := range s.patterns {
-		spans = append(spans, pattern.FindAllIndex(data, -1)...)
+		spans = append(spans, pattern.FindAllSubmatchIndex(data, -1)...)
 	}
 	for _, span := range spans {
 		// A backslash before the mask would make an escape that JSON does not have.
-		start := len(bytes.TrimRight(data[:span[0]], `\`))
-		for i := start; i < span[1]; i++ {
+		start := len(bytes.TrimRight(data[:span[2]], `\`))
+		for i := start; i < span[3]; i++ {
 			data[i] = '*'
 		}
 	}
@@ -96,7 +121,7 @@ func (s Secrets) mask(data []byte) {
 // Text returns a text with its secrets masked.
 func (s Secrets) Text(text string) string {
 	data := []byte(text)
-	s.mask(data)
+	s.Mask(data)
 	return string(data)
 }
 
@@ -114,7 +139,7 @@ func (m maskedFile) ReadAt(p []byte, offset int64) (int, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return 0, err
 	}
-	m.secrets.mask(window[:n])
+	m.secrets.Mask(window[:n])
 	copied := copy(p, window[min(before, n):n])
 	if copied < len(p) {
 		return copied, io.EOF
@@ -147,4 +172,35 @@ func (s Secrets) ReadPart(path string, offset, length int64) ([]byte, error) {
 		return nil, err
 	}
 	return data[:n], nil
+}
+
+// A Writer masks what passes through it, even a secret that lies across two writes.
+type Writer struct {
+	Secrets Secrets
+	To      io.Writer
+	// held is the end of what has been written, which may be the start of a secret.
+	held []byte
+}
+
+// Write implements io.Writer.
+func (w *Writer) Write(p []byte) (int, error) {
+	w.held = append(w.held, p...)
+	// Waiting for twice the margin keeps many small writes from each searching all of it.
+	if len(w.held) <= 2*w.Secrets.longest {
+		return len(p), nil
+	}
+	return len(p), w.pass(len(w.held) - w.Secrets.longest)
+}
+
+// Close writes what has been held back. It does not close To.
+func (w *Writer) Close() error { return w.pass(len(w.held)) }
+
+func (w *Writer) pass(n int) error {
+	if n == 0 {
+		return nil
+	}
+	w.Secrets.Mask(w.held)
+	_, err := w.To.Write(w.held[:n])
+	w.held = append(w.held[:0], w.held[n:]...)
+	return err
 }

@@ -1,4 +1,4 @@
-package mask
+package credential
 
 import (
 	"encoding/base64"
@@ -21,15 +21,21 @@ var (
 	assignment = regexp.MustCompile(`^(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(?:"(.*)"|'(.*)'|(.*))$`)
 )
 
-// Find gathers what must not leave the host: whatever looks like a credential in the
+// OfHost gathers what must not leave a host: whatever looks like a credential in the
 // environment, every value that the operator has declared as NAME=VALUE, and the agent's own token.
-func Find(environment, declared []string, token string) Secrets {
+func OfHost(environment, declared []string, token string) Secrets {
 	values := []string{token}
 	for _, entry := range declared {
 		_, value, _ := strings.Cut(entry, "=")
 		values = append(values, value)
 	}
 	for _, entry := range environment {
+		name, value, _ := strings.Cut(entry, "=")
+		for _, found := range InSetting(name, value) {
+			if found.isDistinctive() {
+				values = append(values, found.Value)
+			}
+		}
 		if match := secretVariable.FindStringSubmatch(entry); match != nil {
 			values = append(values, match[1])
 		}
@@ -42,7 +48,11 @@ func Find(environment, declared []string, token string) Secrets {
 		return numeric || len(value) < minSecretLength
 	})
 	slices.Sort(values)
-	return newSecrets(slices.Compact(values))
+	var s Secrets
+	for _, value := range slices.Compact(values) {
+		s.add("", value)
+	}
+	return s
 }
 
 // urlSecrets returns the forms in which a client may show the password of a URL.

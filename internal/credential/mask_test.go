@@ -1,4 +1,4 @@
-package mask
+package credential
 
 import (
 	"encoding/base64"
@@ -16,7 +16,7 @@ import (
 	"gpusweep/internal/testrig"
 )
 
-func declare(value string) Secrets { return Find(nil, []string{"NAME=" + value}, "") }
+func declare(value string) Secrets { return OfHost(nil, []string{"NAME=" + value}, "") }
 
 // inJSON returns a text as it stands between the quotes of a JSON string.
 func inJSON(text string) string {
@@ -72,7 +72,7 @@ func TestWhatCountsAsASecret(t *testing.T) {
 		"HOME=/home/somebody-else",
 		"HTTPS_PROXY=http://alice:p%40ssw0rd!@proxy:3128",
 	}
-	s := Find(environment, []string{"LICENCE=very secret", "REGION=eu-1"}, "gsw_AGENTTOKEN")
+	s := OfHost(environment, []string{"LICENCE=very secret", "REGION=eu-1"}, "gsw_AGENTTOKEN")
 	for text, hidden := range map[string]bool{
 		"hf_0123456789ab":     true,
 		"very secret":         true,
