@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"gpusweep/internal/git"
@@ -35,35 +34,69 @@ func openRepository(ctx context.Context, dir string) (r repository, release func
 	return r, release, nil
 }
 
+// listEnclosed lists a directory as the clone that it lies in does. The listing is empty if
+// there is no such clone, or if that ignores the directory whole and so says nothing of its files.
+func listEnclosed(ctx context.Context, dir string) (listing, error) {
+	dir, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return nil, err
+	}
+	for above := dir; !isClone(above); above = filepath.Dir(above) {
+		if above == filepath.Dir(above) {
+			return nil, nil
+		}
+	}
+	return repository{git.Repo{Dir: dir}}.list(ctx)
+}
+
+// listAlone lists a directory without regard to any clone around it.
+func listAlone(ctx context.Context, dir string) (listing, error) {
+	repo, release, err := openRepository(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	return repo.list(ctx)
+}
+
 func isClone(dir string) bool {
 	_, err := os.Lstat(filepath.Join(dir, ".git"))
 	return err == nil
 }
 
-// list returns the paths that are tracked or at least not ignored, and the commit of each submodule.
-// A tracked file may have been deleted since.
-func (r repository) list(ctx context.Context) (paths []string, submodules map[string]string, err error) {
+// A listing has the paths that are tracked or at least not ignored. A tracked file may have been deleted since.
+type listing map[string]listed
+
+type listed struct {
+	tracked bool
+	// commit is set on a submodule, and is the one in Git's index.
+	commit string
+}
+
+func (r repository) list(ctx context.Context) (listing, error) {
 	tracked, err := r.List(ctx, "ls-files", "-z", "--stage")
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	submodules = map[string]string{}
+	paths := listing{}
 	for _, line := range tracked {
 		header, name, _ := strings.Cut(line, "\t")
-		paths = append(paths, name)
+		entry := listed{tracked: true}
 		if fields := strings.Fields(header); len(fields) > 1 && fields[0] == submoduleMode {
-			submodules[name] = fields[1]
+			entry.commit = fields[1]
 		}
+		paths[name] = entry
 	}
 	untracked, err := r.List(ctx, "ls-files", "-z", "--others", "--exclude-standard")
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	for _, name := range untracked {
-		paths = append(paths, strings.TrimSuffix(name, "/")) // a nested clone is listed as a directory
+		paths[strings.TrimSuffix(name, "/")] = listed{} // a nested clone is listed as a directory
 	}
-	slices.Sort(paths)
-	return slices.Compact(paths), submodules, nil // a file in conflict is listed once for each side
+	delete(paths, "./") // the directory itself, if the clone around it takes it for a submodule
+	delete(paths, ".")
+	return paths, nil
 }
 
 // commit returns the commit that is checked out, with Dirty after it if any file differs.

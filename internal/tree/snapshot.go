@@ -29,7 +29,8 @@ type Snapshot struct {
 }
 
 // Take reads a checkout, with its uncommitted edits, its untracked files and its
-// submodules. It leaves out .git, and whatever Git ignores. It needs git on the
+// submodules. It leaves out .git, whatever Git ignores, also in a clone around the
+// directory, and untracked files that seem to hold credentials. It needs git on the
 // PATH, but the directory need not be a clone.
 func Take(ctx context.Context, dir string) (*Snapshot, error) {
 	top, err := filepath.Abs(dir)
@@ -72,26 +73,28 @@ type scan struct {
 
 func (s *scan) onDisk(name string) string { return filepath.Join(s.top, filepath.FromSlash(name)) }
 
-func (s *scan) addRepository(ctx context.Context, dir string) error {
-	repo, release, err := openRepository(ctx, s.onDisk(dir))
-	if err != nil {
-		return err
+func (s *scan) addRepository(ctx context.Context, dir string) (err error) {
+	var paths listing
+	if dir == "." && !isClone(s.top) {
+		if paths, err = listEnclosed(ctx, s.top); err != nil {
+			return err
+		}
 	}
-	defer release()
-	names, submodules, err := repo.list(ctx)
-	if err != nil {
-		return err
+	if len(paths) == 0 {
+		if paths, err = listAlone(ctx, s.onDisk(dir)); err != nil {
+			return err
+		}
 	}
-	for _, name := range names {
-		if err := s.add(ctx, path.Join(dir, name), submodules[name]); err != nil {
+	for _, name := range slices.Sorted(maps.Keys(paths)) {
+		if err := s.add(ctx, path.Join(dir, name), paths[name]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// add notes one path that Git listed. For a submodule, commit is the one in Git's index.
-func (s *scan) add(ctx context.Context, name, commit string) error {
+// add notes one path that Git listed.
+func (s *scan) add(ctx context.Context, name string, as listed) error {
 	if !utf8.ValidString(name) {
 		return fmt.Errorf("the name %q is not UTF-8; rename the file, or have Git ignore it", name)
 	}
@@ -103,14 +106,17 @@ func (s *scan) add(ctx context.Context, name, commit string) error {
 		return err
 	}
 	switch mode := stat.Mode(); {
+	case mode.IsRegular() && !as.tracked && holdsCredential(name, s.onDisk(name), stat.Size()):
+		s.leftOut = append(s.leftOut, name+" is left out, because it is untracked and seems to hold a credential; "+
+			"put that in the hosts' secrets (the agent's --secrets file) or, if it holds none, git add the file")
 	case mode.IsRegular() && mode&0o100 != 0:
 		s.put(name, Entry{Kind: KindExecutable, Size: stat.Size()})
 	case mode.IsRegular():
 		s.put(name, Entry{Kind: KindFile, Size: stat.Size()})
 	case mode&fs.ModeSymlink != 0:
 		return s.addLink(name)
-	case mode.IsDir() && (commit != "" || isClone(s.onDisk(name))):
-		return s.addSubmodule(ctx, name, commit)
+	case mode.IsDir() && (as.commit != "" || isClone(s.onDisk(name))):
+		return s.addSubmodule(ctx, name, as.commit)
 	}
 	return nil
 }

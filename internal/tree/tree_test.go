@@ -229,3 +229,43 @@ func TestCacheFetchesOnlyWhatItLacks(t *testing.T) {
 	must(t, cache.Prune(time.Now().Add(time.Hour)))
 	wantFetches("after pruning", 5)
 }
+
+func TestUntrackedCredentialsAreLeftOutByName(t *testing.T) {
+	dir := clone(t, map[string]string{"tests/server.key": "tracked on purpose"})
+	write(t, dir, map[string]string{
+		".env": "A=1", "sub/.env.local": "A=1", ".aws/config": "", "cluster.env": "DB_PASSWORD=hunter2",
+		"notes.txt":    "hf_" + strings.Repeat("madeUp", 6),
+		".env.example": "HF_TOKEN=", "sizes.env": "MAX_TOKENS=8", "token.py": "sample(token=next_id)",
+	})
+	snapshot := take(t, dir)
+	kept := []string{".env.example", "sizes.env", "tests/server.key", "token.py"}
+	if got := filesOf(t, snapshot); !slices.Equal(got, kept) {
+		t.Errorf("took %q, want %q", got, kept)
+	}
+	var named []string
+	for _, note := range snapshot.LeftOut {
+		named = append(named, strings.Fields(note)[0])
+	}
+	if want := []string{".aws/config", ".env", "cluster.env", "notes.txt", "sub/.env.local"}; !slices.Equal(named, want) {
+		t.Errorf("named %q, want %q", named, want)
+	}
+}
+
+func TestAnEnclosingCloneSaysWhatIsIgnored(t *testing.T) {
+	outer := clone(t, map[string]string{".gitignore": "*.private\n/scratch/\n", "vendor/ix/tracked.pem": ""})
+	write(t, outer, map[string]string{
+		".git/info/exclude": "*.mine\n", "vendor/ix/a.private": "", "vendor/ix/b.mine": "", "vendor/ix/new.sh": "",
+		"scratch/ix/run.sh": "", "scratch/ix/.env": "",
+	})
+	link := filepath.Join(t.TempDir(), "ix")
+	must(t, os.Symlink(filepath.Join(outer, "vendor/ix"), link))
+	for dir, want := range map[string][]string{
+		filepath.Join(outer, "vendor/ix"):  {"new.sh", "tracked.pem"},
+		link:                               {"new.sh", "tracked.pem"},
+		filepath.Join(outer, "scratch/ix"): {"run.sh"},
+	} {
+		if got := filesOf(t, take(t, dir)); !slices.Equal(got, want) {
+			t.Errorf("of %s, took %q, want %q", dir, got, want)
+		}
+	}
+}
