@@ -126,6 +126,9 @@ func (c *checker) job(row *inferencex.Row, l *rendered, conc int) (job.Job, erro
 	if err != nil {
 		return job.Job{}, err
 	}
+	if err := checkPlanCredentials(plans); err != nil {
+		return job.Job{}, err
+	}
 	head := plans.Head() // which has the largest plan
 	point := l.JobPoint(conc)
 	arm, err := c.arm(l, point, head)

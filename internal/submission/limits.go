@@ -11,6 +11,7 @@ import (
 	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/strategy"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -48,6 +49,7 @@ func (req *Draft) checkLimits() yamlfile.Problems {
 		}
 	}
 
+	problems.Merge(req.checkCredentials())
 	problems.Merge(req.options().checkGrid())
 	problems.Merge(req.options().checkSearch())
 
@@ -127,8 +129,20 @@ func (u *usage) addRow(out *checkedRow) {
 	u.jobBytes.Add(int64(size))
 }
 
+// checkJobText applies the limit on the jobs' text to all that the sweep may come to have,
+// with its repeats and the jobs that its search may add, which are like those that it starts with.
+func (p *Prepared) checkJobText() error {
+	var used usage
+	growth := float64(strategy.JobLimit(p.Search, len(p.Jobs))) / float64(len(p.Jobs))
+	for i := 0; i < len(p.Jobs) && used.err() == nil; i++ {
+		used.jobBytes.Add(int64(growth * float64(jobTextBytes(&p.Jobs[i]))))
+	}
+	return used.err()
+}
+
 func jobTextBytes(j *job.Job) int {
 	size := len(j.Config) + len(j.Recipe) + len(j.Point.Image) + len(j.Point.Model) + len(j.Variant.String())
+	size += len(j.Point.Workload) + len(j.Point.Endpoint) + len(j.Point.Goodput)
 	size += textBytes(j.Placement.Only) + textBytes(j.Placement.Except) + textBytes(j.Needs.Inputs)
 	if j.Point.Multinode() {
 		size += textBytes(j.Point.Prefill.Settings) + textBytes(j.Point.Decode.Settings)
@@ -153,7 +167,7 @@ func (u *usage) err() error {
 			maxRenderedBytes>>20)
 	case u.jobBytes.Load() > maxJobBytes:
 		return yamlfile.Invalidf("the jobs' names, nodes, downloads and findings are over the limit of %d MiB together; "+
-			"narrow the selection", maxJobBytes>>20)
+			"narrow the selection, or vary and repeat less", maxJobBytes>>20)
 	}
 	return nil
 }

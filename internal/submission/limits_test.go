@@ -50,6 +50,14 @@ func TestRequestsPastALimitAreRefused(t *testing.T) {
 			"128 MiB together",
 		},
 		{
+			"many nodes on many repeats", 2,
+			func(r *submission.Draft) {
+				r.Nodes.Except = slices.Repeat([]string{strings.Repeat("n", 100)}, 10_000)
+				r.Repeat = 100
+			},
+			"128 MiB together",
+		},
+		{
 			"large plans for many points", 1000,
 			func(r *submission.Draft) {
 				var files []string

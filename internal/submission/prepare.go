@@ -52,6 +52,9 @@ func Prepare(req Draft, serverRecipes []yamlfile.File) (*Prepared, error) {
 	if err := p.startSearch(); err != nil {
 		return nil, refusal{error: err, warnings: p.Warnings}
 	}
+	if err := p.checkJobText(); err != nil {
+		return nil, err
+	}
 
 	// These are large, and a stored sweep has no use for them.
 	p.Changelog = nil

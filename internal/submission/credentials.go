@@ -1,0 +1,140 @@
+package submission
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"gpusweep/internal/credential"
+	"gpusweep/internal/launch"
+	"gpusweep/internal/plan"
+	"gpusweep/internal/yamlfile"
+)
+
+const credentialRefusal = "%s is a credential, and every viewer can read what a sweep is submitted with; " +
+	"put it in the hosts' secrets (the agent's --secrets file), whose variables every job gets"
+
+// A credentialSearch gathers the credentials in the parts of a request or a plan.
+type credentialSearch struct{ found []credential.Credential }
+
+func (s *credentialSearch) texts(texts ...string) {
+	for _, text := range texts {
+		s.found = append(s.found, credential.InText(text)...)
+	}
+}
+
+func (s *credentialSearch) settings(settings map[string]string) {
+	for name, value := range settings {
+		s.found = append(s.found, credential.InSetting(name, value)...)
+	}
+}
+
+func (s *credentialSearch) commands(commands ...[]string) {
+	for _, argv := range commands {
+		s.found = append(s.found, credential.InCommand(argv)...)
+	}
+}
+
+// kinds says what has been found, in an order that does not depend on that of a map.
+func (s *credentialSearch) kinds() []string {
+	kinds := map[string]bool{}
+	for _, c := range s.found {
+		kinds[c.Kind] = true
+	}
+	return slices.Sorted(maps.Keys(kinds))
+}
+
+// checkCredentials refuses a request that holds a credential. All of it is stored, even what no plan comes to use.
+func (req *Draft) checkCredentials() yamlfile.Problems {
+	var s credentialSearch
+	s.settings(req.Env)
+	s.settings(req.Flags)
+	s.texts(req.Image, req.Traces, req.Link)
+	for _, axis := range req.Vary {
+		for _, value := range axis.Values {
+			s.found = append(s.found, credential.InSetting(axis.Name, value)...)
+		}
+	}
+	var problems yamlfile.Problems
+	for _, kind := range s.kinds() {
+		problems.Notef(credentialRefusal, kind)
+	}
+	for _, file := range slices.Concat(req.Masters, req.Recipes) {
+		line, counted := 1, 0
+		for _, c := range credential.InFile(file.Name, file.Content) {
+			line += strings.Count(file.Content[counted:c.Offset], "\n")
+			counted = c.Offset
+			problems.Addf(yamlfile.Pos{File: file.Name, Line: line}, credentialRefusal, c.Kind)
+		}
+	}
+	return problems
+}
+
+// checkPlanCredentials refuses plans that hold a credential, whichever reader and files it came from.
+func checkPlanCredentials(plans launch.Plans) error {
+	var s credentialSearch
+	for _, p := range plans {
+		s.plan(p)
+	}
+	if len(s.found) > 0 {
+		return yamlfile.Invalidf(credentialRefusal, s.kinds()[0])
+	}
+	return nil
+}
+
+func (s *credentialSearch) plan(p *plan.Plan) {
+	s.texts(p.Point.Image, p.Point.Model, p.Point.Workload, p.Point.Endpoint)
+	for _, role := range p.Point.Roles() {
+		s.texts(role.Settings...)
+	}
+	s.settings(p.Env)
+	s.settings(p.Flags)
+	s.settings(p.Member.Env)
+	for name, content := range p.Files {
+		if !strings.HasPrefix(name, "patches/") {
+			s.found = append(s.found, credential.InFile(name, content)...)
+		}
+	}
+	for i := range p.Prepare {
+		s.step(&p.Prepare[i])
+	}
+	for i := range p.Member.Processes {
+		s.process(&p.Member.Processes[i])
+	}
+	if head := p.Member.Head; head != nil {
+		s.checks(head.Ready)
+		s.texts(head.Flush...)
+		for _, endpoint := range head.Metrics {
+			s.texts(endpoint.URL)
+		}
+	}
+	w := &p.Workload
+	s.texts(w.URL, w.EngineURL, w.Corpus, w.Traces, w.APIKeyEnv)
+	if w.Script != nil {
+		s.settings(w.Script.Env)
+	}
+	if w.Client != nil {
+		s.process(w.Client)
+	}
+	if p.Eval != nil {
+		s.step(&p.Eval.Step)
+	}
+}
+
+func (s *credentialSearch) step(step *plan.Step) {
+	s.commands(step.Unless)
+	s.commands(step.Commands...)
+}
+
+func (s *credentialSearch) process(p *plan.Process) {
+	s.commands(p.Argv)
+	s.settings(p.Env)
+	s.checks(p.After)
+	s.checks(p.Ready)
+}
+
+func (s *credentialSearch) checks(checks []plan.Check) {
+	for _, check := range checks {
+		s.texts(check.Target)
+	}
+}
