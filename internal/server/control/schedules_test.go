@@ -24,6 +24,10 @@ func TestNextRun(t *testing.T) {
 		{"in a zone", "@daily", pacific, "2026-01-05T10:00:00Z", "2026-01-06T08:00:00Z"},
 		{"a time that the clocks skip", "30 2 * * *", pacific, "2026-03-07T12:00:00Z", "2026-03-08T10:30:00Z"},
 		{"a time that the clocks repeat", "30 1 * * *", pacific, "2026-11-01T08:30:02Z", "2026-11-02T09:30:00Z"},
+		{"a skipped time, from after the jump", "30 2 * * *", pacific, "2026-03-08T10:10:00Z", "2026-03-08T10:30:00Z"},
+		{"a skipped midnight", "0 0 6 9 *", "America/Santiago", "2026-09-01T00:00:00Z", "2026-09-06T04:00:00Z"},
+		{"just after one", "30 0 24 4 *", "Africa/Cairo", "2026-04-01T00:00:00Z", "2026-04-23T22:30:00Z"},
+		{"after half an hour's jump", "0 12 4 10 *", "Australia/Lord_Howe", "2026-10-01T00:00:00Z", "2026-10-04T01:00:00Z"},
 		{"either day field", "0 0 20 * fri", "UTC", "2026-01-05T10:00:00Z", "2026-01-09T00:00:00Z"},
 		{"Sunday as 7", "0 0 * * 7", "UTC", "2026-01-05T10:00:00Z", "2026-01-11T00:00:00Z"},
 	} {
@@ -46,6 +50,23 @@ func TestNextRun(t *testing.T) {
 	} {
 		_, err := nextRun(test.cron, test.zone, time.Now())
 		testrig.WantError(t, err, test.mention)
+	}
+}
+
+func TestADailyScheduleRunsOnceEachDayOfTheYear(t *testing.T) {
+	zones := []string{"America/Los_Angeles", "America/Santiago", "America/Havana", "Africa/Cairo", "Australia/Lord_Howe"}
+	for _, zone := range zones {
+		for _, clock := range []string{"0 0", "30 0", "45 1", "15 2", "0 12", "30 23"} {
+			at := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+			for run := range 366 {
+				next, err := nextRun(clock+" * * *", zone, at)
+				testrig.Check(t, err)
+				if gap := next.Sub(at); run > 0 && (gap < 23*time.Hour || gap > 25*time.Hour) {
+					t.Fatalf("%q in %s runs at %v, and next at %v", clock, zone, at, next)
+				}
+				at = next
+			}
+		}
 	}
 }
 
