@@ -22,6 +22,7 @@ var inGo = map[int64]func(context.Context, *sql.Tx) error{
 	14: convertAttempts,
 	17: convertResults,
 	18: refileSeries,
+	21: listCredentials,
 }
 
 // lockWait is how many seconds an orchestrator waits for another that is migrating the same database.

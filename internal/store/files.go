@@ -83,6 +83,7 @@ func (s *Store) CopyFile(ctx context.Context, w io.Writer, id job.AttemptID, f j
 			if err != nil {
 				return err
 			}
+			s.Secrets.Mask(data) // before it is cut, since the offset may be in the middle of a secret
 			if c.Start > offset {
 				data = append(fmt.Appendf(nil, "\n[gpusweep: %d bytes are not kept]\n", c.Start-offset), data...)
 			}

@@ -21,6 +21,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"gpusweep/internal/blame"
+	"gpusweep/internal/credential"
 	"gpusweep/internal/job"
 	"gpusweep/migrations"
 )
@@ -29,6 +30,8 @@ import (
 type Store struct {
 	db    *pgxpool.Pool
 	probe lastProbe
+	// Secrets masks the credentials that stored rows hold. All that is shown or sent to people passes through it.
+	Secrets credential.Secrets
 	// Notify, if set, is given the members of a gang whose phase has changed, once that is committed.
 	Notify func([]Notice)
 	// JudgeGang gives the verdict on a gang that has ended. It must be set before any gang is changed.
@@ -85,7 +88,12 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		db.Close()
 		return nil, fmt.Errorf("opening the database: %w", err)
 	}
-	return &Store{db: db}, nil
+	secrets, err := readSecrets(ctx, db)
+	if err != nil {
+		db.Close()
+		return nil, err
+	}
+	return &Store{db: db, Secrets: secrets}, nil
 }
 
 // Close closes every connection.

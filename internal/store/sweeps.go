@@ -23,14 +23,15 @@ type Submitted struct {
 	Report      request.Report
 }
 
-// Submitted returns the sweep that was submitted with an idempotency key.
-func (s *Store) Submitted(ctx context.Context, key string) (*Submitted, error) {
+// Submitted returns the sweep that someone submitted with an idempotency key.
+func (s *Store) Submitted(ctx context.Context, submitter, key string) (*Submitted, error) {
 	found, err := queryRows[Submitted](ctx, s.db,
-		`SELECT id, request_hash, report FROM sweeps WHERE idempotency_key = $1`, Clean(key))
+		`SELECT id, request_hash, report FROM sweeps WHERE idempotency_key = $1 AND submitter = $2`,
+		Clean(key), Clean(submitter))
 	return onlyOne(found, err, "sweep with the key", key)
 }
 
-// ErrKeyTaken says that a sweep has the idempotency key already.
+// ErrKeyTaken says that a sweep of the same submitter has the idempotency key already.
 var ErrKeyTaken = errors.New("the idempotency key is taken")
 
 // CreateSweep queues a prepared request, or fails with ErrKeyTaken.
@@ -63,7 +64,7 @@ func insertSweep(
 		INSERT INTO sweeps (idempotency_key, request_hash, description, submitter, link, commit, request, report, strategy,
 			deciding, due)
 		VALUES (nullif($1, ''), $2, $3, $4, $5, $6, $7, $8, $9, $10, $10)
-		ON CONFLICT (idempotency_key) DO NOTHING RETURNING id`,
+		ON CONFLICT (idempotency_key, submitter) DO NOTHING RETURNING id`,
 		Clean(p.Key), requestHash, Clean(p.Description), Clean(p.Submitter), Clean(p.Link), Clean(p.Commit), packed, p.Report,
 		search, search != nil).Scan(&id)
 	if errors.Is(err, pgx.ErrNoRows) {

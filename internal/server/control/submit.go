@@ -30,7 +30,7 @@ func (c *Controller) Submit(ctx context.Context, req request.Request) (*api.Rece
 		return nil, err
 	}
 	if req.Key != "" {
-		receipt, err := c.earlierReceipt(ctx, req.Key, hash)
+		receipt, err := c.earlierReceipt(ctx, &req, hash)
 		if !store.IsNotFound(err) {
 			return receipt, err
 		}
@@ -48,7 +48,7 @@ func (c *Controller) Submit(ctx context.Context, req request.Request) (*api.Rece
 	}
 	id, err := c.store.CreateSweep(ctx, hash, &prepared.Accepted)
 	if errors.Is(err, store.ErrKeyTaken) { // by a copy of the request that overtook this one
-		return c.earlierReceipt(ctx, req.Key, hash)
+		return c.earlierReceipt(ctx, &req, hash)
 	}
 	if err != nil {
 		return nil, err
@@ -79,13 +79,14 @@ func hashRequest(req *request.Request) (string, error) {
 }
 
 // earlierReceipt answers the repeat of a submission.
-func (c *Controller) earlierReceipt(ctx context.Context, key, requestHash string) (*api.Receipt, error) {
-	earlier, err := c.store.Submitted(ctx, key)
+func (c *Controller) earlierReceipt(ctx context.Context, req *request.Request, hash string) (*api.Receipt, error) {
+	earlier, err := c.store.Submitted(ctx, req.Submitter, req.Key)
 	if err != nil {
 		return nil, err
 	}
-	if earlier.RequestHash != requestHash {
-		return nil, store.Conflict(fmt.Sprintf("idempotency key %q was used for %s, which is a different request", key, earlier.ID))
+	if earlier.RequestHash != hash {
+		return nil, store.Conflict(
+			fmt.Sprintf("idempotency key %q was used for %s, which is a different request", req.Key, earlier.ID))
 	}
 	sweep, err := c.store.Sweep(ctx, earlier.ID)
 	if err != nil {

@@ -33,6 +33,23 @@ func TestRepeatedSubmissionGetsItsSweepWithoutBeingCheckedAgain(t *testing.T) {
 	testrig.WantError(t, err, "was used for s1")
 }
 
+func TestAnIdempotencyKeyIsItsSubmitters(t *testing.T) {
+	f := newFixture(t)
+	req := requestFor(request.Options{}, "image", 1)
+	req.Key = "key"
+	for _, step := range []struct {
+		submitter string
+		want      job.SweepID
+	}{{"other", 1}, {"owner", 2}, {"other", 1}, {"owner", 2}} {
+		req.Submitter = step.submitter
+		receipt, err := f.Submit(t.Context(), req)
+		testrig.Check(t, err)
+		if receipt.ID != step.want {
+			t.Errorf("%s got %s, want %s", step.submitter, receipt.ID, step.want)
+		}
+	}
+}
+
 func TestOnlyAWholeSweepWithoutMarksIsPublishedUnforced(t *testing.T) {
 	clean := job.Result{Accepted: true}
 	marked := job.Result{Accepted: true, Simulated: true}

@@ -18,11 +18,13 @@ const (
 )
 
 // Guard refuses cross-site writes, and with auth, requests without a live token.
+// It masks the store's secrets in what it lets through.
 //
 // Without auth the listener is on loopback, which a browser can reach too, so
 // it also refuses names that were rebound to this machine. With auth it need
 // not: a browser sends no cookie to a name that it did not sign in at.
 func Guard(next http.Handler, st *store.Store, auth bool) http.Handler {
+	next = masked(next, st.Secrets)
 	crossSite := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")

@@ -2,11 +2,13 @@ package notify
 
 import (
 	"context"
+	"encoding/json"
 	"log/slog"
 	"sync"
 	"time"
 
 	"gpusweep/internal/alert"
+	"gpusweep/internal/credential"
 	"gpusweep/internal/retry"
 	"gpusweep/internal/store"
 )
@@ -104,7 +106,11 @@ func (c *Courier) sendNext(ctx context.Context, webhook string) error {
 	if err != nil {
 		return err
 	}
-	failure := Post(ctx, destination, delivery.MessageID, delivery.Notification)
+	notification, err := masked(delivery.Notification, c.store.Secrets)
+	if err != nil {
+		return err
+	}
+	failure := Post(ctx, destination, delivery.MessageID, notification)
 	if failure == nil {
 		delivery.State = alert.DeliveryDelivered
 		delivery.Error = ""
@@ -118,6 +124,18 @@ func (c *Courier) sendNext(ctx context.Context, webhook string) error {
 		return err
 	}
 	return failure
+}
+
+// masked returns a notification with secrets masked in all of its texts.
+func masked(n alert.Notification, secrets credential.Secrets) (alert.Notification, error) {
+	var clean alert.Notification
+	data, err := json.Marshal(n)
+	if err != nil {
+		return clean, err
+	}
+	secrets.Mask(data)
+	err = json.Unmarshal(data, &clean)
+	return clean, err
 }
 
 // waitAfter returns how long to wait when a delivery has failed some number of tries.
