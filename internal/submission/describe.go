@@ -71,7 +71,7 @@ func (c *checker) describe(row *inferencex.Row, route routing, facts node.Facts,
 		}
 		c.checkScripts(l)
 		d.Launches = append(d.Launches, l.Describe(plans, concs))
-		d.jobs = append(d.jobs, job.Job{Recipe: l.Recipe, Point: l.JobPoint(concs[0])})
+		d.jobs = append(d.jobs, job.Job{Config: row.Config, Recipe: l.Recipe, Point: l.JobPoint(concs[0])})
 		d.Merge(launch.Findings{Errors: inRow(row, l.Errors), Missing: inRow(row, l.Missing), Warnings: inRow(row, l.Warnings)})
 	}
 	return nil

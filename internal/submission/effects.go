@@ -11,6 +11,7 @@ import (
 	"gpusweep/internal/launch/engine"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
+	"gpusweep/internal/recipes"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -37,7 +38,7 @@ const (
 func (o options) effects(jobs []job.Job) []effect {
 	table := []effect{
 		{option: "--recipe", given: o.Recipe != "",
-			on:     func(s *subject) bool { return s.recipe == o.Recipe },
+			on:     func(s *subject) bool { return s.recipe != nil && s.recipe.Name == o.Recipe },
 			whyNot: "no point would be launched by that recipe"},
 		{option: "--image", given: o.Image != "", on: (*subject).startsServer, whyNot: noServer},
 		{option: "--env", given: len(o.Env) > 0, on: (*subject).startsServer, whyNot: noServer},
@@ -125,7 +126,7 @@ func (req *Draft) checkEffects(r *renderer, jobs []job.Job) yamlfile.Problems {
 type subject struct {
 	*plan.Plan
 	job    *job.Job
-	recipe string
+	recipe *recipes.Recipe
 	// withAllFlags renders the job as if the request removed no flag.
 	withAllFlags func() (launch.Plans, error)
 }
@@ -145,7 +146,7 @@ func (r *renderer) subject(j *job.Job) (*subject, error) {
 		plans, _, err := keeping.plansOf(j, nil, node.Facts{})
 		return plans, err
 	})
-	return &subject{Plan: plans.Head(), job: j, recipe: recipe.Name, withAllFlags: withAllFlags}, nil
+	return &subject{Plan: plans.Head(), job: j, recipe: recipe, withAllFlags: withAllFlags}, nil
 }
 
 func (s *subject) startsServer() bool { return s.Point.Endpoint == "" }
