@@ -33,6 +33,7 @@ func (r *Recipe) renderClient(spec *launch.Spec, conc int, tweaks request.Tweaks
 	seen.Conc = conc
 	seen.Model = plan.Unliteral(load.Model)
 	g := r.newRendering(seen, node.Facts{}, tweaks)
+	defer g.release()
 	g.engine = noEngine
 	g.telemetry = load.Telemetry
 	g.defineVariables()

@@ -39,7 +39,8 @@ func (r *Recipe) compile() yamlfile.Problems {
 	r.programs = map[string]*vm.Program{}
 	r.reads = map[string]bool{}
 	allNames := slices.Collect(maps.Keys(builtInNames))
-	c := &compiler{Recipe: r, scope: newScope(allNames, scopeInputs{point: new(job.Point)})}
+	c := &compiler{Recipe: r, scope: scope{}}
+	c.scope.provide(allNames, scopeInputs{point: new(job.Point)})
 	c.linkFragments()
 	c.findEngine()
 	c.variables()

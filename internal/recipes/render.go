@@ -2,6 +2,7 @@ package recipes
 
 import (
 	"slices"
+	"sync"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/launch"
@@ -65,25 +66,39 @@ func (r *Recipe) Reader(tweaks request.Tweaks) launch.Reader {
 	}
 }
 
+// spareRenderings have been released. A submission makes a rendering of several kilobytes for every point.
+var spareRenderings = sync.Pool{New: func() any { return &rendering{evaluator: evaluator{scope: scope{}}} }}
+
+// release lets a later rendering use the memory of this one, of its scope and of its flags.
+// What it has rendered stays valid.
+func (g *rendering) release() {
+	clear(g.scope)
+	clear(g.flags)
+	*g = rendering{evaluator: evaluator{scope: g.scope}, flags: g.flags[:0]}
+	spareRenderings.Put(g)
+}
+
 func (r *Recipe) newRendering(p job.Point, host node.Facts, tweaks request.Tweaks) *rendering {
-	g := &rendering{
-		Tweaks: tweaks,
-		recipe: r,
-		engine: r.engine,
-		point:  p,
-		label:  p,
-		gpus:   p.GPUs(),
+	g := spareRenderings.Get().(*rendering)
+	*g = rendering{
+		evaluator: newEvaluator(r.programs, g.scope),
+		Tweaks:    tweaks,
+		recipe:    r,
+		engine:    r.engine,
+		point:     p,
+		label:     p,
+		gpus:      p.GPUs(),
 		out: &plan.Plan{
 			Provenance: job.Provenance{Driver: job.DriverNative, Patches: map[string]string{}},
 			Files:      map[string]string{},
 		},
-		flags: make(object, 0, 24), // enough for most recipes
+		flags: g.flags,
 	}
 	if r.engine.program != nil {
 		g.telemetry = r.engine.program.Telemetry
 	}
 	inputs := scopeInputs{point: &g.point, evalLimit: tweaks.EvalLimit, mecFirmware: host.MECFirmware, rdma: host.RDMA}
-	g.evaluator = newEvaluator(r.programs, newScope(r.builtIns, inputs))
+	g.scope.provide(r.builtIns, inputs)
 	return g
 }
 

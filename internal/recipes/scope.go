@@ -75,14 +75,11 @@ func offloadVersion(p *job.Point) string {
 	return p.Backend.Version
 }
 
-// newScope holds only some of the built-in names. Most recipes read few, and a scope is made for every point.
-func newScope(names []string, in scopeInputs) scope {
-	const later = 8 // room for the variables and the names that a rendering adds
-	s := make(scope, len(names)+later)
+// provide adds only some of the built-in names. Most recipes read few, and a scope is filled for every point.
+func (s scope) provide(names []string, in scopeInputs) {
 	for _, name := range names {
 		s[name] = builtInNames[name](in)
 	}
-	return s
 }
 
 func divide(a, b int) (int, error) {

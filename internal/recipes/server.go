@@ -17,6 +17,7 @@ import (
 func (r *Recipe) readServer(req launch.Request, tweaks request.Tweaks) (*launch.Spec, error) {
 	p := req.Point
 	g := r.newRendering(p, req.Facts, tweaks)
+	defer g.release()
 	staged := path.IsAbs(p.Model) || slices.Contains(req.Facts.Models, path.Base(p.Model))
 	if !staged {
 		g.download(p.Model, "model", plan.ModelPath)
@@ -49,7 +50,8 @@ func (r *Recipe) readServer(req launch.Request, tweaks request.Tweaks) (*launch.
 	spec.Needs = g.out.Needs
 	spec.Needs.GPUs = g.gpus
 	spec.Findings = g.findings
-	client := &plan.Plan{Provenance: g.out.Provenance, Workload: g.out.Workload, Eval: g.out.Eval}
+	client := g.out // less its setup, which is now the launch's
+	*client = plan.Plan{Provenance: client.Provenance, Workload: client.Workload, Eval: client.Eval}
 	spec.Client = func(int) (*plan.Plan, error) { return client, nil } // the server was rendered for its one load
 	return spec, nil
 }

@@ -66,9 +66,12 @@ func (r *renderer) route(point job.Point) routing {
 
 // routeNamed routes a single-node point to a recipe, which may stand for a script.
 func (r *renderer) routeNamed(name string, point job.Point, why string) routing {
-	own, missing := script.Of(r.scripts, point)
 	recipe, err := r.library.Named(name)
 	runsScript := err == nil && recipe.RunsScript() // a misspelt name is a mistake, which rendering reports
+	if !runsScript && r.scripts == nil {
+		return byRecipe(name)
+	}
+	own, missing := script.Of(r.scripts, point)
 	switch {
 	case !runsScript && missing == nil && why != "":
 		return routing{route: RouteRecipe, recipe: name, source: name, reason: why + ", so " + own.Path + " is not used"}
