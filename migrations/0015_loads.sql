@@ -40,7 +40,9 @@ CREATE TABLE loads (
     -- These are copies from the attempt and the job, so that one index can cover a node's history.
     node        text NOT NULL,
     job_config  text NOT NULL DEFAULT '',
-    job_traits  text NOT NULL DEFAULT ''
+    job_traits  text NOT NULL DEFAULT '',
+    -- The host and port of the endpoint that the job loads, or '' if it starts its own server.
+    job_endpoint text NOT NULL DEFAULT ''
 );
 
 INSERT INTO loads (seq, attempt_id, latest, number, job_id, purpose, state, unwanted, plan, stages, progress,
@@ -98,11 +100,20 @@ CREATE INDEX loads_references ON loads (node, seq DESC) WHERE purpose = 'referen
 CREATE INDEX loads_changed ON loads (changed) WHERE changed IS NOT NULL;
 -- These two cover all that the Crashes page reads.
 CREATE INDEX loads_failed ON loads (ended_at)
-    INCLUDE (seq, node, job_id, job_config, job_traits, purpose, class, fingerprint, void) WHERE state = 'failed';
+    INCLUDE (seq, node, job_id, job_config, job_traits, job_endpoint, purpose, class, fingerprint, void)
+    WHERE state = 'failed';
 CREATE INDEX loads_outcomes ON loads (node, ended_at)
-    INCLUDE (job_id, job_config, job_traits, purpose, state, class, fingerprint, void)
+    INCLUDE (job_id, job_config, job_traits, job_endpoint, purpose, state, class, fingerprint, void)
     WHERE state IN ('succeeded', 'failed');
 
+-- +goose StatementBegin
+CREATE OR REPLACE FUNCTION copy_from_job() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT config, traits, coalesce(needs ->> 'endpoint', '') INTO NEW.job_config, NEW.job_traits, NEW.job_endpoint
+    FROM jobs WHERE id = NEW.job_id;
+    RETURN NEW;
+END $$;
+-- +goose StatementEnd
 CREATE TRIGGER copy_from_job BEFORE INSERT ON loads FOR EACH ROW EXECUTE FUNCTION copy_from_job();
 CREATE TRIGGER changed BEFORE INSERT OR UPDATE OF state, refund, blamed, void, created_at, ended_at ON loads
     FOR EACH ROW EXECUTE FUNCTION note_change();

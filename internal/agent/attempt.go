@@ -96,7 +96,7 @@ func (a *agent) shipAgain(ctx context.Context, id job.AttemptID, dir rundir.Dir)
 }
 
 // claim asks for the plan and stores it, and reports whether to go ahead. A node
-// that is not ready claims too, with its reason, which gives the attempt back.
+// that is not ready claims too, with its reason, which gives back an attempt that it would hinder.
 func (a *agent) claim(ctx context.Context, id job.AttemptID, dir rundir.Dir) (granted bool) {
 	unready := a.preflight(ctx)
 	if draining(a.WorkDir) {

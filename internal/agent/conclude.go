@@ -23,7 +23,9 @@ func (a *agent) conclude(ctx context.Context, dir rundir.Dir, trouble string) (*
 		return nil, fmt.Errorf("reading the runner's journal: %w", err)
 	}
 	diskWasFull := spendReserve(a.WorkDir)
-	saveKernelLog(ctx, dir)
+	if !measuresEndpoint(dir) { // what befell this host's GPUs explains nothing of it
+		saveKernelLog(ctx, dir)
+	}
 
 	end := chooseEnd(reported, dir.Has(rundir.CancelFile), trouble)
 	if end.State == job.AttemptCancelled {

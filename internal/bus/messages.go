@@ -72,7 +72,7 @@ type Claim struct {
 	// Token is kept in the attempt's directory. A claim that is repeated with
 	// another token shows that the directory was lost.
 	Token string `json:"token"`
-	// Unready gives the attempt back, because the node failed its preflight.
+	// Unready is why the node failed its preflight. It gives the attempt back, unless the job can run all the same.
 	Unready string `json:"unready,omitempty"`
 }
 

@@ -85,7 +85,8 @@ func (r *review) hasPassed(h Hold) bool {
 // judgeArm holds an arm and its image if their failures warrant it, and blocks
 // the arm once its lowest concurrency has failed on two nodes as well.
 func (r *review) judgeArm(arm Arm, before []Hold) {
-	if !arm.ImagePassed && findHold(r.Holds, OfImage, arm.Image) == nil {
+	// Commands without an image have nothing in common, with each other or with endpoints.
+	if arm.Image != "" && !arm.ImagePassed && findHold(r.Holds, OfImage, arm.Image) == nil {
 		r.holdIfWidespread(Hold{Kind: OfImage, Subject: arm.Image}, "Image "+arm.Image, before)
 	}
 	r.holdIfWidespread(Hold{Kind: OfArm, Subject: arm.ID}, arm.Name, before)

@@ -105,6 +105,9 @@ type Attempt struct {
 	Member    *Membership  `json:"member,omitempty" doc:"Set if the attempt is one host's part in a gang"`
 	CreatedAt time.Time    `json:"created_at" doc:"When it was assigned to its node"`
 	EndedAt   *time.Time   `json:"ended_at,omitempty" doc:"When it ended or was lost, if it has"`
+
+	// Endpoint is that of its job's Needs. Such an attempt says nothing of its node.
+	Endpoint string `json:"-"`
 }
 
 // Stage is the latest stage that the attempt reached.

@@ -121,6 +121,8 @@ type Needs struct {
 	Container  bool       `json:"container,omitempty" doc:"The job cannot run in the process sandbox"`
 	HostAccess bool       `json:"host_access,omitempty" doc:"The job mounts paths of the host, or runs with privileges"`
 	Gang       *GangNeeds `json:"gang,omitempty" doc:"Set for a job on several hosts"`
+
+	Endpoint string `json:"endpoint,omitempty" doc:"The host and port of the running server that it loads, which no other job may load meanwhile"`
 }
 
 // A Placement is a submitter's choice of nodes.

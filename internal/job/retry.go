@@ -68,6 +68,8 @@ func nextTry(attempts []Attempt) Settlement {
 		return giveUp("failed %d times: %s", len(counted), last.Failure.Brief())
 	case triesLeft:
 		return Settlement{Transition: Requeue}
+	case last.Endpoint != "":
+		return giveUp("failed %d times: %s", len(counted), last.Failure.Brief())
 	case last.Member != nil:
 		return giveUp("%d gangs failed, the last being %s: %s", len(counted), last.Member.Gang, last.Failure.Brief())
 	case len(nodes) == 1:

@@ -133,6 +133,7 @@ func (s *Spec) members() []job.MemberNeeds {
 func (s *Spec) needs(members []job.MemberNeeds) job.Needs {
 	needs := s.Needs
 	needs.DRAM = int64(s.Point.DRAMGB) * 1e9
+	needs.Endpoint = s.Point.EndpointAddress()
 	needs.HostAccess = s.Privileged || slices.ContainsFunc(s.Mounts, isHostPath)
 	if len(s.Hosts) > 1 {
 		needs.Gang = &job.GangNeeds{

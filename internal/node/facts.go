@@ -75,6 +75,16 @@ type Pilot struct {
 	Hosts       int    `json:"hosts,omitempty" doc:"How many hosts the Slurm job has, if it has several"`
 }
 
+// GPUsBusy reports whether the host would be ready, were something not running on its GPUs.
+// An agent names the check of their memory only if no check finds anything worse.
+func (f *Facts) GPUsBusy() bool { return strings.HasPrefix(f.Unready, "gpu-memory: ") }
+
+// ReadyFor reports whether the preflight lets the host take such a job.
+// Busy GPUs do not hinder the load on an endpoint, which may well be what is running on them.
+func (f *Facts) ReadyFor(n *job.Needs) bool {
+	return f.Unready == "" || n.Endpoint != "" && f.GPUsBusy()
+}
+
 // Has reports whether the host needs no download for an input.
 func (f *Facts) Has(in job.Input) bool {
 	if name, ok := in.Model(); ok {

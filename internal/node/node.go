@@ -46,13 +46,21 @@ type Running struct {
 	Gang    job.GangID    `json:"gang,omitempty" doc:"Its gang, if the job is multi-node"`
 	Server  string        `json:"server,omitempty" doc:"The shared server that further jobs may get their turn on"`
 	Due     time.Time     `json:"due,omitzero" doc:"When the attempt is expected to free the node"`
+
+	Endpoint string `json:"endpoint,omitempty" doc:"The host and port of the endpoint that it is loading"`
 }
 
 // Available reports whether the node is there to be given work, now or when it is next idle.
 func (n *Node) Available() bool { return n.Online && n.Facts.Unready == "" }
 
-// Idle reports whether the node can start something now.
+// Idle reports whether the node can start any job now.
 func (n *Node) Idle() bool { return n.Available() && n.Running == nil }
+
+// AvailableFor is Available for one job, which may need less of the node than others do.
+func (n *Node) AvailableFor(d *job.Demand) bool { return n.Online && n.Facts.ReadyFor(&d.Needs) }
+
+// Vacant reports whether the node is idle, or would be if its GPUs were. It can then load an endpoint.
+func (n *Node) Vacant() bool { return n.Idle() || n.Online && n.Running == nil && n.Facts.GPUsBusy() }
 
 // Activity says what the node is doing.
 func (n *Node) Activity() string {
@@ -65,7 +73,7 @@ func (n *Node) Activity() string {
 		return "offline, and not ready: " + n.Facts.Unready
 	case !n.Online:
 		return "offline"
-	case n.Facts.Unready != "":
+	case n.Facts.Unready != "" && (r == nil || r.Endpoint == "" || !n.Facts.GPUsBusy()):
 		return "not ready: " + n.Facts.Unready
 	case r == nil:
 		return "idle"

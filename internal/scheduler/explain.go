@@ -1,11 +1,11 @@
 package scheduler
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
@@ -123,14 +123,37 @@ func whyUnfit(d *job.Demand, n *node.Node) string {
 		return n.Name + " has no pilot"
 	case !n.Online:
 		return n.Name + " is offline"
-	case !eligible(n, d):
-		return fmt.Sprintf("%s: %s", n.Name, cmp.Or(n.Facts.Unready, "the job "+n.Misses(d)))
+	case !n.AvailableFor(d):
+		return fmt.Sprintf("%s: %s", n.Name, n.Facts.Unready)
+	case !n.Suits(d):
+		return fmt.Sprintf("%s: the job %s", n.Name, n.Misses(d))
+	}
+	return ""
+}
+
+// whoLoadsEndpoint says which attempt, in any pool, has a job's endpoint, or returns "".
+func whoLoadsEndpoint(d *job.Demand, fleet []node.Node) string {
+	if d.Needs.Endpoint == "" {
+		return ""
+	}
+	for i := range fleet {
+		switch n := &fleet[i]; {
+		case n.Running == nil || n.Running.Endpoint != d.Needs.Endpoint:
+		case n.Online:
+			return fmt.Sprintf("%s is loading from %s", n.Running.Job, n.Name)
+		default:
+			return fmt.Sprintf("%s may be loading until %s from %s, which is offline; removing that node ends the wait",
+				n.Running.Job, n.Running.Due.UTC().Format(time.TimeOnly+" MST"), n.Name)
+		}
 	}
 	return ""
 }
 
 // WhyWaiting says what a queued job is waiting for.
 func WhyWaiting(d *job.Demand, fleet []node.Node, pools map[string]health.Status) string {
+	if who := whoLoadsEndpoint(d, fleet); who != "" {
+		return fmt.Sprintf("waiting for its turn on the endpoint %s, which %s", d.Needs.Endpoint, who)
+	}
 	nodes := slices.Collect(namedBy(d, fleet))
 	if !slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Online }) {
 		if slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Away() && accepts(n, d) }) {
@@ -164,7 +187,7 @@ func WhyWaiting(d *job.Demand, fleet []node.Node, pools map[string]health.Status
 		case len(d.FailedOn) > 0:
 			return fmt.Sprintf("waiting for a free node of %s, after failing on %s",
 				d.Runner, strings.Join(d.FailedOn, ", "))
-		case len(d.RepeatsOn) > 0 && len(d.Only) != 1:
+		case len(d.RepeatsOn) > 0 && len(d.Only) != 1 && d.Needs.Endpoint == "":
 			return fmt.Sprintf(
 				"waiting for a free node of %s, if possible one without another repeat of its point", d.Runner)
 		default:

@@ -38,7 +38,10 @@ func (a *Assignment) Nodes() []string {
 
 func (a *Assignment) running() *node.Running {
 	d := a.Job
-	return &node.Running{Job: d.Job, Arm: d.Arm, Image: d.Image, Purpose: a.Purpose, Server: a.Server, Due: a.Due}
+	return &node.Running{
+		Job: d.Job, Arm: d.Arm, Image: d.Image, Endpoint: d.Needs.Endpoint,
+		Purpose: a.Purpose, Server: a.Server, Due: a.Due,
+	}
 }
 
 // starts reports whether one of the assignments is a job's.
@@ -57,7 +60,7 @@ type Schedule struct {
 type pass struct {
 	*health.Verdict
 	assignments []Assignment
-	// idle are the nodes that any job may take. It leaves out those of the reservation.
+	// idle are the vacant nodes, apart from those of the reservation.
 	idle []*node.Node
 	// started has the attempts of this pass, by node.
 	started     map[string]*node.Running
@@ -74,7 +77,7 @@ func Assign(v *health.Verdict, queue []*job.Demand) []Assignment { return Plan(v
 func Plan(v *health.Verdict, queue []*job.Demand) Schedule {
 	p := &pass{Verdict: v, started: map[string]*node.Running{}}
 	for i := range v.Nodes {
-		if n := &v.Nodes[i]; n.Idle() {
+		if n := &v.Nodes[i]; n.Vacant() {
 			p.idle = append(p.idle, n)
 		}
 	}
@@ -113,7 +116,7 @@ func (p *pass) placeJobs(queue []*job.Demand) {
 		switch {
 		case !p.hasNodesLeft():
 			return
-		case p.Outage.Stops(d.Traits), p.heldBack(d, turns):
+		case p.Outage.Stops(d.Traits), p.heldBack(d, turns), p.awaitsItsEndpoint(d):
 		case d.Needs.Gang != nil:
 			p.placeGang(gangToRun(d))
 		default:
@@ -171,7 +174,7 @@ func After(v *health.Verdict, schedule Schedule) *health.Verdict {
 }
 
 // eligible reports whether a node could run a job, now or when it is next idle.
-func eligible(n *node.Node, d *job.Demand) bool { return n.Available() && accepts(n, d) }
+func eligible(n *node.Node, d *job.Demand) bool { return n.AvailableFor(d) && accepts(n, d) }
 
 // accepts reports whether a job suits a node and no case keeps it off, whether or not the node is there.
 // A barred node stays idle and is asked about every job of the queue, so the cheaper test comes first.

@@ -39,7 +39,7 @@ func fewestOn(list []string, pool []node.Node, qualifies func(*node.Node) bool) 
 // waits for such a node, since trying the same one again would prove nothing.
 func fewestFailures(d *job.Demand, v *health.Verdict) int {
 	return fewestOn(d.FailedOn, v.Nodes, func(n *node.Node) bool {
-		reachable := n.Available() || n.Away() && v.At.Sub(d.FailedAt) < pilotWait
+		reachable := n.AvailableFor(d) || n.Away() && v.At.Sub(d.FailedAt) < pilotWait
 		return reachable && accepts(n, d)
 	})
 }
@@ -55,22 +55,41 @@ func (p *pass) placeSingle(d *job.Demand) {
 	}
 	failures := fewestFailures(d, p.Verdict)
 	failedLeast := func(n *node.Node) bool { return eligible(n, d) && count(d.FailedOn, n.Name) <= failures }
-	repeats := fewestOn(d.RepeatsOn, p.Nodes, failedLeast)
+	repeatsOn, rate := d.RepeatsOn, inputsOf(d).stagedOn
+	if d.Needs.Endpoint != "" { // its node is not what it measures
+		repeatsOn = nil
+		rate = func(n *node.Node) int { return rateAsClient(n, d) }
+	}
+	repeats := fewestOn(repeatsOn, p.Nodes, failedLeast)
 
 	var best *node.Node
-	inputs, mostStaged := inputsOf(d), -1
+	bestRating := -1
 	for _, n := range offered[first:] {
-		if !failedLeast(n) || count(d.RepeatsOn, n.Name) > repeats || p.lentForGang(n) {
+		if !failedLeast(n) || count(repeatsOn, n.Name) > repeats || p.lentForGang(n) {
 			continue
 		}
-		if staged := inputs.stagedOn(n); staged > mostStaged {
+		if rating := rate(n); rating > bestRating {
 			best = n
-			mostStaged = staged
+			bestRating = rating
 		}
 	}
 	if best != nil {
 		p.assign(Assignment{Node: best.Name, Job: d, Purpose: d.Purpose, Server: d.Server})
 	}
+}
+
+// rateAsClient rates a node as the sender of an endpoint's load. It should keep no GPUs from other
+// jobs, and an endpoint at localhost is likeliest to be on a node whose GPUs are busy.
+func rateAsClient(n *node.Node, d *job.Demand) int {
+	switch {
+	case n.Facts.GPUsBusy() && d.Needs.EndpointIsLocal():
+		return 3
+	case n.Facts.GPUs == 0:
+		return 2
+	case n.Facts.GPUsBusy():
+		return 1
+	}
+	return 0
 }
 
 // inputs are the large downloads of a job, which a node that has them is spared.

@@ -43,6 +43,21 @@ func (p *pass) loadedServers() map[string]bool {
 	return loaded
 }
 
+// awaitsItsEndpoint reports whether another job is loading a job's endpoint, so that each would spoil the other's
+// figures. The queue comes without the jobs that wait for a silent node, or for one of another pool.
+func (p *pass) awaitsItsEndpoint(d *job.Demand) bool {
+	if d.Needs.Endpoint == "" {
+		return false
+	}
+	for i := range p.Nodes {
+		n := &p.Nodes[i]
+		if r := p.runningOn(n); r != nil && n.Online && r.Endpoint == d.Needs.Endpoint {
+			return true
+		}
+	}
+	return false
+}
+
 // nextUnderHolds returns, for each hold, the one job that it lets through.
 func nextUnderHolds(holds []health.Hold, queue []*job.Demand) []*job.Demand {
 	turns := make([]*job.Demand, len(holds))

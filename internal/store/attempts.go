@@ -25,7 +25,7 @@ const isUnderway = `a.open AND (l.ended_at IS NULL OR l.state = 'lost')`
 // attemptColumns are those of a job.Attempt, which is an attempt a as it stands for one of its loads l.
 const attemptColumns = `a.id, a.node, a.gpus, a.simulated, a.member, a.open AND l.latest AS open,
 	l.job_id AS job, l.number AS load, l.purpose, l.state, l.stages, l.progress, l.failure, l.reason,
-	l.refund, l.refund <> '' AS refunded, l.blamed, l.void, l.created_at, l.ended_at`
+	l.refund, l.refund <> '' AS refunded, l.blamed, l.void, l.created_at, l.ended_at, l.job_endpoint AS endpoint`
 
 // attempts runs the rest of a query on loads l and their attempts a.
 func attempts(ctx context.Context, q querier, rest string, args ...any) ([]job.Attempt, error) {

@@ -13,6 +13,8 @@ import (
 type Assignment struct {
 	Job     job.ID      `json:"-"`
 	Purpose job.Purpose `json:"purpose"`
+	// Endpoint is that of the job's Needs.
+	Endpoint string `json:"-"`
 	// Seats has one attempt to open on each node.
 	Seats []Seat `json:"seats"`
 	// Server, if set, lets the attempts go on to the other jobs that share the job's server.
@@ -32,10 +34,12 @@ type Seat struct {
 	Roles []job.Role `json:"roles"`
 }
 
-// Assign opens each assignment's attempts, or none of them if a cancel or another pool has got to the job first.
+// Assign opens each assignment's attempts, or none of them if a cancel or
+// another pool has got to the job, or to its endpoint, first.
 func (p *Pass) Assign(ctx context.Context, assignments []Assignment) ([]Notice, error) {
-	if len(assignments) == 0 {
-		return nil, nil
+	assignments, err := p.withFreeEndpoints(ctx, assignments)
+	if err != nil || len(assignments) == 0 {
+		return nil, err
 	}
 	var jobs, toStart []int64
 	for _, a := range assignments {

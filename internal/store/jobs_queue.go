@@ -71,7 +71,7 @@ func (p *Pass) Queue(ctx context.Context, w Window) ([]*job.Demand, error) {
 		WHERE `+oneOf("j.id", `
 			SELECT next.id FROM unnest($1::text[]) r (runner), unnest($2::text[]) t (traits), LATERAL (
 				SELECT id FROM jobs WHERE `+isDue+` AND runner = r.runner AND traits = t.traits AND NOT (`+isHeld+`)
-					AND NOT (`+awaitsItsServer("jobs")+`)
+					AND NOT (`+awaitsItsServer("jobs")+`) AND NOT (`+awaitsItsEndpoint("jobs")+`)
 					AND coalesce(placement -> 'only' ?| $4, true) AND NOT coalesce(placement -> 'except' ?& $4, false)
 				ORDER BY `+queueOrder+` LIMIT $3) next
 			UNION ALL (
@@ -90,7 +90,7 @@ func (p *Pass) Queue(ctx context.Context, w Window) ([]*job.Demand, error) {
 func (p *Pass) QueueForLabels(ctx context.Context, labels []string, depth int) ([]*job.Demand, error) {
 	queue, err := demands(ctx, p.tx, `
 		WHERE `+isDue+` AND runner = ANY($1::text[] || array(SELECT name FROM nodes WHERE pool = $2))
-			AND NOT (`+awaitsItsServer("j")+`)
+			AND NOT (`+awaitsItsServer("j")+`) AND NOT (`+awaitsItsEndpoint("j")+`)
 		ORDER BY `+queueOrder+` LIMIT $3`, labels, p.Pool.Name, depth)
 	if err != nil {
 		return nil, fmt.Errorf("reading the queue: %w", err)

@@ -11,8 +11,9 @@ import (
 
 const (
 	traitsOrNone = `coalesce(nullif(l.job_traits, ''), 'none')`
-	// notExperiment leaves out diagnoses and bisections. They seek a failure on purpose, and count only in their verdict.
-	notExperiment = `l.purpose NOT IN ('diagnosis', 'bisection')`
+	// reflectsOnNode leaves out diagnoses and bisections, which seek a failure on purpose and count only in their
+	// verdict, and the loads on endpoints, which measure somebody else's server.
+	reflectsOnNode = `l.purpose NOT IN ('diagnosis', 'bisection') AND l.job_endpoint = ''`
 	// selectedFailure holds for the failures that have the class and the fingerprint among crashSource's arguments.
 	selectedFailure = `(l.state = 'failed' AND ($2 = '' OR l.class = $2) AND ($8 = '' OR l.fingerprint = $8))`
 )
@@ -55,7 +56,7 @@ func (s *Store) Crashes(
 	ctx context.Context, f fleet.CrashFilter, by CrashAxis, names ...string,
 ) ([]fleet.CrashCount, error) {
 	from, args := crashSource(f)
-	from += ` AND ` + notExperiment
+	from += ` AND ` + reflectsOnNode
 	if len(names) > 0 {
 		from += ` AND l.node = ANY($9)`
 		args = append(args, names)
@@ -82,7 +83,7 @@ func (s *Store) WorstNodes(ctx context.Context, f fleet.CrashFilter) ([]string, 
 	from, args := crashSource(f)
 	return queryColumn[string](ctx, s.db, `
 		SELECT name FROM nodes LEFT JOIN (
-			SELECT l.node, count(*) `+from+` AND `+selectedFailure+` AND `+notExperiment+` GROUP BY 1
+			SELECT l.node, count(*) `+from+` AND `+selectedFailure+` AND `+reflectsOnNode+` GROUP BY 1
 		) failures ON node = name
 		WHERE ($3 = '' OR pool = $3) AND ($4 = '' OR name = $4) ORDER BY count DESC NULLS LAST, name`, replanned(args)...)
 }
@@ -113,7 +114,7 @@ func (s *Store) CrashGroups(ctx context.Context, f fleet.CrashFilter, limit int)
 			SELECT l.fingerprint, count(*) AS failed, array_agg(DISTINCT l.node) AS nodes,
 				array_agg(DISTINCT l.job_config) AS configs,
 				min(l.ended_at) AS first_at, max(l.ended_at) AS last_at, max(l.seq) AS seq
-			`+from+` AND `+selectedFailure+` AND `+notExperiment+` AND l.fingerprint <> ''
+			`+from+` AND `+selectedFailure+` AND `+reflectsOnNode+` AND l.fingerprint <> ''
 			GROUP BY 1 ORDER BY failed DESC, last_at DESC LIMIT $9
 		) g JOIN loads latest USING (seq) ORDER BY g.failed DESC, g.last_at DESC`, replanned(append(args, limit))...)
 	if err != nil {
@@ -137,11 +138,11 @@ type AttemptBrief struct {
 	Class   string
 }
 
-// RecentAttempts returns the latest attempts of some nodes, the oldest first, without the runs of diagnoses.
+// RecentAttempts returns the latest attempts of some nodes, the oldest first, of those that reflect on them.
 func (s *Store) RecentAttempts(ctx context.Context, names []string, each int) ([]AttemptBrief, error) {
 	found, err := queryRows[AttemptBrief](ctx, s.db, `
 		SELECT attempt_id AS attempt, node, job_id AS job, state, class FROM unnest($1::text[]) n (name), LATERAL (
-			SELECT * FROM loads l WHERE node = n.name AND state <> 'withdrawn' AND `+notExperiment+`
+			SELECT * FROM loads l WHERE node = n.name AND state <> 'withdrawn' AND `+reflectsOnNode+`
 			ORDER BY seq DESC LIMIT $2) l
 		ORDER BY seq`, names, each)
 	if err != nil {
@@ -191,7 +192,7 @@ type AttemptQuery struct {
 func (s *Store) CountedAttempts(ctx context.Context, q AttemptQuery) ([]job.Attempt, error) {
 	from, args := crashSource(q.CrashFilter)
 	latest := `
-		SELECT l.seq ` + from + ` AND ` + notExperiment + ` AND ($9 = '' OR j.arm = $9)
+		SELECT l.seq ` + from + ` AND ` + reflectsOnNode + ` AND ($9 = '' OR j.arm = $9)
 			AND ($10 = '' OR l.state = $10) AND ($10 <> 'failed' OR ` + selectedFailure + `)
 		ORDER BY l.seq DESC OFFSET $11 LIMIT $12`
 	args = append(args, Clean(q.Arm), q.State, q.Offset, q.Limit)

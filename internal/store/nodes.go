@@ -30,7 +30,8 @@ func nodes(ctx context.Context, q querier, where string, args ...any) ([]node.No
 		SELECT `+nodeColumns+`, (
 			SELECT json_build_object('attempt', a.id, 'job', 'j' || j.id, 'purpose', l.purpose, 'arm', j.arm,
 				'image', j.image, 'stage', l.stages -> -1 ->> 'stage', 'gang', 'g' || a.gang, 'due', a.due,
-				'server', CASE WHEN l.state <> 'lost' THEN a.shared_server END)
+				'server', CASE WHEN l.state <> 'lost' THEN a.shared_server END,
+				'endpoint', CASE WHEN `+holdsEndpoint+` THEN l.job_endpoint END)
 			FROM attempts a`+withLatestLoad+`, LATERAL (SELECT * FROM jobs WHERE id = l.job_id`+byKey+`) j
 			WHERE a.node = n.name AND a.open) AS running
 		FROM nodes n WHERE `+where+` ORDER BY n.pool, n.name`, args...)

@@ -135,7 +135,7 @@ func (p *Pass) provenJobs(ctx context.Context, runners []string) ([]*job.Demand,
 		SELECT latest.id FROM unnest($1::text[]) r (runner), unnest($2::text[]) t (traits), LATERAL (
 			SELECT id FROM jobs
 			WHERE state = 'succeeded' AND runner = r.runner AND traits = t.traits AND purpose = 'work'
-				AND NOT placement ? 'only'
+				AND NOT placement ? 'only' AND NOT needs ? 'endpoint'
 			ORDER BY ended_at DESC LIMIT 3) latest`)+`
 		ORDER BY j.ended_at DESC`, runners, traitNames(job.TraitSets()))
 }
@@ -195,7 +195,7 @@ func (p *Pass) Enforce(ctx context.Context, v *health.Verdict) error {
 		p.tx.later(`
 			UPDATE results r SET warnings = warnings || $3::text FROM loads l
 			WHERE l.attempt_id = r.attempt_id AND l.latest AND l.node = $1 AND l.ended_at > $2
-				AND NOT $3 = ANY(warnings)`, t.Node, t.Since, t.Reason)
+				AND l.job_endpoint = '' AND NOT $3 = ANY(warnings)`, t.Node, t.Since, t.Reason)
 	}
 	if err := refundAttempts(ctx, p.tx, v); err != nil {
 		return fmt.Errorf("giving tries back: %w", err)

@@ -18,6 +18,7 @@ const (
 // unsoundNodes returns the nodes whose runs would mislead a search: one that alone fails what others pass, one
 // that has become slow, and a stand-in or a host without images among real ones.
 func unsoundNodes(trials runs) map[string]bool {
+	trials = trials.only(func(t trial) bool { return t.Point.Endpoint == "" })
 	unsound := map[string]bool{}
 	isSlow := map[job.ID]bool{} // only for the runs that can be compared
 	for _, arm := range trials.byArm() {

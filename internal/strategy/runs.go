@@ -46,7 +46,11 @@ func (t trial) crashed() bool {
 }
 
 // nodes returns the node of the trial's result or, without one, those of its failures.
+// The load on an endpoint has none, since no node of ours served it.
 func (t trial) nodes() []string {
+	if t.Point.Endpoint != "" {
+		return nil
+	}
 	if t.result != nil {
 		return []string{t.result.Node}
 	}

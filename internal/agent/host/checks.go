@@ -57,10 +57,17 @@ func (s survey) check() []Check {
 	)
 }
 
-// summarize returns the first problem of some checks, and all of their warnings.
+// signsOfUse are the checks that a sound host can fail while a server runs on its GPUs.
+var signsOfUse = []string{string(gpu.TopicMemory), string(gpu.TopicTemperature), "shm"}
+
+// summarize returns the first problem of some checks, and all of their warnings. It passes over
+// GPU memory in use if more is wrong than a running server explains, as node.Facts.GPUsBusy expects.
 func summarize(checks []Check) (problem string, warnings []string) {
+	isUnsound := slices.ContainsFunc(checks, func(c Check) bool {
+		return c.Problem != "" && !slices.Contains(signsOfUse, c.Name)
+	})
 	for _, check := range checks {
-		if check.Problem != "" {
+		if check.Problem != "" && (!isUnsound || check.Name != string(gpu.TopicMemory)) {
 			problem = cmp.Or(problem, check.Name+": "+check.Problem)
 		}
 		if check.Warning != "" {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"gpusweep/internal/agent/gpu"
+	"gpusweep/internal/node"
 	"gpusweep/internal/testrig"
 )
 
@@ -36,6 +37,27 @@ func TestSummarizeTakesTheFirstProblemAndEveryWarning(t *testing.T) {
 	if want := []string{"kernel-log: Xid and amdgpu faults will go unseen: not permitted"}; !slices.Equal(warnings,
 		want) {
 		t.Errorf("the warnings are %q, want %q", warnings, want)
+	}
+}
+
+func TestGPUsAreBusyOnlyIfAServerExplainsEveryProblem(t *testing.T) {
+	memory := Check{Name: string(gpu.TopicMemory), Problem: "in use"}
+	heat := Check{Name: string(gpu.TopicTemperature), Problem: "hot"}
+	for _, tc := range []struct {
+		checks []Check
+		want   bool
+	}{
+		{[]Check{memory}, true},
+		{[]Check{memory, heat, checkShm(100, 1)}, true},
+		{[]Check{heat}, false},
+		{[]Check{memory, {Name: "disk", Problem: "full"}}, false},
+		{[]Check{{Name: string(gpu.TopicECC), Problem: "errors"}, memory}, false},
+	} {
+		var facts node.Facts
+		facts.Unready, _ = summarize(tc.checks)
+		if facts.Unready == "" || facts.GPUsBusy() != tc.want {
+			t.Errorf("%+v are summarized as %q", tc.checks, facts.Unready)
+		}
 	}
 }
 

@@ -73,12 +73,12 @@ func (c *Controller) answerClaim(ctx context.Context, name string, request bus.C
 func checkClaim(c *store.Claim, request bus.Claim) (why string, refusal store.Refusal) {
 	withdraw := store.Refusal{Transition: job.WithdrawAttempt}
 	bar := c.Node.Bar(c.Job.Point.Traits(), c.Attempt.Purpose)
+	facts := c.Node.Facts
+	facts.Unready = request.Unready
 	switch {
 	case c.Token != "" && c.Token != request.Token:
 		return "the attempt was started in a directory that is gone", store.Refusal{Transition: job.LoseAttempt}
-	case request.Unready != "":
-		facts := c.Node.Facts
-		facts.Unready = request.Unready
+	case !facts.ReadyFor(&c.Job.Needs):
 		return request.Unready, store.Refusal{Transition: job.DeclineAttempt, Facts: &facts}
 	case c.Claimed:
 		return "", store.Refusal{} // it may be running, so only a heartbeat's order can stop it

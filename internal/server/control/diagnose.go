@@ -24,6 +24,10 @@ func (c *Controller) Diagnose(ctx context.Context, id job.ID, asked api.Experime
 		return nil, store.Conflict(fmt.Sprintf("%s is a multi-node job, and an experiment compares single nodes; "+
 			"its gang's verdict names the member at fault", id))
 	}
+	if j.Needs.Endpoint != "" {
+		return nil, store.Conflict(fmt.Sprintf("%s loads the endpoint %s, and an experiment compares the nodes that "+
+			"run a server; the job's log says what the endpoint answered", id, j.Needs.Endpoint))
+	}
 	nodes, err := c.store.Nodes(ctx)
 	if err != nil {
 		return nil, err

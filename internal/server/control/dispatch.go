@@ -134,7 +134,9 @@ func (c *Controller) dispatchPool(ctx context.Context, pool string) ([]store.Not
 
 // seat says what each of an assignment's attempts holds, and so what its sweep is charged for.
 func seat(a *scheduler.Assignment, fleet []node.Node) store.Assignment {
-	seated := store.Assignment{Job: a.Job.Job, Purpose: a.Purpose, Server: a.Server, Due: a.Due}
+	seated := store.Assignment{
+		Job: a.Job.Job, Endpoint: a.Job.Needs.Endpoint, Purpose: a.Purpose, Server: a.Server, Due: a.Due,
+	}
 	for i, name := range a.Nodes() {
 		s := store.Seat{Node: name}
 		facts := &fleet[slices.IndexFunc(fleet, func(n node.Node) bool { return n.Name == name })].Facts

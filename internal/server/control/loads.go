@@ -108,7 +108,7 @@ func (c *Controller) fitForLoad(ctx context.Context, claim *store.Claim, d *job.
 			return false, err
 		}
 	}
-	unfit := func(n node.Node) bool { return !n.Available() || !n.Suits(d) || n.Bar(d.Traits, job.Work) != nil }
+	unfit := func(n node.Node) bool { return !n.AvailableFor(d) || !n.Suits(d) || n.Bar(d.Traits, job.Work) != nil }
 	return !slices.ContainsFunc(hosts, unfit), nil
 }
 

@@ -108,6 +108,9 @@ func (c *Controller) checkReference(ctx context.Context, pool string, id job.ID)
 	if err != nil {
 		return err
 	}
+	if j.Needs.Endpoint != "" {
+		return store.Conflict(fmt.Sprintf("%s loads an endpoint, whose speed says nothing of a node's", id))
+	}
 	fleet, err := c.store.Nodes(ctx)
 	if err != nil {
 		return err

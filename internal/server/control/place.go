@@ -41,6 +41,8 @@ type queueSearch struct {
 // place returns the verdict's probes, and a job for every idle node that the queue has one for.
 func (s *queueSearch) place(ctx context.Context, queue queueReader, v *health.Verdict) ([]scheduler.Assignment, error) {
 	idle, free := idleNodes(v)
+	// Few jobs can use a node whose GPUs are busy, so a partial pass reads no further for its sake.
+	free = slices.DeleteFunc(free, func(n node.Node) bool { return !n.Idle() })
 	if len(idle) == 0 || v.Partial && len(free) == 0 {
 		return scheduler.Assign(v, nil), nil
 	}
@@ -161,7 +163,7 @@ func (s *queueSearch) rest(nodes []node.Node, until time.Time) {
 func idleNodes(v *health.Verdict) (idle, free []node.Node) {
 	for i := range v.Nodes {
 		n := &v.Nodes[i]
-		if !n.Idle() {
+		if !n.Vacant() {
 			continue
 		}
 		idle = append(idle, *n)

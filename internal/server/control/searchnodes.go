@@ -83,7 +83,7 @@ func (c *Controller) unpinStranded(ctx context.Context) error {
 func hasHosts(d *job.Demand, fleet []node.Node) bool {
 	var fit []node.Node
 	for _, n := range fleet {
-		isThere := n.Available() || n.Away()
+		isThere := n.AvailableFor(d) || n.Away()
 		n.Facts.Pilot = nil // a pilot that is short of time is followed by another
 		if isThere && n.Suits(d) && n.Bar(d.Traits, d.Purpose) == nil {
 			fit = append(fit, n)
