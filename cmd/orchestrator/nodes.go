@@ -12,7 +12,7 @@ import (
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/health"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
@@ -49,14 +49,14 @@ func traitFlag(cmd *cobra.Command, trait *job.Trait, usage string) {
 }
 
 // An orderMethod is the client's method that gives one kind of order.
-type orderMethod func(*api.Client, context.Context, string, health.Order) (*node.Profile, error)
+type orderMethod func(*api.Client, context.Context, string, fleet.Order) (*node.Profile, error)
 
 func orderCommand(verb, short string, give orderMethod) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: verb + " NODE", Short: short, Args: cobra.ExactArgs(1),
 		Example: "  orchestrator nodes " + verb + " mia1-p01-g11 --reason 'ticket 4411'",
 	}
-	var order health.Order
+	var order fleet.Order
 	cmd.Flags().StringVar(&order.Reason, "reason", "", "why, for the node's history")
 	if verb != "remove" {
 		traitFlag(cmd, &order.Trait, "only for jobs with this trait")

@@ -12,7 +12,6 @@ import (
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
 	"gpusweep/internal/fleet"
-	"gpusweep/internal/health"
 )
 
 func poolsCommand() *cobra.Command {
@@ -50,7 +49,7 @@ func resumeCommand() *cobra.Command {
 	reason := cmd.Flags().String("reason", "", "why, for the pool's history")
 	cli.Require(cmd, "reason")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
-		order := health.Order{Reason: *reason, By: username()}
+		order := fleet.Order{Reason: *reason, By: username()}
 		return show(s, printPool)(s.Resume(ctx, args[0], order))
 	})
 }

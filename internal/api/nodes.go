@@ -6,7 +6,6 @@ import (
 	"net/url"
 
 	"gpusweep/internal/fleet"
-	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
@@ -29,22 +28,22 @@ func (c *Client) Node(ctx context.Context, name string) (*NodeDetail, error) {
 }
 
 // Cordon keeps work off a node.
-func (c *Client) Cordon(ctx context.Context, name string, order health.Order) (*node.Profile, error) {
+func (c *Client) Cordon(ctx context.Context, name string, order fleet.Order) (*node.Profile, error) {
 	return send[node.Profile](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/cordon", order)
 }
 
 // Uncordon lifts a cordon.
-func (c *Client) Uncordon(ctx context.Context, name string, order health.Order) (*node.Profile, error) {
+func (c *Client) Uncordon(ctx context.Context, name string, order fleet.Order) (*node.Profile, error) {
 	return send[node.Profile](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/uncordon", order)
 }
 
 // Release lets a node out of quarantine.
-func (c *Client) Release(ctx context.Context, name string, order health.Order) (*node.Profile, error) {
+func (c *Client) Release(ctx context.Context, name string, order fleet.Order) (*node.Profile, error) {
 	return send[node.Profile](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/release", order)
 }
 
 // RemoveNode takes a retired node out of the fleet, and keeps its history.
-func (c *Client) RemoveNode(ctx context.Context, name string, order health.Order) (*node.Profile, error) {
+func (c *Client) RemoveNode(ctx context.Context, name string, order fleet.Order) (*node.Profile, error) {
 	return send[node.Profile](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/remove", order)
 }
 

@@ -6,7 +6,6 @@ import (
 	"net/url"
 
 	"gpusweep/internal/fleet"
-	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 )
 
@@ -26,6 +25,6 @@ func (c *Client) SetReference(ctx context.Context, pool string, reference Refere
 }
 
 // Resume ends a pool's pause or incident.
-func (c *Client) Resume(ctx context.Context, pool string, order health.Order) (*fleet.Pool, error) {
+func (c *Client) Resume(ctx context.Context, pool string, order fleet.Order) (*fleet.Pool, error) {
 	return send[fleet.Pool](ctx, c, http.MethodPost, "/pools/"+url.PathEscape(pool)+"/resume", order)
 }

@@ -1,9 +1,9 @@
-// Package fleet holds what the orchestrator keeps on record about its nodes and pools: the events of
-// their verdicts, counts of their crashes, and diagnoses. The store reads these values, and the API serves them.
+// Package fleet holds what the orchestrator keeps on record about its nodes and pools: verdicts and their events,
+// operators' orders, counts of crashes, and diagnoses. Package health decides the verdicts, the store reads these
+// values, and the API serves them.
 package fleet
 
 import (
-	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 )
 
@@ -11,5 +11,5 @@ import (
 type Pool struct {
 	Name      string `json:"name" doc:"The runner label that its nodes share"`
 	Reference job.ID `json:"reference,omitempty" doc:"The job that nodes' speeds are compared with"`
-	health.Status
+	Status
 }

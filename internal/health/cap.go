@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/node"
 )
 
@@ -59,7 +60,7 @@ func (r *review) alert(n *node.Node, cause node.Cause, attempts []*Attempt, grou
 		n.Alert = n.Name + " keeps failing, but with no other node to compare with, " +
 			"whether it or the config is at fault is undetermined."
 	}
-	r.record(OfNode, n.Name, "alert", attempts, n.Alert)
+	r.record(fleet.OfNode, n.Name, "alert", attempts, n.Alert)
 	r.changed(n)
 }
 

@@ -3,6 +3,7 @@ package health_test
 import (
 	"testing"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -100,7 +101,7 @@ func releasedAlone(t *testing.T) *story {
 	s.add(job.Quarantine, "a1-")
 	s.want(0, "quarantined")
 	s.History["a"][0].Blamed = true
-	_, err := health.Release(&s.Nodes[0], health.Order{Reason: "reseated"}, s.now)
+	_, err := health.Release(&s.Nodes[0], fleet.Order{Reason: "reseated"}, s.now)
 	testrig.Check(t, err)
 	s.want(0, "probation")
 	if bar := s.Nodes[0].Bar(offload, job.Work); bar != nil {

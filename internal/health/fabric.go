@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
@@ -27,8 +28,8 @@ func (r *review) pauseIfGangsFail() {
 	}
 	evidence := fmt.Sprintf("%s has paused its gangs to try one known to be good: the last %d failed, "+
 		"and no host was in all of them.", r.pool.Name, len(failures))
-	r.Outage = Outage{State: Paused, Fabric: true, Since: r.now, Evidence: evidence}
-	r.record(OfPool, r.pool.Name, string(Paused), failures, evidence)
+	r.Outage = fleet.Outage{State: fleet.Paused, Fabric: true, Since: r.now, Evidence: evidence}
+	r.record(fleet.OfPool, r.pool.Name, string(fleet.Paused), failures, evidence)
 }
 
 // goodGangJob returns a multi-node job that should pass on the node and its peers if the fabric is sound, or nil.

@@ -9,6 +9,7 @@ package health
 import (
 	"time"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
@@ -28,13 +29,7 @@ type Pool struct {
 	Reference *job.Demand
 	// Unproven has the arms that have failed here and never passed.
 	Unproven []Arm
-	Status
-}
-
-// Status is the verdict on a pool's work, as opposed to its nodes.
-type Status struct {
-	Holds  []Hold `json:"holds,omitempty" doc:"The arms and images that are held or blocked"`
-	Outage Outage `json:"outage,omitzero" doc:"The fault that all of the pool's nodes share, if there is one"`
+	fleet.Status
 }
 
 // An Attempt is a run of a job that ended in a pass or a failure, with just the facts that verdicts need.
@@ -88,8 +83,8 @@ type Verdict struct {
 	// Nodes are the pool's, with their new standing. Changed names those that differ.
 	Nodes   []node.Node
 	Changed []string
-	Status
-	Events []Event
+	fleet.Status
+	Events []fleet.Event
 	Probes []Probe
 	// Suspects, if set, returns the hosts that are likeliest to be behind the gang failures that named nobody.
 	// It is a function because only a pass that places a gang needs it.
@@ -99,28 +94,6 @@ type Verdict struct {
 	Blame, Void []job.AttemptID
 	Taints      []Taint
 }
-
-// An Event is a change of verdict, with one sentence of evidence.
-type Event struct {
-	At       time.Time       `json:"at" doc:"When it happened"`
-	Pool     string          `json:"pool" doc:"The pool that it happened in"`
-	Kind     Kind            `json:"kind" enum:"node,arm,image,pool" doc:"The kind of its subject"`
-	Subject  string          `json:"subject" doc:"The node, arm, image or pool that it is about"`
-	State    string          `json:"state" doc:"What became of the subject, such as quarantined"`
-	Evidence string          `json:"evidence" doc:"Why, in one sentence"`
-	Attempts []job.AttemptID `json:"attempts" doc:"The attempts that it rests on"`
-}
-
-// Kind is what a verdict is on.
-type Kind string
-
-// The kinds of subject.
-const (
-	OfNode  Kind = "node"
-	OfArm   Kind = "arm"
-	OfImage Kind = "image"
-	OfPool  Kind = "pool"
-)
 
 // A Probe asks for a job that has passed to be run again on an idle node.
 // For a multi-node job, the scheduler adds sound peers.

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -174,7 +175,7 @@ func TestPauseEndsWhenAGoodJobPassesOnAnUnsuspectedNode(t *testing.T) {
 	s := newStory(t, 9)
 	s.add(job.Score, "a1- b2- c3-")
 	v := s.review()
-	if v.Outage.State != health.Paused || len(v.Probes) != 1 ||
+	if v.Outage.State != fleet.Paused || len(v.Probes) != 1 ||
 		slices.Contains([]string{"a", "b", "c"}, v.Probes[0].Node) {
 		t.Fatalf("outage %+v with probes %+v", v.Outage, v.Probes)
 	}

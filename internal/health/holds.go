@@ -2,8 +2,8 @@ package health
 
 import (
 	"fmt"
-	"time"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 )
 
@@ -21,30 +21,8 @@ type Arm struct {
 	LowestFailed bool
 }
 
-// A Hold slows or stops an arm or image that fails everywhere. Held work runs
-// one attempt at a time, lowest concurrency first; blocked work does not run.
-type Hold struct {
-	Kind     Kind      `json:"kind" enum:"arm,image" doc:"Whether an arm or an image is held"`
-	Subject  string    `json:"subject" doc:"The arm or the image"`
-	Blocked  bool      `json:"blocked" doc:"Its jobs do not run at all, and not just one at a time"`
-	Since    time.Time `json:"since" doc:"When the hold began"`
-	Evidence string    `json:"evidence" doc:"What it rests on, in words"`
-}
-
-// Covers reports whether the hold applies to work of this arm and image.
-func (h *Hold) Covers(arm, image string) bool {
-	switch h.Kind {
-	case OfArm:
-		return h.Subject == arm
-	case OfImage:
-		return h.Subject == image
-	default:
-		return false
-	}
-}
-
 // findHold returns the hold on a subject, or nil.
-func findHold(holds []Hold, kind Kind, subject string) *Hold {
+func findHold(holds []fleet.Hold, kind fleet.Kind, subject string) *fleet.Hold {
 	for i := range holds {
 		if holds[i].Kind == kind && holds[i].Subject == subject {
 			return &holds[i]
@@ -63,7 +41,7 @@ func (r *review) holdBadWork() {
 		}
 	}
 	for _, arm := range r.pool.Unproven {
-		if findHold(r.Holds, OfArm, arm.ID) == nil {
+		if findHold(r.Holds, fleet.OfArm, arm.ID) == nil {
 			r.judgeArm(arm, before)
 		}
 	}
@@ -77,21 +55,21 @@ func (r *review) holdBadWork() {
 }
 
 // hasPassed reports whether work under a hold has passed, as an attempt that was running when it began may.
-func (r *review) hasPassed(h Hold) bool {
+func (r *review) hasPassed(h fleet.Hold) bool {
 	passes := r.attemptsInPool(func(a *Attempt) bool { return a.Passed && h.Covers(a.Arm, a.Image) })
 	return len(passes) > 0
 }
 
 // judgeArm holds an arm and its image if their failures warrant it, and blocks
 // the arm once its lowest concurrency has failed on two nodes as well.
-func (r *review) judgeArm(arm Arm, before []Hold) {
+func (r *review) judgeArm(arm Arm, before []fleet.Hold) {
 	// Commands without an image have nothing in common, with each other or with endpoints.
-	if arm.Image != "" && !arm.ImagePassed && findHold(r.Holds, OfImage, arm.Image) == nil {
-		r.holdIfWidespread(Hold{Kind: OfImage, Subject: arm.Image}, "Image "+arm.Image, before)
+	if arm.Image != "" && !arm.ImagePassed && findHold(r.Holds, fleet.OfImage, arm.Image) == nil {
+		r.holdIfWidespread(fleet.Hold{Kind: fleet.OfImage, Subject: arm.Image}, "Image "+arm.Image, before)
 	}
-	r.holdIfWidespread(Hold{Kind: OfArm, Subject: arm.ID}, arm.Name, before)
-	imageHeld := !arm.ImagePassed && findHold(r.Holds, OfImage, arm.Image) != nil
-	armHold := findHold(r.Holds, OfArm, arm.ID)
+	r.holdIfWidespread(fleet.Hold{Kind: fleet.OfArm, Subject: arm.ID}, arm.Name, before)
+	imageHeld := !arm.ImagePassed && findHold(r.Holds, fleet.OfImage, arm.Image) != nil
+	armHold := findHold(r.Holds, fleet.OfArm, arm.ID)
 
 	outOfTries := armHold != nil && arm.LowestFailed
 	if !imageHeld && !outOfTries {
@@ -103,10 +81,10 @@ func (r *review) judgeArm(arm Arm, before []Hold) {
 	}
 
 	failures := r.failuresOnSoundNodes(func(a *Attempt) bool { return a.Arm == arm.ID })
-	block := Hold{Kind: OfArm, Subject: arm.ID, Blocked: true, Since: r.now}
+	block := fleet.Hold{Kind: fleet.OfArm, Subject: arm.ID, Blocked: true, Since: r.now}
 	block.Evidence = fmt.Sprintf("%s is blocked as a config fault: %s, even at its lowest concurrency.",
 		arm.Name, describeFailures(failures))
-	r.record(OfArm, arm.ID, "blocked", failures, block.Evidence)
+	r.record(fleet.OfArm, arm.ID, "blocked", failures, block.Evidence)
 	if armHold != nil {
 		*armHold = block
 	} else {
@@ -115,7 +93,7 @@ func (r *review) judgeArm(arm Arm, before []Hold) {
 }
 
 // holdIfWidespread adds a hold if its failures warrant it. One that was there before keeps its time and evidence.
-func (r *review) holdIfWidespread(h Hold, name string, before []Hold) {
+func (r *review) holdIfWidespread(h fleet.Hold, name string, before []fleet.Hold) {
 	failures := r.failuresOnSoundNodes(func(a *Attempt) bool { return h.Covers(a.Arm, a.Image) })
 	if !r.isWidespread(h.Kind, failures) {
 		return
@@ -152,11 +130,11 @@ func (r *review) failuresOnSoundNodes(keep func(*Attempt) bool) []*Attempt {
 
 // isWidespread reports whether failures are on too many nodes to be the nodes' fault.
 // Two nodes are enough for an arm whose logs blame the config, or show the same error.
-func (r *review) isWidespread(kind Kind, failures []*Attempt) bool {
+func (r *review) isWidespread(kind fleet.Kind, failures []*Attempt) bool {
 	if r.countPlaces(failures) >= min(severalNodes, max(r.size, 2)) {
 		return true
 	}
-	if kind != OfArm {
+	if kind != fleet.OfArm {
 		return false
 	}
 	configFaults := filter(failures, func(a *Attempt) bool { return a.Action == job.Confirm })

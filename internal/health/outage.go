@@ -3,33 +3,11 @@ package health
 import (
 	"fmt"
 	"slices"
-	"time"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
-
-// OutageState is how far a doubt about a whole pool has got.
-type OutageState string
-
-// Both states stop dispatch. The empty state is normal.
-const (
-	Paused   OutageState = "paused"   // a job known to be good is being tried
-	Incident OutageState = "incident" // the good job has failed too
-)
-
-// An Outage is a fault that all nodes share, such as storage or a registry.
-type Outage struct {
-	State    OutageState `json:"state,omitempty" doc:"Whether the pool is paused or has an incident"`
-	Fabric   bool        `json:"fabric,omitempty" doc:"The outage stops only the multi-node jobs whose workers talk to each other"`
-	Since    time.Time   `json:"since,omitzero" doc:"When the pause began or, in the normal state, ended"`
-	Evidence string      `json:"evidence,omitempty" doc:"What it rests on, in words"`
-}
-
-// Stops reports whether the outage keeps jobs with these traits from starting.
-func (o Outage) Stops(traits job.Traits) bool {
-	return o.State != "" && (!o.Fabric || traits.Overlaps(job.GangTraits))
-}
 
 // watchForOutage pauses a pool in which many nodes fail at once, and tests it with a job known to be good.
 // Counting the failures takes a look at every node, so it is done only if one of the judged nodes is among them.
@@ -51,19 +29,19 @@ func (r *review) watchForOutage(judged []*node.Node) {
 		return a.Purpose == job.Reference && r.Outage.Stops(a.Traits) && !a.Started.Before(r.Outage.Since)
 	})
 	testPassed := slices.ContainsFunc(tests, passed)
-	if r.Outage.State == Paused && !testPassed && r.countPlaces(oneOfEachGang(tests)) >= 2 {
+	if r.Outage.State == fleet.Paused && !testPassed && r.countPlaces(oneOfEachGang(tests)) >= 2 {
 		r.declareIncident(tests)
 	}
-	if r.Outage.State == Incident {
+	if r.Outage.State == fleet.Incident {
 		r.voidRecentFailures()
 	}
 	switch {
 	case !testPassed:
 		r.testPool(tests)
 	case len(r.Void) == 0: // otherwise the next review resumes, once the void attempts are out of the scores
-		r.Outage = Outage{Since: r.now}
+		r.Outage = fleet.Outage{Since: r.now}
 		evidence := r.pool.Name + " is running again: a job known to be good has passed."
-		r.record(OfPool, r.pool.Name, "resumed", tests, evidence)
+		r.record(fleet.OfPool, r.pool.Name, "resumed", tests, evidence)
 	}
 }
 
@@ -75,12 +53,12 @@ func (r *review) pauseIfManyFail() {
 	}
 	evidence := fmt.Sprintf("%s is paused to try a job known to be good: "+
 		"%d of its %d nodes failed their latest attempt.", r.pool.Name, len(failures), r.size)
-	r.Outage = Outage{State: Paused, Since: r.now, Evidence: evidence}
-	r.record(OfPool, r.pool.Name, string(Paused), failures, evidence)
+	r.Outage = fleet.Outage{State: fleet.Paused, Since: r.now, Evidence: evidence}
+	r.record(fleet.OfPool, r.pool.Name, string(fleet.Paused), failures, evidence)
 }
 
 func (r *review) declareIncident(tests []*Attempt) {
-	r.Outage.State = Incident
+	r.Outage.State = fleet.Incident
 	r.Outage.Evidence = fmt.Sprintf("%s has an incident: a job known to be good failed on %d nodes, "+
 		"so recent failures count against no node and no job.", r.pool.Name, countNodes(tests))
 	if r.Outage.Fabric {
@@ -88,7 +66,7 @@ func (r *review) declareIncident(tests []*Attempt) {
 			"a job known to be good failed on gangs with no host in common, "+
 			"so recent failures of gangs count against no node and no job.", r.pool.Name)
 	}
-	r.record(OfPool, r.pool.Name, string(Incident), tests, r.Outage.Evidence)
+	r.record(fleet.OfPool, r.pool.Name, string(fleet.Incident), tests, r.Outage.Evidence)
 }
 
 // voidRecentFailures takes back an incident's failures, and the holds that came of them.
@@ -97,7 +75,7 @@ func (r *review) voidRecentFailures() {
 	r.Void = ids(filter(r.failures(), func(a *Attempt) bool {
 		return !a.Void && r.Outage.Stops(a.Traits) && !a.Ended.Before(from)
 	}))
-	r.Holds = slices.DeleteFunc(slices.Clone(r.Holds), func(h Hold) bool { return !h.Since.Before(from) })
+	r.Holds = slices.DeleteFunc(slices.Clone(r.Holds), func(h fleet.Hold) bool { return !h.Since.Before(from) })
 }
 
 // latestFailures returns the nodes' latest attempts, where those are recent failures that nothing else explains.
@@ -195,7 +173,7 @@ func (r *review) testPool(tests []*Attempt) {
 		return
 	}
 	ranHere := func(a *Attempt) bool { return a.Node == n.Name }
-	isRepeat := r.Outage.State == Incident || slices.ContainsFunc(tests, ranHere)
+	isRepeat := r.Outage.State == fleet.Incident || slices.ContainsFunc(tests, ranHere)
 	justTested := slices.ContainsFunc(tests, func(a *Attempt) bool { return r.now.Sub(a.Ended) < r.IncidentRetry })
 	if isRepeat && justTested {
 		return

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
@@ -171,7 +172,7 @@ func (r *review) setTrial(n *node.Node, c *node.Case, trial bool) {
 	if trial {
 		evidence := fmt.Sprintf(
 			"%s takes a trial job from the queue, since no job has passed to probe it with.", n.Name)
-		r.record(OfNode, n.Name, string(node.Probation), nil, evidence)
+		r.record(fleet.OfNode, n.Name, string(node.Probation), nil, evidence)
 	}
 	r.changed(n)
 }

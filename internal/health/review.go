@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
@@ -101,8 +102,8 @@ func (r *review) judgeNodes(include func(*node.Node) bool) {
 }
 
 // record adds an event to the verdict.
-func (r *review) record(kind Kind, subject, state string, attempts []*Attempt, evidence string) {
-	r.Events = append(r.Events, Event{
+func (r *review) record(kind fleet.Kind, subject, state string, attempts []*Attempt, evidence string) {
+	r.Events = append(r.Events, fleet.Event{
 		At:       r.now,
 		Pool:     r.pool.Name,
 		Kind:     kind,
@@ -134,7 +135,7 @@ func (r *review) move(n *node.Node, c *node.Case, to node.State, attempts []*Att
 	c.Since = r.now
 	c.Trial = false
 	c.Evidence = n.Name + " " + predicate + "."
-	r.record(OfNode, n.Name, string(to), attempts, c.Evidence)
+	r.record(fleet.OfNode, n.Name, string(to), attempts, c.Evidence)
 	r.changed(n)
 }
 

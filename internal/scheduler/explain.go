@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"gpusweep/internal/health"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
@@ -16,10 +16,10 @@ import (
 const maxExamples = 3
 
 // namedBy yields the nodes that have a job's runner label, and that its sweep allows.
-func namedBy(d *job.Demand, fleet []node.Node) iter.Seq[*node.Node] {
+func namedBy(d *job.Demand, all []node.Node) iter.Seq[*node.Node] {
 	return func(yield func(*node.Node) bool) {
-		for i := range fleet {
-			if n := &fleet[i]; n.Serves(d.Runner) && d.Allows(n.Name) && !yield(n) {
+		for i := range all {
+			if n := &all[i]; n.Serves(d.Runner) && d.Allows(n.Name) && !yield(n) {
 				return
 			}
 		}
@@ -35,9 +35,9 @@ func examples(reasons []string) string {
 
 // Impossible returns why no known node of the job's pool could ever hold it,
 // with the figures, or "". A pool with no nodes may yet get one that can.
-func Impossible(d *job.Demand, fleet []node.Node) string {
+func Impossible(d *job.Demand, all []node.Node) string {
 	var reasons []string
-	for n := range namedBy(d, fleet) {
+	for n := range namedBy(d, all) {
 		lack := n.Facts.Lacks(d.Needs)
 		if lack == "" {
 			return ""
@@ -52,8 +52,8 @@ func Impossible(d *job.Demand, fleet []node.Node) string {
 
 // TooLarge returns why the known nodes of a gang's pool are too few for it, or "".
 // A pool with no nodes may yet get enough, and Slurm may have hosts that it has never lent.
-func TooLarge(d *job.Demand, fleet []node.Node) string {
-	nodes := slices.Collect(namedBy(d, fleet))
+func TooLarge(d *job.Demand, all []node.Node) string {
+	nodes := slices.Collect(namedBy(d, all))
 	if d.Needs.Gang == nil || len(nodes) == 0 || slices.ContainsFunc(nodes, isOnSlurm) {
 		return ""
 	}
@@ -132,12 +132,12 @@ func whyUnfit(d *job.Demand, n *node.Node) string {
 }
 
 // whoLoadsEndpoint says which attempt, in any pool, has a job's endpoint, or returns "".
-func whoLoadsEndpoint(d *job.Demand, fleet []node.Node) string {
+func whoLoadsEndpoint(d *job.Demand, all []node.Node) string {
 	if d.Needs.Endpoint == "" {
 		return ""
 	}
-	for i := range fleet {
-		switch n := &fleet[i]; {
+	for i := range all {
+		switch n := &all[i]; {
 		case n.Running == nil || n.Running.Endpoint != d.Needs.Endpoint:
 		case n.Online:
 			return fmt.Sprintf("%s is loading from %s", n.Running.Job, n.Name)
@@ -150,11 +150,11 @@ func whoLoadsEndpoint(d *job.Demand, fleet []node.Node) string {
 }
 
 // WhyWaiting says what a queued job is waiting for.
-func WhyWaiting(d *job.Demand, fleet []node.Node, pools map[string]health.Status) string {
-	if who := whoLoadsEndpoint(d, fleet); who != "" {
+func WhyWaiting(d *job.Demand, all []node.Node, pools map[string]fleet.Status) string {
+	if who := whoLoadsEndpoint(d, all); who != "" {
 		return fmt.Sprintf("waiting for its turn on the endpoint %s, which %s", d.Needs.Endpoint, who)
 	}
-	nodes := slices.Collect(namedBy(d, fleet))
+	nodes := slices.Collect(namedBy(d, all))
 	if !slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Online }) {
 		if slices.ContainsFunc(nodes, func(n *node.Node) bool { return n.Away() && accepts(n, d) }) {
 			return fmt.Sprintf("waiting for Slurm to start a pilot of %s; agent slurm says how that is going", d.Runner)
@@ -176,7 +176,7 @@ func WhyWaiting(d *job.Demand, fleet []node.Node, pools map[string]health.Status
 			continue
 		}
 		status := pools[n.Pool]
-		hold := slices.IndexFunc(status.Holds, func(h health.Hold) bool { return h.Covers(d.Arm, d.Image) })
+		hold := slices.IndexFunc(status.Holds, func(h fleet.Hold) bool { return h.Covers(d.Arm, d.Image) })
 		switch {
 		case status.Outage.Stops(d.Traits):
 			return status.Outage.Evidence

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -13,7 +14,7 @@ import (
 
 func TestAssign(t *testing.T) {
 	busy := &node.Running{Purpose: job.Work, Arm: "arm"}
-	held := []health.Hold{{Kind: health.OfArm, Subject: "arm"}}
+	held := []fleet.Hold{{Kind: fleet.OfArm, Subject: "arm"}}
 	for _, tc := range []struct {
 		name   string
 		change func(v *health.Verdict, a, b *node.Node, j1, j2 *job.Demand)
@@ -55,7 +56,7 @@ func TestAssign(t *testing.T) {
 			func(v *health.Verdict, _, b *node.Node, _, _ *job.Demand) { v.Holds, b.Running = held, busy }, "",
 		},
 		{"a pause lets only probes through", func(v *health.Verdict, _, _ *node.Node, _, _ *job.Demand) {
-			v.Outage.State, v.Probes = health.Paused, []health.Probe{{Node: "b", Job: &job.Demand{Job: 9}}}
+			v.Outage.State, v.Probes = fleet.Paused, []health.Probe{{Node: "b", Job: &job.Demand{Job: 9}}}
 		}, "j9:b"},
 	} {
 		v := &health.Verdict{Nodes: []node.Node{

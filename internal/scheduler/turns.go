@@ -3,7 +3,7 @@ package scheduler
 import (
 	"slices"
 
-	"gpusweep/internal/health"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 )
 
@@ -59,7 +59,7 @@ func (p *pass) awaitsItsEndpoint(d *job.Demand) bool {
 }
 
 // nextUnderHolds returns, for each hold, the one job that it lets through.
-func nextUnderHolds(holds []health.Hold, queue []*job.Demand) []*job.Demand {
+func nextUnderHolds(holds []fleet.Hold, queue []*job.Demand) []*job.Demand {
 	turns := make([]*job.Demand, len(holds))
 	for i := range holds {
 		for _, d := range queue {
@@ -84,7 +84,7 @@ func (p *pass) heldBack(d *job.Demand, turns []*job.Demand) bool {
 }
 
 // underway reports whether any of the work that a hold covers is running.
-func (p *pass) underway(hold *health.Hold) bool {
+func (p *pass) underway(hold *fleet.Hold) bool {
 	for i := range p.Nodes {
 		n := &p.Nodes[i]
 		r := p.runningOn(n)

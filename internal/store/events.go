@@ -5,11 +5,10 @@ import (
 	"fmt"
 
 	"gpusweep/internal/fleet"
-	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 )
 
-func insertEvent(tx *txn, e health.Event) {
+func insertEvent(tx *txn, e fleet.Event) {
 	attempts := append([]job.AttemptID{}, e.Attempts...) // a list even if empty
 	tx.later(`INSERT INTO events (at, pool, kind, subject, state, evidence, attempts) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
 		e.At, e.Pool, e.Kind, e.Subject, e.State, Clean(e.Evidence), attempts)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"gpusweep/internal/health"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 )
 
@@ -106,8 +106,8 @@ func (s *Store) Retry(ctx context.Context, f JobFilter) (int, error) {
 			return 0, fmt.Errorf("resuming the search: %w", err)
 		}
 		for _, p := range pools {
-			p.Holds = slices.DeleteFunc(p.Holds, func(h health.Hold) bool {
-				return h.Kind == health.OfArm && slices.Contains(arms, h.Subject)
+			p.Holds = slices.DeleteFunc(p.Holds, func(h fleet.Hold) bool {
+				return h.Kind == fleet.OfArm && slices.Contains(arms, h.Subject)
 			})
 			saveStatus(tx, p.Name, p.Status)
 		}

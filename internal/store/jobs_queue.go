@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"gpusweep/internal/health"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
@@ -53,14 +53,14 @@ type Window struct {
 	// Nodes are the idle ones. A job whose submitter allows none of them is left out.
 	Nodes []string
 	// Holds name the work of which only each arm's lowest concurrency is read, so that it cannot fill the window.
-	Holds []health.Hold
+	Holds []fleet.Hold
 }
 
 // Queue returns the jobs in a window that wait only for a node, in the order in which they should start.
 func (p *Pass) Queue(ctx context.Context, w Window) ([]*job.Demand, error) {
 	var heldArms, heldImages []string
 	for _, h := range w.Holds {
-		if h.Kind == health.OfArm {
+		if h.Kind == fleet.OfArm {
 			heldArms = append(heldArms, h.Subject)
 		} else {
 			heldImages = append(heldImages, h.Subject)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"gpusweep/internal/health"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 )
@@ -76,7 +76,7 @@ func (s *Store) Profile(ctx context.Context, name string) (*node.Profile, error)
 }
 
 func (s *Store) profiles(ctx context.Context, where string, args ...any) ([]node.Profile, error) {
-	fleet, err := nodes(ctx, s.db, where, args...)
+	found, err := nodes(ctx, s.db, where, args...)
 	if err != nil {
 		return nil, err
 	}
@@ -96,8 +96,8 @@ func (s *Store) profiles(ctx context.Context, where string, args ...any) ([]node
 		r.Traits = job.ParseTraits(r.JobTraits)
 		records[r.Node] = append(records[r.Node], r.Total)
 	}
-	profiles := make([]node.Profile, len(fleet))
-	for i, n := range fleet {
+	profiles := make([]node.Profile, len(found))
+	for i, n := range found {
 		p := node.Profile{Node: n, Record: append(node.Record{}, records[n.Name]...)}
 		p.Passed, p.Crashed = p.Record.Count(nil)
 		profiles[i] = p
@@ -108,7 +108,7 @@ func (s *Store) profiles(ctx context.Context, where string, args ...any) ([]node
 // UpdateNode has a function change a node's standing under its pool's lock,
 // and stores the standing with the event that the function returns.
 func (s *Store) UpdateNode(
-	ctx context.Context, name string, change func(*node.Node, time.Time) (health.Event, error),
+	ctx context.Context, name string, change func(*node.Node, time.Time) (fleet.Event, error),
 ) error {
 	return s.inTransaction(ctx, func(tx *txn) error {
 		n, now, err := lockNode(ctx, tx, name)
@@ -147,7 +147,7 @@ func saveStanding(tx *txn, n *node.Node) {
 // RemoveNode takes a node out of the fleet if a function allows it, and stores the event that the function returns.
 // It closes the node's open attempt, since nothing more will be heard of it.
 func (s *Store) RemoveNode(
-	ctx context.Context, name string, allow func(*node.Node, time.Time) (health.Event, error),
+	ctx context.Context, name string, allow func(*node.Node, time.Time) (fleet.Event, error),
 ) error {
 	return s.inTransaction(ctx, func(tx *txn) error {
 		n, now, err := lockNode(ctx, tx, name)

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"gpusweep/internal/fleet"
-	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 )
 
@@ -16,7 +15,7 @@ const poolColumns = `name, coalesce(reference_job, 0) AS reference, status`
 type poolRow struct {
 	Name      string
 	Reference job.ID
-	Status    health.Status
+	Status    fleet.Status
 }
 
 func (r poolRow) pool() fleet.Pool {
@@ -70,7 +69,7 @@ func lockAllPools(ctx context.Context, tx *txn) ([]fleet.Pool, error) {
 	return pools(ctx, tx, `name = ANY($1)`, names)
 }
 
-func saveStatus(tx *txn, pool string, status health.Status) {
+func saveStatus(tx *txn, pool string, status fleet.Status) {
 	tx.later(`UPDATE pools SET status = $2 WHERE name = $1 AND status <> $2`, pool, status)
 }
 
@@ -86,7 +85,7 @@ func (s *Store) SetReference(ctx context.Context, pool string, id job.ID) error 
 // UpdatePool has a function change a pool's status under its lock, and stores
 // the status with the event that the function returns.
 func (s *Store) UpdatePool(
-	ctx context.Context, name string, change func(*fleet.Pool, time.Time) (health.Event, error),
+	ctx context.Context, name string, change func(*fleet.Pool, time.Time) (fleet.Event, error),
 ) (*fleet.Pool, error) {
 	return transact(ctx, s, func(tx *txn) (*fleet.Pool, error) {
 		lockPool(tx, name)

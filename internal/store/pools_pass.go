@@ -229,7 +229,7 @@ func refundAttempts(ctx context.Context, tx *txn, v *health.Verdict) error {
 }
 
 // enforceBlocks fails the jobs of blocked arms, and revives those of arms that no longer are.
-func enforceBlocks(ctx context.Context, tx *txn, before, after []health.Hold) error {
+func enforceBlocks(ctx context.Context, tx *txn, before, after []fleet.Hold) error {
 	blocked := map[string]bool{}
 	for _, h := range after {
 		if h.Blocked {

@@ -14,6 +14,7 @@ import (
 
 	"gpusweep/internal/alert"
 	"gpusweep/internal/api"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -139,7 +140,7 @@ func TestFailuresOfSweepsNodesAndPoolsAreAnnounced(t *testing.T) {
 	in := f.listen("hook", api.WebhookRequest{})
 	f.submit("vllm", 1)
 	f.sql(`UPDATE jobs SET state = 'failed', ended_at = now()`)
-	f.instruct("a", health.Cordon, health.Order{Reason: "no one is told of a cordon"})
+	f.instruct("a", health.Cordon, fleet.Order{Reason: "no one is told of a cordon"})
 	f.sql(`INSERT INTO events (at, pool, kind, subject, state, evidence, attempts) VALUES
 		(now(), 'p', 'node', 'a', 'quarantined', 'It failed.', '[]'), (now(), 'p', 'node', 'a', 'offline', '', '[]'),
 		(now(), 'p', 'pool', 'p', 'paused', '', '[]')`)

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -62,7 +63,7 @@ func TestClaim(t *testing.T) {
 
 	// An assignment that is already queued does not survive an exclusion.
 	n = f.assign()[0]
-	f.instruct("a", health.Cordon, health.Order{Reason: "fan"})
+	f.instruct("a", health.Cordon, fleet.Order{Reason: "fan"})
 	testrig.WantText(t, f.claimAs(n, "token"), "cordoned: fan")
 	f.wantJob(1, job.Queued)
 	if f.assign() != nil || slices.ContainsFunc(f.job(1).Attempts, job.Attempt.Counted) {
@@ -70,7 +71,7 @@ func TestClaim(t *testing.T) {
 	}
 
 	// Nor a cancel.
-	f.instruct("a", health.Uncordon, health.Order{Reason: "repaired"})
+	f.instruct("a", health.Uncordon, fleet.Order{Reason: "repaired"})
 	n = f.assign()[0]
 	_, err := f.store.Cancel(t.Context(), store.JobFilter{Job: 1})
 	testrig.Check(t, err)

@@ -24,9 +24,9 @@ func hardwareFault(log string) *journal.End {
 }
 
 func (f *fixture) countQuarantined() int {
-	fleet, err := f.store.Nodes(f.t.Context())
+	nodes, err := f.store.Nodes(f.t.Context())
 	testrig.Check(f.t, err)
-	return len(slices.DeleteFunc(fleet, func(n node.Node) bool { return n.State != node.Quarantined }))
+	return len(slices.DeleteFunc(nodes, func(n node.Node) bool { return n.State != node.Quarantined }))
 }
 
 func TestOneJobCannotEmptyAPool(t *testing.T) {
@@ -72,7 +72,7 @@ func TestAReleasedNodeGetsATrialJob(t *testing.T) {
 	if ran := f.drain(allPass); ran != 0 {
 		t.Fatalf("a quarantined node ran %d attempts", ran)
 	}
-	f.instruct("a", health.Release, health.Order{Reason: "reseated"})
+	f.instruct("a", health.Release, fleet.Order{Reason: "reseated"})
 	f.drain(allPass)
 	f.wantSweep(id, job.Tally{Total: 2, Succeeded: 2})
 	if n := f.node("a"); n.State != node.Healthy {
@@ -85,7 +85,7 @@ func TestRemovingARetiredNode(t *testing.T) {
 	id := f.submit("img", 2)
 	f.finish(f.start(), passed(100))
 	lost := f.start()
-	order := health.Order{Reason: "sent back"}
+	order := fleet.Order{Reason: "sent back"}
 	_, err := f.RemoveNode(t.Context(), "a", order)
 	testrig.WantError(t, err, "a is online")
 
@@ -94,10 +94,10 @@ func TestRemovingARetiredNode(t *testing.T) {
 	testrig.Check(t, err)
 	attempt, err := f.store.Attempt(t.Context(), lost.Attempt)
 	testrig.Check(t, err)
-	fleet, err := f.store.Nodes(t.Context())
+	nodes, err := f.store.Nodes(t.Context())
 	testrig.Check(t, err)
-	if attempt.Open || attempt.State != job.AttemptLost || len(fleet) != 0 || !removed.Removed || removed.Passed != 1 {
-		t.Fatalf("the attempt is %+v, the fleet %+v, and the node %+v", attempt, fleet, removed)
+	if attempt.Open || attempt.State != job.AttemptLost || len(nodes) != 0 || !removed.Removed || removed.Passed != 1 {
+		t.Fatalf("the attempt is %+v, the fleet %+v, and the node %+v", attempt, nodes, removed)
 	}
 	_, err = f.RemoveNode(t.Context(), "a", order)
 	testrig.WantError(t, err, "removed already")

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -211,7 +212,7 @@ func TestABisectionMovesOnWhenItsNodeGoes(t *testing.T) {
 	f := newFixture(t, "a")
 	id := f.submitWith(bisection("v1", "v2", "v3"), "v0", 1)
 	f.finish(f.start(), passed(100))
-	f.instruct("a", health.Cordon, health.Order{Reason: "retiring"})
+	f.instruct("a", health.Cordon, fleet.Order{Reason: "retiring"})
 	if assigned := f.assign(); len(assigned) > 0 || !slices.Equal(f.job(2).Placement.Only, []string{"a"}) {
 		t.Fatalf("assigned %v, and the next job is %+v", assigned, f.job(2))
 	}

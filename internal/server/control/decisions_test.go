@@ -9,6 +9,7 @@ import (
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/bus"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -78,7 +79,7 @@ func TestClaimIsCheckedOnceMore(t *testing.T) {
 func TestPlanRenderedBeforeACancelOrACordonIsNotGranted(t *testing.T) {
 	for name, meanwhile := range map[string]func(*fixture){
 		"cancel": func(f *fixture) { testrig.Check(f.t, f.Cancel(f.t.Context(), store.JobFilter{Job: 1})) },
-		"cordon": func(f *fixture) { f.instruct("a", health.Cordon, health.Order{Reason: "fan"}) },
+		"cordon": func(f *fixture) { f.instruct("a", health.Cordon, fleet.Order{Reason: "fan"}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, "a")
@@ -97,9 +98,9 @@ func TestExperimentIsCompletedFromWhatIsKnown(t *testing.T) {
 	online := func(name string) node.Node {
 		return node.Node{Name: name, Labels: []string{pool}, Online: true, Standing: node.Standing{State: node.Healthy}}
 	}
-	fleet := []node.Node{online("failed-too"), online("busy"), online("idle"), online("suspect")}
-	fleet[1].Running = new(node.Running)
-	fleet[3].Scope = job.Traits{job.SpecDecoding}
+	nodes := []node.Node{online("failed-too"), online("busy"), online("idle"), online("suspect")}
+	nodes[1].Running = new(node.Running)
+	nodes[3].Scope = job.Traits{job.SpecDecoding}
 	j := &job.Job{
 		Point:    job.Point{Runner: pool, SpecDecoding: "mtp", Backend: new(job.Component)},
 		Attempts: []job.Attempt{{Node: "failed-too", State: job.AttemptFailed}, {Node: "suspect", State: job.AttemptFailed}},
@@ -110,11 +111,11 @@ func TestExperimentIsCompletedFromWhatIsKnown(t *testing.T) {
 		{api.Experiment{Control: "failed-too", Trait: job.KVOffload},
 			api.Experiment{Suspect: "suspect", Control: "failed-too", Trait: job.KVOffload}},
 	} {
-		if got, err := completeExperiment(c.asked, j, fleet); err != nil || got != c.want {
+		if got, err := completeExperiment(c.asked, j, nodes); err != nil || got != c.want {
 			t.Errorf("%+v became %+v (%v), want %+v", c.asked, got, err, c.want)
 		}
 	}
-	_, err := completeExperiment(api.Experiment{}, j, fleet[3:])
+	_, err := completeExperiment(api.Experiment{}, j, nodes[3:])
 	testrig.WantError(t, err, "no other healthy node")
 }
 

@@ -8,6 +8,7 @@ import (
 	"gpusweep/configs"
 	"gpusweep/internal/bus"
 	"gpusweep/internal/failure"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -69,7 +70,7 @@ func (f *fixture) beatWith(name string, facts node.Facts, holding job.AttemptID)
 	return orders
 }
 
-func (f *fixture) instruct(name string, instruction health.Instruction, order health.Order) {
+func (f *fixture) instruct(name string, instruction health.Instruction, order fleet.Order) {
 	f.t.Helper()
 	_, err := f.Instruct(f.t.Context(), name, instruction, order)
 	testrig.Check(f.t, err)

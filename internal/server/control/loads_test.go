@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"gpusweep/internal/bus"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -191,7 +192,7 @@ func TestAServerTakesNoLoadThatANewAttemptWouldNot(t *testing.T) {
 		"the agent is draining": func(f *fixture, p *player) {
 			f.beatWith("a", node.Facts{GPUs: 8, Unready: "draining"}, p.Attempt)
 		},
-		"the node is cordoned": func(f *fixture, _ *player) { f.instruct("a", health.Cordon, health.Order{Reason: "test"}) },
+		"the node is cordoned": func(f *fixture, _ *player) { f.instruct("a", health.Cordon, fleet.Order{Reason: "test"}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, "a")

@@ -17,7 +17,7 @@ import (
 
 // Instruct carries out an operator's order on a node.
 func (c *Controller) Instruct(
-	ctx context.Context, name string, instruction health.Instruction, order health.Order,
+	ctx context.Context, name string, instruction health.Instruction, order fleet.Order,
 ) (*node.Profile, error) {
 	if err := checkReason(order); err != nil {
 		return nil, err
@@ -30,7 +30,7 @@ func (c *Controller) Instruct(
 }
 
 // RemoveNode takes a retired node out of the fleet, and closes the attempt that it was lost with.
-func (c *Controller) RemoveNode(ctx context.Context, name string, order health.Order) (*node.Profile, error) {
+func (c *Controller) RemoveNode(ctx context.Context, name string, order fleet.Order) (*node.Profile, error) {
 	if err := checkReason(order); err != nil {
 		return nil, err
 	}
@@ -42,7 +42,7 @@ func (c *Controller) RemoveNode(ctx context.Context, name string, order health.O
 }
 
 // checkReason refuses an order whose reason would tell the next operator nothing.
-func checkReason(order health.Order) error {
+func checkReason(order fleet.Order) error {
 	if strings.TrimSpace(order.Reason) == "" {
 		return yamlfile.Invalidf("the reason is blank; say why, for whoever reads the history")
 	}
@@ -50,10 +50,10 @@ func checkReason(order health.Order) error {
 }
 
 // bindOrder makes an order into the change that the store applies to a node under its pool's lock.
-func bindOrder(instruction health.Instruction, order health.Order) func(*node.Node, time.Time) (health.Event, error) {
+func bindOrder(instruction health.Instruction, order fleet.Order) func(*node.Node, time.Time) (fleet.Event, error) {
 	order.Reason = store.Clean(order.Reason)
 	order.By = store.Clean(order.By)
-	return func(n *node.Node, now time.Time) (health.Event, error) {
+	return func(n *node.Node, now time.Time) (fleet.Event, error) {
 		event, err := instruction(n, order, now)
 		if err != nil {
 			return event, store.Conflict(err.Error())
@@ -63,18 +63,18 @@ func bindOrder(instruction health.Instruction, order health.Order) func(*node.No
 }
 
 // Resume ends a pool's pause or incident on an operator's word.
-func (c *Controller) Resume(ctx context.Context, name string, order health.Order) (*fleet.Pool, error) {
+func (c *Controller) Resume(ctx context.Context, name string, order fleet.Order) (*fleet.Pool, error) {
 	if err := checkReason(order); err != nil {
 		return nil, err
 	}
-	pool, err := c.store.UpdatePool(ctx, name, func(p *fleet.Pool, now time.Time) (health.Event, error) {
+	pool, err := c.store.UpdatePool(ctx, name, func(p *fleet.Pool, now time.Time) (fleet.Event, error) {
 		if p.Outage.State == "" {
-			return health.Event{}, store.Conflict(name + " is not paused")
+			return fleet.Event{}, store.Conflict(name + " is not paused")
 		}
-		p.Outage = health.Outage{Since: now}
+		p.Outage = fleet.Outage{Since: now}
 		evidence := fmt.Sprintf("%s was resumed by %s: %s", name, order.By, order.Reason)
-		return health.Event{
-			At: now, Pool: name, Kind: health.OfPool, Subject: name, State: "resumed", Evidence: evidence,
+		return fleet.Event{
+			At: now, Pool: name, Kind: fleet.OfPool, Subject: name, State: "resumed", Evidence: evidence,
 		}, nil
 	})
 	if err != nil {
@@ -111,11 +111,11 @@ func (c *Controller) checkReference(ctx context.Context, pool string, id job.ID)
 	if j.Needs.Endpoint != "" {
 		return store.Conflict(fmt.Sprintf("%s loads an endpoint, whose speed says nothing of a node's", id))
 	}
-	fleet, err := c.store.Nodes(ctx)
+	nodes, err := c.store.Nodes(ctx)
 	if err != nil {
 		return err
 	}
-	inPool := slices.ContainsFunc(fleet, func(n node.Node) bool { return n.Pool == pool && n.Serves(j.Point.Runner) })
+	inPool := slices.ContainsFunc(nodes, func(n node.Node) bool { return n.Pool == pool && n.Serves(j.Point.Runner) })
 	if j.State != job.Succeeded || len(j.Placement.Only) > 0 || !inPool || j.Needs.Gang != nil {
 		return store.Conflict(fmt.Sprintf(
 			"a reference must be a single-node job of %s that has succeeded and is not pinned to nodes", pool))

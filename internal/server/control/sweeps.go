@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"gpusweep/internal/health"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/scheduler"
 	"gpusweep/internal/store"
@@ -32,8 +32,8 @@ func (c *Controller) Retry(ctx context.Context, f store.JobFilter) error {
 	if queued == 0 {
 		return store.Conflict("there is no failed or cancelled job to retry")
 	}
-	if fleet, err := c.store.Nodes(ctx); err == nil {
-		_ = c.failImpossible(ctx, f, fleet) // failing that, the expiry loop will
+	if nodes, err := c.store.Nodes(ctx); err == nil {
+		_ = c.failImpossible(ctx, f, nodes) // failing that, the expiry loop will
 	}
 	c.pending.addAll()
 	return nil
@@ -116,7 +116,7 @@ func (c *Controller) Job(ctx context.Context, id job.ID) (*job.Job, error) {
 
 // explainWaiting sets the reason of each queued job.
 func (c *Controller) explainWaiting(ctx context.Context, jobs []job.Job) error {
-	fleet, err := c.store.Nodes(ctx)
+	nodes, err := c.store.Nodes(ctx)
 	if err != nil {
 		return err
 	}
@@ -124,7 +124,7 @@ func (c *Controller) explainWaiting(ctx context.Context, jobs []job.Job) error {
 	if err != nil {
 		return err
 	}
-	statuses := map[string]health.Status{}
+	statuses := map[string]fleet.Status{}
 	for _, p := range pools {
 		statuses[p.Name] = p.Status
 	}
@@ -140,7 +140,7 @@ func (c *Controller) explainWaiting(ctx context.Context, jobs []job.Job) error {
 			j.Reason = "backing off until " + j.NotBefore.UTC().Format(time.TimeOnly+" MST") +
 				", after a failure of shared infrastructure"
 		default:
-			j.Reason = scheduler.WhyWaiting(j.Demand(), fleet, statuses)
+			j.Reason = scheduler.WhyWaiting(j.Demand(), nodes, statuses)
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -45,7 +46,7 @@ func TestLateCopyOfAClaimCannotWithdrawARunningAttempt(t *testing.T) {
 	f := newFixture(t, "a")
 	f.submit("image", 1)
 	n := f.start()
-	f.instruct("a", health.Cordon, health.Order{Reason: "x"})
+	f.instruct("a", health.Cordon, fleet.Order{Reason: "x"})
 	f.claimAs(n, "token")
 	f.finish(n, passed(1))
 	f.wantJob(1, job.Succeeded)

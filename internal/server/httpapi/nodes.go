@@ -66,18 +66,18 @@ func (s *server) getNode(ctx context.Context, in *named) (*api.NodeDetail, error
 // instruct returns the handler that carries out one kind of order.
 func (s *server) instruct(
 	instruction health.Instruction,
-) func(context.Context, *namedWith[health.Order]) (*node.Profile, error) {
-	return func(ctx context.Context, in *namedWith[health.Order]) (*node.Profile, error) {
+) func(context.Context, *namedWith[fleet.Order]) (*node.Profile, error) {
+	return func(ctx context.Context, in *namedWith[fleet.Order]) (*node.Profile, error) {
 		return s.control.Instruct(ctx, in.Name, instruction, signed(ctx, in.Body))
 	}
 }
 
-func (s *server) removeNode(ctx context.Context, in *namedWith[health.Order]) (*node.Profile, error) {
+func (s *server) removeNode(ctx context.Context, in *namedWith[fleet.Order]) (*node.Profile, error) {
 	return s.control.RemoveNode(ctx, in.Name, signed(ctx, in.Body))
 }
 
 // signed puts the caller's name to an order, and the order in the audit log.
-func signed(ctx context.Context, order health.Order) health.Order {
+func signed(ctx context.Context, order fleet.Order) fleet.Order {
 	order.By = access.Name(ctx, order.By)
 	scope := ""
 	if order.Trait != "" {

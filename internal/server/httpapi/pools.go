@@ -6,7 +6,6 @@ import (
 	"gpusweep/internal/access"
 	"gpusweep/internal/api"
 	"gpusweep/internal/fleet"
-	"gpusweep/internal/health"
 )
 
 func (s *server) poolRoutes() {
@@ -27,6 +26,6 @@ func (s *server) setReference(ctx context.Context, in *namedWith[api.Reference])
 	return s.control.SetReference(ctx, in.Name, in.Body.Job)
 }
 
-func (s *server) resumePool(ctx context.Context, in *namedWith[health.Order]) (*fleet.Pool, error) {
+func (s *server) resumePool(ctx context.Context, in *namedWith[fleet.Order]) (*fleet.Pool, error) {
 	return s.control.Resume(ctx, in.Name, signed(ctx, in.Body))
 }

@@ -16,7 +16,6 @@ import (
 	"gpusweep/internal/analysis"
 	"gpusweep/internal/conclusion"
 	"gpusweep/internal/fleet"
-	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 )
 
@@ -52,7 +51,7 @@ func (w Writer) OfEvent(e fleet.Event) (alert.Notification, bool) {
 		return alert.Notification{}, false
 	}
 	page := "/?pool=" + url.QueryEscape(e.Pool)
-	if e.Kind == health.OfNode {
+	if e.Kind == fleet.OfNode {
 		page = "/nodes/" + url.PathEscape(e.Subject)
 	}
 	headline := fmt.Sprintf("The %s %s is %s.", e.Kind, e.Subject, e.State)

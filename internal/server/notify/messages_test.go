@@ -7,7 +7,6 @@ import (
 	"gpusweep/internal/alert"
 	"gpusweep/internal/conclusion"
 	"gpusweep/internal/fleet"
-	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/server/notify"
 	"gpusweep/internal/testrig"
@@ -50,13 +49,13 @@ func TestTheEndOfASweep(t *testing.T) {
 
 func TestOnlySomeEventsAreReported(t *testing.T) {
 	n, reported := writer.OfEvent(fleet.Event{
-		Event: health.Event{Kind: health.OfNode, Subject: "a/b", State: "offline", Evidence: "It fell silent."},
+		Kind: fleet.OfNode, Subject: "a/b", State: "offline", Evidence: "It fell silent.",
 	})
 	if !reported || n.Text != "The node a/b is offline.\nIt fell silent." ||
 		n.URL != "https://dashboard.test/nodes/a%2Fb" {
 		t.Errorf("got %+v", n)
 	}
-	suspect := fleet.Event{Event: health.Event{Kind: health.OfNode, State: "suspect"}}
+	suspect := fleet.Event{Kind: fleet.OfNode, State: "suspect"}
 	if n, reported := writer.OfEvent(suspect); reported {
 		t.Errorf("a suspect node was reported as %+v", n)
 	}

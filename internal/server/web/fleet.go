@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"gpusweep/internal/fleet"
-	"gpusweep/internal/health"
 	"gpusweep/internal/node"
 	"gpusweep/internal/store"
 )
@@ -57,7 +56,7 @@ type poolView struct {
 }
 
 // FailuresOf links to the failures behind a hold.
-func (poolView) FailuresOf(hold health.Hold) string {
+func (poolView) FailuresOf(hold fleet.Hold) string {
 	return failuresLink(url.Values{string(hold.Kind): {hold.Subject}})
 }
 

@@ -3,6 +3,7 @@ package web_test
 import (
 	"time"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/journal"
@@ -52,7 +53,7 @@ func eachRestrictionHasARow(d *dashboard) {
 	d.Open("/nodes/a")
 	d.fill("#cordon input", "   ")
 	d.wantEval(`document.querySelector("#cordon").checkValidity()`, "false")
-	_, err := d.control.Instruct(d.t.Context(), "a", health.Cordon, health.Order{Reason: " \t"})
+	_, err := d.control.Instruct(d.t.Context(), "a", health.Cordon, fleet.Order{Reason: " \t"})
 	testrig.WantError(d.t, err, "the reason is blank")
 
 	d.fill("#cordon select", "spec-decoding")

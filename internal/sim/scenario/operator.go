@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -42,7 +43,7 @@ func retryFailed(w *world) {
 		for i := range j.failures { // also those that have left their nodes' histories
 			j.failures[i].Refunded = true
 		}
-		w.pool.Holds = slices.DeleteFunc(w.pool.Holds, func(h health.Hold) bool { return h.Subject == j.Arm })
+		w.pool.Holds = slices.DeleteFunc(w.pool.Holds, func(h fleet.Hold) bool { return h.Subject == j.Arm })
 		w.queue = append(w.queue, j.Demand)
 	}
 }
@@ -51,7 +52,7 @@ func retryFailed(w *world) {
 func releaseNodes(w *world) {
 	for _, h := range w.hosts {
 		h.excludedUntil = 0
-		_, _ = health.Release(h.Node, health.Order{}, w.clock()) // it refuses a node that is not quarantined
+		_, _ = health.Release(h.Node, fleet.Order{}, w.clock()) // it refuses a node that is not quarantined
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/health"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
@@ -98,15 +99,15 @@ func (w *world) apply(v *health.Verdict) {
 		}
 	}
 	w.pool.Status = v.Status
-	if slices.ContainsFunc(v.Holds, func(h health.Hold) bool { return h.Blocked }) {
+	if slices.ContainsFunc(v.Holds, func(h fleet.Hold) bool { return h.Blocked }) {
 		w.queue = slices.DeleteFunc(w.queue, func(d *job.Demand) bool {
 			return isBlocked(v.Holds, d.Arm) && job.Block.Apply(&w.job(d.Job).state)
 		})
 	}
 }
 
-func isBlocked(holds []health.Hold, arm string) bool {
-	return slices.ContainsFunc(holds, func(h health.Hold) bool { return h.Blocked && h.Subject == arm })
+func isBlocked(holds []fleet.Hold, arm string) bool {
+	return slices.ContainsFunc(holds, func(h fleet.Hold) bool { return h.Blocked && h.Subject == arm })
 }
 
 // reviveArm requeues the jobs that a block had failed.
