@@ -91,6 +91,8 @@ func atWord(text string, start, end int) (Credential, bool) {
 	case isIssued(word):
 		token := strings.Trim(word, "-.") // as in ${NAME:-TOKEN}, or at the end of a sentence
 		return Credential{Value: token, Kind: "an access token", Offset: start + strings.Index(word, token)}, true
+	case rest == "":
+		return Credential{}, false
 	case strings.HasPrefix(rest, "://"):
 		return inUserInfo(word, rest, end)
 	case word == pemStart:

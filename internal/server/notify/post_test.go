@@ -11,6 +11,8 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"gpusweep/internal/alert"
+	"gpusweep/internal/credential"
+	"gpusweep/internal/job"
 	"gpusweep/internal/store"
 	"gpusweep/internal/testrig"
 )
@@ -74,5 +76,16 @@ func TestTriesOutlastAWeekend(t *testing.T) {
 	}
 	if waitAfter(1) > 2*firstWait || total < 48*time.Hour {
 		t.Errorf("the first wait is %v, and all of them take %v", waitAfter(1), total)
+	}
+}
+
+func TestANotificationHasItsSecretsMasked(t *testing.T) {
+	secrets := credential.Masking([]credential.Credential{{Name: "HF_TOKEN", Value: "made<up>1"}})
+	n, err := masked(alert.Notification{
+		Text: "env.HF_TOKEN=made<up>1 fell", Data: alert.NotificationData{Sweep: &job.Sweep{ID: 1, Link: "made<up>1"}},
+	}, secrets)
+	testrig.Check(t, err)
+	if strings.Contains(n.Text+n.Data.Sweep.Link, "made") || !strings.HasSuffix(n.Text, "*** fell") {
+		t.Errorf("the notification says %q, of %+v", n.Text, n.Data.Sweep)
 	}
 }
