@@ -43,6 +43,8 @@ type checker struct {
 	narrowed bool
 	// Neighbouring points mostly differ only in concurrency, so the last arm is kept to save working it out again.
 	lastArm checkedArm
+
+	credentials credentialSearch
 }
 
 // A checkedArm is what the points of an arm have in common.
@@ -126,7 +128,7 @@ func (c *checker) job(row *inferencex.Row, l *rendered, conc int) (job.Job, erro
 	if err != nil {
 		return job.Job{}, err
 	}
-	if err := checkPlanCredentials(plans); err != nil {
+	if err := c.credentials.checkPlans(plans); err != nil {
 		return job.Job{}, err
 	}
 	head := plans.Head() // which has the largest plan

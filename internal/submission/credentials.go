@@ -15,23 +15,70 @@ const credentialRefusal = "%s is a credential, and every viewer can read what a 
 	"put it in the hosts' secrets (the agent's --secrets file), whose variables every job gets"
 
 // A credentialSearch gathers the credentials in the parts of a request or a plan.
-type credentialSearch struct{ found []credential.Credential }
+type credentialSearch struct {
+	found []credential.Credential
+	// clean has the parts lately found to hold none. Neighbouring plans have nearly all of theirs in common.
+	clean map[searchedPart]bool
+}
+
+// A searchedPart is a text, a setting, or two arguments in a row.
+type searchedPart struct {
+	form          partForm
+	first, second string
+}
+
+type partForm int
+
+const (
+	textPart partForm = iota
+	settingPart
+	argumentsPart
+)
+
+func (s *credentialSearch) search(part searchedPart) {
+	const maxParts, maxPartBytes = 4096, 1024
+	if s.clean[part] {
+		return
+	}
+	var found []credential.Credential
+	switch part.form {
+	case textPart:
+		found = credential.InText(part.first)
+	case settingPart:
+		found = credential.InSetting(part.first, part.second)
+	case argumentsPart:
+		found = credential.InCommand([]string{part.first, part.second})
+	}
+	s.found = append(s.found, found...)
+	if len(found) > 0 || len(part.first)+len(part.second) > maxPartBytes {
+		return
+	}
+	if s.clean == nil || len(s.clean) == maxParts {
+		s.clean = map[searchedPart]bool{}
+	}
+	s.clean[part] = true
+}
 
 func (s *credentialSearch) texts(texts ...string) {
 	for _, text := range texts {
-		s.found = append(s.found, credential.InText(text)...)
+		s.search(searchedPart{form: textPart, first: text})
 	}
 }
 
 func (s *credentialSearch) settings(settings map[string]string) {
 	for name, value := range settings {
-		s.found = append(s.found, credential.InSetting(name, value)...)
+		s.search(searchedPart{settingPart, name, value})
 	}
 }
 
+// commands takes each argument with the one before it, which may be its flag.
 func (s *credentialSearch) commands(commands ...[]string) {
 	for _, argv := range commands {
-		s.found = append(s.found, credential.InCommand(argv)...)
+		previous := ""
+		for _, arg := range argv {
+			s.search(searchedPart{argumentsPart, previous, arg})
+			previous = arg
+		}
 	}
 }
 
@@ -70,9 +117,9 @@ func (req *Draft) checkCredentials() yamlfile.Problems {
 	return problems
 }
 
-// checkPlanCredentials refuses plans that hold a credential, whichever reader and files it came from.
-func checkPlanCredentials(plans launch.Plans) error {
-	var s credentialSearch
+// checkPlans refuses plans that hold a credential, whichever reader and files it came from.
+func (s *credentialSearch) checkPlans(plans launch.Plans) error {
+	s.found = nil
 	for _, p := range plans {
 		s.plan(p)
 	}
