@@ -20,3 +20,10 @@ func TestAnEndpointHasOneAddressHoweverItIsSpelt(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEndpointTakesNoTimeToStart(t *testing.T) {
+	j := Job{Point: Point{Endpoint: "http://llm.example", Duration: 60}}
+	if e := j.Expected(); e.StartSeconds != 0 || e.RunSeconds < 60 {
+		t.Errorf("the estimate is %+v", e)
+	}
+}

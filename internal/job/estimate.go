@@ -17,6 +17,9 @@ func (j *Job) Expected() Estimate {
 	if j.Estimate != nil {
 		return *j.Estimate
 	}
+	if j.Point.Endpoint != "" { // it is running already
+		return Estimate{RunSeconds: j.Point.RunTime().Seconds()}
+	}
 	return Estimate{StartSeconds: TypicalStart.Seconds(), RunSeconds: j.Point.RunTime().Seconds()}
 }
 
