@@ -112,8 +112,11 @@ func (d *Description) Plans() Plans {
 
 // Title names the launch in a line.
 func (d *Description) Title() string {
-	concs := strings.Trim(fmt.Sprint(d.Concs), "[]")
-	return fmt.Sprintf("%s, %s, conc %s: recipe %s", d.Point.Model, d.Point.Shape(), concs, d.Recipe)
+	level := d.Point.Level().String()
+	if len(d.Concs) > 1 {
+		level = "conc " + strings.Trim(fmt.Sprint(d.Concs), "[]")
+	}
+	return fmt.Sprintf("%s, %s, %s: recipe %s", d.Point.Model, d.Point.Shape(), level, d.Recipe)
 }
 
 // Script writes each host's commands for a person to read or paste.

@@ -63,6 +63,9 @@ func IsVariableName(text string) bool { return variableName.MatchString(text) }
 
 // override applies the overrides to every worker, and refuses those that would break the launch or belie its labels.
 func (s *Spec) override(o Overrides) {
+	if s.Point.Endpoint != "" {
+		return // its flags are for whoever runs it to choose
+	}
 	s.overrides = o
 	for name := range o.Env {
 		if !IsVariableName(name) {
@@ -113,6 +116,9 @@ func (s *Spec) overrideFlags(p *Process) {
 // checkOverride says why a setting may not be given a value.
 func (s *Spec) checkOverride(setting engine.Setting, value string) error {
 	changeable := !s.DerivesFlags && value != "false"
+	if s.Own && setting != engine.Address && setting != engine.Model {
+		return nil
+	}
 	switch setting {
 	case engine.Speculation:
 		changeable = changeable && s.Point.Speculates()

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"gpusweep/internal/job"
+"gpusweep/internal/launch/engine"
 	"gpusweep/internal/plan"
 )
 
@@ -45,6 +46,7 @@ func (s *Spec) Plans(conc int) (Plans, error) {
 			p.Member.Mounts = s.Mounts
 			p.Member.Copies = s.Copies
 			p.Member.WeightsLink = s.WeightsLink
+			p.Member.FindsModel = s.Own && s.WeightsLink == ""
 		}
 		if i == s.HeadIndex {
 			SetupOf(client).addTo(p)
@@ -80,7 +82,11 @@ func (s *Spec) provenance(client *plan.Plan) job.Provenance {
 	maps.Copy(p.Patches, s.Patches)
 	p.Flags = s.overrides.Flags
 	p.Env = s.overrides.Env
-	p.Experimental = len(p.Flags)+len(p.Env) > 0
+	p.Experimental = len(p.Flags)+len(p.Env) > 0 && !s.Own
+	if s.Own && len(s.Processes) > 0 { // its history can then say which flag changed
+		p.Flags = engine.Parse(s.Processes[0].Argv).Choices()
+		p.Env = s.Processes[0].Env
+	}
 	return p
 }
 

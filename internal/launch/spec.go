@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gpusweep/internal/job"
+"gpusweep/internal/launch/engine"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/yamlfile"
@@ -48,6 +49,8 @@ type Spec struct {
 	DerivesFlags bool
 	// ServesWholeRow says that the servers are sized for every concurrency of a config's row, and are started once.
 	ServesWholeRow bool
+	// Own says that the server is the user's own, with no config or recipe that it could depart from.
+	Own bool
 
 	Hosts     []plan.Host
 	Processes []Process
@@ -130,6 +133,18 @@ func readOverridden(read Reader, req Request) (*Spec, error) {
 	}
 	spec.override(req.Overrides)
 	return spec, nil
+}
+
+// Preview returns the command of the launch's first process, and its sizes, as they will be with some overrides.
+func (s *Spec) Preview(o Overrides) (engine.Command, job.Sizes, error) {
+	trial := Spec{Setup: Setup{Files: maps.Clone(s.Files)}, overrides: o}
+	p := s.Processes[0]
+	if len(o.Flags) > 0 {
+		trial.overrideFlags(&p) // what is wrong with them is reported when they are applied
+	}
+	command := engine.Parse(p.Argv)
+	sizes, err := command.Sizes(job.Sizes{TP: 1, PP: 1, EP: 1, DCP: 1, PCP: 1}, trial.readFile)
+	return command, sizes, err
 }
 
 // JobPoint returns the point that the launch's job at a concurrency is stored with.

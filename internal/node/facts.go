@@ -128,6 +128,8 @@ func (f *Facts) Misses(n job.Needs) string {
 		return "needs an active RDMA device and has none"
 	case n.Container && f.Sandbox == job.SandboxProcess:
 		return "needs a container sandbox, because its script writes to /workspace"
+	case n.NoImage && f.Sandbox != "" && f.Sandbox != job.SandboxProcess:
+		return "needs an image, since the node runs jobs in containers; name one with image or --image"
 	case n.HostAccess && !f.Fabric.Gangs:
 		return "needs to mount paths of the host; allow that with agent run --allow-gangs"
 	}

@@ -12,6 +12,8 @@ const (
 	CheckTCP CheckKind = "tcp"
 	// CheckHTTP passes once a GET is answered with 200.
 	CheckHTTP CheckKind = "http"
+	// CheckAnswers is for a server whose routes are unknown. It passes once a GET is answered with a status below 500.
+	CheckAnswers CheckKind = "answers"
 	// CheckModels passes once a GET of /v1/models lists a model under "data".
 	CheckModels CheckKind = "models"
 	// CheckDynamo reads the "instances" in a Dynamo frontend's /health, and counts those whose
@@ -28,7 +30,7 @@ const (
 
 // A Check is tried again and again until it passes, or until its Timeout fails the attempt.
 type Check struct {
-	Kind    CheckKind `json:"kind" enum:"alive,tcp,http,models,dynamo,sglang-router,completion" doc:"How the check is made"`
+	Kind    CheckKind `json:"kind" enum:"alive,tcp,http,answers,models,dynamo,sglang-router,completion" doc:"How the check is made"`
 	Target  string    `json:"target,omitempty" doc:"The address or URL that is checked"`
 	Member  int       `json:"member" doc:"The member that answers the check, and so is being waited for"`
 	Process string    `json:"process" doc:"The process of that member that answers it"`

@@ -9,7 +9,9 @@ import (
 // Inputs lists what the plan needs from the network, unless it is staged.
 func (p *Plan) Inputs() []job.Input {
 	inputs := make([]job.Input, 0, 1+len(p.Downloads)+len(p.EngineDownloads))
-	inputs = append(inputs, job.ImageInput(p.Point.Image))
+	if p.Point.Image != "" {
+		inputs = append(inputs, job.ImageInput(p.Point.Image))
+	}
 	for _, d := range p.Downloads {
 		inputs = append(inputs, d.Input())
 	}

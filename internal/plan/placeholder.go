@@ -86,3 +86,12 @@ func Expand(text string, lookup func(placeholder string) (string, error)) (strin
 	})
 	return text, failure
 }
+
+
+var unsafeInName = regexp.MustCompile(`[^\w.-]`)
+
+// FileName returns the last part of a user's path, in a form that any command line or directory can hold.
+func FileName(userPath string) string {
+	name := unsafeInName.ReplaceAllString(path.Base(userPath), "_")
+	return name[max(len(name)-100, 0):]
+}

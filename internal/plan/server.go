@@ -10,7 +10,7 @@ import (
 // CanShareServer reports whether further loads could follow the plan's on its server. A script starts
 // a server of its own. AIPerf sends the same prompts on every run, so a later run would hit the cache.
 func (p *Plan) CanShareServer() bool {
-	return slices.Contains([]WorkloadKind{Replay, Fixed, NoLoad}, p.Workload.Kind)
+	return p.Point.Endpoint == "" && slices.Contains([]WorkloadKind{Replay, Fixed, OwnTraffic, NoLoad}, p.Workload.Kind)
 }
 
 // ServerKey is a hash of all that the plan does before its load. Two plans with one key can share a launch.

@@ -9,8 +9,12 @@ import (
 
 // A Request is a sweep as it is submitted.
 type Request struct {
-	Masters     []yamlfile.File   `json:"masters" minItems:"1" maxItems:"64" doc:"Master files, merged in order"`
-	Runners     yamlfile.File     `json:"runners" doc:"The file of runner labels and their hardware"`
+	SweepFile *SweepFile `json:"sweep_file,omitempty" doc:"A file of servers and loads, in place of master files; the request's options win over its own"`
+	Pool string `json:"pool,omitempty" maxLength:"500" doc:"The label of the nodes that a sweep file's points run on; it may be left out if the fleet has one pool"`
+	Goodput string `json:"goodput,omitempty" maxLength:"500" doc:"The limits that a request of a sweep file's loads must meet to count towards goodput"`
+
+	Masters     []yamlfile.File   `json:"masters,omitempty" minItems:"1" maxItems:"64" doc:"Master files, merged in order"`
+	Runners     yamlfile.File     `json:"runners,omitzero" doc:"The file of runner labels and their hardware"`
 	Recipes     []yamlfile.File   `json:"recipes,omitempty" maxItems:"1000" doc:"Files that add to, or replace, those of the server's recipe library"`
 	Selection   Selection         `json:"selection,omitzero" doc:"Which of the master files' points to run; all unless set"`
 	Changelog   *Changelog        `json:"changelog,omitempty" doc:"Narrows the selection to what its new entries ask for"`

@@ -36,7 +36,7 @@ func (r *run) command(ctx context.Context, p plan.Process) (*exec.Cmd, error) {
 	r.noteCommand(line)
 
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir = string(r.dir)
+	cmd.Dir = cmp.Or(plan.Unliteral(p.Dir), string(r.dir))
 	cmd.Stdout = r.log
 	cmd.Stderr = r.log
 	cmd.Env = slices.Concat(inheritedEnv(p), r.site.Env(), env)

@@ -24,7 +24,7 @@ func (r *run) download(ctx context.Context) error {
 			return fmt.Errorf("%s is not staged, and downloading it failed: %w", d.Repo, err)
 		}
 	}
-	if r.plan.Point.Endpoint == "" {
+	if !r.member.FindsModel {
 		model, err := r.expand(ctx, plan.ModelPath)
 		if err != nil {
 			return err
@@ -64,7 +64,7 @@ func (r *run) previewWorkload(ctx context.Context) error {
 func (r *run) downloads() []plan.Download {
 	model := r.plan.Point.Model
 	planned := slices.ContainsFunc(r.plan.Downloads, func(d plan.Download) bool { return d.Repo == model })
-	if planned || r.plan.Point.Endpoint != "" || !staging.IsRepoID(model) || staging.HasModel(r.site.Model(model)) {
+	if planned || r.member.FindsModel || !staging.IsRepoID(model) || staging.HasModel(r.site.Model(model)) {
 		return r.plan.Downloads
 	}
 	missing := plan.Download{Repo: model, Type: "model", Dir: plan.ModelPath, Timeout: plan.In(r.plan.Limit())}

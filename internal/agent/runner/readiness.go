@@ -139,6 +139,12 @@ func try(ctx context.Context, check plan.Check, model string) error {
 		return conn.Close()
 	}
 	body, err := request(ctx, http.MethodGet, check.Target, nil)
+	if check.Kind == plan.CheckAnswers {
+		if refused, ok := errors.AsType[*statusError](err); ok && refused.code < http.StatusInternalServerError {
+			return nil
+		}
+		return err
+	}
 	if err != nil || check.Kind == plan.CheckHTTP {
 		return err
 	}
@@ -176,10 +182,18 @@ func request(ctx context.Context, method, url string, body []byte) ([]byte, erro
 		return nil, err
 	}
 	if resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s: %.200s", resp.Status, strings.TrimSpace(string(reply)))
+		return nil, &statusError{resp.StatusCode, fmt.Sprintf("%s: %.200s", resp.Status, strings.TrimSpace(string(reply)))}
 	}
 	return reply, nil
 }
+
+// A statusError is an answer other than 200.
+type statusError struct {
+	code int
+	text string
+}
+
+func (e *statusError) Error() string { return e.text }
 
 // A listing is what any of the frontends says of its models or its workers.
 type listing struct {

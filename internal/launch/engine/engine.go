@@ -36,6 +36,9 @@ const (
 	Offload      Setting = "offload"
 	KVConnector  Setting = "KV connector"
 	SettingsFile Setting = "settings file"
+	// GPULayers and GPUShares say how much of a model llama.cpp puts on GPUs, and on how many.
+	GPULayers Setting = "layers on GPUs"
+	GPUShares Setting = "share of each GPU"
 )
 
 // IsSize reports whether the setting is one of a worker's sizes.
@@ -128,6 +131,9 @@ func (e *Engine) SettingOf(flag string) Setting {
 	}
 	return ""
 }
+
+// HasSizes reports whether the engine's flags say how many GPUs it uses.
+func (e *Engine) HasSizes() bool { return e.sizes != nil }
 
 // Named returns the engine of a name, or nil.
 func Named(name string) *Engine {

@@ -5,7 +5,7 @@ import (
 	"gpusweep/internal/plan"
 )
 
-var known = []*Engine{VLLM, SGLang, TRTLLM, ATOM}
+var known = []*Engine{VLLM, SGLang, TRTLLM, ATOM, LlamaCpp}
 
 // VLLM is vLLM, by itself or behind Dynamo.
 var VLLM = define(Engine{
@@ -137,6 +137,19 @@ var ATOM = define(Engine{
 	},
 	sizes:  values.sizes,
 	values: valuesOf,
+})
+
+// LlamaCpp is llama.cpp's server. It spreads a model over all the GPUs that it sees, and so has no sizes.
+var LlamaCpp = define(Engine{
+	Name:      "llama.cpp",
+	Telemetry: &plan.LlamaCppTelemetry,
+	programs:  []string{"llama-server"},
+	flags: map[Setting][]string{
+		Address:   {"--host", "--port"},
+		Model:     {"--model", "-m", "--hf-repo", "-hf", "-hfr", "--model-url", "-mu", "--alias", "-a"},
+		GPULayers: {"--n-gpu-layers", "--gpu-layers", "-ngl"},
+		GPUShares: {"--tensor-split", "-ts"},
+	},
 })
 
 // Other is any other program, such as a script around an engine. Only the flags that can have no other

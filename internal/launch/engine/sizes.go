@@ -80,7 +80,7 @@ func (v values) set(setting Setting, name, text string) error {
 type FileReader func(path string) (text string, found bool)
 
 // Sizes works out the sizes that the command runs with, from its flags and any settings file that they name.
-// The config's sizes are used only where the engine is Other.
+// The config's sizes are used only where the engine's flags cannot tell.
 func (c Command) Sizes(config job.Sizes, readFile FileReader) (job.Sizes, error) {
 	v := values{}
 	for f := range c.Args.flags() {
@@ -94,7 +94,7 @@ func (c Command) Sizes(config job.Sizes, readFile FileReader) (job.Sizes, error)
 			}
 		}
 	}
-	if c.Engine == Other {
+	if !c.HasSizes() {
 		config.TP = cmp.Or(v[TP], config.TP)
 		config.PP = cmp.Or(v[PP], config.PP)
 		return config, nil
