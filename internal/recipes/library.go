@@ -180,7 +180,9 @@ func (l *Library) FilesOf(names []string) []yamlfile.File {
 // Arm identifies a point apart from its concurrency, at the present content of
 // the recipe and its files. Any edit gives a new arm, so that a verdict on the
 // old one does not stick to it.
+// A point without a recipe has its command among the patches.
 func (r *Recipe) Arm(p job.Point, patches map[string]string, tweaks request.Tweaks) string {
+	r = cmp.Or(r, new(Recipe))
 	p.Conc = 0
 	p.RunEval = false
 	var lengths [][]float64

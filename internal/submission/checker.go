@@ -65,7 +65,7 @@ func (req *Draft) checker(r *renderer, used *usage) *checker {
 
 // check makes the jobs of a row.
 func (c *checker) check(row *inferencex.Row) checkedRow {
-	out := checkedRow{row: row, variant: c.variant, routing: c.route(row.AsPoint())}
+	out := checkedRow{row: row, variant: c.variant, routing: c.route(row.Config, row.AsPoint())}
 	var findings launch.Findings
 	scriptsChanged := false
 	for _, point := range row.Launches() {
@@ -167,13 +167,21 @@ func (c *checker) job(row *inferencex.Row, l *rendered, conc int) (job.Job, erro
 	return j, nil
 }
 
-// arm identifies a point apart from its concurrency, at the present content of all that it is read from.
+// arm identifies a point apart from its level, at the present content of all that it is read from.
 func (c *checker) arm(l *rendered, point job.Point, head *plan.Plan) (*checkedArm, error) {
-	point.Conc = 0
+	if point.Conc > 0 {
+		point.Conc = 0
+	} else {
+		point = point.At(1) // which keeps the kind of its level
+	}
 	if point.Scenario == job.Agentic {
 		point.MaxConc = 0 // an agentic row has one concurrency, so this is that again
 	}
 	hashes := head.Patches
+	if l.Own {
+		launch, _ := json.Marshal(plan.Plan{Member: head.Member, Files: head.Files}) // plain data
+		hashes = map[string]string{l.Recipe: fmt.Sprintf("%x", sha256.Sum256(launch))}
+	}
 	if len(l.files) > 0 || head.ScriptPath != "" {
 		hashes = maps.Clone(hashes)
 		for _, file := range l.files {
@@ -198,7 +206,8 @@ func (c *checker) arm(l *rendered, point job.Point, head *plan.Plan) (*checkedAr
 
 // rowError locates an error at a row's search-space entry, on one line. That of a multi-node row's own files stays there.
 func rowError(row *inferencex.Row, err error) error {
-	if problems := yamlfile.ProblemsOf(err); row.Multinode() && problems[0].File != "" {
+	// A sweep file's errors are in the row's own file.
+	if problems := yamlfile.ProblemsOf(err); problems[0].File != "" && (row.Multinode() || problems[0].File == row.Pos.File) {
 		return inRow(row, problems).Err()
 	}
 	return row.Pos.Errorf("%s: %s", row.Config, oneLine(err))

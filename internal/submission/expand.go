@@ -24,6 +24,12 @@ func (req *Draft) Expand() ([]inferencex.Row, yamlfile.Problems, error) {
 
 // expand returns the warnings that it has found even with an error, since they may explain it.
 func (req *Draft) expand() (expansion, error) {
+	if err := req.openSweepFile(); err != nil {
+		return expansion{}, err
+	}
+	if req.sweep != nil {
+		return req.expandSweepFile()
+	}
 	catalog, err := inferencex.Load(req.Masters, req.Runners)
 	if err != nil {
 		return expansion{}, err

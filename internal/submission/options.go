@@ -16,13 +16,19 @@ type options struct {
 	request.Options
 	// variant is what with has applied of the grid.
 	variant job.Variant
+	// ownCommands says that the servers are a sweep file's, and so have no config.
+	ownCommands bool
 }
 
-func (req *Draft) options() options { return options{Options: req.Options} }
+func optionsOf(req *request.Request) options {
+	return options{Options: req.Options, ownCommands: req.SweepFile != nil}
+}
+
+func (req *Draft) options() options { return optionsOf(&req.Request) }
 
 // apply returns a config's point as the options change it.
 func (o options) apply(point job.Point) job.Point {
-	if o.Image != "" {
+	if o.Image != "" && point.Endpoint == "" {
 		point.Image = o.Image
 	}
 	switch {

@@ -33,7 +33,7 @@ func NewPlanner(req *request.Record) Planner {
 			return nil, err
 		}
 		forAnyHosts := plans
-		if gang != nil || recipe.ReadsHost() {
+		if gang != nil || recipe == nil || recipe.ReadsHost() {
 			forAnyHosts, _, err = r.plansOf(j, nil, node.Facts{})
 			if err != nil {
 				return nil, err
@@ -81,7 +81,7 @@ type Deriver func(*strategy.Addition) (job.Job, error)
 // NewDeriver returns the deriver of a stored sweep.
 func NewDeriver(req *request.Record) Deriver {
 	stored, loadErr := storedRenderer(req)
-	asked := options{Options: req.Options}
+	asked := optionsOf(&req.Request)
 	return func(a *strategy.Addition) (job.Job, error) {
 		derived := *a.Like
 		derived.Variant = a.Variant
@@ -113,7 +113,7 @@ func NewDeriver(req *request.Record) Deriver {
 func (r *renderer) derive(j *job.Job) (job.Job, error) {
 	route := r.routeOf(j)
 	if route.route == RouteRecipe {
-		route = r.route(j.Point) // another image may have another recipe
+		route = r.route(j.Config, j.Point) // another image may have another recipe
 	}
 	l, err := r.render(route, launch.Request{Point: j.Point})
 	if err != nil {

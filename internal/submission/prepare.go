@@ -64,6 +64,9 @@ func Prepare(req Draft, serverRecipes []yamlfile.File) (*Prepared, error) {
 
 // recipesUsed names the recipes that the jobs' plans are rendered from.
 func (p *Prepared) recipesUsed() []string {
+	if p.SweepFile != nil {
+		return nil
+	}
 	names := map[string]bool{}
 	for i := range p.Jobs {
 		names[p.Jobs[i].Recipe] = true
@@ -93,6 +96,9 @@ func WarningsOf(err error) yamlfile.Problems {
 
 // load reads both the master files and the recipes before either refuses, to report the mistakes of both.
 func (req *Draft) load(serverRecipes []yamlfile.File) (expansion, *recipes.Library, error) {
+	if err := req.openSweepFile(); err != nil {
+		return expansion{}, nil, err
+	}
 	problems := req.checkLimits()
 	if problems != nil {
 		return expansion{}, nil, problems.Err()
@@ -122,4 +128,4 @@ func (p *Prepared) NothingToRun(req *request.Request) error {
 	}
 }
 
-func (p *Prepared) options() options { return options{Options: p.Options} }
+func (p *Prepared) options() options { return optionsOf(&p.Request) }

@@ -13,6 +13,7 @@ import (
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/request"
+"gpusweep/internal/sweepfile"
 	"gpusweep/internal/yamlfile"
 )
 
@@ -22,24 +23,35 @@ type renderer struct {
 	scripts  request.Scripts
 	library  *recipes.Library
 	checkout repo.Checkout
+	// servers is set for a sweep file, which needs none of the above.
+	servers *sweepfile.Reader
 	// supplied reports whether a recipe is the submitter's own.
 	supplied func(recipe string) bool
 }
 
 func (req *Draft) renderer(library *recipes.Library) *renderer {
-	return &renderer{options: req.options(), scripts: req.scripts, library: library, checkout: checkouts{req}, supplied: req.supplies}
+	if req.sweep != nil {
+		return &renderer{options: req.options(), servers: req.sweep.Reader()}
+	}
+	return &renderer{
+		options: req.options(), scripts: req.scripts, library: library, checkout: checkouts{req}, supplied: req.supplies,
+	}
 }
 
 // storedRenderer returns the renderer of a stored sweep, which has copies of all the files that it reads.
 // It is cached, and so keeps none of the request's other files alive.
 func storedRenderer(req *request.Record) (*renderer, error) {
+	if req.SweepFile != nil {
+		servers, err := sweepfile.NewReader(req.SweepFile)
+		return &renderer{options: optionsOf(&req.Request), servers: servers}, err
+	}
 	library, err := recipes.Open(req.Recipes)
 	if err != nil {
 		return nil, fmt.Errorf("loading the sweep's recipes: %w", err)
 	}
 	everyRecipe := func(string) bool { return true } // a sweep keeps only those that its jobs could take
 	return &renderer{
-		options: options{Options: req.Options}, scripts: req.Scripts, library: library, checkout: req.Copies, supplied: everyRecipe,
+		options: optionsOf(&req.Request), scripts: req.Scripts, library: library, checkout: req.Copies, supplied: everyRecipe,
 	}, nil
 }
 
@@ -54,6 +66,7 @@ func (r *renderer) in(variant job.Variant) *renderer {
 type rendered struct {
 	*launch.Spec
 	// recipe is the library's recipe that has its servers or, for another project's files, its load and its eval.
+	// A sweep file's server has none.
 	recipe *recipes.Recipe
 	tweaks request.Tweaks
 	// files are those of the other projects that it was read from.
@@ -65,13 +78,17 @@ func (r *renderer) render(route routing, req launch.Request) (*rendered, error) 
 	if route.route == RouteNone {
 		return nil, errors.New(route.reason)
 	}
+	req.Point = r.apply(req.Point)
+	tweaks := r.tweaks(req.Point)
+	req.Overrides = launch.OverridesOf(tweaks)
+	if route.route == RouteOwn {
+		spec, err := launch.Read(r.servers.Of(route.source, r.Options), req)
+		return &rendered{Spec: spec, tweaks: tweaks}, err
+	}
 	recipe, err := r.library.Named(route.recipe)
 	if err != nil {
 		return nil, err
 	}
-	req.Point = r.apply(req.Point)
-	tweaks := r.tweaks(req.Point)
-	req.Overrides = launch.OverridesOf(tweaks)
 	files := &repo.Reader{Checkout: r.checkout, Edited: r.Edited}
 
 	read := recipe.Reader(tweaks)
@@ -101,9 +118,9 @@ func (r *renderer) plans(l *rendered, conc int) (launch.Plans, error) {
 		return nil, err
 	}
 	// InferenceX's own script is no experiment, even when it is asked for.
-	forcedRecipe := r.Recipe == l.recipe.Name && !l.recipe.RunsScript()
+	departs := !l.Own && (r.Image != "" || r.Recipe == l.recipe.Name && !l.recipe.RunsScript())
 	for _, p := range plans {
-		p.Experimental = p.Experimental || forcedRecipe || r.Image != ""
+		p.Experimental = p.Experimental || departs
 		p.Keep = plan.Seconds(r.Keep)
 	}
 	return plans, nil

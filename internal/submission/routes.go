@@ -25,6 +25,7 @@ const (
 	RouteScript   Route = "script"    // InferenceX's own script, unchanged
 	RouteSrtSlurm Route = "srt-slurm" // a multi-node recipe of srt-slurm
 	RouteAMD      Route = "amd"       // AMD's multi-node files
+	RouteOwn Route = "own" // a server of a sweep file
 	RouteNone     Route = "none"      // the point cannot be run
 )
 
@@ -43,9 +44,11 @@ func byRecipe(name string) routing { return routing{route: RouteRecipe, recipe: 
 
 func noRoute(reason error) routing { return routing{route: RouteNone, reason: reason.Error()} }
 
-// route decides how a point runs.
-func (r *renderer) route(point job.Point) routing {
+// route decides how a point of a config runs.
+func (r *renderer) route(config string, point job.Point) routing {
 	switch {
+	case r.servers != nil:
+		return routing{route: RouteOwn, source: config}
 	case point.Multinode():
 		return r.routeMultinode(point)
 	case r.Recipe != "":
@@ -111,8 +114,8 @@ func (r *renderer) routeMultinode(point job.Point) routing {
 
 // routeOf returns the route that a stored job took.
 func (r *renderer) routeOf(j *job.Job) routing {
-	if j.Point.Multinode() {
-		return r.routeMultinode(j.Point)
+	if r.servers != nil || j.Point.Multinode() {
+		return r.route(j.Config, j.Point)
 	}
 	return r.routeNamed(j.Recipe, j.Point, "")
 }
@@ -123,7 +126,7 @@ func (req *Draft) findScripts(rows []inferencex.Row) (err error) {
 	if req.Checkout == nil && req.Tree != "" {
 		return errors.New("the request's tree has not been opened")
 	}
-	if req.Checkout == nil {
+	if req.Checkout == nil || req.sweep != nil {
 		return nil
 	}
 	req.Tree = req.Checkout.Hash()

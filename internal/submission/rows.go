@@ -51,22 +51,24 @@ func (req *Draft) check(library *recipes.Library, rows []inferencex.Row) ([]chec
 	if err := req.findScripts(rows); err != nil {
 		return nil, err
 	}
-	variants, err := req.options().variants(pointsOf(rows))
+	cells, err := req.cells(rows)
 	if err != nil {
 		return nil, err
 	}
 
-	checked := make([]checkedRow, len(variants)*len(rows))
+	var checked []checkedRow
 	used := new(usage)
 	workers := runtime.GOMAXPROCS(0)
-	for cell, variant := range variants {
-		r := req.renderer(library).in(variant)
+	for _, cell := range cells {
+		r := req.renderer(library).in(cell.variant)
+		rows, first := cell.rows, len(checked)
+		checked = append(checked, make([]checkedRow, len(rows))...)
 		var running sync.WaitGroup
 		for worker := range workers {
 			running.Go(func() {
 				c := req.checker(r, used)
 				for i := worker; i < len(rows) && used.err() == nil; i += workers {
-					out := &checked[cell*len(rows)+i]
+					out := &checked[first+i]
 					*out = c.check(&rows[i])
 					used.addRow(out)
 				}

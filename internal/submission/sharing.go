@@ -32,7 +32,7 @@ func (p *Prepared) warnOfLoneServers() {
 	}
 	for i := range p.Jobs {
 		j := &p.Jobs[i]
-		if shares[j.Config] || points[j.Config] == 1 || j.Point.Multinode() {
+		if shares[j.Config] || points[j.Config] == 1 || j.Point.Multinode() || j.Point.Endpoint != "" {
 			continue
 		}
 		why := "each point has different server settings"

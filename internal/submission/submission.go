@@ -6,7 +6,9 @@ package submission
 import (
 	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/request"
-	"gpusweep/internal/tree"
+	"gpusweep/internal/sweepfile"
+"gpusweep/internal/tree"
+"gpusweep/internal/yamlfile"
 )
 
 // A Draft is a request that is being turned into jobs, with the checkouts that its files are read from.
@@ -19,4 +21,7 @@ type Draft struct {
 
 	// scripts are those that the checkout has for the selected points.
 	scripts request.Scripts
+	// sweep is the opened SweepFile, and poolWarnings are ChoosePool's about it.
+	sweep *sweepfile.Sweep
+	poolWarnings yamlfile.Problems
 }

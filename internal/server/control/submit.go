@@ -143,6 +143,15 @@ func (c *Controller) prepare(ctx context.Context, req *request.Request, fleet fl
 	if err := c.openTree(ctx, &draft); err != nil {
 		return nil, err
 	}
+	if req.SweepFile != nil {
+		nodes, err := fleet()
+		if err != nil {
+			return nil, err
+		}
+		if err := draft.ChoosePool(nodes); err != nil {
+			return nil, err
+		}
+	}
 	p, err := submission.Prepare(draft, library)
 	if err != nil {
 		return nil, err
@@ -159,7 +168,7 @@ func (c *Controller) prepare(ctx context.Context, req *request.Request, fleet fl
 	if err := c.estimate(ctx, p.Jobs); err != nil {
 		return nil, err
 	}
-	if req.Reuse {
+	if p.Reuse {
 		launches, err := p.Launches()
 		if err != nil {
 			return nil, err

@@ -1,0 +1,140 @@
+package submission
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"gpusweep/internal/inferencex"
+	"gpusweep/internal/node"
+	"gpusweep/internal/request"
+	"gpusweep/internal/sweepfile"
+	"gpusweep/internal/yamlfile"
+)
+
+// openSweepFile reads the request's sweep file, if it has one, and takes its options.
+func (req *Draft) openSweepFile() error {
+	switch {
+	case req.sweep != nil:
+		return nil
+	case req.SweepFile == nil && (len(req.Masters) == 0 || req.Runners.Name == ""):
+		return yamlfile.Invalidf("a request has servers and loads, or a sweep_file, or else masters and runners")
+	case req.SweepFile == nil && req.Pool+req.Goodput != "":
+		return yamlfile.Invalidf("--pool and --goodput are for a sweep file or a command; a config names its own runner")
+	case req.SweepFile == nil:
+		return nil
+	}
+	req.SweepFile = new(*req.SweepFile) // the caller's request stays as it was
+	sweep, err := sweepfile.Open(&req.Request)
+	if err != nil {
+		return err
+	}
+	req.sweep = sweep
+	return req.checkSweepFile().Err()
+}
+
+// checkSweepFile refuses the options that only configs have a use for, and checks each server's grid.
+func (req *Draft) checkSweepFile() yamlfile.Problems {
+	var problems yamlfile.Problems
+	selection := req.Selection
+	if req.Search.SLO != nil { // these then bound the search
+		selection.MinConc, selection.MaxConc = nil, nil
+	}
+	for name, given := range map[string]bool{
+		"a master file":       len(req.Masters)+len(req.BaseMasters) > 0 || req.Runners.Name != "",
+		"a selection":         !reflect.DeepEqual(selection, request.Selection{}),
+		"a changelog":         req.Changelog != nil || req.Ranking != nil,
+		"a recipe":            req.Recipe != "" || len(req.Recipes) > 0,
+		"a copy of srt-slurm": req.SrtSlurm != nil || len(req.Copies) > 0,
+		"--traces":            req.Traces != "",
+		"--driver":            req.Driver != "",
+		"--eval-limit":        req.EvalLimit != 0,
+		"--fast":              req.Fast,
+		"--skip-unsupported":  req.SkipUnsupported,
+	} {
+		if given {
+			problems.Notef("%s is for InferenceX's configs, and has no effect on a sweep file or a command", name)
+		}
+	}
+
+	hasCommand := false
+	for i := range req.sweep.Servers {
+		server := &req.sweep.Servers[i].Value
+		hasCommand = hasCommand || !server.IsEndpoint()
+		if server.Vary == nil {
+			continue
+		}
+		for _, problem := range req.gridOf(server).checkGrid() {
+			problems.Addf(server.At("vary"), "%s", strings.Replace(problem.Message, "--vary", "vary", 1))
+		}
+		if req.Search.Bisect != nil {
+			problems.Addf(server.At("vary"), "bisect runs one point with each image, so it cannot go with vary")
+		}
+	}
+	changesServers := len(req.Flags)+len(req.Env)+len(req.Vary) > 0 || req.Image != "" || req.Search.Bisect != nil
+	if changesServers && !hasCommand {
+		problems.Notef("a server with a url is running already, so its image, flags and variables cannot be set or varied")
+	}
+	return problems
+}
+
+// gridOf returns the request's options with a server's own grid. An endpoint is in none.
+func (req *Draft) gridOf(server *sweepfile.Server) options {
+	o := req.options()
+	o.Vary = slices.Concat(server.Axes(), o.Vary)
+	if server.IsEndpoint() {
+		o.Vary = nil
+	}
+	return o
+}
+
+func (req *Draft) expandSweepFile() (expansion, error) {
+	rows, err := req.sweep.Rows(req.Pool)
+	selected := expansion{rows: make([]inferencex.Row, len(rows)), warnings: req.poolWarnings}
+	for i, row := range rows {
+		selected.rows[i] = inferencex.Row{Config: row.Server, Pos: row.Pos, Point: row.Point}
+	}
+	return selected, err
+}
+
+// ChoosePool settles where a sweep file's points run, and whether there are GPUs there.
+func (req *Draft) ChoosePool(fleet []node.Node) error {
+	if err := req.openSweepFile(); err != nil || req.sweep == nil {
+		return err
+	}
+	fleet = slices.DeleteFunc(slices.Clone(fleet), func(n node.Node) bool { return n.Removed })
+	pools := poolLabels(fleet)
+	switch {
+	case req.Pool != "":
+	case len(pools) == 1:
+		req.Pool = pools[0]
+	case len(pools) == 0:
+		return yamlfile.Invalidf("no node has registered yet, so say which pool to wait for, with pool or --pool")
+	default:
+		return yamlfile.Invalidf("the fleet has several pools, so choose one with pool or --pool: %s",
+			strings.Join(pools, ", "))
+	}
+
+	members := slices.DeleteFunc(fleet, func(n node.Node) bool { return !n.Serves(req.Pool) })
+	mayHaveGPUs := func(n node.Node) bool { return n.Facts.GPUs > 0 || n.Facts.GPUError != "" }
+	req.SweepFile.NoGPUs = len(members) > 0 && !slices.ContainsFunc(members, mayHaveGPUs)
+	if len(members) == 0 {
+		req.poolWarnings.Addf(req.sweep.At("pool"), "no node has the label %q, so the jobs will wait for one%s",
+			req.Pool, cmp.Or(yamlfile.Suggest(req.Pool, pools), yamlfile.Suggest("cluster:"+req.Pool, pools)))
+	}
+	return nil
+}
+
+// poolLabels returns a label for each pool that all of its nodes take work for.
+func poolLabels(fleet []node.Node) []string {
+	labels := map[string]bool{}
+	for _, n := range fleet {
+		if i := slices.IndexFunc(n.Labels, func(l string) bool { return strings.HasPrefix(l, "cluster:") }); i >= 0 {
+			labels[n.Labels[i]] = true
+		} else if n.Serves(n.Pool) {
+			labels[n.Pool] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(labels))
+}
