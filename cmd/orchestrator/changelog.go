@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -120,3 +121,6 @@ func commitOf(ctx context.Context, dir string) string {
 	}
 	return commit
 }
+
+// given reports whether any of the flags is set.
+func (c *changeFlags) given() bool { return !reflect.ValueOf(*c).IsZero() }

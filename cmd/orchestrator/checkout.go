@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -104,7 +105,10 @@ func (r *requestFlags) uploadCheckout(ctx context.Context, s session, req *submi
 	}
 	sent, err := s.UploadTree(ctx, r.snapshot)
 	if err != nil {
-		return nil, fmt.Errorf("uploading %s: %w", r.inferencexDir, err)
+		return nil, fmt.Errorf("uploading %s: %w", cmp.Or(r.inferencexDir, "the workloads"), err)
+	}
+	if r.file != nil {
+		return &req.Request, nil
 	}
 	r.cmd.PrintErrf("The checkout is tree %s; %.1f KB of it had to be sent.\n", r.Tree.Short(), float64(sent)/1000)
 	return req.WithoutTreeFiles(r.pathInCheckout), nil

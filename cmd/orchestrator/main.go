@@ -15,12 +15,13 @@ func main() {
 		title    string
 		commands []*cobra.Command
 	}{
+		{"Start here", []*cobra.Command{runCommand()}},
 		{"Serving", []*cobra.Command{serveCommand(), demoCommand(), readyCommand(), setAsideCommand()}},
 		{"Access", []*cobra.Command{tokensCommand(), auditCommand(), natsUsersCommand()}},
 		{"Sweeps", []*cobra.Command{submitCommand(), sweepsCommand(), jobsCommand(), attemptsCommand(), gangsCommand(), logsCommand(), resultsCommand(), cancelCommand(), retryCommand(), publishCommand()}},
 		{"Unattended runs", []*cobra.Command{schedulesCommand(), webhooksCommand()}},
 		{"Fleet", []*cobra.Command{nodesCommand(), poolsCommand(), eventsCommand(), diagnoseCommand(), crashesCommand()}},
-		{"Offline", []*cobra.Command{expandCommand(), lintCommand(), coverageCommand(), planCommand(), classifyCommand()}},
+		{"Offline", []*cobra.Command{expandCommand(), lintCommand(), coverageCommand(), planCommand(), schemaCommand(), classifyCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, cmd := range group.commands {

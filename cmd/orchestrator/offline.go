@@ -36,11 +36,12 @@ func expandCommand() *cobra.Command {
 
 func lintCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "lint " + modes,
+		Use:     "lint " + modes + " " + waysIn,
 		Short:   "Run the checks of a submission, without submitting",
-		Example: "  orchestrator lint --config-files configs/sweeps/kimik2.6-b300.yaml",
+		Example: "  orchestrator lint -f sweep.yaml\n  orchestrator lint --config-files configs/sweeps/kimik2.6-b300.yaml",
 	}
-	flags := selectionFlags(cmd).withOptions(cmd)
+	flags := sweepFlags(cmd)
+	flags.addSearchFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		req, err := flags.read(cmd.Context(), args)
 		if err != nil {

@@ -22,11 +22,13 @@ import (
 
 func planCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "plan " + modes,
-		Short:   "Print the commands that points would run",
-		Example: "  orchestrator plan --config-files configs/sweeps/kimik3-mi355x.yaml --config-keys '*lmcache' --conc 8\n  orchestrator plan --point point.json --json",
+		Use:   "plan " + modes + " " + waysIn,
+		Short: "Print the commands that points would run",
+		Example: "  orchestrator plan -f sweep.yaml\n" +
+			"  orchestrator plan --config-files configs/sweeps/kimik3-mi355x.yaml --config-keys '*lmcache' --conc 8\n" +
+			"  orchestrator plan --point point.json --json",
 	}
-	flags := selectionFlags(cmd).withOptions(cmd)
+	flags := sweepFlags(cmd)
 	pointFile := cmd.Flags().String("point", "", "a JSON file with one point and optionally host facts, or with one multi-node row, in place of a selection")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON: one plan for --point, or else a list")
 	diff := cmd.Flags().Bool("diff", false, "compare the selection's two points, flag by flag")
@@ -103,6 +105,9 @@ func printFindings(cmd *cobra.Command, described *submission.Described) {
 func (r *requestFlags) compareWith(
 	dir string, rows []inferencex.Row, host *node.Facts, launches []*launch.Description, asJSON bool,
 ) error {
+	if r.file != nil {
+		return cli.Usagef("--against compares recipes, and a sweep file or a command has none")
+	}
 	if dir == "built-in" {
 		dir = ""
 	}
@@ -148,6 +153,9 @@ func (r *requestFlags) rows(ctx context.Context, args []string, pointFile string
 		}
 		rows, _, err := req.Expand()
 		return rows, nil, err
+	}
+	if r.isOwn() {
+		return nil, nil, cli.Usagef("--point takes the place of a sweep file, a command and --url")
 	}
 	data, err := os.ReadFile(pointFile)
 	if err != nil {

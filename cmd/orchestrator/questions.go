@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
@@ -14,17 +15,16 @@ import (
 	"gpusweep/internal/strategy"
 )
 
-// questionFlags are the flags of `submit` that make a grid, repeat it, or start a search.
+// questionFlags are the flags that start a search.
 type questionFlags struct {
-	cmd       *cobra.Command
 	slo       request.SLO
 	bisection request.Bisection
 }
 
-func addQuestionFlags(cmd *cobra.Command, options *request.Options) *questionFlags {
-	q := &questionFlags{cmd: cmd}
-	f := cmd.Flags()
-	f.Func("vary", "run each value of `NAME=A,B`, where NAME is a flag of the server, env.VARIABLE, image or conc; "+
+// addGridFlag adds the flag that makes a grid.
+func addGridFlag(f *pflag.FlagSet, options *request.Options) {
+	f.Func("vary", "run each value of `NAME=A,B`, where NAME is a flag of the server, env.VARIABLE, image, "+
+		"conc, rate, speed, isl or osl; "+
 		"give it again to make a grid", func(text string) error {
 		name, values, ok := strings.Cut(text, "=")
 		if !ok {
@@ -33,6 +33,14 @@ func addQuestionFlags(cmd *cobra.Command, options *request.Options) *questionFla
 		options.Vary = append(options.Vary, request.Axis{Name: strings.TrimSpace(name), Values: splitValues(values)})
 		return nil
 	})
+}
+
+// addSearchFlags adds the flags that repeat a sweep's points, or choose among them.
+func (r *requestFlags) addSearchFlags(cmd *cobra.Command) {
+	cli.Group(cmd.Flags(), questionGroup, func() { r.question.add(cmd.Flags(), &r.Options) })
+}
+
+func (q *questionFlags) add(f *pflag.FlagSet, options *request.Options) {
 	f.IntVar(&options.Repeat, "repeat", 0,
 		"run each point this many times, on different nodes where there are enough; "+
 			"with --slo or --bisect, the points that the answer rests on")
@@ -49,12 +57,11 @@ func addQuestionFlags(cmd *cobra.Command, options *request.Options) *questionFla
 		"find the first of these `IMAGES`, oldest first, that crashes or is slower")
 	f.Float64Var(&q.bisection.Threshold, "bisect-threshold", strategy.DefaultSlowdown,
 		"with --bisect, the fall in throughput or interactivity, in percent, that makes an image bad")
-	return q
 }
 
 // apply puts the question into the options.
-func (q *questionFlags) apply(options *request.Options) error {
-	given := q.cmd.Flags().Changed
+func (q *questionFlags) apply(f *pflag.FlagSet, options *request.Options) error {
+	given := f.Changed
 	if given("repeat") && options.Repeat < 1 {
 		return cli.Usagef("--repeat must be at least 1")
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding"
 	"io"
@@ -27,6 +28,8 @@ type session struct {
 	cmd    *cobra.Command
 	out    io.Writer
 	asJSON bool
+	// interval, if set, replaces pollInterval.
+	interval time.Duration
 }
 
 // remote makes cmd a client command.
@@ -39,7 +42,7 @@ func remote(cmd *cobra.Command, run func(ctx context.Context, s session, args []
 		if err != nil {
 			return err
 		}
-		return run(cmd.Context(), session{c, cmd, cmd.OutOrStdout(), *asJSON}, args)
+		return run(cmd.Context(), session{Client: c, cmd: cmd, out: cmd.OutOrStdout(), asJSON: *asJSON}, args)
 	}
 	return cmd
 }
@@ -70,7 +73,7 @@ func show[T any](s session, table func(io.Writer, T) error) func(T, error) error
 func (s session) poll(ctx context.Context, step func() (done bool, err error)) error {
 	var worked time.Time
 	warned := false
-	tick := time.Tick(pollInterval)
+	tick := time.Tick(cmp.Or(s.interval, pollInterval))
 	for {
 		done, err := step()
 		switch {

@@ -14,36 +14,28 @@ import (
 	"gpusweep/internal/request"
 )
 
-// scheduleFlags make `submit` store its request as a schedule.
-type scheduleFlags struct{ name, cron, zone string }
-
-// addScheduleFlags adds the flags to `submit`.
-func addScheduleFlags(cmd *cobra.Command) *scheduleFlags {
-	flags := &scheduleFlags{}
-	f := cmd.Flags()
-	f.StringVar(&flags.name, "schedule", "", "queue nothing now, and make or replace the schedule of this `NAME`, which submits at the times of --cron")
-	f.StringVar(&flags.cron, "cron", "", `the times at which --schedule submits, as five cron fields such as "0 2 * * *"`)
-	f.StringVar(&flags.zone, "zone", "", "the time zone that --cron is read in, such as America/Los_Angeles (default UTC)")
-	return flags
+// addScheduleFlags adds the flags that make submit store its request as a schedule.
+func (f *submitFlags) addScheduleFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.Schedule, "schedule", "",
+		"queue nothing now, and make or replace the schedule of this `NAME`, which submits at the times of --cron")
+	flags.StringVar(&f.Cron, "cron", "", `the times at which --schedule submits, as five cron fields such as "0 2 * * *"`)
+	flags.StringVar(&f.Zone, "zone", "", "the time zone that --cron is read in, such as America/Los_Angeles (default UTC)")
 }
 
-// given reports whether any of the flags is set.
-func (f *scheduleFlags) given() bool { return *f != scheduleFlags{} }
-
-func (f *scheduleFlags) set(ctx context.Context, s session, req *request.Request) error {
-	if f.name == "" || f.cron == "" {
+func (f *submitFlags) setSchedule(ctx context.Context, s session, req *request.Request) error {
+	if f.Schedule == "" || f.Cron == "" {
 		return cli.Usagef("a schedule needs both --schedule and --cron")
 	}
-	if s.cmd.Flags().Changed("watch") || s.cmd.Flags().Changed("idempotency-key") {
+	if f.Watch || req.Key != "" {
 		return cli.Usagef("--schedule queues nothing now, so it takes neither --watch nor --idempotency-key")
 	}
-	scheduled := api.ScheduleRequest{Cron: f.cron, Zone: f.zone, Request: *req}
-	scheduled.Request.Key = ""
+	scheduled := api.ScheduleRequest{Cron: f.Cron, Zone: f.Zone, Request: *req}
 	return show(s, func(w io.Writer, r *api.ScheduleReceipt) error {
 		printReport(s.cmd, r.Report)
 		s.cmd.PrintErrf("Each run queues %s, about %.1f node-hours.\n", count(r.Points, "point"), r.NodeHours)
 		return printSchedule(w, &r.Schedule)
-	})(s.SetSchedule(ctx, f.name, scheduled))
+	})(s.SetSchedule(ctx, f.Schedule, scheduled))
 }
 
 func schedulesCommand() *cobra.Command {

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/inferencex"
@@ -18,16 +21,20 @@ import (
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/request"
 	"gpusweep/internal/submission"
+	"gpusweep/internal/sweepfile"
 	"gpusweep/internal/yamlfile"
 )
 
 const modes = "[full-sweep|test-config]"
 
-// requestFlags are the flags of InferenceX's generator, and those that say how to run its points.
+// requestFlags describe a sweep, in gpusweep's own terms or in those of InferenceX's generator.
 type requestFlags struct {
 	submission.Draft
 	changeFlags
 	checkoutFlags
+	ownFlags
+	question   questionFlags
+	keep       cli.Duration
 	cmd        *cobra.Command
 	masters    []string
 	runners    string
@@ -54,9 +61,28 @@ func selectionFlags(cmd *cobra.Command) *requestFlags {
 	cmd.ValidArgs = []string{"full-sweep", "test-config"}
 	cmd.Args = cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs)
 	r := &requestFlags{cmd: cmd}
-	s := &r.Selection
 	f := cmd.Flags()
 	f.SortFlags = false
+	cli.Group(f, loadGroup, func() {
+		f.IntSliceVar(&r.Selection.Concs, "conc", nil,
+			"send this many requests at once; of configs, keep the points with one of these concurrencies")
+	})
+	cli.Group(f, configsGroup, func() { r.addSelectionFlags(f) })
+	return r
+}
+
+// sweepFlags adds the flags of a command that takes a sweep in any form.
+func sweepFlags(cmd *cobra.Command) *requestFlags {
+	r := selectionFlags(cmd)
+	r.addOwnFlags(cmd)
+	r.withOptions(cmd)
+	cli.Group(cmd.Flags(), questionGroup, func() { addGridFlag(cmd.Flags(), &r.Options) })
+	showGroups(cmd)
+	return r
+}
+
+func (r *requestFlags) addSelectionFlags(f *pflag.FlagSet) {
+	s := &r.Selection
 	f.StringArrayVar(&r.masters, "config-files", nil, "read the configs from these master files, merged in order")
 	f.StringVar(&r.runners, "runner-config", "configs/runners.yaml", "read the runner labels and their hardware from this file")
 	f.StringSliceVar(&s.ConfigKeys, "config-keys", nil, "select the configs with these keys or globs (test-config only)")
@@ -70,7 +96,6 @@ func selectionFlags(cmd *cobra.Command) *requestFlags {
 	f.StringSliceVar(&s.SeqLens, "seq-lens", nil, "of the fixed-length points, keep those with these lengths: 1k1k, 8k1k")
 	f.BoolVar(&s.SingleNode, "single-node", false, "keep the single-node configs")
 	f.BoolVar(&s.MultiNode, "multi-node", false, "keep the multi-node configs")
-	f.IntSliceVar(&s.Concs, "conc", nil, "keep the points with one of these concurrencies")
 	f.Var(optionalInt{&s.MinConc}, "min-conc", "select no concurrency below this")
 	f.Var(optionalInt{&s.MaxConc}, "max-conc", "select no concurrency above this")
 	f.Var(optionalInt{&s.StepSize}, "step-size", "multiply the concurrency by this from conc-start to conc-end (default 2)")
@@ -81,27 +106,37 @@ func selectionFlags(cmd *cobra.Command) *requestFlags {
 	f.BoolVar(&s.AllEvals, "all-evals", false, "run only an accuracy eval, on every point that can have one")
 	f.BoolVar(&s.Trim, "trim-conc", false, "keep only the lowest concurrency of each search-space entry")
 	r.addChangeFlags(f)
-	return r
 }
+
+// What some flags do to the results of configs.
+const (
+	experimental = "; a config's results are then marked as experimental"
+	shortened    = "; a config's results are then marked as shortened"
+)
 
 // withOptions adds the flags that bear on a plan.
 func (r *requestFlags) withOptions(cmd *cobra.Command) *requestFlags {
-	const (
-		experimental = "; results are marked as experimental"
-		shortened    = "; results are marked as shortened"
-	)
-	r.addCheckoutFlags(cmd)
 	f := cmd.Flags()
+	cli.Group(f, loadGroup, func() {
+		f.Var(&r.duration, "duration", "measure each load for this long; an agentic config has an hour"+shortened)
+	})
+	cli.Group(f, changeGroup, func() {
+		f.StringVar(&r.Image, "image", "", "run every server in this container image"+experimental)
+		f.Func("env", "set an environment variable of the server, as `NAME=VALUE`"+experimental, assign(&r.Env))
+		f.Func("flag", "set a flag of the server, as `NAME=VALUE`; true makes it a switch, and false removes it"+experimental,
+			assign(&r.Flags))
+	})
+	cli.Group(f, configsGroup, func() { r.addCheckoutFlags(cmd) })
+	cli.Group(f, recipesGroup, func() { r.addRecipeFlags(f) })
+	return r
+}
+
+func (r *requestFlags) addRecipeFlags(f *pflag.FlagSet) {
 	f.StringVar(&r.recipesDir, "recipes", "", "add the recipes and patches in this directory to the library")
 	f.StringVar(&r.Recipe, "recipe", "", "use this recipe for every point, whatever it matches"+experimental)
-	f.StringVar(&r.Image, "image", "", "use this container image in place of each config's"+experimental)
-	f.Func("env", "set an environment variable of the server, as `NAME=VALUE`"+experimental, assign(&r.Env))
-	f.Func("flag", "set a flag of the server, as `NAME=VALUE`; true makes it a switch, and false removes it"+experimental,
-		assign(&r.Flags))
 	f.IntVar(&r.EvalLimit, "eval-limit", 0, "give an accuracy eval only this many problems"+shortened)
 	f.Func("traces", "replay this `CORPUS` in place of the recipe's: a path on the node, or a Hugging Face dataset"+shortened,
 		r.setTraces)
-	f.Var(&r.duration, "duration", "measure each agentic point for this long, in place of an hour"+shortened)
 	f.Var(optionalInt{&r.Warmup}, "warmup-requests-per-lane",
 		"send this many requests on each lane before measuring, in place of 10"+shortened)
 	f.StringVar((*string)(&r.Driver), "driver", "",
@@ -112,7 +147,6 @@ func (r *requestFlags) withOptions(cmd *cobra.Command) *requestFlags {
 			"results are marked as script-changed")
 	f.BoolVar(&r.SkipUnsupported, "skip-unsupported", false,
 		"leave out and list the points that have no way to run, instead of refusing the whole selection")
-	return r
 }
 
 // setTraces takes a path that exists here for the same path on the node, so that it may be relative.
@@ -143,7 +177,13 @@ func assign(settings *map[string]string) func(string) error {
 
 // read checks the flags, and loads the files that they name. It reports every file that cannot be read.
 func (r *requestFlags) read(ctx context.Context, args []string) (*submission.Draft, error) {
-	if err := r.checkSelection(args); err != nil {
+	if err := r.question.apply(r.cmd.Flags(), &r.Options); err != nil {
+		return nil, err
+	}
+	if r.isOwn() {
+		return &r.Draft, r.readOwn()
+	}
+	if err := cmp.Or(r.checkNotOwn(), r.checkSelection(args)); err != nil {
 		return nil, err
 	}
 	if err := r.readCheckout(ctx); err != nil {
@@ -158,6 +198,10 @@ func (r *requestFlags) read(ctx context.Context, args []string) (*submission.Dra
 
 func (r *requestFlags) checkSelection(args []string) error {
 	if len(r.masters) == 0 && r.inferencexDir == "" {
+		if r.cmd.Flags().Lookup("file") != nil {
+			return cli.Usagef("say what to run: a server's command after --, a sweep file with -f, a running server " +
+				"with --url, or configs with --config-files or --inferencex-dir")
+		}
 		return cli.Usagef("--config-files is required, unless --inferencex-dir names a checkout")
 	}
 	if len(args) == 1 {
@@ -206,6 +250,7 @@ func (r *requestFlags) readOptions() (err error) {
 		return cli.Usagef("--driver is native or aiperf")
 	}
 	r.Duration = int(time.Duration(r.duration).Seconds())
+	r.Keep = int(math.Ceil(time.Duration(r.keep).Seconds()))
 	r.Recipes, err = readRecipes(r.recipesDir)
 	return err
 }
@@ -227,6 +272,10 @@ func printReport(cmd *cobra.Command, r request.Report) {
 		cmd.PrintErrln("skipped:", p)
 	}
 	for _, c := range r.Chosen {
+		if c.Recipe == sweepfile.CommandRecipe || c.Recipe == sweepfile.EndpointRecipe {
+			cmd.PrintErrln(cli.Plain(fmt.Sprintf("%s: %s", c.Config, count(c.Points, "point"))))
+			continue
+		}
 		way := "recipe " + c.Recipe
 		if c.Script != "" {
 			way = "script " + c.Script

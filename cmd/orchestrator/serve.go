@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime/debug"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -67,7 +68,7 @@ func serveCommand() *cobra.Command {
 			stop()
 		}()
 		if *localAgent {
-			err = runLocalAgent(ctx, s, cfg)
+			err = runLocalAgent(ctx, s, cfg, os.Stderr)
 		} else {
 			<-ctx.Done()
 		}
@@ -76,16 +77,22 @@ func serveCommand() *cobra.Command {
 	return cmd
 }
 
-// runLocalAgent runs an agent until ctx ends.
-func runLocalAgent(ctx context.Context, s *server.Service, cfg server.Config) error {
+// localPool is the pool of an agent that an orchestrator runs on its own machine.
+const localPool = "cluster:local"
+
+// runLocalAgent runs an agent, with any further flags, until ctx ends.
+func runLocalAgent(ctx context.Context, s *server.Service, cfg server.Config, log io.Writer, flags ...string) error {
 	path, err := process.Sibling("agent")
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(path, "run", "--label", "cluster:local", "--work-dir", filepath.Join(cfg.DataDir, "agent"))
+	cmd := exec.Command(path, "run", "--label", localPool, "--work-dir", filepath.Join(cfg.DataDir, "agent"))
 	cmd.Args = append(cmd.Args, "--ca-file", s.Bus.CAFile, "--tls-server-name", s.Bus.ServerName)
 	cmd.Env = append(os.Environ(), "GPUSWEEP_NATS_URL="+s.Bus.URL)
-	cmd.Stderr = os.Stderr
+	cmd.Args = append(cmd.Args, flags...)
+	cmd.Stderr = log
+	cmd.SysProcAttr = new(syscall.SysProcAttr)
+	process.SignalOnParentDeath(cmd.SysProcAttr, syscall.SIGTERM)
 	if cfg.Auth && cfg.NATSURL == "" {
 		name, _ := os.Hostname() // the agent refuses an empty one
 		token, err := s.LocalAgentToken(ctx, cmp.Or(os.Getenv("GPUSWEEP_NAME"), name))

@@ -4,13 +4,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
-	"math"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,54 +16,108 @@ import (
 	"gpusweep/internal/cli"
 	"gpusweep/internal/job"
 	"gpusweep/internal/request"
+	"gpusweep/internal/sweepfile"
 )
 
-func submitCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "submit " + modes,
-		Short: "Queue the selected points, and print the sweep's id",
-		Example: "  orchestrator submit --config-files configs/sweeps/kimik2.6-b300.yaml --max-conc 32 --watch\n" +
-			"  orchestrator submit --config-files configs/sweeps/kimik2.6-b300.yaml --schedule nightly --cron '0 2 * * *'\n" +
-			"  orchestrator submit --inferencex-dir . --changelog perf-changelog.yaml --base origin/main",
-	}
-	flags, f := selectionFlags(cmd).withOptions(cmd), cmd.Flags()
-	f.StringSliceVar(&flags.Nodes.Only, "only-nodes", nil, "run on these nodes and no others")
-	f.StringSliceVar(&flags.Nodes.Except, "exclude-nodes", nil, "never run on these nodes")
-	f.Float64Var(&flags.Priority, "priority", 0, "higher runs first")
+// The headings of the flags that several functions add.
+const (
+	loadGroup     = "The load"
+	questionGroup = "Grids, repeats and searches"
+	changeGroup   = "Changes to the servers"
+	fleetGroup    = "Where and how the jobs run"
+	configsGroup  = "InferenceX's configs, and which of their points to run"
+	recipesGroup  = "Recipes, scripts and agentic replays"
+	scheduleGroup = "Schedules"
+)
+
+// showGroups orders a command's help from what everyone needs to what few do.
+func showGroups(cmd *cobra.Command) {
+	cli.ShowGroups(cmd, "The server", loadGroup, questionGroup, changeGroup, "This machine", fleetGroup, scheduleGroup,
+		configsGroup, recipesGroup)
+}
+
+// submitFlags are those of the commands that queue a sweep.
+type submitFlags struct {
+	*requestFlags
+	sweepfile.Queueing
+}
+
+func addSubmitFlags(cmd *cobra.Command) *submitFlags {
+	flags, f := &submitFlags{requestFlags: sweepFlags(cmd)}, cmd.Flags()
+	flags.addSearchFlags(cmd)
+	cli.Group(f, fleetGroup, func() {
+		f.StringSliceVar(&flags.Nodes.Only, "only-nodes", nil, "run on these nodes and no others")
+		f.StringSliceVar(&flags.Nodes.Except, "exclude-nodes", nil, "never run on these nodes")
+		f.Float64Var(&flags.Priority, "priority", 0, "higher runs first")
+		f.BoolVar(&flags.Canary, "canary", false, "run one quick job first, and the rest only if it succeeds")
+		f.BoolVar(&flags.ShareServer, "share-server", false,
+			"run the points whose servers are the same one after another, on one launch")
+		f.BoolVar(&flags.FailFast, "fail-fast", false, "when a job fails, cancel the others of its scenario, lengths and kind")
+		f.BoolVar(&flags.Reuse, "reuse", false, "take earlier valid results of identical points, in place of running them")
+		f.Var(&flags.keep, "keep", "hold each sandbox for this long after its job ends, for agent shell")
+	})
 	f.StringVar(&flags.Description, "description", "", "what the sweep is for")
 	f.StringVar(&flags.Key, "idempotency-key", "", "submitting again with this key returns the first sweep")
 	f.StringVar(&flags.Commit, "commit", "", "the commit that the configs are from (default that of their checkout)")
-	f.BoolVar(&flags.Canary, "canary", false, "run one quick job first, and the rest only if it succeeds")
-	f.BoolVar(&flags.ShareServer, "share-server", false, "run the points whose servers are the same one after another, on one launch")
-	f.BoolVar(&flags.FailFast, "fail-fast", false, "when a job fails, cancel the others of its scenario, lengths and kind")
-	f.BoolVar(&flags.Reuse, "reuse", false, "take earlier valid results of identical points, in place of running them")
-	question := addQuestionFlags(cmd, &flags.Options)
-	var keep cli.Duration
-	f.Var(&keep, "keep", "hold each sandbox for this long after its job ends, for agent shell")
-	dryRun := f.Bool("dry-run", false, "show the points, what would be reused and the cost, and queue nothing")
-	follow := f.Bool("watch", false, "show progress, and exit with the sweep's outcome")
-	schedule := addScheduleFlags(cmd)
+	f.BoolVar(&flags.DryRun, "dry-run", false, "show the points, what would be reused and the cost, and queue nothing")
+	return flags
+}
+
+// read reads the sweep, and takes from its file whatever the flags do not say of when it is queued.
+func (f *submitFlags) read(ctx context.Context, args []string) error {
+	if _, err := f.requestFlags.read(ctx, args); err != nil || f.file == nil {
+		return err
+	}
+	written := f.file.Queueing
+	f.DryRun = f.DryRun || written.DryRun && !f.cmd.Flags().Changed("dry-run")
+	f.Watch = f.Watch || written.Watch && !f.cmd.Flags().Changed("watch")
+	f.Schedule, f.Cron = cmp.Or(f.Schedule, written.Schedule), cmp.Or(f.Cron, written.Cron)
+	f.Zone = cmp.Or(f.Zone, written.Zone)
+	return nil
+}
+
+func (f *submitFlags) isScheduled() bool { return f.Schedule+f.Cron+f.Zone != "" }
+
+// upload sends the files that travel with the sweep, and returns its request.
+func (f *submitFlags) upload(ctx context.Context, s session) (*request.Request, error) {
+	f.Submitter = username()
+	if !f.isScheduled() {
+		f.Key = cmp.Or(f.Key, rand.Text())
+	}
+	switch {
+	case f.path != "":
+		f.Commit = cmp.Or(f.Commit, commitOf(ctx, filepath.Dir(f.path)))
+	case f.file == nil:
+		f.Commit = cmp.Or(f.Commit, commitOf(ctx, cmp.Or(f.inferencexDir, filepath.Dir(f.masters[0]))))
+	}
+	return f.uploadCheckout(ctx, s, &f.Draft)
+}
+
+func submitCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "submit " + modes + " " + waysIn,
+		Short: "Queue a sweep, and print its id",
+		Example: "  orchestrator submit -f sweep.yaml --watch\n" +
+			"  orchestrator submit --conc 1,8,64 --image vllm/vllm-openai -- vllm serve Qwen/Qwen3-32B -tp 2\n" +
+			"  orchestrator submit --config-files configs/sweeps/kimik2.6-b300.yaml --schedule nightly --cron '0 2 * * *'\n" +
+			"  orchestrator submit --inferencex-dir . --changelog perf-changelog.yaml --base origin/main",
+	}
+	flags := addSubmitFlags(cmd)
+	cmd.Flags().BoolVar(&flags.Watch, "watch", false, "show progress, and exit with the sweep's outcome")
+	cli.Group(cmd.Flags(), scheduleGroup, func() { flags.addScheduleFlags(cmd) })
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
-		if err := question.apply(&flags.Options); err != nil {
+		if err := flags.read(ctx, args); err != nil {
 			return err
 		}
-		draft, err := flags.read(ctx, args)
+		req, err := flags.upload(ctx, s)
 		if err != nil {
 			return err
 		}
-		draft.Submitter = username()
-		draft.Key = cmp.Or(draft.Key, rand.Text())
-		draft.Keep = int(math.Ceil(time.Duration(keep).Seconds()))
-		draft.Commit = cmp.Or(draft.Commit, commitOf(ctx, cmp.Or(flags.inferencexDir, filepath.Dir(flags.masters[0]))))
-		req, err := flags.uploadCheckout(ctx, s, draft)
-		if err != nil {
-			return err
-		}
-		if *dryRun {
+		if flags.DryRun {
 			return preview(ctx, s, req)
 		}
-		if schedule.given() {
-			return schedule.set(ctx, s, req)
+		if flags.isScheduled() {
+			return flags.setSchedule(ctx, s, req)
 		}
 		receipt, err := send(ctx, s, req)
 		if err != nil {
@@ -77,7 +127,7 @@ func submitCommand() *cobra.Command {
 		if !receipt.Created {
 			cmd.PrintErrln("This request was submitted before; nothing new is queued.")
 		}
-		if !*follow {
+		if !flags.Watch {
 			return show(s, func(w io.Writer, r *api.Receipt) error { _, err := fmt.Fprintln(w, r.ID); return err })(receipt, nil)
 		}
 		if !s.asJSON {
@@ -106,15 +156,16 @@ func send(ctx context.Context, s session, req *request.Request) (*api.Receipt, e
 func preview(ctx context.Context, s session, req *request.Request) error {
 	return show(s, func(w io.Writer, p *api.Preview) error {
 		printReport(s.cmd, p.Report)
-		table := cli.NewTable(w, "CONFIG", "ARM", "CONC", "RUNNER", "PRIORITY", "WOULD", "TIME")
+		level := levelColumn(p.Points, func(planned api.PlannedPoint) job.Point { return planned.Point })
+		table := cli.NewTable(w, "CONFIG", "ARM", level.Heading, "RUNNER", "PRIORITY", "WOULD", "TIME")
 		fromPast := 0
 		for _, point := range p.Points {
 			if point.Estimate.PastRuns > 0 {
 				fromPast++
 			}
-			arm := strings.TrimSpace(point.Point.Shape() + " " + point.Variant.String())
+			arm := analysis.ArmName(point.Point, point.Variant)
 			takes := time.Duration(point.Estimate.StartSeconds+point.Estimate.RunSeconds) * time.Second
-			table.Row(point.Config, arm, point.Point.Conc, point.Point.Runner, point.Priority, plannedAction(point, req), takes)
+			table.Row(point.Config, arm, level.Cell(point), point.Point.Runner, point.Priority, plannedAction(point, req), takes)
 		}
 		err := table.Flush()
 		if p.JobLimit > 0 {
@@ -141,79 +192,4 @@ func plannedAction(point api.PlannedPoint, req *request.Request) string {
 		return fmt.Sprint("run as repeat ", point.Repeat)
 	}
 	return "run"
-}
-
-// follow reports each change to a sweep's jobs, until the sweep ends.
-func follow(ctx context.Context, s session, id job.SweepID) (*job.Sweep, error) {
-	w := watcher{session: s, said: map[string]bool{}}
-	var sweep *job.Sweep
-	err := s.poll(ctx, func() (_ bool, err error) {
-		if sweep, err = s.Sweep(ctx, id); err != nil {
-			return false, err
-		}
-		jobs, err := s.Jobs(ctx, api.JobQuery{Sweep: id})
-		w.report(jobs)
-		return sweep.State.Ended(), err
-	})
-	return sweep, err
-}
-
-// watch follows a sweep, prints what it found, and returns an error unless it succeeded.
-func watch(ctx context.Context, s session, id job.SweepID) error {
-	sweep, err := follow(ctx, s, id)
-	if ctx.Err() != nil {
-		return fmt.Errorf("stopped watching; %s carries on, and `%s cancel %[1]s` cancels it", id, program())
-	} else if err != nil {
-		return err
-	}
-	if s.asJSON {
-		err = cli.JSON(s.out, sweep)
-	} else if sweep.Jobs.Succeeded > 0 {
-		err = show(s, printResults)(s.Results(ctx, api.ResultQuery{Sweep: id}))
-	}
-	if !s.asJSON {
-		err = errors.Join(err, printAnswers(ctx, s, sweep))
-	}
-	outcome := fmt.Errorf("%s %s: %s", id, sweep.State, tally(sweep.Jobs))
-	if sweep.State != job.Succeeded {
-		return outcome
-	}
-	s.cmd.PrintErrln(outcome)
-	return err
-}
-
-type watcher struct {
-	session
-	said map[string]bool
-}
-
-func (w watcher) report(jobs []job.Job) {
-	ended := len(slices.DeleteFunc(slices.Clone(jobs), func(j job.Job) bool { return !j.State.Ended() }))
-	once := func(key, format string, args ...any) {
-		if !w.said[key] {
-			w.said[key] = true
-			w.cmd.PrintErrf("%s [%d/%d] %s\n", time.Now().Format(time.TimeOnly), ended, len(jobs), cli.Plain(fmt.Sprintf(format, args...)))
-		}
-	}
-	for _, j := range jobs {
-		name := fmt.Sprintf("%s (%s, conc %d)", j.ID, analysis.ArmName(j.Point, j.Variant), j.Point.Conc)
-		if j.Why != "" {
-			once(name+j.Why, "%s is chosen: %s", name, j.Why)
-		}
-		for _, a := range j.Attempts {
-			key := fmt.Sprint(j.ID, a.ID, a.State) // the jobs of a shared server have one attempt
-			switch {
-			case a.Failure != nil:
-				once(key, "%s failed on %s: %s", name, a.Node, a.Failure.Brief())
-			case a.State != job.AttemptAssigned:
-				once(key, "%s %s on %s", name, a.State, a.Node)
-			}
-		}
-		switch {
-		case j.State == job.Queued:
-			once(j.Reason, "%s", j.Reason)
-		case j.Reason != "":
-			once(name+j.Reason, "%s %s: %s", name, j.State, j.Reason)
-		}
-	}
 }

@@ -119,7 +119,7 @@ type Needs struct {
 	RDMA       bool       `json:"rdma,omitempty" doc:"It needs an active RDMA device"`
 	Inputs     []Input    `json:"inputs,omitempty" doc:"What a node with downloads off must have staged"`
 	Container  bool       `json:"container,omitempty" doc:"The job cannot run in the process sandbox"`
-	NoImage bool `json:"no_image,omitempty" doc:"The job runs a program of the host's, and so only in the process sandbox"`
+	NoImage    bool       `json:"no_image,omitempty" doc:"The job runs a program of the host's, and so only in the process sandbox"`
 	HostAccess bool       `json:"host_access,omitempty" doc:"The job mounts paths of the host, or runs with privileges"`
 	Gang       *GangNeeds `json:"gang,omitempty" doc:"Set for a job on several hosts"`
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"gpusweep/internal/job"
-"gpusweep/internal/launch/engine"
+	"gpusweep/internal/launch/engine"
 	"gpusweep/internal/plan"
 )
 

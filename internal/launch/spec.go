@@ -4,11 +4,12 @@ package launch
 
 import (
 	"cmp"
+	"maps"
 	"strings"
 	"time"
 
 	"gpusweep/internal/job"
-"gpusweep/internal/launch/engine"
+	"gpusweep/internal/launch/engine"
 	"gpusweep/internal/node"
 	"gpusweep/internal/plan"
 	"gpusweep/internal/yamlfile"

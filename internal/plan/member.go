@@ -51,7 +51,7 @@ type Member struct {
 	Copies []Copy  `json:"copies,omitempty" doc:"Files that are written before the plan's preparation steps run"`
 	// WeightsLink is for engines that are given the model's Hub id. They look for a directory of that name before they ask the Hub.
 	WeightsLink string `json:"weights_link,omitempty" doc:"A path in the working directory that is made a link to the weights"`
-	FindsModel bool `json:"finds_model,omitempty" doc:"The server finds or fetches its own model, so the agent stages none"`
+	FindsModel  bool   `json:"finds_model,omitempty" doc:"The server finds or fetches its own model, so the agent stages none"`
 	// Privileged asks for what AMD's RDMA stack needs of a container: privileges, the host's IPC
 	// namespace, /dev/infiniband and unlimited locked memory.
 	Privileged bool              `json:"privileged,omitempty" doc:"The container gets the privileges that AMD's RDMA stack needs"`

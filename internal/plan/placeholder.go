@@ -3,6 +3,7 @@ package plan
 import (
 	"encoding/json"
 	"fmt"
+	"path"
 	"regexp"
 	"strings"
 )
@@ -86,7 +87,6 @@ func Expand(text string, lookup func(placeholder string) (string, error)) (strin
 	})
 	return text, failure
 }
-
 
 var unsafeInName = regexp.MustCompile(`[^\w.-]`)
 

@@ -18,7 +18,7 @@ type Process struct {
 
 	// Argv is empty if NATS or Proxy is set, or if the process is an MPI follower. See also Command.
 	Argv    []string          `json:"argv,omitempty" doc:"Its command and arguments"`
-	Dir string `json:"dir,omitempty" doc:"The directory that it starts in; by default the attempt's"`
+	Dir     string            `json:"dir,omitempty" doc:"The directory that it starts in; by default the attempt's"`
 	Env     map[string]string `json:"env,omitempty" doc:"Its environment variables"`
 	Unset   []string          `json:"unset,omitempty" doc:"Variables removed after Env is applied"`
 	Prepend map[string]string `json:"prepend,omitempty" doc:"Directories to put in front of what the image has in list variables such as PYTHONPATH"`

@@ -1,6 +1,7 @@
 package recipes
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"

@@ -10,8 +10,8 @@ import (
 // A Request is a sweep as it is submitted.
 type Request struct {
 	SweepFile *SweepFile `json:"sweep_file,omitempty" doc:"A file of servers and loads, in place of master files; the request's options win over its own"`
-	Pool string `json:"pool,omitempty" maxLength:"500" doc:"The label of the nodes that a sweep file's points run on; it may be left out if the fleet has one pool"`
-	Goodput string `json:"goodput,omitempty" maxLength:"500" doc:"The limits that a request of a sweep file's loads must meet to count towards goodput"`
+	Pool      string     `json:"pool,omitempty" maxLength:"500" doc:"The label of the nodes that a sweep file's points run on; it may be left out if the fleet has one pool"`
+	Goodput   string     `json:"goodput,omitempty" maxLength:"500" doc:"The limits that a request of a sweep file's loads must meet to count towards goodput"`
 
 	Masters     []yamlfile.File   `json:"masters,omitempty" minItems:"1" maxItems:"64" doc:"Master files, merged in order"`
 	Runners     yamlfile.File     `json:"runners,omitzero" doc:"The file of runner labels and their hardware"`

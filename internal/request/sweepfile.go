@@ -18,7 +18,7 @@ type SweepFile struct {
 // A Workload is a file of requests that came with a sweep file.
 type Workload struct {
 	Name string `json:"name" maxLength:"500" doc:"What the sweep file calls it"`
-	Hash string `json:"hash" pattern:"^[0-9a-f]{16}$" doc:"The start of the SHA-256 of its content"`
+	Hash string `json:"hash,omitempty" pattern:"^[0-9a-f]{16}$" doc:"The start of the SHA-256 of its content"`
 	Path string `json:"path" maxLength:"4096" doc:"Its path in the request's tree, or its absolute path on the hosts"`
 }
 

@@ -31,6 +31,9 @@ import (
 // DatabaseURLFile in the data directory says where pg_dump finds the embedded Postgres.
 const DatabaseURLFile = "database.url"
 
+// ErrDataDirInUse is followed by the directory's name.
+var ErrDataDirInUse = errors.New("another orchestrator is using")
+
 // A Service is a running orchestrator.
 type Service struct {
 	URL string
@@ -129,7 +132,7 @@ func (s *Service) openStore(ctx context.Context, cfg Config) (err error) {
 		}
 		lock := flock.New(filepath.Join(cfg.DataDir, "orchestrator.lock"))
 		if locked, err := lock.TryLock(); !locked {
-			return cmp.Or(err, fmt.Errorf("another orchestrator is using %s", cfg.DataDir))
+			return cmp.Or(err, fmt.Errorf("%w %s", ErrDataDirInUse, cfg.DataDir))
 		}
 		s.onStop(func() { lock.Close() })
 	}

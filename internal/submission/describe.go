@@ -33,29 +33,50 @@ func (req *Draft) Describe(serverRecipes []yamlfile.File, rows []inferencex.Row,
 	if err := req.findScripts(rows); err != nil {
 		return nil, err
 	}
-	c := req.checker(req.renderer(library), new(usage))
-	d := &Described{Launches: []*launch.Description{}}
-	for i := range rows {
-		row := &rows[i]
-		route := c.route(row.AsPoint())
-		note := fmt.Sprintf("%s: route %s (%s)", row.Config, route.route, route.reason)
-		if route.route != RouteNone && route.reason != "" && !slices.Contains(d.Notes, note) {
-			d.Notes = append(d.Notes, note)
-		}
-
-		err := c.describe(row, route, facts, d)
-		switch {
-		case err == nil:
-		case req.SkipUnsupported && req.unsupported(&checkedRow{routing: route, unrendered: true}):
-			d.Skipped.Merge(yamlfile.ProblemsOf(err))
-		case route.route == RouteNone:
-			return nil, unsupportedRow(row, route)
-		default:
+	if err := req.options().checkGrid().Err(); err != nil {
+		return nil, err
+	}
+	if concs := req.options().variedConcs(); len(concs) > 0 {
+		if rows, err = atConcs(rows, concs); err != nil {
 			return nil, err
 		}
 	}
-	d.Errors.Merge(req.checkEffects(c.renderer, d.jobs))
+	cells, err := req.cells(rows)
+	if err != nil {
+		return nil, err
+	}
+	r := req.renderer(library)
+	d := &Described{Launches: []*launch.Description{}}
+	for _, cell := range cells {
+		c := req.checker(r.in(cell.variant), new(usage))
+		for i := range cell.rows {
+			if err := req.describeRow(c, &cell.rows[i], facts, d); err != nil {
+				return nil, err
+			}
+		}
+	}
+	d.Errors.Merge(req.checkEffects(r, d.jobs))
 	return d, nil
+}
+
+// describeRow describes a row, or skips it.
+func (req *Draft) describeRow(c *checker, row *inferencex.Row, facts node.Facts, d *Described) error {
+	route := c.route(row.Config, row.AsPoint())
+	note := fmt.Sprintf("%s: route %s (%s)", row.Config, route.route, route.reason)
+	if route.route != RouteNone && route.reason != "" && !slices.Contains(d.Notes, note) {
+		d.Notes = append(d.Notes, note)
+	}
+	err := c.describe(row, route, facts, d)
+	switch {
+	case err == nil:
+		return nil
+	case req.SkipUnsupported && req.unsupported(&checkedRow{routing: route, unrendered: true}):
+		d.Skipped.Merge(yamlfile.ProblemsOf(err))
+		return nil
+	case route.route == RouteNone:
+		return unsupportedRow(row, route)
+	}
+	return err
 }
 
 func (c *checker) describe(row *inferencex.Row, route routing, facts node.Facts, d *Described) error {
@@ -71,7 +92,7 @@ func (c *checker) describe(row *inferencex.Row, route routing, facts node.Facts,
 		}
 		c.checkScripts(l)
 		d.Launches = append(d.Launches, l.Describe(plans, concs))
-		d.jobs = append(d.jobs, job.Job{Config: row.Config, Recipe: l.Recipe, Point: l.JobPoint(concs[0])})
+		d.jobs = append(d.jobs, job.Job{Config: row.Config, Recipe: l.Recipe, Point: l.JobPoint(concs[0]), Variant: c.variant})
 		d.Merge(launch.Findings{Errors: inRow(row, l.Errors), Missing: inRow(row, l.Missing), Warnings: inRow(row, l.Warnings)})
 	}
 	return nil

@@ -13,7 +13,7 @@ import (
 	"gpusweep/internal/plan"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/request"
-"gpusweep/internal/sweepfile"
+	"gpusweep/internal/sweepfile"
 	"gpusweep/internal/yamlfile"
 )
 

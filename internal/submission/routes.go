@@ -25,7 +25,7 @@ const (
 	RouteScript   Route = "script"    // InferenceX's own script, unchanged
 	RouteSrtSlurm Route = "srt-slurm" // a multi-node recipe of srt-slurm
 	RouteAMD      Route = "amd"       // AMD's multi-node files
-	RouteOwn Route = "own" // a server of a sweep file
+	RouteOwn      Route = "own"       // a server of a sweep file
 	RouteNone     Route = "none"      // the point cannot be run
 )
 

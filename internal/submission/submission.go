@@ -7,8 +7,8 @@ import (
 	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/request"
 	"gpusweep/internal/sweepfile"
-"gpusweep/internal/tree"
-"gpusweep/internal/yamlfile"
+	"gpusweep/internal/tree"
+	"gpusweep/internal/yamlfile"
 )
 
 // A Draft is a request that is being turned into jobs, with the checkouts that its files are read from.
@@ -22,6 +22,6 @@ type Draft struct {
 	// scripts are those that the checkout has for the selected points.
 	scripts request.Scripts
 	// sweep is the opened SweepFile, and poolWarnings are ChoosePool's about it.
-	sweep *sweepfile.Sweep
+	sweep        *sweepfile.Sweep
 	poolWarnings yamlfile.Problems
 }

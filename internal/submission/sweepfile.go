@@ -1,6 +1,7 @@
 package submission
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -47,21 +48,14 @@ func (req *Draft) checkSweepFile() yamlfile.Problems {
 		"a changelog":         req.Changelog != nil || req.Ranking != nil,
 		"a recipe":            req.Recipe != "" || len(req.Recipes) > 0,
 		"a copy of srt-slurm": req.SrtSlurm != nil || len(req.Copies) > 0,
-		"--traces":            req.Traces != "",
-		"--driver":            req.Driver != "",
-		"--eval-limit":        req.EvalLimit != 0,
-		"--fast":              req.Fast,
-		"--skip-unsupported":  req.SkipUnsupported,
 	} {
 		if given {
 			problems.Notef("%s is for InferenceX's configs, and has no effect on a sweep file or a command", name)
 		}
 	}
 
-	hasCommand := false
 	for i := range req.sweep.Servers {
 		server := &req.sweep.Servers[i].Value
-		hasCommand = hasCommand || !server.IsEndpoint()
 		if server.Vary == nil {
 			continue
 		}
@@ -71,10 +65,6 @@ func (req *Draft) checkSweepFile() yamlfile.Problems {
 		if req.Search.Bisect != nil {
 			problems.Addf(server.At("vary"), "bisect runs one point with each image, so it cannot go with vary")
 		}
-	}
-	changesServers := len(req.Flags)+len(req.Env)+len(req.Vary) > 0 || req.Image != "" || req.Search.Bisect != nil
-	if changesServers && !hasCommand {
-		problems.Notef("a server with a url is running already, so its image, flags and variables cannot be set or varied")
 	}
 	return problems
 }
@@ -126,15 +116,10 @@ func (req *Draft) ChoosePool(fleet []node.Node) error {
 	return nil
 }
 
-// poolLabels returns a label for each pool that all of its nodes take work for.
 func poolLabels(fleet []node.Node) []string {
 	labels := map[string]bool{}
 	for _, n := range fleet {
-		if i := slices.IndexFunc(n.Labels, func(l string) bool { return strings.HasPrefix(l, "cluster:") }); i >= 0 {
-			labels[n.Labels[i]] = true
-		} else if n.Serves(n.Pool) {
-			labels[n.Pool] = true
-		}
+		labels[n.Pool] = true
 	}
 	return slices.Sorted(maps.Keys(labels))
 }

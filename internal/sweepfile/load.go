@@ -16,7 +16,6 @@ const (
 	defaultOSL = 256
 )
 
-
 const (
 	maxTokens = 10_000_000
 	maxConc   = 1_000_000

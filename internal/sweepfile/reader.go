@@ -13,13 +13,13 @@ import (
 	"gpusweep/internal/launch"
 	"gpusweep/internal/launch/engine"
 	"gpusweep/internal/plan"
-"gpusweep/internal/request"
+	"gpusweep/internal/request"
 )
 
 // What results record in place of a recipe's name.
 const (
-	commandRecipe  = "command"
-	endpointRecipe = "endpoint"
+	CommandRecipe  = "command"
+	EndpointRecipe = "endpoint"
 )
 
 const (
@@ -70,11 +70,11 @@ func (r *Reader) Of(name string, options request.Options) launch.Reader {
 }
 
 func (s *Server) readEndpoint(spec *launch.Spec) {
-	spec.Recipe = endpointRecipe
+	spec.Recipe = EndpointRecipe
 	spec.Load = launch.Load{URL: plan.Literal(s.root()), Model: plan.Literal(s.Model)}
 	spec.Point.Endpoint = s.root()
 	spec.Point.Model = s.Model
-	spec.Point.Framework = endpointRecipe
+	spec.Point.Framework = EndpointRecipe
 	spec.Point.SpecDecoding = "none"
 	spec.Point.Image = ""
 	spec.Point.TP = *cmp.Or(s.GPUs, new(0))
@@ -95,7 +95,7 @@ func (r *Reader) readCommand(s *Server, req launch.Request, spec *launch.Spec) e
 	if withoutSpeculation && !s.placesItself() {
 		server.Argv = engine.Parse(server.Argv).Without(server.Argv, engine.Speculation)
 	}
-	spec.Recipe = commandRecipe
+	spec.Recipe = CommandRecipe
 	spec.Processes = []launch.Process{{Process: server}}
 
 	// The labels are those of the command as it will be once Read has applied the overrides.
@@ -198,7 +198,7 @@ func isShareSeparator(r rune) bool { return r == ',' || r == '/' }
 func (s *Server) label(point *job.Point, final engine.Command, sizes job.Sizes) {
 	model, _ := final.Model()
 	point.Model = cmp.Or(plan.Unliteral(model), s.Model)
-	point.Framework = cmp.Or(final.Name, commandRecipe)
+	point.Framework = cmp.Or(final.Name, CommandRecipe)
 	workers := point.Roles()[0]
 	workers.SetSizes(sizes)
 	*point = point.WithRole(workers)

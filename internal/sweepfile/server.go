@@ -126,7 +126,7 @@ func (s *Server) checkCommand(problems *yamlfile.Problems) {
 
 // placesItself reports whether gpusweep has no way to tell a command where to listen.
 func (s *Server) placesItself() bool {
-command := engine.Parse(s.Command.argv)
+	command := engine.Parse(s.Command.argv)
 	endsWithItsArgs := slices.Equal(s.Command.argv[max(len(s.Command.argv)-len(command.Args), 0):], command.Args)
 	return command.Engine == engine.Other || command.InShell || !endsWithItsArgs
 }

@@ -18,9 +18,12 @@ type Pos struct {
 	Column int    `json:"column,omitempty" doc:"The column, counted from 1; 0 if it is unknown"`
 }
 
+// CommandLine names a file that was made of a command's flags, and so has no lines that its user could look up.
+const CommandLine = "the command line"
+
 func (p Pos) String() string {
 	switch {
-	case p.Line == 0:
+	case p.Line == 0 || p.File == CommandLine:
 		return p.File
 	case p.Column == 0:
 		return fmt.Sprintf("%s:%d", p.File, p.Line)

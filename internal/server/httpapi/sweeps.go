@@ -19,22 +19,24 @@ import (
 // maxSubmission is forty times the size of InferenceX's whole catalog.
 const maxSubmission = 16 << 20
 
+const submissionReadTime = time.Minute
+
 // takingSubmission lets an operation's body be as large as a submission.
 func takingSubmission(op huma.Operation) huma.Operation {
 	op.MaxBodyBytes = maxSubmission
-	op.BodyReadTimeout = time.Minute
+	op.BodyReadTimeout = submissionReadTime
 	return op
 }
 
 func (s *server) sweepRoutes() {
 	submit := takingSubmission(operation(access.Submitter, "POST /sweeps", "submit", "Submit a sweep"))
 	submit.DefaultStatus = http.StatusCreated
-	rawRoute(s, submit, s.submit)
+	rawRoute(s, s.takingSweepFiles(submit), s.submit)
 
 	preview := takingSubmission(operation(access.Submitter, "POST /sweeps/preview", "preview",
 		"Say what a submission would do, and queue nothing"))
 	preview.Metadata[auditedKey] = false
-	route(s, preview, s.preview)
+	route(s, s.takingSweepFiles(preview), s.preview)
 
 	route(s, operation(access.Viewer, "GET /sweeps", "list-sweeps", "List sweeps, the latest first"), s.listSweeps)
 	route(s, operation(access.Viewer, "GET /sweeps/{id}", "get-sweep", "Get a sweep"), s.getSweep)
