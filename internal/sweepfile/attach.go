@@ -125,33 +125,33 @@ func (l *Load) suits(facts workload.Facts) error {
 }
 
 // read hashes a workload, and takes a copy of it unless the jobs read it in place.
-func (a *attaching) read(path string) (request.Workload, error) {
+func (a *attaching) read(path string) (request.WorkloadFile, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return request.Workload{}, err
+		return request.WorkloadFile{}, err
 	}
 	defer file.Close()
 	stat, err := file.Stat()
 	switch {
 	case err != nil:
-		return request.Workload{}, err
+		return request.WorkloadFile{}, err
 	case stat.IsDir() && a.OnHost:
-		return request.Workload{Path: path}, nil
+		return request.WorkloadFile{Path: path}, nil
 	case stat.IsDir():
-		return request.Workload{}, errors.New("a directory cannot travel with a sweep; " +
+		return request.WorkloadFile{}, errors.New("a directory cannot travel with a sweep; " +
 			"put it on the hosts, and give its absolute path there")
 	case a.OnHost && stat.Size() > copiedLocally:
 		hash := sha256.New()
 		_, err := io.Copy(hash, file)
-		return request.Workload{Path: path, Hash: fmt.Sprintf("%.8x", hash.Sum(nil))}, err
+		return request.WorkloadFile{Path: path, Hash: fmt.Sprintf("%.8x", hash.Sum(nil))}, err
 	}
 	if a.bytes += stat.Size(); a.bytes > maxTravelling {
-		return request.Workload{}, fmt.Errorf("the workloads are over the %d MiB that can travel with a sweep; "+
+		return request.WorkloadFile{}, fmt.Errorf("the workloads are over the %d MiB that can travel with a sweep; "+
 			"put this one on the hosts, and give its absolute path there", maxTravelling>>20)
 	}
 	content, err := os.ReadFile(path)
 	hash := fmt.Sprintf("%.8x", sha256.Sum256(content))
 	inTree := hash + "-" + plan.FileName(path)
 	a.travelling[inTree] = content
-	return request.Workload{Path: inTree, Hash: hash}, err
+	return request.WorkloadFile{Path: inTree, Hash: hash}, err
 }

@@ -89,7 +89,7 @@ func (l *Load) fillIn() (chosen string) {
 		l.Conc = list[int]{1, 8, 32}
 		parts = append(parts, "1, 8 and 32 requests at once (conc)")
 	}
-	return strings.Join(parts, "; ")
+	return strings.Join(parts, ", ")
 }
 
 // size is how many points the load has.

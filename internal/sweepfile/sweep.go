@@ -51,7 +51,10 @@ func Open(req *request.Request) (*Sweep, error) {
 		}
 		load.check(&problems)
 		if chosen := load.fillIn(); chosen != "" {
-			s.Defaults = append(s.Defaults, fmt.Sprintf("The load %q has, by default: %s.", name, chosen))
+			if len(f.Loads) > 1 {
+				chosen += ", in " + name
+			}
+			s.Defaults = append(s.Defaults, "By default: "+chosen+".")
 		}
 		s.checkWorkload(&problems, load)
 		points += min(load.size(), maxPoints+1)
