@@ -79,7 +79,6 @@ func TestAnInterruptedRunLeavesNothingRunning(t *testing.T) {
 }
 
 func TestEveryExampleRunsOnAFleet(t *testing.T) {
-	t.Parallel()
 	c := newCluster(t)
 	c.addHost("a", "b300")
 	c.addHost("b", "b300")
@@ -97,7 +96,6 @@ func TestEveryExampleRunsOnAFleet(t *testing.T) {
 }
 
 func TestTheAPITakesASweepFileAsJSON(t *testing.T) {
-	t.Parallel()
 	c := newCluster(t)
 	const sweep = `{
 	"pool": "cluster:h200", "idempotency-key": "once", "repeat": 2,

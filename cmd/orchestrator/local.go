@@ -14,7 +14,7 @@ import (
 
 	"gpusweep/internal/api"
 	"gpusweep/internal/cli"
-	"gpusweep/internal/health"
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/process"
@@ -207,7 +207,7 @@ func awaitLocalNode(ctx context.Context, s session, since time.Time) (name strin
 	err = s.poll(ctx, func() (bool, error) {
 		nodes, err := s.Nodes(ctx)
 		for _, n := range nodes {
-			if n.Serves(localPool) && n.Online && n.LastHeartbeat.After(since) {
+			if n.Serves(localPool) && n.Online && n.LastHeartbeat.After(since) && n.Facts.Unready != node.Starting {
 				found = n.Node
 			}
 		}
@@ -215,7 +215,7 @@ func awaitLocalNode(ctx context.Context, s session, since time.Time) (name strin
 	})
 	if err == nil && found.State != node.Healthy && found.State != node.Cordoned {
 		// There is no other node to send the work to, or to clear this one.
-		_, err = s.Release(ctx, found.Name, health.Order{By: username(), Reason: "a new run on this machine"})
+		_, err = s.Release(ctx, found.Name, fleet.Order{By: username(), Reason: "a new run on this machine"})
 	}
 	return found.Name, err
 }

@@ -29,9 +29,6 @@ import (
 	"gpusweep/internal/retry"
 )
 
-// startingNote is why a node is not ready until its first checks have ended.
-const startingNote = "the agent is starting"
-
 // defaultBackoff spaces the repeats of whatever fails. Its limit is how late
 // an agent may notice that an outage is over.
 var defaultBackoff = retry.Backoff{First: 250 * time.Millisecond, Max: 4 * time.Second}
@@ -82,7 +79,7 @@ func newAgent(cfg Config) *agent {
 		offers:     make(chan job.AttemptID, 1),
 		beatNow:    make(chan struct{}, 1),
 	}
-	a.facts.Store(&node.Facts{GPUError: "not probed yet", Unready: startingNote})
+	a.facts.Store(&node.Facts{GPUError: "not probed yet", Unready: node.Starting})
 	a.metrics = newMetrics(cfg.Metrics, func() bool { return a.report().Facts.Unready == "" })
 	return a
 }

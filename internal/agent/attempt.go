@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"gpusweep/internal/agent/ship"
+	"gpusweep/internal/node"
 
 	"github.com/google/uuid"
 
@@ -41,7 +42,7 @@ func (a *agent) attend(ctx context.Context, id job.AttemptID) {
 		}
 	}
 	// After a restart, the heartbeat has no facts yet. A busy node needs no checks.
-	if a.facts.Load().Unready == startingNote {
+	if a.facts.Load().Unready == node.Starting {
 		a.setFacts(a.Describe(ctx))
 	}
 	slog.Info("attending", "attempt", id, "dir", dir)

@@ -143,3 +143,6 @@ func (f *Facts) Misses(n job.Needs) string {
 	}
 	return f.Lacks(n)
 }
+
+// Starting is why a node is not ready until its agent's first checks have ended. Its GPUs are not counted until then.
+const Starting = "the agent is starting"

@@ -108,7 +108,8 @@ func (req *Draft) ChoosePool(fleet []node.Node) error {
 
 	members := slices.DeleteFunc(fleet, func(n node.Node) bool { return !n.Serves(req.Pool) })
 	mayHaveGPUs := func(n node.Node) bool { return n.Facts.GPUs > 0 || n.Facts.GPUError != "" }
-	req.SweepFile.NoGPUs = len(members) > 0 && !slices.ContainsFunc(members, mayHaveGPUs)
+	checked := slices.DeleteFunc(slices.Clone(members), func(n node.Node) bool { return n.Facts.Unready == node.Starting })
+	req.SweepFile.NoGPUs = len(checked) > 0 && !slices.ContainsFunc(checked, mayHaveGPUs)
 	if len(members) == 0 {
 		req.poolWarnings.Addf(req.sweep.At("pool"), "no node has the label %q, so the jobs will wait for one%s",
 			req.Pool, cmp.Or(yamlfile.Suggest(req.Pool, pools), yamlfile.Suggest("cluster:"+req.Pool, pools)))
