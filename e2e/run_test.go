@@ -114,5 +114,5 @@ func TestTheAPITakesASweepFileAsJSON(t *testing.T) {
 	if status != http.StatusUnprocessableEntity {
 		t.Errorf("a mistake got %d", status)
 	}
-	testrig.WantText(t, body, "did you mean", `"line":4`)
+	testrig.WantText(t, body, "did you mean", "the request:4:")
 }

@@ -194,3 +194,45 @@ timeouts: {stall: 30s}`)...).wants(0)
 	c.signalEngine(syscall.SIGSTOP)
 	c.wantFirstFailure("engine-hang")
 }
+
+// vllmLaptop has vLLM and no GPU. It runs in a directory where the tiny model has the name of the README's.
+func vllmLaptop(t *testing.T, args ...string) []job.Result {
+	dir := os.Getenv("VLLM_DIR")
+	l := &laptop{t: t, home: t.TempDir()}
+	l.env = []string{"PATH=" + filepath.Join(dir, "shim", "bin") + ":/usr/bin:/bin", "SIMFLEET_HOME=" + l.home}
+	tiny := os.DirFS(filepath.Join(dir, "models", "tiny"))
+	testrig.Check(t, os.CopyFS(filepath.Join(l.home, "Qwen", "Qwen3-0.6B"), tiny))
+	cmd := l.command(append(args, "--json", "--", "vllm", "serve", "Qwen/Qwen3-0.6B")...)
+	cmd.Dir = l.home
+	var progress strings.Builder
+	cmd.Stderr = &progress
+	printed, err := cmd.Output() // it takes longer than execute allows
+	if err != nil {
+		t.Fatalf("%v\n%s", err, &progress)
+	}
+	l.wantNothingLeft()
+	results := testrig.Unmarshal[[]job.Result](t, printed)
+	for _, r := range results {
+		t.Logf("%s: %+v\nwarnings: %q", r.Point.Level(), r.Summary, r.Warnings)
+		if r.Environment.Engine != "0.10.2" || r.Summary.Work.Differs || r.Summary.Work.Failed > 0 {
+			t.Errorf("vLLM %q did not do the work that was asked for: %+v", r.Environment.Engine, r.Summary.Work)
+		}
+	}
+	return results
+}
+
+// The lengths are shorter than the default ones, which would take a CPU half an hour.
+func TestRealVLLMRunsFromItsCommandLine(t *testing.T) {
+	if results := vllmLaptop(t, "--conc", "1,8,64", "--isl", "64", "--osl", "8"); len(results) != 3 {
+		t.Errorf("there are %d results, want 3", len(results))
+	}
+}
+
+func TestRealVLLMTakesRealTextAtARate(t *testing.T) {
+	const rate = 2
+	chats := filepath.Join(testrig.Root(), "examples", "chats.jsonl")
+	results := vllmLaptop(t, "--workload", chats, "--rate", strconv.Itoa(rate), "--arrival", "constant", "--duration", "20")
+	if len(results) != 1 || math.Abs(results[0].Summary.RequestRate-rate) > 0.1*rate {
+		t.Errorf("the results are %+v, want one at %d requests a second", results, rate)
+	}
+}

@@ -101,7 +101,7 @@ func (r *requestFlags) readOwn() error {
 		return err
 	}
 	if r.snapshot = snapshot; snapshot != nil {
-		r.Tree = snapshot.Hash()
+		r.Checkout, r.Tree = snapshot.Tree, snapshot.Hash()
 	}
 	if r.onHost {
 		r.SweepFile.Dir = dir

@@ -106,7 +106,11 @@ func (req *Draft) checkCredentials() yamlfile.Problems {
 	for _, kind := range s.kinds() {
 		problems.Notef(credentialRefusal, kind)
 	}
-	for _, file := range slices.Concat(req.Masters, req.Recipes) {
+	files := slices.Concat(req.Masters, req.Recipes)
+	if req.SweepFile != nil {
+		files = append(append(files, req.SweepFile.File), req.SweepFile.Settings...)
+	}
+	for _, file := range files {
 		line, counted := 1, 0
 		for _, c := range credential.InFile(file.Name, file.Content) {
 			line += strings.Count(file.Content[counted:c.Offset], "\n")
