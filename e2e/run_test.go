@@ -80,8 +80,13 @@ func TestAnInterruptedRunLeavesNothingRunning(t *testing.T) {
 
 func TestEveryExampleRunsOnAFleet(t *testing.T) {
 	c := newCluster(t)
-	c.addHost("a", "b300")
-	c.addHost("b", "b300")
+	for _, name := range []string{"a", "b"} {
+		h := c.newHost(name, "b300")
+		// SGLang's stand-in cannot fetch a model, so it starts only if it is shown the staged one.
+		execute(t, command("simfleet", "hf", "download", "Qwen/Qwen3-32B", "--local-dir",
+			filepath.Join(h.home, "models", "Qwen3-32B"))).wants(0)
+		h.start()
+	}
 	examples, err := filepath.Glob(filepath.Join(testrig.Root(), "examples", "*.yaml"))
 	if err != nil || len(examples) == 0 {
 		t.Fatalf("found %v, %v", examples, err)
