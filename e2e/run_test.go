@@ -61,7 +61,7 @@ func TestRunNeedsOnlyACommand(t *testing.T) {
 	}
 
 	execute(t, l.command("--conc", "1", "--gpus", "0", "--model", "m", "--",
-		"sh", "-c", "echo no weights for port ${PORT}; exit 3")).wants(1, "no weights for port", "s3 failed")
+		"sh", "-c", "echo no weights for port ${PORT} in $(pwd); exit 3")).wants(1, " in "+testrig.Root(), "s3 failed")
 	l.wantNothingLeft()
 }
 

@@ -51,9 +51,10 @@ func (r *requestFlags) addOwnFlags(cmd *cobra.Command) {
 		f.IntSliceVar(&r.load.ISL, "isl", nil, "send made-up prompts of this many tokens (default 1024)")
 		f.IntSliceVar(&r.load.OSL, "osl", nil, "ask for replies of this many tokens (default 256)")
 		f.StringVar(&r.load.Workload, "workload", "", "send your own traffic: a `FILE`, or a Hugging Face dataset")
-		f.Float64SliceVar(&r.load.Rate, "rate", nil, "send this many requests a second, however many are in flight")
+		f.Float64SliceVar(&r.load.Rate, "rate", nil, "send so many `REQUESTS` a second, however many are in flight")
 		f.StringVar(&r.load.Arrival, "arrival", "", "spread a rate's requests: poisson (the default), constant or bursty")
-		f.Float64SliceVar(&r.load.Speed, "speed", nil, "send a workload at its recorded times, this many times as fast")
+		f.Float64SliceVar(&r.load.Speed, "speed", nil, "send a workload at its recorded times, so many `TIMES` as fast")
+		f.Lookup("rate").DefValue, f.Lookup("speed").DefValue = "", "" // or the help would show an empty list
 		f.Var(optionalInt{&r.load.Requests}, "requests", "end each load after this many requests")
 		f.StringVar(&r.Goodput, "goodput", "", "count the requests within these `LIMITS`, such as 'ttft < 2s, tpot < 50ms'")
 	})

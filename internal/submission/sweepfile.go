@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpusweep/internal/inferencex"
+	"gpusweep/internal/job"
 	"gpusweep/internal/node"
 	"gpusweep/internal/request"
 	"gpusweep/internal/sweepfile"
@@ -110,9 +111,25 @@ func (req *Draft) ChoosePool(fleet []node.Node) error {
 	mayHaveGPUs := func(n node.Node) bool { return n.Facts.GPUs > 0 || n.Facts.GPUError != "" }
 	checked := slices.DeleteFunc(slices.Clone(members), func(n node.Node) bool { return n.Facts.Unready == node.Starting })
 	req.SweepFile.NoGPUs = len(checked) > 0 && !slices.ContainsFunc(checked, mayHaveGPUs)
+	if err := req.checkLocalEndpoints(members); err != nil {
+		return err
+	}
 	if len(members) == 0 {
 		req.poolWarnings.Addf(req.sweep.At("pool"), "no node has the label %q, so the jobs will wait for one%s",
 			req.Pool, cmp.Or(yamlfile.Suggest(req.Pool, pools), yamlfile.Suggest("cluster:"+req.Pool, pools)))
+	}
+	return nil
+}
+
+// checkLocalEndpoints refuses an address that would mean another server on each of the nodes that could take its jobs.
+func (req *Draft) checkLocalEndpoints(pool []node.Node) error {
+	allowed := slices.DeleteFunc(slices.Clone(pool), func(n node.Node) bool { return !req.Nodes.Allows(n.Name) })
+	for _, server := range req.sweep.Servers {
+		needs := job.Needs{Endpoint: job.Point{Endpoint: server.Value.URL}.EndpointAddress()}
+		if needs.EndpointIsLocal() && len(allowed) > 1 {
+			return server.Value.At("url").Errorf("the url names whichever node sends the load, and %d could; "+
+				"give the server's host name, or one node with only-nodes", len(allowed))
+		}
 	}
 	return nil
 }

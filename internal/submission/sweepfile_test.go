@@ -212,3 +212,10 @@ func TestADiagnosisTakesSpeculationOutOfACommand(t *testing.T) {
 		}
 	}
 }
+
+func TestALocalEndpointNeedsOneNode(t *testing.T) {
+	fleet := []node.Node{{Name: "a", Pool: "p", Labels: []string{"p"}}, {Name: "b", Pool: "p", Labels: []string{"p"}}}
+	text := withServer("url: 'http://127.0.0.1:8000', model: m")
+	testrig.WantError(t, new(sweepDraft(text)).ChoosePool(fleet), "2:7", "only-nodes")
+	testrig.Check(t, new(sweepDraft(text+"only-nodes: b")).ChoosePool(fleet))
+}

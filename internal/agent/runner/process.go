@@ -120,7 +120,7 @@ func (m *member) setCommand(ctx context.Context, p *memberProcess, argv []string
 	}
 	delete(m.run.bound, plan.Unique) // each process draws its own
 	env := m.environment(p.Process)
-	cmd, err := m.run.command(ctx, plan.Process{Name: p.Name, Argv: argv, Env: env, Unset: unset})
+	cmd, err := m.run.command(ctx, plan.Process{Name: p.Name, Argv: argv, Dir: p.Dir, Env: env, Unset: unset})
 	if err != nil {
 		return err
 	}
