@@ -110,6 +110,7 @@ linters:
             - gpusweep/internal/git
             - gpusweep/internal/launch
             - gpusweep/internal/inferencex
+            - gpusweep/internal/load/workload # to check a user's file before it is sent
           deny:
             - {pkg: gpusweep/internal, desc: a reader returns a launch and knows nothing of what follows}
         # The one path from points to jobs.

@@ -123,4 +123,4 @@ func commitOf(ctx context.Context, dir string) string {
 }
 
 // given reports whether any of the flags is set.
-func (c *changeFlags) given() bool { return !reflect.ValueOf(*c).IsZero() }
+func (c *changeFlags) asksForChanges() bool { return !reflect.ValueOf(*c).IsZero() }

@@ -36,7 +36,7 @@ func (r *runners) DecodeYAML(d *yamlfile.Decoder, n *yaml.Node) {
 func GPUsPerNode(runnersFile yamlfile.File) map[string]int {
 	var reader yamlfile.Reader
 	var listed runners
-	reader.Decode(runnersFile, &listed)
+	_ = reader.Decode(runnersFile, &listed)
 	gpus := map[string]int{}
 	for _, entry := range listed.Hardware {
 		gpus[entry.Key] = entry.Value.GPUs

@@ -3,6 +3,7 @@ package sweepfile
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"path"
 	"regexp"
 	"slices"
@@ -88,7 +89,7 @@ func (l *Load) vary(axis request.Axis) (err error) {
 func parseAll[T int | float64](texts []string, parse func(string) (T, error)) (values list[T], err error) {
 	for _, text := range texts {
 		value, err := parse(text)
-		if err != nil || !(value > 0) {
+		if err != nil || value <= 0 || math.IsNaN(float64(value)) {
 			return nil, fmt.Errorf("%.40q is not a number above 0, or not a whole one where that is needed", text)
 		}
 		values = append(values, value)

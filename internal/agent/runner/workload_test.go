@@ -16,7 +16,10 @@ import (
 
 // runOnEndpoint sends a workload that has come with its sweep to a server that is running already.
 func runOnEndpoint(t *testing.T, url, keyVariable, workload string) *journal.End {
+	member := alone()
+	member.FindsModel = true
 	r := newTestRun(t, plan.Plan{
+		Member: member,
 		Point: job.Point{
 			Model: "org/m", Endpoint: url, Scenario: job.OwnTraffic, Workload: "w", Conc: 2, Goodput: "e2el < 1m",
 		},

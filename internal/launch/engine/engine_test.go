@@ -53,7 +53,8 @@ func TestSizesUnderEverySpelling(t *testing.T) {
 
 		"python3 -m atom.entrypoints.openai_server -tp 8 --enable-dp-attention": "atom: tp8 dpa",
 
-		"llama-server --threads 8 -tp 2":      ": tp3",
+		"llama-server --threads 8 -tp 2":      "llama.cpp: tp3",
+		"./serve.sh --threads 8 -tp 2":        ": tp3",
 		"./serve.sh --tensor-parallel-size 2": ": tp2",
 	} {
 		if got, err := describe(t, line); got != want || err != nil {
