@@ -19,6 +19,7 @@ var limitPattern = regexp.MustCompile(`^(\w+) *<=? *([0-9.]+) *(ms|s|m)$`)
 func ParseLimits(text string) (Limits, error) {
 	var limits Limits
 	named := map[string]*time.Duration{"ttft": &limits.TTFT, "tpot": &limits.TPOT, "e2el": &limits.E2EL}
+	text = strings.Join(strings.Fields(text), " ")
 	for part := range strings.SplitSeq(strings.ReplaceAll(strings.ToLower(text), " and ", ","), ",") {
 		words := limitPattern.FindStringSubmatch(strings.TrimSpace(part))
 		if words == nil {

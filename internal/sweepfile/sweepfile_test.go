@@ -21,6 +21,7 @@ func TestACommandIsSplitAsItWasPasted(t *testing.T) {
 		"vllm serve a/b \\\n  --json '{\"a\": \"$b; c\"}'\n",
 		"vllm serve a/b \\ \r\n  --json '{\"a\": \"$b; c\"}' \\\r\n",
 		`vllm serve a/b \ --json "{\"a\": \"\$b; c\"}"`,
+		"vllm\u00a0serve a/b --json '{\"a\": \"$b; c\"}'",
 		"# the server; it costs $HOME\nvllm serve a/b --json '{\"a\": \"$b; c\"}'",
 	} {
 		if got, err := Split(text); err != nil || !slices.Equal(got, want) {
