@@ -122,5 +122,5 @@ func commitOf(ctx context.Context, dir string) string {
 	return commit
 }
 
-// given reports whether any of the flags is set.
+// asksForChanges reports whether any of the flags is set.
 func (c *changeFlags) asksForChanges() bool { return !reflect.ValueOf(*c).IsZero() }
