@@ -21,8 +21,8 @@ import (
 // These tests run vLLM's own server on a CPU, as scripts/vllm-cpu installs it.
 // They take turns, since each start of it takes a core for most of a minute.
 
-// vllmBox is the README's "On one machine with vLLM": an orchestrator with its
-// local agent. The GPUs are a stand-in's, and the tiny model has the name of the README's.
+// vllmBox is the one-GPU example of docs/inferencex.md: an orchestrator with its
+// local agent. The GPUs are a stand-in's, and the tiny model has the name of the example's.
 func vllmBox(t *testing.T) *cluster {
 	dir := os.Getenv("VLLM_DIR")
 	if dir == "" {
@@ -44,7 +44,7 @@ func vllmBox(t *testing.T) *cluster {
 	return c
 }
 
-// oneGPU submits one point of the README's sweep.
+// oneGPU submits one point of that example's sweep.
 func oneGPU(flags ...string) []string {
 	return append([]string{"submit", "--config-files", "configs/sweeps/one-gpu.yaml", "--conc", "4"}, flags...)
 }
