@@ -45,9 +45,9 @@ func IsOpenLoop(p job.Point) bool { return p.Level().Kind != job.AtOnce }
 // isWhole reports whether a point's throughput is that of a whole endpoint, for want of its number of GPUs.
 func isWhole(p job.Point) bool { return p.Endpoint != "" && p.GPUs() == 0 }
 
-// isNamedServer reports whether a job or a result with some recipe is of a server that a sweep file names.
+// IsNamedServer reports whether a job or a result with some recipe is of a server that a sweep file names.
 // Its config is then that name.
-func isNamedServer(recipe string) bool { return recipe == "command" || recipe == "endpoint" }
+func IsNamedServer(recipe string) bool { return recipe == "command" || recipe == "endpoint" }
 
 // A Workload is a model under one kind of traffic. Results of different workloads never share a frontier.
 type Workload struct {

@@ -178,7 +178,7 @@ func (l Labels) key(sweep job.SweepID, p point) labelKey {
 
 func (s Shown) labelled(key labelKey, p job.Point, v job.Variant, recipe string) *labelled {
 	a := &labelled{labelKey: key, example: p}
-	if isNamedServer(recipe) {
+	if IsNamedServer(recipe) {
 		a.server = key.point.Config
 	}
 	if s.Model {

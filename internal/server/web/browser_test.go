@@ -46,6 +46,7 @@ func TestInABrowser(t *testing.T) {
 		{"each result shows whether it is published", eachResultShowsWhetherItIsPublished},
 		{"a pasted config is checked and queued", aPastedConfigIsCheckedAndQueued},
 		{"an uploaded config is checked", anUploadedConfigIsChecked},
+		{"a pasted sweep file is checked and queued", aPastedSweepFileIsCheckedAndQueued},
 		{"a sweep runs again with changes", aSweepRunsAgainWithChanges},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(newDashboard(t, browser)) })

@@ -80,6 +80,8 @@ func statusOfError(err error) int {
 	switch {
 	case store.IsNotFound(err):
 		return http.StatusNotFound
+	case store.IsConflict(err):
+		return http.StatusConflict
 	case denied:
 		return http.StatusForbidden
 	case tooLarge:

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -37,6 +38,7 @@ type submitView struct {
 	Preview            *api.Preview
 	Arms               []plannedArm
 	MoreArms           int
+	Levels             analysis.LevelColumn
 	// Request is the JSON that the Queue button sends.
 	Request string
 }
@@ -58,10 +60,10 @@ type earlierSweep struct {
 	Recipes []string
 }
 
-// A plannedArm is the points of a preview that differ only in concurrency.
+// A plannedArm is the points of a preview that differ only in their level.
 type plannedArm struct {
 	Config, Label, Runner, Recipe string
-	Concs                         []int
+	Levels                        []string
 	Reused                        int
 }
 
@@ -90,7 +92,7 @@ func (s *site) checkSubmission(ctx context.Context, r *http.Request) (*submitVie
 		return v, nil
 	}
 
-	req.Key = rand.Text() // so that a second click on Queue finds the first one's sweep
+	req.Key = cmp.Or(req.Key, rand.Text()) // so that a second click on Queue finds the first one's sweep
 	encoded, err := json.Marshal(req)
 	if err != nil {
 		return nil, fmt.Errorf("encoding the request: %w", err)
@@ -104,7 +106,8 @@ func (s *site) checkSubmission(ctx context.Context, r *http.Request) (*submitVie
 	if err != nil {
 		return nil, err
 	}
-	arms := plannedArmsOf(v.Preview.Points)
+	v.Levels = analysis.LevelColumnOf(v.Preview.Points, func(p api.PlannedPoint) job.Point { return p.Point })
+	arms := plannedArmsOf(v.Preview.Points, v.Levels)
 	v.Arms = arms[:min(len(arms), pageRows)]
 	v.MoreArms = len(arms) - len(v.Arms)
 	v.Warnings = v.Preview.Warnings
@@ -158,6 +161,10 @@ func (s *site) earlierSweep(ctx context.Context, name string) (*earlierSweep, er
 	if err != nil {
 		return nil, err
 	}
+	if req.SweepFile != nil {
+		// The stored request lacks the options that went into its loads, so the form would run something else.
+		return nil, store.Conflict(name + " is of a sweep file or a command; to run it again, submit that again")
+	}
 	library, err := s.control.Recipes()
 	if err != nil {
 		return nil, fmt.Errorf("reading the recipe library: %w", err)
@@ -178,7 +185,7 @@ func (s *site) earlierSweep(ctx context.Context, name string) (*earlierSweep, er
 	return earlier, err
 }
 
-func plannedArmsOf(points []api.PlannedPoint) []plannedArm {
+func plannedArmsOf(points []api.PlannedPoint, levels analysis.LevelColumn) []plannedArm {
 	type key struct{ config, label, runner, recipe string }
 	var arms []plannedArm
 	places := map[key]int{}
@@ -189,7 +196,7 @@ func plannedArmsOf(points []api.PlannedPoint) []plannedArm {
 			arms = append(arms, plannedArm{Config: k.config, Label: k.label, Runner: k.runner, Recipe: k.recipe})
 		}
 		planned := &arms[places[k]]
-		planned.Concs = append(planned.Concs, p.Point.Conc)
+		planned.Levels = append(planned.Levels, levels.Cell(p.Point))
 		if p.Reuses != nil {
 			planned.Reused++
 		}

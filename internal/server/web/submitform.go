@@ -173,9 +173,16 @@ func (f *submitForm) applyTo(req *request.Request) yamlfile.Problems {
 	problems := slices.Clone(f.unreadable)
 	req.Masters = slices.DeleteFunc(slices.Clone(f.Masters), func(m yamlfile.File) bool { return strings.TrimSpace(m.Content) == "" })
 	if len(req.Masters) == 0 || len(req.Masters) > maxMasters {
-		problems.Notef("paste a config, or upload up to %d master files", maxMasters)
+		problems.Notef("paste or upload a sweep file, or up to %d master files", maxMasters)
 	}
 	req.Runners = f.Runners
+	if i := slices.IndexFunc(req.Masters, isSweepFile); i >= 0 {
+		if len(req.Masters) > 1 {
+			problems.Addf(yamlfile.Pos{File: req.Masters[i].Name}, "a sweep file is submitted alone; "+
+				"orchestrator submit -f also sends the workload files that it names")
+		}
+		useSweepFile(req, req.Masters[i], &problems)
+	}
 	req.Description = f.Description
 	req.Image = f.Image
 	req.Selection.ConfigKeys = splitList(f.ConfigKeys)

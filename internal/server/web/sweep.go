@@ -20,9 +20,9 @@ import (
 
 type sweepView struct {
 	sweepRow
-	MayChange, MaySubmit bool
-	Timing               *job.Timing
-	Labels               analysis.Labels
+	MayChange, MayRunAgain bool
+	Timing                 *job.Timing
+	Labels                 analysis.Labels
 	// Search is set if the sweep asks a question.
 	Search *api.Search
 
@@ -76,7 +76,6 @@ func (s *site) sweep(ctx context.Context, r *http.Request) (*sweepView, error) {
 	v := &sweepView{
 		sweepRow:  rows[0],
 		MayChange: mayChange(ctx, sweep),
-		MaySubmit: access.May(ctx, access.Submitter),
 		Versus:    strings.TrimSpace(query.Get("vs")),
 	}
 	v.Timing, err = s.control.Timing(ctx, sweep.ID)
@@ -105,6 +104,9 @@ func (s *site) sweep(ctx context.Context, r *http.Request) (*sweepView, error) {
 	v.Results, v.ResultPager = pageOf(own,
 		paging{query: query, param: "results_from", noun: "Results", anchor: "results", size: pageRows})
 	v.JobLevels = analysis.LevelColumnOf(v.Listed, func(j job.Job) job.Point { return j.Point })
+	// An empty tab of jobs does not say whether the sweep is of a sweep file, which the form cannot start from.
+	v.MayRunAgain = access.May(ctx, access.Submitter) && v.Diagnosis == nil &&
+		len(v.Listed) > 0 && !analysis.IsNamedServer(v.Listed[0].Recipe)
 	v.Labels = analysis.NewLabels(own, v.Listed, analysis.Shown{})
 	return v, nil
 }

@@ -165,7 +165,38 @@ func anUploadedConfigIsChecked(d *dashboard) {
 		fromPowerShell = append(fromPowerShell, byte(unit), byte(unit>>8))
 	}
 	upload("windows.yaml", fromPowerShell)
-	d.Shows("main", "2 points", "Config: windows.yaml")
+	d.Shows("main", "2 points", "Master file: windows.yaml")
+}
+
+func aPastedSweepFileIsCheckedAndQueued(d *dashboard) {
+	const text = `servers:
+  mine: {command: vllm serve a/b, vary: {max-num-seqs: [8, 16]}}
+loads:
+  short: {isl: 64, osl: 8, rate: [0.5, 4], duration: 1m}
+`
+	check := func(text string) {
+		d.fill(`[name="master"]`, text)
+		d.Follow("#check")
+	}
+	d.Open("/submit")
+	for mistake, wants := range map[string][]string{
+		strings.Replace(text, "rate", "rat", 1): {"sweep.yaml:4:", `did you mean "rate"`},
+		text + "repeat: [\n":                    {"sweep.yaml:5"},
+		text + "schedule: nightly\n":            {"sweep.yaml:5:", "take schedule out"},
+		text + "  own: {workload: a.jsonl}\n":   {"sweep.yaml:5:", "orchestrator submit sends along"},
+	} {
+		check(mistake)
+		d.Shows("#problems", wants...)
+		d.wantCount("#queue", 0)
+	}
+
+	check(text)
+	d.Shows("main", "Sweep file: sweep.yaml", "4 points", "RATE", "max-num-seqs=16", "0.5, 4")
+	d.Follow("#queue")
+	d.Shows("main", "Sweep s1", "0 of 4")
+	d.wantCount(`[href^="/submit?from"]`, 0)
+	d.Open("/submit?from=s1")
+	d.Shows("#cause", "s1 is of a sweep file")
 }
 
 func aSweepRunsAgainWithChanges(d *dashboard) {
