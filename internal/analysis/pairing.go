@@ -77,7 +77,7 @@ func offersTo(later *MeasuredPoint, candidates []*MeasuredPoint) []offer {
 	var offers []offer
 	for _, earlier := range candidates {
 		// A config may have been renamed. A server's name can be all that tells one engine from another.
-		if earlier.Config == later.Config || !IsNamedServer(earlier.Recipe) && !isNamedServer(later.Recipe) {
+		if earlier.Config == later.Config || !IsNamedServer(earlier.Recipe) && !IsNamedServer(later.Recipe) {
 			p := pair{earlier, later}
 			offers = append(offers, offer{pair: p, unfitness: p.unfitness(), edits: p.edits()})
 		}
