@@ -64,6 +64,8 @@ func printRanking(w io.Writer, ranking conclusion.ArmRanking, contest conclusion
 		}
 	}
 	switch {
+	case len(ranking.Arms)+len(ranking.TooSlow) == 0 && len(ranking.Flagged)+len(ranking.OtherWork) > 0:
+		fmt.Fprintf(w, "%s: no arm can be ranked\n", cli.Plain(ranking.Workload))
 	case len(ranking.Arms) == 0 && contest.Interactivity > 0:
 		fmt.Fprintf(w, "%s: no arm reaches %g tok/s/user\n", cli.Plain(ranking.Workload), contest.Interactivity)
 	case len(ranking.Arms) == 0:

@@ -128,9 +128,11 @@ func (f *historyFlags) columns(found []job.Result, rows []historyRow) []cli.Colu
 	columns = append(columns, column{Heading: "CHANGE", Cell: historyRow.Change})
 	columns = append(columns, figures(
 		analysis.Interactivity, analysis.TTFT, analysis.RequestRate, analysis.Goodput, analysis.EvalScore)...)
-	columns = append(columns, column{Heading: "COST/MTOK", Cell: func(r historyRow) string {
-		return analysis.FormatAmount(f.prices.PerMillionTokens(&r.Result))
-	}})
+	if len(f.prices) > 0 {
+		columns = append(columns, column{Heading: "COST/MTOK", Cell: func(r historyRow) string {
+			return analysis.FormatAmount(f.prices.PerMillionTokens(&r.Result))
+		}})
+	}
 	return append(append(columns, figures(analysis.Energy)...),
 		column{Heading: "STATUS", Cell: func(r historyRow) string { return statusOf(&r.Result) }},
 		column{Heading: "MARKS", Cell: func(r historyRow) string { return r.Marks().Join(",") }},

@@ -39,6 +39,7 @@ func Compare(before, after []job.Result, threshold float64) conclusion.Compariso
 }
 
 // sideBySide gives each later point the earlier one under the same load that is most like it, if there is any.
+// Of several that are equally like it, such as the cells of a grid, the best is its fair rival.
 func sideBySide(before, after []*MeasuredPoint) []pair {
 	type load struct {
 		Traffic
@@ -54,12 +55,20 @@ func sideBySide(before, after []*MeasuredPoint) []pair {
 	for _, later := range after {
 		if candidates := byLoad[loadOf(later)]; len(candidates) > 0 {
 			nearest := slices.MinFunc(candidates, func(a, b *MeasuredPoint) int {
-				return cmp.Compare(pair{a, later}.unlikeness(), pair{b, later}.unlikeness())
+				return cmp.Or(cmp.Compare(pair{a, later}.unlikeness(), pair{b, later}.unlikeness()), bestFirst(a, b))
 			})
 			pairs = append(pairs, pair{nearest, later})
 		}
 	}
 	return pairs
+}
+
+// bestFirst orders two points under one load. In an open loop, throughput only follows the rate.
+func bestFirst(a, b *MeasuredPoint) int {
+	if IsOpenLoop(a.Point) {
+		return cmp.Compare(a.Summary.TTFT, b.Summary.TTFT)
+	}
+	return cmp.Compare(b.Summary.ThroughputPerGPU, a.Summary.ThroughputPerGPU)
 }
 
 // unlikeness ranks how far apart two different points are.

@@ -27,3 +27,19 @@ func TestComparePairsPointsAcrossVersions(t *testing.T) {
 		t.Errorf("a fall of 6%% gave %+v", slower)
 	}
 }
+
+func TestAnotherEngineIsSetBesideTheBestCellOfAGrid(t *testing.T) {
+	for _, load := range []job.Point{{Conc: 4}, {Rate: 4}} {
+		result := func(id job.ID, engine string, speed float64) job.Result {
+			r := job.Result{Job: id, Config: engine, Accepted: true, Point: load}
+			r.Point.Framework, r.Variant = engine, job.Variant{{Name: "max-num-seqs", Value: id.String()}}
+			r.Summary.ThroughputPerGPU, r.Summary.TTFT = speed, 1/speed
+			return r
+		}
+		grid := []job.Result{result(1, "vllm", 10), result(2, "vllm", 90), result(3, "vllm", 50)}
+		c := analysis.Compare(grid, []job.Result{result(4, "sglang", 100)}, 5)
+		if len(c.SideBySide) != 1 || c.SideBySide[0].Before != 2 {
+			t.Errorf("at %s, got %+v", load.Level(), c.SideBySide)
+		}
+	}
+}

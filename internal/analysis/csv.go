@@ -28,7 +28,7 @@ var csvColumns = []csvColumn{
 	textColumn("scenario", func(r *job.Result) string { return string(r.Point.Scenario) }),
 	textColumn("arm", func(r *job.Result) string { return shapeOf(r.Point) }),
 	textColumn("spec_decoding", func(r *job.Result) string { return r.Point.SpecDecoding }),
-	textColumn("conc", func(r *job.Result) string { return strconv.Itoa(r.Point.Conc) }),
+	numberColumn("conc", func(p job.Point) float64 { return float64(p.Conc) }),
 	textColumn("recipe", func(r *job.Result) string { return r.Recipe }),
 	textColumn("driver", func(r *job.Result) string { return string(r.Driver) }),
 	textColumn("published", func(r *job.Result) string { return strconv.FormatBool(r.Published) }),

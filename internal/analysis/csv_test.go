@@ -12,6 +12,7 @@ import (
 
 func TestCSVKeepsFormulasAsText(t *testing.T) {
 	r := job.Result{Config: `=HYPERLINK("x"),1`, Accepted: true, Simulated: true}
+	r.Point.Rate = 2.5
 	r.Summary = job.Summary{Requests: 3, ThroughputPerGPU: 1234567.5}
 	var out bytes.Buffer
 	testrig.Check(t, analysis.WriteCSV(&out, func(yield func(*job.Result, error) bool) { yield(&r, nil) },
@@ -20,7 +21,7 @@ func TestCSVKeepsFormulasAsText(t *testing.T) {
 	testrig.Check(t, err)
 	want := map[string]string{
 		"config": "'" + r.Config, "marks": "simulated", "throughput_per_gpu": "1234567.5", "requests": "3",
-		"cache_hit_rate": "",
+		"cache_hit_rate": "", "conc": "", "rate": "2.5",
 	}
 	for i, heading := range rows[0] {
 		if cell, ok := want[heading]; ok && rows[1][i] == cell {

@@ -37,11 +37,22 @@ func unjudged(kind ObjectionKind, id job.ID, problem string) finding {
 
 // judge finds whether any figure that the later point is held to got worse by more than a percentage.
 func (p pair) judge(threshold float64) finding {
+	found := p.judgeFigures(threshold)
+	// A server that no longer keeps up with a rate is flagged on every run, and has got worse all the same.
+	if found.Outcome == job.Yes && !slices.ContainsFunc(p.after.Runs, func(r job.Result) bool { return !overloaded(&r) }) {
+		found.problem = "no longer reaches its rate, and " + found.problem
+		return found
+	}
 	for _, r := range p.after.Runs {
 		if !DidItsWork(&r.Summary) || !Trusted(&p.after.Result) {
 			return unjudged(Incomparable, r.Job, Doubt(&r)+"; a run of it that is not flagged would settle it")
 		}
 	}
+	return found
+}
+
+// judgeFigures is judge for a later point whose figures are taken as they are.
+func (p pair) judgeFigures(threshold float64) finding {
 	if why := unfitBaseline(&p.before.Result, &p.after.Result); why != "" {
 		return unjudged(NoBaseline, p.before.Job, why+", so it is no baseline; run the earlier side again without that")
 	}

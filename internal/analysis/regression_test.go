@@ -15,6 +15,13 @@ func openLoop(ttft, goodput float64) edit {
 	}
 }
 
+func behindItsRate(otherWarnings ...string) edit {
+	return func(r *job.Result) {
+		openLoop(9, 0)(r)
+		r.Warnings = append([]string{job.RateNotReached + ": by far"}, otherWarnings...)
+	}
+}
+
 func endpoint(gpus int) edit {
 	return func(r *job.Result) {
 		r.Recipe, r.Point.Endpoint, r.Point.TP, r.Point.PP, r.Point.PCP = "endpoint", "http://llm/v1", gpus, 1, 1
@@ -45,11 +52,14 @@ func TestWhetherAPointGotWorse(t *testing.T) {
 		"an experiment":            {plain, withImage("v2"), job.No, ""},
 		"a shortened run":          {plain, shortened, job.No, ""},
 
-		"a longer queue":       {openLoop(0.2, 2), openLoop(0.4, 2), job.Yes, "TTFT +100.0%"},
-		"a TTFT 2 ms longer":   {openLoop(0.01, 2), openLoop(0.012, 2), job.No, ""},
-		"no goodput left":      {openLoop(0.2, 2), openLoop(0.2, 0), job.Yes, "goodput -100.0%"},
-		"no goodput to lose":   {openLoop(9, 0), openLoop(9, 0), job.No, ""},
-		"a closed loop's TTFT": {func(r *job.Result) { r.Summary.TTFT = 1 }, at(50), job.No, ""},
+		"a longer queue":              {openLoop(0.2, 2), openLoop(0.4, 2), job.Yes, "TTFT +100.0%"},
+		"a TTFT 2 ms longer":          {openLoop(0.01, 2), openLoop(0.012, 2), job.No, ""},
+		"no goodput left":             {openLoop(0.2, 2), openLoop(0.2, 0), job.Yes, "goodput -100.0%"},
+		"no goodput to lose":          {openLoop(9, 0), openLoop(9, 0), job.No, ""},
+		"a closed loop's TTFT":        {func(r *job.Result) { r.Summary.TTFT = 1 }, at(50), job.No, ""},
+		"a rate no longer held":       {openLoop(0.2, 2), behindItsRate(), job.Yes, "it no longer reaches its rate, and has"},
+		"a rate never held":           {behindItsRate(), behindItsRate(), job.CannotTell, "it is flagged"},
+		"a rate missed by the client": {openLoop(0.2, 2), behindItsRate("late"), job.CannotTell, "it is flagged"},
 		"looser limits": {
 			openLoop(0.2, 2), func(r *job.Result) { openLoop(0.2, 2)(r); r.Point.Goodput = "ttft < 9s" },
 			job.CannotTell, "goodput is zero, absent or of another kind",

@@ -115,6 +115,9 @@ type Result struct {
 	Measurement
 }
 
+// RateNotReached starts the warning of an open loop whose server did not keep up with its arrivals.
+const RateNotReached = "the rate was not reached"
+
 // An Origin is where a reused result was measured.
 type Origin struct {
 	Result int64   `json:"result" doc:"The id of the earlier result"`

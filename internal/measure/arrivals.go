@@ -100,10 +100,10 @@ func (f *Fixed) JudgeArrivals(seen Observed, t Timing) {
 	}
 	switch latency := medianOf(records, fullTime); {
 	case work.CutOff > 0:
-		f.Differs("the rate was not reached: %d requests were still unfinished long after the last was sent, "+
+		f.Differs(job.RateNotReached+": %d requests were still unfinished long after the last was sent, "+
 			"and the figures leave them out", work.CutOff)
 	case t.Scheduled > 0 && t.Scheduled < leastRateShare*f.evidence.seconds:
-		f.Warn("the rate was not reached: %.3g requests a second were due, and %.3g were completed; a request took "+
+		f.Warn(job.RateNotReached+": %.3g requests a second were due, and %.3g were completed; a request took "+
 			"%.3g s, and arrivals lasted %.3g s", sent/t.Scheduled, f.served.rate, latency, t.Scheduled)
 	case latency > t.Scheduled/2:
 		f.Warn("the run was too short for a steady rate: a request took %.3g s, and arrivals lasted %.3g s",
