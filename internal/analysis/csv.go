@@ -26,7 +26,7 @@ var csvColumns = []csvColumn{
 	textColumn("image", func(r *job.Result) string { return r.Point.Image }),
 	textColumn("runner", func(r *job.Result) string { return r.Point.Runner }),
 	textColumn("scenario", func(r *job.Result) string { return string(r.Point.Scenario) }),
-	textColumn("arm", func(r *job.Result) string { return shapeOf(r.Point) }),
+	textColumn("arm", func(r *job.Result) string { return r.Point.Shape() }),
 	textColumn("spec_decoding", func(r *job.Result) string { return r.Point.SpecDecoding }),
 	numberColumn("conc", func(p job.Point) float64 { return float64(p.Conc) }),
 	textColumn("recipe", func(r *job.Result) string { return r.Recipe }),

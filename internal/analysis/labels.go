@@ -14,7 +14,7 @@ import (
 // ArmName names an arm that is shown alone, by its shape, its speculation and its varied values,
 // as in "tp8 mtp max-num-seqs=8". Arms that are shown together need [Labels].
 func ArmName(p job.Point, v job.Variant) string {
-	words := []string{shapeOf(p)}
+	words := []string{p.Shape()}
 	if p.Speculates() {
 		words = append(words, p.SpecDecoding)
 	}

@@ -33,6 +33,8 @@ func TestLabelsShowWhatDiffers(t *testing.T) {
 		{func(r *job.Result) { r.Config = "other" }, Shown{Config: true}, "tp8 | tp8"},
 		{func(r *job.Result) { r.Config, r.Recipe = "tuned", "command" }, Shown{}, "tp8 | tuned tp8"},
 		{func(r *job.Result) { r.Point.Workload = "dir/chats.jsonl" }, Shown{}, "tp8 | tp8 chats.jsonl"},
+		{func(r *job.Result) { r.Point.Workload, r.Point.OSL = "a.csv", 16 }, Shown{}, "tp8 | tp8 a.csv osl 16"},
+		{endpoint(0), Shown{Config: true}, "b300 tp8 | c endpoint"},
 		{func(r *job.Result) { r.Point.Rate = 2 }, Shown{}, "tp8 | tp8 poisson"},
 		{dram(200), Shown{}, "tp8 0 GB | tp8 200 GB"},
 		{varies("max-num-seqs", "8"), Shown{}, "tp8 | tp8 max-num-seqs=8"},

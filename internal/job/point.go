@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"strings"
 	"time"
 )
@@ -122,9 +123,14 @@ func (p Point) Speculates() bool { return p.SpecDecoding != "" && p.SpecDecoding
 
 // Shape names what sets the point's arm apart within its config, as in
 // "tp4 dcp4 native", or "2xtp4 + 1xtp16 ep16 dpa" for prefill and decode workers.
+// Of an endpoint it gives no parallel sizes, since none are known.
 func (p Point) Shape() string {
 	var s strings.Builder
 	switch {
+	case p.Endpoint != "" && p.GPUs() == 0:
+		s.WriteString("endpoint")
+	case p.Endpoint != "":
+		fmt.Fprintf(&s, "%d-GPU endpoint", p.GPUs())
 	case !p.Multinode():
 		s.WriteString(p.Roles()[0].Sizes().String())
 	case p.TransfersKV():
@@ -137,6 +143,12 @@ func (p Point) Shape() string {
 	}
 	if p.Scenario == FixedSeqLen {
 		fmt.Fprintf(&s, " %d/%d", p.ISL, p.OSL)
+	}
+	if p.Workload != "" {
+		s.WriteString(" " + path.Base(p.Workload))
+		if p.OSL > 0 {
+			fmt.Fprintf(&s, " osl %d", p.OSL)
+		}
 	}
 	if p.EvalOnly {
 		s.WriteString(" eval")

@@ -47,6 +47,7 @@ func TestInABrowser(t *testing.T) {
 		{"a pasted config is checked and queued", aPastedConfigIsCheckedAndQueued},
 		{"an uploaded config is checked", anUploadedConfigIsChecked},
 		{"a pasted sweep file is checked and queued", aPastedSweepFileIsCheckedAndQueued},
+		{"an endpoint has no sizes or image", anEndpointHasNoSizesOrImage},
 		{"a sweep runs again with changes", aSweepRunsAgainWithChanges},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(newDashboard(t, browser)) })

@@ -16,19 +16,20 @@ import (
 )
 
 var formats = template.FuncMap{
-	"ago":      humanize.Time,
-	"bytes":    size,
-	"count":    count,
-	"ended":    func(t job.Tally) int { return t.Total - t.Queued - t.Running },
-	"glyph":    glyph,
-	"headline": headline,
-	"levels":   levelsOf,
-	"verdict":  analysis.Verdict,
-	"join":     strings.Join,
-	"linked":   linkJobs,
-	"rate":     rate,
-	"seconds":  func(s float64) string { return span(time.Duration(s * float64(time.Second))) },
-	"utc":      func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 MST") },
+	"ago":         humanize.Time,
+	"bytes":       size,
+	"count":       count,
+	"ended":       func(t job.Tally) int { return t.Total - t.Queued - t.Running },
+	"glyph":       glyph,
+	"headline":    headline,
+	"levels":      levelsOf,
+	"verdict":     analysis.Verdict,
+	"join":        strings.Join,
+	"linked":      linkJobs,
+	"namedServer": analysis.IsNamedServer,
+	"rate":        rate,
+	"seconds":     func(s float64) string { return span(time.Duration(s * float64(time.Second))) },
+	"utc":         func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 MST") },
 }
 
 // headline returns the figures that a table of some results shows.

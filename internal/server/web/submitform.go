@@ -201,9 +201,9 @@ func (f *submitForm) applyTo(req *request.Request) yamlfile.Problems {
 	return problems
 }
 
-// splitList splits at commas and spaces.
+// splitList splits at commas and spaces. It returns nil for an empty list, which is then as good as none.
 func splitList(text string) []string {
-	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	return slices.Collect(strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }))
 }
 
 func parseConcs(text string, problems *yamlfile.Problems) []int {

@@ -14,6 +14,7 @@ import (
 	"gpusweep/internal/job"
 	"gpusweep/internal/request"
 	"gpusweep/internal/testrig"
+	"gpusweep/internal/yamlfile"
 )
 
 func timeLeftIsTheAPIs(d *dashboard) {
@@ -197,6 +198,18 @@ loads:
 	d.wantCount(`[href^="/submit?from"]`, 0)
 	d.Open("/submit?from=s1")
 	d.Shows("#cause", "s1 is of a sweep file")
+}
+
+func anEndpointHasNoSizesOrImage(d *dashboard) {
+	file := yamlfile.File{Name: "sweep.yaml", Content: `{servers: {prod: {url: "http://llm.invalid", model: m}},
+  loads: {short: {isl: 64, osl: 8, rate: 2}}}`}
+	_, err := d.control.Submit(d.t.Context(), request.Request{SweepFile: &request.SweepFile{File: file}})
+	testrig.Check(d.t, err)
+	for _, page := range []string{d.start(1, "a").pass(1000).path(), "/jobs/j1", "/sweeps/s1"} {
+		d.Open(page)
+		d.Shows("main", "endpoint 64/8")
+		d.wantEval(`/tp0|conc 0|digest unknown/.test(document.querySelector("main").innerText)`, "false")
+	}
 }
 
 func aSweepRunsAgainWithChanges(d *dashboard) {
