@@ -39,7 +39,8 @@ func unjudged(kind ObjectionKind, id job.ID, problem string) finding {
 func (p pair) judge(threshold float64) finding {
 	found := p.judgeFigures(threshold)
 	// A server that no longer keeps up with a rate is flagged on every run, and has got worse all the same.
-	if found.Outcome == job.Yes && !slices.ContainsFunc(p.after.Runs, func(r job.Result) bool { return !overloaded(&r) }) {
+	keptUp := slices.ContainsFunc(p.after.Runs, func(r job.Result) bool { return !FellBehind(&r) })
+	if found.Outcome == job.Yes && !keptUp {
 		found.problem = "no longer reaches its rate, and " + found.problem
 		return found
 	}

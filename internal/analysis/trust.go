@@ -28,8 +28,8 @@ func DidItsWork(s *job.Summary) bool { return s.Work == nil || !s.Work.Differs }
 // One that is flagged or of other work may not.
 func Trusted(r *job.Result) bool { return len(r.Warnings) == 0 && DidItsWork(&r.Summary) }
 
-// overloaded reports whether all that is wrong with a result is that its server did not keep up with its rate.
-func overloaded(r *job.Result) bool {
+// FellBehind reports whether all that is wrong with a result is that its server did not keep up with its rate.
+func FellBehind(r *job.Result) bool {
 	isOther := func(warning string) bool { return !strings.HasPrefix(warning, job.RateNotReached) }
 	return len(r.Warnings) > 0 && !slices.ContainsFunc(r.Warnings, isOther)
 }

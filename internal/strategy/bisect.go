@@ -97,6 +97,10 @@ func (b bisectionSearch) next(trials runs, nodes survey, step *Step) {
 	search := bisector{bisectionSearch: b, threshold: cmp.Or(b.Threshold, DefaultSlowdown)}
 	for _, image := range b.Images {
 		c := newCandidate(image, trials.only(func(t trial) bool { return t.Variant.Value(job.VariedImage) == image }))
+		if slices.ContainsFunc(search.all, func(older *candidate) bool { return len(older.measured) > 0 }) {
+			// An older image kept up with the rate, so to fall behind it is to be slower.
+			c.measured = c.runs.only(func(t trial) bool { return t.isTrusted() || t.fellBehind() })
+		}
 		search.all = append(search.all, c)
 		if !c.isUntestable() {
 			search.testable = append(search.testable, c)

@@ -48,6 +48,19 @@ func bisect(t *testing.T, images string, rule func(*job.Job) byte) ([]job.Job, s
 	return jobs, step
 }
 
+func TestBisectionFindsTheImageThatFallsBehindItsRate(t *testing.T) {
+	spec := request.Spec{Bisect: &request.Bisection{Images: []string{"v0", "v1", "v2", "v3"}}}
+	first := job.Job{Point: job.Point{Rate: 8}, Variant: job.Variant{{Name: job.VariedImage, Value: "v0"}}}
+	_, step := search(t, spec, first, func(j *job.Job) (ran outcome) {
+		ran.Summary = job.Summary{ThroughputPerGPU: 100, Interactivity: 100}
+		if j.Variant.Value(job.VariedImage) >= "v2" {
+			ran.Summary.ThroughputPerGPU, ran.Warnings = 60, []string{job.RateNotReached}
+		}
+		return ran
+	})
+	wantAnswer(t, step, job.Yes, "v2", "throughput -40.0%")
+}
+
 func TestBisectionFindsEveryPositionInLogSteps(t *testing.T) {
 	for _, bad := range []string{"s", "c"} {
 		for good := 1; good < 33; good++ {

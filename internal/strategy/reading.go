@@ -23,7 +23,8 @@ const (
 type reading struct {
 	level float64
 	runs  runs
-	// measured has the trusted runs in which no request failed, and shed those in which some did.
+	// measured has the trusted runs in which no request failed, and shed those in which some did, or whose
+	// rate was too high to reach.
 	// overloaded has the jobs that failed of their load, and blank those that tell nothing.
 	measured, shed, overloaded, blank runs
 
@@ -49,7 +50,7 @@ func read(objectives []objective, point, arm runs, repeat int) *reading {
 		case t.setAside || !t.State.Ended():
 		case arm.overloaded(t):
 			r.overloaded = append(r.overloaded, t)
-		case t.result != nil && failedRequests(t) > 0:
+		case t.result != nil && failedRequests(t) > 0, rateIsTooHigh(objectives, t, arm):
 			r.shed = append(r.shed, t)
 		case t.isTrusted() && lacking(objectives, t) == "":
 			r.measured = append(r.measured, t)
@@ -61,9 +62,7 @@ func read(objectives []objective, point, arm runs, repeat int) *reading {
 		r.judge(objectives, repeat)
 	}
 	if len(r.shed) > 0 {
-		t := r.shed[0]
-		r.figures = append(r.figures, fmt.Sprintf("%d of %d requests failed in %s",
-			failedRequests(t), failedRequests(t)+t.result.Summary.Work.Completed, t.ID))
+		r.figures = append(r.figures, describeShed(r.shed[0]))
 	}
 	if len(r.overloaded) > 0 {
 		r.figures = append(r.figures, "failed")
@@ -75,6 +74,22 @@ func read(objectives []objective, point, arm runs, repeat int) *reading {
 		r.met = job.No
 	}
 	return r
+}
+
+// rateIsTooHigh reports whether a trial fell behind for its load. A run that is too short falls behind at any rate,
+// so it takes a lower level that kept up, or figures that miss an objective.
+func rateIsTooHigh(objectives []objective, t trial, arm runs) bool {
+	isLower := func(other trial) bool { return other.level() < t.level() }
+	isMissed := func(o objective) bool { return o.isIn(t.result) && !o.isMetBy(o.median(runs{t})) }
+	return t.fellBehind() && (slices.ContainsFunc(arm.trusted(), isLower) || slices.ContainsFunc(objectives, isMissed))
+}
+
+func describeShed(t trial) string {
+	failed := failedRequests(t)
+	if failed == 0 {
+		return fmt.Sprintf("%s in %s", job.RateNotReached, t.ID)
+	}
+	return fmt.Sprintf("%d of %d requests failed in %s", failed, failed+t.result.Summary.Work.Completed, t.ID)
 }
 
 func failedRequests(t trial) int {

@@ -23,6 +23,11 @@ func (t trial) level() float64 { return t.Point.Level().Value }
 // isTrusted reports whether the trial has a result that a search may act on.
 func (t trial) isTrusted() bool { return t.result != nil && !t.setAside && analysis.Trusted(t.result) }
 
+// fellBehind reports whether the trial's server did not keep up with its rate.
+func (t trial) fellBehind() bool {
+	return t.result != nil && !t.setAside && analysis.FellBehind(t.result)
+}
+
 // lastFailure returns the latest failure of the trial's attempts, or nil.
 func (t trial) lastFailure() *job.Failure {
 	for _, a := range slices.Backward(t.Attempts) {

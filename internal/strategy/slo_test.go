@@ -60,6 +60,26 @@ func TestSLOSearchNarrowsToATenth(t *testing.T) {
 	}
 }
 
+func TestARateThatIsNotReachedMissesTheSLO(t *testing.T) {
+	run := func(start, capacity, ttftBeyond float64) strategy.Step {
+		_, step := search(t, sloOf("p90 ttft < 2s"), job.Job{Point: job.Point{Rate: start}}, func(j *job.Job) outcome {
+			if j.Point.Rate <= capacity {
+				return withTTFT(0.1)
+			}
+			behind := withTTFT(ttftBeyond)
+			behind.Warnings = []string{job.RateNotReached + ": by far"}
+			return behind
+		})
+		return step
+	}
+	for _, step := range []strategy.Step{run(4, 20, 1), run(4, 20, 9), run(64, 20, 9)} {
+		if answer := wantAnswer(t, step, job.Yes, job.RateNotReached); answer.Rate < 18 || answer.Rate > 20 {
+			t.Errorf("a server that keeps up with 20 gave %+v", answer)
+		}
+	}
+	wantAnswer(t, run(4, 0, 1), job.CannotTell) // as of runs that are too short to reach any rate
+}
+
 func TestSLOSearchStopsAtAServerThatNeverStarts(t *testing.T) {
 	jobs, step := search(t, sloOf("p90 ttft < 2s"), job.Job{Point: job.Point{Conc: 16}}, func(*job.Job) outcome {
 		return outcome{failure: &job.Failure{Stage: job.StageServer}}
