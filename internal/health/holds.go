@@ -82,7 +82,7 @@ func (r *review) judgeArm(arm Arm, before []fleet.Hold) {
 
 	failures := r.failuresOnSoundNodes(func(a *Attempt) bool { return a.Arm == arm.ID })
 	block := fleet.Hold{Kind: fleet.OfArm, Subject: arm.ID, Blocked: true, Since: r.now}
-	block.Evidence = fmt.Sprintf("%s is blocked as a config fault: %s, even at its lowest concurrency.",
+	block.Evidence = fmt.Sprintf("%s is blocked as a config fault: %s, even at its lowest load.",
 		arm.Name, describeFailures(failures))
 	r.record(fleet.OfArm, arm.ID, "blocked", failures, block.Evidence)
 	if armHold != nil {

@@ -145,7 +145,7 @@ type Demand struct {
 	Arm     string
 	Image   string
 	Model   string
-	Conc    int
+	Level   float64
 	Traits  Traits
 	Needs   Needs
 	Placement
@@ -173,7 +173,7 @@ func (j *Job) Demand() *Demand {
 	expected := j.Expected()
 	d := &Demand{
 		Job: j.ID, Purpose: j.Purpose, Arm: j.Arm, Needs: j.Needs, Placement: j.Placement,
-		Runner: p.Runner, Image: p.Image, Model: p.Model, Conc: p.Conc, Traits: p.Traits(),
+		Runner: p.Runner, Image: p.Image, Model: p.Model, Level: p.Level().Value, Traits: p.Traits(),
 		StartTime: secondsOf(expected.StartSeconds), RunTime: expected.runLimit(),
 	}
 	if j.Server != "" && j.Purpose == Work {

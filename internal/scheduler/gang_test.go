@@ -67,7 +67,7 @@ func oneDomain(d *job.Demand) { d.Needs.Gang.OneDomain = true }
 func sharing(conc int) func(*job.Demand) {
 	return func(d *job.Demand) {
 		d.Server = "s1/key"
-		d.Conc = conc
+		d.Level = float64(conc)
 	}
 }
 

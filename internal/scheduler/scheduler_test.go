@@ -63,8 +63,8 @@ func TestAssign(t *testing.T) {
 			{Name: "a", Labels: []string{"p"}, Online: true},
 			{Name: "b", Labels: []string{"p"}, Online: true},
 		}}
-		j1 := &job.Demand{Job: 1, Conc: 8, Purpose: job.Work, Runner: "p", Arm: "arm", Model: "org/M"}
-		j2 := &job.Demand{Job: 2, Conc: 4, Purpose: job.Work, Runner: "p", Arm: "arm", Model: "org/M"}
+		j1 := &job.Demand{Job: 1, Level: 8, Purpose: job.Work, Runner: "p", Arm: "arm", Model: "org/M"}
+		j2 := &job.Demand{Job: 2, Level: 4, Purpose: job.Work, Runner: "p", Arm: "arm", Model: "org/M"}
 		tc.change(v, &v.Nodes[0], &v.Nodes[1], j1, j2)
 		var got []string
 		for _, a := range scheduler.Assign(v, []*job.Demand{j1, j2}) {

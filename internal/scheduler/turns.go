@@ -25,7 +25,7 @@ func (p *pass) firstOfEachServer(queue []*job.Demand) []*job.Demand {
 		case !seen:
 			places[d.Server] = len(first)
 			first = append(first, d)
-		case d.Conc < first[place].Conc:
+		case d.Level < first[place].Level:
 			first[place] = d
 		}
 	}
@@ -64,7 +64,7 @@ func nextUnderHolds(holds []fleet.Hold, queue []*job.Demand) []*job.Demand {
 	for i := range holds {
 		for _, d := range queue {
 			covered := d.Purpose == job.Work && holds[i].Covers(d.Arm, d.Image)
-			if covered && !holds[i].Blocked && (turns[i] == nil || d.Conc < turns[i].Conc) {
+			if covered && !holds[i].Blocked && (turns[i] == nil || d.Level < turns[i].Level) {
 				turns[i] = d
 			}
 		}

@@ -77,7 +77,7 @@ func (p *Pass) Queue(ctx context.Context, w Window) ([]*job.Demand, error) {
 			UNION ALL (
 				SELECT DISTINCT ON (arm) id FROM jobs
 				WHERE ($5::text[] IS NOT NULL OR $6::text[] IS NOT NULL) AND `+isDue+` AND runner = ANY($1) AND `+isHeld+`
-				ORDER BY arm, conc, id DESC)`)+`
+				ORDER BY arm, `+byLevel+`, id DESC)`)+`
 		ORDER BY `+queueOrder, w.Runners, traitNames(w.Traits), w.Depth, w.Nodes, heldArms, heldImages)
 	if err != nil {
 		return nil, fmt.Errorf("reading the queue: %w", err)
@@ -98,6 +98,9 @@ func (p *Pass) QueueForLabels(ctx context.Context, labels []string, depth int) (
 	return queue, nil
 }
 
+// byLevel orders the jobs of an arm by their concurrency, rate or speed.
+const byLevel = `conc, point -> 'rate', point -> 'speed'`
+
 // nodesOfRepeats lists where the other repeats of a job j have run or are running.
 // Jobs that share a server move together, so any of theirs counts.
 var nodesOfRepeats = `CASE WHEN j.repeat > 0 THEN array(
@@ -105,7 +108,8 @@ var nodesOfRepeats = `CASE WHEN j.repeat > 0 THEN array(
 		SELECT DISTINCT other.repeat, l.node
 		FROM jobs other JOIN loads l ON l.job_id = other.id AND l.purpose = other.purpose
 		WHERE other.arm = j.arm AND other.state IN ('running', 'succeeded') AND other.sweep_id = j.sweep_id
-			AND other.repeat <> j.repeat AND (other.conc = j.conc OR j.server <> '')
+			AND other.repeat <> j.repeat AND (j.server <> '' OR other.conc = j.conc
+				AND (other.point -> 'rate', other.point -> 'speed') IS NOT DISTINCT FROM (j.point -> 'rate', j.point -> 'speed'))
 			AND ` + unindexed("l.state") + ` IN ('assigned', 'running', 'succeeded')) used) END`
 
 // demands runs the rest of a query on jobs j. Of their attempts, it reads only where and when they failed.

@@ -3,6 +3,7 @@ package store
 import (
 	"testing"
 
+	"gpusweep/internal/fleet"
 	"gpusweep/internal/job"
 	"gpusweep/internal/testrig"
 )
@@ -38,5 +39,27 @@ func TestPassThatWasPlannedForFewJobsDoesNotReadThemAll(t *testing.T) {
 			t.Errorf("a pass read %d of 1,000 jobs", rows)
 		}
 		return nil
+	}))
+}
+
+func TestAHeldArmOffersItsLowestRate(t *testing.T) {
+	t.Parallel()
+	ctx, s := t.Context(), storeWithTwoNodes(t)
+	testrig.Check(t, exec(ctx, s.db, `
+		INSERT INTO jobs (sweep_id, config, recipe, arm, purpose, point, needs, placement, traits, canary, family, priority,
+			turn)
+		SELECT 1, '', '', 'held', 'work', jsonb_build_object('runner', 'r', 'image', '', 'conc', 0, 'rate', rate),
+			'{}', '{}', '', false, '', 0, 0
+		FROM unnest(ARRAY[9, 2.5, 10]) rate`))
+	window := Window{
+		Runners: []string{"r"}, Traits: job.TraitSets(), Depth: 3, Nodes: []string{"a"},
+		Holds: []fleet.Hold{{Kind: fleet.OfArm, Subject: "held"}},
+	}
+	testrig.Check(t, s.LockPool(ctx, NewView("p"), func(p *Pass) error {
+		queue, err := p.Queue(ctx, window)
+		if len(queue) != 1 || queue[0].Level != 2.5 {
+			t.Errorf("the queue is %+v", queue)
+		}
+		return err
 	}))
 }

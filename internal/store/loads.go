@@ -28,9 +28,10 @@ const waitingForServer = `
 				AND (failed.node = own.node OR failed.node IN (SELECT node FROM attempts WHERE gang = own.gang)))`
 
 // NextLoad returns the job that an attempt's server should take next, or nil. That is the lowest
-// concurrency, since a higher one is likelier to bring the server down.
+// level, since a higher one is likelier to bring the server down.
 func (s *Store) NextLoad(ctx context.Context, id job.AttemptID) (*job.Job, error) {
-	found, err := queryRows[job.Job](ctx, s.db, `SELECT `+jobColumns+waitingForServer+` ORDER BY j.conc, j.id LIMIT 1`, id)
+	found, err := queryRows[job.Job](ctx, s.db, `SELECT `+jobColumns+waitingForServer+`
+		ORDER BY `+byLevel+`, j.id LIMIT 1`, id)
 	if err != nil {
 		return nil, fmt.Errorf("looking for the next load of attempt %s: %w", id, err)
 	}

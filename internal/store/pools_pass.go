@@ -167,7 +167,7 @@ func (p *Pass) unprovenArms(ctx context.Context, runners []string) ([]health.Arm
 			EXISTS (SELECT FROM jobs WHERE state = 'succeeded' AND image = j.image AND runner = ANY($2)) AS image_passed
 		FROM unnest($1::text[]) a (arm), LATERAL (
 			SELECT * FROM jobs WHERE arm = a.arm AND state <> 'cancelled' AND purpose = 'work'
-			ORDER BY conc, id DESC LIMIT 1) j`,
+			ORDER BY `+byLevel+`, id DESC LIMIT 1) j`,
 		slices.DeleteFunc(arms, hasPassed), runners)
 	if err != nil {
 		return nil, err

@@ -75,7 +75,7 @@ var (
 
 func isTenthArm(j *simJob) bool { return j.arm%10 == 9 }
 
-func isLowestOfTenthArm(j *simJob) bool { return isTenthArm(j) && j.Conc == 1 }
+func isLowestOfTenthArm(j *simJob) bool { return isTenthArm(j) && j.Level == 1 }
 
 func usesOffload(j *simJob) bool { return j.Traits.Has(job.KVOffload) }
 

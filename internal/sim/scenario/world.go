@@ -134,7 +134,7 @@ func (w *world) addArm(arm int) {
 	}
 	for point := range pointsPerArm {
 		d.Job = job.ID(len(w.jobs) + 1)
-		d.Conc = 1 << point
+		d.Level = float64(int(1) << point)
 		w.jobs = append(w.jobs, &simJob{
 			Demand: new(d), arm: arm, state: job.Queued, gangs: map[job.AttemptID][]string{},
 		})
