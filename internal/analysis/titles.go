@@ -24,12 +24,12 @@ func CurveTitle(p job.Point) string {
 	return fmt.Sprintf("%s on %s, %s", ModelOf(p), p.Runner, withArrivals(requests, p))
 }
 
-// replyLimit continues a workload's name with the limit that a point puts on its replies, if there is one.
+// replyLimit continues a workload's name with the limit for the replies that it gives no length, if there is one.
 func replyLimit(p job.Point) string {
 	if p.OSL == 0 {
 		return ""
 	}
-	return fmt.Sprintf(", up to %d tokens out", p.OSL)
+	return fmt.Sprintf(" osl %d", p.OSL)
 }
 
 func withArrivals(requests string, p job.Point) string {
