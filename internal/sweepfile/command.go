@@ -79,7 +79,8 @@ var (
 // Split splits a command line as a shell would, and refuses one that only a shell could carry out.
 func Split(text string) ([]string, error) {
 	text = continuation.ReplaceAllString(strings.ReplaceAll(text, "\u00a0", " "), " ") // as web pages space it
-	if !strings.Contains(text, "'") { // in single quotes, it may be meant for a shell that the command starts
+	// A $PORT in single quotes may be meant for a shell that the command starts.
+	if !strings.Contains(text, "'") {
 		text = barePort.ReplaceAllLiteralString(text, plan.Port)
 	}
 	words, err := shlex.Split(text)
