@@ -34,7 +34,7 @@ const (
 )
 
 // effects has a row for each option that some sweeps have no use for. The others, such as --keep and --priority,
-// bear on every job, or, as --reuse and --skip-unsupported do, say what to do in a case that need not arise.
+// bear on every job, or, as --skip-unsupported does, say what to do in a case that need not arise.
 func (o options) effects(jobs []job.Job) []effect {
 	table := []effect{
 		{option: "--recipe", given: o.Recipe != "",
@@ -76,8 +76,11 @@ func (o options) effects(jobs []job.Job) []effect {
 			whyNot: "no two jobs have the same scenario, lengths and kind"},
 		{option: "--share-server", given: o.ShareServer && o.Search.SLO == nil, standing: true,
 			on: hasPeer(jobs, func(j *job.Job) string { return j.Server }),
-			whyNot: "no two points can share a server; that takes one config and the same server settings, " +
-				"and neither a script nor AIPerf"},
+			whyNot: "no two points can share a server; that takes the same server with the same settings and traces, " +
+				"and no script, AIPerf or endpoint"},
+		{option: "--reuse", given: o.Reuse && o.ownCommands,
+			on:     func(s *subject) bool { return s.Point.Image != "" },
+			whyNot: "nothing tells whether an endpoint or a host's own program has changed; give the servers an image"},
 		{option: "--frontier", given: o.Search.Frontier, on: (*subject).hasLoad, whyNot: "every point is an eval"},
 	}
 	for _, axis := range o.Vary {

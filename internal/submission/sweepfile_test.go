@@ -141,6 +141,7 @@ func TestMistakesInASweepFileHaveAPlace(t *testing.T) {
 		vllm + "loads:\n  l: {conc: 1, rate: 1}":                                     "4:6: a load has one of conc, rate and speed",
 		vllm + "loads:\n  l: {speed: 1}":                                             "4:7: speed replays recorded times",
 		vllm + "loads:\n  l: {rate: 1, arrival: poison}":                             `did you mean "poisson"?`,
+		vllm + "loads:\n  l: {conc: 1}\nreuse: true":                                 "--reuse would have no effect",
 		vllm + "loads:\n  l: {conc: 0}":                                              "4:7: conc is from 1",
 		vllm + "loads:\n  l: {workload: gone.jsonl}":                                 `4:7: there is no file "gone.jsonl"`,
 		vllm + "loads:\n  l: {conc: 1}\n  m: {conc: 1}":                              `5:3: the loads "l" and "m" send the same requests`,
