@@ -75,6 +75,14 @@ func Reader(files *repo.Reader, image string) launch.Reader {
 	}
 }
 
+// Bound returns the reader of one whole recipe of schema 2, which has no variants. An image that is not empty
+// replaces the recipe's.
+func Bound(recipe yamlfile.File, _ *repo.Reader, _ string) launch.Reader {
+	return func(launch.Request) (*launch.Spec, error) {
+		return nil, yamlfile.Pos{File: recipe.Name}.Errorf("recipes of schema 2 are not supported")
+	}
+}
+
 // read finds the recipe, picks its variant, and settles which release of srt-slurm would run it.
 func (r *reading) read() error {
 	p := r.spec.Point

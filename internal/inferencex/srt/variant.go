@@ -1,8 +1,10 @@
 package srt
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,6 +16,68 @@ import (
 )
 
 var zipSelector = regexp.MustCompile(`^(zip_override_[\w-]+)\[(\d+)\]$`)
+
+// A Variant is one of the recipes in a file.
+type Variant struct {
+	// Name is the selector that picks it alone, or empty if the file has no variants.
+	Name string
+	// Tree is the whole recipe. It shares nodes with the file's other variants.
+	Tree *yaml.Node
+}
+
+// Variants expands the recipes of a file that a selector picks. The selector is the name of one, the name of a zipped
+// section, or a glob of sections. An empty one picks every override, or the base if there is none.
+func Variants(file yamlfile.File, selector string) ([]Variant, error) {
+	root, problems := file.Tree()
+	if problems != nil {
+		return nil, problems
+	}
+	variants, err := VariantsOf(root, selector)
+	if err != nil {
+		return nil, yamlfile.Pos{File: file.Name}.Errorf("%v", err)
+	}
+	return variants, nil
+}
+
+// VariantsOf is Variants for a file that has been parsed. It leaves the tree as it is.
+func VariantsOf(root *yaml.Node, selector string) ([]Variant, error) {
+	if yamlfile.Lookup(root, "base") == nil {
+		tree, err := variant(root, selector)
+		return []Variant{{Tree: tree}}, err
+	}
+	var names []string
+	for pair := range slices.Chunk(root.Content, 2) {
+		key := pair[0].Value
+		switch picked, _ := path.Match(cmp.Or(selector, "*"), key); { // a malformed glob picks nothing
+		case picked && strings.HasPrefix(key, "override_"):
+			names = append(names, key)
+		case picked && strings.HasPrefix(key, "zip_override_"):
+			length, err := zipLength(pair[1])
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", key, err)
+			}
+			for i := range length {
+				names = append(names, fmt.Sprintf("%s[%d]", key, i))
+			}
+		}
+	}
+	if names == nil {
+		names = []string{cmp.Or(selector, "base")}
+	}
+	variants := make([]Variant, len(names))
+	for i, name := range names {
+		tree, err := variant(root, name)
+		if err != nil {
+			return nil, err
+		}
+		if schema := yamlfile.Lookup(root, "schema"); schema != nil {
+			key := &yaml.Node{Kind: yaml.ScalarNode, Value: "schema", Line: schema.Line}
+			tree = merge(tree, &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{key, schema}})
+		}
+		variants[i] = Variant{Name: name, Tree: tree}
+	}
+	return variants, nil
+}
 
 // variant returns the one recipe that a selector picks from a file. A file with a "base" key holds
 // several: "base" itself, "override_NAME", which is merged into it, and "zip_override_NAME[i]",
@@ -53,7 +117,7 @@ func variant(root *yaml.Node, selector string) (*yaml.Node, error) {
 			selectors = append(selectors, key+"[i]")
 		}
 	}
-	return nil, fmt.Errorf("%q does not pick one variant; end CONFIG_FILE with a colon and one of %s",
+	return nil, fmt.Errorf("%q does not pick one variant; end the recipe's path with a colon and one of %s",
 		selector, strings.Join(selectors, ", "))
 }
 
