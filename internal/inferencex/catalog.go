@@ -14,7 +14,7 @@ type Catalog struct {
 
 	configs     yamlfile.Map[config]
 	indexes     map[string]int // into configs, by key
-	runners     runners
+	runners     *runners
 	runnersFile string
 }
 
@@ -49,7 +49,8 @@ func Load(masters []yamlfile.File, runnersFile yamlfile.File) (*Catalog, error) 
 		}
 	}
 
-	problems := reader.Decode(runnersFile, &catalog.runners)
+	var problems yamlfile.Problems
+	catalog.runners, problems = readRunners(runnersFile)
 	if problems == nil {
 		check.runners(catalog.runners, runnersFile.Name)
 	}
@@ -75,7 +76,7 @@ func (c *Catalog) add(entry yamlfile.Entry[config], check *checker) {
 // CheckRunners warns of the rows' runners that the runners file does not list.
 // That is allowed, but a misspelt label would wait for ever.
 func (c *Catalog) CheckRunners(rows []Row) yamlfile.Problems {
-	labels := c.runners.Labels.Keys()
+	labels := c.runners.labels.Keys()
 	known := map[string]bool{}
 	for _, label := range labels {
 		known[label] = true

@@ -34,20 +34,16 @@ func (k *checker) oneOf(s *yamlfile.Source, field, value string, allowed ...stri
 		"%s is %q, but must be one of %s", field, value, strings.Join(allowed, ", "))
 }
 
-func (k *checker) runners(r runners, file string) {
+func (k *checker) runners(r *runners, file string) {
 	if r.flat {
 		k.warnings.Addf(yamlfile.Pos{File: file, Line: 1}, "a flat mapping of labels is an older spelling; move it under labels")
 	}
-	for _, label := range r.Labels {
+	for _, label := range r.labels {
 		k.that(len(label.Value) > 0, label.Pos, "label %q has no nodes", label.Key)
 		k.name(label.Pos, "label", label.Key)
 		for _, node := range label.Value {
 			k.name(label.Pos, "node", node)
 		}
-	}
-	for _, h := range r.Hardware {
-		k.positive(&h.Value.Source, "available-cpu-dram-mib", h.Value.DRAMMiB)
-		k.positive(&h.Value.Source, "gpus-per-node", h.Value.GPUs)
 	}
 }
 

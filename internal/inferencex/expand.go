@@ -163,18 +163,18 @@ func (x *expansion) agentic(row Row, c *config, block *agenticBlock, e *agenticE
 }
 
 func (x *expansion) dramBudget(row Row, c *config, share float64) int {
-	known := x.catalog.runners.Hardware
-	hardware, ok := known.Get(c.Runner)
-	if !ok {
-		x.problems.Addf(c.At("runner"), "runner %q has no hardware entry in %s%s",
-			c.Runner, x.catalog.runnersFile, yamlfile.Suggest(c.Runner, known.Keys()))
+	cluster, problems := x.catalog.runners.cluster(c.Runner)
+	if problems != nil {
+		for _, problem := range problems {
+			x.problems.Addf(c.At("runner"), "%s", problem)
+		}
 		return 0
 	}
 	gpus := row.GPUs()
 	if row.Multinode() {
 		gpus = row.Prefill.TP * row.Prefill.PP * row.Prefill.PCP
 	}
-	budget, err := hardware.dramBudget(share, gpus, row.Multinode())
+	budget, err := cluster.dramBudget(share, gpus, row.Multinode())
 	if err != nil {
 		x.problems.Addf(row.Pos, "runner %q: %v", c.Runner, err)
 	}

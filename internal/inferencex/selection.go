@@ -51,7 +51,7 @@ func allows[T comparable](option []T, value T) bool {
 
 // selectConfigs returns the configs to expand, in order.
 func (c *Catalog) selectConfigs(s request.Selection, problems *yamlfile.Problems) []*yamlfile.Entry[config] {
-	labels := c.runners.Labels.Keys()
+	labels := c.runners.labels.Keys()
 	for _, label := range s.RunnerTypes {
 		if !problems.Full() && !slices.Contains(labels, label) {
 			problems.Addf(yamlfile.Pos{File: c.runnersFile}, "runner-type %q is not a label%s",
@@ -145,7 +145,7 @@ func (c *Catalog) runnersFor(label string, s request.Selection) []string {
 	if s.NodeFilter == "" {
 		return []string{label}
 	}
-	candidates, _ := c.runners.Labels.Get(label)
+	candidates, _ := c.runners.labels.Get(label)
 	// InferenceX's test-config also tries the label itself and drops repeats, and its full-sweep does neither.
 	isTestConfig := len(s.ConfigKeys) > 0
 	if isTestConfig {

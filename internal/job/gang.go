@@ -21,6 +21,9 @@ type Workers struct {
 	Hardware string   `json:"hardware,omitempty" doc:"This side's hardware, where the master file names it"`
 	Settings []string `json:"additional-settings,omitempty" doc:"NAME=VALUE strings for the launcher, such as the CONFIG_FILE that names a recipe"`
 
+	WorkerGPUs int `json:"gpus-per-worker,omitempty" doc:"All the GPUs of each worker, where the master file says"`
+	DWDP       int `json:"dwdp-size,omitempty" doc:"The distributed-weight data-parallel size of each prefill worker, if above 1"`
+
 	// The fields above are the master file's labels. The recipe decides what runs, and rendering it
 	// fills in the two fields below.
 
@@ -38,10 +41,16 @@ func (w *Workers) GPUs() int {
 }
 
 // LabelledGPUs is how many GPUs the master file says that the side has in all.
-func (w *Workers) LabelledGPUs() int { return w.Count * w.Sizes().GPUs() }
+func (w *Workers) LabelledGPUs() int { return w.Count * w.GPUsEach() }
+
+// GPUsEach is how many GPUs the master file says that each worker has.
+func (w *Workers) GPUsEach() int { return cmp.Or(w.WorkerGPUs, w.Sizes().GPUs()*max(w.DWDP, 1)) }
 
 // shape names the side's workers, as in "2xtp8 ep8 dpa".
 func (w *Workers) shape() string {
+	if w.DWDP > 1 {
+		return fmt.Sprintf("%dx%s dwdp%d", w.Count, w.Sizes(), w.DWDP)
+	}
 	return fmt.Sprintf("%dx%s", w.Count, w.Sizes())
 }
 

@@ -46,6 +46,14 @@ type Point struct {
 	DP     int  `json:"dp,omitempty" doc:"How many data-parallel copies of the sizes above there are, where dp-attn does not say it"`
 	Conc   int  `json:"conc" doc:"The concurrency: how many sessions or requests run at once"`
 
+	// These are set only by a checkout whose configs name their recipes.
+	SrtRecipe     string `json:"srt-recipe,omitempty" doc:"The recipe's path from the project root, with its selector"`
+	WorkerGPUs    int    `json:"gpus-per-worker,omitempty" doc:"All the GPUs of a single-node point's worker, where its config says"`
+	Power         bool   `json:"power,omitempty" doc:"The config asks for GPU power to be measured"`
+	RequirePower  bool   `json:"require-power,omitempty" doc:"The config asks for a failure without valid power figures"`
+	EvalFramework string `json:"eval-framework,omitempty" doc:"What runs the eval, such as lm-eval"`
+	EvalSuite     string `json:"eval-suite,omitempty" doc:"The eval's suite, where its framework has several"`
+
 	// A multi-node point has both of these, in place of the sizes above.
 	Prefill *Workers `json:"prefill,omitempty" doc:"The prefill workers of a multi-node point"`
 	Decode  *Workers `json:"decode,omitempty" doc:"The decode workers of a multi-node point"`
@@ -83,7 +91,7 @@ func (p Point) GPUs() int {
 	if p.Multinode() {
 		return p.Prefill.GPUs() + p.Decode.GPUs()
 	}
-	return p.TP * p.PP * p.PCP * max(p.DP, 1)
+	return cmp.Or(p.WorkerGPUs, p.TP*p.PP*p.PCP*max(p.DP, 1))
 }
 
 // typicalRun is a rough figure for a load or an eval that has no set duration.
@@ -168,6 +176,7 @@ func (p Point) Roles() []RoleWorkers {
 	switch {
 	case !p.Multinode():
 		one := Workers{Count: 1, TP: p.TP, PP: p.PP, DCP: p.DCP, PCP: p.PCP, EP: p.EP, DPAttn: p.DPAttn, DP: p.DP}
+		one.WorkerGPUs = p.WorkerGPUs
 		return []RoleWorkers{{RoleAgg, one}}
 	case p.TransfersKV():
 		return []RoleWorkers{{RolePrefill, *p.Prefill}, {RoleDecode, *p.Decode}}
@@ -180,7 +189,7 @@ func (p Point) WithRole(w RoleWorkers) Point {
 	switch {
 	case !p.Multinode():
 		p.TP, p.PP, p.DCP, p.PCP, p.EP = w.TP, w.PP, w.DCP, w.PCP, w.EP
-		p.DPAttn, p.DP = w.DPAttn, w.DP
+		p.DPAttn, p.DP, p.WorkerGPUs = w.DPAttn, w.DP, w.WorkerGPUs
 	case w.Role == RoleDecode:
 		p.Decode = &w.Workers
 	default:

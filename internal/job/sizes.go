@@ -19,8 +19,11 @@ func (w *Workers) Sizes() Sizes {
 	return Sizes{TP: w.TP, PP: w.PP, EP: w.EP, DCP: w.DCP, PCP: w.PCP, DPAttn: w.DPAttn, DP: w.DP}
 }
 
-// SetSizes gives each of the workers other sizes.
+// SetSizes gives each of the workers other sizes. If those take other GPUs, the stated count no longer holds.
 func (w *Workers) SetSizes(s Sizes) {
+	if s.GPUs() != w.Sizes().GPUs() {
+		w.WorkerGPUs = 0
+	}
 	w.TP, w.PP, w.EP, w.DCP, w.PCP = s.TP, s.PP, s.EP, s.DCP, s.PCP
 	w.DPAttn, w.DP = s.DPAttn, s.DP
 }
