@@ -69,7 +69,7 @@ func (c *checker) check(row *inferencex.Row) checkedRow {
 	out := checkedRow{row: row, variant: c.variant, routing: c.route(row.Config, row.AsPoint())}
 	var findings launch.Findings
 	scriptsChanged := false
-	for _, point := range row.Launches() {
+	for _, point := range launchesOf(row) {
 		l, err := c.render(out.routing, launch.Request{Point: point})
 		if err != nil {
 			out.err, out.unrendered = rowError(row, err), true
@@ -93,7 +93,8 @@ func (c *checker) check(row *inferencex.Row) checkedRow {
 
 	out.warnings = inRow(row, findings.Warnings)
 	out.err = inRow(row, slices.Concat(findings.Errors, findings.Missing)).Err()
-	out.lacksFiles = out.route == RouteSrtSlurm && findings.Errors == nil && findings.Missing != nil
+	copiesFiles := out.route == RouteSrtSlurm || out.route == RouteBound
+	out.lacksFiles = copiesFiles && findings.Errors == nil && findings.Missing != nil
 	out.unrendered = scriptsChanged
 	return out
 }
@@ -205,19 +206,22 @@ func (c *checker) arm(l *rendered, point job.Point, head *plan.Plan) (*checkedAr
 	return last, nil
 }
 
-// rowError locates an error at a row's search-space entry, on one line. That of a multi-node row's own files stays there.
+// rowError locates an error at a row's search-space entry, on one line. That of a row's own files stays there.
 func rowError(row *inferencex.Row, err error) error {
 	// A sweep file's errors are in the row's own file.
-	if problems := yamlfile.ProblemsOf(err); problems[0].File != "" && (row.Multinode() || problems[0].File == row.Pos.File) {
+	if problems := yamlfile.ProblemsOf(err); problems[0].File != "" && (hasFiles(row) || problems[0].File == row.Pos.File) {
 		return inRow(row, problems).Err()
 	}
 	return row.Pos.Errorf("%s: %s", row.Config, oneLine(err))
 }
 
-// inRow names a multi-node row's config in problems, since its files may be used by other rows that they suit.
+// hasFiles reports whether a row is launched from files of another project's.
+func hasFiles(row *inferencex.Row) bool { return row.Multinode() || row.SrtRecipe != "" }
+
+// inRow names a row's config in problems, since its files may be used by other rows that they suit.
 // Those that have no place are put in the row's file.
 func inRow(row *inferencex.Row, problems yamlfile.Problems) yamlfile.Problems {
-	if !row.Multinode() {
+	if !hasFiles(row) {
 		return problems
 	}
 	var named yamlfile.Problems

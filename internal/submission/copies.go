@@ -4,7 +4,9 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"strings"
 
+	"gpusweep/internal/inferencex/bind"
 	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/inferencex/srt"
 	"gpusweep/internal/launch"
@@ -22,6 +24,8 @@ func (c checkouts) Read(at request.Location) ([]request.RepoFile, error) {
 	switch {
 	case at.Repo == request.SrtSlurm && req.SrtSlurm != nil:
 		return req.SrtSlurm.Read(at)
+	case strings.HasPrefix(at.Path, bind.GeneratedDir):
+		return req.Copies.Read(at)
 	case at.Repo == request.InferenceX && req.Checkout != nil:
 		content, err := fs.ReadFile(req.Checkout, at.Path)
 		if errors.Is(err, fs.ErrNotExist) {

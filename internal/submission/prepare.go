@@ -70,7 +70,7 @@ func (p *Prepared) recipesUsed() []string {
 	names := map[string]bool{}
 	for i := range p.Jobs {
 		names[p.Jobs[i].Recipe] = true
-		if p.Jobs[i].Point.Multinode() {
+		if p.Jobs[i].Point.Multinode() || p.Jobs[i].Point.SrtRecipe != "" {
 			names[recipes.ClientRecipe] = true
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"gpusweep/internal/inferencex/amd"
+	"gpusweep/internal/inferencex/bind"
 	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/inferencex/script"
 	"gpusweep/internal/inferencex/srt"
@@ -23,6 +24,7 @@ type renderer struct {
 	scripts  request.Scripts
 	library  *recipes.Library
 	checkout repo.Checkout
+	binder   *bind.Binder
 	// servers is set for a sweep file, which needs none of the above.
 	servers *sweepfile.Reader
 	// supplied reports whether a recipe is the submitter's own.
@@ -35,6 +37,7 @@ func (req *Draft) renderer(library *recipes.Library) *renderer {
 	}
 	return &renderer{
 		options: req.options(), scripts: req.scripts, library: library, checkout: checkouts{req}, supplied: req.supplies,
+		binder: bind.New(checkouts{req}, req.Runners),
 	}
 }
 
@@ -52,6 +55,7 @@ func storedRenderer(req *request.Record) (*renderer, error) {
 	everyRecipe := func(string) bool { return true } // a sweep keeps only those that its jobs could take
 	return &renderer{
 		options: optionsOf(&req.Request), scripts: req.Scripts, library: library, checkout: req.Copies, supplied: everyRecipe,
+		binder: bind.New(req.Copies, req.Runners),
 	}, nil
 }
 
@@ -91,17 +95,21 @@ func (r *renderer) render(route routing, req launch.Request) (*rendered, error) 
 	}
 	files := &repo.Reader{Checkout: r.checkout, Edited: r.Edited}
 
-	read := recipe.Reader(tweaks)
+	var spec *launch.Spec
 	switch route.route {
 	case RouteScript:
-		read = script.Source{Tree: r.Tree, Scripts: r.scripts, EvalLimit: r.EvalLimit}.Reader(read)
+		source := script.Source{Tree: r.Tree, Scripts: r.scripts, EvalLimit: r.EvalLimit}
+		spec, err = launch.Read(source.Reader(recipe.Reader(tweaks)), req)
 	case RouteSrtSlurm:
 		req.Point.MaxConc = 0 // the recipe has all of its sizes written out
-		read = srt.Reader(files, r.Image)
+		spec, err = launch.Read(srt.Reader(files, r.Image), req)
+	case RouteBound:
+		spec, err = r.readBound(files, req)
 	case RouteAMD:
-		read = amd.Reader(files)
+		spec, err = launch.Read(amd.Reader(files), req)
+	default:
+		spec, err = launch.Read(recipe.Reader(tweaks), req)
 	}
-	spec, err := launch.Read(read, req)
 	if err != nil {
 		return nil, err
 	}

@@ -24,6 +24,7 @@ const (
 	RouteRecipe   Route = "recipe"    // a recipe of the library
 	RouteScript   Route = "script"    // InferenceX's own script, unchanged
 	RouteSrtSlurm Route = "srt-slurm" // a multi-node recipe of srt-slurm
+	RouteBound    Route = "bound"     // the srt-slurm recipe that the row names, bound to the row
 	RouteAMD      Route = "amd"       // AMD's multi-node files
 	RouteOwn      Route = "own"       // a server of a sweep file
 	RouteNone     Route = "none"      // the point cannot be run
@@ -49,6 +50,8 @@ func (r *renderer) route(config string, point job.Point) routing {
 	switch {
 	case r.servers != nil:
 		return routing{route: RouteOwn, source: config}
+	case point.SrtRecipe != "":
+		return r.routeBound(point)
 	case point.Multinode():
 		return r.routeMultinode(point)
 	case r.Recipe != "":
@@ -114,7 +117,7 @@ func (r *renderer) routeMultinode(point job.Point) routing {
 
 // routeOf returns the route that a stored job took.
 func (r *renderer) routeOf(j *job.Job) routing {
-	if r.servers != nil || j.Point.Multinode() {
+	if r.servers != nil || j.Point.Multinode() || j.Point.SrtRecipe != "" {
 		return r.route(j.Config, j.Point)
 	}
 	return r.routeNamed(j.Recipe, j.Point, "")
@@ -134,7 +137,8 @@ func (req *Draft) findScripts(rows []inferencex.Row) (err error) {
 		for i := range rows {
 			point := rows[i].Point
 			// A diagnosis may run the point without speculation, which is another script.
-			if !rows[i].Multinode() && (!yield(point) || !yield(point.Without(job.SpecDecoding))) {
+			hasScript := !rows[i].Multinode() && point.SrtRecipe == ""
+			if hasScript && (!yield(point) || !yield(point.Without(job.SpecDecoding))) {
 				return
 			}
 		}

@@ -1,0 +1,71 @@
+package submission
+
+import (
+	"fmt"
+
+	"gpusweep/internal/inferencex"
+	"gpusweep/internal/inferencex/bind"
+	"gpusweep/internal/inferencex/repo"
+	"gpusweep/internal/inferencex/srt"
+	"gpusweep/internal/job"
+	"gpusweep/internal/launch"
+	"gpusweep/internal/recipes"
+	"gpusweep/internal/yamlfile"
+)
+
+// routeBound routes a point that names its recipe. Nothing else may launch it, as that would measure another server.
+func (r *renderer) routeBound(point job.Point) routing {
+	unlaunched := map[string]string{"tokenspeed": "TokenSpeed", "tilert": "TileRT"}
+	switch engine := unlaunched[point.Framework]; {
+	case r.Recipe != "":
+		return noRoute(fmt.Errorf("the row runs only by its own recipe, %s, so leave out --recipe", point.SrtRecipe))
+	case engine != "":
+		return noRoute(fmt.Errorf("%s is not supported: InferenceX launches it with patches of its own to srt-slurm, "+
+			"which are not run", engine))
+	}
+	return routing{route: RouteBound, recipe: recipes.ClientRecipe, source: point.SrtRecipe}
+}
+
+// readBound binds the recipe that a point names, and reads its launch.
+func (r *renderer) readBound(files *repo.Reader, req launch.Request) (*launch.Spec, error) {
+	req.Point.MaxConc = 0 // the recipe has all of its sizes written out
+	var recipe *bind.Recipe
+	spec, err := launch.Read(func(req launch.Request) (spec *launch.Spec, err error) {
+		if recipe, err = r.binder.Recipe(req.Point); err != nil {
+			return nil, err
+		}
+		files.Used = files.Used.With(recipe.Sources...)
+		if spec, err = srt.Bound(recipe.File, files, r.Image)(req); err != nil {
+			return nil, err
+		}
+		spec.Recipe = req.Point.SrtRecipe
+		spec.ServesWholeRow = spec.ServesWholeRow && req.Point.Multinode()
+		spec.DerivesFlags = spec.DerivesFlags || recipe.Acceptance > 0 // the length holds only for the recipe's drafts
+		return spec, nil
+	}, req)
+	switch {
+	case recipe == nil:
+		return nil, err
+	case err != nil:
+		problems := yamlfile.ProblemsOf(err)
+		recipe.Locate(problems)
+		return nil, problems
+	}
+	for _, problems := range []yamlfile.Problems{spec.Errors, spec.Missing, spec.Warnings} {
+		recipe.Locate(problems)
+	}
+	return spec, nil
+}
+
+// launchesOf returns a point for each launch of a row. A load whose acceptance is synthetic leaves its eval to
+// a launch of its own, since its server's replies are not the model's.
+func launchesOf(row *inferencex.Row) []job.Point {
+	points := row.Launches()
+	load := points[0]
+	if load.SrtRecipe == "" || !load.RunEval || load.EvalOnly || load.Scenario != job.Agentic || !load.Speculates() {
+		return points
+	}
+	eval := load
+	load.RunEval, eval.EvalOnly = false, true
+	return []job.Point{load, eval}
+}
