@@ -29,9 +29,13 @@ func (r *renderer) routeBound(point job.Point) routing {
 // readBound binds the recipe that a point names, and reads its launch.
 func (r *renderer) readBound(files *repo.Reader, req launch.Request) (*launch.Spec, error) {
 	req.Point.MaxConc = 0 // the recipe has all of its sizes written out
+	bindPoint := r.binder.Recipe
+	if r.stored || len(r.variedConcs()) > 0 {
+		bindPoint = r.binder.RecipeAtAnyConc
+	}
 	var recipe *bind.Recipe
 	spec, err := launch.Read(func(req launch.Request) (spec *launch.Spec, err error) {
-		if recipe, err = r.binder.Recipe(req.Point); err != nil {
+		if recipe, err = bindPoint(req.Point); err != nil {
 			return nil, err
 		}
 		files.Used = files.Used.With(recipe.Sources...)

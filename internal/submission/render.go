@@ -25,6 +25,8 @@ type renderer struct {
 	library  *recipes.Library
 	checkout repo.Checkout
 	binder   *bind.Binder
+	// stored says that the sweep has been accepted, so that a concurrency which its configs lack is a search's.
+	stored bool
 	// servers is set for a sweep file, which needs none of the above.
 	servers *sweepfile.Reader
 	// supplied reports whether a recipe is the submitter's own.
@@ -55,7 +57,7 @@ func storedRenderer(req *request.Record) (*renderer, error) {
 	everyRecipe := func(string) bool { return true } // a sweep keeps only those that its jobs could take
 	return &renderer{
 		options: optionsOf(&req.Request), scripts: req.Scripts, library: library, checkout: req.Copies, supplied: everyRecipe,
-		binder: bind.New(req.Copies, req.Runners),
+		binder: bind.New(req.Copies, req.Runners), stored: true,
 	}, nil
 }
 

@@ -64,19 +64,26 @@ type binding struct {
 	*Binder
 	Recipe
 	point   job.Point
+	anyConc bool
 	cluster inferencex.Cluster
 	tree    *yaml.Node // the binding's own copy of its variant
 }
 
 // Recipe binds the recipe that a point names.
-func (b *Binder) Recipe(point job.Point) (*Recipe, error) {
+func (b *Binder) Recipe(point job.Point) (*Recipe, error) { return b.bind(point, false) }
+
+// RecipeAtAnyConc is Recipe for a point whose concurrency a grid or a search has chosen. If no variant is labelled with
+// that, it takes the one for the next higher concurrency, whose server has room for the load.
+func (b *Binder) RecipeAtAnyConc(point job.Point) (*Recipe, error) { return b.bind(point, true) }
+
+func (b *Binder) bind(point job.Point, anyConc bool) (*Recipe, error) {
 	cluster, err := b.clusters.get(point.Runner, func() (inferencex.Cluster, error) {
 		return inferencex.ClusterOf(b.runners, point.Runner)
 	})
 	if err != nil {
 		return nil, err
 	}
-	work := &binding{Binder: b, point: point, cluster: cluster}
+	work := &binding{Binder: b, point: point, anyConc: anyConc, cluster: cluster}
 	steps := []func() error{work.selectVariant, work.bindRow, work.setAcceptance}
 	if strings.HasPrefix(point.SrtRecipe, GeneratedDir) {
 		steps = []func() error{work.takeGenerated}

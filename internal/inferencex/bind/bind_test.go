@@ -221,3 +221,32 @@ func TestWritingKeepsValuesAndLines(t *testing.T) {
 	recipe.Locate(problems)
 	testrig.WantError(t, problems, "r.yaml:2: wrong")
 }
+
+func TestAnyConcurrencyTakesTheNextHigherVariant(t *testing.T) {
+	fragment := copyOf("r.yaml", "base: {engine: vllm, roles: {agg: {}}, benchmark: {type: custom}}\n"+
+		"zip_override_c: {benchmark: {env: {CONC: [32, 2, 8]}}}")
+	binder := New(request.Copies{fragment}, yamlfile.File{Content: testRunners})
+	point := job.Point{Framework: "vllm", Runner: "c_0", TP: 1, PP: 1, PCP: 1, Conc: 4, SrtRecipe: "r.yaml"}
+	_, err := binder.Recipe(point)
+	testrig.WantError(t, err, "has CONC 8, not 4")
+
+	recipe, err := binder.RecipeAtAnyConc(point)
+	testrig.Check(t, err)
+	testrig.WantText(t, recipe.Variant+recipe.Content, "zip_override_c[2]", `CONC: "4"`)
+	_, err = binder.RecipeAtAnyConc(point.At(64))
+	testrig.WantError(t, err, "at concurrency 64")
+}
+
+func TestAWholeRecipeNeedsNoBlocksOrIdentities(t *testing.T) {
+	checkout := request.Copies{
+		copyOf("r.yaml", agg("atom", "workers: 1, gpus: 2, args: {method: mtp, num-speculative-tokens: 1}")+
+			"benchmark: {type: custom}"),
+		copyOf(curvesDir+"m_mtp.yaml", "m: {thinking_on: {1: 1.8}}"),
+	}
+	recipe, err := New(checkout, yamlfile.File{Content: testRunners}).Recipe(job.Point{
+		ModelPrefix: "m", Framework: "atom", Runner: "c_0", Scenario: job.Agentic, SpecDecoding: "mtp",
+		TP: 2, PP: 1, PCP: 1, SrtRecipe: "r.yaml",
+	})
+	testrig.Check(t, err)
+	testrig.WantText(t, recipe.Content, atomLength+`": 1.8`, `"250M"`)
+}

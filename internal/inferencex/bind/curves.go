@@ -24,7 +24,7 @@ func (b *binding) goldenLength(d *drafting) (float64, error) {
 	}
 	curve, err := b.need(curvesDir + name + ".yaml")
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("reading the acceptance curve of %s: %w"+wayRound, b.Name, err)
 	}
 	var models []*yaml.Node
 	for pair := range slices.Chunk(curve.tree.Content, 2) {
@@ -46,12 +46,15 @@ func (b *binding) goldenLength(d *drafting) (float64, error) {
 
 // curveName returns the curve whose select block asks the most of a drafting, and gets it.
 func (b *binding) curveName(d *drafting) (string, error) {
-	index, err := b.need(identities)
+	index, err := b.use(identities)
 	if err != nil {
-		return "", fmt.Errorf("choosing an acceptance curve: %w"+wayRound, err)
+		return "", err
+	}
+	traits := d.traits(b.point.ModelPrefix)
+	if index == nil {
+		return unlistedCurve(b.point.ModelPrefix, traits), nil
 	}
 	pos := yamlfile.Pos{File: identities}
-	traits := d.traits(b.point.ModelPrefix)
 	isModel := func(n *yaml.Node) bool { return n.Value == b.point.ModelPrefix }
 	var best []string
 	most := 0
@@ -93,4 +96,18 @@ func (b *binding) curveName(d *drafting) (string, error) {
 		return best[0], nil
 	}
 	return "", pos.Errorf("the acceptance curves %s fit %s equally well", strings.Join(best, " and "), b.Name)
+}
+
+// unlistedCurve names a curve as checkouts did before they had a list of identities.
+func unlistedCurve(modelPrefix string, traits map[string]string) string {
+	name := modelPrefix + "_" + traits["method"]
+	switch {
+	case slices.Contains([]string{"dsv4_dspark", "dsv4dspark_dspark", "dsv4dsparkprob_dspark"}, name):
+		return "dsv4-pro-0813-dspark"
+	case name == "minimaxm3_eagle3" && traits["draft_family"] == "gqa":
+		return name + "_gqa"
+	case name == "kimik3_dspark" && traits["draft_sample"] == "probabilistic":
+		return name + "_probabilistic_sample_method_block_rejection_sample_method"
+	}
+	return name
 }

@@ -43,9 +43,13 @@ func (b *binding) selectVariant() error {
 	if err != nil {
 		return err
 	}
+	point := b.point
+	if b.anyConc && !point.Multinode() {
+		point.Conc = nextLabelledConc(variants, point)
+	}
 	var fitting []srt.Variant
 	for _, v := range variants {
-		if b.point.Multinode() || misfit(v.Tree, b.point) == nil {
+		if point.Multinode() || misfit(v.Tree, point) == nil {
 			fitting = append(fitting, v)
 		}
 	}
@@ -68,6 +72,24 @@ func (b *binding) selectVariant() error {
 	}
 	return b.errorf(nil, "no variant is for %s at concurrency %d: %s"+wayRound,
 		b.point.Shape(), b.point.Conc, strings.Join(details, "; "))
+}
+
+// nextLabelledConc returns the lowest concurrency from a point's upwards that some variant fits, or else the point's.
+func nextLabelledConc(variants []srt.Variant, point job.Point) int {
+	var concs []int
+	for _, v := range variants {
+		labelled := point
+		if conc, err := strconv.Atoi(textAt(v.Tree, "benchmark", "env", "CONC")); err == nil {
+			labelled.Conc = conc
+		}
+		if labelled.Conc >= point.Conc && misfit(v.Tree, labelled) == nil {
+			concs = append(concs, labelled.Conc)
+		}
+	}
+	if concs == nil {
+		return point.Conc
+	}
+	return slices.Min(concs)
 }
 
 // A comparison sets something that a variant has beside what a row wants.

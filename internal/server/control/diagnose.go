@@ -86,9 +86,14 @@ func completeExperiment(e api.Experiment, j *job.Job, fleet []node.Node) (api.Ex
 	if e.Trait != "" && !d.Traits.Has(e.Trait) {
 		return e, fmt.Errorf("%s does not use %s", j.ID, e.Trait)
 	}
+	removable := j.Point.SrtRecipe == ""
+	if e.Trait != "" && !removable {
+		return e, fmt.Errorf("%s cannot run without %s, which is written into its recipe; leave out the trait, "+
+			"to compare the nodes alone", j.ID, e.Trait)
+	}
 	// The trait that the suspect is out for is the likeliest.
 	traits := slices.Concat(fleet[suspect].Scope, d.Traits)
-	if i := slices.IndexFunc(traits, d.Traits.Has); e.Trait == "" && i >= 0 {
+	if i := slices.IndexFunc(traits, d.Traits.Has); e.Trait == "" && removable && i >= 0 {
 		e.Trait = traits[i]
 	}
 
