@@ -2,6 +2,7 @@ package launch
 
 import (
 	"gpusweep/internal/plan"
+	"gpusweep/internal/yamlfile"
 )
 
 // A Load is what a client needs to know of a launch that its own recipe did not render.
@@ -25,6 +26,22 @@ type Load struct {
 	// AIPerfArgs and AIPerfEnv are what the recipe adds to AIPerf's command.
 	AIPerfArgs []string
 	AIPerfEnv  map[string]string
+
+	// Custom is set if the recipe names a client of its own.
+	Custom *Custom
+}
+
+// A Custom is a recipe's own client and eval. Its commands are as the recipe has them.
+type Custom struct {
+	Pos     yamlfile.Pos
+	Command string
+	// Eval is the command of post_eval, if the recipe has one.
+	Eval []string
+	// Env has the recipe's variables for the client, and Frontend is the type of its frontend.
+	Env      map[string]string
+	Frontend string
+	// Unfollowed is what keeps the native client from standing in for it.
+	Unfollowed yamlfile.Problems
 }
 
 // Requests says how many requests a fixed-length load sends, and how fast, at any concurrency.

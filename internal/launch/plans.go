@@ -41,7 +41,7 @@ func (s *Spec) Plans(conc int) (Plans, error) {
 			Member:     s.member(i),
 			Workload:   plan.Workload{Kind: plan.NoLoad},
 		}
-		if s.runsEngineCode(i) {
+		if s.runsEngineCode(i) || i == s.HeadIndex && client.Workload.Custom != nil {
 			s.addTo(p)
 			p.Member.Mounts = s.Mounts
 			p.Member.Copies = s.Copies

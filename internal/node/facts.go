@@ -127,7 +127,7 @@ func (f *Facts) Misses(n job.Needs) string {
 	case n.RDMA && len(f.RDMA) == 0:
 		return "needs an active RDMA device and has none"
 	case n.Container && f.Sandbox == job.SandboxProcess:
-		return "needs a container sandbox, because its script writes to /workspace"
+		return "needs a container sandbox, because its script writes to /workspace or /logs"
 	case n.NoImage && f.Sandbox != "" && f.Sandbox != job.SandboxProcess:
 		return "needs an image, since the node runs jobs in containers; name one with image or --image"
 	case n.HostAccess && !f.Fabric.Gangs:

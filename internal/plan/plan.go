@@ -64,6 +64,8 @@ const (
 	OwnTraffic WorkloadKind = "workload"
 	// Script runs one of InferenceX's scripts, which starts its own server.
 	Script WorkloadKind = "script"
+	// Custom runs a recipe's own client from the sweep's tree, against the plan's launch.
+	Custom WorkloadKind = "custom"
 	NoLoad WorkloadKind = "none" // the job is only its eval
 	// Stage fetches the plan's inputs, and runs nothing.
 	Stage WorkloadKind = "stage"
@@ -87,7 +89,8 @@ type Workload struct {
 	RequirePower  bool         `json:"require_power,omitempty" doc:"The attempt fails unless power was measured throughout the load"`
 	Chat          bool         `json:"chat,omitempty" doc:"Send fixed-length prompts through the chat template"`
 	Script        *ScriptRun   `json:"script,omitempty" doc:"The script of InferenceX's that launches the server and makes the load"`
-	Client        *Process     `json:"client,omitempty" doc:"AIPerf's command"`
+	Client        *Process     `json:"client,omitempty" doc:"The command of AIPerf, or of a recipe's own client"`
+	Custom        *CustomRun   `json:"custom,omitempty" doc:"What a recipe's own client or eval needs, and what it leaves"`
 	Fixed         FixedLoad    `json:"fixed,omitzero" doc:"Changes to the fixed-length load"`
 	Telemetry     *Telemetry   `json:"telemetry,omitempty" doc:"Describes the engine's metrics. Without it, the agent tries the engines that it knows"`
 }
@@ -126,6 +129,9 @@ const workloadOverhead = 2 * time.Hour
 func (w Workload) Limit() time.Duration {
 	if w.Script != nil {
 		return w.Script.Timeout.Duration()
+	}
+	if w.Kind == Custom {
+		return w.Custom.Timeout.Duration()
 	}
 	return (w.Duration + w.StallTimeout).Duration() + workloadOverhead
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // CanShareServer reports whether further loads could follow the plan's on its server. A script starts
-// a server of its own. AIPerf sends the same prompts on every run, so a later run would hit the cache.
+// a server of its own. AIPerf and a recipe's own client repeat their prompts, so a later run would hit the cache.
 func (p *Plan) CanShareServer() bool {
 	return p.Point.Endpoint == "" && slices.Contains([]WorkloadKind{Replay, Fixed, OwnTraffic, NoLoad}, p.Workload.Kind)
 }

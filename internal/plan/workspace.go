@@ -22,12 +22,30 @@ type ScriptRun struct {
 // MountPoint returns where a container has the checkout.
 func (s *ScriptRun) MountPoint() string { return cmp.Or(s.Mount, DefaultMount) }
 
+// CustomMount is where a recipe's own client and eval find the sweep's tree.
+const CustomMount = "/infmax-workspace"
+
+// A CustomRun describes a recipe's own client and eval, which run from the sweep's tree.
+type CustomRun struct {
+	Results    []string `json:"results" doc:"Patterns under ${RESULT_DIR}, of which the client's result file matches one"`
+	Timeout    Seconds  `json:"timeout_s" doc:"Seconds after which the client fails the attempt"`
+	Content    string   `json:"content" doc:"Identifies all of the checkout that the client could read"`
+	FixedPaths bool     `json:"fixed_paths,omitempty" doc:"Its scripts name the container's paths, so only a container can run them"`
+}
+
 // usesDefaultMount matches /workspace as a path to use, and not as a variable's default or in a comparison.
 var usesDefaultMount = regexp.MustCompile(`(?:[^=!\s]\s+|\w=|>|^)\s*["']?` + DefaultMount + `(?:[/\s"';]|$)`)
 
 // NeedsDefaultMount reports whether the text of a script works only with its checkout at /workspace.
 func NeedsDefaultMount(script string) bool {
 	return usesDefaultMount.MatchString(commentLine.ReplaceAllString(script, ""))
+}
+
+var usesCustomMounts = regexp.MustCompile(`(?:^|[\s"'=>])(?:/logs|` + CustomMount + `)(?:[/\s"';]|$)`)
+
+// NamesFixedPaths reports whether the text of a client's script names /logs or the tree's place in a container.
+func NamesFixedPaths(script string) bool {
+	return usesCustomMounts.MatchString(commentLine.ReplaceAllString(script, ""))
 }
 
 var commentLine = regexp.MustCompile(`(?m)^[ \t]*#.*$`)

@@ -90,12 +90,12 @@ func (r *run) runLoad(ctx context.Context, signalled func() bool) *journal.End {
 }
 
 // clearLoadDirs makes the directory for the load's artifacts, and removes the
-// reports of an earlier load's eval, which would otherwise be scored again.
+// reports of an earlier load's eval, or those in the sweep's tree, which would otherwise be scored again.
 func (r *run) clearLoadDirs(ctx context.Context) error {
 	if err := os.MkdirAll(r.artifactDir(), 0o755); err != nil {
 		return err
 	}
-	if r.plan.Eval == nil || r.currentLoad().Number <= 1 {
+	if r.plan.Eval == nil || r.currentLoad().Number <= 1 && r.plan.Workload.Custom == nil {
 		return nil
 	}
 	reports, err := r.evalOutputs(ctx)

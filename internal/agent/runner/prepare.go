@@ -21,6 +21,9 @@ func (m *member) prepare(ctx context.Context) error {
 	if err := m.linkWeights(ctx); err != nil {
 		return fmt.Errorf("showing the engines the weights: %w", err)
 	}
+	if err := m.run.offerTree(ctx); err != nil {
+		return err
+	}
 	if err := m.run.prepare(ctx); err != nil {
 		return err
 	}

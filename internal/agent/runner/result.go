@@ -26,7 +26,7 @@ func (r *run) accept(result measure.Result) error {
 
 // metered adds the energy figures to a result, accepts it, and writes its file.
 func (r *run) metered(result measure.Result) error {
-	if err := r.addPower(result); err != nil {
+	if err := r.addPower(result.SetPower); err != nil {
 		return err
 	}
 	if err := r.accept(result); err != nil {
@@ -38,12 +38,12 @@ func (r *run) metered(result measure.Result) error {
 	return nil
 }
 
-func (r *run) addPower(result measure.Result) error {
+func (r *run) addPower(setPower func([][]measure.PowerSample) error) error {
 	if r.plan.Point.Endpoint != "" {
 		return nil // its GPUs are not this host's
 	}
 	samples, samplingErr := r.member.power()
-	if err := result.SetPower(samples); err != nil {
+	if err := setPower(samples); err != nil {
 		return r.lackPower(errors.Join(err, samplingErr, r.meter.err))
 	}
 	return nil

@@ -5,6 +5,7 @@
 // the server), workload.go, eval.go and teardown.go. loads.go runs the workload and eval of each load.
 // They are the same on one host as on many. What only a gang needs is in barrier.go, peers.go and mpi.go.
 // A script of InferenceX's launches and measures by itself, and the files named script follow it from outside.
+// custom.go runs a recipe's own client against a launch of ours.
 package runner
 
 import (
@@ -99,7 +100,7 @@ func newRun(dir rundir.Dir, p plan.Plan, site staging.Site) *run {
 	r := &run{dir: dir, plan: p, site: site, bound: map[string]string{}, ports: newPortAllocator()}
 	r.member = newMember(r)
 	if p.Workload.Kind == plan.Script {
-		r.script = &scriptRun{run: r, spec: p.Workload.Script, followed: map[string]*followedLog{}}
+		r.script = &scriptRun{scriptFiles: scriptFiles{run: r}, spec: p.Workload.Script, followed: map[string]*followedLog{}}
 	}
 	return r
 }

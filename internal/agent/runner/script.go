@@ -21,15 +21,14 @@ import (
 // The script says nothing of how far it has got, so its stages are told from outside:
 // the server's log appears, the server answers, and the result is written.
 type scriptRun struct {
-	*run
+	scriptFiles
 	spec *plan.ScriptRun
 
-	path      string // of the script, in the workspace
-	workspace *os.Root
-	process   *process.Process
-	env       []string // that the script started with
-	port      string   // the one that it was given, unless it is seen to use its own
-	followed  map[string]*followedLog
+	path     string // of the script, in the workspace
+	process  *process.Process
+	env      []string // that the script started with
+	port     string   // the one that it was given, unless it is seen to use its own
+	followed map[string]*followedLog
 	// servers are the script's own, as far as they have been seen.
 	servers []seenServer
 }
@@ -106,7 +105,7 @@ func (s *scriptRun) awaitServer(ctx context.Context) error {
 		return err
 	}
 	s.measurement.Environment.Engine = engineVersion(ctx, s.engineURL(), s.plan.Workload.Telemetry)
-	go s.watchForStall(ctx, s.engineURL())
+	go s.watchForStall(ctx, &stallWatch{url: s.engineURL(), model: s.plan.Point.Model}, s.process.Done())
 	return nil
 }
 
@@ -190,10 +189,10 @@ var complaint = regexp.MustCompile(
 
 // lastComplaint returns ": " and the last line of the script's own output that reads like an error, or "".
 // The rest of that output is not searched for a cause once the server has started, since the steps before it succeeded.
-func (s *scriptRun) lastComplaint() string {
+func (r *run) lastComplaint() string {
 	const linesSearched = 40
-	s.flushLogs()
-	output, _ := os.ReadFile(s.dir.Path(rundir.OutputDir, journal.RunnerLog)) // it is capped, and may be elsewhere
+	r.flushLogs()
+	output, _ := os.ReadFile(r.dir.Path(rundir.OutputDir, journal.RunnerLog)) // it is capped, and may be elsewhere
 	lines := slices.DeleteFunc(strings.Split(string(output), "\n"), func(line string) bool {
 		return strings.HasPrefix(line, "+") || strings.Contains(line, logPrefix) // bash's trace, and our own words
 	})

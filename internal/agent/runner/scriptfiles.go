@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -35,6 +36,12 @@ var (
 		"results/*_command.txt", aiperfDir + "/*", aiperfDir + "/*/*", "results/*",
 	}
 )
+
+// scriptFiles is the directory in which a script, or a recipe's own client, leaves its files.
+type scriptFiles struct {
+	*run
+	workspace *os.Root
+}
 
 // clearOutputs removes from the workspace, which is a copy, whatever would be taken for the script's output. To
 // ignore such files would not do, since a script appends to some, and works out its result from others.
@@ -65,7 +72,7 @@ type followedLog struct {
 }
 
 // matches returns whatever in the workspace matches some patterns.
-func (s *scriptRun) matches(patterns ...string) (names []string) {
+func (s *scriptFiles) matches(patterns ...string) (names []string) {
 	for _, pattern := range patterns {
 		matches, _ := fs.Glob(s.workspace.FS(), pattern) // the patterns are well formed
 		names = append(names, matches...)
@@ -74,7 +81,7 @@ func (s *scriptRun) matches(patterns ...string) (names []string) {
 }
 
 // glob returns the regular files of the workspace that match some patterns.
-func (s *scriptRun) glob(patterns ...string) []string {
+func (s *scriptFiles) glob(patterns ...string) []string {
 	return slices.DeleteFunc(s.matches(patterns...), func(name string) bool { return !s.has(name) })
 }
 
@@ -122,14 +129,19 @@ func (l *followedLog) catchUp(workspace *os.Root) error {
 	return err
 }
 
-// keepArtifacts ships what InferenceX's workflow uploads. A measurement is not lost for want of one of them.
+// keepArtifacts ships what InferenceX's workflow uploads, apart from the logs that are followed.
 func (s *scriptRun) keepArtifacts() {
 	sources := append(s.glob(s.spec.Result), s.glob(artifactPatterns...)...)
+	s.keepAll(slices.DeleteFunc(sources, func(source string) bool { return s.followed[outputName(source)] != nil }))
+}
+
+// keepAll ships some files. A measurement is not lost for want of one of them.
+func (s *scriptFiles) keepAll(sources []string) {
 	kept := map[string]bool{}
 	for _, source := range sources {
 		name := outputName(source)
 		// These two hold every prompt, and run to gigabytes.
-		if kept[name] || s.followed[name] != nil || name == "inputs.json" || name == "profile_export_raw.jsonl" {
+		if kept[name] || name == "inputs.json" || name == "profile_export_raw.jsonl" {
 			continue
 		}
 		if len(kept) == maxArtifacts {
@@ -144,7 +156,7 @@ func (s *scriptRun) keepArtifacts() {
 }
 
 // keepArtifact puts a file in the output directory only when it is whole, since that is shipped as it grows.
-func (s *scriptRun) keepArtifact(source, name string) error {
+func (s *scriptFiles) keepArtifact(source, name string) error {
 	from, err := s.workspace.Open(source)
 	if err != nil {
 		return err
@@ -168,7 +180,7 @@ func (s *scriptRun) keepArtifact(source, name string) error {
 	if err := errors.Join(err, to.Close()); err != nil {
 		return err
 	}
-	return os.Rename(to.Name(), s.dir.Path(rundir.OutputDir, name))
+	return os.Rename(to.Name(), filepath.Join(s.artifactDir(), name))
 }
 
 // compress gives up as soon as its output is too large to store.
@@ -211,21 +223,10 @@ func (s *scriptRun) takeScriptResult() error {
 
 // addPower uses the script's own samples, as InferenceX would, and failing that the runner's.
 func (s *scriptRun) addPower(result measure.Result) error {
-	setPower := result.SetPower
-	if aggregate, agentic := result.(*measure.Aggregate); agentic {
-		if aggregate.HasPower() {
-			return nil
-		}
-		dir := aiperfDir
-		if deeper := s.glob(aiperfDir + "/*/" + measure.AIPerfRequests); len(deeper) == 1 {
-			dir = path.Dir(deeper[0])
-		}
-		artifacts, err := fs.Sub(s.workspace.FS(), dir)
-		if err != nil {
-			return err
-		}
-		setPower = func(gpus [][]measure.PowerSample) error { return aggregate.AddPower(gpus, artifacts, time.Local) }
+	if aggregate, agentic := result.(*measure.Aggregate); agentic && aggregate.HasPower() {
+		return nil
 	}
+	setPower := s.powerSetter(result, aiperfDir, aiperfDir+"/*")
 	samples, scriptErr := s.scriptsSamples()
 	if scriptErr == nil {
 		scriptErr = setPower(samples)
@@ -237,6 +238,27 @@ func (s *scriptRun) addPower(result measure.Result) error {
 		return fmt.Errorf("from the script's samples: %w; from the runner's: %w", scriptErr, err)
 	}
 	return nil
+}
+
+// powerSetter returns what gives a result its energy figures. A replay's measured phase is read from AIPerf's
+// files, which are in a directory that matches one of some patterns.
+func (s *scriptFiles) powerSetter(result measure.Result, dirs ...string) func([][]measure.PowerSample) error {
+	aggregate, agentic := result.(*measure.Aggregate)
+	if !agentic {
+		return result.SetPower
+	}
+	return func(gpus [][]measure.PowerSample) error {
+		for _, dir := range slices.Backward(dirs) {
+			if found := s.glob(dir + "/" + measure.AIPerfRequests); len(found) == 1 {
+				artifacts, err := fs.Sub(s.workspace.FS(), path.Dir(found[0]))
+				if err != nil {
+					return err
+				}
+				return aggregate.AddPower(gpus, artifacts, time.Local)
+			}
+		}
+		return fmt.Errorf("AIPerf left no %s", measure.AIPerfRequests)
+	}
 }
 
 // scriptsSamples returns the power samples that the script took of the job's GPUs.

@@ -107,6 +107,8 @@ func (s *scriptRun) engineURL() string {
 // A stallWatch tells a server that has hung from one that is busy, or that has nothing to do.
 type stallWatch struct {
 	url, model string
+	// metrics has each worker's page. Without any, the server's own is read.
+	metrics []string
 	// timeout is how long the server may do nothing before it is probed, and probeTimeout how long it has to answer.
 	timeout, probeTimeout time.Duration
 	// log grows with each request, and is the sign of life of an engine without metrics.
@@ -114,17 +116,13 @@ type stallWatch struct {
 	noMetrics bool
 }
 
-// watchForStall ends the run if the script's server hangs. The script's client would wait for hours.
-func (s *scriptRun) watchForStall(ctx context.Context, engineURL string) {
-	w := &stallWatch{
-		url:          engineURL,
-		model:        s.plan.Point.Model,
-		timeout:      s.plan.Workload.StallTimeout.Duration(),
-		probeTimeout: s.plan.Workload.StallTimeout.Duration(),
-		log:          s.dir.Path(rundir.OutputDir, journal.ServerLog),
-	}
-	if w.timeout > 0 && w.await(ctx, s.process.Done()) {
-		s.abort(fmt.Errorf("the server stopped making progress: it did nothing for %s, and then answered no request",
+// watchForStall ends the run if the server hangs before a script or a client has ended. That would wait for hours.
+func (r *run) watchForStall(ctx context.Context, w *stallWatch, ended <-chan struct{}) {
+	w.timeout = r.plan.Workload.StallTimeout.Duration()
+	w.probeTimeout = w.timeout
+	w.log = r.dir.Path(rundir.OutputDir, r.serverLog())
+	if w.timeout > 0 && w.await(ctx, ended) {
+		r.abort(fmt.Errorf("the server stopped making progress: it did nothing for %s, and then answered no request",
 			w.timeout))
 	}
 }
@@ -160,9 +158,18 @@ var tokenCounter = regexp.MustCompile(`(?m)^[\w:]*(prompt|generation)_tokens(_to
 // signOfLife returns a text that changes whenever the server does some work.
 func (w *stallWatch) signOfLife(ctx context.Context) string {
 	if !w.noMetrics {
-		status, page := ask(ctx, http.MethodGet, w.url+"/metrics", "", probeTimeout)
-		counters := tokenCounter.FindAllString(page, -1)
-		if status == 0 || len(counters) > 0 {
+		pages := w.metrics
+		if len(pages) == 0 {
+			pages = []string{w.url + "/metrics"}
+		}
+		var counters []string
+		silent := false
+		for _, url := range pages {
+			status, page := ask(ctx, http.MethodGet, url, "", probeTimeout)
+			counters = append(counters, tokenCounter.FindAllString(page, -1)...)
+			silent = silent || status == 0
+		}
+		if silent || len(counters) > 0 {
 			return strings.Join(counters, "\n")
 		}
 		w.noMetrics = true // and asking again would make the log grow

@@ -75,7 +75,7 @@ func sameFile(a, b string) bool {
 }
 
 // has reports whether the workspace has a regular file.
-func (s *scriptRun) has(name string) bool {
+func (s *scriptFiles) has(name string) bool {
 	stat, err := s.workspace.Lstat(name)
 	return err == nil && stat.Mode().IsRegular()
 }

@@ -75,6 +75,10 @@ func (r *run) load(ctx context.Context) error {
 		monitor := load.StartMonitor(ctx, cfg)
 		defer monitor.Close()
 		return r.aiperf(ctx)
+	case plan.Custom:
+		monitor := load.StartMonitor(ctx, cfg)
+		defer monitor.Close()
+		return r.custom(ctx, cfg)
 	case plan.Fixed:
 		result, err := load.RunFixed(ctx, cfg)
 		if err != nil {

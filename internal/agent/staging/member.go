@@ -24,6 +24,8 @@ func (s Site) MemberPath(dir rundir.Dir, model, placeholder string) (string, err
 		return filepath.Abs(dir.Path(rundir.FilesDir))
 	case plan.ScratchDir:
 		return filepath.Abs(dir.Path(rundir.ScratchDir))
+	case plan.Workspace:
+		return filepath.Abs(dir.Path(rundir.WorkspaceDir))
 	case plan.CacheDir:
 		return filepath.Join(s.ModelsDir, ".builds"), nil
 	case plan.HubCache:

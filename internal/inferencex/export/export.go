@@ -19,6 +19,8 @@ func Unofficial(r *job.Result) []string {
 	}
 	if r.Point.Scenario == job.Agentic && r.Driver == job.DriverNative {
 		reasons = append(reasons, "not replayed by AIPerf")
+	} else if r.Point.SrtRecipe != "" && r.Driver == job.DriverNative {
+		reasons = append(reasons, "not measured by the recipe's own client")
 	}
 	return reasons
 }

@@ -14,6 +14,10 @@ import (
 	"gpusweep/internal/tree"
 )
 
+// RuntimeSettings exports the defaults of the clients that recipes name. Among a checkout's scripts, it stands
+// for all of those clients.
+const RuntimeSettings = "benchmarks/runtime_settings.sh"
+
 // Candidates returns the paths at which InferenceX's launchers look for a point's script, in order.
 func Candidates(p job.Point) []string {
 	stem := fmt.Sprintf("benchmarks/single_node/%s%s_%s_%s", subdirectory(p), p.ModelPrefix, p.Precision, p.GPUType())
@@ -51,6 +55,9 @@ func Of(s request.Scripts, point job.Point) (*request.Script, error) {
 func Find(checkout *tree.Tree, points iter.Seq[job.Point]) (request.Scripts, error) {
 	fingerprint := sync.OnceValue(func() tree.Hash { return checkout.Fingerprint(changesNoScript) })
 	scripts := request.Scripts{}
+	if _, err := fs.Stat(checkout, RuntimeSettings); err == nil {
+		scripts[RuntimeSettings] = &request.Script{Path: RuntimeSettings, Fingerprint: checkout.Fingerprint(changesNoClient)}
+	}
 	for point := range points {
 		for _, path := range Candidates(point) {
 			if stat, err := fs.Stat(checkout, path); scripts[path] != nil || err != nil || stat.IsDir() {
@@ -72,4 +79,9 @@ func changesNoScript(name string) bool {
 	dir, base := path.Split(name)
 	isMaster := strings.HasSuffix(base, "-master.yaml") && (dir == "configs/" || dir == ".github/configs/")
 	return isMaster || name == "perf-changelog.yaml" || path.Ext(base) == ".md"
+}
+
+// changesNoClient also leaves out the recipes, since a point's arm covers those that it is read from.
+func changesNoClient(name string) bool {
+	return changesNoScript(name) || strings.Contains(name, "/srt-slurm-recipes/") && path.Ext(name) == ".yaml"
 }

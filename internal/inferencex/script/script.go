@@ -56,7 +56,7 @@ func (s Source) Reader(recipe launch.Reader) launch.Reader {
 }
 
 func (s Source) describeRun(spec *launch.Spec, w *plan.Workload, overrides map[string]string) {
-	env := workflowEnv(spec.Point, w.Warmup, s.EvalLimit)
+	env := WorkflowEnv(spec.Point, w.Warmup, s.EvalLimit)
 	for name, text := range env {
 		env[name] = plan.Literal(text)
 	}

@@ -8,8 +8,8 @@ import (
 	"gpusweep/internal/job"
 )
 
-// workflowEnv returns the variables that InferenceX's benchmark workflow would set for the point.
-func workflowEnv(p job.Point, warmup, evalLimit int) map[string]string {
+// WorkflowEnv returns the variables that InferenceX's benchmark workflow would set for the point.
+func WorkflowEnv(p job.Point, warmup, evalLimit int) map[string]string {
 	// InferenceX's fast mode overrides both the duration and the warm-up with these.
 	const fastDuration, fastWarmup = 1200, 1
 	const officialDuration, officialWarmup = 3600, 10
@@ -64,6 +64,9 @@ func workflowEnv(p job.Point, warmup, evalLimit int) map[string]string {
 		"PYTHONDONTWRITEBYTECODE": "1",
 		"PYTHONPYCACHEPREFIX":     "/tmp/inferencex-pycache",
 	}
+	if p.Multinode() {
+		describeWorkers(env, p)
+	}
 	if p.Backend != nil {
 		env["KV_OFFLOAD_BACKEND"] = p.Backend.Name
 	}
@@ -74,6 +77,26 @@ func workflowEnv(p job.Point, warmup, evalLimit int) map[string]string {
 		env["AIPERF_WARMUP_REQUESTS_PER_LANE"] = strconv.Itoa(warmup)
 	}
 	return env
+}
+
+// describeWorkers makes the variables those of the multi-node workflow, which has the sizes of each side.
+func describeWorkers(env map[string]string, p job.Point) {
+	for _, name := range []string{"TP", "PP_SIZE", "DCP_SIZE", "PCP_SIZE", "EP_SIZE", "DP_ATTENTION", "GPU_COUNT"} {
+		delete(env, name)
+	}
+	env["DISAGG"] = strconv.FormatBool(p.Disagg)
+	env["KV_P2P_TRANSFER"] = p.KVTransfer
+	env["PREFILL_DWDP_SIZE"] = strconv.Itoa(max(p.Prefill.DWDP, 1))
+	for side, w := range map[string]*job.Workers{"PREFILL_": p.Prefill, "DECODE_": p.Decode} {
+		env[side+"NUM_WORKERS"] = strconv.Itoa(w.Count)
+		env[side+"TP"] = strconv.Itoa(w.TP)
+		env[side+"PP_SIZE"] = strconv.Itoa(w.PP)
+		env[side+"DCP_SIZE"] = strconv.Itoa(w.DCP)
+		env[side+"PCP_SIZE"] = strconv.Itoa(w.PCP)
+		env[side+"EP"] = strconv.Itoa(w.EP)
+		env[side+"DP_ATTN"] = strconv.FormatBool(w.DPAttn)
+		env[side+"HARDWARE"] = w.Hardware
+	}
 }
 
 func bit(set bool) string {

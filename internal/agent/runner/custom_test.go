@@ -1,0 +1,84 @@
+package runner
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"testing"
+
+	"gpusweep/internal/agent/rundir"
+	"gpusweep/internal/job"
+	"gpusweep/internal/journal"
+	"gpusweep/internal/plan"
+	"gpusweep/internal/testrig"
+)
+
+// newCustomRun returns a run of a client in the sweep's tree, in a sandbox that cannot mount.
+func newCustomRun(t *testing.T, script string, server http.HandlerFunc) *run {
+	t.Helper()
+	listening := httptest.NewServer(server)
+	t.Cleanup(listening.Close)
+	member := alone()
+	member.Mounts = []plan.Mount{
+		{Source: plan.Workspace, Target: plan.CustomMount}, {Source: plan.ResultDir, Target: "/logs"},
+	}
+	r := newTestRun(t, plan.Plan{
+		Point:  job.Point{Model: "org/M", Scenario: job.FixedSeqLen, TP: 4, PP: 1, PCP: 1, Conc: 1, ISL: 100, OSL: 10},
+		Member: member,
+		Workload: plan.Workload{
+			Kind: plan.Custom, URL: listening.URL, EngineURL: listening.URL, StallTimeout: 600,
+			Client: &plan.Process{
+				Name: "the client", Argv: shell("bash " + plan.CustomMount + "/client.sh"),
+				Env: map[string]string{"RESULT_DIR": "/logs", "TREE": plan.CustomMount},
+			},
+			Custom: &plan.CustomRun{Results: []string{"result.json", "sa-bench_*/result.json"}, Timeout: 600},
+		},
+	})
+	writeTestFile(t, r.site.ModelsDir+"/M/model.safetensors", "weights")
+	writeTestFile(t, r.dir.Path(rundir.WorkspaceDir, "client.sh"), "set -e\ncd $RESULT_DIR\n"+script)
+	return r
+}
+
+func TestRecipesOwnClientIsMeasured(t *testing.T) {
+	for name, dir := range map[string]string{"one node": ".", "several": "sa-bench_isl_100_osl_10"} {
+		t.Run(name, func(t *testing.T) {
+			r := newCustomRun(t, "echo tokenizing $(cat $TREE/org/M/*)\nmkdir -p "+dir+"; cd "+dir+"\n"+writeResult,
+				http.NotFound)
+			if got := succeed(t, r).Summary; got.Requests != 10 || got.ThroughputPerGPU != 123.75/4 {
+				t.Errorf("the summary is %+v", got)
+			}
+			testrig.WantText(t, r.readLog(t, journal.RunnerLog), "tokenizing weights", "cannot show the checkout")
+			_, err := os.Stat(r.dir.Path(rundir.OutputDir, "result.json"))
+			testrig.Check(t, err)
+		})
+	}
+}
+
+func TestRecipesOwnClientFails(t *testing.T) {
+	hang := func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }
+	for want, tc := range map[string]struct {
+		script string
+		change func(*run)
+	}{
+		"the client failed (exit status 3): ERROR: no tokenizer": {
+			script: writeResult + "echo ERROR: no tokenizer; exit 3", change: func(*run) {},
+		},
+		"ended without writing result.json": {change: func(r *run) {
+			writeTestFile(t, r.dir.Path(rundir.FilesDir, "result.json"), "an earlier load's")
+		}},
+		"only a container sandbox": {writeResult, func(r *run) { r.plan.Workload.Custom.FixedPaths = true }},
+		"requires power":           {writeResult, func(r *run) { r.plan.Workload.RequirePower = true }},
+		"stopped making progress":  {"sleep 600", func(r *run) { r.plan.Workload.StallTimeout = 0.1 }},
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			r := newCustomRun(t, tc.script, hang)
+			tc.change(r)
+			end := r.execute(t.Context())
+			if end.Failure == nil {
+				t.Fatalf("the run ended as %s", end.State)
+			}
+			testrig.WantText(t, end.Failure.Message, want)
+		})
+	}
+}
