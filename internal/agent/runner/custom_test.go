@@ -28,7 +28,7 @@ func newCustomRun(t *testing.T, script string, server http.HandlerFunc) *run {
 		Workload: plan.Workload{
 			Kind: plan.Custom, URL: listening.URL, EngineURL: listening.URL, StallTimeout: 600,
 			Client: &plan.Process{
-				Name: "the client", Argv: shell("bash " + plan.CustomMount + "/client.sh"),
+				Name: "the client", Argv: []string{"bash", plan.CustomMount + "/client.sh"},
 				Env: map[string]string{"RESULT_DIR": "/logs", "TREE": plan.CustomMount},
 			},
 			Custom: &plan.CustomRun{Results: []string{"result.json", "sa-bench_*/result.json"}, Timeout: 600},

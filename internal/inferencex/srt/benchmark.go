@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gpusweep/internal/inferencex/repo"
 	"gpusweep/internal/job"
 	"gpusweep/internal/launch"
 	"gpusweep/internal/launch/layout"
+	"gpusweep/internal/yamlfile"
 )
 
 const (
@@ -41,6 +43,60 @@ func (r *reading) readBenchmark() {
 		r.problems.Addf(b.At("type"), "the row is %s, which a benchmark of type %s does not run", scenario, b.Type)
 	default:
 		r.problems.Addf(b.At("type"), "benchmark.type %q is not supported; it can be sa-bench or custom", b.Type)
+	}
+}
+
+// usualClient matches the commands of InferenceX's shared blocks, for which the native client can stand in.
+var usualClient = regexp.MustCompile(
+	`^bash /infmax-workspace/benchmarks/(srt_agentic|(?:single|multi)_node/srt_fixed_sequence)\.sh(?: --trust-remote-code)?$`)
+
+// loadVariables could change the load of those commands.
+var loadVariables = repo.Globs{"AIPERF_*", "AGENTIC_*", "WEKA_*", "NUM_PROMPTS", "CLIENT_BACKEND"}
+
+// harmlessVariables are those of them that readCustom follows, or that only say how long to wait.
+var harmlessVariables = repo.Globs{"AIPERF_APPLY_CHAT_TEMPLATE", "AIPERF_*_TIMEOUT", "AGENTIC_OUTPUT_DIR"}
+
+// readCustom reads a schema 2 recipe's own client and eval, and says what the native client would send in their place.
+func (r *reading) readCustom(eval []string) {
+	b, load := &r.Benchmark, &r.spec.Load
+	custom := &launch.Custom{
+		Pos:      b.Pos,
+		Command:  strings.TrimSpace(b.Command),
+		Eval:     eval,
+		Env:      environment(slices.Concat(r.Environment, b.Env), &r.problems),
+		Frontend: cmp.Or(r.Frontend.Type, string(layout.Dynamo)),
+	}
+	load.Custom = custom
+	if custom.Command == "" {
+		r.problems.Addf(b.Pos, "a custom benchmark needs a command")
+	}
+	const remedy = "only the recipe's own client follows it, which runs from a checkout and without --driver native"
+	agentic := r.spec.Point.Scenario == job.Agentic
+	if usual := usualClient.FindStringSubmatch(custom.Command); usual == nil || agentic != (usual[1] == "srt_agentic") {
+		custom.Unfollowed.Addf(b.At("command"), "the benchmark command is %q; "+remedy, custom.Command)
+	}
+	for _, variable := range b.Env {
+		followed, hasDefault := replayDefaults[variable.Key]
+		known := replayVariables.Match(variable.Key) || harmlessVariables.Match(variable.Key) ||
+			hasDefault && variable.Value == followed
+		if loadVariables.Match(variable.Key) && !known {
+			custom.Unfollowed.Addf(variable.Pos, "benchmark.env sets %s; "+remedy, variable.Key)
+		}
+	}
+
+	if agentic {
+		load.Chat = custom.Env["AIPERF_APPLY_CHAT_TEMPLATE"] == "true"
+		r.followReplayVariables(&custom.Unfollowed)
+		return
+	}
+	load.Requests = launch.DefaultRequests
+	load.Chat = r.spec.Point.Multinode() || custom.Env["USE_CHAT_TEMPLATE"] == "true"
+	if text, set := custom.Env["RANDOM_RANGE_RATIO"]; set {
+		ratio, err := strconv.ParseFloat(text, 64)
+		if err != nil || !(ratio > 0 && ratio <= 1) {
+			r.problems.Addf(b.At("env"), "RANDOM_RANGE_RATIO must be above 0 and at most 1")
+		}
+		load.Requests.RangeRatio = ratio
 	}
 }
 
@@ -86,6 +142,11 @@ var datedLoader = regexp.MustCompile(`^semianalysis_(cc_traces_weka_(?:with_suba
 // readAgentic reads the variables by which a recipe tunes InferenceX's replay script.
 func (r *reading) readAgentic() {
 	r.checkReplayVariables()
+	r.followReplayVariables(&r.problems)
+}
+
+// followReplayVariables has the native client do as the variables say, and reports where it cannot.
+func (r *reading) followReplayVariables(unfollowed *yamlfile.Problems) {
 	env := environment(r.Benchmark.Env, &r.problems)
 	pos := r.Benchmark.At("env")
 	load := &r.spec.Load
@@ -94,7 +155,7 @@ func (r *reading) readAgentic() {
 	if loader := env["WEKA_LOADER_OVERRIDE"]; loader != "" {
 		match := datedLoader.FindStringSubmatch(loader)
 		if match == nil {
-			r.problems.Addf(pos, "WEKA_LOADER_OVERRIDE %q does not name a dated corpus", loader)
+			unfollowed.Addf(pos, "WEKA_LOADER_OVERRIDE %q does not name a dated corpus", loader)
 			return
 		}
 		load.Corpus = "semianalysisai/" + strings.ReplaceAll(match[1], "_", "-")

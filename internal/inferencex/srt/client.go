@@ -90,10 +90,23 @@ func (c Client) check(spec *launch.Spec) {
 	if c.Traces != "" && point.Scenario == job.Agentic && !point.EvalOnly {
 		spec.Errors.Addf(pos, "the recipe's own client chooses its traces, so --traces needs --driver native")
 	}
+	if counted := countedGPUs(point); point.Scenario == job.Agentic && !point.EvalOnly && counted != point.GPUs() {
+		spec.Errors.Addf(pos, "the recipe's own client would divide its throughput by %d GPUs, and the launch has %d; "+
+			"submit with --driver native", counted, point.GPUs())
+	}
 	framework := cmp.Or(point.EvalFramework, lmEval)
 	if evaluates(point) && framework != lmEval && !slices.Contains(vendorEvals, framework) {
 		spec.Errors.Addf(pos, "the scores of the eval %q cannot be read; submit with --no-evals", framework)
 	}
+}
+
+// countedGPUs is how many GPUs InferenceX's replay works out from the sizes that it is told.
+func countedGPUs(p job.Point) int {
+	if !p.Multinode() {
+		return p.TP * p.PP * p.PCP
+	}
+	side := func(w *job.Workers) int { return w.Count * w.TP * w.PP * w.PCP * max(w.DWDP, 1) }
+	return side(p.Prefill) + side(p.Decode)
 }
 
 // treePath matches a script of the tree in a command.
@@ -211,7 +224,6 @@ func (c Client) plan(spec *launch.Spec, conc int, run plan.CustomRun, native *pl
 func launcherVariables(spec *launch.Spec, point job.Point) map[string]string {
 	host, port, _ := net.SplitHostPort(addressOf(spec.Load.URL)) // a launch's URL has a port
 	env := map[string]string{
-		"IS_MULTINODE":               strconv.FormatBool(point.Multinode()),
 		"EVAL_FRAMEWORK":             plan.Literal(cmp.Or(point.EvalFramework, lmEval)),
 		"EVAL_SUITE":                 plan.Literal(point.EvalSuite),
 		"THINKING_MODE":              "thinking_on",
@@ -240,9 +252,9 @@ func launcherVariables(spec *launch.Spec, point job.Point) map[string]string {
 }
 
 // pointVariables say what is measured. A grid, a search or an option may have changed it since the recipe was bound.
-var pointVariables = []string{
-	"CONC", "ISL", "OSL", "DURATION", "RUN_EVAL", "EVAL_ONLY", "FRAMEWORK", "MODEL_PREFIX", "PRECISION",
-	"TP", "PP_SIZE", "PCP_SIZE", "AIPERF_WARMUP_REQUESTS_PER_LANE",
+var pointVariables = repo.Globs{
+	"CONC", "ISL", "OSL", "DURATION", "RUN_EVAL", "EVAL_ONLY", "FRAMEWORK", "MODEL_PREFIX", "PRECISION", "IMAGE",
+	"TP", "*_SIZE", "DP_ATTENTION", "GPU_COUNT", "PREFILL_*", "DECODE_*", "AIPERF_WARMUP_REQUESTS_PER_LANE",
 }
 
 // ownVariables returns those that win over the tree's settings: the recipe's, and over them the job's.
@@ -254,14 +266,15 @@ func ownVariables(spec *launch.Spec, point job.Point, workflow map[string]string
 		}
 		env[name] = value
 	}
-	for _, name := range pointVariables {
-		if value, set := workflow[name]; set {
+	for name, value := range workflow {
+		if pointVariables.Match(name) {
 			env[name] = value
 		}
 	}
 	if _, set := env["CONC_LIST"]; set {
 		env["CONC_LIST"] = env["CONC"]
 	}
+	env["IS_MULTINODE"] = strconv.FormatBool(point.Multinode()) // by which a replay counts its GPUs
 	env["RESULT_FILENAME"] = resultName
 	env["RESULT_DIR"] = launch.LogDir
 	if point.Scenario == job.Agentic {
