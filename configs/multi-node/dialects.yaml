@@ -1,6 +1,6 @@
 # How the releases of srt-slurm differ in what they launch. Each dialect is named for the oldest ref
 # that speaks it, and lists only what sets it apart from the one that it merges.
-# internal/recipes/roles/dialect.go describes the fields.
+# internal/launch/layout/dialect.go describes the fields.
 
 aflowers/vllm-gb200-v0.20.0: &first
   ports: &old-ports
@@ -99,7 +99,15 @@ v1.0.36: &v36
     - --metrics_port=8702
 
 # As of c88ef731. Native recipes speak this dialect too.
-main:
+main: &main
   <<: *v36
   ports: {<<: *ports, nccl: 17500}
   dp-launch-mode: per_node
+
+# Version 2, which reads only recipes of schema 2.
+v2:
+  <<: *main
+  ports: {<<: *ports, nccl: 17500, kv-events: 3000, torch: 29500, router-metrics: 29000}
+  lean-discovery: true
+  tunes-sglang: true
+  routers-get-environment: true

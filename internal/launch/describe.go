@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -77,7 +78,7 @@ func (s *Spec) Describe(ps Plans, concs []int) *Description {
 func describeProcess(p Process) DescribedProcess {
 	d := DescribedProcess{
 		Name:  p.Name,
-		Role:  p.Role,
+		Role:  cmp.Or(p.ShownAs, p.Role),
 		Host:  p.Member,
 		GPUs:  append([]int{}, p.GPUs...),
 		Argv:  []string{},

@@ -51,6 +51,9 @@ func (s *Spec) labelRole(leader *Process) job.RoleWorkers {
 		return ran
 	}
 	ran.SetSizes(sizes)
+	if s.Own { // there is no config to disagree with
+		config = ran.Workers
+	}
 	s.checkSizes(config, ran)
 	if s.CountsIdleGPUs > 0 {
 		ran.LaunchedGPUs = s.CountsIdleGPUs

@@ -3,6 +3,7 @@ package launch
 import (
 	"cmp"
 	"net"
+	"slices"
 	"strconv"
 	"time"
 
@@ -24,7 +25,7 @@ func (s *Spec) ListenHost() string {
 
 // Port writes a port. The hosts of a gang must agree on its number, and a host by itself picks a free one.
 func (s *Spec) Port(number int) string {
-	if s.OnLoopback() {
+	if s.OnLoopback() && !slices.Contains(s.FixedPorts, number) {
 		return plan.NamedPort(strconv.Itoa(number))
 	}
 	return strconv.Itoa(number)
@@ -61,6 +62,10 @@ func (s *Spec) ServeAt(p Process, port int) {
 func (s *Spec) WatchWorker(p Process, port int) {
 	url := s.URL(p.Member, port)
 	s.Load.EngineURL = cmp.Or(s.Load.EngineURL, url)
-	endpoint := plan.Endpoint{Role: p.Role, Worker: p.Worker, Member: p.Member, URL: url + "/metrics"}
+	path := "/metrics"
+	if s.Load.Telemetry != nil {
+		path = cmp.Or(s.Load.Telemetry.MetricsPath, path)
+	}
+	endpoint := plan.Endpoint{Role: p.Role, Worker: p.Worker, Member: p.Member, URL: url + path}
 	s.Head.Metrics = append(s.Head.Metrics, endpoint)
 }

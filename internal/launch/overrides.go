@@ -74,7 +74,7 @@ func (s *Spec) override(o Overrides) {
 	}
 	for i := range s.Processes {
 		p := &s.Processes[i]
-		if !p.Role.IsWorker() && s.ServesWholeRow { // a lone server's sidecars have its variables
+		if !p.Role.IsWorker() && !s.lone() { // a lone server's sidecars have its variables
 			continue
 		}
 		for name, value := range o.Env {
@@ -116,7 +116,7 @@ func (s *Spec) overrideFlags(p *Process) {
 // checkOverride says why a setting may not be given a value.
 func (s *Spec) checkOverride(setting engine.Setting, value string) error {
 	changeable := !s.DerivesFlags && value != "false"
-	if s.Own && setting != engine.Address && setting != engine.Model {
+	if s.Own && setting != engine.Address && setting != engine.Model && setting != engine.Placement {
 		return nil
 	}
 	switch setting {
@@ -127,7 +127,7 @@ func (s *Spec) checkOverride(setting engine.Setting, value string) error {
 	case engine.KVConnector:
 		changeable = changeable && (s.Point.Backend != nil || s.Point.TransfersKV())
 	case engine.Placement:
-		changeable = !s.ServesWholeRow // a lone server is placed among nothing
+		changeable = s.lone()
 	default:
 		changeable = false
 	}

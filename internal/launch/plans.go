@@ -46,7 +46,7 @@ func (s *Spec) Plans(conc int) (Plans, error) {
 			p.Member.Mounts = s.Mounts
 			p.Member.Copies = s.Copies
 			p.Member.WeightsLink = s.WeightsLink
-			p.Member.FindsModel = s.Own && s.WeightsLink == ""
+			p.Member.FindsModel = s.Own && s.lone() && s.WeightsLink == ""
 		}
 		if i == s.HeadIndex {
 			SetupOf(client).addTo(p)
@@ -83,9 +83,9 @@ func (s *Spec) provenance(client *plan.Plan) job.Provenance {
 	p.Flags = s.overrides.Flags
 	p.Env = s.overrides.Env
 	p.Experimental = len(p.Flags)+len(p.Env) > 0 && !s.Own
-	if s.Own && len(s.Processes) > 0 { // its history can then say which flag changed
-		p.Flags = engine.Parse(s.Processes[0].Argv).Choices()
-		p.Env = s.Processes[0].Env
+	if server := s.leaderOf(job.RoleAgg); s.Own && server != nil { // its history can then say which flag changed
+		p.Flags = engine.Parse(server.Argv).Choices()
+		p.Env = server.Env
 	}
 	return p
 }

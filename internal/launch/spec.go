@@ -50,11 +50,15 @@ type Spec struct {
 	DerivesFlags bool
 	// ServesWholeRow says that the servers are sized for every concurrency of a config's row, and are started once.
 	ServesWholeRow bool
+	// LaidOut says that the workers have been placed among a frontend and services, or could have been.
+	LaidOut bool
 	// Own says that the server is the user's own, with no config or recipe that it could depart from.
 	Own bool
 
 	Hosts     []plan.Host
 	Processes []Process
+	// FixedPorts keep their numbers even on loopback, because the recipe has them written out.
+	FixedPorts []int
 	// HeadIndex is the member that sends the load, and Head is its part.
 	HeadIndex int
 	Head      plan.Head
@@ -103,9 +107,14 @@ func (f *Findings) Merge(other Findings) {
 	f.Warnings.Merge(other.Warnings)
 }
 
+// lone reports whether the launch is one server that is placed among nothing.
+func (s *Spec) lone() bool { return !s.ServesWholeRow && !s.LaidOut }
+
 // A Process is a process of the launch, with the member that runs it.
 type Process struct {
 	Member int
+	// ShownAs, if set, is the role in the launch's description.
+	ShownAs job.Role
 	plan.Process
 }
 

@@ -29,7 +29,7 @@ func (r *Recipe) AddClient(spec *launch.Spec, tweaks request.Tweaks) {
 func (r *Recipe) renderClient(spec *launch.Spec, conc int, tweaks request.Tweaks) (*plan.Plan, error) {
 	load := &spec.Load
 	// The client sees one server under its served name, with no offload of its own to set up.
-	seen := sideOf(spec.Point, spec.Point.Prefill).Without(job.KVOffload)
+	seen := sideOf(spec.Point, &spec.Point.Roles()[0].Workers).Without(job.KVOffload)
 	seen.Conc = conc
 	seen.Model = plan.Unliteral(load.Model)
 	g := r.newRendering(seen, node.Facts{}, tweaks)

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"gpusweep/internal/job"
 	"gpusweep/internal/launch"
 	"gpusweep/internal/launch/engine"
@@ -15,6 +17,7 @@ import (
 const (
 	sglangLength = "SGLANG_SIMULATE_ACC_LEN"
 	trtllmTokens = "TLLM_SPEC_DECODE_FORCE_NUM_ACCEPTED_TOKENS" // the length less one
+	atomLength   = "spec-decode-acceptance-length"
 	vllmMethod   = "rejection_sample_method"
 	vllmLength   = "synthetic_acceptance_length"
 )
@@ -42,11 +45,11 @@ func (r *reading) addAcceptance(length float64) {
 	for _, s := range r.sections() {
 		switch r.engine() {
 		case engine.SGLang:
-			if _, own := s.env.Get(sglangLength); own {
-				r.problems.Addf(r.Backend.At(s.key+"_environment"), "the row sets %s, but the recipe has its own %s",
+			if _, own := s.Env.Get(sglangLength); own {
+				r.problems.Addf(s.At("env"), "the row sets %s, but the recipe has its own %s",
 					syntheticSetting, sglangLength)
 			}
-			*s.env = append(*s.env, yamlfile.Map[string]{
+			s.Env = append(s.Env, yamlfile.Map[string]{
 				{Key: sglangLength, Value: strconv.FormatFloat(length, 'g', 6, 64)},
 				{Key: "SGLANG_SIMULATE_ACC_METHOD", Value: "match-expected"},
 				{Key: "SGLANG_SIMULATE_ACC_TOKEN_MODE", Value: "real-draft-token"},
@@ -55,7 +58,7 @@ func (r *reading) addAcceptance(length float64) {
 		case engine.VLLM:
 			if config := r.speculativeConfig(s); config != nil {
 				config = config.With(vllmMethod, `"synthetic"`).With(vllmLength, pythonFloat(length))
-				s.settings.set("speculative-config", text(config.Compact()))
+				s.Args.set("speculative-config", text(config.Compact()))
 				changed = true
 			}
 		}
@@ -72,9 +75,12 @@ func (r *reading) removeAcceptance() {
 	}
 	r.Environment = slices.DeleteFunc(r.Environment, isSynthetic)
 	for _, s := range r.sections() {
-		*s.env = slices.DeleteFunc(*s.env, isSynthetic)
+		s.Env = slices.DeleteFunc(s.Env, isSynthetic)
+		if s.Args.find(atomLength) != nil {
+			s.Args.set(atomLength, value{&yaml.Node{Kind: yaml.ScalarNode}})
+		}
 		if config := r.speculativeConfig(s); config.Get(vllmMethod) == `"synthetic"` {
-			s.settings.set("speculative-config", text(config.Without(vllmMethod, vllmLength).Compact()))
+			s.Args.set("speculative-config", text(config.Without(vllmMethod, vllmLength).Compact()))
 		}
 	}
 }
@@ -82,15 +88,18 @@ func (r *reading) removeAcceptance() {
 // acceptance returns the synthetic length of the workers that decode, or 0.
 func (r *reading) acceptance() float64 {
 	for _, s := range r.sections() {
-		if s.workers == 0 || s.role == job.RolePrefill {
+		if s.Workers == 0 || s.name == job.RolePrefill {
 			continue
 		}
-		env := slices.Concat(r.Environment, *s.env)
+		env := slices.Concat(r.Environment, s.Env)
 		forced, _ := env.Get(trtllmTokens)
 		if tokens, err := strconv.ParseFloat(forced, 64); err == nil {
 			return tokens + 1
 		}
 		simulated, _ := env.Get(sglangLength)
+		if entry := s.Args.find(atomLength); entry != nil {
+			simulated = entry.Value.String()
+		}
 		for _, written := range []string{simulated, r.speculativeConfig(s).Get(vllmLength)} {
 			if length, err := strconv.ParseFloat(written, 64); err == nil {
 				return length
@@ -102,7 +111,7 @@ func (r *reading) acceptance() float64 {
 
 // speculativeConfig returns a vLLM role's speculative-config, or nil.
 func (r *reading) speculativeConfig(s section) launch.Object {
-	entry := s.settings.find("speculative-config")
+	entry := s.Args.find("speculative-config")
 	if r.engine() != engine.VLLM || entry == nil || entry.Value.isNull() {
 		return nil
 	}

@@ -122,9 +122,9 @@ func (r *reading) applyEdits() {
 			r.HealthCheck = healthCheck{MaxAttempts: int(e.ReadyTimeout.Seconds()), Interval: 1}
 		}
 		for _, role := range r.sections() {
-			if e.Beside != "" && role.settings.find(e.Beside) != nil {
+			if e.Beside != "" && role.Args.find(e.Beside) != nil {
 				for _, entry := range e.Set {
-					role.settings.set(entry.Key, entry.Value)
+					role.Args.set(entry.Key, entry.Value)
 				}
 			}
 		}

@@ -21,6 +21,8 @@ const (
 	// containers see it. Engines also keep their kernel caches there.
 	configsDir   = "configs"
 	configsMount = "/configs"
+	// submodule is where InferenceX has its copy of srt-slurm.
+	submodule = "utils/srt-slurm"
 
 	defaultDynamoVersion = "0.8.0"
 	// Some setup scripts rebuild a library of kernels.
@@ -96,6 +98,10 @@ func (c *configFiles) take(file request.RepoFile, name string) {
 // missing keeps the launch from being submitted without a file. It can still be printed.
 func (c *configFiles) missing(name string) {
 	const rule = "missing-file: a recipe needs srt-slurm's "
+	if c.Schema == 2 {
+		c.spec.Missing.Notef(rule+"%s; put it in the configs/ above the recipe, or see --srt-slurm-dir", name)
+		return
+	}
 	if c.listErr != nil {
 		c.spec.Missing.Notef(rule+"%s, and %v", name, c.listErr)
 		return
@@ -115,9 +121,9 @@ func (c *configFiles) addSetupScript() {
 	}
 	script := path.Join(configsDir, name)
 	if found := c.findFile(script, path.Join(configsDir, "patches", name)); found != nil {
-		script = found.Path
+		script = placeOf(found)
 		c.take(*found, script)
-	} else if !c.takeScriptOfInferenceX(script) {
+	} else if c.Schema == 2 || !c.takeScriptOfInferenceX(script) {
 		c.missing(script)
 	}
 	c.spec.Prepare = append(c.spec.Prepare, plan.Step{
@@ -129,11 +135,33 @@ func (c *configFiles) addSetupScript() {
 
 func (c *configFiles) findFile(candidates ...string) *request.RepoFile {
 	for _, candidate := range candidates {
+		if found := c.inTree(candidate); found != nil {
+			return found
+		}
 		if i := slices.IndexFunc(c.list(), func(f request.RepoFile) bool { return f.Path == candidate }); i >= 0 {
 			return &c.available[i]
 		}
 	}
 	return nil
+}
+
+// inTree finds a file that InferenceX adds to configs/ for a recipe of schema 2, or has in its submodule.
+func (c *configFiles) inTree(name string) *request.RepoFile {
+	if c.Schema != 2 {
+		return nil
+	}
+	for _, dir := range []string{inferenceXRecipes, submodule} {
+		// Without a checkout the file is reported as missing, unless srt-slurm has it.
+		if file, _ := c.files.Use(request.Location{Repo: request.InferenceX, Path: dir + "/" + name}); file != nil {
+			return file
+		}
+	}
+	return nil
+}
+
+// placeOf returns a file's path under srt-slurm, wherever it was found.
+func placeOf(file *request.RepoFile) string {
+	return strings.TrimPrefix(strings.TrimPrefix(file.Path, inferenceXRecipes+"/"), submodule+"/")
 }
 
 // takeScriptOfInferenceX looks among the setup scripts that InferenceX keeps beside its recipes.
@@ -218,6 +246,11 @@ func (c *configFiles) copyMentioned() {
 				c.take(file, file.Path)
 			}
 		}
+		for _, name := range dataFile.FindAllString(string(c.taken[searched].Content), -1) {
+			if found := c.inTree(path.Clean(name)[1:]); found != nil {
+				c.take(*found, placeOf(found))
+			}
+		}
 		searched++
 	}
 }
@@ -227,10 +260,14 @@ func (c *configFiles) mentionedPaths() []string {
 	texts := []string{c.Frontend.Args.mapping().json()}
 	variables := slices.Concat(c.Environment, c.Frontend.Env)
 	for _, s := range c.sections() {
-		if s.workers > 0 {
-			texts = append(texts, s.settings.mapping().json())
-			variables = append(variables, *s.env...)
+		if s.Workers > 0 {
+			texts = append(texts, s.Args.mapping().json())
+			variables = append(variables, s.Env...)
 		}
+	}
+	for _, s := range c.Services {
+		texts = slices.Concat(texts, s.Command, s.Args, []string{s.Preamble})
+		variables = append(variables, s.Env...)
 	}
 	for _, variable := range variables {
 		texts = append(texts, variable.Value)

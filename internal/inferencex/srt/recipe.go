@@ -1,6 +1,5 @@
-// Package srt reads the recipes of srt-slurm, NVIDIA's launcher, as InferenceX uses them: it finds
-// a row's recipe, picks its variant, applies the edits of InferenceX's launchers, and hands the
-// result to package layout. It runs nothing of srt-slurm itself.
+// Package srt reads the recipes of srt-slurm, NVIDIA's launcher, and hands them to package layout. One of schema 1 is
+// found by its row, rewritten as schema 2, and edited as InferenceX's launchers would. It runs nothing of srt-slurm.
 package srt
 
 import (
@@ -9,17 +8,24 @@ import (
 	"gpusweep/internal/yamlfile"
 )
 
-// A recipe has the fields of srt-slurm's schema that are understood. Any other is refused by name,
-// since it might change what is launched.
+// A recipe has the fields of srt-slurm's schema that are understood. keys.go lists those that are ignored
+// or refused. Any other is refused by name, since it might change what is launched.
 type recipe struct {
 	yamlfile.Source
+	Schema int           `yaml:"schema"`
+	Engine engineSection `yaml:"engine"`
+	Roles  struct {
+		Prefill role `yaml:"prefill"`
+		Decode  role `yaml:"decode"`
+		Agg     role `yaml:"agg"`
+	} `yaml:"roles"`
+	Services    []service            `yaml:"services"`
+	Mounts      yamlfile.Map[string] `yaml:"container_mounts"`
 	Model       model                `yaml:"model,required"`
 	Resources   resources            `yaml:"resources,required"`
-	Backend     backend              `yaml:"backend"`
 	Frontend    frontend             `yaml:"frontend"`
 	Dynamo      dynamo               `yaml:"dynamo"`
-	Benchmark   benchmark            `yaml:"benchmark,required"`
-	Infra       infra                `yaml:"infra"`
+	Benchmark   benchmark            `yaml:"benchmark"`
 	HealthCheck healthCheck          `yaml:"health_check"`
 	Environment yamlfile.Map[string] `yaml:"environment"`
 	SetupScript string               `yaml:"setup_script"`
@@ -28,8 +34,16 @@ type recipe struct {
 		Type string `yaml:"type"`
 	} `yaml:"profiling"`
 
+	PostEval struct {
+		Command []string `yaml:"command"`
+	} `yaml:"post_eval"`
+
 	// Telemetry asks for power to be measured. A launcher also picks srt-slurm's ref by it.
 	Telemetry value `yaml:"telemetry"`
+
+	// These are schema 1's. See upgrade.
+	Backend backend `yaml:"backend"`
+	Infra   infra   `yaml:"infra"`
 
 	// These are for Slurm and for srt-slurm's own reports.
 	Name             value `yaml:"name"`
@@ -65,6 +79,62 @@ type resources struct {
 	GPUsPerAgg     *int   `yaml:"gpus_per_agg"`
 	SpreadWorkers  bool   `yaml:"spread_workers"`
 	HetJobs        bool   `yaml:"het_jobs"`
+}
+
+// An engineSection has the settings that all of a recipe's workers share.
+type engineSection struct {
+	yamlfile.Source
+	Type string `yaml:"type"`
+
+	Connector    string `yaml:"connector"`
+	DPLaunchMode string `yaml:"dp_launch_mode"`
+	HideGPUs     bool   `yaml:"set_visible_devices"`
+	Colocate     bool   `yaml:"allow_prefill_decode_colocation"`
+	ColocateWide bool   `yaml:"allow_prefill_decode_colocation_across_nodes"`
+
+	ServedName     string `yaml:"served_model_name"`
+	PublishMetrics *bool  `yaml:"publish_metrics"`
+	PublishEvents  *bool  `yaml:"publish_events_and_metrics"`
+	BindMemory     *bool  `yaml:"numa_memory_bind"`
+
+	MooncakeProtocol string `yaml:"mooncake_protocol"`
+}
+
+// DecodeYAML implements yamlfile.Unmarshaler. An engine may be only its name.
+func (e *engineSection) DecodeYAML(d *yamlfile.Decoder, n *yaml.Node) {
+	if yamlfile.Lookup(n, "connector") == nil {
+		e.Connector = "nixl"
+	}
+	if n.Kind == yaml.ScalarNode {
+		e.Type, e.Pos = n.Value, d.Pos(n)
+		return
+	}
+	d.Fields(n, e)
+}
+
+// A role is a number of workers that are all alike.
+type role struct {
+	yamlfile.Source
+	Nodes     *nodes               `yaml:"nodes"`
+	Workers   int                  `yaml:"workers"`
+	GPUs      *int                 `yaml:"gpus"`
+	Args      settings             `yaml:"args"`
+	Env       yamlfile.Map[string] `yaml:"env"`
+	ExtraArgs []string             `yaml:"extra_args"`
+	KVEvents  value                `yaml:"kv_events"`
+}
+
+// nodes is how many hosts a role has to itself. It is 0 for one that shares those of prefill.
+type nodes int
+
+// DecodeYAML implements yamlfile.Unmarshaler.
+func (c *nodes) DecodeYAML(d *yamlfile.Decoder, n *yaml.Node) {
+	if n.Value == "colocate" {
+		return
+	}
+	if d.Value(n, (*int)(c)); n.Value == "0" || *c < 0 {
+		d.Errorf(n, "nodes is at least 1, or colocate")
+	}
 }
 
 type backend struct {
@@ -110,15 +180,27 @@ type mooncake struct {
 	Config     settings             `yaml:"store_config"`
 }
 
+type placement struct {
+	Node string `yaml:"node"`
+}
+
 type frontend struct {
-	Type           string               `yaml:"type"`
-	Multiple       *bool                `yaml:"enable_multiple_frontends"`
-	Additional     *int                 `yaml:"num_additional_frontends"`
-	Args           settings             `yaml:"args"`
-	Env            yamlfile.Map[string] `yaml:"env"`
-	Affinity       bool                 `yaml:"nginx_session_affinity"`
-	AffinityHeader string               `yaml:"nginx_session_affinity_header"`
-	Placement      string               `yaml:"orchestrator_placement"`
+	yamlfile.Source
+	Type            string               `yaml:"type"`
+	Multiple        *bool                `yaml:"enable_multiple_frontends"`
+	Additional      *int                 `yaml:"num_additional_frontends"`
+	Args            settings             `yaml:"args"`
+	Env             yamlfile.Map[string] `yaml:"env"`
+	Affinity        bool                 `yaml:"nginx_session_affinity"`
+	AffinityHeader  string               `yaml:"nginx_session_affinity_header"`
+	Place           placement            `yaml:"placement"`
+	Placement       string               `yaml:"orchestrator_placement"`
+	Image           string               `yaml:"container_image"`
+	BindNUMA        bool                 `yaml:"numa_bind"`
+	WorkerSelection value                `yaml:"worker_selection"`
+	PrefillRouter   value                `yaml:"ctx_router"`
+	DecodeRouter    value                `yaml:"gen_router"`
+	Settings        value                `yaml:"server_config_extra"`
 
 	// The agent stands in for nginx, so these have no use.
 	NginxContainer value `yaml:"nginx_container"`
@@ -128,17 +210,26 @@ type frontend struct {
 
 type dynamo struct {
 	yamlfile.Source
-	Install      *bool  `yaml:"install"`
-	Version      string `yaml:"version"`
-	Wheel        string `yaml:"wheel"`
-	Hash         string `yaml:"hash"`
+	Install *bool  `yaml:"install"`
+	Version string `yaml:"version"`
+	Wheel   string `yaml:"wheel"`
+	Hash    string `yaml:"hash"`
+	From    struct {
+		PyPI  string `yaml:"pypi"`
+		Wheel string `yaml:"wheel"`
+		Git   string `yaml:"git"`
+		Rev   string `yaml:"rev"`
+		SHA   string `yaml:"sha"`
+	} `yaml:"source"`
 	RequestPlane string `yaml:"request_plane"`
 	EventPlane   string `yaml:"event_plane"`
 }
 
 type benchmark struct {
 	yamlfile.Source
-	Type      string `yaml:"type,required"`
+	Type  string    `yaml:"type"`
+	Place placement `yaml:"placement"`
+	// Placement is how schema 1 writes Place.
 	Placement string `yaml:"client_placement"`
 
 	// These are for the type sa-bench.

@@ -69,17 +69,13 @@ func Reader(files *repo.Reader, image string) launch.Reader {
 		if err := topology.Render(spec, req); err != nil {
 			return nil, spec.Pos.Errorf("%v", err)
 		}
+		if r.Schema == 2 {
+			r.finish(topology)
+			return spec, nil
+		}
 		r.inheritSettings()
 		r.countHeld(topology)
 		return spec, r.checkScripts()
-	}
-}
-
-// Bound returns the reader of one whole recipe of schema 2, which has no variants. An image that is not empty
-// replaces the recipe's.
-func Bound(recipe yamlfile.File, _ *repo.Reader, _ string) launch.Reader {
-	return func(launch.Request) (*launch.Spec, error) {
-		return nil, yamlfile.Pos{File: recipe.Name}.Errorf("recipes of schema 2 are not supported")
 	}
 }
 
@@ -107,9 +103,12 @@ func (r *reading) read() error {
 	if err != nil {
 		return yamlfile.Pos{File: source.Name}.Errorf("%v", err)
 	}
-	r.recipe, problems = yamlfile.DecodeTree[recipe](source.Name, chosen)
-	if problems != nil {
-		return problems.Err()
+	if err := r.decode(source.Name, withSchemaOf(root, chosen)); err != nil {
+		return err
+	}
+	if r.Schema == 2 {
+		r.launcher, r.ref, r.release = &launcher{}, schema2Ref, release{Dialect: layout.Schema2Dialect}
+		return nil
 	}
 
 	if r.Telemetry.get("enabled").isTrue() && r.Telemetry.get("provider").String() == "dcgm-power" {
@@ -164,6 +163,10 @@ func (r *reading) chooseImage(override string) {
 	point := &r.spec.Point
 	own := r.Model.Container
 	isImage := strings.ContainsAny(own, "/#") && !strings.HasPrefix(own, "/") && !strings.HasPrefix(own, ".")
+	if image := r.Frontend.Image; image != "" && override == "" && job.ImageInput(image) != job.ImageInput(own) {
+		r.spec.Errors.Addf(r.Frontend.At("container_image"), "frontend.container_image is not supported, since a host "+
+			"runs one image; to run the frontend in the workers' image, name that with --image")
+	}
 	switch {
 	case override != "":
 		point.Image = override
@@ -205,7 +208,7 @@ func (r *reading) inheritSettings() {
 // countHeld applies the one case in which InferenceX counts idle GPUs: for an aggregated run at fixed
 // lengths, it counts every GPU of the hosts that the recipe asks for. It warns of hosts that nothing runs on.
 func (r *reading) countHeld(topology *layout.Topology) {
-	if r.spec.Point.Scenario == job.FixedSeqLen && topology.Roles[0].Name == job.RoleAgg {
+	if r.Schema != 2 && r.spec.Point.Scenario == job.FixedSeqLen && topology.Roles[0].Name == job.RoleAgg {
 		r.spec.CountsIdleGPUs = topology.Hosts * topology.GPUsPerHost
 	}
 	asked := topology.Hosts

@@ -2,12 +2,15 @@ package srt
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"gpusweep/internal/job"
+	"gpusweep/internal/launch"
 	"gpusweep/internal/launch/engine"
 	"gpusweep/internal/launch/layout"
 	"gpusweep/internal/plan"
@@ -17,46 +20,134 @@ import (
 // role turns one role's part of the recipe into its workers' flags, or their file of settings.
 func (r *reading) role(s section, topology *layout.Topology) layout.Role {
 	role := layout.Role{
-		Name:    s.role,
-		Workers: s.workers,
-		GPUs:    r.Resources.gpusPerWorker(s.role, topology.GPUsPerHost),
-		Env:     environment(*s.env, &r.problems),
+		Name:    s.name,
+		Workers: s.Workers,
+		GPUs:    r.gpusPerWorker(s, topology.GPUsPerHost),
+		Env:     environment(s.Env, &r.problems),
 	}
 	if strings.EqualFold(role.Env["DYN_CONNECTOR"], "kvbm") {
-		r.problems.Addf(r.Backend.At(s.key+"_environment"), "DYN_CONNECTOR: kvbm is not supported")
+		r.problems.Addf(s.At("env"), "DYN_CONNECTOR: kvbm is not supported")
 	}
-	if topology.Engine == engine.TRTLLM {
-		config, err := yaml.Marshal(s.settings.mapping().node)
-		if err != nil {
-			r.problems.Addf(r.Backend.At("trtllm_config"), "writing the settings of %s: %v", s.key, err)
-		}
-		role.Config = plan.Literal(string(config))
+	if perHost := max(topology.GPUsPerHost, 1); r.Schema == 2 && role.GPUs > perHost && role.GPUs%perHost != 0 {
+		r.problems.Addf(s.At("gpus"), "a worker of %d GPUs would hold part of a host of %d, which is not supported",
+			role.GPUs, perHost)
+	}
+	if s.ExtraArgs != nil && (topology.Engine != engine.TRTLLM || topology.Frontend.Kind == layout.Dynamo) {
+		r.problems.Addf(s.At("extra_args"), "extra_args are only for trtllm-serve")
+	}
+	switch topology.Engine {
+	case engine.TRTLLM:
+		r.trtllmRole(s, &role, topology.Frontend.Kind)
+		return role
+	case engine.ATOM:
+		r.atomRole(s, &role)
 		return role
 	}
 
 	keepsNested := topology.Engine == engine.VLLM && topology.Dialect.DottedFlagsKeepUnderscores
-	sorted := slices.Clone(*s.settings)
-	slices.SortFunc(sorted, func(a, b yamlfile.Entry[value]) int { return strings.Compare(a.Key, b.Key) })
-	for _, entry := range sorted {
+	for _, entry := range s.Args.sorted() {
 		name := strings.ReplaceAll(entry.Key, "_", "-")
 		if dot := strings.Index(name, "."); dot >= 0 && keepsNested {
 			name = name[:dot] + entry.Key[dot:]
 		}
 		role.Flags = append(role.Flags, r.flag(name, entry)...)
 	}
+	role.NoMetrics = s.Args.find("enable-metrics") != nil
 	if role.Flags.Has("--grpc-mode") && topology.Frontend.Kind == layout.SGLangRouter {
-		r.problems.Addf(r.Backend.At("sglang_config"), "grpc-mode is not supported")
+		r.problems.Addf(s.At("args"), "grpc-mode is not supported")
 	}
 	if topology.Engine == engine.VLLM {
-		role.KVTransfer = kvTransferConfig(cmp.Or(role.Flags.Value("--connector"), plan.Literal(r.Backend.Connector)))
-		role.Flags = role.Flags.Without("--connector")
+		r.vllmRole(s, &role, topology.Frontend.Kind)
 	}
-
-	events := r.Backend.KVEvents.get(s.key)
-	if r.Backend.KVEvents.isTrue() && s.role != job.RoleAgg || events.isTrue() || events.isMapping() {
-		role.KVEvents = events.object()
+	if s.KVEvents.isTrue() || s.KVEvents.isMapping() {
+		role.KVEvents = s.KVEvents.object()
 	}
 	return role
+}
+
+func (s settings) sorted() settings {
+	sorted := slices.Clone(s)
+	slices.SortFunc(sorted, func(a, b yamlfile.Entry[value]) int { return strings.Compare(a.Key, b.Key) })
+	return sorted
+}
+
+func (r *reading) trtllmRole(s section, role *layout.Role, frontend layout.FrontendKind) {
+	args := slices.Clone(s.Args)
+	setDefault := func(key, word string) {
+		if r.Schema == 2 && !slices.ContainsFunc(args, func(e yamlfile.Entry[value]) bool { return e.Key == key }) {
+			args = append(args, yamlfile.Entry[value]{Key: key, Value: value{&yaml.Node{Kind: yaml.ScalarNode, Value: word}}})
+		}
+	}
+	if backend := args.find("backend"); backend == nil || backend.Value.String() != "tensorrt" {
+		setDefault("enable_iter_perf_stats", "false")
+	}
+	if frontend != layout.Dynamo {
+		setDefault("return_perf_metrics", "true")
+	}
+	config, err := yaml.Marshal(args.mapping().node)
+	if err != nil {
+		r.problems.Addf(s.At("args"), "writing the settings of %s: %v", s.name, err)
+	}
+	role.Config = plan.Literal(string(config))
+	role.Flags = literals(s.ExtraArgs)
+}
+
+func (r *reading) atomRole(s section, role *layout.Role) {
+	reserved := []string{"model", "host", "server-port", "tp", "tensor-parallel-size", "kv-transfer-config"}
+	role.Flags = engine.Args{"-tp", strconv.Itoa(role.GPUs)}
+	if s.name != job.RoleAgg {
+		role.Connector = layout.ATOMMooncake
+	}
+	for _, entry := range s.Args.sorted() {
+		switch name := strings.ReplaceAll(strings.TrimLeft(entry.Key, "-"), "_", "-"); {
+		case slices.Contains(reserved, name):
+			r.problems.Addf(entry.Pos, "%s is written by the launcher, so ATOM's args cannot set it", entry.Key)
+		case name != "extra-kv-connectors":
+			role.Flags = append(role.Flags, r.flag(entry.Key, entry)...)
+		default:
+			for _, item := range entry.Value.node.Content {
+				connector, err := launch.ParseObject(value{item}.json())
+				if err != nil {
+					r.problems.Addf(entry.Pos, "extra-kv-connectors is a list of mappings")
+				}
+				role.ExtraConnectors = append(role.ExtraConnectors, connector)
+			}
+		}
+	}
+}
+
+// vllmRole settles the KV connector, and refuses the data parallelism that the layout cannot divide.
+func (r *reading) vllmRole(s section, role *layout.Role, frontend layout.FrontendKind) {
+	const transferFlag = "--kv-transfer-config"
+	connector := role.Flags.Value("--connector")
+	role.Flags = role.Flags.Without("--connector")
+	if frontend == layout.Dynamo || s.name != job.RoleAgg {
+		connector = cmp.Or(connector, plan.Literal(r.Engine.Connector))
+	}
+	if r.Schema != 2 {
+		if frontend == layout.Dynamo {
+			role.KVTransfer = kvTransferConfig(connector)
+		}
+		return
+	}
+
+	switch name := layout.Connector(strings.ToLower(connector)); {
+	case role.Flags.Has(transferFlag):
+		role.KVTransfer = role.Flags.Value(transferFlag)
+		role.Flags = role.Flags.Without(transferFlag)
+	case name == layout.LMCacheMP || name == layout.MoRIIO:
+		role.Connector = name
+	default:
+		role.KVTransfer = kvTransferConfig(connector)
+		if role.KVTransfer != "" && !json.Valid([]byte(role.KVTransfer)) {
+			r.problems.Addf(s.Pos, "the connector %.60q is not supported; it can be nixl, lmcache, lmcache-mp, moriio, "+
+				"kvbm, none, or JSON", connector)
+		}
+	}
+	ranks := engine.VLLM.Size(role.Flags, engine.DP)
+	if r.Engine.DPLaunchMode == "per_gpu" && ranks > 0 && (ranks != role.GPUs || frontend == layout.VLLMRouter) {
+		r.problems.Addf(r.Engine.At("dp_launch_mode"), "per_gpu is supported only behind Dynamo, for ranks of one GPU")
+	}
 }
 
 // flag turns a setting into a flag of a name. False and null give none.

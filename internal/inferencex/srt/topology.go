@@ -26,32 +26,18 @@ const (
 // maxNATSPayloadMiB is the most that a NATS server accepts without more being set.
 const maxNATSPayloadMiB = 64
 
-// A section is what a recipe says of one role, which it spreads over several keys.
+// A section is a role of the recipe, with its name.
 type section struct {
-	role     job.Role
-	key      string // the role's name in the recipe
-	workers  int
-	settings *settings
-	env      *yamlfile.Map[string]
+	name job.Role
+	*role
 }
 
 // engine returns the recipe's engine, or SGLang if it names none or one that checkChoices refuses.
-func (r *recipe) engine() *engine.Engine { return cmp.Or(engine.Named(r.Backend.Type), engine.SGLang) }
+func (r *recipe) engine() *engine.Engine { return cmp.Or(engine.Named(r.Engine.Type), engine.SGLang) }
 
 // sections returns the three roles, whether or not they have workers.
 func (r *recipe) sections() []section {
-	config := &r.Backend.SGLang
-	switch r.engine() {
-	case engine.VLLM:
-		config = &r.Backend.VLLM
-	case engine.TRTLLM:
-		config = &r.Backend.TRTLLM
-	}
-	return []section{
-		{job.RolePrefill, "prefill", r.Resources.PrefillWorkers, &config.Prefill, &r.Backend.PrefillEnv},
-		{job.RoleDecode, "decode", r.Resources.DecodeWorkers, &config.Decode, &r.Backend.DecodeEnv},
-		{job.RoleAgg, "aggregated", r.Resources.AggWorkers, &config.Agg, &r.Backend.AggEnv},
-	}
+	return []section{{job.RolePrefill, &r.Roles.Prefill}, {job.RoleDecode, &r.Roles.Decode}, {job.RoleAgg, &r.Roles.Agg}}
 }
 
 // topology turns the recipe into roles.
@@ -72,52 +58,77 @@ func (r *reading) topology() *layout.Topology {
 		NATSPayloadMiB: r.Infra.NATSPayloadMiB,
 		RequestPlane:   r.Dynamo.RequestPlane,
 		EventPlane:     r.Dynamo.EventPlane,
-		DPLaunchMode:   r.Backend.DPLaunchMode,
-		HideGPUs:       r.Backend.HideGPUs,
-		BindMemory:     r.Resources.GPUType == "gb200" || r.Resources.GPUType == "gb300",
-		PublishEvents:  or(r.Backend.PublishEvents, dialect.PublishEvents),
+		DPLaunchMode:   r.Engine.DPLaunchMode,
+		HideGPUs:       r.Engine.HideGPUs,
+		BindMemory:     or(r.Engine.BindMemory, slices.Contains([]string{"gb200", "gb300", "vrnvl72"}, r.Resources.GPUType)),
+		BindAllMemory:  or(r.Engine.BindMemory, false),
+		PublishMetrics: or(r.Engine.PublishMetrics, true),
+		PublishEvents:  or(r.Engine.PublishEvents, dialect.PublishEvents),
 		ReadyTimeout:   time.Duration(attempts) * time.Duration(interval) * time.Second,
 	}
+	topology.MooncakeProtocol = r.Engine.MooncakeProtocol
 	r.nameModel(topology)
 	for _, s := range r.sections() {
-		if s.workers > 0 {
+		if s.Workers > 0 {
 			topology.Roles = append(topology.Roles, r.role(s, topology))
+		} else if r.Schema == 2 && s.Has("args") && !s.Has("workers") {
+			r.problems.Addf(s.Pos, "roles.%s needs workers", s.name)
 		}
 	}
 	r.countHosts(topology)
-	if store := r.Backend.Mooncake; store != nil {
-		topology.Mooncake = &layout.Mooncake{Env: environment(store.Env, &r.problems), Config: store.Config.mapping().object()}
-		for _, arg := range store.MasterArgs {
-			topology.Mooncake.MasterArgs = append(topology.Mooncake.MasterArgs, plan.Literal(arg))
-		}
+	r.addServices(topology)
+	if mib := topology.NATSPayloadMiB; mib < 0 || mib > maxNATSPayloadMiB {
+		r.problems.Addf(cmp.Or(r.Infra.At("nats_max_payload_mb"), r.At("services")), "NATS carries messages of 1 to %d MiB", maxNATSPayloadMiB)
 	}
 	return topology
 }
 
+// oneOf refuses a value that is set, and is none of some choices.
+func (r *reading) oneOf(pos yamlfile.Pos, field, value string, choices ...string) {
+	if value != "" && !slices.Contains(choices, value) {
+		r.problems.Addf(pos, "%s %q is not supported; it can be %s", field, value, strings.Join(choices, ", "))
+	}
+}
+
+// engineKeys are the settings that each engine has in schema 2.
+var engineKeys = map[string][]string{
+	"sglang": nil,
+	"vllm": {
+		"connector", "dp_launch_mode", "set_visible_devices",
+		"allow_prefill_decode_colocation", "allow_prefill_decode_colocation_across_nodes",
+	},
+	"trtllm": {"served_model_name", "publish_metrics", "publish_events_and_metrics", "numa_memory_bind"},
+	"atom":   {"connector", "mooncake_protocol"},
+}
+
+// checkEngine refuses an engine of schema 2 that is not supported, and the settings of another.
+func (r *reading) checkEngine() {
+	e := &r.Engine
+	r.oneOf(e.Pos, "the engine", cmp.Or(e.Type, "none"), slices.Sorted(maps.Keys(engineKeys))...)
+	for _, keys := range engineKeys {
+		for _, key := range keys {
+			if e.Has(key) && !slices.Contains(engineKeys[e.Type], key) {
+				r.problems.Addf(e.At(key), "%s has no setting %s", e.Type, key)
+			}
+		}
+	}
+	r.oneOf(e.At("mooncake_protocol"), "mooncake_protocol", e.MooncakeProtocol, "rdma", "tcp")
+	if r.engine() == engine.ATOM && e.Has("connector") {
+		r.oneOf(e.At("connector"), "ATOM's connector", e.Connector, string(layout.ATOMMooncake))
+	}
+}
+
 // checkChoices refuses the values that srt-slurm does not know, and those that are not supported here.
 func (r *reading) checkChoices() {
-	oneOf := func(pos yamlfile.Pos, field, value string, choices ...string) {
-		if value != "" && !slices.Contains(choices, value) {
-			r.problems.Addf(pos, "%s %q is not supported; it can be %s", field, value, strings.Join(choices, ", "))
-		}
+	if r.Schema == 2 {
+		r.checkEngine()
 	}
-	oneOf(r.Backend.At("type"), "backend.type", r.Backend.Type, "sglang", "vllm", "trtllm")
-	oneOf(r.At("frontend"), "frontend.type", r.Frontend.Type, "dynamo", "sglang", "vllm")
-	oneOf(r.Backend.At("dp_launch_mode"), "backend.dp_launch_mode", r.Backend.DPLaunchMode, "per_gpu", "per_node")
-	oneOf(r.Dynamo.At("request_plane"), "dynamo.request_plane", r.Dynamo.RequestPlane, "nats", "tcp", "http")
-	oneOf(r.Dynamo.At("event_plane"), "dynamo.event_plane", r.Dynamo.EventPlane, "nats", "zmq")
-	oneOf(r.At("profiling"), "profiling.type", r.Profiling.Type, "none")
-
-	for _, other := range []*engine.Engine{engine.SGLang, engine.VLLM, engine.TRTLLM} {
-		if key := other.Name + "_config"; other != r.engine() && r.Backend.Has(key) {
-			r.problems.Addf(r.Backend.At(key), "%s has no effect, because backend.type is %s", key, r.engine().Name)
-		}
-	}
+	r.oneOf(r.Engine.At("dp_launch_mode"), "dp_launch_mode", r.Engine.DPLaunchMode, "per_gpu", "per_node")
+	r.oneOf(r.Dynamo.At("request_plane"), "dynamo.request_plane", r.Dynamo.RequestPlane, "nats", "tcp", "http")
+	r.oneOf(r.Dynamo.At("event_plane"), "dynamo.event_plane", r.Dynamo.EventPlane, "nats", "zmq")
+	r.oneOf(r.At("profiling"), "profiling.type", r.Profiling.Type, "none")
 	if r.Resources.HetJobs {
 		r.problems.Addf(r.Resources.At("het_jobs"), "het_jobs is not supported, since it changes which hosts workers get")
-	}
-	if mib := r.Infra.NATSPayloadMiB; mib < 0 || mib > maxNATSPayloadMiB {
-		r.problems.Addf(r.Infra.At("nats_max_payload_mb"), "NATS carries messages of 1 to %d MiB", maxNATSPayloadMiB)
 	}
 	if health := r.HealthCheck; min(health.MaxAttempts, health.Interval) < 0 ||
 		health.MaxAttempts*health.Interval > 7*24*3600 {
@@ -146,33 +157,18 @@ func (r *reading) nameModel(topology *layout.Topology) {
 		r.chooseModel(id)
 		r.spec.ServeByID()
 	}
-	if topology.Engine == engine.TRTLLM {
+	switch topology.Engine {
+	case engine.TRTLLM:
+		topology.ServedName = cmp.Or(plan.Literal(r.Engine.ServedName), topology.ServedName)
 		return
+	case engine.ATOM:
+		topology.ServedName = topology.Model
 	}
 	sections := r.sections()
 	for _, s := range []section{sections[0], sections[2], sections[1]} { // prefill, aggregated, decode
-		if entry := s.settings.find("served-model-name"); entry != nil && !entry.Value.isNull() {
+		if entry := s.Args.find("served-model-name"); entry != nil && !entry.Value.isNull() {
 			topology.ServedName = plan.Literal(entry.Value.String())
 			return
 		}
 	}
-}
-
-func (r *reading) frontend() layout.Frontend {
-	f := r.Frontend
-	frontend := layout.Frontend{
-		Kind:      cmp.Or(layout.FrontendKind(f.Type), layout.Dynamo),
-		Env:       environment(f.Env, &r.problems),
-		Placement: layout.Placement(f.Placement),
-	}
-	if or(f.Multiple, true) {
-		frontend.Replicas = or(f.Additional, defaultAdditionalFrontends) + 1
-	}
-	if f.Affinity {
-		frontend.HashHeader = cmp.Or(f.AffinityHeader, layout.SessionHeader)
-	}
-	for _, entry := range f.Args { // these keep the file's order and spelling
-		frontend.Args = append(frontend.Args, r.flag(entry.Key, entry)...)
-	}
-	return frontend
 }

@@ -70,13 +70,19 @@ func VariantsOf(root *yaml.Node, selector string) ([]Variant, error) {
 		if err != nil {
 			return nil, err
 		}
-		if schema := yamlfile.Lookup(root, "schema"); schema != nil {
-			key := &yaml.Node{Kind: yaml.ScalarNode, Value: "schema", Line: schema.Line}
-			tree = merge(tree, &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{key, schema}})
-		}
-		variants[i] = Variant{Name: name, Tree: tree}
+		variants[i] = Variant{Name: name, Tree: withSchemaOf(root, tree)}
 	}
 	return variants, nil
+}
+
+// withSchemaOf returns a variant with the schema that its file may have beside the base.
+func withSchemaOf(root, tree *yaml.Node) *yaml.Node {
+	schema := yamlfile.Lookup(root, "schema")
+	if schema == nil || tree.Kind != yaml.MappingNode {
+		return tree
+	}
+	key := &yaml.Node{Kind: yaml.ScalarNode, Value: "schema", Line: schema.Line}
+	return merge(tree, &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{key, schema}})
 }
 
 // variant returns the one recipe that a selector picks from a file. A file with a "base" key holds

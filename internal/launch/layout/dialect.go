@@ -19,11 +19,18 @@ type Dialect struct {
 	FrontendEnv yamlfile.Map[string] `yaml:"frontend-env"`
 	// FrontendGetsEnvironment passes the recipe's top-level environment to Dynamo's frontend too.
 	FrontendGetsEnvironment bool `yaml:"frontend-gets-environment"`
+	// RoutersGetEnvironment passes it to the other frontends.
+	RoutersGetEnvironment bool `yaml:"routers-get-environment"`
+	// LeanDiscovery starts etcd and NATS only where they are used, names them by address, and gives Dynamo's
+	// variables only to workers behind Dynamo.
+	LeanDiscovery bool `yaml:"lean-discovery"`
 	// MooncakeMaster holds the arguments of mooncake_master that follow its ports.
 	MooncakeMaster []string `yaml:"mooncake-master"`
 
 	// BootstrapFlag tells SGLang's prefill workers their bootstrap port behind Dynamo too.
 	BootstrapFlag bool `yaml:"bootstrap-flag"`
+	// TunesSGLang turns on SGLang's metrics, and turns off its dumps at a crash and its warm-up behind a router.
+	TunesSGLang bool `yaml:"tunes-sglang"`
 	// RepeatsModelFlags passes a recipe's model-path and served-model-name to SGLang, after the launcher's own.
 	RepeatsModelFlags bool `yaml:"repeats-model-flags"`
 
@@ -52,16 +59,18 @@ type Dialect struct {
 
 // Ports are the first ports of each kind. A kind whose port is 0 is not handed out.
 type Ports struct {
-	System     int `yaml:"system,required"` // Dynamo's health and metrics
-	HTTP       int `yaml:"http,required"`
-	HTTPStep   int `yaml:"http-step,required"`
-	Bootstrap  int `yaml:"bootstrap,required"`
-	Rendezvous int `yaml:"rendezvous,required"`
-	NCCL       int `yaml:"nccl"`
-	KVEvents   int `yaml:"kv-events,required"`
-	NIXL       int `yaml:"nixl,required"`
-	DPRPC      int `yaml:"dp-rpc,required"`
-	VLLM       int `yaml:"vllm"`
+	System        int `yaml:"system,required"` // Dynamo's health and metrics
+	HTTP          int `yaml:"http,required"`
+	HTTPStep      int `yaml:"http-step,required"`
+	Bootstrap     int `yaml:"bootstrap,required"`
+	Rendezvous    int `yaml:"rendezvous,required"`
+	NCCL          int `yaml:"nccl"`
+	KVEvents      int `yaml:"kv-events,required"`
+	NIXL          int `yaml:"nixl,required"`
+	DPRPC         int `yaml:"dp-rpc,required"`
+	VLLM          int `yaml:"vllm"`
+	Torch         int `yaml:"torch"` // TensorRT-LLM's MASTER_PORT
+	RouterMetrics int `yaml:"router-metrics"`
 }
 
 // Ports that are the same in every dialect.
@@ -74,12 +83,20 @@ const (
 	mooncakePort         = 8700
 	mooncakeMetadataPort = 8701
 	mooncakeMetricsPort  = 8702
+	lmcachePort          = 8750
+	lmcacheHTTPPort      = 8751
+	moriHandshakePort    = 26000
+	moriNotifyPort       = 27000
+	discoveryPort        = 36367 // where MoRI-IO's workers register with vllm-router
 	// vLLM takes further ports upwards from VLLM_PORT, so each process gets a range.
 	vllmPortStep = 50
 )
 
-// NewestDialect names the dialect of srt-slurm's main branch.
-const NewestDialect = "main"
+// NewestDialect names the last dialect of srt-slurm's schema 1, and Schema2Dialect that of its schema 2.
+const (
+	NewestDialect  = "main"
+	Schema2Dialect = "v2"
+)
 
 var dialects = sync.OnceValue(func() yamlfile.Map[*Dialect] {
 	return yamlfile.MustDecode[yamlfile.Map[*Dialect]](yamlfile.File{Name: "dialects.yaml", Content: configs.Dialects})

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"gpusweep/internal/job"
 	"gpusweep/internal/launch"
 	"gpusweep/internal/launch/engine"
@@ -26,13 +28,25 @@ func (b *builder) sglang(r *rank, p *launch.Process) {
 
 	p.Argv = []string{
 		"python3", "-m", module, "--model-path", b.Model, "--served-model-name", b.ServedName,
-		"--host", b.spec.ListenHost(), "--port", b.spec.Port(r.httpPort),
+		"--host", b.spec.ListenHost(), "--port", b.spec.Port(b.enginePort(r)),
 	}
 	if first := b.Dialect.Ports.NCCL; first != 0 {
 		p.Argv = append(p.Argv, "--nccl-port", b.spec.Port(first+r.serial))
 		flags = flags.Without("--nccl-port")
 	}
+	if b.Dialect.TunesSGLang {
+		if !r.role.NoMetrics && !flags.Has("--enable-metrics") {
+			p.Argv = append(p.Argv, "--enable-metrics")
+		}
+		setDefault(p.Env, "SGLANG_PYSPY_DUMP_BEFORE_CRASH", "0")
+		if !slices.Contains([]string{"1", "true", "yes", "y"}, strings.ToLower(p.Env["SGLANG_CUDA_COREDUMP"])) {
+			setDefault(p.Env, "SGLANG_CUDA_COREDUMP_BEFORE_CRASH", "0")
+		}
+	}
 	p.Argv = append(p.Argv, modeArgs(r)...)
+	if b.Dialect.TunesSGLang && !behindDynamo && r.role.Name != job.RoleAgg {
+		p.Argv = append(p.Argv, "--skip-server-warmup")
+	}
 	if r.bootstrapPort != 0 && (b.Dialect.BootstrapFlag || !behindDynamo) {
 		p.Argv = append(p.Argv, "--disaggregation-bootstrap-port", b.spec.Port(r.bootstrapPort))
 		leaderListens(r, p, r.bootstrapPort)
@@ -52,6 +66,12 @@ func (b *builder) sglang(r *rank, p *launch.Process) {
 	p.Argv = append(p.Argv, flags...)
 }
 
+func setDefault(env map[string]string, name, value string) {
+	if _, set := env[name]; !set {
+		env[name] = value
+	}
+}
+
 // vllm completes a process of a vLLM worker.
 func (b *builder) vllm(r *rank, p *launch.Process) {
 	if b.Frontend.Kind == Dynamo {
@@ -64,6 +84,9 @@ func (b *builder) vllm(r *rank, p *launch.Process) {
 	}
 
 	p.Env["DYN_VLLM_KV_EVENT_PORT"] = b.spec.Port(r.eventsPort)
+	if r.role.Connector == MoRIIO {
+		return
+	}
 	p.Env["VLLM_NIXL_SIDE_CHANNEL_PORT"] = b.spec.Port(r.nixlPort)
 	if b.Dialect.NIXLHost {
 		p.Env["VLLM_NIXL_SIDE_CHANNEL_HOST"] = b.spec.Hosts[r.member].Address
@@ -79,11 +102,11 @@ func (b *builder) vllm(r *rank, p *launch.Process) {
 func (b *builder) vllmBehindDynamo(r *rank) []string {
 	argv := []string{"python3", "-m", "dynamo.vllm", "--model", b.Model, "--served-model-name", b.ServedName}
 	argv = append(argv, modeArgs(r)...)
-	if r.role.KVTransfer != "" {
-		argv = append(argv, "--kv-transfer-config", r.role.KVTransfer)
+	if config := b.kvTransfer(r); config != "" {
+		argv = append(argv, "--kv-transfer-config", config)
 	}
 	spread, flags := b.spreadArgs(r)
-	events := b.eventArgs(r, launch.Object{{Key: "enable_kv_cache_events", Value: "true"}})
+	events := b.eventArgs(r, vllmEvents)
 	return slices.Concat(argv, b.deviceArgs(r), spread, b.planeArgs(), b.dumpArgs(r), events, flags)
 }
 
@@ -120,23 +143,37 @@ func (b *builder) spreadArgs(r *rank) ([]string, engine.Args) {
 	return args, flags
 }
 
-// vllmAlone returns the command of a worker that takes the requests itself.
+// vllmAlone returns the command of a worker that has an HTTP server of its own.
 func (b *builder) vllmAlone(r *rank) []string {
-	flags := r.role.Flags.Without("--headless", "--host", "--port", "--master-addr", "--nnodes", "--node-rank")
-	if name := "--served-model-name"; !flags.Has(name) { // srt-slurm has its flags in the order of their names
-		before := slices.IndexFunc(flags, func(word string) bool { return strings.HasPrefix(word, "--") && word > name })
-		if before < 0 {
-			before = len(flags)
-		}
-		flags = slices.Insert(flags, before, name, b.ServedName)
-	}
+	spread, flags := b.spreadArgs(r)
+	flags = flags.Without("--headless", "--host", "--port", "--master-addr", "--nnodes", "--node-rank")
+	flags = withSorted(flags, "--served-model-name", b.ServedName)
+	flags = withSorted(flags, "--kv-transfer-config", b.kvTransfer(r))
 	argv := []string{"vllm", "serve", b.Model}
-	if r.number == 0 {
-		argv = append(argv, "--host", b.spec.ListenHost(), "--port", b.spec.Port(publicPort))
+	if b.takesRequests(r) {
+		argv = append(argv, "--host", b.spec.ListenHost(), "--port", b.spec.Port(b.enginePort(r)))
 	} else {
 		flags = flags.Without("--api-server-count")
 	}
-	return slices.Concat(argv, b.masterArgs(r), b.headlessArgs(r), b.deviceArgs(r), flags)
+	var events []string
+	if b.Dialect.LeanDiscovery {
+		events = b.eventArgs(r, vllmEvents)
+	}
+	return slices.Concat(argv, spread, b.deviceArgs(r), events, flags)
+}
+
+var vllmEvents = launch.Object{{Key: "enable_kv_cache_events", Value: "true"}}
+
+// withSorted adds a flag that has a value and is not there yet. srt-slurm has its flags in the order of their names.
+func withSorted(flags engine.Args, name, value string) engine.Args {
+	if value == "" || flags.Has(name) {
+		return flags
+	}
+	before := slices.IndexFunc(flags, func(word string) bool { return strings.HasPrefix(word, "--") && word > name })
+	if before < 0 {
+		before = len(flags)
+	}
+	return slices.Insert(flags, before, name, value)
 }
 
 func (b *builder) masterArgs(r *rank) []string {
@@ -175,8 +212,12 @@ func (b *builder) trtllm(r *rank, p *launch.Process) {
 
 	config := configFile(r.role)
 	b.spec.Files[config] = r.role.Config
-	if b.BindMemory && b.Dialect.Numactl && r.role.Name != job.RoleAgg {
+	if b.BindAllMemory || b.BindMemory && b.Dialect.Numactl && r.role.Name != job.RoleAgg {
 		p.Argv = []string{"numactl", "-m", "0,1"}
+	}
+	if b.Frontend.Kind != Dynamo {
+		p.Argv = slices.Concat(p.Argv, []string{"trtllm-llmapi-launch"}, b.trtllmAlone(r))
+		return
 	}
 	p.Argv = append(p.Argv, "trtllm-llmapi-launch", "python3", "-m", "dynamo.trtllm",
 		"--model-path", b.Model, "--served-model-name", b.ServedName)
@@ -184,8 +225,37 @@ func (b *builder) trtllm(r *rank, p *launch.Process) {
 	p.Argv = append(p.Argv, "--extra-engine-args", launch.LogDir+"/"+config, "--request-plane", b.requestPlane())
 	if b.PublishEvents {
 		p.Argv = append(p.Argv, "--publish-events-and-metrics")
+	} else if b.PublishMetrics {
+		p.Argv = append(p.Argv, "--publish-metrics")
 	}
 	p.Argv = append(p.Argv, r.role.Flags...)
+}
+
+// trtllmAlone returns the command of a worker that has an HTTP server of its own.
+func (b *builder) trtllmAlone(r *rank) []string {
+	argv := []string{"trtllm-serve", b.Model, "--host", b.spec.ListenHost(), "--port", b.spec.Port(b.enginePort(r))}
+	var settings map[string]yaml.Node
+	_ = yaml.Unmarshal([]byte(r.role.Config), &settings) // labelling the launch reports a file that cannot be read
+	for _, key := range []string{"tensor_parallel_size", "moe_expert_parallel_size", "pipeline_parallel_size"} {
+		if size, set := settings[key]; set && size.ShortTag() != "!!null" {
+			argv = append(argv, "--"+key, size.Value)
+		}
+	}
+	argv = append(argv, "--config", launch.LogDir+"/"+configFile(r.role), "--served_model_name", b.ServedName)
+	return append(argv, r.role.Flags...)
+}
+
+// atom completes the one process of an ATOM worker, whose role's flags have its size as -tp.
+func (b *builder) atom(r *rank, p *launch.Process) {
+	p.Argv = []string{
+		"env", "ATOM_HOST_IP=" + b.spec.Hosts[r.member].Address, "python3", "-m", "atom.entrypoints.openai_server",
+		"--model", b.Model, "--host", b.spec.ListenHost(), "--server-port", b.spec.Port(r.httpPort),
+		"-tp", r.role.Flags.Value("-tp"),
+	}
+	if config := b.atomTransfer(r); config != "" {
+		p.Argv = append(p.Argv, "--kv-transfer-config", config)
+	}
+	p.Argv = append(p.Argv, r.role.Flags.Without("-tp")...)
 }
 
 func configFile(role *Role) string { return fmt.Sprintf("trtllm_config_%s.yaml", role.Name) }

@@ -64,7 +64,7 @@ func (t *Topology) place() (workers []*worker, size int, err error) {
 		return nil, 0, fmt.Errorf("the workers need %d hosts, and the recipe gives them %d", size, t.Hosts)
 	}
 	// Hosts that the workers leave over are taken only if a frontend would run on them.
-	if t.Frontend.Kind != NoFrontend {
+	if !t.direct() {
 		size = max(size, min(t.Hosts, 1+t.Frontend.Replicas))
 	}
 	if t.DedicatedInfra {

@@ -32,6 +32,8 @@ type rank struct {
 	serial int // among the processes of all workers
 	member int
 	gpus   []int
+	// gpusBefore counts the GPUs of the processes before this one.
+	gpusBefore int
 	// dpRanks is how many data-parallel ranks the process holds, if it is split dpByHost.
 	dpRanks int
 
@@ -48,14 +50,16 @@ func (b *builder) takesRequests(r *rank) bool {
 // splitOf says how a worker is divided, and how many data-parallel ranks each of its hosts has.
 func (t *Topology) splitOf(w *worker) (how split, dpRanks int, err error) {
 	flags := w.role.Flags
-	if t.Engine != engine.VLLM || t.Frontend.Kind != Dynamo || t.Engine.Size(flags, engine.DP) == 0 {
+	routed := t.Frontend.Kind == VLLMRouter && w.wide() && t.Engine.Size(flags, engine.DP) > 1
+	if t.Engine != engine.VLLM || t.Frontend.Kind != Dynamo && !routed || t.Engine.Size(flags, engine.DP) == 0 {
 		return byHost, 0, nil
 	}
 	if cmp.Or(t.DPLaunchMode, t.Dialect.DPLaunchMode) == "per_gpu" {
 		return dpByGPU, 0, nil
 	}
 	dpSize := t.Engine.Size(flags, engine.DP)
-	gpusPerRank := max(t.Engine.Size(flags, engine.TP), 1) * max(t.Engine.Size(flags, engine.PP), 1)
+	gpusPerRank := max(t.Engine.Size(flags, engine.TP), 1) * max(t.Engine.Size(flags, engine.PP), 1) *
+		max(t.Engine.Size(flags, engine.PCP), 1)
 	if gpus := len(w.members) * len(w.gpus); dpSize*gpusPerRank != gpus {
 		return 0, 0, fmt.Errorf("a %s worker has %d GPUs, but its %d data-parallel ranks of %d GPUs need %d",
 			w.role.Name, gpus, dpSize, gpusPerRank, dpSize*gpusPerRank)
@@ -63,6 +67,8 @@ func (t *Topology) splitOf(w *worker) (how split, dpRanks int, err error) {
 	switch {
 	case len(w.gpus)%gpusPerRank == 0:
 		return dpByHost, len(w.gpus) / gpusPerRank, nil
+	case routed:
+		return byHost, 0, nil
 	case gpusPerRank%len(w.gpus) == 0:
 		return dpAcrossHosts, 0, nil
 	}
@@ -95,6 +101,7 @@ type allocator struct {
 	dialect                              *Dialect
 	http, bootstrap, events, nixl, dpRPC portCounter
 	ranks                                []*rank
+	gpus                                 int
 }
 
 // divide returns the processes of all workers, in the order of their placement.
@@ -145,9 +152,11 @@ func (a *allocator) add(w *worker, how split, dpRanks int) {
 			r.serial = len(a.ranks)
 			r.member = member
 			r.gpus = gpus
+			r.gpusBefore = a.gpus
+			a.gpus += len(gpus)
 			r.systemPort = a.dialect.Ports.System + r.serial
 			r.eventsPort = a.events.take(anyMember, max(dpRanks, 1))
-			if number == 0 {
+			if number == 0 || how == dpByHost {
 				r.httpPort = a.http.take(member, a.dialect.Ports.HTTPStep)
 			}
 			if !sharesDPPorts {

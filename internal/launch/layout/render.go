@@ -2,9 +2,9 @@ package layout
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,11 +63,13 @@ func (t *Topology) Render(spec *launch.Spec, req launch.Request) error {
 	spec.Load.Model = t.ServedName
 	spec.Load.Telemetry = t.telemetry()
 	b.addInfra()
+	b.infraReady = b.addServices(false, b.infraReady)
 	spec.Processes = slices.Grow(spec.Processes, len(b.ranks)+1)
 	for _, r := range b.ranks {
 		b.addWorker(r)
 	}
-	spec.ServesWholeRow = true
+	spec.LaidOut = true
+	spec.ServesWholeRow = spec.Point.Multinode() && !spec.Own
 	return b.addFrontends()
 }
 
@@ -99,7 +101,9 @@ func (t *Topology) resize(overrides launch.Overrides) error {
 // telemetry describes the engine's metrics. Behind Dynamo, every engine has them at /metrics.
 func (t *Topology) telemetry() *plan.Telemetry {
 	telemetry := *t.Engine.Telemetry
-	telemetry.MetricsPath = "/metrics"
+	if t.Frontend.Kind == Dynamo {
+		telemetry.MetricsPath = "/metrics"
+	}
 	return &telemetry
 }
 
@@ -113,21 +117,7 @@ func (t *Topology) check() error {
 	if !aggregated && !slices.Equal(names, []job.Role{job.RolePrefill, job.RoleDecode}) {
 		return fmt.Errorf("a launch has prefill and decode workers, or only aggregated ones, and this has %v", names)
 	}
-	switch t.Frontend.Kind {
-	case Dynamo:
-		return nil
-	case SGLangRouter:
-		if t.Engine != engine.SGLang {
-			return fmt.Errorf("the sglang frontend cannot route to %s", t.Engine.Name)
-		}
-		return nil
-	case NoFrontend:
-		if t.Engine != engine.VLLM || !aggregated || t.Roles[0].Workers != 1 {
-			return errors.New("the vllm frontend is for a single aggregated vLLM worker")
-		}
-		return nil
-	}
-	return fmt.Errorf("the frontend %q is not supported; the frontends are dynamo, sglang and vllm", t.Frontend.Kind)
+	return t.checkFrontend(aggregated)
 }
 
 // locate returns the member that a placement names.
@@ -173,6 +163,8 @@ func (b *builder) addWorker(r *rank) {
 		b.vllm(r, &p)
 	case engine.TRTLLM:
 		b.trtllm(r, &p)
+	case engine.ATOM:
+		b.atom(r, &p)
 	}
 	b.joinMooncake(&p)
 
@@ -187,27 +179,43 @@ func (b *builder) addWorker(r *rank) {
 
 // servingPort is where a process that takes requests serves its health and its metrics.
 func (b *builder) servingPort(r *rank) int {
-	switch b.Frontend.Kind {
-	case Dynamo:
+	if b.Frontend.Kind == Dynamo {
 		return r.systemPort
-	case SGLangRouter:
-		return r.httpPort
 	}
-	return publicPort
+	return b.enginePort(r)
+}
+
+// enginePort is the port of an engine's own HTTP server.
+func (b *builder) enginePort(r *rank) int {
+	if b.direct() && r.number == 0 {
+		return publicPort
+	}
+	return r.httpPort
 }
 
 // workerEnv returns the variables that every engine gets.
 func (b *builder) workerEnv(r *rank) map[string]string {
-	env := b.dynamoEnv(b.Dialect.WorkerEnv)
+	env := map[string]string{}
+	if b.Frontend.Kind == Dynamo || !b.Dialect.LeanDiscovery {
+		env = b.dynamoEnv(b.Dialect.WorkerEnv)
+		env["DYN_SYSTEM_PORT"] = b.spec.Port(r.systemPort)
+		if b.Engine == engine.TRTLLM {
+			env["DYN_SYSTEM_PORT"] = b.spec.Port(r.systemPort - r.number)
+		}
+	}
 	env["HEAD_NODE_IP"] = b.spec.Hosts[b.head].Address
-	env["DYN_SYSTEM_PORT"] = b.spec.Port(r.systemPort)
 
 	fill := strings.NewReplacer("{node}", b.hostName(r.member), "{node_id}", strconv.Itoa(r.member-b.head))
 	if b.Engine == engine.TRTLLM {
 		// All ranks get the leader's environment, as it is written.
 		fill = strings.NewReplacer()
-		env["DYN_SYSTEM_PORT"] = b.spec.Port(r.systemPort - r.number)
-		delete(env, "DYN_REQUEST_PLANE")
+		if !b.Dialect.LeanDiscovery {
+			delete(env, "DYN_REQUEST_PLANE")
+		}
+		if first := b.Dialect.Ports.Torch; first != 0 {
+			env["MASTER_ADDR"] = b.spec.Hosts[r.leader()].Address
+			env["MASTER_PORT"] = b.spec.Port(first + r.serial - r.number)
+		}
 	}
 	own := map[string]string{}
 	maps.Copy(own, r.role.Env)
@@ -224,11 +232,8 @@ func (b *builder) workerEnv(r *rank) map[string]string {
 
 // dynamoEnv returns the variables by which Dynamo's processes find each other, with a dialect's own.
 func (b *builder) dynamoEnv(dialectEnv yamlfile.Map[string]) map[string]string {
-	env := map[string]string{
-		"ETCD_ENDPOINTS":    "http://" + b.hostName(infraMember) + ":" + b.spec.Port(etcdPort),
-		"NATS_SERVER":       "nats://" + b.hostName(infraMember) + ":" + b.spec.Port(natsPort),
-		"DYN_REQUEST_PLANE": b.requestPlane(),
-	}
+	env := b.discoveryEnv()
+	env["DYN_REQUEST_PLANE"] = b.requestPlane()
 	if b.spec.OnLoopback() { // Dynamo would otherwise listen on every interface
 		for _, name := range []string{"DYN_HTTP_HOST", "DYN_SYSTEM_HOST", "DYN_TCP_RPC_HOST"} {
 			env[name] = b.spec.ListenHost()
@@ -239,6 +244,22 @@ func (b *builder) dynamoEnv(dialectEnv yamlfile.Map[string]) map[string]string {
 	}
 	for _, entry := range dialectEnv {
 		env[entry.Key] = entry.Value
+	}
+	return env
+}
+
+// discoveryEnv returns the variables that say where etcd and NATS are.
+func (b *builder) discoveryEnv() map[string]string {
+	host := b.hostName(infraMember)
+	if b.Dialect.LeanDiscovery {
+		host = b.spec.Hosts[infraMember].Address
+	}
+	env := map[string]string{}
+	if b.runsEtcd() || !b.Dialect.LeanDiscovery {
+		env["ETCD_ENDPOINTS"] = "http://" + net.JoinHostPort(host, b.spec.Port(etcdPort))
+	}
+	if b.runsNATS() || !b.Dialect.LeanDiscovery {
+		env["NATS_SERVER"] = "nats://" + net.JoinHostPort(host, b.spec.Port(natsPort))
 	}
 	return env
 }

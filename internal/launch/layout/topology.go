@@ -18,7 +18,12 @@ type FrontendKind string
 const (
 	Dynamo       FrontendKind = "dynamo"
 	SGLangRouter FrontendKind = "sglang"
-	// NoFrontend lets the one vLLM worker take the requests itself.
+	VLLMRouter   FrontendKind = "vllm-router"
+	Atomesh      FrontendKind = "atomesh"
+	// TRTLLMRouter is trtllm-serve in front of prefill and decode workers.
+	TRTLLMRouter FrontendKind = "trtllm_serve"
+	// Direct lets the one worker take the requests itself, and NoFrontend is the same for vLLM alone.
+	Direct     FrontendKind = "direct"
 	NoFrontend FrontendKind = "vllm"
 )
 
@@ -40,6 +45,16 @@ const SessionHeader = "X-Dynamo-Session-ID"
 
 // NIXLConnector is the --kv-transfer-config that has vLLM send its KV cache through NIXL.
 const NIXLConnector = `{"kv_connector": "NixlConnector", "kv_role": "kv_both"}`
+
+// A Connector is a KV connector whose settings depend on where its worker is placed.
+type Connector string
+
+// The connectors. The first two are vLLM's, and the last is ATOM's.
+const (
+	LMCacheMP    Connector = "lmcache-mp"
+	MoRIIO       Connector = "moriio"
+	ATOMMooncake Connector = "mooncake"
+)
 
 // A Topology says what a launch runs, but not where. Its texts may hold a plan's placeholders.
 type Topology struct {
@@ -67,7 +82,10 @@ type Topology struct {
 	DedicatedInfra bool
 	// NATSPayloadMiB is the largest message that NATS carries. Zero means 1.
 	NATSPayloadMiB int
-	Mooncake       *Mooncake
+	// WantsEtcd and WantsNATS start those even where nothing else implies them.
+	WantsEtcd, WantsNATS bool
+	Mooncake             *Mooncake
+	Services             []Service
 	// RequestPlane and EventPlane are Dynamo's transports. The first defaults to the dialect's.
 	RequestPlane, EventPlane string
 
@@ -76,9 +94,13 @@ type Topology struct {
 	// HideGPUs selects vLLM's GPUs through the environment, even in a dialect that has --device-ids.
 	HideGPUs bool
 	// BindMemory keeps TensorRT-LLM's memory on the CPUs' NUMA nodes, which Grace hosts need.
-	BindMemory bool
+	// It leaves aggregated workers alone, unless BindAllMemory is set.
+	BindMemory, BindAllMemory bool
 	// PublishEvents has TensorRT-LLM publish its KV events and metrics.
-	PublishEvents bool
+	// Without it, PublishMetrics has it publish only its metrics.
+	PublishEvents, PublishMetrics bool
+	// MooncakeProtocol, if set, is the transport of ATOM's connector.
+	MooncakeProtocol string
 
 	// ReadyTimeout is how long the workers may take to come up.
 	ReadyTimeout time.Duration
@@ -97,8 +119,13 @@ type Role struct {
 	Env map[string]string
 	// Unset lists variables that the workers must not inherit.
 	Unset []string
-	// KVTransfer, if set, is vLLM's --kv-transfer-config.
+	// KVTransfer, if set, is vLLM's --kv-transfer-config. A Connector takes its place.
 	KVTransfer string
+	Connector  Connector
+	// ExtraConnectors are ATOM's further KV connectors.
+	ExtraConnectors []launch.Object
+	// NoMetrics keeps a dialect from turning on SGLang's metrics.
+	NoMetrics bool
 	// KVEvents, if not nil, has each process publish its KV events. It adds to the default settings.
 	KVEvents launch.Object
 }
@@ -115,12 +142,19 @@ type Frontend struct {
 	HashHeader string
 	// Placement is where a single frontend runs.
 	Placement Placement
+	// BindNUMA keeps the frontend on the first NUMA node.
+	BindNUMA bool
+	// WorkerSelection, if not nil, is the policy of Dynamo's router.
+	WorkerSelection launch.Object
+	// PrefillRouter, DecodeRouter and Settings go into the file of a TRTLLMRouter.
+	PrefillRouter, DecodeRouter, Settings launch.Object
 }
 
 // Mooncake is a KV store that the workers share.
 type Mooncake struct {
 	Env        map[string]string
 	MasterArgs []string
+	MasterEnv  map[string]string
 	// Config is the store's settings, which vLLM reads from a file.
 	Config launch.Object
 }

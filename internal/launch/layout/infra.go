@@ -1,0 +1,132 @@
+package layout
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"gpusweep/internal/job"
+	"gpusweep/internal/launch"
+	"gpusweep/internal/launch/engine"
+	"gpusweep/internal/plan"
+)
+
+const (
+	// infraMember runs etcd, NATS and Mooncake's master. It is the head, unless it is dedicated to them.
+	infraMember = 0
+
+	infraTimeout   = 5 * time.Minute
+	serviceTimeout = 2 * time.Minute
+
+	mooncakeConfigFile = "mooncake_store_config.json"
+)
+
+// addInfra adds the services that workers depend on.
+func (b *builder) addInfra() {
+	if b.runsNATS() {
+		b.addService(infraTimeout, plan.Process{
+			Name:  "nats",
+			Role:  job.RoleInfra,
+			NATS:  &plan.NATS{Listen: b.listen(natsPort), MaxPayload: cmp.Or(b.NATSPayloadMiB, 1) << 20},
+			Ports: []int{natsPort},
+		}, natsPort)
+	}
+	if b.runsEtcd() {
+		b.addService(infraTimeout, plan.Process{
+			Name:  "etcd",
+			Role:  job.RoleInfra,
+			Argv:  b.etcd(),
+			Ports: []int{etcdPort, etcdPeerPort},
+		}, etcdPort)
+	}
+	if b.Mooncake == nil {
+		return
+	}
+
+	argv, ports := b.mooncakeMaster()
+	master := plan.Process{Name: "mooncake-master", Role: job.RoleMooncake, Argv: argv, Ports: ports}
+	master.Env = b.Mooncake.MasterEnv
+	b.addService(serviceTimeout, master, ports...)
+	if b.Engine == engine.VLLM {
+		address := launch.Quote(b.spec.Address(infraMember, mooncakePort))
+		b.spec.Files[mooncakeConfigFile] = b.Mooncake.Config.With("master_server_address", address).String()
+	}
+}
+
+func (b *builder) runsEtcd() bool {
+	return b.Frontend.Kind == Dynamo || b.WantsEtcd || b.DedicatedInfra && !b.Dialect.LeanDiscovery
+}
+
+func (b *builder) runsNATS() bool {
+	if !b.Dialect.LeanDiscovery {
+		return b.runsEtcd()
+	}
+	return b.WantsNATS || b.Frontend.Kind == Dynamo && (b.requestPlane() == "nats" || b.EventPlane == "nats")
+}
+
+// listen returns the ADDRESS:PORT that one of the agent's own services listens on.
+func (b *builder) listen(port int) string {
+	if b.spec.OnLoopback() {
+		return b.spec.Address(infraMember, port)
+	}
+	return ":" + b.spec.Port(port)
+}
+
+func (b *builder) etcd() []string {
+	argv := []string{
+		plan.Etcd, "--data-dir", plan.ScratchDir + "/etcd",
+		"--listen-client-urls", "http://" + b.spec.ListenHost() + ":" + b.spec.Port(etcdPort),
+		"--advertise-client-urls", b.spec.URL(infraMember, etcdPort),
+	}
+	if b.spec.OnLoopback() { // etcd has a fixed port for its peers, even if it has none
+		peer := b.spec.URL(infraMember, etcdPeerPort)
+		argv = append(argv,
+			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
+	}
+	return argv
+}
+
+// mooncakeMaster returns the command of Mooncake's master, and the ports that show it to be ready.
+func (b *builder) mooncakeMaster() (argv []string, ports []int) {
+	argv = slices.Concat([]string{
+		"mooncake_master",
+		"--port=" + b.spec.Port(mooncakePort),
+		"--enable_http_metadata_server=true",
+		"--http_metadata_server_port=" + b.spec.Port(mooncakeMetadataPort),
+	}, b.Dialect.MooncakeMaster, b.Mooncake.MasterArgs)
+	ports = []int{mooncakePort, mooncakeMetadataPort}
+	if i := slices.Index(argv, fmt.Sprintf("--metrics_port=%d", mooncakeMetricsPort)); i >= 0 {
+		argv[i] = "--metrics_port=" + b.spec.Port(mooncakeMetricsPort)
+		ports = append(ports, mooncakeMetricsPort)
+	}
+	if host := b.spec.ListenHost(); b.spec.OnLoopback() {
+		argv = append(argv, "--rpc_address="+host, "--http_metadata_server_host="+host)
+	}
+	return argv, ports
+}
+
+// addService adds a process to the infra member, and has workers wait until some of its ports are open.
+func (b *builder) addService(timeout time.Duration, service plan.Process, ports ...int) {
+	p := launch.Process{Member: infraMember, Process: service}
+	for _, port := range ports {
+		p.Ready = append(p.Ready, b.spec.Check(plan.CheckTCP, p, port, "", timeout))
+	}
+	b.infraReady = append(b.infraReady, p.Ready...)
+	b.spec.Processes = append(b.spec.Processes, p)
+}
+
+// joinMooncake tells a worker's process where the store is.
+func (b *builder) joinMooncake(p *launch.Process) {
+	if b.Mooncake == nil {
+		return
+	}
+	p.Env["MOONCAKE_LOCAL_HOSTNAME"] = b.spec.Hosts[p.Member].Address
+	maps.Copy(p.Env, b.Mooncake.Env)
+	p.Env["MOONCAKE_MASTER"] = b.spec.Address(infraMember, mooncakePort)
+	p.Env["MOONCAKE_TE_META_DATA_SERVER"] = b.spec.URL(infraMember, mooncakeMetadataPort) + "/metadata"
+	if b.Engine == engine.VLLM {
+		p.Env["MOONCAKE_CONFIG_PATH"] = launch.LogDir + "/" + mooncakeConfigFile
+	}
+}
