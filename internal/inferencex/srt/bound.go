@@ -92,7 +92,9 @@ func (r *reading) fixPorts() {
 
 // finish completes the launch of a recipe of schema 2, and describes its processes in that schema's words.
 func (r *reading) finish(topology *layout.Topology) {
-	r.inheritSettings()
+	if r.spec.Point.Multinode() {
+		r.inheritSettings()
+	}
 	r.countHeld(topology)
 	for i := range r.spec.Processes {
 		switch p := &r.spec.Processes[i]; p.Role {

@@ -22,7 +22,7 @@ type recipe struct {
 	Services    []service            `yaml:"services"`
 	Mounts      yamlfile.Map[string] `yaml:"container_mounts"`
 	Model       model                `yaml:"model,required"`
-	Resources   resources            `yaml:"resources,required"`
+	Resources   resources            `yaml:"resources"`
 	Frontend    frontend             `yaml:"frontend"`
 	Dynamo      dynamo               `yaml:"dynamo"`
 	Benchmark   benchmark            `yaml:"benchmark"`
