@@ -184,10 +184,13 @@ func (c *checker) arm(l *rendered, point job.Point, head *plan.Plan) (*checkedAr
 		launch, _ := json.Marshal(plan.Plan{Member: head.Member, Files: head.Files}) // plain data
 		hashes = map[string]string{l.Recipe: fmt.Sprintf("%x", sha256.Sum256(launch))}
 	}
-	if len(l.files) > 0 || head.ScriptPath != "" {
+	if len(l.files) > 0 || head.ScriptPath != "" || head.Workload.Custom != nil {
 		hashes = maps.Clone(hashes)
 		for _, file := range l.files {
 			hashes[file.String()] = fmt.Sprintf("%x", sha256.Sum256(file.Content))
+		}
+		if custom := head.Workload.Custom; custom != nil {
+			hashes[plan.CustomMount] = custom.Content
 		}
 		if head.ScriptPath != "" {
 			hashes[head.ScriptPath] = head.Workload.Script.Content

@@ -118,6 +118,13 @@ func (r *renderer) render(route routing, req launch.Request) (*rendered, error) 
 	if spec.Client == nil {
 		recipe.AddClient(spec, tweaks)
 	}
+	own := srt.Client{Scripts: r.scripts, Files: files, Tweaks: tweaks}
+	if r.Driver != job.DriverNative {
+		own.Tree = r.Tree
+	}
+	if err := own.Replace(spec); err != nil {
+		return nil, err
+	}
 	return &rendered{Spec: spec, recipe: recipe, tweaks: tweaks, files: files.Used}, nil
 }
 

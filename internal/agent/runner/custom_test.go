@@ -54,6 +54,24 @@ func TestRecipesOwnClientIsMeasured(t *testing.T) {
 	}
 }
 
+func TestRecipesOwnReplayKeepsAIPerfsFiles(t *testing.T) {
+	r := newCustomRun(t, `mkdir -p agentic/conc_1/aiperf_artifacts
+echo '{}' | tee agentic/conc_1/aiperf_artifacts/{profile_export.jsonl,inputs.json}
+echo '{"conc": 1, "num_requests_total": 11, "num_requests_successful": 11, "request_metrics": {
+	"latency": {"ttft": {"p50": 6}, "itl": {"p50": 0.5}, "intvty": {"p50": 2}},
+	"throughput": {"duration_seconds": 60, "per_gpu": {"total_tput_tps": 2, "output_tput_tps": 1}}}}' > result.json`,
+		http.NotFound)
+	r.plan.Point.Scenario = job.Agentic
+	if got := succeed(t, r).Summary; got.Requests != 11 || got.ThroughputPerGPU != 2 {
+		t.Errorf("the summary is %+v", got)
+	}
+	for name, wanted := range map[string]bool{"profile_export.jsonl": true, "inputs.json": false} {
+		if _, err := os.Stat(r.dir.Path(rundir.OutputDir, name)); (err == nil) != wanted {
+			t.Errorf("%s: kept is %t", name, err == nil)
+		}
+	}
+}
+
 func TestRecipesOwnClientFails(t *testing.T) {
 	hang := func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }
 	for want, tc := range map[string]struct {
