@@ -32,6 +32,8 @@ func (r *reading) readBenchmark() {
 	}
 	scenario := r.spec.Point.Scenario
 	switch {
+	case b.Type == "custom" && r.Schema == 2:
+		r.readCustom()
 	case b.Type == "sa-bench" && scenario == job.FixedSeqLen:
 		r.readFixed()
 	case b.Type == "custom" && strings.TrimSpace(b.Command) != agenticCommand:
@@ -57,12 +59,12 @@ var loadVariables = repo.Globs{"AIPERF_*", "AGENTIC_*", "WEKA_*", "NUM_PROMPTS",
 var harmlessVariables = repo.Globs{"AIPERF_APPLY_CHAT_TEMPLATE", "AIPERF_*_TIMEOUT", "AGENTIC_OUTPUT_DIR"}
 
 // readCustom reads a schema 2 recipe's own client and eval, and says what the native client would send in their place.
-func (r *reading) readCustom(eval []string) {
+func (r *reading) readCustom() {
 	b, load := &r.Benchmark, &r.spec.Load
 	custom := &launch.Custom{
 		Pos:      b.Pos,
 		Command:  strings.TrimSpace(b.Command),
-		Eval:     eval,
+		Eval:     r.PostEval.Command,
 		Env:      environment(slices.Concat(r.Environment, b.Env), &r.problems),
 		Frontend: cmp.Or(r.Frontend.Type, string(layout.Dynamo)),
 	}

@@ -259,13 +259,7 @@ var pointVariables = repo.Globs{
 
 // ownVariables returns those that win over the tree's settings: the recipe's, and over them the job's.
 func ownVariables(spec *launch.Spec, point job.Point, workflow map[string]string) map[string]string {
-	env := map[string]string{}
-	for name, value := range spec.Load.Custom.Env {
-		if spec.OnLoopback() { // the node picks the port that srt-slurm fixes
-			value = usualFrontend.ReplaceAllLiteralString(value, addressOf(spec.Load.URL))
-		}
-		env[name] = value
-	}
+	env := maps.Clone(spec.Load.Custom.Env)
 	for name, value := range workflow {
 		if pointVariables.Match(name) {
 			env[name] = value
@@ -286,8 +280,6 @@ func ownVariables(spec *launch.Spec, point job.Point, workflow map[string]string
 	env["REQUIRE_POWER"] = "0"
 	return env
 }
-
-var usualFrontend = regexp.MustCompile(`\b(?:localhost|127\.0\.0\.1):8000\b`)
 
 // addressOf returns the HOST:PORT of a URL, whose port may be a placeholder.
 func addressOf(url string) string {
