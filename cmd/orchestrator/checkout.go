@@ -5,13 +5,16 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"gpusweep/internal/cli"
 	"gpusweep/internal/git"
 	"gpusweep/internal/inferencex/clone"
+	"gpusweep/internal/job"
 	"gpusweep/internal/request"
 	"gpusweep/internal/submission"
 	"gpusweep/internal/tree"
@@ -19,6 +22,9 @@ import (
 
 // Where an InferenceX checkout has its master and runner files. Older ones have them under .github.
 var configDirs = []string{"configs", ".github/configs"}
+
+// projectDir is where a checkout has had its configs and benchmarks since September 2026.
+const projectDir = "inferencex-e2e"
 
 // checkoutFlags name an InferenceX checkout that travels with the sweep.
 type checkoutFlags struct {
@@ -29,7 +35,7 @@ type checkoutFlags struct {
 
 func (r *requestFlags) addCheckoutFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&r.inferencexDir, "inferencex-dir", "",
-		"take the scripts from this InferenceX checkout, with its uncommitted edits; "+
+		"take the scripts and recipes from this InferenceX checkout, with its uncommitted edits; "+
 			"it also supplies the master and runner files, unless those are named")
 	cmd.Flags().StringArrayVar(&r.srtSlurmDirs, "srt-slurm-dir", nil,
 		"take multi-node recipes and setup scripts from this copy of srt-slurm: a Git clone is read at the ref "+
@@ -47,6 +53,10 @@ func (r *requestFlags) readCheckout(ctx context.Context) error {
 	}
 	if r.inferencexDir == "" {
 		return nil
+	}
+	project := filepath.Join(r.inferencexDir, projectDir)
+	if _, err := os.Stat(filepath.Join(project, "benchmarks")); err == nil {
+		r.inferencexDir = project
 	}
 	snapshot, err := tree.Take(ctx, r.inferencexDir)
 	if err != nil {
@@ -74,13 +84,29 @@ func (r *requestFlags) defaultToCheckout() error {
 	if len(r.masters) == 0 {
 		r.masters = r.findInCheckout("*-master.yaml")
 	}
-	if len(r.masters) == 0 {
+	if len(r.masters) == 0 && r.rowsFile == "" {
 		return fmt.Errorf("%s has no configs/*-master.yaml; name the master files with --config-files", r.inferencexDir)
 	}
+	r.defaultRunners()
+	return nil
+}
+
+func (r *requestFlags) defaultRunners() {
 	if runners := r.findInCheckout("runners.yaml"); len(runners) > 0 && !r.cmd.Flags().Changed("runner-config") {
 		r.runners = runners[0]
 	}
-	return nil
+}
+
+// readCluster reads the runners file for a lone point, if it names a recipe that is bound to a cluster's facts.
+func (r *requestFlags) readCluster(point job.Point) error {
+	if point.SrtRecipe == "" {
+		return nil
+	}
+	if r.Checkout == nil {
+		return cli.Usagef("the point names the recipe %s; name its checkout with --inferencex-dir", point.SrtRecipe)
+	}
+	r.defaultRunners()
+	return r.readRunners()
 }
 
 // findInCheckout returns the paths on disk of the config files that match a pattern.

@@ -19,6 +19,10 @@ func expandCommand() *cobra.Command {
 		Example: "  orchestrator expand test-config --config-files nvidia-master.yaml amd-master.yaml --config-keys 'kimik3*' --no-evals",
 	}
 	flags := selectionFlags(cmd)
+	cli.Group(cmd.Flags(), configsGroup, func() {
+		flags.addCheckoutFlags(cmd)
+		flags.addSkipFlag(cmd.Flags())
+	})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		req, err := flags.read(cmd.Context(), args)
 		if err != nil {

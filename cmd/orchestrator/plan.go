@@ -164,17 +164,17 @@ func (r *requestFlags) rows(ctx context.Context, args []string, pointFile string
 	if err := errors.Join(r.readOptions(), r.readCheckout(ctx)); err != nil {
 		return nil, nil, err
 	}
-	row, err := inferencex.ParseMultinodeRow(data)
+	row, err := inferencex.ParseRow(data)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", pointFile, err)
 	}
 	if row != nil {
 		row.Config = pointFile
-		return []inferencex.Row{*row}, nil, nil
+		return []inferencex.Row{*row}, nil, r.readCluster(row.Point)
 	}
 	point, facts, err := recipes.ParseInputs(data)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", pointFile, err)
 	}
-	return []inferencex.Row{{Config: pointFile, Point: point}}, &facts, nil
+	return []inferencex.Row{{Config: pointFile, Point: point}}, &facts, r.readCluster(point)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -37,6 +38,7 @@ type requestFlags struct {
 	keep       cli.Duration
 	cmd        *cobra.Command
 	masters    []string
+	rowsFile   string
 	runners    string
 	recipesDir string
 	duration   cli.Duration
@@ -84,6 +86,8 @@ func sweepFlags(cmd *cobra.Command) *requestFlags {
 func (r *requestFlags) addSelectionFlags(f *pflag.FlagSet) {
 	s := &r.Selection
 	f.StringArrayVar(&r.masters, "config-files", nil, "read the configs from these master files, merged in order")
+	f.StringVar(&r.rowsFile, "rows", "",
+		"run the rows that InferenceX's generator or planner printed into this `FILE`, or - for standard input")
 	f.StringVar(&r.runners, "runner-config", "configs/runners.yaml", "read the runner labels and their hardware from this file")
 	f.StringSliceVar(&s.ConfigKeys, "config-keys", nil, "select the configs with these keys or globs (test-config only)")
 	f.StringSliceVar(&s.ModelPrefixes, "model-prefix", nil, "keep the configs whose keys start with one of these prefixes")
@@ -145,6 +149,10 @@ func (r *requestFlags) addRecipeFlags(f *pflag.FlagSet) {
 	f.BoolVar(&r.AcceptChangedScripts, "accept-changed-scripts", false,
 		"launch multi-node rows although the checkout changes a script or launcher that gpusweep imitates and does not run; "+
 			"results are marked as script-changed")
+	r.addSkipFlag(f)
+}
+
+func (r *requestFlags) addSkipFlag(f *pflag.FlagSet) {
 	f.BoolVar(&r.SkipUnsupported, "skip-unsupported", false,
 		"leave out and list the points that have no way to run, instead of refusing the whole selection")
 }
@@ -192,12 +200,12 @@ func (r *requestFlags) read(ctx context.Context, args []string) (*submission.Dra
 	if err := r.defaultToCheckout(); err != nil {
 		return nil, err
 	}
-	err := errors.Join(r.readMasters(), r.readRunners(), r.readOptions(), r.readChange(ctx))
+	err := errors.Join(r.readMasters(), r.readRows(), r.readRunners(), r.readOptions(), r.readChange(ctx))
 	return &r.Draft, err
 }
 
 func (r *requestFlags) checkSelection(args []string) error {
-	if len(r.masters) == 0 && r.inferencexDir == "" {
+	if len(r.masters) == 0 && r.inferencexDir+r.rowsFile == "" {
 		if r.cmd.Flags().Lookup("file") != nil {
 			return cli.Usagef("say what to run: a server's command after --, a sweep file with -f, a running server " +
 				"with --url, or configs with --config-files or --inferencex-dir")
@@ -219,6 +227,20 @@ func (r *requestFlags) checkSelection(args []string) error {
 
 func (r *requestFlags) readMasters() (err error) {
 	r.Masters, err = readFiles(r.masters)
+	return err
+}
+
+func (r *requestFlags) readRows() error {
+	switch r.rowsFile {
+	case "":
+		return nil
+	case "-":
+		data, err := io.ReadAll(io.LimitReader(r.cmd.InOrStdin(), yamlfile.MaxSize+1))
+		r.Rows = new(yamlfile.New("standard input", data))
+		return err
+	}
+	file, err := yamlfile.Read(r.rowsFile)
+	r.Rows = &file
 	return err
 }
 

@@ -87,8 +87,10 @@ func (f *submitFlags) upload(ctx context.Context, s session) (*request.Request, 
 	switch {
 	case f.path != "":
 		f.Commit = cmp.Or(f.Commit, commitOf(ctx, filepath.Dir(f.path)))
-	case f.file == nil:
-		f.Commit = cmp.Or(f.Commit, commitOf(ctx, cmp.Or(f.inferencexDir, filepath.Dir(f.masters[0]))))
+	case f.inferencexDir != "":
+		f.Commit = cmp.Or(f.Commit, commitOf(ctx, f.inferencexDir))
+	case len(f.masters) > 0:
+		f.Commit = cmp.Or(f.Commit, commitOf(ctx, filepath.Dir(f.masters[0])))
 	}
 	return f.uploadCheckout(ctx, s, &f.Draft)
 }

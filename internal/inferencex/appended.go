@@ -16,8 +16,8 @@ func (x *changeExpansion) keepAppended(changes []Change, base *Catalog) {
 	if x.problems != nil {
 		return
 	}
-	before := x.expand(base, request.Selection{NoEvals: true})
-	after := x.expand(x.catalog, request.Selection{NoEvals: true})
+	before := x.expand(base, request.Selection{NoEvals: true}, ignoreFaults)
+	after := x.expand(x.catalog, request.Selection{NoEvals: true}, ignoreFaults)
 	oldPoints := pointsOf(before)
 	x.checkNothingChanged(firstEntry, before, pointsOf(after))
 	x.checkNewPoints(before, after, oldPoints)

@@ -20,6 +20,7 @@ type Change struct {
 	AllEvals     bool     `yaml:"all-evals"`
 	MinPrefillEP int      `yaml:"eval-min-prefill-ep"`
 	AppendOnly   bool     `yaml:"append-only"`
+	NoEvals      bool     `yaml:"no-evals"`
 }
 
 func (k *checker) change(c *Change) {
@@ -33,9 +34,9 @@ func (k *checker) change(c *Change) {
 	if c.Has("eval-min-prefill-ep") {
 		k.that(c.MinPrefillEP > 0, c.At("eval-min-prefill-ep"), "eval-min-prefill-ep must be at least 1")
 	}
-	if c.AppendOnly {
-		asksForEvals := c.EvalsOnly || c.AllEvals || c.MinPrefillEP != 0
-		k.that(!asksForEvals, c.At("append-only"), "append-only runs no evals, so it excludes the eval fields")
+	if c.EvalsOnly || c.AllEvals || c.MinPrefillEP != 0 {
+		k.that(!c.AppendOnly, c.At("append-only"), "append-only runs no evals, so it excludes the eval fields")
+		k.that(!c.NoEvals, c.At("no-evals"), "no-evals excludes the other eval fields")
 	}
 }
 
@@ -103,7 +104,7 @@ func (x *changeExpansion) addChange(change *Change) {
 		throughput.NoEvals = true
 		x.add(change, keys, throughput)
 	}
-	if !change.AppendOnly && !x.selection.NoEvals {
+	if !change.AppendOnly && !change.NoEvals && !x.selection.NoEvals {
 		evals := within
 		evals.EvalsOnly = true
 		evals.AllEvals = change.AllEvals || x.selection.AllEvals
@@ -145,11 +146,12 @@ func (x *changeExpansion) add(change *Change, keys []string, s request.Selection
 		if len(x.rows) > MaxRows {
 			return
 		}
-		for _, row := range x.expand(x.catalog, group) {
+		for _, row := range x.expand(x.catalog, group, x.catalog.Skip) {
 			if row.EvalOnly && row.Multinode() && row.Prefill.EP < change.MinPrefillEP {
 				continue
 			}
-			if !row.EvalOnly {
+			// The fingerprint of a row that names its recipe is also of the bound recipe, as their Python writes it.
+			if !row.EvalOnly && row.SrtRecipe == "" {
 				row.Fingerprint = row.fingerprint()
 			}
 			x.rows = append(x.rows, row)
@@ -189,8 +191,8 @@ func (x *changeExpansion) take(change *Change, keys []string, s request.Selectio
 	return groups
 }
 
-func (x *changeExpansion) expand(c *Catalog, s request.Selection) []Row {
-	rows, err := c.Expand(s)
+func (x *changeExpansion) expand(c *Catalog, s request.Selection, skip func(string, yamlfile.Problems)) []Row {
+	rows, err := c.expand(s, skip)
 	x.problems.Merge(yamlfile.ProblemsOf(err))
 	return rows
 }

@@ -2,6 +2,7 @@ package inferencex
 
 import (
 	"cmp"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -67,7 +68,7 @@ func (k *checker) config(c *config) {
 		return
 	}
 	blocks := len(c.Scenarios.Fixed) + len(c.Scenarios.Agentic)
-	k.that(blocks > 0, c.At("scenarios"), "scenarios needs a fixed-seq-len or an agentic-coding block")
+	k.that(blocks > 0 || c.Scenarios.Has("video-generation"), c.At("scenarios"), "scenarios needs a fixed-seq-len or an agentic-coding block")
 	k.that(c.Multinode || !c.Disagg, c.At("disagg"), "disagg needs multinode: true")
 	if len(c.Scenarios.Agentic) > 0 && !strings.HasPrefix(c.Runner, "cluster:") {
 		k.warnings.Addf(c.At("runner"), "runner %q is an older spelling; agentic configs use a cluster: label", c.Runner)
@@ -108,7 +109,7 @@ func (k *checker) agenticBlock(c *config, b *agenticBlock) {
 		e := &b.Entries[i]
 		k.entry(c, &e.entry)
 		k.offload(c, e)
-		if e.KVOffloading == "dram" && !b.Broken {
+		if e.KVOffloading == "dram" && !b.Broken && !e.statesGPUs() {
 			k.that(b.Has("dram-utilization"), b.Pos, "dram-utilization is required when an entry offloads to dram")
 		}
 	}
@@ -151,6 +152,7 @@ func (k *checker) entry(c *config, e *entry) {
 		return
 	}
 	k.concurrency(e)
+	k.recipes(c, e)
 	k.oneOf(&e.Source, "spec-decoding", e.SpecDecoding, "none", "mtp", "draft_model")
 	k.routing(c, &e.Source, e.Router, e.KVTransfer)
 	for _, field := range []string{"router", "kv-p2p-transfer"} {
@@ -162,12 +164,36 @@ func (k *checker) entry(c *config, e *entry) {
 	switch {
 	case !c.Has("multinode"): // reported already, and which rules apply is unknown
 	case c.Multinode:
-		k.workers(e)
+		k.workers(c, e)
 	default:
 		k.that(e.Has("tp"), e.Pos, `missing field "tp"`)
 		k.that(e.Prefill == nil && e.Decode == nil, e.Pos, "prefill and decode need multinode: true")
+		for _, field := range []string{"worker", "num-nodes", "eval-srt-recipe"} {
+			k.that(!e.Has(field), e.At(field), "%s needs multinode: true", field)
+		}
+		k.size(&e.Source, "gpus-per-worker", e.WorkerGPUs)
 		k.parallelism(&e.Source, e.TP, e.PP, e.DCP, e.PCP, e.EP)
 	}
+}
+
+// recipes checks the fields that came with recipes in place of scripts.
+func (k *checker) recipes(c *config, e *entry) {
+	k.that(e.Recipe != "" || !c.Has("srt-recipe-dir"), e.Pos, `missing field "srt-recipe"`)
+	for field, name := range map[string]string{"srt-recipe": e.Recipe, "eval-srt-recipe": e.EvalRecipe} {
+		k.nonEmpty(&e.Source, field, name)
+		k.recipePath(e.At(field), field, c.recipePath(name))
+	}
+	if e.CPUPower && c.notes == nil {
+		c.notes.Addf(e.At("cpu-power"), noCPUPower)
+	}
+}
+
+const noCPUPower = "cpu-power: the power of CPUs is not measured, so the results will lack it"
+
+func (k *checker) recipePath(pos yamlfile.Pos, field, recipe string) {
+	k.problems.Merge(CheckText(pos, field, recipe, MaxReferenceBytes))
+	file, _, _ := strings.Cut(recipe, ":")
+	k.that(recipe == "" || fs.ValidPath(file), pos, "%s %.200q must be a relative path without . or ..", field, file)
 }
 
 func (k *checker) concurrency(e *entry) {
@@ -184,12 +210,18 @@ func (k *checker) concurrency(e *entry) {
 	}
 }
 
-func (k *checker) workers(e *entry) {
-	for _, field := range []string{"tp", "pp", "dcp-size", "pcp-size"} {
+func (k *checker) workers(c *config, e *entry) {
+	if e.Worker != nil {
+		k.that(!c.Disagg && e.Prefill == nil && e.Decode == nil, e.At("worker"),
+			"worker takes the place of prefill and decode, in a config without disagg")
+		e.Prefill, e.Decode = e.Worker.sides()
+	}
+	k.size(&e.Source, "num-nodes", e.Nodes)
+	for _, field := range []string{"tp", "pp", "dcp-size", "pcp-size", "gpus-per-worker"} {
 		k.that(!e.Has(field), e.At(field), "in a multi-node entry, %s belongs under prefill and decode", field)
 	}
 	if e.Prefill == nil || e.Decode == nil {
-		k.problems.Addf(e.Pos, "a multi-node entry needs both prefill and decode")
+		k.problems.Addf(e.Pos, "a multi-node entry needs both prefill and decode, or else worker")
 		return
 	}
 	k.that(e.Prefill.Has("hardware") == e.Decode.Has("hardware"), e.Pos, "set hardware on both workers or on neither")
@@ -197,6 +229,10 @@ func (k *checker) workers(e *entry) {
 		k.that(w.Count >= 0, w.At("num-worker"), "num-worker may not be negative")
 		k.nonEmpty(&w.Source, "hardware", w.Hardware)
 		k.workerTexts(w)
+		k.size(&w.Source, "gpus-per-worker", w.GPUs)
+		k.size(&w.Source, "dwdp-size", w.DWDP)
+		k.that(w.DWDP <= 1 || w.TP*w.PP*w.DCP*w.PCP*w.EP == 1 && !w.DPAttn, w.At("dwdp-size"),
+			"with a dwdp-size above 1, the other sizes are 1 and dp-attn is false")
 		k.parallelism(&w.Source, w.TP, w.PP, w.DCP, w.PCP, w.EP)
 	}
 }

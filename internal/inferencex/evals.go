@@ -22,17 +22,20 @@ func markEvals(rows []Row, s request.Selection) []Row {
 		rows = markAll(rows)
 	} else {
 		for _, group := range evalGroups(rows) {
-			if s.EvalsOnly || group[0].Scenario == job.FixedSeqLen {
+			if s.EvalsOnly || group[0].Scenario == job.FixedSeqLen || group[0].SrtRecipe != "" {
 				markGroup(group)
 			}
 		}
+		markSmallDeployments(rows)
 	}
+	rows = dropIndistinctEvals(addSuites(rows))
 	if !s.EvalsOnly && !s.AllEvals {
 		return rows
 	}
 	rows = slices.DeleteFunc(rows, func(r Row) bool { return !r.RunEval })
 	for i := range rows {
 		rows[i].EvalOnly = true
+		rows[i].RequirePower = false
 	}
 	return rows
 }
@@ -55,9 +58,11 @@ func evalGroups(rows []Row) map[evalGroup][]*Row {
 type evalGroup struct {
 	scenario                            job.Scenario
 	model, runner, framework, precision string
-	// These count only at fixed lengths.
+	// These count at fixed lengths, and in rows that name their recipe.
 	specDecoding string
 	dpAttention  bool
+	// This counts only in agentic rows that name their recipe.
+	image string
 	// A multi-node row has only this.
 	topology string
 }
@@ -67,7 +72,10 @@ func evalGroupOf(r *Row) evalGroup {
 		return evalGroup{topology: r.topology()}
 	}
 	group := evalGroup{scenario: r.Scenario, model: r.Model, runner: r.Runner, framework: r.Framework, precision: r.Precision}
-	if r.Scenario == job.FixedSeqLen {
+	if r.Scenario == job.Agentic && r.SrtRecipe != "" {
+		group.image = r.Image
+	}
+	if r.Scenario == job.FixedSeqLen || r.SrtRecipe != "" {
 		group.specDecoding = r.SpecDecoding
 		group.dpAttention = r.DPAttn
 	}
@@ -76,9 +84,9 @@ func evalGroupOf(r *Row) evalGroup {
 
 // topology identifies a row apart from its concurrency.
 func (r Row) topology() string {
-	r.Concs = nil
-	r.ExpName = ""
-	r.RunEval = false
+	r.Conc, r.Concs = 0, nil
+	r.ExpName, r.Fingerprint, r.Priority = "", "", nil
+	r.clearEval()
 	text, _ := r.MarshalJSON() // strings and numbers always marshal
 	return string(text)
 }
@@ -127,6 +135,7 @@ func markAll(rows []Row) []Row {
 			concs = append(concs, r.Concs...)
 		}
 		first.RunEval = true
+		first.unmerged = first.Concs
 		first.Concs = sortedSet(concs)
 		if first.Scenario == job.Agentic {
 			first.EvalConc = first.highestConc()

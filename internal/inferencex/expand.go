@@ -2,7 +2,11 @@ package inferencex
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
 
 	"gpusweep/internal/job"
 	"gpusweep/internal/request"
@@ -18,18 +22,38 @@ const (
 
 // Expand returns the selected rows in InferenceX's order, with evals marked.
 // Its error is a yamlfile.Problems.
-func (c *Catalog) Expand(s request.Selection) ([]Row, error) {
+func (c *Catalog) Expand(s request.Selection) ([]Row, error) { return c.expand(s, c.Skip) }
+
+// ignoreFaults leaves out the configs that cannot be expanded, without a word.
+func ignoreFaults(string, yamlfile.Problems) {}
+
+func (c *Catalog) expand(s request.Selection, skip func(string, yamlfile.Problems)) ([]Row, error) {
 	if err := CheckSelection(s); err != nil {
 		return nil, err
 	}
-	x := expansion{catalog: c, selector: selector{s}, rows: []Row{}}
-	for _, entry := range c.selectConfigs(s, &x.problems) {
-		if x.overflowed {
-			break
+	x := expansion{catalog: c, selector: selector{s}, rows: []Row{}, recipes: map[string]*yaml.Node{}}
+	var problems yamlfile.Problems
+	for _, entry := range c.selectConfigs(s, &problems) {
+		before := len(x.rows)
+		x.problems = slices.Clone(entry.Value.faults)
+		if x.problems == nil {
+			x.config(entry.Key, &entry.Value)
 		}
-		x.config(entry.Key, &entry.Value)
+		if x.overflowed {
+			return nil, x.problems.Err()
+		}
+		if x.problems == nil {
+			continue
+		}
+		x.rows = x.rows[:before]
+		if skip != nil {
+			skip(entry.Key, x.problems)
+			continue
+		}
+		x.problems[len(x.problems)-1].Message += wayRound(entry.Key, &entry.Value)
+		problems.Merge(x.problems)
 	}
-	if err := x.problems.Err(); err != nil {
+	if err := problems.Err(); err != nil {
 		return nil, err
 	}
 	rows := markEvals(x.rows, s)
@@ -39,13 +63,25 @@ func (c *Catalog) Expand(s request.Selection) ([]Row, error) {
 	return rows, nil
 }
 
+// wayRound ends the last of a config's problems. No rows would help a config whose scenario cannot run.
+func wayRound(key string, c *config) string {
+	if c.Scenarios.Has("video-generation") {
+		return fmt.Sprintf(" (to go round this, leave out %.255s or pass --skip-unsupported)", key)
+	}
+	return fmt.Sprintf(" (to go round this, leave out %.255s, pass --skip-unsupported, "+
+		"or give --rows the output of InferenceX's generator)", key)
+}
+
+const noVideo = "video-generation cannot run: gpusweep measures servers of text, and has no client or results for video"
+
 // An expansion collects the rows of one selection.
 type expansion struct {
 	selector
 	catalog    *Catalog
 	rows       []Row
-	problems   yamlfile.Problems
-	overflowed bool // there were more than MaxRows
+	recipes    map[string]*yaml.Node // the files that have been read, by path
+	problems   yamlfile.Problems     // of the config at hand
+	overflowed bool                  // there were more than MaxRows
 }
 
 func (x *expansion) config(key string, c *config) {
@@ -53,13 +89,16 @@ func (x *expansion) config(key string, c *config) {
 	if len(runners) == 0 {
 		return
 	}
+	if c.Scenarios.Has("video-generation") && len(x.Scenarios) != 1 {
+		x.problems.Addf(c.Scenarios.At("video-generation"), noVideo)
+	}
 	for _, block := range c.Scenarios.Fixed {
 		if !allows(x.Scenarios, string(job.FixedSeqLen)) || !allows(x.SeqLens, seqName(block.ISL, block.OSL)) {
 			continue
 		}
 		for i := range block.Entries {
 			e := &block.Entries[i]
-			x.fixed(newRow(key, c, e), &block, e, runners)
+			x.fixed(x.newRow(key, c, e), &block, e, runners)
 		}
 	}
 	if !allows(x.Scenarios, string(job.Agentic)) {
@@ -68,13 +107,13 @@ func (x *expansion) config(key string, c *config) {
 	for _, block := range c.Scenarios.Agentic {
 		for i := range block.Entries {
 			e := &block.Entries[i]
-			x.agentic(newRow(key, c, &e.entry), c, &block, e, runners)
+			x.agentic(x.newRow(key, c, &e.entry), c, &block, e, runners)
 		}
 	}
 }
 
 // newRow returns what all the rows of a search-space entry have in common, whatever their scenario.
-func newRow(key string, c *config, e *entry) Row {
+func (x *expansion) newRow(key string, c *config, e *entry) Row {
 	row := Row{
 		Config:     key,
 		Pos:        e.Pos,
@@ -82,7 +121,12 @@ func newRow(key string, c *config, e *entry) Row {
 		Decode:     e.Decode,
 		Disagg:     c.Disagg,
 		KVTransfer: cmp.Or(e.KVTransfer, c.KVTransfer),
+		EvalRecipe: c.recipePath(e.EvalRecipe),
+		CPUPower:   e.CPUPower,
 		Point: job.Point{
+			SrtRecipe:    c.recipePath(e.Recipe),
+			WorkerGPUs:   e.WorkerGPUs,
+			Power:        e.Power,
 			Image:        c.Image,
 			Model:        c.Model,
 			ModelPrefix:  c.ModelPrefix,
@@ -92,7 +136,9 @@ func newRow(key string, c *config, e *entry) Row {
 			Router:       cmp.Or(e.Router, c.Router).value(),
 		},
 	}
-	if !c.Multinode {
+	if c.Multinode {
+		row.Nodes = x.nodeCount(&row, c, e)
+	} else {
 		row.TP = e.TP
 		row.PP = cmp.Or(e.PP, 1)
 		row.DCP = cmp.Or(e.DCP, 1)
@@ -103,11 +149,25 @@ func newRow(key string, c *config, e *entry) Row {
 	return row
 }
 
+// recipePath returns the path from the project root of a recipe that an entry names, with its selector.
+// Before there was srt-recipe-dir, entries gave the whole path.
+func (c *config) recipePath(name string) string {
+	if name == "" || c.RecipeDir == "" {
+		return name
+	}
+	kind := "single_node"
+	if c.Multinode {
+		kind = "multi_node"
+	}
+	return "benchmarks/" + kind + "/srt-slurm-recipes/" + strings.TrimSuffix(c.RecipeDir, "/") + "/" + name
+}
+
 func (x *expansion) fixed(row Row, block *fixedBlock, e *entry, runners []string) {
 	row.Scenario = job.FixedSeqLen
 	row.ISL = block.ISL
 	row.OSL = block.OSL
 	row.MaxModelLen = block.ISL + block.OSL + contextMargin
+	row.RequirePower = block.RequirePower
 	row.marked = true
 	concs := x.fixedConcs(e, row.Multinode())
 	if len(concs) == 0 {
@@ -144,7 +204,8 @@ func (x *expansion) agentic(row Row, c *config, block *agenticBlock, e *agenticE
 	row.Duration = cmp.Or(block.OldDuration, defaultDuration)
 	row.KVOffloading = cmp.Or(e.KVOffloading, "none")
 	row.Backend = e.Backend.value()
-	if row.Backend != nil {
+	row.RequirePower = e.RequirePower
+	if row.Backend != nil && block.DRAMShare > 0 {
 		row.DRAMGB = x.dramBudget(row, c, block.DRAMShare)
 	}
 	if !row.Multinode() {
@@ -172,7 +233,7 @@ func (x *expansion) dramBudget(row Row, c *config, share float64) int {
 	}
 	gpus := row.GPUs()
 	if row.Multinode() {
-		gpus = row.Prefill.TP * row.Prefill.PP * row.Prefill.PCP
+		gpus = workersOf(row.Prefill).GPUsEach()
 	}
 	budget, err := cluster.dramBudget(share, gpus, row.Multinode())
 	if err != nil {

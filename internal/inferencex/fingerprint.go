@@ -46,16 +46,23 @@ func trim(rows []Row) []Row {
 	for _, row := range rows {
 		switch {
 		case row.EvalOnly: // kept as it is
-		case row.Multinode():
+		case row.Multinode() && row.SrtRecipe == "":
 			row.Concs = []int{slices.Min(row.Concs)}
 		default:
-			arm := row
-			arm.RunEval = false
-			key := arm.fingerprint()
+			if row.Multinode() {
+				row.Concs = []int{slices.Min(row.Concs)}
+				row.EvalConc = min(row.EvalConc, row.Concs[0])
+			}
+			key := row.topology()
 			if i, seen := places[key]; seen {
-				if row.Conc < kept[i].Conc {
-					kept[i] = row
+				lower, higher := kept[i], row
+				if row.highestConc() < lower.highestConc() {
+					lower, higher = row, lower
 				}
+				if row.SrtRecipe != "" && higher.RunEval && !lower.RunEval { // the generator of these keeps the eval
+					lower.markEval(higher.EvalFramework, higher.EvalSuite)
+				}
+				kept[i] = lower
 				continue
 			}
 			places[key] = len(kept)

@@ -153,6 +153,7 @@ func (c *Change) repeats(earlier *Change) bool {
 		slices.Equal(c.Description, earlier.Description) &&
 		slices.Equal(c.Scenarios, earlier.Scenarios) &&
 		c.EvalsOnly == earlier.EvalsOnly &&
-		c.AllEvals == earlier.AllEvals
+		c.AllEvals == earlier.AllEvals &&
+		c.NoEvals == earlier.NoEvals
 	return sameWords && (c.Link == earlier.Link || !numberedLink.MatchString(c.Link))
 }

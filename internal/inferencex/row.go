@@ -22,8 +22,13 @@ type Row struct {
 	Concs           []int
 	Disagg          bool
 	KVTransfer      string
+	Nodes           int    // how many InferenceX would allocate, or 0 in the form whose rows do not say
+	EvalRecipe      string // takes the place of SrtRecipe in an eval
 
-	marked       bool // whether to write run-eval, which agentic rows lack without evals
+	CPUPower bool
+
+	marked       bool  // whether to write run-eval, which agentic rows lack without evals
+	unmerged     []int // the row's own Concs, where it runs the eval of other rows too
 	EvalConc     int
 	EvalAllConcs bool
 
@@ -80,6 +85,9 @@ func (w *Worker) name() string {
 	if w.DPAttn {
 		name += "dpa"
 	}
+	if w.DWDP > 1 {
+		name += fmt.Sprintf("dwdp%d", w.DWDP)
+	}
 	return name
 }
 
@@ -119,6 +127,16 @@ type rowJSON struct {
 	EvalAllConcs bool            `json:"eval-all-concs,omitzero"`
 	Fingerprint  string          `json:"recipe-fingerprint,omitzero"`
 	Priority     string          `json:"priority,omitzero"`
+
+	SrtRecipe     string  `json:"srt-recipe,omitzero"`
+	EvalRecipe    string  `json:"eval-srt-recipe,omitzero"`
+	WorkerGPUs    int     `json:"gpus-per-worker,omitzero"`
+	Nodes         int     `json:"node-count,omitzero"`
+	Power         bool    `json:"power,omitzero"`
+	CPUPower      bool    `json:"cpu-power,omitzero"`
+	RequirePower  bool    `json:"require-power,omitzero"`
+	EvalFramework string  `json:"eval-framework,omitzero"`
+	EvalSuite     *string `json:"eval-suite,omitzero"`
 }
 
 // MarshalJSON writes exactly the keys that InferenceX's generator does.
@@ -131,6 +149,11 @@ func (r Row) MarshalJSON() ([]byte, error) {
 		KVOffloading: r.KVOffloading, Backend: r.Backend,
 		Duration: r.Duration, ExpName: r.ExpName, Router: r.Router, KVTransfer: r.KVTransfer,
 		EvalOnly: r.EvalOnly, EvalConc: r.EvalConc, EvalAllConcs: r.EvalAllConcs, Fingerprint: r.Fingerprint,
+		SrtRecipe: r.SrtRecipe, EvalRecipe: r.EvalRecipe, WorkerGPUs: r.WorkerGPUs, Nodes: r.Nodes,
+		Power: r.Power, CPUPower: r.CPUPower, RequirePower: r.RequirePower, EvalFramework: r.EvalFramework,
+	}
+	if r.EvalFramework != "" {
+		out.EvalSuite = &r.EvalSuite
 	}
 	if r.Priority != nil {
 		out.Priority = fmt.Sprintf("%.3f", *r.Priority)
@@ -150,7 +173,10 @@ func (r Row) MarshalJSON() ([]byte, error) {
 	}
 	if r.Scenario == job.Agentic {
 		out.Scenario = r.Scenario
-		out.DRAMGB = &r.DRAMGB
+		// Rows lost their DRAM budget when they gained gpus-per-worker.
+		if statesGPUs := r.WorkerGPUs > 0 || r.Multinode() && r.Prefill.GPUs > 0; r.DRAMGB > 0 || !statesGPUs {
+			out.DRAMGB = &r.DRAMGB
+		}
 	}
 	if r.Multinode() || r.Scenario == job.FixedSeqLen {
 		out.Disagg = &r.Disagg

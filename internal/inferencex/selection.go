@@ -129,7 +129,12 @@ func (c *Catalog) masterFiles() string {
 
 // keeps reports whether the options that concern a whole config let it through.
 func (s selector) keeps(key string, c *config) bool {
-	startsKey := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
+	startsKey := func(prefix string) bool {
+		if c.RecipeDir != "" { // the generator of these takes whole words, so kimik3 is not kimik3.1
+			prefix = strings.TrimSuffix(prefix, "-") + "-"
+		}
+		return strings.HasPrefix(key, prefix)
+	}
 	if len(s.ModelPrefixes) > 0 && !slices.ContainsFunc(s.ModelPrefixes, startsKey) {
 		return false
 	}

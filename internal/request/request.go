@@ -14,6 +14,7 @@ type Request struct {
 	Goodput   string     `json:"goodput,omitempty" maxLength:"500" doc:"The limits that a request of a sweep file's loads must meet to count towards goodput"`
 
 	Masters     []yamlfile.File   `json:"masters,omitempty" minItems:"1" maxItems:"64" doc:"Master files, merged in order"`
+	Rows        *yamlfile.File    `json:"rows,omitempty" doc:"The JSON of InferenceX's generator or planner, to run in place of a selection; the master files then only name its rows"`
 	Runners     yamlfile.File     `json:"runners,omitzero" doc:"The file of runner labels and their hardware"`
 	Recipes     []yamlfile.File   `json:"recipes,omitempty" maxItems:"1000" doc:"Files that add to, or replace, those of the server's recipe library"`
 	Selection   Selection         `json:"selection,omitzero" doc:"Which of the master files' points to run; all unless set"`

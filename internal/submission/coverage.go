@@ -23,6 +23,7 @@ type Coverage struct {
 // Cover checks a request as Prepare does, and returns an entry for each config and route.
 // A point that cannot run is no error here.
 func Cover(req Draft, serverRecipes []yamlfile.File) ([]Coverage, yamlfile.Problems, error) {
+	req.SkipUnsupported = true
 	selected, library, err := req.load(serverRecipes)
 	if err != nil {
 		return nil, nil, err
@@ -36,7 +37,12 @@ func Cover(req Draft, serverRecipes []yamlfile.File) ([]Coverage, yamlfile.Probl
 	if err != nil {
 		return nil, nil, err
 	}
-	return cover(checked), append(selected.warnings, req.emptySubmodules(checked)...), nil
+	entries := cover(checked)
+	for _, config := range selected.unread {
+		reason := config.reason.String()
+		entries = append(entries, Coverage{Config: config.key, Route: RouteNone, Reason: reason, Reasons: []string{reason}})
+	}
+	return entries, append(selected.warnings, req.emptySubmodules(checked)...), nil
 }
 
 func cover(checked []checkedRow) []Coverage {

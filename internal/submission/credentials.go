@@ -107,6 +107,9 @@ func (req *Draft) checkCredentials() yamlfile.Problems {
 		problems.Notef(credentialRefusal, kind)
 	}
 	files := slices.Concat(req.Masters, req.Recipes)
+	if req.Rows != nil {
+		files = append(files, *req.Rows)
+	}
 	if req.SweepFile != nil {
 		files = append(append(files, req.SweepFile.File), req.SweepFile.Settings...)
 	}

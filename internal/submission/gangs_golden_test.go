@@ -82,7 +82,7 @@ func TestGangGoldens(t *testing.T) {
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			want := testrig.ReadJSON[gangGolden](t, path)
-			row, err := inferencex.ParseMultinodeRow(want.Point)
+			row, err := inferencex.ParseRow(want.Point)
 			testrig.Check(t, err)
 			described, err := req.Describe(builtInRecipes(t), []inferencex.Row{*row}, node.Facts{})
 			testrig.Check(t, err)

@@ -24,6 +24,7 @@ func (req *Draft) LostArms() (yamlfile.Problems, error) {
 	}
 	// A changelog can select a part of a config, so it is left out.
 	head := Draft{Request: request.Request{Masters: req.Masters, Runners: req.Runners, Selection: req.Selection}}
+	head.SkipUnsupported = true // what is wrong with a config is not for this rule to report
 	headRows, _, err := head.Expand()
 	if err != nil {
 		return nil, err

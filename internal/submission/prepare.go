@@ -32,6 +32,7 @@ func Prepare(req Draft, serverRecipes []yamlfile.File) (*Prepared, error) {
 	p := &Prepared{Checkout: req.Checkout}
 	p.Request = req.Request
 	p.Warnings = selected.warnings
+	p.skip(selected.skipped())
 	rows, err := p.chooseRows(selected.rows)
 	if err != nil {
 		return nil, err
@@ -43,6 +44,7 @@ func Prepare(req Draft, serverRecipes []yamlfile.File) (*Prepared, error) {
 	if len(p.Jobs) == 0 && req.Changelog == nil {
 		return nil, p.NothingToRun(&req.Request)
 	}
+	p.avoidExcludedNodes()
 	p.warnOfLoneServers()
 	p.Recipes = library.FilesOf(p.recipesUsed())
 	p.repeatJobs()
@@ -123,6 +125,8 @@ func (p *Prepared) NothingToRun(req *request.Request) error {
 		return problems.Err()
 	case req.Changelog != nil:
 		return yamlfile.Pos{File: req.Changelog.Head.Name}.Errorf("no new entry selects a point to run")
+	case req.Rows != nil:
+		return yamlfile.Pos{File: req.Rows.Name}.Errorf("there are no rows to run")
 	default:
 		return yamlfile.Pos{File: req.Masters[0].Name}.Errorf("the selection has no points to run")
 	}

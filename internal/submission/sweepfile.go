@@ -20,7 +20,7 @@ func (req *Draft) openSweepFile() error {
 	switch {
 	case req.sweep != nil:
 		return nil
-	case req.SweepFile == nil && (len(req.Masters) == 0 || req.Runners.Name == ""):
+	case req.SweepFile == nil && (len(req.Masters) == 0 && req.Rows == nil || req.Runners.Name == ""):
 		return yamlfile.Invalidf("a request has servers and loads, or a sweep_file, or else masters and runners")
 	case req.SweepFile == nil && req.Pool+req.Goodput != "":
 		return yamlfile.Invalidf("--pool and --goodput are for a sweep file or a command; a config names its own runner")
@@ -45,6 +45,7 @@ func (req *Draft) checkSweepFile() yamlfile.Problems {
 	}
 	for name, given := range map[string]bool{
 		"a master file":       len(req.Masters)+len(req.BaseMasters) > 0 || req.Runners.Name != "",
+		"a file of rows":      req.Rows != nil,
 		"a selection":         !reflect.DeepEqual(selection, request.Selection{}),
 		"a changelog":         req.Changelog != nil || req.Ranking != nil,
 		"a recipe":            req.Recipe != "" || len(req.Recipes) > 0,

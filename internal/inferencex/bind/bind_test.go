@@ -24,7 +24,7 @@ func copyOf(path, content string) request.RepoFile {
 
 func pointOf(t *testing.T, row []byte) job.Point {
 	t.Helper()
-	multinode, err := inferencex.ParseMultinodeRow(row)
+	multinode, err := inferencex.ParseRow(row)
 	testrig.Check(t, err)
 	if multinode != nil {
 		return multinode.AsPoint()
