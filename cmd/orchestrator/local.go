@@ -164,7 +164,8 @@ func (l *localFlags) agentArgs(ctx context.Context, s session, flags *submitFlag
 	variesImage := flags.Search.Bisect != nil || slices.ContainsFunc(flags.Vary, isImageAxis)
 	withImage := 0
 	for _, entry := range commands {
-		if entry.Value.Image+flags.Image != "" || variesImage || slices.ContainsFunc(entry.Value.Axes(), isImageAxis) {
+		if entry.Value.Image+entry.Value.SrtRecipe+flags.Image != "" || variesImage ||
+			slices.ContainsFunc(entry.Value.Axes(), isImageAxis) {
 			withImage++
 		}
 	}

@@ -139,11 +139,21 @@ func (r *requestFlags) sweepFile() (source yamlfile.File, dir string, err error)
 		dir, err = os.Getwd()
 		return source, dir, err
 	}
-	if r.checkNotOwn() != nil || r.Selection.Concs != nil {
+	name, selector := sweepfile.CutSelector(r.path)
+	source, readErr := yamlfile.Read(name)
+	dir, err = filepath.Abs(filepath.Dir(name))
+	switch {
+	case readErr == nil && err == nil && sweepfile.IsRecipe(source):
+		if !reflect.DeepEqual(r.server, sweepfile.ServerFlags{Model: r.server.Model}) {
+			return source, "", cli.Usagef("a recipe has its own server; of a server's flags it takes only --model")
+		}
+		r.load.Conc, r.Selection.Concs = r.Selection.Concs, nil
+		source, err = sweepfile.OfRecipe(source, selector, r.server.Model, r.load)
+	case r.checkNotOwn() != nil || r.Selection.Concs != nil:
 		return source, "", cli.Usagef("a sweep file has its own servers and loads; edit it, or use --vary, as in --vary conc=4,8")
+	case readErr == nil && selector != "":
+		return source, "", cli.Usagef("%s is not a recipe of srt-slurm, so it has no variant %s", name, selector)
 	}
-	source, readErr := yamlfile.Read(r.path)
-	dir, err = filepath.Abs(filepath.Dir(r.path))
 	return source, dir, errors.Join(readErr, err)
 }
 

@@ -182,6 +182,10 @@ func (c *checker) arm(l *rendered, point job.Point, head *plan.Plan) (*checkedAr
 	hashes := head.Patches
 	if l.Own {
 		launch, _ := json.Marshal(plan.Plan{Member: head.Member, Files: head.Files}) // plain data
+		if l.LaidOut {                                                               // other hosts may have workers too
+			processes, _ := json.Marshal(l.Processes) // plain data
+			launch = append(launch, processes...)
+		}
 		hashes = map[string]string{l.Recipe: fmt.Sprintf("%x", sha256.Sum256(launch))}
 	}
 	if len(l.files) > 0 || head.ScriptPath != "" || head.Workload.Custom != nil {

@@ -2,7 +2,6 @@ package sweepfile
 
 import (
 	"cmp"
-	"encoding/json"
 	"net/url"
 	"path"
 	"strings"
@@ -14,6 +13,7 @@ import (
 // ServerFlags are one server as the flags of a command give it.
 type ServerFlags struct {
 	Command   []string `json:"command,omitempty"`
+	SrtRecipe string   `json:"srt-recipe,omitempty"`
 	URL       string   `json:"url,omitempty"`
 	Model     string   `json:"model,omitempty"`
 	APIKeyEnv string   `json:"api-key-env,omitempty"`
@@ -41,11 +41,7 @@ func OfFlags(server ServerFlags, load LoadFlags) (yamlfile.File, error) {
 		}
 		server.Command = words
 	}
-	text, err := json.Marshal(struct {
-		Servers map[string]ServerFlags `json:"servers"`
-		Loads   map[string]LoadFlags   `json:"loads"`
-	}{map[string]ServerFlags{server.name(): server}, map[string]LoadFlags{"load": load}})
-	return yamlfile.New(yamlfile.CommandLine, text), err
+	return ofServers(map[string]ServerFlags{server.name(): server}, load)
 }
 
 // name is what tables call the server: its engine, its program, or the host of its URL.

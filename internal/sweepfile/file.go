@@ -32,7 +32,7 @@ type Server struct {
 	Model string `yaml:"model" doc:"The name that the server answers to, unless the command of a known engine gives it"`
 	GPUs  *int   `yaml:"gpus" doc:"How many GPUs the server uses, unless the command of a known engine gives that"`
 
-	SrtRecipe string `yaml:"srt-recipe" doc:"Reserved for a recipe of srt-slurm, which a sweep file cannot name yet"`
+	SrtRecipe string `yaml:"srt-recipe" doc:"A recipe of srt-slurm beside this file, as FILE or FILE:VARIANT, in place of a command"`
 }
 
 // A Load is a source of requests, and a rule for their arrival.

@@ -50,6 +50,9 @@ func (r *Reader) Of(name string, options request.Options) launch.Reader {
 		if !found {
 			return nil, fmt.Errorf("the sweep file has no server %q", name)
 		}
+		if server.Has("srt-recipe") {
+			return r.readRecipe(&server, req, options)
+		}
 		spec := &launch.Spec{
 			Pos:   server.At("command"),
 			Point: req.Point,

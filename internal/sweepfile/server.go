@@ -51,8 +51,9 @@ func (s *Server) check(problems *yamlfile.Problems) {
 	}
 	switch {
 	case s.Has("srt-recipe"):
-		problems.Addf(s.At("srt-recipe"), "a sweep file cannot name a recipe of srt-slurm yet; "+
-			"run it from a master file, with --config-files and --srt-slurm-dir")
+		checkReference(problems, &s.Source, "srt-recipe", s.SrtRecipe)
+		refuse(problems, &s.Source, "has no place beside srt-recipe, which says what runs",
+			"command", "url", "api-key-env", "env", "files", "gpus")
 	case s.Has("url") == s.Has("command"):
 		problems.Addf(s.Pos, "a server has either a command to start, or the url at which it is running")
 	case s.Has("url"):

@@ -99,7 +99,7 @@ func (c *configFiles) take(file request.RepoFile, name string) {
 func (c *configFiles) missing(name string) {
 	const rule = "missing-file: a recipe needs srt-slurm's "
 	if c.Schema == 2 {
-		c.spec.Missing.Notef(rule+"%s; put it in the configs/ above the recipe, or see --srt-slurm-dir", name)
+		c.spec.Missing.Notef(rule+"%s, which only --inferencex-dir or --srt-slurm-dir can supply", name)
 		return
 	}
 	if c.listErr != nil {

@@ -46,6 +46,9 @@ func ATOM(ctx context.Context, args []string, options vllm.Options) error {
 	method := flags.String("method", "", "")
 	noPrefixCaching := flags.Bool("no-enable-prefix-caching", false, "")
 	transfer := flags.String("kv-transfer-config", "", "")
+	if i := slices.Index(args, "-tp"); i >= 0 { // pflag has no short flags of two letters
+		args[i] = "--tensor-parallel-size"
+	}
 	if err := flags.Parse(args); err != nil {
 		return fmt.Errorf("openai_server.py: error: unrecognized arguments: %w", err)
 	}

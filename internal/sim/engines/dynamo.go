@@ -61,7 +61,9 @@ func connectDynamo(ctx context.Context) (*dynamoRuntime, error) {
 		d.ownHost = conn.LocalAddr().(*net.TCPAddr).IP.String()
 	}
 	server := os.Getenv("NATS_SERVER")
-	if server == "" {
+	if server == "" && os.Getenv("DYN_REQUEST_PLANE") == "tcp" {
+		return d, nil
+	} else if server == "" {
 		return nil, errors.New("RuntimeError: NATS_SERVER is not set")
 	}
 	d.nats, err = nats.Connect(server, nats.Timeout(natsTimeout))
@@ -94,7 +96,9 @@ func register(ctx context.Context, component string, port, transferPort int) err
 		Transfer:  net.JoinHostPort(d.ownHost, strconv.Itoa(transferPort)),
 	}
 	// If a reply is lost, the frontend asks again.
-	_, err = d.nats.Subscribe(subjectOf(self.Address), func(m *nats.Msg) { _ = m.Respond(nil) })
+	if d.nats != nil {
+		_, err = d.nats.Subscribe(subjectOf(self.Address), func(m *nats.Msg) { _ = m.Respond(nil) })
+	}
 	if err != nil {
 		return fmt.Errorf("subscribing on NATS: %w", err)
 	}
@@ -120,7 +124,9 @@ func (d *dynamoRuntime) instances(ctx context.Context) (found []instance) {
 		if json.Unmarshal(pair.Value, &each) != nil {
 			continue
 		}
-		if _, err := d.nats.Request(subjectOf(each.Address), nil, natsTimeout); err == nil {
+		if d.nats == nil {
+			found = append(found, each)
+		} else if _, err := d.nats.Request(subjectOf(each.Address), nil, natsTimeout); err == nil {
 			found = append(found, each)
 		}
 	}

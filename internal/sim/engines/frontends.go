@@ -176,7 +176,9 @@ func DynamoFrontend(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	defer runtime.nats.Close()
+	if runtime.nats != nil {
+		defer runtime.nats.Close()
+	}
 	f := new(frontend)
 	go f.discover(ctx, runtime.instances)
 

@@ -1,6 +1,7 @@
 package engines
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,13 +35,16 @@ func TRTLLM(ctx context.Context, args []string, options vllm.Options) error {
 	var settings trtllmSettings
 	settings.Cache.BlockReuse = true
 	flags := newFlags("trtllm-serve",
-		"backend chat_template custom_tokenizer ep_size max_num_tokens pp_size reasoning_parser tool_parser",
+		"backend chat_template custom_tokenizer ep_size max_num_tokens pp_size reasoning_parser tool_parser "+
+			"moe_expert_parallel_size pipeline_parallel_size",
 		"trust_remote_code")
 	flags.StringVar(&l.host, "host", "localhost", "")
 	flags.IntVar(&l.port, "port", 8000, "")
 	flags.IntVar(&l.tp, "tp_size", 1, "")
 	flags.IntVar(&settings.MaxSeqLen, "max_seq_len", 0, "")
 	flags.IntVar(&settings.MaxBatchSize, "max_batch_size", 0, "")
+	flags.IntVar(&l.tp, "tensor_parallel_size", 1, "")
+	flags.StringVar(&l.servedName, "served_model_name", "", "")
 	config := flags.String("config", "", "")
 	if err := flags.Parse(args); err != nil {
 		return fmt.Errorf("trtllm-serve: no such option: %w", err)
@@ -59,7 +63,7 @@ func TRTLLM(ctx context.Context, args []string, options vllm.Options) error {
 	}
 
 	l.model = flags.Arg(0)
-	l.servedName = l.model
+	l.servedName = cmp.Or(l.servedName, l.model)
 	l.maxLen = settings.MaxSeqLen
 	l.maxSeqs = settings.MaxBatchSize
 	l.prefixCaching = settings.Cache.BlockReuse

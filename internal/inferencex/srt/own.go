@@ -1,0 +1,125 @@
+package srt
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"gpusweep/internal/inferencex/repo"
+	"gpusweep/internal/job"
+	"gpusweep/internal/launch"
+	"gpusweep/internal/launch/engine"
+	"gpusweep/internal/launch/layout"
+	"gpusweep/internal/request"
+	"gpusweep/internal/yamlfile"
+)
+
+// IsRecipe reports whether a file looks like a recipe of either schema.
+func IsRecipe(file yamlfile.File) bool {
+	root, _ := file.Tree() // whoever reads the file reports what is wrong with it
+	has := func(key string) bool { return yamlfile.Lookup(root, key) != nil }
+	return !has("servers") && slices.ContainsFunc([]string{"schema", "base", "roles", "backend"}, has)
+}
+
+// An Own is a user's recipe of schema 2, which no row describes.
+type Own struct {
+	File     yamlfile.File
+	Selector string
+	// Model, if set, replaces the recipe's.
+	Model string
+}
+
+func (o Own) open(point job.Point) (*reading, error) {
+	variants, err := Variants(o.File, o.Selector)
+	if err != nil {
+		return nil, err
+	}
+	if len(variants) > 1 {
+		return nil, yamlfile.Pos{File: o.File.Name}.Errorf("this picks %d variants; name one, as in %s:%s",
+			len(variants), o.File.Name, variants[0].Name)
+	}
+	return open(o.File, variants[0].Tree, &repo.Reader{Checkout: request.Copies{}}, point)
+}
+
+// Load returns the lengths and concurrencies of the recipe's benchmark. They are zero if it leaves the load open.
+func (o Own) Load() (isl, osl int, concs []int, err error) {
+	r, err := o.open(job.Point{})
+	if err != nil {
+		return 0, 0, nil, err
+	}
+	b := &r.Benchmark
+	if !slices.Contains([]string{"", "manual", "sa-bench"}, b.Type) {
+		return 0, 0, nil, b.At("type").Errorf("benchmark.type %q is not supported for a recipe by itself; "+
+			"give a load with --isl and --osl, or with --workload", b.Type)
+	}
+	return b.ISL, b.OSL, b.Concs, nil
+}
+
+// Read is a launch.Reader. It needs only the load of a point and any image, and works out the rest.
+// The launch has Load.Requests only if the recipe's benchmark is sa-bench.
+func (o Own) Read(req launch.Request) (*launch.Spec, error) {
+	r, err := o.open(req.Point)
+	if err != nil {
+		return nil, err
+	}
+	spec, point := r.spec, &r.spec.Point
+	spec.Own = true
+	spec.Recipe = strings.TrimSuffix(path.Base(o.File.Name)+":"+o.Selector, ":")
+	if r.Benchmark.Type == "sa-bench" {
+		r.readFixed()
+		*point, spec.Concs, spec.Warnings = req.Point, nil, nil // the point's load is what runs
+	}
+	r.labelOwn(o.Model)
+	if req.Point.SpecDecoding == "none" && point.Speculates() {
+		return nil, spec.Pos.Errorf("speculation is set where gpusweep cannot take it out of the recipe")
+	}
+	r.chooseImage(req.Point.Image)
+	if _, err := r.launch(req); err != nil {
+		return nil, err
+	}
+	if len(spec.Hosts) > 1 || r.Roles.Agg.Workers != 1 {
+		side := point.Roles()[0].Workers
+		point.Prefill, point.Decode = new(side), new(side)
+		point.Disagg = r.Roles.Decode.Workers > 0
+		point.TP, point.PP, point.EP, point.DCP, point.PCP = 0, 0, 0, 0, 0
+	}
+	return spec, nil
+}
+
+// labelOwn gives the point what a row would have said, apart from its sizes, which follow from the commands.
+func (r *reading) labelOwn(model string) {
+	point := &r.spec.Point
+	if model != "" {
+		r.Model.Path = model
+	}
+	point.Model = strings.TrimPrefix(r.Model.Path, "hf:")
+	if !strings.Contains(point.Model, "/") {
+		r.warnf(r.Model.At("path"), "alias",
+			"%s must be staged on the hosts under that name, or be given with --model", point.Model)
+	}
+	if point.Image == "" && !strings.ContainsAny(r.Model.Container, "/:#") {
+		r.warnf(r.Model.At("container"), "alias",
+			"%s is taken as an image's name; give the real one with --image", r.Model.Container)
+	}
+	point.Image = cmp.Or(point.Image, r.Model.Container)
+	point.ModelPrefix = path.Base(point.Model)
+	if !r.Model.Precision.isNull() {
+		point.Precision = r.Model.Precision.String()
+	}
+	point.Framework = r.engine().Name
+	if frontendTypes[cmp.Or(r.Frontend.Type, "dynamo")].kind == layout.Dynamo {
+		point.Framework = "dynamo-" + point.Framework
+	}
+	point.Prefill, point.Decode = nil, nil
+	point.TP, point.PP, point.EP, point.DCP, point.PCP = 1, 1, 1, 1, 1
+	point.SpecDecoding = "none"
+	for _, s := range r.sections() {
+		for _, entry := range s.Args {
+			speculates := r.engine().SettingOf("--"+entry.Key) == engine.Speculation || entry.Key == "speculative_config"
+			if speculates && s.Workers > 0 && !entry.Value.isNull() {
+				point.SpecDecoding = "speculative"
+			}
+		}
+	}
+}
