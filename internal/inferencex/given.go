@@ -34,7 +34,7 @@ func (c *Catalog) ReadRows(file yamlfile.File) (rows []Row, warnings yamlfile.Pr
 		return nil, nil, problems.Err()
 	}
 	rows = []Row{}
-	names := namer{catalog: c, arms: map[string]map[pointID]bool{}}
+	names := namer{catalog: c, arms: map[string]map[pointID]bool{}, turns: map[pointID]int{}}
 	for i, item := range items {
 		row, err := parseRow(item)
 		if err == nil && slices.Contains([]string{row.Image, row.ModelPrefix, row.Precision, row.Framework, row.Runner}, "") {
@@ -235,6 +235,7 @@ func unknownKeys(row json.RawMessage) (unknown []string) {
 type namer struct {
 	catalog *Catalog
 	arms    map[string]map[pointID]bool // of the configs that had to be expanded, by key
+	turns   map[pointID]int             // how often each point has been named
 }
 
 func (n *namer) keyOf(row *Row) string {
@@ -245,18 +246,30 @@ func (n *namer) keyOf(row *Row) string {
 		}
 	}
 	if len(keys) > 1 {
-		// Of configs that are alike, one that has the very point wins over one that could not be read.
-		unread := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return len(n.points(key)) > 0 })
-		keys = slices.DeleteFunc(keys, func(key string) bool { return !n.points(key)[row.armAt(row.concs()[0])] })
-		if len(keys) == 0 && len(unread) == 1 {
-			keys = unread
-		}
+		keys = n.narrow(keys, row)
 	}
 	if len(keys) > 0 {
 		return keys[0]
 	}
 	key := strings.Join([]string{row.ModelPrefix, row.Precision, row.GPUType(), row.Framework}, "-")
 	return strings.ToValidUTF8(key[:min(len(key), MaxNameBytes)], "")
+}
+
+// narrow chooses among configs that are alike. One that has the very point wins over one that could not be read,
+// and a point that several have goes to each in turn.
+func (n *namer) narrow(keys []string, row *Row) []string {
+	point := row.armAt(row.concs()[0])
+	having := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !n.points(key)[point] })
+	if len(having) > 0 {
+		point.config = fmt.Sprint(row.Runner, row.EvalOnly, row.EvalFramework) // these rows take turns of their own
+		n.turns[point]++
+		return having[(n.turns[point]-1)%len(having):]
+	}
+	unread := slices.DeleteFunc(keys, func(key string) bool { return len(n.points(key)) > 0 })
+	if len(unread) == 1 {
+		return unread
+	}
+	return nil
 }
 
 func (n *namer) couldGive(c *config, r *Row) bool {

@@ -149,7 +149,7 @@ func (d *Decision) NodesOf(ctx context.Context, id job.ID) ([]string, error) {
 // A PinnedJob is a queued job whose search has chosen its nodes.
 type PinnedJob struct {
 	job.Job
-	// Allowed is the placement that its sweep was submitted with.
+	// Allowed is the placement that its config was submitted with.
 	Allowed job.Placement
 }
 
@@ -157,7 +157,8 @@ type PinnedJob struct {
 func (s *Store) PinnedJobs(ctx context.Context) ([]PinnedJob, error) {
 	pinned, err := queryRows[PinnedJob](ctx, s.db, `
 		SELECT `+jobColumns+`, first.placement AS allowed
-		FROM jobs j, LATERAL (SELECT placement FROM jobs WHERE sweep_id = j.sweep_id ORDER BY id LIMIT 1) first
+		FROM jobs j, LATERAL (
+			SELECT placement FROM jobs WHERE sweep_id = j.sweep_id AND config = j.config ORDER BY id LIMIT 1) first
 		WHERE j.state = 'queued' AND j.key IS NOT NULL AND j.placement <> first.placement`)
 	if err != nil {
 		return nil, fmt.Errorf("reading the jobs whose searches chose their nodes: %w", err)
