@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -33,13 +34,12 @@ func (r *run) offerTree(ctx context.Context) error {
 	}
 	dir := r.dir.Path(rundir.WorkspaceDir)
 	if !sameFile(dir, plan.CustomMount) {
+		const need = "the recipe's client needs its checkout at " + plan.CustomMount
 		if _, err := os.Stat(plan.CustomMount); err == nil {
-			return fmt.Errorf("the recipe's client needs its checkout at %s, and this sandbox has another directory there",
-				plan.CustomMount)
+			return errors.New(need + ", and this sandbox has another directory there")
 		}
 		if custom.FixedPaths {
-			return fmt.Errorf("the recipe's client needs its checkout at %s, and only a container sandbox can put it there",
-				plan.CustomMount)
+			return errors.New(need + ", and only a container sandbox can put it there")
 		}
 		r.logf("this sandbox cannot show the checkout at %s, so the client is given its real path", plan.CustomMount)
 	}

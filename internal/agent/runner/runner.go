@@ -100,7 +100,9 @@ func newRun(dir rundir.Dir, p plan.Plan, site staging.Site) *run {
 	r := &run{dir: dir, plan: p, site: site, bound: map[string]string{}, ports: newPortAllocator()}
 	r.member = newMember(r)
 	if p.Workload.Kind == plan.Script {
-		r.script = &scriptRun{scriptFiles: scriptFiles{run: r}, spec: p.Workload.Script, followed: map[string]*followedLog{}}
+		r.script = &scriptRun{
+			scriptFiles: scriptFiles{run: r}, spec: p.Workload.Script, followed: map[string]*followedLog{},
+		}
 	}
 	return r
 }

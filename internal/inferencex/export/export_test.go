@@ -18,3 +18,13 @@ func TestExportStaysInItsDirectory(t *testing.T) {
 		t.Errorf("wrote %s (%v), want %s", path, err, want)
 	}
 }
+
+func TestOnlyARecipesOwnClientIsOfficial(t *testing.T) {
+	for driver, reasons := range map[job.Driver]int{job.DriverScript: 0, job.DriverNative: 1} {
+		r := &job.Result{Accepted: true, Point: job.Point{Scenario: job.FixedSeqLen, SrtRecipe: "r.yaml"}}
+		r.Driver = driver
+		if got := export.Unofficial(r); len(got) != reasons {
+			t.Errorf("a result of the %s driver is unofficial for %q", driver, got)
+		}
+	}
+}

@@ -56,7 +56,8 @@ func Find(checkout *tree.Tree, points iter.Seq[job.Point]) (request.Scripts, err
 	fingerprint := sync.OnceValue(func() tree.Hash { return checkout.Fingerprint(changesNoScript) })
 	scripts := request.Scripts{}
 	if _, err := fs.Stat(checkout, RuntimeSettings); err == nil {
-		scripts[RuntimeSettings] = &request.Script{Path: RuntimeSettings, Fingerprint: checkout.Fingerprint(changesNoClient)}
+		content := checkout.Fingerprint(changesNoClient)
+		scripts[RuntimeSettings] = &request.Script{Path: RuntimeSettings, Fingerprint: content}
 	}
 	for point := range points {
 		for _, path := range Candidates(point) {

@@ -49,8 +49,8 @@ func (r *reading) readBenchmark() {
 }
 
 // usualClient matches the commands of InferenceX's shared blocks, for which the native client can stand in.
-var usualClient = regexp.MustCompile(
-	`^bash /infmax-workspace/benchmarks/(srt_agentic|(?:single|multi)_node/srt_fixed_sequence)\.sh(?: --trust-remote-code)?$`)
+var usualClient = regexp.MustCompile(`^bash /infmax-workspace/benchmarks/` +
+	`(srt_agentic|(?:single|multi)_node/srt_fixed_sequence)\.sh(?: --trust-remote-code)?$`)
 
 // loadVariables could change the load of those commands.
 var loadVariables = repo.Globs{"AIPERF_*", "AGENTIC_*", "WEKA_*", "NUM_PROMPTS", "CLIENT_BACKEND"}

@@ -154,7 +154,9 @@ func evalCommand(spec *launch.Spec) []string {
 	switch {
 	case len(argv) > 0:
 	case spec.Point.Multinode():
-		argv = []string{"bash", "{infmax_workspace}/benchmarks/multi_node/srt_eval.sh", "{endpoint}", "{infmax_workspace}"}
+		argv = []string{
+			"bash", "{infmax_workspace}/benchmarks/multi_node/srt_eval.sh", "{endpoint}", "{infmax_workspace}",
+		}
 	default:
 		argv = []string{
 			"bash", "{infmax_workspace}/benchmarks/single_node/srt_eval.sh", "{endpoint}", "/logs/infx-eval-exit-code",
@@ -200,7 +202,8 @@ func (c Client) plan(spec *launch.Spec, conc int, run plan.CustomRun, native *pl
 		command := plan.Literal(spec.Load.Custom.Command)
 		w.Client = &plan.Process{Name: "the recipe's client", Argv: start("bash", "-lc", command), Env: workflow}
 		if point.Scenario == job.Agentic {
-			p.EngineDownloads = []plan.Download{{Repo: w.Corpus, Type: "dataset", Timeout: plan.In(launch.DownloadTimeout)}}
+			corpus := plan.Download{Repo: w.Corpus, Type: "dataset", Timeout: plan.In(launch.DownloadTimeout)}
+			p.EngineDownloads = []plan.Download{corpus}
 		}
 	}
 	if p.Eval != nil {

@@ -100,7 +100,8 @@ func TestOwnClientGetsItsVariablesInOrder(t *testing.T) {
 	}
 	shown := run(head.Workload.Client.Argv, head.Workload.Client.Env)
 	for want := range strings.SplitSeq("CONC=8;TP=4;DURATION=60;MODEL=org/M;IS_MULTINODE=false;OF_SETTINGS=yes;"+
-		"OF_RECIPE=${HOME} as it is;AIPERF_WARMUP_REQUESTS_PER_LANE=3;SRT_FRONTEND_HOST=127.0.0.1;SRT_FRONTEND_PORT=1234;"+
+		"OF_RECIPE=${HOME} as it is;AIPERF_WARMUP_REQUESTS_PER_LANE=3;SRT_FRONTEND_HOST=127.0.0.1;"+
+		"SRT_FRONTEND_PORT=1234;"+
 		"SRT_AGG_ENDPOINTS=127.0.0.1:1234;SRTCTL_FRONTEND_TYPE=sglang;PWD="+dir+";RESULT_DIR="+dir+"/agentic", ";") {
 		testrig.WantText(t, shown, "\n"+want+"\n")
 	}
