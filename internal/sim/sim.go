@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -97,16 +98,22 @@ func serveTRTLLM(ctx context.Context, args []string) error {
 	return serveEngine(ctx, engines.TRTLLM, args)
 }
 
-// mpirun starts one rank, by becoming it.
+// mpirun starts only the first rank of one host, by becoming it. No stand-in needs its other ranks.
 func mpirun(_ context.Context, args []string) error {
-	flags := newFlags("mpirun", nil, []string{"oversubscribe", "allow-run-as-root"})
+	flags := newFlags("mpirun", []string{"bind-to"}, []string{"oversubscribe", "allow-run-as-root", "tag-output"})
 	flags.SetInterspersed(false)
 	ranks := flags.IntP("np", "n", 1, "")
+	if i := slices.Index(args, "-np"); i >= 0 { // pflag has no short flags of two letters
+		args[i] = "--np"
+	}
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if *ranks != 1 || flags.NArg() == 0 {
-		return errors.New("usage: mpirun -n 1 PROGRAM [ARGUMENTS]")
+	if *ranks < 1 || flags.NArg() == 0 {
+		return errors.New("usage: mpirun -n RANKS PROGRAM [ARGUMENTS]")
+	}
+	if err := os.Setenv("OMPI_COMM_WORLD_RANK", "0"); err != nil {
+		return err
 	}
 	return become(flags.Args())
 }
