@@ -1,0 +1,98 @@
+package submission_test
+
+import (
+	"io/fs"
+	"os"
+	"strings"
+	"testing"
+
+	"gpusweep/configs"
+	"gpusweep/internal/job"
+	"gpusweep/internal/node"
+	"gpusweep/internal/recipes"
+	"gpusweep/internal/request"
+	"gpusweep/internal/submission"
+	"gpusweep/internal/testrig"
+	"gpusweep/internal/tree"
+	"gpusweep/internal/yamlfile"
+)
+
+// prepareExcerpt prepares the loads of some configs of a checkout whose configs name their recipes.
+func prepareExcerpt(t *testing.T, keys string, change func(*submission.Draft)) (*submission.Prepared, error) {
+	t.Helper()
+	root := os.DirFS(testrig.Shared(t, "inferencex-today", "inferencex-e2e"))
+	files := map[string][]byte{
+		"benchmarks/multi_node/srt-slurm-recipes/configs/kimik3-atom-dspark-draft.sh": []byte("true"),
+		"benchmarks/multi_node/srt-slurm-recipes/configs/deepep_config.json":          []byte("{}"),
+	}
+	testrig.Check(t, fs.WalkDir(root, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			files[path], err = fs.ReadFile(root, path)
+		}
+		return err
+	}))
+	snapshot, err := tree.OfFiles(files)
+	testrig.Check(t, err)
+	file := func(name string) yamlfile.File { return yamlfile.New(name, files["configs/"+name]) }
+	req := submission.Draft{Checkout: snapshot.Tree, Request: request.Request{
+		Masters:   []yamlfile.File{file("amd-master.yaml"), file("nvidia-master.yaml")},
+		Runners:   file("runners.yaml"),
+		Selection: request.Selection{ConfigKeys: strings.Fields(keys), NoEvals: true},
+	}}
+	req.Driver = job.DriverNative
+	if change != nil {
+		change(&req)
+	}
+	builtIn, err := recipes.ReadDir(configs.Recipes())
+	testrig.Check(t, err)
+	return submission.Prepare(req, builtIn)
+}
+
+func TestAStoredSweepBindsFromItsCopies(t *testing.T) {
+	prepared, err := prepareExcerpt(t, "dsr1-* dsv41* glm* kimik3* qwen3.5-*", nil)
+	testrig.Check(t, err)
+	if len(prepared.Jobs) != 77 {
+		t.Errorf("%d jobs, want 77", len(prepared.Jobs))
+	}
+	planner := submission.NewPlanner(&prepared.Record)
+	for _, j := range prepared.Jobs {
+		plans, err := planner(&j, nil, node.Facts{})
+		if err != nil {
+			t.Errorf("%s at %d: %v", j.Config, j.Point.Conc, err)
+			continue
+		}
+		if got := plans.Head().Point; j.Recipe != j.Point.SrtRecipe || got.Shape() != j.Point.Shape() {
+			t.Errorf("%s (%s) runs as %s by %s", j.Config, j.Point.Shape(), got.Shape(), j.Recipe)
+		}
+	}
+}
+
+func TestARowThatNamesARecipeRunsByNoOther(t *testing.T) {
+	_, err := prepareExcerpt(t, "dsr1-fp8-b300-*", func(req *submission.Draft) { req.Recipe = recipes.ScriptRecipe })
+	testrig.WantError(t, err, "only by its own recipe", "b300-fp8-mtp/8k1k.yaml")
+	_, err = prepareExcerpt(t, "*-tokenspeed-*", nil)
+	testrig.WantError(t, err, "TokenSpeed is not supported", "--skip-unsupported")
+}
+
+func TestASyntheticLengthIsKeptWithItsDrafts(t *testing.T) {
+	_, err := prepareExcerpt(t, "qwen3.5-*", func(req *submission.Draft) {
+		req.Flags = map[string]string{"--speculative-num-steps": "1"}
+	})
+	testrig.WantError(t, err, "--speculative-num-steps")
+}
+
+func TestAnEvalNeverFollowsASyntheticLoad(t *testing.T) {
+	prepared, err := prepareExcerpt(t, "qwen3.5-*", func(req *submission.Draft) { req.Selection.NoEvals = false })
+	testrig.Check(t, err)
+	evals := 0
+	for _, j := range prepared.Jobs {
+		if j.Point.EvalOnly {
+			evals++
+		} else if j.Point.RunEval {
+			t.Errorf("the eval at %d shares its server with the load", j.Point.Conc)
+		}
+	}
+	if evals == 0 {
+		t.Error("no job is an eval")
+	}
+}
