@@ -44,7 +44,8 @@ func (r *renderer) readBound(files *repo.Reader, req launch.Request) (*launch.Sp
 		}
 		spec.Recipe = req.Point.SrtRecipe
 		spec.ServesWholeRow = spec.ServesWholeRow && req.Point.Multinode()
-		spec.DerivesFlags = spec.DerivesFlags || recipe.Acceptance > 0 // the length holds only for the recipe's drafts
+		synthetic := max(recipe.Acceptance, spec.Load.Acceptance) > 0
+		spec.DerivesFlags = spec.DerivesFlags || synthetic // the length holds only for the recipe's drafts
 		return spec, nil
 	}, req)
 	switch {

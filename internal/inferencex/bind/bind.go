@@ -5,7 +5,6 @@ package bind
 import (
 	"fmt"
 	"io/fs"
-	"strings"
 	"sync"
 
 	"go.yaml.in/yaml/v3"
@@ -84,9 +83,16 @@ func (b *Binder) bind(point job.Point, anyConc bool) (*Recipe, error) {
 		return nil, err
 	}
 	work := &binding{Binder: b, point: point, anyConc: anyConc, cluster: cluster}
+	if !fs.ValidPath(point.SrtRecipe) {
+		return nil, fmt.Errorf("%q is not a path within the checkout", point.SrtRecipe)
+	}
+	generated, err := work.use(GeneratedDir + point.SrtRecipe)
+	if err != nil {
+		return nil, err
+	}
 	steps := []func() error{work.selectVariant, work.bindRow, work.setAcceptance}
-	if strings.HasPrefix(point.SrtRecipe, GeneratedDir) {
-		steps = []func() error{work.takeGenerated}
+	if generated != nil {
+		steps = []func() error{func() error { return work.takeGenerated(generated) }}
 	}
 	for _, step := range append(steps, work.bindCluster) {
 		if err := step(); err != nil {
@@ -114,9 +120,6 @@ type source struct {
 
 // use returns a file of the checkout, or nil if there is none, and counts it among the recipe's sources.
 func (b *binding) use(path string) (*source, error) {
-	if !fs.ValidPath(path) {
-		return nil, fmt.Errorf("%q is not a path within the checkout", path)
-	}
 	at := request.Location{Repo: request.InferenceX, Path: path}
 	found, err := b.files.get(at, func() (*source, error) {
 		file, err := (&repo.Reader{Checkout: b.checkout}).Use(at)
