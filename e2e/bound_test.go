@@ -36,8 +36,10 @@ func TestEveryConfigThatNamesARecipeRuns(t *testing.T) {
 	for i := range 3 {
 		f.addHost(fmt.Sprint("amd", i), "mi355x", 20+i)
 	}
+	// ATOM's recipes give their frontend an image of its own, and so run only if --image names one for all processes.
 	f.run("submit", "--inferencex-dir", copyOfExcerpt(t).dir, "--no-evals", "--trim-conc", "--skip-unsupported",
-		"--driver", "native", "--duration", "1", "--warmup-requests-per-lane", "0").wants(0, "TokenSpeed is not supported")
+		"--image", "stand-in", "--driver", "native", "--duration", "1", "--warmup-requests-per-lane", "0",
+	).wants(0, "TokenSpeed is not supported", "wan22-bf16-b300-vllm-omni-video")
 	chosen := f.keepOneJobOfEachConfig(func(a, b job.Job) int { return cmp.Compare(b.Point.Conc, a.Point.Conc) })
 	for name, h := range f.hosts {
 		for _, j := range chosen {
@@ -67,6 +69,25 @@ func TestEveryConfigThatNamesARecipeRuns(t *testing.T) {
 		}
 	}
 	f.wantNothingLeft()
+}
+
+func TestARecipeThatInferenceXHasBoundRunsAsItIs(t *testing.T) {
+	c, generated := newCluster(t), checkout{t, t.TempDir()}
+	c.addHost("a", "b300")
+	generated.write("runners.yaml", `{labels: {"cluster:b300-nv": [a]}, clusters: {b300-nv: {gpus-per-node: 8}}}`)
+	generated.write("manifest.json", `{"recipes": [{"file": "r.yaml", "matrix": {"image": "vllm", "model": "org/M",
+		"model-prefix": "m", "precision": "fp8", "framework": "vllm", "runner": "cluster:b300-nv", "isl": 64, "osl": 8,
+		"tp": 2, "conc": 2, "exp-name": "m", "srt-recipe": "benchmarks/fragment.yaml"}}]}`)
+	generated.write("r.yaml", `schema: 2
+model: {path: "hf:org/M", container: vllm, precision: fp8}
+engine: vllm
+frontend: {type: vllm, enable_multiple_frontends: false}
+roles: {agg: {nodes: 1, workers: 1, gpus: 2, args: {tensor-parallel-size: 2, max-num-seqs: 77}}}
+benchmark: {type: custom, command: bash /infmax-workspace/benchmarks/single_node/srt_fixed_sequence.sh}
+`)
+	c.run("submit", "--bound", generated.dir, "--runner-config", filepath.Join(generated.dir, "runners.yaml"), "--watch").
+		wants(0, "1 succeeded")
+	testrig.WantText(t, strings.Join(c.onlyResult().Environment.Commands, "\n"), "--max-num-seqs 77")
 }
 
 // The target is 3 s for 2,000 points to be bound, checked and queued. Each config has a fragment of its own.

@@ -84,7 +84,7 @@ func (r *requestFlags) defaultToCheckout() error {
 	if len(r.masters) == 0 {
 		r.masters = r.findInCheckout("*-master.yaml")
 	}
-	if len(r.masters) == 0 && r.rowsFile == "" {
+	if len(r.masters) == 0 && r.rowsFile+r.boundDir == "" {
 		return fmt.Errorf("%s has no configs/*-master.yaml; name the master files with --config-files", r.inferencexDir)
 	}
 	r.defaultRunners()

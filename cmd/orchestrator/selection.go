@@ -18,6 +18,7 @@ import (
 
 	"gpusweep/internal/cli"
 	"gpusweep/internal/inferencex"
+	"gpusweep/internal/inferencex/bind"
 	"gpusweep/internal/job"
 	"gpusweep/internal/recipes"
 	"gpusweep/internal/request"
@@ -39,6 +40,7 @@ type requestFlags struct {
 	cmd        *cobra.Command
 	masters    []string
 	rowsFile   string
+	boundDir   string
 	runners    string
 	recipesDir string
 	duration   cli.Duration
@@ -88,6 +90,7 @@ func (r *requestFlags) addSelectionFlags(f *pflag.FlagSet) {
 	f.StringArrayVar(&r.masters, "config-files", nil, "read the configs from these master files, merged in order")
 	f.StringVar(&r.rowsFile, "rows", "",
 		"run the rows that InferenceX's generator or planner printed into this `FILE`, or - for standard input")
+	f.StringVar(&r.boundDir, "bound", "", "run the recipes that InferenceX's infx generate wrote into this `DIR`")
 	f.StringVar(&r.runners, "runner-config", "configs/runners.yaml", "read the runner labels and their hardware from this file")
 	f.StringSliceVar(&s.ConfigKeys, "config-keys", nil, "select the configs with these keys or globs (test-config only)")
 	f.StringSliceVar(&s.ModelPrefixes, "model-prefix", nil, "keep the configs whose keys start with one of these prefixes")
@@ -205,7 +208,7 @@ func (r *requestFlags) read(ctx context.Context, args []string) (*submission.Dra
 }
 
 func (r *requestFlags) checkSelection(args []string) error {
-	if len(r.masters) == 0 && r.inferencexDir+r.rowsFile == "" {
+	if len(r.masters) == 0 && r.inferencexDir+r.rowsFile+r.boundDir == "" {
 		if r.cmd.Flags().Lookup("file") != nil {
 			return cli.Usagef("say what to run: a server's command after --, a sweep file with -f, a running server " +
 				"with --url, or configs with --config-files or --inferencex-dir")
@@ -230,7 +233,20 @@ func (r *requestFlags) readMasters() (err error) {
 	return err
 }
 
+func (r *requestFlags) readBound() (err error) {
+	if r.rowsFile != "" {
+		return cli.Usagef("--bound has rows of its own, so leave out --rows")
+	}
+	if r.Rows, r.Copies, err = bind.ReadGenerated(r.boundDir); err != nil {
+		return fmt.Errorf("--bound: %w", err)
+	}
+	return nil
+}
+
 func (r *requestFlags) readRows() error {
+	if r.boundDir != "" {
+		return r.readBound()
+	}
 	switch r.rowsFile {
 	case "":
 		return nil

@@ -79,7 +79,8 @@ func (r *requestFlags) checkNotOwn() error {
 
 // readOwn reads the sweep file or makes one of the flags, and finds the files that it names.
 func (r *requestFlags) readOwn() error {
-	if len(r.masters) > 0 || r.inferencexDir+r.recipesDir+r.rowsFile != "" || r.srtSlurmDirs != nil || r.asksForChanges() {
+	if len(r.masters) > 0 || r.inferencexDir+r.recipesDir+r.rowsFile+r.boundDir != "" ||
+		r.srtSlurmDirs != nil || r.asksForChanges() {
 		return cli.Usagef("a sweep file, a command and --url each take the place of InferenceX's files and of recipes")
 	}
 	source, dir, err := r.sweepFile()

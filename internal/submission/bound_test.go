@@ -1,10 +1,11 @@
 package submission_test
 
 import (
-	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"gpusweep/configs"
 	"gpusweep/internal/job"
@@ -20,20 +21,19 @@ import (
 // prepareExcerpt prepares the loads of some configs of a checkout whose configs name their recipes.
 func prepareExcerpt(t *testing.T, keys string, change func(*submission.Draft)) (*submission.Prepared, error) {
 	t.Helper()
-	root := os.DirFS(testrig.Shared(t, "inferencex-today", "inferencex-e2e"))
-	files := map[string][]byte{
-		"benchmarks/multi_node/srt-slurm-recipes/configs/kimik3-atom-dspark-draft.sh": []byte("true"),
-		"benchmarks/multi_node/srt-slurm-recipes/configs/deepep_config.json":          []byte("{}"),
-	}
-	testrig.Check(t, fs.WalkDir(root, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			files[path], err = fs.ReadFile(root, path)
-		}
-		return err
+	dir := t.TempDir()
+	testrig.Check(t, os.CopyFS(dir, os.DirFS(testrig.Shared(t, "inferencex-today", "inferencex-e2e"))))
+	testrig.Check(t, os.CopyFS(filepath.Join(dir, "benchmarks/multi_node/srt-slurm-recipes/configs"), fstest.MapFS{
+		"kimik3-atom-dspark-draft.sh": {Data: []byte("true")},
+		"deepep_config.json":          {Data: []byte("{}")},
 	}))
-	snapshot, err := tree.OfFiles(files)
+	snapshot, err := tree.Take(t.Context(), dir)
 	testrig.Check(t, err)
-	file := func(name string) yamlfile.File { return yamlfile.New(name, files["configs/"+name]) }
+	file := func(name string) yamlfile.File {
+		read, err := yamlfile.Read(filepath.Join(dir, "configs", name))
+		testrig.Check(t, err)
+		return read
+	}
 	req := submission.Draft{Checkout: snapshot.Tree, Request: request.Request{
 		Masters:   []yamlfile.File{file("amd-master.yaml"), file("nvidia-master.yaml")},
 		Runners:   file("runners.yaml"),
@@ -49,7 +49,9 @@ func prepareExcerpt(t *testing.T, keys string, change func(*submission.Draft)) (
 }
 
 func TestAStoredSweepBindsFromItsCopies(t *testing.T) {
-	prepared, err := prepareExcerpt(t, "dsr1-* dsv41* glm* kimik3* qwen3.5-*", nil)
+	prepared, err := prepareExcerpt(t, "dsr1-* dsv41* glm* kimik3* qwen3.5-*", func(req *submission.Draft) {
+		req.Image = "one-for-all" // ATOM's recipes give their frontend another
+	})
 	testrig.Check(t, err)
 	if len(prepared.Jobs) != 77 {
 		t.Errorf("%d jobs, want 77", len(prepared.Jobs))

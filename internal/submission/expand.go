@@ -104,7 +104,7 @@ func (req *Draft) readRows(selected *expansion) error {
 		selection.MinConc, selection.MaxConc = nil, nil
 	}
 	if !reflect.DeepEqual(selection, request.Selection{}) || req.Changelog != nil || len(req.BaseMasters) > 0 {
-		return yamlfile.Invalidf("--rows are selected already; " +
+		return yamlfile.Invalidf("--rows and --bound are selected already; " +
 			"give the selection or the changelog to the generator or planner that prints them")
 	}
 	catalog, err := req.loadCatalog(req.Masters)

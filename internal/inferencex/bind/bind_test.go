@@ -24,17 +24,9 @@ func copyOf(path, content string) request.RepoFile {
 
 func pointOf(t *testing.T, row []byte) job.Point {
 	t.Helper()
-	multinode, err := inferencex.ParseRow(row)
+	parsed, err := inferencex.ParseRow(row)
 	testrig.Check(t, err)
-	if multinode != nil {
-		return multinode.AsPoint()
-	}
-	point := testrig.Unmarshal[job.Point](t, row)
-	point.Scenario = job.Agentic
-	if point.ISL > 0 {
-		point.Scenario = job.FixedSeqLen
-	}
-	return point
+	return parsed.AsPoint()
 }
 
 func TestExcerptBindsAsExpected(t *testing.T) {
@@ -100,7 +92,6 @@ func bindFragment(fragment string, change func(*job.Point)) (*Recipe, error) {
 	const block = "benchmark: {type: custom, command: client}"
 	return New(request.Copies{
 		copyOf("r.yaml", fragment),
-		copyOf(GeneratedDir+"r.yaml", fragment),
 		copyOf(blocksDir+"agentic.yaml", block),
 		copyOf(blocksDir+"fixed-sequence-single.yaml", block),
 		copyOf(identities, "any: {select: {model_prefixes: [m], method: mtp}}\n"+
@@ -162,10 +153,6 @@ func TestBoundValues(t *testing.T) {
 			"base: {engine: vllm, roles: {agg: {workers: 1}}}\nzip_override_a: {name: [x, y, z], " +
 				"roles: {agg: {gpus: [2, 1, 1]}}, benchmark: {env: {TOTAL_CPU_DRAM_GB: [9, 8, 9]}}}",
 			func(p *job.Point) { p.WorkerGPUs, p.DRAMGB = 0, 9 }, map[string]string{"name": "z"}},
-		"a generated recipe keeps its acceptance": {
-			agg("sglang", "env: {NIC: '@fabric.rdma-devices', "+sglangLength+": 3}"),
-			func(p *job.Point) { p.SrtRecipe = GeneratedDir + "r.yaml" },
-			map[string]string{"roles.agg.env." + sglangLength: "3", "roles.agg.env.NIC": "a,b"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			recipe, err := bindFragment(c.fragment, c.change)
@@ -249,4 +236,30 @@ func TestAWholeRecipeNeedsNoBlocksOrIdentities(t *testing.T) {
 	})
 	testrig.Check(t, err)
 	testrig.WantText(t, recipe.Content, atomLength+`": 1.8`, `"250M"`)
+}
+
+func TestGeneratedRecipesAreTakenAsTheyAre(t *testing.T) {
+	const row = `{"model": "o/m", "runner": "c_0", "framework": "sglang", "tp": 2, "conc": 4, "exp-name": "e",
+		"scenario-type": "agentic-coding", "spec-decoding": "mtp", "srt-recipe": "r.yaml"}`
+	dir := t.TempDir()
+	write := func(name, content string) {
+		testrig.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	write("a.yaml", agg("sglang", "env: {NIC: '@fabric.rdma-devices', "+sglangLength+": '3.3'}"))
+	write("manifest.json", `{"recipes": [{"file": "a.yaml", "matrix": `+row+`}]}`)
+	rows, copies, err := ReadGenerated(dir)
+	testrig.Check(t, err)
+	testrig.WantText(t, rows.Content, `"srt-recipe":"r.yaml"`)
+
+	binder := New(copies, yamlfile.File{Content: testRunners})
+	point := pointOf(t, []byte(row))
+	recipe, err := binder.Recipe(point)
+	testrig.Check(t, err)
+	testrig.WantText(t, recipe.Content, sglangLength+`: "3.3"`, `NIC: "a,b"`)
+	_, err = binder.RecipeAtAnyConc(point.At(2))
+	testrig.WantError(t, err, "has no recipe for", "at concurrency 2")
+
+	write("manifest.json", `{"recipes": [{"file": "../a.yaml", "matrix": `+row+`}]}`)
+	_, _, err = ReadGenerated(dir)
+	testrig.WantError(t, err, "needs a file in this directory")
 }
