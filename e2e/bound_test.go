@@ -36,8 +36,14 @@ func TestEveryConfigThatNamesARecipeRuns(t *testing.T) {
 	for i := range 3 {
 		f.addHost(fmt.Sprint("amd", i), "mi355x", 20+i)
 	}
+	excerpt := copyOfExcerpt(t)
+	for _, path := range []string{"configs/amd-master.yaml", "configs/nvidia-master.yaml"} {
+		master, err := os.ReadFile(filepath.Join(excerpt.dir, path))
+		testrig.Check(t, err)
+		excerpt.write(path, strings.ReplaceAll(string(master), "osl: 1024", "osl: 16")) // or a load takes a minute
+	}
 	// ATOM's recipes give their frontend an image of its own, and so run only if --image names one for all processes.
-	f.run("submit", "--inferencex-dir", copyOfExcerpt(t).dir, "--no-evals", "--trim-conc", "--skip-unsupported",
+	f.run("submit", "--inferencex-dir", excerpt.dir, "--no-evals", "--trim-conc", "--skip-unsupported",
 		"--image", "stand-in", "--driver", "native", "--duration", "1", "--warmup-requests-per-lane", "0",
 	).wants(0, "TokenSpeed is not supported", "wan22-bf16-b300-vllm-omni-video")
 	chosen := f.keepOneJobOfEachConfig(func(a, b job.Job) int { return cmp.Compare(b.Point.Conc, a.Point.Conc) })
@@ -48,7 +54,7 @@ func TestEveryConfigThatNamesARecipeRuns(t *testing.T) {
 				h.flags = append(h.flags, label)
 			}
 		}
-		h.useReal("mpirun", "orted", "sh")
+		h.useReal("mpirun", "orted", "sh", "env")
 		h.passOver("bash", "cp", "test") // setup scripts and Dynamo's build would change this machine
 	}
 	f.start()
