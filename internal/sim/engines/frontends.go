@@ -117,9 +117,17 @@ func route(ctx context.Context, a arguments, transferPort string) error {
 	f := new(frontend)
 	go f.discover(ctx, func(ctx context.Context) (healthy []instance) {
 		for _, w := range workers {
-			if _, err := call(ctx, http.MethodGet, "http://"+w.Address+"/health", nil); err == nil {
-				healthy = append(healthy, w)
+			if _, err := call(ctx, http.MethodGet, "http://"+w.Address+"/health", nil); err != nil {
+				continue
 			}
+			if host, port, _ := net.SplitHostPort(w.Transfer); port == atomHandshakePort {
+				own, err := call(ctx, http.MethodGet, "http://"+w.Address+transferPortPath, nil)
+				if err != nil {
+					continue
+				}
+				w.Transfer = net.JoinHostPort(host, string(own))
+			}
+			healthy = append(healthy, w)
 		}
 		return healthy
 	})

@@ -19,6 +19,8 @@ const (
 	joinTimeout = 2 * time.Minute
 	// transferHeader tells a decode worker where the request's prefill worker hands out its KV.
 	transferHeader = "X-Simfleet-Transfer"
+	// transferPortPath is where a prefill worker tells its port to a router that was given none, as ATOM's is.
+	transferPortPath = "/simfleet/transfer-port"
 	// transferTimeout is how long a bad NIC keeps a transfer waiting.
 	transferTimeout = 200 * time.Millisecond
 	// soundTransfers is how many transfers succeed before a fault strikes, which lets a gang become ready.

@@ -197,6 +197,7 @@ func (w *worker) routes(inner http.Handler, transfers *transfers) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", inner)
 	mux.HandleFunc("POST /flush_cache", func(http.ResponseWriter, *http.Request) { fmt.Println("Cache flushed.") })
+	mux.HandleFunc("GET "+transferPortPath, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, transfers.port) })
 	if w.mode == "decode" {
 		mux.Handle("POST /v1/", transfers.before(inner))
 	}
