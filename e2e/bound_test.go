@@ -54,7 +54,7 @@ func TestEveryConfigThatNamesARecipeRuns(t *testing.T) {
 				h.flags = append(h.flags, label)
 			}
 		}
-		h.useReal("mpirun", "orted", "sh", "env")
+		h.useReal("sh", "env")
 		h.passOver("bash", "cp", "test") // setup scripts and Dynamo's build would change this machine
 	}
 	f.start()
