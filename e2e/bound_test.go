@@ -103,7 +103,7 @@ func BenchmarkSubmitBoundCatalog(b *testing.B) {
 		recipes = "benchmarks/single_node/srt-slurm-recipes/"
 		config  = `c%[1]d: {image: "vllm:v%[1]d", model: moonshotai/Kimi-K3.1-Pro, model-prefix: kimik3.1, precision: fp4,
   framework: vllm, runner: "cluster:mi355x-amds", multinode: false, srt-recipe-dir: c%[1]d, scenarios: {agentic-coding: [
-  {search-space: [{%[2]s, kv-offloading: none, conc-list: [1, 4]}, {%[2]s, dcp-size: 8, kv-offloading: dram,
+  {search-space: [{%[2]s, kv-offloading: none, conc-list: [1, 4]}, {%[2]s, kv-offloading: dram,
     kv-offload-backend: {name: vllm-simple}, conc-list: [4, 10, 16, 24, 32, 48, 52, 60]}]}]}}
 `
 	)
@@ -112,7 +112,7 @@ func BenchmarkSubmitBoundCatalog(b *testing.B) {
 	testrig.Check(b, err)
 	var master strings.Builder
 	for i := range configs {
-		fmt.Fprintf(&master, config, i, "gpus-per-worker: 8, tp: 8, spec-decoding: mtp, srt-recipe: agentic.yaml")
+		fmt.Fprintf(&master, config, i, "gpus-per-worker: 8, tp: 8, dcp-size: 8, spec-decoding: mtp, srt-recipe: agentic.yaml")
 		catalog.write(fmt.Sprintf("%sc%d/agentic.yaml", recipes, i), fmt.Sprintf("# %d\n%s", i, fragment))
 	}
 	catalog.write("configs/large.yaml", master.String())

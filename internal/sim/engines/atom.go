@@ -30,7 +30,7 @@ func ATOM(ctx context.Context, args []string, options vllm.Options) error {
 		draft-model gpu-memory-utilization
 		kv-cache-dtype level max-num-batched-tokens online-quant-config pipeline-parallel-size port
 		prefill-context-parallel-size state-checkpoint-interval-tokens state-checkpoint-slots
-		attn-prefill-chunk-size extra-kv-connectors index-cache-dtype tool-call-parser`,
+		attn-prefill-chunk-size index-cache-dtype tool-call-parser`,
 		"enable-dp-attention enable-expert-parallel enable-prefix-caching enable-tbo enforce-eager trust-remote-code")
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
