@@ -20,8 +20,6 @@ refs:
   v1.0.45: {dialect: v1.0.36}
   v1.0.50: {dialect: v1.0.36}
   v1.0.53: {dialect: v1.0.36}
-  # Launchers check out main, which has since moved on to schema 2. This is what it was at 843c6254.
-  c88ef731: {dialect: main}
   main: {dialect: main}
   cam/sa-submission-q2-2026:
     {dialect: sa-submission-q2-2026, fork: cquil11/srt-slurm-nv, scripts-from: sa-submission-q2-2026}
@@ -43,9 +41,9 @@ launchers:
       - {ref: v1.0.53, when: {scenario: agentic-coding, model-prefix: kimik3}}
       - {ref: de59739b, when: {scenario: agentic-coding}}
       - {ref: v1.0.31, when: {framework: dynamo-vllm, model-prefix: dsv4}}
-      - {ref: c88ef731, power-ref: 6fc1bed0, when: {framework: dynamo-sglang, model-prefix: [dsv4, qwen3.5]}}
+      - {ref: main, power-ref: 6fc1bed0, when: {framework: dynamo-sglang, model-prefix: [dsv4, qwen3.5]}}
       - {ref: sa-submission-q2-2026, when: {framework: dynamo-sglang, model-prefix: glm5.1}}
-      - {ref: c88ef731, when: {framework: dynamo-vllm, model-prefix: kimik2.5, precision: fp4}}
+      - {ref: main, when: {framework: dynamo-vllm, model-prefix: kimik2.5, precision: fp4}}
       - {ref: sa-submission-q2-2026, when: {framework: dynamo-vllm}}
       - {ref: sa-submission-q2-2026, when: {framework: dynamo-trt, model-prefix: kimik2.5}}
       - {ref: v1.0.26, when: {framework: dynamo-trt, model-prefix: glm5}}
@@ -65,16 +63,16 @@ launchers:
       - {ref: v1.0.50, when: {scenario: agentic-coding, framework: dynamo-trt, model-prefix: [qwen3.5, dsv4]}}
       - {ref: v1.0.38, when: {scenario: agentic-coding, framework: dynamo-trt, model-prefix: glm5.2}}
       - {ref: v1.0.38, when: {scenario: agentic-coding, framework: dynamo-sglang, model-prefix: [qwen3.5, dsv4]}}
-      - {ref: c88ef731, when: {scenario: agentic-coding, framework: dynamo-sglang, model-prefix: glm5.2}}
+      - {ref: main, when: {scenario: agentic-coding, framework: dynamo-sglang, model-prefix: glm5.2}}
       - {ref: v1.0.36, when: {scenario: agentic-coding}}
       - {ref: aflowers/gb200-dsv4-recipes, when: {framework: dynamo-vllm, model-prefix: dsv4}}
       - {ref: v1.0.25, power-ref: 6fc1bed0, when: {framework: dynamo-sglang, model-prefix: dsv4}}
       - {ref: sa-submission-q2-2026, when: {framework: dynamo-sglang, model-prefix: glm5.1, precision: fp8}}
-      - {ref: c88ef731, when: {framework: dynamo-sglang, model-prefix: [glm5, glm5.1]}}
+      - {ref: main, when: {framework: dynamo-sglang, model-prefix: [glm5, glm5.1]}}
       - {ref: v1.0.25, power-ref: 6fc1bed0, when: {framework: dynamo-sglang, model-prefix: qwen3.5, precision: fp8}}
       - {ref: sa-submission-q2-2026, power-ref: 6fc1bed0, when: {framework: dynamo-sglang, model-prefix: qwen3.5}}
       - {ref: v1.0.38, when: {framework: dynamo-vllm, model-prefix: minimaxm3, spec-decoding: mtp}}
-      - {ref: c88ef731, when: {framework: dynamo-vllm, model-prefix: kimik2.5, precision: fp4}}
+      - {ref: main, when: {framework: dynamo-vllm, model-prefix: kimik2.5, precision: fp4}}
       - {ref: v1.0.29, when: {framework: dynamo-trt, model-prefix: qwen3.5, precision: fp4}}
       - {ref: sa-submission-q2-2026}
     weights:
@@ -96,8 +94,8 @@ launchers:
       - {ref: df5baa93, when: {scenario: agentic-coding, model-prefix: kimik3}}
       - {ref: aflowers/vllm-gb200-v0.20.0, when: {framework: dynamo-vllm, model-prefix: dsv4}}
       - {ref: v1.0.38, when: {framework: dynamo-vllm, model-prefix: kimik2.6, precision: fp4}}
-      - {ref: c88ef731, when: {framework: dynamo-vllm, model-prefix: minimaxm3, precision: fp4}}
-      - {ref: c88ef731, when: {framework: dynamo-sglang, model-prefix: glm5, precision: fp8}}
+      - {ref: main, when: {framework: dynamo-vllm, model-prefix: minimaxm3, precision: fp4}}
+      - {ref: main, when: {framework: dynamo-sglang, model-prefix: glm5, precision: fp8}}
       - {ref: a98738de, when: {framework: dynamo-sglang, model-prefix: dsr1, precision: fp4}}
       - {ref: v1.0.29, when: {framework: dynamo-trt, model-prefix: kimik2.5, precision: fp4}}
       - {ref: sa-submission-q2-2026}
@@ -147,4 +145,4 @@ launchers:
 
   - name: any other
     refs:
-      - {ref: c88ef731}
+      - {ref: main}

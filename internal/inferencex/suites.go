@@ -127,9 +127,8 @@ func (r *Row) evalIdentity() string {
 	})
 	identity += fmt.Sprintln(r.Disagg, r.ISL, r.OSL, r.TP, r.EP, r.DPAttn)
 	if r.Multinode() {
-		for _, w := range []*Worker{r.Prefill, r.Decode} {
-			identity += fmt.Sprintln(w.Count, w.TP, w.EP, w.DPAttn)
-		}
+		sizes := func(w *Worker) string { return fmt.Sprintln(w.Count, w.TP, w.EP, w.DPAttn) }
+		identity += sizes(r.Prefill) + sizes(r.Decode)
 	}
 	return identity
 }

@@ -108,7 +108,7 @@ func (b *binding) takeGenerated(generated *source) error {
 	if roleNames(tree) == nil {
 		return b.errorf(nil, "expected a bound recipe, which has roles")
 	}
-	b.bindModel()                                 // --image may have changed the point's
+	b.bindModel()                                  // --image may have changed the point's
 	remove(at(tree, "benchmark"), "concurrencies") // the row has them
 	return nil
 }

@@ -161,13 +161,21 @@ func (d dir) fill(ctx context.Context, files []request.RepoFile, objects string)
 	return nil
 }
 
+// pinnedMain is what srt-slurm's main was when the launchers that check it out were written. It has since moved on to
+// schema 2. A clone that lacks the commit is from before then.
+const pinnedMain = "c88ef731"
+
 // resolve returns the commit of a tag, a commit's prefix, or a branch, which a fresh clone has only under origin/.
 func (d dir) resolve(ctx context.Context, ref string) (string, error) {
 	if _, known := d.commits[ref]; !known {
 		if strings.ContainsAny(ref, "\n ") {
 			return "", errNoRef
 		}
-		output, err := d.git().Pipe(ctx, ref+"^{commit}\norigin/"+ref+"^{commit}\n", "cat-file", "--batch-check")
+		names := ref + "^{commit}\norigin/" + ref + "^{commit}\n"
+		if ref == "main" {
+			names = pinnedMain + "^{commit}\n" + names
+		}
+		output, err := d.git().Pipe(ctx, names, "cat-file", "--batch-check")
 		if err != nil {
 			return "", err
 		}

@@ -50,7 +50,7 @@ func (r row) render() (*launch.Spec, error) {
 	at := request.Location{Repo: request.InferenceX, Path: "benchmarks/multi_node/srt-slurm-recipes/r.yaml"}
 	files := request.Copies{{Location: at, Content: []byte(r.recipe)}}
 	for name, content := range r.configs {
-		at := request.Location{Repo: request.SrtSlurm, Ref: "c88ef731", Path: "configs/" + name}
+		at := request.Location{Repo: request.SrtSlurm, Ref: "main", Path: "configs/" + name}
 		files = append(files, request.RepoFile{Location: at, Content: []byte(content)})
 	}
 	return launch.Read(srt.Reader(&repo.Reader{Checkout: files}, ""), launch.Request{Point: point})
