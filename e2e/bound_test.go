@@ -91,8 +91,8 @@ frontend: {type: vllm, enable_multiple_frontends: false}
 roles: {agg: {nodes: 1, workers: 1, gpus: 2, args: {tensor-parallel-size: 2, max-num-seqs: 77}}}
 benchmark: {type: custom, command: bash /infmax-workspace/benchmarks/single_node/srt_fixed_sequence.sh}
 `)
-	c.run("submit", "--bound", generated.dir, "--runner-config", filepath.Join(generated.dir, "runners.yaml"), "--watch").
-		wants(0, "1 succeeded")
+	c.run("submit", "--bound", generated.dir, "--runner-config", filepath.Join(generated.dir, "runners.yaml"),
+		"--watch").wants(0, "1 succeeded")
 	testrig.WantText(t, strings.Join(c.onlyResult().Environment.Commands, "\n"), "--max-num-seqs 77")
 }
 
@@ -101,8 +101,9 @@ func BenchmarkSubmitBoundCatalog(b *testing.B) {
 	const (
 		configs = 200
 		recipes = "benchmarks/single_node/srt-slurm-recipes/"
-		config  = `c%[1]d: {image: "vllm:v%[1]d", model: moonshotai/Kimi-K3.1-Pro, model-prefix: kimik3.1, precision: fp4,
-  framework: vllm, runner: "cluster:mi355x-amds", multinode: false, srt-recipe-dir: c%[1]d, scenarios: {agentic-coding: [
+		config  = `c%[1]d: {image: "vllm:v%[1]d", model: moonshotai/Kimi-K3.1-Pro, model-prefix: kimik3.1,
+  precision: fp4, framework: vllm, runner: "cluster:mi355x-amds", multinode: false, srt-recipe-dir: c%[1]d,
+  scenarios: {agentic-coding: [
   {search-space: [{%[2]s, kv-offloading: none, conc-list: [1, 4]}, {%[2]s, kv-offloading: dram,
     kv-offload-backend: {name: vllm-simple}, conc-list: [4, 10, 16, 24, 32, 48, 52, 60]}]}]}}
 `
@@ -112,7 +113,8 @@ func BenchmarkSubmitBoundCatalog(b *testing.B) {
 	testrig.Check(b, err)
 	var master strings.Builder
 	for i := range configs {
-		fmt.Fprintf(&master, config, i, "gpus-per-worker: 8, tp: 8, dcp-size: 8, spec-decoding: mtp, srt-recipe: agentic.yaml")
+		fmt.Fprintf(&master, config, i,
+			"gpus-per-worker: 8, tp: 8, dcp-size: 8, spec-decoding: mtp, srt-recipe: agentic.yaml")
 		catalog.write(fmt.Sprintf("%sc%d/agentic.yaml", recipes, i), fmt.Sprintf("# %d\n%s", i, fragment))
 	}
 	catalog.write("configs/large.yaml", master.String())
@@ -121,7 +123,8 @@ func BenchmarkSubmitBoundCatalog(b *testing.B) {
 		b.StopTimer()
 		c := startCluster(b)
 		b.StartTimer()
-		c.run("submit", "--inferencex-dir", catalog.dir, "--config-files", filepath.Join(catalog.dir, "configs/large.yaml"),
-			"--no-evals", "--driver", "native").wants(0, "2000 ")
+		c.run("submit", "--inferencex-dir", catalog.dir,
+			"--config-files", filepath.Join(catalog.dir, "configs/large.yaml"),
+			"--no-evals", "--driver", "native").wants(0, "c0: 10 points", "c199: 10 points")
 	}
 }

@@ -18,7 +18,8 @@ import (
 )
 
 // wayRound ends the message of a rule that the checkout may have outgrown.
-const wayRound = "; if InferenceX runs this point, write its recipe with infx generate and pass that directory to --bound"
+const wayRound = "; if InferenceX runs this point, " +
+	"write its recipe with infx generate and pass that directory to --bound"
 
 // A Binder binds the points of one checkout, and reads and parses each file once. It is safe for concurrent use.
 type Binder struct {

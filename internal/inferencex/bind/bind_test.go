@@ -49,7 +49,8 @@ func TestExcerptBindsAsExpected(t *testing.T) {
 	}
 	rows := testrig.ReadJSON[map[string][]json.RawMessage](t, filepath.Join(dir, "expected-rows.json"))
 	binder := New(checkout, runners)
-	for config, wanted := range testrig.ReadJSON[map[string][]expected](t, filepath.Join(dir, "expected-bindings.json")) {
+	bindings := testrig.ReadJSON[map[string][]expected](t, filepath.Join(dir, "expected-bindings.json"))
+	for config, wanted := range bindings {
 		for i, want := range wanted {
 			point := pointOf(t, rows[config][i])
 			recipe, err := binder.Recipe(point)
@@ -127,7 +128,8 @@ func TestBoundValues(t *testing.T) {
 		"workers are packed": {"engine: vllm\nroles: {prefill: {}, decode: {workers: 9}}", disaggregated,
 			map[string]string{
 				"roles.prefill.nodes": "2", "roles.decode.nodes": "2", "roles.decode.workers": "3",
-				"benchmark.env.INFERENCEX_DECODE_MEMORY_MIB": "1125", "benchmark.env.INFERENCEX_WORKER_MEMORY_MIB": "3125",
+				"benchmark.env.INFERENCEX_DECODE_MEMORY_MIB": "1125",
+				"benchmark.env.INFERENCEX_WORKER_MEMORY_MIB": "3125",
 			}},
 		"colocate stays": {"engine: vllm\nroles: {prefill: {}, decode: {nodes: colocate}}", disaggregated,
 			map[string]string{"roles.decode.nodes": "colocate"}},
@@ -135,7 +137,8 @@ func TestBoundValues(t *testing.T) {
 			agg("vllm", `args: {speculative-config: '{"method":"mtp","num_speculative_tokens":2,`+
 				`"draft_sample_method":"greedy"}'}`), speculating("vllm"),
 			map[string]string{"roles.agg.args.speculative-config": `{"method": "mtp", "num_speculative_tokens": 2, ` +
-				`"draft_sample_method": "greedy", "rejection_sample_method": "synthetic", "synthetic_acceptance_length": 2.1}`}},
+				`"draft_sample_method": "greedy", "rejection_sample_method": "synthetic", ` +
+				`"synthetic_acceptance_length": 2.1}`}},
 		"SGLang's length": {
 			agg("sglang", "args: {speculative-algorithm: NEXTN, speculative-num-steps: 2}"), speculating("sglang"),
 			map[string]string{"roles.agg.env." + sglangLength: "2.3"}},

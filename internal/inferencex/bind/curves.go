@@ -61,7 +61,8 @@ func (b *binding) curveName(d *drafting) (string, error) {
 	for pair := range slices.Chunk(index.tree.Content, 2) {
 		block := at(pair[1], "select")
 		prefixes := at(block, "model_prefixes")
-		if prefixes == nil || !slices.ContainsFunc(prefixes.Content, isModel) || textAt(block, "method") != traits["method"] {
+		if prefixes == nil || !slices.ContainsFunc(prefixes.Content, isModel) ||
+			textAt(block, "method") != traits["method"] {
 			continue
 		}
 		asked, met := 0, 0

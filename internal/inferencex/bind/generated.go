@@ -46,7 +46,8 @@ func ReadGenerated(dir string) (*yamlfile.File, request.Copies, error) {
 		case err != nil:
 			return nil, nil, pos.Errorf("recipe %d: %v", i+1, err)
 		case row == nil || row.SrtRecipe == "" || !filepath.IsLocal(entry.File):
-			return nil, nil, pos.Errorf("recipe %d needs a file in this directory, and a matrix row with an srt-recipe", i+1)
+			return nil, nil, pos.Errorf(
+				"recipe %d needs a file in this directory, and a matrix row with an srt-recipe", i+1)
 		}
 		recipe, err := yamlfile.Read(filepath.Join(dir, entry.File))
 		if err != nil {
@@ -58,7 +59,8 @@ func ReadGenerated(dir string) (*yamlfile.File, request.Copies, error) {
 		}
 		group, key := groups[row.SrtRecipe], generatedKey(row.AsPoint())
 		if other, taken := group[key]; taken && other.Content != recipe.Content {
-			return nil, nil, pos.Errorf("%s and %s are both for %s; generate and submit them apart", other.Name, entry.File, key)
+			return nil, nil, pos.Errorf("%s and %s are both for %s; generate and submit them apart",
+				other.Name, entry.File, key)
 		}
 		group[key] = recipe
 		rows = append(rows, entry.Matrix)

@@ -68,7 +68,8 @@ func (b *binding) selectVariant() error {
 	}
 	for _, v := range variants {
 		m := misfit(v.Tree, b.point)
-		details = append(details, fmt.Sprintf("%s has %s %s, not %s", cmp.Or(v.Name, "the recipe"), m.what, m.has, m.wants))
+		details = append(details,
+			fmt.Sprintf("%s has %s %s, not %s", cmp.Or(v.Name, "the recipe"), m.what, m.has, m.wants))
 	}
 	return b.errorf(nil, "no variant is for %s at concurrency %d: %s"+wayRound,
 		b.point.Shape(), b.point.Conc, strings.Join(details, "; "))
