@@ -81,7 +81,7 @@ type Arm struct {
 	checkpoint, precision, framework string
 	speculation                      string
 	offloadTier, offloadBackend      string
-	// workers has the count and the parallel sizes of each role.
+	// workers has the count and the parallel sizes of each role, and which eval they run, if not the usual one.
 	workers              string
 	evalOnly, isEndpoint bool
 	// variant has the varied values in the order of their names.
@@ -103,7 +103,11 @@ func ArmOf(config string, p job.Point, v job.Variant) Arm {
 	var workers, settings strings.Builder
 	for _, role := range p.Roles() {
 		fmt.Fprintf(&workers, "%s %dx %s %q;", role.Role, role.Count, role.Sizes(), role.Hardware)
+		if role.DWDP > 1 || role.GPUsEach() != role.Sizes().GPUs() {
+			fmt.Fprintf(&workers, "dwdp%d on %d;", role.DWDP, role.GPUsEach())
+		}
 	}
+	workers.WriteString(evalOf(p))
 	values := settingsOf(p)
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		fmt.Fprintf(&settings, "%q=%q ", name, values[name])
@@ -122,6 +126,15 @@ func ArmOf(config string, p job.Point, v job.Variant) Arm {
 	}
 }
 
+// evalOf names the eval of a point that is only one, or returns "" for the usual eval.
+// An eval that follows a load leaves the load's arm as it is.
+func evalOf(p job.Point) string {
+	if !p.EvalOnly || cmp.Or(p.EvalFramework, "lm-eval") == "lm-eval" && p.EvalSuite == "" {
+		return ""
+	}
+	return strings.TrimSpace(p.EvalFramework + " " + p.EvalSuite)
+}
+
 // ArmOfJob returns the arm that a job measures.
 func ArmOfJob(j *job.Job) Arm { return ArmOf(j.Config, j.Point, j.Variant) }
 
@@ -138,7 +151,7 @@ func variantKey(v job.Variant) string {
 	return strings.Join(values, " ")
 }
 
-// settingsOf returns the launcher's variables of all of a point's workers.
+// settingsOf returns the launcher's variables of all of a point's workers, and what else its config tells the launcher.
 // A launcher sees one environment, so the side that sets a variable does not matter.
 func settingsOf(p job.Point) map[string]string {
 	settings := map[string]string{}
@@ -150,6 +163,15 @@ func settingsOf(p job.Point) map[string]string {
 			name, value, _ := strings.Cut(text, "=")
 			settings[name] = value
 		}
+	}
+	if p.SrtRecipe != "" {
+		settings["srt-recipe"] = p.SrtRecipe
+	}
+	if p.Power {
+		settings["power"] = "measured"
+	}
+	if p.RequirePower {
+		settings["require-power"] = "true"
 	}
 	return settings
 }

@@ -192,7 +192,10 @@ func TestEveryFieldOfAPointIsAccountedFor(t *testing.T) {
 	} {
 		plain := measured(1, 1, 1, part.start)
 		for _, field := range reflect.VisibleFields(part.of(&plain).Type()) {
-			other := measured(1, 2, 1, part.start)
+			plain, other := plain, measured(1, 2, 1, part.start)
+			if field.Name == "EvalFramework" || field.Name == "EvalSuite" { // they do not change a load
+				plain.Point.EvalOnly, other.Point.EvalOnly = true, true
+			}
 			switch value := part.of(&other).FieldByIndex(field.Index); {
 			case slices.Contains(ignored, field.Name):
 				continue

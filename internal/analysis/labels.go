@@ -94,6 +94,7 @@ var mainProperties = []property{
 // With the arm's name and its settings, they cover every field of an [Arm].
 var tieBreakers = []property{
 	func(a *labelled) string { return arrivalsOf(a.example) },
+	func(a *labelled) string { return evalOf(a.example) },
 	func(a *labelled) string { return a.sweep.String() },
 	func(a *labelled) string { return path.Base(a.example.Model) },
 	func(a *labelled) string { return strings.TrimPrefix(a.example.Runner, "cluster:") },
@@ -104,6 +105,7 @@ var tieBreakers = []property{
 	func(a *labelled) string { return unlessNone(a.point.setup.offloadVersion) },
 	func(a *labelled) string { return a.example.KVTransfer },
 	func(a *labelled) string { return workerHardware(a.example) },
+	func(a *labelled) string { return fmt.Sprintf("%d GPUs", a.example.GPUs()) },
 	func(a *labelled) string { return fmt.Sprintf("%d GB", a.example.DRAMGB) },
 	func(a *labelled) string { return fmt.Sprintf("context %d", a.example.MaxModelLen) },
 	func(a *labelled) string { return fmt.Sprintf("%d s", a.example.Duration) },
@@ -207,10 +209,10 @@ func settingProperties(arms []*labelled) []property {
 	var short, whole []property
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		short = append(short, func(a *labelled) string {
-			value := a.example.Setting(name)
+			value := settingsOf(a.example)[name]
 			return name + "=" + value[strings.LastIndexByte(value, '/')+1:]
 		})
-		whole = append(whole, func(a *labelled) string { return name + "=" + a.example.Setting(name) })
+		whole = append(whole, func(a *labelled) string { return name + "=" + settingsOf(a.example)[name] })
 	}
 	return slices.Concat(short, whole)
 }
