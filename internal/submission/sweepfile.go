@@ -112,9 +112,7 @@ func (req *Draft) ChoosePool(fleet []node.Node) error {
 	mayHaveGPUs := func(n node.Node) bool { return n.Facts.GPUs > 0 || n.Facts.GPUError != "" }
 	checked := slices.DeleteFunc(slices.Clone(members), func(n node.Node) bool { return n.Facts.Unready == node.Starting })
 	req.SweepFile.NoGPUs = len(checked) > 0 && !slices.ContainsFunc(checked, mayHaveGPUs)
-	if err := req.checkLocalEndpoints(members); err != nil {
-		return err
-	}
+	req.warnOfLocalEndpoints(members)
 	if len(members) == 0 {
 		req.poolWarnings.Addf(req.sweep.At("pool"), "no node has the label %q, so the jobs will wait for one%s",
 			req.Pool, cmp.Or(yamlfile.Suggest(req.Pool, pools), yamlfile.Suggest("cluster:"+req.Pool, pools)))
@@ -122,17 +120,17 @@ func (req *Draft) ChoosePool(fleet []node.Node) error {
 	return nil
 }
 
-// checkLocalEndpoints refuses an address that would mean another server on each of the nodes that could take its jobs.
-func (req *Draft) checkLocalEndpoints(pool []node.Node) error {
+// warnOfLocalEndpoints warns of an address that may mean another server on each node. It need not: each node may have
+// a tunnel or a proxy to the same one.
+func (req *Draft) warnOfLocalEndpoints(pool []node.Node) {
 	allowed := slices.DeleteFunc(slices.Clone(pool), func(n node.Node) bool { return !req.Nodes.Allows(n.Name) })
 	for _, server := range req.sweep.Servers {
 		needs := job.Needs{Endpoint: job.Point{Endpoint: server.Value.URL}.EndpointAddress()}
 		if needs.EndpointIsLocal() && len(allowed) > 1 {
-			return server.Value.At("url").Errorf("the url names whichever node sends the load, and %d could; "+
+			req.poolWarnings.Addf(server.Value.At("url"), "the url names whichever node sends the load, and %d could; "+
 				"give the server's host name, or one node with only-nodes", len(allowed))
 		}
 	}
-	return nil
 }
 
 func poolLabels(fleet []node.Node) []string {

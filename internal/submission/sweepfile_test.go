@@ -214,9 +214,16 @@ func TestADiagnosisTakesSpeculationOutOfACommand(t *testing.T) {
 	}
 }
 
-func TestALocalEndpointNeedsOneNode(t *testing.T) {
+func TestALocalEndpointOnSeveralNodesIsWarnedOf(t *testing.T) {
 	fleet := []node.Node{{Name: "a", Pool: "p", Labels: []string{"p"}}, {Name: "b", Pool: "p", Labels: []string{"p"}}}
 	text := withServer("url: 'http://127.0.0.1:8000', model: m")
-	testrig.WantError(t, new(sweepDraft(text)).ChoosePool(fleet), "2:7", "only-nodes")
-	testrig.Check(t, new(sweepDraft(text+"only-nodes: b")).ChoosePool(fleet))
+	for option, want := range map[string]int{"": 1, "only-nodes: b": 0} {
+		draft := sweepDraft(text + option)
+		testrig.Check(t, draft.ChoosePool(fleet))
+		prepared, err := Prepare(draft, nil)
+		testrig.Check(t, err)
+		if len(prepared.Warnings) != want {
+			t.Errorf("with %q, the warnings are %v", option, prepared.Warnings)
+		}
+	}
 }
