@@ -99,11 +99,7 @@ func (req *Draft) expandMasters(selected *expansion) error {
 
 // readRows takes the rows that InferenceX's own tools have selected. The master files only give them their names.
 func (req *Draft) readRows(selected *expansion) error {
-	selection := req.Selection
-	if req.Search.SLO != nil { // these then bound the search
-		selection.MinConc, selection.MaxConc = nil, nil
-	}
-	if !reflect.DeepEqual(selection, request.Selection{}) || req.Changelog != nil || len(req.BaseMasters) > 0 {
+	if req.selectsPoints() || req.Changelog != nil || len(req.BaseMasters) > 0 {
 		return yamlfile.Invalidf("--rows and --bound are selected already; " +
 			"give the selection or the changelog to the generator or planner that prints them")
 	}
@@ -171,4 +167,13 @@ func (req *Draft) describe(changes []inferencex.Change) {
 		}
 	}
 	req.Description = cmp.Or(req.Description, strings.Join(descriptions, " "))
+}
+
+// selectsPoints reports whether the request chooses among the points of configs.
+func (req *Draft) selectsPoints() bool {
+	selection := req.Selection
+	if req.Search.SLO != nil { // these then bound the search
+		selection.MinConc, selection.MaxConc = nil, nil
+	}
+	return !reflect.DeepEqual(selection, request.Selection{})
 }

@@ -3,14 +3,12 @@ package submission
 import (
 	"cmp"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
 	"gpusweep/internal/inferencex"
 	"gpusweep/internal/job"
 	"gpusweep/internal/node"
-	"gpusweep/internal/request"
 	"gpusweep/internal/sweepfile"
 	"gpusweep/internal/yamlfile"
 )
@@ -39,14 +37,10 @@ func (req *Draft) openSweepFile() error {
 // checkSweepFile refuses the options that only configs have a use for, and checks each server's grid.
 func (req *Draft) checkSweepFile() yamlfile.Problems {
 	var problems yamlfile.Problems
-	selection := req.Selection
-	if req.Search.SLO != nil { // these then bound the search
-		selection.MinConc, selection.MaxConc = nil, nil
-	}
 	for name, given := range map[string]bool{
 		"a master file":       len(req.Masters)+len(req.BaseMasters) > 0 || req.Runners.Name != "",
 		"a file of rows":      req.Rows != nil,
-		"a selection":         !reflect.DeepEqual(selection, request.Selection{}),
+		"a selection":         req.selectsPoints(),
 		"a changelog":         req.Changelog != nil || req.Ranking != nil,
 		"a recipe":            req.Recipe != "" || len(req.Recipes) > 0,
 		"a copy of srt-slurm": req.SrtSlurm != nil || len(req.Copies) > 0,
